@@ -1,0 +1,32 @@
+"""Sweep keys, declared on plain dataclasses so that the science needs no validation library.
+
+`semdyn.sweep` turns these declarations into pydantic models, command-line options and the
+reference in docs/. A key's type is its annotation. `None` means "not given", a `dict[int, float]`
+is a vector whose entries can each be swept, and a tuple is a list that is never an axis.
+"""
+
+from collections.abc import Mapping
+from dataclasses import Field, field, fields
+from typing import Any
+
+
+def key(default: Any, doc: str, *, units: str = "1", **bounds: float) -> Any:
+    """Declare a key. `bounds` are `gt`, `ge`, `lt` and `le`; they apply to numeric values.
+
+    A default never changes once released: keys at their default are left out of a point's id.
+    """
+    return field(default=default, metadata={"doc": doc, "units": units, "bounds": bounds})
+
+
+def declared(section: Any) -> Mapping[str, Field[Any]]:
+    """The keys of a dataclass or of one of its instances."""
+    return {entry.name: entry for entry in fields(section) if "doc" in entry.metadata}
+
+
+def given(section: Any) -> dict[str, Any]:
+    """The keys of an instance that differ from their defaults."""
+    return {
+        name: getattr(section, name)
+        for name, entry in declared(section).items()
+        if getattr(section, name) != entry.default
+    }
