@@ -2,18 +2,29 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from functools import cached_property
 from pathlib import Path
 from typing import Any, ClassVar, Literal, Self
 
-from semdyn.arrays import Array
+import numpy as np
+
+from semdyn.arrays import Array, Stream, generator
+from semdyn.data.limits import check_dense, check_entries
+from semdyn.data.modes import Modes, measure_modes
+from semdyn.data.prepare import centred, correlated_inputs
 from semdyn.data.table import Table
+from semdyn.errors import InputError
 from semdyn.keys import key
 
 
 @dataclass(frozen=True, kw_only=True)
 class Model(ABC):
-    """A source of tables. A subclass declares its sweep keys as fields made with `key`."""
+    """A source of tables. A subclass declares its sweep keys as fields made with `key`.
+
+    It must give `draw`, `shape` and `sampled`. Unless it knows better, its spectrum and analyzers
+    are those of seed 0's table, computed once per instance.
+    """
 
     name: ClassVar[str]
     # Raise it when the same keys and seed would draw another table: it is part of a point's id.
@@ -43,7 +54,14 @@ class Model(ABC):
         return to their defaults. All other methods may assume a settled model, which
         `cls(**given(model), attachment=model.attachment)` rebuilds. Raises `InputError`.
         """
+        self.check_size()
         return self
+
+    def check_size(self) -> None:
+        """Refuse a table too large to hold, without allocating it."""
+        check_entries(*self.shape)
+        if self.input_correlation:
+            check_dense(self.shape[0], key="input_correlation")
 
     @property
     @abstractmethod
@@ -53,7 +71,7 @@ class Model(ABC):
     @property
     def n_inputs(self) -> int | None:
         """The length of an input vector, or None where inputs are one-hot."""
-        return self.shape[0] if self.input_correlation else None
+        return self.shape[0] if self.input_correlation else self._drawn_inputs
 
     @property
     @abstractmethod
@@ -65,24 +83,73 @@ class Model(ABC):
         return {"n_items": self.shape[0], "n_features": self.shape[1]}
 
     @abstractmethod
+    def draw(self, rng: np.random.Generator) -> Table:
+        """The table before centring and scaling. Its arrays are never written to."""
+
     def table(self, seed: int) -> Table:
         """The table as it is trained on: centred, scaled, and with inputs if not one-hot."""
+        drawn = self.draw(generator(seed, Stream.TABLE))
+        values = centred(np.asarray(drawn.values, dtype=np.float64), self.center)
+        if self.scale != "none":
+            values = values / self._divisor
+        if not self.input_correlation:
+            return replace(drawn, values=values)
+        if drawn.inputs is not None:
+            raise InputError(
+                "this table brings its own inputs. Leave input_correlation at 0.",
+                key="input_correlation",
+            )
+        inputs = correlated_inputs(values, self.input_correlation)
+        return replace(drawn, values=values, inputs=inputs)
 
-    @abstractmethod
     def spectrum(self) -> Array:
         """Singular values of Σyx that the keys predict, largest first, null modes left out.
 
         Its length is the rank. The planner asks for it at every point, so it is cheap.
         """
+        return self._modes.spectrum
 
     def spectrum_theory(self) -> Array:
         """`spectrum` with NaN where it is a planning estimate and no closed form."""
-        return self.spectrum()
+        known = self.spectrum().copy()
+        known[0 if self.sampled else self._modes.analyzers.shape[1] :] = np.nan
+        return known
 
     def input_spectrum(self) -> tuple[Array, float]:
         """Expected vᵀΣx v for each mode of `spectrum`, and the largest eigenvalue of Σx."""
-        raise NotImplementedError
+        return self._modes.gains, self._modes.largest_gain
 
-    @abstractmethod
     def analyzers(self) -> Array:
         """Expected object analyzers, (item, mode), for the leading modes that have them."""
+        return self._modes.analyzers
+
+    @property
+    def _divisor(self) -> float:
+        items, features = self.shape
+        return float({"none": 1, "per_item": items, "per_feature": features**0.5}[self.scale])
+
+    @cached_property
+    def _drawn_inputs(self) -> int | None:
+        inputs = self.draw(generator(0, Stream.TABLE)).inputs
+        return None if inputs is None else inputs.shape[1]
+
+    @cached_property
+    def _modes(self) -> Modes:
+        return measure_modes(self.table(0), max_rank=self._max_rank)
+
+    @property
+    def _max_rank(self) -> int:
+        items, features = self.shape
+        return min(items - (self.center == "features"), features - (self.center == "items"))
+
+
+class Layered(Model):
+    """A model whose modes come in levels, each with one singular value. Level 0 is the root."""
+
+    @abstractmethod
+    def level_analyzers(self) -> list[Array]:
+        """An orthonormal basis, (item, multiplicity), for each level. Together they span all."""
+
+    @abstractmethod
+    def level_spectrum(self) -> Array:
+        """Each level's expected singular value of Σyx; 0 where centring removes the level."""

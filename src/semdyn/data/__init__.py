@@ -1,0 +1,27 @@
+"""Data models: where tables come from, and what spectrum to expect of them."""
+
+from semdyn.data.four_items import FourItems
+from semdyn.data.hierarchy import Hierarchy
+from semdyn.data.latent import Clusters, Crosscut, GraphTree
+from semdyn.data.lattice import Chain, Grid, Ring
+from semdyn.data.model import Layered, Model
+from semdyn.data.ordering import Ordering
+from semdyn.data.planted import Planted
+from semdyn.data.table import Table
+from semdyn.data.tree import Tree
+
+MODELS: dict[str, type[Model]] = {
+    "four_items": FourItems,
+    "tree": Tree,
+    "hierarchy": Hierarchy,
+    "planted": Planted,
+    "clusters": Clusters,
+    "graph_tree": GraphTree,
+    "ring": Ring,
+    "chain": Chain,
+    "grid": Grid,
+    "crosscut": Crosscut,
+    "ordering": Ordering,
+}
+
+__all__ = ["MODELS", "Layered", "Model", "Planted", "Table"]

@@ -1,0 +1,118 @@
+"""Gaussian fields on graphs whose items hang from latent nodes."""
+
+from dataclasses import dataclass, replace
+from typing import Any, ClassVar, Self
+
+import numpy as np
+
+from semdyn.arrays import Array
+from semdyn.data.field import GraphField
+from semdyn.data.limits import check_items
+from semdyn.data.nested import Branched, Nested
+from semdyn.data.sizes import Sized, squarest
+from semdyn.data.wavelets import wavelets
+from semdyn.errors import InputError
+from semdyn.keys import key
+from semdyn.theory import graph_tree_eigenvalues
+
+
+@dataclass(frozen=True, kw_only=True)
+class GraphTree(Branched, GraphField):
+    """The items are the leaves of a tree."""
+
+    name: ClassVar[str] = "graph_tree"
+
+    def _level_variances(self) -> Array:
+        return graph_tree_eigenvalues(self._branching, self.graph_sigma)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Clusters(Sized, Nested, GraphField):
+    """Separate clusters of equal size, each a latent hub joined to its items.
+
+    Level 0 is the mean, level 1 tells clusters apart, and level 2 items. The first two tie.
+    """
+
+    name: ClassVar[str] = "clusters"
+
+    n_clusters: int | None = key(
+        None,
+        "Number of clusters: the largest divisor of `n_items` up to its root, or 4 without "
+        "`n_items`. Without `n_items`, a cluster has 4 items.",
+        ge=2,
+    )
+
+    def _settle_items(self) -> Self:
+        items = self.n_items or 4 * (self.n_clusters or 4)
+        check_items(items, key="n_clusters")
+        count = self.n_clusters or max(2, squarest(items)[0])
+        if items % count or items < 2 * count:
+            below = max(2, items // count) * count
+            raise InputError(
+                f"{items} items do not make {count} equal clusters of at least 2. "
+                f"Use {below} or {below + count} items, or change n_clusters.",
+                key="n_items",
+            )
+        return replace(self, n_items=items, n_clusters=count)
+
+    def derived(self) -> dict[str, Any]:
+        return super().derived() | {"n_clusters": self.n_clusters}
+
+    @property
+    def _branching(self) -> tuple[int, ...]:
+        assert self.n_clusters is not None, "the model is not settled"
+        return self.n_clusters, self._items // self.n_clusters
+
+    def _level_variances(self) -> Array:
+        return graph_tree_eigenvalues(self._branching[1:], self.graph_sigma)[[0, 0, 1]]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Crosscut(Branched, GraphField):
+    """A tree, and for each j one more latent node that joins the j-th item of every family.
+
+    The contrasts between those groups span all branches, as sex spans species. They leave the
+    tree's last level and form one more level after it.
+    """
+
+    name: ClassVar[str] = "crosscut"
+
+    def _settle_items(self) -> Self:
+        settled = super()._settle_items()
+        if settled.levels == 1:
+            raise InputError(
+                "a tree of one level has no branches to cut across. Use at least 2 levels.",
+                key="levels",
+            )
+        return settled
+
+    def _multiplicities(self) -> Array:
+        counts, spanning = super()._multiplicities(), self._branching[-1] - 1
+        return np.append(counts[:-1], [counts[-1] - spanning, spanning])
+
+    def _level_variances(self) -> Array:
+        tree = 1 / graph_tree_eigenvalues(self._branching, self.graph_sigma)
+        # No edge joins the two kinds of latent node, so their precisions add. A group's node is
+        # grounded by any mode that sums to zero over the group, and floats under the others.
+        leak, members = self.graph_sigma**-2, self._items // self._branching[-1]
+        across = np.ones(len(tree) + 1)
+        across[[0, -1]] = leak / (members + leak)
+        return np.asarray(1 / (np.append(tree, tree[-1]) + across))
+
+    def _vectors(self, indices: Array) -> Array:
+        """Each is a wavelet over families times a wavelet over the places within a family."""
+        children = self._branching[-1]
+        families = self._items // children
+        family, place = np.divmod(indices - families, children - 1)
+        upper = indices < families
+        between = wavelets(self._branching[:-1], np.where(upper, indices, (family + 1) % families))
+        within = wavelets((children,), np.where(upper, 0, place + 1))
+        return np.asarray(between[:, None] * within).reshape(self._items, len(indices))
+
+    def _filter(self, values: Array, factors: Array) -> Array:
+        last, spanning = factors[self._level_starts[-2:]]
+        shape = (-1, self._branching[-1], values.shape[1])
+        groups = values.reshape(shape).mean(axis=0)
+        result = super()._filter(values, factors).reshape(shape)
+        result += (spanning - last) * (groups - groups.mean(axis=0))
+        return result.reshape(values.shape)

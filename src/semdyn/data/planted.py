@@ -1,0 +1,237 @@
+"""Categories planted in a table of random bits."""
+
+import math
+from dataclasses import dataclass, replace
+from functools import cached_property, lru_cache
+from pathlib import Path
+from typing import Any, ClassVar, Self
+
+import numpy as np
+
+from semdyn import theory
+from semdyn.arrays import Array
+from semdyn.data.analytic import Analytic
+from semdyn.data.coins import heads, uniform_words
+from semdyn.data.modes import signed
+from semdyn.data.sizes import Sized, rounded
+from semdyn.data.table import Table
+from semdyn.errors import InputError
+from semdyn.keys import key
+
+
+@dataclass(frozen=True, kw_only=True)
+class Planted(Sized, Analytic):
+    """Bernoulli(p) blocks down the diagonal of a Bernoulli(q) table, standardised.
+
+    Settled, it has `p` and no `coherence`: one number if all categories agree, else a mapping.
+    """
+
+    name: ClassVar[str] = "planted"
+
+    coherence: float | dict[int, float] | None = key(  # noqa: RUF009
+        None,
+        "Signal to noise of a category, which is recoverable above 1; `p` is solved for. One "
+        "value, or one per category, numbered from 1.",
+        ge=0,
+    )
+    p: float | dict[int, float] | None = key(  # noqa: RUF009
+        None,
+        "Chance that a category's item has one of its features, in place of `coherence`. One "
+        "value, or one per category, numbered from 1.",
+        gt=0,
+        le=1,
+    )
+    q: float = key(0.1, "Chance of a feature outside the categories.", gt=0, lt=1)
+    category_items: int | None = key(None, "Items per category: round(2√n_items).", ge=1)
+    category_features: int | None = key(None, "Features per category: round(2√n_features).", ge=1)
+    n_categories: int = key(1, "Number of categories. They share no item and no feature.", ge=1)
+
+    def settle(self, folder: Path) -> Self:
+        if self.n_items is None:
+            raise InputError("the planted model needs it. Add n_items: 400, say.", key="n_items")
+        if self.n_features == "inf":
+            raise InputError(
+                "inf has no meaning for the planted model: at a fixed coherence its category fades "
+                "to nothing as features are added. Give a number, or aspect.",
+                key="n_features",
+            )
+        if (self.coherence is None) == (self.p is None):
+            raise InputError("give exactly one of coherence and p.", key="coherence")
+        name = "p" if self.coherence is None else "coherence"
+        values = _per_category(getattr(self, name), self.n_categories, name)
+        sized = super().settle(folder)._settle_blocks(max(len(values), self.n_categories))
+        p = [sized._checked(x) if name == "p" else sized._solve(x) for x in values]
+        return replace(sized, coherence=None, p=dict(enumerate(p, 1)) if len(set(p)) > 1 else p[0])
+
+    def _settle_blocks(self, count: int) -> Self:
+        sizes: dict[str, Any] = {}
+        for noun, total in zip(("items", "features"), self.shape, strict=True):
+            name = f"category_{noun}"
+            size = sizes[name] = getattr(self, name) or min(total, round(2 * math.sqrt(total)))
+            if count > total:
+                raise InputError(
+                    f"{count} categories cannot share {total} {noun}. Use fewer.",
+                    key="n_categories",
+                )
+            if count * size > total:
+                raise InputError(
+                    f"{count} × {size} category {noun} do not fit in {total}. "
+                    f"Use {name} ≤ {total // count}, or raise n_{noun}.",
+                    key=name,
+                )
+        return replace(self, n_categories=count, **sizes)
+
+    def _checked(self, p: float) -> float:
+        if not self.q <= p <= 1:
+            raise InputError(f"{p:g} must lie between q = {self.q:g} and 1.", key="p")
+        return rounded(p)
+
+    def _probability(self, coherence: float) -> float:
+        p = theory.planted_probability(coherence, self.q, self._block, self.shape)
+        return rounded(float(p))
+
+    def _solve(self, coherence: float) -> float:
+        if not coherence >= 0:
+            raise InputError(f"{coherence:g} must be 0 or more.", key="coherence")
+        if (p := self._probability(coherence)) <= 1 + 1e-11:
+            return min(p, 1.0)
+        most = float(theory.planted_coherence(1, self.q, self._block, self.shape))
+        unit = 10.0 ** (math.floor(math.log10(most)) - 2)
+        raise InputError(
+            f"{coherence:g} would need p = {p:.{3 if p > 1.01 else 12}g} with {self._block[0]} × "
+            f"{self._block[1]} category entries. Use coherence ≤ "
+            f"{math.floor(rounded(most / unit)) * unit:g}, or raise category_items or "
+            "category_features.",
+            key="coherence",
+        )
+
+    @property
+    def _block(self) -> tuple[int, int]:
+        assert self.category_items and self.category_features, "the model is not settled"
+        return self.category_items, self.category_features
+
+    @cached_property
+    def _probabilities(self) -> list[float]:
+        assert self.p is not None, "the model is not settled"
+        values = _per_category(self.p, self.n_categories, "p")
+        return values * (self.n_categories // len(values))
+
+    @property
+    def sampled(self) -> bool:
+        return True
+
+    def derived(self) -> dict[str, Any]:
+        """Sizes, and `p` and `coherence` where the categories share them."""
+        derived = super().derived() | {
+            "category_items": self.category_items,
+            "category_features": self.category_features,
+            "n_categories": self.n_categories,
+        }
+        if not isinstance(self.p, dict):
+            derived |= {"p": self.p, "coherence": self._coherence_at[self._probabilities[0]]}
+        return derived
+
+    def coherences(self) -> Array:
+        """Each category's coherence, before any centring."""
+        return np.array([self._coherence_at[p] for p in self._probabilities])
+
+    @cached_property
+    def _coherence_at(self) -> dict[float, float]:
+        """The shortest decimal that settles to each p, so that a coherence of 2 comes back as 2."""
+        found = {}
+        for p in set(self._probabilities):
+            exact = float(theory.planted_coherence(p, self.q, self._block, self.shape))
+            candidates = (float(f"{exact:.{digits}g}") for digits in range(1, 12))
+            close = (x for x in candidates if math.isclose(x, exact, rel_tol=1e-8))
+            found[p] = next((x for x in close if self._probability(x) == p), rounded(exact))
+        return found
+
+    def indicators(self) -> tuple[Array, Array]:
+        """Unit vectors on each category's items, (category, item), and on its features."""
+        items, features = (
+            (np.arange(total) // size == np.arange(self.n_categories)[:, None]) / math.sqrt(size)
+            for total, size in zip(self.shape, self._block, strict=True)
+        )
+        return items, features
+
+    def draw(self, rng: np.random.Generator) -> Table:
+        words = uniform_words(rng, *self.shape)
+        bits = heads(words, self.q)
+        rows, columns = self._block
+        for n, p in enumerate(self._probabilities):
+            block = np.s_[n * rows : (n + 1) * rows, n * columns : (n + 1) * columns]
+            bits[block] = heads(words[block], p)
+        values = np.subtract(bits, self.q, dtype=np.float64)
+        values *= 1 / math.sqrt(self.shape[1] * self.q * (1 - self.q))
+        return Table(values)
+
+    def spectrum_theory(self) -> Array:
+        """One value per category, at the noise's edge if it is not recoverable; then NaN."""
+        known = np.full(self._max_rank, np.nan)
+        tops = theory.planted_singular_value(self._signal[0], self._aspect)
+        known[: len(tops)] = self._as_trained(tops**2, self._squares()[1])
+        return known
+
+    def analyzers(self) -> Array:
+        """What the recoverable categories' modes point towards. Noise modes have no analyzer."""
+        coherences, mixing = self._signal
+        items, members = self.shape[0], self._block[0]
+        group = np.minimum(np.arange(items) // members, self.n_categories)
+        return signed(mixing[:, coherences > 1][group] / np.sqrt(np.bincount(group)[group, None]))
+
+    @property
+    def _aspect(self) -> float:
+        return self.shape[0] / self.shape[1]
+
+    @cached_property
+    def _signal(self) -> tuple[Array, Array]:
+        """The modes of the mean table after centring, strongest first.
+
+        Returns their coherences, and their analyzers in the basis of the categories' indicators
+        followed by that of all other items.
+        """
+        count, coherences = min(self.n_categories, self._max_rank), self.coherences()
+        if self.center == "none":
+            order = np.argsort(-coherences, kind="stable")
+            return coherences[order], np.eye(count + 1)[:, order]
+        # The constant unit vectors over items and over features, in that basis.
+        items, features = (
+            np.sqrt(np.append([size] * self.n_categories, total - size * self.n_categories) / total)
+            for total, size in zip(self.shape, self._block, strict=True)
+        )
+        mean = np.diag(np.sqrt(np.append(coherences, 0)))
+        if self.center == "features":
+            mean -= np.outer(items, items @ mean)
+        elif self.center == "items":
+            mean -= np.outer(mean @ features, features)
+        else:
+            mean -= np.outer(items, features) * (items @ mean @ features)
+        mixing, values, _ = np.linalg.svd(mean)
+        return values[:count] ** 2, mixing[:, :count]
+
+    def _squares(self) -> tuple[Array, float]:
+        coherences, aspect = self._signal[0], self._aspect
+        spikes = theory.planted_singular_value(coherences[coherences > 1], aspect)
+        squares = np.append(spikes, _noise(self._max_rank - len(spikes), aspect)) ** 2
+        excess = sum(p * (1 - p) / (self.q * (1 - self.q)) - 1 for p in self._probabilities)
+        noise = self.shape[0] + excess * math.prod(self._block) / self.shape[1]
+        return squares, noise + float(coherences.sum()) * math.sqrt(aspect)
+
+
+def _per_category(value: float | dict[int, float], count: int, name: str) -> list[float]:
+    """A mapping's values in order of category, or the one value for all."""
+    if not isinstance(value, dict):
+        return [value]
+    numbered = {int(number): entry for number, entry in value.items()}  # JSON's keys are text
+    count = max(len(numbered), 1) if count == 1 else count
+    if len(numbered) != count or sorted(numbered) != list(range(1, count + 1)):
+        raise InputError(
+            f"it names categories {sorted(numbered)}. Give one value for each from 1 to {count}.",
+            key=name,
+        )
+    return [numbered[number] for number in sorted(numbered)]
+
+
+@lru_cache(maxsize=256)
+def _noise(count: int, aspect: float) -> Array:
+    return theory.marchenko_pastur_quantiles((np.arange(count) + 0.5) / max(count, 1), aspect)

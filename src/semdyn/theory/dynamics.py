@@ -1,0 +1,160 @@
+"""How one mode's strength moves, from a decoupled and balanced start.
+
+With L weight matrices, ȧ = L a^(2 − 2/L) (s − gain·a) − L·decay·a. `gain` is the input variance
+along the mode, vᵀΣx v, and `decay` is the weight decay.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from semdyn.arrays import Array
+from semdyn.theory import deeper
+from semdyn.theory.broadcast import floats
+
+
+def _saturating(rate: Array, time: Array) -> Array:
+    """(1 − e^(−rate·time))/rate, and its limit at rate 0."""
+    return np.where(rate == 0, time, -np.expm1(-rate * time) / rate)
+
+
+@np.errstate(all="ignore")
+def deep_strength(
+    time: ArrayLike,
+    singular_value: ArrayLike,
+    start: ArrayLike,
+    *,
+    gain: ArrayLike = 1.0,
+    decay: ArrayLike = 0.0,
+) -> Array:
+    """Strength at depth 2 (Eq. 6): the solution of ȧ = 2a(s − decay − gain·a).
+
+    A balanced start cannot be negative; such a start gives NaN.
+    """
+    t, s, a, gain, decay = floats(time, singular_value, start, gain, decay)
+    growth = s - decay
+    # Either branch holds only a decaying exponential, so nothing overflows.
+    fading = np.exp(-2 * np.abs(growth) * t)
+    crowding = gain * a * _saturating(np.abs(growth), 2 * t)
+    moved = np.where(growth >= 0, a / (fading + crowding), a * fading / (1 + crowding))
+    return np.where(a > 0, moved, np.where(a == 0, 0.0, np.nan))
+
+
+@np.errstate(all="ignore")
+def shallow_strength(
+    time: ArrayLike,
+    singular_value: ArrayLike,
+    start: ArrayLike,
+    *,
+    gain: ArrayLike = 1.0,
+    decay: ArrayLike = 0.0,
+) -> Array:
+    """Strength at depth 1 (Eq. 9): the solution of ḃ = s − (gain + decay)·b."""
+    t, s, b, gain, decay = floats(time, singular_value, start, gain, decay)
+    rate = gain + decay
+    return np.asarray(b * np.exp(-rate * t) + s * _saturating(rate, t))
+
+
+def strength(
+    depth: int,
+    time: ArrayLike,
+    singular_value: ArrayLike,
+    start: ArrayLike,
+    *,
+    gain: ArrayLike = 1.0,
+    decay: ArrayLike = 0.0,
+) -> Array:
+    """Strength at any depth. Beyond depth 2 it is NaN under weight decay."""
+    if depth == 1:
+        return shallow_strength(time, singular_value, start, gain=gain, decay=decay)
+    if depth == 2:
+        return deep_strength(time, singular_value, start, gain=gain, decay=decay)
+    undecayed = deeper.strength(depth, *floats(time, singular_value, start, gain))
+    return np.where(np.equal(decay, 0), undecayed, np.nan)
+
+
+@np.errstate(all="ignore")
+def time_between(
+    depth: int,
+    singular_value: ArrayLike,
+    x: ArrayLike,
+    y: ArrayLike,
+    *,
+    gain: ArrayLike = 1.0,
+    decay: ArrayLike = 0.0,
+) -> Array:
+    """Time to rise from strength x to y (Eqs. 10–11): 0 if x ≥ y, NaN if y is never reached.
+
+    Beyond depth 2 it is NaN under weight decay.
+    """
+    s, x, y, gain, decay = floats(singular_value, x, y, gain, decay)
+    if depth == 1:
+        rate = gain + decay
+        room = s - rate * y
+        time = np.where(rate == 0, (y - x) / s, np.log1p(rate * (y - x) / room) / rate)
+    elif depth == 2:
+        room = s - decay - gain * y
+        time = (np.log(y) - np.log(x) + np.log1p(gain * (y - x) / room)) / (2 * (s - decay))
+    else:
+        room = s - gain * y
+        time = deeper.time_between(depth, s, x, y, gain)
+    reached = (room > 0) & ((x > 0) | (depth == 1))
+    time = np.where(x >= y, 0.0, np.where(reached, time, np.nan))
+    return np.where((decay == 0) | (depth <= 2), time, np.nan)
+
+
+@np.errstate(all="ignore")
+def fixed_point(
+    depth: int, singular_value: ArrayLike, *, gain: ArrayLike = 1.0, decay: ArrayLike = 0.0
+) -> Array:
+    """The largest stable strength, or 0 if decay leaves none.
+
+    Beyond depth 2, decay makes 0 stable as well, and a small enough start ends there.
+    """
+    s, gain, decay = floats(singular_value, gain, decay)
+    if depth == 1:
+        return np.asarray(s / (gain + decay))
+    if depth == 2:
+        return np.asarray(np.maximum(s - decay, 0) / gain)
+    return deeper.fixed_point(depth, s, gain, decay)
+
+
+class Transition(NamedTuple):
+    """When a mode is learned, and how abruptly."""
+
+    t_half: Array
+    t_trans: Array
+    t_tot: Array
+    transition_ratio: Array
+
+
+@np.errstate(all="ignore")
+def transition(
+    depth: int,
+    singular_value: ArrayLike,
+    start: ArrayLike,
+    cutoff: ArrayLike = 0.01,
+    *,
+    gain: ArrayLike = 1.0,
+    decay: ArrayLike = 0.0,
+) -> Transition:
+    """The times at which a mode passes `cutoff`, half, and 1 − `cutoff` of its fixed point."""
+    final = fixed_point(depth, singular_value, gain=gain, decay=decay)
+    final = np.where(final > 0, final, np.nan)
+    (cutoff,) = floats(cutoff)
+
+    def rise(x: ArrayLike, y: Array) -> Array:
+        return time_between(depth, singular_value, x, y, gain=gain, decay=decay)
+
+    t_tot = rise(start, (1 - cutoff) * final)
+    # Timed by itself: after a long plateau, the difference of two times would lose it.
+    t_trans = rise(np.maximum(start, cutoff * final), (1 - cutoff) * final)
+    t_trans = np.where(np.isnan(t_tot), np.nan, t_trans)
+    return Transition(rise(start, final / 2), t_trans, t_tot, t_trans / t_tot)
+
+
+def loss(singular_values: ArrayLike, strengths: ArrayLike) -> Array:
+    """½‖O − W‖² for one-hot inputs. The last axis of both runs over all of the table's modes."""
+    s, a = floats(singular_values, strengths)
+    return np.asarray(0.5 * np.sum((s - a) ** 2, axis=-1))
