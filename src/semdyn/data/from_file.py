@@ -1,0 +1,63 @@
+"""The user's own table."""
+
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import ClassVar, Self
+
+import numpy as np
+
+from semdyn.data.model import Model
+from semdyn.data.reading.options import Options
+from semdyn.data.table import Table
+from semdyn.errors import InputError
+from semdyn.keys import declared, key
+
+# In the attachment: its values are similarities. A factorisation's last bits differ between
+# machines, so it is left to `draw` and never reaches a point's id.
+_SIMILARITIES = "holds_similarities"
+
+
+@dataclass(frozen=True, kw_only=True)
+class FromFile(Options, Model):
+    """A table read from a text file, a workbook, or a MATLAB, NumPy or netCDF file."""
+
+    name: ClassVar[str] = "table"
+
+    path: str | None = key(None, "The file that holds the table, relative to the sweep file.")
+
+    def settle(self, folder: Path) -> Self:
+        """Read the file. From then on its table identifies the model, not its name or its form."""
+        if not self.path:
+            if self.attachment:
+                return self
+            raise InputError("the model `table` needs the path of a file.", key="path")
+        from semdyn.data.reading.tables import read_exact
+
+        attachment = read_exact(self.path, self, folder).to_arrays()
+        if self.content == "similarity":
+            attachment[_SIMILARITIES] = np.array(True)
+        defaults = {name: entry.default for name, entry in declared(Options).items()}
+        return replace(self, path=None, attachment=attachment, **defaults)  # type: ignore[arg-type]
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        n_items, n_features = self.attachment["values"].shape
+        return n_items, n_features
+
+    @property
+    def n_inputs(self) -> int | None:
+        inputs = self.attachment.get("inputs")
+        return super().n_inputs if inputs is None else inputs.shape[1]
+
+    @property
+    def sampled(self) -> bool:
+        return False
+
+    def draw(self, rng: np.random.Generator) -> Table:
+        """The table that was read, or features that give the similarities that were read."""
+        table = Table.from_arrays(self.attachment)
+        if _SIMILARITIES not in self.attachment:
+            return table
+        from semdyn.data.reading.similarity import features_of
+
+        return features_of(table)

@@ -1,0 +1,150 @@
+"""Find the header and the rows of data among a file's cells."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from semdyn.arrays import Array
+from semdyn.data.reading.cells import Cells
+from semdyn.data.reading.names import locate, locate_all, tidy
+from semdyn.data.reading.numbers import is_value
+from semdyn.data.reading.options import Options
+from semdyn.errors import InputError
+
+_TOP_ROWS = 30
+# What people write above a column of names.
+NAME_HEADINGS = frozenset(
+    {"", "id", "name", "label", "index", "item", "exemplar", "concept", "object", "word"}
+    | {"stimulus", "feature", "attribute", "property", "items", "features", "names"}
+)
+
+
+@dataclass(frozen=True, eq=False)
+class Frame:
+    """Where the table lies in a file."""
+
+    cells: Cells
+    top: int  # the header's row, or the first row of data
+    headings: list[str]  # one for each column of the file; blank where there is none
+    rows: Array  # the rows of data
+    columns: Array  # the columns that hold anything, less `omit_columns`
+    vouched: bool  # whether the options show that the user takes `top` for the header
+
+    def column(self, word: str, key: str) -> int:
+        """The column that the value of `key` means."""
+        return locate(word, self.headings, "column", self.cells.source, key=key)
+
+    def label(self, column: int) -> str:
+        """What the user would write to mean a column."""
+        return self.headings[column] or str(column + 1)
+
+
+def find_frame(cells: Cells, options: Options) -> Frame:
+    """Leave out titles, notes and empty columns, and refuse rows that do not fit the first."""
+    end = len(cells) - options.skip_footer
+    if end <= 0:
+        raise InputError(f"leaves no rows of {cells.source}.", key="skip_footer")
+    first = [cells.row(row) for row in range(min(end, _TOP_ROWS))]
+    named = _row_that_names_columns(first, options)
+    top = 0
+    if options.skip_rows is None:
+        top = _below_title(cells, first, options.header) if named is None else named
+    rows = np.arange(top + options.header, end)
+    if not len(rows):
+        raise cells.error(top, None, "there is a header but no data below it.", key="header")
+
+    opening = [tidy(cell) for cell in first[top]]
+    if options.header and _lacks_corner(cells, opening, rows):
+        opening.insert(0, "")
+    _refuse_notes(cells, rows)
+    width = len(opening)
+    opening += [""] * (int(cells.widths[rows].max()) - width)
+    blank = np.flatnonzero([not cell for cell in opening])
+    filled = cells.first_filled(rows, blank)
+    if cells.separator is not None:
+        misfits = filled[(filled >= 0) & (blank >= width)]
+        if cells.separator == " " and options.content == "features":
+            misfits = rows[cells.widths[rows] != width]
+        if len(misfits) and (options.header or options.content == "features"):
+            raise misfit(cells, int(misfits.min()), top)
+
+    headings = opening if options.header else [""] * len(opening)
+    omitted = locate_all(options.omit_columns, headings, "column", cells.source, key="omit_columns")
+    columns = np.setdiff1d(np.arange(len(opening)), np.union1d(blank[filled < 0], omitted))
+    if not len(columns):
+        raise InputError(f"leaves no columns of {cells.source}.", key="omit_columns")
+    return Frame(cells, top, headings, rows, columns, named == top or options.skip_rows is not None)
+
+
+def misfit(cells: Cells, row: int, top: int) -> InputError:
+    """The error for a row with too few or too many cells."""
+    mark = "space" if cells.separator == " " else repr(cells.separator)
+    return cells.error(
+        row,
+        None,
+        f"cut at each {mark}, it has {cells.widths[row]} cells, but {cells.place(top)} has "
+        f"{cells.widths[top]}. Quote names that hold a {mark}, or set separator. "
+        "Leave out a title with skip_rows, and notes with skip_footer.",
+    )
+
+
+def _row_that_names_columns(first: list[list[str]], options: Options) -> int | None:
+    words = (options.item_column, options.feature_column, options.value_column)
+    wanted = {tidy(word).casefold() for word in words if word and not is_value(word)}
+    if options.header and wanted:
+        for row, cells in enumerate(first):
+            if sum(map(bool, cells)) > 1 and wanted <= {tidy(cell).casefold() for cell in cells}:
+                return row
+    return None
+
+
+def _below_title(cells: Cells, first: list[list[str]], header: bool) -> int:
+    """The first row that is not plainly a title: one far emptier than the table, or set apart."""
+    filled = [[at for at, cell in enumerate(row) if cell] for row in first]
+    body = len(first) // 2
+    full = max(map(len, filled[body:]))
+    width = int(np.median(cells.widths[body : len(first)]))
+    left = min(row[0] for row in filled[body:] if row) if full else 0
+    for row, columns in enumerate(filled[:-1]):
+        values = sum(is_value(first[row][at]) for at in columns[:100])
+        words = 2 * values < min(len(columns), 100)
+        apart = cells.lines[row + 1] > cells.lines[row] + 1
+        if cells.separator == " ":
+            title = words and (cells.widths[row] < width - 1 or cells.widths[row] > width)
+            title = title and (apart or len(columns) == 1 or not values)
+        elif header:
+            # A header with a blank corner may have a single cell, but not at the table's left.
+            sparse = len(columns) <= full // 2 and (full > 2 or columns[:1] <= [left])
+            title = sparse or (words and apart and len(columns) < full - 1)
+        else:
+            # With blanks for zeros, a row of data may hold only its name.
+            short = cells.separator is not None and cells.widths[row] < width
+            title = not values and len(columns) <= full // 2 and (short or apart)
+        if not title:
+            return row
+    return 0
+
+
+def _lacks_corner(cells: Cells, header: list[str], rows: Array) -> bool:
+    """Whether the header starts at the second column, as R writes it."""
+    if cells.separator is None or header[0].casefold() in NAME_HEADINGS or not header[-1]:
+        return False
+    last = np.array([len(header)])
+    return bool(
+        np.median(cells.widths[rows]) == len(header) + 1 and cells.first_filled(rows, last)[0] >= 0
+    )
+
+
+def _refuse_notes(cells: Cells, rows: Array) -> None:
+    """Refuse lone cells that a gap sets apart at the end: they could pass for items."""
+    for count, row in enumerate(rows[:0:-1][:_TOP_ROWS], 1):
+        if sum(map(bool, cells.row(row))) > 1:
+            return
+        if cells.lines[row] > cells.lines[row - 1] + 1 and sum(map(bool, cells.row(row - 1))) > 1:
+            count += len(cells) - 1 - rows[-1]
+            raise cells.error(
+                row,
+                None,
+                f"this looks like a note below the table. Set skip_footer: {count}.",
+                key="skip_footer",
+            )

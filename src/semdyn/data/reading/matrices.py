@@ -1,0 +1,215 @@
+"""Matrices, and the names beside them, in MATLAB, NumPy and netCDF files. Nothing is unpickled."""
+
+import zipfile
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import IO, Any
+
+import numpy as np
+from numpy.lib import format as npy
+
+from semdyn.arrays import Array
+from semdyn.data.reading.formats import check_file, decoding
+from semdyn.data.reading.grid import Axis, Grid
+from semdyn.data.reading.limits import check_size
+from semdyn.data.reading.names import locate, locate_all, tidy
+from semdyn.data.reading.numbers import recode_numbers
+from semdyn.data.reading.options import Options
+from semdyn.errors import InputError
+
+
+@dataclass(frozen=True)
+class Variable:
+    """An array in a file, known by its header until it is loaded."""
+
+    shape: tuple[int, ...]
+    numeric: bool
+    load: Callable[[], Any]
+    dimensions: tuple[str, ...] = field(default=())
+
+
+def list_variables(path: Path) -> dict[str, Variable]:
+    """What a file holds."""
+    check_file(path)
+    readers = {".mat": _matlab, ".npy": _npy, ".npz": _npz}
+    with decoding(path):
+        return readers.get(path.suffix.lower(), _netcdf)(path)
+
+
+def matrix_grid(path: Path, variables: dict[str, Variable], options: Options) -> Grid:
+    """The grid of the file's matrix, the way that the file has it."""
+    if options.layout == "long":
+        raise InputError(f"{path.name} holds a matrix. Use wide or transposed.", key="layout")
+    name = _choose(path, variables, options)
+    matrix = variables[name]
+    source = path.name if path.suffix.lower() == ".npy" else f"{path.name}, variable {name}"
+    check_size(source, *matrix.shape)
+    roles = ["item", "feature"][:: 1 if options.layout == "wide" else -1]
+    if [dimension.lower().removesuffix("s") for dimension in matrix.dimensions] == roles[::-1]:
+        other = "transposed" if options.layout == "wide" else "wide"
+        raise InputError(f"{source} has {roles[1]}s as rows. Set layout: {other}.", key="layout")
+    with decoding(path):
+        values = matrix.load()
+    if np.iscomplexobj(values):
+        raise InputError(f"{source} holds complex numbers. Save real ones.", key="variable")
+
+    row_names, column_names = (
+        None
+        if getattr(options, f"{role}_names_from")
+        else _evident_names(path, variables, matrix, axis, role, options)
+        for axis, role in enumerate(roles)
+    )
+    headings = column_names or [""] * matrix.shape[1]
+    omitted = locate_all(options.omit_columns, headings, "column", source, key="omit_columns")
+    inputs = locate_all(options.input_columns, headings, "column", source, key="input_columns")
+    columns = np.setdiff1d(np.arange(matrix.shape[1]), omitted)
+
+    def read(some_rows: Array, some_columns: Array) -> Array:
+        part = values[np.ix_(some_rows, columns[some_columns])]
+        return recode_numbers(np.ascontiguousarray(part, dtype=np.float64), options)
+
+    return Grid(
+        source,
+        Axis(matrix.shape[0], row_names, lambda i: f"row {i + 1}"),
+        Axis(
+            len(columns),
+            column_names and [headings[j] for j in columns],
+            lambda j: f"column {columns[j] + 1}",
+        ),
+        read,
+        lambda i, j: f"row {i + 1}, column {columns[j] + 1}",
+        tuple(np.flatnonzero(np.isin(columns, inputs)).tolist()),
+    )
+
+
+def variable_names(path: Path, variable: Variable) -> list[str] | None:
+    """A variable as a list of names, or None if it is no such list."""
+    with decoding(path):
+        loaded = variable.load()
+        if loaded is None or sum(size > 1 for size in np.shape(loaded)) > 1:
+            return None
+        # Each entry of a MATLAB cell array is an array again.
+        entries = [np.ravel(entry).tolist() for entry in np.ravel(loaded)]
+        if any(len(entry) > 1 for entry in entries):
+            return None
+        return [_spell(entry[0]) if entry else "" for entry in entries]
+
+
+def _spell(entry: Any) -> str:
+    if isinstance(entry, float):
+        return repr(entry).removesuffix(".0")
+    return tidy(entry.decode() if isinstance(entry, bytes) else str(entry))
+
+
+def _choose(path: Path, variables: dict[str, Variable], options: Options) -> str:
+    """The matrix named, or else the only one."""
+    matrices = [
+        name
+        for name, variable in variables.items()
+        if variable.numeric and len(variable.shape) == 2 and min(variable.shape) > 0
+    ]
+    if options.variable is None:
+        found = [name for name in matrices if min(variables[name].shape) > 1] or matrices
+    else:
+        names = list(variables)
+        name = names[locate(options.variable, names, "variable", path.name, key="variable")]
+        found = [name] if name in matrices else []
+    if len(found) == 1:
+        return found[0]
+    listed = ", ".join(
+        f"{name} ({' × '.join(map(str, variable.shape))}{'' if variable.numeric else ', not numeric'})"
+        for name, variable in list(variables.items())[:12]
+    )
+    need = "Name the table" if found else "The table must be a matrix of numbers"
+    raise InputError(f"{path.name} holds {listed or 'nothing'}. {need}.", key="variable")
+
+
+def _evident_names(
+    path: Path,
+    variables: dict[str, Variable],
+    matrix: Variable,
+    axis: int,
+    role: str,
+    options: Options,
+) -> list[str] | None:
+    """An axis's coordinate, `item_names` and the like, or the only distinct texts that fit."""
+    size = matrix.shape[axis]
+
+    def fitting(candidates: list[str]) -> list[list[str]]:
+        lists = (variable_names(path, variables[name]) for name in candidates)
+        return [names for names in lists if names and len(names) == size]
+
+    sized = [name for name, variable in variables.items() if size in variable.shape]
+    titles = [f"{role}_names", f"{role}_name", f"{role}s", *matrix.dimensions[axis : axis + 1]]
+    if titled := fitting([name for name in titles if name in sized]):
+        return titled[0]
+    if matrix.shape[0] == matrix.shape[1] and options.content == "features":
+        return None
+    texts = fitting([name for name in sized if not variables[name].numeric])
+    texts = [names for names in texts if len(set(names)) == size]
+    return texts[0] if len(texts) == 1 else None
+
+
+def _matlab(path: Path) -> dict[str, Variable]:
+    from scipy import io, sparse
+
+    def load(name: str) -> Any:
+        array = io.loadmat(path, variable_names=[name])[name]
+        return array.toarray() if sparse.issparse(array) else array
+
+    if io.matlab.matfile_version(path)[0] == 2:
+        raise InputError(
+            f"{path.name} is in MATLAB's 7.3 format. Save it with save(..., '-v7').", key="path"
+        )
+    return {
+        name: Variable(
+            shape,
+            kind not in ("char", "cell", "struct", "object", "function", "opaque", "unknown"),
+            lambda name=name: load(name),  # type: ignore[misc]
+        )
+        for name, shape, kind in io.whosmat(path)
+    }
+
+
+def _numpy_variable(file: IO[bytes], load: Callable[[], Array]) -> Variable:
+    old = npy.read_magic(file) == (1, 0)
+    shape, _, dtype = (npy.read_array_header_1_0 if old else npy.read_array_header_2_0)(file)
+    return Variable(shape, dtype.kind in "biufc", (lambda: None) if dtype.hasobject else load)
+
+
+def _npy(path: Path) -> dict[str, Variable]:
+    with path.open("rb") as file:
+        return {"an array": _numpy_variable(file, lambda: np.load(path, allow_pickle=False))}
+
+
+def _npz(path: Path) -> dict[str, Variable]:
+    def variable(archive: zipfile.ZipFile, member: str) -> Variable:
+        def load() -> Array:
+            with np.load(path, allow_pickle=False) as arrays:
+                return np.asarray(arrays[member])
+
+        with archive.open(member) as file:
+            return _numpy_variable(file, load)
+
+    with zipfile.ZipFile(path) as archive:
+        return {name.removesuffix(".npy"): variable(archive, name) for name in archive.namelist()}
+
+
+def _netcdf(path: Path) -> dict[str, Variable]:
+    import netCDF4
+
+    def variable(name: str, stored: Any) -> Variable:
+        numeric = np.dtype(stored.dtype).kind in "biuf"
+
+        def load() -> Any:
+            with netCDF4.Dataset(path) as dataset:
+                array = dataset[name][:]
+            if numeric:
+                return np.ma.filled(array.astype(np.float64), np.nan)
+            return netCDF4.chartostring(array) if array.dtype == "S1" else array
+
+        return Variable(stored.shape, numeric, load, stored.dimensions)
+
+    with netCDF4.Dataset(path) as dataset:
+        return {name: variable(name, stored) for name, stored in dataset.variables.items()}

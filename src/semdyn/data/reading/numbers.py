@@ -1,0 +1,165 @@
+"""Turn cells into numbers, exactly."""
+
+import re
+from collections.abc import Callable
+from functools import cache
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from semdyn.arrays import Array
+from semdyn.data.reading.cells import Cells, Strings
+from semdyn.data.reading.names import quoted, tidy
+from semdyn.data.reading.options import Options
+from semdyn.errors import InputError
+
+# Spreadsheets write truth values in the language of their menus.
+_TRUE = ("true", "t", "yes", "y", "wahr", "vrai", "verdadero", "vero", "waar")
+_FALSE = ("false", "f", "no", "n", "falsch", "faux", "falso", "onwaar")
+_MISSING = ("", "na", "n/a", "#n/a", "<na>", "nan", "null", "none", "?", ".", "-", "–", "—")
+_INFINITE = ("inf", "+inf", "-inf", "infinity", "-infinity")
+WORDS = {
+    **dict.fromkeys(_TRUE, 1.0),
+    **dict.fromkeys(_FALSE, 0.0),
+    **dict.fromkeys(_MISSING + _INFINITE, np.nan),
+}
+
+
+def _number_pattern(mark: str, other: str) -> re.Pattern[str]:
+    whole = rf"\d+|[1-9]\d{{0,2}}(?:[{other} '’]\d{{3}})+"
+    return re.compile(rf"[+-]?(?:(?:{whole})(?:[{mark}]\d*)?|[{mark}]\d+)(?:e[+-]?\d+)?", re.ASCII)
+
+
+_NUMBER = {".": _number_pattern(".", ","), ",": _number_pattern(",", ".")}
+
+
+def parse(text: str, mark: str) -> float | None:
+    """A cell's number with `mark` as the decimal mark, NaN if missing, or None if it is text."""
+    text = tidy(text).lower().replace("−", "-")
+    if text in WORDS:
+        return WORDS[text]
+    if not _NUMBER[mark].fullmatch(text):
+        return None
+    return float(re.sub(rf"[^\de+\-{mark}]", "", text).replace(mark, "."))
+
+
+def is_value(text: str) -> bool:
+    """Whether a cell could be a value, present or missing, with either decimal mark."""
+    return any(parse(text, mark) is not None for mark in ".,")
+
+
+def codes(options: Options) -> dict[str | float, float]:
+    """What `recode` replaces, words in lower case or numbers, with the value of each."""
+    found: dict[str | float, float] = {}
+    for entry in options.recode:
+        code, equals, meaning = (tidy(part).lower() for part in entry.rpartition("="))
+        value = np.nan if meaning == "missing" else parse(meaning, ".")
+        if not equals or not meaning or value is None:
+            raise InputError(f"{quoted(entry)} is not like x=1 or -999=missing.", key="recode")
+        found[float(code) if re.fullmatch(r"-?\d+(\.\d+)?", code) else code] = value
+    return found
+
+
+def recode_numbers(values: Array, options: Options) -> Array:
+    """Replace numeric codes, and infinities by NaN, in place."""
+    changes = [(values == k, new) for k, new in codes(options).items() if isinstance(k, float)]
+    for where, new in changes:
+        values[where] = new
+    values[np.isinf(values)] = np.nan
+    return values
+
+
+def read_numbers(
+    cells: Cells, rows: Array, columns: Array, options: Options, advise: Callable[[int, int], str]
+) -> Array:
+    """The values, (row, column), of a rectangle of cells, with NaN where they are missing.
+
+    `advise` gives the mend for a cell, at a row and column of the file, that holds other text.
+    """
+    words = {code: value for code, value in codes(options).items() if isinstance(code, str)}
+    decimal_mark = cache(lambda: _decimal_mark(cells, rows, columns, options))
+    # Where the point may mark thousands, a clean conversion proves nothing.
+    doubt = options.decimal == "comma" or cells.separator == ";" or bool(words)
+    values = np.empty((len(rows), len(columns)))
+    for span, strings in cells.take(rows, columns):
+        block = None if doubt else _convert(strings, ".")
+        if block is None and not words:
+            block = _convert(strings, decimal_mark())
+        if block is not None:
+            block = recode_numbers(block, options)
+        else:
+            encoded = strings.dictionary_encode()
+            texts, index = encoded.dictionary.to_pylist(), encoded.indices.to_numpy()
+            parsed = [parse(text, decimal_mark()) for text in texts]
+            known = recode_numbers(np.array(parsed, dtype=float), options)
+            for at, text in enumerate(texts):
+                if words and (word := tidy(text).lower()) in words:
+                    known[at] = words[word]
+                elif parsed[at] is None:
+                    i, j = divmod(int(np.argmax(index == at)), len(columns))
+                    row, column = int(rows[span][i]), int(columns[j])
+                    raise cells.error(
+                        row, column, f"{quoted(text)} is not a number. {advise(row, column)}"
+                    )
+            block = known[index]
+        values[span] = block.reshape(-1, len(columns))
+    return values
+
+
+def _convert(strings: Strings, mark: str) -> Array | None:
+    """Convert plain numbers and blanks in bulk; None if there is anything else."""
+    if mark == ",":
+        if pc.any(pc.match_substring(strings, ".")).as_py():
+            return None
+        strings = pc.replace_substring(strings, ",", ".")
+    if pc.any(blank := pc.is_in(strings, pa.array(["", "NA"]))).as_py():
+        strings = pc.if_else(blank, "nan", strings)
+    try:
+        strings[:64].cast(pa.float64())  # a cast that fails is slow, so try a few cells first
+        return np.array(strings.cast(pa.float64()))
+    except pa.ArrowInvalid:
+        return None
+
+
+def _decimal_mark(cells: Cells, rows: Array, columns: Array, options: Options) -> str:
+    """The mark that the numbers themselves prove. 1,234 and 1.234 prove nothing."""
+    if options.decimal is not None:
+        return "," if options.decimal == "comma" else "."
+
+    def first(mark: str, pattern: str) -> tuple[int, int, str] | None:
+        for span, strings in cells.take(rows, columns):
+            if pc.any(pc.match_substring(strings, mark)).as_py():
+                hits = pc.match_substring_regex(strings, rf"^[+\-−]?(?:{pattern})$")
+                if (at := pc.index(hits, True).as_py()) >= 0:
+                    i, j = divmod(at, len(columns))
+                    return int(rows[span][i]), int(columns[j]), strings[at].as_py()
+        return None
+
+    def proof(mark: str, other: str) -> tuple[int, int, str] | None:
+        m, o = re.escape(mark), re.escape(other)
+        return first(
+            mark,
+            rf"\d*{m}(\d{{1,2}}|\d{{4,}}|\d*[eE][+-]?\d+)|(0\d*|\d{{4,}})?{m}\d{{3}}"
+            rf"|\d{{1,3}}([{o}'’\pZ]\d{{3}})+{m}\d+",
+        )
+
+    point, comma = proof(".", ","), proof(",", ".")
+    if point and comma:
+        raise cells.error(
+            *comma[:2],
+            f"{quoted(comma[2])} has a decimal comma, but {quoted(point[2])} at "
+            f"{cells.place(*point[:2])} has a point. Use one mark throughout.",
+            key="decimal",
+        )
+    if point or comma:
+        return "." if point else ","
+    for mark in ",." if cells.separator == ";" else ",":
+        if unclear := first(mark, rf"\d{{1,3}}({re.escape(mark)}\d{{3}})+"):
+            raise cells.error(
+                *unclear[:2],
+                f"in {quoted(unclear[2])}, the {mark!r} could mark decimals or thousands. "
+                "Say which is the decimal mark, with decimal: point or decimal: comma.",
+                key="decimal",
+            )
+    return "."

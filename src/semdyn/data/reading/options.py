@@ -1,0 +1,122 @@
+"""The keys that say how to read a file."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+from semdyn.errors import InputError
+from semdyn.keys import given, key
+
+# As the value of `item_column`, `feature_column` or `value_column`: the file has no such column.
+NO_COLUMN = "none"
+
+
+@dataclass(frozen=True, kw_only=True)
+class Options:
+    """How to read a table. Columns, items and features go by name, or else by position from 1."""
+
+    layout: Literal["wide", "transposed", "long"] = key(
+        "wide", "Each row of the file is an item, a feature, or an (item, feature) pair."
+    )
+    header: bool = key(True, "Whether the first row names the columns; false for bare numbers.")
+    item_column: str | None = key(
+        None, "The column of item names, by name or position (default: the first), or `none`."
+    )
+    feature_column: str | None = key(
+        None, "The column of feature names in a long or transposed file, by name or position."
+    )
+    value_column: str | None = key(
+        None, "The column of values in a long file, or `none` to count each row as 1."
+    )
+    duplicates: Literal["error", "sum", "mean", "max", "keep"] = key(
+        "error", "Refuse or merge repeated pairs and names; `keep` numbers repeated names."
+    )
+    missing: Literal["error", "zero", "mean"] = key(
+        "error", "Refuse blanks, NaN and Inf, or fill them with 0 or with the feature's mean."
+    )
+
+    sheet: str | None = key(None, "The sheet of a workbook, by name or position.")
+    variable: str | None = key(None, "The matrix in a MATLAB, .npz or netCDF file.")
+    separator: str | None = key(
+        None, "`comma`, `semicolon`, `tab`, `space` or one character (default: as the file shows)."
+    )
+    decimal: Literal["point", "comma"] | None = key(
+        None, "The decimal mark, needed where numbers such as 1,234 leave it open."
+    )
+    encoding: str = key("utf-8-sig", "The encoding of text files, such as cp1252 or utf-16.")
+    skip_rows: int | None = key(
+        None, "Lines above the table (default: those that look like a title).", ge=0
+    )
+    skip_footer: int = key(0, "Rows of notes below the table, not counting empty ones.", ge=0)
+    recode: tuple[str, ...] = key(
+        (), "What codes in the cells stand for, such as `x=1`, `absent=0` or `-999=missing`."
+    )
+
+    item_names_from: str | None = key(
+        None, "A file with one item name per line, or a variable beside the matrix."
+    )
+    feature_names_from: str | None = key(
+        None, "A file with one feature name per line, or a variable beside the matrix."
+    )
+    input_columns: tuple[str, ...] = key(
+        (), "The columns of a pattern file that are inputs, such as `1-12`. The rest are targets."
+    )
+    input_names_from: tuple[str, ...] = key(
+        (), "Files that together name the inputs. A pattern is then named by its active inputs."
+    )
+
+    omit_columns: tuple[str, ...] = key(
+        (), "Columns of the file that are no part of the table: names, positions or ranges."
+    )
+    keep_items: tuple[str, ...] = key((), "Use only these items: names, positions or ranges.")
+    omit_items: tuple[str, ...] = key((), "Leave out these items.")
+    keep_features: tuple[str, ...] = key((), "Use only these features: names, positions or ranges.")
+    omit_features: tuple[str, ...] = key((), "Leave out these features.")
+    binarize_above: float | None = key(None, "Turn values above this into 1 and the rest into 0.")
+
+    content: Literal["features", "similarity"] = key(
+        "features", "Whether the file holds features, or similarities between pairs of items."
+    )
+    self_similarity: float | None = key(
+        None, "Each item's similarity to itself, in place of the file's diagonal.", gt=0
+    )
+    asymmetric: Literal["error", "mean"] = key(
+        "error", "Refuse similarities that depend on the order of a pair, or average the two."
+    )
+    indefinite: Literal["error", "clip"] = key(
+        "error", "Refuse similarities with negative eigenvalues, or set those to 0."
+    )
+
+
+_SIMILARITY_ONLY = ("self_similarity", "asymmetric", "indefinite")
+_FEATURES_ONLY = (
+    "keep_features",
+    "omit_features",
+    "feature_names_from",
+    "input_columns",
+    "binarize_above",
+)
+_LAYOUTS = {
+    "item_column": ("wide", "long"),
+    "feature_column": ("long", "transposed"),
+    "value_column": ("long",),
+    "input_columns": ("wide",),
+    "item_names_from": ("wide", "transposed"),
+    "feature_names_from": ("wide", "transposed"),
+}
+
+
+def check_options(options: Options) -> None:
+    """Refuse keys that would have no effect, since they show that the file is misunderstood."""
+    for name in given(options):
+        if options.layout not in (layouts := _LAYOUTS.get(name, (options.layout,))):
+            raise InputError(
+                f"has no meaning with layout: {options.layout}. "
+                f"Set layout: {' or '.join(layouts)}, or remove it.",
+                key=name,
+            )
+        if name in _SIMILARITY_ONLY and options.content != "similarity":
+            raise InputError("needs content: similarity.", key=name)
+        if name in _FEATURES_ONLY and options.content != "features":
+            raise InputError("has no meaning with content: similarity.", key=name)
+    if options.input_names_from and not options.input_columns:
+        raise InputError("needs input_columns.", key="input_names_from")

@@ -1,0 +1,69 @@
+"""Cut a sheet of an Excel workbook into cells."""
+
+import warnings
+from collections.abc import Iterator
+from contextlib import closing
+from itertools import islice
+from pathlib import Path
+from typing import Any
+
+import openpyxl
+
+from semdyn.data.reading.cells import JOINT, Cells
+from semdyn.data.reading.names import locate
+from semdyn.data.reading.options import Options
+from semdyn.errors import InputError
+
+_SAMPLE_ROWS = 50
+
+
+def read_workbook(path: Path, options: Options) -> Cells:
+    """The cells of one sheet below `skip_rows`. Formulas give their last computed values."""
+    with warnings.catch_warnings():
+        # openpyxl warns of styles and extensions that it would lose on saving.
+        warnings.filterwarnings("ignore", module="openpyxl")
+        with closing(openpyxl.load_workbook(path, read_only=True, data_only=True)) as book:
+            for sheet in book.worksheets:
+                sheet.reset_dimensions()  # some programs store a wrong extent
+            sheet = _choose(book.worksheets, path.name, options)
+            source = f"{path.name}, sheet {sheet.title}"
+            return Cells.from_records(_records(sheet, options), source, None)
+
+
+def _choose(sheets: list[Any], source: str, options: Options) -> Any:
+    """The sheet named, or else the only one that can hold the table."""
+    if options.sheet is not None:
+        titles = [sheet.title for sheet in sheets]
+        return sheets[locate(options.sheet, titles, "sheet", source, key="sheet")]
+    tops = {
+        sheet: {cell for row in islice(sheet.values, _SAMPLE_ROWS) for cell in row} - {None}
+        for sheet in sheets
+    }
+    columns = {options.item_column, options.feature_column, options.value_column} - {None}
+    sheets = [sheet for sheet in sheets if sheet.sheet_state == "visible"] or sheets
+    sheets = [sheet for sheet in sheets if tops[sheet]] or sheets[:1]
+    sheets = [sheet for sheet in sheets if columns <= tops[sheet]] or sheets
+    sheets = [
+        sheet for sheet in sheets if any(isinstance(cell, int | float) for cell in tops[sheet])
+    ] or sheets
+    if len(sheets) > 1:
+        titles = [sheet.title for sheet in sheets]
+        raise InputError(
+            f"{source} has several sheets. Name one: {', '.join(titles)}.", key="sheet"
+        )
+    return sheets[0]
+
+
+def _records(sheet: Any, options: Options) -> Iterator[tuple[int, str]]:
+    # True numbers are spelled with the same mark as those that the sheet stores as text.
+    mark = "," if options.decimal == "comma" else "."
+
+    def spell(cell: Any) -> str:
+        if isinstance(cell, bool):
+            return str(cell).upper()
+        if isinstance(cell, float):
+            return repr(cell).removesuffix(".0").replace(".", mark)
+        return "" if cell is None else str(cell)
+
+    for number, row in islice(enumerate(sheet.values, 1), options.skip_rows, None):
+        yield number, JOINT.join(map(spell, row)).rstrip()
