@@ -1,0 +1,112 @@
+"""Gradient descent, on the whole table or on shuffled items. The clock counts epochs."""
+
+from abc import abstractmethod
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from semdyn.arrays import Stream, generator
+from semdyn.engine.path import Path
+from semdyn.engine.problem import Problem
+from semdyn.engine.stepper import Stepper
+
+# A rise of the objective by less than this many roundings of its scale is no rise.
+ROUNDINGS = 1000
+# Where the loss may rise in healthy training, only this multiple of its scale means divergence.
+BLOW_UP = 10
+
+
+class Epochs(Stepper):
+    """All layers move at once, by the learning rate times minus the gradient."""
+
+    def prepare(self, problems: Sequence[Problem]) -> None:
+        """Note each run's learning rate and the scale of its loss."""
+        runs = self.runs
+        runs["rate"] = self.column([problem.settings.tick for problem in problems]).to(self.dtype)
+        _, runs["objective"] = self.network.descent(self.network.split(runs["state"]))
+        runs["scale"] = runs["objective"] + self.column([p.task.energy for p in problems])
+
+    def advance(self) -> Path:
+        """Train for a chunk of epochs."""
+        runs, chunk = self.runs, self.network.layout.chunk
+        epochs = runs["clock"][:, None] + torch.arange(chunk + 1, device=self.device)
+        rates = (runs["rate"][:, None] * (epochs[:, 1:] <= runs["end"][:, None])).T.contiguous()
+        states = runs["state"].new_empty((chunk + 1, *runs["state"].shape))
+        states[0] = runs["state"]
+        objectives = self.train(states, rates[:, :, None, None])
+
+        clock = torch.minimum(epochs, runs["end"][:, None])
+        runs["state"], runs["clock"] = states[-1].clone(), clock[:, -1].clone()
+        layout = self.network.layout
+        if layout.algorithm == "gd" and layout.activation != "relu":  # a kink can raise the loss
+            rise = torch.cat([runs["objective"][None], objectives]).diff(dim=0).amax(0)
+            runs["diverged"] |= rise > ROUNDINGS * torch.finfo(self.dtype).eps * runs["scale"]
+        runs["diverged"] |= objectives.amax(0) > BLOW_UP * runs["scale"]
+        runs["objective"] = objectives[-1]
+        self.abandon(~torch.isfinite(runs["objective"]))
+        return Path(clock, states, stride=8)
+
+    @abstractmethod
+    def train(self, states: Tensor, rates: Tensor) -> Tensor:
+        """Fill `states[1:]`, one epoch each; return objectives, (…, run), ending with the last."""
+
+
+class FullBatch(Epochs):
+    """`gd`: one step an epoch."""
+
+    def train(self, states: Tensor, rates: Tensor) -> Tensor:
+        """Each step writes straight into the next state."""
+        network, objectives = self.network, []
+        weights = network.split(states[0])
+        for state, rate in zip(states[1:], rates, strict=True):
+            directions, objective = network.descent(weights)
+            moved = network.split(state)
+            for weight, direction, out in zip(weights, directions, moved, strict=True):
+                torch.addcmul(weight, direction, rate, out=out)
+            weights = moved
+            objectives.append(objective)
+        return torch.stack([*objectives, network.descent(weights)[1]])
+
+
+class Shuffled(Epochs):
+    """`sgd`: every item once an epoch, `batch_size` at a step. The loss of a step is a sum."""
+
+    def prepare(self, problems: Sequence[Problem]) -> None:
+        """Note each run's seed, which decides its order of items."""
+        super().prepare(problems)
+        self.runs["seed"] = torch.tensor([problem.seed for problem in problems], device=self.device)
+
+    def train(self, states: Tensor, rates: Tensor) -> Tensor:
+        """Present the items in each run's own order."""
+        network, layout = self.network, self.network.layout
+        count = layout.n_items
+        orders = self._orders(len(rates))
+        state = states[0].clone()
+        weights = network.split(state)
+        one_hot = torch.eye(count, dtype=self.dtype, device=self.device)
+        whole = {"inputs": one_hot.expand(len(state), -1, -1)} | network.data
+        for epoch, rate in enumerate(rates):
+            order = orders[:, epoch, None]
+            inputs, targets = (
+                whole[name].take_along_dim(order, 2).split(layout.batch_size, 2)
+                for name in ("inputs", "targets")
+            )
+            for shown, wanted in zip(inputs, targets, strict=True):
+                part = replace(network, data=whole | {"inputs": shown, "targets": wanted})
+                directions, _ = part.descent(weights, share=shown.shape[2] / count)
+                for weight, direction in zip(weights, directions, strict=True):
+                    weight.addcmul_(direction, rate)
+            states[epoch + 1] = state
+        return network.descent(weights)[1][None]
+
+    def _orders(self, epochs: int) -> Tensor:
+        """(run, epoch, item). Epoch e sorts the e-th group of uniform numbers of the stream."""
+        count, draws = self.network.layout.n_items, []
+        for seed, done in zip(self.runs["seed"].tolist(), self.runs["clock"].tolist(), strict=True):
+            rng = generator(seed, Stream.ORDER)
+            rng.bit_generator.advance(int(done) * count)  # type: ignore[attr-defined]
+            draws.append(rng.random((epochs, count)))
+        return torch.tensor(np.argsort(draws, axis=2), device=self.device)

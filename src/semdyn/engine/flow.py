@@ -1,0 +1,105 @@
+"""Gradient flow by Dormand and Prince's eighth-order method, with a step size for each run."""
+
+from collections.abc import Sequence
+
+import numpy as np
+import torch
+from scipy.integrate import DOP853
+from torch import Tensor
+
+from semdyn.engine.path import Path
+from semdyn.engine.problem import Problem, padded
+from semdyn.engine.stepper import Stepper
+
+# Stages 1 to 11 make the step, 12 is the rate at its end, and 13 to 15 serve the dense output.
+STAGES, END = 16, 12
+TABLEAU = np.vstack(
+    [padded(DOP853.A, (END, STAGES)), padded(DOP853.B[None], (1, STAGES)), DOP853.A_EXTRA]
+)
+
+
+def _outputs() -> np.ndarray:
+    """Weights on the stages for the two error estimates and the six terms of `Path.bends`."""
+    first, last, step = np.eye(STAGES)[0], np.eye(STAGES)[END], TABLEAU[END]
+    errors = padded(np.stack([DOP853.E5, DOP853.E3]), (2, STAGES))
+    return np.vstack([errors, first - step, 2 * step - first - last, DOP853.D])
+
+
+class Flow(Stepper):
+    """Errors are measured against each mode's own size, however small it still is."""
+
+    def prepare(self, problems: Sequence[Problem]) -> None:
+        """Start from a step that is surely short enough; it grows tenfold at a time."""
+        self._tableau = torch.tensor(TABLEAU, dtype=self.dtype, device=self.device)
+        self._outputs = torch.tensor(_outputs(), dtype=self.dtype, device=self.device)
+        runs = self.runs
+        weights = self.network.split(runs["state"])
+        runs["rate"] = torch.empty_like(runs["state"])
+        self._rate(runs["state"], runs["rate"])
+        runs["rtol"] = self.column([problem.settings.train.rtol for problem in problems])
+        runs["step"] = self.column([0.01 / (1 + p.task.modes.s.max(initial=0)) for p in problems])
+        # What decays below its layer's starting size no longer needs relative accuracy.
+        depth = self.network.layout.depth
+        floor = torch.stack([layer.abs().amax((1, 2)) for layer in weights[:depth]], dim=1)
+        runs["floor"] = floor.clamp(min=torch.finfo(self.dtype).tiny)
+
+    def advance(self) -> Path:
+        """Try a chunk of steps. One that misses the tolerance is tried again, shorter."""
+        runs, chunk = self.runs, self.network.layout.chunk
+        count, size = runs["state"].shape
+        stages = runs["state"].new_empty((STAGES, count, size))
+        bends = stages.new_empty((chunk, count, 6, size))
+        states, clocks = [runs["state"]], [runs["clock"]]
+        for index in range(chunk):
+            self._attempt(stages, bends[index])
+            states.append(runs["state"])
+            clocks.append(runs["clock"])
+        stalled = runs["clock"] + runs["step"] == runs["clock"]
+        self.abandon(stalled & (runs["clock"] < runs["end"]))
+        return Path(torch.stack(clocks, dim=1), torch.stack(states), bends=bends)
+
+    def _attempt(self, stages: Tensor, bends: Tensor) -> None:
+        runs = self.runs
+        state, left = runs["state"], runs["end"] - runs["clock"]
+        step = torch.minimum(runs["step"], left)
+        length = step.to(self.dtype)[:, None]
+        flat = stages.flatten(1)
+        stages[0] = runs["rate"]
+        for stage in range(1, STAGES):
+            slope = (self._tableau[stage, :stage] @ flat[:stage]).view_as(state)
+            trial = torch.addcmul(state, slope, length)
+            self._rate(trial, stages[stage])
+            if stage == END:
+                new = trial
+        outputs = (self._outputs @ flat).view(-1, *state.shape).mul_(length)
+
+        fifth, third = self._relative(outputs[:2], torch.maximum(state.abs(), new.abs()))
+        error = fifth * (fifth / torch.hypot(fifth, 0.1 * third).clamp_(min=1e-300)) / runs["rtol"]
+        error = error.nan_to_num_(nan=torch.inf)
+        good = error <= 1
+        factor = (0.9 * error ** (-1 / 8)).clamp_(0.2, 10)
+        runs["step"] = torch.where(left > 0, step * factor, runs["step"])
+        clock = torch.where(step == left, runs["end"], runs["clock"] + step)
+        runs["clock"] = torch.where(good, clock, runs["clock"])
+        runs["state"] = torch.where(good[:, None], new, state)
+        runs["rate"] = torch.where(good[:, None], stages[END], runs["rate"])
+        bends.copy_(outputs[2:].transpose(0, 1)).masked_fill_(~good[:, None, None], 0)
+
+    def _rate(self, state: Tensor, out: Tensor) -> None:
+        rates, _ = self.network.descent(self.network.split(state))
+        torch.cat([rate.flatten(1) for rate in rates], dim=1, out=out)
+
+    def _relative(self, errors: Tensor, sizes: Tensor) -> Tensor:
+        """The largest of each of the (estimate, run, size) errors, relative to its mode's size.
+
+        In the SVD basis a mode is a column of the first layer and a row of the last.
+        """
+        layout, worst = self.network.layout, []
+        parts = self.network.split(errors.abs().flatten(0, 1))
+        for index, (error, size) in enumerate(zip(parts, self.network.split(sizes), strict=True)):
+            across = (1,) if index == 0 else (2,) if index == layout.depth - 1 else (1, 2)
+            floor = self.runs["floor"][:, index % layout.depth, None, None]
+            scale = torch.maximum(size.amax(across, keepdim=True), floor)
+            ratio = error.amax(across, keepdim=True).unflatten(0, (2, -1)) / scale
+            worst.append(ratio.amax((2, 3)))
+        return torch.stack(worst).amax(0).double()
