@@ -10,7 +10,7 @@ from semdyn.data.model import Model
 from semdyn.data.reading.options import Options
 from semdyn.data.table import Table
 from semdyn.errors import InputError
-from semdyn.keys import declared, key
+from semdyn.keys import key
 
 # In the attachment: its values are similarities. A factorisation's last bits differ between
 # machines, so it is left to `draw` and never reaches a point's id.
@@ -29,15 +29,16 @@ class FromFile(Options, Model):
         """Read the file. From then on its table identifies the model, not its name or its form."""
         if not self.path:
             if self.attachment:
-                return self
+                return super().settle(folder)
             raise InputError("the model `table` needs the path of a file.", key="path")
         from semdyn.data.reading.tables import read_exact
 
         attachment = read_exact(self.path, self, folder).to_arrays()
+        if self.input_correlation and "inputs" in attachment:
+            raise InputError("must be 0 for a file with input_columns.", key="input_correlation")
         if self.content == "similarity":
             attachment[_SIMILARITIES] = np.array(True)
-        defaults = {name: entry.default for name, entry in declared(Options).items()}
-        return replace(self, path=None, attachment=attachment, **defaults)  # type: ignore[arg-type]
+        return replace(self, path=None, attachment=attachment, **vars(Options())).settle(folder)
 
     @property
     def shape(self) -> tuple[int, int]:
@@ -46,8 +47,9 @@ class FromFile(Options, Model):
 
     @property
     def n_inputs(self) -> int | None:
-        inputs = self.attachment.get("inputs")
-        return super().n_inputs if inputs is None else inputs.shape[1]
+        if "inputs" in self.attachment:
+            return int(self.attachment["inputs"].shape[1])
+        return self.shape[0] if self.input_correlation else None
 
     @property
     def sampled(self) -> bool:

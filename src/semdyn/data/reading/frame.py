@@ -7,7 +7,7 @@ import numpy as np
 from semdyn.arrays import Array
 from semdyn.data.reading.cells import Cells
 from semdyn.data.reading.names import locate, locate_all, tidy
-from semdyn.data.reading.numbers import is_value
+from semdyn.data.reading.numbers import is_value, mostly_words
 from semdyn.data.reading.options import Options
 from semdyn.errors import InputError
 
@@ -37,6 +37,14 @@ class Frame:
     def label(self, column: int) -> str:
         """What the user would write to mean a column."""
         return self.headings[column] or str(column + 1)
+
+    def headed_by_value(self, column: int) -> bool:
+        """Whether a heading could be one of the column's values. `n` or `y` may be a true name."""
+        heading = self.headings[column].lower()
+        if len(heading) == 1 and heading.isalpha():
+            below = self.cells.column(column, self.rows[:1])[0].as_py()
+            return is_value(heading) and len(below) == 1 and below.isalpha()
+        return is_value(heading)
 
 
 def find_frame(cells: Cells, options: Options) -> Frame:
@@ -70,7 +78,13 @@ def find_frame(cells: Cells, options: Options) -> Frame:
 
     headings = opening if options.header else [""] * len(opening)
     omitted = locate_all(options.omit_columns, headings, "column", cells.source, key="omit_columns")
-    columns = np.setdiff1d(np.arange(len(opening)), np.union1d(blank[filled < 0], omitted))
+    columns = np.setdiff1d(np.arange(len(opening)), blank[filled < 0])
+    if len(columns) and not options.header and options.layout != "long":
+        # With no headings to show otherwise, an empty column amid the others is a missing one.
+        columns = np.arange(columns[0], columns[-1] + 1)
+    if options.header and _starts_with_row_numbers(cells, headings, rows, columns, options):
+        columns = columns[1:]
+    columns = np.setdiff1d(columns, omitted)
     if not len(columns):
         raise InputError(f"leaves no columns of {cells.source}.", key="omit_columns")
     return Frame(cells, top, headings, rows, columns, named == top or options.skip_rows is not None)
@@ -133,6 +147,18 @@ def _lacks_corner(cells: Cells, header: list[str], rows: Array) -> bool:
     return bool(
         np.median(cells.widths[rows]) == len(header) + 1 and cells.first_filled(rows, last)[0] >= 0
     )
+
+
+def _starts_with_row_numbers(
+    cells: Cells, headings: list[str], rows: Array, columns: Array, options: Options
+) -> bool:
+    """Whether the names come after a bare count of the rows, as pandas and R write by default."""
+    if len(columns) < 3 or headings[columns[0]]:
+        return False
+    first, second = (cells.column(column, rows[:1000]).to_pylist() for column in columns[:2])
+    counts = all(text.isdecimal() for text in first) and len(set(first)) == len(first)
+    names = options.layout == "long" or (mostly_words(second) and not options.recode)
+    return counts and names
 
 
 def _refuse_notes(cells: Cells, rows: Array) -> None:

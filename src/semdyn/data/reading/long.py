@@ -1,5 +1,7 @@
 """Files with a row for each (item, feature) pair."""
 
+import unicodedata
+
 import numpy as np
 
 from semdyn.arrays import Array
@@ -7,12 +9,10 @@ from semdyn.data.reading.frame import Frame
 from semdyn.data.reading.grid import Axis, Grid
 from semdyn.data.reading.limits import check_size
 from semdyn.data.reading.names import quoted, tidy
-from semdyn.data.reading.numbers import is_value, read_numbers
-from semdyn.data.reading.options import NO_COLUMN, Options
+from semdyn.data.reading.numbers import read_numbers
+from semdyn.data.reading.options import Options
 from semdyn.data.reading.policies import first_repeat, merge, screen_missing
-from semdyn.errors import InputError
-
-_SAMPLE_ROWS = 200
+from semdyn.data.reading.roles import long_columns
 
 
 def long_grid(frame: Frame, options: Options) -> Grid:
@@ -21,13 +21,19 @@ def long_grid(frame: Frame, options: Options) -> Grid:
     A pair that is not listed is 0, or missing if it is a similarity.
     """
     cells, rows = frame.cells, frame.rows
-    item_column, feature_column, value_column = _columns(frame, options)
-    items, item_of = _names(frame, item_column)
-    features, feature_of = _names(frame, feature_column)
+    item_column, feature_column, value_column = long_columns(frame, options)
+    square = options.content == "similarity"
+    seen: dict[str, str] = {}
+    items, item_of = _names(frame, item_column, options, seen)
+    features, feature_of = _names(frame, feature_column, options, seen if square else {})
     if options.header:
         _refuse_pair_as_header(frame, {item_column: items, feature_column: features}, value_column)
-    if options.content == "similarity":
-        index = {name: at for at, name in enumerate(dict.fromkeys(items + features))}
+    if square:
+        firsts = [np.unique(of, return_index=True)[1] for of in (item_of, feature_of)]
+        order = np.argsort(np.concatenate(firsts), kind="stable")
+        names = items + features
+        index = {name: at for at, name in enumerate(dict.fromkeys(names[k] for k in order))}
+        item_of = np.array([index[name] for name in items])[item_of]
         feature_of = np.array([index[name] for name in features])[feature_of]
         items = features = list(index)
 
@@ -59,7 +65,7 @@ def long_grid(frame: Frame, options: Options) -> Grid:
                 )
             pairs, groups = np.unique(pairs, return_inverse=True)
             values = merge(values, groups, options.duplicates)
-        table = np.full(shape, np.nan) if options.content == "similarity" else np.zeros(shape)
+        table = np.full(shape, np.nan) if square else np.zeros(shape)
         table.ravel()[pairs] = values[:, 0]
         return table
 
@@ -80,69 +86,35 @@ def long_grid(frame: Frame, options: Options) -> Grid:
     )
 
 
-def _columns(frame: Frame, options: Options) -> tuple[int, int, int | None]:
-    """The columns of items, features and values. Those not chosen must be beyond doubt."""
-    source = frame.cells.source
-    counted = (options.value_column or "").lower() == NO_COLUMN
-    counted &= options.value_column not in frame.headings
-    keys = ["item_column", "feature_column", *([] if counted else ["value_column"])]
-    chosen = {
-        key: frame.column(word, key) for key in keys if (word := getattr(options, key)) is not None
-    }
-    if len(set(chosen.values())) < len(chosen):
-        raise InputError(f"{', '.join(chosen)} must be different columns.", key=list(chosen)[-1])
-    # A column with no heading holds the row numbers that pandas and R write.
-    free = [
-        int(column)
-        for column in frame.columns
-        if column not in chosen.values() and (frame.headings[column] or not options.header)
-    ]
-    open_keys = [key for key in keys if key not in chosen]
-    if open_keys and open_keys[0] != "value_column":
-        if not len(open_keys) - ("value_column" in open_keys) <= len(free) <= len(open_keys):
-            raise InputError(
-                f"{source} has the columns {_listed(frame, list(frame.columns))}. "
-                "A long file needs one of items and one of features: set item_column and "
-                "feature_column.",
-                key=open_keys[0],
-            )
-        chosen.update(zip(open_keys, free, strict=False))
-    elif open_keys:
-        numeric = [column for column in free if _varies_in_value(frame, column, options)]
-        if numeric and len(free) > 1:
-            raise InputError(
-                f"{source} has numbers under {_listed(frame, numeric)}. Name the column of "
-                f"values, or set value_column: {NO_COLUMN} to count each row as 1.",
-                key="value_column",
-            )
-        chosen.update(zip(open_keys, numeric, strict=False))
-    return chosen["item_column"], chosen["feature_column"], chosen.get("value_column")
+def _names(
+    frame: Frame, column: int, options: Options, seen: dict[str, str]
+) -> tuple[list[str], Array]:
+    """The distinct names in a column, and the index among them of each row's.
 
-
-def _listed(frame: Frame, columns: list[int]) -> str:
-    return ", ".join(map(frame.label, columns[:8])) + (", …" if len(columns) > 8 else "")
-
-
-def _varies_in_value(frame: Frame, column: int, options: Options) -> bool:
-    """Whether reading a column as the values could give anything but 1 for each row."""
-    texts = frame.cells.column(column, frame.rows).unique()[:_SAMPLE_ROWS].to_pylist()
-    if {text.lower() for text in texts} <= {"1", "1.0", "true", "yes"}:
-        return False
-    return bool(options.recode) or any(map(is_value, filter(None, texts)))
-
-
-def _names(frame: Frame, column: int) -> tuple[list[str], Array]:
-    """The distinct names in a column, and the index among them of each row's."""
+    `seen` gathers the first spelling of each name.
+    """
     encoded = frame.cells.column(column, frame.rows).dictionary_encode()
+    text_of_row = encoded.indices.to_numpy()
     index: dict[str, int] = {}
-    codes = [index.setdefault(tidy(text), len(index)) for text in encoded.dictionary.to_pylist()]
-    of_row = np.array(codes)[encoded.indices.to_numpy()]
+    codes = []
+    for at, name in enumerate(map(tidy, encoded.dictionary.to_pylist())):
+        first = seen.setdefault(unicodedata.normalize("NFKC", name).casefold().rstrip("."), name)
+        if first != name and options.spellings == "error":
+            raise frame.cells.error(
+                frame.rows[np.argmax(text_of_row == at)],
+                column,
+                f"{quoted(name)} is also spelled {quoted(first)}. Set spellings: merge if they "
+                "are one, or spellings: keep if they are two.",
+                key="spellings",
+            )
+        codes.append(index.setdefault(first if options.spellings == "merge" else name, len(index)))
+    of_row = np.array(codes)[text_of_row]
     if "" in index:
         raise frame.cells.error(
             frame.rows[np.argmax(of_row == index[""])],
             column,
             "the name is blank. Each row needs both of its names, also where they repeat. "
-            "Leave out notes and totals with skip_footer.",
+            "Leave out a title with skip_rows, and notes or totals with skip_footer.",
         )
     return list(index), of_row
 
@@ -157,7 +129,7 @@ def _refuse_pair_as_header(
             texts = map(tidy, frame.cells.column(column, frame.rows).to_pylist())
             row = frame.rows[list(texts).index(frame.headings[column])]
             raise frame.cells.error(row, None, "the header appears again. Remove this row.")
-    elif any(recurs) or (value_column is not None and is_value(frame.label(value_column))):
+    elif any(recurs) or (value_column is not None and frame.headed_by_value(value_column)):
         raise frame.cells.error(
             frame.top,
             None,

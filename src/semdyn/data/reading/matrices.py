@@ -2,7 +2,7 @@
 
 import zipfile
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from pathlib import Path
 from typing import IO, Any
 
@@ -26,7 +26,7 @@ class Variable:
     shape: tuple[int, ...]
     numeric: bool
     load: Callable[[], Any]
-    dimensions: tuple[str, ...] = field(default=())
+    dimensions: tuple[str, ...] = ()
 
 
 def list_variables(path: Path) -> dict[str, Variable]:
@@ -118,7 +118,7 @@ def _choose(path: Path, variables: dict[str, Variable], options: Options) -> str
     if len(found) == 1:
         return found[0]
     listed = ", ".join(
-        f"{name} ({' × '.join(map(str, variable.shape))}{'' if variable.numeric else ', not numeric'})"
+        f"{name} ({' × '.join(map(str, variable.shape)) if variable.numeric else 'not numbers'})"
         for name, variable in list(variables.items())[:12]
     )
     need = "Name the table" if found else "The table must be a matrix of numbers"
@@ -152,11 +152,11 @@ def _evident_names(
 
 
 def _matlab(path: Path) -> dict[str, Variable]:
-    from scipy import io, sparse
+    from scipy import io
 
     def load(name: str) -> Any:
         array = io.loadmat(path, variable_names=[name])[name]
-        return array.toarray() if sparse.issparse(array) else array
+        return array.toarray() if hasattr(array, "toarray") else array
 
     if io.matlab.matfile_version(path)[0] == 2:
         raise InputError(

@@ -15,8 +15,8 @@ from semdyn.data.reading.options import Options
 from semdyn.errors import InputError
 
 # Spreadsheets write truth values in the language of their menus.
-_TRUE = ("true", "t", "yes", "y", "wahr", "vrai", "verdadero", "vero", "waar")
-_FALSE = ("false", "f", "no", "n", "falsch", "faux", "falso", "onwaar")
+_TRUE = ("true", "t", "yes", "y", "present", "wahr", "vrai", "verdadero", "vero", "waar")
+_FALSE = ("false", "f", "no", "n", "absent", "falsch", "faux", "falso", "onwaar")
 _MISSING = ("", "na", "n/a", "#n/a", "<na>", "nan", "null", "none", "?", ".", "-", "–", "—")
 _INFINITE = ("inf", "+inf", "-inf", "infinity", "-infinity")
 WORDS = {
@@ -24,6 +24,8 @@ WORDS = {
     **dict.fromkeys(_FALSE, 0.0),
     **dict.fromkeys(_MISSING + _INFINITE, np.nan),
 }
+# The separators of files in which a point may group thousands.
+_GROUPING = (";", "\t")
 
 
 def _number_pattern(mark: str, other: str) -> re.Pattern[str]:
@@ -47,6 +49,12 @@ def parse(text: str, mark: str) -> float | None:
 def is_value(text: str) -> bool:
     """Whether a cell could be a value, present or missing, with either decimal mark."""
     return any(parse(text, mark) is not None for mark in ".,")
+
+
+def mostly_words(texts: list[str]) -> bool:
+    """Whether cells look like names. NA may be a name or a gap, and counts for neither."""
+    values = [parse(text, "." if "." in text else ",") for text in texts[:1000]]
+    return values.count(None) >= max(1, sum(v is not None and not np.isnan(v) for v in values))
 
 
 def codes(options: Options) -> dict[str | float, float]:
@@ -80,7 +88,7 @@ def read_numbers(
     words = {code: value for code, value in codes(options).items() if isinstance(code, str)}
     decimal_mark = cache(lambda: _decimal_mark(cells, rows, columns, options))
     # Where the point may mark thousands, a clean conversion proves nothing.
-    doubt = options.decimal == "comma" or cells.separator == ";" or bool(words)
+    doubt = options.decimal == "comma" or cells.separator in _GROUPING or bool(words)
     values = np.empty((len(rows), len(columns)))
     for span, strings in cells.take(rows, columns):
         block = None if doubt else _convert(strings, ".")
@@ -144,7 +152,8 @@ def _decimal_mark(cells: Cells, rows: Array, columns: Array, options: Options) -
             rf"|\d{{1,3}}([{o}'’\pZ]\d{{3}})+{m}\d+",
         )
 
-    point, comma = proof(".", ","), proof(",", ".")
+    point = proof(".", ",") if cells.separator in _GROUPING else first(".", r"[\d,]*\.\d[^,.]*")
+    comma = proof(",", ".")
     if point and comma:
         raise cells.error(
             *comma[:2],

@@ -30,6 +30,9 @@ class Options:
     duplicates: Literal["error", "sum", "mean", "max", "keep"] = key(
         "error", "Refuse or merge repeated pairs and names; `keep` numbers repeated names."
     )
+    spellings: Literal["error", "merge", "keep"] = key(
+        "error", "Refuse, merge or keep apart a long file's names that differ as Dog and dog do."
+    )
     missing: Literal["error", "zero", "mean"] = key(
         "error", "Refuse blanks, NaN and Inf, or fill them with 0 or with the feature's mean."
     )
@@ -99,6 +102,7 @@ _LAYOUTS = {
     "item_column": ("wide", "long"),
     "feature_column": ("long", "transposed"),
     "value_column": ("long",),
+    "spellings": ("long",),
     "input_columns": ("wide",),
     "item_names_from": ("wide", "transposed"),
     "feature_names_from": ("wide", "transposed"),

@@ -5,6 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from semdyn.data.limits import check_dense
 from semdyn.data.reading.grid import Grid
 from semdyn.data.reading.names import quoted
 from semdyn.data.reading.options import Options
@@ -64,6 +65,7 @@ def similarity_table(grid: Grid, options: Options) -> Table:
     """Complete, symmetric similarities that `features_of` may factorise."""
     table, place = stored_similarity(grid, options)
     matrix, source = table.values, grid.source
+    check_dense(len(matrix), key="content")
     if not (known := np.nan_to_num(np.diag(matrix)) > 0).all():
         at = int(known.argmin())
         raise InputError(

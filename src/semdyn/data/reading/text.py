@@ -106,7 +106,8 @@ def _refuse_huge(path: Path, sample: str, options: Options) -> None:
         separator = _chosen(options) or _evident(sample.splitlines(keepends=True)[:_SAMPLE_LINES])
         lines = sample.count("\n") or 1
         cells = len(sample.split()) if separator == " " else sample.count(separator) + lines
-        rows = lines * path.stat().st_size // len(sample.encode(options.encoding))
+        size = len(sample.encode(options.encoding)) - len("".encode(options.encoding))  # no BOM
+        rows = lines * path.stat().st_size // size
         check_size(path.name, rows, cells // lines, verb="holds about")
 
 

@@ -8,7 +8,7 @@ from semdyn.arrays import Array
 from semdyn.data.reading.frame import NAME_HEADINGS, Frame, misfit
 from semdyn.data.reading.grid import Axis, Grid
 from semdyn.data.reading.names import locate_all, quoted, tidy
-from semdyn.data.reading.numbers import is_value, read_numbers
+from semdyn.data.reading.numbers import is_value, mostly_words, read_numbers
 from semdyn.data.reading.options import NO_COLUMN, Options
 from semdyn.errors import InputError
 
@@ -37,9 +37,10 @@ def wide_grid(frame: Frame, options: Options) -> Grid:
         )
 
     def advise(row: int, column: int) -> str:
-        if not options.header and row == frame.top:
+        words = not any(map(is_value, filter(None, cells.row(row)[columns[0] :])))
+        if words and not options.header and row == frame.top:
             return "If this row names the columns, set header: true; if a title, set skip_rows."
-        if not any(map(is_value, filter(None, cells.row(row)[columns[0] :]))) and len(columns) > 1:
+        if words and len(columns) > 2:
             return "Leave out rows above the header with skip_rows, and notes with skip_footer."
         if any(map(is_value, filter(None, cells.column(column, rows[:50]).to_pylist()))):
             return "Mend it, or give it a meaning with recode, as in [x=1] or [x=missing]."
@@ -71,7 +72,8 @@ def wide_grid(frame: Frame, options: Options) -> Grid:
 
 def _refuse_values_as_header(frame: Frame) -> None:
     corner, *rest = (frame.headings[column] for column in frame.columns)
-    if corner.casefold() in NAME_HEADINGS or not all(map(is_value, rest or [corner])):
+    valued = frame.columns[1:] if rest else frame.columns
+    if corner.casefold() in NAME_HEADINGS or not all(map(frame.headed_by_value, valued)):
         return
     if not is_value(corner) and rest == _first_column(frame):
         return  # a square matrix, with the same numbers as names on both sides
@@ -79,7 +81,8 @@ def _refuse_values_as_header(frame: Frame) -> None:
         frame.top,
         None,
         "this row holds values where the header should be. Set header: false; or, if these are "
-        f"the columns' names, skip_rows: {frame.cells.lines[frame.top] - 1}.",
+        f"the columns' names, skip_rows: {frame.cells.lines[frame.top] - 1}."
+        + (" The lines above were taken for a title." if frame.cells.lines[frame.top] > 1 else ""),
         key="header",
     )
 
@@ -95,8 +98,8 @@ def _name_column(frame: Frame, options: Options, key: str, inputs: Array) -> int
         return None if absent else frame.column(chosen, key)
     column, texts = int(frame.columns[0]), _first_column(frame)
     recoded = {tidy(entry.rpartition("=")[0]).lower() for entry in options.recode}
-    words = [text for text in texts if text.lower() not in recoded and not is_value(text)]
-    if 2 * len(words) >= len(texts) or any(re.fullmatch(r"0\d+", text) for text in texts):
+    uncoded = [text for text in texts if text.lower() not in recoded]
+    if mostly_words(uncoded) or any(re.fullmatch(r"0\d+", text) for text in texts):
         return column
     named_elsewhere = getattr(options, key.replace("column", "names_from"))
     if not options.header:

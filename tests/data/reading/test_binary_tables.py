@@ -1,0 +1,139 @@
+"""Workbooks, and MATLAB, NumPy and netCDF files."""
+
+import datetime
+from pathlib import Path
+
+import numpy as np
+import openpyxl
+import pytest
+import xarray as xr
+from numpy.lib import format as npy
+from scipy import io, sparse
+
+from semdyn.data.reading import Options, read_table
+from semdyn.errors import InputError
+
+VALUES = np.array([[1, 0, 0.1], [0, 4, -2]])
+ITEMS, FEATURES = ("dog", "érable"), ("barks", "has legs", "size")
+CLEAN = (ITEMS, FEATURES, VALUES.tolist())
+
+
+def parts(file, **keys):
+    table = read_table(file, Options(**keys))
+    assert table.values.dtype == np.float64
+    assert table.values.flags.c_contiguous
+    return table.item_names, table.feature_names, table.values.tolist()
+
+
+def workbook(file, **sheets):
+    book = openpyxl.Workbook()
+    for title, rows in sheets.items():
+        sheet = book.create_sheet(title)
+        for row in rows:
+            sheet.append(row)
+    book.save(file)
+    return file
+
+
+def test_choice_of_sheet(tmp_path):
+    file = workbook(
+        tmp_path / "t.xlsx", May=[["item", "a"], [434, True]], June=[["item", "a"], ["001", 2]]
+    )
+    with pytest.raises(InputError, match=r"sheet: .* May, June"):
+        parts(file)
+    assert parts(file, sheet="May") == (("434",), ("a",), [[1]])
+    assert parts(file, sheet="3") == (("001",), ("a",), [[2]])
+
+
+@pytest.mark.parametrize("cell", [datetime.date(2019, 5, 1), "#DIV/0!", "=1+1", None])
+def test_cells_that_hold_no_number(tmp_path, cell):
+    file = workbook(tmp_path / "t.xlsx", Data=[[], ["item", "a", "b"], ["dog", 1, cell]])
+    with pytest.raises(InputError, match=r"t\.xlsx, sheet Data, cell C3"):
+        parts(file)
+
+
+def test_a_decimal_comma_leaves_true_numbers_alone(tmp_path):
+    file = workbook(tmp_path / "t.xlsx", Data=[["item", "a", "b"], ["dog", 1.234, "0,5"]])
+    assert parts(file, decimal="comma")[2] == [[1.234, 0.5]]
+    with pytest.raises(InputError, match="decimal"):
+        parts(file)
+
+
+@pytest.mark.parametrize("store", [np.asarray, sparse.csc_array])
+def test_matlab(tmp_path, store):
+    cell_array, char_matrix = np.array(ITEMS, dtype=object), list(FEATURES)
+    io.savemat(tmp_path / "t.mat", {"Y": store(VALUES), "who": cell_array, "what": char_matrix})
+    assert parts(tmp_path / "t.mat") == CLEAN
+    assert parts(tmp_path / "t.mat", layout="transposed") == (FEATURES, ITEMS, VALUES.T.tolist())
+
+
+def test_choice_of_variables(tmp_path):
+    file = tmp_path / "t.npz"
+    np.savez(file, y=VALUES, other=np.eye(3), who=ITEMS, latin=["canis", "acer"], what=FEATURES)
+    with pytest.raises(InputError, match=r"variable: .* y \(2 × 3\), other \(3 × 3\)"):
+        parts(file)
+    assert parts(file, variable="y")[:2] == (None, FEATURES)
+    assert parts(file, variable="y", item_names_from="who") == CLEAN
+    with pytest.raises(InputError, match="Did you mean who"):
+        parts(file, variable="y", item_names_from="whos")
+    with pytest.raises(InputError, match="must be a matrix of numbers"):
+        parts(file, variable="who")
+
+
+def test_npy(tmp_path):
+    np.save(tmp_path / "t.npy", np.asfortranarray([[1, 0, 7], [0, 4, 7]], dtype=">i2"))
+    assert parts(tmp_path / "t.npy", omit_columns=("3",)) == (None, None, [[1, 0], [0, 4]])
+    np.save(tmp_path / "t.npy", [[1, 2], [np.inf, 3]])
+    with pytest.raises(InputError, match=r"missing: t\.npy, row 2, column 1"):
+        parts(tmp_path / "t.npy")
+    np.save(tmp_path / "t.npy", [[1j, 2], [0, 3]])
+    with pytest.raises(InputError, match="complex"):
+        parts(tmp_path / "t.npy")
+
+
+class Marker:
+    """Unpickling it makes a file."""
+
+    def __init__(self, file):
+        self.file = file
+
+    def __reduce__(self):
+        return Path.touch, (self.file,)
+
+
+def test_nothing_is_unpickled(tmp_path):
+    objects = np.array([Marker(tmp_path / "unpickled")] * 2, dtype=object)
+    np.savez(tmp_path / "t.npz", y=VALUES, item_names=objects)
+    assert parts(tmp_path / "t.npz")[0] is None
+    with pytest.raises(InputError, match="pickled"):
+        parts(tmp_path / "t.npz", item_names_from="item_names")
+    assert not (tmp_path / "unpickled").exists()
+
+
+def test_size_is_judged_from_the_header(tmp_path):
+    with (tmp_path / "t.npy").open("wb") as file:
+        header = {"descr": "<f8", "fortran_order": False, "shape": (10**5, 10**5)}
+        npy.write_array_header_1_0(file, header)
+    with pytest.raises(InputError, match="100,000 × 100,000"):
+        parts(tmp_path / "t.npy")
+
+
+@pytest.mark.parametrize("form", ["NETCDF4", "NETCDF3_CLASSIC"])
+def test_netcdf(tmp_path, form):
+    file = tmp_path / "t.nc"
+    table = xr.DataArray(VALUES, {"item": list(ITEMS), "feature": list(FEATURES)}, name="y")
+    table.to_netcdf(file, format=form)
+    assert parts(file) == CLEAN
+    table.T.to_netcdf(file, format=form)
+    assert parts(file, layout="transposed") == CLEAN
+    with pytest.raises(InputError, match="layout: transposed"):
+        parts(file)
+    table.where(table != 4).to_netcdf(file, format=form, encoding={"y": {"_FillValue": -999}})
+    with pytest.raises(InputError, match="row 2, column 2: the value is missing"):
+        parts(file)
+
+
+@pytest.mark.parametrize("suffix", [".xlsx", ".mat", ".npy", ".npz", ".nc"])
+def test_damaged_files(read, suffix):
+    with pytest.raises(InputError, match="damaged"):
+        read("item,a\ndog,1\n", f"t{suffix}")
