@@ -1,6 +1,7 @@
 """Data models: where tables come from, and what spectrum to expect of them."""
 
 from semdyn.data.four_items import FourItems
+from semdyn.data.graph import Graph
 from semdyn.data.hierarchy import Hierarchy
 from semdyn.data.latent import Clusters, Crosscut, GraphTree
 from semdyn.data.lattice import Chain, Grid, Ring
@@ -22,6 +23,7 @@ MODELS: dict[str, type[Model]] = {
     "grid": Grid,
     "crosscut": Crosscut,
     "ordering": Ordering,
+    "graph": Graph,
 }
 
 __all__ = ["MODELS", "Layered", "Model", "Planted", "Table"]

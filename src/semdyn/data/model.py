@@ -93,7 +93,7 @@ class Model(ABC):
         if self.scale != "none":
             values = values / self._divisor
         if not self.input_correlation:
-            return replace(drawn, values=values)
+            return drawn if values is drawn.values else replace(drawn, values=values)
         if drawn.inputs is not None:
             raise InputError(
                 "this table brings its own inputs. Leave input_correlation at 0.",

@@ -1,0 +1,78 @@
+"""A Gaussian field on the user's own graph."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property, lru_cache
+from pathlib import Path
+from typing import ClassVar, Self
+
+import numpy as np
+
+from semdyn.arrays import Array
+from semdyn.data.field import GraphField
+from semdyn.data.modes import signed
+from semdyn.data.table import Table
+from semdyn.errors import InputError
+from semdyn.keys import key
+
+
+@dataclass(frozen=True, kw_only=True)
+class Graph(GraphField):
+    """Every node of an edge list is an item. Settled, the graph is in `attachment`."""
+
+    name: ClassVar[str] = "graph"
+
+    path: str | None = key(
+        None, "The edge list, relative to the sweep file: two node names and an optional weight."
+    )
+    header: bool = key(True, "Whether the first row names the columns.")
+
+    def settle(self, folder: Path) -> Self:
+        if self.path is not None:
+            from semdyn.data.edges import read_edges
+
+            path = folder / (Path(self.path).expanduser() if self.path[:2] == "~/" else self.path)
+            graph = read_edges(path, header=self.header)
+            return replace(self, path=None, header=True, attachment=graph).settle(folder)
+        if not self.attachment:
+            raise InputError("the graph model needs an edge list. Add its path.", key="path")
+        return super().settle(folder)
+
+    @property
+    def _items(self) -> int:
+        return len(self.attachment["names"])
+
+    def draw(self, rng: np.random.Generator) -> Table:
+        return replace(super().draw(rng), item_names=tuple(self.attachment["names"].tolist()))
+
+    @cached_property
+    def _laplacian(self) -> tuple[Array, Array]:
+        edges = self.attachment["edges"].astype(np.int64).tobytes()
+        weights = self.attachment["weights"].astype(np.float64).tobytes()
+        return _diagonalise(self._items, edges, weights)
+
+    def _variances(self) -> Array:
+        return 1 / (self._laplacian[0] + self.graph_sigma**-2)
+
+    def _vectors(self, indices: Array) -> Array:
+        return signed(self._laplacian[1][:, indices])
+
+    def _filter(self, values: Array, factors: Array) -> Array:
+        vectors = self._laplacian[1]
+        return np.asarray(vectors @ (factors[:, None] * (vectors.T @ values)))
+
+
+@lru_cache(maxsize=4)
+def _diagonalise(items: int, edges: bytes, weights: bytes) -> tuple[Array, Array]:
+    """The Laplacian's eigenvalues, ascending, and eigenvectors, shared by a sweep's points."""
+    one, other = np.frombuffer(edges, dtype=np.int64).reshape(-1, 2).T
+    laplacian = np.zeros((items, items))
+    laplacian[one, other] = laplacian[other, one] = -np.frombuffer(weights)
+    degrees = -laplacian.sum(axis=1)
+    np.fill_diagonal(laplacian, degrees)
+    # Lowering the constant vector's eigenvalue puts it first even if the graph is in pieces.
+    laplacian -= degrees.max() / items
+    values, vectors = np.linalg.eigh(laplacian)
+    values[0] = 0
+    # Ties are made exact, so that nothing depends on the basis that LAPACK picks within one.
+    distinct = np.diff(values, prepend=-np.inf) > 1e-13 * degrees.max()
+    return values[distinct][np.cumsum(distinct) - 1], vectors
