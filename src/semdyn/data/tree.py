@@ -1,8 +1,6 @@
 """Binary features that diffuse down a tree."""
 
 from dataclasses import dataclass
-from itertools import accumulate
-from operator import mul
 from pathlib import Path
 from typing import ClassVar, Self
 
@@ -39,12 +37,10 @@ class Tree(Branched):
 
     def _sample(self, rng: np.random.Generator) -> Array:
         features = self.shape[1]
-        nodes = list(accumulate(self._branching, mul, initial=1))
-        words = uniform_words(rng, sum(nodes), features)  # one row per node, level by level
-        negative, flips = heads(words[:1], 0.5), heads(words[1:], self.flip)
-        del words  # as large as the table, which can then reuse the memory
-        for count in nodes[1:]:
-            families = flips[:count].reshape(len(negative), -1, features)
+        negative = heads(uniform_words(rng, 1, features), 0.5)
+        for children in self._branching:
+            flipped = heads(uniform_words(rng, len(negative) * children, features), self.flip)
+            families = flipped.reshape(-1, children, features)
             families ^= negative[:, None]
-            negative, flips = flips[:count], flips[count:]
+            negative = flipped
         return np.asarray(1 - 2 * negative.view(np.int8), dtype=np.float64)
