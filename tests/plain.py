@@ -7,8 +7,7 @@ from scipy.integrate import solve_ivp
 from semdyn.data.table import Table
 from semdyn.engine.modes import Task
 from semdyn.engine.problem import Problem
-from semdyn.engine.settings import NetworkKeys, RecordKeys, Settings, TrainKeys
-from semdyn.keys import declared
+from semdyn.engine.settings import Settings
 
 FOUR_ITEMS = np.array(
     [[1, 1, 0, 1, 0, 0, 0], [1, 1, 0, 0, 1, 0, 0], [1, 0, 1, 0, 0, 1, 0], [1, 0, 1, 0, 0, 0, 1]],
@@ -24,12 +23,7 @@ FUNCTIONS = {
 
 def pose(values, *, seed=0, inputs=None, **keys):
     keys = {"hidden": 4, "modes": min(*values.shape, 4), "snapshots": 11} | keys
-    sections = [
-        section(**{name: keys.pop(name) for name in declared(section) if name in keys})
-        for section in (NetworkKeys, TrainKeys, RecordKeys)
-    ]
-    assert not keys
-    return Problem.pose(Task(Table(values, inputs=inputs)), Settings(*sections), seed)
+    return Problem.pose(Task(Table(values, inputs=inputs)), Settings.of(keys), seed)
 
 
 def parameters(problem, state):

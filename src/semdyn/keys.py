@@ -7,6 +7,7 @@ is a vector whose entries can each be swept, and a tuple is a list that is never
 
 from collections.abc import Mapping
 from dataclasses import Field, field, fields
+from functools import cache
 from typing import Any
 
 
@@ -20,7 +21,12 @@ def key(default: Any, doc: str, *, units: str = "1", **bounds: float) -> Any:
 
 def declared(section: Any) -> Mapping[str, Field[Any]]:
     """The keys of a dataclass or of one of its instances."""
-    return {entry.name: entry for entry in fields(section) if "doc" in entry.metadata}
+    return _declared(section if isinstance(section, type) else type(section))
+
+
+@cache
+def _declared(kind: Any) -> Mapping[str, Field[Any]]:
+    return {entry.name: entry for entry in fields(kind) if "doc" in entry.metadata}
 
 
 def given(section: Any) -> dict[str, Any]:

@@ -123,10 +123,11 @@ def test_transition_ratios(depth, ratios):
     assert_allclose(found, ratios, atol=5e-7)
 
 
-def test_transition_times_are_crossings_of_the_decayed_fixed_point():
-    times = theory.transition(2, 2.0, 1e-5, 0.05, gain=0.5, decay=0.5)
+def test_transition_times_are_crossings_of_the_undecayed_goal():
+    assert np.isnan(theory.transition(2, 2.0, 1e-5, 0.05, gain=0.5, decay=0.5).t_tot)
+    times = theory.transition(2, 2.0, 1e-5, 0.05, gain=0.5, decay=0.05)
     crossings = [times.t_tot - times.t_trans, times.t_half, times.t_tot]
-    assert_allclose(integrate(2, crossings, 2.0, 1e-5, 0.5, 0.5), [0.15, 1.5, 2.85], rtol=1e-9)
+    assert_allclose(integrate(2, crossings, 2.0, 1e-5, 0.5, 0.05), [0.2, 2, 3.8], rtol=1e-9)
 
 
 def test_transition_of_unusual_modes():

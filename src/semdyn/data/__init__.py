@@ -1,6 +1,7 @@
 """Data models: where tables come from, and what spectrum to expect of them."""
 
 from semdyn.data.four_items import FourItems
+from semdyn.data.from_file import FromFile
 from semdyn.data.graph import Graph
 from semdyn.data.hierarchy import Hierarchy
 from semdyn.data.latent import Clusters, Crosscut, GraphTree
@@ -24,6 +25,7 @@ MODELS: dict[str, type[Model]] = {
     "crosscut": Crosscut,
     "ordering": Ordering,
     "graph": Graph,
+    "table": FromFile,
 }
 
 __all__ = ["MODELS", "Layered", "Model", "Planted", "Table"]

@@ -1,6 +1,7 @@
 """Reads snapshots and crossing times off the path while the batch trains."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from functools import partial
 
 import numpy as np
 import torch
@@ -81,11 +82,16 @@ class Recorder:
             after = look[rows, modes, kinds]
             before = (after - 1).clamp(min=0)
             level = levels[rows, modes, kinds]
-            gaps = [strengths[side, rows, modes] - level for side in (before, after)]
-            search = _Search(self, path, network.take(rows), rows, index[rows], modes, level)
-            clock = search.locate(before * path.stride, *gaps)
+            below, above = (strengths[side, rows, modes] - level for side in (before, after))
+            gap_at = partial(self._gap, network.take(rows), index[rows], modes, level)
+            clock = _locate(path, rows, gap_at, before * path.stride, below, above)
             clock = torch.where(after == 0, path.clock[rows, 0], clock)
             self.record["crossing"][index[rows], modes, kinds] = clock
+
+    def _gap(
+        self, network: Network, runs: Tensor, modes: Tensor, level: Tensor, state: Tensor
+    ) -> Tensor:
+        return self._strengths(network, state, runs).gather(1, modes[:, None])[:, 0] - level
 
     def _strengths(self, network: Network, state: Tensor, runs: Tensor) -> Tensor:
         """(run, mode). Tied modes have the singular values of their block, largest first."""
@@ -104,44 +110,32 @@ def _pieces(mask: Tensor, size: int) -> Sequence[Tensor]:
     return found.split(size) if len(found) else ()
 
 
-class _Search:
-    """Finds where each of some modes reaches its level."""
+def _locate(
+    path: Path,
+    rows: Tensor,
+    gap_at: Callable[[Tensor], Tensor],
+    steps: Tensor,
+    below: Tensor,
+    above: Tensor,
+) -> Tensor:
+    """The clock's reading at which a gap closes that is `below` at `steps`, `above` a stride on."""
+    span = path.stride
+    while span := span // 2:
+        gap = gap_at(path.states[steps + span, rows])
+        early = gap < 0
+        steps = steps + span * early
+        below, above = gap.where(early, below), above.where(early, gap)
 
-    def __init__(
-        self,
-        recorder: Recorder,
-        path: Path,
-        network: Network,
-        rows: Tensor,
-        runs: Tensor,
-        modes: Tensor,
-        level: Tensor,
-    ) -> None:
-        self.path, self.rows = path, rows
-        self.gap = lambda state: (
-            recorder._strengths(network, state, runs).gather(1, modes[:, None])[:, 0] - level
-        )
-
-    def locate(self, steps: Tensor, below: Tensor, above: Tensor) -> Tensor:
-        """The clock's reading, given the gaps to the level at `steps` and one stride later."""
-        path, rows = self.path, self.rows
-        span = path.stride
-        while span := span // 2:
-            gap = self.gap(path.states[steps + span, rows])
-            early = gap < 0
-            steps = steps + span * early
-            below, above = gap.where(early, below), above.where(early, gap)
-
-        # Descent has no states between epochs, and is interpolated along a straight line.
-        low, high = torch.zeros_like(below), torch.ones_like(below)
-        guess, was_early = below / (below - above), torch.zeros_like(below, dtype=torch.bool)
-        for iteration in range(0 if path.bends is None else HALVINGS + SECANTS):
-            fraction = (low + high) / 2 if iteration < HALVINGS else guess
-            gap = self.gap(path.within(rows, steps, fraction))
-            early = gap < 0
-            # The Illinois rule: an end that stays twice counts half, so that both ends close in.
-            weight = 1 - 0.5 * ((early == was_early) & (iteration > HALVINGS))
-            low, high = fraction.where(early, low), high.where(early, fraction)
-            below, above = gap.where(early, below * weight), (above * weight).where(early, gap)
-            guess, was_early = torch.lerp(low, high, below / (below - above)), early
-        return torch.lerp(path.clock[rows, steps], path.clock[rows, steps + 1], guess)
+    # Descent has no states between epochs, and is interpolated along a straight line.
+    low, high = torch.zeros_like(below), torch.ones_like(below)
+    guess, was_early = below / (below - above), torch.zeros_like(below, dtype=torch.bool)
+    for iteration in range(0 if path.bends is None else HALVINGS + SECANTS):
+        fraction = (low + high) / 2 if iteration < HALVINGS else guess
+        gap = gap_at(path.within(rows, steps, fraction))
+        early = gap < 0
+        # The Illinois rule: an end that stays twice counts half, so that both ends close in.
+        weight = 1 - 0.5 * ((early == was_early) & (iteration > HALVINGS))
+        low, high = fraction.where(early, low), high.where(early, fraction)
+        below, above = gap.where(early, below * weight), (above * weight).where(early, gap)
+        guess, was_early = torch.lerp(low, high, below / (below - above)), early
+    return torch.lerp(path.clock[rows, steps], path.clock[rows, steps + 1], guess)

@@ -1,12 +1,13 @@
 """The `network`, `train` and `record` sections of a sweep."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Literal
+from typing import Any, Literal, Self
 
 import numpy as np
 
 from semdyn.arrays import Array
-from semdyn.keys import key
+from semdyn.keys import declared, key
 
 # Part of a point's id: raise an entry when that algorithm's results change.
 ALGORITHM_VERSIONS = {"flow": 1, "gd": 1, "sgd": 1}
@@ -143,6 +144,15 @@ class Settings:
     network: NetworkKeys
     train: TrainKeys
     record: RecordKeys
+
+    @classmethod
+    def of(cls, keys: Mapping[str, Any]) -> Self:
+        """Sort keys into their sections. Others are passed over."""
+        network, train, record = (
+            {name: keys[name] for name in declared(section) if name in keys}
+            for section in (NetworkKeys, TrainKeys, RecordKeys)
+        )
+        return cls(NetworkKeys(**network), TrainKeys(**train), RecordKeys(**record))
 
     @property
     def modes(self) -> int:

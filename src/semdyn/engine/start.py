@@ -4,6 +4,7 @@ from itertools import pairwise
 
 import numpy as np
 
+from semdyn import theory
 from semdyn.arrays import Array, Stream, generator
 from semdyn.engine.modes import Modes
 from semdyn.engine.settings import NetworkKeys
@@ -64,14 +65,8 @@ def effective_start(network: NetworkKeys, ends: tuple[Array, Array], modes: Mode
             block = ends[0][low:high, low:high]
             start[low:high] = np.linalg.eigvalsh(block + block.T)[::-1] / 2
     elif network.depth == 2:
-        # Only the sum of a mode's two vectors grows, and only where no stronger mode has grown.
         width = modes.whole(held)
-        r = np.linalg.qr((ends[0][:, :width] + ends[1][:width].T) / 2, mode="r")
-        start[:held] = np.diagonal(r)[:held] ** 2
-        for low, high in modes.ties:
-            if low < held:
-                values = np.linalg.svd(r[low:high, low:high], compute_uv=False)
-                start[low : low + len(values)] = values**2
+        start[:width] = theory.effective_start(ends[0][:, :width], ends[1][:width].T, modes.ties)
     else:
         start[:] = np.nan
     return start

@@ -139,8 +139,11 @@ def transition(
     gain: ArrayLike = 1.0,
     decay: ArrayLike = 0.0,
 ) -> Transition:
-    """The times at which a mode passes `cutoff`, half, and 1 − `cutoff` of its fixed point."""
-    final = fixed_point(depth, singular_value, gain=gain, decay=decay)
+    """The times at which a mode passes `cutoff`, half, and 1 − `cutoff` of s/gain.
+
+    Weight decay stops a mode short of that, and a level that it never reaches gives NaN.
+    """
+    final = fixed_point(depth, singular_value, gain=gain)
     final = np.where(final > 0, final, np.nan)
     (cutoff,) = floats(cutoff)
 

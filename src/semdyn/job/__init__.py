@@ -1,0 +1,1 @@
+"""One job: table → train → measure → shard, with checkpoints on the way."""

@@ -1,0 +1,146 @@
+"""Runs one shard to its end, or to a checkpoint if it is told to stop."""
+
+import signal
+import threading
+import time
+import traceback
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+
+from semdyn.store.block import merge, stretches
+from semdyn.store.checkpoint import Checkpoint
+from semdyn.store.failures import Failure, write_failures
+from semdyn.store.files import DamagedError
+from semdyn.store.manifest import Manifest
+from semdyn.store.rounds import Round
+from semdyn.store.shards import read_sidecar, verify, write_shard
+
+REPORT_SECONDS = 1.0
+# However short the timer, at most about this share of a job goes to writing checkpoints.
+CHECKPOINT_SHARE = 0.5
+
+
+def run_shard(round_: Round, name: str, threads: int = 1) -> bool:
+    """Returns whether the shard is finished; if not, a checkpoint holds what was done."""
+    store = round_.store
+    with suppress(DamagedError, FileNotFoundError):
+        verify(store, name, read_sidecar(store, name).sha256)
+        print("The shard is already stored.")
+        return True
+    manifest = Manifest.read(store, name)
+    log = str(store.log(round_.name, name).relative_to(store.root))
+    try:
+        with _stop_signal() as stopped, _reporting(round_, name) as report:
+            errors = _work(round_, manifest, threads, stopped, report)
+    except Exception as error:
+        with suppress(OSError):  # the disk may be the cause
+            line = traceback.format_exception_only(error)[-1].strip().splitlines()[-1]
+            write_failures(store, name, [Failure(manifest.runs, line, log, of_job=True)])
+        raise
+    failures = [
+        Failure(stretches(runs), line, log, of_job=False) for line, runs in (errors or {}).items()
+    ]
+    write_failures(store, name, failures)
+    return errors is not None
+
+
+def _work(
+    round_: Round,
+    manifest: Manifest,
+    threads: int,
+    stopped: Callable[[], bool],
+    report: Callable[[float], None],
+) -> dict[str, list[tuple[str, int]]] | None:
+    """The runs that failed, by their error; or None if the job was stopped."""
+    # Loading torch takes seconds. By now the job can be found, and can be stopped cleanly.
+    import torch
+
+    from semdyn.job.device import claimed
+    from semdyn.job.work import Work
+
+    store, terms, name = round_.store, round_.terms(), manifest.name
+    saved = _read_checkpoint(round_, name)
+    torch.set_num_threads(threads)
+    with claimed(terms.device) as device:
+        print(f"Training {manifest.n_runs:,} runs on {device}.", flush=True)
+        work = Work(manifest, store.inputs, device, saved)
+        began = time.monotonic() - (saved.seconds if saved else 0)
+        due, steps = time.monotonic() + terms.checkpoint_seconds, 0
+        while not work.finished:
+            if (stop := stopped()) or (steps and time.monotonic() >= due):
+                before = time.monotonic()
+                if steps:
+                    work.checkpoint(before - began).write(store, name)
+                if stop:
+                    print(f"Stopped by a signal after {work.progress:,.1f} runs.")
+                    return None
+                took = time.monotonic() - before
+                due = before + max(terms.checkpoint_seconds + took, took / CHECKPOINT_SHARE)
+            work.step()
+            steps += 1
+            report(work.progress)
+
+    if work.blocks:
+        write_shard(
+            store,
+            name,
+            merge(work.blocks),
+            points=manifest.points,
+            seconds=time.monotonic() - began,
+            estimate=manifest.seconds,
+        )
+    store.checkpoint(name).unlink(missing_ok=True)
+    print(f"Finished in {time.monotonic() - began:.1f} s.")
+    return work.errors
+
+
+def _read_checkpoint(round_: Round, name: str) -> Checkpoint | None:
+    try:
+        saved = Checkpoint.read(round_.store, name)
+    except FileNotFoundError:
+        return None
+    except DamagedError as error:
+        print(f"{error}; the shard starts over.")
+        round_.store.set_aside(error.path)
+        return None
+    print(f"Resuming from a checkpoint, {saved.seconds:.1f} s in.")
+    return saved
+
+
+@contextmanager
+def _stop_signal() -> Iterator[Callable[[], bool]]:
+    """Signals only raise a flag, so a second one cannot cut a checkpoint short."""
+    received = []
+    kinds = (signal.SIGTERM, signal.SIGINT, signal.SIGHUP)
+    before = {kind: signal.getsignal(kind) for kind in kinds}
+    for kind in kinds:
+        if kind != signal.SIGHUP or before[kind] != signal.SIG_IGN:  # nohup means it
+            signal.signal(kind, lambda number, _: received.append(number))
+    try:
+        yield lambda: bool(received)
+    finally:
+        for kind, handler in before.items():
+            signal.signal(kind, handler)
+
+
+@contextmanager
+def _reporting(round_: Round, name: str) -> Iterator[Callable[[float], None]]:
+    """Keep a sign of life fresh from a thread, so that it is so even within a long step."""
+    latest, ended = [0.0], threading.Event()
+
+    def beat() -> None:
+        began = time.monotonic()
+        # Long jobs come in their hundreds, and report less often to spare the shared disk.
+        while not ended.wait(min(REPORT_SECONDS + (time.monotonic() - began) / 100, 20)):
+            with suppress(OSError):
+                round_.report(name, latest[0])
+
+    round_.report(name, 0.0)
+    thread = threading.Thread(target=beat, daemon=True)
+    thread.start()
+    try:
+        yield lambda runs: latest.__setitem__(0, runs)
+    finally:
+        ended.set()
+        thread.join()
+        round_.retire(name)

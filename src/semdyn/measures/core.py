@@ -1,0 +1,98 @@
+"""The measures that every run gets, taken for a whole batch at once."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from semdyn import theory
+from semdyn.arrays import Array
+from semdyn.data import Model
+from semdyn.engine.outcome import Outcome
+from semdyn.engine.problem import Problem
+from semdyn.measures.measure import Variable, with_theory
+from semdyn.measures.run import predictable_start
+
+PER_MODE = ("mode",)
+VARIABLES = {
+    "converged": Variable((), "whether the recorded modes that fit ended within the cutoff"),
+    **with_theory("singular_value", Variable(PER_MODE, "singular value")),
+    **with_theory("final_strength", Variable(PER_MODE, "final strength")),
+    **with_theory("final_loss", Variable((), "final loss")),
+    **with_theory("t_half", Variable(PER_MODE, "time to half strength", "tau")),
+    **with_theory("t_trans", Variable(PER_MODE, "duration of the transition", "tau")),
+    **with_theory("t_tot", Variable(PER_MODE, "time to the end of the transition", "tau")),
+    **with_theory("transition_ratio", Variable(PER_MODE, "share of the time spent in transition")),
+    "time": Variable(("snapshot",), "time", "tau"),
+    **with_theory("strength", Variable(("snapshot", "mode"), "strength")),
+    **with_theory("loss", Variable(("snapshot",), "loss")),
+}
+# What a diverged run has no meaningful value for. Its trajectories stay, to show what happened.
+_VOID = ("final_strength", "final_loss", "t_half", "t_trans", "t_tot", "transition_ratio")
+
+
+@np.errstate(divide="ignore", invalid="ignore")
+def measure_batch(
+    models: Sequence[Model], problems: Sequence[Problem], outcome: Outcome
+) -> dict[str, Array]:
+    """Each of `VARIABLES`, with a leading axis of runs."""
+    layout = problems[0].layout
+    depth, count = layout.depth, layout.modes
+    # The loss needs every mode that the network can learn, recorded or not.
+    capacity = min([layout.n_items, layout.n_features, *layout.widths[1:-1]])
+    width = max(count, capacity)
+    s = _rows([p.task.modes.s for p in problems], width, 0)
+    goal = _rows([p.task.goals for p in problems], width, np.nan)
+    start = _rows([predictable_start(p) for p in problems], width, 0)
+    gain = np.where(s > 0, s / goal, 1)
+    decay = np.array([[p.settings.train.weight_decay] for p in problems])
+    cutoff = np.array([[p.settings.record.cutoff] for p in problems])
+    energy = np.array([[p.task.energy] for p in problems])
+    expected = {id(model): model for model in models}
+    spectra = {key: model.spectrum_theory() for key, model in expected.items()}
+
+    curves = theory.strength(
+        depth,
+        outcome.time[:, :, None],
+        s[:, None],
+        start[:, None],
+        gain=gain[:, None],
+        decay=decay[:, None],
+    )
+    loss = energy - np.sum(curves * (s[:, None] - gain[:, None] * curves / 2), axis=2)
+    s, goal, start, gain = (part[:, :count] for part in (s, goal, start, gain))
+    begin, half, end = np.moveaxis(outcome.crossing, 2, 0)
+    final = outcome.strength[:, -1]
+    settled = np.abs(final - theory.fixed_point(depth, s, gain=gain, decay=decay)) <= cutoff * goal
+    exempt = (s == 0) | (np.arange(count) >= capacity)
+    times = theory.transition(depth, s, start, cutoff, gain=gain, decay=decay)
+
+    values = {
+        "converged": (settled | exempt).all(axis=1) & ~outcome.diverged,
+        "singular_value": s,
+        "singular_value_theory": _rows([spectra[id(model)] for model in models], count, 0),
+        "final_strength": final,
+        "final_strength_theory": curves[:, -1, :count],
+        "final_loss": outcome.loss[:, -1],
+        "final_loss_theory": np.maximum(loss[:, -1], 0),
+        "t_half": half,
+        "t_trans": end - begin,
+        "t_tot": end,
+        "transition_ratio": (end - begin) / end,
+        **{f"{name}_theory": value for name, value in times._asdict().items()},
+        "time": outcome.time,
+        "strength": outcome.strength,
+        "strength_theory": curves[:, :, :count],
+        "loss": outcome.loss,
+        "loss_theory": np.maximum(loss, 0),
+    }
+    values = {name: np.array(values[name], dtype=np.float64) for name in VARIABLES}
+    for name in _VOID:
+        values[name][outcome.diverged] = np.nan
+    return values
+
+
+def _rows(vectors: Sequence[Array], width: int, fill: float) -> Array:
+    rows = np.full((len(vectors), width), float(fill))
+    for row, vector in zip(rows, vectors, strict=True):
+        row[: len(vector)] = vector[:width]
+    return rows

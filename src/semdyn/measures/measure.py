@@ -1,0 +1,85 @@
+"""What every measure offers to the planner, the job and the summary."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import TYPE_CHECKING, ClassVar, Self
+
+from semdyn.arrays import Array
+from semdyn.data import Model
+from semdyn.engine.settings import Settings
+from semdyn.measures.run import Run
+
+if TYPE_CHECKING:
+    import xarray as xr
+
+
+@dataclass(frozen=True)
+class Variable:
+    """A float64 result of each run. Its dimensions are positions from 1, but for `snapshot`."""
+
+    dims: tuple[str, ...]
+    long_name: str
+    units: str = "1"
+    bulky: bool = False
+
+    @property
+    def in_summary(self) -> bool:
+        """Time series and bulky variables stay in the shards and are read as trajectories."""
+        return not (self.bulky or "snapshot" in self.dims)
+
+
+def with_theory(name: str, variable: Variable) -> dict[str, Variable]:
+    """A variable and its closed-form twin."""
+    twin = Variable(variable.dims, f"{variable.long_name}, theory", variable.units, variable.bulky)
+    return {name: variable, f"{name}_theory": twin}
+
+
+@dataclass(frozen=True, kw_only=True)
+class Measure(ABC):
+    """A subclass declares its options as fields made with `key`. They are never axes."""
+
+    name: ClassVar[str]
+    # Raise it when the same run would be measured differently: it is part of a point's id.
+    version: ClassVar[int] = 1
+    variables: ClassVar[Mapping[str, Variable]]
+    # Whether it reads the weights at every snapshot, and not only at the end.
+    needs_states: ClassVar[bool] = False
+    # Completes "it needs …" in the error for a measure that applies to no point of a sweep.
+    needs: ClassVar[str] = "nothing"
+
+    # What `settle` read from files. It is hashed into the point's id and frozen with the plan.
+    attachment: Mapping[str, Array] = field(default_factory=dict, compare=False, repr=False)
+
+    def applies(self, model: Model, settings: Settings) -> bool:
+        """Whether the measure has a meaning at a point. Elsewhere its variables are NaN."""
+        return True
+
+    def settle(self, model: Model, settings: Settings, folder: Path) -> Self:
+        """Check the options against a point before any job starts. Raises `InputError`."""
+        return self
+
+    def sizes(self, model: Model, settings: Settings) -> dict[str, int]:
+        """The length of each of its dimensions but those that every point has.
+
+        Those are `snapshot`, `mode`, `item`, `feature`, `input` and `unit`.
+        """
+        return {}
+
+    def labels(self, run: Run) -> dict[str, tuple[str, ...]]:
+        """Names along its own dimensions. Those of `pair` become the coordinate `pair_name`."""
+        return {}
+
+    def describe(self, name: str, value: Array) -> Variable:
+        """The declaration of a variable that `measure` returned."""
+        return self.variables[name]
+
+    @abstractmethod
+    def measure(self, run: Run) -> Mapping[str, Array]:
+        """Some or all of `variables` for one run. Those left out are NaN."""
+
+    @classmethod
+    def across_seeds(cls, summary: "xr.Dataset") -> Mapping[str, "xr.DataArray"]:
+        """Variables that compare the runs of a point, to be added to the summary."""
+        return {}

@@ -1,0 +1,66 @@
+"""How well a trained network has found the planted categories."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import ClassVar
+
+import numpy as np
+
+from semdyn import theory
+from semdyn.arrays import Array
+from semdyn.data import Model, Planted
+from semdyn.engine.modes import decompose
+from semdyn.engine.settings import Settings
+from semdyn.measures.measure import Measure, Variable
+from semdyn.measures.run import Net, Run
+
+_SOURCES = {"": "", "_svd": ", the table's own", "_theory": ", theory"}
+
+
+@dataclass(frozen=True, kw_only=True)
+class Overlap(Measure):
+    """The squared projection of each category's indicator on the map's top vectors.
+
+    There are as many top vectors as categories. The summary drops `category` if there is only one.
+    """
+
+    name: ClassVar[str] = "overlap"
+    variables: ClassVar[Mapping[str, Variable]] = {
+        f"{side}_overlap{suffix}": Variable(("category",), f"squared {side} overlap{source}")
+        for side in ("item", "feature")
+        for suffix, source in _SOURCES.items()
+    }
+
+    def applies(self, model: Model, settings: Settings) -> bool:
+        return isinstance(model, Planted) and model.n_inputs is None
+
+    def sizes(self, model: Model, settings: Settings) -> dict[str, int]:
+        assert isinstance(model, Planted)
+        return {"category": model.n_categories}
+
+    def measure(self, run: Run) -> Mapping[str, Array]:
+        model = run.model
+        assert isinstance(model, Planted)
+        items, features = model.indicators()
+        values = {}
+        for suffix, (u, v) in {"": _vectors(run.final), "_svd": (run.modes.u, run.modes.v)}.items():
+            values[f"item_overlap{suffix}"] = np.sum((items @ v[:, : len(items)]) ** 2, axis=1)
+            values[f"feature_overlap{suffix}"] = np.sum(
+                (features @ u[:, : len(items)]) ** 2, axis=1
+            )
+        if model.center == "none":
+            aspect = model.shape[0] / model.shape[1]
+            twins = theory.planted_overlaps(model.coherences(), aspect)
+            values["item_overlap_theory"], values["feature_overlap_theory"] = twins
+        return values
+
+
+def _vectors(net: Net) -> tuple[Array, Array]:
+    """The left and right singular vectors of the network's predictions, strongest first."""
+    if not net.activities or not net.keys.linear:
+        modes = decompose(net.predictions)
+        return modes.u, modes.v
+    # The map has the rank of the hidden layer, so its SVD is that of a small matrix.
+    (left, a), (right, b) = np.linalg.qr(net.layers[-1]), np.linalg.qr(net.activities[-1].T)
+    u, _, vt = np.linalg.svd(a @ b.T, full_matrices=False)
+    return left @ u, right @ vt.T

@@ -1,0 +1,158 @@
+"""The shards that would finish a sweep."""
+
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from semdyn.planning.cutting import cut
+from semdyn.planning.options import Options
+from semdyn.store.files import DamagedError
+from semdyn.store.folder import Store
+from semdyn.store.ledger import Ledger
+from semdyn.store.manifest import Manifest
+from semdyn.sweep.point import Point
+from semdyn.sweep.sweep import Sweep
+
+
+@dataclass(frozen=True, eq=False)
+class Plan:
+    """What is left of a sweep, cut into jobs."""
+
+    ledger: Ledger
+    manifests: Sequence[Manifest]
+
+    @property
+    def done(self) -> int:
+        """The number of stored runs."""
+        return int(self.ledger.finished.sum())
+
+    @property
+    def todo(self) -> int:
+        """The number of runs that are not stored."""
+        return self.ledger.sweep.n_runs - self.done
+
+    @property
+    def seconds(self) -> float:
+        """The expected time of all jobs together."""
+        return sum(manifest.seconds for manifest in self.manifests)
+
+    @property
+    def memory(self) -> float:
+        """The expected peak of the largest job, in bytes."""
+        return max((manifest.memory for manifest in self.manifests), default=0)
+
+    @property
+    def disk(self) -> float:
+        """The expected size of the new shards, in bytes."""
+        return sum(
+            8.0 * spec["numbers"] * len(seeds)
+            for manifest in self.manifests
+            for spec, (_, seeds) in zip(manifest.points, manifest.runs, strict=True)
+        )
+
+
+def with_frozen_autos(sweep: Sweep, ledger: Ledger) -> Sweep:
+    """The sweep with each `auto` as it was first resolved, so that added seeds match the old."""
+    stored = {spec["id"]: spec for shard in ledger.shards for spec in shard.points}
+    points = []
+    for point in sweep.points:
+        if (old := stored.get(point.id)) and any(old[s] != point.spec[s] for s in _RESOLVED):
+            point = Point({**point.spec, **old}, point.inputs)
+        points.append(point)
+    return replace(sweep, points=points)
+
+
+_RESOLVED = ("network", "train", "record")
+
+
+def make_plan(store: Store, ledger: Ledger, options: Options, *, retry: bool = True) -> Plan:
+    """Unless `retry`, runs whose own table or measure has failed are left alone."""
+    sweep = with_frozen_autos(ledger.sweep, ledger)
+    wanted = ~ledger.finished
+    for failure in ledger.failures:
+        if not (retry or failure.of_job):
+            wanted.flat[ledger.places.find(failure.runs)[1]] = False
+
+    # A shard that was cut before keeps its runs: that saves its checkpoint, and batches that stay
+    # the same give the same bits however often the sweep is interrupted.
+    kept = []
+    for manifest, begun in _unfinished(store, ledger):
+        places = ledger.places.find(manifest.runs)[1]
+        as_before = manifest.cut == options.cut and len(places) == manifest.n_runs
+        as_before = as_before and manifest.memory <= options.memory_gb * 1e9
+        if (begun or as_before) and len(places) and wanted.flat[places].all():
+            wanted.flat[places] = False
+            kept.append(manifest)
+    seeds = np.array(sweep.seeds)
+    todo = [
+        (sweep.points[i], seeds[wanted[i]].tolist())
+        for i in np.flatnonzero(wanted.any(axis=1)).tolist()
+    ]
+    manifests = sorted([*kept, *cut(todo, options)], key=lambda manifest: -manifest.seconds)
+    return Plan(ledger, manifests)
+
+
+def _unfinished(store: Store, ledger: Ledger) -> list[tuple[Manifest, bool]]:
+    """Stored manifests without a shard, and whether each has a checkpoint; those that do first."""
+    committed, found = {shard.name for shard in ledger.shards}, []
+    for path in sorted(store.manifests.glob("*.json")):
+        if path.stem not in committed:
+            with suppress(DamagedError, FileNotFoundError):  # its runs are simply cut anew
+                found.append(
+                    (Manifest.read(store, path.stem), store.checkpoint(path.stem).exists())
+                )
+    return sorted(found, key=lambda pair: not pair[1])
+
+
+def reasons(plan: Plan) -> list[str]:
+    """Why a folder that has results would train anything."""
+    ledger = plan.ledger
+    lines = [f"{error}, and is redone" for error in ledger.damage]
+    stored = {spec["id"]: spec for shard in ledger.shards for spec in shard.points}
+    if not stored:
+        return lines
+    keys = [_flat(spec) for spec in list(stored.values())[:_COMPARED]]
+    counts: Counter[str] = Counter()
+    compared = 0
+    for point, left in zip(ledger.sweep.points, (~ledger.finished).sum(axis=1), strict=True):
+        if not left:
+            continue
+        if point.id in stored:
+            counts["are seeds that their point lacks"] += left
+        elif (compared := compared + 1) > _COMPARED:
+            counts["are at other new points"] += left
+        else:
+            new = _flat(point.spec)
+            changes = (
+                [k for k in sorted({*new, *old}) if new.get(k) != old.get(k)] for old in keys
+            )
+            nearest = min(changes, key=len)
+            names = ", ".join(nearest)
+            counts[f"are at points that differ from the nearest stored one in: {names}"] += left
+    return lines + [f"{count:,} runs {why}" for why, count in counts.most_common()]
+
+
+# Each new point is held against each stored one, so only so many of either are looked at.
+_COMPARED = 500
+
+
+def _flat(spec: Mapping[str, Any]) -> dict[str, Any]:
+    data = spec["data"]
+    return {
+        "model": [data["name"], data["version"]],
+        "the content of an input file": data.get("input"),
+        "data_seed": spec["data_seed"],
+        "extra": spec["extra"],
+        "the algorithm's version": spec["algorithm_version"],
+        **data["keys"],
+        **{
+            name: value
+            for section in _RESOLVED
+            for name, value in spec[section].items()
+            if name not in spec["auto"]
+        },
+    }

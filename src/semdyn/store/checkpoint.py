@@ -1,0 +1,60 @@
+"""How far a shard's job has come. It holds arrays and JSON, and no pickle."""
+
+import json
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+
+from semdyn.arrays import Array
+from semdyn.store.block import Block, Header, Runs
+from semdyn.store.files import FORMAT, DamagedError
+from semdyn.store.folder import Store, read_arrays, write_arrays
+
+# Raise it when the engine's state changes form. Finished batches are kept all the same.
+ENGINE_STATE = 1
+
+
+@dataclass(frozen=True, eq=False)
+class Checkpoint:
+    """The finished batches, and the engine's state in the batch that was training."""
+
+    blocks: Sequence[Block]
+    training: Runs
+    state: Mapping[str, Array]
+    seconds: float  # spent so far
+
+    def write(self, store: Store, name: str) -> None:
+        """Replace the shard's checkpoint."""
+        index = {
+            "format": FORMAT,
+            "engine": ENGINE_STATE,
+            "blocks": [block.header.to_json() for block in self.blocks],
+            "training": self.training,
+            "state": list(self.state),
+            "seconds": self.seconds,
+        }
+        arrays = {"index": np.frombuffer(json.dumps(index).encode(), dtype=np.uint8)}
+        arrays |= {f"state.{key}": part for key, part in self.state.items()}
+        for number, block in enumerate(self.blocks):
+            arrays |= {f"{number}.{key}": part for key, part in block.values.items()}
+        write_arrays(store.checkpoint(name), arrays)
+
+    @classmethod
+    def read(cls, store: Store, name: str) -> Self:
+        """The shard's checkpoint. Raises `DamagedError`, or `FileNotFoundError`."""
+        arrays = read_arrays(store.checkpoint(name))
+        try:
+            index = json.loads(arrays["index"].tobytes())
+            blocks = [
+                Block(
+                    Header.from_json(data), {key: arrays[f"{n}.{key}"] for key in data["variables"]}
+                )
+                for n, data in enumerate(index["blocks"])
+            ]
+            state = {key: arrays[f"state.{key}"] for key in index["state"]}
+        except KeyError:
+            raise DamagedError(store.checkpoint(name), "lacks some of its arrays") from None
+        training = index["training"] if index["engine"] == ENGINE_STATE else []
+        return cls(blocks, training, state, index["seconds"])

@@ -1,0 +1,91 @@
+"""Files that are either whole or absent, and that show it when they have been damaged since."""
+
+import hashlib
+import json
+import os
+import uuid
+import zlib
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+from semdyn.errors import InputError
+
+# The version of everything in a sweep's folder. docs/results.md describes it.
+FORMAT = 1
+TEMPORARY = ".tmp"
+
+
+class DamagedError(Exception):
+    """A stored file is not what was written."""
+
+    def __init__(self, path: Path, reason: str) -> None:
+        super().__init__(path, reason)
+        self.path, self.reason = path, reason
+
+    def __str__(self) -> str:
+        return f"{self.path} {self.reason}"
+
+
+@contextmanager
+def replacing(path: Path, *, durable: bool = True) -> Iterator[Path]:
+    """Yield a temporary path, then sync it and rename it to `path`.
+
+    Whoever has the old file open keeps reading the old file.
+    """
+    path.parent.mkdir(parents=True, exist_ok=True)
+    temporary = path.with_name(f".{path.name[:100]}.{uuid.uuid4().hex[:12]}{TEMPORARY}")
+    try:
+        yield temporary
+        if durable:
+            _sync(temporary)
+        temporary.replace(path)
+        if durable:
+            _sync(path.parent)
+    finally:
+        temporary.unlink(missing_ok=True)
+
+
+def _sync(path: Path) -> None:
+    descriptor = os.open(path, os.O_RDONLY)
+    try:
+        os.fsync(descriptor)
+    finally:
+        os.close(descriptor)
+
+
+def checksum(path: Path) -> str:
+    """The SHA-256 of a file."""
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
+
+
+def dump_record(content: Any) -> str:
+    """JSON text that carries the format version and a check of its content."""
+    body = json.dumps(content, separators=(",", ":"))
+    return f'{{"format":{FORMAT},"crc32":{zlib.crc32(body.encode())},"content":{body}}}\n'
+
+
+def write_record(path: Path, content: Any, *, durable: bool = True) -> None:
+    """Store JSON data."""
+    with replacing(path, durable=durable) as temporary:
+        temporary.write_text(dump_record(content))
+
+
+def read_record(path: Path) -> Any:
+    """The data that `write_record` stored. Raises `DamagedError`, or `FileNotFoundError`."""
+    text = path.read_bytes()
+    try:
+        record = json.loads(text)
+        version, crc, content = record["format"], record["crc32"], record["content"]
+    except (ValueError, KeyError, TypeError):
+        raise DamagedError(path, "is cut short or is not a semdyn record") from None
+    if version != FORMAT:
+        raise InputError(
+            f"{path} has format version {version}, and this semdyn reads version {FORMAT}. "
+            "Use the release that wrote it, or a later one, on every node."
+        )
+    if zlib.crc32(text.partition(b'"content":')[2].rstrip()[:-1]) != crc:
+        raise DamagedError(path, "does not match its checksum")
+    return content

@@ -1,0 +1,150 @@
+"""One controller per sweep, also across the login nodes of a shared disk."""
+
+import os
+import signal
+import socket
+import threading
+import time
+import uuid
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Self
+
+import psutil
+
+from semdyn.errors import InputError
+from semdyn.store.files import TEMPORARY, DamagedError, dump_record, read_record
+from semdyn.store.folder import Store
+
+HEARTBEAT_SECONDS = 0.5
+# A process on another host is taken for dead after this long without a sign of life.
+STALE_SECONDS = 90
+
+
+@dataclass(frozen=True)
+class Process:
+    """A process, told apart from a later one with the same pid."""
+
+    host: str
+    pid: int
+    born: float  # seconds after the host's boot, which no change of its clock moves
+
+    @classmethod
+    def current(cls) -> Self:
+        """This one."""
+        return cls(socket.gethostname(), os.getpid(), _born(psutil.Process()))
+
+    @property
+    def local(self) -> bool:
+        """Whether it was started on this host."""
+        return self.host == socket.gethostname()
+
+    def handle(self) -> psutil.Process | None:
+        """The process, if it lives on this host."""
+        with suppress(psutil.Error):
+            if self.local:
+                process = psutil.Process(self.pid)
+                if abs(_born(process) - self.born) < 2 and process.status() != psutil.STATUS_ZOMBIE:
+                    return process
+        return None
+
+    def alive(self, last_sign: float) -> bool:
+        """Ask the system where that is possible, and else go by its last sign of life."""
+        return self.handle() is not None if self.local else time.time() - last_sign < STALE_SECONDS
+
+
+def _born(process: psutil.Process) -> float:
+    return process.create_time() - psutil.boot_time()
+
+
+def _generations(store: Store) -> list[Path]:
+    return sorted(store.leases.glob("[0-9]*.json"), key=lambda path: int(path.stem))
+
+
+def _holder(path: Path) -> Process | None:
+    with suppress(DamagedError, FileNotFoundError):  # a released lease is empty
+        process = Process(**read_record(path))
+        if process.alive(path.stat().st_mtime):
+            return process
+    return None
+
+
+def holder(store: Store) -> Process | None:
+    """The sweep's live controller, if it has one."""
+    generations = _generations(store)
+    return _holder(generations[-1]) if generations else None
+
+
+def ask_to_stop(store: Store) -> None:
+    """Ask the controller, on whatever host, to stop its jobs and end."""
+    if generations := _generations(store):
+        generations[-1].with_suffix(".stop").touch()
+
+
+class Lease:
+    """Leases are numbered, and the highest counts. Only one process can create a given number.
+
+    The holder is sent SIGTERM if it is asked to stop, or finds that it has been replaced.
+    """
+
+    def __init__(self, store: Store) -> None:
+        self.store = store
+        store.leases.mkdir(parents=True, exist_ok=True)
+        earlier = _generations(store)
+        if earlier and (process := _holder(earlier[-1])):
+            raise self._refusal(process)
+        self.path = store.leases / f"{int(earlier[-1].stem) + 1 if earlier else 1}.json"
+        draft = store.leases / f".{uuid.uuid4().hex}{TEMPORARY}"
+        try:
+            draft.write_text(dump_record(vars(Process.current())))
+            os.link(draft, self.path)  # unlike a rename, this fails if the name is taken
+        except FileExistsError:
+            raise self._refusal(holder(store)) from None
+        finally:
+            draft.unlink(missing_ok=True)
+        if self.replaced:
+            raise self._refusal(holder(store))
+        for path in earlier:
+            path.with_suffix(".stop").unlink(missing_ok=True)
+            path.unlink(missing_ok=True)
+        self._released = threading.Event()
+        threading.Thread(target=self._beat, daemon=True).start()
+
+    @property
+    def replaced(self) -> bool:
+        """Whether another controller has taken over."""
+        return _generations(self.store)[-1:] != [self.path]
+
+    def release(self) -> None:
+        """Give the sweep up. Emptying the file works even on a full disk."""
+        self._released.set()
+        with suppress(FileNotFoundError):
+            os.truncate(self.path, 0)
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.release()
+
+    def _beat(self) -> None:
+        told = False
+        while not self._released.wait(HEARTBEAT_SECONDS):
+            with suppress(OSError):  # a shared disk may be away for a moment
+                if not told and (told := self.replaced or self.path.with_suffix(".stop").exists()):
+                    os.kill(os.getpid(), signal.SIGTERM)
+                os.utime(self.path)
+
+    def _refusal(self, process: Process | None) -> InputError:
+        root = self.store.root
+        who = f" (pid {process.pid} on {process.host})" if process else ""
+        wait = (
+            f" If it has died, try again in {STALE_SECONDS} s."
+            if process and not process.local
+            else ""
+        )
+        return InputError(
+            f"{root} is already running{who}. Watch it with `semdyn status`, or stop it with "
+            f"`semdyn cancel`.{wait}"
+        )

@@ -1,0 +1,44 @@
+"""What one job is to do."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, Self
+
+from semdyn.store.block import Runs
+from semdyn.store.files import read_record, write_record
+from semdyn.store.folder import Store
+from semdyn.sweep.point import digest
+
+
+@dataclass(frozen=True, eq=False)
+class Manifest:
+    """A shard's runs and how to batch them. The same manifest gives the same bits."""
+
+    runs: Runs
+    points: Sequence[Mapping[str, Any]]  # the spec of each point in `runs`
+    batch_sizes: Sequence[int]  # for each point
+    threads: int
+    seconds: float  # expected
+    memory: float  # expected peak, in bytes
+    cut: str  # the digest of the options that it was cut under
+
+    @cached_property
+    def name(self) -> str:
+        """The shard's name, which follows from its runs."""
+        return digest(self.runs)[:16]
+
+    @property
+    def n_runs(self) -> int:
+        """The number of runs."""
+        return sum(len(seeds) for _, seeds in self.runs)
+
+    def write(self, store: Store) -> None:
+        """Store it under its name."""
+        content = {name: value for name, value in vars(self).items() if name != "name"}
+        write_record(store.manifest(self.name), content)
+
+    @classmethod
+    def read(cls, store: Store, name: str) -> Self:
+        """A stored manifest. One of another format version is refused."""
+        return cls(**read_record(store.manifest(name)))

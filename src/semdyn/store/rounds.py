@@ -1,0 +1,98 @@
+"""A round: one Snakemake invocation, over the shards that the store lacked at its start."""
+
+import time
+import uuid
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Self
+
+from semdyn.store.files import DamagedError, read_record, write_record
+from semdyn.store.folder import RECEIPT, Store
+from semdyn.store.lease import Process
+from semdyn.store.manifest import Manifest
+
+
+@dataclass(frozen=True)
+class Terms:
+    """What all jobs of a round go by. None of it changes a run's id."""
+
+    device: str  # cpu or cuda
+    checkpoint_seconds: float
+    job_minutes: float
+    setbacks: int  # earlier rounds in a row that finished nothing
+
+
+@dataclass(frozen=True)
+class Progress:
+    """A job's sign of life."""
+
+    process: Process
+    runs: float  # finished, with parts of those in training
+    alive: bool
+
+
+@dataclass(frozen=True)
+class Round:
+    """Snakemake deletes what a rule declares, so rules declare only this folder's receipts."""
+
+    store: Store
+    name: str
+
+    @classmethod
+    def new(cls, store: Store) -> Self:
+        """A round that no Snakemake has seen. Names sort by time."""
+        now = time.time()
+        stamp = time.strftime("%Y%m%d-%H%M%S", time.gmtime(now))
+        return cls(store, f"{stamp}-{int(now % 1 * 1000):03}{uuid.uuid4().hex[:3]}")
+
+    @classmethod
+    def all(cls, store: Store) -> list[Self]:
+        """Those since the sweep was last started or resumed, oldest first."""
+        return [cls(store, path.parent.name) for path in sorted(store.work.glob("*/terms.json"))]
+
+    @property
+    def folder(self) -> Path:
+        """Where its receipts and signs of life are."""
+        return self.store.work / self.name
+
+    def receipt(self, step: str) -> Path:
+        """The file that tells Snakemake that a step is done."""
+        return self.store.root / RECEIPT.format(prefix="", round=self.name, step=step)
+
+    def open(self, manifests: Sequence[Manifest], terms: Terms) -> None:
+        """Freeze the round."""
+        for manifest in manifests:
+            manifest.write(self.store)
+        shards = {manifest.name: [manifest.n_runs, manifest.seconds] for manifest in manifests}
+        write_record(self.folder / "shards.json", shards)
+        write_record(self.folder / "terms.json", vars(terms))
+
+    def terms(self) -> Terms:
+        """What its jobs go by."""
+        return Terms(**read_record(self.folder / "terms.json"))
+
+    def shards(self) -> Mapping[str, tuple[int, float]]:
+        """Each shard's number of runs and expected seconds. Jobs never read this: it grows."""
+        return {name: tuple(row) for name, row in read_record(self.folder / "shards.json").items()}
+
+    def report(self, shard: str, runs: float) -> None:
+        """Say that this process is working on a shard, and how far it is."""
+        content: dict[str, Any] = {"process": vars(Process.current()), "runs": runs}
+        write_record(self.folder / "progress" / f"{shard}.json", content, durable=False)
+
+    def retire(self, shard: str) -> None:
+        """Take the sign of life back."""
+        (self.folder / "progress" / f"{shard}.json").unlink(missing_ok=True)
+
+    def progress(self) -> dict[str, Progress]:
+        """The signs of life, by shard."""
+        found = {}
+        for path in (self.folder / "progress").glob("*.json"):
+            with suppress(DamagedError, OSError):
+                content = read_record(path)
+                process = Process(**content["process"])
+                alive = process.alive(path.stat().st_mtime)
+                found[path.stem] = Progress(process, content["runs"], alive)
+        return found

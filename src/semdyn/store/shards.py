@@ -1,0 +1,133 @@
+"""Shards: netCDF4 files of results, each committed by a sidecar."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from semdyn.arrays import Array
+from semdyn.store.block import Block, Header, Runs, Status, pairs
+from semdyn.store.files import FORMAT, DamagedError, checksum, read_record, replacing, write_record
+from semdyn.store.folder import Store
+
+
+@dataclass(frozen=True, eq=False)
+class Shard:
+    """A committed shard, as its sidecar tells it."""
+
+    name: str
+    size: int
+    sha256: str
+    blocks: Sequence[Mapping[str, Any]]  # `Header`s as JSON
+    points: Sequence[Mapping[str, Any]]  # specs, with each `auto` as it was resolved
+    seconds: float  # what it took
+    estimate: float  # what the plan expected
+
+    @property
+    def headers(self) -> list[Header]:
+        """One for each group of the file."""
+        return [Header.from_json(block) for block in self.blocks]
+
+    @property
+    def runs(self) -> Runs:
+        """All of its runs."""
+        return [stretch for block in self.blocks for stretch in block["runs"]]
+
+
+def write_shard(
+    store: Store,
+    name: str,
+    blocks: Sequence[Block],
+    *,
+    points: Sequence[Mapping[str, Any]],
+    seconds: float,
+    estimate: float,
+) -> None:
+    """Write a shard, and then the sidecar that makes it count."""
+    import netCDF4
+
+    with replacing(store.shard(name)) as temporary:
+        with netCDF4.Dataset(temporary, "w") as file:
+            file.format_version = FORMAT
+            for index, block in enumerate(blocks):
+                _write_group(file.createGroup(f"block{index}"), block)
+        size, sha256 = temporary.stat().st_size, checksum(temporary)
+    headers = [block.header.to_json() for block in blocks]
+    shard = Shard(name, size, sha256, headers, points, seconds, estimate)
+    write_record(store.sidecar(name), vars(shard))
+
+
+def _write_group(group: Any, block: Block) -> None:
+    header, runs = block.header, pairs(block.header.runs)
+    for dim, size in {"run": len(runs), **header.sizes}.items():
+        group.createDimension(dim, size)
+    ids = np.array([point for point, _ in runs], dtype="S")
+    group.createDimension("id_character", ids.itemsize)
+    point = group.createVariable("point", "S1", ("run", "id_character"))
+    point[:] = ids[:, None].view("S1")
+    group.createVariable("seed", "i8", ("run",))[:] = [seed for _, seed in runs]
+    status = np.full(len(runs), Status.DONE, dtype=np.int8)
+    status[list(header.diverged)] = Status.DIVERGED
+    group.createVariable("status", "i1", ("run",))[:] = status
+    stored = {}
+    for name, variable in header.variables.items():
+        stored[name] = group.createVariable(name, "f8", ("run", *variable.dims), fill_value=False)
+        stored[name].setncatts({"long_name": variable.long_name, "units": variable.units})
+    for name, variable in stored.items():
+        variable[:] = block.values[name]
+
+
+def read_sidecar(store: Store, name: str) -> Shard:
+    """A shard whose file is there and has the right size. Raises `DamagedError`."""
+    shard, path = Shard(**read_record(store.sidecar(name))), store.shard(name)
+    try:
+        size = path.stat().st_size
+    except FileNotFoundError:
+        raise DamagedError(path, "is missing") from None
+    if size != shard.size:
+        raise DamagedError(path, f"has {size:,} bytes of {shard.size:,}")
+    return shard
+
+
+def scan(store: Store) -> tuple[list[Shard], list[DamagedError]]:
+    """The committed shards, and what is wrong with the others. Reads only sidecars and sizes."""
+    shards, damage = [], []
+    for path in sorted(store.shards.glob("*.json")):
+        try:
+            shards.append(read_sidecar(store, path.stem))
+        except DamagedError as error:
+            damage.append(error)
+        except FileNotFoundError:  # set aside by the controller just now
+            continue
+    return shards, damage
+
+
+def verify(store: Store, name: str, sha256: str) -> None:
+    """Raise `DamagedError` unless every byte of a shard is as it was written."""
+    path = store.shard(name)
+    try:
+        if checksum(path) != sha256:
+            raise DamagedError(path, "does not match its checksum")
+    except FileNotFoundError:
+        raise DamagedError(path, "is missing") from None
+
+
+def discard(store: Store, damage: DamagedError) -> None:
+    """Set a damaged shard aside, so that its runs count as missing."""
+    store.set_aside(store.sidecar(damage.path.stem))
+    store.set_aside(store.shard(damage.path.stem))
+
+
+def read_values(
+    store: Store, name: str, wanted: Mapping[int, Iterable[str]], rows: slice = slice(None)
+) -> dict[int, dict[str, Array]]:
+    """Some variables of some blocks of a shard that has been verified."""
+    import netCDF4
+
+    with netCDF4.Dataset(store.shard(name)) as file:
+        file.set_auto_maskandscale(False)
+        return {
+            index: {variable: file[f"block{index}"][variable][rows] for variable in variables}
+            for index, variables in wanted.items()
+        }

@@ -1,0 +1,1 @@
+"""From shards to xarray datasets whose dimensions are the sweep's axes."""

@@ -1,0 +1,174 @@
+"""Everything about a results dataset but its numbers: shapes, coordinates and attributes."""
+
+import json
+import math
+from collections import defaultdict
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+import xarray as xr
+
+from semdyn.arrays import Array
+from semdyn.measures import Variable
+from semdyn.store.block import Header, Status
+from semdyn.store.files import FORMAT
+from semdyn.summary.provenance import provenance
+from semdyn.sweep.grid import flatten
+from semdyn.sweep.schema import HOMES, SECTIONS
+from semdyn.sweep.sweep import Sweep
+
+
+class Frame:
+    """Arrays are NaN-padded to the largest point. Skipped cells get a last, empty point."""
+
+    def __init__(self, sweep: Sweep, headers: Iterable[Header]) -> None:
+        self.sweep = sweep
+        self.variables: dict[str, Variable] = dict(sweep.variables)
+        self.sizes = dict(sweep.sizes)
+        self._labels: dict[str, dict[str, Sequence[str]]] = defaultdict(dict)
+        self._seen: dict[str, set[str]] = defaultdict(set)
+        for header in headers:
+            self.variables |= header.variables
+            for dim, size in header.sizes.items():
+                self.sizes[dim] = max(size, self.sizes.get(dim, 0))
+                self._seen[dim].update(point for point, _ in header.runs)
+            for dim, names in header.labels.items():
+                self._labels[dim] |= {point: names for point, _ in header.runs}
+        self.cells = np.array(sweep.cells).reshape(sweep.shape)
+
+    def shape(self, name: str) -> tuple[int, ...]:
+        """The shape of a variable for one run."""
+        return tuple(self.sizes[dim] for dim in self.variables[name].dims)
+
+    def blank(self, name: str) -> Array:
+        """A variable with no result yet, (run, …), with runs in the order (point, seed)."""
+        runs = (len(self.sweep.points) + 1) * len(self.sweep.seeds)
+        return np.full((runs, *self.shape(name)), np.nan)
+
+    def spread(self, array: Array) -> Array:
+        """An array like `blank` on the grid, (axes…, seed, …)."""
+        by_point = array.reshape(-1, len(self.sweep.seeds), *array.shape[1:])
+        return np.take(by_point, self.cells, axis=0)
+
+    def dataset(self, arrays: Mapping[str, Any], status: Array) -> xr.Dataset:
+        """Label variables that are on the grid. `status` is (point, seed)."""
+        sweep = self.sweep
+        outer = (*sweep.dims, "seed")
+        skipped = np.full(len(sweep.seeds), Status.SKIPPED, dtype=np.int8)
+        flags = {
+            "long_name": "status of the run",
+            "units": "1",
+            "flag_values": np.array(list(Status), dtype=np.int8),
+            "flag_meanings": " ".join(flag.name.lower() for flag in Status),
+        }
+        data: dict[str, Any] = {"status": (outer, self.spread(np.append(status, skipped)), flags)}
+        for name, array in arrays.items():
+            variable = self.variables[name]
+            attrs = {"long_name": variable.long_name, "units": variable.units}
+            data[name] = (
+                outer + variable.dims,
+                array == 1 if name == "converged" else array,
+                attrs,
+            )
+        inner = {dim: None for name in arrays for dim in self.variables[name].dims}
+        attrs: dict[str, Any] = {
+            "title": sweep.name,
+            "sweep": json.dumps(sweep.document),
+            "format_version": FORMAT,
+        }
+        dataset = xr.Dataset(data, self._keys() | self._positions(inner), attrs | provenance())
+        return (
+            dataset.squeeze("category", drop=True)
+            if dataset.sizes.get("category") == 1
+            else dataset
+        )
+
+    def _keys(self) -> dict[str, Any]:
+        """Axes, and every other key that was given or resolved, along the axes where it varies."""
+        sweep = self.sweep
+        coords = {
+            name: (dim, _array(values), _described(name))
+            for dim, keys in zip(sweep.dims, sweep.dimensions, strict=True)
+            for name, values in keys.items()
+        }
+        coords["seed"] = ("seed", np.array(sweep.seeds), {"long_name": "seed", "units": "1"})
+        settled = [point.spec["coordinates"] for point in sweep.points]
+        result: dict[str, Any] = {}
+        for name, value in flatten(sweep.fixed).items():
+            if value != "auto":
+                text = ", ".join(map(str, value)) if isinstance(value, list | tuple) else value
+                result[name] = ((), _array([text])[0], _described(name))
+        for name in {name: None for keys in settled for name in keys}:
+            if name not in coords and name not in result:
+                result[name] = (
+                    *self._by_point([keys.get(name) for keys in settled]),
+                    _described(name),
+                )
+        return coords | result
+
+    def _by_point(self, values: Sequence[Any]) -> tuple[tuple[str, ...], Array]:
+        """One value for each point, or None, as an array over the axes along which it varies."""
+        distinct = list(dict.fromkeys(value for value in values if value is not None))
+        code = {value: index for index, value in enumerate(distinct)}
+        codes = np.array([code.get(value, -1) for value in values] + [-1])[self.cells]
+        dims = list(self.sweep.dims)
+        for axis in reversed(range(codes.ndim)):
+            common = codes.max(axis=axis, keepdims=True)
+            if ((codes == common) | (codes < 0)).all():
+                codes = common.squeeze(axis)
+                del dims[axis]
+        if (codes < 0).any():
+            distinct.append(_blank_like(distinct[0]))
+        return tuple(dims), _array(distinct)[codes]
+
+    def _positions(self, dims: Iterable[str]) -> dict[str, Any]:
+        coords: dict[str, Any] = {}
+        for dim in dims:
+            size, first = self.sizes[dim], int(dim not in _FROM_ZERO)
+            attrs = {"long_name": dim.replace("_", " "), "units": "1"}
+            coords[dim] = (dim, np.arange(first, first + size), attrs)
+            if named := self._labels[dim]:
+                # A table without names gets blank ones; a point without results gets no say.
+                rows = [
+                    (*named.get(point.id, ()), *[""] * size)[:size]
+                    if point.id in self._seen[dim]
+                    else None
+                    for point in self.sweep.points
+                ]
+                along, array = self._by_point(rows)
+                attrs = {"long_name": f"name of the {dim}", "units": "1"}
+                coords[f"{dim}_name"] = ((*along, dim), array, attrs)
+        return coords
+
+
+_FROM_ZERO = ("snapshot", "level")
+
+
+def _blank_like(value: Any) -> Any:
+    if isinstance(value, tuple):
+        return ("",) * len(value)
+    return "" if isinstance(value, str) else math.nan
+
+
+def _array(values: Sequence[Any]) -> Array:
+    """Values of one key as one type: numbers where all are numbers or `inf`, and else text."""
+    numbers = [math.inf if value == "inf" else value for value in values]
+    if all(isinstance(value, int | float) for value in numbers):
+        return np.array(numbers)
+    return np.array(values, dtype=str)
+
+
+def _described(name: str) -> dict[str, str]:
+    key = name if name in HOMES else name.rpartition("_")[0]
+    entry = SECTIONS.get(HOMES.get(key, ""), {}).get(key)
+    attrs = {"long_name": name, "units": entry.metadata["units"] if entry else "1"}
+    return attrs | ({"description": entry.metadata["doc"]} if entry else {})
+
+
+def selectable(dataset: xr.Dataset) -> xr.Dataset:
+    """The dataset with an index on each list of names that all points share."""
+    for name, coordinate in list(dataset.coords.items()):
+        if coordinate.dims == (str(name).removesuffix("_name"),) and name not in dataset.xindexes:
+            dataset = dataset.set_xindex([name])
+    return dataset

@@ -1,0 +1,102 @@
+"""The time series of a sweep as lazy arrays, read from the shards a chunk at a time."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import lru_cache
+
+import dask.array
+import numpy as np
+import xarray as xr
+from dask.base import tokenize
+from xarray.backends.netCDF4_ import NETCDF4_PYTHON_LOCK
+
+from semdyn.arrays import Array
+from semdyn.errors import InputError
+from semdyn.store.files import DamagedError
+from semdyn.store.folder import Store
+from semdyn.store.ledger import Ledger
+from semdyn.store.shards import read_values, verify
+from semdyn.summary.assemble import place
+from semdyn.summary.frame import Frame
+
+CHUNK_BYTES = 32 * 2**20
+_ROWS = 2**32  # an address is its holding's number times this, plus its row
+
+
+def trajectories(store: Store, ledger: Ledger) -> xr.Dataset:
+    """All variables that the summary leaves out, and `status`."""
+    store, holdings = Store(store.root.absolute()), ledger.holdings
+    headers = {shard.name: shard.headers for shard in ledger.used}
+    frame = Frame(ledger.sweep, (headers[h.shard.name][h.block] for h in holdings))
+    addresses = np.full((len(ledger.sweep.points) + 1) * len(ledger.sweep.seeds), -1)
+    for number, holding in enumerate(holdings):
+        addresses[holding.places] = number * _ROWS + holding.rows
+    addresses = frame.spread(addresses)
+
+    arrays = {}
+    for name, variable in frame.variables.items():
+        if variable.in_summary:
+            continue
+        shape = frame.shape(name)
+        sources = [
+            (h.shard.name, h.shard.sha256, h.block)
+            if name in h.shard.blocks[h.block]["variables"]
+            else None
+            for h in holdings
+        ]
+        token = tokenize(str(store.root), ledger.state, name)
+        chunks = _chunks(addresses.shape, CHUNK_BYTES // (8 * math.prod(shape)))
+        where = dask.array.from_array(addresses, chunks=chunks, name=f"address-{token}")
+        arrays[name] = where.map_blocks(
+            _Loader(store, name, shape, sources),
+            name=f"{name}-{token}",
+            chunks=where.chunks + tuple((size,) for size in shape),
+            new_axis=range(where.ndim, where.ndim + len(shape)),
+            meta=np.empty((0,) * (where.ndim + len(shape))),
+        )
+    return frame.dataset(arrays, ledger.status)
+
+
+def _chunks(shape: Sequence[int], runs: int) -> tuple[int, ...]:
+    """About `runs` runs that follow each other, as they mostly do in a shard."""
+    chunks: list[int] = []
+    for size in reversed(shape):
+        chunks.insert(0, max(1, min(size, runs)))
+        runs //= size
+    return tuple(chunks)
+
+
+@dataclass(frozen=True, eq=False)
+class _Loader:
+    store: Store
+    variable: str
+    shape: tuple[int, ...]
+    sources: Sequence[tuple[str, str, int] | None]  # each holding's shard, checksum and block
+
+    def __call__(self, addresses: Array) -> Array:
+        numbers, rows = np.divmod(addresses.ravel(), _ROWS)
+        values = np.full((addresses.size, *self.shape), np.nan)
+        for number in np.unique(numbers[numbers >= 0]):
+            if source := self.sources[number]:
+                name, sha256, block = source
+                _verified(self.store, name, sha256)
+                places = np.flatnonzero(numbers == number)
+                span = slice(rows[places].min(), rows[places].max() + 1)
+                with NETCDF4_PYTHON_LOCK:  # xarray's own: dask may call this from many threads
+                    read = read_values(self.store, name, {block: [self.variable]}, span)
+                place(values, places, read[block][self.variable][rows[places] - span.start])
+        return values.reshape(*addresses.shape, *self.shape)
+
+
+def _verified(store: Store, name: str, sha256: str) -> None:
+    try:
+        path = store.shard(name)
+        _verify_once(store, name, sha256, path.stat().st_ctime_ns if path.exists() else 0)
+    except DamagedError as error:
+        raise InputError(f"{error}. `semdyn resume {store.root}` trains its runs again.") from None
+
+
+@lru_cache(maxsize=100_000)
+def _verify_once(store: Store, name: str, sha256: str, changed: int) -> None:
+    verify(store, name, sha256)

@@ -1,0 +1,189 @@
+"""Turns the keys of one cell into a point, or says why that cell is impossible."""
+
+import math
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from semdyn.data import Model
+from semdyn.engine.layout import Layout
+from semdyn.engine.settings import ALGORITHM_VERSIONS, Settings
+from semdyn.errors import InputError, suggest
+from semdyn.keys import declared, given
+from semdyn.measures import AUTOMATIC, Measure, Variable, core
+from semdyn.sweep import guards
+from semdyn.sweep.auto import Expectation, resolve
+from semdyn.sweep.point import Point, describe, digest
+from semdyn.sweep.registry import measure_class, model_class
+from semdyn.sweep.values import Axis, Reader
+
+Keys = Mapping[str, Any]
+_DEEP = ("depth 2 or more", lambda keys: keys.get("depth", 2) > 1)
+_DESCENT = ("algorithm: gd or sgd", lambda keys: keys.get("algorithm", "flow") != "flow")
+# What a key needs to have a meaning, in words and as a test of a cell's other keys.
+CONDITIONS: dict[str, tuple[str, Callable[[Keys], bool]]] = {
+    "hidden": _DEEP,
+    "activation": _DEEP,
+    "imbalance": ("depth: 2", lambda keys: keys.get("depth", 2) == 2),
+    "learning_rate": _DESCENT,
+    "relative_rate": _DESCENT,
+    "allow_unstable": _DESCENT,
+    "rtol": ("algorithm: flow", lambda keys: keys.get("algorithm", "flow") == "flow"),
+    "batch_size": ("algorithm: sgd", lambda keys: keys.get("algorithm") == "sgd"),
+}
+RIVALS = (("eps0", "init_std"), ("learning_rate", "relative_rate"))
+# Coordinates of every summary, whether the sweep gives them or not.
+STANDING = ("depth", "hidden", "init", "algorithm", "learning_rate", "t_max", "modes", "cutoff")
+
+
+@dataclass(frozen=True, eq=False)
+class _Source:
+    model: Model
+    described: dict[str, Any]
+    expect: Expectation
+    derived: dict[str, Any]
+
+
+@dataclass
+class Builder:
+    """Builds the points of one sweep, and gathers what they have in common."""
+
+    folder: Path  # where relative paths start
+    extras: Mapping[str, Keys]  # each measure's raw options
+    inputs: dict[str, Any] = field(default_factory=dict)
+    variables: dict[str, Variable] = field(default_factory=lambda: dict(core.VARIABLES))
+    sizes: dict[str, int] = field(default_factory=dict)
+    used: set[str] = field(default_factory=lambda: {"model", "data_seed"})
+
+    def __post_init__(self) -> None:
+        self._sources: dict[str, _Source] = {}
+        self._measures = {name: _measure(name, raw) for name, raw in sorted(self.extras.items())}
+
+    def point(self, data: Keys, others: Keys) -> Point:
+        """The point for a cell's `data` keys and its keys of the other sections."""
+        source = self._source(data)
+        expect = source.expect
+        keys = {n: v for n, v in others.items() if n not in CONDITIONS or CONDITIONS[n][1](others)}
+        self.used.update(keys)
+        for first, second in RIVALS:
+            if keys.get(first, "auto") != "auto" and second in keys:
+                raise InputError(f"give either {first} or {second}, not both.", key=second)
+        asked = guards.with_rtol(Settings.of(keys), chosen="rtol" in keys)
+        guards.check_network(asked, expect)
+        settings = resolve(asked, expect)
+        guards.check_start(settings, Layout.of(expect.shape, expect.n_inputs, settings))
+        guards.check_step(settings, expect)
+        steps = guards.count_steps(settings, expect)
+
+        extras = self._extras(source.model, settings)
+        identity = {
+            "data": source.described,
+            "data_seed": data.get("data_seed") if expect.sampled else 0,
+            "extra": [describe(measure, self.inputs) for measure in extras.values()],
+            "algorithm_version": ALGORITHM_VERSIONS[asked.train.algorithm],
+        }
+        automatic = [measure for measure in AUTOMATIC if measure.applies(source.model, settings)]
+        resolved = _values(settings)
+        spec = {
+            "id": digest(identity | _sections(asked)),
+            **identity,
+            **_sections(settings),
+            "auto": [name for name, value in _values(asked).items() if value == "auto"],
+            "shape": list(expect.shape),
+            "n_inputs": expect.n_inputs,
+            "steps": steps,
+            "numbers": self._declare(source.model, settings, [*automatic, *extras.values()]),
+            "keeps_states": any(measure.needs_states for measure in extras.values()),
+            "coordinates": source.derived
+            | {"eps0": float(f"{settings.network.start:.12g}")}
+            | {name: resolved[name] for name in STANDING if resolved[name] != "auto"},
+        }
+        return Point(spec, self.inputs)
+
+    def _source(self, data: Keys) -> _Source:
+        kind = model_class(data["model"])
+        keys = {name: data[name] for name in declared(kind) if name in data}
+        label = repr((data["model"], keys))
+        if label not in self._sources:
+            self.used.update(keys)
+            model = kind(**keys).settle(self.folder)
+            model.check_size()
+            expect = Expectation.of(model)
+            guards.check_table(expect)
+            described = describe(model, self.inputs)
+            self._sources[label] = _Source(model, described, expect, model.derived())
+        return self._sources[label]
+
+    def _extras(self, model: Model, settings: Settings) -> dict[str, Measure]:
+        extras = {}
+        for name, measure in self._measures.items():
+            if measure.applies(model, settings):
+                self.used.add(name)
+                try:
+                    extras[name] = measure.settle(model, settings, self.folder)
+                except InputError as error:
+                    raise InputError(f"{name}: {error}", key="extra") from None
+        return extras
+
+    def _declare(self, model: Model, settings: Settings, measures: list[Measure]) -> int:
+        """Note a point's variables and sizes. Returns how many numbers one of its runs stores."""
+        network, (n_items, n_features) = settings.network, model.shape
+        sizes = {
+            "snapshot": settings.record.snapshots,
+            "mode": settings.modes,
+            "item": n_items,
+            "feature": n_features,
+            "input": model.n_inputs or 0,
+            "unit": network.units if network.depth > 1 else model.n_inputs or n_items,
+        }
+        variables = dict(core.VARIABLES)
+        for measure in measures:
+            sizes |= measure.sizes(model, settings)
+            variables |= measure.variables
+        numbers = 0
+        for name, variable in variables.items():
+            if count := math.prod(sizes[dim] for dim in variable.dims):
+                self.variables[name] = variable
+                numbers += count
+        for dim, size in sizes.items():
+            self.sizes[dim] = max(size, self.sizes.get(dim, 0))
+        return numbers
+
+    def check_all_used(self, keys: Keys) -> None:
+        """Refuse a key or a measure that applied to no point."""
+        for name in keys:
+            if name not in self.used:
+                need = CONDITIONS[name][0] if name in CONDITIONS else "another data model"
+                raise InputError(f"applies to no point: it needs {need}. Or remove it.", key=name)
+        for name, measure in self._measures.items():
+            if name not in self.used:
+                raise InputError(
+                    f"{name} applies to no point: it needs {measure.needs}.", key="extra"
+                )
+
+
+def _values(settings: Settings) -> dict[str, Any]:
+    return vars(settings.network) | vars(settings.train) | vars(settings.record)
+
+
+def _sections(settings: Settings) -> dict[str, Any]:
+    sections = {name: given(part) for name, part in vars(settings).items()}
+    sections["train"].pop("allow_unstable", None)  # it changes no number
+    return sections
+
+
+def _measure(name: str, options: Keys) -> Measure:
+    kind = measure_class(name)
+    known, values = declared(kind), {}
+    for option, raw in options.items():
+        try:
+            if option not in known:
+                mend = suggest(option, known) if known else "It takes none."
+                raise ValueError(f"there is no such option. {mend}")
+            values[option] = Reader.of(known[option]).read(raw)
+            if isinstance(values[option], Axis):
+                raise ValueError("a measure's option cannot be swept. Give one value.")
+        except ValueError as error:
+            raise InputError(f"{name}: {option}: {error}", key="extra") from None
+    return kind(**values)

@@ -1,0 +1,60 @@
+"""Reads a sweep file as YAML 1.2, and lays `--set` values over it."""
+
+from collections.abc import Mapping, Sequence
+from copy import deepcopy
+from pathlib import Path
+from typing import Any
+
+from ruamel.yaml import YAML
+from ruamel.yaml.error import MarkedYAMLError, YAMLError
+
+from semdyn.errors import InputError
+from semdyn.sweep.schema import HOMES
+
+MAX_BYTES = 5_000_000
+
+
+def read_yaml(path: Path, *, typed: bool = False) -> dict[str, Any]:
+    """A file's mapping. Unless `typed`, its scalars stay text, for each key's type to read."""
+    try:
+        if path.stat().st_size > MAX_BYTES:
+            raise InputError(f"{path}: this is over {MAX_BYTES:,} bytes. Is it the right file?")
+        document = _parse(path.read_text(encoding="utf-8-sig"), str(path), typed=typed)
+    except OSError as error:
+        raise InputError(f"{path}: {error.strerror}. Give the path of a YAML file.") from None
+    except UnicodeDecodeError:
+        raise InputError(f"{path}: this is not UTF-8 text. Save it as UTF-8.") from None
+    if not isinstance(document, dict):
+        raise InputError(f"{path}: it holds no `key: value` lines. `semdyn init` gives examples.")
+    return document
+
+
+def _parse(text: str, source: str, *, typed: bool = False) -> Any:
+    try:
+        return YAML(typ="safe" if typed else "base", pure=True).load(text)
+    except MarkedYAMLError as error:
+        line = error.problem_mark.line + 1
+        problem = str(error.problem).partition(" with value")[0]
+        mend = "Keep one." if "duplicate" in problem else "Check its spaces, colons and brackets."
+        raise InputError(f"{source}: line {line}: {problem}. {mend}") from None
+    except (YAMLError, RecursionError):
+        raise InputError(f"{source}: this is not YAML text. Save it as plain UTF-8.") from None
+
+
+def overridden(document: Mapping[str, Any], settings: Sequence[str]) -> dict[str, Any]:
+    """A copy with each `key=value` set. A key's section may be left out."""
+    result = deepcopy(dict(document))
+    for setting in settings:
+        name, equals, text = setting.partition("=")
+        if not equals or not name.strip():
+            raise InputError(f"--set {setting}: write it as key=value, such as seeds=8.")
+        parts = name.strip().split(".")
+        if parts[0] in HOMES:
+            parts.insert(0, HOMES[parts[0]])
+        place = result
+        for part in parts[:-1]:
+            if not isinstance(place.get(part), dict):
+                place[part] = {}
+            place = place[part]
+        place[parts[-1]] = _parse(text, f"--set {name}")
+    return result

@@ -1,0 +1,146 @@
+"""The cells of a sweep: the product of its axes, less what `exclude` skips."""
+
+import math
+from collections import Counter
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from itertools import product
+from typing import Any
+
+from semdyn.errors import InputError, suggest
+from semdyn.sweep.schema import HOMES, SECTIONS
+from semdyn.sweep.values import Axis, Reader
+
+MAX_CELLS = 200_000
+MAX_RUNS = 20_000_000
+MAX_AXES = 20
+
+Cell = dict[str, Any]
+
+
+def flatten(keys: Mapping[str, Any]) -> Cell:
+    """Each entry of a vector under a name of its own: `similarity_1`."""
+    flat: Cell = {}
+    for name, value in keys.items():
+        if isinstance(value, dict):
+            flat |= {f"{name}_{index}": entry for index, entry in value.items()}
+        else:
+            flat[name] = value
+    return flat
+
+
+def unflatten(keys: Mapping[str, Any], cell: Cell) -> dict[str, Any]:
+    """`keys` with the cell's value in place of each axis."""
+    return {
+        name: {i: cell[f"{name}_{i}"] for i in value} if isinstance(value, dict) else cell[name]
+        for name, value in keys.items()
+    }
+
+
+@dataclass(frozen=True)
+class Grid:
+    """Each dimension maps its keys to their values; the first key names it."""
+
+    fixed: Cell
+    dimensions: list[dict[str, Axis]]
+
+    @classmethod
+    def of(cls, keys: Cell, zips: Sequence[Sequence[str]], n_seeds: int) -> "Grid":
+        """The grid of flattened keys."""
+        axes = {name: value for name, value in keys.items() if isinstance(value, Axis)}
+        groups = {name: [name] for name in axes}
+        for group in zips:
+            names = [name.rpartition(".")[2] for name in group]
+            _check_zip(names, axes, groups)
+            for name in names[1:]:
+                groups[names[0]] += groups.pop(name)
+        for name in groups:
+            value, times = Counter(axes[name]).most_common(1)[0]
+            if times > 1:
+                raise InputError(
+                    f"{value} is in the axis twice, at 12 digits. Keep one of each value.", key=name
+                )
+        fixed = {name: value for name, value in keys.items() if name not in axes}
+        grid = cls(fixed, [{name: axes[name] for name in names} for names in groups.values()])
+        cells = math.prod(grid.shape)
+        if cells > MAX_CELLS or cells * n_seeds > MAX_RUNS or len(groups) > MAX_AXES:
+            raise InputError(
+                f"{len(groups)} axes make {cells:,} points and {cells * n_seeds:,} runs. The "
+                f"limits are {MAX_AXES} axes, {MAX_CELLS:,} points and {MAX_RUNS:,} runs: split "
+                "the sweep, or thin an axis."
+            )
+        return grid
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        """The length of each dimension."""
+        return tuple(len(next(iter(keys.values()))) for keys in self.dimensions)
+
+    def cells(self) -> Iterator[Cell]:
+        """The keys of each cell, in C order."""
+        steps = [
+            [dict(zip(keys, row, strict=True)) for row in zip(*keys.values(), strict=True)]
+            for keys in self.dimensions
+        ]
+        for parts in product(*steps):
+            yield self.fixed | {name: value for part in parts for name, value in part.items()}
+
+    def corner(self, cell: Cell, fault: str | None) -> str:
+        """The sentence that offers to exclude an impossible cell, if there are other cells."""
+        if math.prod(self.shape) == 1:
+            return ""
+        names = [next(iter(keys)) for keys in self.dimensions]
+        names = [n for n, size in zip(names, self.shape, strict=True) if size > 1 or n == fault]
+        rule = ", ".join(f"{name}: {cell[name]}" for name in names)
+        return f"\nOr skip this corner with exclude: [{{{rule}}}]."
+
+
+def _check_zip(names: list[str], axes: Mapping[str, Axis], groups: Mapping[str, list[str]]) -> None:
+    if len(set(names)) < max(len(names), 2):
+        raise InputError("each group needs two or more different keys.", key="zip")
+    for name in names:
+        if name not in axes:
+            mend = suggest(name, axes) if axes else "Give it a list of values."
+            raise InputError(f"{name} is not an axis of this sweep. {mend}", key="zip")
+        if groups.get(name) != [name]:
+            raise InputError(f"{name} is in two groups. Join them into one.", key="zip")
+        if len(axes[name]) != len(axes[names[0]]):
+            raise InputError(
+                f"{names[0]} has {len(axes[names[0]])} values and {name} has {len(axes[name])}. "
+                "Give them equally many.",
+                key="zip",
+            )
+
+
+def exclusion(rules: Sequence[Mapping[str, Any]], keys: Cell) -> Callable[[Cell], bool]:
+    """A test of whether any rule skips a cell. A rule does if all of its conditions hold."""
+    if not all(rules):
+        raise InputError("an empty rule would skip everything. Remove it.", key="exclude")
+    tests = [[_condition(name, raw, keys) for name, raw in rule.items()] for rule in rules]
+    return lambda cell: any(all(holds(cell) for holds in rule) for rule in tests)
+
+
+def _condition(place: str, raw: Any, keys: Cell) -> Callable[[Cell], bool]:
+    name = place.rpartition(".")[2]
+    entry = SECTIONS.get(HOMES.get(name, ""), {}).get(name)
+    if entry is None and name not in keys:
+        raise InputError(f"{name} is no key of this sweep. {suggest(name, keys)}", key="exclude")
+    default = entry.default if entry else None
+    example = keys[name][0] if isinstance(keys.get(name), Axis) else keys.get(name)
+    try:
+        if isinstance(raw, Mapping):
+            if not raw or not {*raw} <= {"below", "above"}:
+                raise ValueError("a range is {below: x}, {above: x} or both.")
+            ends = {side: Reader(float, {}).one(end) for side, end in raw.items()}
+            return lambda cell: _between(cell.get(name, default), **ends)
+        read = Reader(entry.type if entry else type(example), {}).read(raw)
+    except ValueError as error:
+        raise InputError(f"{name}: {error}", key="exclude") from None
+    values = read if isinstance(read, Axis) else (read,)
+    return lambda cell: cell.get(name, default) in values
+
+
+def _between(value: Any, above: float = -math.inf, below: float = math.inf) -> bool:
+    if value == "inf":
+        return below == math.inf
+    return isinstance(value, int | float) and above < value < below
