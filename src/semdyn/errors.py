@@ -1,4 +1,4 @@
-"""The one error that a user can mend."""
+"""Errors that are shown without a traceback."""
 
 from collections.abc import Iterable
 from difflib import get_close_matches
@@ -15,6 +15,10 @@ class InputError(ValueError):
         super().__init__(f"{key}: {message}" if key else message)
         self.message = message
         self.key = key
+
+
+class SetbackError(RuntimeError):
+    """Something outside the input went wrong, and the same command may work later."""
 
 
 def suggest(word: str, choices: Iterable[str]) -> str:

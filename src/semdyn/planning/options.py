@@ -1,17 +1,20 @@
 """How a sweep is run. None of it changes a run's id."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import Any, Self
 
 from semdyn.errors import InputError
 from semdyn.store.files import DamagedError, read_record, write_record
 from semdyn.store.folder import Store
+from semdyn.store.rounds import Terms
 from semdyn.sweep.point import digest
 
 JOB_MINUTES = 30.0
 CHECKPOINT_SECONDS = 120.0
 # What a cluster job may use unless told: a small card's memory, or a modest share of a node's.
 CLUSTER_MEMORY_GB = 16.0
+# What the command line and config/config.yaml can both choose.
+CHOICES = ("device", "runs_per_job", "job_minutes", "checkpoint_seconds", "memory_gb")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -25,7 +28,7 @@ class Options:
     runs_per_job: int | None = None
     job_minutes: float = JOB_MINUTES
     checkpoint_seconds: float = CHECKPOINT_SECONDS
-    profile: dict[str, Any] | None = field(default=None)  # Snakemake's, on a cluster
+    profile: dict[str, Any] | None = None  # Snakemake's, on a cluster
     detached: bool = False
 
     @property
@@ -42,6 +45,12 @@ class Options:
     def cut(self) -> str:
         """A digest of all that decides how runs are cut into shards."""
         return digest([self.device, self.slots, self.runs_per_job, self.job_minutes])
+
+    def terms(self, setbacks: int = 0) -> Terms:
+        """What the jobs of a round need to know of them."""
+        return Terms(
+            self.device, self.gpus > 0, self.checkpoint_seconds, self.job_minutes, setbacks
+        )
 
     def write(self, store: Store) -> None:
         """Store them with the sweep."""

@@ -23,7 +23,7 @@ LOG = "{prefix}logs/{round}/{step}.log"
 
 @dataclass(frozen=True)
 class Store:
-    """A sweep's folder. Nothing in it names an absolute path, so it can be moved."""
+    """A sweep's folder. No result depends on where it lies, so it can be moved."""
 
     root: Path
 
@@ -96,6 +96,16 @@ class Store:
     def work(self) -> Path:
         """The folder of rounds."""
         return self.root / "work"
+
+    @property
+    def submitted(self) -> Path:
+        """Exists once the sweep has had jobs in SLURM's queue. Until then SLURM is never asked."""
+        return self.leases / "submitted"
+
+    @property
+    def interpreter(self) -> Path:
+        """Names the Python that last controlled the sweep, for a pull from another host."""
+        return self.leases / "python"
 
     @property
     def controller_log(self) -> Path:

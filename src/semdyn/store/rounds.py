@@ -19,6 +19,7 @@ class Terms:
     """What all jobs of a round go by. None of it changes a run's id."""
 
     device: str  # cpu or cuda
+    local_gpu: bool  # whether each takes one of the controller's own cards
     checkpoint_seconds: float
     job_minutes: float
     setbacks: int  # earlier rounds in a row that finished nothing

@@ -72,12 +72,12 @@ class Frame:
                 attrs,
             )
         inner = {dim: None for name in arrays for dim in self.variables[name].dims}
-        attrs: dict[str, Any] = {
+        about: dict[str, Any] = {
             "title": sweep.name,
             "sweep": json.dumps(sweep.document),
             "format_version": FORMAT,
         }
-        dataset = xr.Dataset(data, self._keys() | self._positions(inner), attrs | provenance())
+        dataset = xr.Dataset(data, self._keys() | self._positions(inner), about | provenance())
         return (
             dataset.squeeze("category", drop=True)
             if dataset.sizes.get("category") == 1

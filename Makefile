@@ -1,0 +1,26 @@
+PYTHON ?= python3
+BIN := .venv/bin
+# The tests run side by side. Tests that need SLURM or sshd skip, saying why, where those are absent.
+PYTEST_FLAGS ?= -n 2 --dist loadgroup
+
+.PHONY: run test lint docs bench
+
+run: .venv/installed
+	$(BIN)/semdyn run config/sweeps/coherence.yaml config/sweeps/transitions.yaml
+
+test: .venv/installed
+	$(BIN)/pytest $(PYTEST_FLAGS)
+
+lint: .venv/installed
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/snakefmt --check Snakefile workflow
+	$(BIN)/snakemake --lint
+
+.venv/installed: envs/requirements.txt envs/requirements-dev.txt pyproject.toml
+	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "semdyn needs Python 3.11 or later: make PYTHON=python3.11")'
+	$(PYTHON) -m venv .venv
+	$(BIN)/pip install --quiet -r envs/requirements.txt -r envs/requirements-dev.txt
+	$(BIN)/pip install --quiet --no-deps --no-build-isolation --editable .
+	touch $@

@@ -1,0 +1,39 @@
+"""The `semdyn` command. Each subcommand loads its own modules, so that `--help` is quick."""
+
+import os
+import signal
+import sys
+from collections.abc import Sequence
+from importlib import import_module
+
+from semdyn.cli.parser import build_parser
+from semdyn.errors import InputError, SetbackError
+
+COMPLETE, INCOMPLETE, BAD_INPUT = 0, 1, 2
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    """Run one subcommand, and return the exit status."""
+    arguments = sys.argv[1:] if arguments is None else arguments
+    parsed = build_parser(arguments).parse_args(arguments)
+    module, function = parsed.handler.split(":")
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    try:
+        complete = getattr(import_module(f"semdyn.cli.{module}"), function)(parsed)
+        sys.stdout.flush()
+    except InputError as error:
+        print(error, file=sys.stderr)
+        return BAD_INPUT
+    except KeyboardInterrupt:
+        print("Stopped.", file=sys.stderr)
+        return INCOMPLETE
+    except BrokenPipeError:  # as in `semdyn status DIR | head`
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return INCOMPLETE
+    except (OSError, SetbackError) as error:
+        print(
+            f"{error}\nNothing that was finished is lost. Mend that, and try again.",
+            file=sys.stderr,
+        )
+        return INCOMPLETE
+    return COMPLETE if complete else INCOMPLETE

@@ -1,0 +1,42 @@
+"""From parsed arguments to sweeps and their options."""
+
+from argparse import Namespace
+from collections.abc import Sequence
+from pathlib import Path
+
+from semdyn.controller.machine import local_options, usable_cores
+from semdyn.controller.profile import cluster_options
+from semdyn.errors import InputError
+from semdyn.planning.options import CHOICES, Options
+from semdyn.store.folder import Store
+from semdyn.sweep.sweep import Sweep, load
+
+# A login node is shared: the summary takes no more of it than this, unless told.
+LOGIN_CORES = 4
+
+
+def options_of(arguments: Namespace, *, cluster: bool) -> Options:
+    """The options that the command line gives."""
+    chosen = {name: value for name in CHOICES if (value := getattr(arguments, name)) is not None}
+    if not cluster:
+        return local_options(cores=arguments.cores, **chosen)
+    cores = arguments.cores or min(usable_cores(), LOGIN_CORES)
+    return cluster_options(arguments.profile, cores=cores, **chosen)
+
+
+def load_all(
+    paths: Sequence[Path], results: Path, settings: Sequence[str] = ()
+) -> list[tuple[Store, Sweep]]:
+    """Every sweep with its store. All are checked before any starts."""
+    if blocking := next((p for p in (results, *results.parents) if p.is_file()), None):
+        raise InputError(f"--results {results}: {blocking} is a file. Give a folder.")
+    found: dict[str, tuple[Path, Sweep]] = {}
+    for path in dict.fromkeys(paths):
+        sweep = load(path, settings)
+        if sweep.name in found:
+            raise InputError(
+                f"{path}: name: {found[sweep.name][0]} is called {sweep.name} too, and they would "
+                "share a folder. Give one of them another name."
+            )
+        found[sweep.name] = path, sweep
+    return [(Store(results / name), sweep) for name, (_, sweep) in found.items()]

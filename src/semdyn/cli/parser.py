@@ -1,0 +1,146 @@
+"""The command line. A subcommand's `handler` is `module:function` in this package."""
+
+import math
+from argparse import ArgumentParser, ArgumentTypeError, RawDescriptionHelpFormatter
+from collections.abc import Callable, Sequence
+from pathlib import Path
+
+_EPILOG = """\
+Start with `semdyn init`, then `semdyn run sweeps/transitions.yaml`.
+Exit status: 0 complete, 1 incomplete, 2 bad input."""
+
+
+def _positive(kind: type[int] | type[float]) -> Callable[[str], float]:
+    def read(text: str) -> float:
+        try:
+            if 0 < (value := kind(text)) < math.inf:
+                return value
+        except ValueError:
+            pass
+        raise ArgumentTypeError(f"give a {'whole ' * (kind is int)}number above 0, not {text!r}")
+
+    return read
+
+
+def add_job_options(parser: ArgumentParser) -> None:
+    """Where results go and how work is cut. None of these changes a result."""
+    add = parser.add_argument
+    add(
+        "--results",
+        type=Path,
+        default=Path("results"),
+        metavar="DIR",
+        help="where each sweep gets its folder (default: results)",
+    )
+    add("--device", choices=["auto", "cpu", "cuda"], default="auto", help="what torch computes on")
+    add("--job-minutes", type=_positive(float), metavar="M", help="a job's length (default: 30)")
+    add("--runs-per-job", type=_positive(int), metavar="N", help="in place of --job-minutes")
+    add("--checkpoint-seconds", type=_positive(float), metavar="S", help="default: 120")
+    add(
+        "--memory-gb",
+        type=_positive(float),
+        metavar="G",
+        help="the most that a job may use (default: the device's; on a cluster, 16)",
+    )
+    add("--cores", type=_positive(int), metavar="N", help="cores to use here (default: all)")
+
+
+def _add_sweeps(parser: ArgumentParser, count: str | int) -> None:
+    parser.add_argument("sweeps", type=Path, nargs=count, metavar="SWEEP", help="a sweep file")
+    parser.add_argument(
+        "--set",
+        action="append",
+        default=[],
+        dest="settings",
+        metavar="KEY=VALUE",
+        help="override a key of the sweep, such as seeds=8 or network.eps0=[1e-4,1e-8]",
+    )
+    add_job_options(parser)
+
+
+def build_parser(arguments: Sequence[str] = ()) -> ArgumentParser:
+    """The parser. Options that are slow to declare are added only for the subcommand in hand."""
+    parser = ArgumentParser(
+        prog="semdyn",
+        description="Sweep the learning dynamics of deep linear networks.",
+        epilog=_EPILOG,
+        formatter_class=RawDescriptionHelpFormatter,
+    )
+    if "--version" in arguments:
+        from importlib.metadata import version
+
+        parser.add_argument("--version", action="version", version=version("semdyn"))
+    commands = parser.add_subparsers(title="commands", metavar="COMMAND", required=True)
+
+    def command(name: str, handler: str, summary: str) -> ArgumentParser:
+        description = f"{summary[0].upper()}{summary[1:]}."
+        sub = commands.add_parser(name, help=summary, description=description, allow_abbrev=False)
+        sub.set_defaults(handler=handler)
+        return sub
+
+    def on_folder(name: str, handler: str, summary: str) -> ArgumentParser:
+        sub = command(name, handler, summary)
+        sub.add_argument(
+            "folder", metavar="DIR", help="a sweep's folder, such as results/coherence"
+        )
+        return sub
+
+    command("init", "init:init", "copy example sweeps and a site profile into this folder")
+    _add_sweeps(command("run", "start:run", "train here what is not done yet, then draw"), "+")
+
+    plan = command("plan", "plan:plan", "say what a sweep would cost; writes nothing")
+    _add_sweeps(plan, 1)
+    plan.add_argument("--profile", type=Path, metavar="DIR", help="plan for this cluster")
+    plan.add_argument("--json", action="store_true", help="print JSON")
+
+    submit = command("submit", "start:submit", "run on SLURM, under a controller that outlives you")
+    _add_sweeps(submit, "+")
+    submit.add_argument("--profile", type=Path, metavar="DIR", help="your site's Snakemake profile")
+    submit.add_argument("--wait", action="store_true", help="stay until the sweep is done")
+
+    status = on_folder("status", "status:status", "show progress, time left and failures")
+    status.add_argument("--json", action="store_true", help="print JSON")
+    status.add_argument(
+        "--watch",
+        type=_positive(float),
+        nargs="?",
+        const=5.0,
+        metavar="SECONDS",
+        help="repeat until nothing runs any more",
+    )
+
+    resume = on_folder("resume", "start:resume", "go on as it was started, after any kind of stop")
+    resume.add_argument("--wait", action="store_true", help="stay, even if it was started detached")
+    on_folder("cancel", "start:cancel", "stop the controller and its jobs; their work is kept")
+
+    pull = command("pull", "pull:pull", "write the results of whatever is finished")
+    pull.add_argument("folder", metavar="DIR", help="a sweep's folder, or HOST:DIR over ssh")
+    pull.add_argument(
+        "--to",
+        type=Path,
+        metavar="FILE",
+        help="a .nc, .csv or .parquet file (default: the sweep's name, as .nc)",
+    )
+    pull.add_argument("--trajectories", action="store_true", help="add the time series")
+    pull.add_argument(
+        "--where",
+        action="append",
+        default=[],
+        metavar="KEY=VALUE",
+        help="select, such as coherence=2, seed=0,1 or eps0=1e-16..1e-4",
+    )
+    pull.add_argument("--variables", metavar="A,B", help="only these variables")
+    pull.add_argument(
+        "--reduce",
+        nargs="?",
+        const="seed",
+        choices=["seed", "seeds"],
+        help="mean, 95%% interval and count over seeds",
+    )
+    pull.add_argument(
+        "--mirror",
+        type=Path,
+        metavar="DIR",
+        help="where to keep what came from HOST (default: in ~/.cache/semdyn)",
+    )
+    return parser

@@ -1,0 +1,55 @@
+"""`plan`."""
+
+import json
+from argparse import Namespace
+
+from semdyn.cli.options import load_all, options_of
+from semdyn.cli.units import duration, size
+from semdyn.controller.machine import cards
+from semdyn.planning.plan import make_plan, reasons
+from semdyn.store.ledger import Ledger
+
+
+def plan(arguments: Namespace) -> bool:
+    """Print what is left to do and what it would cost."""
+    [(store, sweep)] = load_all(arguments.sweeps, arguments.results, arguments.settings)
+    # A login node has no GPU, so a plan for CUDA is a plan for the cluster unless this has one.
+    cluster = arguments.profile is not None or (arguments.device == "cuda" and not cards())
+    options = options_of(arguments, cluster=cluster)
+    made = make_plan(store, Ledger.read(store, sweep), options)
+    longest = max((manifest.seconds for manifest in made.manifests), default=0)
+    cap = str(options.profile["jobs"]) if options.profile else str(options.slots)
+    lanes = int(cap) if cap.isdigit() else max(len(made.manifests), 1)  # "unlimited"
+    wall, why = max(made.seconds / lanes, longest), reasons(made)
+    facts = {
+        "name": sweep.name,
+        "points": len(sweep.points),
+        "runs": sweep.n_runs,
+        "done": made.done,
+        "todo": made.todo,
+        "jobs": len(made.manifests),
+        "device": options.device,
+        "device_hours": made.seconds / 3600,
+        "wall_seconds": wall,
+        "peak_memory_bytes": round(made.memory),
+        "disk_bytes": round(made.disk),
+        "reasons": why,
+    }
+    if arguments.json:
+        print(json.dumps(facts))
+        return True
+    axes = " × ".join(f"{n} {dim}" for dim, n in zip(sweep.dims, sweep.shape, strict=True))
+    print(f"{sweep.name} → {store.root}")
+    print(f"  points  {len(sweep.points):,}" + (f", of {axes}" if axes else ""))
+    print(f"  runs    {sweep.n_runs:,}: {made.done:,} done, {made.todo:,} to do")
+    if made.manifests:
+        print(f"  jobs    {facts['jobs']:,} on {options.device}, the longest {duration(longest)}")
+        print(
+            f"  time    {facts['device_hours']:.3g} device-hours; about "
+            f"{duration(wall)} with up to {lanes} at once"
+        )
+        print(f"  memory  {size(made.memory)} at the peak of a job")
+        print(f"  disk    {size(made.disk)}")
+    for reason in why:
+        print(f"  why     {reason}")
+    return True

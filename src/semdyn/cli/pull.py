@@ -1,0 +1,74 @@
+"""`pull`."""
+
+import sys
+from argparse import Namespace
+from pathlib import Path
+
+import xarray as xr
+
+from semdyn.cli.units import size
+from semdyn.controller.machine import usable_cores
+from semdyn.controller.remote import Mirror, Remote
+from semdyn.errors import InputError
+from semdyn.store.block import Status
+from semdyn.store.folder import Store
+from semdyn.store.ledger import Ledger
+from semdyn.store.shards import discard
+from semdyn.summary import select
+from semdyn.summary.export import beyond_rows, check_target, export
+from semdyn.summary.gather import gather
+from semdyn.summary.reduce import reduced
+from semdyn.summary.trajectories import trajectories
+
+# With fewer shards than this, starting processes costs more than it saves.
+MANY_SHARDS, MAX_WORKERS = 200, 8
+
+
+def pull(arguments: Namespace) -> bool:
+    """Write what is finished. It reads only, so it is safe at any moment."""
+    if arguments.to:
+        check_target(arguments.to)
+    if remote := Remote.parse(arguments.folder):
+        dataset = _fetched(Mirror(remote, arguments.mirror or remote.default_mirror()), arguments)
+    elif arguments.mirror:
+        raise InputError(f"--mirror is for HOST:DIR, and {arguments.folder} is here. Leave it out.")
+    else:
+        dataset, _ = _read(Store.existing(arguments.folder), arguments)
+    target = arguments.to or Path(f"{dataset.attrs['title']}.nc")
+
+    dataset = select.where(dataset, arguments.where)
+    status = dataset["status"]
+    if arguments.variables:
+        dataset = select.only(dataset, [name.strip() for name in arguments.variables.split(",")])
+    elif left_out := beyond_rows(dataset, [str(dim) for dim in status.dims], target):
+        dataset = dataset.drop_vars(left_out)
+        print(
+            f"Not in this table: {', '.join(left_out)}. Name them with --variables, or pull a .nc."
+        )
+    export(reduced(dataset) if arguments.reduce else dataset, target)
+    counts = {flag.name.lower(): int((status == flag).sum()) for flag in Status}
+    print(f"{target}: " + ", ".join(f"{n:,} {kind}" for kind, n in counts.items() if n))
+    return True
+
+
+def _read(store: Store, arguments: Namespace) -> tuple[xr.Dataset, Ledger]:
+    ledger = Ledger.read(store, store.sweep())
+    workers = min(usable_cores(), MAX_WORKERS) if len(ledger.used) >= MANY_SHARDS else 1
+    dataset, ledger = gather(store, ledger, workers)
+    for error in ledger.damage:
+        print(f"{error}. Its runs count as missing; `semdyn resume` redoes them.", file=sys.stderr)
+    if arguments.trajectories:
+        dataset = dataset.assign(trajectories(store, ledger).drop_vars("status").data_vars)
+    return dataset, ledger
+
+
+def _fetched(mirror: Mirror, arguments: Namespace) -> xr.Dataset:
+    mirror.update_records()
+    dataset = None if arguments.trajectories else mirror.summary()
+    if dataset is None:
+        mirror.update_shards()
+        dataset, ledger = _read(mirror.store, arguments)
+        for error in ledger.damage:  # so that the next pull fetches it again
+            discard(mirror.store, error)
+    print(f"Moved {size(mirror.moved)} from {mirror.remote.host}.")
+    return dataset

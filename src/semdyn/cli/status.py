@@ -1,0 +1,68 @@
+"""`status`."""
+
+import json
+import shlex
+import sys
+import time
+from argparse import Namespace
+from collections import Counter
+
+from semdyn.cli.units import duration
+from semdyn.controller.status import Report
+from semdyn.store.folder import Store
+
+SHOWN_FAILURES = 5
+
+
+def status(arguments: Namespace) -> bool:
+    """Print how far a sweep is. Returns whether it is complete."""
+    store = Store.existing(arguments.folder)
+    while True:
+        report = Report.take(store)
+        if arguments.watch and sys.stdout.isatty() and not arguments.json:
+            print("\033[H\033[J", end="")
+        print(json.dumps(report.to_json()) if arguments.json else describe(report), flush=True)
+        if not (arguments.watch and report.active):
+            return bool(report.ledger.finished.all())
+        time.sleep(arguments.watch)
+
+
+def describe(report: Report) -> str:
+    """A report in words."""
+    facts, store = report.to_json(), report.store
+    facts["not started"] = facts["missing"] - facts["running"] - facts["queued"]
+    others = ("running", "queued", "not started", "diverged", "failed")
+    counts = "".join(f", {facts[kind]:,} {kind}" for kind in others if facts[kind])
+    lines = [f"{facts['name']}: {facts['done']:,} of {facts['runs']:,} runs done{counts}"]
+    if controller := report.controller:
+        lines.append(f"  controller: pid {controller.pid} on {controller.host}")
+    if report.jobs:
+        states = Counter(
+            job.state.lower() + (f" ({job.reason})" if job.reason != "None" else "")
+            for job in report.jobs
+        )
+        lines.append("  SLURM jobs: " + ", ".join(f"{n} {state}" for state, n in states.items()))
+    if report.queue_error:
+        lines.append(f"  the queue is unknown: {report.queue_error}")
+    if report.active and facts["seconds_left"]:
+        lines.append(f"  time left: about {duration(facts['seconds_left'])} at this pace")
+    lines += [f"  damaged: {damage}" for damage in facts["damaged"]]
+
+    errors: Counter[str] = Counter()
+    logs = {}
+    for failure in facts["failures"]:
+        errors[failure["error"]] += failure["runs"]
+        logs[failure["error"]] = failure["log"]
+    for error, count in errors.most_common(SHOWN_FAILURES):
+        lines += [f"  {count:,} failed: {error}", f"    log: {logs[error]}"]
+    if len(errors) > SHOWN_FAILURES:
+        lines.append(f"  and {len(errors) - SHOWN_FAILURES} other errors, which --json lists")
+
+    if not report.controller:
+        if not (report.ledger.finished.all() and store.report.exists()):
+            lines.append(
+                f"  no controller is running: semdyn resume {shlex.quote(str(store.root))}"
+            )
+        if store.report.exists():
+            lines.append(f"  report: {store.report}")
+    return "\n".join(lines)

@@ -1,0 +1,167 @@
+"""What the Snakefile asks of the library. It loads without torch or xarray."""
+
+import atexit
+import math
+import os
+import threading
+import time
+from collections.abc import Mapping
+from contextlib import ExitStack
+from dataclasses import dataclass
+from functools import lru_cache
+from pathlib import Path
+from typing import Any
+
+from snakemake.exceptions import WorkflowError
+
+from semdyn.controller.machine import local_options
+from semdyn.controller.publishing import is_published
+from semdyn.controller.steps import round_of
+from semdyn.controller.takeover import audit, freeze, in_charge
+from semdyn.errors import InputError
+from semdyn.planning.options import CHOICES, Options
+from semdyn.planning.plan import Plan, make_plan
+from semdyn.store.folder import LOG, RECEIPT, Store
+from semdyn.store.ledger import Ledger
+from semdyn.store.manifest import Manifest
+from semdyn.store.rounds import Round, Terms
+from semdyn.sweep.document import read_yaml
+from semdyn.sweep.sweep import load
+
+CONFIG = Path("config/config.yaml")
+# A job asks for this many times its estimate, plus time for the node to get going.
+TIME_MARGIN, MEMORY_MARGIN, START_MINUTES = 2.0, 1.5, 5
+# Two Snakemake processes stand between SLURM and the job's own.
+WRAPPER_MB = 400
+# Each further try asks for this much more, up to a limit: queues refuse what they cannot give.
+GROWTH, MAX_GROWTH = 1.5, 4.0
+
+
+def receipt(step: str) -> str:
+    """The pattern of a step's receipt."""
+    return RECEIPT.replace("{step}", step)
+
+
+def log(step: str) -> str:
+    """The pattern of a step's log."""
+    return LOG.replace("{step}", step)
+
+
+@dataclass(frozen=True, eq=False)
+class _Planned:
+    """A round of a bare `snakemake` call, which is frozen only once jobs are about to start."""
+
+    plan: Plan
+    options: Options
+
+
+class Dag:
+    """Under a controller, the round is frozen already. Bare `snakemake` plans one for each sweep.
+
+    Only Snakemake's main process does either; in a cluster job this reads the job's own manifest.
+    """
+
+    def __init__(self, config: Mapping[str, Any], *, main: bool, cores: int | None) -> None:
+        self._rounds: list[Round] = []
+        self._planned: dict[Round, _Planned] = {}
+        self._manifests: dict[tuple[Round, str], Manifest] = {}
+        self._exits = ExitStack()
+        if main and "round" in config:
+            self._rounds = [Round(Store(Path()), config["round"].removeprefix("r"))]
+            _die_with(int(config["controller"]))
+        elif main:
+            try:
+                self._plan(
+                    {**read_yaml(CONFIG, typed=True), **config} if CONFIG.exists() else config,
+                    cores,
+                )
+            except InputError as error:
+                raise WorkflowError(str(error)) from None
+
+    def _plan(self, config: Mapping[str, Any], cores: int | None) -> None:
+        paths = config.get("sweeps", [])
+        choices = {name: config[name] for name in CHOICES if config.get(name) is not None}
+        options = local_options(cores=cores, **choices)
+        for path in [paths] if isinstance(paths, str) else paths:
+            sweep = load(Path(path))
+            store = Store(Path(config.get("results", "results")) / sweep.name)
+            plan = make_plan(store, Ledger.read(store, sweep), options)
+            if plan.manifests or not is_published(store, plan.ledger):
+                self._rounds.append(round_ := Round.new(store))
+                self._planned[round_] = _Planned(plan, options)
+                self._manifests |= {
+                    (round_, manifest.name): manifest for manifest in plan.manifests
+                }
+
+    def start(self) -> None:
+        """Called as jobs are about to start, and so not in a dry run."""
+        atexit.register(self._exits.close)
+        for round_, planned in self._planned.items():
+            store, sweep = round_.store, planned.plan.ledger.sweep
+            try:
+                self._exits.enter_context(in_charge(store, print))
+            except InputError as error:
+                raise WorkflowError(str(error)) from None
+            store.tidy()
+            freeze(store, sweep, planned.options)
+            audit(store, sweep, print)
+            round_.open(planned.plan.manifests, planned.options.terms())
+        for round_ in self._rounds:
+            round_.receipt("started").touch()
+
+    def reports(self) -> list[str]:
+        """The last receipt of each round."""
+        return [str(round_.receipt("report")) for round_ in self._rounds]
+
+    def shards(self, wildcards: Any) -> list[str]:
+        """The receipts of a round's training jobs."""
+        round_ = round_of(wildcards)
+        planned = self._planned.get(round_)
+        names = [m.name for m in planned.plan.manifests] if planned else round_.shards()
+        return [str(round_.receipt(name)) for name in names]
+
+    def threads(self, wildcards: Any) -> int:
+        """The threads of a training job."""
+        return self._manifest(wildcards).threads
+
+    def gpus(self, wildcards: Any) -> int:
+        """The GPUs of a local training job. On a cluster the profile decides."""
+        return int(self._terms(wildcards).local_gpu)
+
+    def minutes(self, wildcards: Any, attempt: int) -> int:
+        """The time limit of a training job. One that needs longer goes on from its checkpoint."""
+        minutes = min(self._manifest(wildcards).seconds / 60, self._terms(wildcards).job_minutes)
+        return math.ceil((TIME_MARGIN * minutes + START_MINUTES) * self._growth(wildcards, attempt))
+
+    def megabytes(self, wildcards: Any, attempt: int) -> int:
+        """The memory of a training job."""
+        megabytes = MEMORY_MARGIN * self._manifest(wildcards).memory / 1e6 + WRAPPER_MB
+        return math.ceil(megabytes * self._growth(wildcards, attempt))
+
+    def _growth(self, wildcards: Any, attempt: int) -> float:
+        return min(GROWTH ** (attempt - 1 + self._terms(wildcards).setbacks), MAX_GROWTH)
+
+    def _manifest(self, wildcards: Any) -> Manifest:
+        round_ = round_of(wildcards)
+        return self._manifests.get((round_, wildcards.shard)) or _stored(
+            round_.store, wildcards.shard
+        )
+
+    def _terms(self, wildcards: Any) -> Terms:
+        planned = self._planned.get(round_ := round_of(wildcards))
+        return planned.options.terms() if planned else _stored_terms(round_)
+
+
+_stored = lru_cache(maxsize=8)(Manifest.read)
+_stored_terms = lru_cache(maxsize=8)(Round.terms)
+
+
+def _die_with(controller: int) -> None:
+    """Snakemake must not submit on behalf of a controller that was killed. Its jobs go on."""
+
+    def watch() -> None:
+        while os.getppid() == controller:
+            time.sleep(0.1)
+        os._exit(1)
+
+    threading.Thread(target=watch, daemon=True).start()

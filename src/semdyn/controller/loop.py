@@ -1,0 +1,83 @@
+"""The one loop that serves first runs, retries and resuming."""
+
+import re
+from collections.abc import Sequence
+from pathlib import Path
+
+from semdyn.controller.launch import SNAKEMAKE_LOG, run_round
+from semdyn.controller.publishing import is_published
+from semdyn.controller.queue import stop_jobs
+from semdyn.controller.takeover import Say, audit
+from semdyn.errors import SetbackError
+from semdyn.planning.options import Options
+from semdyn.planning.plan import Plan, make_plan
+from semdyn.store.failures import Failure, write_failures
+from semdyn.store.folder import Store
+from semdyn.store.lease import Lease
+from semdyn.store.ledger import Ledger
+from semdyn.store.manifest import Manifest
+from semdyn.store.rounds import Round
+
+# Rounds in a row that may advance nothing, where jobs died without a word: killed from outside,
+# or refused by `sbatch` for the moment. A job that names its error gets no further round.
+SILENT_ROUNDS = 3
+
+
+def finish(store: Store, lease: Lease, options: Options, say: Say) -> Ledger:
+    """Train what is left, for as long as rounds advance; then summarise what exists."""
+    sweep = store.sweep()
+    store.tidy()
+    ledger, setbacks, given_up = audit(store, sweep, say, every_byte=True), 0, False
+    try:
+        while True:
+            plan = Plan(ledger, []) if given_up else make_plan(store, ledger, options, retry=False)
+            if not plan.manifests and is_published(store, ledger):
+                return ledger
+            before = _advance(store, ledger)
+            round_ = Round.new(store)
+            round_.open(plan.manifests, options.terms(setbacks))
+            run_round(round_, plan, options)
+            stop_jobs(store, say)
+            ledger = audit(store, sweep, say)
+            if not plan.manifests and ledger.state == plan.ledger.state:
+                if not is_published(store, ledger):
+                    line, log = _last_error(round_, ["report", "summary"])
+                    raise SetbackError(f"The summary or its figures failed: {line} (log: {log})")
+            elif plan.manifests:
+                setbacks = 0 if _advance(store, ledger) != before else setbacks + 1
+                silent = [m for m in plan.manifests if not store.failure(m.name).exists()]
+                if given_up := setbacks >= (SILENT_ROUNDS if silent else 1):
+                    _note_silent(round_, silent)
+                    ledger = audit(store, sweep, say)
+    except BaseException:
+        if not lease.replaced:  # or else the jobs are another controller's
+            stop_jobs(store, say)
+        raise
+
+
+def _advance(store: Store, ledger: Ledger) -> object:
+    """Changes when any run has come further."""
+    checkpoints = {path.name: path.stat().st_mtime_ns for path in store.checkpoints.glob("*.npz")}
+    settled = sum(len(seeds) for f in ledger.failures if not f.of_job for _, seeds in f.runs)
+    return int(ledger.finished.sum()), settled, checkpoints
+
+
+def _note_silent(round_: Round, manifests: Sequence[Manifest]) -> None:
+    store = round_.store
+    for manifest in manifests:
+        line, log = _last_error(round_, [manifest.name])
+        failure = Failure(manifest.runs, line, str(log.relative_to(store.root)), of_job=True)
+        write_failures(store, manifest.name, [failure])
+
+
+_TELLING = re.compile(r"^\w*(Error|Exception)\b.*: \S|sbatch: error|SLURM status is|error:|Killed")
+
+
+def _last_error(round_: Round, steps: Sequence[str]) -> tuple[str, Path]:
+    """The line that best says what went wrong, and its log: a step's own, or else Snakemake's."""
+    logs = [round_.store.log(round_.name, step) for step in (*steps, SNAKEMAKE_LOG)]
+    for log in logs:
+        lines = log.read_text(errors="replace").splitlines() if log.exists() else []
+        if telling := [line.strip() for line in lines if _TELLING.search(line)]:
+            return telling[-1][:300], log
+    return "the job ended without a message; it may have run out of memory or time", logs[-1]

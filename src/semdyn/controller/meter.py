@@ -1,0 +1,62 @@
+"""The progress bar of a controller."""
+
+import shutil
+import sys
+import time
+from collections.abc import Mapping
+
+from tqdm import tqdm
+
+from semdyn.controller.status import seconds_left
+from semdyn.planning.plan import Plan
+from semdyn.store.rounds import Progress
+
+# In a log file a bar cannot be redrawn, and becomes a line every so often.
+LOG_SECONDS = 5.0
+_FORMAT = "{desc}: {percentage:3.0f}%|{bar}| {n:,}/{total:,} runs [{elapsed}{postfix}]"
+
+
+class Meter:
+    """Counts runs, but reckons the time left from their cost, which can differ a hundredfold."""
+
+    def __init__(self, plan: Plan) -> None:
+        sweep = plan.ledger.sweep
+        self._name, self._runs, self._done = sweep.name, sweep.n_runs, plan.done
+        self._shards = {m.name: (m.n_runs, m.seconds) for m in plan.manifests}
+        self._began, self._logged = time.monotonic(), -LOG_SECONDS
+        self._drawn = sys.stderr.isatty()
+        self._shown = -1
+
+    def show(
+        self, finished: set[str], working: Mapping[str, Progress], *, last: bool = False
+    ) -> None:
+        """Redraw, given the round's finished shards and the jobs at work."""
+        elapsed = time.monotonic() - self._began
+        pending = {name: size for name, size in self._shards.items() if name not in finished}
+        working = {name: sign for name, sign in working.items() if name in pending}
+        count = self._done + sum(self._shards[name][0] for name in finished)
+        count += int(sum(sign.runs for sign in working.values()))
+        quiet = elapsed - self._logged < max(LOG_SECONDS, elapsed / 20) and not last
+        if not self._drawn and (quiet or count == self._shown):
+            return
+        self._logged, self._shown = elapsed, count
+
+        left = seconds_left(pending, working)
+        total = sum(seconds for _, seconds in self._shards.values())
+        behind = total - sum(seconds for _, seconds in pending.values())
+        behind += sum(
+            pending[name][1] * sign.runs / pending[name][0] for name, sign in working.items()
+        )
+        if behind > total / 5:  # from here on the pace so far is the better guide
+            left = elapsed * (total - behind) / behind
+        line = tqdm.format_meter(
+            count,
+            self._runs,
+            elapsed,
+            ncols=min(100, shutil.get_terminal_size().columns - 1),
+            prefix=self._name,
+            bar_format=_FORMAT,
+            postfix=f"{tqdm.format_interval(left)} left",
+        )
+        redraw = self._drawn and not last
+        print("\r" * self._drawn + line, end="" if redraw else "\n", file=sys.stderr, flush=True)

@@ -1,0 +1,118 @@
+"""Snakemake profiles: ours, with a site's laid over it."""
+
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import psutil
+from ruamel.yaml import YAML
+
+from semdyn.controller.pipeline import PROFILES
+from semdyn.errors import InputError
+from semdyn.planning.options import CLUSTER_MEMORY_GB, Options
+from semdyn.store.files import replacing
+from semdyn.sweep.document import read_yaml
+
+# Snakemake's own names for a profile's file, in its order of preference.
+NAMES = ("profile.v9+.yaml", "config.v9+.yaml", "config.v8+.yaml", "profile.yaml", "config.yaml")
+_TABLES = ("default-resources", "set-resources", "set-threads", "resources")
+_GPU_KEYS = ("gpu", "gres", "gpu_model")
+_REFUSED = {
+    "slurm-array-jobs": "job arrays fail good tasks and can hang; use --job-minutes for fewer jobs",
+    "groups": "group jobs add up their GPUs; use --job-minutes for fewer jobs",
+    "immediate-submit": "semdyn has to see its jobs end",
+    "directory": "semdyn runs Snakemake in the sweep's folder",
+    "snakefile": "semdyn brings its own",
+    "slurm-jobname-prefix": "semdyn finds a sweep's jobs by their names",
+}
+
+
+def read_profile(folder: Path) -> dict[str, Any]:
+    """A profile, with `a=1` lists and `rule:a=1` lists turned into mappings."""
+    path = next((p for p in (*(folder / n for n in NAMES), folder) if p.is_file()), None)
+    if path is None:
+        raise InputError(
+            f"--profile {folder}: there is no config.yaml in it. `semdyn init` makes a profile."
+        )
+    profile = {
+        str(name).replace("_", "-"): value
+        for name, value in read_yaml(path, typed=True).items()
+        if value is not None
+    }
+    for name, reason in _REFUSED.items():
+        if name in profile:
+            raise InputError(f"{path}: {name}: remove it: {reason}.")
+    for name in _TABLES:
+        if not isinstance(entries := profile.get(name, {}), Mapping):
+            profile[name] = _table(entries if isinstance(entries, list) else [entries], path, name)
+    for rule, resources in profile.get("set-resources", {}).items():
+        if rule != "train" or not isinstance(resources, Mapping | None):
+            raise InputError(
+                f"{path}: set-resources: only the rule train goes to the cluster. Write "
+                "set-resources: {train: {runtime: 60}}, or use default-resources."
+            )
+    return profile
+
+
+def _table(entries: list[Any], path: Path, name: str) -> dict[str, Any]:
+    table: dict[str, Any] = {}
+    for entry in entries:
+        place, equals, value = str(entry).partition("=")
+        if not equals:
+            raise InputError(f"{path}: {name}: cannot read {entry!r}. Write it as name=value.")
+        rule, _, key = place.rpartition(":")
+        (table.setdefault(rule, {}) if rule else table)[key] = (
+            int(value) if value.isdigit() else value
+        )
+    return table
+
+
+def _merged(below: Mapping[str, Any], above: Mapping[str, Any]) -> dict[str, Any]:
+    result = dict(below)
+    for name, value in above.items():
+        if isinstance(value, Mapping):
+            result[name] = _merged(result.get(name) or {}, value)
+        elif value is not None:
+            result[name] = value
+    return result
+
+
+def _job_resources(profile: Mapping[str, Any]) -> dict[str, Any]:
+    return _merged(
+        profile.get("default-resources", {}), profile.get("set-resources", {}).get("train") or {}
+    )
+
+
+def _unquoted(value: Any) -> str:
+    """Snakemake evaluates resources as Python, so people quote them twice."""
+    text = str(value)
+    return text[1:-1] if text[:1] in ("'", '"') and text[-1] == text[0] else text
+
+
+def cluster_options(
+    site: Path | None, *, device: str, memory_gb: float | None = None, **more: Any
+) -> Options:
+    """The options of a sweep that goes to SLURM."""
+    ours, theirs = read_profile(PROFILES / "slurm"), read_profile(site) if site else {}
+    job, chosen = _job_resources(ours), _job_resources(theirs)
+    # With both `gpu` and `gres` set, both would be sent. A site that names either, decides.
+    if any(key in chosen for key in _GPU_KEYS):
+        del job["gpu"]
+    if "--signal" not in (extra := _unquoted(chosen.get("slurm_extra", "--signal"))):
+        chosen["slurm_extra"] = repr(f"{extra} {_unquoted(job['slurm_extra'])}")
+    # Only training goes to the cluster, so what a site says of all jobs overrules our estimates.
+    job |= chosen
+    profile = _merged(ours, theirs) | {"set-resources": {"train": job}}
+    profile.pop("default-resources", None)
+    has_gpu = str(job.get("gpu", 0)) != "0" or "gpu" in str(job.get("gres")) or "gpu_model" in job
+    if device == "auto":
+        device = "cuda" if has_gpu else "cpu"
+    return Options(device=device, memory_gb=memory_gb or CLUSTER_MEMORY_GB, profile=profile, **more)
+
+
+def write_profile(options: Options, folder: Path) -> None:
+    """Write the profile of one round."""
+    limits = {"gpu": options.gpus, "mem_mb": psutil.virtual_memory().total // 10**6}
+    profile = options.profile or read_profile(PROFILES / "local") | {"resources": limits}
+    with replacing(folder / "config.yaml", durable=False) as temporary:
+        YAML(typ="safe", pure=True).dump(profile, temporary)

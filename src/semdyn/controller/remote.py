@@ -1,0 +1,161 @@
+"""Mirrors a sweep's folder over ssh. The other side needs only a POSIX shell and tar."""
+
+import os
+import re
+import shlex
+import shutil
+import subprocess
+import tarfile
+import tempfile
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
+from pathlib import Path
+from typing import IO, Self
+
+import xarray as xr
+
+from semdyn.errors import InputError, SetbackError
+from semdyn.store.failures import read_failures
+from semdyn.store.files import DamagedError, checksum, read_record, replacing, write_record
+from semdyn.store.folder import Store
+from semdyn.store.ledger import Ledger
+from semdyn.store.shards import Shard, scan
+from semdyn.sweep.point import digest
+
+_ADDRESS = re.compile(r"(?P<host>[^-/:\s][^/:\s]*):(?P<folder>.*)")
+_RECORD = re.compile(r"(\d+ \d+) \./((?:sweep|published|(?:shards|failures)/[0-9a-f]+)\.json)")
+_NO_SWEEP, _SSH_FAILED = 66, 255
+
+
+@dataclass(frozen=True)
+class Remote:
+    """A sweep's folder on another host."""
+
+    host: str
+    folder: str
+
+    @classmethod
+    def parse(cls, text: str) -> Self | None:
+        """`HOST:DIR`, unless a local folder has that name."""
+        match = None if Path(text).exists() else _ADDRESS.fullmatch(text)
+        if not match:
+            return None
+        folder = re.sub(r"^~(/|$)", "", match["folder"])  # ssh starts at home
+        return cls(match["host"], folder or ".")
+
+    def default_mirror(self) -> Path:
+        """Where its copy is kept between pulls."""
+        cache = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache")
+        return cache / "semdyn" / digest([self.host, self.folder.rstrip("/")])
+
+    @contextmanager
+    def output(self, script: str, lines: Sequence[str] = ()) -> Iterator[IO[bytes]]:
+        """What a script prints when it is run in the folder, with `lines` as its input."""
+        folder = shlex.quote(self.folder if self.folder[0] == "/" else f"./{self.folder}")
+        script = f"cd {folder} 2>/dev/null && test -f sweep.json || exit {_NO_SWEEP}; {script}"
+        ssh = shlex.split(os.environ.get("SEMDYN_SSH", "ssh"))
+        with tempfile.TemporaryFile() as given:
+            given.write("".join(f"{line}\n" for line in lines).encode())
+            given.seek(0)
+            command = [*ssh, self.host, f"sh -c {shlex.quote(script)}"]
+            with subprocess.Popen(command, stdin=given, stdout=subprocess.PIPE) as process:
+                assert process.stdout
+                yield process.stdout
+                process.stdout.read()
+        if process.returncode == _NO_SWEEP:
+            raise InputError(f"{self.host}:{self.folder} holds no sweep. Give a sweep's folder.")
+        if process.returncode == _SSH_FAILED:
+            raise SetbackError(f"ssh to {self.host} failed. Check that `ssh {self.host}` works.")
+
+
+class Mirror:
+    """A local store that holds what has been pulled so far. Only what is new is moved."""
+
+    def __init__(self, remote: Remote, root: Path) -> None:
+        self.remote, self.store = remote, Store(root)
+        self.moved = 0  # bytes
+        self._index = root / "mirror.json"
+        if not self._index.exists() and root.exists() and any(root.iterdir()):
+            raise InputError(f"--mirror {root}: it holds other files. Give a new or empty folder.")
+
+    def update_records(self) -> None:
+        """Bring the sweep and the sidecars up to date."""
+        find = "find ./*.json ./shards ./failures -name '*.json' -exec cksum {} + 2>/dev/null"
+        with self.remote.output(find) as listing:
+            lines = listing.read().decode(errors="replace").splitlines()
+        theirs = {match[2]: match[1] for match in map(_RECORD.fullmatch, lines) if match}
+        ours: dict[str, str] = {}
+        with suppress(DamagedError, FileNotFoundError):
+            ours = read_record(self._index)
+        root = self.store.root
+        stale = [name for name in ours | theirs if ours.get(name) != theirs.get(name)]
+        write_record(self._index, {name: ours[name] for name in ours.keys() - stale})
+        for name in stale:
+            (root / name).unlink(missing_ok=True)
+            if name.startswith("shards/"):
+                (root / name).with_suffix(".nc").unlink(missing_ok=True)
+        self._fetch([name for name in theirs if not (root / name).exists()])
+        write_record(self._index, theirs)
+        if not self.store.sweep_file.exists():
+            raise SetbackError(f"{self.remote.host} sent no sweep. Are find, cksum and tar there?")
+
+    def update_shards(self) -> None:
+        """Fetch the sweep's shards that are not here yet."""
+        here = {shard.name for shard in scan(self.store)[0]}
+        paths = (self.store.shard(s.name) for s in self._ledger().used if s.name not in here)
+        self._fetch([str(path.relative_to(self.store.root)) for path in paths])
+
+    def summary(self) -> xr.Dataset | None:
+        """The summary without the shards, or None if the other side cannot make it."""
+        state, path = self._ledger().state, self.store.summary
+        with suppress(OSError):
+            if (cached := xr.load_dataset(path, engine="netcdf4")).attrs["state"] == state:
+                return cached
+        with suppress(DamagedError, FileNotFoundError):
+            if (published := read_record(self.store.published))["state"] == state:
+                self._fetch([path.name])
+                if checksum(path) == published["files"][path.name]:
+                    return xr.load_dataset(path, engine="netcdf4")
+        # In mid-sweep, the Python that runs the sweep reduces its shards where they lie.
+        python = self.store.interpreter.relative_to(self.store.root)
+        script = (
+            f'd=$(mktemp -d) && "$(cat {python})" -m semdyn pull . --to "$d/{path.name}" '
+            f'>/dev/null && tar -cf - -C "$d" {path.name}; rm -rf "$d"'
+        )
+        path.unlink(missing_ok=True)
+        self._unpack(script, [], [path.name])
+        return xr.load_dataset(path, engine="netcdf4") if path.exists() else None
+
+    def _ledger(self) -> Ledger:
+        """The other side's ledger, as its sidecars tell it."""
+        shards = []
+        for path in sorted(self.store.shards.glob("*.json")):
+            with suppress(DamagedError):
+                shards.append(Shard(**read_record(path)))
+        return Ledger(self.store.sweep(), shards, [], read_failures(self.store))
+
+    def _fetch(self, names: Sequence[str]) -> None:
+        if names:
+            self._unpack("tar -cf - -T -", names, names)
+
+    def _unpack(self, script: str, lines: Sequence[str], names: Sequence[str]) -> None:
+        """Store the files that were asked for, each whole or not at all."""
+        wanted = set(names)
+        with (
+            self.remote.output(script, lines) as stream,
+            suppress(tarfile.ReadError),  # what did not arrive is missing, and is reported as that
+            tarfile.open(fileobj=stream, mode="r|") as archive,
+        ):
+            for member in archive:
+                if (
+                    member.name in wanted
+                    and member.isfile()
+                    and (data := archive.extractfile(member))
+                ):
+                    with (
+                        replacing(self.store.root / member.name) as temporary,
+                        temporary.open("wb") as file,
+                    ):
+                        shutil.copyfileobj(data, file)
+                    self.moved += member.size
