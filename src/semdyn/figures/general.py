@@ -1,0 +1,128 @@
+"""Figures that suit any sweep: its measures against each axis, and along modes, levels or items."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+
+from semdyn.figures.chart import Chart, View
+from semdyn.figures.labels import listed, sentence, words
+from semdyn.figures.plot import Plot
+from semdyn.figures.results import Results
+from semdyn.figures.style import PALETTE, legend, panels, subtitle
+from semdyn.figures.variables import MAIN, further
+
+PER_FIGURE = 6
+# Panels for the main measures and for further ones, over all axes. They bound the time to draw.
+MAIN_PANELS = 8
+FURTHER_PANELS = 24
+MAX_INNER_DIMS = 4
+
+
+def views(results: Results) -> list[View]:
+    """Few views that together show every axis: long ones along x, short ones by colour or fill."""
+    left, found = list(results.varied or results.axes[:1]), []
+    while left:
+        x = left.pop(0)
+        short = [axis for axis in left if results.summary.sizes[axis] <= len(PALETTE)]
+        found.append(View.choose(results, x, short))
+        left = [axis for axis in left if axis not in found[-1].dims]
+    return found
+
+
+def main_measures(results: Results) -> Iterator[Plot]:
+    """The main measures that change along each view's axes."""
+    chosen = views(results)
+    for view in chosen:
+        names = [name for name in MAIN if name in results.summary]
+        chart = Chart(results, _with_inner(results, view, "mode"), names)
+        present = [name for name in names if chart.has(name)]
+        telling = [name for name in present if chart.varies(name) and _settles(chart, name)]
+        if "singular_value" in telling and "final_strength" in telling and _converged(chart):
+            telling.remove("final_strength")  # it would repeat the singular value
+        fresh = [name for name in telling or present[:2] if not results.shown(name, view.dims)]
+        if fresh:
+            most = min(4, max(1, MAIN_PANELS // len(chosen)))
+            yield _plot(f"by_{view.x}", "Main measures", chart, fresh[:most])
+
+
+def _converged(chart: Chart) -> bool:
+    done = chart.data["status"].values == 0
+    return "converged" in chart.data and bool(chart.data["converged"].values[done].all())
+
+
+def _settles(chart: Chart, name: str) -> bool:
+    """False for the final state of runs that all learned everything: that is only rounding."""
+    if name == "final_loss" and "singular_value" in chart.data:
+        return float(chart.data[name].max()) > 1e-4 * float(chart.data["singular_value"].max()) ** 2
+    return name != "final_strength" or not _converged(chart)
+
+
+def further_measures(results: Results) -> Iterator[Plot]:
+    """Every other variable against each view's axes; without axes, scalars against the seed."""
+    chosen, names = views(results), further(results)
+    if not chosen:
+        chosen, names = [View("seed")], [name for name in names if not results.inner(name)]
+    names.sort(key=lambda name: len(results.inner(name)))
+    most = max(1, FURTHER_PANELS // len(chosen))
+    for view in chosen:
+        fresh = [name for name in names if not results.shown(name, view.dims)]
+        # A figure has one legend, so where colour is free it needs one inner dimension.
+        groups: dict[str, list[str]] = {}
+        for name in fresh[:most]:
+            inner = "mode" if view.hue else next(iter(results.inner(name)), "mode")
+            groups.setdefault(inner, []).append(name)
+        pages = [
+            (inner, group[first : first + PER_FIGURE])
+            for inner, group in groups.items()
+            for first in range(0, len(group), PER_FIGURE)
+        ]
+        for number, (inner, page) in enumerate(pages, 1):
+            coloured = any(inner in results.inner(name) for name in page)
+            chart = Chart(results, _with_inner(results, view, inner) if coloured else view, page)
+            if present := [name for name in page if chart.has(name)]:
+                name = f"further_by_{view.x}" + f"-{number}" * (number > 1)
+                omitted = fresh[most:] if number == len(pages) else []
+                yield _plot(name, "Further measures", chart, present, omitted)
+
+
+def _with_inner(results: Results, view: View, inner: str) -> View:
+    """The view, with colour for a dimension within a run if no axis needs it."""
+    free = view.hue is None and results.summary.sizes.get(inner, 0) > 1
+    return replace(view, hue=inner) if free else view
+
+
+def profiles(results: Results) -> Iterator[Plot]:
+    """Variables along their own dimension, such as `mode`, with colour for the main axis."""
+    groups = {"mode": [name for name in ("singular_value", "t_half") if name in results.summary]}
+    for name in further(results):
+        for inner in results.inner(name)[:1]:
+            if not results.shown(name, [inner]):
+                groups.setdefault(inner, []).append(name)
+    for inner, names in list(groups.items())[:MAX_INNER_DIMS]:
+        # Up to two positions, the figures against the axes say enough.
+        if not names or (results.summary.sizes[inner] < 3 and results.axes):
+            continue
+        view = View(inner, next(iter(results.varied), None))
+        chart = Chart(results, view, names[:PER_FIGURE])
+        if present := [name for name in names[:PER_FIGURE] if chart.has(name)]:
+            yield _plot(f"by_{inner}", "Measures", chart, present, names[PER_FIGURE:])
+
+
+def _plot(
+    name: str, subject: str, chart: Chart, variables: Sequence[str], omitted: Sequence[str] = ()
+) -> Plot:
+    summary = chart.results.summary
+    figure, grid = panels(len(variables), height=2.3 if len(variables) < 3 else 2.1)
+    for axes, variable in zip(grid, variables, strict=True):
+        chart.draw(axes, variable)
+    legend(figure, chart.handles())
+    subtitle(figure, chart.results.describe(chart.place))
+    caption = f"The panels show {listed(variables)}. {chart.caption()}"
+    if omitted:
+        caption += f" The summary also holds {listed(omitted)}."
+    if len(variables) == 1:
+        subject, caption = (
+            sentence(words(summary[variables[0]])),
+            caption.replace("s show", " shows", 1),
+        )
+    title = f"{subject} against {words(summary[chart.view.x])}"
+    return Plot(name, title, caption, figure, tuple(variables), chart.view.dims)

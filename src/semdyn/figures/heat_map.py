@@ -1,0 +1,92 @@
+"""The main measures over two axes at once."""
+
+from collections.abc import Iterator
+
+import matplotlib as mpl
+import numpy as np
+import xarray as xr
+from matplotlib.axes import Axes
+from matplotlib.colors import LogNorm, Normalize
+
+from semdyn.figures.labels import listed, name_axis, sentence, words
+from semdyn.figures.marks import estimate
+from semdyn.figures.overlap import OVERLAPS, THRESHOLD
+from semdyn.figures.plot import Plot
+from semdyn.figures.results import Results
+from semdyn.figures.scales import Scale
+from semdyn.figures.style import BLANK, COLOUR_MAP, panels, subtitle
+from semdyn.figures.variables import further
+
+MAX_SIDE = 400
+# Beyond this many cells, the PDF holds the map as an image.
+MAX_VECTOR_CELLS = 400
+
+
+def heat_map(results: Results) -> Iterator[Plot]:
+    """Drawn for the two longest axes if both have three values, or for coherence and another."""
+    summary = results.summary
+    ranked = sorted(results.varied, key=lambda axis: (axis != "coherence", -summary.sizes[axis]))
+    if len(ranked) < 2 or (summary.sizes[ranked[1]] < 3 and ranked[0] != "coherence"):
+        return
+    x, y = ranked[:2]
+    wanted = [*OVERLAPS, *further(results)[:1], "t_half", "transition_ratio", "final_loss"]
+    wanted = [name for name in wanted if name in summary and {x, y} <= set(summary[name].dims)]
+    place = results.centre((x, y), wanted)
+    positions = {dim: results.some(dim, MAX_SIDE) for dim in (x, y)}
+    data = summary[wanted].isel(place, missing_dims="ignore")
+    data = data.isel({dim: 0 for name in wanted for dim in results.inner(name)}).isel(positions)
+    names = [name for name in wanted if np.isfinite(data[name].values).any()][:2]
+    if not names:
+        return
+
+    figure, grid = panels(len(names), height=2.1)
+    blank = marked = False
+    for axes, name in zip(grid, names, strict=True):
+        mean = estimate(data[name]).mean.transpose(y, x).rename(name).assign_attrs(data[name].attrs)
+        held = {dim: 0 for dim in results.inner(name) if summary.sizes[dim] > 1}
+        cells(axes, mean, limits=(0, 1) if name in OVERLAPS else None, note=results.describe(held))
+        blank |= bool(mean.isnull().any())
+        scale = Scale.of(mean[x].values)
+        if name in OVERLAPS and x == "coherence" and scale.values[0] <= 1 <= scale.values[-1]:
+            at = float(np.interp(THRESHOLD, scale.values, scale.place(scale.values)))
+            axes.axvline(at, color="white", linestyle=":", gid="threshold")
+            marked = True
+    subtitle(figure, results.describe(place))
+
+    parts = ["Each cell is one point of the sweep; its colour is the mean over seeds."]
+    parts += ["Grey cells have no value."] * blank
+    parts += ["The dotted line is the threshold C = 1."] * marked
+    if any(summary.sizes[dim] > MAX_SIDE for dim in positions):
+        parts.append(f"It shows at most {MAX_SIDE} evenly spaced values of each axis.")
+    if place:
+        parts.append(f"Held fixed: {results.describe(place)}.")
+    measures = sentence(listed(words(summary[name]) for name in names))
+    title = f"{measures} over {words(summary[x])} and {words(summary[y])}"
+    yield Plot("heat_map", title, " ".join(parts), figure)
+
+
+def cells(
+    axes: Axes, values: xr.DataArray, *, limits: tuple[float, float] | None = None, note: str = ""
+) -> None:
+    """A heat map of (y, x) values with a labelled colour bar. Numeric coordinates must ascend."""
+    y, x = (values[dim] for dim in values.dims)
+    across, up = Scale.of(x.values), Scale.of(y.values)
+    low, high = limits or (float(values.min()), float(values.max()))
+    norm = Normalize(low, high)
+    if low > 0 and high > 100 * low:
+        norm = LogNorm(low, high)
+    elif high - low < 1e-3 * abs(high):  # or colour would show nothing but rounding
+        norm = Normalize(low - 0.05 * abs(high), high + 0.05 * abs(high))
+    mesh = axes.pcolormesh(
+        across.edges(),
+        up.edges(),
+        values.values,
+        norm=norm,
+        cmap=mpl.colormaps[COLOUR_MAP].with_extremes(bad=BLANK),
+        rasterized=values.size > MAX_VECTOR_CELLS,
+    )
+    for axis, scale, coordinate in ((axes.xaxis, across, x), (axes.yaxis, up, y)):
+        scale.apply(axis)
+        name_axis(axis, coordinate)
+    axes.spines[:].set_visible(True)
+    name_axis(axes.figure.colorbar(mesh, ax=axes, pad=0.02).ax.yaxis, values, note)

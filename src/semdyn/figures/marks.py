@@ -1,0 +1,137 @@
+"""Measurements as points with intervals, and theory as lines."""
+
+from dataclasses import dataclass
+from typing import Any, Self
+
+import numpy as np
+import xarray as xr
+from matplotlib.axes import Axes
+from matplotlib.lines import Line2D
+from numpy.typing import ArrayLike
+
+from semdyn.arrays import Array
+from semdyn.figures.scales import use_log
+from semdyn.figures.style import INK, MARKERS, PALETTE
+from semdyn.summary.reduce import CONFIDENCE, Estimate, over_seeds
+
+# Beyond this many points in a row, they shrink to dots.
+DENSE = 60
+# A diverging run passes through values whose squares overflow.
+HUGE = 1e150
+
+
+@dataclass(frozen=True)
+class Look:
+    """How one series is told from the others. A `hollow` one has open markers and dashed lines."""
+
+    colour: str = INK
+    marker: str = "o"
+    hollow: bool = False
+
+    @classmethod
+    def nth(cls, index: int, *, hollow: bool = False) -> Self:
+        """The look of the palette's `index`th series."""
+        return cls(PALETTE[index % len(PALETTE)], MARKERS[index % len(MARKERS)], hollow)
+
+    def markers(self, *, dense: bool = False) -> dict[str, Any]:
+        """Options of `Axes.plot`. An open marker is large enough to ring a filled one."""
+        return {
+            "linestyle": "none",
+            "color": self.colour,
+            "marker": self.marker,
+            "markersize": (6.2 if self.hollow else 3.4) / (2.4 if dense else 1),
+            "markerfacecolor": "none" if self.hollow else self.colour,
+            "markeredgewidth": (0.3 if dense else 0.7) if self.hollow else 0,
+        }
+
+    def handle(self, label: str) -> Line2D:
+        """Its entry in a legend."""
+        return Line2D([], [], label=label, **self.markers())
+
+
+PLAIN = Look()
+
+
+def theory_handle(label: str = "theory") -> Line2D:
+    """The legend's entry for lines."""
+    return Line2D([], [], color=INK, label=label)
+
+
+def estimate(variable: xr.DataArray) -> Estimate:
+    """`over_seeds` for any numeric variable: it may lack `seed`, or hold infinities."""
+    bare = variable.reset_coords(drop=True).astype(float)
+    bare = bare.copy(data=np.where(np.abs(bare.values) < HUGE, bare.values, np.nan))
+    return over_seeds(bare if "seed" in bare.dims else bare.expand_dims("seed"))
+
+
+def points(
+    axes: Axes,
+    x: ArrayLike,
+    measured: xr.DataArray,
+    theory: xr.DataArray | None = None,
+    *,
+    look: Look = PLAIN,
+    label: str = "",
+) -> Line2D:
+    """Means over seeds with their intervals, and a line through the theory's means.
+
+    Both variables have `seed` and one more dimension, whose positions are at `x`.
+    """
+    if theory is not None:
+        theory_line(axes, x, estimate(theory).mean.values, look)
+    found = estimate(measured)
+    return intervals(axes, x, found.mean.values, found.low.values, found.high.values, look, label)
+
+
+def intervals(
+    axes: Axes, x: ArrayLike, mean: Array, low: Array, high: Array, look: Look, label: str = ""
+) -> Line2D:
+    """Points with bars. The artists' ids are `measured` and `interval`."""
+    x, dense = np.asarray(x, dtype=float), len(mean) > DENSE
+    if (known := np.isfinite(low) & np.isfinite(high)).any():
+        bars = axes.vlines(x[known], low[known], high[known], look.colour, gid="interval")
+        bars.set(linewidth=0.4 if dense else 0.8, alpha=0.3 if dense else 1, zorder=2.5)
+    (line,) = axes.plot(x, mean, label=label, gid="measured", zorder=3, **look.markers(dense=dense))
+    return line
+
+
+def theory_line(
+    axes: Axes, x: ArrayLike, y: Array, look: Look = PLAIN, *, joined: bool = True
+) -> None:
+    """A line with the id `theory`. A value with no neighbour to join gets a short dash."""
+    known = np.pad(np.isfinite(y), 1)
+    if not known.any():
+        return
+    alone = known[1:-1] & ~((known[:-2] | known[2:]) & joined)
+    (line,) = axes.plot(x, y, color=look.colour, gid="theory", zorder=2)
+    line.set_linestyle(("--" if look.hollow else "-") if joined else "none")
+    if alone.any():
+        line.set(marker="_", markersize=11, markeredgewidth=1, markevery=alone.tolist())
+
+
+def fit_values(axes: Axes, means: Array) -> None:
+    """Suit the y axis to the measured means: logarithmic over decades, and blind to rounding."""
+    means = means[np.isfinite(means)]
+    if not means.size:
+        return
+    low, high = means.min(), means.max()
+    if low > 0 and high > 200 * low and np.median(means) < 0.1 * high:
+        use_log(axes.yaxis)
+        margin = np.exp(0.08 * (np.log(high) - np.log(low)))
+        axes.set_ylim(low / margin, high * margin)
+    elif np.ptp(axes.dataLim.intervaly) < 1e-3 * abs(high):
+        axes.set_ylim(low - 0.05 * abs(high), high + 0.05 * abs(high))
+
+
+def legend_text(counts: ArrayLike) -> str:
+    """A caption's sentence on points and bars, from the number of seeds behind each point."""
+    counts = np.asarray(counts)
+    counts = counts[counts > 0]
+    if not counts.size or counts.max() == 1:
+        return "Points are single measurements, so they have no intervals."
+    most, least = int(counts.max()), int(counts.min())
+    seeds = f"{most} seeds" if least == most else f"the {least} to {most} seeds that have a value"
+    return (
+        f"Points are means over {seeds}; bars are Student's {CONFIDENCE:.0%} intervals of the "
+        "mean, and can be smaller than the points."
+    )

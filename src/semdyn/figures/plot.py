@@ -1,0 +1,88 @@
+"""A finished figure, and its files."""
+
+import io
+import re
+from collections.abc import Iterable
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+
+from matplotlib.figure import Figure
+from matplotlib.ticker import LogFormatter, NullFormatter
+
+from semdyn.figures.scales import log_formatter
+from semdyn.figures.style import DPI, style
+from semdyn.store.files import replacing
+
+
+@dataclass(frozen=True, eq=False)
+class Plot:
+    """`name` names its files. The general figures leave out what it `shows` `along` axes."""
+
+    name: str
+    title: str
+    caption: str
+    figure: Figure
+    shows: tuple[str, ...] = ()  # variables
+    along: tuple[str, ...] = ()  # dimensions
+
+    @property
+    def stem(self) -> str:
+        """The name, made safe for a file."""
+        return re.sub(r"[^\w-]", "_", self.name)
+
+    @cached_property
+    def files(self) -> dict[str, bytes]:
+        """The content of its `png` and `pdf` files. The same figure gives the same bytes."""
+        png, pdf = io.BytesIO(), io.BytesIO()
+        with style():
+            _settle(self.figure)
+            self.figure.savefig(
+                png, format="png", dpi=DPI, metadata={"Software": _signature(self.stem)}
+            )
+            self.figure.savefig(
+                pdf, format="pdf", dpi=300, metadata={"Title": self.title, "CreationDate": None}
+            )
+        return {"png": png.getvalue(), "pdf": pdf.getvalue()}
+
+
+def _settle(figure: Figure) -> None:
+    """Lay a figure out once, and not again for each format."""
+    for axes in figure.axes:
+        for axis in (axes.xaxis, axes.yaxis):
+            if isinstance(axis.get_major_formatter(), LogFormatter):  # it would write mathtext
+                axis.set_major_formatter(log_formatter(axis))
+                axis.set_minor_formatter(NullFormatter())
+    if engine := figure.get_layout_engine():
+        engine.execute(figure)
+        figure.set_layout_engine(None)
+
+
+def _signature(stem: str) -> str:
+    return f"semdyn figure <{stem.encode('ascii', 'backslashreplace').decode()}>"
+
+
+def save_plots(plots: Iterable[Plot], folder: Path) -> list[Path]:
+    """Write each plot as PNG and PDF, and remove the others that an earlier call wrote there.
+
+    A user's own files stay, and so does a figure that was copied under another name.
+    """
+    written = []
+    for plot in plots:
+        for suffix, content in plot.files.items():
+            path = folder / f"{plot.stem}.{suffix}"
+            if path in written:
+                raise ValueError(f"two plots are named {plot.name}")
+            with replacing(path) as temporary:
+                temporary.write_bytes(content)
+            written.append(path)
+    for path in set(folder.glob("*.png")) - set(written):
+        if path.is_file() and _signed(path):
+            path.with_suffix(".pdf").unlink(missing_ok=True)
+            path.unlink(missing_ok=True)
+    return written
+
+
+def _signed(path: Path) -> bool:
+    with path.open("rb") as file:
+        return _signature(path.stem).encode() in file.read(2048)

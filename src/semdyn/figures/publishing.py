@@ -1,0 +1,47 @@
+"""From a sweep's datasets to its figures and its report."""
+
+import traceback
+import warnings
+from pathlib import Path
+
+import xarray as xr
+
+from semdyn.figures import report
+from semdyn.figures.page import write_page
+from semdyn.figures.plot import Plot, save_plots
+from semdyn.figures.registry import FIGURES
+from semdyn.figures.results import Results
+from semdyn.figures.style import style
+from semdyn.store.folder import Store
+
+
+class FigureWarning(UserWarning):
+    """A figure could not be drawn."""
+
+
+def draw(summary: xr.Dataset, trajectories: xr.Dataset | None = None) -> list[Plot]:
+    """Every figure that suits a sweep, in memory. The dataset of `simulate` is enough alone."""
+    results = Results(summary, summary if trajectories is None else trajectories)
+    with style():
+        for maker in FIGURES:
+            results.drawn.extend(maker(results))
+    return results.drawn
+
+
+def publish(summary: xr.Dataset, trajectories: xr.Dataset, store: Store) -> list[Path]:
+    """Write a sweep's figures and its report, and return their paths, the report's last.
+
+    A figure that fails does not cost the others. It gives a `FigureWarning` and a notice.
+    """
+    results, problems = Results(summary, trajectories), []
+    for maker in FIGURES:
+        try:
+            with style():
+                results.drawn.extend(plot for plot in maker(results) if plot.files)
+        except Exception as error:
+            problem = f"The figure {maker.__name__} could not be drawn: {error!r}"
+            warnings.warn(f"{problem}\n{traceback.format_exc()}", FigureWarning, stacklevel=2)
+            problems.append(problem)
+    written = save_plots(results.drawn, store.figures)
+    title, sections = str(results.document["name"]), report.sections(results, problems)
+    return [*written, write_page(store.report, title, sections, lead=report.lead(results))]

@@ -1,0 +1,103 @@
+"""How every figure looks: a journal's sizes, and colours that all readers can tell apart."""
+
+import math
+import textwrap
+import warnings
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from string import ascii_lowercase
+from typing import Any
+
+import matplotlib as mpl
+from matplotlib.artist import Artist
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from matplotlib.rcsetup import cycler
+
+# Okabe and Ito's palette. Each colour has its own marker, so that figures also read in grey.
+PALETTE = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9")
+MARKERS = ("o", "s", "^", "D", "v", "P")
+INK = "#222222"
+GREY = "#8A8A8A"
+BLANK = "#DDDDDD"  # a cell without a value
+COLOUR_MAP = "viridis"
+WIDTH = 7.0  # inches: both columns of a journal's page
+DPI = 200
+
+_SETTINGS: dict[Any, Any] = {
+    "figure.dpi": DPI,
+    "font.size": 8,
+    "figure.titlesize": 8,
+    "axes.titlesize": 8,
+    "axes.titley": 1.0,  # saves measuring every title
+    "legend.fontsize": 7.5,
+    "xtick.labelsize": 7.5,
+    "ytick.labelsize": 7.5,
+    "text.parse_math": False,
+    "axes.prop_cycle": cycler(color=PALETTE),
+    "axes.spines.top": False,
+    "axes.spines.right": False,
+    "axes.linewidth": 0.6,
+    "axes.formatter.limits": (-4, 6),
+    "axes.formatter.useoffset": False,
+    "xtick.major.width": 0.6,
+    "ytick.major.width": 0.6,
+    "xtick.major.size": 2.5,
+    "ytick.major.size": 2.5,
+    "lines.linewidth": 1.0,
+    "lines.markersize": 3.2,
+    "legend.frameon": False,
+    "legend.handlelength": 1.6,
+    "legend.handletextpad": 0.5,
+    "legend.columnspacing": 1.4,
+    "image.cmap": COLOUR_MAP,
+    "figure.constrained_layout.w_pad": 0.06,
+    "figure.constrained_layout.h_pad": 0.05,
+    "pdf.fonttype": 42,  # journals refuse Type 3 fonts
+}
+
+
+@contextmanager
+def style() -> Iterator[None]:
+    """Draw inside this. It ignores the user's matplotlibrc, and leaves text unparsed.
+
+    Names from a sweep may hold `$`, so mathtext is off. Pass `parse_math=True` for your own.
+    """
+    defaults = {key: value for key, value in mpl.rcParamsDefault.items() if key != "backend"}
+    with mpl.rc_context(defaults | _SETTINGS), warnings.catch_warnings():
+        # A script that the font lacks shows as boxes; the report's captions have it right.
+        warnings.filterwarnings("ignore", "Glyph .* missing from")
+        yield
+
+
+def panels(
+    count: int, *, columns: int | None = None, height: float = 2.3, **sharing: Any
+) -> tuple[Figure, list[Axes]]:
+    """A figure of `count` lettered panels in reading order, each `height` inches tall."""
+    columns = columns or (2 if count == 4 else min(count, 3))
+    rows = math.ceil(count / columns)
+    size = (WIDTH if columns > 1 else 0.62 * WIDTH, rows * height + 0.4)
+    figure = Figure(figsize=size, layout="constrained")
+    grid = list(figure.subplots(rows, columns, squeeze=False, **sharing).flat)
+    for spare in grid[count:]:
+        spare.remove()
+    if count > 1:
+        for axes, letter in zip(grid[:count], ascii_lowercase, strict=False):
+            axes.set_title(letter, loc="left", fontweight="bold", fontsize=9, x=-0.06)
+    return figure, grid[:count]
+
+
+def legend(figure: Figure, handles: Sequence[Artist]) -> None:
+    """One legend under all panels, in as many columns as fit."""
+    if handles:
+        widest = max(len(str(handle.get_label())) for handle in handles)
+        fit = max(1, int(figure.get_figwidth() / (0.06 * widest + 0.4)))
+        columns = math.ceil(len(handles) / math.ceil(len(handles) / fit))
+        labels = [str(handle.get_label()) for handle in handles]
+        figure.legend(handles, labels, loc="outside lower center", ncols=columns)
+
+
+def subtitle(figure: Figure, text: str) -> None:
+    """A line above all panels, for what they hold fixed."""
+    if text:
+        figure.suptitle(textwrap.fill(text, int(14 * figure.get_figwidth())), color="#555555")
