@@ -21,6 +21,12 @@ class SetbackError(RuntimeError):
     """Something outside the input went wrong, and the same command may work later."""
 
 
+def last_line(error: BaseException) -> str:
+    """An exception in one line, as a traceback would end."""
+    message = error.msg if isinstance(error, SyntaxError) else str(error)
+    return f"{type(error).__name__}: {' '.join(message.split())}".removesuffix(": ")[:500]
+
+
 def suggest(word: str, choices: Iterable[str]) -> str:
     """A sentence that offers the nearest of `choices` to a misspelt word, or else lists them."""
     choices = list(choices)

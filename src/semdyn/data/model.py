@@ -91,7 +91,7 @@ class Model(ABC):
         drawn = self.draw(generator(seed, Stream.TABLE))
         values = centred(np.asarray(drawn.values, dtype=np.float64), self.center)
         if self.scale != "none":
-            values = values / self._divisor
+            values = values / _divisor(self.scale, values.shape)
         if not self.input_correlation:
             return drawn if values is drawn.values else replace(drawn, values=values)
         if drawn.inputs is not None:
@@ -125,8 +125,7 @@ class Model(ABC):
 
     @property
     def _divisor(self) -> float:
-        items, features = self.shape
-        return float({"none": 1, "per_item": items, "per_feature": features**0.5}[self.scale])
+        return _divisor(self.scale, self.shape)
 
     @cached_property
     def _drawn_inputs(self) -> int | None:
@@ -141,6 +140,10 @@ class Model(ABC):
     def _max_rank(self) -> int:
         items, features = self.shape
         return min(items - (self.center == "features"), features - (self.center == "items"))
+
+
+def _divisor(scale: str, shape: tuple[int, ...]) -> float:
+    return float({"none": 1, "per_item": shape[0], "per_feature": shape[1] ** 0.5}[scale])
 
 
 class Layered(Model):

@@ -3,10 +3,10 @@
 import signal
 import threading
 import time
-import traceback
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 
+from semdyn.errors import last_line
 from semdyn.store.block import merge, stretches
 from semdyn.store.checkpoint import Checkpoint
 from semdyn.store.failures import Failure, write_failures
@@ -34,8 +34,8 @@ def run_shard(round_: Round, name: str, threads: int = 1) -> bool:
             errors = _work(round_, manifest, threads, stopped, report)
     except Exception as error:
         with suppress(OSError):  # the disk may be the cause
-            line = traceback.format_exception_only(error)[-1].strip().splitlines()[-1]
-            write_failures(store, name, [Failure(manifest.runs, line, log, of_job=True)])
+            failure = Failure(manifest.runs, last_line(error), log, of_job=True)
+            write_failures(store, name, [failure])
         raise
     failures = [
         Failure(stretches(runs), line, log, of_job=False) for line, runs in (errors or {}).items()
@@ -80,12 +80,12 @@ def _work(
             steps += 1
             report(work.progress)
 
-    if work.blocks:
+    if stored := {point for block in work.blocks for point, _ in block.header.runs}:
         write_shard(
             store,
             name,
             merge(work.blocks),
-            points=manifest.points,
+            points=[spec for spec in manifest.points if spec["id"] in stored],
             seconds=time.monotonic() - began,
             estimate=manifest.seconds,
         )

@@ -79,11 +79,12 @@ def make_plan(store: Store, ledger: Ledger, options: Options, *, retry: bool = T
 
     # A shard that was cut before keeps its runs: that saves its checkpoint, and batches that stay
     # the same give the same bits however often the sweep is interrupted.
-    kept = []
+    kept, specs = [], {point.id: point.spec for point in sweep.points}
     for manifest, begun in _unfinished(store, ledger):
         places = ledger.places.find(manifest.runs)[1]
         as_before = manifest.cut == options.cut and len(places) == manifest.n_runs
         as_before = as_before and manifest.memory <= options.memory_gb * 1e9
+        as_before = as_before and all(specs.get(spec["id"]) == spec for spec in manifest.points)
         if (begun or as_before) and len(places) and wanted.flat[places].all():
             wanted.flat[places] = False
             kept.append(manifest)

@@ -10,6 +10,7 @@ import numpy as np
 import xarray as xr
 
 from semdyn.arrays import Array
+from semdyn.errors import InputError
 from semdyn.measures import Variable
 from semdyn.store.block import Header, Status
 from semdyn.store.files import FORMAT
@@ -29,7 +30,12 @@ class Frame:
         self._labels: dict[str, dict[str, Sequence[str]]] = defaultdict(dict)
         self._seen: dict[str, set[str]] = defaultdict(set)
         for header in headers:
-            self.variables |= header.variables
+            for name, variable in header.variables.items():
+                if self.variables.setdefault(name, variable).dims != variable.dims:
+                    raise InputError(
+                        f"{name} has the dimensions {variable.dims} in some runs and "
+                        f"{self.variables[name].dims} in others. Make its function return one form."
+                    )
             for dim, size in header.sizes.items():
                 self.sizes[dim] = max(size, self.sizes.get(dim, 0))
                 self._seen[dim].update(point for point, _ in header.runs)

@@ -1,22 +1,20 @@
 """Turns the keys of one cell into a point, or says why that cell is impossible."""
 
 import math
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
-from pathlib import Path
 from typing import Any
 
 from semdyn.data import Model
 from semdyn.engine.layout import Layout
 from semdyn.engine.settings import ALGORITHM_VERSIONS, Settings
-from semdyn.errors import InputError, suggest
-from semdyn.keys import declared, given
+from semdyn.errors import InputError
+from semdyn.keys import given
 from semdyn.measures import AUTOMATIC, Measure, Variable, core
 from semdyn.sweep import guards
 from semdyn.sweep.auto import Expectation, resolve
 from semdyn.sweep.point import Point, describe, digest
-from semdyn.sweep.registry import measure_class, model_class
-from semdyn.sweep.values import Axis, Reader
+from semdyn.sweep.registry import Registry, measure_class
 
 Keys = Mapping[str, Any]
 _DEEP = ("depth 2 or more", lambda keys: keys.get("depth", 2) > 1)
@@ -49,19 +47,15 @@ class _Source:
 class Builder:
     """Builds the points of one sweep, and gathers what they have in common."""
 
-    folder: Path  # where relative paths start
-    extras: Mapping[str, Keys]  # each measure's raw options
+    registry: Registry
     inputs: dict[str, Any] = field(default_factory=dict)
     variables: dict[str, Variable] = field(default_factory=lambda: dict(core.VARIABLES))
     sizes: dict[str, int] = field(default_factory=dict)
     used: set[str] = field(default_factory=lambda: {"model", "data_seed"})
+    _sources: dict[str, _Source] = field(default_factory=dict)
 
-    def __post_init__(self) -> None:
-        self._sources: dict[str, _Source] = {}
-        self._measures = {name: _measure(name, raw) for name, raw in sorted(self.extras.items())}
-
-    def point(self, data: Keys, others: Keys) -> Point:
-        """The point for a cell's `data` keys and its keys of the other sections."""
+    def point(self, data: Keys, others: Keys, options: Mapping[str, Keys]) -> Point:
+        """The point for a cell's `data` keys, its other keys, and each measure's options."""
         source = self._source(data)
         expect = source.expect
         keys = {n: v for n, v in others.items() if n not in CONDITIONS or CONDITIONS[n][1](others)}
@@ -76,7 +70,7 @@ class Builder:
         guards.check_step(settings, expect)
         steps = guards.count_steps(settings, expect)
 
-        extras = self._extras(source.model, settings)
+        extras = self._extras(options, source.model, settings)
         identity = {
             "data": source.described,
             "data_seed": data.get("data_seed") if expect.sampled else 0,
@@ -102,12 +96,11 @@ class Builder:
         return Point(spec, self.inputs)
 
     def _source(self, data: Keys) -> _Source:
-        kind = model_class(data["model"])
-        keys = {name: data[name] for name in declared(kind) if name in data}
+        keys = {n: data[n] for n in self.registry.model_keys(data["model"]) if n in data}
         label = repr((data["model"], keys))
         if label not in self._sources:
             self.used.update(keys)
-            model = kind(**keys).settle(self.folder)
+            model = self.registry.model(data["model"], keys)
             model.check_size()
             expect = Expectation.of(model)
             guards.check_table(expect)
@@ -115,13 +108,16 @@ class Builder:
             self._sources[label] = _Source(model, described, expect, model.derived())
         return self._sources[label]
 
-    def _extras(self, model: Model, settings: Settings) -> dict[str, Measure]:
+    def _extras(
+        self, options: Mapping[str, Keys], model: Model, settings: Settings
+    ) -> dict[str, Measure]:
         extras = {}
-        for name, measure in self._measures.items():
+        for name, keys in options.items():
+            measure = self.registry.measure(name, keys)
             if measure.applies(model, settings):
-                self.used.add(name)
+                self.used.add(f"extra.{name}")
                 try:
-                    extras[name] = measure.settle(model, settings, self.folder)
+                    extras[name] = measure.settle(model, settings, self.registry.folder)
                 except InputError as error:
                     raise InputError(f"{name}: {error}", key="extra") from None
         return extras
@@ -150,16 +146,17 @@ class Builder:
             self.sizes[dim] = max(size, self.sizes.get(dim, 0))
         return numbers
 
-    def check_all_used(self, keys: Keys) -> None:
+    def check_all_used(self, keys: Keys, measures: Iterable[str]) -> None:
         """Refuse a key or a measure that applied to no point."""
         for name in keys:
             if name not in self.used:
                 need = CONDITIONS[name][0] if name in CONDITIONS else "another data model"
                 raise InputError(f"applies to no point: it needs {need}. Or remove it.", key=name)
-        for name, measure in self._measures.items():
-            if name not in self.used:
+        for name in measures:
+            if f"extra.{name}" not in self.used:
                 raise InputError(
-                    f"{name} applies to no point: it needs {measure.needs}.", key="extra"
+                    f"{name} applies to no point: it needs {measure_class(name).needs}.",
+                    key="extra",
                 )
 
 
@@ -171,19 +168,3 @@ def _sections(settings: Settings) -> dict[str, Any]:
     sections = {name: given(part) for name, part in vars(settings).items()}
     sections["train"].pop("allow_unstable", None)  # it changes no number
     return sections
-
-
-def _measure(name: str, options: Keys) -> Measure:
-    kind = measure_class(name)
-    known, values = declared(kind), {}
-    for option, raw in options.items():
-        try:
-            if option not in known:
-                mend = suggest(option, known) if known else "It takes none."
-                raise ValueError(f"there is no such option. {mend}")
-            values[option] = Reader.of(known[option]).read(raw)
-            if isinstance(values[option], Axis):
-                raise ValueError("a measure's option cannot be swept. Give one value.")
-        except ValueError as error:
-            raise InputError(f"{name}: {option}: {error}", key="extra") from None
-    return kind(**values)

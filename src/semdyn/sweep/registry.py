@@ -1,19 +1,100 @@
-"""Finds the data model or the measure that a sweep names."""
+"""Finds the data model or the measure that a sweep names, and the keys that it takes."""
+
+import inspect
+from collections.abc import Collection, Mapping
+from functools import cache
+from pathlib import Path
+from typing import Any
 
 from semdyn.data import MODELS, Model
+from semdyn.data import user as user_model
 from semdyn.errors import InputError, suggest
+from semdyn.keys import declared
 from semdyn.measures import EXTRAS, Measure
+from semdyn.measures import user as user_measure
+from semdyn.sweep.values import Reader
+from semdyn.usercode import UserFunction, names_function
+
+_OWN = "Or name a function of your own, as file.py:name."
 
 
 def model_class(name: str) -> type[Model]:
-    """The class of a data model."""
-    if name not in MODELS:
-        raise InputError(f"{name!r} is not a data model. {suggest(name, MODELS)}", key="model")
-    return MODELS[name]
+    """The class of a stored data model."""
+    return user_model.UserModel if name == user_model.UserModel.name else MODELS[name]
 
 
 def measure_class(name: str) -> type[Measure]:
-    """The class of an extra measure."""
-    if name not in EXTRAS:
-        raise InputError(f"{name!r} is not a measure. {suggest(name, EXTRAS)}", key="extra")
-    return EXTRAS[name]
+    """The class of a stored extra measure."""
+    return user_measure.UserMeasure if name == user_measure.UserMeasure.name else EXTRAS[name]
+
+
+class Registry:
+    """Names as a sweep file gives them. Users' files are looked for from `folder`."""
+
+    def __init__(self, folder: Path) -> None:
+        self.folder = folder
+        self.own_keys = cache(self._own_keys)
+
+    def _own_keys(self, name: str, key: str) -> dict[str, Reader]:
+        """The parameters of a user's function that is given under `key`; else none."""
+        if not names_function(name):
+            return {}
+        supplied = user_model.SUPPLIED if key == "model" else user_measure.SUPPLIED
+        try:
+            return _readers(UserFunction.read(name, self.folder), supplied)
+        except InputError as error:
+            raise InputError(error.message, key=key) from None
+
+    def model_keys(self, name: str) -> Collection[str]:
+        """The keys of `data` that apply to a model."""
+        if names_function(name):
+            return [*declared(Model), *self.own_keys(name, "model")]
+        if name not in MODELS:
+            raise InputError(
+                f"{name!r} is not a data model. {suggest(name, MODELS)} {_OWN}", key="model"
+            )
+        return declared(MODELS[name])
+
+    def model(self, name: str, keys: Mapping[str, Any]) -> Model:
+        """A settled model. A function's parameters come before the keys that all models have."""
+        if not names_function(name):
+            return MODELS[name](**keys).settle(self.folder)
+        own = self.own_keys(name, "model")
+        common = {key: value for key, value in keys.items() if key not in own}
+        arguments = {key: value for key, value in keys.items() if key in own}
+        try:
+            return user_model.UserModel(function=name, arguments=arguments, **common).settle(
+                self.folder
+            )
+        except InputError as error:
+            raise InputError(error.message, key=error.key or "model") from None
+
+    def measure_options(self, name: str) -> Mapping[str, Reader]:
+        """How to read each option of a measure."""
+        if names_function(name):
+            return self.own_keys(name, "extra")
+        if name not in EXTRAS:
+            raise InputError(
+                f"{name!r} is not a measure. {suggest(name, EXTRAS)} {_OWN}", key="extra"
+            )
+        return {option: Reader.of(entry) for option, entry in declared(EXTRAS[name]).items()}
+
+    def measure(self, name: str, options: Mapping[str, Any]) -> Measure:
+        """A measure that is not yet settled."""
+        if names_function(name):
+            return user_measure.UserMeasure(function=name, arguments=dict(options))
+        return EXTRAS[name](**options)
+
+
+def _readers(code: UserFunction, supplied: Collection[str]) -> dict[str, Reader]:
+    return {name: Reader(_kind(p), {}) for name, p in code.parameters(supplied).items()}
+
+
+def _kind(parameter: inspect.Parameter) -> Any:
+    """Its annotation if that is a plain type; else text or a flag if its default is one."""
+    for kind in (int, float, bool, str):
+        if parameter.annotation in (kind, kind.__name__):
+            return kind
+    return (
+        type(parameter.default) if isinstance(parameter.default, bool | str) else int | float | str
+    )

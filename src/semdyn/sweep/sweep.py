@@ -12,7 +12,10 @@ from semdyn.sweep.builder import Builder
 from semdyn.sweep.document import overridden, read_yaml
 from semdyn.sweep.grid import Grid, exclusion, flatten, unflatten
 from semdyn.sweep.point import Inputs, Point
-from semdyn.sweep.schema import HOMES, SECTIONS, SweepFile
+from semdyn.sweep.registry import Registry
+from semdyn.sweep.schema import HOMES
+from semdyn.sweep.sections import Sections
+from semdyn.sweep.values import Axis
 
 SKIPPED = -1
 MAX_SUMMARY_BYTES = 8e9
@@ -78,26 +81,21 @@ def load(path: Path, settings: Sequence[str] = ()) -> Sweep:
 
 def expand(document: Mapping[str, Any], folder: Path) -> Sweep:
     """Check every cell of a sweep. Paths in it are relative to `folder`."""
-    file = SweepFile.check(document)
-    sections = {
-        name: {key: getattr(getattr(file, name), key) for key in document.get(name) or {}}
-        for name in SECTIONS
-    }
-    homes = HOMES | {key: name for name, keys in sections.items() for key in flatten(keys)}
+    registry, homes = Registry(folder), dict(HOMES)
     try:
-        return _expand(file, sections, folder)
+        sections = Sections.read(document, registry)
+        homes |= {key: name for name, keys in sections.keys.items() for key in flatten(keys)}
+        return _expand(sections, registry)
     except InputError as error:
         key = f"{homes[error.key]}.{error.key}" if error.key in homes else error.key
         raise InputError(error.message, key=key) from None
 
 
-def _expand(file: SweepFile, sections: dict[str, dict[str, Any]], folder: Path) -> Sweep:
-    data = sections["data"]
-    if "model" not in data:
-        raise InputError("is missing. Add model: four_items, say.", key="model")
-    others = sections["network"] | sections["train"] | sections["record"]
-    builder = Builder(folder, others.pop("extra", {}))
-    keys = flatten(data | others)
+def _expand(sections: Sections, registry: Registry) -> Sweep:
+    file, data = sections.file, sections.keys["data"]
+    others = sections.keys["network"] | sections.keys["train"] | sections.keys["record"]
+    builder = Builder(registry)
+    keys = flatten(data | others) | sections.swept_options
     grid = Grid.of(keys, file.zip, len(file.seeds))
     excluded = exclusion(file.exclude, keys)
 
@@ -108,8 +106,12 @@ def _expand(file: SweepFile, sections: dict[str, dict[str, Any]], folder: Path) 
         if excluded(cell):
             cells.append(SKIPPED)
             continue
+        extras = {
+            name: {key: cell[key] if isinstance(v, Axis) else v for key, v in options.items()}
+            for name, options in sections.extras.items()
+        }
         try:
-            point = builder.point(unflatten(data, cell), unflatten(others, cell))
+            point = builder.point(unflatten(data, cell), unflatten(others, cell), extras)
         except InputError as error:
             offer = "" if error.key in _NO_CORNER else grid.corner(cell, error.key)
             raise InputError(error.message + offer, key=error.key) from None
@@ -118,7 +120,7 @@ def _expand(file: SweepFile, sections: dict[str, dict[str, Any]], folder: Path) 
             points.append(point)
     if not points:
         raise InputError("skips every point. Narrow its rules.", key="exclude")
-    builder.check_all_used(data | others)
+    builder.check_all_used(data | others, sections.extras)
 
     sizes, variables = builder.sizes, builder.variables.values()
     numbers = sum(math.prod(sizes[dim] for dim in v.dims) for v in variables if v.in_summary)
@@ -129,7 +131,7 @@ def _expand(file: SweepFile, sections: dict[str, dict[str, Any]], folder: Path) 
         )
     return Sweep(
         name=file.name,
-        document=_understood(file, sections),
+        document=sections.understood(),
         dimensions=grid.dimensions,
         fixed=grid.fixed,
         seeds=file.seeds,
@@ -142,16 +144,3 @@ def _expand(file: SweepFile, sections: dict[str, dict[str, Any]], folder: Path) 
 
 # A fault in these keys is no fault of one corner of the grid.
 _NO_CORNER = (None, "model", "path", "extra")
-
-
-def _understood(file: SweepFile, sections: Mapping[str, Mapping[str, Any]]) -> dict[str, Any]:
-    """A document that means the same as the file, and does not depend on its formatting."""
-    counted = file.seeds == tuple(range(len(file.seeds)))
-    document = {
-        "name": file.name,
-        **sections,
-        "seeds": len(file.seeds) if counted else file.seeds,
-        "zip": file.zip,
-        "exclude": file.exclude,
-    }
-    return {name: value for name, value in document.items() if value}

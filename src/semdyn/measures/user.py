@@ -1,0 +1,93 @@
+"""A user's own function as a measure."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field, replace
+from functools import cached_property, partial
+from pathlib import Path
+from typing import Any, ClassVar, Self
+
+import numpy as np
+
+from semdyn.arrays import Array
+from semdyn.data import Model
+from semdyn.engine.settings import Settings
+from semdyn.keys import key
+from semdyn.measures.measure import Measure, Variable
+from semdyn.measures.run import Run
+from semdyn.measures.weights import Weights
+from semdyn.usercode import UserFunction
+
+# What a measure's function gets if it names them. docs/own-code.md gives their shapes.
+SUPPLIED: dict[str, Callable[[Run], Any]] = {
+    "table": lambda run: run.table.values.copy(),
+    "singular_value": lambda run: run.modes.s.copy(),
+    "analyzers": lambda run: run.modes.v.copy(),
+    "synthesizers": lambda run: run.modes.u.copy(),
+    "time": lambda run: run.time.copy(),
+    "strength": lambda run: run.outcome.strength[run.row].copy(),
+    "loss": lambda run: run.outcome.loss[run.row].copy(),
+    "predictions": lambda run: run.final.predictions.T.copy(),
+    "w1": lambda run: Weights().measure(run)["w1"].copy(),
+    "w2": lambda run: Weights().measure(run)["w2"].copy(),
+    "seed": lambda run: run.problem.seed,
+}
+DIMS = ("snapshot", "mode", "item", "feature", "unit")
+
+
+@dataclass(frozen=True, kw_only=True)
+class UserMeasure(Measure):
+    """The function returns a number, an array, `(dims, array)`, or a dict of those."""
+
+    name: ClassVar[str] = "function"
+    variables: ClassVar[Mapping[str, Variable]] = {}  # they are known only once it has run
+
+    function: str = key("", "The function, as `file.py:name`.")
+    arguments: dict[str, Any] | None = key(None, "Its parameters.")  # noqa: RUF009
+    _dims: dict[str, tuple[str, ...]] = field(default_factory=dict, compare=False, repr=False)
+
+    @property
+    def needs_states(self) -> bool:  # type: ignore[override]
+        return bool(self._code.parameters().keys() & {"w1", "w2"})
+
+    def settle(self, model: Model, settings: Settings, folder: Path) -> Self:
+        code = UserFunction.read(self.function, folder)
+        arguments = code.settled(self.arguments or {}, SUPPLIED) or None
+        return replace(
+            self, function=code.reference, arguments=arguments, attachment=code.attachment
+        )
+
+    @cached_property
+    def _code(self) -> UserFunction:
+        return UserFunction.attached(self.function, self.attachment)
+
+    def describe(self, name: str, value: Array) -> Variable:
+        return Variable(self._dims[name], name.replace("_", " "), bulky=value.size > 10_000)
+
+    def measure(self, run: Run) -> Mapping[str, Array]:
+        supply = {name: partial(get, run) for name, get in SUPPLIED.items()}
+        result, stem = self._code.call(self.arguments or {}, supply), self._code.name
+        named = (
+            {f"{stem}_{n}": v for n, v in result.items()}
+            if isinstance(result, Mapping)
+            else {stem: result}
+        )
+        return {name: self._read(name, value) for name, value in named.items()}
+
+    def _read(self, name: str, value: Any) -> Array:
+        if value is None or not name.isidentifier():
+            raise ValueError(
+                f"{self.function} gave {name} = {value}; give numbers, under plain names."
+            )
+        dims = None
+        if isinstance(value, tuple) and len(value) == 2 and np.asarray(value[0]).dtype.kind == "U":
+            dims, value = tuple(np.atleast_1d(value[0]).tolist()), value[1]
+        array = np.asarray(value).astype(np.float64, casting="same_kind")
+        if dims is None:
+            dims = tuple(f"{name}_dim{axis + 1}" for axis in range(array.ndim))
+        elif len(set(dims)) != array.ndim or len(dims) != array.ndim or not {*dims} <= {*DIMS}:
+            raise ValueError(
+                f"{self.function} gave {name} the dimensions {dims}. Name each of its "
+                f"{array.ndim} axes once, from {', '.join(DIMS)}."
+            )
+        self._dims[name] = dims
+        return array

@@ -1,0 +1,16 @@
+"""Keys, dimensions and variables share one namespace."""
+
+from semdyn.measures import AUTOMATIC, EXTRAS, core
+
+# xarray's `.sel` takes these as its own arguments, and would select nothing without a word.
+SWALLOWED = {"method", "tolerance", "drop", "indexers"}
+
+_DECLARED = [
+    core.VARIABLES,
+    *(m.variables for m in AUTOMATIC),
+    *(m.variables for m in EXTRAS.values()),
+]
+VARIABLES = {"status", *(name for variables in _DECLARED for name in variables)}
+DIMENSIONS = {"seed", *(d for variables in _DECLARED for v in variables.values() for d in v.dims)}
+# What no key may be called.
+RESERVED = SWALLOWED | VARIABLES | DIMENSIONS | {f"{dim}_name" for dim in DIMENSIONS}

@@ -1,0 +1,133 @@
+"""Users' own functions. The source travels with the plan, and is part of a point's id."""
+
+import inspect
+import linecache
+import sys
+import tokenize
+import traceback
+import zlib
+from collections.abc import Callable, Collection, Mapping
+from contextlib import redirect_stdout
+from dataclasses import dataclass
+from functools import lru_cache
+from pathlib import Path
+from types import ModuleType
+from typing import Any, Self
+
+import numpy as np
+
+from semdyn.arrays import Array
+from semdyn.errors import InputError, last_line, suggest
+
+
+def names_function(text: object) -> bool:
+    """Whether a model or a measure is meant as `file.py:name`."""
+    return isinstance(text, str) and (".py:" in text or text.endswith(".py"))
+
+
+@dataclass(frozen=True)
+class UserFunction:
+    """A function in a file that imports only installed packages."""
+
+    reference: str  # `file.py:name`, without the file's folder
+    source: str
+
+    @classmethod
+    def read(cls, reference: str, folder: Path) -> Self:
+        """Read `path.py:name`, and check that it loads. Raises `InputError`."""
+        file, _, name = reference.rpartition(".py:")
+        if not file or not name.isidentifier():
+            raise InputError(f"{reference}: name the function too, as in my_code.py:my_function.")
+        path = folder / Path(f"{file}.py").expanduser()
+        try:
+            with tokenize.open(path) as text:
+                found = cls(f"{path.name}:{name}", text.read())
+        except OSError as error:
+            raise InputError(f"{path}: {error.strerror}. Paths start at the sweep file.") from None
+        except (SyntaxError, UnicodeDecodeError):
+            raise InputError(f"{path}: this is not UTF-8 text. Save it as UTF-8.") from None
+        try:
+            module = _module(path.name, found.source)
+        except (Exception, SystemExit) as error:
+            frames = [
+                f for f in traceback.extract_tb(error.__traceback__) if path.name in f.filename
+            ]
+            line = frames[-1].lineno if frames else getattr(error, "lineno", 1)
+            alone = isinstance(error, ImportError) or "__file__" in str(error)
+            mend = (
+                "Jobs get this one file: it can import only installed packages."
+                if alone
+                else "Mend that line."
+            )
+            raise InputError(f"{path}: line {line}: {last_line(error)}. {mend}") from None
+        if not callable(getattr(module, name, None)):
+            own = [n for n, value in vars(module).items() if inspect.isfunction(value)]
+            raise InputError(f"{path} has no function {name}. {suggest(name, own) if own else ''}")
+        return found
+
+    @classmethod
+    def attached(cls, reference: str, attachment: Mapping[str, Array]) -> Self:
+        """The inverse of `attachment`."""
+        return cls(reference, attachment["source"].tobytes().decode())
+
+    @property
+    def attachment(self) -> dict[str, Array]:
+        """The source, as a model or a measure carries it."""
+        return {"source": np.frombuffer(self.source.encode(), dtype=np.uint8)}
+
+    @property
+    def name(self) -> str:
+        """The function's own name."""
+        return self.reference.rpartition(":")[2]
+
+    @property
+    def function(self) -> Callable[..., Any]:
+        """The function itself."""
+        module = _module(self.reference.rpartition(":")[0], self.source)
+        function: Callable[..., Any] = getattr(module, self.name)
+        return function
+
+    def parameters(self, supplied: Collection[str] = ()) -> dict[str, inspect.Parameter]:
+        """Its named parameters, but for those that semdyn supplies."""
+        return {
+            name: parameter
+            for name, parameter in inspect.signature(self.function).parameters.items()
+            if name not in supplied
+            and parameter.kind in (parameter.POSITIONAL_OR_KEYWORD, parameter.KEYWORD_ONLY)
+        }
+
+    def settled(self, arguments: Mapping[str, Any], supplied: Collection[str]) -> dict[str, Any]:
+        """The arguments that differ from the defaults. Raises `InputError` if one is missing."""
+        parameters = self.parameters(supplied)
+        for name, parameter in parameters.items():
+            if parameter.default is parameter.empty and name not in arguments:
+                raise InputError(
+                    f"{self.reference} needs {name}. Give it a value in the sweep, or a default. "
+                    f"Only these are supplied: {', '.join(supplied)}."
+                )
+        return {
+            name: value
+            for name, value in sorted(arguments.items())
+            if not (
+                isinstance(default := parameters[name].default, int | float | str)
+                and default == value
+            )
+        }
+
+    def call(self, arguments: Mapping[str, Any], supply: Mapping[str, Callable[[], Any]]) -> Any:
+        """Call it, with whichever of `supply` it names."""
+        supplied = {name: supply[name]() for name in self.parameters() if name in supply}
+        with redirect_stdout(sys.stderr):  # what it prints must not get into --json
+            return self.function(**arguments, **supplied)
+
+
+@lru_cache(maxsize=32)
+def _module(file: str, source: str) -> ModuleType:
+    module = ModuleType(f"semdyn_user_{zlib.crc32(source.encode()):08x}")
+    # Tracebacks show the frozen lines, whatever the file says by now.
+    label = f"{file} (as planned)"
+    linecache.cache[label] = (len(source), None, source.splitlines(keepends=True), label)
+    sys.modules[module.__name__] = module  # dataclasses look themselves up here
+    with redirect_stdout(sys.stderr):
+        exec(compile(source, label, "exec"), vars(module))
+    return module
