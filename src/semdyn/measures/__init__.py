@@ -1,8 +1,19 @@
 """What is measured on a trained run, each with its closed form where one holds."""
 
+from semdyn.measures.best_rank import BestRank
+from semdyn.measures.coherence import MeasuredCoherence
+from semdyn.measures.coupling import Coupling
+from semdyn.measures.illusions import Illusions
+from semdyn.measures.induction import Induction
+from semdyn.measures.levels import Levels
 from semdyn.measures.measure import Measure, Variable
 from semdyn.measures.overlap import Overlap
+from semdyn.measures.predictions import Predictions
+from semdyn.measures.representations import Representations
 from semdyn.measures.run import Run
+from semdyn.measures.similarity import SimilarityStructure
+from semdyn.measures.typicality import Typicality
+from semdyn.measures.weight_norm import WeightNorm
 from semdyn.measures.weights import Weights
 
 # Taken wherever they apply.
@@ -10,6 +21,17 @@ AUTOMATIC: tuple[Measure, ...] = (Overlap(),)
 
 # Taken when `record.extra` names them.
 EXTRAS: dict[str, type[Measure]] = {
+    "best_rank": BestRank,
+    "coupling": Coupling,
+    "illusions": Illusions,
+    "induction": Induction,
+    "levels": Levels,
+    "measured_coherence": MeasuredCoherence,
+    "predictions": Predictions,
+    "representations": Representations,
+    "similarity_structure": SimilarityStructure,
+    "typicality": Typicality,
+    "weight_norm": WeightNorm,
     "weights": Weights,
 }
 

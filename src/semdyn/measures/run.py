@@ -1,6 +1,6 @@
 """One trained run, as the measures see it."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -9,13 +9,15 @@ import numpy as np
 from semdyn import theory
 from semdyn.arrays import Array
 from semdyn.data import Model, Table
-from semdyn.engine.modes import Modes
+from semdyn.engine.modes import RESOLUTION, Modes, decompose
 from semdyn.engine.outcome import Outcome
 from semdyn.engine.problem import Problem
 from semdyn.engine.settings import NetworkKeys, Settings
 
 # A Gaussian start counts as small for a mode while its own curvature is below this share of s.
 SMALL_START = 0.25
+# Entries of the predicted tables that are worked on together.
+PIECE = 2**21
 
 FUNCTIONS: dict[str, Callable[[Array], Array]] = {
     "linear": lambda x: x,
@@ -48,6 +50,56 @@ class Net:
         """The output for every item, (…, feature, item)."""
         drive = self._drive(-1, self.activities[-1] if self.activities else None)
         return np.asarray(FUNCTIONS[self.keys.output_activation](drive))
+
+    @cached_property
+    def factors(self) -> tuple[Array, Array] | None:
+        """(…, feature, k) and (…, k, item) whose product is `predictions`, if it is one."""
+        if not self.activities or self.keys.output_activation != "linear":
+            return None
+        writing, reading = self.layers[-1], self.activities[-1]
+        if self.biases:
+            writing = np.concatenate([writing, self.biases[-1]], axis=-1)
+            reading = np.concatenate([reading, np.ones_like(reading[..., :1, :])], axis=-2)
+        return writing, reading
+
+    def between(self, left: Array, right: Array) -> Array:
+        """leftᵀ · predictions · right, for weights (feature, m) and (item, n)."""
+        if self.factors is None:
+            return np.asarray(left.T @ self.predictions @ right)
+        writing, reading = self.factors
+        return np.asarray((left.T @ writing) @ (reading @ right))
+
+    def paired(self, left: Array, right: Array) -> Array:
+        """The diagonal of `between`, (…, m)."""
+        if self.factors is None:
+            return np.asarray(np.sum(left * (self.predictions @ right), axis=-2))
+        writing, reading = self.factors
+        return np.asarray(np.sum((writing.mT @ left) * (reading @ right), axis=-2))
+
+    def entries(self, features: Array, items: Array) -> Array:
+        """The predictions for pairs of indices, (…, pair)."""
+        if self.factors is None:
+            return self.predictions[..., features, items]
+        writing, reading = self.factors
+        return np.asarray(np.sum(writing[..., features, :].mT * reading[..., items], axis=-2))
+
+    @property
+    def squared_norm(self) -> Array:
+        """The sum of the squared predictions, (…)."""
+        if self.factors is None:
+            return np.asarray(np.sum(self.predictions**2, axis=(-2, -1)))
+        writing, reading = self.factors
+        return np.asarray(np.sum((writing.mT @ writing) * (reading @ reading.mT), axis=(-2, -1)))
+
+    @cached_property
+    def svd(self) -> tuple[Array, Array, Array]:
+        """The predictions at one moment as u · diag(s) · vᵀ, strongest mode first."""
+        if self.factors is None:
+            u, s, vt = np.linalg.svd(self.predictions, full_matrices=False)
+            return u, s, vt.T
+        (left, a), (right, b) = np.linalg.qr(self.factors[0]), np.linalg.qr(self.factors[1].T)
+        u, s, vt = np.linalg.svd(a @ b.T, full_matrices=False)
+        return left @ u, s, right @ vt.T
 
     def _drive(self, layer: int, below: Array | None) -> Array:
         if below is None and self.inputs is not None:
@@ -99,6 +151,42 @@ class Run:
         """(snapshot,)."""
         return np.asarray(self.outcome.time[self.row])
 
+    @property
+    def capacity(self) -> int:
+        """How many of the table's modes a linear network of this width can hold."""
+        network = self.settings.network
+        return self.modes.rank if network.depth == 1 else min(self.modes.rank, network.units)
+
+    @cached_property
+    def best(self) -> Modes:
+        """The modes, over features and items, of the best predictions that a linear map makes."""
+        inputs = self.table.inputs
+        if inputs is None:
+            return self.modes
+        return decompose((inputs @ (np.linalg.pinv(inputs, RESOLUTION) @ self.table.values)).T)
+
+    def on_items(self, vectors: Array) -> Array:
+        """Each item's input projected on (input, k) vectors, (item, k)."""
+        return vectors if self.table.inputs is None else self.table.inputs @ vectors
+
+    def per_mode(self, values: Array) -> Array:
+        """(…, mode) values cut, or padded with NaN, to the recorded modes."""
+        result = np.full((*values.shape[:-1], self.settings.modes), np.nan)
+        result[..., : values.shape[-1]] = values[..., : self.settings.modes]
+        return result
+
+    def pieces(self) -> Iterator[slice]:
+        """The snapshots, in stretches short enough to hold their predictions in memory."""
+        layout = self.problem.layout
+        size = max(layout.size, layout.n_features * max(layout.n_items, layout.widths[-2]))
+        step = max(1, PIECE // size)
+        return (slice(low, low + step) for low in range(0, layout.snapshots, step))
+
+    @cached_property
+    def initial(self) -> Net:
+        """The network before training."""
+        return self._net(self.problem.state)
+
     @cached_property
     def final(self) -> Net:
         """The trained network."""
@@ -108,6 +196,12 @@ class Run:
         """The network at one snapshot, or at several. The measure must set `needs_states`."""
         assert self.outcome.states is not None, "the measure must set needs_states"
         return self._net(self.outcome.states[self.row, snapshots])
+
+    def rotated(self, snapshots: slice = slice(None)) -> list[Array]:
+        """The weight matrices in the basis of training, which keeps norms and all their digits."""
+        assert self.outcome.states is not None, "the measure must set needs_states"
+        parts = self.problem.split(self.outcome.states[self.row, snapshots])
+        return parts[: self.settings.network.depth]
 
     def strength_theory(self, time: Array) -> Array:
         """The closed-form strength of all the table's modes, (…, mode); NaN where none holds."""

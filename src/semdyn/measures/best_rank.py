@@ -1,0 +1,54 @@
+"""How near training comes to the best predictor of each rank."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import partial
+from typing import ClassVar
+
+import numpy as np
+
+from semdyn.arrays import Array
+from semdyn.engine.modes import Modes
+from semdyn.measures.measure import Measure, Variable, with_theory
+from semdyn.measures.run import Net, Run
+from semdyn.measures.twins import courses
+
+_WHAT = "relative distance from the best predictor whose rank is `mode`"
+
+
+@dataclass(frozen=True, kw_only=True)
+class BestRank(Measure):
+    """‖Ŷ − Oₖ‖/‖Oₖ‖, for the best predictions Oₖ of rank k. Along `mode`, k counts from 1."""
+
+    name: ClassVar[str] = "best_rank"
+    needs_states: ClassVar[bool] = True
+    variables: ClassVar[Mapping[str, Variable]] = {
+        **with_theory("best_rank_distance", Variable(("snapshot", "mode"), _WHAT)),
+        **with_theory("least_best_rank_distance", Variable(("mode",), f"least {_WHAT}")),
+        **with_theory("t_best_rank", Variable(("mode",), "time of the least distance", "tau")),
+    }
+
+    def measure(self, run: Run) -> Mapping[str, Array]:
+        best = run.best
+        count = best.whole(min(run.settings.modes, best.rank))
+        values: dict[str, Array] = {}
+        for suffix, course in courses(run).items():
+            distance = course.read(partial(_distances, best, count))
+            values |= {
+                f"best_rank_distance{suffix}": distance,
+                f"least_best_rank_distance{suffix}": distance.min(axis=0),
+                f"t_best_rank{suffix}": run.time[distance.argmin(axis=0)],
+            }
+        return {name: run.per_mode(value) for name, value in values.items()}
+
+
+def _distances(best: Modes, count: int, net: Net) -> Array:
+    """(snapshot, rank). Where a rank cuts a tied block, takes the nearest best predictor."""
+    block, s = net.between(best.u[:, :count], best.v[:, :count]), best.s[:count]
+    along = np.diagonal(block, axis1=1, axis2=2).copy()
+    for low, high in best.ties:
+        if low < count:
+            tied = block[:, low:high, low:high]
+            along[:, low:high] = np.linalg.eigvalsh(tied + tied.mT)[:, ::-1] / 2
+    squares = net.squared_norm[:, None] + np.cumsum(s * (s - 2 * along), axis=1)
+    return np.asarray(np.sqrt(np.maximum(squares, 0) / np.cumsum(s**2)))

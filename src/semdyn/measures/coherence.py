@@ -1,0 +1,104 @@
+"""A category's coherence, as the trained network shows it."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import ClassVar, Self
+
+import numpy as np
+
+from semdyn import theory
+from semdyn.arrays import Array
+from semdyn.data import Model, Planted
+from semdyn.engine.settings import Settings
+from semdyn.errors import InputError
+from semdyn.keys import key
+from semdyn.measures.choosing import check, find
+from semdyn.measures.measure import Measure, Variable, with_theory
+from semdyn.measures.run import Run
+from semdyn.measures.twins import Ideal
+
+_EACH = ("category",)
+
+
+@dataclass(frozen=True, kw_only=True)
+class MeasuredCoherence(Measure):
+    """For planted categories, the C of Eq. 15 that their modes' trained strengths imply.
+
+    For a category named by its items, the strength of the contrast that sets it apart.
+    """
+
+    name: ClassVar[str] = "measured_coherence"
+    needs: ClassVar[str] = "the planted model with scale: none, or the option `items`"
+    variables: ClassVar[Mapping[str, Variable]] = {
+        **with_theory("measured_coherence", Variable(_EACH, "measured coherence")),
+        **with_theory("category_strength", Variable(_EACH, "strength of the category's mode")),
+    }
+
+    items: tuple[str, ...] = key(
+        (), "The category's items, by name or by position from 1. `planted` knows its own."
+    )
+    siblings: tuple[str, ...] = key(
+        (), "The items that the category is told apart from. Left out, all the others."
+    )
+
+    def applies(self, model: Model, settings: Settings) -> bool:
+        return bool(self.items) or (isinstance(model, Planted) and model.scale == "none")
+
+    def settle(self, model: Model, settings: Settings, folder: Path) -> Self:
+        if isinstance(model, Planted) and (self.items or self.siblings):
+            raise InputError("the planted model knows its categories. Remove items and siblings.")
+        chosen = check(model, "item", self.items + self.siblings)
+        if len(set(chosen)) < len(chosen):
+            raise InputError("an item is listed twice among items and siblings. Keep one.")
+        return self
+
+    def sizes(self, model: Model, settings: Settings) -> dict[str, int]:
+        return {"category": model.n_categories if isinstance(model, Planted) else 1}
+
+    def measure(self, run: Run) -> Mapping[str, Array]:
+        if isinstance(run.model, Planted):
+            return _planted(run, run.model)
+        contrast, ideal = self._contrast(run), Ideal.of(run)
+        values: dict[str, Array] = {}
+        for suffix, net in ({"": run.final} | ({"_theory": ideal.at(-1)} if ideal else {})).items():
+            strength = np.linalg.norm(net.predictions @ contrast, axis=0)
+            values |= dict.fromkeys(
+                (f"measured_coherence{suffix}", f"category_strength{suffix}"), strength
+            )
+        return values
+
+    def _contrast(self, run: Run) -> Array:
+        """A unit vector, (item, 1), along the category's mean less its siblings' mean."""
+        count, members = len(run.table.values), find(run.table, "item", self.items)
+        others = find(run.table, "item", self.siblings)
+        if not self.siblings:
+            others = np.setdiff1d(np.arange(count), members)
+        contrast = np.zeros((count, 1))
+        contrast[members], contrast[others] = 1 / len(members), -1 / max(len(others), 1)
+        return np.asarray(contrast / np.linalg.norm(contrast))
+
+
+def _planted(run: Run, model: Planted) -> dict[str, Array]:
+    count, aspect = model.n_categories, model.shape[0] / model.shape[1]
+    _, s, v = run.final.svd
+    overlaps = (model.indicators()[0] @ v[:, :count]) ** 2
+    strength = np.full(count, np.nan)
+    for _ in range(overlaps.shape[1]):  # the best matches first, and each mode only once
+        category, mode = np.unravel_index(overlaps.argmax(), overlaps.shape)
+        strength[category] = s[mode]
+        overlaps[category, :] = overlaps[:, mode] = -1
+    values = {"measured_coherence": _coherence(strength, aspect), "category_strength": strength}
+    settings = run.settings
+    fits = settings.network.linear and run.capacity >= count
+    if fits and model.center == "none" and not settings.train.weight_decay:
+        coherences = model.coherences()
+        values["measured_coherence_theory"] = np.maximum(coherences, 1)
+        values["category_strength_theory"] = theory.planted_singular_value(coherences, aspect)
+    return values
+
+
+def _coherence(singular_value: Array, aspect: float) -> Array:
+    """The inverse of `theory.planted_singular_value`; 1 at the noise's edge and below it."""
+    middle = np.maximum((singular_value**2 - 1 - aspect) / (2 * np.sqrt(aspect)), 1)
+    return np.asarray(middle + np.sqrt(middle**2 - 1))

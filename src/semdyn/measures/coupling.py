@@ -1,0 +1,98 @@
+"""How far a run is from the decoupled solution."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import reduce
+from typing import ClassVar
+
+import numpy as np
+
+from semdyn import theory
+from semdyn.arrays import Array
+from semdyn.measures.measure import Measure, Variable, with_theory
+from semdyn.measures.run import Run
+from semdyn.measures.twins import Ideal
+
+
+@dataclass(frozen=True, kw_only=True)
+class Coupling(Measure):
+    """The entries of UᵀWV that join different modes, and the gap to the closed-form strength."""
+
+    name: ClassVar[str] = "coupling"
+    needs_states: ClassVar[bool] = True
+    variables: ClassVar[Mapping[str, Variable]] = {
+        **with_theory("coupling", Variable(("snapshot",), "norm of the coupling between modes")),
+        **with_theory("peak_coupling", Variable((), "largest coupling between modes")),
+        **with_theory("mode_coupling", Variable(("snapshot", "mode"), "coupling to other modes")),
+        **with_theory("peak_mode_coupling", Variable(("mode",), "largest coupling to other modes")),
+        **with_theory("effective_start", Variable(("mode",), "effective starting strength")),
+        "strength_gap": Variable(("mode",), "largest gap to the closed-form strength, over s"),
+    }
+
+    def measure(self, run: Run) -> Mapping[str, Array]:
+        squares = np.concatenate([_squares(run, piece) for piece in run.pieces()])
+        total, each = np.sqrt(squares.sum(axis=1) / 2), run.per_mode(np.sqrt(squares))
+        values = {
+            "coupling": total,
+            "peak_coupling": total.max(),
+            "mode_coupling": each,
+            "peak_mode_coupling": each.max(axis=0),
+        }
+        if Ideal.of(run):
+            values |= {f"{name}_theory": 0 * value for name, value in values.items()}
+        return values | {
+            "effective_start": run.per_mode(run.problem.effective_start),
+            "effective_start_theory": run.per_mode(_mean_start(run)),
+            "strength_gap": _gap(run),
+        }
+
+
+def _squares(run: Run, snapshots: slice) -> Array:
+    """(snapshot, mode): the squares in a mode's row and column, outside its own tied block."""
+    modes = run.modes
+    if run.problem.layout.rotate_input:
+        layers = run.rotated(snapshots)
+        layers[0] = layers[0][..., : modes.rank]
+        layers[-1] = layers[-1][..., : modes.rank, :]
+        block = reduce(np.matmul, reversed(layers))
+    else:
+        block = run.at(snapshots).between(modes.u, run.problem.task.probe)
+    squares = block**2 * (1 - np.eye(modes.rank))
+    for low, high in modes.ties:
+        squares[:, low:high, low:high] = 0
+    sums = squares.sum(axis=1) + squares.sum(axis=2)
+    for low, high in modes.ties:  # only a block's sum is the same in every basis
+        sums[:, low:high] = sums[:, low:high].mean(axis=1, keepdims=True)
+    return np.asarray(sums)
+
+
+def _mean_start(run: Run) -> Array:
+    """The effective start's mean over seeds. Each stronger mode takes one direction from it."""
+    network, order = run.settings.network, np.arange(run.modes.rank)
+    if not network.linear or network.imbalance:
+        return np.full(len(order), np.nan)
+    if network.init == "decoupled":
+        return np.where(order < run.capacity, network.start, 0)
+    if network.depth > 2:
+        return np.full(len(order), np.nan)
+    mean = np.zeros(len(order))
+    if network.depth == 2:
+        mean = network.start * np.maximum(1 - order / network.units, 0)
+    for low, high in run.modes.ties:
+        mean[low:high] = np.nan
+    return mean
+
+
+def _gap(run: Run) -> Array:
+    """Unlike `strength_theory`, the curve is drawn also where it should fail: that is the gap."""
+    settings, problem = run.settings, run.problem
+    s, goal, start = map(run.per_mode, (run.modes.s, problem.task.goals, problem.effective_start))
+    curve = theory.strength(
+        settings.network.depth,
+        run.time[:, None],
+        s,
+        start,
+        gain=s / goal,
+        decay=settings.train.weight_decay,
+    )
+    return np.asarray(np.abs(run.outcome.strength[run.row] - curve).max(axis=0) / goal)

@@ -1,0 +1,110 @@
+"""Illusory correlations: predictions that move away from the truth and come back."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import ClassVar
+
+import numpy as np
+
+from semdyn.arrays import Array
+from semdyn.data import Model
+from semdyn.engine.settings import Settings
+from semdyn.keys import key
+from semdyn.measures.measure import Measure, Variable, with_theory
+from semdyn.measures.run import Run
+from semdyn.measures.twins import Course, courses
+
+_EACH = ("illusion",)
+_TRAITS = {
+    "illusion_size": Variable(_EACH, "size of the illusion"),
+    "illusion_prediction": Variable(_EACH, "prediction at the illusion's peak"),
+    "illusion_time": Variable(_EACH, "time of the illusion's peak", "tau"),
+    "illusion_duration": Variable(_EACH, "duration of the illusion at half its size", "tau"),
+}
+
+
+@dataclass(frozen=True, kw_only=True)
+class Illusions(Measure):
+    """An illusion's size is the most by which a pair's error both grows and later shrinks."""
+
+    name: ClassVar[str] = "illusions"
+    needs_states: ClassVar[bool] = True
+    variables: ClassVar[Mapping[str, Variable]] = {
+        **with_theory("illusion_count", Variable((), "number of pairs with an illusion")),
+        **with_theory("largest_illusion", Variable((), "size of the largest illusion")),
+        "illusion_item": Variable(_EACH, "position of the illusion's item"),
+        "illusion_feature": Variable(_EACH, "position of the illusion's feature"),
+        **{n: v for trait in _TRAITS.items() for n, v in with_theory(*trait).items()},
+    }
+
+    strongest: int = key(8, "How many illusions to describe, largest first.", ge=1, le=10_000)
+    threshold: float = key(
+        0.05, "Least size that counts, as a share of the table's largest absolute entry.", gt=0
+    )
+
+    def sizes(self, model: Model, settings: Settings) -> dict[str, int]:
+        return {"illusion": self.strongest}
+
+    def measure(self, run: Run) -> Mapping[str, Array]:
+        truth, both = run.table.values, courses(run)
+        unit = np.abs(truth).max()
+        sizes = {suffix: _sizes(course, truth.T).T / unit for suffix, course in both.items()}
+        found = np.flatnonzero(sizes[""] >= self.threshold)
+        # Rounded, so that pairs which are equal by symmetry come in the table's order.
+        order = np.argsort(-sizes[""].flat[found].round(9), kind="stable")[: self.strongest]
+        items, features = np.unravel_index(found[order], truth.shape)
+
+        values = {"illusion_item": items + 1.0, "illusion_feature": features + 1.0}
+        for suffix, course in both.items():
+            traces = course.read(lambda net: net.entries(features, items))
+            traits = [
+                _traits(run.time, trace, true)
+                for trace, true in zip(traces.T, truth[items, features], strict=True)
+            ]
+            for name, column in zip(_TRAITS, np.reshape(traits, (-1, len(_TRAITS))).T, strict=True):
+                values[name + suffix] = column
+        spare = np.full(self.strongest - len(items), np.nan)
+        values = {name: np.append(value, spare) for name, value in values.items()}
+        for suffix, size in sizes.items():
+            values[f"illusion_count{suffix}"] = np.sum(size >= self.threshold)
+            values[f"largest_illusion{suffix}"] = size.max() * unit
+        return values
+
+
+def _sizes(course: Course, truth: Array) -> Array:
+    """Every pair's illusion, (feature, item), in one pass that keeps no history."""
+    truth = np.ascontiguousarray(truth)
+    low = np.full(truth.shape, np.inf)  # the least error so far
+    high, size = np.zeros(truth.shape), np.zeros(truth.shape)  # `high`: the most since then
+    was_above = None
+    for net in course:
+        for predictions in net.predictions:
+            error = predictions - truth
+            above = error > 0
+            np.abs(error, out=error)
+            # An error that changes sign has been zero between the two snapshots.
+            dip = error if was_above is None else error * (above == was_above)
+            np.maximum(size, high - np.maximum(low, dip), out=size)
+            high *= dip > low
+            np.maximum(high, error, out=high)
+            np.minimum(low, dip, out=low)
+            was_above = above
+    return size
+
+
+def _traits(time: Array, trace: Array, truth: float) -> tuple[float, ...]:
+    """`_TRAITS` of one pair's predictions over time."""
+    errors = np.stack([trace - truth, truth - trace])  # too high, and too low
+    before = np.minimum.accumulate(errors, axis=1)
+    after = np.minimum.accumulate(errors[:, ::-1], axis=1)[:, ::-1]
+    excess = errors - np.maximum(np.maximum(before, after), 0)
+    side, peak = np.unravel_index(excess.argmax(), excess.shape)
+    if (size := excess[side, peak]) <= 0:
+        return 0, np.nan, np.nan, np.nan
+    height = errors[side] - (errors[side, peak] - size / 2)
+    outside = np.flatnonzero(height < 0)
+    first, last = outside[outside < peak][-1], outside[outside > peak][0]
+    begin, end = (
+        np.interp(0, height[ends], time[ends]) for ends in ([first, first + 1], [last, last - 1])
+    )
+    return size, trace[peak], time[peak], end - begin

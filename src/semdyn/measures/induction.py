@@ -1,0 +1,175 @@
+"""Inductive projection (Eqs. 16–17): how far one new fact spreads in a frozen network."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import ClassVar, Self
+
+import numpy as np
+
+from semdyn.arrays import Array
+from semdyn.data import Model
+from semdyn.engine.modes import RESOLUTION
+from semdyn.engine.settings import Settings
+from semdyn.keys import key
+from semdyn.measures.choosing import check, find
+from semdyn.measures.measure import Measure, Variable, with_theory
+from semdyn.measures.run import FUNCTIONS, Net, Run
+from semdyn.measures.twins import Ideal
+
+# Descent has reached its fixed point when the error is this share of the target.
+SETTLED = 1e-12
+MAX_STEPS = 2000
+# The longest step in front of a unit that saturates, which keeps descent close to the flow.
+STRIDE = 0.02
+# The range of each activation that saturates.
+RANGES = {"tanh": (-1, 1), "sigmoid": (0, 1)}
+# Slopes, given the drive and the output. A relu at 0 counts as on, or zero weights would stay.
+SLOPES: dict[str, Callable[[Array, Array], Array]] = {
+    "linear": lambda drive, out: np.ones_like(out),
+    "tanh": lambda drive, out: 1 - out**2,
+    "sigmoid": lambda drive, out: out * (1 - out),
+    "relu": lambda drive, out: drive >= 0,
+}
+
+
+@dataclass(frozen=True, kw_only=True)
+class Induction(Measure):
+    """At each snapshot, adds one unit and trains only its weights, from zero, on one fact."""
+
+    name: ClassVar[str] = "induction"
+    needs_states: ClassVar[bool] = True
+    needs: ClassVar[str] = "a hidden layer"
+    variables: ClassVar[Mapping[str, Variable]] = {
+        **with_theory(
+            "new_feature_projection",
+            Variable(("snapshot", "item"), "a new feature's value for each item"),
+        ),
+        **with_theory(
+            "new_item_projection",
+            Variable(("snapshot", "feature"), "each feature's value for a new item"),
+        ),
+    }
+
+    item: str = key("1", "The item that is taught a new feature, by name or by position from 1.")
+    feature: str = key("1", "The feature that a new item is taught, by name or by position from 1.")
+    target: float = key(1.0, "The value taught. A sigmoid output needs one below 1.", gt=0)
+
+    def applies(self, model: Model, settings: Settings) -> bool:
+        return settings.network.depth > 1
+
+    def settle(self, model: Model, settings: Settings, folder: Path) -> Self:
+        check(model, "item", [self.item])
+        check(model, "feature", [self.feature])
+        return self
+
+    @np.errstate(divide="ignore", invalid="ignore")
+    def measure(self, run: Run) -> Mapping[str, Array]:
+        (item,) = find(run.table, "item", [self.item])
+        (feature,) = find(run.table, "feature", [self.feature])
+        pieces = [
+            (_new_feature(net, item, self.target), _new_item(net, feature, self.target))
+            for net in map(run.at, run.pieces())
+        ]
+        over_items, over_features = map(np.concatenate, zip(*pieces, strict=True))
+        values = {"new_feature_projection": over_items, "new_item_projection": over_features}
+        if ideal := Ideal.of(run):
+            for name, vectors, taught in (
+                ("new_feature_projection_theory", run.on_items(ideal.v), item),
+                ("new_item_projection_theory", ideal.u, feature),
+            ):
+                values[name] = self.target * _closed_form(ideal, vectors, taught)
+        return values
+
+
+def _descend(
+    respond: Callable[[Array], tuple[Array, Array]],
+    start: Array,
+    target: float,
+    possible: Array,
+    stride: float = np.inf,
+) -> Array:
+    """Gradient descent on ½(target − output)². NaN at snapshots where it finds no fixed point.
+
+    `respond` gives the output, (snapshot, 1, 1), and its gradient, for (snapshot, unit, 1) weights.
+    """
+    weights = start.copy()
+    for _ in range(MAX_STEPS):
+        output, gradient = respond(weights)
+        error, slope = target - output, np.linalg.norm(gradient, axis=1, keepdims=True)
+        settled = np.abs(error) <= SETTLED * target
+        moving = possible & ~settled & (slope > 0)
+        if not moving.any():
+            break
+        # Half the inverse curvature as the rate, so that tiny early weights take no longer.
+        step = np.clip(error / (2 * slope), -stride, stride)
+        weights += np.where(moving, step * (gradient / slope), 0)
+    return np.where(settled & possible, weights, np.nan)
+
+
+def _represented(vectors: Array, index: int) -> Array:
+    """Whether a row of (snapshot, row, unit) vectors is more than rounding, (snapshot, 1, 1)."""
+    sizes = np.abs(vectors).max(axis=2, keepdims=True)
+    return np.asarray(sizes[:, [index]] > RESOLUTION * sizes.max(axis=1, keepdims=True))
+
+
+def _new_feature(net: Net, item: int, target: float) -> Array:
+    """A new linear output unit reads the last hidden layer. Returns (snapshot, item)."""
+    hidden = net.activities[-1].mT
+    taught = hidden[:, [item]]
+    weights = _descend(
+        lambda weights: (taught @ weights, taught.mT),
+        np.zeros_like(taught.mT),
+        target,
+        _represented(hidden, item),
+    )
+    return np.asarray(hidden @ weights)[..., 0]
+
+
+def _new_item(net: Net, feature: int, target: float) -> Array:
+    """A new input unit drives the first hidden layer. Returns (snapshot, feature)."""
+    inner, outer = net.keys.activation, net.keys.output_activation
+    layers = net.layers[1:]
+    biases = net.biases or [np.zeros((1, layer.shape[1], 1)) for layer in net.layers]
+    row, offset = layers[-1][:, [feature]], biases[-1][:, [feature]]
+
+    def hidden(weights: Array) -> tuple[Array, list[Array]]:
+        """The last hidden layer's activity, and each hidden layer's slopes."""
+        activity, slopes = weights, []
+        for index, bias in enumerate(biases[:-1]):
+            drive = (layers[index - 1] @ activity if index else activity) + bias
+            activity = FUNCTIONS[inner](drive)
+            slopes.append(SLOPES[inner](drive, activity))
+        return activity, slopes
+
+    def respond(weights: Array) -> tuple[Array, Array]:
+        activity, slopes = hidden(weights)
+        drive = row @ activity + offset
+        output = FUNCTIONS[outer](drive)
+        gradient = SLOPES[outer](drive, output)
+        for layer, slope in zip(reversed([*layers[:-1], row]), reversed(slopes), strict=True):
+            gradient = (layer.mT @ gradient) * slope
+        return output, gradient
+
+    possible = _represented(layers[-1], feature) & (outer == "linear" or target < 1)
+    if inner in RANGES:  # saves the steps towards a target that saturated units cannot reach
+        ends = np.stack([row * end for end in RANGES[inner]])
+        least, most = (
+            FUNCTIONS[outer](part.sum(axis=2, keepdims=True) + offset)
+            for part in (ends.min(axis=0), ends.max(axis=0))
+        )
+        possible &= (least < target) & (target < most)
+    start = np.zeros((len(row), layers[0].shape[2], 1))
+    weights = _descend(respond, start, target, possible, STRIDE if inner in RANGES else np.inf)
+    return FUNCTIONS[outer](layers[-1] @ hidden(weights)[0] + biases[-1])[..., 0]
+
+
+def _closed_form(ideal: Ideal, vectors: Array, taught: int) -> Array:
+    """hⱼᵀhᵢ/‖hᵢ‖², with h = a^(1 − 1/L) times an item's or a feature's row of `vectors`."""
+    power = 2 - 2 / ideal.run.settings.network.depth
+    squares = ideal.strength**power
+    overlaps = (squares * vectors[taught]) @ vectors.T
+    own = overlaps[:, [taught]]
+    rounding = RESOLUTION**2 * (squares @ vectors.T**2).max(axis=1, keepdims=True)
+    floor = np.maximum(rounding, ideal.floor(vectors[taught] ** 2, power))
+    return np.where(own > floor, overlaps / own, np.nan)

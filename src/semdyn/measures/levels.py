@@ -1,0 +1,101 @@
+"""When each level of a hierarchy is learned."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import ClassVar
+
+import numpy as np
+
+from semdyn.arrays import Array
+from semdyn.data import Layered, Model
+from semdyn.engine.modes import RESOLUTION
+from semdyn.engine.settings import Settings
+from semdyn.measures.measure import Measure, Variable, with_theory
+from semdyn.measures.run import Run
+from semdyn.measures.twins import Course, Ideal
+
+# The closed form's crossing is bracketed this many times over, on this many points.
+ROUNDS, POINTS = 3, 33
+
+
+@dataclass(frozen=True, kw_only=True)
+class Levels(Measure):
+    """A level's strength is the map's response to its analyzers, along the table's own response.
+
+    Where those analyzers are the table's, that is the mean strength of the level's modes.
+    """
+
+    name: ClassVar[str] = "levels"
+    needs_states: ClassVar[bool] = True
+    needs: ClassVar[str] = "a model with levels, such as tree, hierarchy or four_items"
+    variables: ClassVar[Mapping[str, Variable]] = {
+        **with_theory("level_singular_value", Variable(("level",), "singular value of the level")),
+        **with_theory("level_strength", Variable(("snapshot", "level"), "strength of the level")),
+        **with_theory("level_t_half", Variable(("level",), "level's time to half strength", "tau")),
+    }
+
+    def applies(self, model: Model, settings: Settings) -> bool:
+        # Analyzers are over items, so they can probe only inputs that stand for the items.
+        return isinstance(model, Layered) and bool(model.input_correlation or not model.n_inputs)
+
+    def sizes(self, model: Model, settings: Settings) -> dict[str, int]:
+        assert isinstance(model, Layered)
+        return {"level": len(model.level_spectrum())}
+
+    def measure(self, run: Run) -> Mapping[str, Array]:
+        assert isinstance(run.model, Layered)
+        bases, inputs, targets = run.model.level_analyzers(), run.table.inputs, run.table.values.T
+        counts = np.array([basis.shape[1] for basis in bases])
+        mean = np.repeat(np.eye(len(counts)) / counts, counts, axis=0)  # (analyzer, level)
+        analyzers = np.hstack(bases)
+        probe = analyzers if inputs is None else np.linalg.solve(inputs.T, analyzers)
+        response = targets @ probe
+        goal = np.sqrt(np.sum(response**2, axis=0) @ mean)
+        present = goal > RESOLUTION * goal.max()
+        goal = np.where(present, goal, np.nan)
+        weights = np.nan_to_num(mean / goal)
+
+        strength = Course(run, run.at).read(lambda net: net.paired(response, probe)) @ weights
+        spectrum = np.sqrt(np.sum((targets @ run.on_items(analyzers)) ** 2, axis=0) @ mean)
+        values = {
+            "level_singular_value": spectrum * present,
+            "level_singular_value_theory": run.model.level_spectrum(),
+            "level_strength": strength,
+            "level_t_half": _half_time(run.time[:, None], strength / goal),
+        }
+        if ideal := Ideal.of(run):
+            shares = ((ideal.u.T @ response) * (ideal.v.T @ analyzers)) @ weights  # (mode, level)
+            values["level_strength_theory"] = ideal.strength @ shares
+            values["level_t_half_theory"] = _half_time_theory(run, shares / goal)
+        return values
+
+
+def _bracket(time: Array, learned: Array) -> tuple[Array, Array]:
+    """The two times, and shares learned, about each column's first rise to ½; NaN without one."""
+    reached = learned >= 0.5
+    after = reached.argmax(axis=0)
+    rows, columns = np.stack([np.maximum(after - 1, 0), after]), np.arange(len(after))
+    times = np.broadcast_to(time, learned.shape)[rows, columns]
+    return np.where(reached.any(axis=0), times, np.nan), learned[rows, columns]
+
+
+@np.errstate(divide="ignore", invalid="ignore")
+def _half_time(time: Array, learned: Array) -> Array:
+    """Interpolates the logit, along which the sigmoid of Eq. 6 is straight."""
+    (early, late), shares = _bracket(time, learned)
+    logits = np.log(shares) - np.log1p(-shares)
+    below, above = np.where(np.isfinite(logits).all(axis=0), logits, shares - 0.5)
+    crossing = early + (late - early) * below / (below - above)
+    return np.asarray(np.where(late > early, crossing, late))
+
+
+def _half_time_theory(run: Run, shares: Array) -> Array:
+    def learned(time: Array) -> Array:
+        strength = run.strength_theory(np.nan_to_num(time))[..., : len(shares)]
+        return np.asarray(np.sum(strength * shares.T, axis=-1))
+
+    time = run.time[:, None]
+    for _ in range(ROUNDS):
+        early, late = _bracket(time, learned(time))[0]
+        time = np.linspace(early, late, POINTS)
+    return _half_time(time, learned(time))

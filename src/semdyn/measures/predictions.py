@@ -1,0 +1,68 @@
+"""What the network predicts for chosen pairs of an item and a feature."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import ClassVar, Self
+
+from semdyn.arrays import Array
+from semdyn.data import Model
+from semdyn.engine.settings import Settings
+from semdyn.errors import InputError
+from semdyn.keys import key
+from semdyn.measures.choosing import check, find, names
+from semdyn.measures.measure import Measure, Variable, with_theory
+from semdyn.measures.run import Run
+from semdyn.measures.twins import courses
+
+
+@dataclass(frozen=True, kw_only=True)
+class Predictions(Measure):
+    """The n-th item goes with the n-th feature. A single one goes with all of the other list."""
+
+    name: ClassVar[str] = "predictions"
+    needs_states: ClassVar[bool] = True
+    variables: ClassVar[Mapping[str, Variable]] = {
+        **with_theory("prediction", Variable(("snapshot", "pair"), "prediction")),
+        **with_theory("final_prediction", Variable(("pair",), "final prediction")),
+        "true_value": Variable(("pair",), "the pair's entry in the table as trained on"),
+    }
+
+    items: tuple[str, ...] = key((), "Each pair's item, by name or by position from 1.")
+    features: tuple[str, ...] = key((), "Each pair's feature, by name or by position from 1.")
+
+    def settle(self, model: Model, settings: Settings, folder: Path) -> Self:
+        counts = len(self.items), len(self.features)
+        if not min(counts):
+            raise InputError("name the pairs, as {predictions: {items: [2], features: [4]}}.")
+        if min(counts) not in (1, max(counts)):
+            raise InputError(
+                f"{counts[0]} items and {counts[1]} features do not pair up. Give as many of "
+                "each, or just one of either."
+            )
+        items, features = (
+            part * (max(counts) // len(part)) for part in (self.items, self.features)
+        )
+        pairs = zip(check(model, "item", items), check(model, "feature", features), strict=True)
+        if len(set(pairs)) < len(items):
+            raise InputError("a pair is listed twice. Keep one.")
+        return replace(self, items=items, features=features)
+
+    def sizes(self, model: Model, settings: Settings) -> dict[str, int]:
+        return {"pair": len(self.items)}
+
+    def labels(self, run: Run) -> dict[str, tuple[str, ...]]:
+        items, features = names(run.table, "item"), names(run.table, "feature")
+        pairs = zip(*self._indices(run), strict=True)
+        return {"pair": tuple(f"{items[item]}: {features[feature]}" for item, feature in pairs)}
+
+    def measure(self, run: Run) -> Mapping[str, Array]:
+        items, features = self._indices(run)
+        values = {"true_value": run.table.values[items, features]}
+        for suffix, course in courses(run).items():
+            trace = course.read(lambda net: net.entries(features, items))
+            values |= {f"prediction{suffix}": trace, f"final_prediction{suffix}": trace[-1]}
+        return values
+
+    def _indices(self, run: Run) -> tuple[Array, Array]:
+        return find(run.table, "item", self.items), find(run.table, "feature", self.features)

@@ -1,0 +1,59 @@
+"""Hidden representations over time, and their paths under multidimensional scaling."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import ClassVar
+
+import numpy as np
+
+from semdyn.arrays import Array
+from semdyn.data import Model
+from semdyn.engine.modes import decompose
+from semdyn.engine.problem import padded
+from semdyn.engine.settings import Settings
+from semdyn.keys import key
+from semdyn.measures.choosing import OnLayer
+from semdyn.measures.measure import Variable, with_theory
+from semdyn.measures.run import Run
+from semdyn.measures.twins import courses
+
+
+@dataclass(frozen=True, kw_only=True)
+class Representations(OnLayer):
+    """One classical MDS embedding holds every item at every snapshot, so paths can be drawn."""
+
+    name: ClassVar[str] = "representations"
+    needs_states: ClassVar[bool] = True
+    variables: ClassVar[Mapping[str, Variable]] = {
+        "representation": Variable(("snapshot", "unit", "item"), "hidden activity"),
+        **with_theory("mds_path", Variable(("snapshot", "item", "mds_axis"), "MDS coordinate")),
+        **with_theory("mds_share", Variable(("mds_axis",), "share of the variance on the axis")),
+    }
+
+    dimensions: int = key(2, "Number of MDS axes.", ge=1, le=64)
+
+    def sizes(self, model: Model, settings: Settings) -> dict[str, int]:
+        return {"mds_axis": self.dimensions}
+
+    def measure(self, run: Run) -> Mapping[str, Array]:
+        values: dict[str, Array] = {}
+        for suffix, course in courses(run).items():
+            activity = course.read(lambda net: net.activities[self.layer - 1])
+            path, share = _embed(activity, self.dimensions)
+            if suffix:  # an axis has no sign of its own, so the twin's follows the measured one
+                path *= np.where(np.sum(path * values["mds_path"], axis=(0, 1)) < 0, -1, 1)
+            else:
+                values["representation"] = activity
+            values |= {f"mds_path{suffix}": path, f"mds_share{suffix}": share}
+        return values
+
+
+def _embed(activity: Array, dimensions: int) -> tuple[Array, Array]:
+    """Classical MDS of Euclidean distances, which is PCA of the points and needs no distances."""
+    n_snapshots, n_units, n_items = activity.shape
+    # With the last snapshot first, the trained items decide the signs and the tied axes.
+    points = activity[::-1].transpose(1, 0, 2).reshape(n_units, -1)
+    axes = decompose(points - points.mean(axis=1, keepdims=True))
+    path = padded(axes.v * axes.s, (points.shape[1], dimensions))
+    share = padded(axes.s**2 / np.sum(axes.s**2), (dimensions,))
+    return path.reshape(n_snapshots, n_items, dimensions)[::-1], share

@@ -1,0 +1,99 @@
+"""The network that the closed forms describe, so that a twin is read off as its measurement is."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+
+from semdyn.arrays import Array
+from semdyn.measures.run import Net, Run
+
+# A mode has left a random start behind at this many times ε₀, but not before it is 1% learned:
+# until then it shares directions with other growing modes. Half learned, it has in any case.
+OUTGROWN = 1e4
+
+
+@dataclass(frozen=True, eq=False)
+class Ideal:
+    """A decoupled, balanced network with the closed-form strengths of the modes that fit."""
+
+    run: Run
+    u: Array  # (feature, mode)
+    v: Array  # (input, mode)
+    strength: Array  # (snapshot, mode)
+
+    @classmethod
+    def of(cls, run: Run) -> Self | None:
+        """The closed form of a run, or None where it fails for any mode that fits."""
+        held = run.capacity
+        strength = run.strength_theory(run.time)[:, :held]
+        if np.isnan(strength).any():
+            return None
+        u, v = _starting_vectors(run)
+        return cls(run, u[:, :held], v[:, :held], strength)
+
+    def at(self, snapshots: int | slice) -> Net:
+        """The network at one snapshot, or at several, with one hidden unit for each mode."""
+        network, strength = self.run.settings.network, self.strength[snapshots][..., None]
+        if network.depth == 1:  # kept as two factors, which cost less than their product
+            layers = [np.ones_like(strength) * self.v.T, self.u * strength.mT]
+        else:
+            root = strength ** (1 / network.depth)
+            inner = [root * np.eye(self.u.shape[1]) for _ in range(network.depth - 2)]
+            layers = [root * self.v.T, *inner, self.u * root.mT]
+        return Net(network, layers, [], self.run.table.inputs)
+
+    def floor(self, shares: Array, power: float = 1) -> Array:
+        """Up to where a random start still shows in Σ shares·a^power, for (mode, …) shares."""
+        network, goals = self.run.settings.network, self.run.problem.task.goals
+        final = goals[: len(shares)] ** power @ shares
+        floor = np.clip(OUTGROWN * network.start**power, final / 100, final / 2)
+        return np.asarray(floor * (network.init == "gaussian"))
+
+    @property
+    def outgrown(self) -> Array:
+        """Whether each mode ends above its `floor`."""
+        return np.asarray(self.strength[-1] > self.floor(np.eye(self.run.capacity)))
+
+
+def _starting_vectors(run: Run) -> tuple[Array, Array]:
+    """u and v, with each tied block turned to the directions that its effective starts are for."""
+    modes, network = run.modes, run.settings.network
+    ties = [(low, high) for low, high in modes.ties if low < run.capacity]
+    if network.init == "decoupled" or not ties:
+        return modes.u, modes.v
+    width = modes.whole(run.capacity)
+    u, v = modes.u[:, :width].copy(), modes.v[:, :width].copy()
+    layers = run.initial.layers
+    if network.depth == 1:
+        start = u.T @ layers[0] @ v
+    else:
+        start = np.asarray(np.linalg.qr(layers[0] @ v + layers[1].T @ u, mode="r"))
+    for low, high in ties:
+        block = start[low:high, low:high]
+        symmetric = block + block.T if network.depth == 1 else block.T @ block
+        turn = np.linalg.eigh(symmetric)[1][:, ::-1]
+        u[:, low:high], v[:, low:high] = u[:, low:high] @ turn, v[:, low:high] @ turn
+    return u, v
+
+
+@dataclass(frozen=True, eq=False)
+class Course:
+    """A network over time. Iterating gives it a stretch of snapshots at a time."""
+
+    run: Run
+    at: Callable[[slice], Net]
+
+    def __iter__(self) -> Iterator[Net]:
+        return map(self.at, self.run.pieces())
+
+    def read(self, reading: Callable[[Net], Array]) -> Array:
+        """A reading at every snapshot, (snapshot, …)."""
+        return np.concatenate([reading(net) for net in self])
+
+
+def courses(run: Run) -> dict[str, Course]:
+    """The trained network and, where it holds, the closed form, by their variables' suffix."""
+    ideal = Ideal.of(run)
+    return {"": Course(run, run.at)} | ({"_theory": Course(run, ideal.at)} if ideal else {})

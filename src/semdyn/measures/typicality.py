@@ -1,0 +1,80 @@
+"""How typical each item is of a mode, and the mode's prototype (Eqs. 12–14)."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import ClassVar
+
+import numpy as np
+
+from semdyn.arrays import Array
+from semdyn.engine.modes import RESOLUTION
+from semdyn.measures.measure import Measure, Variable, with_theory
+from semdyn.measures.run import Net, Run
+from semdyn.measures.twins import Ideal
+
+
+@dataclass(frozen=True, kw_only=True)
+class Typicality(Measure):
+    """The singular vectors of the trained network's predictions, matched to the table's modes."""
+
+    name: ClassVar[str] = "typicality"
+    variables: ClassVar[Mapping[str, Variable]] = {
+        **with_theory("typicality", Variable(("mode", "item"), "typicality")),
+        **with_theory("prototype", Variable(("mode", "feature"), "prototype")),
+        "typicality_alignment": Variable(
+            ("mode",), "cosine of the typicalities with the table's v"
+        ),
+        "prototype_alignment": Variable(("mode",), "cosine of the prototype with the table's u"),
+    }
+
+    def measure(self, run: Run) -> Mapping[str, Array]:
+        # Inputs that mix the modes of Σyx leave the predictions with other modes than those.
+        aligned = run.problem.task.aligned
+        modes = run.modes if aligned else run.best
+        count = modes.whole(min(run.settings.modes, modes.rank))
+        u, v = modes.u[:, :count], modes.v[:, :count]
+        v = run.on_items(v) if aligned else v
+        v = v / np.linalg.norm(v, axis=0)
+        prototype, typicality = _matched(run.final, u, dict(modes.ties))
+        known = _known(run)[:count]
+        values = {
+            "typicality": typicality,
+            "typicality_theory": np.where(known, v, np.nan),
+            "typicality_alignment": np.sum(typicality * v, axis=0),
+            "prototype": prototype,
+            "prototype_theory": np.where(known, u, np.nan),
+            "prototype_alignment": np.sum(prototype * u, axis=0),
+        }
+        return {name: run.per_mode(value).T for name, value in values.items()}
+
+
+def _matched(net: Net, wanted: Array, ties: Mapping[int, int]) -> tuple[Array, Array]:
+    """The trained map's u and v for each of the table's u. NaN where the map has none left.
+
+    The table only sorts the vectors, and settles what the map leaves open: signs, and the basis
+    of a tied block.
+    """
+    u, s, v = net.svd
+    count, cosines = wanted.shape[1], u.T @ wanted
+    left, right = np.full((len(u), count), np.nan), np.full((len(v), count), np.nan)
+    free, low = np.flatnonzero(s > RESOLUTION * s[0]), 0
+    while low < count and len(free):
+        high = ties.get(low, low + 1)
+        fit = np.sum(cosines[free, low:high] ** 2, axis=1)
+        taken = free[np.argsort(-fit, kind="stable")[: high - low]]
+        block = slice(low, low + len(taken))
+        a, _, bt = np.linalg.svd(cosines[taken, block])
+        left[:, block], right[:, block] = u[:, taken] @ a @ bt, v[:, taken] @ a @ bt
+        free, low = np.setdiff1d(free, taken), high
+    return left, right
+
+
+def _known(run: Run) -> Array:
+    """Whether the closed form has each of the table's modes among the trained map's."""
+    known = np.zeros(run.modes.rank, dtype=bool)
+    if ideal := Ideal.of(run):
+        known[: run.capacity] = ideal.outgrown
+    if run.settings.network.init == "gaussian":
+        for low, high in run.modes.ties:  # of a block learned in part, chance decides which part
+            known[low:high] = known[low:high].all()
+    return known
