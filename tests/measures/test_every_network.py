@@ -1,0 +1,185 @@
+"""All measures at once, on every kind of network, against plain NumPy on the weights."""
+
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose
+
+from semdyn.measures import AUTOMATIC, EXTRAS, core
+from semdyn.measures import run as run_module
+from semdyn.sweep.schema import HOMES
+
+EVERYWHERE = [
+    *("weights", "coupling", "levels", "typicality", "best_rank", "weight_norm"),
+    "similarity_structure",
+    {"illusions": {"threshold": 0.01}},
+    {"predictions": {"items": [2, 4], "features": [4, 1]}},
+    {"measured_coherence": {"items": [1, 2]}},
+]
+DEEP = ["representations", {"induction": {"item": 1, "feature": 4, "target": 0.8}}]
+DECOUPLED = {"init": "decoupled", "eps0": 1e-3}
+SAMPLED = {"model": "tree", "branching": "2x3", "n_features": 40, "scale": "per_feature"}
+GD = {"algorithm": "gd", "learning_rate": 0.05, "t_max": 20}
+
+# data, network, train, and how close each twin must be to its measurement; None where none holds.
+CASES = {
+    "decoupled": ({}, DECOUPLED, {}, 1e-5),
+    "gaussian": ({}, {"eps0": 1e-24, "hidden": 16}, {}, 1e-3),
+    "sampled": (SAMPLED, DECOUPLED, {}, 1e-5),
+    "shallow": ({}, {"depth": 1, "eps0": 1e-9}, {}, 1e-5),
+    "depth 3": ({}, {**DECOUPLED, "depth": 3}, {}, 1e-5),
+    "depth 4": ({}, {**DECOUPLED, "depth": 4, "eps0": 0.05}, {}, 1e-5),
+    "decay": ({}, DECOUPLED, {"weight_decay": 0.1}, 1e-5),
+    "correlated": ({"input_correlation": 0.5}, DECOUPLED, {}, 1e-5),
+    "null mode": ({"center": "features"}, DECOUPLED, {}, 1e-5),
+    "narrow": ({}, {**DECOUPLED, "hidden": 2}, {}, 1e-5),
+    "cut tie": ({}, {"eps0": 1e-24, "hidden": 3}, {}, 1e-3),
+    "random depth 3": ({}, {"depth": 3, "eps0": 1e-2}, {"t_max": 20}, None),
+    "decay at depth 3": ({}, {**DECOUPLED, "depth": 3}, {"weight_decay": 0.01}, None),
+    "large start": ({}, {"init_std": 1}, {"t_max": 5}, None),
+    "imbalance": ({}, {"imbalance": 0.5}, {}, None),
+    "bias": ({}, {"bias": True}, {"t_max": 15}, None),
+    "tanh": ({"input_correlation": 0.3}, {"activation": "tanh"}, {"t_max": 15}, None),
+    "sigmoid": ({}, {"activation": "sigmoid", "output_activation": "sigmoid"}, GD, None),
+    "relu sgd": (
+        {},
+        {"activation": "relu", "bias": True, "depth": 3, "init_std": 0.3},
+        {**GD, "algorithm": "sgd"},
+        None,
+    ),
+}
+# Twins that come from the model's parameters, or are a mean over seeds.
+OF_THE_MODEL = ("singular_value", "level_singular_value", "effective_start")
+
+
+@pytest.fixture(scope="module", params=CASES)
+def case(request, train):
+    data, network, training, tolerance = CASES[request.param]
+    extra = EVERYWHERE + DEEP * (network.get("depth") != 1)
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(run_module, "PIECE", 2000)  # several stretches of snapshots, as a large table
+        data = {"model": "four_items", **data}
+        run = train(*extra, data=data, network=network, train=training, snapshots=60, modes=4)
+    return run, network, tolerance
+
+
+def test_twins_are_right_or_absent(case):
+    run, _, tolerance = case
+    names = [name.removesuffix("_theory") for name in run if name.endswith("_theory")]
+    for name in sorted(set(names) - set(OF_THE_MODEL)):
+        measured, twin = run[name].values, run[f"{name}_theory"].values
+        known = ~np.isnan(twin)
+        if tolerance is None:
+            assert not known.any(), name
+            continue
+        if name == "t_best_rank":  # at the last rank that fits, the distance ends in a flat floor
+            known[min(run.sizes["unit"], int((run.singular_value > 0).sum())) - 1 :] = False
+            known &= np.ptp(run.best_rank_distance.values[-10:], axis=0) > 1e-3
+        else:
+            assert known.any() or np.isnan(measured).all(), name
+        # A level's time is interpolated between snapshots, and a random start shows in ratios.
+        loose = name == "level_t_half" or ("projection" in name and run.init == "gaussian")
+        limit = 0.03 if loose else tolerance
+        if name == "illusion_time":  # the highest snapshot of a flat peak
+            assert np.all(np.abs(measured - twin)[known] < 1.01 * run.time.values[1])
+            continue
+        assert_allclose(measured[known], twin[known], rtol=limit, atol=limit, err_msg=name)
+
+
+def test_predictions_and_loss(case, forward):
+    run, network, _ = case
+    predictions, truth = forward(run, **network)[1], run.table.values.T
+    assert_allclose(run.loss, np.sum((predictions - truth) ** 2, axis=(1, 2)) / 2, atol=1e-12)
+    assert_allclose(run.prediction, predictions[:, [3, 0], [1, 3]], atol=1e-12)
+    assert_allclose(run.true_value, truth[[3, 0], [1, 3]])
+
+
+def test_coupling(case, forward):
+    run, network, _ = case
+    inputs = run.inputs.values if "inputs" in run else np.eye(run.sizes["item"])
+    u, s, vt = np.linalg.svd(run.table.values.T @ inputs, full_matrices=False)
+    u, s, vt = u[:, s > 1e-9], s[s > 1e-9], vt[s > 1e-9]
+    block = u.T @ forward(run, **network)[1] @ np.linalg.inv(inputs.T) @ vt.T
+    squares = (block * ~np.isclose(s, s[:, None])) ** 2
+    assert_allclose(run.coupling, np.sqrt(squares.sum((1, 2))), atol=1e-12)
+    first = np.sqrt(squares[:, 0].sum(1) + squares[:, :, 0].sum(1))
+    assert_allclose(run.peak_mode_coupling[0], first.max(), atol=1e-12)
+
+
+def test_illusions(case, forward):
+    run, network, _ = case
+    error = forward(run, **network)[1] - run.table.values.T
+    sizes = np.zeros(error.shape[1:])
+    for one_way in (np.maximum(error, 0), np.maximum(-error, 0)):
+        for peak in range(1, len(error) - 1):
+            base = np.maximum(one_way[:peak].min(0), one_way[peak + 1 :].min(0))
+            sizes = np.maximum(sizes, one_way[peak] - base)
+    counted = np.sort(sizes[sizes >= 0.01 * np.abs(run.table.values).max()])[::-1]
+    assert run.illusion_count == len(counted)
+    assert_allclose(run.largest_illusion, sizes.max(), atol=1e-12)
+    found = run.dropna("illusion", subset=["illusion_size"])
+    assert_allclose(found.illusion_size, counted[:8])
+    pairs = (found[f"illusion_{side}"].values.astype(int) - 1 for side in ("feature", "item"))
+    assert_allclose(found.illusion_size, sizes[tuple(pairs)])
+
+
+def test_best_rank(case, forward):
+    run, network, _ = case
+    u, s, vt = np.linalg.svd(run.table.values.T)
+    best = s[0] * np.outer(u[:, 0], vt[0])
+    distance = np.linalg.norm(forward(run, **network)[1] - best, axis=(1, 2)) / s[0]
+    assert_allclose(run.best_rank_distance.sel(mode=1), distance, atol=1e-7)
+    assert_allclose(run.least_best_rank_distance.sel(mode=1), distance.min(), atol=1e-7)
+    assert run.t_best_rank.sel(mode=1) == run.time[distance.argmin()]
+
+
+def test_weight_norm(case):
+    run, network, _ = case
+    first = "w_input" if "inputs" in run else "w1"
+    names = ["w2"] if network.get("depth") == 1 else [first, "w_inner", "w2"]
+    squares = [(run[name].values ** 2).reshape(60, -1).sum(1) for name in names if name in run]
+    assert_allclose(run.weight_norm, sum(squares))
+    linear = not {"activation", "bias"} & set(network)
+    assert run.excess_weight_norm > -1e-9 if linear else np.isnan(run.minimum_weight_norm)
+
+
+def test_similarities_and_representations(case, forward):
+    run, network, _ = case
+    hidden, predictions = forward(run, **network)
+    inner, outer = hidden[0][-1].T @ hidden[0][-1], predictions[-1].T @ predictions[-1]
+    assert_allclose(run.behavioural_similarity, outer, atol=1e-12)
+    if network.get("depth") == 1:
+        assert run.hidden_similarity.isnull().all()
+        return
+    assert_allclose(run.hidden_similarity, inner, atol=1e-12)
+    error = np.linalg.norm(inner @ inner - outer) / np.linalg.norm(outer)
+    assert_allclose(run.squared_relation_error, error, atol=1e-12)
+    assert_allclose(run.representation, hidden[0], atol=1e-12)
+
+
+def test_a_new_feature_spreads_by_hidden_overlap(case, forward):
+    run, network, _ = case
+    if network.get("depth") == 1:
+        assert "new_feature_projection" not in run
+        return
+    hidden = forward(run, **network)[0][-1]
+    overlaps = np.einsum("tu,tui->ti", hidden[:, :, 0], hidden)
+    assert_allclose(run.new_feature_projection, 0.8 * overlaps / overlaps[:, :1], atol=1e-9)
+
+
+def test_names_are_distinct():
+    variables = [*core.VARIABLES.items()]
+    for measure in (*AUTOMATIC, *EXTRAS.values()):
+        variables += measure.variables.items()
+    names = [name for name, _ in variables]
+    dims = {dim for _, variable in variables for dim in variable.dims}
+    assert len(set(names)) == len(names)
+    assert not dims & set(names)
+    assert not {*dims, *names} & {*HOMES, "method", "tolerance", "drop", "indexers"}
+
+
+def test_importing_the_measures_loads_nothing_heavy():
+    code = "import sys, semdyn.measures; print(*{'torch', 'xarray', 'scipy'} & set(sys.modules))"
+    assert not subprocess.check_output([sys.executable, "-c", code]).strip()
