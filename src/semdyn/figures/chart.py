@@ -12,13 +12,14 @@ from matplotlib.axes import Axes
 from matplotlib.lines import Line2D
 
 from semdyn.arrays import Array
-from semdyn.figures.labels import listed, name_axis, words
+from semdyn.figures.labels import listed, name_axis, words, wrapped
 from semdyn.figures.marks import (
     Look,
     estimate,
     fit_values,
     intervals,
-    legend_text,
+    mean_of,
+    points_text,
     theory_handle,
     theory_line,
 )
@@ -94,13 +95,20 @@ class Chart:
     def _x(self) -> Array:
         return np.asarray(self.results.names(self.view.x).values[self.positions[self.view.x]])
 
+    @property
+    def along(self) -> tuple[str, ...]:
+        """x, and the other dimensions of the view that it shows in full."""
+        sizes = self.results.summary.sizes
+        whole = [dim for dim in self.view.dims[1:] if len(self.positions[dim]) == sizes[dim]]
+        return (self.view.x, *whole)
+
     def has(self, name: str) -> bool:
         """Whether a variable has any value in the slice."""
         return name in self.data and bool(np.isfinite(self.data[name].values).any())
 
     def varies(self, name: str) -> bool:
         """Whether a variable changes along the sweep's axes by more than rounding."""
-        mean = estimate(self.data[name]).mean
+        mean = mean_of(self.data[name])
         dims = [dim for dim in mean.dims if dim in self.results.axes]
         return bool((mean.max(dims) - mean.min(dims) > 1e-7 * abs(mean).max()).any())
 
@@ -109,7 +117,7 @@ class Chart:
         found = estimate(self.data[name])
         mean, low, high = (self._cube(part) for part in (found.mean, found.low, found.high))
         twin = f"{name}_theory"
-        theory = self._cube(estimate(self.data[twin]).mean) if self.has(twin) else mean * np.nan
+        theory = self._cube(mean_of(self.data[twin])) if self.has(twin) else mean * np.nan
         theory = np.broadcast_to(theory, mean.shape)
         self._counts.append(found.count.values.ravel())
         self.scale.apply(axes.xaxis)
@@ -135,7 +143,8 @@ class Chart:
         zipped = self.results.zipped(self.view.x)
         note = f"with {listed(zipped)}" if zipped else ""
         name_axis(axes.xaxis, self.results.summary[self.view.x], note)
-        name_axis(axes.yaxis, self.data[name], self._held(name))
+        name_axis(axes.yaxis, self.data[name])
+        axes.set_title(wrapped(self._held(name), 24))
         fit_values(axes, mean)
 
     def _draw_theory(self, axes: Axes, lines: list[tuple[Array, Array, Look]]) -> None:
@@ -174,15 +183,17 @@ class Chart:
             texts = self.results.settings(hue, self.positions[hue])
             used = sorted({index for index, _ in self._series if index >= 0})
             handles += [Look.nth(index).handle(texts[index]) for index in used]
+        elif self._theory:
+            handles.append(Look.nth(0).handle("measured"))
         if fill:
             texts = self.results.settings(fill, self.positions[fill])
             used = sorted({index for _, index in self._series})
             handles += [Look(GREY, hollow=index > 0).handle(texts[index]) for index in used]
         return [*handles, theory_handle()] if self._theory else handles
 
-    def caption(self, lines: str = "Lines and dashes are the theory.") -> str:
+    def caption(self, lines: str = "Lines are the theory.") -> str:
         """What points, bars and lines are, and which part of the sweep is shown."""
-        parts = [legend_text(np.concatenate(self._counts))]
+        parts = [points_text(np.concatenate(self._counts))]
         parts.append(lines if self._theory else "No closed form holds here.")
         if self.scale.kind == "ranked" and len(self.scale.values) > 2:
             parts.append("The horizontal axis is in order but not to scale.")
@@ -193,6 +204,20 @@ class Chart:
         if self.place:
             parts.append(f"Held fixed: {self.results.describe(self.place)}.")
         return " ".join(parts)
+
+
+def caveat(results: Results) -> str:
+    """For a caption: why runs may part from the theory of their timing, if this sweep's can."""
+    summary = results.summary
+    if not {"hidden", "init", "n_items", "n_features"} <= set(summary.coords):
+        return ""
+    narrow = (summary["hidden"] < summary["n_items"]) & (summary["hidden"] < summary["n_features"])
+    if not (narrow & (summary["init"] == "gaussian")).any():
+        return ""
+    return (
+        " The theory of timing takes the modes to be independent; from a Gaussian start, close "
+        "modes that compete for too few hidden units are learned more slowly."
+    )
 
 
 def _same(a: Array, b: Array) -> bool:

@@ -3,8 +3,9 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
-from semdyn.figures.chart import Chart, View
+from semdyn.figures.chart import Chart, View, caveat
 from semdyn.figures.labels import listed, sentence, words
+from semdyn.figures.marks import mean_of
 from semdyn.figures.plot import Plot
 from semdyn.figures.results import Results
 from semdyn.figures.style import PALETTE, legend, panels, subtitle
@@ -15,6 +16,7 @@ PER_FIGURE = 6
 MAIN_PANELS = 8
 FURTHER_PANELS = 24
 MAX_INNER_DIMS = 4
+TIMES = ("t_half", "transition_ratio")
 
 
 def views(results: Results) -> list[View]:
@@ -35,25 +37,21 @@ def main_measures(results: Results) -> Iterator[Plot]:
         names = [name for name in MAIN if name in results.summary]
         chart = Chart(results, _with_inner(results, view, "mode"), names)
         present = [name for name in names if chart.has(name)]
-        telling = [name for name in present if chart.varies(name) and _settles(chart, name)]
-        if "singular_value" in telling and "final_strength" in telling and _converged(chart):
-            telling.remove("final_strength")  # it would repeat the singular value
+        telling = [name for name in present if chart.varies(name) and _informs(chart, name)]
         fresh = [name for name in telling or present[:2] if not results.shown(name, view.dims)]
         if fresh:
             most = min(4, max(1, MAIN_PANELS // len(chosen)))
             yield _plot(f"by_{view.x}", "Main measures", chart, fresh[:most])
 
 
-def _converged(chart: Chart) -> bool:
-    done = chart.data["status"].values == 0
-    return "converged" in chart.data and bool(chart.data["converged"].values[done].all())
-
-
-def _settles(chart: Chart, name: str) -> bool:
-    """False for the final state of runs that all learned everything: that is only rounding."""
-    if name == "final_loss" and "singular_value" in chart.data:
-        return float(chart.data[name].max()) > 1e-4 * float(chart.data["singular_value"].max()) ** 2
-    return name != "final_strength" or not _converged(chart)
+def _informs(chart: Chart, name: str) -> bool:
+    """False for the final state of runs that learned in full: it shows s again, or rounding."""
+    if not name.startswith("final_") or not chart.has("singular_value"):
+        return True
+    s, values = chart.data["singular_value"], chart.data[name]
+    if name == "final_loss":
+        return float(values.max()) > 1e-4 * float(s.max()) ** 2
+    return float(abs(mean_of(values) - mean_of(s)).max()) > 0.02 * float(s.max())
 
 
 def further_measures(results: Results) -> Iterator[Plot]:
@@ -116,13 +114,13 @@ def _plot(
         chart.draw(axes, variable)
     legend(figure, chart.handles())
     subtitle(figure, chart.results.describe(chart.place))
-    caption = f"The panels show {listed(variables)}. {chart.caption()}"
+    noun = "variables" if len(variables) > 1 else "variable"
+    caption = f"The summary's {noun} {listed(variables)}. {chart.caption()}"
+    if any(variable in TIMES and chart.has(f"{variable}_theory") for variable in variables):
+        caption += caveat(chart.results)
     if omitted:
-        caption += f" The summary also holds {listed(omitted)}."
+        caption += f" Not drawn: {listed(omitted)}."
     if len(variables) == 1:
-        subject, caption = (
-            sentence(words(summary[variables[0]])),
-            caption.replace("s show", " shows", 1),
-        )
+        subject = sentence(words(summary[variables[0]]))
     title = f"{subject} against {words(summary[chart.view.x])}"
-    return Plot(name, title, caption, figure, tuple(variables), chart.view.dims)
+    return Plot(name, title, caption, figure, tuple(variables), chart.along)

@@ -9,8 +9,8 @@ from matplotlib.axes import Axes
 from matplotlib.colors import LogNorm, Normalize
 
 from semdyn.figures.labels import listed, name_axis, sentence, words
-from semdyn.figures.marks import estimate
-from semdyn.figures.overlap import OVERLAPS, THRESHOLD
+from semdyn.figures.marks import mean_of
+from semdyn.figures.overlap import OVERLAPS, threshold_line
 from semdyn.figures.plot import Plot
 from semdyn.figures.results import Results
 from semdyn.figures.scales import Scale
@@ -42,15 +42,14 @@ def heat_map(results: Results) -> Iterator[Plot]:
     figure, grid = panels(len(names), height=2.1)
     blank = marked = False
     for axes, name in zip(grid, names, strict=True):
-        mean = estimate(data[name]).mean.transpose(y, x).rename(name).assign_attrs(data[name].attrs)
+        mean = mean_of(data[name]).transpose(y, x).rename(name).assign_attrs(data[name].attrs)
+        mean = mean.assign_coords({dim: data[dim].variable for dim in (x, y)})
         held = {dim: 0 for dim in results.inner(name) if summary.sizes[dim] > 1}
-        cells(axes, mean, limits=(0, 1) if name in OVERLAPS else None, note=results.describe(held))
+        cells(axes, mean, limits=(0, 1) if name in OVERLAPS else None)
+        axes.set_title(results.describe(held))
         blank |= bool(mean.isnull().any())
-        scale = Scale.of(mean[x].values)
-        if name in OVERLAPS and x == "coherence" and scale.values[0] <= 1 <= scale.values[-1]:
-            at = float(np.interp(THRESHOLD, scale.values, scale.place(scale.values)))
-            axes.axvline(at, color="white", linestyle=":", gid="threshold")
-            marked = True
+        if name in OVERLAPS and x == "coherence":
+            marked = threshold_line(axes, Scale.of(mean[x].values), "white") is not None
     subtitle(figure, results.describe(place))
 
     parts = ["Each cell is one point of the sweep; its colour is the mean over seeds."]
@@ -58,6 +57,7 @@ def heat_map(results: Results) -> Iterator[Plot]:
     parts += ["The dotted line is the threshold C = 1."] * marked
     if any(summary.sizes[dim] > MAX_SIDE for dim in positions):
         parts.append(f"It shows at most {MAX_SIDE} evenly spaced values of each axis.")
+    parts += [f"Zipped to {d}: {listed(keys)}." for d in (x, y) if (keys := results.zipped(d))]
     if place:
         parts.append(f"Held fixed: {results.describe(place)}.")
     measures = sentence(listed(words(summary[name]) for name in names))
@@ -65,9 +65,7 @@ def heat_map(results: Results) -> Iterator[Plot]:
     yield Plot("heat_map", title, " ".join(parts), figure)
 
 
-def cells(
-    axes: Axes, values: xr.DataArray, *, limits: tuple[float, float] | None = None, note: str = ""
-) -> None:
+def cells(axes: Axes, values: xr.DataArray, *, limits: tuple[float, float] | None = None) -> None:
     """A heat map of (y, x) values with a labelled colour bar. Numeric coordinates must ascend."""
     y, x = (values[dim] for dim in values.dims)
     across, up = Scale.of(x.values), Scale.of(y.values)
@@ -89,4 +87,4 @@ def cells(
         scale.apply(axis)
         name_axis(axis, coordinate)
     axes.spines[:].set_visible(True)
-    name_axis(axes.figure.colorbar(mesh, ax=axes, pad=0.02).ax.yaxis, values, note)
+    name_axis(axes.figure.colorbar(mesh, ax=axes, pad=0.02).ax.yaxis, values)

@@ -36,9 +36,9 @@ NAMES = {
     "weight_decay": Name("weight decay", "γ", r"\gamma"),
     "t_max": Name("training time", "t_max", r"t_\mathrm{max}"),
     "time": Name("time", "t", "t"),
-    "strength": Name("mode strength", "a", "a"),
+    "strength": Name("strength", "a(t)", "a(t)"),
     "singular_value": Name("singular value", "s", "s"),
-    "t_half": Name("time to half strength", "t_half", r"t_\mathrm{half}"),
+    "t_half": Name("half-rise time", "t_half", r"t_\mathrm{half}"),
     "t_trans": Name("transition time", "t_trans", r"t_\mathrm{trans}"),
     "t_tot": Name("total time", "t_tot", r"t_\mathrm{tot}"),
     "transition_ratio": Name(
@@ -57,8 +57,8 @@ _PHRASES = {
     "category": "category {}",
 }
 _SPECIAL = {
-    ("depth", "1"): "shallow",
-    ("depth", "2"): "deep",
+    ("depth", "1"): "shallow (depth 1)",
+    ("depth", "2"): "deep (depth 2)",
     ("init", "gaussian"): "Gaussian start",
     ("hidden", "1"): "1 hidden unit",
 }
@@ -134,7 +134,7 @@ def value_texts(values: Iterable[Any]) -> list[str]:
 def setting(name: str, text: str) -> str:
     """A key at a printed value: `ε₀ = 10⁻⁶`, `200 items`."""
     if (name, text) in _SPECIAL:
-        return f"{_SPECIAL[name, text]} (depth {text})" if name == "depth" else _SPECIAL[name, text]
+        return _SPECIAL[name, text]
     if name in _PHRASES:
         return _PHRASES[name].format(text)
     return f"{NAMES.get(name, Name('')).symbol or name} = {text}"

@@ -6,6 +6,7 @@ from typing import Any, Self
 import numpy as np
 import xarray as xr
 from matplotlib.axes import Axes
+from matplotlib.collections import LineCollection
 from matplotlib.lines import Line2D
 from numpy.typing import ArrayLike
 
@@ -39,7 +40,7 @@ class Look:
             "linestyle": "none",
             "color": self.colour,
             "marker": self.marker,
-            "markersize": (6.2 if self.hollow else 3.4) / (2.4 if dense else 1),
+            "markersize": (6.2 if self.hollow else 3.4) / (1.6 if dense else 1),
             "markerfacecolor": "none" if self.hollow else self.colour,
             "markeredgewidth": (0.3 if dense else 0.7) if self.hollow else 0,
         }
@@ -59,9 +60,19 @@ def theory_handle(label: str = "theory") -> Line2D:
 
 def estimate(variable: xr.DataArray) -> Estimate:
     """`over_seeds` for any numeric variable: it may lack `seed`, or hold infinities."""
-    bare = variable.reset_coords(drop=True).astype(float)
-    bare = bare.copy(data=np.where(np.abs(bare.values) < HUGE, bare.values, np.nan))
+    bare = xr.DataArray(_tame(variable), dims=variable.dims)
     return over_seeds(bare if "seed" in bare.dims else bare.expand_dims("seed"))
+
+
+def mean_of(variable: xr.DataArray) -> xr.DataArray:
+    """The mean of `estimate` alone, which is much quicker."""
+    bare = xr.DataArray(_tame(variable), dims=variable.dims)
+    return bare.mean("seed") if "seed" in bare.dims else bare
+
+
+def _tame(variable: xr.DataArray) -> Array:
+    values = variable.values.astype(float)
+    return np.where(np.abs(values) < HUGE, values, np.nan)
 
 
 def points(
@@ -78,7 +89,7 @@ def points(
     Both variables have `seed` and one more dimension, whose positions are at `x`.
     """
     if theory is not None:
-        theory_line(axes, x, estimate(theory).mean.values, look)
+        theory_line(axes, x, mean_of(theory).values, look)
     found = estimate(measured)
     return intervals(axes, x, found.mean.values, found.low.values, found.high.values, look, label)
 
@@ -89,8 +100,15 @@ def intervals(
     """Points with bars. The artists' ids are `measured` and `interval`."""
     x, dense = np.asarray(x, dtype=float), len(mean) > DENSE
     if (known := np.isfinite(low) & np.isfinite(high)).any():
-        bars = axes.vlines(x[known], low[known], high[known], look.colour, gid="interval")
-        bars.set(linewidth=0.4 if dense else 0.8, alpha=0.3 if dense else 1, zorder=2.5)
+        ends = np.stack([np.c_[x, low], np.c_[x, high]], axis=1)[known]
+        bars = LineCollection(list(ends), colors=look.colour, gid="interval", zorder=2.5)
+        bars.set(linewidth=0.4 if dense else 0.8, alpha=0.3 if dense else 0.75)
+        axes.add_collection(bars, autolim=False)
+        # With two or three seeds the bars are very long, and must not squash the points.
+        least, most = np.nanmin(mean), np.nanmax(mean)
+        reach = 0.25 * max(abs(least), abs(most))
+        floor = max(least - reach, 0) if least >= 0 else least - reach
+        axes.update_datalim(ends.reshape(-1, 2).clip((-np.inf, floor), (np.inf, most + reach)))
     (line,) = axes.plot(x, mean, label=label, gid="measured", zorder=3, **look.markers(dense=dense))
     return line
 
@@ -123,7 +141,7 @@ def fit_values(axes: Axes, means: Array) -> None:
         axes.set_ylim(low - 0.05 * abs(high), high + 0.05 * abs(high))
 
 
-def legend_text(counts: ArrayLike) -> str:
+def points_text(counts: ArrayLike) -> str:
     """A caption's sentence on points and bars, from the number of seeds behind each point."""
     counts = np.asarray(counts)
     counts = counts[counts > 0]

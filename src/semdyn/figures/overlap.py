@@ -9,9 +9,10 @@ from matplotlib.axes import Axes
 from semdyn import theory
 from semdyn.arrays import Array
 from semdyn.figures.chart import Chart, View
-from semdyn.figures.marks import estimate
+from semdyn.figures.marks import mean_of
 from semdyn.figures.plot import Plot
 from semdyn.figures.results import Results
+from semdyn.figures.scales import Scale
 from semdyn.figures.style import GREY, legend, panels
 
 OVERLAPS = ("item_overlap", "feature_overlap")
@@ -31,7 +32,7 @@ def overlap(results: Results) -> Iterator[Plot]:
     def curve(name: str, series: xr.Dataset) -> tuple[Array, Array] | None:
         """The closed form on a fine grid, if it is what the runs recorded as their theory."""
         aspect = np.unique(series["n_items"].values / series["n_features"].values)
-        recorded, side = estimate(series[f"{name}_theory"]).mean.values, OVERLAPS.index(name)
+        recorded, side = mean_of(series[f"{name}_theory"]).values, OVERLAPS.index(name)
         known = np.isfinite(recorded)
         expected = theory.planted_overlaps(series["coherence"].values, aspect[0])[side]
         if len(aspect) > 1 or not known.any() or not np.allclose(expected[known], recorded[known]):
@@ -45,7 +46,7 @@ def overlap(results: Results) -> Iterator[Plot]:
     for axes, name in zip(grid, OVERLAPS, strict=True):
         chart.draw(axes, name, curve)
         axes.set(yscale="linear", ylim=(-0.03, 1))
-        marked = _mark_threshold(axes, chart)
+        marked = _mark_threshold(axes, chart.scale)
     legend(figure, chart.handles())
     caption = (
         "The squared overlap of the trained network's top singular vectors with the planted "
@@ -55,17 +56,23 @@ def overlap(results: Results) -> Iterator[Plot]:
         * marked
     )
     yield Plot(
-        "overlap", "Category recovery against coherence", caption, figure, OVERLAPS, view.dims
+        "overlap", "Category recovery against coherence", caption, figure, OVERLAPS, chart.along
     )
 
 
-def _mark_threshold(axes: Axes, chart: Chart) -> bool:
-    values = chart.scale.values
-    if not values[0] <= THRESHOLD <= values[-1]:
+def threshold_line(axes: Axes, scale: Scale, colour: str) -> float | None:
+    """Mark C = 1 if it lies within the scale, and return where."""
+    if not scale.values[0] <= THRESHOLD <= scale.values[-1]:
+        return None
+    x = float(np.interp(THRESHOLD, scale.values, scale.place(scale.values)))
+    axes.axvline(x, color=colour, linestyle=":", zorder=1.5, gid="threshold")
+    return x
+
+
+def _mark_threshold(axes: Axes, scale: Scale) -> bool:
+    if (x := threshold_line(axes, scale, GREY)) is None:
         return False
-    x = float(np.interp(THRESHOLD, values, chart.scale.place(values)))
-    axes.axvline(x, color=GREY, linestyle=":", zorder=1, gid="threshold")
-    side = 1 if values[-1] > THRESHOLD else -1
+    side = 1 if scale.values[-1] > THRESHOLD else -1
     axes.annotate(
         "threshold, C = 1",
         (x, 0.98),

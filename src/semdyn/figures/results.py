@@ -97,10 +97,14 @@ class Results:
     def _distance(self, axis: str) -> Array:
         values, ranks = self.summary[axis].values, np.argsort(self.order(axis))
         entry = SECTIONS.get(HOMES.get(axis, ""), {}).get(axis)
-        # A default of 0 switches a key off, and whoever sweeps it wants to see it on.
-        default = [i for i, v in enumerate(values.tolist()) if entry and v and v == entry.default]
-        middle = len(values) // 2 if is_numeric(values) else 0
-        return np.asarray(np.abs(ranks - (ranks[default[0]] if default else middle)) / len(values))
+        default = entry.default if entry else None
+        if not is_numeric(values):
+            rank = values.tolist().index(default) if default in values.tolist() else 0
+        elif isinstance(default, int | float) and default:  # 0 would switch the key off
+            rank = max(0, int((values <= default).sum()) - 1)
+        else:
+            rank = len(values) // 2
+        return np.asarray(np.abs(ranks - rank) / len(values))
 
     def names(self, dim: str) -> xr.DataArray:
         """What to call a dimension's positions: their names if all points share them."""
@@ -131,17 +135,20 @@ class Results:
             return ", ".join(value_texts(values))
         return ", ".join([*value_texts(values[:3]), "…", value_text(values[-1])])
 
-    def runs(self, place: Place, variables: Sequence[str], seeds: int = 16) -> xr.Dataset:
+    def runs(
+        self, place: Place, variables: Sequence[str], seeds: int = 16, **within: Array
+    ) -> xr.Dataset:
         """Trajectories at one point, in memory, for its first `seeds` runs that are done.
 
-        Where none is, it gives the runs that diverged; where none did either, no seed at all.
+        Where none is, it gives one run that diverged; where none did either, no seed at all.
+        Keywords select positions before anything is loaded: `mode=np.arange(4)`.
         """
         status = self.summary["status"].isel(place).values
         chosen = np.flatnonzero(status == Status.DONE)
         if not len(chosen):
-            chosen = np.flatnonzero(status == Status.DIVERGED)
+            chosen = np.flatnonzero(status == Status.DIVERGED)[:1]
         names = [name for name in variables if name in self.trajectories]
         runs = self.trajectories[names].isel(place, missing_dims="ignore")
-        runs = runs.isel(seed=chosen[:seeds], missing_dims="ignore")
+        runs = runs.isel({"seed": chosen[:seeds], **within}, missing_dims="ignore")
         # A few small reads: threads would only queue for the netCDF library's lock.
         return runs.compute(scheduler="synchronous")

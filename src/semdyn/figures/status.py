@@ -9,13 +9,12 @@ from semdyn.figures.labels import name_axis
 from semdyn.figures.plot import Plot
 from semdyn.figures.results import Results
 from semdyn.figures.scales import Scale
-from semdyn.figures.style import BLANK, GREY, INK, PALETTE, legend, panels
+from semdyn.figures.style import BLANK, GREY, PALETTE, legend, panels
 from semdyn.store.block import Status
 
 COLOURS = {
-    Status.DONE: PALETTE[0],
-    Status.DIVERGED: PALETTE[4],
-    Status.FAILED: INK,
+    Status.FAILED: PALETTE[1],
+    Status.DIVERGED: PALETTE[0],
     Status.MISSING: GREY,
     Status.SKIPPED: BLANK,
 }
@@ -26,7 +25,7 @@ def status(results: Results) -> Iterator[Plot]:
     """Drawn when some run is missing, diverged or failed."""
     flags = results.summary["status"]
     present = [flag for flag in COLOURS if (flags.values == flag).any()]
-    if set(present) <= {Status.DONE, Status.SKIPPED}:
+    if set(present) <= {Status.SKIPPED}:
         return
     dims = results.varied or results.axes[:1] or ("seed",)
     figure, grid = panels(len(dims), height=1.7)
@@ -44,8 +43,12 @@ def status(results: Results) -> Iterator[Plot]:
             axes.stairs(top, edges, baseline=base, fill=True, color=COLOURS[flag], gid=flag.name)
             base = top
         scale.apply(axes.xaxis)
-        axes.set(xlim=(edges[0], edges[-1]), ylim=(0, 100), ylabel="share of runs (%)")
+        axes.set(
+            xlim=(edges[0], edges[-1]),
+            ylim=(0, min(100, 1.1 * base.max())),
+            ylabel="share of runs (%)",
+        )
         name_axis(axes.xaxis, flags[dim])
     legend(figure, [Patch(color=COLOURS[flag], label=flag.name.lower()) for flag in present])
-    caption = "The share of runs of each status along each axis, over all other axes and all seeds."
-    yield Plot("status", "Status of the runs", caption, figure)
+    caption = "The share of runs that are not done, along each axis, over all others and all seeds."
+    yield Plot("status", "Runs that are not done", caption, figure)

@@ -34,6 +34,7 @@ _SETTINGS: dict[Any, Any] = {
     "xtick.labelsize": 7.5,
     "ytick.labelsize": 7.5,
     "text.parse_math": False,
+    "mathtext.default": "regular",  # symbols match those in plain text, and need no second font
     "axes.prop_cycle": cycler(color=PALETTE),
     "axes.spines.top": False,
     "axes.spines.right": False,
@@ -52,8 +53,9 @@ _SETTINGS: dict[Any, Any] = {
     "legend.columnspacing": 1.4,
     "image.cmap": COLOUR_MAP,
     "figure.constrained_layout.w_pad": 0.06,
+    "figure.constrained_layout.wspace": 0.05,
     "figure.constrained_layout.h_pad": 0.05,
-    "pdf.fonttype": 42,  # journals refuse Type 3 fonts
+    "pdf.fonttype": 42,  # journals refuse Type 3. Embedding is slow, so use few typefaces
 }
 
 
@@ -83,7 +85,7 @@ def panels(
         spare.remove()
     if count > 1:
         for axes, letter in zip(grid[:count], ascii_lowercase, strict=False):
-            axes.set_title(letter, loc="left", fontweight="bold", fontsize=9, x=-0.06)
+            axes.set_title(f"({letter})", loc="left", fontsize=9, x=-0.1)
     return figure, grid[:count]
 
 

@@ -1,5 +1,6 @@
 """Strengths and loss over time, at a few points of the sweep."""
 
+import re
 from collections.abc import Iterator
 
 import numpy as np
@@ -7,8 +8,17 @@ import xarray as xr
 from matplotlib.axes import Axes
 
 from semdyn.arrays import Array
+from semdyn.figures.chart import caveat
 from semdyn.figures.labels import name_axis, wrapped
-from semdyn.figures.marks import Look, estimate, intervals, legend_text, theory_handle, theory_line
+from semdyn.figures.marks import (
+    Look,
+    estimate,
+    intervals,
+    mean_of,
+    points_text,
+    theory_handle,
+    theory_line,
+)
 from semdyn.figures.plot import Plot
 from semdyn.figures.results import Place, Results
 from semdyn.figures.scales import spread, use_log
@@ -19,7 +29,7 @@ VARIABLES = ("time", "strength", "strength_theory", "loss", "loss_theory")
 MAX_COLUMNS = 3
 MAX_SEEDS = 16
 MAX_SNAPSHOTS = 1000
-MARKERS_PER_CURVE = 24
+MARKERS_PER_CURVE = 16
 
 
 def time_course(results: Results) -> Iterator[Plot]:
@@ -27,11 +37,10 @@ def time_course(results: Results) -> Iterator[Plot]:
     if any(name not in results.trajectories for name in ("time", "strength", "loss")):
         return
     sizes = results.trajectories.sizes
-    modes = spread(sizes["mode"], len(PALETTE))
-    if sizes["mode"] <= 2 * len(PALETTE):
-        modes = np.arange(len(modes))
-    source = Results(results.summary, results.trajectories.isel(mode=modes))
-    columns = [(place, source.runs(place, VARIABLES, MAX_SEEDS)) for place in _places(results)]
+    modes = np.arange(min(sizes["mode"], len(PALETTE)))
+    if sizes["mode"] > 2 * len(PALETTE):  # singular values fall off fast, so thin the weak ones
+        modes = np.geomspace(1, sizes["mode"], len(PALETTE)).round().astype(int) - 1
+    columns = [(p, results.runs(p, VARIABLES, MAX_SEEDS, mode=modes)) for p in _places(results)]
     columns = [(place, runs) for place, runs in columns if runs["time"].count()]
     if not columns:
         return
@@ -44,7 +53,7 @@ def time_course(results: Results) -> Iterator[Plot]:
         log = "spacing" in runs.coords and runs["spacing"].item() == "log"
         runs, cut = _interesting(runs, log=log)
         cropped |= cut
-        time = estimate(runs["time"]).mean.values
+        time = mean_of(runs["time"]).values
         for number in range(len(modes)):
             if _curve(top, time, runs.isel(mode=number), "strength", Look.nth(number), log=log):
                 drawn.add(number)
@@ -52,13 +61,14 @@ def time_course(results: Results) -> Iterator[Plot]:
         counts.append(runs.sizes["seed"])
         title = results.describe({axis: place[axis] for axis in differing})
         if not (results.summary["status"].isel(place).values == Status.DONE).any():
-            title = f"{title} (diverged)".strip()
+            title = f"{title} (a diverged run)".strip()
             top.set_ylim(_sane(runs["strength"].values))
             bottom.set_ylim(_sane(runs["loss"].values))
-        top.set_title(wrapped(title.replace(" (depth 1)", "").replace(" (depth 2)", ""), 28))
+        top.set_title(wrapped(re.sub(r" \(depth \d\)", "", title), 28))
         for axes, name in ((top, "strength"), (bottom, "loss")):
             if log:
                 use_log(axes.xaxis)
+            axes.locator_params("y", nbins=5, steps=[1, 2, 5, 10])
             name_axis(axes.xaxis, runs["time"])
             if index == 0:
                 name_axis(axes.yaxis, runs[name])
@@ -69,9 +79,9 @@ def time_course(results: Results) -> Iterator[Plot]:
     held = results.describe({a: p for a, p in columns[0][0].items() if a not in differing})
     subtitle(figure, held)
     parts = ["The strength of each mode, and the loss, at some of the snapshots."]
-    parts.append(legend_text(counts))
+    parts.append(points_text(counts))
     parts.append(
-        "Lines are the theory from each run's own start, averaged in the same way."
+        f"Lines are the theory from each run's own start, averaged likewise.{caveat(results)}"
         if theory
         else "No closed form holds here."
     )
@@ -105,9 +115,9 @@ def _along(results: Results, axis: str, held: Place, most: int) -> list[Place]:
 
 def _interesting(runs: xr.Dataset, *, log: bool) -> tuple[xr.Dataset, bool]:
     """The snapshots worth drawing, and whether a long, flat end was dropped."""
-    time = estimate(runs["time"]).mean.values
+    time = mean_of(runs["time"]).values
     kept = np.flatnonzero(time > 0 if log and (time > 0).any() else np.isfinite(time))
-    strength = np.nan_to_num(estimate(runs["strength"]).mean.transpose("snapshot", ...).values)
+    strength = np.nan_to_num(mean_of(runs["strength"]).transpose("snapshot", ...).values)
     away = np.abs(strength[kept] - strength[kept[-1]]) > 0.01 * np.abs(strength).max(axis=0)
     moving = np.flatnonzero(away.any(axis=1))
     end = max(10, int(1.5 * (moving[-1] + 1))) if len(moving) else len(kept)
@@ -124,11 +134,14 @@ def _curve(axes: Axes, time: Array, runs: xr.Dataset, name: str, look: Look, *, 
     if not len(known):
         return False
     if f"{name}_theory" in runs:
-        theory_line(axes, time, estimate(runs[f"{name}_theory"]).mean.values, look)
+        theory_line(axes, time, mean_of(runs[f"{name}_theory"]).values, look)
     x = np.log(time[known]) if log and time[known].min() > 0 else time[known]
     steps = [np.diff(part, prepend=part[0]) / (np.ptp(part) or 1) for part in (x, mean[known])]
     path = np.cumsum(np.hypot(*steps))
-    at = known[np.unique(np.searchsorted(path, np.linspace(0, path[-1], MARKERS_PER_CURVE)))]
+    # Each colour starts at its own offset, so that tied modes do not hide each other.
+    offset = PALETTE.index(look.colour) * 0.4 % 1 if look.colour in PALETTE else 0
+    stops = (np.arange(MARKERS_PER_CURVE) + offset) / (MARKERS_PER_CURVE - 1)
+    at = known[np.unique(np.searchsorted(path, path[-1] * stops[stops <= 1]))]
     intervals(axes, time[at], mean[at], found.low.values[at], found.high.values[at], look)
     return True
 

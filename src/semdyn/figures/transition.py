@@ -7,8 +7,8 @@ import xarray as xr
 
 from semdyn import theory
 from semdyn.arrays import Array
-from semdyn.figures.chart import Chart, View
-from semdyn.figures.marks import estimate
+from semdyn.figures.chart import Chart, View, caveat
+from semdyn.figures.marks import mean_of
 from semdyn.figures.plot import Plot
 from semdyn.figures.results import Results
 from semdyn.figures.style import legend, panels
@@ -37,23 +37,25 @@ def transition(results: Results) -> Iterator[Plot]:
     figure, grid = panels(2, height=2.6)
     for axes, name in zip(grid, SHOWN, strict=True):
         chart.draw(axes, name, curve)
+        axes.set_title("")
     grid[0].set(yscale="linear", ylim=(0, 1.05))
     if grid[1].get_yscale() == "linear":
         grid[1].set_ylim(bottom=0)
     legend(figure, chart.handles())
     start = "a decoupled start" if one_line else "each run's own start"
+    mode = "a mode's" if view.hue == "mode" else "the strongest mode's"
     caption = (
-        "(a) The share of a mode's learning time that it spends in transition, rising from the "
+        f"(a) The share of {mode} learning time that it spends in transition, rising from the "
         "cutoff f·s to (1 − f)·s; the lower it is, the more learning looks like a sudden stage. "
-        "(b) That learning time. " + chart.caption(f"Lines are the theory for {start}.")
-    )
+        "(b) That learning time. "
+    ) + chart.caption(f"Lines are the theory for {start}.{caveat(results)}")
     title = "Abruptness of learning against the size of the start"
-    yield Plot("transition", title, caption, figure, SHOWN, view.dims)
+    yield Plot("transition", title, caption, figure, SHOWN, chart.along)
 
 
 def _smooth(name: str, series: xr.Dataset, grid: Array) -> tuple[Array, Array] | None:
     """The closed form on a fine grid, if it is what the runs recorded as their theory."""
-    recorded = estimate(series[f"{name}_theory"]).mean.values
+    recorded = mean_of(series[f"{name}_theory"]).values
     known = np.isfinite(recorded)
     if not known.any() or series["depth"].ndim or series["cutoff"].ndim:
         return None
@@ -62,7 +64,7 @@ def _smooth(name: str, series: xr.Dataset, grid: Array) -> tuple[Array, Array] |
     def mean(start: Array) -> Array:
         depth, cutoff = int(series["depth"]), float(series["cutoff"])
         times = getattr(theory.transition(depth, np.unique(s), start[:, None], cutoff), name)
-        return np.asarray(estimate(xr.DataArray(times, dims=("start", "seed"))).mean.values)
+        return np.asarray(mean_of(xr.DataArray(times, dims=("start", "seed"))).values)
 
     if not np.allclose(mean(series["eps0"].values)[known], recorded[known], rtol=1e-6, atol=0):
         return None

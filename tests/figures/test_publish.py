@@ -1,0 +1,104 @@
+"""The files: figures, their removal, and the report."""
+
+import base64
+import html
+import json
+import re
+import shutil
+
+import matplotlib as mpl
+import numpy as np
+import pytest
+from ruamel.yaml import YAML
+
+from semdyn.figures import FigureWarning, Plot, panels, publish, registry, save_plots, style
+from semdyn.store.folder import Store
+
+pytestmark = pytest.mark.filterwarnings("error")
+
+HOSTILE = r"_crème <script>$\frac{a$ & co"
+
+
+def published(dataset, folder):
+    store = Store(folder)
+    lazy = dataset[[name for name in dataset if "snapshot" in dataset[name].dims]].chunk()
+    paths = publish(dataset.drop_dims("snapshot"), lazy, store)
+    return paths, store.report.read_text(encoding="utf-8")
+
+
+def counts(page):
+    return {k: int(n) for k, n in re.findall(r'<td>([a-z ]+)</td><td class="number">(\d+)', page)}
+
+
+def test_report_embeds_the_files_and_the_sweep(starts, tmp_path):
+    dataset = starts.copy(deep=True)
+    dataset["converged"][0, 0, 0, :2] = False
+    dataset["status"][1, 1, 1] = [1, 2, 4]
+    dataset["converged"][1, 1, 1] = False
+    paths, page = published(dataset, tmp_path)
+
+    assert set(paths) == {path for path in tmp_path.rglob("*") if path.is_file()}
+    images = [path for path in paths if path.suffix == ".png"]
+    assert {"transition", "time_course", "status"} <= {path.stem for path in images}
+    assert all(path.with_suffix(".pdf").read_bytes().startswith(b"%PDF") for path in images)
+    embedded = re.findall(r'src="data:image/png;base64,([^"]*)"', page)
+    assert [base64.b64decode(text) for text in embedded] == [path.read_bytes() for path in images]
+    assert all(
+        link.startswith(("data:", "#")) for link in re.findall(r'(?:src|href)="(.*?)"', page)
+    )
+
+    expected = {"done": 33, "not converged": 2, "missing": 1, "diverged": 1, "failed": 0}
+    assert expected.items() <= counts(page).items()
+    assert "no result for 1 of 35 runs" in page
+    shown = html.unescape(re.search("<pre>(.*)</pre>", page, re.DOTALL)[1])
+    assert YAML(typ="safe").load(shown) == json.loads(dataset.attrs["sweep"])
+    assert dataset.attrs["torch_version"] in html.unescape(page)
+
+
+def test_a_sweep_that_failed_loses_its_old_figures_but_not_the_users(single, tmp_path):
+    published(single, tmp_path)
+    figures = tmp_path / "figures"
+    shutil.copy(figures / "by_mode.png", figures / "keep.png")
+    (figures / "mine.pdf").write_text("a user's own")
+
+    failed = single.map(lambda v: v * np.nan if v.dtype == float else v, keep_attrs=True)
+    _, page = published(failed.assign(status=single["status"] + 3), tmp_path)
+    names = {path.name for path in figures.iterdir()}
+    assert names == {"status.png", "status.pdf", "keep.png", "mine.pdf"}
+    assert counts(page)["failed"] == 1
+
+
+def test_users_text_stays_text(single, tmp_path, monkeypatch):
+    dataset = single.expand_dims(path=[HOSTILE[:22], "$b$"])
+    dataset["cost"] = dataset["final_loss"].assign_attrs(long_name=HOSTILE, units="$")
+    dataset.attrs["sweep"] = json.dumps({"name": HOSTILE, "data": {"path": HOSTILE}})
+    monkeypatch.setitem(mpl.rcParams, "text.usetex", True)  # as a user's matplotlibrc may
+    paths, page = published(dataset, tmp_path)  # as mathtext, the label would not parse
+    assert tmp_path / "figures" / "further_by_path.pdf" in paths
+    assert "<script>" not in page
+    assert f"<h1>{html.escape(HOSTILE)}</h1>" in page
+
+
+def test_a_broken_figure_costs_only_itself(single, tmp_path, monkeypatch):
+    def broken(results):
+        raise ValueError("no such thing")
+
+    monkeypatch.setattr("semdyn.figures.publishing.FIGURES", [broken, registry.profiles])
+    with pytest.warns(FigureWarning, match="no such thing"):
+        paths, page = published(single, tmp_path)
+    assert [path.name for path in paths] == ["by_mode.png", "by_mode.pdf", "report.html"]
+    assert "The figure broken could not be drawn" in page
+
+
+def test_a_plain_log_axis_gets_readable_ticks_and_files_are_reproducible(tmp_path):
+    def plot():
+        with style():
+            figure, (axes,) = panels(1)
+            axes.semilogx([1e-8, 1e-4], [0, 1])
+        return Plot("../a b", "Title", "Caption.", figure)
+
+    first = plot()
+    paths = save_plots([first], tmp_path)
+    assert [path.parent for path in paths] == [tmp_path] * 2
+    assert "10⁻⁶" in [text.get_text() for text in first.figure.axes[0].get_xticklabels()]
+    assert [path.read_bytes() for path in paths] == list(plot().files.values())
