@@ -138,6 +138,7 @@ def test_unknown_variables_are_drawn_against_the_axes(single):
     summary = summary.assign(
         cost=cost.assign_attrs(long_name="cost", units="tau"),
         cost_theory=2 * cost,
+        illusion_item=cost,  # a position, which has no mean
         agreement=3 * cost.mean("seed"),
         per_mode=cost * summary["mode"].drop_attrs(),
         per_item=cost * items,

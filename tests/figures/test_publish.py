@@ -90,15 +90,16 @@ def test_a_broken_figure_costs_only_itself(single, tmp_path, monkeypatch):
     assert "The figure broken could not be drawn" in page
 
 
-def test_a_plain_log_axis_gets_readable_ticks_and_files_are_reproducible(tmp_path):
+def test_plain_axes_get_readable_ticks_and_files_are_reproducible(tmp_path):
     def plot():
         with style():
             figure, (axes,) = panels(1)
-            axes.semilogx([1e-8, 1e-4], [0, 1])
+            axes.semilogx([1e-8, 1e-4], [0, 4e-6])
         return Plot("../a b", "Title", "Caption.", figure)
 
     first = plot()
     paths = save_plots([first], tmp_path)
     assert [path.parent for path in paths] == [tmp_path] * 2
     assert "10⁻⁶" in [text.get_text() for text in first.figure.axes[0].get_xticklabels()]
+    assert "2×10⁻⁶" in [text.get_text() for text in first.figure.axes[0].get_yticklabels()]
     assert [path.read_bytes() for path in paths] == list(plot().files.values())

@@ -8,8 +8,9 @@ from functools import cached_property
 from pathlib import Path
 
 from matplotlib.figure import Figure
-from matplotlib.ticker import LogFormatter, NullFormatter
+from matplotlib.ticker import LogFormatter, NullFormatter, ScalarFormatter
 
+from semdyn.figures.labels import number_text
 from semdyn.figures.scales import log_formatter
 from semdyn.figures.style import DPI, style
 from semdyn.store.files import replacing
@@ -53,6 +54,11 @@ def _settle(figure: Figure) -> None:
             if isinstance(axis.get_major_formatter(), LogFormatter):  # it would write mathtext
                 axis.set_major_formatter(log_formatter(axis))
                 axis.set_minor_formatter(NullFormatter())
+            elif isinstance(axis.get_major_formatter(), ScalarFormatter):
+                # Powers at each tick: a common factor would run into the title.
+                size = max(map(abs, axis.get_view_interval()))
+                if not 1e-3 <= size < 1e6:
+                    axis.set_major_formatter(lambda value, _: number_text(value, power=True))
     if engine := figure.get_layout_engine():
         engine.execute(figure)
         figure.set_layout_engine(None)

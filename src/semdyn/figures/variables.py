@@ -6,6 +6,8 @@ from semdyn.measures.core import VARIABLES
 
 # The measures that say most about a run, in order.
 MAIN = (*OVERLAPS, "t_half", "transition_ratio", "singular_value", "final_strength", "final_loss")
+# These name something, so their mean over seeds has no meaning.
+IDENTIFIERS = ("illusion_item", "illusion_feature", "other_item_position", "table_fingerprint")
 _KNOWN = {"status", *VARIABLES, *(f"{name}{end}" for name in OVERLAPS for end in ("", "_svd"))}
 
 
@@ -16,6 +18,7 @@ def further(results: Results) -> list[str]:
         name
         for name, array in variables.items()
         if name not in _KNOWN
+        and name not in IDENTIFIERS
         and not (name.endswith("_theory") and name.removesuffix("_theory") in variables)
         and array.dtype.kind in "biuf"
         and array.size
