@@ -109,7 +109,7 @@ def value_text(value: Any) -> str:
 
 def number_text(value: float, digits: int = 4, *, power: bool = False) -> str:
     """A number, as a power of ten if it is very large or small, or if `power` asks for it."""
-    sign, size = "−" * (value < 0), abs(value)
+    sign, size = "−" if value < 0 else "", abs(value)
     if not math.isfinite(size):
         return "none" if math.isnan(size) else f"{sign}∞"
     if size == 0 or (1e-3 <= size < 1e5 and not power):
