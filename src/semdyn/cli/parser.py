@@ -143,4 +143,14 @@ def build_parser(arguments: Sequence[str] = ()) -> ArgumentParser:
         metavar="DIR",
         help="where to keep what came from HOST (default: in ~/.cache/semdyn)",
     )
+
+    for name, summary in (
+        ("analyze", "predict how a table of yours is learned, and compare that with people"),
+        ("exponent", "test whether behavioural similarity is the square of neural similarity"),
+    ):
+        sub = command(name, f"analyze:{name}", summary)
+        if name in arguments:
+            from semdyn.cli.analyze_options import DECLARE
+
+            DECLARE[name](sub)
     return parser

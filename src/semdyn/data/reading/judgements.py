@@ -20,11 +20,13 @@ def read_ratings(
     options: Options | None = None,
     *,
     allow_missing: bool = False,
+    keep_missing: bool = False,
 ) -> dict[str, float]:
     """One number for each named item, in the file's order.
 
     `column` is a heading, or a position among the columns after the names. By default it is the
-    only such column, or the one headed `mean`. With `allow_missing`, unrated items are left out.
+    only such column, or the one headed `mean`. With `keep_missing`, unrated items are NaN; with
+    `allow_missing`, they are left out.
     """
     options = options or Options()
     grid = open_grid(path, options, Path())
@@ -44,7 +46,7 @@ def read_ratings(
     if names is None:
         raise InputError(f"{grid.source} does not name its items.", key="item_column")
     values = grid.read(items, np.array([chosen]))
-    if not allow_missing and (gaps := np.isnan(values)).any():
+    if not (allow_missing or keep_missing) and (gaps := np.isnan(values)).any():
         place = grid.place(items[gaps.argmax()], chosen)
         raise InputError(
             f"{grid.source}, {place}: the rating is missing. Fill it in, or remove the item.",
@@ -53,7 +55,7 @@ def read_ratings(
     if groups is not None:
         values = merge(values, groups, options.duplicates)
     pairs = zip(names, values[:, 0].tolist(), strict=True)
-    return {name: value for name, value in pairs if not np.isnan(value)}
+    return {name: value for name, value in pairs if keep_missing or not np.isnan(value)}
 
 
 def read_similarity(

@@ -1,0 +1,183 @@
+"""Which matrix power of a neural similarity matrix is most like a behavioural one.
+
+A network of least weight has YᵀY = (HᵀH)². Rating scales have no natural unit or origin, so a
+power is judged by its Pearson correlation with the behavioural similarities of distinct items.
+"""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from itertools import islice
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from semdyn.analysis import bootstrap
+from semdyn.analysis.bootstrap import Interval, interval
+from semdyn.analysis.judgements import Judgements, check_pairing, load_similarity
+from semdyn.analysis.matching import Match, match
+from semdyn.analysis.settings import Settings, checked
+from semdyn.arrays import Array
+from semdyn.data.limits import MAX_DENSE_ITEMS
+from semdyn.errors import InputError
+
+GRID = 2.0 ** (np.arange(-48, 73) / 24)  # ¼ to 8
+RIVALS = (0.5, 1.0, 2.0, 3.0, 4.0)
+MAX_PAIRS = 50_000
+_BATCH = 100  # resamples at a time
+_FLAT = 1e-9
+
+
+class Rival(NamedTuple):
+    """An exponent's correlation, and by how much that of the square exceeds it."""
+
+    exponent: float
+    r: Interval
+    lead_of_square: Interval
+
+
+@dataclass(frozen=True, eq=False)
+class ExponentFit:
+    """The best `exponent`, to two decimals, and the correlation `r` that it reaches."""
+
+    sources: tuple[str, str]  # behavioural, neural
+    match: Match = field(repr=False)
+    exponent: Interval
+    r: Interval
+    rivals: tuple[Rival, ...]
+    profile: Array = field(repr=False)  # (exponent of GRID, 3): r and its interval
+    observed: Array = field(repr=False)  # (pair,)
+    squared: Array = field(repr=False)  # (pair,), of the neural matrix with largest eigenvalue 1
+    resamples: int
+    notes: tuple[str, ...]
+
+    @property
+    def verdict(self) -> str:
+        """What the intervals say about the squared relation."""
+        low, high = self.exponent.low, self.exponent.high
+        if not self.r.low > 0:
+            return "No power of the neural matrix clearly goes with the behavioural one."
+        if not low <= 2 <= high:
+            return "The interval excludes 2, which speaks against the squared relation."
+        if low <= 1:
+            return "The interval holds both 1 and 2: these data cannot tell the two apart."
+        return "The interval holds 2 and excludes 1, as the squared relation predicts."
+
+
+def fit_exponent(
+    behavioural: Any, neural: Any, *, rename: Mapping[str, str] | None = None, seed: int = 0
+) -> ExponentFit:
+    """Find p in behavioural ≈ a·neuralᵖ + b, with a bootstrap over items.
+
+    Each matrix is a file, a square pandas DataFrame, an array, or what `load_similarity` returned.
+    `rename` takes behavioural names to neural ones. The power is taken of the whole neural matrix,
+    since that of a part is not a part of the power.
+    """
+    seed = checked(Settings, {"seed": seed})["seed"]
+    people, brain = (
+        one if isinstance(one, Judgements) else load_similarity(one)
+        for one in (behavioural, neural)
+    )
+    check_pairing(len(brain.names), brain.named, people)
+    check_pairing(len(people.names), people.named, brain)
+    found = match(brain.names, people.names, rename)
+    eigenvalues, vectors, clipped = _spectrum(brain)
+    matrix = people.values[np.ix_(found.rated, found.rated)]
+    pairs = bootstrap.rated_pairs(matrix, seed, MAX_PAIRS)
+    observed = matrix[tuple(pairs)]
+    if len(observed) < 4 or not bootstrap.tie_groups(observed).any():
+        raise InputError(f"the matched items have too few different values in {people.source}.")
+
+    powers = _powers(eigenvalues, vectors[found.known], pairs, np.append(GRID, RIVALS))
+    r, rivals = np.split(_correlations(observed, powers, pairs, seed), [len(GRID)], axis=1)
+    if np.isnan(r[0]).any() or np.ptp(r[0]) < _FLAT:
+        raise InputError(
+            f"every power of {brain.source} has the same pattern, or none, so no exponent is best. "
+            "That needs at least three distinct eigenvalues."
+        )
+    exponents, heights = np.transpose([_peak(row) for row in r])
+    best, square = Interval(*np.round(interval(exponents), 2).tolist()), RIVALS.index(2)
+    notes = {
+        f"Negative eigenvalues of {brain.source} ({clipped:.1%} of the total) are set to 0.": (
+            clipped > _FLAT
+        ),
+        f"The interval reaches an end of the exponents tried, {GRID[0]:g} to {GRID[-1]:g}.": (
+            best.low <= GRID[0] or best.high >= GRID[-1]
+        ),
+        f"A random {MAX_PAIRS:,} of the pairs are used.": len(observed) == MAX_PAIRS,
+    }
+    return ExponentFit(
+        sources=(people.source, brain.source),
+        match=found,
+        exponent=best,
+        r=interval(heights),
+        rivals=tuple(
+            Rival(exponent, interval(column), interval(rivals[:, square] - column))
+            for exponent, column in zip(RIVALS, rivals.T, strict=True)
+        ),
+        profile=np.array([interval(column) for column in r.T]),
+        observed=observed,
+        squared=powers[:, len(GRID) + square].copy(),
+        resamples=len(r) - 1,
+        notes=(*people.notes, *brain.notes, *(note for note, holds in notes.items() if holds)),
+    )
+
+
+def _spectrum(neural: Judgements) -> tuple[Array, Array, float]:
+    """Eigenvalues scaled into [0, 1], eigenvectors, and the share that was negative."""
+    matrix, name = neural.values, neural.source
+    if len(matrix) > MAX_DENSE_ITEMS:
+        raise InputError(f"{name} has over {MAX_DENSE_ITEMS:,} items. Use fewer.")
+    if not np.all(np.diag(matrix) > 0):
+        raise InputError(
+            f"a power of {name} needs each item's positive similarity to itself. Give the top of "
+            "the scale as self_similarity. Distances must first be made similarities.",
+            key="self_similarity",
+        )
+    if len(gaps := np.argwhere(np.isnan(matrix))):
+        first, second = (neural.names[at] for at in gaps[0])
+        raise InputError(
+            f"{name} lacks the similarity of {first!r} and {second!r}, and a matrix power needs "
+            "every pair. Fill it in, or leave one of them out with omit_items."
+        )
+    values, vectors = np.linalg.eigh(matrix)
+    values = values / values[-1]
+    clipped = float(-values[values < 0].sum() / np.abs(values).sum())
+    # A small power would turn rounding into structure.
+    return np.where(values > len(values) * np.finfo(float).eps, values, 0), vectors, clipped
+
+
+def _powers(eigenvalues: Array, vectors: Array, pairs: Array, exponents: Array) -> Array:
+    """The entries of each matrix power at `pairs`, as (pair, exponent)."""
+    raised = eigenvalues[:, None] ** exponents
+    pieces = np.array_split(pairs, 1 + pairs.shape[1] * len(eigenvalues) // 2_000_000, axis=1)
+    return np.vstack([(vectors[first] * vectors[second]) @ raised for first, second in pieces])
+
+
+@np.errstate(divide="ignore", invalid="ignore")
+def _correlations(observed: Array, powers: Array, pairs: Array, seed: int) -> Array:
+    """Pearson's r of each power, as (sample and resamples, exponent)."""
+    both = np.column_stack([observed / np.abs(observed).max(), powers])
+    spread = both.std(axis=0)
+    flat = spread <= _FLAT * np.abs(both).max(axis=0)
+    both = (both - both.mean(axis=0)) / np.where(flat, np.nan, spread)
+    squares, products = both**2, both * both[:, :1]
+    weights, found = bootstrap.weights(pairs, seed), []
+    while batch := list(islice(weights, _BATCH)):
+        shares = np.array(batch) / np.sum(batch, axis=1, keepdims=True)
+        mean = shares @ both
+        variance = shares @ squares - mean**2
+        deviation = np.sqrt(np.where(variance > _FLAT, variance, np.nan))
+        found.append((shares @ products - mean * mean[:, :1]) / (deviation * deviation[:, :1]))
+    return np.asarray(np.clip(np.vstack(found)[:, 1:], -1, 1))
+
+
+def _peak(r: Array) -> tuple[float, float]:
+    """The exponent and the height of a profile's maximum, by a parabola through three points."""
+    if np.isnan(r).any() or np.ptp(r) < _FLAT:
+        return np.nan, np.nan
+    top = int(r.argmax())
+    if top in (0, len(r) - 1):
+        return GRID[top], r[top]
+    left, middle, right = r[top - 1 : top + 2]
+    shift = (left - right) / (2 * (left - 2 * middle + right))
+    return GRID[top] * (GRID[1] / GRID[0]) ** shift, min(middle - (left - right) * shift / 4, 1)

@@ -1,0 +1,102 @@
+"""`analyze` and `exponent`."""
+
+import json
+import re
+import shutil
+from argparse import Namespace
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+from semdyn import analysis
+from semdyn.analysis import Analysis, Comparison, ExponentFit, Settings
+from semdyn.analysis.settings import checked
+from semdyn.analysis.wording import printable
+from semdyn.cli.analyze_errors import as_options
+from semdyn.cli.analyze_options import JUDGEMENTS, MATRIX_KEYS, TABLE_KEYS, chosen
+from semdyn.data.reading import Options
+from semdyn.errors import InputError, suggest
+from semdyn.keys import declared
+
+
+def analyze(arguments: Namespace) -> bool:
+    """Analyse a table, and compare it with whatever judgements are given."""
+    kinds = [kind for kind in JUDGEMENTS if getattr(arguments, kind)]
+    for kind in JUDGEMENTS.keys() - kinds:
+        for detail in ("column", "key"):
+            if getattr(arguments, f"{kind}_{detail}", None):
+                raise InputError(f"--{kind}-{detail} needs --{kind} FILE.")
+    if arguments.rename and not kinds:
+        raise InputError("--rename needs --typicality, --acquisition or --similarity.")
+    keys = chosen(arguments, TABLE_KEYS) | chosen(arguments, declared(Settings))
+    with as_options(arguments.file):
+        result = analysis.analyze(arguments.file, **keys)
+    comparisons = []
+    for kind in kinds:
+        file, keys = getattr(arguments, kind), _own_keys(arguments, kind)
+        if column := getattr(arguments, f"{kind}_column", None):
+            keys["column"] = column
+        with as_options(file, role=kind):
+            compare = getattr(analysis, f"compare_{kind}")
+            comparisons.append(compare(result, file, rename=dict(arguments.rename), **keys))
+    return _deliver(arguments, _folder_name(arguments.file), result, comparisons)
+
+
+def exponent(arguments: Namespace) -> bool:
+    """Fit the power that takes one similarity matrix to the other."""
+    with as_options():
+        common = checked(Options, chosen(arguments, MATRIX_KEYS))
+    matrices = []
+    for side in ("behavioural", "neural"):
+        file, own = getattr(arguments, side), _own_keys(arguments, side)
+        with as_options(file, role=side):
+            matrices.append(analysis.load_similarity(file, **common | own))
+    with as_options(arguments.behavioural, arguments.neural):
+        fit = analysis.fit_exponent(*matrices, rename=dict(arguments.rename), seed=arguments.seed)
+    name = f"{_folder_name(arguments.behavioural)}-against-{_folder_name(arguments.neural)}"
+    return _deliver(arguments, name, fit)
+
+
+def _own_keys(arguments: Namespace, role: str) -> dict[str, Any]:
+    """The keys for reading one file. Each mention of a list key adds an entry."""
+    keys: dict[str, Any] = {}
+    for word, value in getattr(arguments, f"{role}_key"):
+        if (name := word.replace("-", "_")) not in MATRIX_KEYS:
+            raise InputError(f"--{role}-key: {word!r} is not known. {suggest(name, MATRIX_KEYS)}")
+        listed = isinstance(MATRIX_KEYS[name].default, tuple)
+        keys[name] = [*keys.get(name, []), value] if listed else value
+    return keys
+
+
+def _folder_name(file: Path) -> str:
+    """As `animals-csv`. Nothing in a sweep's folder has a hyphen, even if it is called analyses."""
+    parts = (file.stem, file.suffix[1:9] or "table")
+    safe = (re.sub(r"[^\w-]+", "_", part).encode()[:80].decode(errors="ignore") for part in parts)
+    return "-".join(safe)
+
+
+def _deliver(
+    arguments: Namespace,
+    name: str,
+    result: Analysis | ExponentFit,
+    comparisons: Sequence[Comparison] = (),
+) -> bool:
+    report = None
+    if not arguments.no_report:
+        folder = arguments.to or arguments.results / "analyses" / name
+        try:
+            report = analysis.write_report(folder, result, comparisons)
+        except OSError as error:
+            raise InputError(
+                f"cannot write the report in {printable(str(folder))}: {error.strerror}. "
+                "Choose another place with --to, or use --no-report."
+            ) from None
+    if arguments.json:
+        record = analysis.to_record(result, comparisons) | {"report": report and str(report)}
+        print(json.dumps(record, allow_nan=False))
+        return True
+    width = min(max(shutil.get_terminal_size((100, 0)).columns, 72), 120)
+    print(analysis.describe(result, comparisons, width=width))
+    if report:
+        print(f"\nReport, with figures: {printable(str(report))}")
+    return True

@@ -1,0 +1,116 @@
+"""The options of `analyze` and `exponent`. Those for keys follow from the keys' declarations."""
+
+from argparse import (
+    SUPPRESS,
+    ArgumentParser,
+    ArgumentTypeError,
+    BooleanOptionalAction,
+    Namespace,
+    _ArgumentGroup,
+)
+from collections.abc import Callable, Mapping
+from dataclasses import Field
+from pathlib import Path
+from typing import Any, Literal, get_args, get_origin
+
+from semdyn.analysis.judgements import UNUSED_KEYS
+from semdyn.analysis.settings import Settings
+from semdyn.data.from_file import FromFile
+from semdyn.data.reading import Options
+from semdyn.keys import declared
+from semdyn.sweep.values import Reader
+
+Keys = Mapping[str, Field[Any]]
+TABLE_KEYS: Keys = {name: entry for name, entry in declared(FromFile).items() if name != "path"}
+MATRIX_KEYS: Keys = {k: entry for k, entry in declared(Options).items() if k not in UNUSED_KEYS}
+JUDGEMENTS = {
+    "typicality": "ratings of one category's members",
+    "acquisition": "ages of acquisition",
+    "similarity": "similarities between pairs of items",
+}
+
+
+def option(key: str) -> str:
+    """A key's spelling on the command line."""
+    return f"--{key.replace('_', '-')}"
+
+
+def chosen(arguments: Namespace, keys: Keys) -> dict[str, Any]:
+    """Those of `keys` that the command line gives, still as text."""
+    return {name: getattr(arguments, name) for name in keys if hasattr(arguments, name)}
+
+
+def _add_keys(group: _ArgumentGroup, keys: Keys) -> None:
+    for name, entry in keys.items():
+        kinds, text = Reader.of(entry).kinds, entry.metadata["doc"].replace("`", "").rstrip(".")
+        words = [word for kind in kinds if get_origin(kind) is Literal for word in get_args(kind)]
+        if entry.default not in (None, ()):
+            text += f" (default: {str(entry.default).lower()})"
+        form: dict[str, Any] = {"metavar": {int: "N", float: "X"}.get(kinds[0], "TEXT")}
+        if bool in kinds:
+            form = {"action": BooleanOptionalAction}
+        elif isinstance(entry.default, tuple):
+            form |= {"action": "extend", "nargs": "+"}
+        elif words:
+            form = {"metavar": f"{{{','.join(words)}}}"}
+        text = f"{text[0].lower()}{text[1:]}".replace("%", "%%")
+        group.add_argument(option(name), default=SUPPRESS, help=text, **form)
+
+
+def _pair(text: str) -> tuple[str, str]:
+    left, equals, right = text.partition("=")
+    if not (left and equals and right):
+        raise ArgumentTypeError(f"give two parts joined by =, not {text!r}")
+    return left, right
+
+
+def _add_pairs(group: _ArgumentGroup, name: str, form: str, text: str) -> None:
+    group.add_argument(name, type=_pair, action="append", default=[], metavar=form, help=text)
+
+
+def _add_output(parser: ArgumentParser) -> None:
+    group = parser.add_argument_group("output")
+    group.add_argument("--json", action="store_true", help="print only JSON")
+    group.add_argument(
+        "--results",
+        type=Path,
+        default=Path("results"),
+        metavar="DIR",
+        help="the report gets a folder in DIR/analyses (default: results)",
+    )
+    where = group.add_mutually_exclusive_group()
+    where.add_argument("--to", type=Path, metavar="DIR", help="write the report in this folder")
+    where.add_argument("--no-report", action="store_true", help="write nothing")
+
+
+def _analyze(parser: ArgumentParser) -> None:
+    parser.usage = "%(prog)s FILE [options]"
+    parser.add_argument("file", type=Path, metavar="FILE", help="a table of items × features")
+    _add_output(parser)
+    _add_keys(parser.add_argument_group("the analysis"), declared(Settings))
+    people = parser.add_argument_group("against people")
+    for kind, what in JUDGEMENTS.items():
+        people.add_argument(f"--{kind}", type=Path, metavar="FILE", help=what)
+        if kind != "similarity":
+            text = "their column (default: the only one, or mean)"
+            people.add_argument(f"--{kind}-column", metavar="NAME", help=text)
+        _add_pairs(people, f"--{kind}-key", "KEY=VALUE", "how to read that file, as in sheet=2")
+    _add_pairs(people, "--rename", "OLD=NEW", "take the rated item OLD for the table's NEW")
+    _add_keys(parser.add_argument_group("reading the table"), TABLE_KEYS)
+
+
+def _exponent(parser: ArgumentParser) -> None:
+    parser.usage = "%(prog)s BEHAVIOURAL NEURAL [options]"
+    for side, what in (("behavioural", "people's judgements"), ("neural", "activity patterns")):
+        parser.add_argument(side, type=Path, metavar=side.upper(), help=f"similarities of {what}")
+    _add_output(parser)
+    test = parser.add_argument_group("the test")
+    test.add_argument("--seed", default=0, metavar="N", help="seeds the bootstrap (default: 0)")
+    _add_pairs(test, "--rename", "OLD=NEW", "take the behavioural item OLD for the neural NEW")
+    one = parser.add_argument_group("reading one file")
+    for side in ("behavioural", "neural"):
+        _add_pairs(one, f"--{side}-key", "KEY=VALUE", "a key from below, as in layout=long")
+    _add_keys(parser.add_argument_group("reading both files"), MATRIX_KEYS)
+
+
+DECLARE: dict[str, Callable[[ArgumentParser], None]] = {"analyze": _analyze, "exponent": _exponent}
