@@ -7,6 +7,8 @@ from plain import FOUR_ITEMS, autograd_descent, parameters, patterns, pose, pred
 from semdyn.engine.start import gaussian
 from semdyn.engine.training import train
 
+pytestmark = pytest.mark.usefixtures("path")
+
 rng = np.random.default_rng(0)
 TABLES = {
     "wide": rng.normal(size=(5, 60)) / 4,

@@ -6,6 +6,8 @@ from scipy.optimize import brentq
 
 from semdyn.engine.training import train
 
+pytestmark = pytest.mark.usefixtures("path")
+
 SPECTRUM = np.sqrt([7, 3, 1, 1])
 RANDOM = np.random.default_rng(5).normal(size=(12, 20)) / 3
 

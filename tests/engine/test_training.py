@@ -20,7 +20,7 @@ def mixed_batch(algorithm):
 
 
 @pytest.mark.parametrize("algorithm", ALGORITHMS)
-def test_a_run_does_not_depend_on_its_batch(algorithm):
+def test_a_run_does_not_depend_on_its_batch(algorithm, path):
     problems = mixed_batch(algorithm)
     together = train(problems)
     for row, problem in enumerate(problems):
@@ -31,8 +31,10 @@ def test_a_run_does_not_depend_on_its_batch(algorithm):
 
 
 @pytest.mark.parametrize("algorithm", ALGORITHMS)
-def test_saving_and_restoring_at_every_chunk_changes_no_bit(algorithm):
+def test_saving_and_restoring_at_every_chunk_changes_no_bit(algorithm, path, monkeypatch):
     problems = mixed_batch(algorithm)
+    uninterrupted = train(problems, keep_states=True)
+    monkeypatch.setattr("semdyn.engine.compiled.batch.FUEL", 2e4)
     training, restarts = Training(problems, keep_states=True), 0
     while not training.finished:
         training.advance()
@@ -41,7 +43,7 @@ def test_saving_and_restoring_at_every_chunk_changes_no_bit(algorithm):
         training.restore(saved)
         restarts += 1
     assert restarts > 3
-    for name, expected in vars(train(problems, keep_states=True)).items():
+    for name, expected in vars(uninterrupted).items():
         assert_array_equal(getattr(training.outcome(), name), expected)
 
 
@@ -53,7 +55,7 @@ def random_problem(seed, **keys):
 
 
 @pytest.mark.parametrize("seed", range(8))
-def test_flow_never_raises_the_loss_and_conserves_the_imbalance(seed):
+def test_flow_never_raises_the_loss_and_conserves_the_imbalance(seed, path):
     table, keys = random_problem(seed, snapshots=60)
     problem = pose(table, **keys)
     outcome = train([problem], keep_states=True)

@@ -8,15 +8,10 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from semdyn.arrays import Stream, generator
+from semdyn.engine.constants import BLOW_UP, ROUNDINGS, orders
 from semdyn.engine.path import Path
 from semdyn.engine.problem import Problem
 from semdyn.engine.stepper import Stepper
-
-# A rise of the objective by less than this many roundings of its scale is no rise.
-ROUNDINGS = 1000
-# Where the loss may rise in healthy training, only this multiple of its scale means divergence.
-BLOW_UP = 10
 
 
 class Epochs(Stepper):
@@ -40,8 +35,7 @@ class Epochs(Stepper):
 
         clock = torch.minimum(epochs, runs["end"][:, None])
         runs["state"], runs["clock"] = states[-1].clone(), clock[:, -1].clone()
-        layout = self.network.layout
-        if layout.algorithm == "gd" and layout.activation != "relu":  # a kink can raise the loss
+        if self.network.layout.monotone:
             rise = torch.cat([runs["objective"][None], objectives]).diff(dim=0).amax(0)
             runs["diverged"] |= rise > ROUNDINGS * torch.finfo(self.dtype).eps * runs["scale"]
         runs["diverged"] |= objectives.amax(0) > BLOW_UP * runs["scale"]
@@ -83,13 +77,13 @@ class Shuffled(Epochs):
         """Present the items in each run's own order."""
         network, layout = self.network, self.network.layout
         count = layout.n_items
-        orders = self._orders(len(rates))
+        shuffled = self._orders(len(rates))
         state = states[0].clone()
         weights = network.split(state)
         one_hot = torch.eye(count, dtype=self.dtype, device=self.device)
         whole = {"inputs": one_hot.expand(len(state), -1, -1)} | network.data
         for epoch, rate in enumerate(rates):
-            order = orders[:, epoch, None]
+            order = shuffled[:, epoch, None]
             inputs, targets = (
                 whole[name].take_along_dim(order, 2).split(layout.batch_size, 2)
                 for name in ("inputs", "targets")
@@ -103,10 +97,8 @@ class Shuffled(Epochs):
         return network.descent(weights)[1][None]
 
     def _orders(self, epochs: int) -> Tensor:
-        """(run, epoch, item). Epoch e sorts the e-th group of uniform numbers of the stream."""
-        count, draws = self.network.layout.n_items, []
-        for seed, done in zip(self.runs["seed"].tolist(), self.runs["clock"].tolist(), strict=True):
-            rng = generator(seed, Stream.ORDER)
-            rng.bit_generator.advance(int(done) * count)  # type: ignore[attr-defined]
-            draws.append(rng.random((epochs, count)))
-        return torch.tensor(np.argsort(draws, axis=2), device=self.device)
+        """(run, epoch, item)."""
+        runs = zip(self.runs["seed"].tolist(), self.runs["clock"].tolist(), strict=True)
+        count = self.network.layout.n_items
+        drawn = np.array([orders(seed, int(done), epochs, count) for seed, done in runs])
+        return torch.tensor(drawn, device=self.device)

@@ -2,42 +2,29 @@
 
 from collections.abc import Sequence
 
-import numpy as np
 import torch
-from scipy.integrate import DOP853
 from torch import Tensor
 
+from semdyn.engine.constants import first_steps
 from semdyn.engine.path import Path
-from semdyn.engine.problem import Problem, padded
+from semdyn.engine.problem import Problem
 from semdyn.engine.stepper import Stepper
-
-# Stages 1 to 11 make the step, 12 is the rate at its end, and 13 to 15 serve the dense output.
-STAGES, END = 16, 12
-TABLEAU = np.vstack(
-    [padded(DOP853.A, (END, STAGES)), padded(DOP853.B[None], (1, STAGES)), DOP853.A_EXTRA]
-)
-
-
-def _outputs() -> np.ndarray:
-    """Weights on the stages for the two error estimates and the six terms of `Path.bends`."""
-    first, last, step = np.eye(STAGES)[0], np.eye(STAGES)[END], TABLEAU[END]
-    errors = padded(np.stack([DOP853.E5, DOP853.E3]), (2, STAGES))
-    return np.vstack([errors, first - step, 2 * step - first - last, DOP853.D])
+from semdyn.engine.tableau import END, OUTPUTS, STAGES, TABLEAU
 
 
 class Flow(Stepper):
     """Errors are measured against each mode's own size, however small it still is."""
 
     def prepare(self, problems: Sequence[Problem]) -> None:
-        """Start from a step that is surely short enough; it grows tenfold at a time."""
+        """Note each run's first step, rate and tolerance."""
         self._tableau = torch.tensor(TABLEAU, dtype=self.dtype, device=self.device)
-        self._outputs = torch.tensor(_outputs(), dtype=self.dtype, device=self.device)
+        self._outputs = torch.tensor(OUTPUTS, dtype=self.dtype, device=self.device)
         runs = self.runs
         weights = self.network.split(runs["state"])
         runs["rate"] = torch.empty_like(runs["state"])
         self._rate(runs["state"], runs["rate"])
         runs["rtol"] = self.column([problem.settings.train.rtol for problem in problems])
-        runs["step"] = self.column([0.01 / (1 + p.task.modes.s.max(initial=0)) for p in problems])
+        runs["step"] = self.column(first_steps(problems).tolist())
         # What decays below its layer's starting size no longer needs relative accuracy.
         depth = self.network.layout.depth
         floor = torch.stack([layer.abs().amax((1, 2)) for layer in weights[:depth]], dim=1)

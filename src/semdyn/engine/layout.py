@@ -88,8 +88,37 @@ class Layout:
         return 2 * hidden * (first + last) < 3 * first * last
 
     @property
+    def monotone(self) -> bool:
+        """Whether every epoch of healthy training lowers the objective. A kink can raise it."""
+        return self.algorithm == "gd" and self.activation != "relu"
+
+    @cached_property
+    def multiplications(self) -> int:
+        """Those of the matrix products in the gradient over all items."""
+        if self.gram:
+            first, hidden, last = self.widths
+            return 2 * hidden**2 * (first + last)
+        columns = self.widths[0] if self.rotate_input else self.n_items
+        first, *others = (rows * inner for rows, inner in self.shapes[: self.depth])
+        read_out = self.n_inputs is None and self.algorithm != "sgd"
+        return columns * (3 * sum(others) + (0 if read_out else 2 * first))
+
+    @cached_property
+    def effort(self) -> float:
+        """The compiled path's time for one gradient or epoch, counted in multiplications."""
+        columns = self.widths[0] if self.rotate_input else self.n_items
+        bent = sum(self.widths[1:-1]) * (self.activation in ("tanh", "sigmoid"))
+        bent += self.widths[-1] * (self.output_activation != "linear")
+        outputs = 0 if self.gram else columns * sum(self.widths[1:])
+        effort = self.multiplications + 5 * outputs + 40 * columns * bent + 500
+        if self.algorithm == "sgd":
+            steps = -(-self.n_items // self.batch_size)
+            return 1.4 * effort + steps * (8 * self.size + 500)
+        return effort + self.size * (24 if self.algorithm == "flow" else 6)
+
+    @property
     def chunk(self) -> int:
-        """Steps between two looks at the weights. Large networks keep fewer steps in memory."""
+        """Steps between two looks at the weights on the torch path. Large networks keep fewer."""
         if self.algorithm == "flow":
             return 8 if self.size <= 2**16 else 1
         return 32 if self.size <= 2**16 else 8

@@ -1,8 +1,9 @@
 """A table's modes: its SVD, with one choice of signs and of tied vectors on every machine."""
 
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, reduce
 from itertools import pairwise
+from typing import NamedTuple
 
 import numpy as np
 
@@ -21,10 +22,15 @@ NEGLIGIBLE = 1e-6
 class Modes:
     """Σyx = u · diag(s) · vᵀ, strongest mode first, without null modes."""
 
-    u: Array  # (feature, mode)
     s: Array  # (mode,)
     v: Array  # (input, mode)
     ties: tuple[tuple[int, int], ...]  # start and stop of each block of tied modes
+    factors: tuple[Array, ...]  # u, or two matrices whose product it is
+
+    @cached_property
+    def u(self) -> Array:
+        """(feature, mode). It is as large as the table, and most runs never need it."""
+        return reduce(np.matmul, self.factors)
 
     @property
     def rank(self) -> int:
@@ -42,34 +48,39 @@ def decompose(matrix: Array) -> Modes:
     Each v sums to a positive number or, if to zero, has a positive first entry. A tied block is
     spanned by the projections of the first inputs on it, made orthogonal in their order.
     """
-    u, s, v = _svd(matrix)
-    rank = int(np.count_nonzero(s > RESOLUTION * s[0]))
+    (*table, u), s, v = _svd(matrix)
+    least = RESOLUTION * s[0]
+    rank = int(np.count_nonzero(s > least))
     u, s, v = u[:, :rank], s[:rank], v[:, :rank]
-    edges = [0, *(np.flatnonzero(s[:-1] - s[1:] > RESOLUTION * s[:1]) + 1).tolist(), rank]
-    ties = tuple((start, stop) for start, stop in pairwise(edges) if stop - start > 1)
+    ties: tuple[tuple[int, int], ...] = ()
+    if not (apart := s[:-1] - s[1:] > least).all():
+        edges = [0, *(np.flatnonzero(apart) + 1).tolist(), rank]
+        ties = tuple((start, stop) for start, stop in pairwise(edges) if stop - start > 1)
     for start, stop in ties:
         turn = _in_input_order(v[:, start:stop])
         u[:, start:stop] = u[:, start:stop] @ turn
         v[:, start:stop] = v[:, start:stop] @ turn
-    total = v.sum(axis=0)
-    first = v[(np.abs(v) > NEGLIGIBLE).argmax(axis=0), np.arange(rank)]
-    signs = np.sign(np.where(np.abs(total) > NEGLIGIBLE, total, first))
+    leading = v.sum(axis=0)
+    if (balanced := np.abs(leading) <= NEGLIGIBLE).any():
+        first = v[(np.abs(v) > NEGLIGIBLE).argmax(axis=0), np.arange(rank)]
+        leading = np.where(balanced, first, leading)
+    signs = np.sign(leading)
     u *= signs
     v *= signs
-    return Modes(u, s, v, ties)
+    return Modes(s, v, ties, (*table, u))
 
 
-def _svd(matrix: Array) -> tuple[Array, Array, Array]:
-    """u, s and v, through the small Gram matrix where conditioning allows: that is faster."""
+def _svd(matrix: Array) -> tuple[tuple[Array, ...], Array, Array]:
+    """u's factors, s and v; through the small Gram matrix, which is faster, if it is accurate."""
     if matrix.shape[0] < matrix.shape[1]:
-        v, s, u = _svd(matrix.T)
-        return u, s, v
+        factors, s, u = _svd(matrix.T)
+        return (u,), s, reduce(np.matmul, factors)
     squares, v = np.linalg.eigh(matrix.T @ matrix)
     if squares[0] * GRAM_CONDITION**2 > squares[-1] > 0:
         s, v = np.sqrt(squares[::-1]), np.ascontiguousarray(v[:, ::-1])
-        return matrix @ (v / s), s, v
+        return (matrix, v / s), s, v
     u, s, vt = np.linalg.svd(matrix, full_matrices=False)
-    return u, s, vt.T
+    return (u,), s, vt.T
 
 
 def _in_input_order(block: Array) -> Array:
@@ -88,6 +99,16 @@ def _in_input_order(block: Array) -> Array:
     return turn
 
 
+class Form(NamedTuple):
+    """What tasks must have in common for their runs to be posed together."""
+
+    shape: tuple[int, int]
+    n_inputs: int | None
+    rank: int
+    spanned: int  # columns of `Task.span`
+    ties: tuple[tuple[int, int], ...]
+
+
 @dataclass(frozen=True, eq=False)
 class Task:
     """A table with all that follows from it alone. Runs on one table share it."""
@@ -99,6 +120,15 @@ class Task:
         """The modes of Σyx."""
         targets, inputs = self.table.values.T, self.table.inputs
         return decompose(targets if inputs is None else targets @ inputs)
+
+    @cached_property
+    def form(self) -> Form:
+        """Its sizes and ties."""
+        inputs, modes = self.table.inputs, self.modes
+        if inputs is None:
+            return Form(self.table.values.shape, None, modes.rank, modes.rank, modes.ties)
+        shape, spanned = self.table.values.shape, self.span.shape[1]
+        return Form(shape, inputs.shape[1], modes.rank, spanned, modes.ties)
 
     @cached_property
     def energy(self) -> float:
@@ -115,6 +145,19 @@ class Task:
         rest = decompose(targets - u @ (u.T @ targets))
         extra = rest.u[:, rest.s > RESOLUTION * np.sqrt(2 * self.energy)]
         return np.hstack([u, extra - u @ (u.T @ extra)])
+
+    def project(self, weights: Array) -> Array:
+        """spanᵀ · weights, without forming the span."""
+        for factor in self.modes.factors if self.table.inputs is None else [self.span]:
+            weights = factor.T @ weights
+        return weights
+
+    @cached_property
+    def targets(self) -> Array:
+        """The targets in the basis `span`, (…, item)."""
+        if self.table.inputs is None:
+            return np.asarray((self.modes.v * self.modes.s).T)
+        return np.asarray(self.span.T @ self.table.values.T)
 
     @cached_property
     def probe(self) -> Array:

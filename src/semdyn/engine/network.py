@@ -4,13 +4,13 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from typing import Self
 
-import numpy as np
 import torch
 from torch import Tensor
+from torch.nn.functional import pad
 
-from semdyn.arrays import Array
+from semdyn.engine import constants
 from semdyn.engine.layout import Layout
-from semdyn.engine.problem import Problem, padded
+from semdyn.engine.problem import Problem
 
 # Each activation, and its slope as a function of its own output.
 ACTIVATIONS: dict[str, tuple[Callable[[Tensor], Tensor], Callable[[Tensor], Tensor]]] = {
@@ -24,12 +24,7 @@ ACTIVATIONS: dict[str, tuple[Callable[[Tensor], Tensor], Callable[[Tensor], Tens
 class Network:
     """Any depth, activation and inputs. Parameters are lists in the order of `layout.shapes`.
 
-    `data` holds tensors with one row per run:
-
-    - `targets` (output, item), or with both sides rotated just its diagonal, `values`;
-    - `inputs` (input, item), unless they are one-hot and all presented together;
-    - `left` (output, mode) and `right` (item, mode), where that side is not rotated;
-    - `decay` (1, 1), if any run has weight decay.
+    `data` holds `constants.of_networks` as tensors.
     """
 
     layout: Layout
@@ -62,7 +57,11 @@ class Network:
         block = self._activities(weights)[-1]
         if "right" in self.data:
             block = block @ self.data["right"]
-        return self.data["left"].mT @ block if "left" in self.data else block
+        if "left" in self.data:
+            block = self.data["left"].mT @ block
+        if block.shape[1:] != (count, count):  # more modes are asked for than the table can have
+            block = pad(block, (0, count - block.shape[2], 0, count - block.shape[1]))
+        return block
 
     def descent(self, weights: list[Tensor], share: float = 1) -> tuple[list[Tensor], Tensor]:
         """Minus the gradient of the objective, and the objective: the loss plus any penalty.
@@ -150,31 +149,8 @@ def _half_square(matrices: Tensor) -> Tensor:
 
 def assemble(problems: Sequence[Problem], device: torch.device) -> Network:
     """The networks of runs that share a layout."""
-    layout = problems[0].layout
-    watched = max(problem.task.modes.whole(layout.modes) for problem in problems)
-    rows = [_constants(problem, watched) for problem in problems]
-    arrays = {name: np.stack([row[name] for row in rows]) for name in rows[0]}
-    decay = np.array([problem.settings.train.weight_decay for problem in problems])
-    if decay.any():
-        arrays["decay"] = decay[:, None, None]
+    layout, watched = problems[0].layout, constants.watched(problems)
+    arrays = constants.of_networks(problems, watched)
     dtype = getattr(torch, layout.dtype)
     data = {name: torch.tensor(part, dtype=dtype, device=device) for name, part in arrays.items()}
     return (GramNetwork if layout.gram else Network)(layout, watched, data)
-
-
-def _constants(problem: Problem, watched: int) -> dict[str, Array]:
-    layout, task = problem.layout, problem.task
-    first, last = layout.widths[0], layout.widths[-1]
-    if layout.gram:
-        return {"values": padded(task.modes.s, (min(layout.n_items, layout.n_features),))}
-    if layout.rotate_input:
-        return {"targets": padded(np.diag(task.modes.s), (last, first))}
-    targets = task.table.values.T
-    constants = {"right": padded(task.probe, (layout.n_items, watched))}
-    if layout.rotate_output:
-        constants["targets"] = padded(task.span.T @ targets, (last, layout.n_items))
-    else:
-        constants |= {"targets": targets, "left": padded(task.modes.u, (last, watched))}
-    if task.table.inputs is not None:
-        constants["inputs"] = task.table.inputs.T
-    return constants

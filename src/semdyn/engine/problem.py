@@ -1,12 +1,13 @@
 """One run, rotated into the basis where it is trained, and the way back.
 
-Rotation is an exact change of variables from any start. Weights outside the table's span still
-count in the loss and the predictions, but only their own span matters, so QR compresses them.
+Rotation is an exact change of variables from any start.
 """
 
+from collections import defaultdict
+from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cached_property
-from typing import Self
+from functools import partial
+from typing import TypeAlias
 
 import numpy as np
 
@@ -15,49 +16,16 @@ from semdyn.engine import start
 from semdyn.engine.layout import Layout
 from semdyn.engine.modes import Task
 from semdyn.engine.settings import Settings
+from semdyn.engine.side import Side, compress
 
-
-@dataclass(frozen=True, eq=False)
-class Side:
-    """The basis of the input or the output layer: the table's span, then the start's remainder."""
-
-    span: Array  # (unit, …), orthonormal
-    remainder: Array  # (unit, …): the starting weights, less their part in the span
-    width: int  # lines kept in training; those beyond both parts are zero
-
-    @classmethod
-    def around(cls, span: Array, weights: Array, width: int) -> tuple[Self, Array]:
-        """The side for `weights`, (unit, …), and those weights in its basis."""
-        inside = span.T @ weights
-        remainder = weights - span @ inside
-        spare = min(len(span) - span.shape[1], weights.shape[1])
-        side = cls(span, remainder[:, :spare], width)
-        if len(span) - span.shape[1] >= 4 * weights.shape[1] + 16:
-            # So tall a random matrix is well conditioned: Cholesky gives QR's R at less cost.
-            size = np.abs(remainder[0]).max() or np.abs(remainder).max()
-            unit = remainder / size
-            outside = np.linalg.cholesky(unit.T @ unit).T * size
-        else:
-            outside = side.complement.T @ remainder
-        return side, padded(np.vstack([inside, outside]), (width, weights.shape[1]))
-
-    @cached_property
-    def complement(self) -> Array:
-        """An orthonormal basis of the remainder."""
-        q = start.orthonormal(self.remainder)[0]
-        return np.asarray(q - self.span @ (self.span.T @ q))
-
-    def restore(self, weights: Array) -> Array:
-        """(…, width, k) weights in the table's own basis, (…, unit, k)."""
-        inside, outside = self.span.shape[1], self.remainder.shape[1]
-        return np.asarray(
-            self.span @ weights[..., :inside, :]
-            + self.complement @ weights[..., inside : inside + outside, :]
-        )
+# Starting weights that are drawn and rotated together. They should fit in the cache.
+POSED = 2**16
 
 
 def padded(array: Array, shape: tuple[int, ...]) -> Array:
-    """`array` cut or filled with zeros to `shape`."""
+    """`array` cut or filled with zeros to `shape`; itself, if it has that shape."""
+    if array.shape == shape:
+        return array
     result = np.zeros(shape)
     corner = tuple(slice(min(pair)) for pair in zip(array.shape, shape, strict=True))
     result[corner] = array[corner]
@@ -75,19 +43,12 @@ class Problem:
     state: Array  # (layout.size,): the starting parameters, in the order of `layout.shapes`
     input_side: Side | None
     output_side: Side | None
+    effective_start: Array  # the strength at which each of the task's modes starts in effect
 
-    @classmethod
-    def pose(cls, task: Task, settings: Settings, seed: int) -> Self:
+    @staticmethod
+    def pose(task: Task, settings: Settings, seed: int) -> "Problem":
         """Draw the starting weights and rotate them."""
-        inputs = task.table.inputs
-        n_items, n_features = task.table.values.shape
-        layout = Layout.of(
-            (n_items, n_features), None if inputs is None else inputs.shape[1], settings
-        )
-        draw = _gaussian if settings.network.init == "gaussian" else _decoupled
-        layers, input_side, output_side = draw(task, settings, seed, layout)
-        state = padded(np.concatenate([layer.ravel() for layer in layers]), (layout.size,))
-        return cls(task, settings, seed, layout, state, input_side, output_side)
+        return pose_all([(task, settings, seed)])[0]
 
     def split(self, state: Array) -> list[Array]:
         """(…, size) parameters as matrices, in the order of `layout.shapes`."""
@@ -109,44 +70,93 @@ class Problem:
             biases[-1:] = [self.output_side.restore(bias) for bias in biases[-1:]]
         return layers, biases
 
-    @cached_property
-    def effective_start(self) -> Array:
-        """The strength at which each of the task's modes starts in effect."""
-        modes = self.task.modes
-        layers = self.split(self.state)[: self.layout.depth]
-        layers[0] = layers[0][:, : modes.rank] if self.input_side else layers[0] @ modes.v
-        layers[-1] = layers[-1][: modes.rank] if self.output_side else modes.u.T @ layers[-1]
-        return start.effective_start(self.settings.network, (layers[0], layers[-1]), modes)
+
+def pose_all(runs: Sequence[tuple[Task, Settings, int]]) -> list[Problem]:
+    """`Problem.pose` for many runs. Small ones that are alike share each NumPy call."""
+    alike = defaultdict(list)
+    for row, (task, settings, _) in enumerate(runs):
+        alike[id(settings), task.form].append(row)
+    posed: dict[int, Problem] = {}
+    for rows in alike.values():
+        task, settings, _ = runs[rows[0]]
+        layout = Layout.of(task.form.shape, task.form.n_inputs, settings)
+        drawn = layout.size + (layout.n_items + layout.n_features) * layout.widths[-2]
+        for low in range(0, len(rows), count := max(1, POSED // drawn)):
+            some = rows[low : low + count]
+            tasks, seeds = [runs[row][0] for row in some], [runs[row][2] for row in some]
+            posed.update(zip(some, _pose_alike(tasks, settings, seeds, layout), strict=True))
+    return [posed[row] for row in range(len(runs))]
 
 
-Rotated = tuple[list[Array], Side | None, Side | None]
+def _pose_alike(
+    tasks: Sequence[Task], settings: Settings, seeds: Sequence[int], layout: Layout
+) -> list[Problem]:
+    draw = _gaussian if settings.network.init == "gaussian" else _decoupled
+    layers, inputs, outputs = draw(tasks, settings, seeds, layout)
+    layers = start.scaled(layers, settings.network)
+    flat = np.concatenate([layer.reshape(len(tasks), -1) for layer in layers], axis=1)
+    states = padded(flat, (len(tasks), layout.size))
+
+    modes = tasks[0].modes
+    if layout.rotate_input:
+        layers[0] = layers[0][:, :, : modes.rank]
+    else:
+        layers[0] = layers[0] @ np.array([task.modes.v for task in tasks])
+    if layout.rotate_output:
+        layers[-1] = layers[-1][:, : modes.rank]
+    else:
+        layers[-1] = np.array([task.modes.u for task in tasks]).mT @ layers[-1]
+    starts = start.effective_start(settings.network, (layers[0], layers[-1]), modes)
+    return [
+        Problem(task, settings, seed, layout, *parts)
+        for task, seed, *parts in zip(tasks, seeds, states, inputs, outputs, starts, strict=True)
+    ]
 
 
-def _gaussian(task: Task, settings: Settings, seed: int, layout: Layout) -> Rotated:
+# Each layer at unit scale, (run, to, from), and each run's input and output side.
+Rotated: TypeAlias = tuple[list[Array], Sequence[Side | None], Sequence[Side | None]]
+
+
+def _input_side(task: Task, drawn: Array | None = None) -> Side:
+    return Side(partial(getattr, task.modes, "v"), drawn)
+
+
+def _output_side(task: Task, drawn: Array | None = None) -> Side:
+    return Side(partial(getattr, task, "span"), drawn)
+
+
+def _gaussian(
+    tasks: Sequence[Task], settings: Settings, seeds: Sequence[int], layout: Layout
+) -> Rotated:
     n_inputs = layout.n_inputs or layout.n_items
-    layers = start.gaussian(settings.network, n_inputs, layout.n_features, seed)
-    input_side = output_side = None
+    layers = start.normal(settings.network, n_inputs, layout.n_features, seeds)
+    inputs: Sequence[Side | None] = [None] * len(tasks)
+    outputs = inputs
     if layout.rotate_output:
-        output_side, layers[-1] = Side.around(task.span, layers[-1], layout.widths[-1])
+        drawn = layers[-1]
+        outputs = sides = list(map(_output_side, tasks, drawn))
+        inside = np.array(list(map(Task.project, tasks, drawn)))
+        layers[-1] = compress(sides, drawn, inside, layout.widths[-1])
     if layout.rotate_input:
-        input_side, first = Side.around(task.modes.v, layers[0].T, layout.widths[0])
-        layers[0] = first.T
-    return layers, input_side, output_side
+        drawn = layers[0].mT
+        inputs = sides = list(map(_input_side, tasks, drawn))
+        inside = np.array([task.modes.v for task in tasks]).mT @ drawn
+        layers[0] = compress(sides, drawn, inside, layout.widths[0]).mT
+    return layers, inputs, outputs
 
 
-def _decoupled(task: Task, settings: Settings, seed: int, layout: Layout) -> Rotated:
+def _decoupled(
+    tasks: Sequence[Task], settings: Settings, seeds: Sequence[int], layout: Layout
+) -> Rotated:
     # Built in the modes' basis, so that modes are coupled by exactly zero and not by rounding.
-    modes = task.modes
-    layers = start.decoupled(settings.network, modes.rank, seed)
-    held = layers[0].shape[1]
-    input_side = output_side = None
-    if layout.rotate_output:
-        output_side = Side(task.span, task.span[:, :0], layout.widths[-1])
-    else:
-        layers[-1] = modes.u[:, :held] @ layers[-1]
-    if layout.rotate_input:
-        input_side = Side(modes.v, modes.v[:, :0], layout.widths[0])
-    else:
-        layers[0] = layers[0] @ modes.v[:, :held].T
-    layers = [padded(layer, shape) for layer, shape in zip(layers, layout.shapes, strict=False)]
-    return layers, input_side, output_side
+    layers = start.aligned(settings.network, tasks[0].modes.rank, seeds)
+    held = layers[0].shape[2]
+    if not layout.rotate_output:
+        layers[-1] = np.array([task.modes.u[:, :held] for task in tasks]) @ layers[-1]
+    if not layout.rotate_input:
+        layers[0] = layers[0] @ np.array([task.modes.v[:, :held] for task in tasks]).mT
+    return (
+        [padded(w, (len(tasks), *shape)) for w, shape in zip(layers, layout.shapes, strict=False)],
+        [_input_side(task) if layout.rotate_input else None for task in tasks],
+        [_output_side(task) if layout.rotate_output else None for task in tasks],
+    )

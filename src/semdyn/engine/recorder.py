@@ -3,25 +3,17 @@
 from collections.abc import Callable, Sequence
 from functools import partial
 
-import numpy as np
 import torch
 from torch import Tensor
 
+from semdyn.engine import constants
+from semdyn.engine.constants import HALVINGS, SECANTS
 from semdyn.engine.network import Network
 from semdyn.engine.path import Path
-from semdyn.engine.problem import Problem, padded
+from semdyn.engine.problem import Problem
 
-# Within a step of the flow: halvings that make the strength nearly straight, then secants.
-HALVINGS, SECANTS = 4, 7
 # Numbers gathered at a time, which bounds the memory that many snapshots in one chunk take.
 GATHER = 2**19
-
-
-def levels(problem: Problem) -> np.ndarray:
-    """(mode, 3): the strengths where a transition begins, is half done, and ends."""
-    cutoff = problem.settings.record.cutoff
-    goals = padded(problem.task.goals, (problem.layout.modes,))
-    return np.outer(np.where(goals > 0, goals, np.nan), [cutoff, 0.5, 1 - cutoff])
 
 
 class Recorder:
@@ -30,11 +22,8 @@ class Recorder:
     def __init__(self, problems: Sequence[Problem], state: Tensor, keep_states: bool) -> None:
         layout, count, device = problems[0].layout, len(problems), state.device
         self.modes = layout.modes
-        schedules = {s: s.schedule() for s in {problem.settings for problem in problems}}
-        self.schedule = torch.tensor(
-            np.stack([schedules[problem.settings] for problem in problems]), device=device
-        )
-        self.levels = torch.tensor(np.stack([levels(p) for p in problems]), device=device)
+        self.schedule = torch.tensor(constants.schedules(problems), device=device)
+        self.levels = torch.tensor(constants.levels(problems), device=device)
         blocks = {tie for p in problems for tie in p.task.modes.ties if tie[0] < self.modes}
         self.ties = {
             tie: torch.tensor([tie in p.task.modes.ties for p in problems], device=device)

@@ -1,20 +1,19 @@
 """A batch of runs in training: advance it, save it, restore it, and read the outcome."""
 
 from collections.abc import Mapping, Sequence
+from typing import TYPE_CHECKING
 
 import numpy as np
-import torch
 
 from semdyn.arrays import Array
-from semdyn.engine.descent import FullBatch, Shuffled
-from semdyn.engine.flow import Flow
-from semdyn.engine.network import assemble
+from semdyn.engine import constants
+from semdyn.engine.choice import compiles
 from semdyn.engine.outcome import Outcome
 from semdyn.engine.problem import Problem
-from semdyn.engine.recorder import Recorder
-from semdyn.engine.stepper import Stepper
 
-STEPPERS: dict[str, type[Stepper]] = {"flow": Flow, "gd": FullBatch, "sgd": Shuffled}
+if TYPE_CHECKING:
+    from semdyn.engine.batch import TorchBatch
+    from semdyn.engine.compiled.batch import CompiledBatch
 
 
 class Training:
@@ -24,60 +23,50 @@ class Training:
         self, problems: Sequence[Problem], *, device: str = "cpu", keep_states: bool = False
     ) -> None:
         self.problems = problems
-        self.device = torch.device(device)
-        network = assemble(problems, self.device)
-        self.stepper = STEPPERS[network.layout.algorithm](network, problems, self.device)
-        runs = self.stepper.runs
-        runs["index"] = torch.arange(len(problems), device=self.device)
-        self.recorder = Recorder(problems, runs["state"], keep_states)
-        self.recorder.record |= {name: runs[name].clone() for name in ("state", "diverged")}
+        self._batch: CompiledBatch | TorchBatch
+        # Each path loads its own library, and torch takes seconds.
+        if compiles(problems[0].layout, device):
+            from semdyn.engine.compiled import batch as compiled
+
+            self._batch = compiled.CompiledBatch(problems, keep_states)
+        else:
+            from semdyn.engine import batch
+
+            self._batch = batch.TorchBatch(problems, device, keep_states)
 
     @property
     def finished(self) -> bool:
         """Whether every run has reached its end."""
-        return not len(self.stepper.runs["index"])
+        return self._batch.finished
 
     @property
     def progress(self) -> float:
         """The share of the batch's training time that lies behind it."""
-        runs = self.stepper.runs
-        return 1 - float((1 - runs["clock"] / runs["end"]).nansum()) / len(self.problems)
+        return self._batch.progress
 
     def advance(self) -> None:
-        """Take one chunk of steps. Between two calls, `save` captures everything."""
-        stepper, record = self.stepper, self.recorder.record
-        path = stepper.advance()
-        runs = stepper.runs
-        self.recorder.observe(path, stepper.network, runs["index"])
-        going = (runs["clock"] < runs["end"]).nonzero()[:, 0]
-        if len(going) <= 0.8 * len(runs["index"]):
-            for name in ("state", "diverged"):
-                record[name][runs["index"]] = runs[name]
-            stepper.keep(going)
+        """Train a little. Between two calls, `save` captures everything."""
+        self._batch.advance()
 
     def save(self) -> dict[str, Array]:
         """All that changes in training. Restoring it continues bit for bit."""
-        return {
-            f"{owner}.{name}": part.cpu().numpy().copy()
-            for owner, parts in (("runs", self.stepper.runs), ("record", self.recorder.record))
-            for name, part in parts.items()
-        }
+        return self._batch.save()
 
     def restore(self, saved: Mapping[str, Array]) -> None:
-        """Put a new training of the same problems where `save` was called."""
-        self.stepper.keep(torch.tensor(saved["runs.index"], device=self.device))
-        for owner, parts in (("runs", self.stepper.runs), ("record", self.recorder.record)):
-            for name in parts:
-                parts[name] = torch.tensor(saved[f"{owner}.{name}"], device=self.device)
+        """Put a new training of the same problems where `save` was called.
+
+        What the other path saved is passed over, and the batch then trains from its start.
+        """
+        self._batch.restore(saved)
 
     def outcome(self) -> Outcome:
         """What was recorded, once `finished`."""
-        record = {name: part.cpu().numpy() for name, part in self.recorder.record.items()}
+        record = self._batch.record()
         for name in ("strength", "loss"):
             record[name][np.isinf(record[name])] = np.nan
         tick = np.array([problem.settings.tick for problem in self.problems])
         return Outcome(
-            time=self.recorder.schedule.cpu().numpy() * tick[:, None],
+            time=constants.schedules(self.problems) * tick[:, None],
             strength=record["strength"],
             loss=record["loss"],
             crossing=record["crossing"] * tick[:, None, None],

@@ -3,7 +3,7 @@
 import traceback
 from collections import defaultdict, deque
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 
 import numpy as np
@@ -11,7 +11,8 @@ import numpy as np
 from semdyn.data import Model
 from semdyn.engine.modes import Task
 from semdyn.engine.outcome import Outcome
-from semdyn.engine.problem import Problem
+from semdyn.engine.problem import Problem, pose_all
+from semdyn.engine.settings import Settings
 from semdyn.engine.training import Training
 from semdyn.measures import Measure, Run, core
 from semdyn.planning.cutting import batch_kind
@@ -88,16 +89,18 @@ class Work:
 
     def _begin(self, batch: Batch) -> _Active | None:
         earlier, self._tasks = self._tasks, {}
-        runs, problems = [], []
+        runs, posing = [], []
         for point, seed in batch:
-            with self._guard(point, seed):
-                table = (point.data_id, point.table_seed(seed))
-                if table not in self._tasks:
+            table = (point.data_id, point.table_seed(seed))
+            if table not in self._tasks:
+                with self._guard(point, seed):
                     self._tasks[table] = earlier.get(table) or _task(self._model(point), table[1])
                     earlier = {}  # runs are sorted by table, so only the first can recur
-                problems.append(Problem.pose(self._tasks[table], point.settings, seed))
+            if table in self._tasks:
                 runs.append((point, seed))
+                posing.append((self._tasks[table], point.settings, seed))
         self._tasks = dict(list(self._tasks.items())[-1:])
+        runs, problems = self._pose(runs, posing)
         if not runs:
             return None
         keep_states = runs[0][0].spec["keeps_states"]
@@ -106,6 +109,19 @@ class Work:
             training.restore(self._saved.state)
             self._saved = None
         return _Active(runs, training)
+
+    def _pose(
+        self, runs: Batch, posing: Sequence[tuple[Task, Settings, int]]
+    ) -> tuple[Batch, list[Problem]]:
+        """All together, which is quick; if that fails, one by one to find the runs at fault."""
+        with suppress(ArithmeticError, ValueError):
+            return runs, pose_all(posing)
+        posed, problems = [], []
+        for run, arguments in zip(runs, posing, strict=True):
+            with self._guard(*run):
+                problems.append(Problem.pose(*arguments))
+                posed.append(run)
+        return posed, problems
 
     def _model(self, point: Point) -> Model:
         if point.data_id not in self._models:
@@ -182,7 +198,9 @@ def _task(model: Model, seed: int) -> Task:
             f"seed {seed} gives (items, features, inputs) = {drawn}, where the plan has {planned}. "
             "A table's shape must not depend on the seed."
         )
-    return Task(table)
+    task = Task(table)
+    _ = task.form  # the SVD, here where a failure costs only this table's runs
+    return task
 
 
 def _extended(block: Block, measures: Sequence[Measure], run: Run) -> Block:
