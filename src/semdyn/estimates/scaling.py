@@ -1,0 +1,125 @@
+"""A threshold by finite-size scaling.
+
+Near a threshold C*, an order parameter at size N is m = N^(−θ)·F((C − C*)·N^θ). So m·N^θ falls
+with N below C* and rises above it, and the estimate is where it does neither.
+"""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+import xarray as xr
+from scipy.interpolate import PchipInterpolator
+
+from semdyn.arrays import Array
+from semdyn.errors import InputError
+from semdyn.estimates.bootstrap import FEWEST_SEEDS, Interval, resampled_means, slope_weights
+from semdyn.estimates.selection import along
+
+# θ for a spike that leaves the edge of a random matrix's spectrum.
+EXPONENT = 1 / 3
+FEWEST_SIZES = 3
+FEWEST_POINTS = 3
+_GRID = 128
+
+
+@dataclass(frozen=True)
+class Threshold:
+    """`location`'s interval covers the noise of the seeds, and not the `bias`."""
+
+    location: Interval
+    bias: Interval  # `location` less its limit for infinite sizes
+    exponent: float  # θ, as assumed
+    sizes: tuple[float, ...]
+    seeds: tuple[int, ...]  # at each size, beside the threshold
+
+
+def threshold(
+    summary: xr.Dataset,
+    measure: str = "item_overlap",
+    axis: str = "coherence",
+    size: str = "n_items",
+    *,
+    exponent: float = EXPONENT,
+) -> Threshold:
+    """Where the curves of mean `measure` × `size`^`exponent` along `axis` cross.
+
+    The summary must vary along nothing else. Sizes may differ in their seeds and in their values
+    of the axis; the crossing is sought in the range that they share.
+    """
+    if not 0 < exponent < math.inf:
+        raise InputError(f"the exponent must be above 0, not {exponent:g}.")
+    runs = along(summary, measure, [size, axis])
+    x, sizes = runs[axis].values.astype(float), runs[size].values.astype(float)
+    counts = np.isfinite(runs.values).sum(axis=2)
+    used = (counts >= FEWEST_SEEDS) & np.isfinite(x)
+    rows = np.flatnonzero((used.sum(axis=1) >= FEWEST_POINTS) & (sizes > 0) & np.isfinite(sizes))
+    if len(rows) < FEWEST_SIZES:
+        raise InputError(
+            f"a threshold needs {FEWEST_SIZES} values of {size}, each with {FEWEST_SEEDS} seeds at "
+            f"{FEWEST_POINTS} values of {axis}, and there are {len(rows)}. Widen the sweep."
+        )
+    sizes, counts, used, values = sizes[rows], counts[rows], used[rows], runs.values[rows]
+    if (values[used] < 0).any() or (np.nansum(values[used], axis=1) == 0).any():
+        raise InputError(f"{measure} is not positive everywhere. Use an order parameter that is.")
+    low, high = max(x[row][0] for row in used), min(x[row][-1] for row in used)
+    if low >= high:
+        raise InputError(f"the values of {size} share no range of {axis}. Widen the sweep.")
+
+    # The grid is as dense as the sweep's own values, wherever those crowd.
+    nodes = x[used.any(axis=0) & (x >= low) & (x <= high)]
+    grid = np.interp(np.linspace(0, len(nodes) - 1, _GRID), np.arange(len(nodes)), nodes)
+    curves = np.stack(
+        [
+            PchipInterpolator(x[row], np.log(resampled_means(value[row])), axis=1)(grid)
+            for value, row in zip(values, used, strict=True)
+        ],
+        axis=2,
+    ) + exponent * np.log(sizes)
+
+    rough = _crossing(grid, curves[:1] @ slope_weights(np.log(sizes), counts.max(axis=1)))
+    place = np.clip(rough[0], low, high)
+    seeds = np.array([_beside(place, x[r], n[r]) for n, r in zip(counts, used, strict=True)])
+    crossings, reaches = [], []
+    for part in (slice(None), slice(-1), slice(1, None)):
+        slope = slope_weights(np.log(sizes[part]), seeds[part])
+        crossings.append(_crossing(grid, curves[..., part] @ slope))
+        # How far a correction of relative size N^(−θ) moves this crossing, up to a factor.
+        reaches.append((slope @ sizes[part] ** -exponent) / (slope @ sizes[part] ** exponent))
+    location, small, large = crossings
+    if not np.isfinite(location[0]):
+        side = "lower" if location[0] < 0 else "higher"
+        raise InputError(
+            f"the sizes' scaled curves of {measure} do not cross between {axis} = {low:g} and "
+            f"{high:g}. Add {side} values, or more seeds."
+        )
+    bounded = np.isfinite(small) & np.isfinite(large)
+    drift = np.where(bounded, small, np.nan) - large
+    return Threshold(
+        location=Interval.of(location, int(seeds.min())),
+        bias=Interval.of(drift * reaches[0] / (reaches[1] - reaches[2]), int(seeds.min())),
+        exponent=exponent,
+        sizes=tuple(runs[size].values[rows].tolist()),
+        seeds=tuple(seeds.tolist()),
+    )
+
+
+def _beside(place: float, x: Array, counts: Array) -> int:
+    """The fewer seeds of the two points on either side of a place."""
+    after = int(np.clip(np.searchsorted(x, place), 1, len(x) - 1))
+    return int(counts[after - 1 : after + 1].min())
+
+
+def _crossing(grid: Array, trend: Array) -> Array:
+    """Where each row turns from negative to positive; ∓∞ if that is before or after the grid.
+
+    Of several such places it is the one that leaves least of the row on the wrong side.
+    """
+    area = np.cumsum(np.pad(trend * np.gradient(grid), ((0, 0), (1, 0))), axis=1)
+    first = area.argmin(axis=1)
+    found = np.where(first == 0, -np.inf, np.inf)
+    rows = np.flatnonzero((first > 0) & (first < len(grid)))
+    after = first[rows]
+    below, above = trend[rows, after - 1], trend[rows, after]
+    found[rows] = grid[after - 1] + np.diff(grid)[after - 1] * below / (below - above)
+    return found

@@ -1,0 +1,56 @@
+"""Takes from a summary the values that one estimate needs."""
+
+from collections.abc import Iterator, Sequence
+from itertools import product
+from typing import Any
+
+import numpy as np
+import xarray as xr
+
+from semdyn.errors import InputError, suggest
+from semdyn.estimates.bootstrap import FEWEST_SEEDS
+from semdyn.store.block import Status
+
+
+def along(summary: xr.Dataset, measure: str, axes: Sequence[str]) -> xr.DataArray:
+    """A measure as (*axes, seed), with ascending axes, and NaN unless a run is done."""
+    variable = _variable(summary, measure, axes)
+    if others := [str(d) for d, n in variable.sizes.items() if d not in (*axes, "seed") and n > 1]:
+        raise InputError(f"{measure} also varies with {' and '.join(others)}. Select one value.")
+    if variable.sizes["seed"] < FEWEST_SEEDS:
+        raise InputError(
+            f"an interval needs {FEWEST_SEEDS} seeds or more, and there are "
+            f"{variable.sizes['seed']}. Raise seeds."
+        )
+    kept = np.isfinite(variable)
+    if "status" in summary:
+        kept = kept & (summary["status"] == Status.DONE)
+    variable = variable.where(kept).transpose(..., *axes, "seed")
+    return variable.isel(dict.fromkeys(variable.dims[: -len(axes) - 1], 0)).sortby(list(axes))
+
+
+def slices(
+    summary: xr.Dataset, measure: str, axes: Sequence[str]
+) -> Iterator[tuple[dict[str, Any], xr.Dataset]]:
+    """Each setting of the measure's other dimensions, with its part of the summary."""
+    variable = _variable(summary, measure, axes)
+    others = [str(dim) for dim in variable.dims if dim not in (*axes, "seed")]
+    needed = summary[[name for name in (measure, "status") if name in summary]]
+    for positions in product(*(range(summary.sizes[dim]) for dim in others)):
+        part = needed.isel(dict(zip(others, positions, strict=True)))
+        yield {dim: part[dim].item() for dim in others}, part
+
+
+def _variable(summary: xr.Dataset, measure: str, axes: Sequence[str]) -> xr.DataArray:
+    measures = [str(name) for name, array in summary.items() if "seed" in array.dims]
+    if measure not in measures:
+        raise InputError(f"the sweep has no measure {measure}. {suggest(measure, measures)}")
+    variable = summary[measure]
+    if len(set(axes)) < len(axes):
+        raise InputError(f"{axes[0]} is named twice. Give two different axes.")
+    numeric = [str(d) for d in variable.dims if d != "seed" and summary[d].dtype.kind in "iuf"]
+    for axis in axes:
+        if axis not in numeric:
+            mend = suggest(axis, numeric) if numeric else "Give a key a list of numbers."
+            raise InputError(f"{measure} has no numeric axis {axis}. {mend}")
+    return variable
