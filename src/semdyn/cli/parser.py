@@ -58,6 +58,26 @@ def _add_sweeps(parser: ArgumentParser, count: str | int) -> None:
     add_job_options(parser)
 
 
+def _add_estimate(parser: ArgumentParser) -> None:
+    add, kind = parser.add_argument, parser.add_mutually_exclusive_group().add_argument
+    kind("--threshold", metavar="MEASURE", help="by finite-size scaling (default: item_overlap)")
+    kind("--power-law", metavar="MEASURE", help="its exponent along --axis, in place of that")
+    add("--axis", metavar="KEY", help="default for a threshold: coherence")
+    add("--size", metavar="KEY", help="a threshold's axis of sizes (default: n_items)")
+    add("--exponent", type=_positive(float), metavar="X", help="that of the sizes (default: 1/3)")
+    add("--where", action="append", default=[], metavar="KEY=VALUE", help="select, as for pull")
+    add("--json", action="store_true", help="print JSON")
+
+
+def _add_study(parser: ArgumentParser) -> None:
+    add = parser.add_argument
+    add("name", metavar="NAME", help="decoupling, schedule or ring")
+    add("--full", action="store_true", help="the cluster size, in place of the quick one")
+    add("--profile", type=Path, metavar="DIR", help="run on SLURM with this profile, and wait")
+    add("--set", action="append", default=[], dest="settings", metavar="KEY=VALUE", help="see run")
+    add_job_options(parser)
+
+
 def build_parser(arguments: Sequence[str] = ()) -> ArgumentParser:
     """The parser. Options that are slow to declare are added only for the subcommand in hand."""
     parser = ArgumentParser(
@@ -143,6 +163,9 @@ def build_parser(arguments: Sequence[str] = ()) -> ArgumentParser:
         metavar="DIR",
         help="where to keep what came from HOST (default: in ~/.cache/semdyn)",
     )
+
+    _add_estimate(on_folder("estimate", "estimate:estimate", "estimate a threshold or an exponent"))
+    _add_study(command("study", "study:study", "answer a question that the paper leaves open"))
 
     for name, summary in (
         ("analyze", "predict how a table of yours is learned, and compare that with people"),

@@ -15,7 +15,7 @@ from scipy.special import ndtri, stdtrit
 from semdyn.arrays import Array, Stream, generator
 from semdyn.summary.reduce import CONFIDENCE
 
-RESAMPLES = 2000
+RESAMPLES = 1000
 # A point with fewer seeds says too little about its own noise, and is left out.
 FEWEST_SEEDS = 3
 _UPPER = (1 + CONFIDENCE) / 2

@@ -16,6 +16,8 @@ FEWEST_POINTS = 3
 class PowerLaw:
     """The measure's geometric mean over seeds is about `prefactor` × axis^`exponent`."""
 
+    measure: str
+    axis: str
     exponent: Interval
     prefactor: float
     drift: Interval  # the exponent over the upper half of the points, less that over the lower
@@ -52,6 +54,8 @@ def power_law(summary: xr.Dataset, measure: str, axis: str) -> PowerLaw:
     )
     seeds = int(counts.min())
     return PowerLaw(
+        measure=measure,
+        axis=axis,
         exponent=Interval.of(whole, seeds),
         prefactor=float(np.exp(np.average(log_y[0] - whole[0] * log_x, weights=counts))),
         drift=Interval.of(upper - lower, seeds),

@@ -20,13 +20,16 @@ from semdyn.estimates.selection import along
 EXPONENT = 1 / 3
 FEWEST_SIZES = 3
 FEWEST_POINTS = 3
-_GRID = 128
+_GRID = 64
 
 
 @dataclass(frozen=True)
 class Threshold:
     """`location`'s interval covers the noise of the seeds, and not the `bias`."""
 
+    measure: str
+    axis: str
+    size: str
     location: Interval
     bias: Interval  # `location` less its limit for infinite sizes
     exponent: float  # θ, as assumed
@@ -96,6 +99,9 @@ def threshold(
     bounded = np.isfinite(small) & np.isfinite(large)
     drift = np.where(bounded, small, np.nan) - large
     return Threshold(
+        measure=measure,
+        axis=axis,
+        size=size,
         location=Interval.of(location, int(seeds.min())),
         bias=Interval.of(drift * reaches[0] / (reaches[1] - reaches[2]), int(seeds.min())),
         exponent=exponent,

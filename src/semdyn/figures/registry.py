@@ -2,6 +2,8 @@
 
 from collections.abc import Callable, Iterable
 
+from semdyn.figures.adaptive import effort, sampled
+from semdyn.figures.collapse import collapse
 from semdyn.figures.general import further_measures, main_measures, profiles
 from semdyn.figures.heat_map import heat_map
 from semdyn.figures.overlap import overlap
@@ -16,9 +18,12 @@ Maker = Callable[[Results], Iterable[Plot]]
 
 FIGURES: list[Maker] = [
     overlap,
+    collapse,
     transition,
     heat_map,
     time_course,
+    sampled,
+    effort,
     # These leave out what the figures above have shown, so a measure's own figure goes above.
     main_measures,
     further_measures,

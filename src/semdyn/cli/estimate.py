@@ -1,0 +1,78 @@
+"""`estimate`."""
+
+import sys
+from argparse import Namespace
+from collections.abc import Callable, Sequence
+from functools import partial
+from typing import Any
+
+import xarray as xr
+
+from semdyn.api import open_summary
+from semdyn.errors import InputError
+from semdyn.estimates import PowerLaw, Threshold, power_law, threshold
+from semdyn.estimates.records import as_json
+from semdyn.estimates.scaling import EXPONENT
+from semdyn.estimates.selection import slices
+from semdyn.store.block import Status
+from semdyn.summary import select
+
+MAX_SLICES = 1000
+
+
+def estimate(arguments: Namespace) -> bool:
+    """Print one estimate for each setting of the other axes. Returns whether all have one."""
+    measure, axes, estimator = _chosen(arguments)
+    summary = select.where(open_summary(arguments.folder), arguments.where)
+    if lacking := int(summary["status"].isin([Status.MISSING, Status.FAILED]).sum()):
+        print(f"The sweep is incomplete: {lacking:,} runs have no result.", file=sys.stderr)
+    rows: list[dict[str, Any]] = []
+    for place, part in slices(summary, measure, axes):
+        if len(rows) == MAX_SLICES:
+            raise InputError(f"that would be over {MAX_SLICES:,} estimates. Select with --where.")
+        try:
+            rows.append({"where": place, "estimate": estimator(part), "error": None})
+        except InputError as error:
+            rows.append({"where": place, "estimate": None, "error": str(error)})
+    if all(row["error"] for row in rows):
+        raise InputError(f"{arguments.folder}: {rows[0]['error']}")
+    print(as_json(rows) if arguments.json else "\n".join(map(_text, rows)))
+    return not any(row["error"] for row in rows)
+
+
+def _chosen(
+    arguments: Namespace,
+) -> tuple[str, Sequence[str], Callable[[xr.Dataset], Threshold | PowerLaw]]:
+    """The measure, the axes that the estimate uses up, and the estimator."""
+    if measure := arguments.power_law:
+        if not arguments.axis:
+            raise InputError("--power-law needs an axis, such as --axis eps0.")
+        if arguments.size or arguments.exponent:
+            raise InputError("--size and --exponent are for a threshold. Leave them out.")
+        return measure, [arguments.axis], partial(power_law, measure=measure, axis=arguments.axis)
+    measure = arguments.threshold or "item_overlap"
+    axis, size = arguments.axis or "coherence", arguments.size or "n_items"
+    exponent = arguments.exponent or EXPONENT
+    return measure, [size, axis], lambda s: threshold(s, measure, axis, size, exponent=exponent)
+
+
+def _text(row: dict[str, Any]) -> str:
+    found = row["estimate"]
+    if isinstance(found, Threshold):
+        sizes = ", ".join(f"{n:g} ({k})" for n, k in zip(found.sizes, found.seeds, strict=True))
+        lines = [
+            f"threshold of {found.measure} in {found.axis}: {found.location}",
+            f"finite-size bias, not in that interval: {found.bias}",
+            f"from {found.size} (seeds) {sizes}, assuming the exponent {found.exponent:.3g}",
+        ]
+    elif isinstance(found, PowerLaw):
+        lines = [
+            f"exponent of {found.measure} in {found.axis}: {found.exponent}",
+            f"drift from the lower half to the upper: {found.drift}",
+            f"from {found.points} points, {found.span[0]:g} to {found.span[1]:g}, with "
+            f"{found.seeds} seeds or more",
+        ]
+    else:
+        lines = [f"no estimate: {row['error']}"]
+    place = ", ".join(f"{key}={value}" for key, value in row["where"].items())
+    return "\n  ".join([place, *lines]) if place else "\n".join(lines)

@@ -1,0 +1,176 @@
+"""How far one axis of a ring's hidden circle leads the other."""
+
+from typing import Any
+
+import numpy as np
+import xarray as xr
+from scipy.special import beta
+
+from semdyn.arrays import Array
+from semdyn.errors import InputError
+from semdyn.estimates import Interval, PowerLaw, power_law
+from semdyn.estimates.bootstrap import FEWEST_SEEDS, resampled_means
+from semdyn.figures import (
+    PALETTE,
+    Look,
+    Plot,
+    Scale,
+    Table,
+    legend,
+    name_axis,
+    panels,
+    theory_handle,
+    theory_line,
+    use_log,
+    value_text,
+)
+from semdyn.figures.marks import intervals
+from semdyn.figures.scales import spread
+from semdyn.studies.spectrum import blocks, spectrum
+from semdyn.studies.study import Answer, Study
+
+AXES = ("hidden", "eps0")
+# The exponent in width is fitted at this many widths, the largest.
+FITTED = 4
+
+
+def expected_lead(hidden: Array, s: float, stronger: int) -> Array:
+    """The mean lead as ε₀ → 0, for a tied pair that follows some `stronger` modes.
+
+    The pair starts at the eigenvalues of a 2 × 2 Wishart matrix with one degree of freedom for
+    each of the n units that are left, and both grow as e^(2st). Their log ratio has the mean
+    B(½, (n − 1)/2).
+    """
+    free = np.asarray(hidden, dtype=float) - stronger
+    return np.asarray(beta(0.5, np.where(free > 1, free - 1, np.nan) / 2) / (2 * s))
+
+
+def analyse(runs: xr.Dataset) -> Answer:
+    """The lead at every point, and its exponents in width and in the start."""
+    s = spectrum(runs)
+    pair = next((block for block in blocks(s) if len(block) == 2), None)
+    if pair is None:
+        raise InputError("no tied pair is among the recorded modes. Use a ring, and modes: 3.")
+    first, second = (runs["t_half"].isel(mode=index, drop=True) for index in pair)
+    leads = xr.Dataset(
+        {
+            "lead": second - first,
+            "share_of_transition": (second - first) / runs["t_trans"].isel(mode=pair[0], drop=True),
+            "share_of_time": (second - first) / second,
+            "status": runs["status"],
+        }
+    )
+    means = {name: _means(leads[name]) for name in ("lead", "share_of_transition", "share_of_time")}
+    widths, starts = (runs[axis].values for axis in AXES)
+    expected = expected_lead(widths, s[pair[0]], pair[0])
+    points = [
+        {
+            "hidden": widths[row].item(),
+            "eps0": starts[column].item(),
+            "seeds": int(leads["lead"][row, column].count()),
+            **{name: values[row][column] for name, values in means.items()},
+            "expected_lead": float(expected[row]),
+        }
+        for row, column in np.ndindex(len(widths), len(starts))
+    ]
+    in_width = _fit(leads.isel(eps0=0, hidden=slice(-FITTED, None)), "hidden")
+    in_start = _fit(leads.isel(eps0=slice(3), hidden=-1), "eps0")
+    estimates = {"exponent_in_width": in_width, "exponent_in_start": in_start, "points": points}
+
+    small, large = value_text(starts[0]), value_text(starts[-1])
+    header = [
+        "hidden",
+        f"lead at ε₀ = {large}",
+        f"lead at ε₀ = {small}",
+        "limit",
+        "of a transition",
+    ]
+    rows = [
+        [str(width), str(lead[-1]), str(lead[0]), f"{limit:.3f}", str(share[0])]
+        for width, lead, limit, share in zip(
+            widths, means["lead"], expected, means["share_of_transition"], strict=True
+        )
+    ]
+    method = (
+        "The mean time, in τ, between the two axes' half-rises, with 95% intervals. The limit is "
+        "the closed form for ε₀ → 0, and the last column is the lead at the smallest start over "
+        f"the leading axis's t_trans. The lead's exponent in width is {_fitted(in_width)}, and in "
+        f"ε₀ it is {_fitted(in_start)}."
+    )
+    plot = _plot(runs, means, s[pair[0]], pair[0])
+    return Answer(estimates, Table(header, rows), method, plot)
+
+
+def _means(values: xr.DataArray) -> list[list[Interval]]:
+    """By width and start. Leads are skewed, which Student's interval would not show."""
+    means, counts = resampled_means(values.values), values.count("seed").values
+    means[:, counts < FEWEST_SEEDS] = np.nan
+    return [
+        [Interval.of(means[:, row, column], int(count)) for column, count in enumerate(line)]
+        for row, line in enumerate(counts)
+    ]
+
+
+def _fit(leads: xr.Dataset, axis: str) -> PowerLaw | None:
+    try:
+        return power_law(leads, "lead", axis)
+    except InputError:  # too few points, or a start so large that both axes are there at once
+        return None
+
+
+def _fitted(fit: PowerLaw | None) -> str:
+    if fit is None:
+        return "not determined"
+    return f"{fit.exponent} from {value_text(fit.span[0])} to {value_text(fit.span[1])}"
+
+
+def _plot(runs: xr.Dataset, means: dict[str, Any], s: float, stronger: int) -> Plot:
+    figure, (by_width, by_start, relative) = panels(3, height=2.3)
+    widths, starts = (runs[axis].values for axis in AXES)
+    lead, share = (
+        np.array([[(cell.value, cell.low, cell.high) for cell in line] for line in means[name]])
+        for name in ("lead", "share_of_time")
+    )
+    for column, hollow in {len(starts) - 1: True, 0: False}.items():
+        mean, low, high = lead[:, column].T
+        label = f"ε₀ = {value_text(starts[column])}"
+        intervals(by_width, widths, mean, low, high, Look(hollow=hollow), label)
+    between = np.geomspace(widths[0], widths[-1], 200)
+    theory_line(by_width, between, expected_lead(between, s, stronger))
+    by_width.legend(loc="upper right")
+
+    handles = []
+    for index, row in enumerate(spread(len(widths), len(PALETTE) - 2)):
+        look = Look.nth(index)
+        for axes, values in ((by_start, lead), (relative, share)):
+            mean, low, high = values[row].T
+            intervals(axes, starts, mean, low, high, look)
+        limit = expected_lead(np.full(len(starts), widths[row]), s, stronger)
+        theory_line(by_start, starts, limit, look)
+        handles.append(look.handle(f"{widths[row]} hidden units"))
+    for axes, axis in ((by_width, "hidden"), (by_start, "eps0"), (relative, "eps0")):
+        Scale("log", runs[axis].values).apply(axes.xaxis)
+        use_log(axes.yaxis)
+        name_axis(axes.xaxis, runs[axis])
+    by_start.sharey(by_width)
+    by_width.set_ylabel("lead of the first axis (τ)")
+    by_start.set_ylabel("lead of the first axis (τ)")
+    relative.set_ylabel("lead / half-rise time of the second")
+    legend(figure, [*handles, theory_handle("limit of small starts")])
+    caption = (
+        "The time between the half-rises of the two singular values of the ring's first tied "
+        "block, (a) against width and (b) against the start, and (c) as a share of the time until "
+        f"the second. Points are means over {runs.sizes['seed']} seeds with 95% bootstrap "
+        "intervals. A seed keeps its directions at every start, so the points of one width share "
+        "their error. Lines are the closed form for ε₀ → 0, with nothing fitted."
+    )
+    return Plot("ring", "One axis of the hidden circle leads", caption, figure)
+
+
+STUDY = Study(
+    "ring",
+    "On a ring, how far does one axis of the hidden circle lead the other?",
+    AXES,
+    ("t_half", "t_trans", "singular_value"),
+    analyse,
+)

@@ -1,0 +1,155 @@
+"""Where nonlinear networks keep the strength-ordered schedule."""
+
+from collections.abc import Sequence
+from itertools import product
+from typing import Any
+
+import matplotlib as mpl
+import numpy as np
+import xarray as xr
+from matplotlib.axes import Axes
+from matplotlib.collections import QuadMesh
+from scipy.stats import binomtest
+
+from semdyn.errors import InputError
+from semdyn.estimates import Interval
+from semdyn.figures import Plot, Scale, Table, name_axis, panels, value_text
+from semdyn.figures.style import BLANK, COLOUR_MAP, INK
+from semdyn.store.block import Status
+from semdyn.studies.spectrum import blocks, spectrum
+from semdyn.studies.study import Answer, Study
+from semdyn.summary.reduce import CONFIDENCE, over_seeds
+
+AXES = ("activation", "hidden", "eps0")
+
+
+def schedules(runs: xr.Dataset) -> xr.Dataset:
+    """For each run: whether its levels come `ordered`, and the `separation` of their times.
+
+    A level's time is the median `t_half` of its tied modes. The order holds if every level is
+    learned, each later than the last. The separation is κ in t ∝ s^(−κ), between the strongest
+    level and the weakest; it has no value if either is there from the start or never learned.
+    """
+    s = spectrum(runs)
+    levels = blocks(s)
+    if len(levels) < 2:
+        raise InputError("a schedule needs modes of two different strengths. Raise modes.")
+    half = runs["t_half"].fillna(np.inf).transpose(..., "mode")
+    times = np.stack([np.median(half.values[..., level], axis=-1) for level in levels])
+    ordered = (times[1:] > times[:-1]).all(axis=0) & np.isfinite(times[-1])
+    with np.errstate(divide="ignore", invalid="ignore"):
+        separation = np.log(times[-1] / times[0]) / np.log(s[0] / s[levels[-1][0]])
+    dims = half.dims[:-1]
+    found = xr.Dataset(
+        {
+            "ordered": (dims, ordered),
+            "unlearned": (dims, np.isinf(times).any(axis=0)),
+            "separation": (dims, np.where(np.isfinite(separation), separation, np.nan)),
+        },
+        {dim: runs[dim].variable for dim in dims},
+    )
+    return found.where(runs["status"].reset_coords(drop=True) == Status.DONE)
+
+
+def analyse(runs: xr.Dataset) -> Answer:
+    """The share of seeds that keep the order, and the separation, at every point."""
+    found = schedules(runs)
+    reduced = over_seeds(found["separation"])
+    # A mean over a minority of the seeds would describe only the lucky ones.
+    enough = 2 * reduced.count > found["ordered"].count("seed")
+    separation = [part.where(enough) for part in (reduced.mean, reduced.low, reduced.high)]
+    records, rows = [], []
+    for activation, hidden in product(*(runs[axis].values.tolist() for axis in AXES[:2])):
+        line = []
+        for eps0 in runs["eps0"].values.tolist():
+            place = dict(zip(AXES, (activation, hidden, eps0), strict=True))
+            point = found.sel(place)
+            seeds = int(point["ordered"].count())
+            measured = {
+                "seeds": seeds,
+                "unlearned": int(point["unlearned"].sum()),
+                "ordered": _share(int(point["ordered"].sum()), seeds),
+                "separation": Interval(*(float(part.sel(place)) for part in separation)),
+            }
+            line.append(place | measured)
+        records += line
+        rows.append([activation, str(hidden), *_summarised(line)])
+    smallest = value_text(runs["eps0"].values[0])
+    header = ["activation", "hidden", "kept up to ε₀", f"share at {smallest}", f"κ at {smallest}"]
+    method = (
+        "The order counts as kept where the 95% interval of the share of seeds that keep it lies "
+        "above ½, there and at all smaller starts. κ is the exponent in t ∝ s^(−κ) between the "
+        "strongest and the weakest level: 1 is the linear schedule, and 0 is all at once."
+    )
+    plot = _plot(found["ordered"].mean("seed"), separation[0], int(runs.sizes["seed"]))
+    return Answer({"points": records}, Table(header, rows), method, plot)
+
+
+def _share(kept: int, seeds: int) -> Interval:
+    """With Clopper and Pearson's interval: a bootstrap has no width where all seeds agree."""
+    if not seeds:
+        return Interval(np.nan, 0, 1)
+    low, high = binomtest(kept, seeds).proportion_ci(CONFIDENCE)
+    return Interval(kept / seeds, float(low), float(high))
+
+
+def _summarised(line: Sequence[dict[str, Any]]) -> list[str]:
+    kept = int(np.cumprod([point["ordered"].low > 0.5 for point in line]).sum())
+    limit = value_text(line[kept - 1]["eps0"]) if kept else "none"
+    return [limit, str(line[0]["ordered"]), str(line[0]["separation"])]
+
+
+def _plot(share: xr.DataArray, separation: xr.DataArray, seeds: int) -> Plot:
+    names = share["activation"].values.tolist()
+    count = len(names)
+    figure, grid = panels(2 * count, columns=count, height=1.55, sharex=True, sharey=True)
+    for row, values, label, top, colours in (
+        (grid[:count], share, "share of seeds in order", 1.0, COLOUR_MAP),
+        (grid[count:], separation, "separation κ", 1.5, "magma"),
+    ):
+        meshes = [
+            _cells(axes, values.sel(activation=name), top, colours)
+            for axes, name in zip(row, names, strict=True)
+        ]
+        beyond = "neither" if values is share else "both"
+        figure.colorbar(meshes[0], ax=row, label=label, pad=0.015, aspect=14, extend=beyond)
+        name_axis(row[0].yaxis, share["hidden"])
+    for above, below, name in zip(grid[:count], grid[count:], names, strict=True):
+        above.set_title(name)
+        name_axis(below.xaxis, share["eps0"])
+    caption = (
+        f"Above: the share of {seeds} seeds that learn every level of the hierarchy, in the order "
+        "of their singular values. A level's time is the median half-rise time of its modes. "
+        "Below: the mean exponent κ in "
+        "t ∝ s^(−κ) between the strongest and the weakest level, which tends to 1 in a linear "
+        "network as the start shrinks. In grey cells most runs have no κ, because a level is "
+        "there from the start or is never learned."
+    )
+    return Plot("schedule", "Where the order of learning holds", caption, figure)
+
+
+def _cells(axes: Axes, values: xr.DataArray, top: float, colours: str) -> QuadMesh:
+    """A map over (hidden, eps0). Each cell shows its value if there is room."""
+    across, up = Scale.of(values["eps0"].values), Scale.of(values["hidden"].values)
+    cmap = mpl.colormaps[colours].with_extremes(bad=BLANK)
+    mesh = axes.pcolormesh(across.edges(), up.edges(), values.values, vmin=0, vmax=top, cmap=cmap)
+    across.apply(axes.xaxis)
+    up.apply(axes.yaxis)
+    axes.spines[:].set_visible(True)
+    if len(across.values) <= 7:
+        xs, ys = across.place(across.values), up.place(up.values)
+        for (row, column), value in np.ndenumerate(values.values):
+            if np.isfinite(value):
+                text = f"{value:z.1f}".replace("0.", ".").replace("-", "−")
+                colour = INK if value > 0.6 * top else "white"
+                axes.text(xs[column], ys[row], text, size=5.5, c=colour, ha="center", va="center")
+    return mesh
+
+
+STUDY = Study(
+    "schedule",
+    "Where do nonlinear networks keep the strength-ordered schedule?",
+    AXES,
+    ("t_half", "singular_value"),
+    analyse,
+)
