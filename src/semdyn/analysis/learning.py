@@ -46,7 +46,7 @@ class Learning:
         if inputs is not None:
             v = inputs @ modes.v
             exact = np.allclose(inputs.T @ v / np.sum(v**2, axis=0), modes.v, rtol=0, atol=1e-8)
-        complete = not is_large(matrix.shape) or modes.rank < LEADING
+        complete = not is_large(matrix.shape) or len(modes.s) < LEADING
         energy = float(np.einsum("ij,ij->", matrix, matrix))
         learning = cls(modes.u, modes.s, v, modes.ties, eps0, energy, complete, exact)
         if eps0 > CUTOFF * learning.final[0]:

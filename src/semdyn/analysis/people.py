@@ -67,7 +67,7 @@ def compare_typicality(
         raise InputError("the rated items have no features, so none is more typical than another.")
     modes, notes = modes_of(rows.T), []
     v = modes.v[:, 0]
-    if modes.whole(1) > 1:
+    if modes.ties and modes.ties[0][0] == 0:
         notes.append("The rated items' first mode is tied, so their typicality is not unique.")
     if v.min() < -1e-9:
         notes.append(

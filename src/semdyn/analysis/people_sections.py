@@ -59,7 +59,7 @@ def exponent_section(fit: ExponentFit, plots: Mapping[str, Part]) -> Section:
         Table(("exponent", "Pearson's r", "lead of the square"), rows),
         "The theory predicts 2. Each matrix power of the neural similarities is correlated with "
         f"the behavioural ones over pairs of distinct items. {_intervals(fit.resamples)} They "
-        "take the neural matrix as exact: noise in it biases the exponent, as a rule downwards.",
+        "take the neural matrix as exact: noise in it can bias the exponent.",
         *_unmatched(fit.match, printable(fit.sources[1])),
         *(Notice(printable(note)) for note in fit.notes),
         *plots.values(),

@@ -1,11 +1,11 @@
 """The modes of a table, in a time that grows no faster than the table once it is large."""
 
-from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 
 from semdyn.arrays import Array
-from semdyn.engine.modes import RESOLUTION, Modes, decompose
+from semdyn.engine.modes import RESOLUTION, decompose
 
 # The most multiplications, short side² × long side, that are spent on finding every mode.
 FULL_WORK = 1e10
@@ -13,22 +13,30 @@ LEADING = 32  # what is estimated beyond that
 PASSES = 8
 
 
+class Decomposition(NamedTuple):
+    """Modes with the engine's signs and ties, strongest first."""
+
+    u: Array  # (feature, mode)
+    s: Array  # (mode,)
+    v: Array  # (input, mode)
+    ties: tuple[tuple[int, int], ...]
+
+
 def is_large(shape: tuple[int, ...]) -> bool:
     """Whether only the leading modes of a matrix of this shape are computed."""
     return min(shape) ** 2 * max(shape) > FULL_WORK and min(shape) > LEADING * PASSES
 
 
-def modes_of(matrix: Array) -> Modes:
+def modes_of(matrix: Array) -> Decomposition:
     """The modes of a (feature, input) matrix: all of them, or the `LEADING` of a large one."""
     if not is_large(matrix.shape):
-        return decompose(matrix)
+        found = decompose(matrix)
+        return Decomposition(found.u, found.s, found.v, found.ties)
     basis = _leading_span(matrix)
     found = decompose(basis.T @ matrix)
     kept = found.whole(min(LEADING, found.rank))
     ties = tuple(tie for tie in found.ties if tie[0] < kept)
-    return replace(
-        found, u=basis @ found.u[:, :kept], s=found.s[:kept], v=found.v[:, :kept], ties=ties
-    )
+    return Decomposition(basis @ found.u[:, :kept], found.s[:kept], found.v[:, :kept], ties)
 
 
 def singular_values(matrix: Array) -> Array:

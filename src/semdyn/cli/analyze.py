@@ -3,6 +3,7 @@
 import json
 import re
 import shutil
+import sys
 from argparse import Namespace
 from collections.abc import Sequence
 from pathlib import Path
@@ -96,7 +97,9 @@ def _deliver(
         print(json.dumps(record, allow_nan=False))
         return True
     width = min(max(shutil.get_terminal_size((100, 0)).columns, 72), 120)
-    print(analysis.describe(result, comparisons, width=width))
+    text = analysis.describe(result, comparisons, width=width)
     if report:
-        print(f"\nReport, with figures: {printable(str(report))}")
+        text += f"\n\nReport, with figures: {printable(str(report))}"
+    encoding = sys.stdout.encoding or "utf-8"
+    print(text.encode(encoding, "backslashreplace").decode(encoding))
     return True

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from semdyn.analysis.settings import Settings
 from semdyn.analysis.wording import printable
-from semdyn.cli.analyze_options import TABLE_KEYS, option
+from semdyn.cli.analyze_options import MATRIX_KEYS, TABLE_KEYS, option
 from semdyn.errors import InputError
 from semdyn.keys import declared
 
@@ -44,7 +44,7 @@ def respelled(error: InputError, *files: Path, role: str = "") -> str:
     message = re.sub("|".join([*names, _MENTION]), replaced, error.message)
     if not role:
         prefix = option(error.key) if error.key and error.key != "path" else ""
-    elif error.key in _KEYS:
+    elif error.key in MATRIX_KEYS:
         prefix = f"--{role}-key {error.key}"
     else:
         prefix = f"--{role}-column" if error.key == "column" else ""

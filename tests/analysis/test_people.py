@@ -1,0 +1,165 @@
+import numpy as np
+import pandas as pd
+import pytest
+from scipy.linalg import fractional_matrix_power, sqrtm
+from scipy.spatial.distance import pdist, squareform
+from scipy.stats import bootstrap, spearmanr
+
+from semdyn import InputError
+from semdyn.analysis import (
+    analyze,
+    compare_acquisition,
+    compare_similarity,
+    compare_typicality,
+    fit_exponent,
+)
+from semdyn.analysis.bootstrap import rank_correlations, weights
+
+NAMES = [f"item {letter * 3}" for letter in "abcdefghijklmnopqrstuvwx"]
+TABLE = pd.DataFrame(np.random.default_rng(0).integers(0, 3, (24, 30)), index=NAMES)
+UPPER = np.triu_indices(24, 1)
+
+
+def noisy(matrix, size, seed):
+    noise = np.random.default_rng(seed).standard_normal(len(UPPER[0]))
+    return matrix + squareform(noise * size * matrix[UPPER].std())
+
+
+def neural(seed=0):
+    patterns = np.random.default_rng(seed).standard_normal((24, 40)) * 0.9 ** np.arange(40)
+    return patterns @ patterns.T
+
+
+def test_typicality_uses_the_rated_rows_in_any_order():
+    rows = TABLE.iloc[:3:-1]
+    v = np.abs(np.linalg.svd(rows)[0][:, 0])
+    ratings = pd.Series(v + 0.02 * np.random.default_rng(1).standard_normal(20), rows.index)
+    found = compare_typicality(analyze(TABLE), ratings)
+    assert found.rho.value == pytest.approx(spearmanr(v, ratings)[0])
+    assert found.baseline.rho.value == pytest.approx(spearmanr(rows.sum(axis=1), ratings)[0])
+    assert found.match.unrated == tuple(NAMES[:4])
+    reference = bootstrap(
+        (v, ratings), lambda x, y: spearmanr(x, y)[0], paired=True, vectorized=False,
+        n_resamples=1500, method="percentile", rng=0,
+    ).confidence_interval  # fmt: skip
+    assert (found.rho.low, found.rho.high) == pytest.approx(reference, abs=0.05)
+    assert compare_typicality(analyze(TABLE), ratings).rho == found.rho
+    assert compare_typicality(analyze(TABLE, seed=1), ratings).rho != found.rho
+
+
+def test_a_resample_of_pairs_is_that_of_repeated_items():
+    first, second = np.random.default_rng(0).integers(0, 5, (2, 28)).astype(float)
+    pairs = np.array(np.triu_indices(8, 1))
+    found = rank_correlations(first, [second], pairs, seed=3)[1:20, 0]
+    counts = list(weights(np.arange(8)[None], seed=3))[1:20]
+    for rho, count in zip(found, counts, strict=True):
+        drawn = np.repeat(np.arange(8), count.astype(int))
+        i, j = (drawn[side] for side in pairs)
+        both = [squareform(values)[i, j][i != j] for values in (first, second)]
+        assert rho == pytest.approx(spearmanr(*both)[0])
+
+
+def test_members_of_larger_categories_are_acquired_first():
+    sizes = [1, 2, 3, 4]
+    table = np.repeat(np.eye(4), sizes, axis=0)  # each category has one feature, and s = √size
+    size = np.repeat(sizes, sizes)
+    found = compare_acquisition(analyze(table), {at + 1: 9 - n for at, n in enumerate(size)})
+    times = np.log(np.sqrt(size) / 1e-6 - 1) / (2 * np.sqrt(size))
+    np.testing.assert_allclose(found.predictions[0].values, times)
+    assert found.rho.value == pytest.approx(1)
+    assert np.isnan(found.baseline.rho.value) and "does not vary" in found.notes[0]
+
+
+def test_similarity_is_compared_with_cosines_and_shared_features():
+    values = TABLE.to_numpy(float)
+    rated = noisy(values @ values.T, 1, seed=0)
+    frame = pd.DataFrame(rated, NAMES, NAMES).iloc[::-1].sample(frac=1, axis=1, random_state=0)
+    found = compare_similarity(analyze(TABLE), frame)
+    hidden, present = sqrtm(sqrtm(values @ values.T)), (values > 0) * 1
+    expected = [-pdist(values, "cosine"), -pdist(hidden, "cosine"), (present @ present.T)[UPPER]]
+    for predictor, prediction in zip((*found.predictions, found.baseline), expected, strict=True):
+        assert predictor.rho.value == pytest.approx(spearmanr(prediction, rated[UPPER])[0])
+    assert found.predictions[0].advantage.value == pytest.approx(
+        found.rho.value - found.baseline.rho.value
+    )
+
+
+def test_doubtful_similarities_are_pointed_out():
+    distances = pd.DataFrame(squareform(pdist(TABLE)), NAMES, NAMES)
+    distances.iloc[0, 1] = distances.iloc[1, 0] = np.nan
+    distances.iloc[2, 3] += 1
+    found = compare_similarity(analyze(TABLE), distances)
+    assert len(found.observed) == 275
+    for note, words in zip(found.notes, ["1 of the pairs", "averaged", "distances"], strict=True):
+        assert words in note
+
+
+def test_near_names_are_offered_and_never_matched():
+    ratings = {name: at for at, name in enumerate(NAMES[:6])}
+    ratings |= {"ITEM GGG": 1, "item hh": 2, "zebra": 3, NAMES[9]: np.nan}
+    found = compare_typicality(analyze(TABLE), ratings)
+    assert found.match.names == tuple(NAMES[:6])
+    assert found.match.unmatched == {"ITEM GGG": "item ggg", "item hh": "item hhh", "zebra": None}
+    assert found.notes == ("Left out for a missing rating: item jjj.",)
+    renamed = compare_typicality(analyze(TABLE), ratings, rename={"item hh": "item hhh"})
+    assert renamed.match.names[-1] == "item hhh" and renamed.observed[-1] == 2
+
+
+@pytest.mark.parametrize(
+    ("compare", "judgements", "keys", "message"),
+    [
+        (compare_typicality, {"Item aaa": 1, "b": 2}, {}, "0 of 2 names.*near 'item aaa'"),
+        (compare_typicality, dict.fromkeys(NAMES, 1), {}, "too few different values"),
+        (compare_typicality, dict.fromkeys(NAMES, "x"), {}, "more than numbers"),
+        (compare_typicality, dict.fromkeys(NAMES, 1), {"rename": {NAMES[0]: NAMES[1]}}, "twice"),
+        (compare_acquisition, [1, 2], {}, "give ratings as"),
+        (compare_similarity, neural(), {}, "does not name its 24 items"),
+        (compare_similarity, TABLE, {}, "same names"),
+    ],
+)
+def test_bad_judgements_are_refused(compare, judgements, keys, message):
+    with pytest.raises(InputError, match=message):
+        compare(analyze(TABLE), judgements, **keys)
+
+
+@pytest.mark.parametrize("exponent", [0.5, 1, 1.7, 2, 3])
+def test_a_known_exponent_is_found_on_any_rating_scale(exponent):
+    fit = fit_exponent(4 + 0.01 * fractional_matrix_power(neural(), exponent), neural())
+    assert fit.exponent == (exponent, exponent, exponent)
+    assert ("as the squared relation predicts" in fit.verdict) == (exponent == 2)
+
+
+def test_the_power_is_of_the_whole_matrix_and_not_of_its_entries():
+    brain = pd.DataFrame(neural(), NAMES, NAMES)
+    assert fit_exponent((brain @ brain).iloc[:9:-1, 10:], brain).exponent.value == 2
+    assert fit_exponent(brain**2, brain).r.value < 0.5
+
+
+def test_the_interval_covers_a_noisy_exponent_and_rejects_another():
+    fits = [fit_exponent(noisy(neural(k) @ neural(k), 0.5, k), neural(k)) for k in range(20)]
+    assert sum(fit.exponent.low <= 2 <= fit.exponent.high for fit in fits) >= 18
+    assert all(fit.exponent.low > 1 and fit.rivals[1].lead_of_square.value > 0 for fit in fits)
+    observed = noisy(neural() @ neural(), 0.5, 0)[UPPER]
+    assert fits[0].rivals[1].r.value == pytest.approx(np.corrcoef(neural()[UPPER], observed)[0, 1])
+
+
+def test_unrelated_matrices_support_no_exponent():
+    assert fit_exponent(neural(1), neural(2)).verdict.startswith("No power")
+
+
+def test_negative_eigenvalues_are_reported():
+    assert "Negative eigenvalues" in fit_exponent(neural(), noisy(neural(), 0.5, 0)).notes[0]
+
+
+@pytest.mark.parametrize(
+    ("matrix", "message"),
+    [
+        (np.kron(np.eye(4), np.ones((6, 6))) + np.eye(24), "no exponent is best"),
+        (squareform(pdist(TABLE)), "self_similarity"),
+        (np.where(np.eye(24)[::-1], np.nan, neural()), "lacks the similarity of '1' and '24'"),
+        (neural()[:9, :9], "cannot be paired"),
+    ],
+)
+def test_a_neural_matrix_without_a_best_power_is_refused(matrix, message):
+    with pytest.raises(InputError, match=message):
+        fit_exponent(neural(), matrix)
