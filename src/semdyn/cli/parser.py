@@ -167,6 +167,13 @@ def build_parser(arguments: Sequence[str] = ()) -> ArgumentParser:
     _add_estimate(on_folder("estimate", "estimate:estimate", "estimate a threshold or an exponent"))
     _add_study(command("study", "study:study", "answer a question that the paper leaves open"))
 
+    reproduce = command("reproduce", "reproduce:reproduce", "test the paper's twelve claims")
+    reproduce.add_argument("--claims", metavar="C1,C4", help="only these (default: all)")
+    reproduce.add_argument("--full", action="store_true", help="more seeds and larger tables")
+    reproduce.add_argument("--profile", type=Path, metavar="DIR", help="run on this SLURM cluster")
+    reproduce.add_argument("--plan", action="store_true", help="only say what it would cost")
+    add_job_options(reproduce)
+
     for name, summary in (
         ("analyze", "predict how a table of yours is learned, and compare that with people"),
         ("exponent", "test whether behavioural similarity is the square of neural similarity"),

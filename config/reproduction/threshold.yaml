@@ -1,0 +1,10 @@
+# C6: a category in noise is found only if its coherence exceeds 1.
+data:
+  model: planted
+  n_items: [100, 400] # the largest is judged
+  aspect: 0.625
+  coherence: [0.25, 0.5, 1, 1.5, 2, 3, 4, 5]
+network: {hidden: 4, eps0: 1e-6}
+train: {t_max: 100, rtol: 1e-6}
+record: {modes: 2, snapshots: 50}
+seeds: 16

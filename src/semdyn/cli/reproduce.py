@@ -1,0 +1,62 @@
+"""`reproduce`."""
+
+from argparse import Namespace
+from collections.abc import Sequence
+
+from semdyn.cli.options import load_all, options_of
+from semdyn.cli.start import say, start
+from semdyn.cli.units import duration, size
+from semdyn.errors import InputError
+from semdyn.planning.options import Options
+from semdyn.planning.plan import make_plan
+from semdyn.reproduction.claim import Claim
+from semdyn.reproduction.finding import Finding
+from semdyn.reproduction.registry import CLAIMS
+from semdyn.reproduction.report import tally, values, write_claims, write_report
+from semdyn.reproduction.runs import full_settings, open_runs, sweep_file
+from semdyn.store.folder import Store
+from semdyn.store.ledger import Ledger
+from semdyn.sweep.sweep import Sweep
+
+
+def reproduce(arguments: Namespace) -> bool:
+    """Run the sweeps that the claims need, and judge the claims."""
+    claims, folder = _chosen(arguments.claims), arguments.results / "reproduction"
+    names = dict.fromkeys(name for claim in claims for name in claim.sweeps)
+    sweeps = [
+        pair
+        for name in names
+        for pair in load_all([sweep_file(name)], folder, full_settings(name) * arguments.full)
+    ]
+    options = options_of(arguments, cluster=arguments.profile is not None)
+    if arguments.plan:
+        _plan(sweeps, options)
+        return True
+
+    start(sweeps, options)
+    results = {sweep.name: open_runs(store.root) for store, sweep in sweeps}
+    findings = [Finding.of(claim, results) for claim in claims]
+    say("")
+    for finding in findings:
+        measured, expected, control = values(finding.headline)
+        detail = finding.note or f"{measured}, expected {expected}; control {control}"
+        say(f"{finding.claim.id:<4}{finding.claim.title:<35}{finding.verdict:<14}{detail}")
+    written = write_claims(folder, findings), write_report(folder, findings, results)
+    say(f"{tally(findings)} See {written[1]} and {written[0]}.")
+    return all(finding.complete for finding in findings)
+
+
+def _chosen(text: str | None) -> list[Claim]:
+    wanted = {part.strip().upper() for part in text.split(",")} if text is not None else {*CLAIMS}
+    if not wanted <= CLAIMS.keys():
+        first, *_, last = CLAIMS
+        raise InputError(f"--claims {text}: give claims from {first} to {last}, such as C1,C4.")
+    return [claim for name, claim in CLAIMS.items() if name in wanted]
+
+
+def _plan(sweeps: Sequence[tuple[Store, Sweep]], options: Options) -> None:
+    say(f"{'sweep':<13}{'runs':>7}{'to do':>8}{'jobs':>6}  on {options.device}")
+    for store, sweep in sweeps:
+        plan = make_plan(store, Ledger.read(store, sweep), options)
+        cost = f"{duration(plan.seconds)}, {size(plan.disk)} on disk" if plan.manifests else ""
+        say(f"{sweep.name:<13}{sweep.n_runs:>7,}{plan.todo:>8,}{len(plan.manifests):>6,}  {cost}")

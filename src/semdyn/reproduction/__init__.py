@@ -1,0 +1,1 @@
+"""The paper's twelve claims, each judged on trained networks. See docs/reproduction.md."""

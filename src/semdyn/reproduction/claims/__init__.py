@@ -1,0 +1,1 @@
+"""One file for each claim: its statement, its criteria, its statistics and its figures."""

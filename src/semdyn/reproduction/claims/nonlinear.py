@@ -1,0 +1,95 @@
+"""C12: nonlinear networks learn in the linear network's order."""
+
+from collections.abc import Iterator
+
+import numpy as np
+import xarray as xr
+
+from semdyn.figures import Plot, legend, panels, theory_handle
+from semdyn.figures.courses import draw_course
+from semdyn.figures.matrices import tick_names
+from semdyn.figures.paths import draw_paths
+from semdyn.reproduction import levels
+from semdyn.reproduction.claim import Check, Claim, Criterion
+from semdyn.reproduction.claims import differentiation
+from semdyn.reproduction.runs import pick
+from semdyn.reproduction.scaling import unfolded
+
+NONLINEAR = ["tanh", "sigmoid", "relu"]
+# The root tells no items apart, and units with a mean activity learn it as a bias would.
+BROAD_FIRST, MIDDLE_FIRST = [1, 2, 3], [2, 1]
+_REVERSED = "the same networks on a hierarchy whose level 2 is stronger than its level 1"
+
+ORDER = Criterion(
+    statistic="share of the runs that learn a tree's distinctions from broad to fine; worst of "
+    "tanh, sigmoid and relu",
+    expected=1,
+    tolerance=differentiation.ORDER.tolerance,
+    reason="The same as for linear networks in C3.",
+    control=_REVERSED,
+)
+SEPARATE = Criterion(
+    statistic="share of a level that is learned when the level above is half learned",
+    expected=0,
+    tolerance=differentiation.SEPARATE.tolerance,
+    reason="The same as for linear networks in C3.",
+    control=_REVERSED,
+)
+BY_STRENGTH = Criterion(
+    statistic="share of the runs that learn level 2 first, where it is stronger than level 1",
+    expected=1,
+    tolerance=differentiation.ORDER.tolerance,
+    reason="The same as for linear networks in C3.",
+    control="the same networks on the tree",
+)
+
+
+def judge(tree: xr.Dataset) -> list[Check]:
+    """The order of the levels, on two tables that call for different orders."""
+    usual, reverse = (
+        pick(tree, levels.VARIABLES, model=model, depth=2, activation=NONLINEAR)
+        for model in ("tree", "hierarchy")
+    )
+    ahead = (levels.head_start(r, BROAD_FIRST).max("level", skipna=False) for r in (usual, reverse))
+    return [
+        ORDER.judge(levels.in_order(usual, BROAD_FIRST), levels.in_order(reverse, BROAD_FIRST)),
+        SEPARATE.judge(*ahead),
+        BY_STRENGTH.judge(*(levels.in_order(r, MIDDLE_FIRST) for r in (reverse, usual))),
+    ]
+
+
+def draw(tree: xr.Dataset) -> Iterator[Plot]:
+    """MDS paths and level strengths, linear beside nonlinear."""
+    kinds = ["linear", *NONLINEAR]
+    figure, grid = panels(2 * len(kinds), columns=len(kinds), height=1.8)
+    variables = ["time", "representation", "level_strength", "level_strength_theory"]
+    angles = 2 * np.pi * (np.arange(tree.sizes["item"]) + 0.5) / tree.sizes["item"]
+    guide = np.c_[-np.sin(angles), np.cos(angles)]
+    for top, bottom, kind in zip(grid, grid[len(kinds) :], kinds, strict=False):
+        runs = pick(tree, variables, model="tree", depth=2, activation=kind, seed=[0])
+        activity = runs["representation"].sel(seed=0)
+        draw_paths(top, unfolded(activity.values, guide), tick_names(activity, "item"))
+        top.set_title(kind)
+        top.set_axis_off()
+        handles = draw_course(bottom, runs, "level_strength", "level")
+        bottom.yaxis.label.set_visible(kind == kinds[0])
+    legend(figure, [*handles, theory_handle()])
+    caption = (
+        "Four networks on one table from a 2 × 2 × 2 tree. (a–d) The paths of the eight items' "
+        "hidden activities about their mean, from the start (+), by metric multidimensional "
+        "scaling; siblings share a colour. (e–h) The strength of each level in the predictions. "
+        "Only the linear network has a closed form."
+    )
+    yield Plot("c12_nonlinear", "Linear beside nonlinear", caption, figure)
+
+
+CLAIM = Claim(
+    id="C12",
+    title="Nonlinear networks",
+    statement="Networks with nonlinear hidden units differentiate their items as the linear "
+    "network does: in separate stages, and in the order of the table's singular values. The paper "
+    "shows this for one network in one picture; we ask it of three kinds of unit.",
+    sweeps=("tree",),
+    judge=judge,
+    draw=draw,
+)

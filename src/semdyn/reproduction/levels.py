@@ -1,0 +1,31 @@
+"""Statistics of the order in which a network learns the levels of a hierarchy."""
+
+import numpy as np
+import xarray as xr
+
+from semdyn.reproduction.runs import seed_mean
+
+VARIABLES = ("time", "level_strength", "level_singular_value", "level_t_half")
+# Times that differ by less than this share are a tie, which is no order.
+TIE = 0.02
+
+
+def in_order(runs: xr.Dataset, levels: list[int]) -> xr.DataArray:
+    """The share of the seeds that learn `levels` one after another."""
+    times = runs["level_t_half"].sel(level=levels)
+    later = xr.ufuncs.log(times).diff("level")
+    return seed_mean((later > np.log1p(TIE)).where(later.notnull()).min("level", skipna=False))
+
+
+def head_start(runs: xr.Dataset, levels: list[int]) -> xr.DataArray:
+    """The share of each of `levels` that is learned when the one before it is half learned."""
+    learned = runs["level_strength"] / runs["level_singular_value"]
+    shares: xr.DataArray = xr.apply_ufunc(
+        np.interp,
+        runs["level_t_half"].sel(level=levels[:-1]).assign_coords(level=levels[1:]),
+        runs["time"],
+        learned.sel(level=levels[1:]),
+        input_core_dims=[[], ["snapshot"], ["snapshot"]],
+        vectorize=True,
+    )
+    return seed_mean(shares)

@@ -1,0 +1,55 @@
+"""The shipped sweeps, and their results as the claims read them."""
+
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import xarray as xr
+
+from semdyn.api import open_summary, open_trajectories
+from semdyn.arrays import Array
+from semdyn.controller.pipeline import ROOT
+from semdyn.store.block import Status
+from semdyn.sweep.document import read_yaml
+
+FOLDER = ROOT / "config" / "reproduction"
+
+
+def sweep_file(name: str) -> Path:
+    """A shipped sweep's file."""
+    return FOLDER / f"{name}.yaml"
+
+
+def full_settings(name: str) -> list[str]:
+    """The overrides that bring a sweep to its cluster size."""
+    return list(read_yaml(FOLDER / "full.yaml")[name])
+
+
+def open_runs(folder: Path) -> xr.Dataset:
+    """A sweep's summary and its lazy trajectories in one dataset, as `simulate` gives them."""
+    summary, trajectories = open_summary(folder), open_trajectories(folder)
+    return xr.merge([summary, trajectories], compat="override", join="exact")
+
+
+def lacking(runs: xr.Dataset) -> str:
+    """The runs that have no result, as `3 missing, 1 failed`; empty if there are none."""
+    flags = (Status.MISSING, Status.FAILED, Status.DIVERGED)
+    counts = {flag.name.lower(): int((runs["status"] == flag).sum()) for flag in flags}
+    return ", ".join(f"{count:,} {name}" for name, count in counts.items() if count)
+
+
+def pick(runs: xr.Dataset, variables: Iterable[str], **where: Any) -> xr.Dataset:
+    """Some variables at some values of the axes, in memory."""
+    return runs[list(variables)].sel(where).compute(scheduler="synchronous")
+
+
+def seed_mean(array: xr.DataArray) -> xr.DataArray:
+    """The mean over seeds. A seed without a value makes it NaN, so that none drops out unseen."""
+    return array.mean("seed", skipna=False)
+
+
+def correlation(a: Array, b: Array) -> Array:
+    """Pearson's r along the last axis."""
+    a, b = (part - part.mean(axis=-1, keepdims=True) for part in (a, b))
+    return np.asarray(np.sum(a * b, axis=-1) / np.sqrt(np.sum(a**2, axis=-1) * np.sum(b**2, -1)))
