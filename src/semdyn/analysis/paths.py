@@ -28,10 +28,14 @@ class Paths:
 def hidden_paths(learning: Learning, items: Sequence[str], modes: int) -> Paths:
     """Where the first `modes` modes take the items, until the last of those is learned."""
     chosen = _chosen(learning.v[:, :modes])
-    time = np.linspace(0, learning.end(modes), SNAPSHOTS)
-    hidden = np.sqrt(learning.strength(time))[:, None, :modes] * learning.v[chosen, :modes]
-    stages = hidden[:: -SNAPSHOTS // _STAGES].reshape(-1, modes)
-    projection, stress = _projection(np.vstack([stages, np.zeros(modes)]))
+    first, last = np.nanmin(learning.times.t_half) / 2, learning.end(modes)
+    # Early modes rise faster, so the snapshots crowd at the start.
+    time = np.append(0, np.geomspace(first, last, SNAPSHOTS - 1))
+    hidden, stages = (
+        np.sqrt(learning.strength(times))[:, None, :modes] * learning.v[chosen, :modes]
+        for times in (time, np.linspace(last, 0, _STAGES, endpoint=False))
+    )
+    projection, stress = _projection(np.vstack([*stages, np.zeros(modes)]))
     return Paths(tuple(items[at] for at in chosen), time, hidden @ projection, modes, stress)
 
 
