@@ -18,6 +18,9 @@ lint: .venv/installed
 	$(BIN)/snakefmt --check Snakefile workflow
 	$(BIN)/snakemake --lint
 
+docs: .venv/installed
+	$(BIN)/python docs/make_reference.py
+
 .venv/installed: envs/requirements.txt envs/requirements-dev.txt pyproject.toml
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "semdyn needs Python 3.11 or later: make PYTHON=python3.11")'
 	$(PYTHON) -m venv .venv

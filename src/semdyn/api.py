@@ -2,6 +2,7 @@
 
 import warnings
 from collections.abc import Mapping
+from itertools import compress
 from os import PathLike
 from pathlib import Path
 from typing import Any
@@ -11,6 +12,8 @@ import xarray as xr
 from semdyn.controller.machine import local_options
 from semdyn.errors import InputError
 from semdyn.planning.cutting import cut
+from semdyn.planning.refining import next_round
+from semdyn.store.block import Block
 from semdyn.store.folder import Store
 from semdyn.store.ledger import Ledger
 from semdyn.summary.assemble import from_blocks
@@ -18,7 +21,7 @@ from semdyn.summary.frame import selectable
 from semdyn.summary.gather import gather
 from semdyn.summary.trajectories import trajectories
 from semdyn.sweep.document import read_yaml
-from semdyn.sweep.sweep import expand
+from semdyn.sweep.expansion import expand
 
 MAX_SIMULATED_BYTES = 4e9
 
@@ -84,11 +87,26 @@ def simulate(
             f"{MAX_SIMULATED_BYTES / 1e9:.0f}. Use `semdyn run`, or record less."
         )
     options = local_options(device=device, cores=1)
-    blocks = []
+    blocks: list[Block] = []
+    tried: set[tuple[str, int]] = set()
     with claimed(options.device) as card:
-        for manifest in cut([(point, expanded.seeds) for point in expanded.points], options):
-            work = Work(manifest, expanded.points[0].inputs, card)
-            while not work.finished:
-                work.step()
-            blocks += work.blocks
-    return selectable(from_blocks(expanded, blocks))
+        while True:
+            todo = [
+                (point, new)
+                for point, wanted in zip(expanded.points, expanded.wanted, strict=True)
+                if (
+                    new := [
+                        s for s in compress(expanded.seeds, wanted) if (point.id, s) not in tried
+                    ]
+                )
+            ]
+            tried.update((point.id, seed) for point, seeds in todo for seed in seeds)
+            for manifest in cut(todo, options):
+                work = Work(manifest, expanded.points[0].inputs, card)
+                while not work.finished:
+                    work.step()
+                blocks += work.blocks
+            if not (expanded.refining and expanded.candidates):
+                return selectable(from_blocks(expanded, blocks))
+            results = [(block.header.runs, block.values) for block in blocks]
+            expanded = next_round(expanded, expanded.candidates, results)

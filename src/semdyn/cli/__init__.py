@@ -1,5 +1,6 @@
 """The `semdyn` command. Each subcommand loads its own modules, so that `--help` is quick."""
 
+import io
 import os
 import signal
 import sys
@@ -14,6 +15,8 @@ COMPLETE, INCOMPLETE, BAD_INPUT = 0, 1, 2
 
 def main(arguments: Sequence[str] | None = None) -> int:
     """Run one subcommand, and return the exit status."""
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")  # a terminal may lack ε and ×
     arguments = sys.argv[1:] if arguments is None else arguments
     parsed = build_parser(arguments).parse_args(arguments)
     module, function = parsed.handler.split(":")

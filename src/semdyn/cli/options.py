@@ -8,8 +8,10 @@ from semdyn.controller.machine import local_options, usable_cores
 from semdyn.controller.profile import cluster_options
 from semdyn.errors import InputError
 from semdyn.planning.options import CHOICES, Options
+from semdyn.planning.refining import current
 from semdyn.store.folder import Store
-from semdyn.sweep.sweep import Sweep, load
+from semdyn.sweep.expansion import load
+from semdyn.sweep.sweep import Sweep
 
 # A login node is shared: the summary takes no more of it than this, unless told.
 LOGIN_CORES = 4
@@ -39,4 +41,5 @@ def load_all(
                 "share a folder. Give one of them another name."
             )
         found[sweep.name] = path, sweep
-    return [(Store(results / name), sweep) for name, (_, sweep) in found.items()]
+    stores = {name: Store(results / name) for name in found}
+    return [(stores[name], current(stores[name], sweep)) for name, (_, sweep) in found.items()]

@@ -7,6 +7,7 @@ from semdyn.cli.options import load_all, options_of
 from semdyn.cli.units import duration, size
 from semdyn.controller.machine import cards
 from semdyn.planning.plan import make_plan, reasons
+from semdyn.planning.refining import verdict
 from semdyn.store.ledger import Ledger
 
 
@@ -50,6 +51,8 @@ def plan(arguments: Namespace) -> bool:
         )
         print(f"  memory  {size(made.memory)} at the peak of a job")
         print(f"  disk    {size(made.disk)}")
+    if sweep.refinement:
+        print(f"  refine  {verdict(sweep)}")
     for reason in why:
         print(f"  why     {reason}")
     return True

@@ -102,7 +102,7 @@ def _control(store: Store, options: Options, sweep: Sweep | None = None) -> bool
             say(f"`semdyn resume {_quoted(store)}` goes on from here.")
             raise
     say(describe(Report(store, ledger, None, {}, {}, [], None)))
-    return bool(ledger.finished.all())
+    return ledger.complete
 
 
 def _controller_command(store: Store) -> list[str]:

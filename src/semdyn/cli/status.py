@@ -23,7 +23,7 @@ def status(arguments: Namespace) -> bool:
             print("\033[H\033[J", end="")
         print(json.dumps(report.to_json()) if arguments.json else describe(report), flush=True)
         if not (arguments.watch and report.active):
-            return bool(report.ledger.finished.all())
+            return report.ledger.complete
         time.sleep(arguments.watch)
 
 
@@ -34,6 +34,8 @@ def describe(report: Report) -> str:
     others = ("running", "queued", "not started", "diverged", "failed")
     counts = "".join(f", {facts[kind]:,} {kind}" for kind in others if facts[kind])
     lines = [f"{facts['name']}: {facts['done']:,} of {facts['runs']:,} runs done{counts}"]
+    if facts["refinement"]:
+        lines.append(f"  {facts['refinement']}")
     if controller := report.controller:
         lines.append(f"  controller: pid {controller.pid} on {controller.host}")
     if report.jobs:
@@ -59,7 +61,7 @@ def describe(report: Report) -> str:
         lines.append(f"  and {len(errors) - SHOWN_FAILURES} other errors, which --json lists")
 
     if not report.controller:
-        if not (report.ledger.finished.all() and store.report.exists()):
+        if not (report.ledger.complete and store.report.exists()):
             lines.append(
                 f"  no controller is running: semdyn resume {shlex.quote(str(store.root))}"
             )

@@ -21,12 +21,13 @@ from semdyn.controller.takeover import audit, freeze, in_charge
 from semdyn.errors import InputError
 from semdyn.planning.options import CHOICES, Options
 from semdyn.planning.plan import Plan, make_plan
+from semdyn.planning.refining import current
 from semdyn.store.folder import LOG, RECEIPT, Store
 from semdyn.store.ledger import Ledger
 from semdyn.store.manifest import Manifest
 from semdyn.store.rounds import Round, Terms
 from semdyn.sweep.document import read_yaml
-from semdyn.sweep.sweep import load
+from semdyn.sweep.expansion import load
 
 CONFIG = Path("config/config.yaml")
 # A job asks for this many times its estimate, plus time for the node to get going.
@@ -66,6 +67,7 @@ class Dag:
         self._planned: dict[Round, _Planned] = {}
         self._manifests: dict[tuple[Round, str], Manifest] = {}
         self._exits = ExitStack()
+        self._last_step = config.get("last_step", "report")
         if main and "round" in config:
             self._rounds = [Round(Store(Path()), config["round"].removeprefix("r"))]
             _die_with(int(config["controller"]))
@@ -85,7 +87,7 @@ class Dag:
         for path in [paths] if isinstance(paths, str) else paths:
             sweep = load(Path(path))
             store = Store(Path(config.get("results", "results")) / sweep.name)
-            plan = make_plan(store, Ledger.read(store, sweep), options)
+            plan = make_plan(store, Ledger.read(store, current(store, sweep)), options)
             if plan.manifests or not is_published(store, plan.ledger):
                 self._rounds.append(round_ := Round.new(store))
                 self._planned[round_] = _Planned(plan, options)
@@ -111,7 +113,7 @@ class Dag:
 
     def reports(self) -> list[str]:
         """The last receipt of each round."""
-        return [str(round_.receipt("report")) for round_ in self._rounds]
+        return [str(round_.receipt(self._last_step)) for round_ in self._rounds]
 
     def shards(self, wildcards: Any) -> list[str]:
         """The receipts of a round's training jobs."""

@@ -36,6 +36,8 @@ def run_round(round_: Round, plan: Plan, options: Options) -> None:
         "none",
     ]
     command += ["--config", f"round=r{round_.name}", f"controller={os.getpid()}"]
+    if plan.manifests and plan.ledger.sweep.refining:  # another round follows, so draw nothing yet
+        command += ["last_step=trained"]
     command += ["--nolock", "--drop-metadata"]  # the lease and the store do those jobs
     if on_cluster:
         store.submitted.touch()

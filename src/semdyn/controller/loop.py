@@ -7,10 +7,11 @@ from pathlib import Path
 from semdyn.controller.launch import SNAKEMAKE_LOG, run_round
 from semdyn.controller.publishing import is_published
 from semdyn.controller.queue import stop_jobs
-from semdyn.controller.takeover import Say, audit
+from semdyn.controller.takeover import Say, audit, freeze
 from semdyn.errors import SetbackError
 from semdyn.planning.options import Options
 from semdyn.planning.plan import Plan, make_plan
+from semdyn.planning.refining import current, verdict
 from semdyn.store.failures import Failure, write_failures
 from semdyn.store.folder import Store
 from semdyn.store.lease import Lease
@@ -30,6 +31,12 @@ def finish(store: Store, lease: Lease, options: Options, say: Say) -> Ledger:
     ledger, setbacks, given_up = audit(store, sweep, say, every_byte=True), 0, False
     try:
         while True:
+            if sweep.refining and (refined := current(store, sweep)) is not sweep:
+                freeze(store, refined, options)
+                sweep = store.sweep()
+                ledger = Ledger.read(store, sweep)
+                if sweep.refining:
+                    say(f"{sweep.name}: {verdict(sweep)}")
             plan = Plan(ledger, []) if given_up else make_plan(store, ledger, options, retry=False)
             if not plan.manifests and is_published(store, ledger):
                 return ledger

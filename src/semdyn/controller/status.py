@@ -8,6 +8,7 @@ from typing import Any, Self
 
 from semdyn.controller.queue import Job, QueueError, slurm_jobs
 from semdyn.planning.cost import START_SECONDS
+from semdyn.planning.refining import verdict
 from semdyn.store.block import Status
 from semdyn.store.files import DamagedError
 from semdyn.store.folder import Store
@@ -59,7 +60,7 @@ class Report:
     def seconds_left(self) -> float | None:
         """The plan's estimate, corrected by how finished shards compared with it."""
         if not self.pending:
-            return 0.0 if self.ledger.finished.all() else None
+            return 0.0 if self.ledger.complete else None
         ratios = [
             shard.seconds / (shard.estimate - START_SECONDS)
             for shard in self.ledger.used
@@ -93,6 +94,7 @@ class Report:
                 {"runs": count, "error": failure.error, "log": str(self.store.root / failure.log)}
                 for failure, count in ledger.standing_failures()
             ],
+            "refinement": ledger.sweep.refinement and verdict(ledger.sweep),
             "damaged": [str(error) for error in ledger.damage],
         }
 

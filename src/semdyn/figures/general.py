@@ -21,7 +21,7 @@ TIMES = ("t_half", "transition_ratio")
 
 def views(results: Results) -> list[View]:
     """Few views that together show every axis: long ones along x, short ones by colour or fill."""
-    left, found = list(results.varied or results.axes[:1]), []
+    left, found = list(results.varied or [a for a in results.axes[:1] if a != "sample"]), []
     while left:
         x = left.pop(0)
         short = [axis for axis in left if results.summary.sizes[axis] <= len(PALETTE)]

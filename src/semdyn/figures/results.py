@@ -46,7 +46,8 @@ class Results:
             values = self.summary[axis].values
             return is_numeric(values) and len(values) > 2, len(values)
 
-        axes = [axis for axis in self.axes if self.summary.sizes[axis] > 1]
+        # The order of samples means nothing; they are drawn against their own keys.
+        axes = [axis for axis in self.axes if self.summary.sizes[axis] > 1 and axis != "sample"]
         return tuple(sorted(axes, key=merit, reverse=True))
 
     def zipped(self, dim: str) -> list[str]:

@@ -9,10 +9,9 @@ import numpy as np
 from semdyn import theory
 from semdyn.arrays import Array
 from semdyn.data import Model, Planted
-from semdyn.engine.modes import decompose
 from semdyn.engine.settings import Settings
 from semdyn.measures.measure import Measure, Variable
-from semdyn.measures.run import Net, Run
+from semdyn.measures.run import Run
 
 _SOURCES = {"": "", "_svd": ", the table's own", "_theory": ", theory"}
 
@@ -43,7 +42,8 @@ class Overlap(Measure):
         assert isinstance(model, Planted)
         items, features = model.indicators()
         values = {}
-        for suffix, (u, v) in {"": _vectors(run.final), "_svd": (run.modes.u, run.modes.v)}.items():
+        vectors = {"": run.final.svd[::2], "_svd": (run.modes.u, run.modes.v)}
+        for suffix, (u, v) in vectors.items():
             values[f"item_overlap{suffix}"] = np.sum((items @ v[:, : len(items)]) ** 2, axis=1)
             values[f"feature_overlap{suffix}"] = np.sum(
                 (features @ u[:, : len(items)]) ** 2, axis=1
@@ -53,14 +53,3 @@ class Overlap(Measure):
             twins = theory.planted_overlaps(model.coherences(), aspect)
             values["item_overlap_theory"], values["feature_overlap_theory"] = twins
         return values
-
-
-def _vectors(net: Net) -> tuple[Array, Array]:
-    """The left and right singular vectors of the network's predictions, strongest first."""
-    if not net.activities or not net.keys.linear:
-        modes = decompose(net.predictions)
-        return modes.u, modes.v
-    # The map has the rank of the hidden layer, so its SVD is that of a small matrix.
-    (left, a), (right, b) = np.linalg.qr(net.layers[-1]), np.linalg.qr(net.activities[-1].T)
-    u, _, vt = np.linalg.svd(a @ b.T, full_matrices=False)
-    return left @ u, right @ vt.T

@@ -16,6 +16,8 @@ from semdyn.engine.settings import NetworkKeys, Settings
 
 # A Gaussian start counts as small for a mode while its own curvature is below this share of s.
 SMALL_START = 0.25
+# A mode follows the closed form only while modes that do not fit take less of it than this.
+CROWDED = 0.05
 # Entries of the predicted tables that are worked on together.
 PIECE = 2**21
 
@@ -119,7 +121,14 @@ def predictable_start(problem: Problem) -> Array:
     size = network.start_curvature(n_inputs, layout.n_features)
     if network.depth == 1:
         size = network.std * (n_inputs**0.5 + layout.n_features**0.5)
-    return np.where(size < SMALL_START * task.modes.s, problem.effective_start, np.nan)
+    s, start = task.modes.s, problem.effective_start
+    holds = size < SMALL_START * s
+    if network.depth == 2 and (outside := s[task.modes.whole(network.units) :]).size:
+        # Modes that do not fit grow too, and by the time that one rises have taken this much of it.
+        held = slice(network.units)
+        taken = (network.start / s[held, None]) ** (1 - outside / s[held, None])
+        holds[held] &= taken.sum(axis=1) < CROWDED
+    return np.where(holds, start, np.nan)
 
 
 @dataclass(frozen=True, eq=False)

@@ -72,7 +72,7 @@ _RESOLVED = ("network", "train", "record")
 def make_plan(store: Store, ledger: Ledger, options: Options, *, retry: bool = True) -> Plan:
     """Unless `retry`, runs whose own table or measure has failed are left alone."""
     sweep = with_frozen_autos(ledger.sweep, ledger)
-    wanted = ~ledger.finished
+    wanted = ledger.left
     for failure in ledger.failures:
         if not (retry or failure.of_job):
             wanted.flat[ledger.places.find(failure.runs)[1]] = False
@@ -119,7 +119,7 @@ def reasons(plan: Plan) -> list[str]:
     keys = [_flat(spec) for spec in list(stored.values())[:_COMPARED]]
     counts: Counter[str] = Counter()
     compared = 0
-    for point, left in zip(ledger.sweep.points, (~ledger.finished).sum(axis=1), strict=True):
+    for point, left in zip(ledger.sweep.points, ledger.left.sum(axis=1), strict=True):
         if not left:
             continue
         if point.id in stored:

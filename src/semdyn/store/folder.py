@@ -43,6 +43,11 @@ class Store:
         return self.root / "sweep.json"
 
     @property
+    def candidates_file(self) -> Path:
+        """All the points that a refined sweep may come to have."""
+        return self.root / "candidates.json"
+
+    @property
     def options_file(self) -> Path:
         """How it was started."""
         return self.root / "options.json"
@@ -143,16 +148,25 @@ class Store:
 
     def freeze(self, sweep: Sweep) -> None:
         """Store a sweep and copies of all that it reads. From here on its files do not matter."""
-        inputs = self.inputs
-        for name, point in {n: p for p in sweep.points for n in p.input_digests}.items():
+        inputs, whole = self.inputs, sweep.candidates or sweep
+        for name, point in {n: p for p in whole.points for n in p.input_digests}.items():
             inputs.keep(name, point.inputs[name])
+        if sweep.candidates:
+            write_record(self.candidates_file, sweep.candidates.to_json())
         write_record(self.sweep_file, sweep.to_json())
 
     def sweep(self) -> Sweep:
         """The sweep as last started."""
+        return self._thaw(self.sweep_file)
+
+    def candidates(self) -> Sweep:
+        """What the sweep's refinement chooses from."""
+        return self._thaw(self.candidates_file)
+
+    def _thaw(self, path: Path) -> Sweep:
         try:
-            return Sweep.from_json(read_record(self.sweep_file), self.inputs)
-        except DamagedError as error:
+            return Sweep.from_json(read_record(path), self.inputs)
+        except (DamagedError, FileNotFoundError) as error:
             raise InputError(
                 f"{error}. Run or submit the sweep file again; finished runs are kept."
             ) from None

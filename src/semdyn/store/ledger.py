@@ -23,6 +23,7 @@ class Places:
     def __init__(self, sweep: Sweep) -> None:
         self.shape = (len(sweep.points), len(sweep.seeds))
         self._points = {point.id: index for index, point in enumerate(sweep.points)}
+        self._quotas = np.array(sweep.quotas or [len(sweep.seeds)] * len(sweep.points))
         self._seeds = {seed: index for index, seed in enumerate(sweep.seeds)}
 
     def find(self, runs: Runs) -> tuple[Array, Array]:
@@ -33,7 +34,7 @@ class Places:
             [len(seeds) for _, seeds in runs],
         )
         seeds = np.array([lookup(seed, -1) for _, seeds in runs for seed in seeds], dtype=np.int64)
-        rows = np.flatnonzero((points >= 0) & (seeds >= 0))
+        rows = np.flatnonzero((points >= 0) & (seeds >= 0) & (seeds < self._quotas[points]))
         return rows, points[rows] * self.shape[1] + seeds[rows]
 
 
@@ -90,7 +91,7 @@ class Ledger:
     @cached_property
     def status(self) -> Array:
         """Each run's `Status`, (point, seed)."""
-        status = np.full(self.places.shape, Status.MISSING, dtype=np.int8)
+        status = np.where(self.sweep.wanted, Status.MISSING, Status.SKIPPED).astype(np.int8)
         for failure in self.failures:
             status.flat[self.places.find(failure.runs)[1]] = Status.FAILED
         for holding in self.holdings:
@@ -103,6 +104,16 @@ class Ledger:
     def finished(self) -> Array:
         """Which runs are stored, (point, seed). A diverged run is finished too."""
         return np.asarray((self.status == Status.DONE) | (self.status == Status.DIVERGED))
+
+    @property
+    def left(self) -> Array:
+        """Which runs are still to be trained, (point, seed)."""
+        return np.asarray((self.status == Status.MISSING) | (self.status == Status.FAILED))
+
+    @property
+    def complete(self) -> bool:
+        """Whether every run is stored, and no further round of refinement is due."""
+        return not (self.left.any() or self.sweep.refining)
 
     def count(self, status: Status) -> int:
         """The number of runs with a status."""
@@ -122,6 +133,7 @@ class Ledger:
         return digest(
             [
                 [sweep.document, sweep.dims, [point.id for point in sweep.points]],
+                sweep.refinement,
                 [shard.sha256 for shard in self.used],
                 np.flatnonzero(self.status == Status.FAILED).tolist(),
             ]

@@ -33,7 +33,7 @@ def from_blocks(sweep: Sweep, blocks: Sequence[Block]) -> xr.Dataset:
     """The summary and the trajectories of a sweep that ran in memory. Absent runs have failed."""
     frame, index = Frame(sweep, [block.header for block in blocks]), Places(sweep)
     arrays = {name: frame.blank(name) for name in frame.variables}
-    status = np.full(index.shape, Status.FAILED, dtype=np.int8)
+    status = np.where(sweep.wanted, Status.FAILED, Status.SKIPPED).astype(np.int8)
     for block in blocks:
         _, places = index.find(block.header.runs)
         status.flat[places] = Status.DONE

@@ -83,6 +83,10 @@ class Frame:
             "sweep": json.dumps(sweep.document),
             "format_version": FORMAT,
         }
+        if state := sweep.refinement:
+            about["refine_outcome"] = state["outcome"] or "unfinished"
+            about["refine_rounds"] = state["round"]
+            about["refine_error"] = math.nan if state["error"] is None else state["error"]
         dataset = xr.Dataset(data, self._keys() | self._positions(inner), about | provenance())
         return (
             dataset.squeeze("category", drop=True)

@@ -64,7 +64,8 @@ class Builder:
             if keys.get(first, "auto") != "auto" and second in keys:
                 raise InputError(f"give either {first} or {second}, not both.", key=second)
         asked = guards.with_rtol(Settings.of(keys), chosen="rtol" in keys)
-        guards.check_network(asked, expect)
+        asked = guards.with_possible_modes(asked, expect)
+        guards.check_network(asked)
         settings = resolve(asked, expect)
         guards.check_start(settings, Layout.of(expect.shape, expect.n_inputs, settings))
         guards.check_step(settings, expect)

@@ -8,8 +8,8 @@ from typing import Any
 from ruamel.yaml import YAML
 from ruamel.yaml.error import MarkedYAMLError, YAMLError
 
-from semdyn.errors import InputError
-from semdyn.sweep.schema import HOMES
+from semdyn.errors import InputError, suggest
+from semdyn.sweep.schema import HOMES, SweepFile
 
 MAX_BYTES = 5_000_000
 
@@ -49,8 +49,11 @@ def overridden(document: Mapping[str, Any], settings: Sequence[str]) -> dict[str
         if not equals or not name.strip():
             raise InputError(f"--set {setting}: write it as key=value, such as seeds=8.")
         parts = name.strip().split(".")
-        if parts[0] in HOMES:
-            parts.insert(0, HOMES[parts[0]])
+        if parts[0] not in SweepFile.model_fields:
+            if parts[0] not in HOMES and ".py:" not in str(result.get("data")):
+                mend = suggest(parts[0], [*HOMES, *SweepFile.model_fields])
+                raise InputError(f"--set {setting}: there is no key {parts[0]}. {mend}")
+            parts.insert(0, HOMES.get(parts[0], "data"))  # or else a function's own parameter
         place = result
         for part in parts[:-1]:
             if not isinstance(place.get(part), dict):

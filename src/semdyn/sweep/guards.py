@@ -52,7 +52,15 @@ def check_table(expect: Expectation) -> None:
         )
 
 
-def check_network(settings: Settings, expect: Expectation) -> None:
+def with_possible_modes(settings: Settings, expect: Expectation) -> Settings:
+    """A table has no more modes than its shorter side. The results pad the rest with NaN."""
+    if settings.record.modes == "auto":
+        return settings
+    modes = min(settings.modes, *expect.shape)
+    return replace(settings, record=replace(settings.record, modes=modes))
+
+
+def check_network(settings: Settings) -> None:
     """The checks that must pass before `auto` can be resolved."""
     network = settings.network
     if settings.train.algorithm == "flow" and network.activation == "relu":
@@ -60,11 +68,6 @@ def check_network(settings: Settings, expect: Expectation) -> None:
             "the flow of a relu network slides along kinks, where no step meets a tolerance. "
             "Use algorithm: gd or sgd.",
             key="activation",
-        )
-    if settings.record.modes != "auto" and settings.modes > (most := max(expect.shape)):
-        raise InputError(
-            f"a {expect.shape[0]} × {expect.shape[1]} table has fewer modes. Use modes ≤ {most}.",
-            key="modes",
         )
     if (
         network.init_std is not None

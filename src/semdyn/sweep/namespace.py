@@ -11,6 +11,10 @@ _DECLARED = [
     *(m.variables for m in EXTRAS.values()),
 ]
 VARIABLES = {"status", *(name for variables in _DECLARED for name in variables)}
-DIMENSIONS = {"seed", *(d for variables in _DECLARED for v in variables.values() for d in v.dims)}
+DIMENSIONS = {
+    "seed",
+    "sample",
+    *(d for variables in _DECLARED for v in variables.values() for d in v.dims),
+}
 # What no key may be called.
 RESERVED = SWALLOWED | VARIABLES | DIMENSIONS | {f"{dim}_name" for dim in DIMENSIONS}

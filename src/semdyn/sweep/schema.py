@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import Field, dataclass
+from functools import partial
 from typing import Annotated, Any, Self
 
 from pydantic import (
@@ -18,6 +19,8 @@ from semdyn.data import MODELS
 from semdyn.engine.settings import NetworkKeys, RecordKeys, TrainKeys
 from semdyn.errors import InputError, suggest
 from semdyn.keys import declared, key
+from semdyn.sweep.candidates import RefineKeys
+from semdyn.sweep.sampling import SampleKeys
 from semdyn.sweep.values import MAX_AXIS, Axis, Reader
 
 MAX_SEEDS = 1_000_000
@@ -78,6 +81,24 @@ def _read_extras(raw: Any) -> dict[str, dict[str, Any]]:
     return extras
 
 
+def _single(kind: Any, raw: Any) -> Any:
+    """A section whose keys are never swept."""
+    raw = {"count": raw} if kind is SampleKeys and not isinstance(raw, Mapping) else raw
+    if not isinstance(raw, Mapping):
+        raise ValueError(f"give its keys: {', '.join(declared(kind))}.")
+    known, values = declared(kind), {}
+    for name, value in raw.items():
+        try:
+            if name not in known:
+                raise ValueError(f"there is no such key. {suggest(name, known)}")
+            values[name] = Reader.of(known[name]).one(value)
+        except ValueError as error:
+            raise ValueError(f"{name}: {error}") from None
+    if "axis" in values:
+        values["axis"] = values["axis"].rpartition(".")[2]
+    return kind(**values)
+
+
 Data, Network, Train = _section("data"), _section("network"), _section("train")
 Record = _section("record", extra=(Annotated[Any, PlainValidator(_read_extras)], {}))
 
@@ -95,6 +116,8 @@ class SweepFile(BaseModel):
     seeds: tuple[int, ...] = (0,)
     zip: tuple[tuple[str, ...], ...] = ()
     exclude: tuple[dict[str, Any], ...] = ()
+    sample: Annotated[SampleKeys | None, PlainValidator(partial(_single, SampleKeys))] = None
+    refine: Annotated[RefineKeys | None, PlainValidator(partial(_single, RefineKeys))] = None
 
     @field_validator("name", mode="plain")
     @classmethod

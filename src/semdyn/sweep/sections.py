@@ -6,10 +6,11 @@ from typing import Any, Self
 
 from semdyn.data import MODELS
 from semdyn.errors import InputError, suggest
+from semdyn.keys import given
 from semdyn.sweep.namespace import RESERVED
 from semdyn.sweep.registry import Registry
 from semdyn.sweep.schema import HOMES, SECTIONS, SweepFile
-from semdyn.sweep.values import Axis, Reader
+from semdyn.sweep.values import Axis, Reader, plain
 from semdyn.usercode import names_function
 
 
@@ -81,14 +82,16 @@ class Sections:
             "seeds": len(file.seeds) if counted else file.seeds,
             "zip": file.zip,
             "exclude": file.exclude,
+            "sample": file.sample and given(file.sample),
+            "refine": file.refine and given(file.refine),
         }
-        return {name: value for name, value in document.items() if value}
+        return {name: plain(value) for name, value in document.items() if value}
 
 
 def _own_parameters(data: Mapping[str, Any], registry: Registry) -> dict[str, Any]:
     """The keys of `data` that belong to users' functions alone, read."""
-    given = data.get("model")
-    models = [str(name) for name in (given if isinstance(given, list | tuple) else [given])]
+    named = data.get("model")
+    models = [str(name) for name in (named if isinstance(named, list | tuple) else [named])]
     readers = {n: r for model in models for n, r in registry.own_keys(model, "model").items()}
     shared = {name for model in models if model in MODELS for name in registry.model_keys(model)}
     own = {}

@@ -2,20 +2,15 @@
 
 import math
 from collections.abc import Mapping, Sequence
-from dataclasses import asdict, dataclass, field
-from pathlib import Path
+from dataclasses import asdict, dataclass, field, replace
 from typing import Any, Self
 
-from semdyn.errors import InputError
+import numpy as np
+
+from semdyn.arrays import Array
 from semdyn.measures import Variable
-from semdyn.sweep.builder import Builder
-from semdyn.sweep.document import overridden, read_yaml
-from semdyn.sweep.grid import Grid, exclusion, flatten, unflatten
+from semdyn.sweep.grid import MAX_RUNS
 from semdyn.sweep.point import Inputs, Point
-from semdyn.sweep.registry import Registry
-from semdyn.sweep.schema import HOMES
-from semdyn.sweep.sections import Sections
-from semdyn.sweep.values import Axis
 
 SKIPPED = -1
 MAX_SUMMARY_BYTES = 8e9
@@ -34,6 +29,11 @@ class Sweep:
     points: Sequence[Point] = field(repr=False)
     variables: Mapping[str, Variable] = field(repr=False)
     sizes: Mapping[str, int]  # the largest length of each dimension of the variables
+    # In a refined sweep: how many of the first seeds each point has; where the refinement stands,
+    # with `seeds` for each cell of the candidates; and those candidates, if they are at hand.
+    quotas: Sequence[int] | None = None
+    refinement: Mapping[str, Any] | None = field(default=None, repr=False)
+    candidates: "Sweep | None" = field(default=None, repr=False)
 
     @property
     def dims(self) -> tuple[str, ...]:
@@ -48,11 +48,66 @@ class Sweep:
     @property
     def n_runs(self) -> int:
         """The number of distinct runs."""
-        return len(self.points) * len(self.seeds)
+        return sum(self.quotas) if self.quotas else len(self.points) * len(self.seeds)
+
+    @property
+    def wanted(self) -> Array:
+        """Which runs belong to the sweep, (point, seed)."""
+        quotas = self.quotas or [len(self.seeds)] * len(self.points)
+        return np.arange(len(self.seeds)) < np.array(quotas)[:, None]
+
+    @property
+    def refining(self) -> bool:
+        """Whether further rounds may add runs."""
+        return self.refinement is not None and not self.refinement["outcome"]
+
+    @property
+    def summary_bytes_per_run(self) -> int:
+        """What a run takes in the summary, with its padding."""
+        kept = [variable for variable in self.variables.values() if variable.in_summary]
+        return 8 * sum(math.prod(self.sizes[dim] for dim in variable.dims) for variable in kept)
+
+    def narrowed(self, refinement: Mapping[str, Any]) -> Self:
+        """These candidates, cut to the values and seeds that a round of refinement has."""
+        seeds = np.reshape(refinement["seeds"], self.shape)
+        axis, kept = self._in_use(refinement["seeds"])
+        quotas = self._quotas(refinement["seeds"])
+        numbers = np.append(np.cumsum(quotas > 0) - 1, SKIPPED)
+        cells = np.where(seeds > 0, numbers[np.reshape(self.cells, self.shape)], SKIPPED)
+        dimensions = list(self.dimensions)
+        dimensions[axis] = {k: [v[n] for n in kept] for k, v in dimensions[axis].items()}
+        first_new = max(self.seeds) + 1
+        return replace(
+            self,
+            dimensions=dimensions,
+            seeds=[*self.seeds, *range(first_new, first_new + quotas.max() - len(self.seeds))],
+            cells=cells.take(kept, axis).ravel().tolist(),
+            points=[point for point, quota in zip(self.points, quotas, strict=True) if quota],
+            quotas=quotas[quotas > 0].tolist(),
+            refinement=refinement,
+            candidates=self,
+        )
+
+    def affords(self, seeds: Sequence[int], max_runs: int) -> bool:
+        """Whether these candidates, with so many seeds in each cell, stay within all limits."""
+        axis, kept = self._in_use(seeds)
+        padded = len(seeds) / self.shape[axis] * len(kept) * max(seeds)
+        within = padded * self.summary_bytes_per_run <= MAX_SUMMARY_BYTES and padded <= MAX_RUNS
+        return bool(within and self._quotas(seeds).sum() <= max_runs)
+
+    def _in_use(self, seeds: Sequence[int]) -> tuple[int, Array]:
+        """The refined axis, and those of its values that have seeds in any curve."""
+        axis = self.dims.index(self.document["refine"]["axis"])
+        return axis, np.unique(np.reshape(seeds, self.shape).nonzero()[axis])
+
+    def _quotas(self, seeds: Sequence[int]) -> Array:
+        quotas = np.zeros(len(self.points) + 1, dtype=np.int64)
+        np.maximum.at(quotas, list(self.cells), list(seeds))
+        return quotas[:-1]
 
     def to_json(self) -> dict[str, Any]:
         """All but the content of the input files, as plain data."""
-        return vars(self) | {
+        return {name: value for name, value in vars(self).items() if name != "candidates"} | {
             "points": [point.spec for point in self.points],
             "variables": {name: asdict(variable) for name, variable in self.variables.items()},
         }
@@ -68,79 +123,3 @@ class Sweep:
 def variable_from_json(data: Mapping[str, Any]) -> Variable:
     """The inverse of `asdict`."""
     return Variable(**{**data, "dims": tuple(data["dims"])})
-
-
-def load(path: Path, settings: Sequence[str] = ()) -> Sweep:
-    """Read and check a sweep file. `settings` are `key=value` overrides."""
-    document = overridden({"name": path.stem} | read_yaml(path), settings)
-    try:
-        return expand(document, path.parent)
-    except InputError as error:
-        raise InputError(f"{path}: {error}") from None
-
-
-def expand(document: Mapping[str, Any], folder: Path) -> Sweep:
-    """Check every cell of a sweep. Paths in it are relative to `folder`."""
-    registry, homes = Registry(folder), dict(HOMES)
-    try:
-        sections = Sections.read(document, registry)
-        homes |= {key: name for name, keys in sections.keys.items() for key in flatten(keys)}
-        return _expand(sections, registry)
-    except InputError as error:
-        key = f"{homes[error.key]}.{error.key}" if error.key in homes else error.key
-        raise InputError(error.message, key=key) from None
-
-
-def _expand(sections: Sections, registry: Registry) -> Sweep:
-    file, data = sections.file, sections.keys["data"]
-    others = sections.keys["network"] | sections.keys["train"] | sections.keys["record"]
-    builder = Builder(registry)
-    keys = flatten(data | others) | sections.swept_options
-    grid = Grid.of(keys, file.zip, len(file.seeds))
-    excluded = exclusion(file.exclude, keys)
-
-    points: list[Point] = []
-    places: dict[str, int] = {}
-    cells = []
-    for cell in grid.cells():
-        if excluded(cell):
-            cells.append(SKIPPED)
-            continue
-        extras = {
-            name: {key: cell[key] if isinstance(v, Axis) else v for key, v in options.items()}
-            for name, options in sections.extras.items()
-        }
-        try:
-            point = builder.point(unflatten(data, cell), unflatten(others, cell), extras)
-        except InputError as error:
-            offer = "" if error.key in _NO_CORNER else grid.corner(cell, error.key)
-            raise InputError(error.message + offer, key=error.key) from None
-        cells.append(places.setdefault(point.id, len(points)))
-        if len(places) > len(points):
-            points.append(point)
-    if not points:
-        raise InputError("skips every point. Narrow its rules.", key="exclude")
-    builder.check_all_used(data | others, sections.extras)
-
-    sizes, variables = builder.sizes, builder.variables.values()
-    numbers = sum(math.prod(sizes[dim] for dim in v.dims) for v in variables if v.in_summary)
-    if (size := 8 * numbers * len(cells) * len(file.seeds)) > MAX_SUMMARY_BYTES:
-        raise InputError(
-            f"the summary would take {size / 1e9:.0f} GB, and the limit is "
-            f"{MAX_SUMMARY_BYTES / 1e9:.0f} GB. Split the sweep, or record fewer modes or measures."
-        )
-    return Sweep(
-        name=file.name,
-        document=sections.understood(),
-        dimensions=grid.dimensions,
-        fixed=grid.fixed,
-        seeds=file.seeds,
-        cells=cells,
-        points=points,
-        variables=builder.variables,
-        sizes=sizes,
-    )
-
-
-# A fault in these keys is no fault of one corner of the grid.
-_NO_CORNER = (None, "model", "path", "extra")

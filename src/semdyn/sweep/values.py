@@ -11,17 +11,37 @@ from typing import Any, Literal, Union, get_args, get_origin
 import numpy as np
 from pydantic import TypeAdapter, ValidationError
 
+from semdyn.arrays import Array
 from semdyn.data.sizes import rounded
 from semdyn.errors import suggest
 
 MAX_AXIS = 200_000
 _BOUNDS = {"gt": (gt, ">"), "ge": (ge, "≥"), "lt": (lt, "<"), "le": (le, "≤")}
 _NOUNS = {int: "a whole number", float: "a number", bool: "true or false", str: "text"}
+_RANGES, _DRAWS = ("linspace", "geomspace"), ("uniform", "loguniform")
 _INFINITE = ("inf", ".inf", "+.inf", "infinity")
 
 
 class Axis(tuple[Any, ...]):
     """The values of a key that is swept."""
+
+
+class Draw(Axis):
+    """A key to be drawn along `sample`: its distribution, the two ends, and whether it is whole."""
+
+    def at(self, shares: Array) -> Axis:
+        """The values at some quantiles."""
+        kind, low, high, whole = self
+        top = high + whole  # so that the last whole number is as likely as the others
+        values = low + (top - low) * shares if kind == "uniform" else low * (top / low) ** shares
+        return Axis(min(math.floor(x), high) if whole else rounded(x) for x in values.tolist())
+
+
+def plain(value: Any) -> Any:
+    """What was read, as a sweep file would give it."""
+    if isinstance(value, Draw):
+        return {value[0]: value[1:3]}
+    return {name: plain(v) for name, v in value.items()} if isinstance(value, Mapping) else value
 
 
 @cache
@@ -59,11 +79,13 @@ class Reader:
         if tuple in origins:
             entries = raw if isinstance(raw, list | tuple) else [raw]
             return tuple(Reader(get_args(origins[tuple])[0], self.bounds).one(e) for e in entries)
-        if dict in origins and isinstance(raw, Mapping) and not {"linspace", "geomspace"} & {*raw}:
+        if dict in origins and isinstance(raw, Mapping) and not {*_RANGES, *_DRAWS} & {*raw}:
             if not raw:
                 raise ValueError("is empty. Give entries such as {1: 0.5}.")
             index, entry = Reader(int, {"ge": 0}), Reader(float, self.bounds)
             return {index.one(name): entry.read(value) for name, value in raw.items()}
+        if isinstance(raw, Mapping) and len(raw) == 1 and {*raw} <= {*_DRAWS}:
+            return self._draw(*next(iter(raw.items())))
         if isinstance(raw, Mapping):
             return self._axis(self._spaced(raw))
         if isinstance(raw, list | tuple | range):
@@ -103,11 +125,27 @@ class Reader:
             raise ValueError("auto cannot be part of a list. Give numbers, or auto alone.")
         return values
 
+    def _draw(self, kind: str, ends: Any) -> Draw:
+        if not isinstance(ends, list | tuple) or len(ends) != 2:
+            raise ValueError(f"{kind} takes [low, high]. `sample` says how many to draw.")
+        low, high = (self.one(end) for end in ends)
+        if any(isinstance(end, str | bool) for end in (low, high)) or not low < high:
+            raise ValueError(f"{kind} takes two numbers, the lower first.")
+        if kind == "loguniform" and low <= 0:
+            raise ValueError("loguniform needs ends above 0. Use uniform.")
+        return Draw((kind, low, high, self.whole))
+
+    @property
+    def whole(self) -> bool:
+        """Whether its numbers must be whole."""
+        return int in self.kinds and float not in self.kinds
+
     def _spaced(self, raw: Mapping[str, Any]) -> list[Any]:
         (name, ends), *others = raw.items() or [("", None)]
-        if others or name not in ("linspace", "geomspace"):
+        if others or name not in _RANGES:
             raise ValueError(
-                "a range is {linspace: [first, last, count]} or {geomspace: [first, last, count]}."
+                "a range is {linspace: [first, last, count]} or {geomspace: [first, last, count]}, "
+                "and a draw is {uniform: [low, high]} or {loguniform: [low, high]}."
             )
         if not isinstance(ends, list | tuple) or len(ends) != 3:
             raise ValueError(f"{name} takes [first, last, count].")
@@ -120,8 +158,7 @@ class Reader:
         values = getattr(np, name)(first, last, count)
         if name == "linspace":  # a value that should be 0 comes out as a rounding of the ends
             values[np.abs(values) < 1e-14 * max(abs(first), abs(last)) * (first * last < 0)] = 0
-        whole = int in self.kinds and float not in self.kinds
-        return [round(value) if whole else value for value in values.tolist()]
+        return [round(value) if self.whole else value for value in values.tolist()]
 
 
 def _convert(kind: Any, raw: Any) -> Any:

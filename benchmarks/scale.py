@@ -1,0 +1,112 @@
+"""A million runs: how long planning, status and aggregation take, and how much memory.
+
+It trains 10⁴ points × 100 seeds of a small network for real, and writes about 2 GB to FOLDER.
+The 2,000 shards are trained by one process per core, since a job's start-up would dwarf them;
+`--through-snakemake` also runs the million through `semdyn run`, in shards of the usual size.
+"""
+
+import argparse
+import os
+import subprocess
+import sys
+import tempfile
+import time
+from concurrent.futures import ProcessPoolExecutor
+from contextlib import redirect_stdout
+from functools import partial
+from multiprocessing import get_context
+from pathlib import Path
+
+from semdyn.controller.machine import usable_cores
+from semdyn.controller.takeover import freeze
+from semdyn.job.runner import run_shard
+from semdyn.planning.options import Options
+from semdyn.planning.plan import make_plan
+from semdyn.store.folder import Store
+from semdyn.store.ledger import Ledger
+from semdyn.store.rounds import Round
+from semdyn.sweep.expansion import load
+
+SWEEP = """
+data: {model: four_items}
+network: {hidden: 4, eps0: {geomspace: [1e-4, 1e-2, 100]}, imbalance: {linspace: [0, 0.01, 100]}}
+train: {algorithm: gd, learning_rate: 0.1, t_max: 10}
+record: {modes: 2, snapshots: 20}
+seeds: 100
+"""
+SHARDS = 2000
+# What a job reads before it trains: the Snakefile's library, its manifest and its round's terms.
+JOB_START = (
+    "import sys; from pathlib import Path; from semdyn.controller import dag\n"
+    "store = dag.Store(Path(sys.argv[1]))\n"
+    "dag.Manifest.read(store, sys.argv[3]); dag.Round(store, sys.argv[2]).terms()"
+)
+
+
+def measure(title: str, *arguments: object) -> None:
+    """Print a Python command's wall time, and the peak memory of its largest process."""
+    began = time.perf_counter()
+    command = [sys.executable, *map(str, arguments)]
+    process = subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
+    _, status, usage = os.wait4(process.pid, 0)
+    if os.waitstatus_to_exitcode(status):
+        raise SystemExit(f"{command} failed")
+    seconds = time.perf_counter() - began
+    print(f"| {title} | {seconds:,.1f} s | {usage.ru_maxrss / 1e3:,.0f} MB |", flush=True)
+
+
+def train_quietly(round_: Round, name: str) -> bool:
+    with Path(os.devnull).open("w") as nowhere, redirect_stdout(nowhere):
+        return run_shard(round_, name)
+
+
+def open_round(path: Path, store: Store, settings: list[str], runs_per_job: int) -> Round:
+    sweep, options = load(path, settings), Options(runs_per_job=runs_per_job)
+    freeze(store, sweep, options)
+    round_ = Round.new(store)
+    round_.open(make_plan(store, Ledger.read(store, sweep), options).manifests, options.terms())
+    return round_
+
+
+def benchmark(folder: Path, seeds: int, through_snakemake: bool) -> None:
+    path, semdyn = folder / "million.yaml", ("-m", "semdyn")
+    path.write_text(SWEEP.replace("seeds: 100", f"seeds: {seeds}"))
+    store, runs = Store(folder / "million"), 10_000 * seeds
+    plan = (*semdyn, "plan", path, "--results", folder)
+    print(f"| {runs:,} runs | time | peak memory |\n|---|---|---|")
+    measure("`plan`, nothing done", *plan)
+
+    small = open_round(path, Store(folder / "small"), ["eps0=1e-3", "imbalance=0"], runs // SHARDS)
+    round_ = open_round(path, store, [], runs // SHARDS)
+    for title, each in (("one point", small), (f"{SHARDS:,} shards", round_)):
+        place = (each.store.root, each.name, next(iter(each.shards())))
+        measure(f"a job's start-up, in a sweep of {title}", "-c", JOB_START, *place)
+    with ProcessPoolExecutor(usable_cores(), mp_context=get_context("spawn")) as pool:
+        assert all(pool.map(partial(train_quietly, round_), round_.shards()))
+
+    measure("`plan`, all done", *plan)
+    measure("`status`", *semdyn, "status", store.root)
+    pull = (*semdyn, "pull", store.root, "--to", folder / "pulled.nc")
+    measure(f"the summary of {SHARDS:,} shards, checked and written", *pull)
+    measure("the same with `--trajectories`", *pull, "--trajectories")
+    measure("the same with `--trajectories --reduce`", *pull, "--trajectories", "--reduce")
+    if through_snakemake:
+        measure(
+            "`run`, from nothing to the report", *semdyn, "run", path, "--results", folder / "run"
+        )
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--folder", type=Path, help="default: a temporary one")
+    parser.add_argument("--seeds", type=int, default=100)
+    parser.add_argument("--through-snakemake", action="store_true")
+    arguments = parser.parse_args()
+    with tempfile.TemporaryDirectory() as temporary:
+        folder = arguments.folder or Path(temporary)
+        folder.mkdir(parents=True, exist_ok=True)
+        benchmark(folder, arguments.seeds, arguments.through_snakemake)
+
+
+if __name__ == "__main__":
+    main()

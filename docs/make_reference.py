@@ -1,0 +1,110 @@
+"""Writes reference.md from the declarations of keys and variables. Run it with `make docs`."""
+
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import Field
+from pathlib import Path
+from typing import Any, Literal, get_args, get_origin
+
+from semdyn.data import MODELS, Model
+from semdyn.keys import declared
+from semdyn.measures import AUTOMATIC, EXTRAS, Variable, core
+from semdyn.sweep.builder import CONDITIONS
+from semdyn.sweep.candidates import RefineKeys
+from semdyn.sweep.sampling import SampleKeys
+from semdyn.sweep.schema import SECTIONS
+from semdyn.sweep.values import Reader
+
+PAGE = Path(__file__).with_name("reference.md")
+NOUNS = {int: "whole number", float: "number", bool: "true, false", str: "text"}
+SIGNS = {"gt": ">", "ge": "≥", "lt": "<", "le": "≤"}
+
+
+def table(header: Iterable[str], rows: Iterable[Iterable[str]]) -> str:
+    columns = list(header)
+    lines = [columns, ["---"] * len(columns), *rows]
+    return "\n".join("| " + " | ".join(c.replace("|", "\\|") for c in row) + " |" for row in lines)
+
+
+def kind_text(kind: Any) -> str:
+    if get_origin(kind) is Literal:
+        return ", ".join(f"`{word}`" for word in get_args(kind))
+    return {tuple: "list", dict: "vector"}.get(get_origin(kind)) or NOUNS[kind]
+
+
+def key_row(name: str, entry: Field[Any]) -> list[str]:
+    kinds = ", ".join(map(kind_text, Reader.of(entry).kinds))
+    bounds = " and ".join(f"{SIGNS[n]} {x:g}" for n, x in entry.metadata["bounds"].items())
+    default = entry.default
+    unset = default in (None, "", ()) or (default == 0 and _excludes_zero(entry))
+    shown = "" if unset else f"`{str(default).lower() if isinstance(default, bool) else default}`"
+    need = f" Needs {CONDITIONS[name][0]}." if name in CONDITIONS else ""
+    return [
+        f"`{name}`",
+        f"{kinds}; {bounds}" if bounds else kinds,
+        shown,
+        entry.metadata["doc"] + need,
+    ]
+
+
+def _excludes_zero(entry: Field[Any]) -> bool:
+    bounds = entry.metadata["bounds"]
+    return bool(bounds.get("gt", -1) >= 0 or bounds.get("ge", 0) > 0)
+
+
+def keys(entries: Mapping[str, Field[Any]]) -> str:
+    return table(["key", "values", "default", "meaning"], (key_row(*e) for e in entries.items()))
+
+
+def variables(found: Mapping[str, Variable]) -> str:
+    rows = (
+        [
+            f"`{name}`" + (" ᵗ" if f"{name}_theory" in found else ""),
+            ", ".join(variable.dims),
+            variable.units.replace("tau", "τ"),
+            "summary" if variable.in_summary else "trajectories",
+            variable.long_name,
+        ]
+        for name, variable in found.items()
+        if name.removesuffix("_theory") not in found or not name.endswith("_theory")
+    )
+    return table(["variable", "dimensions", "units", "in", "meaning"], rows)
+
+
+def parts() -> Iterator[str]:
+    yield "# Reference of keys and variables"
+    yield "`make docs` writes this page from the code. [sweeps.md](sweeps.md) explains the file."
+    yield "## `data`"
+    own = {name for model in MODELS.values() for name in declared(model)} - {*declared(Model)}
+    yield keys({name: entry for name, entry in SECTIONS["data"].items() if name not in own})
+    yield "Each model takes these as well:"
+    taken = {name: [k for k in declared(model) if k in own] for name, model in MODELS.items()}
+    yield table(
+        ["model", "keys"], ([f"`{n}`", ", ".join(f"`{k}`" for k in v)] for n, v in taken.items())
+    )
+    yield keys({name: entry for name, entry in SECTIONS["data"].items() if name in own})
+    sections = {**SECTIONS, "sample": declared(SampleKeys), "refine": declared(RefineKeys)}
+    for name, entries in sections.items():
+        if name != "data":
+            yield from (f"## `{name}`", keys(entries))
+    yield "## Variables of every run"
+    yield (
+        "Each also has the sweep's axes and `seed` as dimensions, as has `status`. Those marked ᵗ "
+        "have a closed-form twin, `<name>_theory`."
+    )
+    yield variables(core.VARIABLES)
+    for measure in AUTOMATIC:
+        yield from (f"## `{measure.name}`, taken wherever it applies", variables(measure.variables))
+    yield "## Measures for `record.extra`"
+    for name, kind in EXTRAS.items():
+        yield from (f"### `{name}`", (kind.__doc__ or "").partition("\n")[0])
+        if declared(kind):
+            yield keys(declared(kind))
+        yield variables(kind.variables)
+
+
+def render() -> str:
+    return "\n\n".join(parts()) + "\n"
+
+
+if __name__ == "__main__":
+    PAGE.write_text(render())

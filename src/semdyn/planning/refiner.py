@@ -1,0 +1,134 @@
+"""Decides where a curve needs more axis values, and where more seeds. It knows only numbers."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Literal
+
+import numpy as np
+from scipy.special import ndtri, stdtrit
+
+from semdyn.arrays import Array
+from semdyn.sweep.candidates import FEWEST_SEEDS
+
+CONFIDENCE = 0.95
+# The gap between the curve and its straight lines may be this share of the precision.
+BEND_SHARE = 2 / 3
+# A round costs a wait in the queue, so it aims low enough to multiply the runs by this.
+GROWTH = 1.8
+# Where its neighbours' spread is wider, a value's own counts theirs as this many more seeds.
+BORROWED_FREEDOM = 4
+# Stopping as soon as an interval is narrow rewards luck. Below this many seeds, it counts double.
+TRUSTED_SEEDS = 10
+
+Outcome = Literal["precision", "budget", "resolution"]
+
+
+@dataclass(frozen=True, eq=False)
+class Curve:
+    """One curve, over all the values that its axis may take."""
+
+    position: Array  # (value,), rising; lines are straight in this
+    allowed: Array  # (value,): False where `exclude` skips it
+    seeds: Array  # (value,): how many it has; 0 where it is not in use
+    values: Array  # (value, seed): the measure, NaN where there is none
+
+
+@dataclass(frozen=True, eq=False)
+class Proposal:
+    """The seeds that each curve's values should have next, or why nothing is added."""
+
+    seeds: list[Array]
+    error: float  # the present one, as `precision` means it
+    outcome: Outcome | None
+
+
+class _Errors:
+    """What is uncertain about one curve: noise at its values, and bends between them."""
+
+    def __init__(self, curve: Curve) -> None:
+        self.curve = curve
+        counts = np.isfinite(curve.values).sum(axis=1)
+        self.nodes = nodes = np.flatnonzero(counts >= 2)
+        self.x, values, counts = curve.position[nodes], curve.values[nodes], counts[nodes]
+        self.spread, self.bend = np.zeros(len(nodes)), np.zeros(max(len(nodes) - 1, 0))
+        if not len(nodes):
+            self.noise = self.spread
+            return
+        # A few seeds can agree by luck, and must not talk their value out of getting more.
+        variance = np.nanvar(values, axis=1, ddof=1)
+        beside = np.pad(variance, 1, mode="edge")
+        own = counts - 1
+        pooled = own * variance + BORROWED_FREEDOM * (beside[:-2] + beside[2:]) / 2
+        variance = np.maximum(variance, pooled / (own + BORROWED_FREEDOM))
+        self.noise = stdtrit(own, (1 + CONFIDENCE) / 2) * np.sqrt(variance / counts)
+        self.noise[counts < TRUSTED_SEEDS] *= 2
+        # The interval of a single seed, once there are enough to know their spread.
+        self.spread = ndtri((1 + CONFIDENCE) / 2) * np.sqrt(variance * curve.seeds[nodes] / counts)
+        if len(nodes) > 2:
+            curvature = np.pad(
+                [self._curvature(values, n) for n in range(1, len(nodes) - 1)], 1, mode="edge"
+            )
+            self.bend = np.diff(self.x) ** 2 / 8 * np.maximum(curvature[:-1], curvature[1:])
+
+    def _curvature(self, values: Array, node: int) -> float:
+        """|f″| at a node, less what noise would give. Seeds share their noise along an axis."""
+        left, right = np.diff(self.x[node - 1 : node + 2])
+        weights = 2 / (left + right) * np.array([1 / left, -1 / left - 1 / right, 1 / right])
+        paired = weights @ values[node - 1 : node + 2]
+        paired = paired[np.isfinite(paired)]
+        if len(paired) < 2:
+            return 0.0
+        return float(np.sqrt(max(paired.mean() ** 2 - paired.var(ddof=1) / len(paired), 0)))
+
+    def middle(self, step: int) -> int | None:
+        """The unused value nearest to the middle of a step, if there is one."""
+        inside = np.arange(self.nodes[step] + 1, self.nodes[step + 1])
+        curve = self.curve
+        if curve.seeds[inside].any() or not (inside := inside[curve.allowed[inside]]).size:
+            return None  # a value without a result lies between them, or none is left
+        return int(inside[np.abs(curve.position[inside] - self.x[step : step + 2].mean()).argmin()])
+
+    def largest(self, *, mendable: bool) -> float:
+        """The error as `precision` means it; or only that which more runs can lessen."""
+        steps = [n for n in range(len(self.bend)) if not mendable or self.middle(n) is not None]
+        return float(max(self.noise.max(initial=0), self.bend[steps].max(initial=0) / BEND_SHARE))
+
+    def seeds_for(self, error: float) -> Array:
+        """The seeds that would bring the error down to `error`, halving each step at most once."""
+        seeds, nodes = self.curve.seeds.copy(), self.nodes
+        # Student's wider interval takes about two seeds more than the normal one.
+        needed = np.ceil(np.minimum((self.spread / error) ** 2, 1e12)).astype(np.int64) + 2
+        least = np.maximum(seeds[nodes] + 1, np.minimum(2 * seeds[nodes], TRUSTED_SEEDS))
+        seeds[nodes] = np.where(self.noise > error, np.maximum(needed, least), seeds[nodes])
+        for step in np.flatnonzero(self.bend > BEND_SHARE * error).tolist():
+            if (middle := self.middle(step)) is not None:
+                seeds[middle] = max(needed[step : step + 2].sum() // 2, FEWEST_SEEDS)
+        return seeds
+
+
+def propose(
+    curves: Sequence[Curve], precision: float, affordable: Callable[[list[Array]], bool]
+) -> Proposal:
+    """One round's additions. They go where the error is largest, over all curves."""
+    errors = [_Errors(curve) for curve in curves]
+    present = [curve.seeds for curve in curves]
+    error, mendable = (max(e.largest(mendable=flag) for e in errors) for flag in (False, True))
+    if mendable <= precision:
+        return Proposal(present, error, "precision" if error <= precision else "resolution")
+
+    # Aiming a little below the target spares a last round of single seeds.
+    low, high, lowest = mendable, mendable, 0.95 * precision
+    enough = GROWTH * sum(seeds.sum() for seeds in present)
+    while low > lowest and sum(e.seeds_for(low).sum() for e in errors) < enough:
+        low = max(0.9 * low, lowest)
+    if not affordable([e.seeds_for(low) for e in errors]):
+        for _ in range(30):
+            aim = (low + high) / 2
+            low, high = (
+                (low, aim) if affordable([e.seeds_for(aim) for e in errors]) else (aim, high)
+            )
+        low = high
+    seeds = [e.seeds_for(low) for e in errors]
+    if all(np.array_equal(new, old) for new, old in zip(seeds, present, strict=True)):
+        return Proposal(present, error, "budget")
+    return Proposal(seeds, error, None)

@@ -1,0 +1,120 @@
+"""Takes a refined sweep from round to round. Each step is a pure function of the results."""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import replace
+
+import numpy as np
+
+from semdyn.arrays import Array
+from semdyn.errors import InputError
+from semdyn.store.block import Runs
+from semdyn.store.files import DamagedError
+from semdyn.store.folder import Store
+from semdyn.store.ledger import Ledger, Places
+from semdyn.store.shards import read_values, verify
+from semdyn.sweep.candidates import RefineKeys
+from semdyn.sweep.sweep import SKIPPED, Sweep
+
+
+def current(store: Store, sweep: Sweep) -> Sweep:
+    """The sweep as far as the store's results take it. Nothing is written."""
+    if sweep.refinement is None:
+        return sweep
+    if sweep.candidates and store.sweep_file.exists():
+        try:
+            stored = store.sweep().refinement
+        except InputError:
+            stored = None
+        if stored and stored["of"] == sweep.refinement["of"]:  # spares going through its rounds
+            sweep = sweep.candidates.narrowed(stored)
+    while sweep.refining and not (ledger := Ledger.read(store, sweep)).left.any():
+        try:
+            sweep = next_round(
+                sweep, sweep.candidates or store.candidates(), _stored(store, ledger)
+            )
+        except DamagedError:  # the controller names it, and has its runs trained again
+            break
+    return sweep
+
+
+def _stored(store: Store, ledger: Ledger) -> Iterable[tuple[Runs, Mapping[str, Array]]]:
+    name = ledger.sweep.document["refine"]["measure"]
+    for shard in ledger.used:
+        verify(store, shard.name, shard.sha256)
+        wanted = {n: [name] for n, block in enumerate(shard.blocks) if name in block["variables"]}
+        for index, values in read_values(store, shard.name, wanted).items():
+            yield shard.blocks[index]["runs"], values
+
+
+def next_round(
+    sweep: Sweep, candidates: Sweep, blocks: Iterable[tuple[Runs, Mapping[str, Array]]]
+) -> Sweep:
+    """The sweep's next round, or the sweep with its outcome. `blocks` hold all of its runs."""
+    from semdyn.planning.refiner import Curve, propose
+
+    assert sweep.refinement is not None
+    state, how = sweep.refinement, RefineKeys(**sweep.document["refine"])
+    values, axis = _measured(sweep, how, blocks), candidates.dims.index(how.axis)
+
+    def by_curve(cells: Iterable[int]) -> Array:
+        grid = np.moveaxis(np.reshape(list(cells), candidates.shape), axis, -1)
+        return grid.reshape(-1, candidates.shape[axis])
+
+    def by_cell(curves: list[Array]) -> list[int]:
+        cells = np.empty(len(candidates.cells), dtype=np.int64)
+        cells[by_curve(range(len(cells)))] = curves
+        return list(cells.tolist())
+
+    rows = {point.id: row for row, point in enumerate(sweep.points)}
+    row_of = np.array([rows.get(point.id, -1) for point in candidates.points] + [-1])
+    position = np.array(candidates.dimensions[axis][how.axis], dtype=float)
+    position = np.log(position) if state["logarithmic"] else position
+    curves = [
+        Curve(position, points != SKIPPED, seeds, values[np.where(seeds > 0, row_of[points], -1)])
+        for points, seeds in zip(by_curve(candidates.cells), by_curve(state["seeds"]), strict=True)
+    ]
+    proposal = propose(
+        curves, how.precision, lambda seeds: candidates.affords(by_cell(seeds), how.max_runs)
+    )
+    state = {**state, "error": proposal.error, "outcome": proposal.outcome}
+    if not np.isfinite(values).any():
+        state |= {"error": None, "outcome": "no values"}
+    if state["outcome"]:
+        return replace(sweep, refinement=state)
+    return candidates.narrowed(
+        state | {"round": state["round"] + 1, "seeds": by_cell(proposal.seeds)}
+    )
+
+
+def _measured(
+    sweep: Sweep, how: RefineKeys, blocks: Iterable[tuple[Runs, Mapping[str, Array]]]
+) -> Array:
+    """(point, seed), with a last point that is all NaN."""
+    index = Places(sweep)
+    measured = np.full((len(sweep.points) + 1, len(sweep.seeds)), np.nan)
+    for runs, values in blocks:
+        if (array := values.get(how.measure)) is not None:
+            columns = array.reshape(len(array), -1)
+            if how.mode <= columns.shape[1]:
+                rows, places = index.find(runs)
+                measured.flat[places] = columns[rows, how.mode - 1]
+    return np.where(np.isfinite(measured), measured, np.nan)
+
+
+def verdict(sweep: Sweep) -> str:
+    """Where the refinement stands, in words."""
+    assert sweep.refinement is not None
+    state, how = sweep.refinement, RefineKeys(**sweep.document["refine"])
+    spent = f"{sweep.n_runs:,} of {how.max_runs:,} runs"
+    if not state["outcome"]:
+        return f"refining {how.measure} along {how.axis}: round {state['round']}, {spent}"
+    if state["outcome"] == "no values":
+        return f"nothing to refine: no run has a value of {how.measure}. Check its name, and t_max"
+    reached = (
+        f"{how.measure} is known to {state['error']:.3g} after {state['round']} rounds and {spent}"
+    )
+    return {
+        "precision": f"the precision is met: {reached}",
+        "budget": f"the budget is spent before the precision is met: {reached}",
+        "resolution": f"{how.axis} has no finer steps, so the precision is not met: {reached}",
+    }[state["outcome"]]

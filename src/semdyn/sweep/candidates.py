@@ -1,0 +1,84 @@
+"""The values that a refined axis may gain. All are checked and frozen before any job starts."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from semdyn.data.sizes import rounded
+from semdyn.errors import InputError, suggest
+from semdyn.keys import key
+from semdyn.measures import Variable
+from semdyn.sweep.values import Axis
+
+# Fewer seeds than this say too little about their own spread.
+FEWEST_SEEDS = 4
+
+
+@dataclass(frozen=True, kw_only=True)
+class RefineKeys:
+    """The `refine` section."""
+
+    measure: str = key("", "The summary variable whose mean over seeds is wanted as a curve.")
+    axis: str = key("", "The axis along which it is refined. Each other axis gives more curves.")
+    precision: float = key(
+        0.0,
+        "Stop once every mean's 95% interval is within this, and the curve is within ⅔ of "
+        "this of the straight lines between them. In the measure's own units.",
+        gt=0,
+    )
+    max_runs: int = key(0, "Stop at this many runs in all, the first round's included.", ge=1)
+    mode: int = key(1, "For a measure with a value for each mode or category: which one.", ge=1)
+    halvings: int = key(4, "How often a step of the axis as given may be halved.", ge=0, le=10)
+
+    def check(self) -> None:
+        """Refuse a section that lacks one of the keys that have no default."""
+        for name in ("measure", "axis", "precision", "max_runs"):
+            if not getattr(self, name):
+                raise InputError(
+                    "is missing. Give measure, axis, precision and max_runs.", key=f"refine.{name}"
+                )
+
+    def check_measure(
+        self, variables: Mapping[str, Variable], sizes: Mapping[str, int], own: Sequence[str]
+    ) -> None:
+        """Refuse a measure that is not one number per run. `own` names users' functions."""
+        if any(self.measure == name or self.measure.startswith(f"{name}_") for name in own):
+            return
+        usable = [name for name, v in variables.items() if v.in_summary and len(v.dims) < 2]
+        if self.measure not in usable:
+            mend = suggest(self.measure, usable)
+            raise InputError(f"{self.measure} is no number per run. {mend}", key="refine.measure")
+        if self.mode > (
+            most := max((sizes[dim] for dim in variables[self.measure].dims), default=1)
+        ):
+            raise InputError(
+                f"{self.measure} has only {most}. Use mode ≤ {most}.", key="refine.mode"
+            )
+
+
+def logarithmic(values: Sequence[float]) -> bool:
+    """Whether an axis's steps are more even in the logarithm."""
+    ordered = np.sort(values)
+    if ordered[0] <= 0:
+        return False
+    plain, logs = (np.diff(x) for x in (ordered, np.log(ordered)))
+    return bool(logs.max() / logs.min() < plain.max() / plain.min())
+
+
+def candidates(keys: Mapping[str, Any], how: RefineKeys, *, whole: bool) -> Axis:
+    """The axis with each step halved again and again, in order."""
+    given = keys.get(how.axis)
+    if not isinstance(given, Axis):
+        axes = [name for name, value in keys.items() if isinstance(value, Axis)]
+        mend = suggest(how.axis, axes) if axes else "Give it a list of values."
+        raise InputError(f"{how.axis} is not an axis of this sweep. {mend}", key="refine.axis")
+    if len(set(given)) < 3 or any(isinstance(value, str | bool) for value in given):
+        raise InputError(
+            f"a bend shows only between three or more numbers. Give {how.axis} as many.",
+            key="refine.axis",
+        )
+    ordered, space = sorted(set(given)), np.geomspace if logarithmic([*set(given)]) else np.linspace
+    between = space(ordered[:-1], ordered[1:], 2**how.halvings, endpoint=False)[1:].ravel().tolist()
+    return Axis(sorted({*given, *(round(x) if whole else rounded(x) for x in between)}))

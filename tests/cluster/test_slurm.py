@@ -1,0 +1,168 @@
+"""Against a real SLURM. Stubs stand in only for what this cluster cannot be made to do."""
+
+import os
+import shutil
+import signal
+import subprocess
+
+import pytest
+import xarray as xr
+from driving import (
+    COMMAND,
+    SLOW_OPTIONS,
+    TINY,
+    ask,
+    assert_same_bits,
+    begin,
+    call,
+    checkpointed,
+    job_logs,
+    slow_sweep,
+    until,
+    write,
+)
+
+pytestmark = [pytest.mark.usefixtures("slurm"), pytest.mark.xdist_group("slurm")]
+
+QUICK = """
+slurm-init-seconds-before-status-checks: 1
+seconds-between-status-checks: 1
+latency-wait: 1
+"""
+SUBMIT = ["submit", "sweep.yaml", "--profile", "site"]
+
+
+@pytest.fixture
+def root(tmp_path):
+    slow_sweep(tmp_path)
+    write(tmp_path, QUICK, "site/config.yaml")
+    yield tmp_path / "results/sweep"
+    call(tmp_path, "cancel", "results/sweep", expect=None)
+
+
+def jobs(root, states="all"):
+    """The sweep's jobs, each as `scontrol` shows it."""
+    lines = subprocess.check_output(["scontrol", "show", "job", "--oneliner"], text=True)
+    found = [dict(f.partition("=")[::2] for f in line.split()) for line in lines.splitlines()]
+    ours = [job for job in found if job.get("WorkDir") == str(root)]
+    return [job for job in ours if states == "all" or job["JobState"] in states]
+
+
+def stub(tmp_path, monkeypatch, name, script):
+    write(tmp_path, f"#!/bin/sh\nreal={shutil.which(name)}\n{script}\n", f"bin/{name}").chmod(0o755)
+    monkeypatch.setenv("PATH", str(tmp_path / "bin"), prepend=os.pathsep)
+
+
+def test_a_detached_sweep_asks_for_gpus_and_equals_the_local_one(tmp_path, root, slow_reference):
+    write(
+        tmp_path, QUICK + "jobs: 1\ndefault-resources: [slurm_partition=gpu]\n", "site/config.yaml"
+    )
+    call(tmp_path, *SUBMIT, *SLOW_OPTIONS)
+    assert ask(tmp_path, "status", root)["active"]
+    assert "already running" in call(tmp_path, *SUBMIT, expect=2).stderr
+    (tmp_path / "slow.py").write_text("raise SystemExit")
+    (tmp_path / "sweep.yaml").write_text("edited while jobs wait")
+
+    checkpointed(root)
+    status = ask(tmp_path, "status", root)
+    assert status["running"] + status["queued"] + status["done"] == 16
+    assert status["queued"] + status["done"] >= 8
+    assert status["seconds_left"] > 0
+    until(lambda: list(root.glob("shards/*.json")))
+    call(tmp_path, "pull", root, "--to", "partial.nc")
+    partial = xr.load_dataset(tmp_path / "partial.nc")
+    assert (partial.status == 1).sum() == partial.final_loss.isnull().sum() == 8
+
+    assert "16 of 16 runs done" in call(tmp_path, "status", root, "--watch", "1").stdout
+    assert "report.html" in (root / "logs/controller.log").read_text()
+    asked = [(job["Partition"], job["TresPerJob"]) for job in jobs(root)]
+    assert asked == [("gpu", "gres:gpu:1")] * 2
+    assert_same_bits(root, slow_reference)
+
+
+def test_scancel_and_requeue_in_mid_training(tmp_path, root, slow_reference):
+    # Checkpoints come only from the signal here, and not from the timer.
+    process = begin(tmp_path, *SUBMIT, *SLOW_OPTIONS, "--checkpoint-seconds", "1000", "--wait")
+    until(lambda: job_logs(root).count("Training 8 runs") == 2)
+    cancelled, requeued = (job["JobId"] for job in jobs(root))
+    subprocess.run(["scancel", cancelled], check=True)
+    subprocess.run(["scontrol", "requeue", requeued], check=True)
+    until(lambda: [job for job in jobs(root, ["PENDING"]) if job["JobId"] == requeued])
+    subprocess.run(["scontrol", "update", f"JobId={requeued}", "StartTime=now"], check=True)
+    assert process.wait(300) == 0
+
+    assert job_logs(root).count("Resuming from a checkpoint") == 2
+    by_id = {job["JobId"]: job for job in jobs(root)}
+    retry = by_id[max(by_id, key=int)]
+    assert len(by_id) == 3
+    assert retry["TimeLimit"] > by_id[cancelled]["TimeLimit"]
+    assert int(retry["MinMemoryNode"][:-1]) > int(by_id[cancelled]["MinMemoryNode"][:-1])
+    assert_same_bits(root, slow_reference)
+
+
+def test_a_killed_controller_leaves_jobs_that_resume_takes_over(tmp_path, root, slow_reference):
+    write(tmp_path, QUICK + "set-resources: {train: {gres: 'gpu:2'}}\n", "site/config.yaml")
+    call(tmp_path, *SUBMIT, *SLOW_OPTIONS)
+    controller = ask(tmp_path, "status", root)["controller"]["pid"]
+    checkpointed(root)
+    os.kill(controller, signal.SIGKILL)
+    status = ask(tmp_path, "status", root)
+    assert status["active"]
+    assert status["controller"] is None
+    orphans = {job["JobId"] for job in jobs(root)}
+
+    assert "Stopping" in call(tmp_path, "resume", root, "--wait").stdout
+    old, new = (
+        [j for j in jobs(root) if (j["JobId"] in orphans) == kind] for kind in (True, False)
+    )
+    assert min(job["SubmitTime"] for job in new) >= max(job["EndTime"] for job in old)
+    assert {(job.get("TresPerNode"), job.get("TresPerJob")) for job in new} == {
+        ("gres:gpu:2", None)
+    }
+    assert_same_bits(root, slow_reference)
+
+
+def test_a_job_without_its_cuda_fails_clearly_and_cancel_empties_the_queue(
+    tmp_path, root, monkeypatch
+):
+    monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "")
+    write(tmp_path, TINY)
+    write(tmp_path, QUICK + "retries: 0\n", "site/config.yaml")
+    done = call(tmp_path, *SUBMIT, "--wait", expect=1)
+    assert "6 failed: RuntimeError: this job was meant for CUDA" in done.stdout
+
+    write(tmp_path, QUICK + "default-resources: {slurm_extra: \"'--hold'\"}\n", "site/config.yaml")
+    call(tmp_path, *SUBMIT)
+    until(lambda: jobs(root, ["PENDING"]))
+    assert "pending (JobHeldUser)" in call(tmp_path, "status", root, expect=1).stdout
+    call(tmp_path, "cancel", root)
+    assert not jobs(root, ["PENDING", "RUNNING"])
+    assert not ask(tmp_path, "status", root)["active"]
+
+
+def test_a_controller_in_a_job_outlasts_a_refusal_and_a_misleading_sacct(
+    tmp_path, root, monkeypatch
+):
+    write(tmp_path, TINY)
+    site = QUICK + "slurm-status-command: sacct\nretries: 0\ndefault-resources: {gpu: 0}\n"
+    write(tmp_path, site, "site/config.yaml")
+    sbatch = shutil.which("sbatch")
+    # The first job is refused. The second is accepted and lost, and sacct calls it cancelled.
+    stub(tmp_path, monkeypatch, "sacct", "echo '999999|CANCELLED by 0'")
+    stub(
+        tmp_path,
+        monkeypatch,
+        "sbatch",
+        f"mkdir {tmp_path}/1 2>&- && echo 'sbatch: error: QOSMaxSubmitJobs' >&2 && exit 1\n"
+        f'mkdir {tmp_path}/2 2>&- && echo 999999 && exit 0\nexec "$real" "$@"',
+    )
+    command = " ".join([*COMMAND, *SUBMIT, "--wait"])
+    subprocess.run(
+        [sbatch, "--mem=2000", "--wrap", f"{command}; echo ended $?"], cwd=tmp_path, check=True
+    )
+    output = until(
+        lambda: [t for p in tmp_path.glob("slurm-*.out") if "ended" in (t := p.read_text())], 300
+    )
+    assert "ended 0" in output[0]
+    [job] = jobs(root)
+    assert "gpu" not in job["TRES"] + job.get("TresPerJob", "")

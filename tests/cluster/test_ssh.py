@@ -1,0 +1,105 @@
+"""Pulls through an sshd of the tests' own, on loopback."""
+
+import getpass
+import shutil
+import socket
+import subprocess
+from pathlib import Path
+
+import pytest
+import xarray as xr
+from driving import TINY, fill, results, until, write
+
+from semdyn.cli import main
+from semdyn.controller import publishing
+from semdyn.controller.takeover import in_charge
+from semdyn.store.folder import Store
+
+
+@pytest.fixture(scope="module")
+def ssh_command(need, tmp_path_factory):
+    need("sshd", "ssh", "ssh-keygen")
+    folder = tmp_path_factory.mktemp("ssh")
+    for name in ("host", "user"):
+        subprocess.run(
+            ["ssh-keygen", "-q", "-t", "ed25519", "-N", "", "-f", folder / name], check=True
+        )
+    with socket.socket() as probe:
+        probe.bind(("127.0.0.1", 0))
+        port = probe.getsockname()[1]
+    server = f"""
+        ListenAddress 127.0.0.1:{port}
+        HostKey {folder}/host
+        AuthorizedKeysFile {folder}/user.pub
+        PidFile {folder}/pid
+        StrictModes no
+        PasswordAuthentication no
+    """
+    client = f"""
+        Host cluster
+        HostName 127.0.0.1
+        Port {port}
+        User {getpass.getuser()}
+        IdentityFile {folder}/user
+        UserKnownHostsFile {folder}/known
+        StrictHostKeyChecking accept-new
+        BatchMode yes
+    """
+    Path("/run/sshd").mkdir(exist_ok=True)
+    sshd = shutil.which("sshd") or "/usr/sbin/sshd"
+    with subprocess.Popen([sshd, "-D", "-f", write(folder, server, "server")]) as process:
+        try:
+            until((folder / "pid").exists, 30)
+            yield f"ssh -F {write(folder, client, 'client')}"
+        finally:
+            process.terminate()
+
+
+@pytest.fixture
+def pull(ssh_command, tmp_path, monkeypatch, capsys):
+    monkeypatch.setenv("SEMDYN_SSH", ssh_command)
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "cache"))
+
+    def pull(root, *options):
+        capsys.readouterr()
+        assert main(["pull", f"cluster:{root}", "--to", str(tmp_path / "a.nc"), *options]) == 0
+        return xr.load_dataset(tmp_path / "a.nc"), capsys.readouterr().out
+
+    return pull
+
+
+def test_only_what_is_new_and_asked_for_is_moved(pull, tmp_path):
+    sweep, store = write(tmp_path, TINY), Store(tmp_path / "it's $(a) sweep")
+    fill(sweep, store.root, jobs=1, runs_per_job=3)
+    with in_charge(store, print):
+        pass
+
+    def mirrored():
+        return {p.name: p.stat().st_ino for p in tmp_path.glob("cache/semdyn/*/shards/*.nc")}
+
+    summary, _ = pull(store.root)
+    assert (summary.status == 1).sum() == 3
+    assert mirrored() == {}
+    assert "Moved 0 kB" in pull(store.root)[1]
+    xr.testing.assert_equal(pull(store.root, "--trajectories")[0], results(store.root))
+    first = mirrored()
+
+    fill(sweep, store.root, runs_per_job=3)
+    publishing.summarise(store, 1)
+    publishing.draw(store)
+    store.interpreter.unlink()  # a finished summary needs no Python on the other side
+    assert (pull(store.root)[0].status == 0).all()
+    assert mirrored() == first
+    xr.testing.assert_equal(pull(store.root, "--trajectories")[0], results(store.root))
+    assert len(mirrored()) == 2
+    assert first.items() < mirrored().items()
+
+
+def test_without_python_there_the_shards_are_reduced_here(pull, tmp_path):
+    fill(write(tmp_path, TINY), tmp_path / "r")
+    assert (pull(tmp_path / "r")[0].status == 0).all()
+
+
+def test_a_wrong_folder_is_named(pull, tmp_path, capsys):
+    assert main(["pull", f"cluster:{tmp_path}/absent"]) == 2
+    assert "absent holds no sweep" in capsys.readouterr().err

@@ -1,0 +1,168 @@
+"""Drives semdyn as a user does: sweep files in a folder, and commands in their own processes."""
+
+import json
+import os
+import signal
+import subprocess
+import sys
+import time
+from contextlib import suppress
+from pathlib import Path
+
+import psutil
+import xarray as xr
+from semdyn.sweep.expansion import load
+
+import semdyn
+from semdyn.job.runner import run_shard
+from semdyn.planning.options import Options
+from semdyn.planning.plan import make_plan
+from semdyn.planning.refining import current
+from semdyn.store.folder import Store
+from semdyn.store.ledger import Ledger
+from semdyn.store.rounds import Round
+
+CHECKOUT = Path(__file__).parents[1]
+COMMAND = [sys.executable, "-m", "semdyn"]
+TINY = """
+data: {model: four_items}
+network: {eps0: [1e-3, 1e-6]}
+record: {snapshots: 5}
+seeds: 3
+"""
+
+
+def write(folder, text, name="sweep.yaml"):
+    path = Path(folder) / name
+    path.parent.mkdir(parents=True, exist_ok=True)
+    path.write_text(text)
+    return path
+
+
+def call(folder, *arguments, expect=0, **more):
+    done = subprocess.run(
+        [*COMMAND, *map(str, arguments)],
+        cwd=folder,
+        capture_output=True,
+        text=True,
+        timeout=400,
+        **more,
+    )
+    assert "Traceback" not in done.stderr, done.stderr
+    assert expect is None or done.returncode == expect, done.stdout + done.stderr + logs(folder)
+    return done
+
+
+def logs(folder):
+    return "".join(
+        f"\n--- {p}\n{p.read_text()[-1500:]}" for p in sorted(Path(folder).rglob("*.log"))[-8:]
+    )
+
+
+def ask(folder, *arguments):
+    return json.loads(call(folder, *arguments, "--json", expect=None).stdout)
+
+
+def begin(folder, *arguments):
+    """A command in a process group of its own, as a shell would start it."""
+    with (Path(folder) / "terminal.log").open("a") as output:
+        return subprocess.Popen(
+            [*COMMAND, *map(str, arguments)],
+            cwd=folder,
+            stdout=output,
+            stderr=output,
+            start_new_session=True,
+            preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
+        )
+
+
+def kill_all(process):
+    """`kill -9` of a command that `begin` started, and of all that it started."""
+    members = []
+    with suppress(psutil.NoSuchProcess):
+        members = psutil.Process(process.pid).children(recursive=True)
+    with suppress(ProcessLookupError):
+        os.killpg(process.pid, signal.SIGKILL)
+    process.wait()
+    until(lambda: not any(_lives(member) for member in members))
+
+
+def _lives(process):
+    with suppress(psutil.NoSuchProcess):
+        return process.is_running() and process.status() != psutil.STATUS_ZOMBIE
+    return False
+
+
+def until(condition, seconds=180):
+    deadline = time.monotonic() + seconds
+    while not (result := condition()):
+        assert time.monotonic() < deadline, "waited in vain"
+        time.sleep(0.05)
+    return result
+
+
+def results(folder):
+    """The summary and the trajectories, without what tells how they came about."""
+    both = [semdyn.open_summary(folder), semdyn.open_trajectories(folder).compute()]
+    return xr.merge(both, compat="no_conflicts", join="exact", combine_attrs="drop")
+
+
+def assert_same_bits(folder, other):
+    assert (results(folder).status == 0).all()
+    xr.testing.assert_equal(results(folder), results(other))
+
+
+def planned(path, root, settings=(), **options):
+    """A sweep's store and its plan. Nothing is written."""
+    store = Store(Path(root))
+    return store, make_plan(
+        store, Ledger.read(store, current(store, load(path, settings))), Options(**options)
+    )
+
+
+def opened(path, root, settings=(), **options):
+    """A frozen round of a sweep, and its manifests."""
+    store, plan = planned(path, root, settings, **options)
+    Options(**options).write(store)
+    store.freeze(plan.ledger.sweep)
+    round_ = Round.new(store)
+    round_.open(plan.manifests, Options(**options).terms())
+    return round_, plan.manifests
+
+
+def fill(path, root, settings=(), jobs=None, **options):
+    """Run the first `jobs` jobs in this process, without Snakemake. Returns the runs trained."""
+    round_, manifests = opened(path, root, settings, **options)
+    for manifest in manifests[:jobs]:
+        assert run_shard(round_, manifest.name)
+    return sum(manifest.n_runs for manifest in manifests[:jobs])
+
+
+def flip_a_byte(path, share=0.5):
+    data = bytearray(path.read_bytes())
+    data[int(share * len(data))] ^= 0x10
+    path.write_bytes(data)
+
+
+# However fast training gets, each run of this sweep takes a while, in a batch of its own.
+SLOW = """
+data: {model: tree, n_features: 20}
+network: {hidden: {linspace: [2, 17, 16]}}
+train: {algorithm: gd, learning_rate: 0.01, t_max: 8}
+record: {snapshots: 5, extra: [slow.py:pause]}
+"""
+SLOW_CODE = "import time\ndef pause(loss):\n    time.sleep(0.3)\n    return loss[-1]\n"
+SLOW_OPTIONS = ["--runs-per-job", "8", "--checkpoint-seconds", "0.1", "--device", "cpu"]
+
+
+def slow_sweep(folder):
+    write(folder, SLOW_CODE, "slow.py")
+    return write(folder, SLOW)
+
+
+def checkpointed(root):
+    return until(lambda: list(Path(root).glob("checkpoints/*.npz")))
+
+
+def job_logs(root):
+    return "".join(path.read_text() for path in sorted(Path(root).glob("logs/*/*.log")))

@@ -1,0 +1,70 @@
+import os
+import time
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
+from threading import Barrier
+
+import pytest
+
+from semdyn import InputError
+from semdyn.job.device import free_card
+from semdyn.store.files import write_record
+from semdyn.store.folder import Store
+from semdyn.store.lease import STALE_SECONDS, Lease, Process, holder
+
+
+def leave(store, process, age=0):
+    write_record(path := store.leases / "7.json", vars(process))
+    os.utime(path, (time.time() - age,) * 2)
+
+
+def test_a_live_sweep_refuses_a_second_controller_and_other_sweeps_do_not(tmp_path):
+    store = Store(tmp_path / "a")
+    with Lease(store), Lease(Store(tmp_path / "b")):
+        assert holder(store).pid == os.getpid()
+        with pytest.raises(InputError, match="already running"):
+            Lease(store)
+    assert holder(store) is None
+    Lease(store).release()
+
+
+def test_another_hosts_lease_holds_until_its_heartbeat_is_old(tmp_path):
+    store, elsewhere = Store(tmp_path), Process("login2", 1, 0.0)
+    leave(store, elsewhere, age=STALE_SECONDS - 30)
+    with pytest.raises(InputError, match="login2"):
+        Lease(store)
+    leave(store, elsewhere, age=STALE_SECONDS + 1)
+    Lease(store).release()
+
+
+def test_a_later_process_with_the_same_pid_does_not_hold_the_lease(tmp_path):
+    store, me = Store(tmp_path), Process.current()
+    leave(store, replace(me, born=me.born - 100))
+    Lease(store).release()
+
+
+@pytest.mark.parametrize("attempt", range(10))
+def test_one_of_many_takes_over_a_stale_lease(tmp_path, attempt):
+    store, barrier = Store(tmp_path), Barrier(6)
+    leave(store, Process("login2", 1, 0.0), age=1e6)
+
+    def take(_):
+        barrier.wait()
+        try:
+            return Lease(store)
+        except InputError:
+            return None
+
+    with ThreadPoolExecutor(6) as pool:
+        winners = [lease for lease in pool.map(take, range(6)) if lease]
+    for lease in winners:
+        lease.release()
+    assert len(winners) == 1
+
+
+def test_local_jobs_get_a_card_each(tmp_path):
+    with free_card(3, tmp_path) as first, free_card(3, tmp_path) as second:
+        with free_card(3, tmp_path) as third:
+            assert {first, second, third} == {0, 1, 2}
+        with free_card(3, tmp_path) as again:
+            assert again == third
