@@ -30,7 +30,7 @@ def last_line(error: BaseException) -> str:
 def suggest(word: str, choices: Iterable[str]) -> str:
     """A sentence that offers the nearest of `choices` to a misspelt word, or else lists them."""
     choices = list(choices)
-    if close := get_close_matches(word, choices, n=1):
+    if close := get_close_matches(word, choices, n=1) or get_close_matches(word.lower(), choices):
         return f"Did you mean {close[0]}?"
     more = ", …" if len(choices) > 30 else "."
     return f"Choose from {', '.join(choices[:30])}{more}"

@@ -151,6 +151,8 @@ def test_auto_comes_from_the_point_and_rtol_follows_the_cutoff(read):
         (FOUR + "seeds: 1\nseeds: 2", ["line 3", "duplicate"]),
         (FOUR + "network: {hidden: 4\nseeds: 2", ["line 3", "brackets"]),
         ("", ["semdyn init"]),
+        ("data:\n\tmodel: tree", ["line 2", "tabs"]),
+        ("data: {model: TREE}", ["Did you mean tree?"]),
         (
             FOUR
             + "network: {eps0: {geomspace: [1e-9, 1, 1e4]}, imbalance: {linspace: [0, 1, 1e4]}}",

@@ -40,7 +40,7 @@ def run_round(round_: Round, plan: Plan, options: Options) -> None:
         command += ["last_step=trained"]
     command += ["--nolock", "--drop-metadata"]  # the lease and the store do those jobs
     if on_cluster:
-        store.submitted.touch()
+        store.submitted.write_text(job_prefix(store))
         command += [
             "--local-cores",
             str(options.cores),

@@ -12,6 +12,7 @@ from semdyn.errors import SetbackError
 from semdyn.planning.options import Options
 from semdyn.planning.plan import Plan, make_plan
 from semdyn.planning.refining import current, verdict
+from semdyn.store.checkpoint import checkpointed_runs
 from semdyn.store.failures import Failure, write_failures
 from semdyn.store.folder import Store
 from semdyn.store.lease import Lease
@@ -22,6 +23,8 @@ from semdyn.store.rounds import Round
 # Rounds in a row that may advance nothing, where jobs died without a word: killed from outside,
 # or refused by `sbatch` for the moment. A job that names its error gets no further round.
 SILENT_ROUNDS = 3
+# How long the controller waits for a SLURM that has stopped answering.
+OUTAGE_SECONDS = 12 * 3600
 
 
 def finish(store: Store, lease: Lease, options: Options, say: Say) -> Ledger:
@@ -44,14 +47,16 @@ def finish(store: Store, lease: Lease, options: Options, say: Say) -> Ledger:
             round_ = Round.new(store)
             round_.open(plan.manifests, options.terms(setbacks))
             run_round(round_, plan, options)
-            stop_jobs(store, say)
+            stop_jobs(store, say, OUTAGE_SECONDS)
             ledger = audit(store, sweep, say)
             if not plan.manifests and ledger.state == plan.ledger.state:
                 if not is_published(store, ledger):
                     line, log = _last_error(round_, ["report", "summary"])
                     raise SetbackError(f"The summary or its figures failed: {line} (log: {log})")
             elif plan.manifests:
-                setbacks = 0 if _advance(store, ledger) != before else setbacks + 1
+                stored = {shard.name for shard in ledger.shards} & {m.name for m in plan.manifests}
+                gained = stored or _advance(store, ledger) > before
+                setbacks = 0 if gained else setbacks + 1
                 silent = [m for m in plan.manifests if not store.failure(m.name).exists()]
                 if given_up := setbacks >= (SILENT_ROUNDS if silent else 1):
                     _note_silent(round_, silent)
@@ -62,11 +67,10 @@ def finish(store: Store, lease: Lease, options: Options, say: Say) -> Ledger:
         raise
 
 
-def _advance(store: Store, ledger: Ledger) -> object:
-    """Changes when any run has come further."""
-    checkpoints = {path.name: path.stat().st_mtime_ns for path in store.checkpoints.glob("*.npz")}
-    settled = sum(len(seeds) for f in ledger.failures if not f.of_job for _, seeds in f.runs)
-    return int(ledger.finished.sum()), settled, checkpoints
+def _advance(store: Store, ledger: Ledger) -> float:
+    """The runs that are settled, and the parts of runs that checkpoints hold."""
+    failed = sum(len(seeds) for f in ledger.failures if not f.of_job for _, seeds in f.runs)
+    return int(ledger.finished.sum()) + failed + sum(checkpointed_runs(store).values())
 
 
 def _note_silent(round_: Round, manifests: Sequence[Manifest]) -> None:

@@ -41,7 +41,10 @@ def job_prefix(store: Store) -> str:
 
 def slurm_jobs(store: Store) -> list[Job]:
     """The sweep's jobs in the queue. Raises `QueueError`."""
-    if not (store.submitted.exists() and shutil.which("squeue")):
+    try:
+        if store.submitted.read_text() != job_prefix(store) or not shutil.which("squeue"):
+            return []
+    except FileNotFoundError:
         return []
     lines = _ask(
         ["squeue", "--noheader", "--all", f"--user={getpass.getuser()}", "--format=%i|%T|%r|%j"]
@@ -60,16 +63,33 @@ def _ask(command: list[str]) -> str:
     return answer.stdout
 
 
-def stop_jobs(store: Store, say: Callable[[str], None]) -> None:
-    """Stop all of the sweep's jobs, whoever started them, and wait for their checkpoints."""
+def _jobs_once_known(store: Store, patience: float, say: Callable[[str], None]) -> list[Job]:
+    deadline, pause = time.monotonic() + patience, 1.0
+    while True:
+        try:
+            return slurm_jobs(store)
+        except QueueError as error:
+            if time.monotonic() > deadline:
+                raise
+            say(f"{error}. Asking again in {pause:.0f} s.")
+            time.sleep(pause)
+            pause = min(2 * pause, 300)
+
+
+def stop_jobs(store: Store, say: Callable[[str], None], patience: float = 10) -> None:
+    """Stop all of the sweep's jobs, whoever started them, and wait for their checkpoints.
+
+    If SLURM gives no answer for `patience` seconds, raises `QueueError`.
+    """
     told: set[str] = set()
-    while jobs := slurm_jobs(store):
+    while jobs := _jobs_once_known(store, patience, say):
         if new := [job.id for job in jobs if job.id not in told]:
             say(f"Stopping {len(new)} SLURM job{'s' * (len(new) > 1)}; their work is kept.")
             with suppress(QueueError):  # one may have ended just now; the queue will tell
                 _ask(["scancel", *new])
                 told.update(new)
         time.sleep(0.5)
+    store.submitted.unlink(missing_ok=True)
     signs = (sign for round_ in Round.all(store) for sign in round_.progress().values())
     if processes := [process for sign in signs if (process := sign.process.handle())]:
         say(f"Stopping {len(processes)} job{'s' * (len(processes) > 1)}; their work is kept.")

@@ -5,6 +5,7 @@ import threading
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
+from dataclasses import replace
 
 from semdyn.errors import last_line
 from semdyn.store.block import merge, stretches
@@ -29,6 +30,7 @@ def run_shard(round_: Round, name: str, threads: int = 1) -> bool:
         return True
     manifest = Manifest.read(store, name)
     log = str(store.log(round_.name, name).relative_to(store.root))
+    write_failures(store, name, [])
     try:
         with _stop_signal() as stopped, _reporting(round_, name) as report:
             errors = _work(round_, manifest, threads, stopped, report)
@@ -70,7 +72,8 @@ def _work(
             if (stop := stopped()) or (steps and time.monotonic() >= due):
                 before = time.monotonic()
                 if steps:
-                    work.checkpoint(before - began).write(store, name)
+                    checkpoint = work.checkpoint(before - began)
+                    replace(checkpoint, progress=work.progress).write(store, name)
                 if stop:
                     print(f"Stopped by a signal after {work.progress:,.1f} runs.")
                     return None

@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Self
 
@@ -24,6 +25,7 @@ class Checkpoint:
     training: Runs
     state: Mapping[str, Array]
     seconds: float  # spent so far
+    progress: float = 0.0  # finished runs, with parts of those in training
 
     def write(self, store: Store, name: str) -> None:
         """Replace the shard's checkpoint."""
@@ -34,6 +36,7 @@ class Checkpoint:
             "training": self.training,
             "state": list(self.state),
             "seconds": self.seconds,
+            "progress": self.progress,
         }
         arrays = {"index": np.frombuffer(json.dumps(index).encode(), dtype=np.uint8)}
         arrays |= {f"state.{key}": part for key, part in self.state.items()}
@@ -57,4 +60,14 @@ class Checkpoint:
         except KeyError:
             raise DamagedError(store.checkpoint(name), "lacks some of its arrays") from None
         training = index["training"] if index["engine"] == ENGINE_STATE else []
-        return cls(blocks, training, state, index["seconds"])
+        return cls(blocks, training, state, index["seconds"], index["progress"])
+
+
+def checkpointed_runs(store: Store) -> dict[str, float]:
+    """Each checkpoint's `progress`, without reading its arrays."""
+    found = {}
+    for path in store.checkpoints.glob("*.npz"):
+        # A damaged one counts for nothing here. Whoever reads it whole will name it.
+        with suppress(Exception), np.load(path, allow_pickle=False) as arrays:
+            found[path.stem] = json.loads(arrays["index"].tobytes())["progress"]
+    return found

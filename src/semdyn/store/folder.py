@@ -104,7 +104,7 @@ class Store:
 
     @property
     def submitted(self) -> Path:
-        """Exists once the sweep has had jobs in SLURM's queue. Until then SLURM is never asked."""
+        """Exists while the sweep may have jobs in SLURM's queue. Otherwise SLURM is not asked."""
         return self.leases / "submitted"
 
     @property

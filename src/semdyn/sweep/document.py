@@ -36,6 +36,8 @@ def _parse(text: str, source: str, *, typed: bool = False) -> Any:
         line = error.problem_mark.line + 1
         problem = str(error.problem).partition(" with value")[0]
         mend = "Keep one." if "duplicate" in problem else "Check its spaces, colons and brackets."
+        if {"\t", "\xa0"} & {*"".join(text.splitlines()[max(line - 2, 0) : line])}:
+            mend = "Replace tabs and non-breaking spaces with plain spaces."
         raise InputError(f"{source}: line {line}: {problem}. {mend}") from None
     except (YAMLError, RecursionError):
         raise InputError(f"{source}: this is not YAML text. Save it as plain UTF-8.") from None
