@@ -9,4 +9,4 @@ network:
   eps0: [1e-2, 1e-4, 1e-8, 1e-16, 1e-32]
 train: {rtol: 1e-6}
 record: {modes: 3, snapshots: 20} # the mean, and then the pair
-seeds: 96
+seeds: 256

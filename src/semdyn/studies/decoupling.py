@@ -7,12 +7,13 @@ import numpy as np
 import xarray as xr
 from matplotlib.axes import Axes
 
+from semdyn.arrays import Array
 from semdyn.errors import InputError
 from semdyn.estimates import PowerLaw, power_law
-from semdyn.figures import Look, Plot, Table, legend, name_axis, panels, theory_handle, use_log
+from semdyn.figures import Look, Plot, Table, name_axis, panels, use_log
 from semdyn.figures.marks import estimate, intervals
 from semdyn.figures.scales import spread
-from semdyn.figures.style import BLANK, GREY
+from semdyn.figures.style import BLANK, GREY, INK
 from semdyn.studies.spectrum import spectrum
 from semdyn.studies.study import Answer, Study
 
@@ -88,9 +89,15 @@ def _floor(table: xr.Dataset) -> float:
     return MARGIN * float(table["rtol"].max())
 
 
+def _geometric(values: xr.DataArray) -> tuple[Array, ...]:
+    """The geometric mean over seeds, and the ends of its interval."""
+    found = estimate(xr.apply_ufunc(np.log, values.where(values > 0)))
+    return tuple(np.exp(part.values) for part in (found.mean, found.low, found.high))
+
+
 def _fit(table: xr.Dataset, distance: Distance) -> PowerLaw | None:
     runs = distance.of(table)
-    resolved = np.flatnonzero(runs[distance.variable].median("seed") > _floor(table))
+    resolved = np.flatnonzero(_geometric(runs[distance.variable])[0] > _floor(table))
     try:
         return power_law(runs.isel({START: resolved[:FITTED]}), distance.variable, START)
     except InputError:  # too few starts are resolved
@@ -107,12 +114,12 @@ def _plot(tables: list[xr.Dataset], records: list[dict[str, Any]]) -> Plot:
     gaps.set_ylim(top=1)
     bottom = gaps.get_ylim()[0]
     gaps.axhspan(bottom, _floor(tables[0]), color=BLANK, alpha=0.6, linewidth=0, zorder=0)
-    gaps.set(ylim=(bottom, 1), ylabel="largest gap of mode 1 to the closed form / s₁")
+    gaps.set(ylim=(bottom, 3), ylabel="gap of mode 1 to Eq. 6, over s₁")
     name_axis(gaps.xaxis, tables[0][START])
-    gaps.legend(title="s₂/s₁", loc="lower right", title_fontsize=7.5, labelspacing=0.25)
+    gaps.legend(loc="upper left", ncols=2, labelspacing=0.25, columnspacing=0.6)
 
     x = np.array([record["s2/s1"] for record in records])
-    looks = [Look("#222222", "o"), Look("#222222", "o", hollow=True), Look(GREY, "s")]
+    looks = [Look(INK), Look(INK, hollow=True), Look(GREY, "s")]
     for distance, look in zip(DISTANCES, looks, strict=True):
         fits = [record[distance.label]["fit"] for record in records]
         ends = [list(vars(fit.exponent).values()) if fit else [np.nan] * 3 for fit in fits]
@@ -123,7 +130,8 @@ def _plot(tables: list[xr.Dataset], records: list[dict[str, Any]]) -> Plot:
     exponents.set(xlabel="ratio of the first two singular values s₂/s₁", ylabel="exponent in σ")
     exponents.set_ylim(bottom=0)
     exponents.legend(loc="upper right")
-    legend(figure, [theory_handle("(a) fitted power laws; (b) 2(1 − r) and 1 − r, not fitted")])
+    gaps.set_title("lines: fitted power laws")
+    exponents.set_title("lines: 2(1 − r) and 1 − r, not fitted")
     caption = (
         "(a) The largest distance of the first mode's strength from Eq. 6, started at the run's "
         "own effective start. Points are geometric means over seeds with Student's 95% intervals, "
@@ -137,9 +145,8 @@ def _plot(tables: list[xr.Dataset], records: list[dict[str, Any]]) -> Plot:
 
 def _draw_gap(axes: Axes, table: xr.Dataset, record: dict[str, Any], look: Look) -> None:
     distance = DISTANCES[0]
-    found = estimate(xr.apply_ufunc(np.log, distance.of(table)[distance.variable]))
-    mean, low, high = (np.exp(part.values) for part in (found.mean, found.low, found.high))
-    intervals(axes, table[START].values, mean, low, high, look, f"{record['s2/s1']:.2f}")
+    mean, low, high = _geometric(distance.of(table)[distance.variable])
+    intervals(axes, table[START].values, mean, low, high, look, f"s₂/s₁ = {record['s2/s1']:.2f}")
     if fit := record[distance.label]["fit"]:
         span = np.array(fit.span)
         axes.plot(span, fit.prefactor * span**fit.exponent.value, color=look.colour)

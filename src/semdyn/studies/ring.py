@@ -14,7 +14,6 @@ from semdyn.figures import (
     PALETTE,
     Look,
     Plot,
-    Scale,
     Table,
     legend,
     name_axis,
@@ -149,13 +148,13 @@ def _plot(runs: xr.Dataset, means: dict[str, Any], s: float, stronger: int) -> P
         theory_line(by_start, starts, limit, look)
         handles.append(look.handle(f"{widths[row]} hidden units"))
     for axes, axis in ((by_width, "hidden"), (by_start, "eps0"), (relative, "eps0")):
-        Scale("log", runs[axis].values).apply(axes.xaxis)
+        use_log(axes.xaxis)
         use_log(axes.yaxis)
         name_axis(axes.xaxis, runs[axis])
     by_start.sharey(by_width)
     by_width.set_ylabel("lead of the first axis (τ)")
     by_start.set_ylabel("lead of the first axis (τ)")
-    relative.set_ylabel("lead / half-rise time of the second")
+    relative.set_ylabel("lead / time to both axes")
     legend(figure, [*handles, theory_handle("limit of small starts")])
     caption = (
         "The time between the half-rises of the two singular values of the ring's first tied "

@@ -14,6 +14,7 @@ from scipy.stats import binomtest
 from semdyn.errors import InputError
 from semdyn.estimates import Interval
 from semdyn.figures import Plot, Scale, Table, name_axis, panels, value_text
+from semdyn.figures.scales import spread
 from semdyn.figures.style import BLANK, COLOUR_MAP, INK
 from semdyn.store.block import Status
 from semdyn.studies.spectrum import blocks, spectrum
@@ -21,6 +22,7 @@ from semdyn.studies.study import Answer, Study
 from semdyn.summary.reduce import CONFIDENCE, over_seeds
 
 AXES = ("activation", "hidden", "eps0")
+MOST_LABELLED = 7  # starts
 
 
 def schedules(runs: xr.Dataset) -> xr.Dataset:
@@ -102,7 +104,7 @@ def _summarised(line: Sequence[dict[str, Any]]) -> list[str]:
 def _plot(share: xr.DataArray, separation: xr.DataArray, seeds: int) -> Plot:
     names = share["activation"].values.tolist()
     count = len(names)
-    figure, grid = panels(2 * count, columns=count, height=1.55, sharex=True, sharey=True)
+    figure, grid = panels(2 * count, columns=count, height=1.6, sharex=True, sharey=True)
     for row, values, label, top, colours in (
         (grid[:count], share, "share of seeds in order", 1.0, COLOUR_MAP),
         (grid[count:], separation, "separation κ", 1.5, "magma"),
@@ -123,26 +125,26 @@ def _plot(share: xr.DataArray, separation: xr.DataArray, seeds: int) -> Plot:
         "Below: the mean exponent κ in "
         "t ∝ s^(−κ) between the strongest and the weakest level, which tends to 1 in a linear "
         "network as the start shrinks. In grey cells most runs have no κ, because a level is "
-        "there from the start or is never learned."
+        "there from the start or is never learned. The axes are in order, but not to scale."
     )
     return Plot("schedule", "Where the order of learning holds", caption, figure)
 
 
 def _cells(axes: Axes, values: xr.DataArray, top: float, colours: str) -> QuadMesh:
     """A map over (hidden, eps0). Each cell shows its value if there is room."""
-    across, up = Scale.of(values["eps0"].values), Scale.of(values["hidden"].values)
+    across, up = (Scale("ranked", values[axis].values) for axis in ("eps0", "hidden"))
     cmap = mpl.colormaps[colours].with_extremes(bad=BLANK)
     mesh = axes.pcolormesh(across.edges(), up.edges(), values.values, vmin=0, vmax=top, cmap=cmap)
-    across.apply(axes.xaxis)
     up.apply(axes.yaxis)
+    shown = spread(len(across.values), MOST_LABELLED)
+    axes.set_xticks(shown, [value_text(start) for start in across.values[shown]], rotation=90)
     axes.spines[:].set_visible(True)
-    if len(across.values) <= 7:
-        xs, ys = across.place(across.values), up.place(up.values)
+    if len(across.values) <= MOST_LABELLED:
         for (row, column), value in np.ndenumerate(values.values):
             if np.isfinite(value):
                 text = f"{value:z.1f}".replace("0.", ".").replace("-", "−")
-                colour = INK if value > 0.6 * top else "white"
-                axes.text(xs[column], ys[row], text, size=5.5, c=colour, ha="center", va="center")
+                colour = INK if round(value, 1) > 0.55 * top else "white"
+                axes.text(column, row, text, size=6, c=colour, ha="center", va="center")
     return mesh
 
 
