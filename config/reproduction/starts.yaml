@@ -8,8 +8,9 @@ data:
 network:
   hidden: 16
   eps0: [1e-8, 1e-6, 1e-4, 1e-2, 1, 4] # the smallest is judged, and the largest is the control
-train: {t_max: 40}
+train: {t_max: 1500} # the large starts take this long to learn the table
 record:
   snapshots: 50
+  spacing: log
   extra: [weight_norm, similarity_structure]
 seeds: 8

@@ -21,8 +21,8 @@ class Finding:
 
     @classmethod
     def of(cls, claim: Claim, sweeps: Mapping[str, xr.Dataset]) -> Self:
-        """Judge a claim, unless one of its runs has no result. `sweeps` lacks any never started."""
-        gaps = {n: lacking(sweeps[n]) if n in sweeps else "not started" for n in claim.sweeps}
+        """Judge a claim, unless one of its runs has no result."""
+        gaps = {name: lacking(sweeps[name]) for name in claim.sweeps}
         if told := "; ".join(f"{name}: {gap}" for name, gap in gaps.items() if gap):
             return cls(claim, (), f"Its runs are incomplete ({told}).")
         return cls(claim, claim.judge(*(sweeps[name] for name in claim.sweeps)), claim.untestable)

@@ -64,14 +64,10 @@ def values(check: Check | None) -> tuple[str, str, str]:
     if check is None:
         return "", "", ""
     rule = check.criterion
-    expected = number_text(rule.expected) + f" ± {number_text(rule.tolerance)}" * (
-        rule.tolerance > 0
-    )
-    return (
-        _number(check.measured),
-        expected.replace(" ", "\N{NO-BREAK SPACE}"),
-        _number(check.control),
-    )
+    expected = number_text(rule.expected)
+    if rule.tolerance:
+        expected += f"\N{NO-BREAK SPACE}±\N{NO-BREAK SPACE}{number_text(rule.tolerance)}"
+    return _number(check.measured), expected, _number(check.control)
 
 
 def _number(value: float) -> str:

@@ -82,7 +82,8 @@ def draw(sweep: xr.Dataset) -> Iterator[Plot]:
     for axes, q in zip(grid, (siblings.min(), siblings.max()), strict=False):
         runs = pick(sweep, variables, similarity_1=q)
         draw_course(axes, runs, "level_strength", "level")
-        axes.set(title=f"siblings' similarity {q:g}", ylim=(-0.08, 2.1))
+        axes.set_title(f"siblings' similarity {q:g}")
+    grid[0].sharey(grid[1])
     fine = np.linspace(siblings.min(), siblings.max(), 100)
     for level in (SUPERORDINATE, BASIC):
         points(grid[2], siblings, sweep["level_t_half"].sel(level=level), look=Look.nth(level))
@@ -91,10 +92,10 @@ def draw(sweep: xr.Dataset) -> Iterator[Plot]:
     grid[2].set(xlabel="siblings' similarity", ylabel="time to half strength (τ)")
     legend(figure, [*(Look.nth(n).handle(name) for n, name in enumerate(NAMES)), theory_handle()])
     caption = (
-        f"A 2 × 2 × 2 hierarchy in which cousins, in different superordinate categories, overlap by "
+        "A 2 × 2 × 2 hierarchy in which cousins, in different superordinate groups, overlap by "
         f"{cousins:g}. (a) If sibling basic categories overlap less than that, the basic level is "
-        "learned first. (b) If they overlap more, the broad level is. (c) The order turns where the "
-        f"two are equal (dotted). Points are means over {sweep.sizes['seed']} seeds."
+        "learned first. (b) If they overlap more, the broad level is. (c) The order turns where "
+        f"the two are equal (dotted). Points are means over {sweep.sizes['seed']} seeds."
     )
     yield Plot("c07_basic_level", "The basic level", caption, figure)
 

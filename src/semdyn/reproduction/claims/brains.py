@@ -9,7 +9,7 @@ from semdyn.figures import Look, Plot, legend, panels, theory_handle
 from semdyn.figures.labels import number_text
 from semdyn.figures.style import INK
 from semdyn.reproduction.claim import Check, Claim, Criterion
-from semdyn.reproduction.claims.minimum_norm import SHARED, ends
+from semdyn.reproduction.claims.minimum_norm import SHARED, SIZES, ends
 
 SQUARE = Criterion(
     statistic="in networks only: relative gap between YᵀY and (HᵀH)², from the smallest start",
@@ -28,17 +28,16 @@ def judge(starts: xr.Dataset) -> list[Check]:
 def draw(starts: xr.Dataset) -> Iterator[Plot]:
     """Behavioural similarity against the square of hidden similarity."""
     figure, grid = panels(2, height=2.3)
-    for axes, runs, size in zip(grid, ends(starts), ("small", "large"), strict=True):
+    for axes, runs, size in zip(grid, ends(starts), SIZES, strict=True):
         runs = runs.isel(seed=slice(8))
         hidden, behaviour = runs["hidden_similarity"].values, runs["behavioural_similarity"].values
         upper = (slice(None), *np.triu_indices(hidden.shape[1]))
         axes.axline((0, 0), slope=1, color=INK)
-        axes.plot((hidden @ hidden)[upper].ravel(), behaviour[upper].ravel(), **_DOTS)
+        square = (hidden @ hidden)[upper].ravel()
+        axes.plot(square, behaviour[upper].ravel(), alpha=0.6, **Look.nth(0).markers())
         axes.set(xlabel="squared hidden similarity (HᵀH)²", ylabel="behavioural similarity YᵀY")
         axes.set_title(f"{size} start, ε₀ = {number_text(runs['eps0'].item())}")
-    legend(
-        figure, [Look.nth(0).handle("a pair of items in one network"), theory_handle("equality")]
-    )
+    legend(figure, [Look.nth(0).handle("two items in one network"), theory_handle("equality")])
     caption = (
         "Networks, not brains. (a) From small weights, each entry of the behavioural similarity "
         "equals that of the hidden similarity's matrix square. (b) From large weights it does not, "
@@ -46,8 +45,6 @@ def draw(starts: xr.Dataset) -> Iterator[Plot]:
     )
     yield Plot("c11_square", "The squared relation in networks", caption, figure)
 
-
-_DOTS = Look.nth(0).markers() | {"alpha": 0.6}
 
 CLAIM = Claim(
     id="C11",

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import replace
 
+import numpy as np
 import xarray as xr
 
 from semdyn import theory
@@ -15,7 +16,7 @@ from semdyn.reproduction.runs import pick, seed_mean
 BELOW, ABOVE = 0.5, 2
 
 RECOVERED = Criterion(
-    statistic=f"gap between the mean overlap and Eqs. S25–S26, for items and features at C ≥ {ABOVE}",
+    statistic=f"gap between the mean item or feature overlap and Eqs. S25–S26, at C ≥ {ABOVE}",
     expected=0,
     tolerance=0.05,
     reason="The formulas are limits. Corrections are of order 1/√N, which is 0.05 for 400 items.",
@@ -30,11 +31,12 @@ LOST = Criterion(
 )
 FASTER = Criterion(
     statistic=f"speed-up of learning from C = {ABOVE} to the largest C, over that of the singular "
-    "value",
+    "value; decoupled start",
     expected=1,
     tolerance=0.1,
-    reason="The time is ln(s/ε₀)/2s. The formula for s ignores the larger variance inside the "
-    "category, and close modes compete for four hidden units; each is worth a few percent.",
+    reason="The time is ln(s/ε₀)/2s, and the formula for s is off by a few percent in a finite "
+    "table. That law needs independent modes: from a random start, a weak category must also win "
+    "one of four hidden units from the noise, and the speed-up is larger.",
     control=f"the speed-up from the smallest C to {BELOW}, where only noise is learned",
 )
 
@@ -44,11 +46,11 @@ def judge(threshold: xr.Dataset) -> list[Check]:
     size = threshold["n_items"].max().item()
     runs = pick(threshold, [*OVERLAPS, "t_half"], n_items=size, mode=1)
     c, aspect = runs["coherence"].values, size / runs["n_features"].item()
-    overlaps = seed_mean(runs[list(OVERLAPS)].to_dataarray("side")).values
+    overlaps = seed_mean(runs[list(OVERLAPS)].sel(init="gaussian").to_dataarray("side")).values
     below, above = overlaps[:, c <= BELOW], overlaps[:, c >= ABOVE]
-    expected = xr.DataArray(list(theory.planted_overlaps(c[c >= ABOVE], aspect))).values
+    expected = np.array(theory.planted_overlaps(c[c >= ABOVE], aspect))
 
-    time = seed_mean(runs["t_half"])
+    time = seed_mean(runs["t_half"].sel(init="decoupled"))
     weak, strong = theory.planted_singular_value([ABOVE, c.max()], aspect)
     speed_ups = (
         time.sel(coherence=low).item() / time.sel(coherence=high).item() * weak / strong
@@ -63,8 +65,8 @@ def judge(threshold: xr.Dataset) -> list[Check]:
 
 def draw(threshold: xr.Dataset) -> Iterator[Plot]:
     """The sweep's own phase diagram."""
-    summary = threshold.drop_dims("snapshot")
-    for plot in overlap(Results(summary, threshold)):
+    runs = threshold.sel(init="gaussian")
+    for plot in overlap(Results(runs.drop_dims("snapshot"), runs)):
         yield replace(plot, name="c06_threshold")
 
 

@@ -29,8 +29,8 @@ SEPARATE = Criterion(
     control="shallow networks",
 )
 TIMES = Criterion(
-    statistic="a level's learning time, over that of the tree's expected singular value",
-    expected=1,
+    statistic="relative gap of a level's learning time to that of the tree's spectrum; worst level",
+    expected=0,
     tolerance=0.1,
     reason="With 400 features, a level's singular value scatters by up to 4% in a seed, and a "
     "random start shifts the time by 2%. The mean over seeds should stay within twice their sum.",
@@ -61,6 +61,7 @@ def judge(tree: xr.Dataset) -> list[Check]:
     order = levels.in_order(runs, every)
     ahead = levels.head_start(runs, every)
     times = seed_mean(runs["level_t_half"]) / theory.time_between(2, s, runs["eps0"].item(), s / 2)
+    gap = abs(times - 1).max("level", skipna=False)
     trained = analyzers.trained_analyzers(runs["behavioural_similarity"].sel(depth=2).values)
     kept, mixed = (
         analyzers.agreement(vectors, model).mean(axis=0).min()
@@ -69,26 +70,26 @@ def judge(tree: xr.Dataset) -> list[Check]:
     return [
         ORDER.judge(order.sel(depth=2), order.sel(depth=1)),
         SEPARATE.judge(ahead.sel(depth=2), ahead.sel(depth=1)),
-        TIMES.judge(times.sel(depth=2), times.sel(depth=1)),
+        TIMES.judge(gap.sel(depth=2), gap.sel(depth=1)),
         WAVELETS.judge(kept, mixed),
     ]
 
 
 def draw(tree: xr.Dataset) -> Iterator[Plot]:
     """The tree's similarity and analyzers, and its levels over time."""
-    figure, grid = panels(4, height=2.2)
+    figure, grid = panels(4, height=2.3)
     variables = ["time", "level_strength", "level_strength_theory", "behavioural_similarity"]
     runs, model = pick(tree, variables, seed=[0], **_LINEAR), _model(tree)
     similarity = runs["behavioural_similarity"].sel(depth=2, seed=0) / model.shape[1]
     items = tick_names(similarity, "item")
     image = draw_matrix(grid[0], similarity.values, items, items)
     figure.colorbar(image, label="YᵀY per feature", pad=0.03)
-    grid[0].set(title="learned similarity", xlabel="item", ylabel="item", aspect="equal")
+    grid[0].set(title="learned similarity", xlabel="item", ylabel="item")
 
     vectors = analyzers.for_display(analyzers.trained_analyzers(similarity.values), model)
     depths = [str(n) for n, basis in enumerate(model.level_analyzers()) for _ in basis.T]
     figure.colorbar(draw_matrix(grid[1], vectors.T, depths, items), label="v", pad=0.03)
-    grid[1].set(title="learned analyzers", xlabel="item", ylabel="the mode's level", aspect="equal")
+    grid[1].set(title="learned analyzers", xlabel="item", ylabel="the mode's level")
 
     for axes, depth, title in zip(grid[2:], (2, 1), ("deep", "shallow"), strict=True):
         handles = draw_course(axes, runs.sel(depth=depth), "level_strength", "level")

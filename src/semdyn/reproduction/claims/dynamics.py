@@ -26,7 +26,7 @@ EXPONENTIAL = Criterion(
     control="deep networks",
 )
 ONLINE = Criterion(
-    statistic="largest gap to Eq. 6 under online descent from random weights, over s; mean of seeds",
+    statistic="largest gap to Eq. 6 under online descent from random weights, over s; seeds' mean",
     expected=0,
     tolerance=0.05,
     reason="The step makes descent lag by 0.1 in the logit, or 0.025 s at the steepest point. As "

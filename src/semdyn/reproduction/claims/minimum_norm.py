@@ -38,6 +38,7 @@ SAME_TASK = Criterion(
     control="the hidden similarity of the same networks",
 )
 SEEDS = 4
+SIZES = ("small", "large")
 
 
 def ends(starts: xr.Dataset) -> tuple[xr.Dataset, xr.Dataset]:
@@ -62,17 +63,18 @@ def judge(starts: xr.Dataset) -> list[Check]:
 def draw(starts: xr.Dataset) -> Iterator[Plot]:
     """Hidden similarities of single seeds, and both statistics against the start."""
     figure, grid = panels(2 * SEEDS, columns=SEEDS, height=1.5)
-    for row, runs, size in zip((grid[:SEEDS], grid[SEEDS:]), ends(starts), _SIZES, strict=True):
+    for row, runs, size in zip((grid[:SEEDS], grid[SEEDS:]), ends(starts), SIZES, strict=True):
         matrices = runs["hidden_similarity"].isel(seed=slice(SEEDS))
+        matrices = matrices / abs(matrices).max(["item", "other_item"])
         for axes, matrix in zip(row, matrices, strict=False):
-            image = draw_matrix(axes, matrix.values, limit=float(abs(matrices).max()))
+            image = draw_matrix(axes, matrix.values, limit=1)
             axes.set(title=f"seed {matrix['seed'].item()}", aspect="equal")
         row[0].set_ylabel(f"{size} start\nε₀ = {number_text(runs['eps0'].item())}")
-        figure.colorbar(image, ax=row, label="HᵀH", pad=0.02, shrink=0.9, aspect=12)
+        figure.colorbar(image, ax=row, label="HᵀH, scaled", pad=0.02, shrink=0.9, aspect=12)
     caption = (
         "The hidden similarity of eight items, in networks that have all learned the same table. "
         "From small weights (a–d), every seed finds the same tree. From large ones (e–h), each "
-        "keeps much of its random start."
+        "has a pattern of its own. Each matrix is divided by its largest entry."
     )
     yield Plot("c10_similarity", "Similarity from small and large starts", caption, figure)
 
@@ -96,8 +98,6 @@ def draw(starts: xr.Dataset) -> Iterator[Plot]:
     )
     yield Plot("c10_norm", "Small starts find the smallest weights", caption, figure)
 
-
-_SIZES = ("small", "large")
 
 CLAIM = Claim(
     id="C10",

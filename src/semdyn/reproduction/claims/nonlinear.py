@@ -62,7 +62,13 @@ def draw(tree: xr.Dataset) -> Iterator[Plot]:
     """MDS paths and level strengths, linear beside nonlinear."""
     kinds = ["linear", *NONLINEAR]
     figure, grid = panels(2 * len(kinds), columns=len(kinds), height=1.8)
-    variables = ["time", "representation", "level_strength", "level_strength_theory"]
+    variables = [
+        "time",
+        "representation",
+        "level_strength",
+        "level_strength_theory",
+        "level_t_half",
+    ]
     angles = 2 * np.pi * (np.arange(tree.sizes["item"]) + 0.5) / tree.sizes["item"]
     guide = np.c_[-np.sin(angles), np.cos(angles)]
     for top, bottom, kind in zip(grid, grid[len(kinds) :], kinds, strict=False):
@@ -71,7 +77,8 @@ def draw(tree: xr.Dataset) -> Iterator[Plot]:
         draw_paths(top, unfolded(activity.values, guide), tick_names(activity, "item"))
         top.set_title(kind)
         top.set_axis_off()
-        handles = draw_course(bottom, runs, "level_strength", "level")
+        early = runs["time"].values[0] <= 1.6 * runs["level_t_half"].values.max()
+        handles = draw_course(bottom, runs.isel(snapshot=early), "level_strength", "level")
         bottom.yaxis.label.set_visible(kind == kinds[0])
     legend(figure, [*handles, theory_handle()])
     caption = (

@@ -109,17 +109,17 @@ def draw(sweep: xr.Dataset) -> Iterator[Plot]:
     summed, own = sign * net.summed_typicality(net.tables)[0], net.table_typicality(net.tables)[0]
     duality.axline((0, 0), slope=1, color=INK)
     response.axline((0, 0), slope=net.s[0, 0] * u[: net.features].mean(), color=INK)
-    groups = {"members": (Look.nth(0), np.s_[: net.members])}
-    groups["other items"] = (Look(GREY, "s"), np.s_[net.members :])
+    inside = np.arange(len(v)) < net.members
+    groups = {"members": (Look.nth(0), inside), "other items": (Look(GREY, "s"), ~inside)}
     for look, items in groups.values():
         duality.plot(summed[items], v[items], **look.markers())
         response.plot(own[items], net.response[0, items], **look.markers())
     duality.set(xlabel="features weighted by prototype", ylabel="the network's typicality")
-    response.set(xlabel="the table's typicality", ylabel="response to category's features")
+    response.set(xlabel="the table's typicality", ylabel="response to the category")
     legend(figure, [*(look.handle(name) for name, (look, _) in groups.items()), theory_handle()])
     caption = (
-        f"One category of {net.members} items and {net.features} features, in noise. (a) The table, "
-        "sorted by what the trained network has learned. (b) An item's typicality is the sum of "
+        f"One category of {net.members} items and {net.features} features, in noise. (a) The "
+        "table, sorted by what the network has learned. (b) An item's typicality is the sum of "
         "its features, weighted by the prototype (Eq. 12). (c) The network responds more strongly "
         "to more typical items; the line is the category's mode alone (Eq. 14)."
     )
