@@ -21,6 +21,13 @@ lint: .venv/installed
 docs: .venv/installed
 	$(BIN)/python docs/make_reference.py
 
+# About six minutes, on a machine that does nothing else. Each script also takes the rows to run.
+bench: .venv/installed
+	$(BIN)/pip install --quiet -r envs/requirements-bench.txt
+	$(BIN)/python benchmarks/engine.py
+	$(BIN)/python benchmarks/pipeline.py
+	$(BIN)/python benchmarks/estimates.py
+
 .venv/installed: envs/requirements.txt envs/requirements-dev.txt pyproject.toml
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "semdyn needs Python 3.11 or later: make PYTHON=python3.11")'
 	$(PYTHON) -m venv .venv

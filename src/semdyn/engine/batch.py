@@ -10,6 +10,7 @@ from semdyn.engine.flow import Flow
 from semdyn.engine.network import assemble
 from semdyn.engine.problem import Problem
 from semdyn.engine.recorder import Recorder
+from semdyn.engine.replay import Replay, replays
 from semdyn.engine.stepper import Stepper
 
 STEPPERS: dict[str, type[Stepper]] = {"flow": Flow, "gd": FullBatch, "sgd": Shuffled}
@@ -26,6 +27,7 @@ class TorchBatch:
         runs["index"] = torch.arange(self.count, device=self.device)
         self.recorder = Recorder(problems, runs["state"], keep_states)
         self.recorder.record |= {name: runs[name].clone() for name in ("state", "diverged")}
+        self._replay: Replay | None = None
 
     @property
     def finished(self) -> bool:
@@ -41,7 +43,10 @@ class TorchBatch:
     def advance(self) -> None:
         """Take one chunk of steps."""
         stepper, record = self.stepper, self.recorder.record
-        path = stepper.advance()
+        stepper.feed()
+        if self._replay is None and replays(stepper.network.layout, self.device):
+            self._replay = Replay(stepper)
+        path = (self._replay or stepper).advance()
         runs = stepper.runs
         self.recorder.observe(path, stepper.network, runs["index"])
         going = (runs["clock"] < runs["end"]).nonzero()[:, 0]
@@ -49,6 +54,7 @@ class TorchBatch:
             for name in ("state", "diverged"):
                 record[name][runs["index"]] = runs[name]
             stepper.keep(going)
+            self._replay = None
 
     def save(self) -> dict[str, Array]:
         """All that changes in training."""

@@ -23,7 +23,8 @@ def shared(
 ) -> Array:
     """Each run's `value`, computed once for all runs that have the same `owner`."""
     places: dict[Hashable, int] = {}
-    values, rows = [], []
+    values: list[Array] = []
+    rows = []
     for problem in problems:
         rows.append(place := places.setdefault(owner(problem), len(places)))
         if place == len(values):
@@ -58,7 +59,8 @@ def levels(problems: Sequence[Problem]) -> Array:
 
 def first_steps(problems: Sequence[Problem]) -> Array:
     """A step of the flow that is surely short enough; it grows tenfold at a time."""
-    return 0.01 / (1 + per_task(problems, lambda problem: problem.task.modes.s.max(initial=0)))
+    top = per_task(problems, lambda problem: problem.task.modes.s.max(initial=0))
+    return np.asarray(0.01 / (1 + top))
 
 
 def orders(seed: int, done: int, epochs: int, count: int) -> Array:

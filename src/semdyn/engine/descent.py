@@ -17,6 +17,8 @@ from semdyn.engine.stepper import Stepper
 class Epochs(Stepper):
     """All layers move at once, by the learning rate times minus the gradient."""
 
+    stride = 8  # epochs from one look for crossings to the next
+
     def prepare(self, problems: Sequence[Problem]) -> None:
         """Note each run's learning rate and the scale of its loss."""
         runs = self.runs
@@ -41,7 +43,7 @@ class Epochs(Stepper):
         runs["diverged"] |= objectives.amax(0) > BLOW_UP * runs["scale"]
         runs["objective"] = objectives[-1]
         self.abandon(~torch.isfinite(runs["objective"]))
-        return Path(clock, states, stride=8)
+        return Path(clock, states, stride=self.stride)
 
     @abstractmethod
     def train(self, states: Tensor, rates: Tensor) -> Tensor:
@@ -68,22 +70,30 @@ class FullBatch(Epochs):
 class Shuffled(Epochs):
     """`sgd`: every item once an epoch, `batch_size` at a step. The loss of a step is a sum."""
 
+    stride = 1  # a strength jitters, and may be above a level for a single epoch
+
     def prepare(self, problems: Sequence[Problem]) -> None:
         """Note each run's seed, which decides its order of items."""
         super().prepare(problems)
         self.runs["seed"] = torch.tensor([problem.seed for problem in problems], device=self.device)
 
+    def feed(self) -> None:
+        """Draw the chunk's orders, (run, epoch, item)."""
+        layout = self.network.layout
+        runs = zip(self.runs["seed"].tolist(), self.runs["clock"].tolist(), strict=True)
+        drawn = [orders(seed, int(done), layout.chunk, layout.n_items) for seed, done in runs]
+        self.runs["order"] = torch.tensor(np.array(drawn), device=self.device)
+
     def train(self, states: Tensor, rates: Tensor) -> Tensor:
         """Present the items in each run's own order."""
         network, layout = self.network, self.network.layout
         count = layout.n_items
-        shuffled = self._orders(len(rates))
         state = states[0].clone()
         weights = network.split(state)
         one_hot = torch.eye(count, dtype=self.dtype, device=self.device)
         whole = {"inputs": one_hot.expand(len(state), -1, -1)} | network.data
         for epoch, rate in enumerate(rates):
-            order = shuffled[:, epoch, None]
+            order = self.runs["order"][:, epoch, None]
             inputs, targets = (
                 whole[name].take_along_dim(order, 2).split(layout.batch_size, 2)
                 for name in ("inputs", "targets")
@@ -95,10 +105,3 @@ class Shuffled(Epochs):
                     weight.addcmul_(direction, rate)
             states[epoch + 1] = state
         return network.descent(weights)[1][None]
-
-    def _orders(self, epochs: int) -> Tensor:
-        """(run, epoch, item)."""
-        runs = zip(self.runs["seed"].tolist(), self.runs["clock"].tolist(), strict=True)
-        count = self.network.layout.n_items
-        drawn = np.array([orders(seed, int(done), epochs, count) for seed, done in runs])
-        return torch.tensor(drawn, device=self.device)

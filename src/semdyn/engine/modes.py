@@ -133,7 +133,7 @@ class Task:
     @cached_property
     def energy(self) -> float:
         """The loss of a network that predicts nothing."""
-        values = self.table.values.ravel(order="K")
+        values = self.modes.s if self.table.inputs is None else self.table.values.ravel(order="K")
         return float(values @ values) / 2
 
     @cached_property

@@ -47,6 +47,9 @@ class Stepper(ABC):
         runs["diverged"] = runs["diverged"] | lost
         runs["end"] = torch.where(lost, runs["clock"], runs["end"])
 
+    def feed(self) -> None:  # noqa: B027
+        """Put into `runs` what the next chunk needs from the host."""
+
     @abstractmethod
     def prepare(self, problems: Sequence[Problem]) -> None:
         """Add the algorithm's own entries to `runs`."""

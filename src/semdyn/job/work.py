@@ -3,6 +3,7 @@
 import traceback
 from collections import defaultdict, deque
 from collections.abc import Iterator, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 
@@ -22,6 +23,12 @@ from semdyn.store.manifest import Manifest
 from semdyn.sweep.point import Inputs, Point
 
 Batch = list[tuple[Point, int]]
+Posed = tuple[Batch, list[Problem]]
+
+
+def draws_ahead(device: str) -> bool:
+    """Whether a thread draws the next batch while this one trains, so that a card need not wait."""
+    return device != "cpu"
 
 
 @dataclass(frozen=True, eq=False)
@@ -51,6 +58,7 @@ class Work:
             for batch in _batches(manifest, inputs)
         )
         self._batches = deque(batch for batch in left if batch)
+        self._ahead: Future[Posed] | None = None  # the first of those, while it is being drawn
 
     @property
     def finished(self) -> bool:
@@ -66,7 +74,7 @@ class Work:
     def step(self) -> None:
         """Draw the next batch, or train the present one a little, or measure it."""
         if self._active is None:
-            self._active = self._begin(self._batches.popleft())
+            self._active = self._begin()
         elif not self._active.training.finished:
             self._active.training.advance()
         else:
@@ -87,7 +95,23 @@ class Work:
             self.blocks, saved.training if saved else [], saved.state if saved else {}, seconds
         )
 
-    def _begin(self, batch: Batch) -> _Active | None:
+    def _begin(self) -> _Active | None:
+        batch, ahead, self._ahead = self._batches.popleft(), self._ahead, None
+        runs, problems = ahead.result() if ahead else self._draw(batch)
+        if self._batches and draws_ahead(self.device):
+            pool = ThreadPoolExecutor(1)
+            self._ahead = pool.submit(self._draw, self._batches[0])
+            pool.shutdown(wait=False)
+        if not runs:
+            return None
+        keep_states = runs[0][0].spec["keeps_states"]
+        training = Training(problems, device=self.device, keep_states=keep_states)
+        if self._saved and pairs(self._saved.training) == _ids(runs):
+            training.restore(self._saved.state)
+            self._saved = None
+        return _Active(runs, training)
+
+    def _draw(self, batch: Batch) -> Posed:
         earlier, self._tasks = self._tasks, {}
         runs, posing = [], []
         for point, seed in batch:
@@ -100,19 +124,9 @@ class Work:
                 runs.append((point, seed))
                 posing.append((self._tasks[table], point.settings, seed))
         self._tasks = dict(list(self._tasks.items())[-1:])
-        runs, problems = self._pose(runs, posing)
-        if not runs:
-            return None
-        keep_states = runs[0][0].spec["keeps_states"]
-        training = Training(problems, device=self.device, keep_states=keep_states)
-        if self._saved and pairs(self._saved.training) == _ids(runs):
-            training.restore(self._saved.state)
-            self._saved = None
-        return _Active(runs, training)
+        return self._pose(runs, posing)
 
-    def _pose(
-        self, runs: Batch, posing: Sequence[tuple[Task, Settings, int]]
-    ) -> tuple[Batch, list[Problem]]:
+    def _pose(self, runs: Batch, posing: Sequence[tuple[Task, Settings, int]]) -> Posed:
         """All together, which is quick; if that fails, one by one to find the runs at fault."""
         with suppress(ArithmeticError, ValueError):
             return runs, pose_all(posing)
@@ -124,9 +138,9 @@ class Work:
         return posed, problems
 
     def _model(self, point: Point) -> Model:
-        if point.data_id not in self._models:
-            self._models[point.data_id] = point.build_model()
-        return self._models[point.data_id]
+        if (model := self._models.get(point.data_id)) is None:
+            model = self._models[point.data_id] = point.build_model()
+        return model
 
     def _measure(self, runs: Batch, problems: Sequence[Problem], outcome: Outcome) -> list[Block]:
         models = [self._model(point) for point, _ in runs]

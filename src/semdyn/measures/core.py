@@ -7,6 +7,7 @@ import numpy as np
 from semdyn import theory
 from semdyn.arrays import Array
 from semdyn.data import Model
+from semdyn.engine.constants import per_task, shared
 from semdyn.engine.outcome import Outcome
 from semdyn.engine.problem import Problem
 from semdyn.measures.measure import Variable, with_theory
@@ -40,15 +41,22 @@ def measure_batch(
     # The loss needs every mode that the network can learn, recorded or not.
     capacity = min([layout.n_items, layout.n_features, *layout.widths[1:-1]])
     width = max(count, capacity)
-    s = _rows([p.task.modes.s for p in problems], width, 0)
-    goal = _rows([p.task.goals for p in problems], width, np.nan)
-    start = _rows([predictable_start(p) for p in problems], width, 0)
+    s = per_task(problems, lambda p: _fitted(p.task.modes.s, width, 0))
+    goal = per_task(problems, lambda p: _fitted(p.task.goals, width, np.nan))
+    start = np.array([_fitted(problem.effective_start, width, 0) for problem in problems])
+    # Whether the closed forms hold from a start depends on the table and the keys, not the seed.
+    unknown = shared(
+        problems,
+        lambda p: (p.task, id(p.settings)),
+        lambda p: _fitted(predictable_start(p), width, 0),
+    )
+    start[np.isnan(unknown)] = np.nan
     gain = np.where(s > 0, s / goal, 1)
     decay = np.array([[p.settings.train.weight_decay] for p in problems])
     cutoff = np.array([[p.settings.record.cutoff] for p in problems])
     energy = np.array([[p.task.energy] for p in problems])
     expected = {id(model): model for model in models}
-    spectra = {key: model.spectrum_theory() for key, model in expected.items()}
+    spectra = {key: _fitted(model.spectrum_theory(), count, 0) for key, model in expected.items()}
 
     curves = theory.strength(
         depth,
@@ -66,10 +74,10 @@ def measure_batch(
     exempt = (s == 0) | (np.arange(count) >= capacity)
     times = theory.transition(depth, s, start, cutoff, gain=gain, decay=decay)
 
-    values = {
+    found = {
         "converged": (settled | exempt).all(axis=1) & ~outcome.diverged,
         "singular_value": s,
-        "singular_value_theory": _rows([spectra[id(model)] for model in models], count, 0),
+        "singular_value_theory": [spectra[id(model)] for model in models],
         "final_strength": final,
         "final_strength_theory": curves[:, -1, :count],
         "final_loss": outcome.loss[:, -1],
@@ -85,14 +93,13 @@ def measure_batch(
         "loss": outcome.loss,
         "loss_theory": np.maximum(loss, 0),
     }
-    values = {name: np.array(values[name], dtype=np.float64) for name in VARIABLES}
+    values = {name: np.array(found[name], dtype=np.float64) for name in VARIABLES}
     for name in _VOID:
         values[name][outcome.diverged] = np.nan
     return values
 
 
-def _rows(vectors: Sequence[Array], width: int, fill: float) -> Array:
-    rows = np.full((len(vectors), width), float(fill))
-    for row, vector in zip(rows, vectors, strict=True):
-        row[: len(vector)] = vector[:width]
-    return rows
+def _fitted(vector: Array, width: int, fill: float) -> Array:
+    if len(vector) >= width:
+        return vector[:width]
+    return np.concatenate([vector, np.full(width - len(vector), fill)])

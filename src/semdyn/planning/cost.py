@@ -3,13 +3,24 @@
 from dataclasses import dataclass
 from typing import Self
 
+from semdyn.engine.choice import compiles
 from semdyn.engine.layout import Layout
 from semdyn.sweep.point import Point
 
 # Python, torch and netCDF4 in a job: seconds to load, and bytes once loaded.
 START_SECONDS = 3.0
-START_BYTES = 4e8
+START_BYTES = 4.5e8
 RATES_PER_FLOW_STEP = 15
+# What the torch path gathers at a time to take snapshots.
+RECORDER_BYTES = 6e7
+# The compiled path: seconds for each unit of `Layout.effort`, and to compile a layer.
+EFFORT_SECONDS = 5e-11
+COMPILE_SECONDS = 0.05
+# Its runs train one by one, so a batch only has to be large enough to share NumPy's calls.
+COMPILED_BATCH_BYTES = 3e7
+COMPILED_BATCH_RUNS = 1024
+# A job cannot stop while it draws a batch or measures it.
+BUSY_SECONDS = 1.0
 
 
 @dataclass(frozen=True)
@@ -26,7 +37,7 @@ class Device:
 
 # One core, fitted by benchmarks/estimates.py. The GPU's figures are a guess for a datacentre card.
 DEVICES = {
-    "cpu": Device(6e-6, 1.5e-7, 5e-10, 1.3e-10, 6e5, 1024),
+    "cpu": Device(9e-6, 2.7e-7, 8e-10, 6e-11, 6e5, 1024),
     "cuda": Device(1.2e-5, 2e-9, 2e-11, 1e-12, 1.3e8, 16384),
 }
 
@@ -45,56 +56,77 @@ class Cost:
     @classmethod
     def of(cls, point: Point, device_name: str) -> Self:
         """Count operations, and price them."""
-        layout, spec, device = point.layout, point.spec, DEVICES[device_name]
-        calls, products, elements, flops = _evaluation(layout)
-        evaluations = spec["steps"] * (RATES_PER_FLOW_STEP if layout.algorithm == "flow" else 1)
-        if layout.algorithm == "flow":
-            calls, elements = calls + 9, elements + 9 * layout.size
-        elif layout.algorithm == "sgd":
-            steps = -(-layout.n_items // layout.batch_size)
-            calls, products = (calls + 2) * steps, products * steps
-            elements += 2 * layout.size * steps
-        each = products * device.matrix + elements * device.element + flops * device.flop
-        looks = 2 * layout.snapshots + 15 * layout.modes  # the recorder's own evaluations
-
+        layout, spec = point.layout, point.spec
         entries, rank = layout.n_items * layout.n_features, min(layout.n_items, layout.n_features)
         across = layout.widths[1] if layout.depth > 1 else layout.widths[0]
         drawn = (layout.n_items + layout.n_features) * across
-        stored = spec["numbers"]
-        chunks = layout.chunk * (8 if layout.algorithm == "flow" else 1)
-        working = (chunks + 40) * layout.size + 4 * (0 if layout.gram else elements)
-        states = layout.snapshots * layout.size * spec["keeps_states"]
-        return cls(
-            own_seconds=(evaluations + looks) * each
-            + 3e-4
-            + drawn * (2e-8 + 3e-10 * (rank + across))
-            + 3e-8 * stored
-            + (3e-3 + 1e-10 * layout.snapshots * entries * across) * spec["keeps_states"],
-            batch_seconds=evaluations * calls * device.call + 0.02,
-            table_seconds=2e-4
-            + entries * (8e-9 + 1.4e-10 * rank)
-            + rank**2 * (1e-7 + 2e-10 * rank),
-            memory=8 * (3 * entries + rank**2 + 2 * drawn + working + 2 * states + 3 * stored),
-            disk=8 * stored + 40,
-            best_batch=max(1, min(device.batch_runs, int(device.batch_bytes / 8 / layout.size))),
-        )
+        stored, states = spec["numbers"], layout.snapshots * layout.size * spec["keeps_states"]
+        table = 1.5e-4 + entries * (8e-9 + 5e-11 * rank) + rank**2 * (7e-8 + 1.3e-10 * rank)
+        posing = 6e-5 + drawn * (1.5e-8 + 1.2e-10 * (rank + across))
+        measuring = 2.5e-8 * stored + 4e-8 * layout.snapshots * min(rank, across)
+        measuring += 1e-3 * (len(spec["extra"]) + (spec["data"]["name"] == "planted"))
+        measuring += 1e-10 * layout.snapshots * entries * across * spec["keeps_states"]
+        held = 8 * (3 * entries + rank**2 + 2 * drawn + 2 * states + 3 * stored)
+        held += 8 * 8 * layout.snapshots * min(rank, across)  # the closed form of every mode
+
+        if compiles(layout, device_name):
+            training, memory = _compiled(layout, spec["steps"]), held + 8 * 6 * layout.size
+            best = min(COMPILED_BATCH_RUNS, COMPILED_BATCH_BYTES / memory)
+            best = max(1, min(best, BUSY_SECONDS / (table + posing + measuring)))
+            # A job compiles a layout once, so of many short batches each pays only a part.
+            compiling = COMPILE_SECONDS * (layout.depth + 2 * (layout.algorithm == "flow"))
+            batch = 1e-3 + min(compiling, 0.5 * best * (training + posing + measuring))
+            # Scratch memory, and the SVD's, is needed once for a batch.
+            memory += 8 * (40 * layout.size + 3 * entries + 4 * rank**2) / best
+        else:
+            training, batch, working = _with_torch(layout, spec["steps"], DEVICES[device_name])
+            device, memory = DEVICES[device_name], held + 8 * working
+            best = max(1, min(device.batch_runs, device.batch_bytes / 8 / layout.size))
+            memory += RECORDER_BYTES / best
+        own = training + posing + measuring
+        return cls(own, batch, table, memory, disk=8 * stored + 40, best_batch=int(best))
 
 
-def _evaluation(layout: Layout) -> tuple[float, float, float, float]:
-    """Operations, matrix products, elements written and flops in one full gradient."""
+def _compiled(layout: Layout, steps: float) -> float:
+    """Seconds to train a run and to record it."""
+    if layout.algorithm != "flow":
+        shuffling = 4e-8 * layout.n_items * (layout.algorithm == "sgd")
+        return steps * (layout.effort * EFFORT_SECONDS + shuffling)
+    looks = layout.snapshots + 10 * layout.modes  # each costs about half a gradient
+    return (steps * RATES_PER_FLOW_STEP + looks / 2) * layout.effort * EFFORT_SECONDS
+
+
+def _with_torch(layout: Layout, steps: float, device: Device) -> tuple[float, float, float]:
+    """Seconds for each run and for a batch, and the numbers that a run needs room for."""
+    calls, products, elements = _evaluation(layout)
+    chunks = layout.chunk * (8 if layout.algorithm == "flow" else 1)
+    working = (chunks + 40) * layout.size + 4 * (0 if layout.gram else elements)
+    evaluations, flops = steps, layout.multiplications
+    looks = 2 * layout.snapshots + 15 * layout.modes  # the recorder's own evaluations
+    look = products * device.matrix + elements * device.element + flops / 3 * device.flop
+    if layout.algorithm == "flow":
+        look += 8 * layout.size * device.element  # the dense output
+        evaluations *= RATES_PER_FLOW_STEP
+        calls, elements = calls + 9, elements + 9 * layout.size
+    elif layout.algorithm == "sgd":
+        shown = -(-layout.n_items // layout.batch_size)
+        calls, products = (calls + 2) * shown + 8, products * (shown + 1)
+        elements += 2 * layout.size * shown
+    each = products * device.matrix + elements * device.element + flops * device.flop
+    return evaluations * each + looks * look, evaluations * calls * device.call + 0.02, working
+
+
+def _evaluation(layout: Layout) -> tuple[float, float, float]:
+    """Operations, matrix products and elements written in one full gradient."""
     if layout.gram:
-        first, hidden, last = layout.widths
-        return 20, 4, 4 * layout.size, 2 * hidden**2 * (first + last)
+        return 20, 4, 4 * layout.size
     columns = layout.widths[0] if layout.rotate_input else layout.n_items
-    matrices = layout.shapes[: layout.depth]
     one_hot = layout.n_inputs is None and layout.algorithm != "sgd"
-    multiplied = matrices[1:] if one_hot else matrices
     bends = (layout.activation != "linear") * (layout.depth - 1)
     bends += layout.output_activation != "linear"
     units = sum(layout.widths[1:])
     return (
         4 + 4 * layout.depth + 4 * bends + 3 * layout.depth * layout.bias,
-        3 * len(multiplied),
+        3 * (layout.depth - one_hot),
         2 * layout.size + columns * units * (2 + 12 * bool(bends)),
-        3 * columns * sum(rows * inner for rows, inner in multiplied),
     )

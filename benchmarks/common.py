@@ -1,0 +1,51 @@
+"""What the speed benchmarks share: one core, a clock and Markdown tables."""
+
+import os
+import platform
+import time
+from collections.abc import Callable, Iterable, Sequence
+from pathlib import Path
+from typing import TypeVar
+
+Result = TypeVar("Result")
+ONE_THREAD = dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"), "1")
+
+
+def use_one_core() -> None:
+    """Give every library the same single core, as a job has. Call it before they load."""
+    os.environ.update(ONE_THREAD)
+    if hasattr(os, "sched_setaffinity"):
+        os.sched_setaffinity(0, {max(os.sched_getaffinity(0))})
+
+
+def timed(
+    work: Callable[[], Result], repeats: int = 1, clock: Callable[[], float] = time.process_time
+) -> tuple[float, Result]:
+    """The least time that `work` takes, and its result. Work of two seconds is not repeated."""
+    times: list[float] = []
+    while True:
+        began = clock()
+        result = work()
+        times.append(clock() - began)
+        if len(times) >= repeats or times[-1] > 2:
+            return min(times), result
+
+
+def processor() -> str:
+    """The processor's name."""
+    info = Path("/proc/cpuinfo")
+    lines = info.read_text().splitlines() if info.exists() else []
+    names = [line.split(":")[1].strip() for line in lines if line.startswith("model name")]
+    return names[0] if names else platform.processor()
+
+
+def figure(value: float) -> str:
+    """Three significant digits, without an exponent."""
+    return f"{float(f'{value:.3g}'):,g}"
+
+
+def print_table(header: Sequence[str], rows: Iterable[Sequence[str]]) -> None:
+    """Print a Markdown table, each row as soon as it is known."""
+    print(f"\n| {' | '.join(header)} |\n|{'---|' * len(header)}", flush=True)
+    for row in rows:
+        print(f"| {' | '.join(row)} |", flush=True)

@@ -1,0 +1,103 @@
+"""Compares the plan's time and memory with a job's: `python benchmarks/estimates.py [CASE ...]`.
+
+Each sweep's first shard is trained on one core, in a process of its own, on both of the engine's
+paths. Times leave out the job's start and include compiling.
+"""
+
+import argparse
+import multiprocessing
+import os
+import resource
+from collections.abc import Iterator, Sequence
+from importlib import import_module
+from pathlib import Path
+from typing import Any
+
+from common import figure, print_table, timed, use_one_core
+
+use_one_core()
+
+import psutil  # noqa: E402
+from workloads import FLOW, LARGE, SMALL, tree  # noqa: E402
+
+from semdyn.job.work import Work  # noqa: E402
+from semdyn.planning.cost import START_SECONDS  # noqa: E402
+from semdyn.planning.cutting import cut  # noqa: E402
+from semdyn.planning.options import Options  # noqa: E402
+from semdyn.store.block import merge  # noqa: E402
+from semdyn.sweep.document import read_yaml  # noqa: E402
+from semdyn.sweep.expansion import expand  # noqa: E402
+
+SHIPPED = Path(__file__).parents[1] / "config" / "sweeps"
+# What a job has loaded before it trains.
+LIBRARIES = ("netCDF4", "snakemake.script", "semdyn.engine.batch", "semdyn.engine.compiled.batch")
+
+
+def case(data: dict[str, Any], train: dict[str, Any], seeds: int, **network: Any) -> dict[str, Any]:
+    """A sweep file."""
+    return {"data": data, "network": network, "train": train, "seeds": seeds}
+
+
+CASES = {
+    "coherence": read_yaml(SHIPPED / "coherence.yaml") | {"seeds": 1},
+    "transitions": read_yaml(SHIPPED / "transitions.yaml"),
+    "tiny": case({"model": "four_items"}, SMALL, 2048),
+    "small": case(tree(8, 1000), SMALL, 256, hidden=16),
+    "wide": case(tree(64, 4096), LARGE, 12, hidden=64),
+    "many-items": case(tree(512, 2048), FLOW, 4, hidden=16),
+    "online": case(tree(16, 100), LARGE | {"algorithm": "sgd"}, 128),
+    "tanh": case(tree(32, 200), FLOW | {"t_max": 5}, 16, activation="tanh", bias=True),
+    "sigmoid": case(tree(16, 200), SMALL, 32, activation="sigmoid", output_activation="sigmoid"),
+    "deep": case(tree(8, 64), {}, 32, depth=4, eps0=1e-2),
+    "shallow": case(tree(128, 256), {}, 8, depth=1),
+    "tied": case(tree(32, 1) | {"n_features": "inf"}, {}, 64),
+    "weights": case(tree(16, 200), FLOW, 64) | {"record": {"extra": ["weights"]}},
+    "large": case(tree(256, 512), LARGE | {"t_max": 5}, 2, hidden=256),
+}
+
+
+def job(name: str, path: str) -> tuple[int, float, float, float, float]:
+    """Runs, planned and taken seconds, planned bytes, and the bytes that the process grew by."""
+    os.environ["SEMDYN_COMPILED"] = str(int(path == "compiled"))
+    sweep = expand({"name": "estimate"} | CASES[name], SHIPPED)
+    manifest = cut([(point, sweep.seeds) for point in sweep.points], Options())[0]
+    before = psutil.Process().memory_info().rss
+
+    def train() -> None:
+        work = Work(manifest, sweep.points[0].inputs, "cpu")
+        while not work.finished:
+            work.step()
+        merge(work.blocks)
+
+    seconds, _ = timed(train)
+    peak = 1024 * resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
+    planned = manifest.seconds - START_SECONDS
+    return manifest.n_runs, planned, seconds, manifest.memory, peak - before
+
+
+def rows(names: Sequence[str]) -> Iterator[list[str]]:
+    """One for each sweep and path."""
+    for library in LIBRARIES:
+        import_module(library)
+    loaded = psutil.Process().memory_info().rss
+    for name in names:
+        for path in ("compiled", "torch"):
+            with multiprocessing.get_context("fork").Pool(1) as pool:
+                runs, planned, taken, memory, grown = pool.apply(job, (name, path))
+            numbers = planned, taken, taken / planned, memory / 1e6, (loaded + grown) / 1e6
+            yield [
+                name,
+                "default" if path == "compiled" else path,
+                f"{runs:,}",
+                *map(figure, numbers),
+            ]
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("cases", nargs="*", metavar="CASE", help=", ".join(CASES))
+    chosen = parser.parse_args().cases
+    if unknown := set(chosen) - set(CASES):
+        parser.error(f"there is no case {unknown.pop()}. Use {', '.join(CASES)}.")
+    header = "sweep", "path", "runs", "planned, s", "taken, s", "ratio", "planned, MB", "peak, MB"
+    print_table(header, rows(chosen or list(CASES)))

@@ -1,0 +1,55 @@
+"""Descent in JAX: `jit(vmap(scan))` with gradients written by hand."""
+
+import time
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from common import timed
+from peers import Form, Given, Pair, forms
+
+jax.config.update("jax_enable_x64", True)
+
+
+def _trainer(given: Given, form: Form) -> Callable[..., Pair]:
+    settings = given.settings
+    rate, linear = settings.tick, settings.network.linear
+
+    def train(tall: Any, wide: Any, first: Any, second: Any, order: Any) -> Pair:
+        def full_batch(weights: Pair, _: None) -> tuple[Pair, None]:
+            first, second = weights
+            hidden = first if linear else jnp.tanh(first)
+            back, up = form.direction(tall, wide, hidden, second)
+            back = back if linear else back * (1 - hidden * hidden)
+            return (first + rate * back, second + rate * up), None
+
+        def online(weights: Pair, item: Any) -> tuple[Pair, None]:
+            first, second = weights
+            wanted, hidden = wide[item], first[:, item][:, None]
+            back, up = form.direction(wanted[:, None], wanted[None], hidden, second)
+            return (first.at[:, item].add(rate * back[:, 0]), second + rate * up), None
+
+        step, items = (online, order) if order.size else (full_batch, None)
+        final: Pair = jax.lax.scan(step, (first, second), items, order.size or int(settings.end))[0]
+        return final
+
+    return train
+
+
+def descend(given: Given, batches: Sequence[int], device: Any = None) -> tuple[float, Pair]:
+    """Seconds a run, and final weights, for the fastest form and batch. Compiling is not timed."""
+    clock = time.process_time if device is None else time.perf_counter
+
+    def prepared(form: Form, count: int) -> Callable[[], Pair]:
+        arrays = *form.arguments(given), given.order
+        placed = [jax.device_put(array[:count], device) for array in arrays]
+        compiled = jax.jit(jax.vmap(_trainer(given, form))).lower(*placed).compile()
+        return lambda: jax.block_until_ready(compiled(*placed))
+
+    ways = [(form, count, prepared(form, count)) for form in forms(given) for count in batches]
+    tried = [timed(work, 1, clock)[0] / count for _, count, work in ways]
+    form, count, work = ways[int(np.argmin(tried))]
+    seconds, (first, second) = timed(work, 3, clock)
+    return min(seconds / count, *tried), (np.asarray(first), form.arranged(second))
