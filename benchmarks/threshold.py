@@ -1,6 +1,6 @@
 """Does finite-size scaling find C* = 1 in trained networks of 100 to 800 items?
 
-    python benchmarks/threshold.py [--times 4] [--keep DIR] [--figure DIR]
+    python benchmarks/threshold.py [--q 0.5] [--times 2] [--keep DIR] [--figure DIR]
 
 The exit status is 1 if the estimate is more than 0.1 from 1. See docs/estimates.md.
 """
@@ -25,14 +25,15 @@ MEASURES = ["item_overlap", "feature_overlap", "item_overlap_svd"]
 TRUTH, TOLERANCE = 1.0, 0.1
 
 
-def trained(n_items: int, seeds: int, keep: Path | None) -> xr.Dataset:
+def trained(n_items: int, seeds: int, q: float, keep: Path | None) -> xr.Dataset:
     """The overlaps at one size. No `_theory` variable is kept, so none can be used."""
-    path = keep / f"{n_items}-items-{seeds}-seeds.nc" if keep else None
+    path = keep / f"q{q:g}-{n_items}-items-{seeds}-seeds.nc" if keep else None
     if path and path.exists():
         return xr.load_dataset(path)
     began = time.process_time()
     runs = semdyn.simulate(
-        data={"model": "planted", "n_items": [n_items], "aspect": 0.625, "coherence": COHERENCES},
+        data={"model": "planted", "n_items": [n_items], "aspect": 0.625, "q": q}
+        | {"coherence": COHERENCES},
         network={"hidden": 4},
         train={"t_max": T_MAX, "rtol": 1e-6},
         record={"modes": 1, "snapshots": 2},
@@ -48,11 +49,15 @@ def trained(n_items: int, seeds: int, keep: Path | None) -> xr.Dataset:
 def main() -> int:
     """Train, estimate, and compare with the known threshold."""
     parser = ArgumentParser(description=__doc__)
+    parser.add_argument("--q", type=float, default=0.1, help="density outside the category")
     parser.add_argument("--times", type=int, default=1, help="multiply the numbers of seeds")
     parser.add_argument("--keep", type=Path, help="store the overlaps here, and reuse them")
     parser.add_argument("--figure", type=Path, help="draw the collapse into this folder")
     arguments = parser.parse_args()
-    parts = [trained(n, arguments.times * seeds, arguments.keep) for n, seeds in SEEDS.items()]
+    parts = [
+        trained(n_items, arguments.times * seeds, arguments.q, arguments.keep)
+        for n_items, seeds in SEEDS.items()
+    ]
     runs = xr.concat(parts, "n_items", join="outer")
 
     found = [threshold(runs, measure) for measure in MEASURES]

@@ -1,6 +1,7 @@
 import numpy as np
 import pytest
 import xarray as xr
+from scipy.linalg import eigh_tridiagonal
 
 from semdyn import InputError
 from semdyn.estimates import threshold
@@ -95,3 +96,35 @@ def test_an_end_beyond_the_sweep_is_infinite():
 def test_what_cannot_be_estimated_is_refused(spoil, message):
     with pytest.raises(InputError, match=message):
         threshold(spoil(curves(np.random.default_rng(4))))
+
+
+def spiked_overlaps(rng, n_items, coherences, seeds, aspect=0.625):
+    """(coherence, seed) for a spike in Gaussian noise, from the table's bidiagonal form.
+
+    Bidiagonalised from the spike's own vector, the table has independent χ entries, and the spike
+    is in the first alone. Near the threshold the top vector lives in the first few N^⅓ rows.
+    """
+    n_features, rows = round(n_items / aspect), np.arange(int(8 * n_items ** (1 / 3)))
+    overlaps = np.empty((len(coherences), seeds))
+    for seed in range(seeds):
+        diagonal = rng.chisquare(n_features - rows) / n_features
+        below = rng.chisquare(n_items - 1 - rows[:-1]) / n_features
+        across, noise = rng.chisquare(n_features - 1) / n_features, rng.normal() / n_features**0.5
+        for place, coherence in enumerate(coherences):
+            diagonal[0] = across + (noise + (coherence * aspect**0.5) ** 0.5) ** 2
+            gram = diagonal + np.append(0, below), np.sqrt(diagonal[:-1] * below)
+            _, top = eigh_tridiagonal(*gram, select="i", select_range=(rows[-1], rows[-1]))
+            overlaps[place, seed] = top[0, 0] ** 2
+    return overlaps
+
+
+def test_a_spike_in_gaussian_noise_has_its_threshold_at_one():
+    rng, grid = np.random.default_rng(0), np.linspace(0.5, 1.5, 6)
+    values = [spiked_overlaps(rng, size, grid, seeds=600) for size in SIZES]
+    summary = xr.Dataset(
+        {"item_overlap": (("n_items", "coherence", "seed"), values)},
+        {"n_items": SIZES, "coherence": grid},
+    )
+    found = threshold(summary).location
+    print("threshold of a spike in Gaussian noise:", found)
+    assert 0.95 < found.low < 1 < found.high < 1.05

@@ -49,7 +49,7 @@ class Interval:
         return self.low <= value <= self.high
 
     def __str__(self) -> str:
-        if math.isnan(self.value):
+        if math.isnan(self.value) or (self.low, self.high) == (-math.inf, math.inf):
             return "not determined"
         width = self.high - self.low
         places = min(max(1 - math.floor(math.log10(width)), 2), 4) if 0 < width < math.inf else 2

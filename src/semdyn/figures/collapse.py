@@ -68,7 +68,7 @@ def collapse_plot(summary: xr.Dataset, found: Threshold, held: str = "") -> Plot
     caption = (
         f"(a) Scaled by the size N to the assumed power {power}, the curves cross at {symbol}* = "
         f"{place}, with a 95% bootstrap interval over whole seeds. No closed form is used. The "
-        f"interval leaves out the finite-size bias, {found.bias}, which comes from how the "
+        f"interval leaves out the finite-size bias ({found.bias}), which is judged from how the "
         "crossing drifts with size. (b) The same points about that threshold; near it, all sizes "
         f"should lie on one curve. {points_text(np.concatenate(counts))}"
     )
