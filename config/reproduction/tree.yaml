@@ -15,4 +15,4 @@ record:
   snapshots: 200
   extra: [levels, representations, similarity_structure]
 exclude: [{depth: 1, model: hierarchy}]
-seeds: 6
+seeds: 32 # fewer cannot tell a share of 0.9 from one of 0.95

@@ -7,7 +7,7 @@ import xarray as xr
 from matplotlib.axes import Axes
 from matplotlib.lines import Line2D
 
-from semdyn.figures.labels import name_axis, sentence, setting, value_text, words, wrapped
+from semdyn.figures.labels import name_axis, sentence, setting, value_text, words
 from semdyn.figures.marks import Look, mean_of, points_text, theory_handle
 from semdyn.figures.plot import Plot
 from semdyn.figures.results import Results
@@ -72,12 +72,13 @@ def _course(results: Results, name: str, dim: str | None) -> Iterator[Plot]:
     if not columns:
         return
 
-    figure, grid = panels(len(columns), height=2.1)
+    # On a scale of its own, a coupling that is only rounding would look large.
+    figure, grid = panels(len(columns), height=2.3, sharey=name == "coupling")
     differing = [axis for axis in results.axes if len({place[axis] for place, _ in columns}) > 1]
     handles: dict[object, Line2D] = {}
     for axes, (place, runs) in zip(grid, columns, strict=True):
         handles |= {handle.get_label(): handle for handle in draw_course(axes, runs, name, dim)}
-        axes.set_title(wrapped(results.describe({axis: place[axis] for axis in differing}), 28))
+        axes.set_title("\n".join(results.describe({axis: place[axis]}) for axis in differing))
         axes.yaxis.label.set_visible(axes is grid[0])
     theory = any(line.get_gid() == "theory" for axes in grid for line in axes.lines)
     legend(figure, [*handles.values(), *[theory_handle()] * theory])

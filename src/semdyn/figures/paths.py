@@ -17,7 +17,7 @@ from semdyn.figures.time_course import _places
 MAX_ITEMS = 64
 MAX_LABELS = 32
 # Paths that end closer than this share of the picture have one label.
-TOGETHER = 0.04
+TOGETHER = 0.05
 
 
 def draw_paths(axes: Axes, paths: Array, names: Sequence[str]) -> None:
@@ -63,7 +63,7 @@ def mds_paths(results: Results) -> Iterator[Plot]:
         path = runs["mds_path"].isel(seed=0).dropna("item", how="all").dropna("snapshot")
         draw_paths(axes, path.values, tick_names(path, "item"))
         axes.set(xlabel="MDS axis 1", ylabel="MDS axis 2")
-        axes.set_title(wrapped(results.describe({axis: place[axis] for axis in differing}), 28))
+        axes.set_title("\n".join(results.describe({axis: place[axis]}) for axis in differing))
     held = results.describe({a: p for a, p in columns[0][0].items() if a not in differing})
     subtitle(figure, held)
     caption = (

@@ -1,12 +1,14 @@
 """C12: nonlinear networks learn in the linear network's order."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 
 import numpy as np
 import xarray as xr
 
 from semdyn.figures import Plot, legend, panels, theory_handle
 from semdyn.figures.courses import draw_course
+from semdyn.figures.labels import listed
 from semdyn.figures.matrices import tick_names
 from semdyn.figures.paths import draw_paths
 from semdyn.reproduction import levels
@@ -15,14 +17,13 @@ from semdyn.reproduction.claims import differentiation
 from semdyn.reproduction.runs import pick
 from semdyn.reproduction.scaling import unfolded
 
-NONLINEAR = ["tanh", "sigmoid", "relu"]
+SMOOTH = ["tanh", "sigmoid"]
 # The root tells no items apart, and units with a mean activity learn it as a bias would.
 BROAD_FIRST, MIDDLE_FIRST = [1, 2, 3], [2, 1]
 _REVERSED = "the same networks on a hierarchy whose level 2 is stronger than its level 1"
 
 ORDER = Criterion(
-    statistic="share of the runs that learn a tree's distinctions from broad to fine; worst of "
-    "tanh, sigmoid and relu",
+    statistic="share of the runs that learn a tree's distinctions from broad to fine",
     expected=1,
     tolerance=differentiation.ORDER.tolerance,
     reason="The same as for linear networks in C3.",
@@ -45,22 +46,27 @@ BY_STRENGTH = Criterion(
 
 
 def judge(tree: xr.Dataset) -> list[Check]:
+    """Smooth units and rectifiers get checks of their own, so that a failure says which it is."""
+    return [*_checks(tree, SMOOTH), *_checks(tree, ["relu"])]
+
+
+def _checks(tree: xr.Dataset, units: list[str]) -> Iterator[Check]:
     """The order of the levels, on two tables that call for different orders."""
-    usual, reverse = (
-        pick(tree, levels.VARIABLES, model=model, depth=2, activation=NONLINEAR)
+    both = [
+        pick(tree, levels.VARIABLES, model=model, depth=2, activation=units)
         for model in ("tree", "hierarchy")
-    )
-    ahead = (levels.head_start(r, BROAD_FIRST).max("level", skipna=False) for r in (usual, reverse))
-    return [
-        ORDER.judge(levels.in_order(usual, BROAD_FIRST), levels.in_order(reverse, BROAD_FIRST)),
-        SEPARATE.judge(*ahead),
-        BY_STRENGTH.judge(*(levels.in_order(r, MIDDLE_FIRST) for r in (reverse, usual))),
     ]
+    for criterion, values in (
+        (ORDER, [levels.in_order(runs, BROAD_FIRST) for runs in both]),
+        (SEPARATE, [levels.head_start(r, BROAD_FIRST).max("level", skipna=False) for r in both]),
+        (BY_STRENGTH, [levels.in_order(runs, MIDDLE_FIRST) for runs in reversed(both)]),
+    ):
+        yield replace(criterion, statistic=f"{listed(units)}: {criterion.statistic}").judge(*values)
 
 
 def draw(tree: xr.Dataset) -> Iterator[Plot]:
     """MDS paths and level strengths, linear beside nonlinear."""
-    kinds = ["linear", *NONLINEAR]
+    kinds = ["linear", *SMOOTH, "relu"]
     figure, grid = panels(2 * len(kinds), columns=len(kinds), height=1.8)
     variables = [
         "time",
