@@ -24,7 +24,7 @@ import peers
 import torch
 from common import figure, print_table, timed
 
-from semdyn.data import Tree
+from semdyn.data.tree import Tree
 from semdyn.engine.modes import Task
 from semdyn.engine.outcome import Outcome
 from semdyn.engine.problem import Problem, pose_all

@@ -69,8 +69,11 @@ class Cost:
         held = 8 * (3 * entries + rank**2 + 2 * drawn + 2 * states + 3 * stored)
         held += 8 * 8 * layout.snapshots * min(rank, across)  # the closed form of every mode
 
+        steps = spec["steps"]
+        if layout.algorithm == "flow" and layout.depth > 2:
+            steps *= 0.7  # that count assumes the largest curvature all the way
         if compiles(layout, device_name):
-            training, memory = _compiled(layout, spec["steps"]), held + 8 * 6 * layout.size
+            training, memory = _compiled(layout, steps), held + 8 * 6 * layout.size
             best = min(COMPILED_BATCH_RUNS, COMPILED_BATCH_BYTES / memory)
             best = max(1, min(best, BUSY_SECONDS / (table + posing + measuring)))
             # A job compiles a layout once, so of many short batches each pays only a part.
@@ -79,7 +82,7 @@ class Cost:
             # Scratch memory, and the SVD's, is needed once for a batch.
             memory += 8 * (40 * layout.size + 3 * entries + 4 * rank**2) / best
         else:
-            training, batch, working = _with_torch(layout, spec["steps"], DEVICES[device_name])
+            training, batch, working = _with_torch(layout, steps, DEVICES[device_name])
             device, memory = DEVICES[device_name], held + 8 * working
             best = max(1, min(device.batch_runs, device.batch_bytes / 8 / layout.size))
             memory += RECORDER_BYTES / best
