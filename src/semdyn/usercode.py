@@ -118,7 +118,10 @@ class UserFunction:
         """Call it, with whichever of `supply` it names."""
         supplied = {name: supply[name]() for name in self.parameters() if name in supply}
         with redirect_stdout(sys.stderr):  # what it prints must not get into --json
-            return self.function(**arguments, **supplied)
+            try:
+                return self.function(**arguments, **supplied)
+            except MemoryError as error:  # which would otherwise count as the whole job's
+                raise RuntimeError(f"{self.reference} ran out of memory: {error}") from error
 
 
 @lru_cache(maxsize=32)

@@ -17,6 +17,8 @@ def options(tmp_path, text):
         ("set-resources: ['train:gres=gpu:a100:1']", "cuda", {"gres": "gpu:a100:1"}),
         ("default-resources: {gpu_model: a100}", "cuda", {"gpu_model": "a100"}),
         ("default-resources: [gpu=0]", "cpu", {"gpu": 0}),
+        ("default-resources: {gpu: false}", "cpu", {"gpu": 0}),
+        ("default-resources: {gres: 'tmp:10G'}", "cuda", {"gpu": 1, "gres": "tmp:10G"}),
     ],
 )
 def test_the_site_decides_how_a_gpu_is_asked_for(tmp_path, text, device, request_):
@@ -44,6 +46,10 @@ def test_the_shipped_site_profile_reads_as_it_is_and_with_its_options_on(tmp_pat
 @pytest.mark.parametrize(
     ("text", "words"),
     [
+        ("default-resources: {gpu: 1, gres: 'gpu:1'}", "Keep one"),
+        ("default-resources: {clusters: other}", "SLURM_CLUSTERS"),
+        ("executor: cluster-generic", "SLURM only"),
+        ("jobs: 0", "above 0"),
         ("slurm-array-jobs: all", "job arrays"),
         ("groups: {train: a}", "add up their GPUs"),
         ("set-resources: {trian: {gpu: 1}}", "only the rule train"),

@@ -132,12 +132,16 @@ def test_a_job_without_its_cuda_fails_clearly_and_cancel_empties_the_queue(
     assert "6 failed: RuntimeError: this job was meant for CUDA" in done.stdout
 
     write(tmp_path, QUICK + "default-resources: {slurm_extra: \"'--hold'\"}\n", "site/config.yaml")
+    monkeypatch.setenv("SQUEUE_PARTITION", "gpu")  # which would hide the job from a plain squeue
     call(tmp_path, *SUBMIT)
     until(lambda: jobs(root, ["PENDING"]))
     assert "pending (JobHeldUser)" in call(tmp_path, "status", root, expect=1).stdout
-    call(tmp_path, "cancel", root)
+    call(tmp_path, "cancel", shutil.copytree(root, tmp_path / "copy", symlinks=True))
+    assert jobs(root, ["PENDING"])
+    os.kill(ask(tmp_path, "status", root)["controller"]["pid"], signal.SIGKILL)
+    call(tmp_path, "cancel", moved := root.rename(tmp_path / "moved"))
     assert not jobs(root, ["PENDING", "RUNNING"])
-    assert not ask(tmp_path, "status", root)["active"]
+    assert not ask(tmp_path, "status", moved)["active"]
 
 
 def test_a_controller_in_a_job_outlasts_a_refusal_and_a_misleading_sacct(

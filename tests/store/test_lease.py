@@ -1,4 +1,5 @@
 import os
+import shutil
 import time
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
@@ -14,7 +15,9 @@ from semdyn.store.lease import STALE_SECONDS, Lease, Process, holder
 
 
 def leave(store, process, age=0):
-    write_record(path := store.leases / "7.json", vars(process))
+    write_record(
+        path := store.leases / "7.json", {"process": vars(process), "folder": store.identity()}
+    )
     os.utime(path, (time.time() - age,) * 2)
 
 
@@ -35,6 +38,13 @@ def test_another_hosts_lease_holds_until_its_heartbeat_is_old(tmp_path):
         Lease(store)
     leave(store, elsewhere, age=STALE_SECONDS + 1)
     Lease(store).release()
+
+
+def test_a_lease_goes_with_a_moved_folder_and_not_with_a_copy(tmp_path):
+    with Lease(Store(tmp_path / "a")):
+        assert holder(Store(shutil.copytree(tmp_path / "a", tmp_path / "copy"))) is None
+    leave(Store(tmp_path / "a"), Process.current())
+    assert holder(Store((tmp_path / "a").rename(tmp_path / "moved")))
 
 
 def test_a_later_process_with_the_same_pid_does_not_hold_the_lease(tmp_path):

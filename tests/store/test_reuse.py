@@ -12,7 +12,9 @@ import xarray as xr
 from driving import TINY, assert_same_bits, fill, flip_a_byte, opened, planned, results, write
 
 import semdyn
+from semdyn.cli import main
 from semdyn.controller.takeover import audit
+from semdyn.engine.settings import ALGORITHM_VERSIONS
 from semdyn.job import work
 from semdyn.job.runner import run_shard
 from semdyn.planning.plan import reasons
@@ -195,3 +197,18 @@ def test_a_job_meant_for_cuda_fails_clearly_without_it(sweep, tmp_path, monkeypa
     with pytest.raises(RuntimeError, match="--device cpu"):
         run_shard(round_, manifest.name)
     assert np.all(results(tmp_path / "r").status == 3)
+
+
+def test_runs_planned_for_another_version_of_the_algorithm_are_not_stored(
+    sweep, tmp_path, monkeypatch
+):
+    round_, [manifest] = opened(sweep, tmp_path / "r")
+    monkeypatch.setitem(ALGORITHM_VERSIONS, "flow", 2)
+    run_shard(round_, manifest.name)
+    assert np.all(results(tmp_path / "r").status == 3)
+
+
+def test_status_is_incomplete_until_the_summary_shows_all_runs(sweep, tmp_path, capsys):
+    fill(sweep, tmp_path / "r")
+    assert main(["status", str(tmp_path / "r")]) == 1
+    assert "out of date" in capsys.readouterr().out

@@ -121,3 +121,18 @@ def test_mistakes_are_refused_before_any_job(folder, text, words):
 def test_a_result_of_the_wrong_form_fails_the_run_and_says_why(folder, capsys, text, words):
     assert semdyn.simulate(write(folder, text)).status.item() == 3
     assert words in capsys.readouterr().out
+
+
+def test_an_awkward_measure_costs_nothing_else(folder):
+    code = """
+import numpy as np
+def t(loss, seed):
+    return {"max": np.ones(10**15) if seed == 2 else 2.0, "form": np.ones((2,) * seed)}
+"""
+    write(folder, code, "awkward.py")
+    path = write(folder, "data: {model: four_items}\nrecord: {extra: [awkward.py:t]}\nseeds: 3")
+    fill(path, folder / "r")
+    with pytest.warns(UserWarning, match="t_form is left out"):
+        summary = semdyn.open_summary(folder / "r")
+    assert summary.status.values.tolist() == [0, 0, 3]
+    assert summary.t_max_measure[0] == 2 != summary.t_max

@@ -63,6 +63,7 @@ def _text(row: dict[str, Any]) -> str:
         lines = [
             f"threshold of {found.measure} in {found.axis}: {found.location}",
             f"finite-size bias, not in that interval: {found.bias}",
+            f"second estimate, from the peak of the variance: {found.peak}",
             f"from {found.size} (seeds) {sizes}, assuming the exponent {found.exponent:.3g}",
         ]
     elif isinstance(found, PowerLaw):

@@ -19,7 +19,7 @@ from semdyn.errors import InputError
 from semdyn.planning.options import Options
 from semdyn.planning.plan import make_plan
 from semdyn.store.folder import Store
-from semdyn.store.lease import STALE_SECONDS, ask_to_stop, holder
+from semdyn.store.lease import STALE_SECONDS, BusyError, ask_to_stop, holder
 from semdyn.store.ledger import Ledger
 from semdyn.sweep.sweep import Sweep
 
@@ -46,13 +46,22 @@ def start(sweeps: Sequence[tuple[Store, Sweep]], options: Options) -> bool:
     _check_slurm(options)
     for store, sweep in sweeps:
         make_plan(store, Ledger.read(store, sweep), options)  # refuses a run that cannot fit
-    if not options.on_cluster or (len(sweeps) == 1 and not options.detached):
-        return False not in [_control(store, options, sweep) for store, sweep in sweeps]
+    here = not options.on_cluster or (len(sweeps) == 1 and not options.detached)
+    outcomes, frozen, refusals = [], [], []
     for store, sweep in sweeps:
-        with in_charge(store, say):
-            freeze(store, sweep, options)
-    stores = [store for store, _ in sweeps]
-    return False not in [_detach(s) for s in stores] if options.detached else _side_by_side(stores)
+        try:
+            if here:
+                outcomes.append(_control(store, options, sweep))
+            else:
+                with in_charge(store, say):
+                    freeze(store, sweep, options)
+                frozen.append(store)
+        except BusyError as error:  # which is no reason to hold the other sweeps up
+            refusals.append(str(error))
+    outcomes += [_detach(store) for store in frozen] if options.detached else _side_by_side(frozen)
+    if refusals:
+        raise InputError("\n".join(refusals))
+    return all(outcomes)
 
 
 def resume(arguments: Namespace) -> bool:
@@ -132,10 +141,10 @@ def _detach(store: Store) -> bool:
     return True
 
 
-def _side_by_side(stores: Sequence[Store]) -> bool:
+def _side_by_side(stores: Sequence[Store]) -> list[bool]:
     processes = [subprocess.Popen(_controller_command(store)) for store in stores]
     try:
-        return {process.wait() for process in processes} == {0}
+        return [process.wait() == 0 for process in processes]
     finally:
         for process in processes:
             process.terminate()

@@ -23,7 +23,7 @@ def status(arguments: Namespace) -> bool:
             print("\033[H\033[J", end="")
         print(json.dumps(report.to_json()) if arguments.json else describe(report), flush=True)
         if not (arguments.watch and report.active):
-            return report.ledger.complete
+            return report.complete
         time.sleep(arguments.watch)
 
 
@@ -60,11 +60,11 @@ def describe(report: Report) -> str:
     if len(errors) > SHOWN_FAILURES:
         lines.append(f"  and {len(errors) - SHOWN_FAILURES} other errors, which --json lists")
 
-    if not report.controller:
-        if not (report.ledger.complete and store.report.exists()):
-            lines.append(
-                f"  no controller is running: semdyn resume {shlex.quote(str(store.root))}"
-            )
-        if store.report.exists():
-            lines.append(f"  report: {store.report}")
+    if report.published:
+        lines.append(f"  report: {store.report}")
+    if not (report.controller or report.complete):
+        lag = "summary.nc and the report are out of date; " * report.ledger.complete
+        lines.append(
+            f"  {lag}no controller is running: semdyn resume {shlex.quote(str(store.root))}"
+        )
     return "\n".join(lines)

@@ -12,9 +12,17 @@ import psutil
 from semdyn.controller.meter import Meter
 from semdyn.controller.pipeline import SNAKEFILE
 from semdyn.controller.profile import write_profile
-from semdyn.controller.queue import QueueError, job_prefix, slurm_jobs, stop_processes
+from semdyn.controller.queue import (
+    ENDING,
+    QueueError,
+    announce_jobs,
+    plain_environment,
+    slurm_jobs,
+    stop_processes,
+)
 from semdyn.planning.options import Options
 from semdyn.planning.plan import Plan
+from semdyn.store.checkpoint import checkpointed_runs
 from semdyn.store.rounds import Round
 
 SNAKEMAKE_LOG = "snakemake"
@@ -40,17 +48,9 @@ def run_round(round_: Round, plan: Plan, options: Options) -> None:
         command += ["last_step=trained"]
     command += ["--nolock", "--drop-metadata"]  # the lease and the store do those jobs
     if on_cluster:
-        store.submitted.write_text(job_prefix(store))
-        command += [
-            "--local-cores",
-            str(options.cores),
-            "--slurm-jobname-prefix",
-            job_prefix(store),
-        ]
-        command += [
-            "--slurm-logdir",
-            str(store.log(round_.name, "slurm").with_suffix("").relative_to(store.root)),
-        ]
+        command += ["--slurm-jobname-prefix", announce_jobs(store)]
+        command += ["--slurm-logdir", str(store.slurm_logs(round_.name).relative_to(store.root))]
+        command += ["--local-cores", str(options.cores)]
     else:
         command += ["--cores", str(options.cores)]
 
@@ -79,13 +79,14 @@ def run_round(round_: Round, plan: Plan, options: Options) -> None:
 
 
 def _environment(on_cluster: bool) -> dict[str, str]:
-    environment = {name: value for name, value in os.environ.items() if name != "SNAKEMAKE_PROFILE"}
+    environment = plain_environment()
+    environment.pop("SNAKEMAKE_PROFILE", None)
     if "PYTHONPATH" in environment:  # Snakemake runs in another folder
         paths = environment["PYTHONPATH"].split(os.pathsep)
         environment["PYTHONPATH"] = os.pathsep.join(str(Path(path).absolute()) for path in paths)
     if on_cluster and "SLURM_JOB_ID" in environment:
         # The controller is itself a job. Its own allocation must not leak into its jobs' requests.
-        kept = ("SLURM_CONF", "SLURM_CONF_SERVER")
+        kept = ("SLURM_CONF", "SLURM_CONF_SERVER", "SLURM_CLUSTERS")
         environment = {
             n: v for n, v in environment.items() if n in kept or not n.startswith("SLURM_")
         }
@@ -93,7 +94,7 @@ def _environment(on_cluster: bool) -> dict[str, str]:
 
 
 def _watch(process: psutil.Popen, round_: Round, plan: Plan, cluster: Options | None) -> None:
-    store, meter = round_.store, Meter(plan)
+    store, meter = round_.store, Meter(plan, checkpointed_runs(round_.store))
     pending, finished = {manifest.name for manifest in plan.manifests}, set()
     watchdog = cluster and _Watchdog(round_, cluster)
     try:
@@ -128,7 +129,8 @@ class _Watchdog:
         if self.round.receipt("trained").exists():
             return False
         try:
-            busy = bool(slurm_jobs(self.round.store)) or not self.round.receipt("started").exists()
+            busy = any(job.state != ENDING for job in slurm_jobs(self.round.store))
+            busy = busy or not self.round.receipt("started").exists()
         except QueueError:
             busy = True
         if busy:

@@ -81,12 +81,15 @@ def _note_silent(round_: Round, manifests: Sequence[Manifest]) -> None:
         write_failures(store, manifest.name, [failure])
 
 
-_TELLING = re.compile(r"^\w*(Error|Exception)\b.*: \S|sbatch: error|SLURM status is|error:|Killed")
+_TELLING = re.compile(r"^\w*(Error|Exception)\b.*: \S|SLURM status is|error:|Killed")
 
 
 def _last_error(round_: Round, steps: Sequence[str]) -> tuple[str, Path]:
-    """The line that best says what went wrong, and its log: a step's own, or else Snakemake's."""
-    logs = [round_.store.log(round_.name, step) for step in (*steps, SNAKEMAKE_LOG)]
+    """The line that best says what went wrong, and its log: a step's, SLURM's or Snakemake's."""
+    store = round_.store
+    logs = [store.log(round_.name, step) for step in steps]
+    logs += sorted(store.slurm_logs(round_.name).glob(f"*/*{steps[0]}*/*.log"), reverse=True)[:1]
+    logs += [store.log(round_.name, SNAKEMAKE_LOG)]
     for log in logs:
         lines = log.read_text(errors="replace").splitlines() if log.exists() else []
         if telling := [line.strip() for line in lines if _TELLING.search(line)]:

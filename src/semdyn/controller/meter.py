@@ -7,7 +7,7 @@ from collections.abc import Mapping
 
 from tqdm import tqdm
 
-from semdyn.controller.status import seconds_left
+from semdyn.controller.status import wall_time, work_left
 from semdyn.planning.plan import Plan
 from semdyn.store.rounds import Progress
 
@@ -19,10 +19,12 @@ _FORMAT = "{desc}: {percentage:3.0f}%|{bar}| {n:,}/{total:,} runs [{elapsed}{pos
 class Meter:
     """Counts runs, but reckons the time left from their cost, which can differ a hundredfold."""
 
-    def __init__(self, plan: Plan) -> None:
+    def __init__(self, plan: Plan, checkpointed: Mapping[str, float]) -> None:
         sweep = plan.ledger.sweep
         self._name, self._runs, self._done = sweep.name, sweep.n_runs, plan.done
         self._shards = {m.name: (m.n_runs, m.seconds) for m in plan.manifests}
+        self._behind = dict(checkpointed)  # each shard's runs so far
+        self._work = sum(work_left(self._shards, checkpointed))
         self._began, self._logged = time.monotonic(), -LOG_SECONDS
         self._drawn = sys.stderr.isatty()
         self._shown = -1
@@ -33,22 +35,20 @@ class Meter:
         """Redraw, given the round's finished shards and the jobs at work."""
         elapsed = time.monotonic() - self._began
         pending = {name: size for name, size in self._shards.items() if name not in finished}
-        working = {name: sign for name, sign in working.items() if name in pending}
+        self._behind |= {
+            name: max(sign.runs, self._behind.get(name, 0)) for name, sign in working.items()
+        }
         count = self._done + sum(self._shards[name][0] for name in finished)
-        count += int(sum(sign.runs for sign in working.values()))
+        count += int(sum(self._behind.get(name, 0) for name in pending))
         quiet = elapsed - self._logged < max(LOG_SECONDS, elapsed / 20) and not last
         if not self._drawn and (quiet or count == self._shown):
             return
         self._logged, self._shown = elapsed, count
 
-        left = seconds_left(pending, working)
-        total = sum(seconds for _, seconds in self._shards.values())
-        behind = total - sum(seconds for _, seconds in pending.values())
-        behind += sum(
-            pending[name][1] * sign.runs / pending[name][0] for name, sign in working.items()
-        )
-        if behind > total / 5:  # from here on the pace so far is the better guide
-            left = elapsed * (total - behind) / behind
+        seconds = work_left(pending, self._behind)
+        left, spent = wall_time(seconds, len(working)), self._work - sum(seconds)
+        if spent > self._work / 5:  # from here on the pace so far is the better guide
+            left = elapsed * sum(seconds) / spent
         line = tqdm.format_meter(
             count,
             self._runs,

@@ -16,7 +16,6 @@ from semdyn.sweep.document import read_yaml
 # Snakemake's own names for a profile's file, in its order of preference.
 NAMES = ("profile.v9+.yaml", "config.v9+.yaml", "config.v8+.yaml", "profile.yaml", "config.yaml")
 _TABLES = ("default-resources", "set-resources", "set-threads", "resources")
-_GPU_KEYS = ("gpu", "gres", "gpu_model")
 _REFUSED = {
     "slurm-array-jobs": "job arrays fail good tasks and can hang; use --job-minutes for fewer jobs",
     "groups": "group jobs add up their GPUs; use --job-minutes for fewer jobs",
@@ -72,21 +71,43 @@ def _merged(below: Mapping[str, Any], above: Mapping[str, Any]) -> dict[str, Any
     for name, value in above.items():
         if isinstance(value, Mapping):
             result[name] = _merged(result.get(name) or {}, value)
+        elif name == "gpu" and not value:  # false and null as well
+            result[name] = 0
         elif value is not None:
             result[name] = value
     return result
 
 
 def _job_resources(profile: Mapping[str, Any]) -> dict[str, Any]:
-    return _merged(
-        profile.get("default-resources", {}), profile.get("set-resources", {}).get("train") or {}
-    )
+    general = _merged({}, profile.get("default-resources", {}))
+    return _merged(general, profile.get("set-resources", {}).get("train") or {})
 
 
 def _unquoted(value: Any) -> str:
     """Snakemake evaluates resources as Python, so people quote them twice."""
     text = str(value)
     return text[1:-1] if text[:1] in ("'", '"') and text[-1] == text[0] else text
+
+
+def _check(
+    site: Path | None, profile: Mapping[str, Any], job: Mapping[str, Any], by_gres: bool
+) -> None:
+    jobs = str(profile.get("jobs", 1))
+    for wrong, message in (
+        (profile.get("executor", "slurm") != "slurm", "executor: semdyn submits to SLURM only"),
+        (
+            not (jobs == "unlimited" or (jobs.isdigit() and int(jobs))),
+            "jobs: give a number above 0",
+        ),
+        (not str(job.get("gpu", 0)).isdigit(), "gpu: give a number; 0 is for no GPU"),
+        (by_gres and str(job.get("gpu", 0)) != "0", "gpu and gres would both be sent. Keep one"),
+        (
+            job.keys() & {"cluster", "clusters", "slurm_cluster"},
+            "clusters: squeue would not see those jobs. Export SLURM_CLUSTERS instead",
+        ),
+    ):
+        if wrong:
+            raise InputError(f"--profile {site}: {message}.")
 
 
 def cluster_options(
@@ -96,15 +117,17 @@ def cluster_options(
     ours, theirs = read_profile(PROFILES / "slurm"), read_profile(site) if site else {}
     job, chosen = _job_resources(ours), _job_resources(theirs)
     # With both `gpu` and `gres` set, both would be sent. A site that names either, decides.
-    if any(key in chosen for key in _GPU_KEYS):
+    by_gres = "gpu" in str(chosen.get("gres"))
+    if by_gres or "gpu" in chosen or "gpu_model" in chosen:
         del job["gpu"]
+    _check(site, theirs, chosen, by_gres)
     if "--signal" not in (extra := _unquoted(chosen.get("slurm_extra", "--signal"))):
         chosen["slurm_extra"] = repr(f"{extra} {_unquoted(job['slurm_extra'])}")
     # Only training goes to the cluster, so what a site says of all jobs overrules our estimates.
     job |= chosen
     profile = _merged(ours, theirs) | {"set-resources": {"train": job}}
     profile.pop("default-resources", None)
-    has_gpu = str(job.get("gpu", 0)) != "0" or "gpu" in str(job.get("gres")) or "gpu_model" in job
+    has_gpu = by_gres or str(job.get("gpu", 0)) != "0" or "gpu_model" in job
     if device == "auto":
         device = "cuda" if has_gpu else "cpu"
     return Options(device=device, memory_gb=memory_gb or CLUSTER_MEMORY_GB, profile=profile, **more)

@@ -1,7 +1,6 @@
 """The summary, the figures and the report, and whether they are up to date."""
 
 from contextlib import suppress
-from importlib.metadata import version
 
 from semdyn.store.files import DamagedError, checksum, read_record, write_record
 from semdyn.store.folder import Store
@@ -9,12 +8,13 @@ from semdyn.store.ledger import Ledger
 from semdyn.store.shards import discard
 
 
-def is_published(store: Store, ledger: Ledger) -> bool:
+def is_published(store: Store, ledger: Ledger, *, every_byte: bool = True) -> bool:
     """Whether all three show what the ledger holds, and are as they were written."""
     with suppress(DamagedError, FileNotFoundError):
         record = read_record(store.published)
-        return [record["state"], record["version"]] == [ledger.state, version("semdyn")] and all(
-            checksum(store.root / name) == sha256 for name, sha256 in record["files"].items()
+        return record["state"] == ledger.state and all(
+            checksum(store.root / name) == sha256 if every_byte else (store.root / name).exists()
+            for name, sha256 in record["files"].items()
         )
     return False
 
@@ -40,5 +40,5 @@ def draw(store: Store) -> None:
     summary = xr.load_dataset(store.summary, engine="netcdf4")
     paths = publish(summary, trajectories(store, Ledger.read(store, store.sweep())), store)
     files = {str(path.relative_to(store.root)): checksum(path) for path in (store.summary, *paths)}
-    record = {"state": summary.attrs["state"], "version": version("semdyn"), "files": files}
+    record = {"state": summary.attrs["state"], "files": files}
     write_record(store.published, record)

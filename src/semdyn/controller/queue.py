@@ -5,6 +5,7 @@ import os
 import shutil
 import subprocess
 import time
+import uuid
 from collections.abc import Callable, Iterable
 from contextlib import suppress
 from dataclasses import dataclass
@@ -12,13 +13,15 @@ from dataclasses import dataclass
 import psutil
 
 from semdyn.errors import SetbackError
+from semdyn.store.files import DamagedError, read_record, write_record
 from semdyn.store.folder import Store
 from semdyn.store.rounds import Round
-from semdyn.sweep.point import digest
 
 # How long a job has to write its checkpoint once it is told to stop.
 GRACE_SECONDS = 60
 QUERY_SECONDS = 30
+# The state of a job that has been told to end. On a sick node it can last for days.
+ENDING = "COMPLETING"
 
 
 class QueueError(SetbackError):
@@ -34,28 +37,42 @@ class Job:
     reason: str
 
 
-def job_prefix(store: Store) -> str:
-    """What the names of this folder's jobs begin with. A copy of the folder has its own."""
-    return f"semdyn-{digest(str(store.root.resolve()))[:10]}"
+def _prefix(store: Store) -> str | None:
+    with suppress(DamagedError, FileNotFoundError):
+        if store.has_identity((record := read_record(store.submitted))["folder"]):
+            return str(record["prefix"])
+    return None
+
+
+def announce_jobs(store: Store) -> str:
+    """Note that jobs are about to be queued. Returns what their names must begin with."""
+    prefix = _prefix(store) or f"semdyn-{uuid.uuid4().hex[:10]}"
+    write_record(store.submitted, {"prefix": prefix, "folder": store.identity()})
+    return prefix
+
+
+def plain_environment() -> dict[str, str]:
+    """This process's, less the defaults with which people narrow what SLURM's commands see."""
+    filters = ("SQUEUE_", "SCANCEL_", "SACCT_")
+    return {name: value for name, value in os.environ.items() if not name.startswith(filters)}
 
 
 def slurm_jobs(store: Store) -> list[Job]:
     """The sweep's jobs in the queue. Raises `QueueError`."""
-    try:
-        if store.submitted.read_text() != job_prefix(store) or not shutil.which("squeue"):
-            return []
-    except FileNotFoundError:
+    if not ((prefix := _prefix(store)) and shutil.which("squeue")):
         return []
     lines = _ask(
         ["squeue", "--noheader", "--all", f"--user={getpass.getuser()}", "--format=%i|%T|%r|%j"]
     )
-    rows, prefix = (line.split("|", 3) for line in lines.splitlines()), job_prefix(store)
+    rows = (line.split("|", 3) for line in lines.splitlines())
     return [Job(*row[:3]) for row in rows if len(row) == 4 and row[3].startswith(prefix)]
 
 
 def _ask(command: list[str]) -> str:
     try:
-        answer = subprocess.run(command, capture_output=True, text=True, timeout=QUERY_SECONDS)
+        answer = subprocess.run(
+            command, capture_output=True, text=True, timeout=QUERY_SECONDS, env=plain_environment()
+        )
     except subprocess.TimeoutExpired:
         raise QueueError(f"{command[0]} gave no answer in {QUERY_SECONDS} s") from None
     if answer.returncode:
@@ -82,12 +99,20 @@ def stop_jobs(store: Store, say: Callable[[str], None], patience: float = 10) ->
     If SLURM gives no answer for `patience` seconds, raises `QueueError`.
     """
     told: set[str] = set()
+    deadline = time.monotonic() + 2 * GRACE_SECONDS
     while jobs := _jobs_once_known(store, patience, say):
-        if new := [job.id for job in jobs if job.id not in told]:
-            say(f"Stopping {len(new)} SLURM job{'s' * (len(new) > 1)}; their work is kept.")
+        ids = [job.id for job in jobs]
+        if time.monotonic() > deadline:
+            if any(job.state != ENDING for job in jobs):
+                raise QueueError(f"SLURM does not cancel the jobs {', '.join(ids)}.")
+            say(f"The jobs {', '.join(ids)} hang in {ENDING}. Going on without them.")
+            break
+        if not told.issuperset(ids):
+            say(f"Stopping {len(ids)} SLURM job{'s' * (len(ids) > 1)}; their work is kept.")
+            told.update(ids)
+        if live := [job.id for job in jobs if job.state != ENDING]:
             with suppress(QueueError):  # one may have ended just now; the queue will tell
-                _ask(["scancel", *new])
-                told.update(new)
+                _ask(["scancel", *live])
         time.sleep(0.5)
     store.submitted.unlink(missing_ok=True)
     signs = (sign for round_ in Round.all(store) for sign in round_.progress().values())

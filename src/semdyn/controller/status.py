@@ -4,12 +4,15 @@ import statistics
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any, Self
 
+from semdyn.controller.publishing import is_published
 from semdyn.controller.queue import Job, QueueError, slurm_jobs
 from semdyn.planning.cost import START_SECONDS
 from semdyn.planning.refining import verdict
 from semdyn.store.block import Status
+from semdyn.store.checkpoint import checkpointed_runs
 from semdyn.store.files import DamagedError
 from semdyn.store.folder import Store
 from semdyn.store.lease import Process, holder
@@ -43,7 +46,7 @@ class Report:
         pending: Mapping[str, tuple[int, float]] = {}
         working: dict[str, Progress] = {}
         for round_ in Round.all(store)[-1:]:
-            working = {name: sign for name, sign in round_.progress().items() if sign.alive}
+            working = round_.progress()
             with suppress(DamagedError, FileNotFoundError):
                 pending = round_.shards()
         ledger = Ledger.read(store, store.sweep())
@@ -57,6 +60,16 @@ class Report:
         return bool(self.controller or self.jobs or self.working)
 
     @property
+    def complete(self) -> bool:
+        """Whether all runs are stored, and summary.nc and the report show them."""
+        return self.ledger.complete and self.published
+
+    @cached_property
+    def published(self) -> bool:
+        """Whether summary.nc and the report show what is stored."""
+        return is_published(self.store, self.ledger, every_byte=False)
+
+    @property
     def seconds_left(self) -> float | None:
         """The plan's estimate, corrected by how finished shards compared with it."""
         if not self.pending:
@@ -66,7 +79,10 @@ class Report:
             for shard in self.ledger.used
             if shard.estimate - START_SECONDS > CALIBRATING_SECONDS
         ]
-        return seconds_left(self.pending, self.working) * statistics.median(ratios or [1])
+        behind = checkpointed_runs(self.store) | {n: sign.runs for n, sign in self.working.items()}
+        return wall_time(work_left(self.pending, behind), len(self.working)) * statistics.median(
+            ratios or [1]
+        )
 
     def to_json(self) -> dict[str, Any]:
         """Counts of runs, unless named otherwise. `missing` includes `running` and `queued`."""
@@ -83,6 +99,7 @@ class Report:
             "diverged": ledger.count(Status.DIVERGED),
             "failed": ledger.count(Status.FAILED),
             "active": self.active,
+            "published": self.published,
             "running": running,
             "queued": min(waiting, missing - running) if self.controller or self.jobs else 0,
             "seconds_left": self.seconds_left,
@@ -99,12 +116,11 @@ class Report:
         }
 
 
-def seconds_left(
-    pending: Mapping[str, tuple[int, float]], working: Mapping[str, Progress]
-) -> float:
-    """The expected time to finish some shards, with as many jobs at once as there are now."""
-    left = [
-        seconds * (1 - (working[name].runs / runs if name in working else 0))
-        for name, (runs, seconds) in pending.items()
-    ]
-    return max(sum(left) / max(len(working), 1), max(left, default=0))
+def work_left(pending: Mapping[str, tuple[int, float]], behind: Mapping[str, float]) -> list[float]:
+    """The expected seconds that each shard still needs, given the runs that it has behind it."""
+    return [seconds * (1 - behind.get(name, 0) / runs) for name, (runs, seconds) in pending.items()]
+
+
+def wall_time(seconds: Sequence[float], jobs: int) -> float:
+    """How long some shards take with so many jobs at once."""
+    return max(sum(seconds) / max(jobs, 1), max(seconds, default=0))

@@ -2,6 +2,7 @@
 
 import os
 import sys
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -17,11 +18,17 @@ def round_of(wildcards: Any) -> Round:
 
 
 def _begin(snakemake: Any) -> Round:
-    """Send all output to the rule's log, also that of libraries."""
-    with Path(snakemake.log[0]).open("a") as log:
+    """Send all output to the step's log, also that of libraries."""
+    round_, declared = round_of(snakemake.wildcards), Path(snakemake.log[0])
+    # Snakemake deletes the declared log before a retry, and the first error would go with it.
+    path = round_.store.log(round_.name, declared.stem)
+    path.parent.mkdir(parents=True, exist_ok=True)
+    with path.open("a") as log:
         for stream in (sys.stdout, sys.stderr):
             os.dup2(log.fileno(), stream.fileno())
-    return round_of(snakemake.wildcards)
+    with suppress(OSError):  # a requeued job finds the link there, and some disks have none
+        declared.symlink_to(os.path.relpath(path, declared.parent))
+    return round_
 
 
 def train(snakemake: Any) -> None:

@@ -13,7 +13,7 @@ from semdyn.figures.plot import Plot
 from semdyn.figures.results import Results
 from semdyn.figures.scales import spread, use_log
 from semdyn.figures.style import PALETTE, legend, panels, subtitle
-from semdyn.figures.time_course import MAX_SEEDS, MAX_SNAPSHOTS, _curve, _places
+from semdyn.figures.time_course import MAX_SEEDS, MAX_SNAPSHOTS, mean_curve, shown_places
 
 # Each variable, and the dimension whose positions get a curve each.
 COURSES = {
@@ -41,7 +41,7 @@ def draw_course(
     runs, time, handles = runs.isel(snapshot=kept), time[kept], []
     for index in range(runs.sizes[dim] if dim else 1):
         one, look = runs.isel({dim: index} if dim else {}), single or Look.nth(index)
-        if _curve(axes, time, one, name, look, log=log):
+        if mean_curve(axes, time, one, name, look, log=log):
             handles.append(look.handle(_position(one, dim) if dim else "measured"))
     if log:
         use_log(axes.xaxis)
@@ -67,7 +67,7 @@ def _course(results: Results, name: str, dim: str | None) -> Iterator[Plot]:
     size = results.trajectories.sizes[dim] if dim else 1
     within = {dim: np.arange(min(size, len(PALETTE)))} if dim else {}
     variables = ("time", name, f"{name}_theory")
-    columns = [(p, results.runs(p, variables, MAX_SEEDS, **within)) for p in _places(results)]
+    columns = [(p, results.runs(p, variables, MAX_SEEDS, **within)) for p in shown_places(results)]
     columns = [(place, runs) for place, runs in columns if runs[name].count()]
     if not columns:
         return

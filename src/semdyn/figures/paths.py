@@ -12,7 +12,7 @@ from semdyn.figures.plot import Plot
 from semdyn.figures.results import Results
 from semdyn.figures.scales import spread
 from semdyn.figures.style import INK, PALETTE, panels, subtitle
-from semdyn.figures.time_course import _places
+from semdyn.figures.time_course import shown_places
 
 MAX_ITEMS = 64
 MAX_LABELS = 32
@@ -52,7 +52,7 @@ def mds_paths(results: Results) -> Iterator[Plot]:
         return
     count = results.trajectories.sizes["item"]
     within = {"item": spread(count, MAX_ITEMS), "mds_axis": np.arange(2)}
-    columns = [(p, results.runs(p, ["mds_path"], 1, **within)) for p in _places(results)]
+    columns = [(p, results.runs(p, ["mds_path"], 1, **within)) for p in shown_places(results)]
     columns = [(place, runs) for place, runs in columns if runs["mds_path"].count()]
     if not columns:
         return

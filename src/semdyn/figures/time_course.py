@@ -40,7 +40,9 @@ def time_course(results: Results) -> Iterator[Plot]:
     modes = np.arange(min(sizes["mode"], len(PALETTE)))
     if sizes["mode"] > 2 * len(PALETTE):  # singular values fall off fast, so thin the weak ones
         modes = np.geomspace(1, sizes["mode"], len(PALETTE)).round().astype(int) - 1
-    columns = [(p, results.runs(p, VARIABLES, MAX_SEEDS, mode=modes)) for p in _places(results)]
+    columns = [
+        (p, results.runs(p, VARIABLES, MAX_SEEDS, mode=modes)) for p in shown_places(results)
+    ]
     columns = [(place, runs) for place, runs in columns if runs["time"].count()]
     if not columns:
         return
@@ -55,9 +57,9 @@ def time_course(results: Results) -> Iterator[Plot]:
         cropped |= cut
         time = mean_of(runs["time"]).values
         for number in range(len(modes)):
-            if _curve(top, time, runs.isel(mode=number), "strength", Look.nth(number), log=log):
+            if mean_curve(top, time, runs.isel(mode=number), "strength", Look.nth(number), log=log):
                 drawn.add(number)
-        _curve(bottom, time, runs, "loss", Look(), log=log)
+        mean_curve(bottom, time, runs, "loss", Look(), log=log)
         counts.append(runs.sizes["seed"])
         title = results.describe({axis: place[axis] for axis in differing})
         if not (results.summary["status"].isel(place).values == Status.DONE).any():
@@ -91,7 +93,7 @@ def time_course(results: Results) -> Iterator[Plot]:
     yield Plot("time_course", "Learning over time", " ".join(parts), figure)
 
 
-def _places(results: Results) -> list[Place]:
+def shown_places(results: Results) -> list[Place]:
     """Points that differ in depth, or else along the main axis."""
     if not results.varied:
         return [results.centre()]
@@ -126,7 +128,9 @@ def _interesting(runs: xr.Dataset, *, log: bool) -> tuple[xr.Dataset, bool]:
     return runs.isel(snapshot=kept[spread(len(kept), MAX_SNAPSHOTS)]), cut
 
 
-def _curve(axes: Axes, time: Array, runs: xr.Dataset, name: str, look: Look, *, log: bool) -> bool:
+def mean_curve(
+    axes: Axes, time: Array, runs: xr.Dataset, name: str, look: Look, *, log: bool
+) -> bool:
     """Draw one variable, with points evenly spaced along its path. False if it has no value."""
     found = estimate(runs[name])
     mean = found.mean.values

@@ -48,7 +48,8 @@ class Overlap(Measure):
             values[f"feature_overlap{suffix}"] = np.sum(
                 (features @ u[:, : len(items)]) ** 2, axis=1
             )
-        if model.center == "none":
+        network = run.settings.network
+        if model.center == "none" and (network.depth == 1 or network.units >= len(items)):
             aspect = model.shape[0] / model.shape[1]
             twins = theory.planted_overlaps(model.coherences(), aspect)
             values["item_overlap_theory"], values["feature_overlap_theory"] = twins

@@ -10,7 +10,7 @@ import numpy as np
 
 from semdyn.arrays import Array
 from semdyn.store.block import Block, Header, Runs
-from semdyn.store.files import FORMAT, DamagedError
+from semdyn.store.files import FORMAT, DamagedError, check_format
 from semdyn.store.folder import Store, read_arrays, write_arrays
 
 # Raise it when the engine's state changes form. Finished batches are kept all the same.
@@ -50,6 +50,7 @@ class Checkpoint:
         arrays = read_arrays(store.checkpoint(name))
         try:
             index = json.loads(arrays["index"].tobytes())
+            check_format(store.checkpoint(name), index["format"])
             blocks = [
                 Block(
                     Header.from_json(data), {key: arrays[f"{n}.{key}"] for key in data["variables"]}

@@ -73,6 +73,15 @@ def write_record(path: Path, content: Any, *, durable: bool = True) -> None:
         temporary.write_text(dump_record(content))
 
 
+def check_format(path: Path, version: object) -> None:
+    """Refuse what another release wrote. It is not damaged, and must not be set aside."""
+    if version != FORMAT:
+        raise InputError(
+            f"{path} has format version {version}, and this semdyn reads version {FORMAT}. "
+            "Use the release that wrote it, or a later one, on every node."
+        )
+
+
 def read_record(path: Path) -> Any:
     """The data that `write_record` stored. Raises `DamagedError`, or `FileNotFoundError`."""
     text = path.read_bytes()
@@ -81,11 +90,7 @@ def read_record(path: Path) -> Any:
         version, crc, content = record["format"], record["crc32"], record["content"]
     except (ValueError, KeyError, TypeError):
         raise DamagedError(path, "is cut short or is not a semdyn record") from None
-    if version != FORMAT:
-        raise InputError(
-            f"{path} has format version {version}, and this semdyn reads version {FORMAT}. "
-            "Use the release that wrote it, or a later one, on every node."
-        )
+    check_format(path, version)
     if zlib.crc32(text.partition(b'"content":')[2].rstrip()[:-1]) != crc:
         raise DamagedError(path, "does not match its checksum")
     return content

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 
@@ -18,7 +18,7 @@ from semdyn.sweep.sweep import Sweep
 
 # What Snakemake's rules declare. `prefix` is empty, or a sweep's folder with a slash.
 RECEIPT = "{prefix}work/{round}/{step}.done"
-LOG = "{prefix}logs/{round}/{step}.log"
+LOG = "{prefix}work/{round}/{step}.log"
 
 
 @dataclass(frozen=True)
@@ -36,6 +36,14 @@ class Store:
             example = inside[0] if inside else "results/coherence"
             raise InputError(f"{root} holds no sweep. Give a sweep's folder, such as {example}.")
         return store
+
+    def identity(self) -> dict[str, Any]:
+        """Tells this folder from a copy of it. Records of what is alive carry it."""
+        return {"inode": self.root.stat().st_ino, "path": str(self.root.resolve())}
+
+    def has_identity(self, identity: Mapping[str, Any]) -> bool:
+        """A move keeps the inode, and a disk that renumbers its inodes keeps the path."""
+        return any(identity[name] == value for name, value in self.identity().items())
 
     @property
     def sweep_file(self) -> Path:
@@ -118,8 +126,12 @@ class Store:
         return self.root / "logs" / "controller.log"
 
     def log(self, round_name: str, step: str) -> Path:
-        """The log of a shard's job, or of another step of a round."""
-        return self.root / LOG.format(prefix="", round=round_name, step=step)
+        """The log of a step, over all its attempts. The one that a rule declares links to it."""
+        return self.root / "logs" / round_name / f"{step}.log"
+
+    def slurm_logs(self, round_name: str) -> Path:
+        """The folder of what SLURM itself writes for a round's jobs."""
+        return self.log(round_name, "slurm").with_suffix("")
 
     def shard(self, name: str) -> Path:
         """A shard's results."""

@@ -6,10 +6,11 @@ import socket
 import threading
 import time
 import uuid
+from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Self
+from typing import Any, Self
 
 import psutil
 
@@ -20,6 +21,10 @@ from semdyn.store.folder import Store
 HEARTBEAT_SECONDS = 0.5
 # A process on another host is taken for dead after this long without a sign of life.
 STALE_SECONDS = 90
+
+
+class BusyError(InputError):
+    """The sweep has a live controller."""
 
 
 @dataclass(frozen=True)
@@ -62,18 +67,27 @@ def _generations(store: Store) -> list[Path]:
     return sorted(store.leases.glob("[0-9]*.json"), key=lambda path: int(path.stem))
 
 
-def _holder(path: Path) -> Process | None:
+def sign_of_life(store: Store) -> dict[str, Any]:
+    """What this process writes to say that it works in a folder."""
+    return {"process": vars(Process.current()), "folder": store.identity()}
+
+
+def living(store: Store, record: Mapping[str, Any], written: float) -> Process | None:
+    """The process that gave a sign of life, if it is alive and meant this folder, not a copy."""
+    process = Process(**record["process"])
+    return process if store.has_identity(record["folder"]) and process.alive(written) else None
+
+
+def _holder(store: Store, path: Path) -> Process | None:
     with suppress(DamagedError, FileNotFoundError):  # a released lease is empty
-        process = Process(**read_record(path))
-        if process.alive(path.stat().st_mtime):
-            return process
+        return living(store, read_record(path), path.stat().st_mtime)
     return None
 
 
 def holder(store: Store) -> Process | None:
     """The sweep's live controller, if it has one."""
     generations = _generations(store)
-    return _holder(generations[-1]) if generations else None
+    return _holder(store, generations[-1]) if generations else None
 
 
 def ask_to_stop(store: Store) -> None:
@@ -92,12 +106,12 @@ class Lease:
         self.store = store
         store.leases.mkdir(parents=True, exist_ok=True)
         earlier = _generations(store)
-        if earlier and (process := _holder(earlier[-1])):
+        if earlier and (process := _holder(store, earlier[-1])):
             raise self._refusal(process)
         self.path = store.leases / f"{int(earlier[-1].stem) + 1 if earlier else 1}.json"
         draft = store.leases / f".{uuid.uuid4().hex}{TEMPORARY}"
         try:
-            draft.write_text(dump_record(vars(Process.current())))
+            draft.write_text(dump_record(sign_of_life(store)))
             os.link(draft, self.path)  # unlike a rename, this fails if the name is taken
         except FileExistsError:
             raise self._refusal(holder(store)) from None
@@ -136,7 +150,7 @@ class Lease:
                     os.kill(os.getpid(), signal.SIGTERM)
                 os.utime(self.path)
 
-    def _refusal(self, process: Process | None) -> InputError:
+    def _refusal(self, process: Process | None) -> BusyError:
         root = self.store.root
         who = f" (pid {process.pid} on {process.host})" if process else ""
         wait = (
@@ -144,7 +158,7 @@ class Lease:
             if process and not process.local
             else ""
         )
-        return InputError(
+        return BusyError(
             f"{root} is already running{who}. Watch it with `semdyn status`, or stop it with "
             f"`semdyn cancel`.{wait}"
         )

@@ -6,11 +6,11 @@ from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, Self
+from typing import Self
 
 from semdyn.store.files import DamagedError, read_record, write_record
 from semdyn.store.folder import RECEIPT, Store
-from semdyn.store.lease import Process
+from semdyn.store.lease import Process, living, sign_of_life
 from semdyn.store.manifest import Manifest
 
 
@@ -31,7 +31,6 @@ class Progress:
 
     process: Process
     runs: float  # finished, with parts of those in training
-    alive: bool
 
 
 @dataclass(frozen=True)
@@ -80,7 +79,7 @@ class Round:
 
     def report(self, shard: str, runs: float) -> None:
         """Say that this process is working on a shard, and how far it is."""
-        content: dict[str, Any] = {"process": vars(Process.current()), "runs": runs}
+        content = sign_of_life(self.store) | {"runs": runs}
         write_record(self.folder / "progress" / f"{shard}.json", content, durable=False)
 
     def retire(self, shard: str) -> None:
@@ -88,12 +87,11 @@ class Round:
         (self.folder / "progress" / f"{shard}.json").unlink(missing_ok=True)
 
     def progress(self) -> dict[str, Progress]:
-        """The signs of life, by shard."""
+        """The jobs that are alive, by shard."""
         found = {}
         for path in (self.folder / "progress").glob("*.json"):
             with suppress(DamagedError, OSError):
                 content = read_record(path)
-                process = Process(**content["process"])
-                alive = process.alive(path.stat().st_mtime)
-                found[path.stem] = Progress(process, content["runs"], alive)
+                if process := living(self.store, content, path.stat().st_mtime):
+                    found[path.stem] = Progress(process, content["runs"])
         return found

@@ -119,15 +119,26 @@ def discard(store: Store, damage: DamagedError) -> None:
     store.set_aside(store.shard(damage.path.stem))
 
 
-def read_values(
-    store: Store, name: str, wanted: Mapping[int, Iterable[str]], rows: slice = slice(None)
-) -> dict[int, dict[str, Array]]:
-    """Some variables of some blocks of a shard that has been verified."""
+def open_shard(store: Store, name: str) -> Any:
+    """A shard that has been verified, as a `netCDF4.Dataset`."""
     import netCDF4
 
-    with netCDF4.Dataset(store.shard(name)) as file:
-        file.set_auto_maskandscale(False)
+    file = netCDF4.Dataset(store.shard(name))
+    file.set_auto_maskandscale(False)
+    return file
+
+
+def read_rows(file: Any, block: int, variable: str, rows: slice = slice(None)) -> Array:
+    """Some runs' values of one variable of an open shard."""
+    return np.asarray(file[f"block{block}"][variable][rows])
+
+
+def read_values(
+    store: Store, name: str, wanted: Mapping[int, Iterable[str]]
+) -> dict[int, dict[str, Array]]:
+    """Some variables of some blocks of a shard that has been verified."""
+    with open_shard(store, name) as file:
         return {
-            index: {variable: file[f"block{index}"][variable][rows] for variable in variables}
-            for index, variables in wanted.items()
+            block: {variable: read_rows(file, block, variable) for variable in variables}
+            for block, variables in wanted.items()
         }

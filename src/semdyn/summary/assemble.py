@@ -38,6 +38,6 @@ def from_blocks(sweep: Sweep, blocks: Sequence[Block]) -> xr.Dataset:
         _, places = index.find(block.header.runs)
         status.flat[places] = Status.DONE
         status.flat[places[list(block.header.diverged)]] = Status.DIVERGED
-        for name, values in block.values.items():
-            place(arrays[name], places, values)
+        for name in block.values.keys() & arrays.keys():
+            place(arrays[name], places, block.values[name])
     return finish(frame, arrays, status)

@@ -2,6 +2,7 @@
 
 import json
 import math
+import warnings
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
@@ -10,7 +11,6 @@ import numpy as np
 import xarray as xr
 
 from semdyn.arrays import Array
-from semdyn.errors import InputError
 from semdyn.measures import Variable
 from semdyn.store.block import Header, Status
 from semdyn.store.files import FORMAT
@@ -29,18 +29,19 @@ class Frame:
         self.sizes = dict(sweep.sizes)
         self._labels: dict[str, dict[str, Sequence[str]]] = defaultdict(dict)
         self._seen: dict[str, set[str]] = defaultdict(set)
+        unstable = set()
         for header in headers:
             for name, variable in header.variables.items():
                 if self.variables.setdefault(name, variable).dims != variable.dims:
-                    raise InputError(
-                        f"{name} has the dimensions {variable.dims} in some runs and "
-                        f"{self.variables[name].dims} in others. Make its function return one form."
-                    )
+                    unstable.add(name)
             for dim, size in header.sizes.items():
                 self.sizes[dim] = max(size, self.sizes.get(dim, 0))
                 self._seen[dim].update(point for point, _ in header.runs)
             for dim, names in header.labels.items():
                 self._labels[dim] |= {point: names for point, _ in header.runs}
+        for name in unstable:  # a user's measure; it must not cost the others
+            del self.variables[name]
+            warnings.warn(f"{name} is left out: its dimensions differ between runs.", stacklevel=2)
         self.cells = np.array(sweep.cells).reshape(sweep.shape)
 
     def shape(self, name: str) -> tuple[int, ...]:
@@ -69,10 +70,12 @@ class Frame:
             "flag_meanings": " ".join(flag.name.lower() for flag in Status),
         }
         data: dict[str, Any] = {"status": (outer, self.spread(np.append(status, skipped)), flags)}
+        keys = self._keys()
         for name, array in arrays.items():
             variable = self.variables[name]
             attrs = {"long_name": variable.long_name, "units": variable.units}
-            data[name] = (
+            # A user's function `t` that returns {"max": …} meets the key t_max.
+            data[f"{name}_measure" if name in keys else name] = (
                 outer + variable.dims,
                 array == 1 if name == "converged" else array,
                 attrs,
@@ -87,7 +90,7 @@ class Frame:
             about["refine_outcome"] = state["outcome"] or "unfinished"
             about["refine_rounds"] = state["round"]
             about["refine_error"] = math.nan if state["error"] is None else state["error"]
-        dataset = xr.Dataset(data, self._keys() | self._positions(inner), about | provenance())
+        dataset = xr.Dataset(data, keys | self._positions(inner), about | provenance())
         return (
             dataset.squeeze("category", drop=True)
             if dataset.sizes.get("category") == 1

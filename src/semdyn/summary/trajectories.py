@@ -4,6 +4,7 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import lru_cache
+from typing import Any
 
 import dask.array
 import numpy as np
@@ -16,11 +17,12 @@ from semdyn.errors import InputError
 from semdyn.store.files import DamagedError
 from semdyn.store.folder import Store
 from semdyn.store.ledger import Ledger
-from semdyn.store.shards import read_values, verify
+from semdyn.store.shards import open_shard, read_rows, verify
 from semdyn.summary.assemble import place
 from semdyn.summary.frame import Frame
 
 CHUNK_BYTES = 32 * 2**20
+OPEN_SHARDS = 16
 _ROWS = 2**32  # an address is its holding's number times this, plus its row
 
 
@@ -80,21 +82,36 @@ class _Loader:
         for number in np.unique(numbers[numbers >= 0]):
             if source := self.sources[number]:
                 name, sha256, block = source
-                _verified(self.store, name, sha256)
+                version = _verified(self.store, name, sha256)
                 places = np.flatnonzero(numbers == number)
                 span = slice(rows[places].min(), rows[places].max() + 1)
                 with NETCDF4_PYTHON_LOCK:  # xarray's own: dask may call this from many threads
-                    read = read_values(self.store, name, {block: [self.variable]}, span)
-                place(values, places, read[block][self.variable][rows[places] - span.start])
+                    read = read_rows(_open(self.store, name, version), block, self.variable, span)
+                place(values, places, read[rows[places] - span.start])
         return values.reshape(*addresses.shape, *self.shape)
 
 
-def _verified(store: Store, name: str, sha256: str) -> None:
+_OPEN: dict[tuple[Store, str, int], Any] = {}
+
+
+def _open(store: Store, name: str, version: int) -> Any:
+    """The last few shards stay open: opening one parses all its groups, and outweighs a read."""
+    key = store, name, version
+    _OPEN[key] = _OPEN.pop(key, None) or open_shard(store, name)
+    if len(_OPEN) > OPEN_SHARDS:
+        _OPEN.pop(next(iter(_OPEN))).close()
+    return _OPEN[key]
+
+
+def _verified(store: Store, name: str, sha256: str) -> int:
+    """Check a shard, once for each time that it changes. Returns that time."""
+    path = store.shard(name)
+    changed = path.stat().st_ctime_ns if path.exists() else 0
     try:
-        path = store.shard(name)
-        _verify_once(store, name, sha256, path.stat().st_ctime_ns if path.exists() else 0)
+        _verify_once(store, name, sha256, changed)
     except DamagedError as error:
         raise InputError(f"{error}. `semdyn resume {store.root}` trains its runs again.") from None
+    return changed
 
 
 @lru_cache(maxsize=100_000)

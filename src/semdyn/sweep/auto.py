@@ -9,7 +9,7 @@ import numpy as np
 
 from semdyn import theory
 from semdyn.arrays import Array
-from semdyn.data import Model
+from semdyn.data import Model, Planted
 from semdyn.engine.settings import NetworkKeys, Settings
 
 SMALL_RANK = 64
@@ -30,12 +30,14 @@ class Expectation:
     shape: tuple[int, int]
     n_inputs: int | None
     sampled: bool
+    categories: int  # planted ones: their overlaps need that many modes, recorded or not
 
     @classmethod
     def of(cls, model: Model) -> Self:
         """Ask the model once, for all the points that share it."""
         spectrum, (gains, largest) = model.spectrum(), model.input_spectrum()
-        return cls(spectrum, gains, largest, model.shape, model.n_inputs, model.sampled)
+        categories = model.n_categories if isinstance(model, Planted) else 0
+        return cls(spectrum, gains, largest, model.shape, model.n_inputs, model.sampled, categories)
 
     def sharpness(self, settings: Settings) -> float:
         """The largest curvature of a linear network's loss at its balanced minimum."""
@@ -64,7 +66,10 @@ def resolve(settings: Settings, expect: Expectation) -> Settings:
     if record.modes == "auto":
         record = replace(record, modes=min(rank, MAX_AUTO_MODES))
     if network.hidden == "auto" and network.depth > 1:
-        network = replace(network, hidden=max(rank * (rank <= SMALL_RANK), 2 * int(record.modes)))
+        network = replace(
+            network,
+            hidden=max(rank * (rank <= SMALL_RANK), 2 * max(int(record.modes), expect.categories)),
+        )
     settings = Settings(network, train, record)
     if train.t_max == "auto":
         train = replace(train, t_max=_two_digits(_duration(settings, expect), math.ceil))
@@ -96,13 +101,14 @@ def _duration(settings: Settings, expect: Expectation) -> float:
     network, cutoff, spectrum = settings.network, settings.record.cutoff, expect.spectrum
     depth, n_features = network.depth, expect.shape[1]
     capacity = network.units if depth > 1 else len(spectrum)
-    count = min(settings.modes, capacity, len(spectrum))
+    count = min(max(settings.modes, expect.categories), capacity, len(spectrum))
     # A sampled mode can be weaker than expected, the more so the fewer features are left for it.
     margin = min(2 / 3, max(1 - math.sqrt(count / n_features), 0.1)) if expect.sampled else 0.9
     decay = settings.train.weight_decay
     s, gain = margin * spectrum[:count], expect.gains[:count]
-    if depth == 2 and (growth := (s - decay)[s > 1.1 * decay]).size:
-        s, gain = growth, gain[: growth.size]
+    # Decay slows a mode's growth. One that it leaves less than the cutoff has nothing to learn.
+    if depth == 2 and (growth := s - margin * decay)[0] > cutoff * s[0]:
+        s, gain = growth[growth > cutoff * s], gain[growth > cutoff * s]
     goal = s / gain
     start = np.minimum(_weakest_start(network, count), cutoff * goal)
     time = float(np.max(theory.time_between(depth, s, start, (1 - cutoff / 10) * goal, gain=gain)))
@@ -116,8 +122,20 @@ def _duration(settings: Settings, expect: Expectation) -> float:
         spread = 0.5 / math.sqrt(n_features) if expect.sampled else 1e-3
         gap = max(last - float(weaker[0]), spread * last)
         time += math.log(10 / cutoff) / (gap * last ** (1 - 2 / depth))
+    time += math.log(10 / cutoff) * _forgetting(network, expect, float(np.min(s / np.sqrt(gain))))
     slowdown = SLOWDOWN[network.activation] ** (depth - 1) * SLOWDOWN[network.output_activation]
     return float(time * slowdown)
+
+
+def _forgetting(network: NetworkKeys, expect: Expectation, s: float) -> float:
+    """The time for an e-fold of unlearning a large start. For a small one it is next to nothing."""
+    n_inputs, n_features = expect.n_inputs or expect.shape[0], expect.shape[1]
+    if network.depth == 1:
+        return math.log1p(network.start / s) / float(expect.gains.min()) / 4
+    if network.init == "decoupled" or network.units >= n_inputs + n_features:
+        return 0.0
+    # A large layer turns towards a mode only as fast as the other, forced to be small, drives it.
+    return network.start_curvature(n_inputs, n_features) / s**2
 
 
 def _weakest_start(network: NetworkKeys, count: int) -> float:

@@ -16,5 +16,7 @@ DIMENSIONS = {
     "sample",
     *(d for variables in _DECLARED for v in variables.values() for d in v.dims),
 }
-# What no key may be called.
-RESERVED = SWALLOWED | VARIABLES | DIMENSIONS | {f"{dim}_name" for dim in DIMENSIONS}
+# What no key may be called. A shard has `point` and `run`.
+RESERVED = (
+    {"point", "run"} | SWALLOWED | VARIABLES | DIMENSIONS | {f"{dim}_name" for dim in DIMENSIONS}
+)

@@ -12,7 +12,7 @@ import numpy as np
 from semdyn.arrays import Array
 from semdyn.data import Model
 from semdyn.engine.layout import Layout
-from semdyn.engine.settings import Settings
+from semdyn.engine.settings import ALGORITHM_VERSIONS, Settings
 from semdyn.keys import given
 from semdyn.measures import AUTOMATIC, Measure
 from semdyn.sweep.registry import measure_class, model_class
@@ -96,7 +96,9 @@ class Point:
         return seed if self.spec["data_seed"] is None else int(self.spec["data_seed"])
 
     def build_model(self) -> Model:
-        """Its data model."""
+        """Its data model. Raises if this release would train it to other numbers than planned."""
+        algorithm = self.settings.train.algorithm
+        _check_version(algorithm, self.spec["algorithm_version"], ALGORITHM_VERSIONS[algorithm])
         data = self.spec["data"]
         return self._build(model_class(data["name"]), data)
 
@@ -107,14 +109,18 @@ class Point:
         return automatic + extras
 
     def _build(self, kind: type[Part], described: Mapping[str, Any]) -> Part:
-        if described["version"] != kind.version:
-            raise RuntimeError(
-                f"{kind.name} was planned at version {described['version']} and is now at "
-                f"{kind.version}. Run or submit the sweep file again."
-            )
+        _check_version(kind.name, described["version"], kind.version)
         keys = {name: _restored(value) for name, value in described["keys"].items()}
         attachment = self.inputs[described["input"]] if "input" in described else {}
         return kind(**keys, attachment=attachment)
+
+
+def _check_version(name: str, planned: int, present: int) -> None:
+    if planned != present:
+        raise RuntimeError(
+            f"{name} was planned at version {planned} and is now at {present}. "
+            "Run or submit the sweep file again."
+        )
 
 
 def _restored(value: Any) -> Any:
