@@ -33,7 +33,7 @@ def _begin(snakemake: Any) -> Round:
 
 def train(snakemake: Any) -> None:
     """Train a shard. A job that stops at a checkpoint fails, so that it is tried again."""
-    if not run_shard(_begin(snakemake), snakemake.wildcards.shard, snakemake.threads):
+    if not run_shard(_begin(snakemake), snakemake.wildcards.shard):
         sys.exit(1)
 
 

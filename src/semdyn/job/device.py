@@ -9,8 +9,6 @@ from contextlib import contextmanager
 from itertools import cycle
 from pathlib import Path
 
-import torch
-
 
 @contextmanager
 def claimed(device: str) -> Iterator[str]:
@@ -18,6 +16,8 @@ def claimed(device: str) -> Iterator[str]:
     if device == "cpu":
         yield device
         return
+    import torch  # only now: it takes seconds, and small networks on a CPU do without it
+
     count = torch.cuda.device_count()
     if not count:
         raise RuntimeError(

@@ -21,7 +21,7 @@ REPORT_SECONDS = 1.0
 CHECKPOINT_SHARE = 0.5
 
 
-def run_shard(round_: Round, name: str, threads: int = 1) -> bool:
+def run_shard(round_: Round, name: str) -> bool:
     """Returns whether the shard is finished; if not, a checkpoint holds what was done."""
     store = round_.store
     with suppress(DamagedError, FileNotFoundError):
@@ -33,7 +33,7 @@ def run_shard(round_: Round, name: str, threads: int = 1) -> bool:
     write_failures(store, name, [])
     try:
         with _stop_signal() as stopped, _reporting(round_, name) as report:
-            errors = _work(round_, manifest, threads, stopped, report)
+            errors = _work(round_, manifest, stopped, report)
     except Exception as error:
         with suppress(OSError):  # the disk may be the cause
             failure = Failure(manifest.runs, last_line(error), log, of_job=True)
@@ -49,20 +49,16 @@ def run_shard(round_: Round, name: str, threads: int = 1) -> bool:
 def _work(
     round_: Round,
     manifest: Manifest,
-    threads: int,
     stopped: Callable[[], bool],
     report: Callable[[float], None],
 ) -> dict[str, list[tuple[str, int]]] | None:
     """The runs that failed, by their error; or None if the job was stopped."""
-    # Loading torch takes seconds. By now the job can be found, and can be stopped cleanly.
-    import torch
-
+    # Loading the engine takes a while. By now the job can be found, and can be stopped cleanly.
     from semdyn.job.device import claimed
     from semdyn.job.work import Work
 
     store, terms, name = round_.store, round_.terms(), manifest.name
     saved = _read_checkpoint(round_, name)
-    torch.set_num_threads(threads)
     with claimed(terms.device) as device:
         print(f"Training {manifest.n_runs:,} runs on {device}.", flush=True)
         work = Work(manifest, store.inputs, device, saved)

@@ -5,10 +5,12 @@ from collections import defaultdict
 from collections.abc import Hashable, Sequence
 from dataclasses import dataclass, replace
 
+from semdyn.data.user import UserModel
 from semdyn.errors import InputError
 from semdyn.planning.cost import START_BYTES, START_SECONDS, Cost
 from semdyn.planning.options import Options
 from semdyn.store.manifest import Manifest
+from semdyn.sweep.grid import MAX_RUNS
 from semdyn.sweep.point import Point
 
 # A job holds its results until it ends, and writes them again at every checkpoint.
@@ -18,6 +20,9 @@ CPU_BATCH_BYTES = 6e8
 # A GPU job, or a lone job with large tables, can use a few threads for tables and their SVD.
 MAX_THREADS = 4
 THREADED_ENTRIES = 1e6
+# Drawing a batch must fit well within SLURM's warning. Nobody knows what a user's function takes.
+DRAWING_SECONDS = 8
+OWN_TABLES = 16
 
 
 def batch_kind(point: Point) -> Hashable:
@@ -89,12 +94,22 @@ def _priced(todo: Sequence[tuple[Point, Sequence[int]]], options: Options) -> li
         room = budget / 2 if options.device == "cuda" else min(budget / 2, CPU_BATCH_BYTES)
         count = sum(len(seeds) for _, seeds, _ in members)
         batch = max(1, min(members[0][2].best_batch, int(room / memory)))
+        batch = min(batch, min(_drawable(point, cost) for point, _, cost in members))
         for point, seeds, cost in sorted(members, key=lambda member: member[0].data_id):
             tables = len(seeds) if point.spec["data_seed"] is None else 1
             seconds = cost.own_seconds + cost.batch_seconds / min(batch, count)
             seconds += cost.table_seconds * tables / len(seeds)
             pieces.append(_Piece(point, seeds, cost, batch, seconds))
     return pieces
+
+
+def _drawable(point: Point, cost: Cost) -> int:
+    """How many runs' tables can be drawn in one go. No checkpoint holds a table."""
+    if point.spec["data_seed"] is not None:
+        return MAX_RUNS
+    if point.spec["data"]["name"] == UserModel.name:
+        return OWN_TABLES
+    return max(1, int(DRAWING_SECONDS / cost.table_seconds))
 
 
 def _manifest(pieces: Sequence[_Piece], options: Options, threads: int) -> Manifest:
