@@ -64,6 +64,21 @@ def test_intervals_cover_the_truth_and_are_no_wider_than_they_must_be(seeds, sha
     assert width < 1.4 * 2 * 1.96 * np.std([one.location.value for one in found])
 
 
+def test_the_variance_peak_finds_the_threshold_whatever_its_shift_with_size():
+    rng, width = np.random.default_rng(1), SIZES[:, None, None] ** (-1 / 3)
+    x = (np.linspace(0.7, 2.5, 10)[:, None] - TRUTH) / width
+    found = []
+    for _ in range(60):
+        # The rise is steepest, and so varies most, at TRUTH + 1.5·N^(−θ).
+        values = width * (np.exp(x / 20) + np.tanh(x - 1.5 + rng.normal(size=(4, 1, 48))) + 1)
+        coords = {"n_items": SIZES, "coherence": np.linspace(0.7, 2.5, 10)}
+        runs = xr.Dataset({"item_overlap": (("n_items", "coherence", "seed"), values)}, coords)
+        found.append(threshold(runs).peak)
+    print("coverage of the peak:", covered := np.mean([peak.holds(TRUTH) for peak in found]))
+    assert covered >= 0.87  # three binomial deviations below 0.95
+    assert np.mean([peak.value for peak in found]) == pytest.approx(TRUTH, abs=0.02)
+
+
 def test_the_order_of_the_axes_and_runs_that_are_not_done_play_no_part():
     summary = ragged(curves(np.random.default_rng(2)))
     spoiled = summary.fillna(1e6).isel(coherence=np.roll(np.arange(10), 3), n_items=[2, 0, 3, 1])
@@ -119,12 +134,13 @@ def spiked_overlaps(rng, n_items, coherences, seeds, aspect=0.625):
 
 
 def test_a_spike_in_gaussian_noise_has_its_threshold_at_one():
-    rng, grid = np.random.default_rng(0), np.linspace(0.5, 1.5, 6)
+    rng, grid = np.random.default_rng(0), np.linspace(0.5, 1.9, 8)
     values = [spiked_overlaps(rng, size, grid, seeds=600) for size in SIZES]
     summary = xr.Dataset(
         {"item_overlap": (("n_items", "coherence", "seed"), values)},
         {"n_items": SIZES, "coherence": grid},
     )
-    found = threshold(summary).location
-    print("threshold of a spike in Gaussian noise:", found)
+    found, peak = threshold(summary).location, threshold(summary).peak
+    print("threshold of a spike in Gaussian noise:", found, "and from the variance:", peak)
+    assert peak.value == pytest.approx(1, abs=0.1)  # at these sizes it lies a little high
     assert 0.95 < found.low < 1 < found.high < 1.05

@@ -167,6 +167,25 @@ def test_a_shard_finished_over_many_jobs_equals_one_done_at_once(tmp_path, monke
     assert_same_bits(tmp_path / "r", tmp_path / "clean")
 
 
+def test_a_job_can_stop_between_two_runs_measures_and_repeats_none(tmp_path, monkeypatch):
+    code = f"""
+def noted(seed):
+    with open({str(tmp_path / "calls")!r}, "a") as calls:
+        calls.write(str(seed))
+    return 1 / (seed - 1)
+"""
+    write(tmp_path, code, "mine.py")
+    sweep = write(tmp_path, "data: {model: four_items}\nrecord: {extra: [mine.py:noted]}\nseeds: 5")
+    monkeypatch.setattr(work, "MEASURING_SECONDS", 0)
+    stop_every(monkeypatch, 2)
+    round_, [manifest] = opened(sweep, tmp_path / "r")
+    jobs = next(n for n in range(1, 200) if run_shard(round_, manifest.name))
+    assert jobs >= 5
+    assert (tmp_path / "calls").read_text() == "01234"
+    np.testing.assert_array_equal(results(tmp_path / "r").noted, [-1, np.nan, 1, 1 / 2, 1 / 3])
+    assert results(tmp_path / "r").status.values.tolist() == [0, 3, 0, 0, 0]
+
+
 @pytest.mark.parametrize("harm", DAMAGE)
 def test_a_damaged_checkpoint_is_named_and_its_shard_starts_over(
     tmp_path, monkeypatch, capsys, harm

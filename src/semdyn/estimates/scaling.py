@@ -1,7 +1,8 @@
 """A threshold by finite-size scaling.
 
 Near a threshold C*, an order parameter at size N is m = N^(−θ)·F((C − C*)·N^θ). So m·N^θ falls
-with N below C* and rises above it, and the estimate is where it does neither.
+with N below C* and rises above it, and the estimate is where it does neither. A second estimate
+comes from m's variance over seeds, which peaks at C* + b·N^(−θ).
 """
 
 import math
@@ -32,6 +33,7 @@ class Threshold:
     size: str
     location: Interval
     bias: Interval  # `location` less its limit for infinite sizes
+    peak: Interval  # the second estimate: where the variance peaks at infinite size
     exponent: float  # θ, as assumed
     sizes: tuple[float, ...]
     seeds: tuple[int, ...]  # at each size, beside the threshold
@@ -98,16 +100,40 @@ def threshold(
         )
     bounded = np.isfinite(small) & np.isfinite(large)
     drift = np.where(bounded, small, np.nan) - large
+    peaks = np.stack(
+        [_peak(x[row], value[row]) for value, row in zip(values, used, strict=True)], 1
+    )
+    reach = sizes**-exponent
+    # A peak is as uncertain as it is wide, so large sizes count for more than their seeds.
+    trust = seeds / reach**2
+    slope = peaks @ slope_weights(reach, trust)
+    peak = np.average(peaks, axis=1, weights=trust) - slope * np.average(reach, weights=trust)
     return Threshold(
         measure=measure,
         axis=axis,
         size=size,
         location=Interval.of(location, int(seeds.min())),
         bias=Interval.of(drift * reaches[0] / (reaches[1] - reaches[2]), int(seeds.min())),
+        peak=Interval.of(peak, int(seeds.min())),
         exponent=exponent,
         sizes=tuple(runs[size].values[rows].tolist()),
         seeds=tuple(seeds.tolist()),
     )
+
+
+@np.errstate(all="ignore")
+def _peak(x: Array, values: Array) -> Array:
+    """Where the variance of (point, seed) values peaks in each resample; NaN if not within `x`.
+
+    It is the vertex of a parabola through the logarithms, weighted steeply towards the top
+    because the peak is lopsided.
+    """
+    variance = np.maximum(resampled_means(values**2) - resampled_means(values) ** 2, 1e-300)
+    root = (variance / variance.max(axis=1, keepdims=True)) ** 3 * np.sqrt(np.gradient(x))
+    powers = np.vander(x - x.mean(), 3)
+    fit = np.linalg.pinv(root[..., None] * powers) @ (root * np.log(variance))[..., None]
+    vertex = x.mean() - fit[:, 1, 0] / (2 * fit[:, 0, 0])
+    return np.where((fit[:, 0, 0] < 0) & (vertex > x[0]) & (vertex < x[-1]), vertex, np.nan)
 
 
 def _beside(place: float, x: Array, counts: Array) -> int:

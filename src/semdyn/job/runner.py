@@ -5,7 +5,6 @@ import threading
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
-from dataclasses import replace
 
 from semdyn.errors import last_line
 from semdyn.store.block import merge, stretches
@@ -68,8 +67,7 @@ def _work(
             if (stop := stopped()) or (steps and time.monotonic() >= due):
                 before = time.monotonic()
                 if steps:
-                    checkpoint = work.checkpoint(before - began)
-                    replace(checkpoint, progress=work.progress).write(store, name)
+                    work.checkpoint(before - began).write(store, name)
                 if stop:
                     print(f"Stopped by a signal after {work.progress:,.1f} runs.")
                     return None

@@ -1,29 +1,33 @@
 """Works through a manifest in memory, in small steps between which it can be saved."""
 
+import time
 import traceback
 from collections import defaultdict, deque
 from collections.abc import Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass
-
-import numpy as np
+from dataclasses import dataclass, replace
 
 from semdyn.data import Model
 from semdyn.engine.modes import Task
-from semdyn.engine.outcome import Outcome
 from semdyn.engine.problem import Problem, pose_all
 from semdyn.engine.settings import Settings
 from semdyn.engine.training import Training
-from semdyn.measures import Measure, Run, core
+from semdyn.errors import last_line
+from semdyn.job.measuring import Trained
+from semdyn.measures import Measure
 from semdyn.planning.cutting import batch_kind
-from semdyn.store.block import Block, Header, merge, pairs, stretches
+from semdyn.store.block import Block, merge, pairs, stretches
 from semdyn.store.checkpoint import Checkpoint
 from semdyn.store.manifest import Manifest
 from semdyn.sweep.point import Inputs, Point
 
 Batch = list[tuple[Point, int]]
 Posed = tuple[Batch, list[Problem]]
+# Measuring hands back after this long, so that the job can stop or checkpoint.
+MEASURING_SECONDS = 0.5
+# How much of a run its training counts for; the rest is its measures.
+TRAINING_SHARE = 0.9
 
 
 def draws_ahead(device: str) -> bool:
@@ -31,10 +35,12 @@ def draws_ahead(device: str) -> bool:
     return device != "cpu"
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(eq=False)
 class _Active:
     runs: Batch
     training: Training
+    unmeasured: deque[int]  # rows
+    trained: Trained | None = None
 
 
 class Work:
@@ -51,10 +57,16 @@ class Work:
         self._models: dict[str, Model] = {}
         self._measures: dict[str, list[Measure]] = {}
         self._tasks: dict[tuple[str, int], Task] = {}
-        done = {run for block in self.blocks for run in pairs(block.header.runs)}
-        self._done = len(done)
+        for line, runs in (saved.errors if saved else {}).items():
+            print(f"An earlier job failed in {len(pairs(runs))} runs; see its log. {line}")
+            self.errors[line] = pairs(runs)
+        self._settled = {run for block in self.blocks for run in pairs(block.header.runs)}
+        self._settled.update(run for runs in self.errors.values() for run in runs)
+        self._stored = sum(len(seeds) for block in self.blocks for _, seeds in block.header.runs)
+        # The batch that was training stays whole, even where some of its runs are measured.
+        gone = self._settled - {*pairs(saved.training if saved else [])}
         left = (
-            [r for r in batch if (r[0].id, r[1]) not in done]
+            [r for r in batch if (r[0].id, r[1]) not in gone]
             for batch in _batches(manifest, inputs)
         )
         self._batches = deque(batch for batch in left if batch)
@@ -67,33 +79,37 @@ class Work:
 
     @property
     def progress(self) -> float:
-        """Finished runs, with parts of those in training."""
-        active = self._active
-        return self._done + (len(active.runs) * active.training.progress if active else 0)
+        """Settled runs, with parts of those in training."""
+        settled = self._stored + sum(map(len, list(self.errors.values())))
+        if not (active := self._active):
+            return settled
+        return settled + TRAINING_SHARE * len(active.unmeasured) * active.training.progress
 
     def step(self) -> None:
-        """Draw the next batch, or train the present one a little, or measure it."""
-        if self._active is None:
+        """Draw the next batch, or train the present one a little, or measure some of it."""
+        if (active := self._active) is None:
             self._active = self._begin()
-        elif not self._active.training.finished:
-            self._active.training.advance()
+        elif not active.training.finished:
+            active.training.advance()
         else:
-            runs, training = self._active.runs, self._active.training
-            self.blocks += self._measure(runs, training.problems, training.outcome())
-            self._done += len(runs)
-            self._active = None
+            blocks = merge(self._measure(active))
+            self.blocks += blocks
+            self._stored += sum(len(seeds) for block in blocks for _, seeds in block.header.runs)
+            if not active.unmeasured:
+                # A batch's models can be large, and later batches mostly have others.
+                self._models = dict(list(self._models.items())[-1:])
+                self._active = None
 
     def checkpoint(self, seconds: float) -> Checkpoint:
         """All that a later `Work` needs to go on from here."""
         self.blocks = merge(self.blocks)
+        errors = {line: stretches(runs) for line, runs in list(self.errors.items())}
         if active := self._active:
-            return Checkpoint(
-                self.blocks, stretches(_ids(active.runs)), active.training.save(), seconds
-            )
-        saved = self._saved  # the state that has not been taken up yet
-        return Checkpoint(
-            self.blocks, saved.training if saved else [], saved.state if saved else {}, seconds
-        )
+            training, state = stretches(_ids(active.runs)), active.training.save()
+            return Checkpoint(self.blocks, errors, training, state, seconds, self.progress)
+        if saved := self._saved:  # its state has not been taken up yet
+            return replace(saved, blocks=self.blocks, errors=errors, seconds=seconds)
+        return Checkpoint(self.blocks, errors, [], {}, seconds, self.progress)
 
     def _begin(self) -> _Active | None:
         batch, ahead, self._ahead = self._batches.popleft(), self._ahead, None
@@ -106,10 +122,11 @@ class Work:
             return None
         keep_states = runs[0][0].spec["keeps_states"]
         training = Training(problems, device=self.device, keep_states=keep_states)
-        if self._saved and pairs(self._saved.training) == _ids(runs):
-            training.restore(self._saved.state)
-            self._saved = None
-        return _Active(runs, training)
+        saved, self._saved = self._saved, None
+        if saved and pairs(saved.training) == _ids(runs):
+            training.restore(saved.state)
+        rows = deque(row for row, run in enumerate(_ids(runs)) if run not in self._settled)
+        return _Active(runs, training, rows)
 
     def _draw(self, batch: Batch) -> Posed:
         earlier, self._tasks = self._tasks, {}
@@ -142,32 +159,32 @@ class Work:
             model = self._models[point.data_id] = point.build_model()
         return model
 
-    def _measure(self, runs: Batch, problems: Sequence[Problem], outcome: Outcome) -> list[Block]:
-        models = [self._model(point) for point, _ in runs]
-        values = core.measure_batch(models, problems, outcome)
-        layout = problems[0].layout
-        sizes = {"mode": layout.modes, "snapshot": layout.snapshots}
-        blocks, plain = [], []
-        for row, (point, seed) in enumerate(runs):
+    def _measure(self, active: _Active) -> Iterator[Block]:
+        if active.trained is None:
+            models = [self._model(point) for point, _ in active.runs]
+            training = active.training
+            active.trained = Trained(
+                _ids(active.runs), models, training.problems, training.outcome()
+            )
+        trained, plain = active.trained, []
+        deadline = time.monotonic() + MEASURING_SECONDS
+        while active.unmeasured:
+            row = active.unmeasured.popleft()
+            point, seed = active.runs[row]
             if point.id not in self._measures:
-                self._measures[point.id] = point.build_measures(models[row])
-            if not (measures := self._measures[point.id]) or outcome.diverged[row]:
+                self._measures[point.id] = point.build_measures(trained.models[row])
+            if not (measures := self._measures[point.id]) or trained.outcome.diverged[row]:
                 plain.append(row)
                 continue
+            block = None
             with self._guard(point, seed):
-                header = Header([(point.id, [seed])], [], core.VARIABLES, sizes, {})
-                block = Block(header, {name: part[row : row + 1] for name, part in values.items()})
-                blocks.append(
-                    _extended(block, measures, Run(models[row], problems[row], outcome, row))
-                )
+                block = trained.extended(row, measures)
+            if block:
+                yield block
+            if time.monotonic() >= deadline:
+                break
         if plain:
-            diverged = np.flatnonzero(outcome.diverged[plain]).tolist()
-            ids = stretches(_ids([runs[row] for row in plain]))
-            header = Header(ids, diverged, core.VARIABLES, sizes, {})
-            blocks.append(Block(header, {name: part[plain] for name, part in values.items()}))
-        # A batch's models can be large, and later batches mostly have others.
-        self._models = {runs[-1][0].data_id: models[-1]}
-        return merge(blocks)
+            yield trained.plain(plain)
 
     @contextmanager
     def _guard(self, point: Point, seed: int) -> Iterator[None]:
@@ -176,7 +193,7 @@ class Work:
         except MemoryError:  # the job's fault and not the run's: a retry gets more
             raise
         except (Exception, SystemExit) as error:
-            line = traceback.format_exception_only(error)[-1].strip().splitlines()[-1]
+            line = last_line(error)
             if line not in self.errors:
                 print(
                     f"Point {point.id}, seed {seed} failed:\n{traceback.format_exc()}", flush=True
@@ -215,24 +232,3 @@ def _task(model: Model, seed: int) -> Task:
     task = Task(table)
     _ = task.form  # the SVD, here where a failure costs only this table's runs
     return task
-
-
-def _extended(block: Block, measures: Sequence[Measure], run: Run) -> Block:
-    """A single run's block with further measures."""
-    header = block.header
-    values, variables, sizes = dict(block.values), dict(header.variables), dict(header.sizes)
-    labels = {"item": run.table.item_names, "feature": run.table.feature_names}
-    for measure in measures:
-        labels |= measure.labels(run)
-        for name, value in measure.measure(run).items():
-            if name in values:
-                raise ValueError(f"{measure.name} gives {name}, which another measure has given.")
-            value = np.asarray(value, dtype=np.float64)
-            variables[name], values[name] = measure.describe(name, value), value[None]
-            for dim, size in zip(variables[name].dims, value.shape, strict=True):
-                if sizes.setdefault(dim, size) != size or not size:
-                    raise ValueError(
-                        f"{name} has length {size} along {dim}, not {sizes[dim] or 1}."
-                    )
-    named = {dim: names for dim, names in labels.items() if names and dim in sizes}
-    return Block(Header(header.runs, [], variables, sizes, named), values)

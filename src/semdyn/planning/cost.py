@@ -7,7 +7,7 @@ from semdyn.engine.choice import compiles
 from semdyn.engine.layout import Layout
 from semdyn.sweep.point import Point
 
-# Python, torch and netCDF4 in a job: seconds to load, and bytes once loaded.
+# Python and its libraries in a job: seconds to load, and bytes once loaded.
 START_SECONDS = 3.0
 START_BYTES = 4.5e8
 RATES_PER_FLOW_STEP = 15
@@ -19,7 +19,7 @@ COMPILE_SECONDS = 0.05
 # Its runs train one by one, so a batch only has to be large enough to share NumPy's calls.
 COMPILED_BATCH_BYTES = 3e7
 COMPILED_BATCH_RUNS = 1024
-# A job cannot stop while it draws a batch or measures it.
+# A job cannot stop while it draws a batch.
 BUSY_SECONDS = 1.0
 
 

@@ -22,10 +22,11 @@ class Checkpoint:
     """The finished batches, and the engine's state in the batch that was training."""
 
     blocks: Sequence[Block]
+    errors: Mapping[str, Runs]  # the runs that failed, by their error
     training: Runs
     state: Mapping[str, Array]
     seconds: float  # spent so far
-    progress: float = 0.0  # finished runs, with parts of those in training
+    progress: float  # finished runs, with parts of those in training
 
     def write(self, store: Store, name: str) -> None:
         """Replace the shard's checkpoint."""
@@ -33,6 +34,7 @@ class Checkpoint:
             "format": FORMAT,
             "engine": ENGINE_STATE,
             "blocks": [block.header.to_json() for block in self.blocks],
+            "errors": self.errors,
             "training": self.training,
             "state": list(self.state),
             "seconds": self.seconds,
@@ -61,7 +63,7 @@ class Checkpoint:
         except KeyError:
             raise DamagedError(store.checkpoint(name), "lacks some of its arrays") from None
         training = index["training"] if index["engine"] == ENGINE_STATE else []
-        return cls(blocks, training, state, index["seconds"], index["progress"])
+        return cls(blocks, index["errors"], training, state, index["seconds"], index["progress"])
 
 
 def checkpointed_runs(store: Store) -> dict[str, float]:
