@@ -8,5 +8,6 @@ rule draw:
     localrule: True
     conda:
         "../../envs/cpu.yaml"
+    threads: 4
     script:
         "../../scripts/draw_figures.py"

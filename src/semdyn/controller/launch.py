@@ -100,12 +100,13 @@ def _watch(process: psutil.Popen, round_: Round, plan: Plan, cluster: Options | 
     try:
         while True:
             with suppress(subprocess.TimeoutExpired, psutil.TimeoutExpired):
-                process.wait(timeout=watchdog.interval if watchdog else 0.25)
+                process.wait(timeout=watchdog.interval if watchdog else 0.1)
             ended = process.poll() is not None
             if pending:
                 finished |= pending & {path.stem for path in store.shards.glob("*.json")}
                 pending -= finished
                 meter.show(finished, round_.progress(), last=not pending)
+            ended = ended or round_.receipt("report").exists()  # it has only its exit left
             if ended or (watchdog and watchdog.stuck(all_stored=not pending)):
                 return
     finally:

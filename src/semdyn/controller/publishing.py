@@ -30,7 +30,7 @@ def summarise(store: Store, workers: int) -> None:
     write_netcdf(summary, store.summary)
 
 
-def draw(store: Store) -> None:
+def draw(store: Store, workers: int = 1) -> None:
     """Draw the figures and the report from summary.nc."""
     import xarray as xr
 
@@ -38,7 +38,7 @@ def draw(store: Store) -> None:
     from semdyn.summary.trajectories import trajectories
 
     summary = xr.load_dataset(store.summary, engine="netcdf4")
-    paths = publish(summary, trajectories(store, Ledger.read(store, store.sweep())), store)
+    paths = publish(summary, trajectories(store, Ledger.read(store, store.sweep())), store, workers)
     files = {str(path.relative_to(store.root)): checksum(path) for path in (store.summary, *paths)}
     record = {"state": summary.attrs["state"], "files": files}
     write_record(store.published, record)

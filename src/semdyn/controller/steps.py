@@ -1,5 +1,7 @@
 """What each rule's script calls, with the `snakemake` object that it is given."""
 
+import atexit
+import gc
 import os
 import sys
 from contextlib import suppress
@@ -19,6 +21,9 @@ def round_of(wildcards: Any) -> Round:
 
 def _begin(snakemake: Any) -> Round:
     """Send all output to the step's log, also that of libraries."""
+    # Loading the libraries makes millions of objects that stay, so look for garbage less often.
+    gc.set_threshold(100_000)
+    atexit.register(gc.freeze)
     round_, declared = round_of(snakemake.wildcards), Path(snakemake.log[0])
     # Snakemake deletes the declared log before a retry, and the first error would go with it.
     path = round_.store.log(round_.name, declared.stem)
@@ -44,4 +49,4 @@ def summarise(snakemake: Any) -> None:
 
 def draw(snakemake: Any) -> None:
     """Draw the figures and the report."""
-    publishing.draw(_begin(snakemake).store)
+    publishing.draw(_begin(snakemake).store, snakemake.threads)

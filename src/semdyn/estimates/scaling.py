@@ -10,7 +10,6 @@ from dataclasses import dataclass
 
 import numpy as np
 import xarray as xr
-from scipy.interpolate import PchipInterpolator
 
 from semdyn.arrays import Array
 from semdyn.errors import InputError
@@ -52,6 +51,8 @@ def threshold(
     The summary must vary along nothing else. Sizes may differ in their seeds and in their values
     of the axis; the crossing is sought in the range that they share.
     """
+    from scipy.interpolate import PchipInterpolator  # slow to load, and every report comes by here
+
     if not 0 < exponent < math.inf:
         raise InputError(f"the exponent must be above 0, not {exponent:g}.")
     runs = along(summary, measure, [size, axis])

@@ -2,9 +2,12 @@
 
 import io
 import re
-from collections.abc import Iterable
+import sys
+from collections.abc import Iterable, Sequence
+from concurrent.futures import ProcessPoolExecutor
 from dataclasses import dataclass
 from functools import cached_property
+from multiprocessing import get_context
 from pathlib import Path
 
 from matplotlib.figure import Figure
@@ -45,6 +48,26 @@ class Plot:
                 pdf, format="pdf", dpi=300, metadata={"Title": self.title, "CreationDate": None}
             )
         return {"png": png.getvalue(), "pdf": pdf.getvalue()}
+
+
+_INHERITED: list[Plot] = []
+
+
+def _rendered(index: int) -> dict[str, bytes]:
+    return _INHERITED[index].files
+
+
+def render_together(plots: Sequence[Plot], workers: int) -> None:
+    """Have forked processes render the plots' files. What they cannot is left to `Plot.files`."""
+    if min(workers, len(plots)) < 2 or sys.platform != "linux":  # elsewhere a fork is not safe
+        return
+    _INHERITED[:] = plots
+    with ProcessPoolExecutor(min(workers, len(plots)), mp_context=get_context("fork")) as pool:
+        futures = [pool.submit(_rendered, index) for index in range(len(plots))]
+    _INHERITED.clear()
+    for plot, future in zip(plots, futures, strict=True):
+        if not future.exception():
+            vars(plot)["files"] = future.result()
 
 
 def _settle(figure: Figure) -> None:

@@ -8,7 +8,7 @@ from semdyn.engine.layout import Layout
 from semdyn.sweep.point import Point
 
 # Python and its libraries in a job: seconds to load, and bytes once loaded.
-START_SECONDS = 3.0
+START_SECONDS = 2.0
 START_BYTES = 4.5e8
 RATES_PER_FLOW_STEP = 15
 # What the torch path gathers at a time to take snapshots.

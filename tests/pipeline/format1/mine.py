@@ -1,0 +1,2 @@
+def halfway(loss):
+    return loss[len(loss) // 2]
