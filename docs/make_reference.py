@@ -16,6 +16,7 @@ from semdyn.sweep.values import Reader
 
 PAGE = Path(__file__).with_name("reference.md")
 NOUNS = {int: "whole number", float: "number", bool: "true, false", str: "text"}
+KEY_COLUMNS = ["key", "values", "default", "meaning"]
 SIGNS = {"gt": ">", "ge": "≥", "lt": "<", "le": "≤"}
 
 
@@ -52,7 +53,7 @@ def _excludes_zero(entry: Field[Any]) -> bool:
 
 
 def keys(entries: Mapping[str, Field[Any]]) -> str:
-    return table(["key", "values", "default", "meaning"], (key_row(*e) for e in entries.items()))
+    return table(KEY_COLUMNS, (key_row(*e) for e in entries.items()))
 
 
 def variables(found: Mapping[str, Variable]) -> str:
@@ -81,7 +82,14 @@ def parts() -> Iterator[str]:
     yield table(
         ["model", "keys"], ([f"`{n}`", ", ".join(f"`{k}`" for k in v)] for n, v in taken.items())
     )
-    yield keys({name: entry for name, entry in SECTIONS["data"].items() if name in own})
+    # A key that means something else to another model gets a row for each meaning.
+    rows = {
+        (name, entry.metadata["doc"]): key_row(name, entry)
+        for model in MODELS.values()
+        for name, entry in declared(model).items()
+        if name in own
+    }
+    yield table(KEY_COLUMNS, rows.values())
     sections = {**SECTIONS, "sample": declared(SampleKeys), "refine": declared(RefineKeys)}
     for name, entries in sections.items():
         if name != "data":
@@ -99,7 +107,7 @@ def parts() -> Iterator[str]:
         yield from (f"### `{name}`", (kind.__doc__ or "").partition("\n")[0])
         if declared(kind):
             yield keys(declared(kind))
-        yield variables(kind.variables)
+        yield variables({**kind.variables, **kind.occasional})
 
 
 def render() -> str:

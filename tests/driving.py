@@ -11,7 +11,6 @@ from pathlib import Path
 
 import psutil
 import xarray as xr
-from semdyn.sweep.expansion import load
 
 import semdyn
 from semdyn.job.runner import run_shard
@@ -21,6 +20,7 @@ from semdyn.planning.refining import current
 from semdyn.store.folder import Store
 from semdyn.store.ledger import Ledger
 from semdyn.store.rounds import Round
+from semdyn.sweep.expansion import load
 
 CHECKOUT = Path(__file__).parents[1]
 COMMAND = [sys.executable, "-m", "semdyn"]

@@ -136,3 +136,12 @@ def t(loss, seed):
         summary = semdyn.open_summary(folder / "r")
     assert summary.status.values.tolist() == [0, 0, 3]
     assert summary.t_max_measure[0] == 2 != summary.t_max
+
+
+def test_a_data_frame_keeps_its_names(folder):
+    code = (
+        "import pandas\ndef f():\n    return pandas.DataFrame({'flies': {'canary': 1, 'oak': 0}})"
+    )
+    write(folder, code, "frame.py")
+    result = semdyn.simulate(write(folder, "data: {model: frame.py:f}\nrecord: {extra: [weights]}"))
+    assert result.table.sel(item_name="canary", feature_name="flies") == 1

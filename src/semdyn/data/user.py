@@ -84,6 +84,8 @@ class UserModel(Model):
             return int(rng.bit_generator.seed_seq.entropy[-1])  # type: ignore[attr-defined]
 
         result = self._code.call(self.arguments or {}, {"rng": lambda: rng, "seed": seed})
+        if hasattr(result, "columns"):  # a DataFrame
+            result = Table(result, tuple(result.index), tuple(result.columns))
         return _checked(result if isinstance(result, Table) else Table(result), self.function)
 
     @cached_property

@@ -16,6 +16,8 @@ from semdyn.measures.twins import Course, Ideal
 
 # The closed form's crossing is bracketed this many times over, on this many points.
 ROUNDS, POINTS = 3, 33
+# A snapshot this close to nothing or to all is outside the transition, and cannot place it.
+RESOLVED = 1e-3
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -83,10 +85,10 @@ def _bracket(time: Array, learned: Array) -> tuple[Array, Array]:
 def _half_time(time: Array, learned: Array) -> Array:
     """Interpolates the logit, along which the sigmoid of Eq. 6 is straight."""
     (early, late), shares = _bracket(time, learned)
-    logits = np.log(shares) - np.log1p(-shares)
-    below, above = np.where(np.isfinite(logits).all(axis=0), logits, shares - 0.5)
+    below, above = np.log(shares) - np.log1p(-shares)
     crossing = early + (late - early) * below / (below - above)
-    return np.asarray(np.where(late > early, crossing, late))
+    resolved = (shares[0] > RESOLVED) & (shares[1] < 1 - RESOLVED)
+    return np.asarray(np.where(late > early, np.where(resolved, crossing, np.nan), late))
 
 
 def _half_time_theory(run: Run, shares: Array) -> Array:

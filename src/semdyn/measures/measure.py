@@ -38,12 +38,14 @@ def with_theory(name: str, variable: Variable) -> dict[str, Variable]:
 
 @dataclass(frozen=True, kw_only=True)
 class Measure(ABC):
-    """A subclass declares its options as fields made with `key`. They are never axes."""
+    """A subclass declares its options as fields made with `key`."""
 
     name: ClassVar[str]
     # Raise it when the same run would be measured differently: it is part of a point's id.
     version: ClassVar[int] = 1
     variables: ClassVar[Mapping[str, Variable]]
+    # Those that only some runs or `across_seeds` give, and that no summary gets as a blank.
+    occasional: ClassVar[Mapping[str, Variable]] = {}
     # Whether it reads the weights at every snapshot, and not only at the end.
     needs_states: ClassVar[bool] = False
     # Completes "it needs …" in the error for a measure that applies to no point of a sweep.
@@ -73,7 +75,7 @@ class Measure(ABC):
 
     def describe(self, name: str, value: Array) -> Variable:
         """The declaration of a variable that `measure` returned."""
-        return self.variables[name]
+        return self.variables.get(name) or self.occasional[name]
 
     @abstractmethod
     def measure(self, run: Run) -> Mapping[str, Array]:

@@ -31,7 +31,7 @@ class Overlap(Measure):
     }
 
     def applies(self, model: Model, settings: Settings) -> bool:
-        return isinstance(model, Planted) and model.n_inputs is None
+        return isinstance(model, Planted)
 
     def sizes(self, model: Model, settings: Settings) -> dict[str, int]:
         assert isinstance(model, Planted)
@@ -49,7 +49,14 @@ class Overlap(Measure):
                 (features @ u[:, : len(items)]) ** 2, axis=1
             )
         network = run.settings.network
-        if model.center == "none" and (network.depth == 1 or network.units >= len(items)):
+        has_room = network.depth == 1 or network.units >= len(items)
+        decay = run.settings.train.weight_decay * (network.depth > 1)
+        survives = (
+            decay < run.modes.s[min(len(items), run.modes.rank) - 1]
+            if network.depth == 2
+            else not decay
+        )
+        if model.center == "none" and network.linear and has_room and survives:
             aspect = model.shape[0] / model.shape[1]
             twins = theory.planted_overlaps(model.coherences(), aspect)
             values["item_overlap_theory"], values["feature_overlap_theory"] = twins

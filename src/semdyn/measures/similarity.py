@@ -31,6 +31,14 @@ class SimilarityStructure(OnLayer):
     """HᵀH and YᵀY at the end. A shallow network has only the second."""
 
     name: ClassVar[str] = "similarity_structure"
+    occasional: ClassVar[Mapping[str, Variable]] = {
+        f"{kind}_similarity_{name}": Variable((), f"{kind} similarity: {meaning}")
+        for kind in _KINDS
+        for name, meaning in (
+            ("agreement", "mean correlation between seeds"),
+            ("spread", "relative standard deviation over seeds"),
+        )
+    }
     variables: ClassVar[Mapping[str, Variable]] = {
         **{
             f"{kind}_similarity{suffix}": Variable(
@@ -113,14 +121,10 @@ class SimilarityStructure(OnLayer):
                 vectorize=True,
                 keep_attrs=False,
             )
-            for name, array, meaning in (
-                ("agreement", agreement, "mean correlation between seeds"),
-                ("spread", spread, "relative standard deviation over seeds"),
-            ):
-                attrs = {"long_name": f"{kind} similarity: {meaning}", "units": "1"}
-                found[f"{kind}_similarity_{name}"] = array.reset_coords(drop=True).assign_attrs(
-                    attrs
-                )
+            for name, array in (("agreement", agreement), ("spread", spread)):
+                variable = cls.occasional[name := f"{kind}_similarity_{name}"]
+                attrs = {"long_name": variable.long_name, "units": variable.units}
+                found[name] = array.reset_coords(drop=True).assign_attrs(attrs)
         return found
 
 

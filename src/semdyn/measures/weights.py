@@ -31,7 +31,9 @@ class Weights(Measure):
         "w_inner": Variable(("snapshot", "layer", "unit", "from_unit"), "weights of inner layers"),
         "b_hidden": Variable(("snapshot", "hidden_layer", "unit"), "biases of the hidden layers"),
     }
-    _OUTPUT_BIAS: ClassVar[Variable] = Variable(("snapshot", "feature"), "biases of the last layer")
+    occasional: ClassVar[Mapping[str, Variable]] = {
+        "b_output": Variable(("snapshot", "feature"), "biases of the last layer")
+    }
 
     def sizes(self, model: Model, settings: Settings) -> dict[str, int]:
         network = settings.network
@@ -40,10 +42,6 @@ class Weights(Measure):
             "from_unit": network.units if network.depth > 2 else 0,
             "hidden_layer": (network.depth - 1) * network.bias,
         }
-
-    def describe(self, name: str, value: Array) -> Variable:
-        # Undeclared, so that networks without biases do not get it as a blank.
-        return self._OUTPUT_BIAS if name == "b_output" else self.variables[name]
 
     def measure(self, run: Run) -> Mapping[str, Array]:
         net, inputs = run.at(), run.table.inputs

@@ -118,10 +118,7 @@ def _build(
         if excluded(cell):
             cells.append(SKIPPED)
             continue
-        extras = {
-            name: {key: cell[key] if isinstance(v, Axis) else v for key, v in options.items()}
-            for name, options in sections.extras.items()
-        }
+        extras = sections.options_at(cell)
         try:
             point = builder.point(unflatten(data, cell), unflatten(others, cell), extras)
         except InputError as error:

@@ -8,7 +8,7 @@ SWALLOWED = {"method", "tolerance", "drop", "indexers"}
 _DECLARED = [
     core.VARIABLES,
     *(m.variables for m in AUTOMATIC),
-    *(m.variables for m in EXTRAS.values()),
+    *({**m.variables, **m.occasional} for m in EXTRAS.values()),
 ]
 VARIABLES = {"status", *(name for variables in _DECLARED for name in variables)}
 DIMENSIONS = {

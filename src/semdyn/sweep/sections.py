@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any, Self
 
 from semdyn.data import MODELS
@@ -48,28 +49,46 @@ class Sections:
             name: _options(name, options, registry)
             for name, options in sorted(keys["record"].pop("extra", {}).items())
         }
-        sections = cls(file, keys, extras)
-        sections._check_names()
-        return sections
+        return cls(file, keys, extras)
+
+    @cached_property
+    def option_axes(self) -> dict[tuple[str, str], str]:
+        """The dimension of each measure's option that is swept: its name, if that is free."""
+        taken, axes = {*RESERVED, *HOMES, *self.keys["data"]}, {}
+
+        def claim(measure: str, *names: str) -> str:
+            if (free := next((name for name in names if name not in taken), None)) is None:
+                raise InputError(
+                    f"{measure}: the results already have something called {names[0]}. Rename it.",
+                    key="extra",
+                )
+            taken.add(free)
+            return free
+
+        for measure, options in self.extras.items():
+            stem = measure.rpartition(":")[2]
+            if names_function(measure):
+                claim(measure, stem)
+            for name, value in options.items():
+                if isinstance(value, Axis):
+                    axes[measure, name] = claim(
+                        measure, name, f"{stem}_{name}", f"{stem}_{name}_option"
+                    )
+        return axes
 
     @property
     def swept_options(self) -> dict[str, Axis]:
-        """The measures' options that are axes, each under its own name."""
-        options = (item for options in self.extras.values() for item in options.items())
-        return {name: value for name, value in options if isinstance(value, Axis)}
+        """Those options by their dimensions."""
+        return {
+            dim: self.extras[measure][name] for (measure, name), dim in self.option_axes.items()
+        }
 
-    def _check_names(self) -> None:
-        taken = {*RESERVED, *HOMES, *self.keys["data"]}
-        for measure, options in self.extras.items():
-            names = [name for name, value in options.items() if isinstance(value, Axis)]
-            for name in names + [measure.rpartition(":")[2]] * names_function(measure):
-                if name in taken:
-                    mend = "Rename it." if names_function(measure) else "Give it one value."
-                    raise InputError(
-                        f"{measure}: the results already have something called {name}. {mend}",
-                        key="extra",
-                    )
-                taken.add(name)
+    def options_at(self, cell: Mapping[str, Any]) -> dict[str, dict[str, Any]]:
+        """Each measure's options in one cell of the grid."""
+        options = {measure: dict(values) for measure, values in self.extras.items()}
+        for (measure, name), dim in self.option_axes.items():
+            options[measure][name] = cell[dim]
+        return options
 
     def understood(self) -> dict[str, Any]:
         """A document that means the same as the file, and does not depend on its formatting."""

@@ -12,6 +12,8 @@ from semdyn.data.reading.numbers import is_value, mostly_words, read_numbers
 from semdyn.data.reading.options import NO_COLUMN, Options
 from semdyn.errors import InputError
 
+_FEATURE_WORDS = ("feature", "attribute", "property", "propertie")
+
 
 def wide_grid(frame: Frame, options: Options) -> Grid:
     """The grid of a wide or transposed file, the way that the file has it."""
@@ -22,6 +24,8 @@ def wide_grid(frame: Frame, options: Options) -> Grid:
     )
     if options.header and not frame.vouched:
         _refuse_values_as_header(frame)
+    if options.header and options.layout == "wide" and options.item_column is None:
+        _refuse_other_layouts(frame)
     naming = _name_column(frame, options, key, inputs)
     columns = frame.columns if naming is None else frame.columns[frame.columns != naming]
     if not len(columns):
@@ -67,6 +71,24 @@ def wide_grid(frame: Frame, options: Options) -> Grid:
         read,
         lambda i, j: cells.place(rows[i], columns[j]),
         tuple(np.searchsorted(columns, inputs).tolist()),
+    )
+
+
+def _refuse_other_layouts(frame: Frame) -> None:
+    """A header can say outright that the rows are not items."""
+    headings = [frame.headings[column].casefold().removesuffix("s") for column in frame.columns]
+    if len(headings) == 3 and headings[1] in _FEATURE_WORDS:
+        layout, rows = "long", "pairs"
+    elif headings[0] in _FEATURE_WORDS:
+        layout, rows = "transposed", "features"
+    else:
+        return
+    raise frame.cells.error(
+        frame.top,
+        None,
+        f"by this header, the rows are {rows}. Set layout: {layout}; or, if they are items, "
+        "item_column: 1.",
+        key="layout",
     )
 
 
