@@ -21,7 +21,7 @@ lint: .venv/installed
 docs: .venv/installed
 	$(BIN)/python docs/make_reference.py
 
-# About six minutes, on a machine that does nothing else. Each script also takes the rows to run.
+# About five minutes, on a machine that does nothing else. Each script also takes the rows to run.
 bench: .venv/installed
 	$(BIN)/pip install --quiet -r envs/requirements-bench.txt
 	$(BIN)/python benchmarks/engine.py

@@ -49,7 +49,8 @@ def measure(title: str, *arguments: object) -> None:
     command = [sys.executable, *map(str, arguments)]
     process = subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
     _, status, usage = os.wait4(process.pid, 0)
-    if os.waitstatus_to_exitcode(status):
+    # `status` gives 1 here, since no controller has written the summary.
+    if os.waitstatus_to_exitcode(status) not in (0, int("status" in command)):
         raise SystemExit(f"{command} failed")
     seconds = time.perf_counter() - began
     print(f"| {title} | {seconds:,.1f} s | {usage.ru_maxrss / 1e3:,.0f} MB |", flush=True)

@@ -6,6 +6,7 @@ from argparse import Namespace
 from semdyn.cli.options import load_all, options_of
 from semdyn.cli.units import duration, size
 from semdyn.controller.machine import cards
+from semdyn.planning.cost import ROUND_SECONDS, SUMMARY_SECONDS
 from semdyn.planning.plan import make_plan, reasons
 from semdyn.planning.refining import verdict
 from semdyn.store.ledger import Ledger
@@ -22,6 +23,7 @@ def plan(arguments: Namespace) -> bool:
     cap = str(options.profile["jobs"]) if options.profile else str(options.slots)
     lanes = int(cap) if cap.isdigit() else max(len(made.manifests), 1)  # "unlimited"
     wall, why = max(made.seconds / lanes, longest), reasons(made)
+    wall += (ROUND_SECONDS + SUMMARY_SECONDS * sweep.n_runs) * bool(made.manifests)
     facts = {
         "name": sweep.name,
         "points": len(sweep.points),
@@ -47,7 +49,7 @@ def plan(arguments: Namespace) -> bool:
         print(f"  jobs    {facts['jobs']:,} on {options.device}, the longest {duration(longest)}")
         print(
             f"  time    {facts['device_hours']:.3g} device-hours; about "
-            f"{duration(wall)} with up to {lanes} at once"
+            f"{duration(wall)} to the report, with up to {lanes} at once"
         )
         print(f"  memory  {size(made.memory)} at the peak of a job")
         print(f"  disk    {size(made.disk)}")

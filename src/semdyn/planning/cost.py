@@ -10,6 +10,8 @@ from semdyn.sweep.point import Point
 # Python and its libraries in a job: seconds to load, and bytes once loaded.
 START_SECONDS = 2.0
 START_BYTES = 4.5e8
+# Snakemake's start, the summary and the figures: seconds for a sweep, and for each of its runs.
+ROUND_SECONDS, SUMMARY_SECONDS = 6.0, 1e-5
 RATES_PER_FLOW_STEP = 15
 # What the torch path gathers at a time to take snapshots.
 RECORDER_BYTES = 6e7

@@ -132,7 +132,7 @@ def _forgetting(network: NetworkKeys, expect: Expectation, s: float) -> float:
     n_inputs, n_features = expect.n_inputs or expect.shape[0], expect.shape[1]
     if network.depth == 1:
         return math.log1p(network.start / s) / float(expect.gains.min()) / 4
-    if network.init == "decoupled" or network.units >= n_inputs + n_features:
+    if network.init == "decoupled" or network.depth > 2 or network.units >= n_inputs + n_features:
         return 0.0
     # A large layer turns towards a mode only as fast as the other, forced to be small, drives it.
     return network.start_curvature(n_inputs, n_features) / s**2
