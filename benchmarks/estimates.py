@@ -8,6 +8,7 @@ import argparse
 import multiprocessing
 import os
 import resource
+import tempfile
 from collections.abc import Iterator, Sequence
 from importlib import import_module
 from pathlib import Path
@@ -24,7 +25,6 @@ from semdyn.job.work import Work  # noqa: E402
 from semdyn.planning.cost import START_SECONDS  # noqa: E402
 from semdyn.planning.cutting import cut  # noqa: E402
 from semdyn.planning.options import Options  # noqa: E402
-from semdyn.store.block import merge  # noqa: E402
 from semdyn.sweep.document import read_yaml  # noqa: E402
 from semdyn.sweep.expansion import expand  # noqa: E402
 
@@ -64,10 +64,10 @@ def job(name: str, path: str) -> tuple[int, float, float, float, float]:
     before = psutil.Process().memory_info().rss
 
     def train() -> None:
-        work = Work(manifest, sweep.points[0].inputs, "cpu")
-        while not work.finished:
-            work.step()
-        merge(work.blocks)
+        with tempfile.TemporaryFile() as scratch:
+            work = Work(manifest, sweep.points[0].inputs, "cpu", scratch=scratch)
+            while not work.finished:
+                work.step()
 
     seconds, _ = timed(train)
     peak = 1024 * resource.getrusage(resource.RUSAGE_SELF).ru_maxrss

@@ -2,6 +2,7 @@
 
 import os
 import random
+import re
 import resource
 import signal
 import subprocess
@@ -80,7 +81,8 @@ def test_a_disk_that_takes_no_more(tmp_path, root, slow_reference):
         resource.setrlimit(resource.RLIMIT_FSIZE, (20_000, 20_000))
 
     done = call(tmp_path, *RUN, expect=1, preexec_fn=limit)
-    assert "File too large" in done.stdout + done.stderr or "HDF error" in done.stdout + done.stderr
+    assert re.search("File too large|quota is full", done.stdout + done.stderr)
+    assert "HDF" not in done.stdout + done.stderr
     assert ask(tmp_path, "status", root)["done"] == 0
     call(tmp_path, "resume", root)
     assert_same_bits(root, slow_reference)

@@ -18,7 +18,9 @@ from semdyn.engine.settings import ALGORITHM_VERSIONS
 from semdyn.job import work
 from semdyn.job.runner import run_shard
 from semdyn.planning.plan import reasons
-from semdyn.store.folder import Store, read_arrays
+from semdyn.store import shards, shelf
+from semdyn.store.archive import read_arrays
+from semdyn.store.folder import Store
 from semdyn.sweep import builder
 
 
@@ -151,17 +153,21 @@ seeds: 2
 """
 
 
-@pytest.mark.parametrize("steps", [2, 5])
-def test_a_shard_finished_over_many_jobs_equals_one_done_at_once(tmp_path, monkeypatch, steps):
+@pytest.mark.parametrize(("steps", "held"), [(2, 1), (5, 5000), (5, shelf.HELD_BYTES)])
+def test_a_shard_finished_over_many_jobs_equals_one_done_at_once(
+    tmp_path, monkeypatch, steps, held
+):
     sweep = write(tmp_path, MIXED)
     fill(sweep, tmp_path / "clean")
+    monkeypatch.setattr(shelf, "HELD_BYTES", held)
+    monkeypatch.setattr(shards, "HELD_BYTES", held)
     stop_every(monkeypatch, steps)
     for jobs in range(1, 200):
         # Other options would cut other shards, but one that has a checkpoint is kept as it is.
         round_, [manifest] = opened(sweep, tmp_path / "r", runs_per_job=1 if jobs > 1 else None)
         if run_shard(round_, manifest.name):
             break
-        assert read_arrays(round_.store.checkpoint(manifest.name))  # which refuses pickles
+        assert dict(read_arrays(round_.store.checkpoint(manifest.name)))  # which refuses pickles
     assert jobs > 2
     assert not list(round_.store.checkpoints.iterdir())
     assert_same_bits(tmp_path / "r", tmp_path / "clean")

@@ -81,7 +81,7 @@ def _note_silent(round_: Round, manifests: Sequence[Manifest]) -> None:
         write_failures(store, manifest.name, [failure])
 
 
-_TELLING = re.compile(r"^\w*(Error|Exception)\b.*: \S|SLURM status is|error:|Killed")
+_TELLING = re.compile(r"^[\w.]*(Error|Exception)\b.*: \S|SLURM status is|error:|Killed")
 
 
 def _last_error(round_: Round, steps: Sequence[str]) -> tuple[str, Path]:

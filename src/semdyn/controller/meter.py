@@ -7,7 +7,7 @@ from collections.abc import Mapping
 
 from tqdm import tqdm
 
-from semdyn.controller.status import wall_time, work_left
+from semdyn.controller.status import measuring_left, wall_time, work_left
 from semdyn.planning.plan import Plan
 from semdyn.store.rounds import Progress
 
@@ -49,6 +49,7 @@ class Meter:
         left, spent = wall_time(seconds, len(working)), self._work - sum(seconds)
         if spent > self._work / 5:  # from here on the pace so far is the better guide
             left = elapsed * sum(seconds) / spent
+        left = max(left, wall_time(measuring_left(pending, working), len(working)))
         line = tqdm.format_meter(
             count,
             self._runs,

@@ -77,11 +77,18 @@ class Report:
         ratios = [
             shard.seconds / (shard.estimate - START_SECONDS)
             for shard in self.ledger.used
-            if shard.estimate - START_SECONDS > CALIBRATING_SECONDS
+            if max(shard.seconds, shard.estimate - START_SECONDS) > CALIBRATING_SECONDS
         ]
         behind = checkpointed_runs(self.store) | {n: sign.runs for n, sign in self.working.items()}
-        return wall_time(work_left(self.pending, behind), len(self.working)) * statistics.median(
-            ratios or [1]
+        ratio = statistics.median(ratios or [1])
+        pending = {
+            name: (runs, START_SECONDS + (seconds - START_SECONDS) * ratio)
+            for name, (runs, seconds) in self.pending.items()
+        }
+        jobs = len(self.working)
+        return max(
+            wall_time(work_left(pending, behind), jobs),
+            wall_time(measuring_left(pending, self.working), jobs),
         )
 
     def to_json(self) -> dict[str, Any]:
@@ -119,6 +126,18 @@ class Report:
 def work_left(pending: Mapping[str, tuple[int, float]], behind: Mapping[str, float]) -> list[float]:
     """The expected seconds that each shard still needs, given the runs that it has behind it."""
     return [seconds * (1 - behind.get(name, 0) / runs) for name, (runs, seconds) in pending.items()]
+
+
+def measuring_left(
+    pending: Mapping[str, tuple[int, float]], working: Mapping[str, Progress]
+) -> list[float]:
+    """The seconds that each shard's measures still need, at the pace of the jobs at work."""
+    signs = {name: sign for name, sign in working.items() if name in pending and sign.pace}
+    pace = statistics.median([sign.pace for sign in signs.values()] or [0])
+    return [
+        signs[name].pace * signs[name].unmeasured if name in signs else pace * runs
+        for name, (runs, _) in pending.items()
+    ]
 
 
 def wall_time(seconds: Sequence[float], jobs: int) -> float:

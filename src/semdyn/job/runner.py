@@ -1,13 +1,14 @@
 """Runs one shard to its end, or to a checkpoint if it is told to stop."""
 
 import signal
+import tempfile
 import threading
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 
 from semdyn.errors import last_line
-from semdyn.store.block import merge, stretches
+from semdyn.store.block import stretches
 from semdyn.store.checkpoint import Checkpoint
 from semdyn.store.failures import Failure, write_failures
 from semdyn.store.files import DamagedError
@@ -15,6 +16,7 @@ from semdyn.store.manifest import Manifest
 from semdyn.store.rounds import Round
 from semdyn.store.shards import read_sidecar, verify, write_shard
 
+Report = Callable[[float, int, float], None]  # the numbers of a `Progress`
 REPORT_SECONDS = 1.0
 # However short the timer, at most about this share of a job goes to writing checkpoints.
 CHECKPOINT_SHARE = 0.5
@@ -49,7 +51,7 @@ def _work(
     round_: Round,
     manifest: Manifest,
     stopped: Callable[[], bool],
-    report: Callable[[float], None],
+    report: Report,
 ) -> dict[str, list[tuple[str, int]]] | None:
     """The runs that failed, by their error; or None if the job was stopped."""
     # Loading the engine takes a while. By now the job can be found, and can be stopped cleanly.
@@ -58,9 +60,10 @@ def _work(
 
     store, terms, name = round_.store, round_.terms(), manifest.name
     saved = _read_checkpoint(round_, name)
-    with claimed(terms.device) as device:
+    store.checkpoints.mkdir(exist_ok=True)
+    with claimed(terms.device) as device, tempfile.TemporaryFile(dir=store.checkpoints) as scratch:
         print(f"Training {manifest.n_runs:,} runs on {device}.", flush=True)
-        work = Work(manifest, store.inputs, device, saved)
+        work = Work(manifest, store.inputs, device, saved, scratch)
         began = time.monotonic() - (saved.seconds if saved else 0)
         due, steps = time.monotonic() + terms.checkpoint_seconds, 0
         while not work.finished:
@@ -75,17 +78,17 @@ def _work(
                 due = before + max(terms.checkpoint_seconds + took, took / CHECKPOINT_SHARE)
             work.step()
             steps += 1
-            report(work.progress)
+            report(work.progress, work.unmeasured, work.pace)
 
-    if stored := {point for block in work.blocks for point, _ in block.header.runs}:
-        write_shard(
-            store,
-            name,
-            merge(work.blocks),
-            points=[spec for spec in manifest.points if spec["id"] in stored],
-            seconds=time.monotonic() - began,
-            estimate=manifest.seconds,
-        )
+        if stored := {point for block in work.blocks for point, _ in block.header.runs}:
+            write_shard(
+                store,
+                name,
+                work.blocks,
+                points=[spec for spec in manifest.points if spec["id"] in stored],
+                seconds=time.monotonic() - began,
+                estimate=manifest.seconds,
+            )
     store.checkpoint(name).unlink(missing_ok=True)
     print(f"Finished in {time.monotonic() - began:.1f} s.")
     return work.errors
@@ -121,22 +124,22 @@ def _stop_signal() -> Iterator[Callable[[], bool]]:
 
 
 @contextmanager
-def _reporting(round_: Round, name: str) -> Iterator[Callable[[float], None]]:
+def _reporting(round_: Round, name: str) -> Iterator[Report]:
     """Keep a sign of life fresh from a thread, so that it is so even within a long step."""
-    latest, ended = [0.0], threading.Event()
+    latest, ended = [(0.0, 0, 0.0)], threading.Event()
 
     def beat() -> None:
         began = time.monotonic()
         # Long jobs come in their hundreds, and report less often to spare the shared disk.
         while not ended.wait(min(REPORT_SECONDS + (time.monotonic() - began) / 100, 20)):
             with suppress(OSError):
-                round_.report(name, latest[0])
+                round_.report(name, *latest[0])
 
-    round_.report(name, 0.0)
+    round_.report(name, *latest[0])
     thread = threading.Thread(target=beat, daemon=True)
     thread.start()
     try:
-        yield lambda runs: latest.__setitem__(0, runs)
+        yield lambda *numbers: latest.__setitem__(0, numbers)
     finally:
         ended.set()
         thread.join()

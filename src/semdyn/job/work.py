@@ -7,6 +7,7 @@ from collections.abc import Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
+from typing import IO
 
 from semdyn.data import Model
 from semdyn.engine.modes import Task
@@ -17,9 +18,10 @@ from semdyn.errors import last_line
 from semdyn.job.measuring import Trained
 from semdyn.measures import Measure
 from semdyn.planning.cutting import batch_kind
-from semdyn.store.block import Block, merge, pairs, stretches
+from semdyn.store.block import Block, pairs, stretches
 from semdyn.store.checkpoint import Checkpoint
 from semdyn.store.manifest import Manifest
+from semdyn.store.shelf import Shelf
 from semdyn.sweep.point import Inputs, Point
 
 Batch = list[tuple[Point, int]]
@@ -47,10 +49,18 @@ class Work:
     """A run whose own table or measure raises is noted in `errors`; the others go on."""
 
     def __init__(
-        self, manifest: Manifest, inputs: Inputs, device: str, saved: Checkpoint | None = None
+        self,
+        manifest: Manifest,
+        inputs: Inputs,
+        device: str,
+        saved: Checkpoint | None = None,
+        scratch: IO[bytes] | None = None,
     ) -> None:
         self.device = device
-        self.blocks = list(saved.blocks) if saved else []
+        self._shelf = Shelf(scratch)
+        self._shelf.add(saved.blocks if saved else [])
+        self._n_runs = manifest.n_runs
+        self._measured, self._measuring_seconds = 0, 0.0
         self.errors: dict[str, list[tuple[str, int]]] = defaultdict(list)
         self._saved = saved
         self._active: _Active | None = None
@@ -61,8 +71,8 @@ class Work:
             print(f"An earlier job failed in {len(pairs(runs))} runs; see its log. {line}")
             self.errors[line] = pairs(runs)
         self._settled = {run for block in self.blocks for run in pairs(block.header.runs)}
+        self._stored = len(self._settled)
         self._settled.update(run for runs in self.errors.values() for run in runs)
-        self._stored = sum(len(seeds) for block in self.blocks for _, seeds in block.header.runs)
         # The batch that was training stays whole, even where some of its runs are measured.
         gone = self._settled - {*pairs(saved.training if saved else [])}
         left = (
@@ -73,6 +83,11 @@ class Work:
         self._ahead: Future[Posed] | None = None  # the first of those, while it is being drawn
 
     @property
+    def blocks(self) -> list[Block]:
+        """The results so far."""
+        return self._shelf.blocks()
+
+    @property
     def finished(self) -> bool:
         """Whether every run has its result or its error."""
         return not (self._batches or self._active)
@@ -80,10 +95,23 @@ class Work:
     @property
     def progress(self) -> float:
         """Settled runs, with parts of those in training."""
-        settled = self._stored + sum(map(len, list(self.errors.values())))
         if not (active := self._active):
-            return settled
-        return settled + TRAINING_SHARE * len(active.unmeasured) * active.training.progress
+            return self._n_settled
+        return self._n_settled + TRAINING_SHARE * len(active.unmeasured) * active.training.progress
+
+    @property
+    def unmeasured(self) -> int:
+        """Runs that have neither a result nor an error."""
+        return self._n_runs - self._n_settled
+
+    @property
+    def pace(self) -> float:
+        """Seconds that a run's measures have taken. No plan knows that of a user's own."""
+        return self._measuring_seconds / max(self._measured, 1)
+
+    @property
+    def _n_settled(self) -> int:
+        return self._stored + sum(map(len, list(self.errors.values())))
 
     def step(self) -> None:
         """Draw the next batch, or train the present one a little, or measure some of it."""
@@ -92,8 +120,11 @@ class Work:
         elif not active.training.finished:
             active.training.advance()
         else:
-            blocks = merge(self._measure(active))
-            self.blocks += blocks
+            began, waiting = time.monotonic(), len(active.unmeasured)
+            blocks = list(self._measure(active))
+            self._measured += waiting - len(active.unmeasured)
+            self._measuring_seconds += time.monotonic() - began
+            self._shelf.add(blocks)
             self._stored += sum(len(seeds) for block in blocks for _, seeds in block.header.runs)
             if not active.unmeasured:
                 # A batch's models can be large, and later batches mostly have others.
@@ -102,7 +133,6 @@ class Work:
 
     def checkpoint(self, seconds: float) -> Checkpoint:
         """All that a later `Work` needs to go on from here."""
-        self.blocks = merge(self.blocks)
         errors = {line: stretches(runs) for line, runs in list(self.errors.items())}
         if active := self._active:
             training, state = stretches(_ids(active.runs)), active.training.save()

@@ -10,11 +10,14 @@ from semdyn.errors import InputError
 from semdyn.planning.cost import START_BYTES, START_SECONDS, Cost
 from semdyn.planning.options import Options
 from semdyn.store.manifest import Manifest
+from semdyn.store.shelf import HELD_BYTES
 from semdyn.sweep.grid import MAX_RUNS
 from semdyn.sweep.point import Point
 
-# A job holds its results until it ends, and writes them again at every checkpoint.
+# A job writes its results again at every checkpoint.
 SHARD_BYTES = 1.3e8
+# What a job holds for each of its runs, however far it is: ids, in lists and sets.
+RUN_BYTES = 500
 # More memory than this makes no batch faster on a CPU.
 CPU_BATCH_BYTES = 6e8
 # A GPU job, or a lone job with large tables, can use a few threads for tables and their SVD.
@@ -135,6 +138,9 @@ def _manifest(pieces: Sequence[_Piece], options: Options, threads: int) -> Manif
         batch_sizes=[piece.batch for piece in pieces],
         threads=threads if large else 1,
         seconds=START_SECONDS + seconds,
-        memory=START_BYTES + memory + 3 * sum(p.cost.disk * len(p.seeds) for p in pieces),
+        memory=START_BYTES
+        + memory
+        + 3 * HELD_BYTES
+        + RUN_BYTES * sum(len(p.seeds) for p in pieces),
         cut=options.cut,
     )

@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from enum import IntEnum
 from typing import Any, Self
 
@@ -70,33 +70,52 @@ class Block:
     values: Mapping[str, Array]  # each (run, …)
 
 
-def merge(blocks: Iterable[Block]) -> list[Block]:
-    """As few blocks as hold the same runs, each sorted by point and seed."""
+class Group:
+    """Blocks of one kind, read as one that is sorted by point and seed."""
+
+    def __init__(self, blocks: Sequence[Block]) -> None:
+        runs: list[tuple[str, int]] = []
+        diverged: set[int] = set()
+        starts = []
+        for block in blocks:
+            starts.append(len(runs))
+            diverged.update(len(runs) + row for row in block.header.diverged)
+            runs += pairs(block.header.runs)
+        order = sorted(range(len(runs)), key=runs.__getitem__)
+        self.header = replace(
+            blocks[0].header,
+            runs=stretches(runs[row] for row in order),
+            diverged=[place for place, row in enumerate(order) if row in diverged],
+        )
+        self._blocks = blocks
+        self._sources = np.searchsorted(starts, order, side="right") - 1
+        self._rows = np.array(order) - np.array(starts)[self._sources]
+
+    def read(self, name: str, window: slice = slice(None)) -> Array:
+        """Some runs' values of one variable. Only the blocks that hold them are read."""
+        sources, rows = self._sources[window], self._rows[window]
+        places = np.argsort(sources, kind="stable")
+        numbers, firsts = np.unique(sources[places], return_index=True)
+        parts = [
+            self._blocks[number].values[name][rows[own]]
+            for number, own in zip(numbers, np.split(places, firsts[1:]), strict=True)
+        ]
+        return np.asarray(np.concatenate(parts)[np.argsort(places)])
+
+
+def grouped(blocks: Iterable[Block]) -> list[Group]:
+    """As few groups as hold the same runs."""
     kinds = defaultdict(list)
     for block in blocks:
         header = block.header
         labels = tuple((dim, tuple(names)) for dim, names in header.labels.items())
         kinds[tuple(header.variables.items()), tuple(header.sizes.items()), labels].append(block)
-    return [_joined(same) for same in kinds.values()]
+    return [Group(same) for same in kinds.values()]
 
 
-def _joined(blocks: Sequence[Block]) -> Block:
-    runs: list[tuple[str, int]] = []
-    diverged: set[int] = set()
-    for block in blocks:
-        diverged.update(len(runs) + row for row in block.header.diverged)
-        runs += pairs(block.header.runs)
-    order = sorted(range(len(runs)), key=runs.__getitem__)
-    first = blocks[0].header
-    header = Header(
-        stretches(runs[row] for row in order),
-        [place for place, row in enumerate(order) if row in diverged],
-        first.variables,
-        first.sizes,
-        first.labels,
-    )
-    rows = np.array(order)
-    return Block(
-        header,
-        {name: np.concatenate([b.values[name] for b in blocks])[rows] for name in first.variables},
-    )
+def merge(blocks: Iterable[Block]) -> list[Block]:
+    """Those groups as blocks in memory."""
+    return [
+        Block(group.header, {name: group.read(name) for name in group.header.variables})
+        for group in grouped(blocks)
+    ]

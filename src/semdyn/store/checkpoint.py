@@ -4,14 +4,16 @@ import json
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
+from itertools import chain
 from typing import Self
 
 import numpy as np
 
 from semdyn.arrays import Array
+from semdyn.store.archive import Deferred, read_arrays, write_arrays
 from semdyn.store.block import Block, Header, Runs
 from semdyn.store.files import FORMAT, DamagedError, check_format
-from semdyn.store.folder import Store, read_arrays, write_arrays
+from semdyn.store.folder import Store
 
 # Raise it when the engine's state changes form. Finished batches are kept all the same.
 ENGINE_STATE = 1
@@ -42,20 +44,27 @@ class Checkpoint:
         }
         arrays = {"index": np.frombuffer(json.dumps(index).encode(), dtype=np.uint8)}
         arrays |= {f"state.{key}": part for key, part in self.state.items()}
-        for number, block in enumerate(self.blocks):
-            arrays |= {f"{number}.{key}": part for key, part in block.values.items()}
-        write_arrays(store.checkpoint(name), arrays)
+        results = (
+            (f"{number}.{key}", part)
+            for number, block in enumerate(self.blocks)
+            for key, part in block.values.items()
+        )
+        write_arrays(store.checkpoint(name), chain(arrays.items(), results))
 
     @classmethod
     def read(cls, store: Store, name: str) -> Self:
-        """The shard's checkpoint. Raises `DamagedError`, or `FileNotFoundError`."""
+        """The shard's checkpoint. Raises `DamagedError`, or `FileNotFoundError`.
+
+        Its blocks' values stay in the file, and must be taken before that is replaced.
+        """
         arrays = read_arrays(store.checkpoint(name))
         try:
             index = json.loads(arrays["index"].tobytes())
             check_format(store.checkpoint(name), index["format"])
             blocks = [
                 Block(
-                    Header.from_json(data), {key: arrays[f"{n}.{key}"] for key in data["variables"]}
+                    Header.from_json(data),
+                    Deferred({key: arrays.readers[f"{n}.{key}"] for key in data["variables"]}),
                 )
                 for n, data in enumerate(index["blocks"])
             ]

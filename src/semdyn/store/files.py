@@ -3,6 +3,7 @@
 import hashlib
 import json
 import os
+import shutil
 import uuid
 import zlib
 from collections.abc import Iterator
@@ -10,7 +11,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-from semdyn.errors import InputError
+from semdyn.errors import InputError, SetbackError
 
 # The version of everything in a sweep's folder. docs/results.md describes it.
 FORMAT = 1
@@ -45,6 +46,23 @@ def replacing(path: Path, *, durable: bool = True) -> Iterator[Path]:
             _sync(path.parent)
     finally:
         temporary.unlink(missing_ok=True)
+
+
+@contextmanager
+def netcdf_errors(path: Path) -> Iterator[None]:
+    """Around the writing of a netCDF file: for a full disk, HDF5 says "HDF error" or "denied"."""
+    path.touch()  # if it is really denied, this says so
+    try:
+        yield
+    except (RuntimeError, PermissionError) as error:
+        about = Path(getattr(error, "filename", None) or "")
+        if not (str(error).startswith("NetCDF") or about.name == path.name):
+            raise
+        raise SetbackError(
+            f"A file in {path.absolute().parent} could not be written, most likely because the "
+            f"disk ({shutil.disk_usage(path.parent).free / 1e6:,.0f} MB free) or your quota is "
+            "full. Make room."
+        ) from error
 
 
 def _sync(path: Path) -> None:

@@ -1,18 +1,16 @@
 """Where everything lies in a sweep's folder, and the frozen sweep itself."""
 
 import shutil
-import zipfile
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Self
 
-import numpy as np
-
 from semdyn.arrays import Array
 from semdyn.errors import InputError
-from semdyn.store.files import TEMPORARY, DamagedError, read_record, replacing, write_record
+from semdyn.store.archive import read_arrays, write_arrays
+from semdyn.store.files import TEMPORARY, DamagedError, read_record, write_record
 from semdyn.sweep.point import digest_arrays
 from semdyn.sweep.sweep import Sweep
 
@@ -211,7 +209,7 @@ class FrozenInputs(Mapping[str, Mapping[str, Array]]):
             path = self.folder / f"{name}.npz"
             damage = DamagedError(path, "is damaged. Run or submit the sweep file again")
             try:
-                arrays = read_arrays(path)
+                arrays = dict(read_arrays(path))
             except (DamagedError, FileNotFoundError):
                 raise damage from None
             if digest_arrays(arrays) != name:
@@ -230,24 +228,4 @@ class FrozenInputs(Mapping[str, Mapping[str, Array]]):
         try:
             self[name]
         except DamagedError:
-            write_arrays(self.folder / f"{name}.npz", arrays)
-
-
-def write_arrays(path: Path, arrays: Mapping[str, Array]) -> None:
-    """Store named arrays, without pickle."""
-    with replacing(path) as temporary, temporary.open("wb") as file:
-        np.savez(file, allow_pickle=False, **arrays)
-
-
-def read_arrays(path: Path) -> dict[str, Array]:
-    """What `write_arrays` stored. The archive has a checksum for each array."""
-    with path.open("rb") as file:
-        try:
-            if zipfile.ZipFile(file).testzip() is None:
-                file.seek(0)
-                return dict(np.load(file, allow_pickle=False))
-        except MemoryError:
-            raise
-        except Exception:  # zipfile has a different error for each field that can be garbled
-            pass
-    raise DamagedError(path, "is cut short or does not match its checksum")
+            write_arrays(self.folder / f"{name}.npz", arrays.items())

@@ -31,6 +31,8 @@ class Progress:
 
     process: Process
     runs: float  # finished, with parts of those in training
+    unmeasured: int  # runs
+    pace: float  # seconds that a run's measures have taken so far
 
 
 @dataclass(frozen=True)
@@ -77,9 +79,9 @@ class Round:
         """Each shard's number of runs and expected seconds. Jobs never read this: it grows."""
         return {name: tuple(row) for name, row in read_record(self.folder / "shards.json").items()}
 
-    def report(self, shard: str, runs: float) -> None:
+    def report(self, shard: str, runs: float, unmeasured: int, pace: float) -> None:
         """Say that this process is working on a shard, and how far it is."""
-        content = sign_of_life(self.store) | {"runs": runs}
+        content = sign_of_life(self.store) | {"runs": runs, "unmeasured": unmeasured, "pace": pace}
         write_record(self.folder / "progress" / f"{shard}.json", content, durable=False)
 
     def retire(self, shard: str) -> None:
@@ -93,5 +95,7 @@ class Round:
             with suppress(DamagedError, OSError):
                 content = read_record(path)
                 if process := living(self.store, content, path.stat().st_mtime):
-                    found[path.stem] = Progress(process, content["runs"])
+                    found[path.stem] = Progress(
+                        process, content["runs"], content["unmeasured"], content["pace"]
+                    )
         return found

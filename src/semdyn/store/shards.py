@@ -1,5 +1,6 @@
 """Shards: netCDF4 files of results, each committed by a sidecar."""
 
+import math
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -7,9 +8,18 @@ from typing import Any
 import numpy as np
 
 from semdyn.arrays import Array
-from semdyn.store.block import Block, Header, Runs, Status, pairs
-from semdyn.store.files import FORMAT, DamagedError, checksum, read_record, replacing, write_record
+from semdyn.store.block import Block, Group, Header, Runs, Status, grouped, pairs
+from semdyn.store.files import (
+    FORMAT,
+    DamagedError,
+    checksum,
+    netcdf_errors,
+    read_record,
+    replacing,
+    write_record,
+)
 from semdyn.store.folder import Store
+from semdyn.store.shelf import HELD_BYTES
 
 
 @dataclass(frozen=True, eq=False)
@@ -47,19 +57,20 @@ def write_shard(
     """Write a shard, and then the sidecar that makes it count."""
     import netCDF4
 
+    groups = grouped(blocks)
     with replacing(store.shard(name)) as temporary:
-        with netCDF4.Dataset(temporary, "w") as file:
+        with netcdf_errors(temporary), netCDF4.Dataset(temporary, "w") as file:
             file.format_version = FORMAT
-            for index, block in enumerate(blocks):
-                _write_group(file.createGroup(f"block{index}"), block)
+            for index, group in enumerate(groups):
+                _write_group(file.createGroup(f"block{index}"), group)
         size, sha256 = temporary.stat().st_size, checksum(temporary)
-    headers = [block.header.to_json() for block in blocks]
+    headers = [group.header.to_json() for group in groups]
     shard = Shard(name, size, sha256, headers, points, seconds, estimate)
     write_record(store.sidecar(name), vars(shard))
 
 
-def _write_group(group: Any, block: Block) -> None:
-    header, runs = block.header, pairs(block.header.runs)
+def _write_group(group: Any, results: Group) -> None:
+    header, runs = results.header, pairs(results.header.runs)
     for dim, size in {"run": len(runs), **header.sizes}.items():
         group.createDimension(dim, size)
     ids = np.array([point for point, _ in runs], dtype="S")
@@ -75,7 +86,10 @@ def _write_group(group: Any, block: Block) -> None:
         stored[name] = group.createVariable(name, "f8", ("run", *variable.dims), fill_value=False)
         stored[name].setncatts({"long_name": variable.long_name, "units": variable.units})
     for name, variable in stored.items():
-        variable[:] = block.values[name]
+        step = math.ceil(HELD_BYTES / 8 / max(math.prod(variable.shape[1:]), 1))
+        for low in range(0, len(runs), step):
+            window = slice(low, min(low + step, len(runs)))
+            variable[window] = results.read(name, window)
 
 
 def read_sidecar(store: Store, name: str) -> Shard:

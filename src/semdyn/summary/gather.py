@@ -8,11 +8,12 @@ from contextlib import ExitStack
 from pathlib import Path
 from typing import Any
 
+import dask.config
 import xarray as xr
 from dask.base import compute
 from dask.delayed import delayed
 
-from semdyn.store.files import DamagedError, replacing
+from semdyn.store.files import DamagedError, netcdf_errors, replacing
 from semdyn.store.folder import Store
 from semdyn.store.ledger import Ledger
 from semdyn.summary.assemble import finish, place
@@ -81,6 +82,6 @@ def _answers(store: Store, requests: Sequence[Request], workers: int) -> Iterato
 def write_netcdf(dataset: xr.Dataset, path: Path) -> None:
     """Replace a file whole, even while it is open elsewhere. Lazy variables go chunk by chunk."""
     no_fill = {name: {"_FillValue": None} for name in dataset.coords}
-    with replacing(path) as temporary:
-        writing = dataset.to_netcdf(temporary, engine="netcdf4", encoding=no_fill, compute=False)
-        writing.compute(scheduler="synchronous")
+    in_turn = dask.config.set(scheduler="synchronous")
+    with in_turn, replacing(path) as temporary, netcdf_errors(temporary):
+        dataset.to_netcdf(temporary, engine="netcdf4", encoding=no_fill)

@@ -1,0 +1,47 @@
+"""What the user is told when the disk is full, and when their own measure is slow."""
+
+import resource
+from types import SimpleNamespace
+
+import pytest
+from driving import TINY, call, fill, opened, write
+
+from semdyn.controller.status import Report
+from semdyn.job import work
+from semdyn.store.manifest import Manifest
+
+
+@pytest.mark.parametrize("size", [0, 3000])
+def test_a_netcdf_file_that_does_not_fit_is_blamed_on_the_disk(tmp_path, size):
+    fill(write(tmp_path, TINY), tmp_path / "r")
+    write(tmp_path, "earlier", "out.nc")
+
+    def limit():
+        resource.setrlimit(resource.RLIMIT_FSIZE, (size, size))
+
+    done = call(tmp_path, "pull", "r", "--to", "out.nc", expect=1, preexec_fn=limit)
+    assert "quota is full" in done.stderr
+    assert (tmp_path / "out.nc").read_text() == "earlier"
+    assert not list(tmp_path.glob(".*"))
+
+
+def test_the_time_left_counts_a_slow_measure_in_running_and_waiting_shards(tmp_path, monkeypatch):
+    write(tmp_path, "def own(seed):\n    return seed\n", "mine.py")
+    sweep = write(tmp_path, "data: {model: four_items}\nrecord: {extra: [mine.py:own]}\nseeds: 20")
+    round_, (first, _) = opened(sweep, tmp_path / "r", runs_per_job=10)
+    assert Report.take(round_.store).seconds_left < 10
+
+    # By this clock each run's measure takes a minute.
+    clock, extended = SimpleNamespace(now=0), work.Trained.extended
+
+    def slowly(*arguments):
+        clock.now += 60
+        return extended(*arguments)
+
+    monkeypatch.setattr(work.Trained, "extended", slowly)
+    monkeypatch.setattr(work, "time", SimpleNamespace(monotonic=lambda: clock.now))
+    job = work.Work(Manifest.read(round_.store, first.name), round_.store.inputs, "cpu")
+    while job.unmeasured > 7:
+        job.step()
+    round_.report(first.name, job.progress, job.unmeasured, job.pace)
+    assert Report.take(round_.store).seconds_left == 60 * (7 + 10)
