@@ -33,6 +33,17 @@ def test_flow_agrees_with_scipy(keys):
             assert_allclose(ours, theirs, rtol=0, atol=1e-8)
 
 
+@pytest.mark.parametrize("rtol", [1e-6, 1e-8, 1e-11])
+def test_snapshots_keep_the_tolerance_long_after_a_mode_is_learned(rtol):
+    tables = np.random.default_rng(0).normal(size=(12, 5, 7))
+    keys = {"init": "decoupled", "eps0": 1e-2, "hidden": 5, "modes": 5, "snapshots": 300}
+    outcome = train([pose(table, t_max=30.0, rtol=rtol, **keys) for table in tables])
+    s = np.linalg.svd(tables, compute_uv=False)[:, None]
+    share = 1 / (1 + (s / 1e-2 - 1) * np.exp(-2 * s * outcome.time[..., None]))
+    # A strength is a product of two weights, each of which may err by rtol.
+    assert_allclose(outcome.strength / s, share, rtol=0, atol=3 * rtol)
+
+
 def test_crossings_from_a_gaussian_start_agree_with_scipy_also_for_tied_modes():
     problem = pose(FOUR_ITEMS, t_max=14.0, eps0=1e-4, seed=1, hidden=6)
     reference = scipy_flow(problem, parameters(problem, problem.state))

@@ -9,7 +9,7 @@ from semdyn.engine.constants import first_steps
 from semdyn.engine.path import Path
 from semdyn.engine.problem import Problem
 from semdyn.engine.stepper import Stepper
-from semdyn.engine.tableau import END, OUTPUTS, STAGES, TABLEAU
+from semdyn.engine.tableau import END, ESTIMATES, OUTPUTS, STAGES, TABLEAU
 
 
 class Flow(Stepper):
@@ -60,9 +60,10 @@ class Flow(Stepper):
                 new = trial
         outputs = (self._outputs @ flat).view(-1, *state.shape).mul_(length)
 
-        fifth, third = self._relative(outputs[:2], torch.maximum(state.abs(), new.abs()))
-        error = fifth * (fifth / torch.hypot(fifth, 0.1 * third).clamp_(min=1e-300)) / runs["rtol"]
-        error = error.nan_to_num_(nan=torch.inf)
+        sizes = torch.maximum(state.abs(), new.abs())
+        fifth, third, within = self._relative(outputs[:ESTIMATES], sizes)
+        at_end = fifth * (fifth / torch.hypot(fifth, 0.1 * third).clamp_(min=1e-300))
+        error = (torch.maximum(at_end, within) / runs["rtol"]).nan_to_num_(nan=torch.inf)
         good = error <= 1
         factor = (0.9 * error ** (-1 / 8)).clamp_(0.2, 10)
         runs["step"] = torch.where(left > 0, step * factor, runs["step"])
@@ -70,7 +71,7 @@ class Flow(Stepper):
         runs["clock"] = torch.where(good, clock, runs["clock"])
         runs["state"] = torch.where(good[:, None], new, state)
         runs["rate"] = torch.where(good[:, None], stages[END], runs["rate"])
-        bends.copy_(outputs[2:].transpose(0, 1)).masked_fill_(~good[:, None, None], 0)
+        bends.copy_(outputs[ESTIMATES:].transpose(0, 1)).masked_fill_(~good[:, None, None], 0)
 
     def _rate(self, state: Tensor, out: Tensor) -> None:
         rates, _ = self.network.descent(self.network.split(state))
@@ -87,6 +88,6 @@ class Flow(Stepper):
             across = (1,) if index == 0 else (2,) if index == layout.depth - 1 else (1, 2)
             floor = self.runs["floor"][:, index % layout.depth, None, None]
             scale = torch.maximum(size.amax(across, keepdim=True), floor)
-            ratio = error.amax(across, keepdim=True).unflatten(0, (2, -1)) / scale
+            ratio = error.amax(across, keepdim=True).unflatten(0, (ESTIMATES, -1)) / scale
             worst.append(ratio.amax((2, 3)))
         return torch.stack(worst).amax(0).double()

@@ -112,8 +112,8 @@ class TrainKeys:
     )
     rtol: float = key(
         1e-8,
-        "Error per step of `flow`, relative to each mode's size. Left out, it follows a small "
-        "`cutoff` down, and is 1e-6 in `float32`.",
+        "Error of `flow` over and within a step, relative to each mode's size. Left out, it "
+        "follows a small `cutoff` down, and is 1e-6 in `float32`.",
         ge=1e-13,
     )
     batch_size: int = key(1, "Items per step of `sgd`; 1 is online descent.", ge=1)

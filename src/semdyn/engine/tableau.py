@@ -16,8 +16,12 @@ TABLEAU = np.vstack(
 def _outputs() -> Array:
     first, last, step = np.eye(STAGES)[0], np.eye(STAGES)[END], TABLEAU[END]
     errors = padded(np.stack([DOP853.E5, DOP853.E3]), (2, STAGES))
-    return np.vstack([errors, first - step, 2 * step - first - last, DOP853.D])
+    # Once a mode is learned, steps grow to the edge of stability, where the dense output errs by
+    # far more than the step's end does. For y' = −λy it errs by 1/800 of its last term, whatever λ.
+    within = DOP853.D[-1] / 800
+    return np.vstack([errors, within, first - step, 2 * step - first - last, DOP853.D])
 
 
-# Weights on the stages for the two error estimates and the six terms of `Path.bends`.
-OUTPUTS = _outputs()
+# Weights on the stages: for two estimates of the error at a step's end, one of the error within it,
+# and the six terms of `Path.bends`.
+OUTPUTS, ESTIMATES = _outputs(), 3

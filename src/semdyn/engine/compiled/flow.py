@@ -10,7 +10,7 @@ from semdyn.engine.compiled.matrix import LANES, Matrix, copy, each, spans, tota
 from semdyn.engine.compiled.network import corner, whole
 from semdyn.engine.compiled.recorder import Recorder
 from semdyn.engine.constants import HALVINGS, SECANTS
-from semdyn.engine.tableau import END, OUTPUTS, STAGES, TABLEAU
+from semdyn.engine.tableau import END, ESTIMATES, OUTPUTS, STAGES, TABLEAU
 
 
 class Flow:
@@ -23,7 +23,7 @@ class Flow:
         self.step = frame.run.new(name="step")
         self.old, self.new, self.trial = (new(size) for _ in range(3))
         self.stages = [new(size) for _ in range(STAGES)]
-        self.outputs = [new(size) for _ in OUTPUTS]  # two error estimates, then six bends
+        self.outputs = [new(size) for _ in OUTPUTS]  # the error estimates, then six bends
         self.block = new(frame.watched, frame.watched)
         self.before, self.after, self.within = (new(frame.watched) for _ in range(3))
         self.length, self.bent = new(), new()  # of the present step; whether its bends are known
@@ -94,23 +94,26 @@ class Flow:
         self.rate(state.offset, self.stages[stage].offset)
 
     def _attempt(self) -> Value:
-        """Take a step into `new`. Returns its error, in units of the tolerance."""
-        for stage in range(1, END + 1):
+        """Take a step into `new` and `block`. Returns its error, in units of the tolerance."""
+        for stage in range(1, STAGES):
             self._stage(stage)
-        for out, weights in zip(self.outputs[:2], OUTPUTS, strict=False):
+            if stage == END:
+                self.read(self.new.offset)
+        for out, weights in zip(self.outputs[:ESTIMATES], OUTPUTS, strict=False):
             self._combine(out, weights)
-        fifth, third = self._relative()
+        fifth, third, within = self._relative()
         both = (fifth * fifth + 0.01 * third * third).sqrt().at_least(1e-300)
-        # Maxima pass over NaN, and this sum does not.
-        unsound = total(lambda a, b: (a + b) * 0.0, self.outputs[0], self.stages[END])
-        error = fifth * (fifth / both) / self.frame.data["rtol"][0] + unsound
+        # Maxima pass over NaN, and products with zero do not.
+        unsound = total(lambda a, b: (a + b) * 0.0, self.outputs[0], self.outputs[2])
+        at_end = fifth * (fifth / both)
+        error = at_end.at_least(within) / self.frame.data["rtol"][0] + unsound + at_end * 0.0
         return error.equals(error).pick(error, math.inf)
 
     def _relative(self) -> list[Value]:
         """The largest error of each estimate, relative to its mode's size."""
         frame, code, depth = self.frame, self.code, self.layout.depth
-        worst = [code.variable(0.0) for _ in range(2)]
-        states = (frame.split(m.offset) for m in (self.old, self.new, *self.outputs[:2]))
+        worst = [code.variable(0.0) for _ in range(ESTIMATES)]
+        states = (frame.split(m.offset) for m in (self.old, self.new, *self.outputs[:ESTIMATES]))
         for index, parts in enumerate(zip(*states, strict=True)):
             # Arranged so that a mode is a column. An inner layer or a bias counts as one.
             if index == depth - 1 > 0:
@@ -119,7 +122,8 @@ class Flow:
                 parts = tuple(part.shaped(part.rows * part.columns, 1) for part in parts)
             floor = frame.data["floor"][index % depth].at_least(sys.float_info.min)
             for column, width in spans(code, parts[0].columns, LANES):
-                size, *errors = (code.variable(start, reals(width)) for start in (floor, 0.0, 0.0))
+                size = code.variable(floor, reals(width))
+                errors = [code.variable(0.0, reals(width)) for _ in worst]
                 for row in code.range(0, parts[0].rows):
                     for largest, part in zip((size, size, *errors), parts, strict=True):
                         largest.set(largest.at_least(abs(part.load(row, column, width))))
@@ -130,9 +134,7 @@ class Flow:
     def _interpolate(self, x: Value) -> None:
         """Put the state at a fraction of the present step into `trial`."""
         with self.code.when(self.bent[0].equals(0.0)):  # only a step that is looked into pays
-            for stage in range(END + 1, STAGES):
-                self._stage(stage)
-            for out, weights in zip(self.outputs[2:], OUTPUTS[2:], strict=True):
+            for out, weights in zip(self.outputs[ESTIMATES:], OUTPUTS[ESTIMATES:], strict=True):
                 self._combine(out, weights)
             self.bent[0] = 1.0
         rest = 1.0 - x
@@ -143,12 +145,11 @@ class Flow:
                 curve = bends[order] + curve * (rest if order % 2 else x)
             return rest * old + x * (new + rest * curve)
 
-        each(self.trial, dense, self.old, self.new, *self.outputs[2:])
+        each(self.trial, dense, self.old, self.new, *self.outputs[ESTIMATES:])
 
     def _record(self, began: Value, reached: Value) -> None:
         """Note what lies within the step that has just been taken."""
         code, recorder, trial = self.code, self.recorder, self.trial.offset
-        self.read(self.new.offset)
         recorder.read(self.block, self.after)
         self.bent[0] = 0.0
         with recorder.due(reached) as time:
