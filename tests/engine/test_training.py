@@ -108,3 +108,12 @@ def test_weak_modes_keep_their_digits(smallest):
     u, v = (np.linalg.qr(rng.normal(size=(n, 6)))[0] for n in (30, 6))
     values = np.geomspace(1, smallest, 6)
     assert_allclose(decompose(u * values @ v.T).s, values, rtol=1e-11, atol=1e-15)
+
+
+def test_weights_that_die_away_do_not_linger_as_subnormal_numbers(path):
+    keys = {"algorithm": "gd", "learning_rate": 0.05, "weight_decay": 7.0, "t_max": 200.0}
+    state = np.abs(train([pose(FOUR_ITEMS, **keys)]).final)
+    tiny = np.finfo(float).tiny
+    assert state.max() < 1e-300
+    assert not np.any((state > 0) & (state < tiny))
+    assert tiny / 2 > 0  # the caller's arithmetic is as it was

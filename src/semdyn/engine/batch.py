@@ -49,6 +49,9 @@ class TorchBatch:
         path = (self._replay or stepper).advance()
         runs = stepper.runs
         self.recorder.observe(path, stepper.network, runs["index"])
+        # Weights that die away would stay subnormal for ever, and that is slow on Intel processors.
+        for state in (runs[name] for name in ("state", "rate") if name in runs):
+            state.masked_fill_(state.abs() < torch.finfo(state.dtype).tiny, 0)
         going = (runs["clock"] < runs["end"]).nonzero()[:, 0]
         if len(going) <= 0.8 * len(runs["index"]):
             for name in ("state", "diverged"):

@@ -7,6 +7,23 @@ import llvmlite.binding as llvm
 from semdyn.engine.compiled.code import Code
 
 ENTRY = "advance"
+# Weights that die away end as subnormal numbers, which can slow an Intel processor fortyfold.
+# For the length of a call, two bits of x86's control register make them count as zero.
+FLUSHING = f"""
+declare void @llvm.x86.sse.stmxcsr(ptr)
+declare void @llvm.x86.sse.ldmxcsr(ptr)
+define double @flushing(ptr %run, ptr %scratch) nounwind {{
+%callers = alloca i32
+%ours = alloca i32
+call void @llvm.x86.sse.stmxcsr(ptr %callers)
+%bits = load i32, ptr %callers
+%flushed = or i32 %bits, {0x8040}
+store i32 %flushed, ptr %ours
+call void @llvm.x86.sse.ldmxcsr(ptr %ours)
+%result = call double @{ENTRY}(ptr %run, ptr %scratch)
+call void @llvm.x86.sse.ldmxcsr(ptr %callers)
+ret double %result
+}}"""
 
 
 class Program:
@@ -18,7 +35,8 @@ class Program:
         machine = llvm.Target.from_triple(llvm.get_process_triple()).create_target_machine(
             cpu=llvm.get_host_cpu_name(), features=_features(), opt=2, jit=True
         )
-        module = llvm.parse_assembly(str(code), llvm.create_context())
+        x86 = machine.triple.startswith("x86_64")
+        module = llvm.parse_assembly(str(code) + FLUSHING * x86, llvm.create_context())
         module.triple, module.data_layout = machine.triple, str(machine.target_data)
         module.verify()
         # The code is written in vectors and tiles already, so a few quick passes are enough.
@@ -30,7 +48,7 @@ class Program:
         self._engine = llvm.create_mcjit_compiler(module, machine)  # it owns the machine code
         self._engine.finalize_object()
         signature = ctypes.CFUNCTYPE(ctypes.c_double, ctypes.c_void_p, ctypes.c_void_p)
-        self.call = signature(self._engine.get_function_address(ENTRY))
+        self.call = signature(self._engine.get_function_address("flushing" if x86 else ENTRY))
 
 
 def _features() -> str:
