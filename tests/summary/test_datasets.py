@@ -1,4 +1,5 @@
 import json
+import weakref
 
 import numpy as np
 import pandas as pd
@@ -13,6 +14,7 @@ from semdyn.cli import main
 from semdyn.store.folder import Store
 from semdyn.store.ledger import Ledger
 from semdyn.summary import export, gather, trajectories
+from semdyn.summary.reduce import reduced as reduce_seeds
 
 RAGGED = """
 data: {model: [four_items, tree, table], n_features: 12, path: t.csv}
@@ -95,6 +97,25 @@ def test_a_pulled_file_is_plain_labelled_netcdf(ragged, tmp_path):
     assert pulled.status.flag_meanings == "done missing diverged failed skipped"
     assert json.loads(pulled.sweep)["network"] == {"depth": [1, 2], "eps0": 1e-3}
     assert {"format_version", "torch_version", "git_commit"} <= set(pulled.attrs)
+
+
+@pytest.mark.parametrize("change", [xr.Dataset.copy, reduce_seeds])
+def test_an_export_reads_each_chunk_once_and_lets_it_go(ragged, tmp_path, monkeypatch, change):
+    expected = change(semdyn.open_trajectories(ragged / "r").compute())
+    monkeypatch.setattr(trajectories, "CHUNK_BYTES", 1)
+    lazy = semdyn.open_trajectories(ragged / "r")
+    load, chunks, held = trajectories._Loader.__call__, [], []
+
+    def watched(*arguments):
+        held.append(sum(chunk() is not None for chunk in chunks))
+        chunks.append(weakref.ref(values := load(*arguments)))
+        return values
+
+    monkeypatch.setattr(trajectories._Loader, "__call__", watched)
+    export.export(change(lazy), tmp_path / "a.nc")
+    assert len(chunks) == sum(v.data.npartitions for v in lazy.values() if v.chunks)
+    assert max(held) <= 8
+    xr.testing.assert_equal(xr.load_dataset(tmp_path / "a.nc"), expected)
 
 
 def test_a_partial_pull_has_nan_for_what_is_missing_and_spares_an_open_file(partial, tmp_path):

@@ -21,7 +21,8 @@ def is_published(store: Store, ledger: Ledger, *, every_byte: bool = True) -> bo
 
 def summarise(store: Store, workers: int) -> None:
     """Write summary.nc. A shard that proves damaged is set aside for the next round."""
-    from semdyn.summary.gather import gather, write_netcdf
+    from semdyn.summary.gather import gather
+    from semdyn.summary.netcdf import write_netcdf
 
     summary, ledger = gather(store, Ledger.read(store, store.sweep()), workers)
     for error in ledger.damage:

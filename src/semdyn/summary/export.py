@@ -12,7 +12,7 @@ import xarray as xr
 
 from semdyn.errors import InputError
 from semdyn.store.files import replacing
-from semdyn.summary.gather import write_netcdf
+from semdyn.summary.netcdf import write_netcdf
 
 SUFFIXES = (".nc", ".nc4", ".csv", ".parquet")
 MAX_BYTES = 1e12

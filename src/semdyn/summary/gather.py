@@ -5,15 +5,13 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ProcessPoolExecutor
 from contextlib import ExitStack
-from pathlib import Path
 from typing import Any
 
-import dask.config
 import xarray as xr
 from dask.base import compute
 from dask.delayed import delayed
 
-from semdyn.store.files import DamagedError, netcdf_errors, replacing
+from semdyn.store.files import DamagedError
 from semdyn.store.folder import Store
 from semdyn.store.ledger import Ledger
 from semdyn.summary.assemble import finish, place
@@ -77,11 +75,3 @@ def _answers(store: Store, requests: Sequence[Request], workers: int) -> Iterato
             ]
             for answers in compute(*calls, **how):
                 yield from answers
-
-
-def write_netcdf(dataset: xr.Dataset, path: Path) -> None:
-    """Replace a file whole, even while it is open elsewhere. Lazy variables go chunk by chunk."""
-    no_fill = {name: {"_FillValue": None} for name in dataset.coords}
-    in_turn = dask.config.set(scheduler="synchronous")
-    with in_turn, replacing(path) as temporary, netcdf_errors(temporary):
-        dataset.to_netcdf(temporary, engine="netcdf4", encoding=no_fill)
