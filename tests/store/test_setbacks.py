@@ -8,6 +8,7 @@ from driving import TINY, call, fill, opened, write
 
 from semdyn.controller.status import Report
 from semdyn.job import work
+from semdyn.store.files import read_record, write_record
 from semdyn.store.manifest import Manifest
 
 
@@ -45,3 +46,15 @@ def test_the_time_left_counts_a_slow_measure_in_running_and_waiting_shards(tmp_p
         job.step()
     round_.report(first.name, job.progress, job.unmeasured, job.pace)
     assert Report.take(round_.store).seconds_left == 60 * (7 + 10)
+
+
+def test_status_counts_a_job_that_reports_no_pace(tmp_path):
+    round_, [manifest] = opened(write(tmp_path, TINY), tmp_path / "r")
+    round_.report(manifest.name, 2.0, 4, 60.0)
+    [path] = round_.folder.glob("progress/*.json")
+    record = read_record(path)
+    del record["unmeasured"], record["pace"]
+    write_record(path, record)
+    report = Report.take(round_.store)
+    assert report.working[manifest.name].runs == 2
+    assert report.seconds_left < 10

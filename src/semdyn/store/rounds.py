@@ -96,6 +96,9 @@ class Round:
                 content = read_record(path)
                 if process := living(self.store, content, path.stat().st_mtime):
                     found[path.stem] = Progress(
-                        process, content["runs"], content["unmeasured"], content["pace"]
+                        process,
+                        content["runs"],
+                        content.get("unmeasured", 0),
+                        content.get("pace", 0),
                     )
         return found
