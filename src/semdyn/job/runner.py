@@ -65,6 +65,7 @@ def _work(
         print(f"Training {manifest.n_runs:,} runs on {device}.", flush=True)
         work = Work(manifest, store.inputs, device, saved, scratch)
         began = time.monotonic() - (saved.seconds if saved else 0)
+        del saved  # or its file would keep its room on the disk once it is replaced
         due, steps = time.monotonic() + terms.checkpoint_seconds, 0
         while not work.finished:
             if (stop := stopped()) or (steps and time.monotonic() >= due):

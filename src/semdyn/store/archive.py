@@ -1,5 +1,6 @@
 """Named arrays on disk, without pickle. They are written and read one at a time."""
 
+import weakref
 import zipfile
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
@@ -38,25 +39,29 @@ def write_arrays(path: Path, arrays: Iterable[tuple[str, Array]]) -> None:
 
 
 def read_arrays(path: Path) -> Deferred:
-    """What `write_arrays` stored, once each array has matched its checksum."""
-    with _opened(path) as archive:
+    """What `write_arrays` stored, once each array has matched its checksum.
+
+    The file stays open for as long as any of its arrays can be asked for.
+    """
+
+    def read(name: str) -> Array:
+        with _blaming(path), archive.open(name) as member:
+            return np.lib.format.read_array(member, allow_pickle=False)
+
+    file = path.open("rb")
+    weakref.finalize(read, file.close)
+    with _blaming(path):
+        archive = zipfile.ZipFile(file)
         if archive.testzip() is not None:
             raise zipfile.BadZipFile
-        members = archive.namelist()
-    return Deferred({name.removesuffix(".npy"): partial(_read, path, name) for name in members})
-
-
-def _read(path: Path, name: str) -> Array:
-    with _opened(path) as archive, archive.open(name) as member:
-        return np.lib.format.read_array(member, allow_pickle=False)
+    return Deferred({name.removesuffix(".npy"): partial(read, name) for name in archive.namelist()})
 
 
 @contextmanager
-def _opened(path: Path) -> Iterator[zipfile.ZipFile]:
-    with path.open("rb") as file:
-        try:
-            yield zipfile.ZipFile(file)
-        except MemoryError:
-            raise
-        except Exception:  # zipfile has a different error for each field that can be garbled
-            raise DamagedError(path, "is cut short or does not match its checksum") from None
+def _blaming(path: Path) -> Iterator[None]:
+    try:
+        yield
+    except MemoryError:
+        raise
+    except Exception:  # zipfile has a different error for each field that can be garbled
+        raise DamagedError(path, "is cut short or does not match its checksum") from None

@@ -55,7 +55,7 @@ class Checkpoint:
     def read(cls, store: Store, name: str) -> Self:
         """The shard's checkpoint. Raises `DamagedError`, or `FileNotFoundError`.
 
-        Its blocks' values stay in the file, and must be taken before that is replaced.
+        Its blocks' values stay in the file, which it holds open.
         """
         arrays = read_arrays(store.checkpoint(name))
         try:
