@@ -18,7 +18,7 @@ from semdyn.analysis.matching import Match, match
 from semdyn.analysis.settings import Settings, checked
 from semdyn.arrays import Array
 from semdyn.data.limits import MAX_DENSE_ITEMS
-from semdyn.errors import InputError
+from semdyn.errors import InputError, keyed
 
 GRID = 2.0 ** (np.arange(-48, 73) / 24)  # ¼ to 8
 RIVALS = (0.5, 1.0, 2.0, 3.0, 4.0)
@@ -130,14 +130,14 @@ def _spectrum(neural: Judgements) -> tuple[Array, Array, float]:
     if not np.all(np.diag(matrix) > 0):
         raise InputError(
             f"a power of {name} needs each item's positive similarity to itself. Give the top of "
-            "the scale as self_similarity. Distances must first be made similarities.",
+            + keyed("the scale as `self_similarity`. Distances must first be made similarities."),
             key="self_similarity",
         )
     if len(gaps := np.argwhere(np.isnan(matrix))):
         first, second = (neural.names[at] for at in gaps[0])
         raise InputError(
             f"{name} lacks the similarity of {first!r} and {second!r}, and a matrix power needs "
-            "every pair. Fill it in, or leave one of them out with omit_items."
+            + keyed("every pair. Fill it in, or leave one of them out with `omit_items`.")
         )
     values, vectors = np.linalg.eigh(matrix)
     values = values / values[-1]
