@@ -1,0 +1,61 @@
+"""The release's sweeps keep their point ids, their draws and their results."""
+
+import json
+
+import numpy as np
+import pytest
+import release_cases as cases
+import release_probes as probes
+from numpy.testing import assert_allclose
+
+IDS = json.loads((probes.EXPECTED / "ids.json").read_text(encoding="utf-8"))
+DRAWS = probes.load_arrays("draws.npz")
+RESULTS = probes.load_arrays("results.npz")
+
+# Errors are relative to a variable's largest value, or absolute if that is below 1.
+DESCENT = 1e-10  # BLAS differs by up to 4e-11 between processors
+FLOW = 5e-8  # five times the default rtol
+FLOAT32 = 1e-4
+WEIGHTS = ("w1(", "w2(", "w_input(", "w_inner(")
+
+
+@pytest.mark.parametrize("name", IDS["shipped"])
+def test_ids_of_the_shipped_sweeps(name):
+    assert probes.ids(probes.CONFIG / name) == IDS["shipped"][name]
+
+
+@pytest.mark.parametrize("name", cases.IDS)
+def test_ids(name, tmp_path):
+    assert probes.ids(probes.sweep_file(cases.IDS[name], tmp_path)) == IDS["cases"][name]
+
+
+@pytest.mark.parametrize("name", cases.MODELS)
+def test_tables(name):
+    found = probes.draws(cases.MODELS[name])
+    assert found.keys() == DRAWS[name].keys()
+    for key, expected in DRAWS[name].items():
+        assert_allclose(found[key], expected, rtol=1e-12, atol=1e-12, err_msg=key, strict=True)
+
+
+@pytest.mark.parametrize("compiled", ["1", "0"], ids=["compiled", "eager"])
+@pytest.mark.parametrize("name", cases.RESULTS)
+def test_starts_and_results(name, compiled, tmp_path, monkeypatch):
+    monkeypatch.setenv("SEMDYN_COMPILED", compiled)
+    found = probes.results(cases.RESULTS[name], tmp_path)
+    assert [key for key in RESULTS[name] if key not in found] == []
+
+    tolerance = FLOAT32 if "float32" in name else FLOW if name.startswith("flow") else DESCENT
+    wrong = [key for key, x in RESULTS[name].items() if not close(found[key], x, tolerance, 1)]
+    assert not wrong, "\n".join(f"{key}:\n{found[key]}\n{RESULTS[name][key]}" for key in wrong)
+
+    # A start may be tiny, so it is held to its own size. Its axes are seed and snapshot.
+    for key in (key for key in RESULTS[name] if key.startswith(WEIGHTS)):
+        exact = FLOAT32 if "float32" in name else DESCENT
+        assert close(found[key][:, 0], RESULTS[name][key][:, 0], exact, 0), f"the start of {key}"
+
+
+def close(found, expected, tolerance, least_scale):
+    scale = np.abs(expected[np.isfinite(expected)]).max(initial=least_scale)
+    return found.shape == expected.shape and np.allclose(
+        found, expected, rtol=0, atol=tolerance * scale, equal_nan=True
+    )
