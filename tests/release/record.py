@@ -50,7 +50,7 @@ def surface():
     commands = re.findall(r"^    (\w+)", probes.help_text(), re.MULTILINE)
     return {
         "exported": exported,
-        "shown": {path: None for path in SHOWN},
+        "shown": dict.fromkeys(SHOWN),
         "members": members,
         "signatures": signatures,
         "commands": {command: probes.arguments(command) for command in commands},
