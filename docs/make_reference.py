@@ -1,4 +1,4 @@
-"""Writes reference.md from the declarations of keys and variables. Run it with `make docs`."""
+"""Writes reference/keys.md from the declarations of keys and variables. Run it with `make docs`."""
 
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import Field
@@ -14,7 +14,7 @@ from semdyn.sweep.sampling import SampleKeys
 from semdyn.sweep.schema import SECTIONS
 from semdyn.sweep.values import Reader
 
-PAGE = Path(__file__).with_name("reference.md")
+PAGE = Path(__file__).parent / "reference" / "keys.md"
 NOUNS = {int: "whole number", float: "number", bool: "true, false", str: "text"}
 KEY_COLUMNS = ["key", "values", "default", "meaning"]
 SIGNS = {"gt": ">", "ge": "≥", "lt": "<", "le": "≤"}
@@ -73,7 +73,10 @@ def variables(found: Mapping[str, Variable]) -> str:
 
 def parts() -> Iterator[str]:
     yield "# Reference of keys and variables"
-    yield "`make docs` writes this page from the code. [sweeps.md](sweeps.md) explains the file."
+    yield (
+        "`make docs` writes this page from the code. [sweeps.md](../guide/sweeps.md) explains the "
+        "file."
+    )
     yield "## `data`"
     own = {name for model in MODELS.values() for name in declared(model)} - {*declared(Model)}
     yield keys({name: entry for name, entry in SECTIONS["data"].items() if name not in own})

@@ -10,7 +10,7 @@ import semdyn
 from semdyn.sweep.expansion import load
 
 DOCS = CHECKOUT / "docs"
-PAGES = [CHECKOUT / "README.md", *sorted(DOCS.glob("*.md"))]
+PAGES = [CHECKOUT / "README.md", *sorted(DOCS.rglob("*.md"))]
 
 
 def blocks(page, language):
@@ -19,7 +19,7 @@ def blocks(page, language):
 
 def test_the_reference_is_up_to_date():
     render = runpy.run_path(str(DOCS / "make_reference.py"))["render"]
-    assert render() == (DOCS / "reference.md").read_text(), "run `make docs`"
+    assert render() == (DOCS / "reference" / "keys.md").read_text(), "run `make docs`"
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
@@ -31,11 +31,12 @@ def test_links_lead_somewhere(page):
 
 def test_the_readme_lists_every_page():
     readme = PAGES[0].read_text()
-    assert [page.name for page in PAGES[1:] if f"docs/{page.name}" not in readme] == []
+    paths = [page.relative_to(CHECKOUT).as_posix() for page in PAGES[1:]]
+    assert [path for path in paths if path not in readme] == []
 
 
 def test_the_example_of_own_code_runs(tmp_path):
-    page = DOCS / "own-code.md"
+    page = DOCS / "guide" / "own-code.md"
     write(tmp_path, blocks(page, "python")[0], "mine.py")
     result = semdyn.simulate(write(tmp_path, blocks(page, "yaml")[0]))
     assert result.time_to_fit.dims == ("noise", "share", "seed")
@@ -43,6 +44,10 @@ def test_the_example_of_own_code_runs(tmp_path):
 
 
 def test_example_sweeps_are_valid(tmp_path):
-    texts = [text for name in ("sweeps.md", "adaptive.md") for text in blocks(DOCS / name, "yaml")]
+    texts = [
+        text
+        for name in ("sweeps.md", "adaptive.md")
+        for text in blocks(DOCS / "guide" / name, "yaml")
+    ]
     paths = [write(tmp_path, text, f"{n}.yaml") for n, text in enumerate(texts)]
     assert all(load(path).n_runs for path in [*paths, *CHECKOUT.glob("config/sweeps/*.yaml")])

@@ -1,4 +1,4 @@
-"""Runs docs/tutorial.md as a reader would. A `text` block holds output of the block before it."""
+"""Runs the tutorial as a reader would. A `text` block holds output of the block before it."""
 
 import os
 import re
@@ -6,7 +6,7 @@ import subprocess
 import sys
 from pathlib import Path
 
-PAGE = Path(__file__).parents[2] / "docs" / "tutorial.md"
+PAGE = Path(__file__).parents[2] / "docs" / "start" / "tutorial.md"
 BETWEEN = "=== next block ==="
 
 
