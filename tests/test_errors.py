@@ -2,6 +2,9 @@
 
 import pickle
 
+import pytest
+
+from semdyn.cli.analyze_errors import as_options
 from semdyn.errors import InputError, Mention, keyed
 
 
@@ -34,3 +37,21 @@ def test_users_text_is_never_a_key():
     assert error.message == f"{text} {text} sheet: {text}"
     assert mentions(error) == [Mention("sheet", text)]
     assert mentions(InputError(text)) == []
+
+
+@pytest.mark.parametrize(
+    ("role", "expected"),
+    [
+        ("", "--layout: skip_rows.csv: set --no-header, --omit-items 'a cat' or --sheet"),
+        (
+            "neural",
+            "--neural-key layout: skip_rows.csv: set --neural-key header=false, "
+            "--neural-key omit_items='a cat' or --neural-key sheet=…",
+        ),
+    ],
+)
+def test_the_command_line_spells_mentions_as_options(role, expected):
+    advice = keyed("set `header: false`, `omit_items: [{name}]` or `sheet`", name="a cat")
+    with pytest.raises(InputError) as caught, as_options(role=role):
+        raise InputError("skip_rows.csv: " + advice, key="layout")
+    assert str(caught.value) == expected

@@ -9,7 +9,7 @@ import numpy as np
 from semdyn.data.model import Model
 from semdyn.data.reading.options import Options
 from semdyn.data.table import Table
-from semdyn.errors import InputError
+from semdyn.errors import InputError, keyed
 from semdyn.keys import key
 
 # In the attachment: its values are similarities. A factorisation's last bits differ between
@@ -31,11 +31,12 @@ class FromFile(Options, Model):
             if self.attachment:
                 return super().settle(folder)
             raise InputError("the model `table` needs the path of a file.", key="path")
-        from semdyn.data.reading.tables import read_exact
+        from semdyn.data.reading.readers import read_exact
 
         attachment = read_exact(self.path, self, folder).to_arrays()
         if self.input_correlation and "inputs" in attachment:
-            raise InputError("must be 0 for a file with input_columns.", key="input_correlation")
+            message = keyed("must be 0 for a file with `input_columns`.")
+            raise InputError(message, key="input_correlation")
         if self.content == "similarity":
             attachment[_SIMILARITIES] = np.array(True)
         return replace(self, path=None, attachment=attachment, **vars(Options())).settle(folder)

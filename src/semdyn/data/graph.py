@@ -28,7 +28,7 @@ class Graph(GraphField):
 
     def settle(self, folder: Path) -> Self:
         if self.path is not None:
-            from semdyn.data.edges import read_edges
+            from semdyn.data.reading.edge_list import read_edges
 
             path = folder / (Path(self.path).expanduser() if self.path[:2] == "~/" else self.path)
             graph = read_edges(path, header=self.header)

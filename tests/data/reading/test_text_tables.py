@@ -4,7 +4,8 @@ import re
 
 import pytest
 
-from semdyn.data.reading import Options, limits, read_cells, read_table, text
+from semdyn.data import limits
+from semdyn.data.reading import Options, read_cells, read_table, text
 from semdyn.errors import InputError
 
 CLEAN = (("dog", "cat"), ("barks", "legs"), [[1, 4.5], [0, 4]])

@@ -9,7 +9,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from semdyn.arrays import Array
-from semdyn.data.reading.limits import check_size
+from semdyn.data.limits import check_cells
 from semdyn.errors import InputError
 
 Strings: TypeAlias = Any  # an Arrow array of text: many cells, and no Python object for each
@@ -21,7 +21,13 @@ BLOCK_CHARACTERS = 1 << 20
 
 @dataclass(frozen=True, eq=False)
 class Cells:
-    """Rows of cells, stripped of spaces. Empty rows are left out; rows and columns count from 0."""
+    """The cells of a text file or a sheet, as `read_cells` returns them.
+
+    Cells are text, stripped of spaces. Empty rows are left out; rows and columns count from 0.
+
+    Example:
+        >>> header, *rows = read_cells("config/sweeps/living_things.csv")
+    """
 
     source: str  # the file, and the sheet, for messages
     separator: str | None  # None for a sheet; " " for any run of white space
@@ -35,7 +41,7 @@ class Cells:
     def from_records(
         cls, records: Iterable[tuple[int, str]], source: str, separator: str | None
     ) -> Self:
-        """Gather (line number, record) pairs."""
+        """The cells of (line number, record) pairs."""
         blocks, lines, widths, starts, bounds, widest = [], [], [], [], [0], 0
         for numbers, batch in _batches(records):
             rows = pc.split_pattern(pa.array([*batch, ""], pa.large_string()), JOINT)
@@ -46,18 +52,11 @@ class Cells:
             starts.append(offsets[:-1])
             bounds.append(bounds[-1] + len(batch))
             widest = max(widest, int(widths[-1].max()))
-            check_size(source, bounds[-1], widest, verb="holds at least")
+            check_cells(source, bounds[-1], widest, verb="holds at least")
         if not blocks:
             raise InputError(f"{source} is empty.", key="path")
-        return cls(
-            source,
-            separator,
-            np.concatenate(lines),
-            np.concatenate(widths),
-            tuple(blocks),
-            np.array(bounds),
-            np.concatenate(starts),
-        )
+        line, width, start = map(np.concatenate, (lines, widths, starts))
+        return cls(source, separator, line, width, tuple(blocks), np.array(bounds), start)
 
     def __len__(self) -> int:
         return len(self.lines)
@@ -110,7 +109,7 @@ class Cells:
 
     def error(self, row: int, column: int | None, message: str, key: str = "path") -> InputError:
         """An error that starts with the file and the place."""
-        return InputError(f"{self.source}, {self.place(row, column)}: {message}", key=key)
+        return InputError(f"{self.source}, {self.place(row, column)}: " + message, key=key)
 
 
 def _batches(records: Iterable[tuple[int, str]]) -> Iterator[tuple[list[int], list[str]]]:

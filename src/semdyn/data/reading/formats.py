@@ -1,4 +1,4 @@
-"""Tell files apart by their suffix, and report those that cannot be opened."""
+"""File formats, told apart by their suffix, and the errors of files that cannot be opened."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -18,9 +18,18 @@ _UNREAD = {
 
 
 def read_cells(path: Path | str, options: Options | None = None) -> Cells:
-    """The cells of a text file or of a workbook's sheet, as text.
+    """Read the cells of a text file or of a workbook's sheet, as text.
 
-    Of `options`, this uses `sheet`, `separator`, `encoding` and `skip_rows`.
+    Args:
+        path: A delimited or space-separated text file, or an .xlsx or .xlsm workbook.
+        options: Only `sheet`, `separator`, `encoding` and `skip_rows` apply.
+
+    Returns:
+        The cells. Iterating over them gives each row as a list.
+
+    Example:
+        >>> read_cells("config/sweeps/living_things.csv").row(1)[0]
+        'robin'
     """
     path, options = Path(path).expanduser(), options or Options()
     if path.suffix.lower() in _UNREAD | MATRICES:

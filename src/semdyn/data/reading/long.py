@@ -1,33 +1,38 @@
 """Files with a row for each (item, feature) pair."""
 
+import re
 import unicodedata
 
 import numpy as np
 
 from semdyn.arrays import Array
-from semdyn.data.reading.frame import Frame
-from semdyn.data.reading.grid import Axis, Grid
-from semdyn.data.reading.limits import check_size
+from semdyn.data.limits import check_cells
+from semdyn.data.reading.cleaning import first_repeat, merge, screen_missing
+from semdyn.data.reading.lazy_table import Labels, LazyTable
 from semdyn.data.reading.names import quoted, tidy
-from semdyn.data.reading.numbers import read_numbers
-from semdyn.data.reading.options import Options
-from semdyn.data.reading.policies import first_repeat, merge, screen_missing
-from semdyn.data.reading.roles import long_columns
+from semdyn.data.reading.numbers import is_value, read_numbers
+from semdyn.data.reading.options import NO_COLUMN, Options
+from semdyn.data.reading.region import Region
+from semdyn.errors import InputError, Mention, Message, keyed
+
+_MEND = keyed("Mend it, choose another `value_column`, or give it a meaning with `recode: [x=1]`.")
+_SAMPLE = 200
+_BOOKKEEPING = re.compile(r"(?<![a-z])id(?![a-z])|participant|subject|respondent|rater|trial|rank")
 
 
-def long_grid(frame: Frame, options: Options) -> Grid:
-    """The grid of a long file, with names in order of first appearance.
+def open_long(region: Region, options: Options) -> LazyTable:
+    """The table of a long file, with names in order of first appearance.
 
     A pair that is not listed is 0, or missing if it is a similarity.
     """
-    cells, rows = frame.cells, frame.rows
-    item_column, feature_column, value_column = long_columns(frame, options)
+    cells, rows = region.cells, region.rows
+    item_column, feature_column, value_column = _roles(region, options)
     square = options.content == "similarity"
     seen: dict[str, str] = {}
-    items, item_of = _names(frame, item_column, options, seen)
-    features, feature_of = _names(frame, feature_column, options, seen if square else {})
+    items, item_of = _names(region, item_column, options, seen)
+    features, feature_of = _names(region, feature_column, options, seen if square else {})
     if options.header:
-        _refuse_pair_as_header(frame, {item_column: items, feature_column: features}, value_column)
+        _refuse_pair_as_header(region, {item_column: items, feature_column: features}, value_column)
     if square:
         firsts = [np.unique(of, return_index=True)[1] for of in (item_of, feature_of)]
         order = np.argsort(np.concatenate(firsts), kind="stable")
@@ -37,19 +42,16 @@ def long_grid(frame: Frame, options: Options) -> Grid:
         feature_of = np.array([index[name] for name in features])[feature_of]
         items = features = list(index)
 
-    def advise(row: int, column: int) -> str:
-        return "Mend it, choose another value_column, or give it a meaning with recode: [x=1]."
-
     def read(some_items: Array, some_features: Array) -> Array:
         shape = len(some_items), len(some_features)
-        check_size(cells.source, *shape, verb="would make a table of")
+        check_cells(cells.source, *shape, verb="would make a table of")
         wanted = np.isin(item_of, some_items) & np.isin(feature_of, some_features)
         at = rows[wanted]
         pairs = np.searchsorted(some_items, item_of[wanted]) * shape[1]
         pairs += np.searchsorted(some_features, feature_of[wanted])
         values = np.ones((len(at), 1))
         if value_column is not None:
-            values = read_numbers(cells, at, np.array([value_column]), options, advise)
+            values = read_numbers(cells, at, np.array([value_column]), options, lambda *_: _MEND)
             screen_missing(
                 values, options, lambda i, _: f"{cells.source}, {cells.place(at[i], value_column)}"
             )
@@ -60,7 +62,8 @@ def long_grid(frame: Frame, options: Options) -> Grid:
                     at[repeat[1]],
                     None,
                     f"the pair {quoted(items[some_items[i]])}, {quoted(features[some_features[j]])}"
-                    f" repeats {cells.place(at[repeat[0]])}. Set duplicates: sum, mean or max.",
+                    f" repeats {cells.place(at[repeat[0]])}. "
+                    + keyed("Set `duplicates: sum`, mean or max."),
                     key="duplicates",
                 )
             pairs, groups = np.unique(pairs, return_inverse=True)
@@ -77,63 +80,142 @@ def long_grid(frame: Frame, options: Options) -> Grid:
         pair = f"pair {quoted(items[item])}, {quoted(features[feature])}"
         return cells.place(found[0], value_column) if len(found) else pair
 
-    return Grid(
-        cells.source,
-        Axis(len(items), items, lambda i: first_row(item_of, i)),
-        Axis(len(features), features, lambda j: first_row(feature_of, j)),
+    return LazyTable(
+        Labels(cells.source, len(items), items, lambda i: first_row(item_of, i)),
+        Labels(cells.source, len(features), features, lambda j: first_row(feature_of, j)),
         read,
         place,
     )
 
 
 def _names(
-    frame: Frame, column: int, options: Options, seen: dict[str, str]
+    region: Region, column: int, options: Options, seen: dict[str, str]
 ) -> tuple[list[str], Array]:
     """The distinct names in a column, and the index among them of each row's.
 
     `seen` gathers the first spelling of each name.
     """
-    encoded = frame.cells.column(column, frame.rows).dictionary_encode()
+    encoded = region.cells.column(column, region.rows).dictionary_encode()
     text_of_row = encoded.indices.to_numpy()
     index: dict[str, int] = {}
     codes = []
     for at, name in enumerate(map(tidy, encoded.dictionary.to_pylist())):
         first = seen.setdefault(unicodedata.normalize("NFKC", name).casefold().rstrip("."), name)
         if first != name and options.spellings == "error":
-            raise frame.cells.error(
-                frame.rows[np.argmax(text_of_row == at)],
+            raise region.cells.error(
+                region.rows[np.argmax(text_of_row == at)],
                 column,
-                f"{quoted(name)} is also spelled {quoted(first)}. Set spellings: merge if they "
-                "are one, or spellings: keep if they are two.",
+                f"{quoted(name)} is also spelled {quoted(first)}. Set "
+                + keyed(
+                    "`spellings: merge` if they are one, or `spellings: keep` if they are two."
+                ),
                 key="spellings",
             )
         codes.append(index.setdefault(first if options.spellings == "merge" else name, len(index)))
     of_row = np.array(codes)[text_of_row]
     if "" in index:
-        raise frame.cells.error(
-            frame.rows[np.argmax(of_row == index[""])],
+        raise region.cells.error(
+            region.rows[np.argmax(of_row == index[""])],
             column,
             "the name is blank. Each row needs both of its names, also where they repeat. "
-            "Leave out a title with skip_rows, and notes or totals with skip_footer.",
+            + keyed("Leave out a title with `skip_rows`, and notes or totals with `skip_footer`."),
         )
     return list(index), of_row
 
 
 def _refuse_pair_as_header(
-    frame: Frame, names: dict[int, list[str]], value_column: int | None
+    region: Region, names: dict[int, list[str]], value_column: int | None
 ) -> None:
-    recurs = [frame.headings[column] in found for column, found in names.items()]
-    if frame.vouched:
+    recurs = [region.headings[column] in found for column, found in names.items()]
+    if region.header_confirmed:
         if all(recurs):
             column = next(iter(names))
-            texts = map(tidy, frame.cells.column(column, frame.rows).to_pylist())
-            row = frame.rows[list(texts).index(frame.headings[column])]
-            raise frame.cells.error(row, None, "the header appears again. Remove this row.")
-    elif any(recurs) or (value_column is not None and frame.headed_by_value(value_column)):
-        raise frame.cells.error(
-            frame.top,
-            None,
-            "this row looks like data, or appears again below. Set header: false; or, if it is "
-            f"the header, skip_rows: {frame.cells.lines[frame.top] - 1}.",
-            key="header",
+            row = region.rows[[*map(tidy, region.texts(column))].index(region.headings[column])]
+            raise region.cells.error(row, None, "the header appears again. Remove this row.")
+    elif any(recurs) or (value_column is not None and region.headed_by_value(value_column)):
+        raise region.header_error(
+            "this row looks like data, or appears again below. Set `header: false`; or, if it is "
+            "the header, `skip_rows: {above}`."
         )
+
+
+def _roles(region: Region, options: Options) -> tuple[int, int, int | None]:
+    """The columns of items, features and values; None where each row counts as 1.
+
+    Any that the options do not choose must be beyond doubt.
+    """
+    counted = (options.value_column or "").lower() == NO_COLUMN
+    counted &= options.value_column not in region.headings
+    keys = ["item_column", "feature_column", *([] if counted else ["value_column"])]
+    chosen = {
+        key: region.column(word, key) for key in keys if (word := getattr(options, key)) is not None
+    }
+    if len(set(chosen.values())) < len(chosen):
+        first, *others = chosen
+        listed = Message(Mention(first), *(Message(", ", Mention(key)) for key in others))
+        raise InputError(listed + " must be different columns.", key=others[-1])
+    free = [int(column) for column in region.columns if column not in chosen.values()]
+    names_chosen = "item_column" in chosen and "feature_column" in chosen
+    for column in list(free):
+        if (key := f"{region.headings[column].lower()}_column") in keys and key not in chosen:
+            chosen[key] = column
+            free.remove(column)
+
+    unknown = [key for key in keys if key not in chosen]
+    if unknown == ["value_column"] and (names_chosen or len(free) > 1):
+        return chosen[keys[0]], chosen[keys[1]], _value_column(region, free, chosen, options)
+    if unknown:
+        fits = len(unknown) - ("value_column" in unknown) <= len(free) <= len(unknown)
+        guessed = dict(zip(unknown, free, strict=False))
+        fits &= not options.header or all(region.headings[column] for column in free)
+        # Their order tells items from features only in a file that has its values last.
+        if len(unknown) == 2 and free and "value_column" in chosen:
+            fits &= chosen["value_column"] > free[-1]
+        if not fits or any(_has_fractions(region, guessed[k]) for k in keys[:2] if k in guessed):
+            raise InputError(
+                f"{region.cells.source} has the columns {_listed(region, list(region.columns))}. "
+                "A long file needs one of items and one of features: "
+                + keyed("set `item_column` and `feature_column`."),
+                key=unknown[0],
+            )
+        chosen |= guessed
+    return chosen[keys[0]], chosen[keys[1]], chosen.get("value_column")
+
+
+def _value_column(
+    region: Region, free: list[int], chosen: dict[str, int], options: Options
+) -> int | None:
+    """The third of three columns if it holds values; None if no column could hold any but 1."""
+    candidates = [column for column in free if _holds_values(region, column, options)]
+    if not candidates:
+        return None
+    last = len(free) == 1 and free[0] > max(chosen.values())
+    if last and not _BOOKKEEPING.search(region.headings[free[0]].lower()):
+        return free[0]
+    raise InputError(
+        f"{region.cells.source} may have values under {_listed(region, candidates)}. Name the "
+        + keyed("column of values, or set `value_column: none` to count each row as 1."),
+        key="value_column",
+    )
+
+
+def _distinct(region: Region, column: int) -> set[str]:
+    texts = region.cells.column(column, region.rows).unique()[:_SAMPLE].to_pylist()
+    return {text.lower() for text in texts}
+
+
+def _holds_values(region: Region, column: int, options: Options) -> bool:
+    texts = _distinct(region, column)
+    if texts <= {"1", "1.0", "true", "yes"}:
+        return False
+    ticks = "" in texts and len(texts) == 2
+    return ticks or bool(options.recode) or any(map(is_value, filter(None, texts)))
+
+
+def _has_fractions(region: Region, column: int) -> bool:
+    texts = _distinct(region, column)
+    return all(map(is_value, texts)) and any(re.search(r"\d[.,]\d", text) for text in texts)
+
+
+def _listed(region: Region, columns: list[int]) -> str:
+    return ", ".join(map(region.label, columns[:8])) + (", …" if len(columns) > 8 else "")

@@ -3,6 +3,7 @@
 import zipfile
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import IO, Any
 
@@ -10,17 +11,17 @@ import numpy as np
 from numpy.lib import format as npy
 
 from semdyn.arrays import Array
+from semdyn.data.limits import check_cells
 from semdyn.data.reading.formats import check_file, decoding
-from semdyn.data.reading.grid import Axis, Grid
-from semdyn.data.reading.limits import check_size
+from semdyn.data.reading.lazy_table import Labels, LazyTable
 from semdyn.data.reading.names import locate, locate_all, tidy
 from semdyn.data.reading.numbers import recode_numbers
 from semdyn.data.reading.options import Options
-from semdyn.errors import InputError
+from semdyn.errors import InputError, keyed
 
 
 @dataclass(frozen=True)
-class Variable:
+class StoredArray:
     """An array in a file, known by its header until it is loaded."""
 
     shape: tuple[int, ...]
@@ -29,26 +30,27 @@ class Variable:
     dimensions: tuple[str, ...] = ()
 
 
-def list_variables(path: Path) -> dict[str, Variable]:
-    """What a file holds."""
+def list_variables(path: Path) -> dict[str, StoredArray]:
+    """The arrays that a file holds, by name."""
     check_file(path)
     readers = {".mat": _matlab, ".npy": _npy, ".npz": _npz}
     with decoding(path):
         return readers.get(path.suffix.lower(), _netcdf)(path)
 
 
-def matrix_grid(path: Path, variables: dict[str, Variable], options: Options) -> Grid:
-    """The grid of the file's matrix, the way that the file has it."""
+def open_matrix(path: Path, variables: dict[str, StoredArray], options: Options) -> LazyTable:
+    """The table of the file's matrix, the way that the file has it."""
     if options.layout == "long":
         raise InputError(f"{path.name} holds a matrix. Use wide or transposed.", key="layout")
     name = _choose(path, variables, options)
     matrix = variables[name]
     source = path.name if path.suffix.lower() == ".npy" else f"{path.name}, variable {name}"
-    check_size(source, *matrix.shape)
+    check_cells(source, *matrix.shape)
     roles = ["item", "feature"][:: 1 if options.layout == "wide" else -1]
     if [dimension.lower().removesuffix("s") for dimension in matrix.dimensions] == roles[::-1]:
         other = "transposed" if options.layout == "wide" else "wide"
-        raise InputError(f"{source} has {roles[1]}s as rows. Set layout: {other}.", key="layout")
+        mend = keyed("Set `layout: {other}`.", other=other)
+        raise InputError(f"{source} has {roles[1]}s as rows. " + mend, key="layout")
     with decoding(path):
         values = matrix.load()
     if np.iscomplexobj(values):
@@ -69,21 +71,17 @@ def matrix_grid(path: Path, variables: dict[str, Variable], options: Options) ->
         part = values[np.ix_(some_rows, columns[some_columns])]
         return recode_numbers(np.ascontiguousarray(part, dtype=np.float64), options)
 
-    return Grid(
-        source,
-        Axis(matrix.shape[0], row_names, lambda i: f"row {i + 1}"),
-        Axis(
-            len(columns),
-            column_names and [headings[j] for j in columns],
-            lambda j: f"column {columns[j] + 1}",
-        ),
+    column_names = column_names and [headings[j] for j in columns]
+    return LazyTable(
+        Labels(source, matrix.shape[0], row_names, lambda i: f"row {i + 1}"),
+        Labels(source, len(columns), column_names, lambda j: f"column {columns[j] + 1}"),
         read,
         lambda i, j: f"row {i + 1}, column {columns[j] + 1}",
         tuple(np.flatnonzero(np.isin(columns, inputs)).tolist()),
     )
 
 
-def variable_names(path: Path, variable: Variable) -> list[str] | None:
+def variable_names(path: Path, variable: StoredArray) -> list[str] | None:
     """A variable as a list of names, or None if it is no such list."""
     with decoding(path):
         loaded = variable.load()
@@ -102,7 +100,7 @@ def _spell(entry: Any) -> str:
     return tidy(entry.decode() if isinstance(entry, bytes) else str(entry))
 
 
-def _choose(path: Path, variables: dict[str, Variable], options: Options) -> str:
+def _choose(path: Path, variables: dict[str, StoredArray], options: Options) -> str:
     """The matrix named, or else the only one."""
     matrices = [
         name
@@ -127,8 +125,8 @@ def _choose(path: Path, variables: dict[str, Variable], options: Options) -> str
 
 def _evident_names(
     path: Path,
-    variables: dict[str, Variable],
-    matrix: Variable,
+    variables: dict[str, StoredArray],
+    matrix: StoredArray,
     axis: int,
     role: str,
     options: Options,
@@ -151,7 +149,7 @@ def _evident_names(
     return texts[0] if len(texts) == 1 else None
 
 
-def _matlab(path: Path) -> dict[str, Variable]:
+def _matlab(path: Path) -> dict[str, StoredArray]:
     from scipy import io
 
     def load(name: str) -> Any:
@@ -163,43 +161,42 @@ def _matlab(path: Path) -> dict[str, Variable]:
             f"{path.name} is in MATLAB's 7.3 format. Save it with save(..., '-v7').", key="path"
         )
     return {
-        name: Variable(
+        name: StoredArray(
             shape,
             kind not in ("char", "cell", "struct", "object", "function", "opaque", "unknown"),
-            lambda name=name: load(name),  # type: ignore[misc]
+            partial(load, name),
         )
         for name, shape, kind in io.whosmat(path)
     }
 
 
-def _numpy_variable(file: IO[bytes], load: Callable[[], Array]) -> Variable:
-    old = npy.read_magic(file) == (1, 0)
-    shape, _, dtype = (npy.read_array_header_1_0 if old else npy.read_array_header_2_0)(file)
-    return Variable(shape, dtype.kind in "biufc", (lambda: None) if dtype.hasobject else load)
+def _numpy_variable(file: IO[bytes], load: Callable[[], Array]) -> StoredArray:
+    with file:
+        old = npy.read_magic(file) == (1, 0)
+        shape, _, dtype = (npy.read_array_header_1_0 if old else npy.read_array_header_2_0)(file)
+    return StoredArray(shape, dtype.kind in "biufc", (lambda: None) if dtype.hasobject else load)
 
 
-def _npy(path: Path) -> dict[str, Variable]:
-    with path.open("rb") as file:
-        return {"an array": _numpy_variable(file, lambda: np.load(path, allow_pickle=False))}
+def _npy(path: Path) -> dict[str, StoredArray]:
+    return {"an array": _numpy_variable(path.open("rb"), lambda: np.load(path, allow_pickle=False))}
 
 
-def _npz(path: Path) -> dict[str, Variable]:
-    def variable(archive: zipfile.ZipFile, member: str) -> Variable:
-        def load() -> Array:
-            with np.load(path, allow_pickle=False) as arrays:
-                return np.asarray(arrays[member])
-
-        with archive.open(member) as file:
-            return _numpy_variable(file, load)
+def _npz(path: Path) -> dict[str, StoredArray]:
+    def load(member: str) -> Array:
+        with np.load(path, allow_pickle=False) as arrays:
+            return np.asarray(arrays[member])
 
     with zipfile.ZipFile(path) as archive:
-        return {name.removesuffix(".npy"): variable(archive, name) for name in archive.namelist()}
+        return {
+            name.removesuffix(".npy"): _numpy_variable(archive.open(name), partial(load, name))
+            for name in archive.namelist()
+        }
 
 
-def _netcdf(path: Path) -> dict[str, Variable]:
+def _netcdf(path: Path) -> dict[str, StoredArray]:
     import netCDF4
 
-    def variable(name: str, stored: Any) -> Variable:
+    def variable(name: str, stored: Any) -> StoredArray:
         numeric = np.dtype(stored.dtype).kind in "biuf"
 
         def load() -> Any:
@@ -209,7 +206,7 @@ def _netcdf(path: Path) -> dict[str, Variable]:
                 return np.ma.filled(array.astype(np.float64), np.nan)
             return netCDF4.chartostring(array) if array.dtype == "S1" else array
 
-        return Variable(stored.shape, numeric, load, stored.dimensions)
+        return StoredArray(stored.shape, numeric, load, stored.dimensions)
 
     with netCDF4.Dataset(path) as dataset:
         return {name: variable(name, stored) for name, stored in dataset.variables.items()}

@@ -1,4 +1,4 @@
-"""Turn cells into numbers, exactly."""
+"""The exact conversion of cells to numbers: decimal marks, truth values and codes."""
 
 import re
 from collections.abc import Callable
@@ -12,7 +12,7 @@ from semdyn.arrays import Array
 from semdyn.data.reading.cells import Cells, Strings
 from semdyn.data.reading.names import quoted, tidy
 from semdyn.data.reading.options import Options
-from semdyn.errors import InputError
+from semdyn.errors import InputError, keyed
 
 # Spreadsheets write truth values in the language of their menus.
 _TRUE = ("true", "t", "yes", "y", "present", "wahr", "vrai", "verdadero", "vero", "waar")
@@ -107,9 +107,8 @@ def read_numbers(
                 elif parsed[at] is None:
                     i, j = divmod(int(np.argmax(index == at)), len(columns))
                     row, column = int(rows[span][i]), int(columns[j])
-                    raise cells.error(
-                        row, column, f"{quoted(text)} is not a number. {advise(row, column)}"
-                    )
+                    message = f"{quoted(text)} is not a number. " + advise(row, column)
+                    raise cells.error(row, column, message)
             block = known[index]
         values[span] = block.reshape(-1, len(columns))
     return values
@@ -168,7 +167,9 @@ def _decimal_mark(cells: Cells, rows: Array, columns: Array, options: Options) -
             raise cells.error(
                 *unclear[:2],
                 f"in {quoted(unclear[2])}, the {mark!r} could mark decimals or thousands. "
-                "Say which is the decimal mark, with decimal: point or decimal: comma.",
+                + keyed(
+                    "Say which is the decimal mark, with `decimal: point` or `decimal: comma`."
+                ),
                 key="decimal",
             )
     return "."

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import Literal
 
-from semdyn.errors import InputError
+from semdyn.errors import InputError, keyed
 from semdyn.keys import given, key
 
 # As the value of `item_column`, `feature_column` or `value_column`: the file has no such column.
@@ -12,7 +12,15 @@ NO_COLUMN = "none"
 
 @dataclass(frozen=True, kw_only=True)
 class Options:
-    """How to read a table. Columns, items and features go by name, or else by position from 1."""
+    """The keys that say how to read a file. They are also the keys of the data model `table`.
+
+    The arguments are the fields below, by keyword; the reference of keys describes each. Columns,
+    items and features go by name, or else by position from 1.
+
+    Example:
+        >>> Options(layout="long", value_column="rating", omit_items=("oak", "1-3")).layout
+        'long'
+    """
 
     layout: Literal["wide", "transposed", "long"] = key(
         "wide", "Each row of the file is an item, a feature, or an (item, feature) pair."
@@ -114,13 +122,15 @@ def check_options(options: Options) -> None:
     for name in given(options):
         if options.layout not in (layouts := _LAYOUTS.get(name, (options.layout,))):
             raise InputError(
-                f"has no meaning with layout: {options.layout}. "
-                f"Set layout: {' or '.join(layouts)}, or remove it.",
+                keyed("has no meaning with `layout: {it}`. ", it=options.layout)
+                + keyed("Set `layout: {first}`", first=layouts[0])
+                + "".join(f" or {layout}" for layout in layouts[1:])
+                + ", or remove it.",
                 key=name,
             )
         if name in _SIMILARITY_ONLY and options.content != "similarity":
-            raise InputError("needs content: similarity.", key=name)
+            raise InputError(keyed("needs `content: similarity`."), key=name)
         if name in _FEATURES_ONLY and options.content != "features":
-            raise InputError("has no meaning with content: similarity.", key=name)
+            raise InputError(keyed("has no meaning with `content: similarity`."), key=name)
     if options.input_names_from and not options.input_columns:
-        raise InputError("needs input_columns.", key="input_names_from")
+        raise InputError(keyed("needs `input_columns`."), key="input_names_from")

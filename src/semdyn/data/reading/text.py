@@ -1,4 +1,4 @@
-"""Cut a text file into cells."""
+"""The tokeniser of text files: their encoding, their separator and their quotes."""
 
 import csv
 import re
@@ -9,8 +9,8 @@ from itertools import chain, islice
 from pathlib import Path
 from typing import TextIO
 
+from semdyn.data.limits import check_cells
 from semdyn.data.reading.cells import JOINT, Cells
-from semdyn.data.reading.limits import check_size
 from semdyn.data.reading.options import Options
 from semdyn.errors import InputError
 
@@ -108,7 +108,7 @@ def _refuse_huge(path: Path, sample: str, options: Options) -> None:
         cells = len(sample.split()) if separator == " " else sample.count(separator) + lines
         size = len(sample.encode(options.encoding)) - len("".encode(options.encoding))  # no BOM
         rows = lines * path.stat().st_size // size
-        check_size(path.name, rows, cells // lines, verb="holds about")
+        check_cells(path.name, rows, cells // lines, verb="holds about")
 
 
 def _records(

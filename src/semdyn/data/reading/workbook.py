@@ -1,4 +1,4 @@
-"""Cut a sheet of an Excel workbook into cells."""
+"""The cells of a sheet of an Excel workbook."""
 
 import warnings
 from collections.abc import Iterator

@@ -1,4 +1,4 @@
-"""Read an undirected graph from a list of its edges."""
+"""The reader of an undirected graph that is given as a list of its edges."""
 
 import math
 import re
@@ -8,9 +8,10 @@ import numpy as np
 
 from semdyn.arrays import Array
 from semdyn.data.limits import check_dense
-from semdyn.data.reading import Cells, read_cells
+from semdyn.data.reading.cells import Cells
+from semdyn.data.reading.formats import read_cells
 from semdyn.data.reading.names import quoted, tidy
-from semdyn.errors import InputError
+from semdyn.errors import InputError, keyed
 
 _HEADINGS = {("source", "target"), ("from", "to"), ("node1", "node2"), ("item1", "item2")}
 
@@ -73,16 +74,13 @@ def _check_header(cells: Cells, rows: list[tuple[str, str, str]], header: bool) 
     later = {name for row in rows[not header :] for name in row[:2]}
     recurs = one in later or other in later
     if header and (recurs or not rows or re.fullmatch(r"[\d.,]+", weight)):
-        mend = "Set header: false" if rows else "List edges below it, or set header: false"
-        raise cells.error(
-            0, None, f"this is read as the header, but could be an edge. {mend}.", key="header"
-        )
-    if (
-        not header
-        and not recurs
-        and ((one.lower(), other.lower()) in _HEADINGS or weight.isalpha())
-    ):
-        raise cells.error(0, None, "this looks like a header. Set header: true.", key="header")
+        mend = ("Set" if rows else "List edges below it, or set") + keyed(" `header: false`.")
+        fault = "this is read as the header, but could be an edge. "
+        raise cells.error(0, None, fault + mend, key="header")
+    headings = (one.lower(), other.lower()) in _HEADINGS or weight.isalpha()
+    if headings and not header and not recurs:
+        message = keyed("this looks like a header. Set `header: true`.")
+        raise cells.error(0, None, message, key="header")
 
 
 def _weight(cells: Cells, row: int, text: str) -> float:

@@ -1,6 +1,7 @@
-"""Find the header and the rows of data among a file's cells."""
+"""The region of a file's cells that holds the table: its header, and its rows of data."""
 
 from dataclasses import dataclass
+from typing import LiteralString
 
 import numpy as np
 
@@ -9,7 +10,7 @@ from semdyn.data.reading.cells import Cells
 from semdyn.data.reading.names import locate, locate_all, tidy
 from semdyn.data.reading.numbers import is_value, mostly_words
 from semdyn.data.reading.options import Options
-from semdyn.errors import InputError
+from semdyn.errors import InputError, keyed
 
 _TOP_ROWS = 30
 # What people write above a column of names.
@@ -20,7 +21,7 @@ NAME_HEADINGS = frozenset(
 
 
 @dataclass(frozen=True, eq=False)
-class Frame:
+class Region:
     """Where the table lies in a file."""
 
     cells: Cells
@@ -28,7 +29,7 @@ class Frame:
     headings: list[str]  # one for each column of the file; blank where there is none
     rows: Array  # the rows of data
     columns: Array  # the columns that hold anything, less `omit_columns`
-    vouched: bool  # whether the options show that the user takes `top` for the header
+    header_confirmed: bool  # whether the options show that the user takes `top` for the header
 
     def column(self, word: str, key: str) -> int:
         """The column that the value of `key` means."""
@@ -37,6 +38,17 @@ class Frame:
     def label(self, column: int) -> str:
         """What the user would write to mean a column."""
         return self.headings[column] or str(column + 1)
+
+    def texts(self, column: int) -> list[str]:
+        """A column's cells in the rows of data."""
+        return list(self.cells.column(column, self.rows).to_pylist())
+
+    def header_error(
+        self, template: LiteralString, key: str = "header", **fields: str
+    ) -> InputError:
+        """An error at the header, from a template for `keyed` that may count the lines `above`."""
+        message = keyed(template, above=self.cells.lines[self.top] - 1, **fields)
+        return self.cells.error(self.top, None, message, key=key)
 
     def headed_by_value(self, column: int) -> bool:
         """Whether a heading could be one of the column's values. `n` or `y` may be a true name."""
@@ -47,8 +59,8 @@ class Frame:
         return is_value(heading)
 
 
-def find_frame(cells: Cells, options: Options) -> Frame:
-    """Leave out titles, notes and empty columns, and refuse rows that do not fit the first."""
+def find_region(cells: Cells, options: Options) -> Region:
+    """The region without titles, notes and empty columns. Refuses rows unlike the first."""
     end = len(cells) - options.skip_footer
     if end <= 0:
         raise InputError(f"leaves no rows of {cells.source}.", key="skip_footer")
@@ -87,7 +99,8 @@ def find_frame(cells: Cells, options: Options) -> Frame:
     columns = np.setdiff1d(columns, omitted)
     if not len(columns):
         raise InputError(f"leaves no columns of {cells.source}.", key="omit_columns")
-    return Frame(cells, top, headings, rows, columns, named == top or options.skip_rows is not None)
+    confirmed = named == top or options.skip_rows is not None
+    return Region(cells, top, headings, rows, columns, confirmed)
 
 
 def misfit(cells: Cells, row: int, top: int) -> InputError:
@@ -97,8 +110,9 @@ def misfit(cells: Cells, row: int, top: int) -> InputError:
         row,
         None,
         f"cut at each {mark}, it has {cells.widths[row]} cells, but {cells.place(top)} has "
-        f"{cells.widths[top]}. Quote names that hold a {mark}, or set separator. "
-        "Leave out a title with skip_rows, and notes with skip_footer.",
+        f"{cells.widths[top]}. Quote names that hold a {mark}, "
+        + keyed("or set `separator`. ")
+        + keyed("Leave out a title with `skip_rows`, and notes with `skip_footer`."),
     )
 
 
@@ -168,9 +182,5 @@ def _refuse_notes(cells: Cells, rows: Array) -> None:
             return
         if cells.lines[row] > cells.lines[row - 1] + 1 and sum(map(bool, cells.row(row - 1))) > 1:
             count += len(cells) - 1 - rows[-1]
-            raise cells.error(
-                row,
-                None,
-                f"this looks like a note below the table. Set skip_footer: {count}.",
-                key="skip_footer",
-            )
+            note = keyed("this looks like a note below the table. Set `skip_footer: {n}`.", n=count)
+            raise cells.error(row, None, note, key="skip_footer")

@@ -1,4 +1,4 @@
-"""What becomes of missing values, repeated names and totals."""
+"""The cleaning of a table: rows left out, missing values, repeated names and totals."""
 
 import re
 from collections.abc import Callable
@@ -6,12 +6,27 @@ from collections.abc import Callable
 import numpy as np
 
 from semdyn.arrays import Array
-from semdyn.data.reading.grid import Axis
-from semdyn.data.reading.names import quoted
+from semdyn.data.reading.lazy_table import Labels
+from semdyn.data.reading.names import locate_all, quoted
 from semdyn.data.reading.options import Options
-from semdyn.errors import InputError
+from semdyn.errors import InputError, keyed
 
 _TOTAL = re.compile(r"(grand |sub)?(totals?|sums?|summe|gesamt|all|mean|average):?", re.IGNORECASE)
+
+
+def select(labels: Labels, options: Options, among: Array | None = None) -> Array:
+    """The indices that `keep_items` and `omit_items`, or the keys for features, leave."""
+    among = np.arange(labels.size) if among is None else among
+    names = [labels.names[at] if labels.names else "" for at in among]
+    noun, source = labels.noun, labels.source
+    keep, omit = f"keep_{noun}s", f"omit_{noun}s"
+    kept, omitted = (
+        locate_all(getattr(options, key), names, noun, source, key=key) for key in (keep, omit)
+    )
+    chosen = np.setdiff1d(among[kept] if len(kept) else among, among[omitted])
+    if not len(chosen):
+        raise InputError(f"no {noun}s of {source} are left.", key=omit if len(omitted) else "path")
+    return chosen
 
 
 def screen_missing(values: Array, options: Options, place: Callable[[int, int], str]) -> None:
@@ -25,7 +40,7 @@ def screen_missing(values: Array, options: Options, place: Callable[[int, int], 
     others = f", as are {count - 1:,} more" if (count := int(gaps.sum())) > 1 else ""
     raise InputError(
         f"{place(row, column)}: the value is missing (blank, NaN or Inf){others}. "
-        "Fill it in, or set missing: zero or missing: mean.",
+        + keyed("Fill it in, or set `missing: zero` or `missing: mean`."),
         key="missing",
     )
 
@@ -39,7 +54,7 @@ def fill_means(values: Array, describe: Callable[[int], str]) -> None:
     if not counts.all():
         raise InputError(
             f"{describe(int(counts.argmin()))} has no value at all, and so no mean. "
-            "Leave it out with omit_features, or set missing: zero.",
+            + keyed("Leave it out with `omit_features`, or set `missing: zero`."),
             key="missing",
         )
     values[gaps] = 0
@@ -70,32 +85,28 @@ def merge(values: Array, groups: Array, policy: str) -> Array:
 
 
 def distinct_names(
-    axis: Axis, chosen: Array, what: str, source: str, options: Options
+    labels: Labels, chosen: Array, options: Options
 ) -> tuple[tuple[str, ...] | None, Array | None]:
     """The names at `chosen` with none repeated, and the groups to `merge` if that takes merging."""
-    if axis.names is None:
+    if labels.names is None:
         return None, None
-    names = [axis.names[at] for at in chosen]
+    names = [labels.names[at] for at in chosen]
     if "" in names:
         at = chosen[names.index("")]
-        raise InputError(
-            f"{source}, {axis.place(at)}: the {what} has no name. Name it, or set "
-            f"omit_{what}s: [{at + 1}]. Leave out a title with skip_rows.",
-            key="path",
-        )
+        mend = keyed("Name it, or set `omit_{noun}s: [{n}]`. ", noun=labels.noun, n=at + 1)
+        mend += keyed("Leave out a title with `skip_rows`.")
+        raise labels.error(at, f"the {labels.noun} has no name. " + mend)
     index: dict[str, int] = {}
     groups = np.array([index.setdefault(name, len(index)) for name in names])
     if (repeat := first_repeat(groups)) is None:
         return tuple(names), None
     if options.duplicates == "error":
         first, second = chosen[list(repeat)]
-        many = 2 * len(index) <= len(names)
-        raise InputError(
-            f"{source}, {axis.place(second)}: the {what} {quoted(axis.names[second])} repeats "
-            f"{axis.place(first)}. Set duplicates: keep to number them, or sum, mean or max to "
-            "merge them." + (" If each row is a pair, set layout: long." if many else ""),
-            key="duplicates",
-        )
+        fault = f"the {labels.noun} {quoted(labels.names[second])} repeats {labels.place(first)}. "
+        mend = keyed("Set `duplicates: keep` to number them, or sum, mean or max to merge them.")
+        if 2 * len(index) <= len(names):
+            mend += keyed(" If each row is a pair, set `layout: long`.")
+        raise labels.error(second, fault + mend, key="duplicates")
     return (_numbered(names), None) if options.duplicates == "keep" else (tuple(index), groups)
 
 
@@ -115,20 +126,18 @@ def _numbered(names: list[str]) -> tuple[str, ...]:
     return tuple(result)
 
 
-def refuse_totals(values: Array, axis: Axis, chosen: Array, what: str, source: str) -> None:
+def refuse_totals(values: Array, labels: Labels, chosen: Array) -> None:
     """Refuse a row that is called a total or a mean, and is that of the other rows."""
-    if axis.names is None or len(chosen) < 3:
+    if labels.names is None or len(chosen) < 3:
         return
     for row, at in enumerate(chosen):
-        if _TOTAL.fullmatch(name := axis.names[at]):
+        if _TOTAL.fullmatch(name := labels.names[at]):
             own = values[row]
             others, there = np.nansum(values, axis=0) - own, ~np.isnan(own)
             if own[there].any() and any(
                 np.allclose(own[there], others[there] / count, rtol=1e-2)
                 for count in (1, len(chosen) - 1)
             ):
-                raise InputError(
-                    f"{source}, {axis.place(at)}: {quoted(name)} sums up the other {what}s. "
-                    f"Set omit_{what}s: [{name}].",
-                    key=f"omit_{what}s",
-                )
+                key = f"omit_{labels.noun}s"
+                fault = f"{quoted(name)} sums up the other {labels.noun}s. "
+                raise labels.error(at, fault + keyed("Set `{k}: [{n}]`.", k=key, n=name), key=key)
