@@ -93,6 +93,7 @@ RESULTS = {
         SQUARE, {"hidden": 2}, {"algorithm": "gd", "relative_rate": 0.05, "t_max": 1.5}, (), modes=2
     ),
     "gd, wide table": sweep({**SMOOTH, "n_features": 40, "scale": "per_feature"}, {}, GD, ()),
+    "gd, seeds compared": sweep(FILE, {}, GD, ["similarity_structure"]) | {"seeds": 3},
     "gd, float32": sweep(FILE, {}, {**GD, "dtype": "float32"}),
     "sgd, linear": sweep(FILE, {}, SGD) | {"seeds": [0, 3]},
     "sgd, shallow, decay": sweep(FILE, {"depth": 1}, {**SGD, "weight_decay": 0.05}),

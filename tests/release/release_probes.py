@@ -129,5 +129,6 @@ def help_text(*command):
 
 def arguments(command):
     """A command's arguments, each with the value that it takes, as `--help` lists them."""
-    listed = re.findall(r"^  ([-A-Z]\S*)((?: \S+)*)", help_text(command), re.MULTILINE)
-    return {name: value.strip() for name, value in listed if name != "-h,"}
+    listed = re.findall(r"^  ([-A-Z]\S*(?: \S+)*)", help_text(command), re.MULTILINE)
+    spellings = (spelling.partition(" ") for line in listed for spelling in line.split(", "))
+    return {name: value for name, _, value in spellings}
