@@ -1,9 +1,55 @@
+"""What all tests share: the `pipeline` marker, and `--quick`, which leaves those tests out."""
+
 import os
+from pathlib import Path
 
 import pytest
 
 # Test workers and the jobs that they start share a few cores.
 os.environ.setdefault("OMP_NUM_THREADS", "1")
+
+TESTS = Path(__file__).parent
+PIPELINE_FOLDERS = {TESTS / "pipeline", TESTS / "cluster"}
+
+
+def pytest_addoption(parser):
+    parser.addoption(
+        "--quick",
+        action="store_true",
+        help="leave out the tests marked `pipeline`, and fail any other that starts Snakemake",
+    )
+
+
+def pytest_configure(config):
+    if config.getoption("quick"):
+        given = config.option.markexpr
+        config.option.markexpr = f"not pipeline and ({given})" if given else "not pipeline"
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    for item in items:
+        if item.path.parent in PIPELINE_FOLDERS:
+            item.add_marker("pipeline")
+
+
+@pytest.fixture(scope="session", autouse=True)
+def snakemake_alarm(pytestconfig, tmp_path_factory):
+    """The file that appears if Snakemake is started under `--quick`."""
+    alarm = tmp_path_factory.mktemp("guard") / "alarm"
+    with pytest.MonkeyPatch.context() as patch:
+        if pytestconfig.getoption("quick"):
+            patch.setenv("SEMDYN_TEST_ALARM", str(alarm))
+            patch.setenv("PYTHONPATH", str(TESTS / "guard"), prepend=os.pathsep)
+        yield alarm
+
+
+@pytest.fixture(autouse=True)
+def no_unmarked_pipeline(snakemake_alarm):
+    yield
+    if snakemake_alarm.exists():
+        snakemake_alarm.unlink()
+        pytest.fail("This test starts Snakemake. Add @pytest.mark.pipeline.", pytrace=False)
 
 
 @pytest.fixture(scope="session")

@@ -6,10 +6,13 @@ import subprocess
 import sys
 from pathlib import Path
 
+import pytest
+
 PAGE = Path(__file__).parents[2] / "docs" / "start" / "tutorial.md"
 BETWEEN = "=== next block ==="
 
 
+@pytest.mark.pipeline
 def test_the_tutorial_runs_and_prints_what_it_shows(tmp_path):
     blocks = re.findall(r"^```(\w*)\n(.*?)^```$", PAGE.read_text(), re.MULTILINE | re.DOTALL)
     assert {language for language, _ in blocks} == {"bash", "python", "text"}
