@@ -1,6 +1,10 @@
-"""Sweeps of the learning dynamics of deep linear networks."""
+"""Sweeps of the learning dynamics of deep linear networks.
+
+docs/reference/surface.md lists what is public. Everything else is internal.
+"""
 
 import os
+from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 from semdyn.errors import InputError
@@ -9,19 +13,20 @@ if TYPE_CHECKING:
     from semdyn.api import open_summary, open_trajectories, simulate
 
 __all__ = ["InputError", "open_summary", "open_trajectories", "simulate"]
+_SUBPACKAGES = ["analysis", "data", "estimates", "figures", "measures", "studies", "theory"]
 
 # Files are written under another name and renamed, so they need no lock. Some disks have none.
 os.environ.setdefault("HDF5_USE_FILE_LOCKING", "FALSE")
 
 
 def __getattr__(name: str) -> Any:
-    # xarray loads only once it is needed: every cluster job imports this package three times.
+    # Each part loads only once it is needed: every cluster job imports this package three times.
+    if name in _SUBPACKAGES:
+        return import_module(f"semdyn.{name}")
     if name in __all__:
-        from semdyn import api
-
-        return getattr(api, name)
+        return getattr(import_module("semdyn.api"), name)
     raise AttributeError(f"module 'semdyn' has no attribute {name!r}")
 
 
 def __dir__() -> list[str]:
-    return __all__
+    return __all__ + _SUBPACKAGES
