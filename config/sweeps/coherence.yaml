@@ -9,6 +9,6 @@ network: {hidden: 4, eps0: 1e-6}
 train:
   algorithm: flow
   t_max: 100
-  rtol: 1e-6 # twice as fast as the default, and the overlaps move by less than 1e-6
+  rtol: 1e-6 # faster than the default, and the overlaps move by less than 1e-6
 record: {modes: 2, snapshots: 100}
 seeds: 16
