@@ -3,10 +3,13 @@ BIN := .venv/bin
 # The tests run side by side. Tests that need SLURM or sshd skip, saying why, where those are absent.
 PYTEST_FLAGS ?= -n 2 --dist loadgroup
 
-.PHONY: run test lint docs bench
+.PHONY: run check test lint docs bench
 
 run: .venv/installed
 	$(BIN)/semdyn run config/sweeps/coherence.yaml config/sweeps/transitions.yaml
+
+check: lint
+	$(BIN)/pytest $(PYTEST_FLAGS) --quick
 
 test: .venv/installed
 	$(BIN)/pytest $(PYTEST_FLAGS)
@@ -20,8 +23,9 @@ lint: .venv/installed
 
 docs: .venv/installed
 	$(BIN)/python docs/make_reference.py
+	$(BIN)/python docs/make_surface.py
 
-# About five minutes, on a machine that does nothing else. Each script also takes the rows to run.
+# Run it on a machine that does nothing else. Each script also takes the rows to run.
 bench: .venv/installed
 	$(BIN)/pip install --quiet -r envs/requirements-bench.txt
 	$(BIN)/python benchmarks/engine.py

@@ -2,6 +2,9 @@
 
 import re
 import runpy
+import subprocess
+import sys
+from importlib import import_module
 
 import pytest
 from driving import CHECKOUT, write
@@ -17,16 +20,53 @@ def blocks(page, language):
     return re.findall(rf"```{language}\n(.*?)```", page.read_text(), re.DOTALL)
 
 
-def test_the_reference_is_up_to_date():
-    render = runpy.run_path(str(DOCS / "make_reference.py"))["render"]
-    assert render() == (DOCS / "reference" / "keys.md").read_text(), "run `make docs`"
+def prose(page):
+    return re.sub(r"```.*?```", "", page.read_text(), flags=re.DOTALL)
 
 
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def anchors(page):
+    headings = re.findall(r"^#+ (.*)", prose(page), re.MULTILINE)
+    return {re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings}
+
+
+@pytest.mark.parametrize("script", ["make_reference.py", "make_surface.py"])
+def test_generated_pages_are_up_to_date(script):
+    generator = runpy.run_path(str(DOCS / script))
+    assert generator["render"]() == generator["PAGE"].read_text(), "run `make docs`"
+
+
+def test_the_manual_imports_only_what_is_public():
+    generator = runpy.run_path(str(DOCS / "make_surface.py"))
+    public = {name: import_module(name).__all__ for name in generator["PACKAGES"]}
+    public |= generator["MODULES"] | {"semdyn": dir(semdyn)}
+    code = "".join(block for page in PAGES for block in blocks(page, "python"))
+    shown = re.findall(r"^from (semdyn\S*) import (.*)", code, re.MULTILINE)
+    assert shown
+    for module, names in shown:
+        assert set(names.split(", ")) <= set(public.get(module, ())), module
+
+
+def test_subpackages_load_on_first_use():
+    code = """if True:
+        import sys, semdyn
+        assert "numpy" not in sys.modules
+        semdyn.data.Table, semdyn.data.reading.Options, semdyn.theory.strength
+        assert not {"matplotlib", "torch", "xarray"} & set(sys.modules)
+        assert not hasattr(semdyn, "absent")
+    """
+    subprocess.run([sys.executable, "-c", code], check=True)
+
+
+@pytest.mark.parametrize(
+    "page",
+    [*PAGES, *sorted(CHECKOUT.glob("[!.]*/README.md"))],
+    ids=lambda p: str(p.relative_to(CHECKOUT)),
+)
 def test_links_lead_somewhere(page):
-    prose = re.sub(r"```.*?```", "", page.read_text(), flags=re.DOTALL)
-    targets = re.findall(r"\]\((?!http|#)([^)#]+)", prose)
-    assert [target for target in targets if not (page.parent / target).exists()] == []
+    for path, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", prose(page)):
+        target = page.parent / path if path else page
+        assert target.exists()
+        assert not anchor or anchor in anchors(target)
 
 
 def test_the_readme_lists_every_page():
