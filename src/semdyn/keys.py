@@ -1,7 +1,7 @@
 """Sweep keys, declared on plain dataclasses so that the science needs no validation library.
 
-`semdyn.sweep` turns these declarations into pydantic models, command-line options and the
-reference in docs/. A key's type is its annotation. `None` means "not given", a `dict[int, float]`
+The pydantic types that validate a sweep, the command-line options and the reference of keys all
+follow from these declarations. A key's type is its annotation. `None` means "not given", a `dict`
 is a vector whose entries can each be swept, and a tuple is a list that is never an axis.
 """
 
@@ -36,3 +36,8 @@ def given(section: Any) -> dict[str, Any]:
         for name, entry in declared(section).items()
         if getattr(section, name) != entry.default
     }
+
+
+def rounded(value: float) -> float:
+    """`value` at the 12 significant digits that a point's id sees, and never −0."""
+    return float(f"{value:.12g}") + 0.0

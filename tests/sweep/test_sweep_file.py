@@ -9,6 +9,7 @@ from hypothesis import strategies as st
 from semdyn import InputError
 from semdyn.sweep.expansion import load
 from semdyn.sweep.sweep import SKIPPED, Sweep
+from semdyn.sweep.values import Reader
 
 FOUR = "data: {model: four_items}\n"
 
@@ -60,6 +61,11 @@ def test_the_entries_of_a_vector_are_swept_one_by_one(read):
     sweep = read("data: {model: hierarchy, similarity: {0: 0.3, 1: [0.1, 0.5], 2: 0.6}}")
     assert sweep.dimensions == [{"similarity_1": (0.1, 0.5)}]
     assert sweep.points[0].build_model().level_spectrum()[2] ** 2 == pytest.approx(1400)
+
+
+def test_a_vector_is_indexed_as_its_type_says():
+    assert Reader(dict[int, float]).read({"01": "3"}) == {1: 3.0}
+    assert Reader(dict[str, float]).read({"01": "3", "oak": [0, 1]}) == {"01": 3.0, "oak": (0, 1)}
 
 
 def test_exclude_skips_corners_before_they_are_checked(read):
@@ -141,6 +147,9 @@ def test_auto_comes_from_the_point_and_rtol_follows_the_cutoff(read):
             ["p = 1.04", "≤ 36"],
         ),
         (FOUR + "seeds: 0", ["seeds", "count"]),
+        (FOUR + "seeds: {uniform: [0, 4]}", ["seeds", "cannot be drawn"]),
+        (FOUR + "network: {hidden: 1e19}", ["network.hidden", "1e19 is out of range"]),
+        (FOUR + "network: {hidden: true}", ["network.hidden", "whole number or auto"]),
         (FOUR + "seeds: [1, 1]", ["seeds", "twice"]),
         (FOUR + "seeds: 100000000000", ["seeds", "1,000,000"]),
         (FOUR + "name: ../elsewhere", ["name", "folder"]),

@@ -8,9 +8,8 @@ import numpy as np
 
 from semdyn.arrays import Array
 from semdyn.data.nested import Branched
-from semdyn.data.sizes import rounded
 from semdyn.errors import InputError
-from semdyn.keys import key
+from semdyn.keys import key, rounded
 from semdyn.theory import tree_eigenvalues
 
 

@@ -13,10 +13,10 @@ from semdyn.arrays import Array
 from semdyn.data.analytic import Analytic
 from semdyn.data.coins import heads, uniform_words
 from semdyn.data.modes import signed
-from semdyn.data.sizes import Sized, rounded
+from semdyn.data.sizes import Sized
 from semdyn.data.table import Table
 from semdyn.errors import InputError
-from semdyn.keys import key
+from semdyn.keys import key, rounded
 
 
 @dataclass(frozen=True, kw_only=True)

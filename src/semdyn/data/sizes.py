@@ -15,11 +15,6 @@ from semdyn.keys import key
 DEFAULT_FEATURES = 1000
 
 
-def rounded(value: float) -> float:
-    """`value` at the 12 significant digits that a point's id sees, and never −0."""
-    return float(f"{value:.12g}") + 0.0
-
-
 def factors(text: str, *, key: str, example: str) -> tuple[int, ...]:
     """The numbers in a size such as `2x3x2`."""
     parts = re.split(r"[xX×]", text)

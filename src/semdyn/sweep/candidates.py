@@ -6,11 +6,10 @@ from typing import Any
 
 import numpy as np
 
-from semdyn.data.sizes import rounded
 from semdyn.errors import InputError, suggest
-from semdyn.keys import key
+from semdyn.keys import key, rounded
 from semdyn.measures import Variable
-from semdyn.sweep.values import Axis
+from semdyn.sweep.values import Axis, axis_named
 
 # Fewer seeds than this say too little about their own spread.
 FEWEST_SEEDS = 4
@@ -50,12 +49,10 @@ class RefineKeys:
         if self.measure not in usable:
             mend = suggest(self.measure, usable)
             raise InputError(f"{self.measure} is no number per run. {mend}", key="refine.measure")
-        if self.mode > (
-            most := max((sizes[dim] for dim in variables[self.measure].dims), default=1)
-        ):
-            raise InputError(
-                f"{self.measure} has only {most}. Use mode ≤ {most}.", key="refine.mode"
-            )
+        most = max((sizes[dim] for dim in variables[self.measure].dims), default=1)
+        if self.mode > most:
+            message = f"{self.measure} has only {most}. Use mode ≤ {most}."
+            raise InputError(message, key="refine.mode")
 
 
 def logarithmic(values: Sequence[float]) -> bool:
@@ -69,11 +66,7 @@ def logarithmic(values: Sequence[float]) -> bool:
 
 def candidates(keys: Mapping[str, Any], how: RefineKeys, *, whole: bool) -> Axis:
     """The axis with each step halved again and again, in order."""
-    given = keys.get(how.axis)
-    if not isinstance(given, Axis):
-        axes = [name for name, value in keys.items() if isinstance(value, Axis)]
-        mend = suggest(how.axis, axes) if axes else "Give it a list of values."
-        raise InputError(f"{how.axis} is not an axis of this sweep. {mend}", key="refine.axis")
+    given = axis_named(how.axis, keys, key="refine.axis")
     if len(set(given)) < 3 or any(isinstance(value, str | bool) for value in given):
         raise InputError(
             f"a bend shows only between three or more numbers. Give {how.axis} as many.",

@@ -1,4 +1,4 @@
-"""Reads a sweep file as YAML 1.2, and lays `--set` values over it."""
+"""The YAML 1.2 of a sweep file, and the `--set` values that are laid over it."""
 
 from collections.abc import Mapping, Sequence
 from copy import deepcopy
@@ -9,7 +9,8 @@ from ruamel.yaml import YAML
 from ruamel.yaml.error import MarkedYAMLError, YAMLError
 
 from semdyn.errors import InputError, suggest
-from semdyn.sweep.schema import HOMES, SweepFile
+from semdyn.sweep.schema import HOMES
+from semdyn.sweep.sweep_file import SweepFile
 
 MAX_BYTES = 5_000_000
 

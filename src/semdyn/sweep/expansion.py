@@ -1,4 +1,4 @@
-"""Expands a sweep file into a `Sweep`, checking every cell on the way."""
+"""The expansion of a sweep file into a `Sweep`, with every cell checked on the way."""
 
 from collections.abc import Mapping, Sequence
 from pathlib import Path
@@ -14,11 +14,14 @@ from semdyn.sweep.document import overridden, read_yaml
 from semdyn.sweep.grid import Grid, exclusion, flatten, unflatten
 from semdyn.sweep.point import Point, digest
 from semdyn.sweep.registry import Registry
-from semdyn.sweep.schema import HOMES, SECTIONS
-from semdyn.sweep.sections import Sections
+from semdyn.sweep.schema import HOMES, SECTIONS, declaration
 from semdyn.sweep.sweep import MAX_SUMMARY_BYTES, SKIPPED, Sweep
+from semdyn.sweep.sweep_file import SweepFile
 from semdyn.sweep.values import Axis, Reader
 from semdyn.usercode import names_function
+
+# A fault in these keys is no fault of one corner of the grid.
+_NO_CORNER = (None, "model", "path", "extra")
 
 
 def load(path: Path, settings: Sequence[str] = ()) -> Sweep:
@@ -34,26 +37,23 @@ def expand(document: Mapping[str, Any], folder: Path) -> Sweep:
     """Check every cell of a sweep. Paths in it are relative to `folder`."""
     registry, homes = Registry(folder), dict(HOMES)
     try:
-        sections = Sections.read(document, registry)
-        homes |= {key: name for name, keys in sections.keys.items() for key in flatten(keys)}
-        return _expand(sections, registry)
+        file = SweepFile.read(document, registry)
+        homes |= {key: name for name in SECTIONS for key in flatten(getattr(file, name))}
+        return _expand(file, registry)
     except InputError as error:
         key = f"{homes[error.key]}.{error.key}" if error.key in homes else error.key
         raise InputError(error.message, key=key) from None
 
 
-def _expand(sections: Sections, registry: Registry) -> Sweep:
-    file, refine = sections.file, sections.file.refine
-    keys = flatten({k: v for part in sections.keys.values() for k, v in part.items()})
-    keys |= sections.swept_options
-    zips = list(file.zip)
+def _expand(file: SweepFile, registry: Registry) -> Sweep:
+    keys = flatten(file.data | file.settings) | file.swept_options
+    zips, refine = list(file.zip), file.refine
     if draws := sampling.drawn(keys, file.sample):
         keys, zips = keys | draws, [tuple(draws), *zips]
     if refine is None:
-        sweep = _build(sections, registry, keys, zips)
-        if (
-            size := sweep.summary_bytes_per_run * len(sweep.cells) * len(file.seeds)
-        ) > MAX_SUMMARY_BYTES:
+        sweep = _build(file, registry, keys, zips)
+        size = sweep.summary_bytes_per_run * len(sweep.cells) * len(file.seeds)
+        if size > MAX_SUMMARY_BYTES:
             raise InputError(
                 f"the summary would take {size / 1e9:.0f} GB, and the limit is "
                 f"{MAX_SUMMARY_BYTES / 1e9:.0f} GB. Split the sweep, or record fewer modes or "
@@ -65,14 +65,14 @@ def _expand(sections: Sections, registry: Registry) -> Sweep:
     if any(refine.axis == name.rpartition(".")[2] for group in zips for name in group):
         raise InputError("it moves with other keys. Refine an axis of its own.", key="refine.axis")
     axis = candidates(keys, refine, whole=_is_whole(refine.axis, keys))
-    sweep = _build(sections, registry, keys | {refine.axis: axis}, zips)
-    own = [name.rpartition(":")[2] for name in sections.extras if names_function(name)]
+    sweep = _build(file, registry, keys | {refine.axis: axis}, zips)
+    own = [name.rpartition(":")[2] for name in file.extras if names_function(name)]
     refine.check_measure(sweep.variables, sweep.sizes, own)
     return _first_round(sweep, refine, keys[refine.axis])
 
 
 def _is_whole(name: str, keys: Mapping[str, Any]) -> bool:
-    if entry := SECTIONS.get(HOMES.get(name, ""), {}).get(name):
+    if entry := declaration(name):
         return Reader.of(entry).whole
     return isinstance(keys.get(name), Axis) and all(isinstance(value, int) for value in keys[name])
 
@@ -103,11 +103,9 @@ def _first_round(sweep: Sweep, refine: RefineKeys, given: Axis) -> Sweep:
 
 
 def _build(
-    sections: Sections, registry: Registry, keys: dict[str, Any], zips: Sequence[Sequence[str]]
+    file: SweepFile, registry: Registry, keys: dict[str, Any], zips: Sequence[Sequence[str]]
 ) -> Sweep:
-    file, data = sections.file, sections.keys["data"]
-    others = sections.keys["network"] | sections.keys["train"] | sections.keys["record"]
-    builder = Builder(registry)
+    data, others, builder = file.data, file.settings, Builder(registry)
     grid = Grid.of(keys, zips, len(file.seeds))
     excluded = exclusion(file.exclude, keys)
 
@@ -118,7 +116,7 @@ def _build(
         if excluded(cell):
             cells.append(SKIPPED)
             continue
-        extras = sections.options_at(cell)
+        extras = file.options_at(cell)
         try:
             point = builder.point(unflatten(data, cell), unflatten(others, cell), extras)
         except InputError as error:
@@ -129,11 +127,11 @@ def _build(
             points.append(point)
     if not points:
         raise InputError("skips every point. Narrow its rules.", key="exclude")
-    builder.check_all_used(data | others, sections.extras)
+    builder.check_all_used(data | others, file.extras)
 
     return Sweep(
         name=file.name,
-        document=sections.understood(),
+        document=file.understood(),
         dimensions=grid.dimensions,
         fixed=grid.fixed,
         seeds=file.seeds,
@@ -142,7 +140,3 @@ def _build(
         variables=builder.variables,
         sizes=builder.sizes,
     )
-
-
-# A fault in these keys is no fault of one corner of the grid.
-_NO_CORNER = (None, "model", "path", "extra")

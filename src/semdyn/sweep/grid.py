@@ -8,8 +8,8 @@ from itertools import product
 from typing import Any
 
 from semdyn.errors import InputError, suggest
-from semdyn.sweep.schema import HOMES, SECTIONS
-from semdyn.sweep.values import Axis, Reader
+from semdyn.sweep.schema import declaration
+from semdyn.sweep.values import Axis, Reader, axis_named
 
 MAX_CELLS = 200_000
 MAX_RUNS = 20_000_000
@@ -39,7 +39,7 @@ def unflatten(keys: Mapping[str, Any], cell: Cell) -> dict[str, Any]:
 
 @dataclass(frozen=True)
 class Grid:
-    """Each dimension maps its keys to their values; the first key names it."""
+    """The axes of a sweep. Each dimension maps its keys to their values; the first names it."""
 
     fixed: Cell
     dimensions: list[dict[str, Axis]]
@@ -99,9 +99,7 @@ def _check_zip(names: list[str], axes: Mapping[str, Axis], groups: Mapping[str, 
     if len(set(names)) < max(len(names), 2):
         raise InputError("each group needs two or more different keys.", key="zip")
     for name in names:
-        if name not in axes:
-            mend = suggest(name, axes) if axes else "Give it a list of values."
-            raise InputError(f"{name} is not an axis of this sweep. {mend}", key="zip")
+        axis_named(name, axes, key="zip")
         if groups.get(name) != [name]:
             raise InputError(f"{name} is in two groups. Join them into one.", key="zip")
         if len(axes[name]) != len(axes[names[0]]):
@@ -122,7 +120,7 @@ def exclusion(rules: Sequence[Mapping[str, Any]], keys: Cell) -> Callable[[Cell]
 
 def _condition(place: str, raw: Any, keys: Cell) -> Callable[[Cell], bool]:
     name = place.rpartition(".")[2]
-    entry = SECTIONS.get(HOMES.get(name, ""), {}).get(name)
+    entry = declaration(name)
     if entry is None and name not in keys:
         raise InputError(f"{name} is no key of this sweep. {suggest(name, keys)}", key="exclude")
     default = entry.default if entry else None
@@ -131,9 +129,9 @@ def _condition(place: str, raw: Any, keys: Cell) -> Callable[[Cell], bool]:
         if isinstance(raw, Mapping):
             if not raw or not {*raw} <= {"below", "above"}:
                 raise ValueError("a range is {below: x}, {above: x} or both.")
-            ends = {side: Reader(float, {}).one(end) for side, end in raw.items()}
+            ends = {side: Reader(float).one(end) for side, end in raw.items()}
             return lambda cell: _between(cell.get(name, default), **ends)
-        read = Reader(entry.type if entry else type(example), {}).read(raw)
+        read = Reader(entry.type if entry else type(example)).read(raw)
     except ValueError as error:
         raise InputError(f"{name}: {error}", key="exclude") from None
     values = read if isinstance(read, Axis) else (read,)

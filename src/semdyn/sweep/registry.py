@@ -1,4 +1,4 @@
-"""Finds the data model or the measure that a sweep names, and the keys that it takes."""
+"""The data models and measures that a sweep can name, and the keys that each takes."""
 
 import inspect
 from collections.abc import Collection, Mapping
@@ -7,12 +7,12 @@ from pathlib import Path
 from typing import Any
 
 from semdyn.data import MODELS, Model
-from semdyn.data import user as user_model
+from semdyn.data.user import SUPPLIED, UserModel
 from semdyn.errors import InputError, suggest
 from semdyn.keys import declared
 from semdyn.measures import EXTRAS, Measure
 from semdyn.measures import user as user_measure
-from semdyn.sweep.values import Reader
+from semdyn.sweep.values import Reader, readers_of
 from semdyn.usercode import UserFunction, names_function
 
 _OWN = "Or name a function of your own, as file.py:name."
@@ -20,7 +20,7 @@ _OWN = "Or name a function of your own, as file.py:name."
 
 def model_class(name: str) -> type[Model]:
     """The class of a stored data model."""
-    return user_model.UserModel if name == user_model.UserModel.name else MODELS[name]
+    return UserModel if name == UserModel.name else MODELS[name]
 
 
 def measure_class(name: str) -> type[Measure]:
@@ -29,7 +29,7 @@ def measure_class(name: str) -> type[Measure]:
 
 
 class Registry:
-    """Names as a sweep file gives them. Users' files are looked for from `folder`."""
+    """The lookup of names as a sweep file gives them. Users' paths start at `folder`."""
 
     def __init__(self, folder: Path) -> None:
         self.folder = folder
@@ -39,11 +39,12 @@ class Registry:
         """The parameters of a user's function that is given under `key`; else none."""
         if not names_function(name):
             return {}
-        supplied = user_model.SUPPLIED if key == "model" else user_measure.SUPPLIED
+        supplied = SUPPLIED if key == "model" else user_measure.SUPPLIED
         try:
-            return _readers(UserFunction.read(name, self.folder), supplied)
+            parameters = UserFunction.read(name, self.folder).parameters(supplied)
         except InputError as error:
             raise InputError(error.message, key=key) from None
+        return {name: Reader(_kind(parameter)) for name, parameter in parameters.items()}
 
     def model_keys(self, name: str) -> Collection[str]:
         """The keys of `data` that apply to a model."""
@@ -63,9 +64,7 @@ class Registry:
         common = {key: value for key, value in keys.items() if key not in own}
         arguments = {key: value for key, value in keys.items() if key in own}
         try:
-            return user_model.UserModel(function=name, arguments=arguments, **common).settle(
-                self.folder
-            )
+            return UserModel(function=name, arguments=arguments, **common).settle(self.folder)
         except InputError as error:
             raise InputError(error.message, key=error.key or "model") from None
 
@@ -77,17 +76,13 @@ class Registry:
             raise InputError(
                 f"{name!r} is not a measure. {suggest(name, EXTRAS)} {_OWN}", key="extra"
             )
-        return {option: Reader.of(entry) for option, entry in declared(EXTRAS[name]).items()}
+        return readers_of(declared(EXTRAS[name]))
 
     def measure(self, name: str, options: Mapping[str, Any]) -> Measure:
         """A measure that is not yet settled."""
         if names_function(name):
             return user_measure.UserMeasure(function=name, arguments=dict(options))
         return EXTRAS[name](**options)
-
-
-def _readers(code: UserFunction, supplied: Collection[str]) -> dict[str, Reader]:
-    return {name: Reader(_kind(p), {}) for name, p in code.parameters(supplied).items()}
 
 
 def _kind(parameter: inspect.Parameter) -> Any:

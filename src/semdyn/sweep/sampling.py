@@ -19,7 +19,7 @@ _SOBOL_BITS = 30
 
 @dataclass(frozen=True, kw_only=True)
 class SampleKeys:
-    """The `sample` section. `sample: 64` is short for `sample: {count: 64}`."""
+    """The keys of the `sample` section. `sample: 64` is short for `sample: {count: 64}`."""
 
     count: int = key(0, "How many points to draw. More keep the earlier ones.", ge=1, le=MAX_AXIS)
     sequence: Literal["random", "sobol"] = key(

@@ -18,7 +18,7 @@ MAX_SUMMARY_BYTES = 8e9
 
 @dataclass(frozen=True, eq=False)
 class Sweep:
-    """Cells whose runs come out identical share one point."""
+    """A sweep, expanded and checked. Cells whose runs come out identical share one point."""
 
     name: str
     document: Mapping[str, Any]  # the sweep file as it was understood

@@ -1,25 +1,24 @@
-"""Reads what a sweep gives for one key: a value, an axis, or a vector of either."""
+"""What a sweep gives for one key: a value, an axis, or a vector of either."""
 
 import math
-from collections.abc import Mapping
-from dataclasses import Field, dataclass
-from functools import cache
-from operator import ge, gt, le, lt
+from collections.abc import Callable, Mapping
+from dataclasses import Field, dataclass, field
+from functools import cache, cached_property
 from types import NoneType, UnionType
-from typing import Any, Literal, Union, get_args, get_origin
+from typing import Annotated, Any, Literal, Self, Union, get_args, get_origin
 
 import numpy as np
-from pydantic import TypeAdapter, ValidationError
+import pydantic
+from pydantic import AfterValidator, BeforeValidator, FiniteFloat, TypeAdapter, ValidationError
 
 from semdyn.arrays import Array
-from semdyn.data.sizes import rounded
-from semdyn.errors import suggest
+from semdyn.errors import InputError, suggest
+from semdyn.keys import rounded
 
 MAX_AXIS = 200_000
-_BOUNDS = {"gt": (gt, ">"), "ge": (ge, "≥"), "lt": (lt, "<"), "le": (le, "≤")}
+_SIGNS = {"gt": ">", "ge": "≥", "lt": "<", "le": "≤"}
 _NOUNS = {int: "a whole number", float: "a number", bool: "true or false", str: "text"}
 _RANGES, _DRAWS = ("linspace", "geomspace"), ("uniform", "loguniform")
-_INFINITE = ("inf", ".inf", "+.inf", "infinity")
 
 
 class Axis(tuple[Any, ...]):
@@ -44,138 +43,166 @@ def plain(value: Any) -> Any:
     return {name: plain(v) for name, v in value.items()} if isinstance(value, Mapping) else value
 
 
+def _scientific(raw: Any) -> Any:
+    """So that a whole number may be written 1e4."""
+    return float(raw) if isinstance(raw, str) and "e" in raw.lower() else raw
+
+
+def _infinite(raw: Any) -> Any:
+    return "inf" if str(raw).lower() in ("inf", ".inf", "+.inf", "infinity") else raw
+
+
 @cache
-def _adapter(kind: Any) -> TypeAdapter[Any]:
-    return TypeAdapter(kind)
+def _validator(kinds: tuple[Any, ...], **bounds: Any) -> TypeAdapter[Any]:
+    """The pydantic type of a value: the first of `kinds` that it fits, within `bounds`."""
+    int64: dict[str, Any] = {"gt": -(2**63), "lt": 2**63}
+    types: dict[Any, Any] = {
+        int: Annotated[int, pydantic.Field(**int64 | bounds), BeforeValidator(_scientific)],
+        float: Annotated[FiniteFloat, AfterValidator(rounded), pydantic.Field(**bounds)],
+        str: Annotated[str, BeforeValidator(str)],
+    }
+    members = tuple(types.get(kind, Annotated[kind, BeforeValidator(_infinite)]) for kind in kinds)
+    in_order = pydantic.Field(union_mode="left_to_right") if len(members) > 1 else None
+    return TypeAdapter(Annotated[Union[members], in_order])  # noqa: UP007
 
 
 @dataclass(frozen=True)
 class Reader:
-    """Files are read as text, and each key's own type decides what the text means.
+    """The validator of one key, in every form that a sweep may give it.
 
-    So `1e-3` is a number, and a column called `TRUE` or `001` keeps its name. Methods raise
-    `ValueError` with a message for the user.
+    Files are read as text, and the key's own type decides what the text means. So `1e-3` is a
+    number, and a column called `TRUE` or `001` keeps its name. Methods raise `ValueError` with a
+    message for the user.
     """
 
     annotation: Any
-    bounds: Mapping[str, float]
+    bounds: Mapping[str, float] = field(default_factory=dict)
 
     @classmethod
-    def of(cls, entry: Field[Any]) -> "Reader":
+    def of(cls, entry: Field[Any]) -> Self:
         """The reader of a declared key."""
         return cls(entry.type, entry.metadata["bounds"])
 
-    @property
-    def kinds(self) -> list[Any]:
+    @cached_property
+    def kinds(self) -> tuple[Any, ...]:
         """The types that a value may have, in the order in which they are tried."""
         union = get_origin(self.annotation) in (Union, UnionType)
         kinds = get_args(self.annotation) if union else (self.annotation,)
-        return [kind for kind in kinds if kind is not NoneType]
-
-    def read(self, raw: Any) -> Any:
-        """A value, an `Axis`, or for a vector key a dict of those."""
-        raw = raw.tolist() if isinstance(raw, np.ndarray | np.generic) else raw
-        origins = {get_origin(kind): kind for kind in self.kinds}
-        if tuple in origins:
-            entries = raw if isinstance(raw, list | tuple) else [raw]
-            return tuple(Reader(get_args(origins[tuple])[0], self.bounds).one(e) for e in entries)
-        if dict in origins and isinstance(raw, Mapping) and not {*_RANGES, *_DRAWS} & {*raw}:
-            if not raw:
-                raise ValueError("is empty. Give entries such as {1: 0.5}.")
-            index, entry = Reader(int, {"ge": 0}), Reader(float, self.bounds)
-            return {index.one(name): entry.read(value) for name, value in raw.items()}
-        if isinstance(raw, Mapping) and len(raw) == 1 and {*raw} <= {*_DRAWS}:
-            return self._draw(*next(iter(raw.items())))
-        if isinstance(raw, Mapping):
-            return self._axis(self._spaced(raw))
-        if isinstance(raw, list | tuple | range):
-            return self._axis(raw)
-        return self.one(raw)
-
-    def one(self, raw: Any) -> Any:
-        """A single value. Floats are rounded to 12 significant digits."""
-        raw = raw.item() if isinstance(raw, np.generic) else raw
-        if raw is None or raw == "":
-            raise ValueError("has no value. Give one, or remove the key.")
-        for kind in self.kinds:
-            if (value := _convert(kind, raw)) is not None:
-                return self._bounded(value)
-        words = [word for k in self.kinds if get_origin(k) is Literal for word in get_args(k)]
-        if len(words) > 1:
-            raise ValueError(f"{raw!r} is not known. {suggest(str(raw), words)}")
-        wanted = [_NOUNS[kind] for kind in self.kinds if kind in _NOUNS] + words
-        mend = "Use " + (" or ".join(wanted) or "a mapping such as {1: 0.5}")
-        if isinstance(raw, str) and "," in raw:
-            mend += "; write decimals with a point, and a list in [brackets]"
-        raise ValueError(f"cannot read {raw!r}. {mend}.")
-
-    def _bounded(self, value: Any) -> Any:
-        if isinstance(value, int | float):
-            for name, bound in self.bounds.items():
-                holds, sign = _BOUNDS[name]
-                if not holds(value, bound):
-                    raise ValueError(f"{value:g} is out of range. Use a value {sign} {bound:g}.")
-        return value
-
-    def _axis(self, raw: Any) -> Axis:
-        if not 0 < len(raw) <= MAX_AXIS:
-            raise ValueError(f"the axis has {len(raw):,} values. Give 1 to {MAX_AXIS:,}.")
-        values = Axis(self.one(entry) for entry in raw)
-        if "auto" in values:
-            raise ValueError("auto cannot be part of a list. Give numbers, or auto alone.")
-        return values
-
-    def _draw(self, kind: str, ends: Any) -> Draw:
-        if not isinstance(ends, list | tuple) or len(ends) != 2:
-            raise ValueError(f"{kind} takes [low, high]. `sample` says how many to draw.")
-        low, high = (self.one(end) for end in ends)
-        if any(isinstance(end, str | bool) for end in (low, high)) or not low < high:
-            raise ValueError(f"{kind} takes two numbers, the lower first.")
-        if kind == "loguniform" and low <= 0:
-            raise ValueError("loguniform needs ends above 0. Use uniform.")
-        return Draw((kind, low, high, self.whole))
+        return tuple(kind for kind in kinds if kind is not NoneType)
 
     @property
     def whole(self) -> bool:
         """Whether its numbers must be whole."""
         return int in self.kinds and float not in self.kinds
 
-    def _spaced(self, raw: Mapping[str, Any]) -> list[Any]:
-        (name, ends), *others = raw.items() or [("", None)]
-        if others or name not in _RANGES:
+    def read(self, raw: Any) -> Any:
+        """A value or an `Axis`. A vector key may give a dict of those; a list key gives a tuple."""
+        raw = raw.tolist() if isinstance(raw, np.ndarray | np.generic) else raw
+        if entry := self._arguments(tuple):
+            entries = raw if isinstance(raw, list | tuple) else [raw]
+            return tuple(map(Reader(entry[0], self.bounds).one, entries))
+        if isinstance(raw, list | tuple | range):
+            return self._axis(raw)
+        if not isinstance(raw, Mapping):
+            return self.one(raw)
+        if (vector := self._arguments(dict)) and raw.keys().isdisjoint(_RANGES + _DRAWS):
+            if not raw:
+                raise ValueError("is empty. Give entries such as {1: 0.5}.")
+            index, value = Reader(vector[0], {"ge": 0}), Reader(vector[1], self.bounds)
+            return {index.one(name): value.read(entry) for name, entry in raw.items()}
+        if len(raw) != 1 or (form := next(iter(raw))) not in _RANGES + _DRAWS:
             raise ValueError(
                 "a range is {linspace: [first, last, count]} or {geomspace: [first, last, count]}, "
                 "and a draw is {uniform: [low, high]} or {loguniform: [low, high]}."
             )
+        return (self._draw if form in _DRAWS else self._range)(form, raw[form])
+
+    def one(self, raw: Any) -> Any:
+        """A single value. Floats are rounded to 12 significant digits."""
+        raw = raw.item() if isinstance(raw, np.generic) else raw
+        if raw is None or raw == "":
+            raise ValueError("has no value. Give one, or remove the key.")
+        # Pydantic would take True for 1, and `str` would take anything.
+        if not isinstance(raw, (Mapping, list, tuple, () if bool in self.kinds else bool)):
+            try:
+                return _validator(self.kinds, **self.bounds).validate_python(raw)
+            except ValidationError as failure:
+                broken = [pair for e in failure.errors() for pair in e.get("ctx", {}).items()]
+            for name, bound in broken:
+                if name in _SIGNS:
+                    mend = f"Use a value {_SIGNS[name]} {bound:g}."
+                    shown = f"{raw:.12g}" if isinstance(raw, float) else raw
+                    raise ValueError(f"{shown} is out of range. {mend}")
+        if len(words := self._arguments(Literal)) > 1:
+            raise ValueError(f"{raw!r} is not known. {suggest(str(raw), words)}")
+        wanted = [*(_NOUNS[kind] for kind in self.kinds if kind in _NOUNS), *words]
+        mend = "Use " + (" or ".join(wanted) or "a mapping such as {1: 0.5}")
+        if isinstance(raw, str) and "," in raw:
+            mend += "; write decimals with a point, and a list in [brackets]"
+        raise ValueError(f"cannot read {raw!r}. {mend}.")
+
+    def _arguments(self, origin: Any) -> list[Any]:
+        """What stands in the brackets of the kind `origin[…]`, if it has such a kind."""
+        return [arg for kind in self.kinds if get_origin(kind) is origin for arg in get_args(kind)]
+
+    def _axis(self, raw: Any) -> Axis:
+        if not 0 < len(raw) <= MAX_AXIS:
+            raise ValueError(f"the axis has {len(raw):,} values. Give 1 to {MAX_AXIS:,}.")
+        if "auto" in (values := Axis(map(self.one, raw))):
+            raise ValueError("auto cannot be part of a list. Give numbers, or auto alone.")
+        return values
+
+    def _draw(self, form: str, ends: Any) -> Draw:
+        if not isinstance(ends, list | tuple) or len(ends) != 2:
+            raise ValueError(f"{form} takes [low, high]. `sample` says how many to draw.")
+        low, high = map(self.one, ends)
+        if any(isinstance(end, str | bool) for end in (low, high)) or not low < high:
+            raise ValueError(f"{form} takes two numbers, the lower first.")
+        if form == "loguniform" and low <= 0:
+            raise ValueError("loguniform needs ends above 0. Use uniform.")
+        return Draw((form, low, high, self.whole))
+
+    def _range(self, form: str, ends: Any) -> Axis:
         if not isinstance(ends, list | tuple) or len(ends) != 3:
-            raise ValueError(f"{name} takes [first, last, count].")
-        first, last = (Reader(float, {}).one(end) for end in ends[:2])
-        count = Reader(int, {}).one(ends[2])
+            raise ValueError(f"{form} takes [first, last, count].")
+        first, last, count = *map(Reader(float).one, ends[:2]), Reader(int).one(ends[2])
         if not 0 < count <= MAX_AXIS:
             raise ValueError(f"the axis has {count:,} values. Use a count from 1 to {MAX_AXIS:,}.")
-        if name == "geomspace" and np.sign(first) * np.sign(last) <= 0:
+        if form == "geomspace" and np.sign(first) * np.sign(last) <= 0:
             raise ValueError("geomspace cannot start at, end at or cross 0. Use linspace.")
-        values = getattr(np, name)(first, last, count)
-        if name == "linspace":  # a value that should be 0 comes out as a rounding of the ends
+        values = getattr(np, form)(first, last, count)
+        if form == "linspace":  # a value that should be 0 comes out as a rounding of the ends
             values[np.abs(values) < 1e-14 * max(abs(first), abs(last)) * (first * last < 0)] = 0
-        return [round(value) if self.whole else value for value in values.tolist()]
+        return self._axis([round(value) if self.whole else value for value in values.tolist()])
 
 
-def _convert(kind: Any, raw: Any) -> Any:
-    """`raw` as one type, or None."""
-    if isinstance(raw, Mapping | list | tuple) or (isinstance(raw, bool) and kind is not bool):
-        return None
-    if get_origin(kind) is Literal:
-        word = "inf" if str(raw).lower() in _INFINITE else raw
-        return word if word in get_args(kind) else None
-    if kind is str:
-        return str(raw)
-    try:
-        if kind is int and isinstance(raw, str) and "e" in raw.lower():
-            raw = _adapter(float).validate_python(raw)
-        value = _adapter(kind).validate_python(raw)
-    except ValidationError:
-        return None
-    if kind is float:
-        return rounded(value) if math.isfinite(value) else None
-    return None if kind is int and abs(value) >= 2**63 else value
+def read_keys(
+    raw: Mapping[str, Any],
+    readers: Mapping[str, Reader],
+    prefix: str,
+    read: Callable[[Reader, Any], Any] = Reader.read,
+) -> dict[str, Any]:
+    """Each key of a section, read. An `InputError` has `prefix` in front of its key."""
+    values = {}
+    for name, value in raw.items():
+        try:
+            if name not in readers:
+                raise ValueError(f"there is no such key. {suggest(str(name), readers)}")
+            values[name] = read(readers[name], value)
+        except ValueError as error:
+            raise InputError(str(error), key=f"{prefix}{name}") from None
+    return values
+
+
+def readers_of(entries: Mapping[str, Field[Any]]) -> dict[str, Reader]:
+    """The readers of declared keys."""
+    return {name: Reader.of(entry) for name, entry in entries.items()}
+
+
+def axis_named(name: str, keys: Mapping[str, Any], *, key: str) -> Axis:
+    """The values of the axis that `key` names. Raises `InputError` if it is none."""
+    if not isinstance(axis := keys.get(name), Axis):
+        axes = [other for other, value in keys.items() if isinstance(value, Axis)]
+        mend = suggest(name, axes) if axes else "Give it a list of values."
+        raise InputError(f"{name} is not an axis of this sweep. {mend}", key=key)
+    return axis
