@@ -27,7 +27,7 @@ def names_function(text: object) -> bool:
 
 @dataclass(frozen=True)
 class UserFunction:
-    """A function in a file that imports only installed packages."""
+    """A user's function, with the source of its file, which may import installed packages."""
 
     reference: str  # `file.py:name`, without the file's folder
     source: str
@@ -67,7 +67,7 @@ class UserFunction:
 
     @classmethod
     def attached(cls, reference: str, attachment: Mapping[str, Array]) -> Self:
-        """The inverse of `attachment`."""
+        """The function whose source is in an `attachment`."""
         return cls(reference, attachment["source"].tobytes().decode())
 
     @property

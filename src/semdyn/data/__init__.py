@@ -4,14 +4,15 @@ from semdyn.data.four_items import FourItems
 from semdyn.data.from_file import FromFile
 from semdyn.data.graph import Graph
 from semdyn.data.hierarchy import Hierarchy
-from semdyn.data.latent import Clusters, Crosscut, GraphTree
-from semdyn.data.lattice import Chain, Grid, Ring
+from semdyn.data.latent_graphs import Clusters, Crosscut, GraphTree
+from semdyn.data.lattice import Chain, RectangularGrid, Ring
 from semdyn.data.model import Layered, Model
 from semdyn.data.ordering import Ordering
 from semdyn.data.planted import Planted
 from semdyn.data.table import Table
 from semdyn.data.tree import Tree
 
+# Each model by the name that `data.model` gives it.
 MODELS: dict[str, type[Model]] = {
     "four_items": FourItems,
     "tree": Tree,
@@ -21,7 +22,7 @@ MODELS: dict[str, type[Model]] = {
     "graph_tree": GraphTree,
     "ring": Ring,
     "chain": Chain,
-    "grid": Grid,
+    "grid": RectangularGrid,
     "crosscut": Crosscut,
     "ordering": Ordering,
     "graph": Graph,

@@ -10,7 +10,7 @@ from semdyn.data.prepare import input_gains
 
 
 class Analytic(Model):
-    """Turns the expected spectrum of the centred table into that of Σyx as it is trained on."""
+    """A model that knows its centred table's expected spectrum, from which that of Σyx follows."""
 
     @abstractmethod
     def _squares(self) -> tuple[Array, float]:
@@ -34,5 +34,5 @@ class Analytic(Model):
         return input_gains(squares, energy / self.shape[0], self.input_correlation)
 
     def _as_trained(self, squares: Array, energy: float) -> Array:
-        """Σyx = OᵀΣx^½, and Σx shares the analyzers, so each s grows by the root of its gain."""
+        """Singular values of Σyx = OᵀΣx^½. Σx shares the analyzers, so each grows by √gain."""
         return np.asarray(np.sqrt(squares * self._gains(squares, energy)) / self._divisor)

@@ -54,7 +54,7 @@ class FourItems(Analytic, Layered):
         return squares[self._order()], float(squares.sum())
 
     def _wavelet_squares(self) -> Array:
-        """Every item has three features, so each way of centring keeps the wavelets as modes."""
+        """Each wavelet's s². All items have three features, so centring keeps these as modes."""
         return np.asarray(np.sum((_WAVELETS.T @ centred(_VALUES, self.center)) ** 2, axis=1))
 
     def _order(self) -> Array:

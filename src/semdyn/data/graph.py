@@ -8,8 +8,8 @@ from typing import ClassVar, Self
 import numpy as np
 
 from semdyn.arrays import Array
-from semdyn.data.field import GraphField
 from semdyn.data.modes import signed
+from semdyn.data.random_field import GraphField
 from semdyn.data.table import Table
 from semdyn.errors import InputError
 from semdyn.keys import key
@@ -17,7 +17,7 @@ from semdyn.keys import key
 
 @dataclass(frozen=True, kw_only=True)
 class Graph(GraphField):
-    """Every node of an edge list is an item. Settled, the graph is in `attachment`."""
+    """A field on an edge list, each of whose nodes is an item. Settled, it is in `attachment`."""
 
     name: ClassVar[str] = "graph"
 

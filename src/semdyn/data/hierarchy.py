@@ -7,14 +7,14 @@ from typing import ClassVar, Self
 import numpy as np
 
 from semdyn.arrays import Array
-from semdyn.data.nested import Branched
+from semdyn.data.tree_field import RegularTree
 from semdyn.errors import InputError
 from semdyn.keys import key, rounded
 from semdyn.theory import tree_eigenvalues
 
 
 @dataclass(frozen=True, kw_only=True)
-class Hierarchy(Branched):
+class Hierarchy(RegularTree):
     """Gaussian features whose covariance is q_k for items that last share an ancestor at level k.
 
     Settled, `similarity` has an entry for every level.

@@ -8,16 +8,16 @@ from typing import ClassVar, Self
 import numpy as np
 
 from semdyn.arrays import Array
-from semdyn.data.field import GraphField
 from semdyn.data.limits import check_items
-from semdyn.data.sizes import Sized, factors, spell, squarest
+from semdyn.data.random_field import GraphField
+from semdyn.data.sizes import VariableSize, factors, spell, squarest
 from semdyn.errors import InputError
 from semdyn.keys import key
 from semdyn.theory import chain_eigenvalues, ring_eigenvalues
 
 
 @dataclass(frozen=True, kw_only=True)
-class Ring(Sized, GraphField):
+class Ring(VariableSize, GraphField):
     """Items on a circle, each joined to its two neighbours."""
 
     name: ClassVar[str] = "ring"
@@ -41,7 +41,7 @@ class Ring(Sized, GraphField):
 
 
 @dataclass(frozen=True, kw_only=True)
-class OpenLattice(Sized, GraphField):
+class OpenLattice(VariableSize, GraphField):
     """A product of chains with open ends. Items are numbered with the last side running fastest."""
 
     @property
@@ -79,7 +79,7 @@ class Chain(OpenLattice):
 
 
 @dataclass(frozen=True, kw_only=True)
-class Grid(OpenLattice):
+class RectangularGrid(OpenLattice):
     """Items in rows and columns, each joined to its nearest neighbours."""
 
     name: ClassVar[str] = "grid"

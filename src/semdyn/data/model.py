@@ -20,10 +20,16 @@ from semdyn.keys import key
 
 @dataclass(frozen=True, kw_only=True)
 class Model(ABC):
-    """A source of tables. A subclass declares its sweep keys as fields made with `key`.
+    """A source of tables. Its arguments are its sweep keys, by keyword.
 
-    It must give `draw`, `shape` and `sampled`. Unless it knows better, its spectrum and analyzers
-    are those of seed 0's table, computed once per instance.
+    A subclass declares its keys as fields made with `key`, and gives `draw`, `shape` and `sampled`.
+    Unless it knows better, its spectrum and analyzers are those of seed 0's table.
+
+    Example:
+        >>> from semdyn.data import MODELS
+        >>> model = MODELS["tree"](branching="2x3", n_features=50).settle(Path())
+        >>> model.table(seed=0).values.shape, len(model.spectrum())
+        ((6, 50), 6)
     """
 
     name: ClassVar[str]
@@ -49,10 +55,15 @@ class Model(ABC):
     def settle(self, folder: Path) -> Self:
         """Check the keys against each other and return the model in its canonical form.
 
-        Spellings of one model (`aspect` or `n_features`) settle to equal keys. Files, named
-        relative to `folder`, are read into `attachment`, and the keys that said how to read them
-        return to their defaults. All other methods may assume a settled model, which
-        `cls(**given(model), attachment=model.attachment)` rebuilds. Raises `InputError`.
+        All other methods assume that form, which `cls(**given(model), attachment=model.attachment)`
+        rebuilds. Raises `InputError`.
+
+        Args:
+            folder: Where relative paths start.
+
+        Returns:
+            A model in which spellings of one table (`aspect` or `n_features`) are equal keys. Files
+            are read into `attachment`, and the keys that said how return to their defaults.
         """
         self.check_size()
         return self
@@ -87,7 +98,14 @@ class Model(ABC):
         """The table before centring and scaling. Its arrays are never written to."""
 
     def table(self, seed: int) -> Table:
-        """The table as it is trained on: centred, scaled, and with inputs if not one-hot."""
+        """The table as it is trained on.
+
+        Args:
+            seed: The run's seed, or the sweep's `data_seed`.
+
+        Returns:
+            The table, centred, scaled, and with inputs if they are not one-hot.
+        """
         drawn = self.draw(generator(seed, Stream.TABLE))
         values = centred(np.asarray(drawn.values, dtype=np.float64), self.center)
         if self.scale != "none":
@@ -147,7 +165,13 @@ def _divisor(scale: str, shape: tuple[int, ...]) -> float:
 
 
 class Layered(Model):
-    """A model whose modes come in levels, each with one singular value. Level 0 is the root."""
+    """A model whose modes come in levels, each with one singular value. Level 0 is the root.
+
+    Example:
+        >>> from semdyn.data import MODELS
+        >>> [basis.shape for basis in MODELS["four_items"]().level_analyzers()]
+        [(4, 1), (4, 1), (4, 2)]
+    """
 
     @abstractmethod
     def level_analyzers(self) -> list[Array]:

@@ -11,13 +11,13 @@ from semdyn.arrays import Array
 from semdyn.data.analytic import Analytic
 from semdyn.data.modes import Modes, measure_modes, signed
 from semdyn.data.prepare import centred
-from semdyn.data.sizes import Sized
+from semdyn.data.sizes import VariableSize
 from semdyn.data.table import Table
 from semdyn.errors import InputError
 
 
 @dataclass(frozen=True, kw_only=True)
-class Ordering(Sized, Analytic):
+class Ordering(VariableSize, Analytic):
     """A fixed staircase of zeros and ones, its steps as even as the number of features allows.
 
     Equal steps, uncentred, have a closed form. Otherwise the staircase itself is decomposed.
@@ -70,7 +70,7 @@ class Ordering(Sized, Analytic):
 
     @property
     def _frequencies(self) -> Array:
-        """Similarity is min(i, j), a random walk's, whose modes are sines with one free end."""
+        """Frequencies of the modes: similarity is min(i, j), so they are sines with a free end."""
         return np.pi * (2 * np.arange(self._items) + 1) / (2 * self._items + 1)
 
     @property

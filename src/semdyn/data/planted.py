@@ -11,19 +11,25 @@ import numpy as np
 from semdyn import theory
 from semdyn.arrays import Array
 from semdyn.data.analytic import Analytic
-from semdyn.data.coins import heads, uniform_words
+from semdyn.data.bernoulli import bernoulli, uniform_words
 from semdyn.data.modes import signed
-from semdyn.data.sizes import Sized
+from semdyn.data.sizes import VariableSize
 from semdyn.data.table import Table
 from semdyn.errors import InputError
 from semdyn.keys import key, rounded
 
 
 @dataclass(frozen=True, kw_only=True)
-class Planted(Sized, Analytic):
+class Planted(VariableSize, Analytic):
     """Bernoulli(p) blocks down the diagonal of a Bernoulli(q) table, standardised.
 
-    Settled, it has `p` and no `coherence`: one number if all categories agree, else a mapping.
+    The arguments are the keys of the data model `planted`, by keyword. Settled, it has `p` and no
+    `coherence`: one number if all categories agree, else a mapping.
+
+    Example:
+        >>> model = Planted(n_items=400, aspect=0.625, coherence=2).settle(Path())
+        >>> model.table(seed=0).values.shape, model.coherences()
+        ((400, 640), array([2.]))
     """
 
     name: ClassVar[str] = "planted"
@@ -156,11 +162,11 @@ class Planted(Sized, Analytic):
 
     def draw(self, rng: np.random.Generator) -> Table:
         words = uniform_words(rng, *self.shape)
-        bits = heads(words, self.q)
+        bits = bernoulli(words, self.q)
         rows, columns = self._block
         for n, p in enumerate(self._probabilities):
             block = np.s_[n * rows : (n + 1) * rows, n * columns : (n + 1) * columns]
-            bits[block] = heads(words[block], p)
+            bits[block] = bernoulli(words[block], p)
         values = np.subtract(bits, self.q, dtype=np.float64)
         values *= 1 / math.sqrt(self.shape[1] * self.q * (1 - self.q))
         return Table(values)

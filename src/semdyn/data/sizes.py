@@ -35,7 +35,7 @@ def squarest(n_items: int) -> tuple[int, int]:
 
 
 @dataclass(frozen=True, kw_only=True)
-class Featured(Model):
+class VariableFeatures(Model):
     """A model that can make any number of features. Settled, it has `n_features` and no `aspect`.
 
     With infinitely many, the table is a square one with the same similarity between items.
@@ -99,7 +99,7 @@ class Featured(Model):
 
 
 @dataclass(frozen=True, kw_only=True)
-class Sized(Featured):
+class VariableSize(VariableFeatures):
     """A model that can also make different numbers of items. Settled, it has `n_items`."""
 
     n_items: int | None = key(
@@ -114,7 +114,7 @@ class Sized(Featured):
     def settle(self, folder: Path) -> Self:
         if self.n_items is not None:
             check_items(self.n_items, key="n_items")
-        return super(Sized, self._settle_items()).settle(folder)
+        return super(VariableSize, self._settle_items()).settle(folder)
 
     def _settle_items(self) -> Self:
         """The model with `n_items`, and the keys tied to it, filled in."""

@@ -7,15 +7,15 @@ from typing import ClassVar, Self
 import numpy as np
 
 from semdyn.arrays import Array
-from semdyn.data.coins import heads, uniform_words
-from semdyn.data.nested import Branched
+from semdyn.data.bernoulli import bernoulli, uniform_words
+from semdyn.data.tree_field import RegularTree
 from semdyn.errors import InputError
 from semdyn.keys import key
 from semdyn.theory import diffusion_similarity, tree_eigenvalues
 
 
 @dataclass(frozen=True, kw_only=True)
-class Tree(Branched):
+class Tree(RegularTree):
     """Each feature is ±1 at the root, and may change sign on every branch down to the items."""
 
     name: ClassVar[str] = "tree"
@@ -37,9 +37,9 @@ class Tree(Branched):
 
     def _sample(self, rng: np.random.Generator) -> Array:
         features = self.shape[1]
-        negative = heads(uniform_words(rng, 1, features), 0.5)
+        negative = bernoulli(uniform_words(rng, 1, features), 0.5)
         for children in self._branching:
-            flipped = heads(uniform_words(rng, len(negative) * children, features), self.flip)
+            flipped = bernoulli(uniform_words(rng, len(negative) * children, features), self.flip)
             families = flipped.reshape(-1, children, features)
             families ^= negative[:, None]
             negative = flipped

@@ -23,7 +23,7 @@ PILOT_SEEDS = range(8)
 
 @dataclass(frozen=True, kw_only=True)
 class UserModel(Model):
-    """The function returns an (item, feature) array, or a `Table` to give names or inputs."""
+    """A user's function that returns an (item, feature) array, a DataFrame or a `Table`."""
 
     name: ClassVar[str] = "function"
 

@@ -63,7 +63,8 @@ def _validator(kinds: tuple[Any, ...], **bounds: Any) -> TypeAdapter[Any]:
     }
     members = tuple(types.get(kind, Annotated[kind, BeforeValidator(_infinite)]) for kind in kinds)
     in_order = pydantic.Field(union_mode="left_to_right") if len(members) > 1 else None
-    return TypeAdapter(Annotated[Union[members], in_order])  # noqa: UP007
+    union: Any = Annotated[Union[members], in_order]  # noqa: UP007
+    return TypeAdapter(union)
 
 
 @dataclass(frozen=True)

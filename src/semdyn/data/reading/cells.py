@@ -26,6 +26,7 @@ class Cells:
     Cells are text, stripped of spaces. Empty rows are left out; rows and columns count from 0.
 
     Example:
+        >>> from semdyn.data.reading import read_cells
         >>> header, *rows = read_cells("config/sweeps/living_things.csv")
     """
 

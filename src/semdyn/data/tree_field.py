@@ -1,4 +1,4 @@
-"""Fields over the leaves of a regular tree, and the keys that shape the tree."""
+"""Random fields over the leaves of a regular tree, and the keys that shape the tree."""
 
 import math
 from abc import abstractmethod
@@ -9,17 +9,17 @@ from typing import Any, Self
 import numpy as np
 
 from semdyn.arrays import Array
-from semdyn.data.field import Field
 from semdyn.data.limits import MAX_ITEMS, check_items
 from semdyn.data.model import Layered
-from semdyn.data.sizes import Sized, factors, spell
+from semdyn.data.random_field import RandomField
+from semdyn.data.sizes import VariableSize, factors, spell
 from semdyn.data.wavelets import filter_levels, wavelets
 from semdyn.errors import InputError
 from semdyn.keys import key
 from semdyn.theory import tree_multiplicities
 
 
-class Nested(Field, Layered):
+class TreeField(RandomField, Layered):
     """A field whose eigenvectors are tree wavelets, with one eigenvalue per level."""
 
     @property
@@ -58,7 +58,7 @@ class Nested(Field, Layered):
 
 
 @dataclass(frozen=True, kw_only=True)
-class Branched(Sized, Nested):
+class RegularTree(VariableSize, TreeField):
     """A tree shaped by keys. Settled, it has `branching` spelled out, `levels` and `n_items`."""
 
     branching: int | str | None = key(

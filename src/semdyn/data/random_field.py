@@ -11,13 +11,13 @@ import numpy as np
 from semdyn.arrays import Array
 from semdyn.data.analytic import Analytic
 from semdyn.data.modes import NULL
-from semdyn.data.sizes import Featured
+from semdyn.data.sizes import VariableFeatures
 from semdyn.data.table import Table
 from semdyn.keys import key
 
 
-class Field(Featured, Analytic):
-    """A covariance given by its eigenvalues and eigenvectors, of which the first is constant.
+class RandomField(VariableFeatures, Analytic):
+    """A model given by its covariance's eigenvalues and eigenvectors, the first one constant.
 
     Features are Gaussian unless a subclass overrides `_sample`.
     """
@@ -79,7 +79,7 @@ class Field(Featured, Analytic):
 
 
 @dataclass(frozen=True, kw_only=True)
-class GraphField(Field):
+class GraphField(RandomField):
     """A Gaussian field with covariance (L + I/σ²)⁻¹, for a graph's Laplacian L."""
 
     graph_sigma: float = key(

@@ -6,10 +6,10 @@ from typing import Any, ClassVar, Self
 import numpy as np
 
 from semdyn.arrays import Array
-from semdyn.data.field import GraphField
 from semdyn.data.limits import check_items
-from semdyn.data.nested import Branched, Nested
-from semdyn.data.sizes import Sized, squarest
+from semdyn.data.random_field import GraphField
+from semdyn.data.sizes import VariableSize, squarest
+from semdyn.data.tree_field import RegularTree, TreeField
 from semdyn.data.wavelets import wavelets
 from semdyn.errors import InputError
 from semdyn.keys import key
@@ -17,8 +17,8 @@ from semdyn.theory import graph_tree_eigenvalues
 
 
 @dataclass(frozen=True, kw_only=True)
-class GraphTree(Branched, GraphField):
-    """The items are the leaves of a tree."""
+class GraphTree(RegularTree, GraphField):
+    """A Gaussian field on a tree, whose leaves are the items."""
 
     name: ClassVar[str] = "graph_tree"
 
@@ -27,7 +27,7 @@ class GraphTree(Branched, GraphField):
 
 
 @dataclass(frozen=True, kw_only=True)
-class Clusters(Sized, Nested, GraphField):
+class Clusters(VariableSize, TreeField, GraphField):
     """Separate clusters of equal size, each a latent hub joined to its items.
 
     Level 0 is the mean, level 1 tells clusters apart, and level 2 items. The first two tie.
@@ -68,7 +68,7 @@ class Clusters(Sized, Nested, GraphField):
 
 
 @dataclass(frozen=True, kw_only=True)
-class Crosscut(Branched, GraphField):
+class Crosscut(RegularTree, GraphField):
     """A tree, and for each j one more latent node that joins the j-th item of every family.
 
     The contrasts between those groups span all branches, as sex spans species. They leave the

@@ -1,4 +1,4 @@
-"""Biased coins from a generator's raw bits: quick, and the same in every version of NumPy."""
+"""Bernoulli draws from a generator's raw bits: quick, and the same in every version of NumPy."""
 
 import numpy as np
 
@@ -12,6 +12,6 @@ def uniform_words(rng: np.random.Generator, rows: int, columns: int) -> Array:
     return raw.view("<u4")[:count].reshape(rows, columns)
 
 
-def heads(words: Array, probability: float) -> Array:
-    """True with `probability`, to within 2⁻³³. A larger probability only adds to the heads."""
+def bernoulli(words: Array, probability: float) -> Array:
+    """Bits, true with `probability`, to within 2⁻³³. Raising it never turns an entry false."""
     return words < round(probability * 2**32)
