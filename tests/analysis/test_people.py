@@ -13,7 +13,7 @@ from semdyn.analysis import (
     compare_typicality,
     fit_exponent,
 )
-from semdyn.analysis.bootstrap import rank_correlations, weights
+from semdyn.analysis.item_bootstrap import rank_correlations, weights
 
 NAMES = [f"item {letter * 3}" for letter in "abcdefghijklmnopqrstuvwx"]
 TABLE = pd.DataFrame(np.random.default_rng(0).integers(0, 3, (24, 30)), index=NAMES)

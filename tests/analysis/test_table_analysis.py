@@ -5,7 +5,7 @@ from scipy.integrate import solve_ivp
 from scipy.spatial.distance import pdist
 
 import semdyn.analysis.illusions
-import semdyn.analysis.spectrum
+import semdyn.analysis.leading_modes
 from semdyn import InputError
 from semdyn.analysis import analyze, describe
 from semdyn.data import Table
@@ -112,7 +112,7 @@ def test_similarities_are_shuffled_by_pair(tmp_path):
 
 
 def test_a_large_table_gets_its_leading_modes(monkeypatch):
-    monkeypatch.setattr(semdyn.analysis.spectrum, "FULL_WORK", 1e6)
+    monkeypatch.setattr(semdyn.analysis.leading_modes, "FULL_WORK", 1e6)
     table = groups(np.random.default_rng(0), 420, 600)
     analysis, exact = analyze(table, shuffles=3), np.linalg.svd(table, compute_uv=False)
     np.testing.assert_allclose(analysis.singular_values[:3], exact[:3], rtol=1e-9)

@@ -1,5 +1,3 @@
-import json
-
 import numpy as np
 import pytest
 import xarray as xr
@@ -7,7 +5,7 @@ from scipy import stats
 
 from semdyn import InputError
 from semdyn.estimates import Interval, power_law
-from semdyn.estimates.records import as_json
+from semdyn.reports.strict_json import plain
 
 X = np.geomspace(1e-6, 1e-1, 6)
 
@@ -68,4 +66,4 @@ def test_values_without_a_logarithm_and_short_axes_are_refused():
 def test_an_open_interval_in_text_and_in_json():
     interval = Interval(0.5, -0.25, np.inf)
     assert str(interval) == "0.50 [−0.25, ∞]"
-    assert json.loads(as_json([interval])) == [{"value": 0.5, "low": -0.25, "high": None}]
+    assert plain([interval]) == [{"value": 0.5, "low": -0.25, "high": None}]

@@ -83,7 +83,7 @@ def test_a_broken_figure_costs_only_itself(single, tmp_path, monkeypatch):
     def broken(results):
         raise ValueError("no such thing")
 
-    monkeypatch.setattr("semdyn.figures.publishing.FIGURES", [broken, registry.profiles])
+    monkeypatch.setattr("semdyn.reports.sweep_report.FIGURES", [broken, registry.profiles])
     with pytest.warns(FigureWarning, match="no such thing"):
         paths, page = published(single, tmp_path)
     assert [path.name for path in paths] == ["by_mode.png", "by_mode.pdf", "report.html"]

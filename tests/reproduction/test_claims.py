@@ -4,11 +4,12 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
+import semdyn
+from semdyn.analysis.hidden_paths import unfolded
 from semdyn.figures import style
-from semdyn.reproduction.claim import Criterion
-from semdyn.reproduction.finding import Finding
-from semdyn.reproduction.registry import CLAIMS
-from semdyn.reproduction.scaling import unfolded
+from semdyn.reproduction.claim import Criterion, Finding
+from semdyn.reproduction.claims import CLAIMS
+from semdyn.reproduction.runs import sweep_file
 from semdyn.store.block import Status
 
 RULE = Criterion(statistic="x", expected=1, tolerance=0.1, reason="", control="")
@@ -88,6 +89,36 @@ def test_it_draws_trained_networks(claim, small):
     for plot in plots:
         assert plot.name.startswith(f"c{int(claim.id[1:]):02}_")
         assert any(axes.has_data() for axes in plot.figure.axes)
+
+
+def c12(tree, **units):
+    """C12's entry in claims.json, with each kind of unit taking the runs of the one named."""
+    runs = tree.sel(activation=list(units.values())).assign_coords(activation=list(units))
+    return Finding.of(CLAIMS["C12"], {"tree": runs}).to_json()
+
+
+def test_relu_units_fail_c12_at_the_values_that_the_manual_gives():
+    network, record = {"depth": [2], "activation": ["relu"]}, {"extra": ["levels"]}
+    tree = semdyn.simulate(sweep_file("tree"), network=network, record=record, exclude=[])
+    entry = c12(tree, tanh="relu", sigmoid="relu", relu="relu")
+    relu = [check for check in entry["checks"] if check["statistic"].startswith("relu: ")]
+    assert [(c["expected"], c["tolerance"], c["passed"]) for c in relu] == [
+        (1, 0.05, False),
+        (0, 0.25, False),
+        (1, 0.05, True),
+    ]
+    assert [c["measured"] for c in relu] == pytest.approx([28 / 32, 0.261, 1], abs=0.002)
+    assert [c["control"]["measured"] for c in relu] == pytest.approx([0, 0.92, 0.06], abs=0.005)
+
+
+def test_relu_units_alone_can_decide_c12(small):
+    tree = small(CLAIMS["C12"])["tree"]
+    assert c12(tree, tanh="tanh", sigmoid="sigmoid", relu="tanh")["verdict"] == "holds"
+    times = tree["level_t_half"]
+    spoilt = times.where(tree["activation"] != "relu", flipped(times, "level").variable)
+    entry = c12(tree.assign(level_t_half=spoilt), tanh="tanh", sigmoid="sigmoid", relu="relu")
+    assert (entry["verdict"], entry["statistic"].partition(":")[0]) == ("fails", "relu")
+    assert [check["passed"] for check in entry["checks"][:3]] == [True] * 3
 
 
 def test_a_claim_fails_if_its_control_does_the_same(small):

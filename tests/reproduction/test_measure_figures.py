@@ -3,10 +3,10 @@ import pytest
 
 import semdyn
 from semdyn.figures import Results, style
-from semdyn.figures.courses import COURSES, courses
 from semdyn.figures.matrices import similarities, typicalities
-from semdyn.figures.paths import mds_paths
+from semdyn.figures.mds_paths import mds_paths
 from semdyn.figures.registry import FIGURES
+from semdyn.figures.time_course import COURSES, courses
 
 MAKERS = (courses, mds_paths, similarities, typicalities)
 EXTRA = [

@@ -6,7 +6,7 @@ from driving import call
 from semdyn.cli import main
 from semdyn.cli.options import load_all
 from semdyn.controller.takeover import freeze, in_charge
-from semdyn.reproduction.registry import CLAIMS
+from semdyn.reproduction.claims import CLAIMS
 from semdyn.reproduction.runs import FOLDER, full_settings, sweep_file
 
 SWEEPS = sorted({name for claim in CLAIMS.values() for name in claim.sweeps})

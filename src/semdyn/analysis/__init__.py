@@ -1,22 +1,24 @@
 """What the theory says about a table, and how that compares with people. See docs/analyze.md."""
 
+from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-from semdyn.analysis.bootstrap import Interval
-from semdyn.analysis.core import Analysis, analyze
 from semdyn.analysis.exponent import ExponentFit, fit_exponent
-from semdyn.analysis.judgements import load_similarity
+from semdyn.analysis.item_bootstrap import Interval
+from semdyn.analysis.loading import load_similarity
 from semdyn.analysis.people import (
     Comparison,
     compare_acquisition,
     compare_similarity,
     compare_typicality,
 )
-from semdyn.analysis.records import to_record
 from semdyn.analysis.settings import Settings
+from semdyn.analysis.table_analysis import Analysis, analyze
 
 if TYPE_CHECKING:
-    from semdyn.analysis.publishing import describe, draw, write_report
+    from semdyn.figures.analysis_plots import draw
+    from semdyn.reports.analysis_json import to_record
+    from semdyn.reports.analysis_report import describe, write_report
 
 __all__ = [
     "Analysis",
@@ -38,9 +40,8 @@ __all__ = [
 
 
 def __getattr__(name: str) -> Any:
-    # Matplotlib takes longer to load than a small table takes to analyse.
+    # These show an analysis, and live in the packages that import this one.
+    homes = {"draw": "figures.analysis_plots", "to_record": "reports.analysis_json"}
     if name in __all__:
-        from semdyn.analysis import publishing
-
-        return getattr(publishing, name)
+        return getattr(import_module(f"semdyn.{homes.get(name, 'reports.analysis_report')}"), name)
     raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

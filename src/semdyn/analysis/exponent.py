@@ -11,9 +11,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from semdyn.analysis import bootstrap
-from semdyn.analysis.bootstrap import Interval, interval
-from semdyn.analysis.judgements import Judgements, check_pairing, load_similarity
+from semdyn.analysis.item_bootstrap import Interval, interval, observations, weights
+from semdyn.analysis.loading import Judgements, check_pairing, load_similarity
 from semdyn.analysis.matching import Match, match
 from semdyn.analysis.settings import Settings, checked
 from semdyn.arrays import Array
@@ -37,7 +36,11 @@ class Rival(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class ExponentFit:
-    """The best `exponent`, to two decimals, and the correlation `r` that it reaches."""
+    """The best `exponent`, to two decimals, and the correlation `r` that it reaches.
+
+    Example:
+        >>> fit_exponent("people.csv", "brain.csv").verdict
+    """
 
     sources: tuple[str, str]  # behavioural, neural
     match: Match = field(repr=False)
@@ -68,9 +71,19 @@ def fit_exponent(
 ) -> ExponentFit:
     """Find p in behavioural ≈ a·neuralᵖ + b, with a bootstrap over items.
 
-    Each matrix is a file, a square pandas DataFrame, an array, or what `load_similarity` returned.
-    `rename` takes behavioural names to neural ones. The power is taken of the whole neural matrix,
-    since that of a part is not a part of the power.
+    The power is taken of the whole neural matrix: that of a part is not a part of the power.
+
+    Args:
+        behavioural: A file, a square DataFrame or array, or what `load_similarity` returned.
+        neural: The similarities of activity patterns, in any of those forms.
+        rename: The neural names for items that the behavioural matrix calls otherwise.
+        seed: Seeds the bootstrap.
+
+    Returns:
+        The best exponent and its correlation, with intervals, and those of rival exponents.
+
+    Example:
+        >>> fit_exponent("people.csv", "brain.csv").exponent
     """
     seed = checked(Settings, {"seed": seed})["seed"]
     people, brain = (
@@ -81,12 +94,7 @@ def fit_exponent(
     check_pairing(len(people.names), people.named, brain)
     found = match(brain.names, people.names, rename)
     eigenvalues, vectors, clipped = _spectrum(brain)
-    matrix = people.values[np.ix_(found.rated, found.rated)]
-    pairs = bootstrap.rated_pairs(matrix, seed, MAX_PAIRS)
-    observed = matrix[tuple(pairs)]
-    if len(observed) < 4 or not bootstrap.tie_groups(observed).any():
-        raise InputError(f"the matched items have too few different values in {people.source}.")
-
+    observed, pairs, sampled = observations(people, found, seed, fewest=4, most=MAX_PAIRS)
     powers = _powers(eigenvalues, vectors[found.known], pairs, np.append(GRID, RIVALS))
     r, rivals = np.split(_correlations(observed, powers, pairs, seed), [len(GRID)], axis=1)
     if np.isnan(r[0]).any() or np.ptp(r[0]) < _FLAT:
@@ -103,7 +111,6 @@ def fit_exponent(
         f"The interval reaches an end of the exponents tried, {GRID[0]:g} to {GRID[-1]:g}.": (
             best.low <= GRID[0] or best.high >= GRID[-1]
         ),
-        f"A random {MAX_PAIRS:,} of the pairs are used.": len(observed) == MAX_PAIRS,
     }
     return ExponentFit(
         sources=(people.source, brain.source),
@@ -118,7 +125,7 @@ def fit_exponent(
         observed=observed,
         squared=powers[:, len(GRID) + square].copy(),
         resamples=len(r) - 1,
-        notes=(*people.notes, *brain.notes, *(note for note, holds in notes.items() if holds)),
+        notes=(*people.notes, *brain.notes, *filter(notes.get, notes), *sampled),
     )
 
 
@@ -161,8 +168,8 @@ def _correlations(observed: Array, powers: Array, pairs: Array, seed: int) -> Ar
     flat = spread <= _FLAT * np.abs(both).max(axis=0)
     both = (both - both.mean(axis=0)) / np.where(flat, np.nan, spread)
     squares, products = both**2, both * both[:, :1]
-    weights, found = bootstrap.weights(pairs, seed), []
-    while batch := list(islice(weights, _BATCH)):
+    draws, found = weights(pairs, seed), []
+    while batch := list(islice(draws, _BATCH)):
         shares = np.array(batch) / np.sum(batch, axis=1, keepdims=True)
         mean = shares @ both
         variance = shares @ squares - mean**2

@@ -16,7 +16,7 @@ _COARSE, _FINE, _CANDIDATES = 80, 2000, 300
 
 @dataclass(frozen=True, eq=False)
 class Illusion:
-    """`size` is how far the prediction's `peak` lies above both the `truth` and its start at 0.
+    """A prediction whose `peak` lies `size` above both the `truth` and its start at 0.
 
     `duration` is the time that it spends above half that size, and NaN if it stays there.
     """
@@ -34,7 +34,7 @@ class Illusion:
 def find_illusions(
     learning: Learning, values: Array, items: Sequence[str], features: Sequence[str], count: int
 ) -> list[Illusion]:
-    """The largest, among pairs in which the item has less of the feature than the mean item."""
+    """The largest illusions, among pairs whose item has less of the feature than the mean item."""
     first = np.nanmin(learning.times.t_half) / 2
     last = learning.end(int(np.sum(learning.s > WEAKEST * learning.s[0])))
     rows, columns = _candidates(learning, values, np.geomspace(first, last, _COARSE), count)

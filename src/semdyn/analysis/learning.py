@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from semdyn import theory
-from semdyn.analysis.spectrum import LEADING, is_large, modes_of
+from semdyn.analysis.leading_modes import LEADING, is_large, modes_of
 from semdyn.arrays import Array
 from semdyn.data import Table
 from semdyn.errors import InputError

@@ -1,4 +1,4 @@
-"""Pairs two lists of items by name. Only equal names match; near ones are offered."""
+"""The pairing of two lists of items by name. Only equal names match; near ones are offered."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -6,7 +6,7 @@ from difflib import get_close_matches
 
 import numpy as np
 
-from semdyn.analysis.source import check_distinct
+from semdyn.analysis.loading import check_distinct
 from semdyn.arrays import Array
 from semdyn.data.reading.names import quoted, tidy
 from semdyn.errors import InputError
@@ -17,7 +17,7 @@ _MAX_COMPARISONS = 200_000  # of two spellings, in the search for near matches
 
 @dataclass(frozen=True, eq=False)
 class Match:
-    """`unmatched` holds each rated name that was not found, and a near name or None."""
+    """The names on both lists. `unmatched` has each other rated name, with a near one or None."""
 
     names: tuple[str, ...]
     known: Array  # where the names are among the known items

@@ -6,12 +6,11 @@ from typing import Any, Literal
 
 import numpy as np
 
-from semdyn.analysis import bootstrap
-from semdyn.analysis.bootstrap import Interval, interval
-from semdyn.analysis.core import Analysis
-from semdyn.analysis.judgements import Judgements, check_pairing, load_ratings, load_similarity
+from semdyn.analysis.item_bootstrap import Interval, interval, observations, rank_correlations
+from semdyn.analysis.leading_modes import modes_of
+from semdyn.analysis.loading import Judgements, check_pairing, load_ratings, load_similarity
 from semdyn.analysis.matching import Match, match
-from semdyn.analysis.spectrum import modes_of
+from semdyn.analysis.table_analysis import Analysis
 from semdyn.arrays import Array
 from semdyn.errors import InputError
 
@@ -20,7 +19,7 @@ Kind = Literal["typicality", "acquisition", "similarity"]
 
 @dataclass(frozen=True, eq=False)
 class Predictor:
-    """Spearman's `rho` with the judgements, and by how much it beats the baseline's."""
+    """One prediction, with Spearman's `rho` and its `advantage` over the baseline's."""
 
     name: str
     values: Array = field(repr=False)
@@ -30,7 +29,13 @@ class Predictor:
 
 @dataclass(frozen=True, eq=False)
 class Comparison:
-    """The first of `predictions` is the theory's own. Positive correlations agree with it."""
+    """Rank correlations of people's judgements with the theory's predictions and a baseline.
+
+    The first of `predictions` is the theory's own. Positive correlations agree with it.
+
+    Example:
+        >>> compare_typicality(analyze("animals.csv"), "birds.csv").baseline.rho
+    """
 
     kind: Kind
     source: str
@@ -55,10 +60,20 @@ def compare_typicality(
     rename: Mapping[str, str] | None = None,
     **keys: Any,
 ) -> Comparison:
-    """Ratings of one category's members against |v₁| of their rows of the table (Eq. 12).
+    """Compare ratings of one category's members with |v₁| of their rows of the table (Eq. 12).
 
-    `ratings` is a file, which `column` and `keys` say how to read, a mapping or a pandas Series.
-    `rename` takes its names to the table's.
+    Args:
+        analysis: What `analyze` gave.
+        ratings: A file, a mapping from names to numbers, or a pandas Series.
+        column: The file's column of ratings (default: the only one, or `mean`).
+        rename: The table's names for items that the file calls otherwise.
+        **keys: How to read the file, as for a table.
+
+    Returns:
+        Spearman's ρ of the prediction and of a baseline, with intervals.
+
+    Example:
+        >>> compare_typicality(analyze("animals.csv"), "birds.csv", rename={"Hen": "hen"}).rho
     """
     rated = load_ratings(ratings, column, keys)
     found = match(analysis.items, rated.names, rename)
@@ -86,10 +101,22 @@ def compare_acquisition(
     rename: Mapping[str, str] | None = None,
     **keys: Any,
 ) -> Comparison:
-    """Ages of acquisition against the time at which each item is learned, with the whole table.
+    """Compare ages of acquisition with the time at which each item is learned.
 
-    That time is the mean `t_half` of the modes, each weighted by its share of the item's squared
-    features. The arguments are those of `compare_typicality`.
+    That time is the mean `t_half` of the modes, weighted by their shares of the item's features.
+
+    Args:
+        analysis: What `analyze` gave.
+        ages: A file, a mapping from names to numbers, or a pandas Series.
+        column: The file's column of ages (default: the only one, or `mean`).
+        rename: The table's names for items that the file calls otherwise.
+        **keys: How to read the file, as for a table.
+
+    Returns:
+        Spearman's ρ of the prediction and of a baseline, with intervals.
+
+    Example:
+        >>> compare_acquisition(analyze("animals.csv"), "ages.csv", column="age").rho
     """
     rated = load_ratings(ages, column, keys)
     found = match(analysis.items, rated.names, rename)
@@ -113,9 +140,19 @@ def compare_acquisition(
 def compare_similarity(
     analysis: Analysis, similarity: Any, *, rename: Mapping[str, str] | None = None, **keys: Any
 ) -> Comparison:
-    """Similarities of pairs against the cosines of the final outputs and hidden vectors.
+    """Compare similarities of pairs with the cosines of the final outputs and hidden vectors.
 
-    `similarity` is a file, which `keys` say how to read, a square pandas DataFrame or an array.
+    Args:
+        analysis: What `analyze` gave.
+        similarity: A file, a square pandas DataFrame or a square array.
+        rename: The table's names for items that the file calls otherwise.
+        **keys: How to read the file, as for a table.
+
+    Returns:
+        Spearman's ρ of both cosines and of a baseline, with intervals.
+
+    Example:
+        >>> compare_similarity(analyze("animals.csv"), "people.csv").predictions
     """
     rated = load_similarity(similarity, **keys)
     check_pairing(len(analysis.items), analysis.table.item_names is not None, rated)
@@ -147,20 +184,12 @@ def _compare(
     predicted: Mapping[str, Array],
     notes: Sequence[str],
 ) -> Comparison:
-    """The last of `predicted` is the baseline."""
-    seed, notes = analysis.settings.seed, [*rated.notes, *notes]
-    if rated.values.ndim == 1:
-        observed, owners = rated.values[found.rated], np.arange(len(found.names))[None]
-    else:
-        observed = rated.values[np.ix_(found.rated, found.rated)]
-        owners = bootstrap.rated_pairs(observed, seed)
-        if owners.shape[1] == bootstrap.MAX_PAIRS:
-            notes.append(f"A random {bootstrap.MAX_PAIRS:,} of the pairs are used.")
-    observed = observed[tuple(owners)]
-    if len(observed) < 3 or not bootstrap.tie_groups(observed).any():
-        raise InputError(f"the matched items have too few different values in {rated.source}.")
+    """The comparison with each of `predicted`, whose last is the baseline."""
+    seed = analysis.settings.seed
+    observed, owners, sampled = observations(rated, found, seed, fewest=3)
+    notes = [*rated.notes, *notes, *sampled]
     values = [prediction[tuple(owners)] for prediction in predicted.values()]
-    rhos = bootstrap.rank_correlations(observed, values, owners, seed).T
+    rhos = rank_correlations(observed, values, owners, seed).T
     *predictions, baseline = (
         Predictor(
             name, value, interval(rho), None if value is values[-1] else interval(rho - rhos[-1])

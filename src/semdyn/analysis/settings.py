@@ -12,7 +12,11 @@ from semdyn.sweep.values import Reader
 
 @dataclass(frozen=True, kw_only=True)
 class Settings:
-    """What to describe, and the start of the network that the predictions are for."""
+    """The keywords of `analyze` that say what to describe, and where the network starts.
+
+    Example:
+        >>> analyze("animals.csv", modes=4, eps0=1e-8).settings
+    """
 
     modes: int = key(8, "How many modes to describe.", ge=1, le=100)
     top: int = key(5, "How many items and features to name at each end of a mode.", ge=1, le=100)

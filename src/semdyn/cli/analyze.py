@@ -1,4 +1,4 @@
-"""`analyze` and `exponent`."""
+"""The commands `analyze` and `exponent`."""
 
 import json
 import re
@@ -12,12 +12,12 @@ from typing import Any
 from semdyn import analysis
 from semdyn.analysis import Analysis, Comparison, ExponentFit, Settings
 from semdyn.analysis.settings import checked
-from semdyn.analysis.wording import printable
 from semdyn.cli.analyze_errors import as_options
 from semdyn.cli.analyze_options import JUDGEMENTS, MATRIX_KEYS, TABLE_KEYS, chosen
 from semdyn.data.reading import Options
 from semdyn.errors import InputError, suggest
 from semdyn.keys import declared
+from semdyn.wording import printable
 
 
 def analyze(arguments: Namespace) -> bool:

@@ -13,7 +13,7 @@ from dataclasses import Field
 from pathlib import Path
 from typing import Any, Literal, get_args, get_origin
 
-from semdyn.analysis.judgements import UNUSED_KEYS
+from semdyn.analysis.loading import UNUSED_KEYS
 from semdyn.analysis.settings import Settings
 from semdyn.data.from_file import FromFile
 from semdyn.data.reading import Options

@@ -1,5 +1,6 @@
-"""`estimate`."""
+"""The command `estimate`."""
 
+import json
 import sys
 from argparse import Namespace
 from collections.abc import Callable, Sequence
@@ -11,9 +12,9 @@ import xarray as xr
 from semdyn.api import open_summary
 from semdyn.errors import InputError
 from semdyn.estimates import PowerLaw, Threshold, power_law, threshold
-from semdyn.estimates.records import as_json
-from semdyn.estimates.scaling import EXPONENT
+from semdyn.estimates.finite_size_scaling import EXPONENT
 from semdyn.estimates.selection import slices
+from semdyn.reports.strict_json import plain
 from semdyn.store.block import Status
 from semdyn.summary import select
 
@@ -36,7 +37,7 @@ def estimate(arguments: Namespace) -> bool:
             rows.append({"where": place, "estimate": None, "error": str(error)})
     if all(row["error"] for row in rows):
         raise InputError(f"{arguments.folder}: {rows[0]['error']}")
-    print(as_json(rows) if arguments.json else "\n".join(map(_text, rows)))
+    print(json.dumps(plain(rows), indent=2) if arguments.json else "\n".join(map(_text, rows)))
     return not any(row["error"] for row in rows)
 
 

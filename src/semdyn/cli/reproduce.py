@@ -1,4 +1,4 @@
-"""`reproduce`."""
+"""The command `reproduce`."""
 
 from argparse import Namespace
 from collections.abc import Sequence
@@ -9,10 +9,9 @@ from semdyn.cli.units import duration, size
 from semdyn.errors import InputError
 from semdyn.planning.options import Options
 from semdyn.planning.plan import make_plan
-from semdyn.reproduction.claim import Claim
-from semdyn.reproduction.finding import Finding
-from semdyn.reproduction.registry import CLAIMS
-from semdyn.reproduction.report import tally, values, write_claims, write_report
+from semdyn.reproduction.claim import Claim, Finding
+from semdyn.reproduction.claims import CLAIMS
+from semdyn.reproduction.claims_report import tally, values, write_claims, write_report
 from semdyn.reproduction.runs import full_settings, open_runs, sweep_file
 from semdyn.store.folder import Store
 from semdyn.store.ledger import Ledger

@@ -1,4 +1,4 @@
-"""`study`."""
+"""The command `study`."""
 
 from argparse import Namespace
 
@@ -8,7 +8,7 @@ from semdyn.cli.start import say, start
 from semdyn.errors import InputError, suggest
 from semdyn.store.block import Status
 from semdyn.studies import STUDIES
-from semdyn.studies.publishing import as_text, publish
+from semdyn.studies.answer_report import as_text, publish
 
 
 def study(arguments: Namespace) -> bool:

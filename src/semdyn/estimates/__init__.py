@@ -1,7 +1,7 @@
 """Thresholds and exponents with intervals, from a sweep's summary. See docs/estimates.md."""
 
-from semdyn.estimates.bootstrap import Interval
+from semdyn.estimates.finite_size_scaling import Threshold, threshold
 from semdyn.estimates.power_law import PowerLaw, power_law
-from semdyn.estimates.scaling import Threshold, threshold
+from semdyn.estimates.seed_bootstrap import Interval
 
 __all__ = ["Interval", "PowerLaw", "Threshold", "power_law", "threshold"]

@@ -6,7 +6,7 @@ import numpy as np
 import xarray as xr
 
 from semdyn.errors import InputError
-from semdyn.estimates.bootstrap import FEWEST_SEEDS, Interval, resampled_means, slope_weights
+from semdyn.estimates.seed_bootstrap import FEWEST_SEEDS, Interval, resampled_means, slope_weights
 from semdyn.estimates.selection import along
 
 FEWEST_POINTS = 3
@@ -14,7 +14,11 @@ FEWEST_POINTS = 3
 
 @dataclass(frozen=True)
 class PowerLaw:
-    """The measure's geometric mean over seeds is about `prefactor` × axis^`exponent`."""
+    """A fitted law: the measure's geometric mean is about `prefactor` × axis^`exponent`.
+
+    Example:
+        >>> power_law(summary.sel(depth=2, init="gaussian", mode=1), "t_half", "eps0").drift
+    """
 
     measure: str
     axis: str
@@ -29,8 +33,16 @@ class PowerLaw:
 def power_law(summary: xr.Dataset, measure: str, axis: str) -> PowerLaw:
     """Fit a line to the mean logarithm of a measure against the logarithm of an axis.
 
-    The summary must vary along nothing else. Points count by their number of seeds, and those
-    whose place on the axis has no logarithm are left out. `drift` is 0 for a true power law.
+    Args:
+        summary: A summary that varies along nothing but the axis and `seed`.
+        measure: A positive variable. Each point counts by its number of seeds.
+        axis: A numeric axis. Values that have no logarithm are left out.
+
+    Returns:
+        The exponent with its interval, and a `drift` that is 0 for a true power law.
+
+    Example:
+        >>> power_law(summary.sel(depth=2, init="gaussian", mode=1), "t_half", "eps0").exponent
     """
     runs = along(summary, measure, [axis])
     x, values = runs[axis].values.astype(float), runs.values

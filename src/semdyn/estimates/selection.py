@@ -1,4 +1,4 @@
-"""Takes from a summary the values that one estimate needs."""
+"""The part of a summary that one estimate needs."""
 
 from collections.abc import Iterator, Sequence
 from itertools import product
@@ -8,7 +8,7 @@ import numpy as np
 import xarray as xr
 
 from semdyn.errors import InputError, suggest
-from semdyn.estimates.bootstrap import FEWEST_SEEDS
+from semdyn.estimates.seed_bootstrap import FEWEST_SEEDS
 from semdyn.store.block import Status
 
 

@@ -1,15 +1,22 @@
-"""A sweep's figures and report, and the pieces that they are made of. See docs/figures.md."""
+"""Figures of sweeps and of analyses, and the pieces that they are made of. See docs/figures.md."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
 
 from semdyn.figures.chart import Chart, View
 from semdyn.figures.heat_map import cells
-from semdyn.figures.labels import label, name_axis, value_text
+from semdyn.figures.labels import label, name_axis
 from semdyn.figures.marks import Look, points, theory_handle, theory_line
-from semdyn.figures.page import Code, Notice, Section, Table, write_page
 from semdyn.figures.plot import Plot, save_plots
-from semdyn.figures.publishing import FigureWarning, draw, publish
+from semdyn.figures.registry import draw
 from semdyn.figures.results import Results
 from semdyn.figures.scales import Scale, use_log
 from semdyn.figures.style import PALETTE, legend, panels, style
+from semdyn.wording import value_text
+
+if TYPE_CHECKING:
+    from semdyn.reports.page import Code, Notice, Section, Table, write_page
+    from semdyn.reports.sweep_report import FigureWarning, publish
 
 __all__ = [
     "PALETTE",
@@ -40,3 +47,11 @@ __all__ = [
     "value_text",
     "write_page",
 ]
+
+
+def __getattr__(name: str) -> Any:
+    # These put figures on a page, and live in the package that imports this one.
+    if name in __all__:
+        home = "sweep_report" if name in ("FigureWarning", "publish") else "page"
+        return getattr(import_module(f"semdyn.reports.{home}"), name)
+    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

@@ -6,15 +6,15 @@ from typing import Any
 import numpy as np
 from matplotlib.colors import LogNorm, Normalize
 
-from semdyn.figures.labels import label, listed, name_axis, words
+from semdyn.figures.labels import label, name_axis, words
 from semdyn.figures.marks import PLAIN, fit_values, mean_of, points
 from semdyn.figures.plot import Plot
-from semdyn.figures.results import Results
+from semdyn.figures.results import MAIN, Results
 from semdyn.figures.scales import use_log
 from semdyn.figures.style import panels, subtitle
-from semdyn.figures.variables import MAIN, further
 from semdyn.store.block import Status
 from semdyn.sweep.candidates import logarithmic
+from semdyn.wording import listed
 
 MAX_MEASURES, MAX_KEYS, MAX_SAMPLES = 3, 6, 5000
 
@@ -39,7 +39,7 @@ def sampled(results: Results) -> Iterator[Plot]:
     place = results.centre(["sample"])
     data = summary.isel({**place, "sample": slice(MAX_SAMPLES)})
     means = {}
-    for name in (*further(results), *MAIN):
+    for name in (*results.further, *MAIN):
         if name in data and "sample" in data[name].dims:
             mean = mean_of(data[name].isel(dict.fromkeys(results.inner(name), 0))).values
             finite = mean[np.isfinite(mean)]

@@ -12,7 +12,7 @@ from matplotlib.axes import Axes
 from matplotlib.lines import Line2D
 
 from semdyn.arrays import Array
-from semdyn.figures.labels import listed, name_axis, words, wrapped
+from semdyn.figures.labels import name_axis, words, wrapped
 from semdyn.figures.marks import (
     Look,
     estimate,
@@ -26,6 +26,7 @@ from semdyn.figures.marks import (
 from semdyn.figures.results import Place, Results
 from semdyn.figures.scales import Scale
 from semdyn.figures.style import GREY, PALETTE
+from semdyn.wording import listed
 
 MAX_POINTS = 1000
 MAX_INNER_COLOURS = 4
@@ -36,7 +37,16 @@ Curve = Callable[[str, xr.Dataset], tuple[Array, Array] | None]
 
 @dataclass(frozen=True)
 class View:
-    """The dimensions that a chart shows. `fill` has two values, drawn filled and hollow."""
+    """The dimensions that a chart shows.
+
+    Args:
+        x: The one along the horizontal axis.
+        hue: One that is told apart by colour.
+        fill: One with two values, drawn filled and hollow.
+
+    Example:
+        >>> View("eps0", hue="depth")
+    """
 
     x: str
     hue: str | None = None
@@ -57,10 +67,15 @@ class View:
 
 
 class Chart:
-    """One slice of the summary, drawn panel by panel; it then gives the legend and the caption.
+    """One slice of a summary, drawn panel by panel; it then gives the legend and the caption.
 
-    The slice is where `variables` have most values. Dimensions within a run that the view leaves
-    out are held at their first position.
+    Args:
+        results: The sweep's datasets.
+        view: The dimensions to show. Others within a run are held at their first position.
+        variables: Those to be drawn. The slice is where they have most values.
+
+    Example:
+        >>> Chart(Results(summary, summary), View("eps0"), ["t_half"]).draw(axes, "t_half")
     """
 
     def __init__(self, results: Results, view: View, variables: Sequence[str]) -> None:
@@ -127,9 +142,8 @@ class Chart:
         for hue, fill in product(range(mean.shape[0]), range(mean.shape[1])):
             if np.isnan(mean[hue, fill]).all() and np.isnan(theory[hue, fill]).all():
                 continue
-            look = Look.nth(hue, hollow=fill > 0) if coloured else Look(hollow=fill > 0)
-            if not self.view.hue:
-                look = Look.nth(0, hollow=fill > 0)
+            plain = self.view.hue and not coloured
+            look = Look(hollow=fill > 0) if plain else Look.nth(hue, hollow=fill > 0)
             self._series.add((hue if coloured else -1, fill))
             x = self.scale.place(self._x)
             if self.scale.kind == "text":  # side by side, so that equal values stay visible
@@ -207,7 +221,7 @@ class Chart:
 
 
 def caveat(results: Results) -> str:
-    """For a caption: why runs may part from the theory of their timing, if this sweep's can."""
+    """A caption's sentence on why runs may part from the theory of timing, if these can."""
     summary = results.summary
     if not {"hidden", "init", "n_items", "n_features"} <= set(summary.coords):
         return ""

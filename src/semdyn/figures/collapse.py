@@ -8,18 +8,19 @@ import xarray as xr
 from semdyn.errors import InputError
 from semdyn.estimates import Threshold, threshold
 from semdyn.estimates.selection import along
-from semdyn.figures.labels import name_axis, setting, value_text, words
+from semdyn.figures.labels import name_axis, setting, words
 from semdyn.figures.marks import Look, estimate, intervals, points_text
 from semdyn.figures.plot import Plot
 from semdyn.figures.results import Results
 from semdyn.figures.scales import spread, use_log
 from semdyn.figures.style import BLANK, GREY, PALETTE, legend, panels
+from semdyn.wording import value_text
 
 MEASURE, AXIS, SIZE = "item_overlap", "coherence", "n_items"
 
 
 def collapse(results: Results) -> Iterator[Plot]:
-    """Drawn when `coherence` and `n_items` are axes, and their runs give a threshold."""
+    """The crossing and the collapse, if the axes `coherence` and `n_items` give a threshold."""
     if not {AXIS, SIZE} <= set(results.varied) or MEASURE not in results.summary:
         return
     place = results.centre((AXIS, SIZE), [MEASURE]) | dict.fromkeys(results.inner(MEASURE), 0)

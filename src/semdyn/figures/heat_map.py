@@ -8,14 +8,14 @@ import xarray as xr
 from matplotlib.axes import Axes
 from matplotlib.colors import LogNorm, Normalize
 
-from semdyn.figures.labels import listed, name_axis, sentence, words
+from semdyn.figures.category_recovery import threshold_line
+from semdyn.figures.labels import name_axis, words
 from semdyn.figures.marks import mean_of
-from semdyn.figures.overlap import OVERLAPS, threshold_line
 from semdyn.figures.plot import Plot
-from semdyn.figures.results import Results
+from semdyn.figures.results import OVERLAPS, Results
 from semdyn.figures.scales import Scale
 from semdyn.figures.style import BLANK, COLOUR_MAP, panels, subtitle
-from semdyn.figures.variables import further
+from semdyn.wording import listed, sentence
 
 MAX_SIDE = 400
 # Beyond this many cells, the PDF holds the map as an image.
@@ -23,13 +23,13 @@ MAX_VECTOR_CELLS = 400
 
 
 def heat_map(results: Results) -> Iterator[Plot]:
-    """Drawn for the two longest axes if both have three values, or for coherence and another."""
+    """A map over the two longest axes if both have three values, or over coherence and another."""
     summary = results.summary
     ranked = sorted(results.varied, key=lambda axis: (axis != "coherence", -summary.sizes[axis]))
     if len(ranked) < 2 or (summary.sizes[ranked[1]] < 3 and ranked[0] != "coherence"):
         return
     x, y = ranked[:2]
-    wanted = [*OVERLAPS, *further(results)[:1], "t_half", "transition_ratio", "final_loss"]
+    wanted = [*OVERLAPS, *results.further[:1], "t_half", "transition_ratio", "final_loss"]
     wanted = [name for name in wanted if name in summary and {x, y} <= set(summary[name].dims)]
     place = results.centre((x, y), wanted)
     positions = {dim: results.some(dim, MAX_SIDE) for dim in (x, y)}
@@ -66,7 +66,16 @@ def heat_map(results: Results) -> Iterator[Plot]:
 
 
 def cells(axes: Axes, values: xr.DataArray, *, limits: tuple[float, float] | None = None) -> None:
-    """A heat map of (y, x) values with a labelled colour bar. Numeric coordinates must ascend."""
+    """Draw a heat map with a labelled colour bar.
+
+    Args:
+        axes: The panel.
+        values: Values along (y, x). Numeric coordinates must ascend.
+        limits: The values at the ends of the colours (default: the least and the largest).
+
+    Example:
+        >>> cells(axes, summary.final_loss.sel(init="gaussian").mean("seed").sortby("eps0"))
+    """
     y, x = (values[dim] for dim in values.dims)
     across, up = Scale.of(x.values), Scale.of(y.values)
     low, high = limits or (float(values.min()), float(values.max()))

@@ -1,12 +1,8 @@
-"""Words, symbols and units for keys, variables and their values. All of it is plain text."""
+"""The words, symbols and units by which figures call keys and variables."""
 
-import math
-import os
 import textwrap
-from collections.abc import Iterable
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
-import numpy as np
 import xarray as xr
 from matplotlib.axis import Axis
 
@@ -63,8 +59,6 @@ _SPECIAL = {
     ("hidden", "1"): "1 hidden unit",
 }
 _UNITS = {"1": "", "": "", "tau": "τ"}
-_RAISED = str.maketrans("-0123456789", "⁻⁰¹²³⁴⁵⁶⁷⁸⁹")
-MAX_VALUE_LENGTH = 24
 
 
 def words(array: xr.DataArray) -> str:
@@ -74,7 +68,19 @@ def words(array: xr.DataArray) -> str:
 
 
 def label(array: xr.DataArray, *, tex: bool = False) -> str:
-    """Words, symbol and units: `time t (τ)`."""
+    """The label of a coordinate or a variable.
+
+    Args:
+        array: The coordinate or variable.
+        tex: Whether to write its symbol as mathtext.
+
+    Returns:
+        Its words, symbol and units.
+
+    Example:
+        >>> label(summary.t_half)
+        'half-rise time t_half (τ)'
+    """
     name = NAMES.get(str(array.name), Name(""))
     symbol = f"${name.tex}$" if tex and name.tex else name.symbol
     units = str(array.attrs.get("units", "1"))
@@ -83,7 +89,16 @@ def label(array: xr.DataArray, *, tex: bool = False) -> str:
 
 
 def name_axis(axis: Axis, array: xr.DataArray, note: str = "") -> None:
-    """Label a plot's axis. Only this module's own symbols are ever parsed as mathtext."""
+    """Label a plot's axis. Only this module's own symbols are ever parsed as mathtext.
+
+    Args:
+        axis: A panel's `xaxis` or `yaxis`.
+        array: The coordinate or variable that it shows.
+        note: A second line.
+
+    Example:
+        >>> name_axis(axes.xaxis, summary.eps0)
+    """
     tex = str(array.name) in NAMES and "$" not in label(array) + note
     text = label(array, tex=True) if tex else wrapped(label(array))
     axis.set_label_text(f"{text}\n{wrapped(note)}" if note else text, parse_math=tex)
@@ -94,43 +109,6 @@ def wrapped(text: str, width: int = 34) -> str:
     return textwrap.fill(text, width, max_lines=3, placeholder="…")
 
 
-def value_text(value: Any) -> str:
-    """A value as it is printed: `10⁻¹⁶`, `∞`, `0.25`, `true`."""
-    value = np.asarray(value).item()
-    if isinstance(value, bool):
-        return str(value).lower()
-    if isinstance(value, int):
-        return str(value).replace("-", "−")
-    if not isinstance(value, float):
-        text = str(value)
-        return text if len(text) <= MAX_VALUE_LENGTH else f"…{text[1 - MAX_VALUE_LENGTH :]}"
-    return number_text(value)
-
-
-def number_text(value: float, digits: int = 4, *, power: bool = False) -> str:
-    """A number, as a power of ten if it is very large or small, or if `power` asks for it."""
-    sign, size = "−" if value < 0 else "", abs(value)
-    if not math.isfinite(size):
-        return "none" if math.isnan(size) else f"{sign}∞"
-    if size == 0 or (1e-3 <= size < 1e5 and not power):
-        return sign + np.format_float_positional(size, digits, fractional=False, trim="-")
-    mantissa, exponent = f"{size:.{digits - 1}e}".split("e")
-    factor = f"{float(mantissa):.{digits}g}×" if float(mantissa) != 1 else ""
-    return f"{sign}{factor}10{str(int(exponent)).translate(_RAISED)}"
-
-
-def value_texts(values: Iterable[Any]) -> list[str]:
-    """Values that stand side by side, with as much detail as tells them apart."""
-    items = [np.asarray(value).item() for value in values]
-    texts = [value_text(item) for item in items]
-    if len(set(texts)) == len(set(items)):
-        return texts
-    if isinstance(items[0], float):
-        return [number_text(item, 12) for item in items]
-    skip = max(0, len(os.path.commonprefix(items)) - 4)  # noqa: RUF071
-    return [f"{'…' * (skip > 0)}{item[skip : skip + MAX_VALUE_LENGTH]}…" for item in items]
-
-
 def setting(name: str, text: str) -> str:
     """A key at a printed value: `ε₀ = 10⁻⁶`, `200 items`."""
     if (name, text) in _SPECIAL:
@@ -138,14 +116,3 @@ def setting(name: str, text: str) -> str:
     if name in _PHRASES:
         return _PHRASES[name].format(text)
     return f"{NAMES.get(name, Name('')).symbol or name} = {text}"
-
-
-def listed(parts: Iterable[str]) -> str:
-    """`a, b and c`."""
-    *most, last = parts
-    return f"{', '.join(most)} and {last}" if most else last
-
-
-def sentence(text: str) -> str:
-    """Text with a capital first letter, and the rest left as it is."""
-    return text[:1].upper() + text[1:]

@@ -23,7 +23,11 @@ HUGE = 1e150
 
 @dataclass(frozen=True)
 class Look:
-    """How one series is told from the others. A `hollow` one has open markers and dashed lines."""
+    """How one series is told from the others. A `hollow` one has open markers and dashed lines.
+
+    Example:
+        >>> axes.plot([1, 2], [3, 4], **Look.nth(1, hollow=True).markers())
+    """
 
     colour: str = INK
     marker: str = "o"
@@ -54,25 +58,35 @@ PLAIN = Look()
 
 
 def theory_handle(label: str = "theory") -> Line2D:
-    """The legend's entry for lines."""
+    """The legend's entry for lines.
+
+    Args:
+        label: Its text.
+
+    Returns:
+        A handle for `legend`.
+
+    Example:
+        >>> legend(figure, [Look.nth(0).handle("measured"), theory_handle()])
+    """
     return Line2D([], [], color=INK, label=label)
 
 
 def estimate(variable: xr.DataArray) -> Estimate:
     """`over_seeds` for any numeric variable: it may lack `seed`, or hold infinities."""
-    bare = xr.DataArray(_tame(variable), dims=variable.dims)
+    bare = _tame(variable)
     return over_seeds(bare if "seed" in bare.dims else bare.expand_dims("seed"))
 
 
 def mean_of(variable: xr.DataArray) -> xr.DataArray:
     """The mean of `estimate` alone, which is much quicker."""
-    bare = xr.DataArray(_tame(variable), dims=variable.dims)
+    bare = _tame(variable)
     return bare.mean("seed") if "seed" in bare.dims else bare
 
 
-def _tame(variable: xr.DataArray) -> Array:
+def _tame(variable: xr.DataArray) -> xr.DataArray:
     values = variable.values.astype(float)
-    return np.where(np.abs(values) < HUGE, values, np.nan)
+    return xr.DataArray(np.where(np.abs(values) < HUGE, values, np.nan), dims=variable.dims)
 
 
 def points(
@@ -84,9 +98,21 @@ def points(
     look: Look = PLAIN,
     label: str = "",
 ) -> Line2D:
-    """Means over seeds with their intervals, and a line through the theory's means.
+    """Draw means over seeds with their intervals, and a line through the theory's means.
 
-    Both variables have `seed` and one more dimension, whose positions are at `x`.
+    Args:
+        axes: The panel.
+        x: The positions of the points.
+        measured: Values along `seed` and one more dimension, which is drawn at `x`.
+        theory: The theory's values, along the same dimensions.
+        look: The colour and marker.
+        label: The points' text in a legend.
+
+    Returns:
+        The points' artist.
+
+    Example:
+        >>> points(axes, summary.eps0, summary.t_half.sel(depth=2, init="gaussian", mode=1))
     """
     if theory is not None:
         theory_line(axes, x, mean_of(theory).values, look)
@@ -116,7 +142,18 @@ def intervals(
 def theory_line(
     axes: Axes, x: ArrayLike, y: Array, look: Look = PLAIN, *, joined: bool = True
 ) -> None:
-    """A line with the id `theory`. A value with no neighbour to join gets a short dash."""
+    """Draw a line with the id `theory`. A value with no neighbour to join gets a short dash.
+
+    Args:
+        axes: The panel.
+        x: The positions of the values.
+        y: The values. NaN leaves a gap.
+        look: The colour; a hollow look is dashed.
+        joined: Whether neighbours are joined.
+
+    Example:
+        >>> theory_line(axes, [1, 2, 3], np.array([1, 4, 9]))
+    """
     known = np.pad(np.isfinite(y), 1)
     if not known.any():
         return

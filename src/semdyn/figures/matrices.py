@@ -8,11 +8,12 @@ from matplotlib.axes import Axes
 from matplotlib.image import AxesImage
 
 from semdyn.arrays import Array
-from semdyn.figures.labels import value_texts, words
+from semdyn.figures.labels import words
 from semdyn.figures.plot import Plot
 from semdyn.figures.results import Results
 from semdyn.figures.scales import spread
 from semdyn.figures.style import panels, subtitle
+from semdyn.wording import value_texts
 
 # Blue and red stay apart for all readers, and zero is white.
 SIGNED_MAP = "RdBu_r"
@@ -52,23 +53,15 @@ def draw_matrix(
 
 
 def similarities(results: Results) -> Iterator[Plot]:
-    """Drawn when `similarity_structure` was recorded."""
-    yield from _matrices(
-        results,
-        "similarity",
-        "Similarity of the items after training",
-        {"hidden_similarity": "hidden, HᵀH", "behavioural_similarity": "behavioural, YᵀY"},
-    )
+    """The hidden and behavioural similarities, if `similarity_structure` was recorded."""
+    keys = {"hidden_similarity": "hidden, HᵀH", "behavioural_similarity": "behavioural, YᵀY"}
+    return _matrices(results, "similarity", "Similarity of the items after training", keys)
 
 
 def typicalities(results: Results) -> Iterator[Plot]:
-    """Drawn when `typicality` was recorded."""
-    yield from _matrices(
-        results,
-        "typicality",
-        "Each mode's typical items and its prototype",
-        {"typicality": "typicality v", "prototype": "prototype u"},
-    )
+    """The modes' typical items and prototypes, if `typicality` was recorded."""
+    keys = {"typicality": "typicality v", "prototype": "prototype u"}
+    return _matrices(results, "typicality", "Each mode's typical items and its prototype", keys)
 
 
 def _matrices(results: Results, name: str, title: str, keys: Mapping[str, str]) -> Iterator[Plot]:

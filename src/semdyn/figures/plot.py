@@ -13,22 +13,29 @@ from pathlib import Path
 from matplotlib.figure import Figure
 from matplotlib.ticker import LogFormatter, NullFormatter, ScalarFormatter
 
-from semdyn.figures.labels import number_text
 from semdyn.figures.scales import log_formatter
 from semdyn.figures.style import DPI, style
 from semdyn.store.files import replacing
+from semdyn.wording import number_text
 
 
 @dataclass(frozen=True, eq=False)
 class Plot:
-    """`name` names its files. The general figures leave out what it `shows` `along` axes."""
+    """A finished figure, with its title and caption.
+
+    `name` names its files. The general figures leave out the variables that it `shows` `along`
+    these dimensions.
+
+    Example:
+        >>> Plot("capacity", "What a narrow network cannot learn", "Points are means.", figure)
+    """
 
     name: str
     title: str
     caption: str
     figure: Figure
-    shows: tuple[str, ...] = ()  # variables
-    along: tuple[str, ...] = ()  # dimensions
+    shows: tuple[str, ...] = ()
+    along: tuple[str, ...] = ()
 
     @property
     def stem(self) -> str:
@@ -94,7 +101,15 @@ def _signature(stem: str) -> str:
 def save_plots(plots: Iterable[Plot], folder: Path) -> list[Path]:
     """Write each plot as PNG and PDF, and remove the others that an earlier call wrote there.
 
-    A user's own files stay, and so does a figure that was copied under another name.
+    Args:
+        plots: Plots with distinct names.
+        folder: Where they go. A user's own files there stay, as does a figure that was renamed.
+
+    Returns:
+        The paths written.
+
+    Example:
+        >>> save_plots(draw(summary), Path("figures"))
     """
     written = []
     for plot in plots:

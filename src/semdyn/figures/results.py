@@ -10,23 +10,41 @@ import numpy as np
 import xarray as xr
 
 from semdyn.arrays import Array
-from semdyn.figures.labels import setting, value_text, value_texts
+from semdyn.figures.labels import setting
 from semdyn.figures.plot import Plot
 from semdyn.figures.scales import is_numeric, spread
+from semdyn.measures.core import VARIABLES
 from semdyn.store.block import Status
 from semdyn.sweep.schema import HOMES, SECTIONS
+from semdyn.wording import value_text, value_texts
 
 # Positions along some of the sweep's axes, as `isel` takes them.
 Place = Mapping[str, int]
 
+OVERLAPS = ("item_overlap", "feature_overlap")
+# The measures that say most about a run, in order.
+MAIN = (*OVERLAPS, "t_half", "transition_ratio", "singular_value", "final_strength", "final_loss")
+# These name something, so their mean over seeds has no meaning.
+IDENTIFIERS = ("illusion_item", "illusion_feature", "other_item_position", "table_fingerprint")
+_KNOWN = {"status", *VARIABLES, *(f"{name}{end}" for name in OVERLAPS for end in ("", "_svd"))}
+
 
 @dataclass(frozen=True, eq=False)
 class Results:
-    """`summary` is in memory. `trajectories` is lazy and can be huge: read it through `runs`."""
+    """A sweep's datasets, and the questions that every figure asks of them.
+
+    Args:
+        summary: The summary, in memory.
+        trajectories: The trajectories, which are lazy and can be huge: read them through `runs`.
+        drawn: The plots so far.
+
+    Example:
+        >>> Results(summary, trajectories).centre()
+    """
 
     summary: xr.Dataset
     trajectories: xr.Dataset
-    drawn: list[Plot] = field(default_factory=list)  # so far
+    drawn: list[Plot] = field(default_factory=list)
 
     @cached_property
     def document(self) -> dict[str, Any]:
@@ -58,6 +76,18 @@ class Results:
     def inner(self, name: str) -> list[str]:
         """A summary variable's dimensions within one run, such as `mode`."""
         return [str(dim) for dim in self.summary[name].dims if dim not in (*self.axes, "seed")]
+
+    @property
+    def further(self) -> list[str]:
+        """The numeric variables of further measures and of users' own, without their twins."""
+        variables = {str(name): array for name, array in self.summary.data_vars.items()}
+        left_out = {*_KNOWN, *IDENTIFIERS, *(f"{name}_theory" for name in variables)}
+        return [
+            name
+            for name, array in variables.items()
+            if name not in left_out and array.dtype.kind in "biuf"
+            if array.size and "snapshot" not in array.dims
+        ]
 
     def shown(self, name: str, dims: Iterable[str]) -> bool:
         """Whether a figure has already shown a variable along all of these dimensions."""

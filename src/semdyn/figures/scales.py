@@ -9,7 +9,7 @@ from matplotlib.axis import Axis, XAxis
 from matplotlib.ticker import FuncFormatter, Locator, MaxNLocator, NullLocator
 
 from semdyn.arrays import Array
-from semdyn.figures.labels import number_text, value_texts
+from semdyn.wording import number_text, value_texts
 
 MAX_TICKS = 12
 # Up to this many values, each gets a tick of its own.
@@ -28,7 +28,13 @@ def spread(count: int, most: int) -> Array:
 
 @dataclass(frozen=True, eq=False)
 class Scale:
-    """`ranked` sets numbers side by side in order, where neither scale could show them all."""
+    """Where the values of a dimension lie along a plot's axis.
+
+    `ranked` sets numbers side by side in order, where no continuous scale could show them all.
+
+    Example:
+        >>> Scale.of(summary.eps0.values).apply(axes.xaxis)
+    """
 
     kind: Literal["linear", "log", "ranked", "text"]
     values: Array  # distinct; ascending if they are numbers
@@ -98,7 +104,14 @@ class Scale:
 
 
 def use_log(axis: Axis) -> None:
-    """Make a plot's axis logarithmic, with a few ticks in plain text."""
+    """Make a plot's axis logarithmic, with a few ticks in plain text.
+
+    Args:
+        axis: A panel's `xaxis` or `yaxis`.
+
+    Example:
+        >>> use_log(axes.xaxis)
+    """
     if isinstance(axis, XAxis):
         axis.axes.set_xscale("log")
     else:

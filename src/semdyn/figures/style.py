@@ -61,9 +61,13 @@ _SETTINGS: dict[Any, Any] = {
 
 @contextmanager
 def style() -> Iterator[None]:
-    """Draw inside this. It ignores the user's matplotlibrc, and leaves text unparsed.
+    """The context to draw in. It ignores the user's matplotlibrc, and leaves text unparsed.
 
     Names from a sweep may hold `$`, so mathtext is off. Pass `parse_math=True` for your own.
+
+    Example:
+        >>> with style():
+        ...     figure, (axes,) = panels(1)
     """
     defaults = {key: value for key, value in mpl.rcParamsDefault.items() if key != "backend"}
     with mpl.rc_context(defaults | _SETTINGS), warnings.catch_warnings():
@@ -75,7 +79,20 @@ def style() -> Iterator[None]:
 def panels(
     count: int, *, columns: int | None = None, height: float = 2.3, **sharing: Any
 ) -> tuple[Figure, list[Axes]]:
-    """A figure of `count` lettered panels in reading order, each `height` inches tall."""
+    """A figure of lettered panels.
+
+    Args:
+        count: The number of panels.
+        columns: How many stand in a row (default: up to 3, and 2 for four panels).
+        height: That of each row, in inches.
+        **sharing: `sharex` and `sharey`, as for matplotlib's `subplots`.
+
+    Returns:
+        The figure, and its panels in reading order.
+
+    Example:
+        >>> figure, (left, right) = panels(2, sharey=True)
+    """
     columns = columns or (2 if count == 4 else min(count, 3))
     rows = math.ceil(count / columns)
     size = (WIDTH if columns > 1 else 0.62 * WIDTH, rows * height + 0.4)
@@ -90,7 +107,15 @@ def panels(
 
 
 def legend(figure: Figure, handles: Sequence[Artist]) -> None:
-    """One legend under all panels, in as many columns as fit."""
+    """Put one legend under all panels, in as many columns as fit.
+
+    Args:
+        figure: A figure from `panels`.
+        handles: Artists with labels. If there are none, there is no legend.
+
+    Example:
+        >>> legend(figure, [Look.nth(0).handle("measured"), theory_handle()])
+    """
     if handles:
         widest = max(len(str(handle.get_label())) for handle in handles)
         fit = max(1, int(figure.get_figwidth() / (0.06 * widest + 0.4)))

@@ -1,15 +1,18 @@
-"""Strengths and loss over time, at a few points of the sweep."""
+"""Variables over time, at a few points of the sweep: strengths, loss and further measures."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping, Sequence
+from typing import NamedTuple
 
 import numpy as np
 import xarray as xr
 from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from matplotlib.lines import Line2D
 
 from semdyn.arrays import Array
 from semdyn.figures.chart import caveat
-from semdyn.figures.labels import name_axis, wrapped
+from semdyn.figures.labels import name_axis, setting, words, wrapped
 from semdyn.figures.marks import (
     Look,
     estimate,
@@ -24,35 +27,50 @@ from semdyn.figures.results import Place, Results
 from semdyn.figures.scales import spread, use_log
 from semdyn.figures.style import PALETTE, legend, panels, subtitle
 from semdyn.store.block import Status
+from semdyn.wording import sentence, value_text
 
 VARIABLES = ("time", "strength", "strength_theory", "loss", "loss_theory")
 MAX_COLUMNS = 3
 MAX_SEEDS = 16
 MAX_SNAPSHOTS = 1000
 MARKERS_PER_CURVE = 16
+# Each variable, and the dimension whose positions get a curve each.
+COURSES = {
+    "prediction": "pair",
+    "level_strength": "level",
+    "new_feature_projection": "item",
+    "new_item_projection": "feature",
+    "best_rank_distance": "mode",
+    "weight_norm": None,
+    "coupling": None,
+}
+
+
+class Column(NamedTuple):
+    """One point's runs, and the `settings` in which it differs from the points beside it."""
+
+    place: Place
+    runs: xr.Dataset
+    settings: list[str]
 
 
 def time_course(results: Results) -> Iterator[Plot]:
-    """Drawn when some run has a trajectory."""
+    """Each mode's strength and the loss over time, if some run has a trajectory."""
     if any(name not in results.trajectories for name in ("time", "strength", "loss")):
         return
     sizes = results.trajectories.sizes
     modes = np.arange(min(sizes["mode"], len(PALETTE)))
     if sizes["mode"] > 2 * len(PALETTE):  # singular values fall off fast, so thin the weak ones
         modes = np.geomspace(1, sizes["mode"], len(PALETTE)).round().astype(int) - 1
-    columns = [
-        (p, results.runs(p, VARIABLES, MAX_SEEDS, mode=modes)) for p in shown_places(results)
-    ]
-    columns = [(place, runs) for place, runs in columns if runs["time"].count()]
+    columns, held = shown_runs(results, VARIABLES, MAX_SEEDS, mode=modes)
     if not columns:
         return
 
     figure, grid = panels(2 * len(columns), columns=max(len(columns), 2), height=1.9)
-    differing = [axis for axis in results.axes if len({place[axis] for place, _ in columns}) > 1]
-    counts, drawn, cropped = [], set(), False
-    for index, (place, runs) in enumerate(columns):
+    drawn, cropped = set(), False
+    for index, (place, runs, settings) in enumerate(columns):
         top, bottom = grid[index], grid[index + len(columns)]
-        log = "spacing" in runs.coords and runs["spacing"].item() == "log"
+        log = _logarithmic(runs)
         runs, cut = _interesting(runs, log=log)
         cropped |= cut
         time = mean_of(runs["time"]).values
@@ -60,8 +78,7 @@ def time_course(results: Results) -> Iterator[Plot]:
             if mean_curve(top, time, runs.isel(mode=number), "strength", Look.nth(number), log=log):
                 drawn.add(number)
         mean_curve(bottom, time, runs, "loss", Look(), log=log)
-        counts.append(runs.sizes["seed"])
-        title = results.describe({axis: place[axis] for axis in differing})
+        title = ", ".join(settings)
         if not (results.summary["status"].isel(place).values == Status.DONE).any():
             title = f"{title} (a diverged run)".strip()
             top.set_ylim(_sane(runs["strength"].values))
@@ -78,10 +95,9 @@ def time_course(results: Results) -> Iterator[Plot]:
     theory = any(line.get_gid() == "theory" for axes in grid for line in axes.lines)
     handles = [Look.nth(n).handle(f"mode {modes[n] + 1}") for n in sorted(drawn)]
     legend(figure, handles + [theory_handle()] * theory)
-    held = results.describe({a: p for a, p in columns[0][0].items() if a not in differing})
     subtitle(figure, held)
     parts = ["The strength of each mode, and the loss, at some of the snapshots."]
-    parts.append(points_text(counts))
+    parts.append(points_text([column.runs.sizes["seed"] for column in columns]))
     parts.append(
         f"Lines are the theory from each run's own start, averaged likewise.{caveat(results)}"
         if theory
@@ -93,7 +109,26 @@ def time_course(results: Results) -> Iterator[Plot]:
     yield Plot("time_course", "Learning over time", " ".join(parts), figure)
 
 
-def shown_places(results: Results) -> list[Place]:
+def shown_runs(
+    results: Results, variables: Sequence[str], seeds: int, **within: Array
+) -> tuple[list[Column], str]:
+    """The few points at which to show the first of `variables`, and what they hold fixed."""
+    found = [(place, results.runs(place, variables, seeds, **within)) for place in _places(results)]
+    found = [(place, runs) for place, runs in found if runs[variables[0]].count()]
+    differing = [axis for axis in results.axes if len({place[axis] for place, _ in found}) > 1]
+    held = {axis: at for place, _ in found for axis, at in place.items() if axis not in differing}
+    columns = [
+        Column(place, runs, [results.describe({axis: place[axis]}) for axis in differing])
+        for place, runs in found
+    ]
+    return columns, results.describe(held)
+
+
+def _logarithmic(runs: xr.Dataset) -> bool:
+    return "spacing" in runs.coords and runs["spacing"].item() == "log"
+
+
+def _places(results: Results) -> list[Place]:
     """Points that differ in depth, or else along the main axis."""
     if not results.varied:
         return [results.centre()]
@@ -159,3 +194,78 @@ def _sane(values: Array) -> tuple[float, float]:
     low, high = np.clip([values.min(), values.max()], -reach, reach)
     margin = 0.05 * (high - low) or 1.0
     return low - margin, high + margin
+
+
+def draw_course(
+    axes: Axes, runs: xr.Dataset, name: str, dim: str | None, single: Look | None = None
+) -> list[Line2D]:
+    """One point's runs over time: a curve per position of `dim`, or one with the look `single`.
+
+    Returns the legend's entries.
+    """
+    log, time = _logarithmic(runs), mean_of(runs["time"]).values
+    kept = np.flatnonzero(time > 0 if log else np.isfinite(time))
+    kept = kept[spread(len(kept), MAX_SNAPSHOTS)]
+    runs, time, handles = runs.isel(snapshot=kept), time[kept], []
+    for index in range(runs.sizes[dim] if dim else 1):
+        one, look = runs.isel({dim: index} if dim else {}), single or Look.nth(index)
+        if mean_curve(axes, time, one, name, look, log=log):
+            handles.append(look.handle(_position(one, dim) if dim else "measured"))
+    if log:
+        use_log(axes.xaxis)
+    name_axis(axes.xaxis, runs["time"])
+    name_axis(axes.yaxis, runs[name])
+    return handles
+
+
+def course_panels(
+    cases: Mapping[str, xr.Dataset], name: str, dim: str, *, until: float, height: float
+) -> Figure:
+    """A panel of `draw_course` for each titled case, up to the time `until`."""
+    figure, grid = panels(len(cases), height=height, sharey=True)
+    for axes, (title, runs) in zip(grid, cases.items(), strict=True):
+        handles = draw_course(axes, runs.isel(snapshot=runs["time"].values[0] <= until), name, dim)
+        axes.set_title(title)
+        axes.yaxis.label.set_visible(axes is grid[0])
+    legend(figure, [*handles, theory_handle()])
+    return figure
+
+
+def _position(one: xr.Dataset, dim: str) -> str:
+    if name := one.coords.get(f"{dim}_name", xr.DataArray("")).item():
+        return value_text(name)
+    return setting(dim, value_text(one[dim].values)).replace(" = ", " ")
+
+
+def courses(results: Results) -> Iterator[Plot]:
+    """One figure for each of `COURSES` that was recorded, at the points of the time course."""
+    for name, dim in COURSES.items():
+        if name in results.trajectories:
+            yield from _course(results, name, dim)
+
+
+def _course(results: Results, name: str, dim: str | None) -> Iterator[Plot]:
+    size = results.trajectories.sizes[dim] if dim else 1
+    within = {dim: np.arange(min(size, len(PALETTE)))} if dim else {}
+    columns, held = shown_runs(results, (name, "time", f"{name}_theory"), MAX_SEEDS, **within)
+    if not columns:
+        return
+
+    # On a scale of its own, a coupling that is only rounding would look large.
+    figure, grid = panels(len(columns), height=2.3, sharey=name == "coupling")
+    handles: dict[object, Line2D] = {}
+    for axes, (_, runs, settings) in zip(grid, columns, strict=True):
+        handles |= {handle.get_label(): handle for handle in draw_course(axes, runs, name, dim)}
+        axes.set_title("\n".join(settings))
+        axes.yaxis.label.set_visible(axes is grid[0])
+    theory = any(line.get_gid() == "theory" for axes in grid for line in axes.lines)
+    legend(figure, [*handles.values(), *[theory_handle()] * theory])
+    subtitle(figure, held)
+
+    parts = [f"The trajectories' variable {name}."]
+    parts.append(points_text([column.runs.sizes["seed"] for column in columns]))
+    parts.append("Lines are the theory." if theory else "No closed form holds here.")
+    parts += [f"It shows the first {len(PALETTE)} of the {size:,} {dim}s."] * (size > len(PALETTE))
+    parts += [f"Held fixed: {held}."] * bool(held)
+    title = f"{sentence(words(results.trajectories[name]))}, over time"
+    yield Plot(name, title, " ".join(parts), figure)

@@ -17,7 +17,7 @@ SHOWN = ("transition_ratio", "t_tot")
 
 
 def transition(results: Results) -> Iterator[Plot]:
-    """Drawn when `eps0` or `init_std` is an axis and some transition was completed."""
+    """The transition against `eps0` or `init_std`, if one is an axis and some mode was learned."""
     x = next((axis for axis in results.varied if axis in ("eps0", "init_std")), None)
     if x is None or any(name not in results.summary for name in SHOWN):
         return

@@ -4,11 +4,9 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 import xarray as xr
 
 from semdyn.api import open_summary, open_trajectories
-from semdyn.arrays import Array
 from semdyn.controller.pipeline import ROOT
 from semdyn.store.block import Status
 from semdyn.sweep.document import read_yaml
@@ -47,9 +45,3 @@ def pick(runs: xr.Dataset, variables: Iterable[str], **where: Any) -> xr.Dataset
 def seed_mean(array: xr.DataArray) -> xr.DataArray:
     """The mean over seeds. A seed without a value makes it NaN, so that none drops out unseen."""
     return array.mean("seed", skipna=False)
-
-
-def correlation(a: Array, b: Array) -> Array:
-    """Pearson's r along the last axis."""
-    a, b = (part - part.mean(axis=-1, keepdims=True) for part in (a, b))
-    return np.asarray(np.sum(a * b, axis=-1) / np.sqrt(np.sum(a**2, axis=-1) * np.sum(b**2, -1)))

@@ -1,6 +1,6 @@
 """How fast a run from random weights approaches the decoupled solution."""
 
-from dataclasses import dataclass
+from dataclasses import astuple, dataclass
 from typing import Any
 
 import numpy as np
@@ -10,11 +10,12 @@ from matplotlib.axes import Axes
 from semdyn.arrays import Array
 from semdyn.errors import InputError
 from semdyn.estimates import PowerLaw, power_law
-from semdyn.figures import Look, Plot, Table, name_axis, panels, use_log
+from semdyn.figures import Look, Plot, name_axis, panels, use_log
 from semdyn.figures.marks import estimate, intervals
 from semdyn.figures.scales import spread
 from semdyn.figures.style import BLANK, GREY, INK
-from semdyn.studies.spectrum import spectrum
+from semdyn.reports.page import Table
+from semdyn.studies.singular_values import spectrum
 from semdyn.studies.study import Answer, Study
 
 TABLES, START = "similarity_0", "init_std"
@@ -122,7 +123,7 @@ def _plot(tables: list[xr.Dataset], records: list[dict[str, Any]]) -> Plot:
     looks = [Look(INK), Look(INK, hollow=True), Look(GREY, "s")]
     for distance, look in zip(DISTANCES, looks, strict=True):
         fits = [record[distance.label]["fit"] for record in records]
-        ends = [list(vars(fit.exponent).values()) if fit else [np.nan] * 3 for fit in fits]
+        ends = [astuple(fit.exponent) if fit else [np.nan] * 3 for fit in fits]
         value, low, high = np.transpose(ends)
         intervals(exponents, x, value, low, high, look, distance.label)
         expected = [record[distance.label]["expected"] for record in records]

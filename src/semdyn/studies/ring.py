@@ -9,23 +9,13 @@ from scipy.special import beta
 from semdyn.arrays import Array
 from semdyn.errors import InputError
 from semdyn.estimates import Interval, PowerLaw, power_law
-from semdyn.estimates.bootstrap import FEWEST_SEEDS, resampled_means
-from semdyn.figures import (
-    PALETTE,
-    Look,
-    Plot,
-    Table,
-    legend,
-    name_axis,
-    panels,
-    theory_handle,
-    theory_line,
-    use_log,
-    value_text,
-)
-from semdyn.figures.marks import intervals
+from semdyn.estimates.seed_bootstrap import FEWEST_SEEDS, resampled_means
+from semdyn.figures import Look, Plot, legend, name_axis, panels, use_log, value_text
+from semdyn.figures.marks import intervals, theory_handle, theory_line
 from semdyn.figures.scales import spread
-from semdyn.studies.spectrum import blocks, spectrum
+from semdyn.figures.style import PALETTE
+from semdyn.reports.page import Table
+from semdyn.studies.singular_values import blocks, spectrum
 from semdyn.studies.study import Answer, Study
 
 AXES = ("hidden", "eps0")
@@ -77,13 +67,7 @@ def analyse(runs: xr.Dataset) -> Answer:
     estimates = {"exponent_in_width": in_width, "exponent_in_start": in_start, "points": points}
 
     small, large = value_text(starts[0]), value_text(starts[-1])
-    header = [
-        "hidden",
-        f"lead at ε₀ = {large}",
-        f"lead at ε₀ = {small}",
-        "limit",
-        "of a transition",
-    ]
+    header = ["hidden", *(f"lead at ε₀ = {e}" for e in (large, small)), "limit", "of a transition"]
     rows = [
         [str(width), str(lead[-1]), str(lead[0]), f"{limit:.3f}", str(share[0])]
         for width, lead, limit, share in zip(
@@ -101,7 +85,7 @@ def analyse(runs: xr.Dataset) -> Answer:
 
 
 def _means(values: xr.DataArray) -> list[list[Interval]]:
-    """By width and start. Leads are skewed, which Student's interval would not show."""
+    """Bootstrapped means by width and start. Student's interval would not show the leads' skew."""
     means, counts = resampled_means(values.values), values.count("seed").values
     means[:, counts < FEWEST_SEEDS] = np.nan
     return [

@@ -13,11 +13,12 @@ from scipy.stats import binomtest
 
 from semdyn.errors import InputError
 from semdyn.estimates import Interval
-from semdyn.figures import Plot, Scale, Table, name_axis, panels, value_text
+from semdyn.figures import Plot, Scale, name_axis, panels, value_text
 from semdyn.figures.scales import spread
 from semdyn.figures.style import BLANK, COLOUR_MAP, INK
+from semdyn.reports.page import Table
 from semdyn.store.block import Status
-from semdyn.studies.spectrum import blocks, spectrum
+from semdyn.studies.singular_values import blocks, spectrum
 from semdyn.studies.study import Answer, Study
 from semdyn.summary.reduce import CONFIDENCE, over_seeds
 
@@ -88,7 +89,7 @@ def analyse(runs: xr.Dataset) -> Answer:
 
 
 def _share(kept: int, seeds: int) -> Interval:
-    """With Clopper and Pearson's interval: a bootstrap has no width where all seeds agree."""
+    """A share with Clopper and Pearson's interval: a bootstrap's has no width if all agree."""
     if not seeds:
         return Interval(np.nan, 0, 1)
     low, high = binomtest(kept, seeds).proportion_ci(CONFIDENCE)

@@ -9,7 +9,8 @@ import xarray as xr
 
 from semdyn.controller.pipeline import ROOT
 from semdyn.errors import InputError
-from semdyn.figures import Plot, Table, style
+from semdyn.figures import Plot, style
+from semdyn.reports.page import Table
 from semdyn.sweep.document import read_yaml
 from semdyn.sweep.sweep import Sweep
 
@@ -18,7 +19,13 @@ FOLDER = ROOT / "config" / "studies"
 
 @dataclass(frozen=True)
 class Answer:
-    """`estimates` go to JSON, and `table` shows the main ones. `method` says how to read it."""
+    """What a study found: `estimates` for JSON, a `table` of the main ones, and a `plot`.
+
+    `method` says how to read the table.
+
+    Example:
+        >>> STUDIES["ring"].answer(semdyn.open_summary("results/studies/ring")).estimates
+    """
 
     estimates: dict[str, Any]
     table: Table
@@ -28,7 +35,13 @@ class Answer:
 
 @dataclass(frozen=True)
 class Study:
-    """`analysis` takes a summary with exactly these `axes`, and reads these `variables`."""
+    """An open question, with a shipped sweep and the `analysis` that answers it.
+
+    The analysis takes a summary with exactly these `axes`, and reads these `variables`.
+
+    Example:
+        >>> semdyn.simulate(STUDIES["ring"].sweep_file, seeds=4)
+    """
 
     name: str
     question: str

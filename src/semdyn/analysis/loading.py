@@ -1,0 +1,175 @@
+"""Tables, ratings and similarities, from a file or from memory."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from itertools import compress
+from os import PathLike, fspath
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from semdyn.analysis.settings import checked
+from semdyn.arrays import Array
+from semdyn.data import Model, Table
+from semdyn.data.from_file import FromFile
+from semdyn.data.reading import Options
+from semdyn.data.reading.names import quoted, tidy
+from semdyn.errors import InputError
+from semdyn.keys import declared
+
+# Keys of a table that nothing in a file of judgements answers to.
+UNUSED_KEYS = (
+    *("content", "missing", "asymmetric", "indefinite", "binarize_above"),
+    *("input_columns", "input_names_from", "feature_names_from", "keep_features", "omit_features"),
+)
+
+
+@dataclass(frozen=True, eq=False)
+class Judgements:
+    """One number for each item, or a symmetric matrix that is NaN where a pair is not rated."""
+
+    source: str
+    names: tuple[str, ...]
+    values: Array
+    notes: tuple[str, ...] = ()
+    named: bool = True
+
+
+def load_ratings(source: Any, column: str | None, keys: Mapping[str, Any]) -> Judgements:
+    """One number for each item, from a path, a mapping of names to numbers or a pandas Series."""
+    options, name = _options(source, keys), "ratings"
+    if isinstance(source, str | PathLike):
+        from semdyn.data.reading import read_ratings
+
+        name = Path(source).name
+        source = read_ratings(Path(source), column, options, keep_missing=True)
+    if not hasattr(source, "items"):
+        raise InputError("give ratings as a file, a pandas Series or a dict of names and numbers.")
+    pairs = list(source.items())
+    names, values = [str(pair[0]) for pair in pairs], _numbers([pair[1] for pair in pairs])
+    if values.ndim != 1:
+        raise InputError("give one rating for each name, such as one column of a DataFrame.")
+    rated = np.isfinite(values)
+    blank = list(compress(names, ~rated))
+    note = f"Left out for a missing rating: {', '.join(blank[:20])}{', …' * (len(blank) > 20)}."
+    return Judgements(name, tuple(compress(names, rated)), values[rated], (note,) * bool(blank))
+
+
+def load_similarity(source: Any, /, **keys: Any) -> Judgements:
+    """Load a matrix of similarities for `fit_exponent`.
+
+    Args:
+        source: A file, a square pandas DataFrame, or a square array, which has no names.
+        **keys: How to read the file, as for a table.
+
+    Returns:
+        The items' `names`, and symmetric `values` that are NaN where a pair is not rated.
+
+    Example:
+        >>> load_similarity("people.csv").values
+    """
+    options, name, names = _options(source, keys), "similarities", None
+    if isinstance(source, str | PathLike):
+        from semdyn.data.reading import read_similarity
+
+        name = Path(source).name
+        names, source = read_similarity(Path(source), options, allow_missing=True)
+    elif hasattr(source, "columns"):
+        names, columns = _labels(source)
+        check_distinct(names)
+        if sorted(names) != sorted(columns):
+            raise InputError("similarities need the same names on their rows and their columns.")
+        source = source.iloc[:, [columns.index(item) for item in names]]
+    matrix = _numbers(source)
+    if matrix.ndim != 2 or len(matrix) != matrix.shape[1]:
+        raise InputError(f"similarities must be square, and these have the shape {matrix.shape}.")
+    matrix = np.where(np.isfinite(matrix), matrix, np.nan)
+    matrix = np.where(np.isnan(matrix), matrix.T, matrix)
+    labels = names or tuple(str(at + 1) for at in range(len(matrix)))
+    return Judgements(name, labels, (matrix + matrix.T) / 2, _doubts(matrix, name), bool(names))
+
+
+def check_pairing(known: int, named: bool, judgements: Judgements) -> None:
+    """Refuse a matrix without names, unless it can go by position beside one of its like."""
+    if judgements.named or (not named and known == len(judgements.names)):
+        return
+    raise InputError(
+        f"{judgements.source} does not name its {len(judgements.names)} items, so they cannot be "
+        f"paired with the {known} others. Give their names.",
+        key="item_names_from",
+    )
+
+
+def _doubts(matrix: Array, name: str) -> tuple[str, ...]:
+    pairs, own = matrix[~np.eye(len(matrix), dtype=bool)], np.diag(matrix)
+    gaps, known = int(np.isnan(pairs).sum()) // 2, pairs[np.isfinite(pairs)]
+    if not len(known):
+        raise InputError(f"{name} has no similarity between two items.")
+    notes = {
+        f"{gaps:,} of the pairs in {name} have no value, and are left out.": gaps > 0,
+        f"In {name} the two orders of a pair can differ, and are averaged.": (
+            np.nanmax(np.abs(matrix - matrix.T)) > 1e-9 * np.abs(known).max()
+        ),
+        f"In {name} items are less like themselves than like others. If it holds distances, "
+        "the correlations have the opposite sign.": bool(np.all(own < known.mean())),
+    }
+    return tuple(note for note, holds in notes.items() if holds)
+
+
+def _options(source: Any, keys: Mapping[str, Any]) -> Options:
+    values = checked(Options, keys)
+    for name in values:
+        if name in UNUSED_KEYS:
+            raise InputError("has no meaning for people's judgements. Remove it.", key=name)
+        if not isinstance(source, str | PathLike):
+            raise InputError("says how to read a file, and these values are in memory.", key=name)
+    return Options(**values)
+
+
+def open_model(source: Any, keys: Mapping[str, Any]) -> FromFile:
+    """The data model for a path, a `Table`, a DataFrame or an array of items × features."""
+    values = checked(FromFile, keys)
+    if isinstance(source, str | PathLike):
+        values["path"] = fspath(source)
+        return FromFile(**values).settle(Path())
+    if unused := [name for name in values if name not in declared(Model)]:
+        raise InputError("says how to read a file, and this table is in memory.", key=unused[0])
+    return FromFile(**values, attachment=_table(source).to_arrays()).settle(Path())
+
+
+def _table(source: Any) -> Table:
+    if hasattr(source, "columns"):
+        source = Table(source.to_numpy(), *_labels(source))
+    table = source if isinstance(source, Table) else Table(source)
+    advice = "the table holds more than numbers. In a DataFrame, make the names its index."
+    values = _numbers(table.values, advice)
+    if values.ndim != 2 or not values.size:
+        raise InputError(f"the table has the shape {values.shape}. Give items × features.")
+    if len(gaps := np.argwhere(~np.isfinite(values))):
+        row, column = gaps[0] + 1
+        raise InputError(f"the value at row {row}, column {column} is missing. Fill it in.")
+    for names in (table.item_names, table.feature_names):
+        check_distinct(names or ())
+    return Table(values, table.item_names, table.feature_names, table.inputs)
+
+
+def check_distinct(names: tuple[str, ...]) -> None:
+    """Refuse a name that occurs twice."""
+    seen: set[str] = set()
+    for name in names:
+        if name in seen:
+            raise InputError(f"the name {quoted(name)} occurs twice. Merge or rename the two.")
+        seen.add(name)
+
+
+def _labels(frame: Any) -> tuple[tuple[str, ...], tuple[str, ...]]:
+    rows, columns = (tuple(tidy(str(label)) for label in axis) for axis in frame.axes)
+    return rows, columns
+
+
+def _numbers(values: Any, problem: str = "the judgements hold more than numbers.") -> Array:
+    try:
+        return np.asarray(values, dtype=np.float64)
+    except (TypeError, ValueError):
+        raise InputError(problem) from None

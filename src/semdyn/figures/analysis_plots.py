@@ -1,0 +1,191 @@
+"""The figures of a table's analysis."""
+
+from collections.abc import Sequence
+
+import numpy as np
+from matplotlib import colormaps
+from matplotlib.axes import Axes
+from matplotlib.collections import LineCollection
+from matplotlib.lines import Line2D
+from matplotlib.ticker import MaxNLocator
+
+from semdyn.analysis.exponent import ExponentFit
+from semdyn.analysis.people import Comparison
+from semdyn.analysis.table_analysis import Analysis
+from semdyn.arrays import Array
+from semdyn.figures.comparison_plots import comparison_plot, exponent_plot
+from semdyn.figures.plot import Plot
+from semdyn.figures.point_names import name_points
+from semdyn.figures.style import BLANK, GREY, INK, PALETTE, WIDTH, legend, panels, style
+from semdyn.wording import counted, number_text, short
+
+MAX_SPECTRUM, MAX_ROWS, MAX_COLUMNS, MAX_TRACES = 40, 36, 16, 6
+_TIME = "time (τ)"
+
+
+def draw(result: Analysis | ExponentFit, comparisons: Sequence[Comparison] = ()) -> dict[str, Plot]:
+    """Draw the figures of an analysis, in memory.
+
+    Args:
+        result: What `analyze` or `fit_exponent` gave.
+        comparisons: Comparisons of that analysis with people.
+
+    Returns:
+        The plots by name. Each has a matplotlib `figure` and a `caption`.
+
+    Example:
+        >>> draw(analyze("animals.csv"))["paths"].figure.savefig("paths.pdf")
+    """
+    with style():
+        if isinstance(result, Analysis):
+            makers = [_spectrum, _modes, *[_illusions] * bool(result.illusions), _paths]
+            plots = [make(result) for make in makers]
+        else:
+            plots = [exponent_plot(result)]
+        return {plot.name: plot for plot in (*plots, *map(comparison_plot, comparisons))}
+
+
+def _predicted(analysis: Analysis) -> str:
+    how = "Predicted" if analysis.learning.exact else "Approximately predicted"
+    return f"{how} by the theory, from ε₀ = {number_text(analysis.settings.eps0)}."
+
+
+def _spectrum(analysis: Analysis) -> Plot:
+    figure, (left, right) = panels(2)
+    learning, floor = analysis.learning, analysis.floor
+    s = learning.s[:MAX_SPECTRUM]
+    numbers, mean = np.arange(1, len(s) + 1), analysis.is_mean[: len(s)]
+    above = ~mean if analysis.above_floor is None else analysis.above_floor[: len(s)] & ~mean
+    if floor:
+        edges = np.arange(len(s) + 1) + 0.5
+        left.stairs(floor.values[: len(s)], edges, fill=True, color=BLANK, label="noise floor")
+    for chosen, label, colour, face in (
+        (mean, "the mean", INK, INK),
+        (above, "above the floor" if floor else "mode", PALETTE[0], PALETTE[0]),
+        (~above & ~mean, "not above it", INK, "white"),
+    ):
+        if chosen.any():
+            marker = "s" if chosen is mean else "o"
+            left.plot(
+                numbers[chosen], s[chosen], marker, color=colour, mfc=face, mew=0.6, label=label
+            )
+    left.set(xlabel="mode", ylabel="singular value s", xlim=(0.5 - len(s) / 50, len(s) + 0.5))
+    left.set_ylim(bottom=0)
+    left.xaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1, steps=[1, 2, 5, 10]))
+    left.legend(loc="upper right")
+
+    count = len(analysis.modes)
+    time = np.linspace(0, learning.end(count), 600)
+    strength = learning.strength(time)[:, :count]
+    right.set_prop_cycle(color=colormaps["viridis"](np.linspace(0, 0.85, count)))
+    right.plot(time, strength)
+    right.set(xlabel=_TIME, ylabel="mode strength a", xlim=(0, 1.1 * time[-1]))
+    right.set_ylim(bottom=0)
+    _number_lines(right, time[-1], strength[-1])
+    shown = f"The first {len(s)} singular values" if len(s) < len(learning.s) else "Singular values"
+    against = f", against the {floor.level:.0%} level of shuffled tables" if floor else ""
+    caption = (
+        f"(a) {shown} of the table{against}. (b) Each mode's strength as it is learned; numbers "
+        f"name the modes. {_predicted(analysis)}"
+    )
+    return Plot("spectrum", "The modes, and when they are learned", caption, figure)
+
+
+def _number_lines(axes: Axes, x: float, ends: Array) -> None:
+    """Number lines at their right ends. Those too close for a number each share one: 3–5."""
+    first = 0
+    for last in range(len(ends)):
+        if last + 1 == len(ends) or abs(ends[first] - ends[last + 1]) > 0.06 * ends.max():
+            text = f"{first + 1}" + f"–{last + 1}" * (last > first)
+            axes.text(1.015 * x, ends[first : last + 1].mean(), text, size=6.5, va="center")
+            first = last + 1
+
+
+def _modes(analysis: Analysis) -> Plot:
+    learning, count = analysis.learning, min(len(analysis.modes), MAX_COLUMNS)
+    sides = [((learning.v / np.sqrt(learning.gain))[:, :count], analysis.items, "typicality v")]
+    if not analysis.from_similarities:
+        sides.append((learning.u[:, :count], analysis.features, "weight in the prototype u"))
+    chosen = [_rows(weights) for weights, _, _ in sides]
+    figure, grid = panels(len(sides), height=0.6 + 0.118 * max(7, *map(len, chosen)))
+    for axes, rows, (weights, names, label) in zip(grid, chosen, sides, strict=True):
+        limit = np.abs(weights[rows]).max()
+        edges = np.arange(count + 1) + 0.5, np.arange(len(rows) + 1) - 0.5
+        mesh = axes.pcolormesh(*edges, weights[rows], cmap="RdBu_r", vmin=-limit, vmax=limit)
+        mesh.set(edgecolor="white", linewidth=0.4)
+        axes.set_yticks(range(len(rows)), [short(names[row]) for row in rows], size=6.5)
+        axes.set(xticks=range(1, count + 1), xlabel="mode", ylim=(len(rows) - 0.5, -0.5))
+        axes.tick_params(length=0)
+        axes.spines[:].set_visible(False)
+        figure.colorbar(mesh, ax=axes, label=label, shrink=0.6, aspect=22).outline.set(lw=0.4)
+    caption = "How typical each item is of each mode."
+    if len(sides) > 1:
+        caption = f"(a) {caption} (b) The features of each mode's prototype."
+    if any(len(rows) < len(side[0]) for rows, side in zip(chosen, sides, strict=True)):
+        caption += " Only the rows at the ends of the modes are shown."
+    return Plot("modes", "What the modes distinguish", caption, figure)
+
+
+def _rows(weights: Array) -> Sequence[int]:
+    """All rows if they fit; otherwise those at the modes' ends, grouped by mode."""
+    if len(weights) <= MAX_ROWS:
+        return range(len(weights))
+    places: dict[int, tuple[int, float]] = {}
+    for rank in np.argsort(-np.abs(weights).round(9), axis=0, kind="stable"):
+        for mode, row in enumerate(rank.tolist()):
+            if len(places) < MAX_ROWS:
+                places.setdefault(row, (mode, -weights[row, mode]))
+        if len(places) == MAX_ROWS:
+            break
+    return sorted(places, key=places.__getitem__)
+
+
+def _illusions(analysis: Analysis) -> Plot:
+    illusions = (analysis.illusions or [])[:MAX_TRACES]
+    figure, grid = panels(len(illusions), height=1.45 if len(illusions) > 1 else 2, sharey=True)
+    for axes, one in zip(grid, illusions, strict=True):
+        time, trace = one.course
+        unsettled = np.flatnonzero(np.abs(trace - trace[-1]) > 0.1 * one.size)
+        end = 1.25 * max(one.time, time[unsettled[-1]] if len(unsettled) else 0)
+        axes.axhline(one.truth, color=GREY, linestyle="--", linewidth=0.8)
+        axes.plot(time[time <= end], trace[time <= end], color=PALETTE[0])
+        axes.set_title(f"{short(one.item, 22)}:\n{short(one.feature, 26)}", size=7.5)
+        axes.set(xlabel=_TIME, xlim=(0, end))
+        axes.xaxis.set_major_locator(MaxNLocator(4, steps=[1, 2, 5, 10]))
+        if axes.get_subplotspec().is_first_col():  # type: ignore[union-attr]
+            axes.set_ylabel("output")
+    handles = [
+        Line2D([], [], color=PALETTE[0], label="predicted output"),
+        Line2D([], [], color=GREY, linestyle="--", label="true value"),
+    ]
+    legend(figure, handles)
+    caption = f"The network's output for a feature that the item lacks. {_predicted(analysis)}"
+    return Plot("illusions", "The likeliest illusory correlations", caption, figure)
+
+
+def _paths(analysis: Analysis) -> Plot:
+    paths = analysis.paths
+    extent = np.ptp(paths.points, axis=(0, 1))
+    figure, (axes,) = panels(1, height=float(np.clip(5.2 * extent[1] / extent[0], 1.8, 4.6)))
+    figure.set_figwidth(WIDTH)
+    steps = np.stack([paths.points[:-1], paths.points[1:]], axis=2).reshape(-1, 2, 2)
+    lines = LineCollection(list(steps), linewidths=0.8, capstyle="round")
+    lines.set_array(np.repeat(paths.time[1:], len(paths.items)))
+    lines.set_clim(0.6 * np.nanmin(analysis.learning.times.t_half), 0.9 * paths.time[-1])
+    axes.add_collection(lines)
+    axes.plot(*paths.points[-1].T, "o", color=INK, markersize=2.8)
+    axes.plot(0, 0, "o", color=INK, markerfacecolor="white", markersize=4.5, markeredgewidth=0.7)
+    axes.set(xlabel="MDS axis 1", ylabel="MDS axis 2")
+    axes.margins(0.1, 0.07)
+    axes.set_aspect("equal", adjustable="datalim")
+    figure.colorbar(lines, ax=axes, label=_TIME, shrink=0.6, aspect=22).outline.set(lw=0.4)
+    name_points(axes, paths.points[-1], paths.items, avoid=paths.points[::2].reshape(-1, 2))
+    total = len(analysis.items)
+    which = "the items" if len(paths.items) == total else f"{len(paths.items)} of {total:,} items"
+    caption = (
+        f"The hidden vectors of {which} leave the origin (ring) and part as each of the first "
+        f"{counted(paths.modes, 'mode')} is learned. The plane is the linear projection that best "
+        f"keeps their distances (stress {paths.stress:.2f}). Names are given where they fit. "
+        f"{_predicted(analysis)}"
+    )
+    return Plot("paths", "Paths through the hidden layer", caption, figure)

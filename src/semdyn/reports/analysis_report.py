@@ -1,0 +1,194 @@
+"""What is said about an analysis, in the same words on the terminal and in its report."""
+
+import math
+from collections.abc import Mapping, Sequence
+from os import PathLike
+from pathlib import Path
+
+from semdyn.analysis.exponent import ExponentFit
+from semdyn.analysis.illusions import LEAST
+from semdyn.analysis.learning import CUTOFF
+from semdyn.analysis.people import Comparison
+from semdyn.analysis.table_analysis import Analysis
+from semdyn.errors import InputError
+from semdyn.figures import Plot, save_plots
+from semdyn.figures.analysis_plots import draw
+from semdyn.reports.analysis_json import to_record
+from semdyn.reports.comparison_sections import comparison_section, exponent_section
+from semdyn.reports.page import Notice, Part, Section, Table, write_page
+from semdyn.reports.strict_json import write_json
+from semdyn.reports.terminal import as_text
+from semdyn.store.folder import Store
+from semdyn.wording import counted, names_text, number, number_text, printable, short
+
+Result = Analysis | ExponentFit
+
+
+def describe(result: Result, comparisons: Sequence[Comparison] = (), *, width: int = 100) -> str:
+    """An analysis as the text that the command prints.
+
+    Args:
+        result: What `analyze` or `fit_exponent` gave.
+        comparisons: Comparisons of that analysis with people.
+        width: The longest line, in characters.
+
+    Returns:
+        Paragraphs and tables in plain text.
+
+    Example:
+        >>> print(describe(analyze("animals.csv")))
+    """
+    return as_text(": ".join(_heading(result)), _sections(result, comparisons, {}), width)
+
+
+def write_report(
+    folder: str | PathLike[str], result: Result, comparisons: Sequence[Comparison] = ()
+) -> Path:
+    """Write an analysis as `report.html`, `analysis.json` and `figures/`.
+
+    Args:
+        folder: Where they go. It must not hold a sweep.
+        result: What `analyze` or `fit_exponent` gave.
+        comparisons: Comparisons of that analysis with people.
+
+    Returns:
+        The path of `report.html`.
+
+    Example:
+        >>> write_report("my-report", analyze("animals.csv"))
+    """
+    folder = Path(folder)
+    if blocking := next((path for path in (folder, *folder.parents) if path.is_file()), None):
+        raise InputError(f"{blocking} is a file. Give a folder for the report.")
+    if Store(folder).sweep_file.exists():
+        raise InputError(f"{folder} holds a sweep, with its own report. Give another folder.")
+    plots = draw(result, comparisons)
+    save_plots(plots.values(), folder / "figures")
+    write_json(folder / "analysis.json", to_record(result, comparisons))
+    title, shape = _heading(result)
+    sections = _sections(result, comparisons, plots)
+    return write_page(folder / "report.html", title, sections, lead=f"{shape}.")
+
+
+def _heading(result: Result) -> tuple[str, str]:
+    """The title, and the shape of what was read."""
+    if isinstance(result, ExponentFit):
+        items, pairs = counted(len(result.match.names), "item"), len(result.observed)
+        return printable(" against ".join(result.sources)), f"{items}, {counted(pairs, 'pair')}"
+    inputs, learning = result.table.inputs, result.learning
+    shape = f"{counted(len(result.items), 'item')} × {counted(len(result.features), 'feature')}"
+    shape += "" if inputs is None else f", with {counted(inputs.shape[1], 'input')}"
+    return printable(result.name), shape + f", of rank {len(learning.s):,}" * learning.complete
+
+
+def _sections(
+    result: Result, comparisons: Sequence[Comparison], plots: Mapping[str, Plot]
+) -> list[Section]:
+    """The text, with each of `plots` under the part that it belongs to. The terminal has none."""
+    if isinstance(result, ExponentFit):
+        return [exponent_section(result, plots)]
+
+    def drawn(name: str) -> list[Part]:
+        return [plots[name]] if name in plots else []
+
+    return [
+        Section("The table as read", _as_read(result)),
+        Section("Spectrum and learning times", [*_spectrum(result), *drawn("spectrum")]),
+        Section("Typical items and prototypes", [*_ends(result), *drawn("modes")]),
+        Section("Illusory correlations (predicted)", [*_illusions(result), *drawn("illusions")]),
+        Section("Hidden paths (predicted)", drawn("paths")),
+        *(comparison_section(comparison, plots) for comparison in comparisons),
+    ]
+
+
+def _as_read(analysis: Analysis) -> list[Part]:
+    values = analysis.as_read
+    span = f"from {number(values.min(), 'g')} to {number(values.max(), 'g')}"
+    rows = [
+        ("items", names_text(analysis.items, 6)),
+        ("features", names_text(analysis.features, 6)),
+        ("values", f"{span}; {(values != 0).mean():.1%} are not 0"),
+    ]
+    keys = [
+        f"{name}: {f'[{names_text(value)}]' if isinstance(value, tuple) else value}"
+        for name, value in analysis.keys.items()
+    ]
+    if keys:
+        rows.append(("keys", printable(", ".join(keys))))
+    return [Table((), rows), *map(Notice, analysis.notes)]
+
+
+def _spectrum(analysis: Analysis) -> list[Part]:
+    form = ".3f" if 1 <= analysis.learning.s[0] < 1e5 else "#.4g"
+    rows = [
+        (
+            mode.number,
+            number(mode.singular_value, form),
+            f"{mode.share:.1%}",
+            number(mode.noise_floor, form),
+            "the mean" if mode.is_mean else {True: "yes", False: "no", None: "–"}[mode.above_floor],
+            number(mode.t_half),
+            number(mode.t_tot),
+        )
+        for mode in analysis.modes
+    ]
+    header = ("mode", "singular value", "share", "noise floor", "above it", "t_half", "t_tot")
+    parts: list[Part] = [Table(header, rows)]
+    if (floor := analysis.floor) and analysis.above_floor is not None:
+        count = int((analysis.above_floor & ~analysis.is_mean).sum())
+        besides = ", besides the mean" if analysis.is_mean.any() else ""
+        parts.append(
+            f"Above the noise floor{besides}: {counted(count, 'mode')}. The floor is the "
+            f"{floor.level:.0%} level of the singular value of the same rank in "
+            f"{counted(floor.shuffles, 'shuffled table')} (seed {analysis.settings.seed}): "
+            f"{floor.null}."
+        )
+    parts.append(
+        "The times are the theory's predictions; no network was trained. They are for a linear "
+        f"network with one hidden layer whose modes start at ε₀ = "
+        f"{number_text(analysis.settings.eps0)}. A mode is half learned at t_half and "
+        f"{1 - CUTOFF:.0%} learned at t_tot, in units of τ (learning rate × epochs)."
+    )
+    return parts
+
+
+def _ends(analysis: Analysis) -> list[Part]:
+    rows = [
+        (
+            f"{mode.number} {sign}" + " (tied)" * mode.tied,
+            names_text(end.items, 100) or "–",
+            names_text(end.features, 100) or "–",
+        )
+        for mode in analysis.modes
+        for sign, end in (("+", mode.positive), ("−", mode.negative))
+        if end.items or end.features
+    ]
+    width = 2 if analysis.from_similarities else 3
+    text = "A mode sets the items at its + end against those at its − end, most typical first."
+    if any(mode.tied for mode in analysis.modes):
+        text += " Tied modes are learned together, and any rotation of them serves as well."
+    header = ("mode", "typical items", "features of the prototype")
+    return [Table(header[:width], [row[:width] for row in rows]), text]
+
+
+def _illusions(analysis: Analysis) -> list[Part]:
+    if analysis.illusions is None:
+        return []
+    if not analysis.illusions:
+        return [f"None reaches {LEAST:.0%} of the table's largest value."]
+    rows = [
+        (
+            short(one.item, 60),
+            short(one.feature, 60),
+            number(one.truth, ".3g"),
+            number(one.peak, "#.3g"),
+            number(one.time, "#.3g"),
+            "stays" if math.isnan(one.duration) else number(one.duration, "#.3g"),
+        )
+        for one in analysis.illusions
+    ]
+    return [
+        Table(("item", "feature", "true value", "peak", "at time", "duration"), rows),
+        "The network will credit these items with features that they lack, until a later mode "
+        "corrects it. The duration is taken at half the height.",
+    ]

@@ -1,0 +1,91 @@
+"""A web page in one file: text, tables and plots, with no request to anywhere else."""
+
+from base64 import b64encode
+from collections.abc import Sequence
+from dataclasses import dataclass
+from importlib.resources import files
+from pathlib import Path
+
+from jinja2 import Environment, StrictUndefined
+
+from semdyn.figures.plot import Plot
+from semdyn.store.files import replacing
+
+
+@dataclass(frozen=True)
+class Table:
+    """A table on a page. Cells are text; whole numbers get separators and stand to the right.
+
+    Example:
+        >>> Table(["status", "runs"], [["done", 1200]])
+    """
+
+    header: Sequence[str]
+    rows: Sequence[Sequence[object]]
+
+
+@dataclass(frozen=True)
+class Code:
+    """Text whose lines and spaces matter.
+
+    Example:
+        >>> Code("data: {model: tree}")
+    """
+
+    text: str
+
+
+@dataclass(frozen=True)
+class Notice:
+    """A paragraph that the reader must not miss.
+
+    Example:
+        >>> Notice("This sweep is incomplete.")
+    """
+
+    text: str
+
+
+Part = str | Notice | Code | Table | Plot
+
+
+@dataclass(frozen=True)
+class Section:
+    """A heading and what stands under it, in order. A string is a paragraph, never markup.
+
+    Example:
+        >>> Section("Runs", ["All have a result.", Table(["done"], [[1200]])])
+    """
+
+    title: str
+    parts: Sequence[Part]
+
+
+def write_page(path: Path, title: str, sections: Sequence[Section], *, lead: str = "") -> Path:
+    """Write a web page in one file.
+
+    Args:
+        path: The file.
+        title: Its heading.
+        sections: Its content. Sections without parts are left out.
+        lead: A line under the title.
+
+    Returns:
+        `path`.
+
+    Example:
+        >>> write_page(Path("mine.html"), "My sweep", [Section("Figures", draw(summary))])
+    """
+    environment = Environment(
+        autoescape=True, undefined=StrictUndefined, trim_blocks=True, lstrip_blocks=True
+    )
+    environment.filters["base64"] = lambda content: b64encode(content).decode()
+    for kind in (Notice, Code, Table, Plot):
+        environment.tests[kind.__name__] = lambda part, kind=kind: isinstance(part, kind)
+    template = files("semdyn.reports").joinpath("page.html.jinja").read_text(encoding="utf-8")
+    text = environment.from_string(template).render(
+        title=title, lead=lead, sections=[section for section in sections if section.parts]
+    )
+    with replacing(path) as temporary:
+        temporary.write_text(text, encoding="utf-8")
+    return path

@@ -1,0 +1,141 @@
+"""A sweep's report, with the files of its figures."""
+
+import json
+import math
+import traceback
+import warnings
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from importlib.metadata import version
+from pathlib import Path
+from typing import Any
+
+import xarray as xr
+
+from semdyn.figures.plot import render_together, save_plots
+from semdyn.figures.registry import FIGURES
+from semdyn.figures.results import Results
+from semdyn.figures.style import style
+from semdyn.reports.page import Code, Notice, Part, Section, Table, write_page
+from semdyn.store.block import Status
+from semdyn.store.folder import Store
+from semdyn.sweep.schema import SECTIONS
+from semdyn.wording import counted
+
+_MEANINGS = {
+    Status.DONE: "trained and measured",
+    Status.MISSING: "not trained yet; semdyn resume trains them",
+    Status.DIVERGED: "the loss rose; their times and final values are left out of the means",
+    Status.FAILED: "stopped by an error; semdyn status names the logs",
+    Status.SKIPPED: "left out by exclude",
+}
+
+
+class FigureWarning(UserWarning):
+    """The warning that a figure could not be drawn.
+
+    Example:
+        >>> warnings.simplefilter("error", FigureWarning)
+    """
+
+
+def publish(
+    summary: xr.Dataset, trajectories: xr.Dataset, store: Store, workers: int = 1
+) -> list[Path]:
+    """Write a sweep's figures and its report.
+
+    A figure that fails does not cost the others. It gives a `FigureWarning` and a notice.
+
+    Args:
+        summary: The sweep's summary.
+        trajectories: Its trajectories.
+        store: The folder to write in.
+        workers: How many processes render the figures.
+
+    Returns:
+        The paths written, the report's last.
+
+    Example:
+        >>> publish(summary, trajectories, Store(Path("my-report")))
+    """
+    results, problems = Results(summary, trajectories), []
+
+    @contextmanager
+    def guard(name: str) -> Iterator[None]:
+        try:
+            yield
+        except Exception as error:
+            problem = f"The figure {name} could not be drawn: {error!r}"
+            warnings.warn(f"{problem}\n{traceback.format_exc()}", FigureWarning, stacklevel=2)
+            problems.append(problem)
+
+    for maker in FIGURES:
+        with guard(maker.__name__), style():
+            results.drawn.extend(maker(results))
+    plots = list(results.drawn)
+    results.drawn.clear()
+    render_together(plots, workers)
+    for plot in plots:
+        with guard(plot.name):
+            results.drawn.extend([plot] if plot.files else [])
+    written = save_plots(results.drawn, store.figures)
+    sections = [
+        Section("Runs", _runs(results)),
+        Section("Figures", [*map(Notice, problems), *results.drawn]),
+        Section("The sweep as run", [*_axes(results), Code(_as_yaml(results.document))]),
+        Section("Versions", [_versions(results)]),
+    ]
+    *shape, seeds = summary["status"].shape
+    lead = f"A semdyn sweep of {counted(math.prod(shape), 'point')} × {counted(seeds, 'seed')}."
+    return [*written, write_page(store.report, str(results.document["name"]), sections, lead=lead)]
+
+
+def _runs(results: Results) -> list[Part]:
+    status = results.summary["status"].values
+    counts = {flag: int((status == flag).sum()) for flag in Status}
+    rows = [(flag.name.lower(), counts[flag], _MEANINGS[flag]) for flag in Status]
+    if "converged" in results.summary:
+        late = (status == Status.DONE) & (results.summary["converged"].values != 1)
+        meaning = "among the done runs: a recorded mode had not settled by t_max"
+        rows.insert(1, ("not converged", int(late.sum()), meaning))
+    parts: list[Part] = [Table(("status", "runs", "meaning"), rows)]
+    wanted = status.size - counts[Status.SKIPPED]
+    if lacking := counts[Status.MISSING] + counts[Status.FAILED]:
+        text = f"This sweep is incomplete: no result for {lacking:,} of {counted(wanted, 'run')}."
+        parts.insert(0, Notice(text))
+    return parts
+
+
+def _axes(results: Results) -> list[Table]:
+    rows = [
+        (
+            key if key == axis else f"{key} (with {axis})",
+            results.summary.sizes[axis],
+            results.values_text(key),
+            results.summary[key].attrs.get("description", "").replace("`", ""),
+        )
+        for axis in results.axes
+        for key in (axis, *results.zipped(axis))
+    ]
+    return [Table(("axis", "length", "values", "meaning"), rows)] if rows else []
+
+
+def _as_yaml(document: Mapping[str, Any]) -> str:
+    """A sweep file that means the same. JSON is YAML, and keeps a long axis on one line."""
+    lines = []
+    for name, value in document.items():
+        if name in SECTIONS:
+            lines.append(f"{name}:")
+            lines += [f"  {k}: {json.dumps(v, ensure_ascii=False)}" for k, v in value.items()]
+        else:
+            lines.append(f"{name}: {json.dumps(value, ensure_ascii=False)}")
+    return "\n".join(lines)
+
+
+def _versions(results: Results) -> Table:
+    rows = [
+        (name.removesuffix("_version").replace("_", " "), str(value))
+        for name, value in results.summary.attrs.items()
+        if name.endswith(("_version", "_commit"))
+    ]
+    return Table(("part", "version"), [*rows, ("matplotlib", version("matplotlib"))])
