@@ -12,13 +12,11 @@ from semdyn.data.prepare import input_gains
 class Analytic(Model):
     """A model that knows its centred table's expected spectrum, from which that of Σyx follows."""
 
+    _drawn_inputs = None
+
     @abstractmethod
     def _squares(self) -> tuple[Array, float]:
         """The centred, unscaled table's non-null s², largest first, and its expected ‖O‖²."""
-
-    @property
-    def n_inputs(self) -> int | None:
-        return self.shape[0] if self.input_correlation else None
 
     def spectrum(self) -> Array:
         return self._as_trained(*self._squares())

@@ -1,7 +1,5 @@
 """The paper's small example: two animals and two plants."""
 
-from typing import ClassVar
-
 import numpy as np
 
 from semdyn.arrays import Array
@@ -26,15 +24,12 @@ _LEVEL_STARTS = [0, 1, 2]
 class FourItems(Analytic, Layered):
     """A fixed table of 4 items and 7 features, whose similarity is that of a 2 × 2 tree."""
 
-    name: ClassVar[str] = "four_items"
+    name = "four_items"
+    sampled = False
 
     @property
     def shape(self) -> tuple[int, int]:
         return len(_ITEMS), len(_FEATURES)
-
-    @property
-    def sampled(self) -> bool:
-        return False
 
     def draw(self, rng: np.random.Generator) -> Table:
         return Table(_VALUES.copy(), tuple(_ITEMS), _FEATURES)

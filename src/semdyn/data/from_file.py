@@ -1,8 +1,9 @@
 """The user's own table."""
 
 from dataclasses import dataclass, replace
+from functools import cached_property
 from pathlib import Path
-from typing import ClassVar, Self
+from typing import Self
 
 import numpy as np
 
@@ -21,7 +22,8 @@ _SIMILARITIES = "holds_similarities"
 class FromFile(Options, Model):
     """A table read from a text file, a workbook, or a MATLAB, NumPy or netCDF file."""
 
-    name: ClassVar[str] = "table"
+    name = "table"
+    sampled = False
 
     path: str | None = key(None, "The file that holds the table, relative to the sweep file.")
 
@@ -46,15 +48,9 @@ class FromFile(Options, Model):
         n_items, n_features = self.attachment["values"].shape
         return n_items, n_features
 
-    @property
-    def n_inputs(self) -> int | None:
-        if "inputs" in self.attachment:
-            return int(self.attachment["inputs"].shape[1])
-        return self.shape[0] if self.input_correlation else None
-
-    @property
-    def sampled(self) -> bool:
-        return False
+    @cached_property
+    def _drawn_inputs(self) -> int | None:
+        return int(self.attachment["inputs"].shape[1]) if "inputs" in self.attachment else None
 
     def draw(self, rng: np.random.Generator) -> Table:
         """The table that was read, or features that give the similarities that were read."""

@@ -3,7 +3,7 @@
 from dataclasses import dataclass, replace
 from functools import cached_property, lru_cache
 from pathlib import Path
-from typing import ClassVar, Self
+from typing import Self
 
 import numpy as np
 
@@ -19,7 +19,7 @@ from semdyn.keys import key
 class Graph(GraphField):
     """A field on an edge list, each of whose nodes is an item. Settled, it is in `attachment`."""
 
-    name: ClassVar[str] = "graph"
+    name = "graph"
 
     path: str | None = key(
         None, "The edge list, relative to the sweep file: two node names and an optional weight."

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import ClassVar, Self
+from typing import Self
 
 import numpy as np
 
@@ -20,7 +20,7 @@ class Hierarchy(RegularTree):
     Settled, `similarity` has an entry for every level.
     """
 
-    name: ClassVar[str] = "hierarchy"
+    name = "hierarchy"
 
     similarity: dict[int, float] | None = key(  # noqa: RUF009
         None,

@@ -1,7 +1,7 @@
 """Gaussian fields on graphs whose items hang from latent nodes."""
 
 from dataclasses import dataclass, replace
-from typing import Any, ClassVar, Self
+from typing import Any, Self
 
 import numpy as np
 
@@ -20,7 +20,7 @@ from semdyn.theory import graph_tree_eigenvalues
 class GraphTree(RegularTree, GraphField):
     """A Gaussian field on a tree, whose leaves are the items."""
 
-    name: ClassVar[str] = "graph_tree"
+    name = "graph_tree"
 
     def _level_variances(self) -> Array:
         return graph_tree_eigenvalues(self._branching, self.graph_sigma)
@@ -33,7 +33,7 @@ class Clusters(VariableSize, TreeField, GraphField):
     Level 0 is the mean, level 1 tells clusters apart, and level 2 items. The first two tie.
     """
 
-    name: ClassVar[str] = "clusters"
+    name = "clusters"
 
     n_clusters: int | None = key(
         None,
@@ -75,7 +75,7 @@ class Crosscut(RegularTree, GraphField):
     tree's last level and form one more level after it.
     """
 
-    name: ClassVar[str] = "crosscut"
+    name = "crosscut"
 
     def _settle_items(self) -> Self:
         settled = super()._settle_items()

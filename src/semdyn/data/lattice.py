@@ -3,7 +3,7 @@
 import math
 from abc import abstractmethod
 from dataclasses import dataclass, replace
-from typing import ClassVar, Self
+from typing import Self
 
 import numpy as np
 
@@ -20,7 +20,7 @@ from semdyn.theory import chain_eigenvalues, ring_eigenvalues
 class Ring(VariableSize, GraphField):
     """Items on a circle, each joined to its two neighbours."""
 
-    name: ClassVar[str] = "ring"
+    name = "ring"
 
     def _settle_items(self) -> Self:
         if self.n_items is not None and self.n_items < 3:
@@ -71,7 +71,7 @@ class OpenLattice(VariableSize, GraphField):
 class Chain(OpenLattice):
     """Items in a line, each joined to the next."""
 
-    name: ClassVar[str] = "chain"
+    name = "chain"
 
     @property
     def _sides(self) -> tuple[int, ...]:
@@ -82,7 +82,7 @@ class Chain(OpenLattice):
 class RectangularGrid(OpenLattice):
     """Items in rows and columns, each joined to its nearest neighbours."""
 
-    name: ClassVar[str] = "grid"
+    name = "grid"
 
     grid_shape: str | None = key(
         None, "Rows and columns: `4x6`, or the squarest grid of `n_items` if that is given."

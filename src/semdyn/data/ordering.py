@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from functools import lru_cache
 from pathlib import Path
-from typing import ClassVar, Self
+from typing import Self
 
 import numpy as np
 
@@ -23,7 +23,8 @@ class Ordering(VariableSize, Analytic):
     Equal steps, uncentred, have a closed form. Otherwise the staircase itself is decomposed.
     """
 
-    name: ClassVar[str] = "ordering"
+    name = "ordering"
+    sampled = False
 
     def settle(self, folder: Path) -> Self:
         settled = super().settle(folder)
@@ -37,10 +38,6 @@ class Ordering(VariableSize, Analytic):
     @property
     def _default_features(self) -> int:
         return self._items
-
-    @property
-    def sampled(self) -> bool:
-        return False
 
     def draw(self, rng: np.random.Generator) -> Table:
         return Table(_staircase(*self.shape))

@@ -4,7 +4,7 @@ import math
 from dataclasses import dataclass, replace
 from functools import cached_property, lru_cache
 from pathlib import Path
-from typing import Any, ClassVar, Self
+from typing import Any, Self
 
 import numpy as np
 
@@ -32,7 +32,8 @@ class Planted(VariableSize, Analytic):
         ((400, 640), array([2.]))
     """
 
-    name: ClassVar[str] = "planted"
+    name = "planted"
+    sampled = True
 
     coherence: float | dict[int, float] | None = key(  # noqa: RUF009
         None,
@@ -121,10 +122,6 @@ class Planted(VariableSize, Analytic):
         assert self.p is not None, "the model is not settled"
         values = _per_category(self.p, self.n_categories, "p")
         return values * (self.n_categories // len(values))
-
-    @property
-    def sampled(self) -> bool:
-        return True
 
     def derived(self) -> dict[str, Any]:
         """Sizes, and `p` and `coherence` where the categories share them."""

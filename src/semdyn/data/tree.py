@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 from pathlib import Path
-from typing import ClassVar, Self
+from typing import Self
 
 import numpy as np
 
@@ -18,7 +18,7 @@ from semdyn.theory import diffusion_similarity, tree_eigenvalues
 class Tree(RegularTree):
     """Each feature is ±1 at the root, and may change sign on every branch down to the items."""
 
-    name: ClassVar[str] = "tree"
+    name = "tree"
 
     flip: float = key(0.15, "Chance that a feature changes sign along one branch.", ge=0, le=0.5)
 

@@ -4,7 +4,7 @@ from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
-from typing import Any, ClassVar, Self
+from typing import Any, Self
 
 import numpy as np
 
@@ -25,7 +25,7 @@ PILOT_SEEDS = range(8)
 class UserModel(Model):
     """A user's function that returns an (item, feature) array, a DataFrame or a `Table`."""
 
-    name: ClassVar[str] = "function"
+    name = "function"
 
     function: str = key("", "The function, as `file.py:name`.")
     arguments: dict[str, Any] | None = key(None, "Its parameters.")  # noqa: RUF009
@@ -94,19 +94,16 @@ class UserModel(Model):
 
 
 def _checked(table: Table, function: str) -> Table:
-    arrays = {}
+    parts: dict[str, Any] = {}
     for name in ("values", "inputs") if table.inputs is not None else ("values",):
-        array = arrays[name] = np.array(getattr(table, name), dtype=np.float64, order="C")
-        if array.ndim != 2 or not array.size or len(array) != len(arrays["values"]):
+        array = parts[name] = np.array(getattr(table, name), dtype=np.float64, order="C")
+        if array.ndim != 2 or not array.size or len(array) != len(parts["values"]):
             raise ValueError(f"{function} gave {name} of shape {array.shape}; give a row per item.")
         if not np.isfinite(array).all():
             raise ValueError(f"{function} gave {name} that are NaN or infinite.")
-    names = {}
-    for name, count in zip(("item_names", "feature_names"), arrays["values"].shape, strict=True):
+    for name, count in zip(("item_names", "feature_names"), parts["values"].shape, strict=True):
         if (given := getattr(table, name)) is not None:
-            names[name] = tuple(map(str, given))
+            parts[name] = tuple(map(str, given))
             if len(given) != count:
                 raise ValueError(f"{function} gave {len(given)} {name} for {count}.")
-    return Table(
-        arrays["values"], names.get("item_names"), names.get("feature_names"), arrays.get("inputs")
-    )
+    return Table(**parts)

@@ -129,7 +129,7 @@ class SweepFile(BaseModel, extra="forbid", frozen=True):
         return dict(self.record.get("extra", {}))
 
     @cached_property
-    def option_axes(self) -> dict[tuple[str, str], str]:
+    def _option_axes(self) -> dict[tuple[str, str], str]:
         """The dimension of each measure's option that is swept: its name, if that is free."""
         taken, axes = {*RESERVED, *HOMES, *self.data}, {}
 
@@ -155,15 +155,15 @@ class SweepFile(BaseModel, extra="forbid", frozen=True):
 
     @property
     def swept_options(self) -> dict[str, Axis]:
-        """Those options by their dimensions."""
+        """The measures' options that are swept, by their dimensions."""
         return {
-            dim: self.extras[measure][name] for (measure, name), dim in self.option_axes.items()
+            dim: self.extras[measure][name] for (measure, name), dim in self._option_axes.items()
         }
 
     def options_at(self, cell: Mapping[str, Any]) -> dict[str, dict[str, Any]]:
         """Each measure's options in one cell of the grid."""
         options = {measure: dict(values) for measure, values in self.extras.items()}
-        for (measure, name), dim in self.option_axes.items():
+        for (measure, name), dim in self._option_axes.items():
             options[measure][name] = cell[dim]
         return options
 

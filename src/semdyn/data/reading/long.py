@@ -72,20 +72,15 @@ def open_long(region: Region, options: Options) -> LazyTable:
         table.ravel()[pairs] = values[:, 0]
         return table
 
-    def first_row(of: Array, index: int) -> str:
-        return cells.place(rows[np.argmax(of == index)])
+    def labels(names: list[str], of: Array) -> Labels:
+        return Labels(cells.source, len(names), names, lambda i: cells.place(rows[of == i][0]))
 
     def place(item: int, feature: int) -> str:
         found = rows[(item_of == item) & (feature_of == feature)]
         pair = f"pair {quoted(items[item])}, {quoted(features[feature])}"
         return cells.place(found[0], value_column) if len(found) else pair
 
-    return LazyTable(
-        Labels(cells.source, len(items), items, lambda i: first_row(item_of, i)),
-        Labels(cells.source, len(features), features, lambda j: first_row(feature_of, j)),
-        read,
-        place,
-    )
+    return LazyTable(labels(items, item_of), labels(features, feature_of), read, place)
 
 
 def _names(

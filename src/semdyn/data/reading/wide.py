@@ -51,7 +51,9 @@ def open_wide(region: Region, options: Options) -> LazyTable:
                 "Leave out rows above the header with `skip_rows`, and notes with `skip_footer`."
             )
         if any(map(is_value, filter(None, cells.column(column, rows[:50]).to_pylist()))):
-            return keyed("Mend it, or give it a meaning: `recode: [x=1]` or `recode: [x=missing]`.")
+            return keyed(
+                "Mend it, or give it a meaning, as in `recode: [x=1]` or `recode: [x=missing]`."
+            )
         return keyed(
             "If each row is an (item, feature) pair, set `layout: long`. Otherwise set "
             "`omit_columns: [{label}]`, `{key}` for names, or `recode` for codes.",
