@@ -109,6 +109,7 @@ def test_similarities_are_shuffled_by_pair(tmp_path):
     np.testing.assert_allclose(analysis.singular_values, np.linalg.svd(table, compute_uv=False))
     assert (analysis.above_floor & ~analysis.is_mean).sum() == 2
     assert analysis.illusions is None and not analysis.modes[1].positive.features
+    assert analysis.floor.null.startswith("the similarities are shuffled")
 
 
 def test_a_large_table_gets_its_leading_modes(monkeypatch):

@@ -36,7 +36,9 @@ class Floor:
     null: str
 
 
-def noise_floor(model: FromFile, table: Table, rank: int, settings: Settings) -> Floor:
+def noise_floor(
+    model: FromFile, table: Table, rank: int, settings: Settings, *, from_similarities: bool
+) -> Floor:
     """Parallel analysis by permutation, on the table as it is trained on.
 
     Features that were made up for similarities are arbitrary, so the similarities are shuffled.
@@ -57,7 +59,7 @@ def noise_floor(model: FromFile, table: Table, rank: int, settings: Settings) ->
         return np.asarray(root if inputs is None else inputs.T @ root)
 
     rng, inputs = generator(settings.seed, Stream.TABLE), table.inputs
-    if model.content == "similarity":
+    if from_similarities:
         values, shuffle, passes, null = model.attachment["values"], similarities, 5, SIMILARITY_NULL
     else:
         values, shuffle, passes, null = table.values.T.copy(), features, 1, FEATURE_NULL

@@ -99,7 +99,8 @@ class Analysis:
         """The noise floor, unless `shuffles` is 0."""
         if self.settings.shuffles == 0:
             return None
-        return noise_floor(self.model, self.table, len(self.learning.s), self.settings)
+        rank, made_up = len(self.learning.s), self.from_similarities
+        return noise_floor(self.model, self.table, rank, self.settings, from_similarities=made_up)
 
     @cached_property
     def is_mean(self) -> Array:

@@ -28,7 +28,7 @@ class Threshold:
     """An estimated threshold. `location`'s interval covers the seeds' noise, and not the `bias`.
 
     Example:
-        >>> threshold(semdyn.open_summary("results/threshold").sel(mode=1)).bias
+        >>> threshold(semdyn.open_summary("results/coherence")).bias
     """
 
     measure: str
@@ -63,7 +63,7 @@ def threshold(
         The crossing with its interval, its finite-size bias, and a second estimate.
 
     Example:
-        >>> threshold(semdyn.open_summary("results/threshold").sel(mode=1)).location
+        >>> threshold(semdyn.open_summary("results/coherence")).location
     """
     from scipy.interpolate import PchipInterpolator  # slow to load, and every report comes by here
 
