@@ -1,6 +1,7 @@
 """Draws a sweep's figures and its report."""
 
-from semdyn.controller import steps
+from semdyn.workflow import rules
 
 if __name__ == "__main__":
-    steps.draw(globals()["snakemake"])
+    job = globals()["snakemake"]
+    rules.draw(rules.begin(job).store, job.threads)

@@ -1,6 +1,7 @@
 """Reduces a sweep's shards to summary.nc."""
 
-from semdyn.controller import steps
+from semdyn.workflow import rules
 
 if __name__ == "__main__":
-    steps.summarise(globals()["snakemake"])
+    job = globals()["snakemake"]
+    rules.summarise(rules.begin(job).store, job.threads)

@@ -1,6 +1,7 @@
 """Trains one shard."""
 
-from semdyn.controller import steps
+from semdyn.workflow import rules
 
 if __name__ == "__main__":
-    steps.train(globals()["snakemake"])
+    job = globals()["snakemake"]
+    rules.train(rules.begin(job), job.wildcards.shard)

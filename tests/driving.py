@@ -16,7 +16,7 @@ import semdyn
 from semdyn.job.runner import run_shard
 from semdyn.planning.options import Options
 from semdyn.planning.plan import make_plan
-from semdyn.planning.refining import current
+from semdyn.planning.refinement import latest_round
 from semdyn.store.folder import Store
 from semdyn.store.ledger import Ledger
 from semdyn.store.rounds import Round
@@ -116,7 +116,7 @@ def planned(path, root, settings=(), **options):
     """A sweep's store and its plan. Nothing is written."""
     store = Store(Path(root))
     return store, make_plan(
-        store, Ledger.read(store, current(store, load(path, settings))), Options(**options)
+        store, Ledger.read(store, latest_round(store, load(path, settings))), Options(**options)
     )
 
 

@@ -1,6 +1,7 @@
 """The three functions that a notebook needs."""
 
 import warnings
+from collections import defaultdict
 from collections.abc import Mapping
 from itertools import compress
 from os import PathLike
@@ -9,16 +10,15 @@ from typing import Any
 
 import xarray as xr
 
-from semdyn.controller.machine import local_options
 from semdyn.errors import InputError
 from semdyn.planning.cutting import cut
-from semdyn.planning.refining import next_round
+from semdyn.planning.options import local_options
+from semdyn.planning.refinement import next_round
 from semdyn.store.block import Block
 from semdyn.store.folder import Store
 from semdyn.store.ledger import Ledger
-from semdyn.summary.assemble import from_blocks
-from semdyn.summary.frame import selectable
-from semdyn.summary.gather import gather
+from semdyn.summary.build import from_blocks, from_shards
+from semdyn.summary.template import selectable
 from semdyn.summary.trajectories import trajectories
 from semdyn.sweep.document import read_yaml
 from semdyn.sweep.expansion import expand
@@ -27,22 +27,39 @@ MAX_SIMULATED_BYTES = 4e9
 
 
 def open_summary(folder: str | PathLike[str]) -> xr.Dataset:
-    """The summary of whatever is finished in a sweep's folder, in memory.
+    """Load the summary of whatever is finished in a sweep's folder.
 
-    Its dimensions are the sweep's axes, `seed` and `mode`. Runs without a result are NaN, and
-    `status` says why.
+    Args:
+        folder: The sweep's folder, `<results>/<name>`, or one that holds only its summary.nc.
+
+    Returns:
+        A dataset in memory, along the sweep's axes, `seed` and `mode`. Runs without a result are
+        NaN, and `status` says why.
+
+    Example:
+        >>> open_summary("results/transitions").t_half.mean("seed")
     """
     store = Store(Path(folder))
     if store.summary.exists() and not store.sweep_file.exists():  # only the summary was copied
         return selectable(xr.load_dataset(store.summary, engine="netcdf4"))
     store = Store.existing(store.root)
-    summary, ledger = gather(store, Ledger.read(store, store.sweep()))
+    summary, ledger = from_shards(store, Ledger.read(store, store.sweep()))
     _warn_of_damage(ledger)
     return selectable(summary)
 
 
 def open_trajectories(folder: str | PathLike[str]) -> xr.Dataset:
-    """The time series of whatever is finished in a sweep's folder, as lazy dask arrays."""
+    """Open the time series of whatever is finished in a sweep's folder.
+
+    Args:
+        folder: The sweep's folder, `<results>/<name>`.
+
+    Returns:
+        A dataset of lazy dask arrays: `status`, and all variables that the summary leaves out.
+
+    Example:
+        >>> open_trajectories("results/transitions").strength.sel(seed=0, mode=1).compute()
+    """
     store = Store.existing(Path(folder))
     ledger = Ledger.read(store, store.sweep())
     _warn_of_damage(ledger)
@@ -60,11 +77,18 @@ def simulate(
     device: str = "auto",
     **sections: Any,
 ) -> xr.Dataset:
-    """Run a small sweep in memory, and return its summary and its trajectories in one dataset.
+    """Run a small sweep in memory, and write nothing.
 
-    `sweep` is a sweep file, or a mapping like one. Keywords add to it or override it:
+    Args:
+        sweep: A sweep file, or a mapping like one.
+        device: `cpu`, `cuda`, or `auto` for CUDA where there is a GPU.
+        **sections: Sections and top-level keys of a sweep file. They add to `sweep` or override it.
 
-        simulate(data={"model": "four_items"}, network={"eps0": [1e-4, 1e-8]}, seeds=4)
+    Returns:
+        The summary and the trajectories in one dataset, along the sweep's axes and `seed`.
+
+    Example:
+        >>> simulate(data={"model": "four_items"}, network={"eps0": [1e-4, 1e-8]}, seeds=4).t_half
     """
     from semdyn.job.device import claimed
     from semdyn.job.work import Work
@@ -88,19 +112,14 @@ def simulate(
         )
     options = local_options(device=device, cores=1)
     blocks: list[Block] = []
-    tried: set[tuple[str, int]] = set()
+    tried: dict[str, set[int]] = defaultdict(set)  # seeds, by point
     with claimed(options.device) as card:
         while True:
-            todo = [
-                (point, new)
-                for point, wanted in zip(expanded.points, expanded.wanted, strict=True)
-                if (
-                    new := [
-                        s for s in compress(expanded.seeds, wanted) if (point.id, s) not in tried
-                    ]
-                )
-            ]
-            tried.update((point.id, seed) for point, seeds in todo for seed in seeds)
+            todo = []
+            for point, wanted in zip(expanded.points, expanded.wanted, strict=True):
+                if new := [s for s in compress(expanded.seeds, wanted) if s not in tried[point.id]]:
+                    todo.append((point, new))
+                    tried[point.id].update(new)
             for manifest in cut(todo, options):
                 work = Work(manifest, expanded.points[0].inputs, card)
                 while not work.finished:

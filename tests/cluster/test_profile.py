@@ -2,8 +2,8 @@ import pytest
 from driving import write
 
 from semdyn import InputError
-from semdyn.controller.pipeline import PROFILES
-from semdyn.controller.profile import cluster_options
+from semdyn.bundled import PROFILES
+from semdyn.cluster.profile import cluster_options
 
 
 def options(tmp_path, text):

@@ -11,9 +11,9 @@ import xarray as xr
 from driving import TINY, fill, results, until, write
 
 from semdyn.cli import main
-from semdyn.controller import publishing
 from semdyn.controller.takeover import in_charge
 from semdyn.store.folder import Store
+from semdyn.workflow import rules
 
 
 @pytest.fixture(scope="module")
@@ -85,8 +85,8 @@ def test_only_what_is_new_and_asked_for_is_moved(pull, tmp_path):
     first = mirrored()
 
     fill(sweep, store.root, runs_per_job=3)
-    publishing.summarise(store, 1)
-    publishing.draw(store)
+    rules.summarise(store, 1)
+    rules.draw(store)
     store.interpreter.unlink()  # a finished summary needs no Python on the other side
     assert (pull(store.root)[0].status == 0).all()
     assert mirrored() == first

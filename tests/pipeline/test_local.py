@@ -137,7 +137,7 @@ def test_the_wheel_runs_an_example_outside_the_checkout(tmp_path):
     assert (folder / "sweeps/coherence.yaml").read_text() == "# mine"
     assert (folder / "profiles/site/config.yaml").exists()
     call(folder, "run", "sweeps/transitions.yaml", "--set", "eps0=[1e-2,1e-4]", env=environment)
-    where = "from semdyn.controller.pipeline import ROOT; print(ROOT)"
+    where = "from semdyn.bundled import ROOT; print(ROOT)"
     root = subprocess.check_output([sys.executable, "-c", where], env=environment, text=True)
     assert root.strip() == str(tmp_path / "site/semdyn/pipeline")
 

@@ -13,7 +13,7 @@ import semdyn
 from semdyn.cli import main
 from semdyn.store.folder import Store
 from semdyn.store.ledger import Ledger
-from semdyn.summary import export, gather, trajectories
+from semdyn.summary import build, export, trajectories
 from semdyn.summary.reduce import reduced as reduce_seeds
 
 RAGGED = """
@@ -72,7 +72,7 @@ def test_shared_names_are_selectable(ragged):
 def test_four_worker_processes_give_the_same_summary(ragged):
     store = Store(ragged / "r")
     alone, together = (
-        gather.gather(store, Ledger.read(store, store.sweep()), n)[0] for n in (1, 4)
+        build.from_shards(store, Ledger.read(store, store.sweep()), n)[0] for n in (1, 4)
     )
     xr.testing.assert_identical(alone, together)
 

@@ -1,17 +1,15 @@
-"""`init`."""
+"""The command `init`."""
 
 import shutil
 from argparse import Namespace
 from pathlib import Path
 
-from semdyn.controller.pipeline import PROFILES, SWEEPS
+from semdyn.bundled import PROFILES, SWEEPS
 
 
 def init(arguments: Namespace) -> bool:
     """Copy the examples here. A file that is already there is left as it is."""
-    copies = {
-        Path("sweeps") / path.name: path for path in sorted(SWEEPS.iterdir()) if path.is_file()
-    }
+    copies = {Path("sweeps", p.name): p for p in sorted(SWEEPS.iterdir()) if p.is_file()}
     copies[Path("profiles/site/config.yaml")] = PROFILES / "site" / "config.yaml"
     for target, source in copies.items():
         if target.exists():

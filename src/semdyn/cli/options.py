@@ -1,14 +1,13 @@
-"""From parsed arguments to sweeps and their options."""
+"""The sweeps and the options that parsed arguments name."""
 
 from argparse import Namespace
 from collections.abc import Sequence
 from pathlib import Path
 
-from semdyn.controller.machine import local_options, usable_cores
-from semdyn.controller.profile import cluster_options
+from semdyn.cluster.profile import cluster_options
 from semdyn.errors import InputError
-from semdyn.planning.options import CHOICES, Options
-from semdyn.planning.refining import current
+from semdyn.planning.options import CHOICES, Options, local_options, usable_cores
+from semdyn.planning.refinement import latest_round
 from semdyn.store.folder import Store
 from semdyn.sweep.expansion import load
 from semdyn.sweep.sweep import Sweep
@@ -42,4 +41,4 @@ def load_all(
             )
         found[sweep.name] = path, sweep
     stores = {name: Store(results / name) for name in found}
-    return [(stores[name], current(stores[name], sweep)) for name, (_, sweep) in found.items()]
+    return [(stores[name], latest_round(stores[name], sweep)) for name, (_, sweep) in found.items()]

@@ -1,13 +1,17 @@
-"""The command line. A subcommand's `handler` is `module:function` in this package."""
+"""The command line's parser. A subcommand's `handler` is `module:function` in this package."""
 
 import math
 from argparse import ArgumentParser, ArgumentTypeError, RawDescriptionHelpFormatter
 from collections.abc import Callable, Sequence
 from pathlib import Path
+from typing import Any
 
 _EPILOG = """\
 Start with `semdyn init`, then `semdyn run sweeps/transitions.yaml`.
 Exit status: 0 complete, 1 incomplete, 2 bad input."""
+# Kinds of option that several subcommands have.
+_DIR: dict[str, Any] = {"type": Path, "metavar": "DIR"}
+_PAIRS: dict[str, Any] = {"action": "append", "default": [], "metavar": "KEY=VALUE"}
 
 
 def _positive(kind: type[int] | type[float]) -> Callable[[str], float]:
@@ -23,39 +27,37 @@ def _positive(kind: type[int] | type[float]) -> Callable[[str], float]:
 
 
 def add_job_options(parser: ArgumentParser) -> None:
-    """Where results go and how work is cut. None of these changes a result."""
+    """Add the options for where results go and how work is cut. None changes a result."""
     add = parser.add_argument
-    add(
-        "--results",
-        type=Path,
-        default=Path("results"),
-        metavar="DIR",
-        help="where each sweep gets its folder (default: results)",
-    )
+    results = "where each sweep gets its folder (default: results)"
+    add("--results", **_DIR, default=Path("results"), help=results)
     add("--device", choices=["auto", "cpu", "cuda"], default="auto", help="what torch computes on")
     add("--job-minutes", type=_positive(float), metavar="M", help="a job's length (default: 30)")
     add("--runs-per-job", type=_positive(int), metavar="N", help="in place of --job-minutes")
     add("--checkpoint-seconds", type=_positive(float), metavar="S", help="default: 120")
-    add(
-        "--memory-gb",
-        type=_positive(float),
-        metavar="G",
-        help="the most that a job may use (default: the device's; on a cluster, 16)",
-    )
+    memory = "the most that a job may use (default: the device's; on a cluster, 16)"
+    add("--memory-gb", type=_positive(float), metavar="G", help=memory)
     add("--cores", type=_positive(int), metavar="N", help="cores to use here (default: all)")
 
 
 def _add_sweeps(parser: ArgumentParser, count: str | int) -> None:
     parser.add_argument("sweeps", type=Path, nargs=count, metavar="SWEEP", help="a sweep file")
-    parser.add_argument(
-        "--set",
-        action="append",
-        default=[],
-        dest="settings",
-        metavar="KEY=VALUE",
-        help="override a key of the sweep, such as seeds=8 or network.eps0=[1e-4,1e-8]",
-    )
+    override = "override a key of the sweep, such as seeds=8 or network.eps0=[1e-4,1e-8]"
+    parser.add_argument("--set", **_PAIRS, dest="settings", help=override)
     add_job_options(parser)
+
+
+def _add_pull(parser: ArgumentParser) -> None:
+    add = parser.add_argument
+    add("folder", metavar="DIR", help="a sweep's folder, or HOST:DIR over ssh")
+    target = "a .nc, .csv or .parquet file (default: the sweep's name, as .nc)"
+    add("--to", type=Path, metavar="FILE", help=target)
+    add("--trajectories", action="store_true", help="add the time series")
+    add("--where", **_PAIRS, help="select, such as coherence=2, seed=0,1 or eps0=1e-16..1e-4")
+    add("--variables", metavar="A,B", help="only these variables")
+    means = "mean, 95%% interval and count over seeds"
+    add("--reduce", nargs="?", const="seed", choices=["seed", "seeds"], help=means)
+    add("--mirror", **_DIR, help="where to keep what came from HOST (default: in ~/.cache/semdyn)")
 
 
 def _add_estimate(parser: ArgumentParser) -> None:
@@ -65,7 +67,7 @@ def _add_estimate(parser: ArgumentParser) -> None:
     add("--axis", metavar="KEY", help="default for a threshold: coherence")
     add("--size", metavar="KEY", help="a threshold's axis of sizes (default: n_items)")
     add("--exponent", type=_positive(float), metavar="X", help="that of the sizes (default: 1/3)")
-    add("--where", action="append", default=[], metavar="KEY=VALUE", help="select, as for pull")
+    add("--where", **_PAIRS, help="select, as for pull")
     add("--json", action="store_true", help="print JSON")
 
 
@@ -73,8 +75,8 @@ def _add_study(parser: ArgumentParser) -> None:
     add = parser.add_argument
     add("name", metavar="NAME", help="decoupling, schedule or ring")
     add("--full", action="store_true", help="the cluster size, in place of the quick one")
-    add("--profile", type=Path, metavar="DIR", help="run on SLURM with this profile, and wait")
-    add("--set", action="append", default=[], dest="settings", metavar="KEY=VALUE", help="see run")
+    add("--profile", **_DIR, help="run on SLURM with this profile, and wait")
+    add("--set", **_PAIRS, dest="settings", help="see run")
     add_job_options(parser)
 
 
@@ -100,9 +102,8 @@ def build_parser(arguments: Sequence[str] = ()) -> ArgumentParser:
 
     def on_folder(name: str, handler: str, summary: str) -> ArgumentParser:
         sub = command(name, handler, summary)
-        sub.add_argument(
-            "folder", metavar="DIR", help="a sweep's folder, such as results/coherence"
-        )
+        folder = "a sweep's folder, such as results/coherence"
+        sub.add_argument("folder", metavar="DIR", help=folder)
         return sub
 
     command("init", "init:init", "copy example sweeps and a site profile into this folder")
@@ -110,67 +111,31 @@ def build_parser(arguments: Sequence[str] = ()) -> ArgumentParser:
 
     plan = command("plan", "plan:plan", "say what a sweep would cost; writes nothing")
     _add_sweeps(plan, 1)
-    plan.add_argument("--profile", type=Path, metavar="DIR", help="plan for this cluster")
+    plan.add_argument("--profile", **_DIR, help="plan for this cluster")
     plan.add_argument("--json", action="store_true", help="print JSON")
 
     submit = command("submit", "start:submit", "run on SLURM, under a controller that outlives you")
     _add_sweeps(submit, "+")
-    submit.add_argument("--profile", type=Path, metavar="DIR", help="your site's Snakemake profile")
+    submit.add_argument("--profile", **_DIR, help="your site's Snakemake profile")
     submit.add_argument("--wait", action="store_true", help="stay until the sweep is done")
 
     status = on_folder("status", "status:status", "show progress, time left and failures")
     status.add_argument("--json", action="store_true", help="print JSON")
-    status.add_argument(
-        "--watch",
-        type=_positive(float),
-        nargs="?",
-        const=5.0,
-        metavar="SECONDS",
-        help="repeat until nothing runs any more",
-    )
+    watch, period = "repeat until nothing runs any more", _positive(float)
+    status.add_argument("--watch", type=period, nargs="?", const=5.0, metavar="SECONDS", help=watch)
 
     resume = on_folder("resume", "start:resume", "go on as it was started, after any kind of stop")
     resume.add_argument("--wait", action="store_true", help="stay, even if it was started detached")
     on_folder("cancel", "start:cancel", "stop the controller and its jobs; their work is kept")
 
-    pull = command("pull", "pull:pull", "write the results of whatever is finished")
-    pull.add_argument("folder", metavar="DIR", help="a sweep's folder, or HOST:DIR over ssh")
-    pull.add_argument(
-        "--to",
-        type=Path,
-        metavar="FILE",
-        help="a .nc, .csv or .parquet file (default: the sweep's name, as .nc)",
-    )
-    pull.add_argument("--trajectories", action="store_true", help="add the time series")
-    pull.add_argument(
-        "--where",
-        action="append",
-        default=[],
-        metavar="KEY=VALUE",
-        help="select, such as coherence=2, seed=0,1 or eps0=1e-16..1e-4",
-    )
-    pull.add_argument("--variables", metavar="A,B", help="only these variables")
-    pull.add_argument(
-        "--reduce",
-        nargs="?",
-        const="seed",
-        choices=["seed", "seeds"],
-        help="mean, 95%% interval and count over seeds",
-    )
-    pull.add_argument(
-        "--mirror",
-        type=Path,
-        metavar="DIR",
-        help="where to keep what came from HOST (default: in ~/.cache/semdyn)",
-    )
-
+    _add_pull(command("pull", "pull:pull", "write the results of whatever is finished"))
     _add_estimate(on_folder("estimate", "estimate:estimate", "estimate a threshold or an exponent"))
     _add_study(command("study", "study:study", "answer a question that the paper leaves open"))
 
     reproduce = command("reproduce", "reproduce:reproduce", "test the paper's twelve claims")
     reproduce.add_argument("--claims", metavar="C1,C4", help="only these (default: all)")
     reproduce.add_argument("--full", action="store_true", help="more seeds and larger tables")
-    reproduce.add_argument("--profile", type=Path, metavar="DIR", help="run on this SLURM cluster")
+    reproduce.add_argument("--profile", **_DIR, help="run on this SLURM cluster")
     reproduce.add_argument("--plan", action="store_true", help="only say what it would cost")
     add_job_options(reproduce)
 

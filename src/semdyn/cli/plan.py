@@ -1,14 +1,14 @@
-"""`plan`."""
+"""The command `plan`."""
 
 import json
 from argparse import Namespace
 
 from semdyn.cli.options import load_all, options_of
 from semdyn.cli.units import duration, size
-from semdyn.controller.machine import cards
 from semdyn.planning.cost import ROUND_SECONDS, SUMMARY_SECONDS
+from semdyn.planning.options import gpu_memories
 from semdyn.planning.plan import make_plan, reasons
-from semdyn.planning.refining import verdict
+from semdyn.planning.refinement import describe_refinement
 from semdyn.store.ledger import Ledger
 
 
@@ -16,7 +16,7 @@ def plan(arguments: Namespace) -> bool:
     """Print what is left to do and what it would cost."""
     [(store, sweep)] = load_all(arguments.sweeps, arguments.results, arguments.settings)
     # A login node has no GPU, so a plan for CUDA is a plan for the cluster unless this has one.
-    cluster = arguments.profile is not None or (arguments.device == "cuda" and not cards())
+    cluster = arguments.profile is not None or (arguments.device == "cuda" and not gpu_memories())
     options = options_of(arguments, cluster=cluster)
     made = make_plan(store, Ledger.read(store, sweep), options)
     longest = max((manifest.seconds for manifest in made.manifests), default=0)
@@ -54,7 +54,7 @@ def plan(arguments: Namespace) -> bool:
         print(f"  memory  {size(made.memory)} at the peak of a job")
         print(f"  disk    {size(made.disk)}")
     if sweep.refinement:
-        print(f"  refine  {verdict(sweep)}")
+        print(f"  refine  {describe_refinement(sweep)}")
     for reason in why:
         print(f"  why     {reason}")
     return True

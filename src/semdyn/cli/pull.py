@@ -1,4 +1,4 @@
-"""`pull`."""
+"""The command `pull`."""
 
 import sys
 from argparse import Namespace
@@ -7,16 +7,16 @@ from pathlib import Path
 import xarray as xr
 
 from semdyn.cli.units import size
-from semdyn.controller.machine import usable_cores
-from semdyn.controller.remote import Mirror, Remote
+from semdyn.cluster.mirror import Mirror, Remote
 from semdyn.errors import InputError
+from semdyn.planning.options import usable_cores
 from semdyn.store.block import Status
 from semdyn.store.folder import Store
 from semdyn.store.ledger import Ledger
 from semdyn.store.shards import discard
 from semdyn.summary import select
+from semdyn.summary.build import from_shards
 from semdyn.summary.export import beyond_rows, check_target, export
-from semdyn.summary.gather import gather
 from semdyn.summary.reduce import reduced
 from semdyn.summary.trajectories import trajectories
 
@@ -42,9 +42,8 @@ def pull(arguments: Namespace) -> bool:
         dataset = select.only(dataset, [name.strip() for name in arguments.variables.split(",")])
     elif left_out := beyond_rows(dataset, [str(dim) for dim in status.dims], target):
         dataset = dataset.drop_vars(left_out)
-        print(
-            f"Not in this table: {', '.join(left_out)}. Name them with --variables, or pull a .nc."
-        )
+        names = ", ".join(left_out)
+        print(f"Not in this table: {names}. Name them with --variables, or pull a .nc.")
     export(reduced(dataset) if arguments.reduce else dataset, target)
     counts = {flag.name.lower(): int((status == flag).sum()) for flag in Status}
     print(f"{target}: " + ", ".join(f"{n:,} {kind}" for kind, n in counts.items() if n))
@@ -54,7 +53,7 @@ def pull(arguments: Namespace) -> bool:
 def _read(store: Store, arguments: Namespace) -> tuple[xr.Dataset, Ledger]:
     ledger = Ledger.read(store, store.sweep())
     workers = min(usable_cores(), MAX_WORKERS) if len(ledger.used) >= MANY_SHARDS else 1
-    dataset, ledger = gather(store, ledger, workers)
+    dataset, ledger = from_shards(store, ledger, workers)
     for error in ledger.damage:
         print(f"{error}. Its runs count as missing; `semdyn resume` redoes them.", file=sys.stderr)
     if arguments.trajectories:

@@ -1,4 +1,4 @@
-"""`run`, `submit`, `resume` and `cancel`."""
+"""The commands `run`, `submit`, `resume` and `cancel`."""
 
 import shlex
 import shutil
@@ -13,9 +13,9 @@ from dataclasses import replace
 from semdyn.cli.options import load_all, options_of
 from semdyn.cli.status import describe
 from semdyn.controller.loop import finish
-from semdyn.controller.status import Report
 from semdyn.controller.takeover import freeze, in_charge
 from semdyn.errors import InputError
+from semdyn.monitor.sweep_status import SweepStatus
 from semdyn.planning.options import Options
 from semdyn.planning.plan import make_plan
 from semdyn.store.folder import Store
@@ -99,7 +99,7 @@ def _check_slurm(options: Options) -> None:
 
 
 def _control(store: Store, options: Options, sweep: Sweep | None = None) -> bool:
-    """Be the controller."""
+    """Control a sweep from this process, until it is done or can get no further."""
     if signal.getsignal(signal.SIGHUP) != signal.SIG_IGN:
         signal.signal(signal.SIGHUP, signal.default_int_handler)
     with in_charge(store, say) as lease:
@@ -110,7 +110,7 @@ def _control(store: Store, options: Options, sweep: Sweep | None = None) -> bool
         except KeyboardInterrupt:
             say(f"`semdyn resume {_quoted(store)}` goes on from here.")
             raise
-    say(describe(Report(store, ledger, None, {}, {}, [], None)))
+    say(describe(SweepStatus(store, ledger)))
     return ledger.complete
 
 

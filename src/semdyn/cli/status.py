@@ -1,4 +1,4 @@
-"""`status`."""
+"""The command `status`."""
 
 import json
 import shlex
@@ -8,7 +8,7 @@ from argparse import Namespace
 from collections import Counter
 
 from semdyn.cli.units import duration
-from semdyn.controller.status import Report
+from semdyn.monitor.sweep_status import SweepStatus
 from semdyn.store.folder import Store
 
 SHOWN_FAILURES = 5
@@ -18,35 +18,35 @@ def status(arguments: Namespace) -> bool:
     """Print how far a sweep is. Returns whether it is complete."""
     store = Store.existing(arguments.folder)
     while True:
-        report = Report.take(store)
+        state = SweepStatus.read(store)
         if arguments.watch and sys.stdout.isatty() and not arguments.json:
             print("\033[H\033[J", end="")
-        print(json.dumps(report.to_json()) if arguments.json else describe(report), flush=True)
-        if not (arguments.watch and report.active):
-            return report.complete
+        print(json.dumps(state.to_json()) if arguments.json else describe(state), flush=True)
+        if not (arguments.watch and state.active):
+            return state.complete
         time.sleep(arguments.watch)
 
 
-def describe(report: Report) -> str:
-    """A report in words."""
-    facts, store = report.to_json(), report.store
+def describe(state: SweepStatus) -> str:
+    """A sweep's status in words."""
+    facts, store = state.to_json(), state.store
     facts["not started"] = facts["missing"] - facts["running"] - facts["queued"]
     others = ("running", "queued", "not started", "diverged", "failed")
     counts = "".join(f", {facts[kind]:,} {kind}" for kind in others if facts[kind])
     lines = [f"{facts['name']}: {facts['done']:,} of {facts['runs']:,} runs done{counts}"]
     if facts["refinement"]:
         lines.append(f"  {facts['refinement']}")
-    if controller := report.controller:
+    if controller := state.controller:
         lines.append(f"  controller: pid {controller.pid} on {controller.host}")
-    if report.jobs:
+    if state.jobs:
         states = Counter(
             job.state.lower() + (f" ({job.reason})" if job.reason != "None" else "")
-            for job in report.jobs
+            for job in state.jobs
         )
         lines.append("  SLURM jobs: " + ", ".join(f"{n} {state}" for state, n in states.items()))
-    if report.queue_error:
-        lines.append(f"  the queue is unknown: {report.queue_error}")
-    if report.active and facts["seconds_left"]:
+    if state.queue_error:
+        lines.append(f"  the queue is unknown: {state.queue_error}")
+    if state.active and facts["seconds_left"]:
         lines.append(f"  time left: about {duration(facts['seconds_left'])} at this pace")
     lines += [f"  damaged: {damage}" for damage in facts["damaged"]]
 
@@ -60,11 +60,10 @@ def describe(report: Report) -> str:
     if len(errors) > SHOWN_FAILURES:
         lines.append(f"  and {len(errors) - SHOWN_FAILURES} other errors, which --json lists")
 
-    if report.published:
+    if state.published:
         lines.append(f"  report: {store.report}")
-    if not (report.controller or report.complete):
-        lag = "summary.nc and the report are out of date; " * report.ledger.complete
-        lines.append(
-            f"  {lag}no controller is running: semdyn resume {shlex.quote(str(store.root))}"
-        )
+    if not (state.controller or state.complete):
+        lag = "summary.nc and the report are out of date; " * state.ledger.complete
+        folder = shlex.quote(str(store.root))
+        lines.append(f"  {lag}no controller is running: semdyn resume {folder}")
     return "\n".join(lines)

@@ -1,4 +1,4 @@
-"""What the Snakefile asks of the library. It loads without torch or xarray."""
+"""The Snakefile's targets and its jobs' resources. It loads without torch or xarray."""
 
 import atexit
 import math
@@ -7,27 +7,24 @@ import threading
 import time
 from collections.abc import Mapping
 from contextlib import ExitStack
-from dataclasses import dataclass
 from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
 from snakemake.exceptions import WorkflowError
 
-from semdyn.controller.machine import local_options
-from semdyn.controller.publishing import is_published
-from semdyn.controller.steps import round_of
 from semdyn.controller.takeover import audit, freeze, in_charge
 from semdyn.errors import InputError
-from semdyn.planning.options import CHOICES, Options
+from semdyn.planning.options import CHOICES, local_options
 from semdyn.planning.plan import Plan, make_plan
-from semdyn.planning.refining import current
+from semdyn.planning.refinement import latest_round
 from semdyn.store.folder import LOG, RECEIPT, Store
 from semdyn.store.ledger import Ledger
 from semdyn.store.manifest import Manifest
 from semdyn.store.rounds import Round, Terms
 from semdyn.sweep.document import read_yaml
 from semdyn.sweep.expansion import load
+from semdyn.workflow.rules import round_of
 
 CONFIG = Path("config/config.yaml")
 # A job asks for this many times its estimate, plus time for the node to get going.
@@ -48,66 +45,54 @@ def log(step: str) -> str:
     return LOG.replace("{step}", step)
 
 
-@dataclass(frozen=True, eq=False)
-class _Planned:
-    """A round of a bare `snakemake` call, which is frozen only once jobs are about to start."""
-
-    plan: Plan
-    options: Options
-
-
 class Dag:
-    """Under a controller, the round is frozen already. Bare `snakemake` plans one for each sweep.
+    """The rounds of one Snakemake call, and what their jobs ask for.
 
+    Under a controller, the round is frozen already. Bare `snakemake` plans one for each sweep.
     Only Snakemake's main process does either; in a cluster job this reads the job's own manifest.
     """
 
     def __init__(self, config: Mapping[str, Any], *, main: bool, cores: int | None) -> None:
         self._rounds: list[Round] = []
-        self._planned: dict[Round, _Planned] = {}
+        self._planned: dict[Round, Plan] = {}  # frozen only once jobs are about to start
         self._manifests: dict[tuple[Round, str], Manifest] = {}
-        self._exits = ExitStack()
         self._last_step = config.get("last_step", "report")
         if main and "round" in config:
             self._rounds = [Round(Store(Path()), config["round"].removeprefix("r"))]
             _die_with(int(config["controller"]))
         elif main:
             try:
-                self._plan(
-                    {**read_yaml(CONFIG, typed=True), **config} if CONFIG.exists() else config,
-                    cores,
-                )
+                defaults = read_yaml(CONFIG, typed=True) if CONFIG.exists() else {}
+                self._plan({**defaults, **config}, cores)
             except InputError as error:
                 raise WorkflowError(str(error)) from None
 
     def _plan(self, config: Mapping[str, Any], cores: int | None) -> None:
         paths = config.get("sweeps", [])
         choices = {name: config[name] for name in CHOICES if config.get(name) is not None}
-        options = local_options(cores=cores, **choices)
+        self._options = local_options(cores=cores, **choices)
         for path in [paths] if isinstance(paths, str) else paths:
             sweep = load(Path(path))
             store = Store(Path(config.get("results", "results")) / sweep.name)
-            plan = make_plan(store, Ledger.read(store, current(store, sweep)), options)
-            if plan.manifests or not is_published(store, plan.ledger):
+            plan = make_plan(store, Ledger.read(store, latest_round(store, sweep)), self._options)
+            if plan.manifests or not plan.ledger.is_published(store):
                 self._rounds.append(round_ := Round.new(store))
-                self._planned[round_] = _Planned(plan, options)
-                self._manifests |= {
-                    (round_, manifest.name): manifest for manifest in plan.manifests
-                }
+                self._planned[round_] = plan
+                self._manifests |= {(round_, each.name): each for each in plan.manifests}
 
     def start(self) -> None:
-        """Called as jobs are about to start, and so not in a dry run."""
-        atexit.register(self._exits.close)
-        for round_, planned in self._planned.items():
-            store, sweep = round_.store, planned.plan.ledger.sweep
+        """Take control and freeze the planned rounds. A dry run does not get here."""
+        atexit.register((leases := ExitStack()).close)
+        for round_, plan in self._planned.items():
+            store, sweep = round_.store, plan.ledger.sweep
             try:
-                self._exits.enter_context(in_charge(store, print))
+                leases.enter_context(in_charge(store, print))
             except InputError as error:
                 raise WorkflowError(str(error)) from None
             store.tidy()
-            freeze(store, sweep, planned.options)
+            freeze(store, sweep, self._options)
             audit(store, sweep, print)
-            round_.open(planned.plan.manifests, planned.options.terms())
+            round_.open(plan.manifests, self._options.terms())
         for round_ in self._rounds:
             round_.receipt("started").touch()
 
@@ -118,8 +103,8 @@ class Dag:
     def shards(self, wildcards: Any) -> list[str]:
         """The receipts of a round's training jobs."""
         round_ = round_of(wildcards)
-        planned = self._planned.get(round_)
-        names = [m.name for m in planned.plan.manifests] if planned else round_.shards()
+        plan = self._planned.get(round_)
+        names = [m.name for m in plan.manifests] if plan else round_.shards()
         return [str(round_.receipt(name)) for name in names]
 
     def threads(self, wildcards: Any) -> int:
@@ -144,14 +129,12 @@ class Dag:
         return min(GROWTH ** (attempt - 1 + self._terms(wildcards).setbacks), MAX_GROWTH)
 
     def _manifest(self, wildcards: Any) -> Manifest:
-        round_ = round_of(wildcards)
-        return self._manifests.get((round_, wildcards.shard)) or _stored(
-            round_.store, wildcards.shard
-        )
+        round_, name = round_of(wildcards), wildcards.shard
+        return self._manifests.get((round_, name)) or _stored(round_.store, name)
 
     def _terms(self, wildcards: Any) -> Terms:
-        planned = self._planned.get(round_ := round_of(wildcards))
-        return planned.options.terms() if planned else _stored_terms(round_)
+        round_ = round_of(wildcards)
+        return self._options.terms() if round_ in self._planned else _stored_terms(round_)
 
 
 _stored = lru_cache(maxsize=8)(Manifest.read)
@@ -159,7 +142,7 @@ _stored_terms = lru_cache(maxsize=8)(Round.terms)
 
 
 def _die_with(controller: int) -> None:
-    """Snakemake must not submit on behalf of a controller that was killed. Its jobs go on."""
+    """End Snakemake if its controller is killed, so that it submits no more. Its jobs go on."""
 
     def watch() -> None:
         while os.getppid() == controller:

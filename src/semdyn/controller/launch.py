@@ -9,17 +9,11 @@ from pathlib import Path
 
 import psutil
 
-from semdyn.controller.meter import Meter
-from semdyn.controller.pipeline import SNAKEFILE
-from semdyn.controller.profile import write_profile
-from semdyn.controller.queue import (
-    ENDING,
-    QueueError,
-    announce_jobs,
-    plain_environment,
-    slurm_jobs,
-    stop_processes,
-)
+from semdyn.bundled import SNAKEFILE
+from semdyn.cluster.profile import write_profile
+from semdyn.cluster.queue import ENDING, QueueError, announce_jobs, plain_environment, slurm_jobs
+from semdyn.controller.takeover import stop_processes
+from semdyn.monitor.progress_bar import ProgressBar
 from semdyn.planning.options import Options
 from semdyn.planning.plan import Plan
 from semdyn.store.checkpoint import checkpointed_runs
@@ -31,18 +25,14 @@ POLLS_OF_PATIENCE = 4
 
 
 def run_round(round_: Round, plan: Plan, options: Options) -> None:
-    """Returns when Snakemake has ended, or has been ended. Its jobs may outlive it."""
+    """Run Snakemake until it ends, or has to be ended. Its jobs may outlive it."""
     store = round_.store
     on_cluster = options.on_cluster and bool(plan.manifests)
     write_profile(options if on_cluster else Options(gpus=options.gpus), round_.folder)
     # Paths are relative to the sweep's folder, so that no shell on the way sees a user's text.
     command = [sys.executable, "-m", "snakemake", "--snakefile", str(SNAKEFILE)]
-    command += [
-        "--profile",
-        str(round_.folder.relative_to(store.root)),
-        "--workflow-profile",
-        "none",
-    ]
+    command += ["--profile", str(round_.folder.relative_to(store.root))]
+    command += ["--workflow-profile", "none"]
     command += ["--config", f"round=r{round_.name}", f"controller={os.getpid()}"]
     if plan.manifests and plan.ledger.sweep.refining:  # another round follows, so draw nothing yet
         command += ["last_step=trained"]
@@ -87,14 +77,12 @@ def _environment(on_cluster: bool) -> dict[str, str]:
     if on_cluster and "SLURM_JOB_ID" in environment:
         # The controller is itself a job. Its own allocation must not leak into its jobs' requests.
         kept = ("SLURM_CONF", "SLURM_CONF_SERVER", "SLURM_CLUSTERS")
-        environment = {
-            n: v for n, v in environment.items() if n in kept or not n.startswith("SLURM_")
-        }
+        return {n: v for n, v in environment.items() if n in kept or not n.startswith("SLURM_")}
     return environment
 
 
 def _watch(process: psutil.Popen, round_: Round, plan: Plan, cluster: Options | None) -> None:
-    store, meter = round_.store, Meter(plan, checkpointed_runs(round_.store))
+    store, bar = round_.store, ProgressBar(plan, checkpointed_runs(round_.store))
     pending, finished = {manifest.name for manifest in plan.manifests}, set()
     watchdog = cluster and _Watchdog(round_, cluster)
     try:
@@ -105,18 +93,21 @@ def _watch(process: psutil.Popen, round_: Round, plan: Plan, cluster: Options | 
             if pending:
                 finished |= pending & {path.stem for path in store.shards.glob("*.json")}
                 pending -= finished
-                meter.show(finished, round_.progress(), last=not pending)
+                bar.show(finished, round_.progress(), last=not pending)
             ended = ended or round_.receipt("report").exists()  # it has only its exit left
             if ended or (watchdog and watchdog.stuck(all_stored=not pending)):
                 return
     finally:
         if pending:
-            meter.show(finished, {}, last=True)
+            bar.show(finished, {}, last=True)
 
 
 class _Watchdog:
-    """The SLURM plugin waits for ever on a job that vanished, was preempted, or that `sacct` calls
-    `CANCELLED by 1000`, and it looks less and less often. Ending a round early loses nothing."""
+    """Notices a Snakemake that waits in vain. Ending its round early loses nothing.
+
+    The SLURM plugin waits for ever on a job that vanished, was preempted, or that `sacct` calls
+    `CANCELLED by 1000`, and it looks less and less often.
+    """
 
     def __init__(self, round_: Round, options: Options) -> None:
         assert options.profile is not None

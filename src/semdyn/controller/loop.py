@@ -1,17 +1,16 @@
-"""The one loop that serves first runs, retries and resuming."""
+"""The loop over rounds, which serves first runs, retries, resuming and refinement."""
 
 import re
 from collections.abc import Sequence
 from pathlib import Path
 
+from semdyn.cluster.queue import Say
 from semdyn.controller.launch import SNAKEMAKE_LOG, run_round
-from semdyn.controller.publishing import is_published
-from semdyn.controller.queue import stop_jobs
-from semdyn.controller.takeover import Say, audit, freeze
+from semdyn.controller.takeover import audit, freeze, stop_jobs
 from semdyn.errors import SetbackError
 from semdyn.planning.options import Options
 from semdyn.planning.plan import Plan, make_plan
-from semdyn.planning.refining import current, verdict
+from semdyn.planning.refinement import describe_refinement, latest_round
 from semdyn.store.checkpoint import checkpointed_runs
 from semdyn.store.failures import Failure, write_failures
 from semdyn.store.folder import Store
@@ -31,34 +30,34 @@ def finish(store: Store, lease: Lease, options: Options, say: Say) -> Ledger:
     """Train what is left, for as long as rounds advance; then summarise what exists."""
     sweep = store.sweep()
     store.tidy()
-    ledger, setbacks, given_up = audit(store, sweep, say, every_byte=True), 0, False
+    ledger, idle_rounds, given_up = audit(store, sweep, say, every_byte=True), 0, False
     try:
         while True:
-            if sweep.refining and (refined := current(store, sweep)) is not sweep:
+            if sweep.refining and (refined := latest_round(store, sweep)) is not sweep:
                 freeze(store, refined, options)
                 sweep = store.sweep()
                 ledger = Ledger.read(store, sweep)
                 if sweep.refining:
-                    say(f"{sweep.name}: {verdict(sweep)}")
+                    say(f"{sweep.name}: {describe_refinement(sweep)}")
             plan = Plan(ledger, []) if given_up else make_plan(store, ledger, options, retry=False)
-            if not plan.manifests and is_published(store, ledger):
+            if not plan.manifests and ledger.is_published(store):
                 return ledger
-            before = _advance(store, ledger)
+            before = _progress(store, ledger)
             round_ = Round.new(store)
-            round_.open(plan.manifests, options.terms(setbacks))
+            round_.open(plan.manifests, options.terms(idle_rounds))
             run_round(round_, plan, options)
             stop_jobs(store, say, OUTAGE_SECONDS)
             ledger = audit(store, sweep, say)
             if not plan.manifests and ledger.state == plan.ledger.state:
-                if not is_published(store, ledger):
+                if not ledger.is_published(store):
                     line, log = _last_error(round_, ["report", "summary"])
                     raise SetbackError(f"The summary or its figures failed: {line} (log: {log})")
             elif plan.manifests:
                 stored = {shard.name for shard in ledger.shards} & {m.name for m in plan.manifests}
-                gained = stored or _advance(store, ledger) > before
-                setbacks = 0 if gained else setbacks + 1
+                gained = stored or _progress(store, ledger) > before
+                idle_rounds = 0 if gained else idle_rounds + 1
                 silent = [m for m in plan.manifests if not store.failure(m.name).exists()]
-                if given_up := setbacks >= (SILENT_ROUNDS if silent else 1):
+                if given_up := idle_rounds >= (SILENT_ROUNDS if silent else 1):
                     _note_silent(round_, silent)
                     ledger = audit(store, sweep, say)
     except BaseException:
@@ -67,7 +66,7 @@ def finish(store: Store, lease: Lease, options: Options, say: Say) -> Ledger:
         raise
 
 
-def _advance(store: Store, ledger: Ledger) -> float:
+def _progress(store: Store, ledger: Ledger) -> float:
     """The runs that are settled, and the parts of runs that checkpoints hold."""
     failed = sum(len(seeds) for f in ledger.failures if not f.of_job for _, seeds in f.runs)
     return int(ledger.finished.sum()) + failed + sum(checkpointed_runs(store).values())
@@ -81,7 +80,7 @@ def _note_silent(round_: Round, manifests: Sequence[Manifest]) -> None:
         write_failures(store, manifest.name, [failure])
 
 
-_TELLING = re.compile(r"^[\w.]*(Error|Exception)\b.*: \S|SLURM status is|error:|Killed")
+_ERROR_LINE = re.compile(r"^[\w.]*(Error|Exception)\b.*: \S|SLURM status is|error:|Killed")
 
 
 def _last_error(round_: Round, steps: Sequence[str]) -> tuple[str, Path]:
@@ -92,6 +91,6 @@ def _last_error(round_: Round, steps: Sequence[str]) -> tuple[str, Path]:
     logs += [store.log(round_.name, SNAKEMAKE_LOG)]
     for log in logs:
         lines = log.read_text(errors="replace").splitlines() if log.exists() else []
-        if telling := [line.strip() for line in lines if _TELLING.search(line)]:
-            return telling[-1][:300], log
+        if errors := [line.strip() for line in lines if _ERROR_LINE.search(line)]:
+            return errors[-1][:300], log
     return "the job ended without a message; it may have run out of memory or time", logs[-1]

@@ -1,10 +1,5 @@
-"""Finds the Snakefile and what goes with it."""
+"""The former home of `ROOT`."""
 
-from pathlib import Path
+from semdyn.bundled import ROOT
 
-_PACKAGE = Path(__file__).parents[1]
-# A wheel carries a copy inside the package. A checkout has them at its top.
-ROOT = _PACKAGE / "pipeline" if (_PACKAGE / "pipeline").is_dir() else _PACKAGE.parents[1]
-SNAKEFILE = ROOT / "Snakefile"
-PROFILES = ROOT / "workflow" / "profiles"
-SWEEPS = ROOT / "config" / "sweeps"
+__all__ = ["ROOT"]

@@ -1,10 +1,14 @@
-"""Takes charge of a sweep's folder, in whatever state the last controller left it."""
+"""Recovers a sweep's folder from whatever was left: live jobs, damaged files, an older sweep."""
 
+import os
 import sys
-from collections.abc import Callable, Iterator
+import time
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 
-from semdyn.controller.queue import stop_jobs
+import psutil
+
+from semdyn.cluster.queue import GRACE_SECONDS, Say, cancel_jobs
 from semdyn.errors import InputError
 from semdyn.planning.options import Options
 from semdyn.planning.plan import with_frozen_autos
@@ -13,10 +17,9 @@ from semdyn.store.files import DamagedError
 from semdyn.store.folder import Store
 from semdyn.store.lease import Lease
 from semdyn.store.ledger import Ledger
+from semdyn.store.rounds import Round
 from semdyn.store.shards import discard, verify
 from semdyn.sweep.sweep import Sweep
-
-Say = Callable[[str], None]
 
 
 @contextmanager
@@ -47,7 +50,7 @@ def audit(store: Store, sweep: Sweep, say: Say, *, every_byte: bool = False) -> 
             verify(store, shard.name, shard.sha256)
         except DamagedError as error:
             damage.append(error)
-    ledger = ledger.without(damage) if damage else ledger
+    ledger = ledger.without(damage)
     for found in ledger.damage:
         say(f"{found}. It is set aside, and its runs are trained again.")
         discard(store, found)
@@ -62,3 +65,31 @@ def audit(store: Store, sweep: Sweep, say: Say, *, every_byte: bool = False) -> 
             say(f"{error}. It is set aside, and its shard starts over.")
             store.set_aside(path)
     return ledger
+
+
+def stop_jobs(store: Store, say: Say, patience: float = 10) -> None:
+    """Stop the sweep's jobs, here and on SLURM, which has `patience` seconds to answer."""
+    cancel_jobs(store, say, patience)
+    jobs = (job for round_ in Round.all(store) for job in round_.progress().values())
+    if processes := [process for job in jobs if (process := job.process.handle())]:
+        say(f"Stopping {len(processes)} job{'s' * (len(processes) > 1)}; their work is kept.")
+        stop_processes(processes)
+
+
+def stop_processes(processes: Iterable[psutil.Process]) -> None:
+    """Terminate, wait, and only then kill."""
+    left = [process for process in processes if process.pid != os.getpid()]
+    for stop, patience in ((psutil.Process.terminate, GRACE_SECONDS), (psutil.Process.kill, 5)):
+        for process in left:
+            with suppress(psutil.Error):
+                stop(process)
+        deadline = time.monotonic() + patience
+        while (left := [p for p in left if _running(p)]) and time.monotonic() < deadline:
+            time.sleep(0.05)
+
+
+def _running(process: psutil.Process) -> bool:
+    try:
+        return process.is_running() and process.status() != psutil.STATUS_ZOMBIE
+    except psutil.Error:
+        return False

@@ -1,1 +1,1 @@
-"""What is left to do and how to cut it into jobs: a pure function of the sweep and the store."""
+"""The plan of the jobs that would finish a sweep: a pure function of the sweep and the store."""

@@ -1,4 +1,4 @@
-"""Decides where a curve needs more axis values, and where more seeds. It knows only numbers."""
+"""The allocation of runs to curves: where they need more axis values, and where more seeds."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -12,7 +12,7 @@ from semdyn.sweep.candidates import FEWEST_SEEDS
 
 CONFIDENCE = 0.95
 # The gap between the curve and its straight lines may be this share of the precision.
-BEND_SHARE = 2 / 3
+GAP_SHARE = 2 / 3
 # A round costs a wait in the queue, so it aims low enough to multiply the runs by this.
 GROWTH = 1.8
 # Where its neighbours' spread is wider, a value's own counts theirs as this many more seeds.
@@ -43,16 +43,16 @@ class Proposal:
 
 
 class _Errors:
-    """What is uncertain about one curve: noise at its values, and bends between them."""
+    """A curve's errors: sampling noise at its values, and the gap to its chords between them."""
 
     def __init__(self, curve: Curve) -> None:
         self.curve = curve
         counts = np.isfinite(curve.values).sum(axis=1)
         self.nodes = nodes = np.flatnonzero(counts >= 2)
         self.x, values, counts = curve.position[nodes], curve.values[nodes], counts[nodes]
-        self.spread, self.bend = np.zeros(len(nodes)), np.zeros(max(len(nodes) - 1, 0))
+        self.spread = self.noise = np.zeros(len(nodes))
+        self.gap = np.zeros(max(len(nodes) - 1, 0))
         if not len(nodes):
-            self.noise = self.spread
             return
         # A few seeds can agree by luck, and must not talk their value out of getting more.
         variance = np.nanvar(values, axis=1, ddof=1)
@@ -65,10 +65,9 @@ class _Errors:
         # The interval of a single seed, once there are enough to know their spread.
         self.spread = ndtri((1 + CONFIDENCE) / 2) * np.sqrt(variance * curve.seeds[nodes] / counts)
         if len(nodes) > 2:
-            curvature = np.pad(
-                [self._curvature(values, n) for n in range(1, len(nodes) - 1)], 1, mode="edge"
-            )
-            self.bend = np.diff(self.x) ** 2 / 8 * np.maximum(curvature[:-1], curvature[1:])
+            inner = [self._curvature(values, n) for n in range(1, len(nodes) - 1)]
+            curvature = np.pad(inner, 1, mode="edge")
+            self.gap = np.diff(self.x) ** 2 / 8 * np.maximum(curvature[:-1], curvature[1:])
 
     def _curvature(self, values: Array, node: int) -> float:
         """|f″| at a node, less what noise would give. Seeds share their noise along an axis."""
@@ -88,10 +87,10 @@ class _Errors:
             return None  # a value without a result lies between them, or none is left
         return int(inside[np.abs(curve.position[inside] - self.x[step : step + 2].mean()).argmin()])
 
-    def largest(self, *, mendable: bool) -> float:
+    def largest(self, *, reducible: bool) -> float:
         """The error as `precision` means it; or only that which more runs can lessen."""
-        steps = [n for n in range(len(self.bend)) if not mendable or self.middle(n) is not None]
-        return float(max(self.noise.max(initial=0), self.bend[steps].max(initial=0) / BEND_SHARE))
+        steps = [n for n in range(len(self.gap)) if not reducible or self.middle(n) is not None]
+        return float(max(self.noise.max(initial=0), self.gap[steps].max(initial=0) / GAP_SHARE))
 
     def seeds_for(self, error: float) -> Array:
         """The seeds that would bring the error down to `error`, halving each step at most once."""
@@ -100,7 +99,7 @@ class _Errors:
         needed = np.ceil(np.minimum((self.spread / error) ** 2, 1e12)).astype(np.int64) + 2
         least = np.maximum(seeds[nodes] + 1, np.minimum(2 * seeds[nodes], TRUSTED_SEEDS))
         seeds[nodes] = np.where(self.noise > error, np.maximum(needed, least), seeds[nodes])
-        for step in np.flatnonzero(self.bend > BEND_SHARE * error).tolist():
+        for step in np.flatnonzero(self.gap > GAP_SHARE * error).tolist():
             if (middle := self.middle(step)) is not None:
                 seeds[middle] = max(needed[step : step + 2].sum() // 2, FEWEST_SEEDS)
         return seeds
@@ -112,21 +111,20 @@ def propose(
     """One round's additions. They go where the error is largest, over all curves."""
     errors = [_Errors(curve) for curve in curves]
     present = [curve.seeds for curve in curves]
-    error, mendable = (max(e.largest(mendable=flag) for e in errors) for flag in (False, True))
-    if mendable <= precision:
+    error, reducible = (max(e.largest(reducible=flag) for e in errors) for flag in (False, True))
+    if reducible <= precision:
         return Proposal(present, error, "precision" if error <= precision else "resolution")
 
     # Aiming a little below the target spares a last round of single seeds.
-    low, high, lowest = mendable, mendable, 0.95 * precision
+    low, high, lowest = reducible, reducible, 0.95 * precision
     enough = GROWTH * sum(seeds.sum() for seeds in present)
     while low > lowest and sum(e.seeds_for(low).sum() for e in errors) < enough:
         low = max(0.9 * low, lowest)
     if not affordable([e.seeds_for(low) for e in errors]):
         for _ in range(30):
             aim = (low + high) / 2
-            low, high = (
-                (low, aim) if affordable([e.seeds_for(aim) for e in errors]) else (aim, high)
-            )
+            fits = affordable([e.seeds_for(aim) for e in errors])
+            low, high = (low, aim) if fits else (aim, high)
         low = high
     seeds = [e.seeds_for(low) for e in errors]
     if all(np.array_equal(new, old) for new, old in zip(seeds, present, strict=True)):

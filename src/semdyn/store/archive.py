@@ -39,7 +39,7 @@ def write_arrays(path: Path, arrays: Iterable[tuple[str, Array]]) -> None:
 
 
 def read_arrays(path: Path) -> Deferred:
-    """What `write_arrays` stored, once each array has matched its checksum.
+    """The arrays that `write_arrays` stored, once each has matched its checksum.
 
     The file stays open for as long as any of its arrays can be asked for.
     """

@@ -4,6 +4,8 @@ from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import asdict, dataclass, replace
 from enum import IntEnum
+from itertools import groupby
+from operator import itemgetter
 from typing import Any, Self
 
 import numpy as np
@@ -12,7 +14,7 @@ from semdyn.arrays import Array
 from semdyn.measures import Variable
 from semdyn.sweep.sweep import variable_from_json
 
-# Runs as they are stored: stretches of one point's id and some seeds.
+# Runs as they are stored: pairs of a point's id and some of its seeds.
 Runs = Sequence[tuple[str, Sequence[int]]]
 
 
@@ -28,22 +30,17 @@ class Status(IntEnum):
 
 def stretches(runs: Iterable[tuple[str, int]]) -> Runs:
     """(point, seed) pairs as `Runs`, in the same order."""
-    found: list[tuple[str, list[int]]] = []
-    for point, seed in runs:
-        if not found or found[-1][0] != point:
-            found.append((point, []))
-        found[-1][1].append(seed)
-    return found
+    return [(point, [seed for _, seed in own]) for point, own in groupby(runs, itemgetter(0))]
 
 
 def pairs(runs: Runs) -> list[tuple[str, int]]:
-    """The inverse of `stretches`."""
+    """`Runs` as (point, seed) pairs."""
     return [(point, seed) for point, seeds in runs for seed in seeds]
 
 
 @dataclass(frozen=True, eq=False)
 class Header:
-    """All of a block but its numbers."""
+    """A block's metadata: its runs, variables and dimensions."""
 
     runs: Runs
     diverged: Sequence[int]  # rows
@@ -52,7 +49,7 @@ class Header:
     labels: Mapping[str, Sequence[str]]  # names along some dimensions
 
     def to_json(self) -> dict[str, Any]:
-        """As plain data."""
+        """The header as plain data."""
         return vars(self) | {"variables": {n: asdict(v) for n, v in self.variables.items()}}
 
     @classmethod
@@ -114,7 +111,7 @@ def grouped(blocks: Iterable[Block]) -> list[Group]:
 
 
 def merge(blocks: Iterable[Block]) -> list[Block]:
-    """Those groups as blocks in memory."""
+    """As few blocks as hold the same runs, read into memory."""
     return [
         Block(group.header, {name: group.read(name) for name in group.header.variables})
         for group in grouped(blocks)

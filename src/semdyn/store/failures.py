@@ -1,11 +1,10 @@
-"""Why runs have no result. They are tried again whenever the sweep is started or resumed."""
+"""Records of failed runs. They are tried again whenever the sweep is started or resumed."""
 
 from collections.abc import Sequence
-from contextlib import suppress
 from dataclasses import dataclass
 
 from semdyn.store.block import Runs
-from semdyn.store.files import DamagedError, read_record, write_record
+from semdyn.store.files import read_if_sound, write_record
 from semdyn.store.folder import Store
 
 
@@ -20,7 +19,7 @@ class Failure:
 
 
 def write_failures(store: Store, name: str, failures: Sequence[Failure]) -> None:
-    """Replace what is noted for a shard."""
+    """Replace a shard's record of failures."""
     if failures:
         write_record(store.failure(name), [vars(failure) for failure in failures])
     else:
@@ -28,9 +27,6 @@ def write_failures(store: Store, name: str, failures: Sequence[Failure]) -> None
 
 
 def read_failures(store: Store) -> list[Failure]:
-    """All that are noted."""
-    failures = []
-    for path in sorted(store.failures.glob("*.json")):
-        with suppress(DamagedError, FileNotFoundError):  # their runs then count as missing
-            failures += [Failure(**entry) for entry in read_record(path)]
-    return failures
+    """All recorded failures. The runs of a damaged record count as missing."""
+    records = map(read_if_sound, sorted(store.failures.glob("*.json")))
+    return [Failure(**entry) for record in records for entry in record or ()]

@@ -1,4 +1,4 @@
-"""Files that are either whole or absent, and that show it when they have been damaged since."""
+"""Atomic writes and checksummed records: a file is whole or absent, and damage shows."""
 
 import hashlib
 import json
@@ -7,7 +7,7 @@ import shutil
 import uuid
 import zlib
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
@@ -50,7 +50,7 @@ def replacing(path: Path, *, durable: bool = True) -> Iterator[Path]:
 
 @contextmanager
 def netcdf_errors(path: Path) -> Iterator[None]:
-    """Around the writing of a netCDF file: for a full disk, HDF5 says "HDF error" or "denied"."""
+    """Blame a failed netCDF write on a full disk, which HDF5 calls "HDF error" or "denied"."""
     path.touch()  # if it is really denied, this says so
     try:
         yield
@@ -112,3 +112,9 @@ def read_record(path: Path) -> Any:
     if zlib.crc32(text.partition(b'"content":')[2].rstrip()[:-1]) != crc:
         raise DamagedError(path, "does not match its checksum")
     return content
+
+
+def read_if_sound(path: Path) -> Any:
+    """A record's data, or None if it is absent or damaged."""
+    with suppress(DamagedError, FileNotFoundError):
+        return read_record(path)

@@ -1,4 +1,4 @@
-"""Where everything lies in a sweep's folder, and the frozen sweep itself."""
+"""The layout of a sweep's folder, and the frozen sweep and inputs in it."""
 
 import shutil
 from collections.abc import Iterator, Mapping
@@ -20,10 +20,37 @@ LOG = "{prefix}work/{round}/{step}.log"
 
 
 @dataclass(frozen=True)
+class _Entry:
+    """An attribute of `Store` that is a fixed path under its root."""
+
+    relative: str
+
+    def __get__(self, store: "Store", owner: type) -> Path:
+        return store.root / self.relative
+
+
+@dataclass(frozen=True)
 class Store:
     """A sweep's folder. No result depends on where it lies, so it can be moved."""
 
     root: Path
+
+    sweep_file = _Entry("sweep.json")  # the sweep as last started
+    options_file = _Entry("options.json")  # how it was started
+    candidates_file = _Entry("candidates.json")  # all points that a refined sweep may come to have
+    manifests = _Entry("manifests")  # what each shard's job is to do
+    checkpoints = _Entry("checkpoints")  # unfinished shards
+    shards = _Entry("shards")  # finished ones, and their sidecars
+    failures = _Entry("failures")  # since the sweep was last started or resumed
+    summary = _Entry("summary.nc")
+    figures = _Entry("figures")
+    report = _Entry("report.html")
+    published = _Entry("published.json")  # which results those three were made from
+    work = _Entry("work")  # a folder for each round
+    leases = _Entry("lease")  # who controls the sweep
+    submitted = _Entry("lease/submitted")  # SLURM is asked for jobs only while this exists
+    interpreter = _Entry("lease/python")  # the last controller's, for a pull from another host
+    controller_log = _Entry("logs/controller.log")  # where a detached controller writes
 
     @classmethod
     def existing(cls, root: Path | str) -> Self:
@@ -36,92 +63,12 @@ class Store:
         return store
 
     def identity(self) -> dict[str, Any]:
-        """Tells this folder from a copy of it. Records of what is alive carry it."""
+        """The inode and path, which tell this folder from a copy. Heartbeats carry them."""
         return {"inode": self.root.stat().st_ino, "path": str(self.root.resolve())}
 
     def has_identity(self, identity: Mapping[str, Any]) -> bool:
-        """A move keeps the inode, and a disk that renumbers its inodes keeps the path."""
+        """Whether either matches: a move keeps the inode, and a renumbering disk the path."""
         return any(identity[name] == value for name, value in self.identity().items())
-
-    @property
-    def sweep_file(self) -> Path:
-        """The sweep as last started."""
-        return self.root / "sweep.json"
-
-    @property
-    def candidates_file(self) -> Path:
-        """All the points that a refined sweep may come to have."""
-        return self.root / "candidates.json"
-
-    @property
-    def options_file(self) -> Path:
-        """How it was started."""
-        return self.root / "options.json"
-
-    @property
-    def summary(self) -> Path:
-        """The reduced results."""
-        return self.root / "summary.nc"
-
-    @property
-    def report(self) -> Path:
-        """The page that shows the figures."""
-        return self.root / "report.html"
-
-    @property
-    def figures(self) -> Path:
-        """The folder of figures."""
-        return self.root / "figures"
-
-    @property
-    def published(self) -> Path:
-        """Says which results the summary and the figures were made from."""
-        return self.root / "published.json"
-
-    @property
-    def shards(self) -> Path:
-        """The folder of shards and their sidecars."""
-        return self.root / "shards"
-
-    @property
-    def manifests(self) -> Path:
-        """The folder of what each shard's job is to do."""
-        return self.root / "manifests"
-
-    @property
-    def checkpoints(self) -> Path:
-        """The folder of unfinished shards."""
-        return self.root / "checkpoints"
-
-    @property
-    def failures(self) -> Path:
-        """The folder of what went wrong since the sweep was last started or resumed."""
-        return self.root / "failures"
-
-    @property
-    def leases(self) -> Path:
-        """The folder that says who controls the sweep."""
-        return self.root / "lease"
-
-    @property
-    def work(self) -> Path:
-        """The folder of rounds."""
-        return self.root / "work"
-
-    @property
-    def submitted(self) -> Path:
-        """Exists while the sweep may have jobs in SLURM's queue. Otherwise SLURM is not asked."""
-        return self.leases / "submitted"
-
-    @property
-    def interpreter(self) -> Path:
-        """Names the Python that last controlled the sweep, for a pull from another host."""
-        return self.leases / "python"
-
-    @property
-    def controller_log(self) -> Path:
-        """Where a detached controller writes."""
-        return self.root / "logs" / "controller.log"
 
     def log(self, round_name: str, step: str) -> Path:
         """The log of a step, over all its attempts. The one that a rule declares links to it."""
@@ -140,15 +87,15 @@ class Store:
         return self.shards / f"{name}.json"
 
     def manifest(self, name: str) -> Path:
-        """What a shard's job is to do."""
+        """The record of what a shard's job is to do."""
         return self.manifests / f"{name}.json"
 
     def checkpoint(self, name: str) -> Path:
-        """How far a shard's job has come."""
+        """The saved state of an unfinished shard."""
         return self.checkpoints / f"{name}.npz"
 
     def failure(self, name: str) -> Path:
-        """What went wrong in a shard."""
+        """The record of a shard's failures."""
         return self.failures / f"{name}.json"
 
     @property
@@ -167,13 +114,13 @@ class Store:
 
     def sweep(self) -> Sweep:
         """The sweep as last started."""
-        return self._thaw(self.sweep_file)
+        return self._read_sweep(self.sweep_file)
 
     def candidates(self) -> Sweep:
-        """What the sweep's refinement chooses from."""
-        return self._thaw(self.candidates_file)
+        """The sweep of all points that refinement chooses from."""
+        return self._read_sweep(self.candidates_file)
 
-    def _thaw(self, path: Path) -> Sweep:
+    def _read_sweep(self, path: Path) -> Sweep:
         try:
             return Sweep.from_json(read_record(path), self.inputs)
         except (DamagedError, FileNotFoundError) as error:

@@ -1,4 +1,4 @@
-"""One controller per sweep, also across the login nodes of a shared disk."""
+"""The lease: a lock that allows one controller per sweep, also across login nodes."""
 
 import os
 import signal
@@ -19,7 +19,7 @@ from semdyn.store.files import TEMPORARY, DamagedError, dump_record, read_record
 from semdyn.store.folder import Store
 
 HEARTBEAT_SECONDS = 0.5
-# A process on another host is taken for dead after this long without a sign of life.
+# A process on another host is taken for dead after this long without a heartbeat.
 STALE_SECONDS = 90
 
 
@@ -37,26 +37,17 @@ class Process:
 
     @classmethod
     def current(cls) -> Self:
-        """This one."""
+        """The calling process."""
         return cls(socket.gethostname(), os.getpid(), _born(psutil.Process()))
-
-    @property
-    def local(self) -> bool:
-        """Whether it was started on this host."""
-        return self.host == socket.gethostname()
 
     def handle(self) -> psutil.Process | None:
         """The process, if it lives on this host."""
         with suppress(psutil.Error):
-            if self.local:
+            if self.host == socket.gethostname():
                 process = psutil.Process(self.pid)
                 if abs(_born(process) - self.born) < 2 and process.status() != psutil.STATUS_ZOMBIE:
                     return process
         return None
-
-    def alive(self, last_sign: float) -> bool:
-        """Ask the system where that is possible, and else go by its last sign of life."""
-        return self.handle() is not None if self.local else time.time() - last_sign < STALE_SECONDS
 
 
 def _born(process: psutil.Process) -> float:
@@ -67,15 +58,17 @@ def _generations(store: Store) -> list[Path]:
     return sorted(store.leases.glob("[0-9]*.json"), key=lambda path: int(path.stem))
 
 
-def sign_of_life(store: Store) -> dict[str, Any]:
-    """What this process writes to say that it works in a folder."""
+def heartbeat(store: Store) -> dict[str, Any]:
+    """The record by which this process says that it works in a folder."""
     return {"process": vars(Process.current()), "folder": store.identity()}
 
 
 def living(store: Store, record: Mapping[str, Any], written: float) -> Process | None:
-    """The process that gave a sign of life, if it is alive and meant this folder, not a copy."""
+    """The process that wrote a heartbeat, if it is alive and meant this folder, not a copy."""
     process = Process(**record["process"])
-    return process if store.has_identity(record["folder"]) and process.alive(written) else None
+    local = process.host == socket.gethostname()
+    alive = process.handle() is not None if local else time.time() - written < STALE_SECONDS
+    return process if alive and store.has_identity(record["folder"]) else None
 
 
 def _holder(store: Store, path: Path) -> Process | None:
@@ -97,8 +90,9 @@ def ask_to_stop(store: Store) -> None:
 
 
 class Lease:
-    """Leases are numbered, and the highest counts. Only one process can create a given number.
+    """A controller's exclusive hold on a sweep.
 
+    Leases are numbered, and the highest counts. Only one process can create a given number.
     The holder is sent SIGTERM if it is asked to stop, or finds that it has been replaced.
     """
 
@@ -111,7 +105,7 @@ class Lease:
         self.path = store.leases / f"{int(earlier[-1].stem) + 1 if earlier else 1}.json"
         draft = store.leases / f".{uuid.uuid4().hex}{TEMPORARY}"
         try:
-            draft.write_text(dump_record(sign_of_life(store)))
+            draft.write_text(dump_record(heartbeat(store)))
             os.link(draft, self.path)  # unlike a rename, this fails if the name is taken
         except FileExistsError:
             raise self._refusal(holder(store)) from None
@@ -151,14 +145,10 @@ class Lease:
                 os.utime(self.path)
 
     def _refusal(self, process: Process | None) -> BusyError:
-        root = self.store.root
         who = f" (pid {process.pid} on {process.host})" if process else ""
-        wait = (
-            f" If it has died, try again in {STALE_SECONDS} s."
-            if process and not process.local
-            else ""
-        )
+        elsewhere = process is not None and process.host != socket.gethostname()
+        wait = f" If it has died, try again in {STALE_SECONDS} s." if elsewhere else ""
         return BusyError(
-            f"{root} is already running{who}. Watch it with `semdyn status`, or stop it with "
-            f"`semdyn cancel`.{wait}"
+            f"{self.store.root} is already running{who}. Watch it with `semdyn status`, or stop it "
+            f"with `semdyn cancel`.{wait}"
         )

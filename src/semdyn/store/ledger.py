@@ -1,27 +1,27 @@
-"""Which of a sweep's runs are done."""
+"""The ledger: which of a sweep's runs are stored, and where."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Self
 
 import numpy as np
 
 from semdyn.arrays import Array
-from semdyn.store.block import Runs, Status
+from semdyn.store.block import Header, Runs, Status
 from semdyn.store.failures import Failure, read_failures
-from semdyn.store.files import DamagedError
+from semdyn.store.files import DamagedError, checksum, read_if_sound
 from semdyn.store.folder import Store
 from semdyn.store.shards import Shard, scan
 from semdyn.sweep.point import digest
 from semdyn.sweep.sweep import Sweep
 
 
-class Places:
-    """Finds stored runs in a sweep by their ids and seeds, never by a float's value."""
+class RunIndex:
+    """An index of a sweep's runs by point id and seed, never by a float's value."""
 
     def __init__(self, sweep: Sweep) -> None:
-        self.shape = (len(sweep.points), len(sweep.seeds))
+        self._n_seeds = len(sweep.seeds)
         self._points = {point.id: index for index, point in enumerate(sweep.points)}
         self._quotas = np.array(sweep.quotas or [len(sweep.seeds)] * len(sweep.points))
         self._seeds = {seed: index for index, seed in enumerate(sweep.seeds)}
@@ -35,22 +35,27 @@ class Places:
         )
         seeds = np.array([lookup(seed, -1) for _, seeds in runs for seed in seeds], dtype=np.int64)
         rows = np.flatnonzero((points >= 0) & (seeds >= 0) & (seeds < self._quotas[points]))
-        return rows, points[rows] * self.shape[1] + seeds[rows]
+        return rows, points[rows] * self._n_seeds + seeds[rows]
 
 
 @dataclass(frozen=True, eq=False)
-class Holding:
+class Location:
     """The runs of a sweep that one block of a shard holds."""
 
     shard: Shard
     block: int
-    rows: Array
-    places: Array
+    rows: Array  # in the block
+    places: Array  # in the sweep's flat (point, seed)
+
+    @property
+    def header(self) -> Header:
+        """The block's metadata."""
+        return Header.from_json(self.shard.blocks[self.block])
 
 
 @dataclass(frozen=True, eq=False)
 class Ledger:
-    """The store at one moment, held against a sweep. It reads no shard itself."""
+    """The status of a sweep's runs at one moment. It reads sidecars, and no shard itself."""
 
     sweep: Sweep
     shards: Sequence[Shard]  # also those of runs that the sweep no longer has
@@ -59,34 +64,34 @@ class Ledger:
 
     @classmethod
     def read(cls, store: Store, sweep: Sweep) -> Self:
-        """Look at the store."""
+        """The ledger of a sweep in a store."""
         return cls(sweep, *scan(store), read_failures(store))
 
     def without(self, damage: Sequence[DamagedError]) -> Self:
         """The ledger once more shards are known to be damaged."""
         names = {error.path.stem for error in damage}
         shards = [shard for shard in self.shards if shard.name not in names]
-        return type(self)(self.sweep, shards, [*self.damage, *damage], self.failures)
+        return replace(self, shards=shards, damage=[*self.damage, *damage]) if damage else self
 
     @cached_property
-    def places(self) -> Places:
+    def places(self) -> RunIndex:
         """The sweep's index of runs."""
-        return Places(self.sweep)
+        return RunIndex(self.sweep)
 
     @cached_property
-    def holdings(self) -> list[Holding]:
-        """Where the sweep's finished runs are."""
+    def locations(self) -> list[Location]:
+        """The blocks that hold the sweep's finished runs."""
         found = (
-            Holding(shard, index, *self.places.find(block["runs"]))
+            Location(shard, index, *self.places.find(block["runs"]))
             for shard in self.shards
             for index, block in enumerate(shard.blocks)
         )
-        return [holding for holding in found if len(holding.rows)]
+        return [location for location in found if len(location.rows)]
 
     @cached_property
     def used(self) -> list[Shard]:
         """The shards that hold any of the sweep's runs."""
-        return list({holding.shard.name: holding.shard for holding in self.holdings}.values())
+        return list({location.shard.name: location.shard for location in self.locations}.values())
 
     @cached_property
     def status(self) -> Array:
@@ -94,20 +99,20 @@ class Ledger:
         status = np.where(self.sweep.wanted, Status.MISSING, Status.SKIPPED).astype(np.int8)
         for failure in self.failures:
             status.flat[self.places.find(failure.runs)[1]] = Status.FAILED
-        for holding in self.holdings:
-            status.flat[holding.places] = Status.DONE
-            if diverged := holding.shard.blocks[holding.block]["diverged"]:
-                status.flat[holding.places[np.isin(holding.rows, diverged)]] = Status.DIVERGED
+        for location in self.locations:
+            status.flat[location.places] = Status.DONE
+            if diverged := location.shard.blocks[location.block]["diverged"]:
+                status.flat[location.places[np.isin(location.rows, diverged)]] = Status.DIVERGED
         return status
 
     @property
     def finished(self) -> Array:
-        """Which runs are stored, (point, seed). A diverged run is finished too."""
+        """The mask of stored runs, (point, seed). A diverged run is finished too."""
         return np.asarray((self.status == Status.DONE) | (self.status == Status.DIVERGED))
 
     @property
     def left(self) -> Array:
-        """Which runs are still to be trained, (point, seed)."""
+        """The mask of runs still to be trained, (point, seed)."""
         return np.asarray((self.status == Status.MISSING) | (self.status == Status.FAILED))
 
     @property
@@ -128,7 +133,7 @@ class Ledger:
 
     @cached_property
     def state(self) -> str:
-        """Changes whenever the summary would."""
+        """A digest that changes whenever the summary would."""
         sweep = self.sweep
         return digest(
             [
@@ -138,3 +143,13 @@ class Ledger:
                 np.flatnonzero(self.status == Status.FAILED).tolist(),
             ]
         )
+
+    def is_published(self, store: Store, *, every_byte: bool = True) -> bool:
+        """Whether the summary, figures and report show this state, and are as they were written."""
+        if not (record := read_if_sound(store.published)) or record["state"] != self.state:
+            return False
+        files = {store.root / name: sha256 for name, sha256 in record["files"].items()}
+        try:
+            return all(checksum(p) == files[p] if every_byte else p.exists() for p in files)
+        except FileNotFoundError:
+            return False

@@ -10,13 +10,13 @@ from typing import Self
 
 from semdyn.store.files import DamagedError, read_record, write_record
 from semdyn.store.folder import RECEIPT, Store
-from semdyn.store.lease import Process, living, sign_of_life
+from semdyn.store.lease import Process, heartbeat, living
 from semdyn.store.manifest import Manifest
 
 
 @dataclass(frozen=True)
 class Terms:
-    """What all jobs of a round go by. None of it changes a run's id."""
+    """The settings that all jobs of a round share. None of them changes a run's id."""
 
     device: str  # cpu or cuda
     local_gpu: bool  # whether each takes one of the controller's own cards
@@ -27,7 +27,7 @@ class Terms:
 
 @dataclass(frozen=True)
 class Progress:
-    """A job's sign of life."""
+    """A live job's progress, from its last heartbeat."""
 
     process: Process
     runs: float  # finished, with parts of those in training
@@ -37,7 +37,7 @@ class Progress:
 
 @dataclass(frozen=True)
 class Round:
-    """Snakemake deletes what a rule declares, so rules declare only this folder's receipts."""
+    """A round's folder of receipts: all that rules declare, since Snakemake deletes outputs."""
 
     store: Store
     name: str
@@ -51,12 +51,12 @@ class Round:
 
     @classmethod
     def all(cls, store: Store) -> list[Self]:
-        """Those since the sweep was last started or resumed, oldest first."""
+        """The rounds since the sweep was last started or resumed, oldest first."""
         return [cls(store, path.parent.name) for path in sorted(store.work.glob("*/terms.json"))]
 
     @property
     def folder(self) -> Path:
-        """Where its receipts and signs of life are."""
+        """The folder of its receipts and heartbeats."""
         return self.store.work / self.name
 
     def receipt(self, step: str) -> Path:
@@ -72,7 +72,7 @@ class Round:
         write_record(self.folder / "terms.json", vars(terms))
 
     def terms(self) -> Terms:
-        """What its jobs go by."""
+        """The settings of its jobs."""
         return Terms(**read_record(self.folder / "terms.json"))
 
     def shards(self) -> Mapping[str, tuple[int, float]]:
@@ -81,11 +81,11 @@ class Round:
 
     def report(self, shard: str, runs: float, unmeasured: int, pace: float) -> None:
         """Say that this process is working on a shard, and how far it is."""
-        content = sign_of_life(self.store) | {"runs": runs, "unmeasured": unmeasured, "pace": pace}
+        content = heartbeat(self.store) | {"runs": runs, "unmeasured": unmeasured, "pace": pace}
         write_record(self.folder / "progress" / f"{shard}.json", content, durable=False)
 
     def retire(self, shard: str) -> None:
-        """Take the sign of life back."""
+        """Remove the heartbeat of a shard's job."""
         (self.folder / "progress" / f"{shard}.json").unlink(missing_ok=True)
 
     def progress(self) -> dict[str, Progress]:
@@ -95,10 +95,6 @@ class Round:
             with suppress(DamagedError, OSError):
                 content = read_record(path)
                 if process := living(self.store, content, path.stat().st_mtime):
-                    found[path.stem] = Progress(
-                        process,
-                        content["runs"],
-                        content.get("unmeasured", 0),
-                        content.get("pace", 0),
-                    )
+                    measuring = content.get("unmeasured", 0), content.get("pace", 0)
+                    found[path.stem] = Progress(process, content["runs"], *measuring)
         return found

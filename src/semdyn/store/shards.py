@@ -1,14 +1,14 @@
 """Shards: netCDF4 files of results, each committed by a sidecar."""
 
 import math
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
 from semdyn.arrays import Array
-from semdyn.store.block import Block, Group, Header, Runs, Status, grouped, pairs
+from semdyn.store.block import Block, Group, Status, grouped, pairs
 from semdyn.store.files import (
     FORMAT,
     DamagedError,
@@ -20,6 +20,10 @@ from semdyn.store.files import (
 )
 from semdyn.store.folder import Store
 from semdyn.store.shelf import HELD_BYTES
+
+# A shard's name and checksum, and the variables to read from each of some blocks.
+Request = tuple[str, str, Mapping[int, Sequence[str]]]
+Values = dict[int, dict[str, Array]]  # by block and variable
 
 
 @dataclass(frozen=True, eq=False)
@@ -33,16 +37,6 @@ class Shard:
     points: Sequence[Mapping[str, Any]]  # specs, with each `auto` as it was resolved
     seconds: float  # what it took
     estimate: float  # what the plan expected
-
-    @property
-    def headers(self) -> list[Header]:
-        """One for each group of the file."""
-        return [Header.from_json(block) for block in self.blocks]
-
-    @property
-    def runs(self) -> Runs:
-        """All of its runs."""
-        return [stretch for block in self.blocks for stretch in block["runs"]]
 
 
 def write_shard(
@@ -147,12 +141,12 @@ def read_rows(file: Any, block: int, variable: str, rows: slice = slice(None)) -
     return np.asarray(file[f"block{block}"][variable][rows])
 
 
-def read_values(
-    store: Store, name: str, wanted: Mapping[int, Iterable[str]]
-) -> dict[int, dict[str, Array]]:
-    """Some variables of some blocks of a shard that has been verified."""
+def read_values(store: Store, request: Request) -> Values | DamagedError:
+    """Some variables of a shard, read only once its every byte is checked; or else its damage."""
+    name, sha256, wanted = request
+    try:
+        verify(store, name, sha256)
+    except DamagedError as error:
+        return error
     with open_shard(store, name) as file:
-        return {
-            block: {variable: read_rows(file, block, variable) for variable in variables}
-            for block, variables in wanted.items()
-        }
+        return {block: {v: read_rows(file, block, v) for v in wanted[block]} for block in wanted}

@@ -1,1 +1,1 @@
-"""From shards to xarray datasets whose dimensions are the sweep's axes."""
+"""A sweep's results as xarray datasets, whose dimensions are the sweep's axes."""

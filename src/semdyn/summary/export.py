@@ -13,6 +13,7 @@ import xarray as xr
 from semdyn.errors import InputError
 from semdyn.store.files import replacing
 from semdyn.summary.netcdf import write_netcdf
+from semdyn.summary.trajectories import chunk_shape
 
 SUFFIXES = (".nc", ".nc4", ".csv", ".parquet")
 MAX_BYTES = 1e12
@@ -52,7 +53,7 @@ def export(dataset: xr.Dataset, path: Path) -> None:
     _check_size(8 * math.prod(dataset.sizes[dim] for dim in dims) * len(dataset.variables), path)
     as_text = path.suffix.lower() == ".csv"
     tables = (
-        pyarrow.Table.from_pandas(_defused(frame) if as_text else frame, preserve_index=False)
+        pyarrow.Table.from_pandas(_escaped(frame) if as_text else frame, preserve_index=False)
         for frame in _frames(dataset, dims)
     )
     first = next(tables)
@@ -66,11 +67,8 @@ def export(dataset: xr.Dataset, path: Path) -> None:
 
 def _frames(dataset: xr.Dataset, dims: Sequence[Hashable]) -> Iterator[Any]:
     """One row for each combination of `dims`, in order, in frames of bounded length."""
-    steps: dict[Hashable, int] = {}
-    rows = ROWS_PER_CHUNK
-    for dim in reversed(dims):
-        steps[dim] = max(1, min(dataset.sizes[dim], rows))
-        rows //= dataset.sizes[dim]
+    shape = chunk_shape([dataset.sizes[dim] for dim in dims], ROWS_PER_CHUNK)
+    steps = dict(zip(dims, shape, strict=True))
     columns = [*dims, *(c for c in dataset.coords if c not in dims), *dataset.data_vars]
     for corner in product(*(range(0, dataset.sizes[dim], steps[dim]) for dim in dims)):
         part = {dim: slice(low, low + steps[dim]) for dim, low in zip(dims, corner, strict=True)}
@@ -78,8 +76,8 @@ def _frames(dataset: xr.Dataset, dims: Sequence[Hashable]) -> Iterator[Any]:
         yield chunk.to_dataframe(dim_order=dims).reset_index()[columns]
 
 
-def _defused(frame: Any) -> Any:
-    """Names stay text in a spreadsheet: one that looks like a formula gets a leading '."""
+def _escaped(frame: Any) -> Any:
+    """The frame with a ' before each name that a spreadsheet would run as a formula."""
     for column in frame.select_dtypes(exclude=["number", "bool"]):
         frame[column] = frame[column].astype(object).str.replace(_FORMULA, "'", regex=True)
     return frame

@@ -32,7 +32,7 @@ def write_netcdf(dataset: xr.Dataset, path: Path) -> None:
 
 
 def _append(file: Any, variables: Sequence[xr.DataArray]) -> None:
-    """Lazy variables with equal chunks. A mean and its interval read their seeds only once."""
+    """Write variables of equal chunks together, so a mean and its interval read seeds once."""
     targets, first = [_declared(file, variable) for variable in variables], variables[0].data
     places = slices_from_chunks(first.chunks)
     for index, place in zip(np.ndindex(first.numblocks), places, strict=True):

@@ -1,4 +1,4 @@
-"""Which code made a result."""
+"""The versions of the code that made a result."""
 
 import json
 import subprocess
@@ -13,9 +13,8 @@ PACKAGES = ("semdyn", "torch", "numpy", "scipy", "xarray", "netCDF4", "dask", "s
 @cache
 def provenance() -> dict[str, str]:
     """Package versions and the git commit, as netCDF attributes."""
-    return {f"{name.lower()}_version": version(name) for name in PACKAGES} | {
-        "git_commit": _commit()
-    }
+    versions = {f"{name.lower()}_version": version(name) for name in PACKAGES}
+    return versions | {"git_commit": _commit()}
 
 
 def _commit() -> str:

@@ -13,7 +13,7 @@ CONFIDENCE = 0.95
 
 @dataclass(frozen=True)
 class Estimate:
-    """Seeds whose value is NaN are left out, and `count` says how many are left."""
+    """A mean over the seeds whose value is not NaN, with its interval and their count."""
 
     mean: xr.DataArray
     low: xr.DataArray  # Student's interval for the mean; NaN for fewer than two seeds
@@ -22,7 +22,7 @@ class Estimate:
 
 
 def over_seeds(variable: xr.DataArray) -> Estimate:
-    """Reduce a variable. A lazy one stays lazy."""
+    """A variable's mean over seeds. That of a lazy variable is lazy."""
     count = variable.count("seed")
     mean = variable.sum("seed") / count.where(count > 0)
     freedom = (count - 1).where(count > 1)

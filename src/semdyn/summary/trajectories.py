@@ -18,37 +18,35 @@ from semdyn.store.files import DamagedError
 from semdyn.store.folder import Store
 from semdyn.store.ledger import Ledger
 from semdyn.store.shards import open_shard, read_rows, verify
-from semdyn.summary.assemble import place
-from semdyn.summary.frame import Frame
+from semdyn.summary.template import Template, place
 
 CHUNK_BYTES = 32 * 2**20
 OPEN_SHARDS = 16
-_ROWS = 2**32  # an address is its holding's number times this, plus its row
+_ROWS = 2**32  # an address is its location's number times this, plus its row
 
 
 def trajectories(store: Store, ledger: Ledger) -> xr.Dataset:
-    """All variables that the summary leaves out, and `status`."""
-    store, holdings = Store(store.root.absolute()), ledger.holdings
-    headers = {shard.name: shard.headers for shard in ledger.used}
-    frame = Frame(ledger.sweep, (headers[h.shard.name][h.block] for h in holdings))
+    """The lazy dataset of all variables that the summary leaves out, and `status`."""
+    store, locations = Store(store.root.absolute()), ledger.locations
+    template = Template(ledger.sweep, (location.header for location in locations))
     addresses = np.full((len(ledger.sweep.points) + 1) * len(ledger.sweep.seeds), -1)
-    for number, holding in enumerate(holdings):
-        addresses[holding.places] = number * _ROWS + holding.rows
-    addresses = frame.spread(addresses)
+    for number, location in enumerate(locations):
+        addresses[location.places] = number * _ROWS + location.rows
+    addresses = template.spread(addresses)
 
     arrays = {}
-    for name, variable in frame.variables.items():
+    for name, variable in template.variables.items():
         if variable.in_summary:
             continue
-        shape = frame.shape(name)
+        shape = template.shape(name)
         sources = [
-            (h.shard.name, h.shard.sha256, h.block)
-            if name in h.shard.blocks[h.block]["variables"]
+            (own.shard.name, own.shard.sha256, own.block)
+            if name in own.shard.blocks[own.block]["variables"]
             else None
-            for h in holdings
+            for own in locations
         ]
         token = tokenize(str(store.root), ledger.state, name)
-        chunks = _chunks(addresses.shape, CHUNK_BYTES // (8 * math.prod(shape)))
+        chunks = chunk_shape(addresses.shape, CHUNK_BYTES // (8 * math.prod(shape)))
         where = dask.array.from_array(addresses, chunks=chunks, name=f"address-{token}")
         arrays[name] = where.map_blocks(
             _Loader(store, name, shape, sources),
@@ -57,15 +55,15 @@ def trajectories(store: Store, ledger: Ledger) -> xr.Dataset:
             new_axis=range(where.ndim, where.ndim + len(shape)),
             meta=np.empty((0,) * (where.ndim + len(shape))),
         )
-    return frame.dataset(arrays, ledger.status)
+    return template.dataset(arrays, ledger.status)
 
 
-def _chunks(shape: Sequence[int], runs: int) -> tuple[int, ...]:
-    """About `runs` runs that follow each other, as they mostly do in a shard."""
+def chunk_shape(shape: Sequence[int], cells: int) -> tuple[int, ...]:
+    """The shape of about `cells` cells that follow each other, as runs mostly do in a shard."""
     chunks: list[int] = []
     for size in reversed(shape):
-        chunks.insert(0, max(1, min(size, runs)))
-        runs //= size
+        chunks.insert(0, max(1, min(size, cells)))
+        cells //= size
     return tuple(chunks)
 
 
@@ -74,7 +72,7 @@ class _Loader:
     store: Store
     variable: str
     shape: tuple[int, ...]
-    sources: Sequence[tuple[str, str, int] | None]  # each holding's shard, checksum and block
+    sources: Sequence[tuple[str, str, int] | None]  # each location's shard, checksum and block
 
     def __call__(self, addresses: Array) -> Array:
         numbers, rows = np.divmod(addresses.ravel(), _ROWS)
@@ -95,7 +93,7 @@ _OPEN: dict[tuple[Store, str, int], Any] = {}
 
 
 def _open(store: Store, name: str, version: int) -> Any:
-    """The last few shards stay open: opening one parses all its groups, and outweighs a read."""
+    """An open shard. The last few stay open: parsing one's groups outweighs a read."""
     key = store, name, version
     _OPEN[key] = _OPEN.pop(key, None) or open_shard(store, name)
     if len(_OPEN) > OPEN_SHARDS:

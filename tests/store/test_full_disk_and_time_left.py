@@ -6,8 +6,8 @@ from types import SimpleNamespace
 import pytest
 from driving import TINY, call, fill, opened, write
 
-from semdyn.controller.status import Report
 from semdyn.job import work
+from semdyn.monitor.sweep_status import SweepStatus
 from semdyn.store.files import read_record, write_record
 from semdyn.store.manifest import Manifest
 
@@ -30,7 +30,7 @@ def test_the_time_left_counts_a_slow_measure_in_running_and_waiting_shards(tmp_p
     write(tmp_path, "def own(seed):\n    return seed\n", "mine.py")
     sweep = write(tmp_path, "data: {model: four_items}\nrecord: {extra: [mine.py:own]}\nseeds: 20")
     round_, (first, _) = opened(sweep, tmp_path / "r", runs_per_job=10)
-    assert Report.take(round_.store).seconds_left < 10
+    assert SweepStatus.read(round_.store).seconds_left < 10
 
     # By this clock each run's measure takes a minute.
     clock, extended = SimpleNamespace(now=0), work.Trained.extended
@@ -45,7 +45,7 @@ def test_the_time_left_counts_a_slow_measure_in_running_and_waiting_shards(tmp_p
     while job.unmeasured > 7:
         job.step()
     round_.report(first.name, job.progress, job.unmeasured, job.pace)
-    assert Report.take(round_.store).seconds_left == 60 * (7 + 10)
+    assert SweepStatus.read(round_.store).seconds_left == 60 * (7 + 10)
 
 
 def test_status_counts_a_job_that_reports_no_pace(tmp_path):
@@ -55,6 +55,6 @@ def test_status_counts_a_job_that_reports_no_pace(tmp_path):
     record = read_record(path)
     del record["unmeasured"], record["pace"]
     write_record(path, record)
-    report = Report.take(round_.store)
+    report = SweepStatus.read(round_.store)
     assert report.working[manifest.name].runs == 2
     assert report.seconds_left < 10

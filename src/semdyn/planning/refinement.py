@@ -1,6 +1,7 @@
-"""Takes a refined sweep from round to round. Each step is a pure function of the results."""
+"""The rounds of a refined sweep. Each is a pure function of the results so far."""
 
 from collections.abc import Iterable, Mapping
+from contextlib import suppress
 from dataclasses import replace
 
 import numpy as np
@@ -10,45 +11,44 @@ from semdyn.errors import InputError
 from semdyn.store.block import Runs
 from semdyn.store.files import DamagedError
 from semdyn.store.folder import Store
-from semdyn.store.ledger import Ledger, Places
-from semdyn.store.shards import read_values, verify
+from semdyn.store.ledger import Ledger, RunIndex
+from semdyn.store.shards import read_values
 from semdyn.sweep.candidates import RefineKeys
 from semdyn.sweep.sweep import SKIPPED, Sweep
 
+Results = Iterable[tuple[Runs, Mapping[str, Array]]]  # blocks of runs, and their variables
 
-def current(store: Store, sweep: Sweep) -> Sweep:
+
+def latest_round(store: Store, sweep: Sweep) -> Sweep:
     """The sweep as far as the store's results take it. Nothing is written."""
     if sweep.refinement is None:
         return sweep
     if sweep.candidates and store.sweep_file.exists():
-        try:
+        stored = None
+        with suppress(InputError):  # the stored state only spares going through its rounds
             stored = store.sweep().refinement
-        except InputError:
-            stored = None
-        if stored and stored["of"] == sweep.refinement["of"]:  # spares going through its rounds
+        if stored and stored["of"] == sweep.refinement["of"]:
             sweep = sweep.candidates.narrowed(stored)
     while sweep.refining and not (ledger := Ledger.read(store, sweep)).left.any():
         try:
-            sweep = next_round(
-                sweep, sweep.candidates or store.candidates(), _stored(store, ledger)
-            )
+            candidates = sweep.candidates or store.candidates()
+            sweep = next_round(sweep, candidates, _stored(store, ledger))
         except DamagedError:  # the controller names it, and has its runs trained again
             break
     return sweep
 
 
-def _stored(store: Store, ledger: Ledger) -> Iterable[tuple[Runs, Mapping[str, Array]]]:
+def _stored(store: Store, ledger: Ledger) -> Results:
     name = ledger.sweep.document["refine"]["measure"]
     for shard in ledger.used:
-        verify(store, shard.name, shard.sha256)
         wanted = {n: [name] for n, block in enumerate(shard.blocks) if name in block["variables"]}
-        for index, values in read_values(store, shard.name, wanted).items():
+        if isinstance(found := read_values(store, (shard.name, shard.sha256, wanted)), Exception):
+            raise found
+        for index, values in found.items():
             yield shard.blocks[index]["runs"], values
 
 
-def next_round(
-    sweep: Sweep, candidates: Sweep, blocks: Iterable[tuple[Runs, Mapping[str, Array]]]
-) -> Sweep:
+def next_round(sweep: Sweep, candidates: Sweep, blocks: Results) -> Sweep:
     """The sweep's next round, or the sweep with its outcome. `blocks` hold all of its runs."""
     from semdyn.planning.refiner import Curve, propose
 
@@ -86,11 +86,9 @@ def next_round(
     )
 
 
-def _measured(
-    sweep: Sweep, how: RefineKeys, blocks: Iterable[tuple[Runs, Mapping[str, Array]]]
-) -> Array:
-    """(point, seed), with a last point that is all NaN."""
-    index = Places(sweep)
+def _measured(sweep: Sweep, how: RefineKeys, blocks: Results) -> Array:
+    """The refined measure, (point, seed), with a last point that is all NaN."""
+    index = RunIndex(sweep)
     measured = np.full((len(sweep.points) + 1, len(sweep.seeds)), np.nan)
     for runs, values in blocks:
         if (array := values.get(how.measure)) is not None:
@@ -101,8 +99,8 @@ def _measured(
     return np.where(np.isfinite(measured), measured, np.nan)
 
 
-def verdict(sweep: Sweep) -> str:
-    """Where the refinement stands, in words."""
+def describe_refinement(sweep: Sweep) -> str:
+    """The state of a sweep's refinement, in words."""
     assert sweep.refinement is not None
     state, how = sweep.refinement, RefineKeys(**sweep.document["refine"])
     spent = f"{sweep.n_runs:,} of {how.max_runs:,} runs"

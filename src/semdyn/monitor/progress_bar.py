@@ -7,7 +7,7 @@ from collections.abc import Mapping
 
 from tqdm import tqdm
 
-from semdyn.controller.status import measuring_left, wall_time, work_left
+from semdyn.monitor.sweep_status import measuring_time, wall_time, work_left
 from semdyn.planning.plan import Plan
 from semdyn.store.rounds import Progress
 
@@ -16,8 +16,8 @@ LOG_SECONDS = 5.0
 _FORMAT = "{desc}: {percentage:3.0f}%|{bar}| {n:,}/{total:,} runs [{elapsed}{postfix}]"
 
 
-class Meter:
-    """Counts runs, but reckons the time left from their cost, which can differ a hundredfold."""
+class ProgressBar:
+    """A round's bar. It counts runs, but reckons time by their cost, which varies a hundredfold."""
 
     def __init__(self, plan: Plan, checkpointed: Mapping[str, float]) -> None:
         sweep = plan.ledger.sweep
@@ -26,22 +26,19 @@ class Meter:
         self._behind = dict(checkpointed)  # each shard's runs so far
         self._work = sum(work_left(self._shards, checkpointed))
         self._began, self._logged = time.monotonic(), -LOG_SECONDS
-        self._drawn = sys.stderr.isatty()
+        self._on_terminal = sys.stderr.isatty()
         self._shown = -1
 
-    def show(
-        self, finished: set[str], working: Mapping[str, Progress], *, last: bool = False
-    ) -> None:
+    def show(self, finished: set[str], working: Mapping[str, Progress], *, last: bool) -> None:
         """Redraw, given the round's finished shards and the jobs at work."""
         elapsed = time.monotonic() - self._began
         pending = {name: size for name, size in self._shards.items() if name not in finished}
-        self._behind |= {
-            name: max(sign.runs, self._behind.get(name, 0)) for name, sign in working.items()
-        }
+        for name, job in working.items():
+            self._behind[name] = max(job.runs, self._behind.get(name, 0))
         count = self._done + sum(self._shards[name][0] for name in finished)
         count += int(sum(self._behind.get(name, 0) for name in pending))
         quiet = elapsed - self._logged < max(LOG_SECONDS, elapsed / 20) and not last
-        if not self._drawn and (quiet or count == self._shown):
+        if not self._on_terminal and (quiet or count == self._shown):
             return
         self._logged, self._shown = elapsed, count
 
@@ -49,7 +46,7 @@ class Meter:
         left, spent = wall_time(seconds, len(working)), self._work - sum(seconds)
         if spent > self._work / 5:  # from here on the pace so far is the better guide
             left = elapsed * sum(seconds) / spent
-        left = max(left, wall_time(measuring_left(pending, working), len(working)))
+        left = max(left, measuring_time(pending, working))
         line = tqdm.format_meter(
             count,
             self._runs,
@@ -59,5 +56,7 @@ class Meter:
             bar_format=_FORMAT,
             postfix=f"{tqdm.format_interval(left)} left",
         )
-        redraw = self._drawn and not last
-        print("\r" * self._drawn + line, end="" if redraw else "\n", file=sys.stderr, flush=True)
+        redraw = self._on_terminal and not last
+        print(
+            "\r" * self._on_terminal + line, end="" if redraw else "\n", file=sys.stderr, flush=True
+        )

@@ -7,12 +7,13 @@ from typing import Any
 import psutil
 from ruamel.yaml import YAML
 
-from semdyn.controller.pipeline import PROFILES
+from semdyn.bundled import PROFILES
 from semdyn.errors import InputError
 from semdyn.planning.options import CLUSTER_MEMORY_GB, Options
 from semdyn.store.files import replacing
 from semdyn.sweep.document import read_yaml
 
+Settings = Mapping[str, Any]
 # Snakemake's own names for a profile's file, in its order of preference.
 NAMES = ("profile.v9+.yaml", "config.v9+.yaml", "config.v8+.yaml", "profile.yaml", "config.yaml")
 _TABLES = ("default-resources", "set-resources", "set-threads", "resources")
@@ -60,13 +61,12 @@ def _table(entries: list[Any], path: Path, name: str) -> dict[str, Any]:
         if not equals:
             raise InputError(f"{path}: {name}: cannot read {entry!r}. Write it as name=value.")
         rule, _, key = place.rpartition(":")
-        (table.setdefault(rule, {}) if rule else table)[key] = (
-            int(value) if value.isdigit() else value
-        )
+        resources = table.setdefault(rule, {}) if rule else table
+        resources[key] = int(value) if value.isdigit() else value
     return table
 
 
-def _merged(below: Mapping[str, Any], above: Mapping[str, Any]) -> dict[str, Any]:
+def _merged(below: Settings, above: Settings) -> dict[str, Any]:
     result = dict(below)
     for name, value in above.items():
         if isinstance(value, Mapping):
@@ -78,27 +78,23 @@ def _merged(below: Mapping[str, Any], above: Mapping[str, Any]) -> dict[str, Any
     return result
 
 
-def _job_resources(profile: Mapping[str, Any]) -> dict[str, Any]:
+def _job_resources(profile: Settings) -> dict[str, Any]:
     general = _merged({}, profile.get("default-resources", {}))
     return _merged(general, profile.get("set-resources", {}).get("train") or {})
 
 
 def _unquoted(value: Any) -> str:
-    """Snakemake evaluates resources as Python, so people quote them twice."""
+    """A resource less its inner quotes, which are there since Snakemake evaluates it as Python."""
     text = str(value)
     return text[1:-1] if text[:1] in ("'", '"') and text[-1] == text[0] else text
 
 
-def _check(
-    site: Path | None, profile: Mapping[str, Any], job: Mapping[str, Any], by_gres: bool
-) -> None:
+def _check(site: Path | None, profile: Settings, job: Settings, by_gres: bool) -> None:
     jobs = str(profile.get("jobs", 1))
+    some_jobs = jobs == "unlimited" or (jobs.isdigit() and int(jobs))
     for wrong, message in (
         (profile.get("executor", "slurm") != "slurm", "executor: semdyn submits to SLURM only"),
-        (
-            not (jobs == "unlimited" or (jobs.isdigit() and int(jobs))),
-            "jobs: give a number above 0",
-        ),
+        (not some_jobs, "jobs: give a number above 0"),
         (not str(job.get("gpu", 0)).isdigit(), "gpu: give a number; 0 is for no GPU"),
         (by_gres and str(job.get("gpu", 0)) != "0", "gpu and gres would both be sent. Keep one"),
         (

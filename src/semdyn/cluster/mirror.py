@@ -17,7 +17,7 @@ import xarray as xr
 
 from semdyn.errors import InputError, SetbackError
 from semdyn.store.failures import read_failures
-from semdyn.store.files import DamagedError, checksum, read_record, replacing, write_record
+from semdyn.store.files import checksum, read_if_sound, replacing, write_record
 from semdyn.store.folder import Store
 from semdyn.store.ledger import Ledger
 from semdyn.store.shards import Shard, scan
@@ -37,7 +37,7 @@ class Remote:
 
     @classmethod
     def parse(cls, text: str) -> Self | None:
-        """`HOST:DIR`, unless a local folder has that name."""
+        """The folder that `HOST:DIR` names; None if it is no such address, or a local name."""
         match = None if Path(text).exists() else _ADDRESS.fullmatch(text)
         if not match:
             return None
@@ -45,13 +45,13 @@ class Remote:
         return cls(match["host"], folder or ".")
 
     def default_mirror(self) -> Path:
-        """Where its copy is kept between pulls."""
+        """The local folder that keeps its copy between pulls."""
         cache = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache")
         return cache / "semdyn" / digest([self.host, self.folder.rstrip("/")])
 
     @contextmanager
     def output(self, script: str, lines: Sequence[str] = ()) -> Iterator[IO[bytes]]:
-        """What a script prints when it is run in the folder, with `lines` as its input."""
+        """The output of a script that is run in the folder, with `lines` as its input."""
         folder = shlex.quote(self.folder if self.folder[0] == "/" else f"./{self.folder}")
         script = f"cd {folder} 2>/dev/null && test -f sweep.json || exit {_NO_SWEEP}; {script}"
         ssh = shlex.split(os.environ.get("SEMDYN_SSH", "ssh"))
@@ -85,9 +85,7 @@ class Mirror:
         with self.remote.output(find) as listing:
             lines = listing.read().decode(errors="replace").splitlines()
         theirs = {match[2]: match[1] for match in map(_RECORD.fullmatch, lines) if match}
-        ours: dict[str, str] = {}
-        with suppress(DamagedError, FileNotFoundError):
-            ours = read_record(self._index)
+        ours: dict[str, str] = read_if_sound(self._index) or {}
         root = self.store.root
         stale = [name for name in ours | theirs if ours.get(name) != theirs.get(name)]
         write_record(self._index, {name: ours[name] for name in ours.keys() - stale})
@@ -112,9 +110,9 @@ class Mirror:
         with suppress(OSError):
             if (cached := xr.load_dataset(path, engine="netcdf4")).attrs["state"] == state:
                 return cached
-        with suppress(DamagedError, FileNotFoundError):
-            if (published := read_record(self.store.published))["state"] == state:
-                self._fetch([path.name])
+        if (published := read_if_sound(self.store.published)) and published["state"] == state:
+            self._fetch([path.name])
+            with suppress(FileNotFoundError):
                 if checksum(path) == published["files"][path.name]:
                     return xr.load_dataset(path, engine="netcdf4")
         # In mid-sweep, the Python that runs the sweep reduces its shards where they lie.
@@ -129,10 +127,8 @@ class Mirror:
 
     def _ledger(self) -> Ledger:
         """The other side's ledger, as its sidecars tell it."""
-        shards = []
-        for path in sorted(self.store.shards.glob("*.json")):
-            with suppress(DamagedError):
-                shards.append(Shard(**read_record(path)))
+        sidecars = map(read_if_sound, sorted(self.store.shards.glob("*.json")))
+        shards = [Shard(**sidecar) for sidecar in sidecars if sidecar]
         return Ledger(self.store.sweep(), shards, [], read_failures(self.store))
 
     def _fetch(self, names: Sequence[str]) -> None:
@@ -148,14 +144,9 @@ class Mirror:
             tarfile.open(fileobj=stream, mode="r|") as archive,
         ):
             for member in archive:
-                if (
-                    member.name in wanted
-                    and member.isfile()
-                    and (data := archive.extractfile(member))
-                ):
-                    with (
-                        replacing(self.store.root / member.name) as temporary,
-                        temporary.open("wb") as file,
-                    ):
+                if member.name in wanted and member.isfile():
+                    data, path = archive.extractfile(member), self.store.root / member.name
+                    assert data
+                    with replacing(path) as temporary, temporary.open("wb") as file:
                         shutil.copyfileobj(data, file)
                     self.moved += member.size

@@ -1,16 +1,15 @@
-"""How far a sweep is, from the disk and the queue alone."""
+"""A sweep's status and its time left, from the disk and the queue alone."""
 
 import statistics
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, Self
 
-from semdyn.controller.publishing import is_published
-from semdyn.controller.queue import Job, QueueError, slurm_jobs
+from semdyn.cluster.queue import QueueError, SlurmJob, slurm_jobs
 from semdyn.planning.cost import START_SECONDS
-from semdyn.planning.refining import verdict
+from semdyn.planning.refinement import describe_refinement
 from semdyn.store.block import Status
 from semdyn.store.checkpoint import checkpointed_runs
 from semdyn.store.files import DamagedError
@@ -21,29 +20,30 @@ from semdyn.store.rounds import Progress, Round
 
 # Shards shorter than this say more about start-up than about the device's speed.
 CALIBRATING_SECONDS = 2.0
+Pending = Mapping[str, tuple[int, float]]  # unfinished shards: their runs and expected seconds
 
 
 @dataclass(frozen=True, eq=False)
-class Report:
-    """A sweep at one moment."""
+class SweepStatus:
+    """A sweep's stored runs, its controller and its jobs, at one moment."""
 
     store: Store
     ledger: Ledger
-    controller: Process | None
-    pending: Mapping[str, tuple[int, float]]  # the last round's unfinished shards: runs, seconds
-    working: Mapping[str, Progress]
-    jobs: Sequence[Job]
-    queue_error: str | None
+    controller: Process | None = None
+    pending: Pending = field(default_factory=dict)  # of the last round
+    working: Mapping[str, Progress] = field(default_factory=dict)
+    jobs: Sequence[SlurmJob] = ()
+    queue_error: str | None = None
 
     @classmethod
-    def take(cls, store: Store) -> Self:
-        """Look. Whatever is alive is asked first, so that an idle sweep's counts are final."""
+    def read(cls, store: Store) -> Self:
+        """The status now. What is alive is asked first, so an idle sweep's counts are final."""
         controller, jobs, queue_error = holder(store), [], None
         try:
             jobs = slurm_jobs(store)
         except QueueError as error:
             queue_error = str(error)
-        pending: Mapping[str, tuple[int, float]] = {}
+        pending: Pending = {}
         working: dict[str, Progress] = {}
         for round_ in Round.all(store)[-1:]:
             working = round_.progress()
@@ -67,7 +67,7 @@ class Report:
     @cached_property
     def published(self) -> bool:
         """Whether summary.nc and the report show what is stored."""
-        return is_published(self.store, self.ledger, every_byte=False)
+        return self.ledger.is_published(self.store, every_byte=False)
 
     @property
     def seconds_left(self) -> float | None:
@@ -79,21 +79,18 @@ class Report:
             for shard in self.ledger.used
             if max(shard.seconds, shard.estimate - START_SECONDS) > CALIBRATING_SECONDS
         ]
-        behind = checkpointed_runs(self.store) | {n: sign.runs for n, sign in self.working.items()}
+        behind = checkpointed_runs(self.store) | {n: job.runs for n, job in self.working.items()}
         ratio = statistics.median(ratios or [1])
         pending = {
             name: (runs, START_SECONDS + (seconds - START_SECONDS) * ratio)
             for name, (runs, seconds) in self.pending.items()
         }
-        jobs = len(self.working)
-        return max(
-            wall_time(work_left(pending, behind), jobs),
-            wall_time(measuring_left(pending, self.working), jobs),
-        )
+        training = wall_time(work_left(pending, behind), len(self.working))
+        return max(training, measuring_time(pending, self.working))
 
     def to_json(self) -> dict[str, Any]:
-        """Counts of runs, unless named otherwise. `missing` includes `running` and `queued`."""
-        ledger = self.ledger
+        """The output of `status --json`. Counts are runs; `missing` includes running and queued."""
+        ledger, controller = self.ledger, self.controller
         missing = ledger.count(Status.MISSING)
         running = sum(runs for name, (runs, _) in self.pending.items() if name in self.working)
         waiting = sum(runs for runs, _ in self.pending.values()) - running
@@ -108,38 +105,36 @@ class Report:
             "active": self.active,
             "published": self.published,
             "running": running,
-            "queued": min(waiting, missing - running) if self.controller or self.jobs else 0,
+            "queued": min(waiting, missing - running) if controller or self.jobs else 0,
             "seconds_left": self.seconds_left,
-            "controller": self.controller
-            and {"host": self.controller.host, "pid": self.controller.pid},
+            "controller": controller and {"host": controller.host, "pid": controller.pid},
             "slurm_jobs": [vars(job) for job in self.jobs],
             "queue_error": self.queue_error,
             "failures": [
                 {"runs": count, "error": failure.error, "log": str(self.store.root / failure.log)}
                 for failure, count in ledger.standing_failures()
             ],
-            "refinement": ledger.sweep.refinement and verdict(ledger.sweep),
+            "refinement": ledger.sweep.refinement and describe_refinement(ledger.sweep),
             "damaged": [str(error) for error in ledger.damage],
         }
 
 
-def work_left(pending: Mapping[str, tuple[int, float]], behind: Mapping[str, float]) -> list[float]:
+def work_left(pending: Pending, behind: Mapping[str, float]) -> list[float]:
     """The expected seconds that each shard still needs, given the runs that it has behind it."""
     return [seconds * (1 - behind.get(name, 0) / runs) for name, (runs, seconds) in pending.items()]
 
 
-def measuring_left(
-    pending: Mapping[str, tuple[int, float]], working: Mapping[str, Progress]
-) -> list[float]:
-    """The seconds that each shard's measures still need, at the pace of the jobs at work."""
-    signs = {name: sign for name, sign in working.items() if name in pending and sign.pace}
-    pace = statistics.median([sign.pace for sign in signs.values()] or [0])
-    return [
-        signs[name].pace * signs[name].unmeasured if name in signs else pace * runs
+def measuring_time(pending: Pending, working: Mapping[str, Progress]) -> float:
+    """The wall time that the measures still need, at the pace of the jobs at work."""
+    paced = {name: job for name, job in working.items() if name in pending and job.pace}
+    pace = statistics.median([job.pace for job in paced.values()] or [0])
+    seconds = [
+        paced[name].pace * paced[name].unmeasured if name in paced else pace * runs
         for name, (runs, _) in pending.items()
     ]
+    return wall_time(seconds, len(working))
 
 
 def wall_time(seconds: Sequence[float], jobs: int) -> float:
-    """How long some shards take with so many jobs at once."""
+    """The time that some shards take with so many jobs at once."""
     return max(sum(seconds) / max(jobs, 1), max(seconds, default=0))

@@ -1,4 +1,4 @@
-"""Everything about a results dataset but its numbers: shapes, coordinates and attributes."""
+"""The template of a results dataset: its shapes, coordinates and attributes."""
 
 import json
 import math
@@ -20,8 +20,8 @@ from semdyn.sweep.schema import HOMES, SECTIONS
 from semdyn.sweep.sweep import Sweep
 
 
-class Frame:
-    """Arrays are NaN-padded to the largest point. Skipped cells get a last, empty point."""
+class Template:
+    """A dataset but its numbers, padded to the largest point. Skipped cells get an empty one."""
 
     def __init__(self, sweep: Sweep, headers: Iterable[Header]) -> None:
         self.sweep = sweep
@@ -59,7 +59,7 @@ class Frame:
         return np.take(by_point, self.cells, axis=0)
 
     def dataset(self, arrays: Mapping[str, Any], status: Array) -> xr.Dataset:
-        """Label variables that are on the grid. `status` is (point, seed)."""
+        """The dataset of variables that are on the grid. `status` is (point, seed)."""
         sweep = self.sweep
         outer = (*sweep.dims, "seed")
         skipped = np.full(len(sweep.seeds), Status.SKIPPED, dtype=np.int8)
@@ -75,11 +75,8 @@ class Frame:
             variable = self.variables[name]
             attrs = {"long_name": variable.long_name, "units": variable.units}
             # A user's function `t` that returns {"max": …} meets the key t_max.
-            data[f"{name}_measure" if name in keys else name] = (
-                outer + variable.dims,
-                array == 1 if name == "converged" else array,
-                attrs,
-            )
+            key = f"{name}_measure" if name in keys else name
+            data[key] = (outer + variable.dims, array == 1 if name == "converged" else array, attrs)
         inner = {dim: None for name in arrays for dim in self.variables[name].dims}
         about: dict[str, Any] = {
             "title": sweep.name,
@@ -91,11 +88,8 @@ class Frame:
             about["refine_rounds"] = state["round"]
             about["refine_error"] = math.nan if state["error"] is None else state["error"]
         dataset = xr.Dataset(data, keys | self._positions(inner), about | provenance())
-        return (
-            dataset.squeeze("category", drop=True)
-            if dataset.sizes.get("category") == 1
-            else dataset
-        )
+        single = dataset.sizes.get("category") == 1
+        return dataset.squeeze("category", drop=True) if single else dataset
 
     def _keys(self) -> dict[str, Any]:
         """Axes, and every other key that was given or resolved, along the axes where it varies."""
@@ -114,10 +108,8 @@ class Frame:
                 result[name] = ((), _array([text])[0], _described(name))
         for name in {name: None for keys in settled for name in keys}:
             if name not in coords and name not in result:
-                result[name] = (
-                    *self._by_point([keys.get(name) for keys in settled]),
-                    _described(name),
-                )
+                along, array = self._by_point([keys.get(name) for keys in settled])
+                result[name] = (along, array, _described(name))
         return coords | result
 
     def _by_point(self, values: Sequence[Any]) -> tuple[tuple[str, ...], Array]:
@@ -138,7 +130,7 @@ class Frame:
     def _positions(self, dims: Iterable[str]) -> dict[str, Any]:
         coords: dict[str, Any] = {}
         for dim in dims:
-            size, first = self.sizes[dim], int(dim not in _FROM_ZERO)
+            size, first = self.sizes[dim], int(dim not in ("snapshot", "level"))
             attrs = {"long_name": dim.replace("_", " "), "units": "1"}
             coords[dim] = (dim, np.arange(first, first + size), attrs)
             if named := self._labels[dim]:
@@ -153,9 +145,6 @@ class Frame:
                 attrs = {"long_name": f"name of the {dim}", "units": "1"}
                 coords[f"{dim}_name"] = ((*along, dim), array, attrs)
         return coords
-
-
-_FROM_ZERO = ("snapshot", "level")
 
 
 def _blank_like(value: Any) -> Any:
@@ -185,3 +174,9 @@ def selectable(dataset: xr.Dataset) -> xr.Dataset:
         if coordinate.dims == (str(name).removesuffix("_name"),) and name not in dataset.xindexes:
             dataset = dataset.set_xindex([name])
     return dataset
+
+
+def place(target: Array, places: Array, values: Array) -> None:
+    """Put (run, …) values into the corner of their rows of a padded array."""
+    corner = tuple(slice(size) for size in (len(target), *values.shape[1:]))
+    target[corner][places] = values

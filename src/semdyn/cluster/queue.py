@@ -1,4 +1,4 @@
-"""A sweep's jobs, here and in SLURM's queue: finds them, and stops them."""
+"""A sweep's jobs in SLURM's queue: names them, finds them and cancels them."""
 
 import getpass
 import os
@@ -6,17 +6,15 @@ import shutil
 import subprocess
 import time
 import uuid
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
-
-import psutil
 
 from semdyn.errors import SetbackError
 from semdyn.store.files import DamagedError, read_record, write_record
 from semdyn.store.folder import Store
-from semdyn.store.rounds import Round
 
+Say = Callable[[str], None]  # tells the user
 # How long a job has to write its checkpoint once it is told to stop.
 GRACE_SECONDS = 60
 QUERY_SECONDS = 30
@@ -29,7 +27,7 @@ class QueueError(SetbackError):
 
 
 @dataclass(frozen=True)
-class Job:
+class SlurmJob:
     """A job that SLURM has not finished with."""
 
     id: str
@@ -52,20 +50,19 @@ def announce_jobs(store: Store) -> str:
 
 
 def plain_environment() -> dict[str, str]:
-    """This process's, less the defaults with which people narrow what SLURM's commands see."""
+    """The environment, less the defaults with which people narrow what SLURM's commands see."""
     filters = ("SQUEUE_", "SCANCEL_", "SACCT_")
     return {name: value for name, value in os.environ.items() if not name.startswith(filters)}
 
 
-def slurm_jobs(store: Store) -> list[Job]:
+def slurm_jobs(store: Store) -> list[SlurmJob]:
     """The sweep's jobs in the queue. Raises `QueueError`."""
     if not ((prefix := _prefix(store)) and shutil.which("squeue")):
         return []
-    lines = _ask(
-        ["squeue", "--noheader", "--all", f"--user={getpass.getuser()}", "--format=%i|%T|%r|%j"]
-    )
+    user = getpass.getuser()
+    lines = _ask(["squeue", "--noheader", "--all", f"--user={user}", "--format=%i|%T|%r|%j"])
     rows = (line.split("|", 3) for line in lines.splitlines())
-    return [Job(*row[:3]) for row in rows if len(row) == 4 and row[3].startswith(prefix)]
+    return [SlurmJob(*row[:3]) for row in rows if len(row) == 4 and row[3].startswith(prefix)]
 
 
 def _ask(command: list[str]) -> str:
@@ -80,7 +77,7 @@ def _ask(command: list[str]) -> str:
     return answer.stdout
 
 
-def _jobs_once_known(store: Store, patience: float, say: Callable[[str], None]) -> list[Job]:
+def _jobs_once_known(store: Store, patience: float, say: Say) -> list[SlurmJob]:
     deadline, pause = time.monotonic() + patience, 1.0
     while True:
         try:
@@ -93,8 +90,8 @@ def _jobs_once_known(store: Store, patience: float, say: Callable[[str], None]) 
             pause = min(2 * pause, 300)
 
 
-def stop_jobs(store: Store, say: Callable[[str], None], patience: float = 10) -> None:
-    """Stop all of the sweep's jobs, whoever started them, and wait for their checkpoints.
+def cancel_jobs(store: Store, say: Say, patience: float) -> None:
+    """Cancel the sweep's jobs, whoever submitted them, and wait for their checkpoints.
 
     If SLURM gives no answer for `patience` seconds, raises `QueueError`.
     """
@@ -115,26 +112,3 @@ def stop_jobs(store: Store, say: Callable[[str], None], patience: float = 10) ->
                 _ask(["scancel", *live])
         time.sleep(0.5)
     store.submitted.unlink(missing_ok=True)
-    signs = (sign for round_ in Round.all(store) for sign in round_.progress().values())
-    if processes := [process for sign in signs if (process := sign.process.handle())]:
-        say(f"Stopping {len(processes)} job{'s' * (len(processes) > 1)}; their work is kept.")
-        stop_processes(processes)
-
-
-def stop_processes(processes: Iterable[psutil.Process]) -> None:
-    """Terminate, wait, and only then kill."""
-    left = [process for process in processes if process.pid != os.getpid()]
-    for stop, patience in ((psutil.Process.terminate, GRACE_SECONDS), (psutil.Process.kill, 5)):
-        for process in left:
-            with suppress(psutil.Error):
-                stop(process)
-        deadline = time.monotonic() + patience
-        while (left := [p for p in left if _running(p)]) and time.monotonic() < deadline:
-            time.sleep(0.05)
-
-
-def _running(process: psutil.Process) -> bool:
-    try:
-        return process.is_running() and process.status() != psutil.STATUS_ZOMBIE
-    except psutil.Error:
-        return False

@@ -1,0 +1,92 @@
+"""Builds the summary, from a store's shards or from blocks in memory."""
+
+import multiprocessing
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from concurrent.futures import ProcessPoolExecutor
+from contextlib import ExitStack
+from functools import partial
+from typing import Any
+
+import numpy as np
+import xarray as xr
+from dask.base import compute
+from dask.delayed import delayed
+
+from semdyn.arrays import Array
+from semdyn.measures import EXTRAS
+from semdyn.store.block import Block, Status
+from semdyn.store.files import DamagedError
+from semdyn.store.folder import Store
+from semdyn.store.ledger import Ledger, RunIndex
+from semdyn.store.shards import Request, Values, read_values
+from semdyn.summary.template import Template, place
+from semdyn.sweep.sweep import Sweep
+
+# Starting a process costs about as much as reading this many shards.
+SHARDS_PER_TASK = 16
+# Tasks per worker between two hand-overs, which bounds what waits in memory.
+TASKS_PER_WAVE = 4
+
+
+def from_shards(store: Store, ledger: Ledger, workers: int = 1) -> tuple[xr.Dataset, Ledger]:
+    """The summary of what is finished, and the ledger less the shards that proved damaged."""
+    template = Template(ledger.sweep, (location.header for location in ledger.locations))
+    arrays = {name: template.blank(name) for name, v in template.variables.items() if v.in_summary}
+    locations = defaultdict(list)
+    for location in ledger.locations:
+        locations[location.shard.name].append(location)
+    requests: list[Request] = []
+    for shard in ledger.used:
+        stored = {own.block: shard.blocks[own.block]["variables"] for own in locations[shard.name]}
+        wanted = {block: [n for n in names if n in arrays] for block, names in stored.items()}
+        requests.append((shard.name, shard.sha256, wanted))
+
+    damage = []
+    for shard, found in zip(ledger.used, _read(store, requests, workers), strict=True):
+        if isinstance(found, DamagedError):
+            damage.append(found)
+            continue
+        for location in locations[shard.name]:
+            for variable, values in found[location.block].items():
+                place(arrays[variable], location.places, values[location.rows])
+    ledger = ledger.without(damage)
+    return _dataset(template, arrays, ledger.status).assign_attrs(state=ledger.state), ledger
+
+
+def _read(store: Store, requests: list[Request], workers: int) -> Iterator[Values | DamagedError]:
+    # netCDF4 is not thread-safe, so the workers are processes. What they call loads no xarray.
+    size = max(1, min(SHARDS_PER_TASK, len(requests) // workers))
+    with ExitStack() as stack:
+        how: dict[str, Any] = {"scheduler": "synchronous"}
+        if workers > 1 and len(requests) > 2:
+            pool = ProcessPoolExecutor(workers, mp_context=multiprocessing.get_context("spawn"))
+            how = {"scheduler": "processes", "pool": stack.enter_context(pool), "chunksize": size}
+        wave = workers * TASKS_PER_WAVE * size
+        for low in range(0, len(requests), wave):
+            reads = (partial(read_values, store, request) for request in requests[low : low + wave])
+            yield from compute(*(delayed(read)() for read in reads), **how)
+
+
+def from_blocks(sweep: Sweep, blocks: Sequence[Block]) -> xr.Dataset:
+    """The summary and the trajectories of a sweep that ran in memory. Absent runs have failed."""
+    template, index = Template(sweep, [block.header for block in blocks]), RunIndex(sweep)
+    arrays = {name: template.blank(name) for name in template.variables}
+    status = np.where(sweep.wanted, Status.FAILED, Status.SKIPPED).astype(np.int8)
+    for block in blocks:
+        _, places = index.find(block.header.runs)
+        status.flat[places] = Status.DONE
+        status.flat[places[list(block.header.diverged)]] = Status.DIVERGED
+        for name in block.values.keys() & arrays.keys():
+            place(arrays[name], places, block.values[name])
+    return _dataset(template, arrays, status)
+
+
+def _dataset(template: Template, arrays: dict[str, Array], status: Array) -> xr.Dataset:
+    """The dataset of `Template.blank` arrays once filled. They are given up one by one."""
+    spread = {name: template.spread(arrays.pop(name)) for name in list(arrays)}
+    dataset = template.dataset(spread, status)
+    for name in template.sweep.document.get("record", {}).get("extra", {}):
+        if name in EXTRAS:
+            dataset = dataset.assign(EXTRAS[name].across_seeds(dataset))
+    return dataset
