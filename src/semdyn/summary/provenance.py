@@ -20,9 +20,12 @@ def provenance() -> dict[str, str]:
 def _commit() -> str:
     checkout = Path(__file__).parents[3]
     if (checkout / ".git").exists() and (checkout / "src" / "semdyn").is_dir():
-        command = ["git", "describe", "--always", "--dirty", "--abbrev=40", "--exclude=*"]
+        # Not `describe --dirty`: that locks the index, and a killed job would leave it locked.
+        git = ["git", "--no-optional-locks", "-C", str(checkout)]
         with suppress(OSError, subprocess.CalledProcessError):
-            return subprocess.check_output(command, cwd=checkout, text=True).strip()
+            commit = subprocess.check_output([*git, "rev-parse", "HEAD"], text=True).strip()
+            changes = subprocess.check_output([*git, "status", "--porcelain", "-uno"])
+            return f"{commit}-dirty" if changes else commit
     # pip notes the commit when it installs from a git URL. A plain wheel has none.
     origin = json.loads(distribution("semdyn").read_text("direct_url.json") or "{}")
     return str(origin.get("vcs_info", {}).get("commit_id", "unknown"))
