@@ -25,11 +25,11 @@ import torch
 from common import figure, print_table, timed
 
 from semdyn.data.tree import Tree
-from semdyn.engine.modes import Task
-from semdyn.engine.outcome import Outcome
-from semdyn.engine.problem import Problem, pose_all
-from semdyn.engine.settings import Settings
-from semdyn.engine.training import train
+from semdyn.training.phase import Phase
+from semdyn.training.problem import Problem, start_runs
+from semdyn.training.settings import Settings
+from semdyn.training.task import Task
+from semdyn.training.train import Outcome, train
 
 GD = {"algorithm": "gd", "learning_rate": 0.02, "t_max": 20.0, "hidden": 16, "modes": 4}
 LARGE = GD | {"learning_rate": 0.05, "t_max": 15.0}
@@ -48,15 +48,15 @@ CASES: dict[str, tuple[int, int, int, dict[str, Any]]] = {
 CPU_RUNS = 64
 
 
-def posed(items: int, features: int, runs: int, keys: dict[str, Any]) -> list[Problem]:
+def started(items: int, features: int, runs: int, keys: dict[str, Any]) -> list[Problem]:
     """Runs on trees of their own. No features stands for infinitely many."""
     model = Tree(n_items=items, n_features=features or "inf", scale="per_feature").settle(Path())
     settings = Settings.of(keys)
-    return pose_all([(Task(model.table(seed)), settings, seed) for seed in range(runs)])
+    return start_runs([(Phase(Task(model.table(seed)), settings), seed) for seed in range(runs)])
 
 
 def trained(problems: Sequence[Problem], device: str, **switches: str) -> tuple[float, Outcome]:
-    """Seconds a run, from posed problems to results on the host, and those results."""
+    """Seconds a run, from started problems to results on the host, and those results."""
     with patch.dict(os.environ, switches):
         seconds, outcome = timed(lambda: train(problems, device=device), 2, time.perf_counter)
     return seconds / len(problems), outcome
@@ -76,7 +76,7 @@ def difference(outcome: Outcome, reference: Outcome) -> float:
 def rows(device: str, most: int, failed: list[str]) -> Iterator[list[str]]:
     """One for each case. Those whose results differ are added to `failed`."""
     for name, (items, features, runs, keys) in CASES.items():
-        problems = posed(items, features, min(runs, most), keys)
+        problems = started(items, features, min(runs, most), keys)
         layout = problems[0].layout
         cpu, reference = trained(problems[:CPU_RUNS], "cpu")
         ways = [
@@ -91,7 +91,7 @@ def rows(device: str, most: int, failed: list[str]) -> Iterator[list[str]]:
 
             card = jax.devices(device)[0]
             peer, weights = descend(peers.Given.of(problems), [len(problems)], card)
-            layers, _ = problems[0].restore(reference.final[0])
+            layers = problems[0].state.basis.restore(reference.final[0])
             gap = max(gap, *(np.abs(a - b[0]).max() for a, b in zip(layers, weights, strict=True)))
         allowed = (
             1e-3 if layout.dtype == "float32" else 1e-6 if layout.algorithm == "flow" else 1e-9

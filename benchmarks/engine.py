@@ -20,10 +20,11 @@ import scipy.linalg  # noqa: E402
 from workloads import WORKLOADS, Workload  # noqa: E402
 
 from semdyn.arrays import Array  # noqa: E402
-from semdyn.engine.compiled.batch import CompiledBatch  # noqa: E402
-from semdyn.engine.problem import Problem  # noqa: E402
-from semdyn.engine.training import train  # noqa: E402
+from semdyn.backends.compiled.trainer import CompiledTrainer  # noqa: E402
 from semdyn.store.block import Block  # noqa: E402
+from semdyn.training.batching import batch_of  # noqa: E402
+from semdyn.training.problem import Problem  # noqa: E402
+from semdyn.training.train import train  # noqa: E402
 
 # The largest difference in any weight that counts as the same result.
 EQUAL = 1e-9
@@ -49,17 +50,17 @@ def share(workload: Workload, seconds: float) -> str:
     layout = workload.point.layout
     gradients = workload.point.settings.end
     if layout.algorithm == "flow":
-        batch = CompiledBatch(workload.problems(1), keep_states=False)
+        batch = CompiledTrainer(batch_of(workload.problems(1), keep_states=False))
         while not batch.finished:
             batch.advance()
-        gradients = batch.burnt / layout.effort
+        gradients = batch.spent / layout.effort
     gram = layout.n_items**2 * layout.n_features / 2
     return f"{(gradients * layout.multiplications + gram) / seconds / product_rate():.0%}"
 
 
 def difference(problem: Problem, block: Block, weights: peers.Pair) -> float:
     """How far a peer's final weights and loss are from ours. Raises unless they are equal."""
-    layers, _ = problem.restore(train([problem]).final[0])
+    layers = problem.state.basis.restore(train([problem]).final[0])
     first, second = weights
     hidden = first if problem.settings.network.linear else np.tanh(first)
     loss = np.sum((problem.task.table.values.T - second @ hidden) ** 2) / 2

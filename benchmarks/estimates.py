@@ -30,7 +30,12 @@ from semdyn.sweep.expansion import expand  # noqa: E402
 
 SHIPPED = Path(__file__).parents[1] / "config" / "sweeps"
 # What a job has loaded before it trains.
-LIBRARIES = ("netCDF4", "snakemake.script", "semdyn.engine.batch", "semdyn.engine.compiled.batch")
+LIBRARIES = (
+    "netCDF4",
+    "snakemake.script",
+    "torch",
+    "semdyn.backends.compiled.trainer",
+)
 
 
 def case(data: dict[str, Any], train: dict[str, Any], seeds: int, **network: Any) -> dict[str, Any]:
@@ -65,7 +70,7 @@ def job(name: str, path: str) -> tuple[int, float, float, float, float]:
 
     def train() -> None:
         with tempfile.TemporaryFile() as scratch:
-            work = Work(manifest, sweep.points[0].inputs, "cpu", scratch=scratch)
+            work = Work(manifest, "cpu", scratch=scratch)
             while not work.finished:
                 work.step()
 

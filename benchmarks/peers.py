@@ -8,10 +8,9 @@ import numpy as np
 import torch
 
 from semdyn.arrays import Array
-from semdyn.engine.constants import orders
-from semdyn.engine.problem import Problem
-from semdyn.engine.settings import Settings
-from semdyn.engine.start import gaussian
+from semdyn.training.batching import item_orders
+from semdyn.training.problem import Problem
+from semdyn.training.settings import Settings
 
 Pair: TypeAlias = tuple[Any, Any]
 
@@ -30,15 +29,14 @@ class Given:
     def of(cls, problems: Sequence[Problem]) -> Self:
         """Those of some runs of one point."""
         settings, layout = problems[0].settings, problems[0].layout
-        shape = layout.n_items, layout.n_features
-        starts = [gaussian(settings.network, *shape, problem.seed) for problem in problems]
+        starts = [problem.state.weights for problem in problems]
         epochs = int(settings.end) * (layout.algorithm == "sgd")
         return cls(
             settings,
             np.array([problem.task.table.values.T for problem in problems]),
             np.array([first for first, _ in starts]),
             np.array([second for _, second in starts]),
-            np.array([orders(p.seed, 0, epochs, layout.n_items).ravel() for p in problems]),
+            np.array([item_orders(p.seed, 0, epochs, layout.n_items).ravel() for p in problems]),
         )
 
 

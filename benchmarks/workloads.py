@@ -5,14 +5,15 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-from semdyn.engine.modes import Task
-from semdyn.engine.problem import Problem
 from semdyn.job.work import Work
 from semdyn.planning.cutting import cut
 from semdyn.planning.options import Options
 from semdyn.store.block import Block, merge
 from semdyn.sweep.expansion import expand
 from semdyn.sweep.point import Point
+from semdyn.training.phase import Phase
+from semdyn.training.problem import Problem, start_runs
+from semdyn.training.task import Task
 
 
 @dataclass(frozen=True)
@@ -47,16 +48,14 @@ class Workload:
     def problems(self, count: int) -> list[Problem]:
         """Its first runs."""
         point, model = self.point, self.point.build_model()
-        return [
-            Problem.pose(Task(model.table(point.table_seed(seed))), point.settings, seed)
-            for seed in range(count)
-        ]
+        tasks = [Task(model.table(point.table_seed(seed))) for seed in range(count)]
+        return start_runs([(Phase(task, point.settings), seed) for seed, task in enumerate(tasks)])
 
     def run(self) -> Block:
         """Do what a job does: draw tables and starts, decompose, train, record and measure."""
         blocks = []
         for manifest in cut([(self.point, range(self.runs))], Options()):
-            work = Work(manifest, self.point.inputs, "cpu")
+            work = Work(manifest, "cpu")
             while not work.finished:
                 work.step()
             blocks += work.blocks

@@ -60,3 +60,10 @@ def slow_reference(tmp_path_factory):
     folder = tmp_path_factory.mktemp("reference")
     fill(slow_sweep(folder), folder / "clean", runs_per_job=8)
     return folder / "clean"
+
+
+@pytest.fixture(params=["compiled", "torch"])
+def path(request, monkeypatch):
+    """Runs a test on each of the engine's two paths."""
+    monkeypatch.setenv("SEMDYN_COMPILED", str(int(request.param == "compiled")))
+    return request.param

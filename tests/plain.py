@@ -1,13 +1,16 @@
 """References that share no code with the engine: autograd and SciPy on the unrotated table."""
 
+from itertools import pairwise
+
 import numpy as np
 import torch
 from scipy.integrate import solve_ivp
 
 from semdyn.data.table import Table
-from semdyn.engine.modes import Task
-from semdyn.engine.problem import Problem
-from semdyn.engine.settings import Settings
+from semdyn.training.phase import Phase
+from semdyn.training.problem import start_runs
+from semdyn.training.settings import Settings
+from semdyn.training.task import Task
 
 FOUR_ITEMS = np.array(
     [[1, 1, 0, 1, 0, 0, 0], [1, 1, 0, 0, 1, 0, 0], [1, 0, 1, 0, 0, 1, 0], [1, 0, 1, 0, 0, 0, 1]],
@@ -19,16 +22,46 @@ FUNCTIONS = {
     "sigmoid": torch.sigmoid,
     "relu": torch.relu,
 }
+LOSSES = {"squared": lambda predictions, targets: (targets - predictions) ** 2 / 2}
+OPTIMIZERS = {"plain": lambda weights, train: torch.optim.SGD(weights, train.learning_rate)}
 
 
-def pose(values, *, seed=0, inputs=None, **keys):
+def problem_of(values, *, seed=0, inputs=None, **keys):
     keys = {"hidden": 4, "modes": min(*values.shape, 4), "snapshots": 11} | keys
-    return Problem.pose(Task(Table(values, inputs=inputs)), Settings.of(keys), seed)
+    return start_runs([(Phase(Task(Table(values, inputs=inputs)), Settings.of(keys)), seed)])[0]
 
 
 def parameters(problem, state):
-    layers, biases = problem.restore(state)
-    return layers + biases
+    return problem.state.basis.restore(state)
+
+
+def drawn(problem):
+    """A Gaussian start as the manual describes it, with zero biases."""
+    network, (inputs, targets) = problem.settings.network, patterns(problem)
+    widths = [inputs.shape[1], *[network.units] * (network.depth - 1), targets.shape[1]]
+    rng = np.random.default_rng([1, problem.seed])
+    layers = [network.std * rng.standard_normal((b, a)) for a, b in pairwise(widths)]
+    if network.imbalance:
+        layers = [layers[0] * network.tilt, layers[1] / network.tilt]
+    return layers + [np.zeros((len(layer), 1)) for layer in layers if network.bias]
+
+
+def strengths(problem, weights):
+    """Each mode's strength, and the strength that it should reach."""
+    inputs, targets = (part.numpy() for part in patterns(problem))
+    u, s, vt = np.linalg.svd(targets.T @ inputs, full_matrices=False)
+    u, vt, s = u[:, s > 1e-9], vt[s > 1e-9], s[s > 1e-9]
+    outputs = predict(
+        problem.settings.network, [torch.tensor(w) for w in weights], torch.tensor(inputs)
+    )
+    block, best = (
+        u.T @ np.linalg.lstsq(inputs, y)[0].T @ vt.T for y in (outputs.numpy().T, targets)
+    )
+    found = np.diag(block).copy()
+    for value in s:
+        if (tied := np.isclose(s, value, rtol=1e-9)).sum() > 1:
+            found[tied] = np.linalg.svd(block[np.ix_(tied, tied)], compute_uv=False)
+    return found, np.diag(best)
 
 
 def predict(network, weights, inputs):
@@ -48,13 +81,17 @@ def patterns(problem):
     return torch.tensor(inputs), torch.tensor(table.values)
 
 
+def objective(problem, weights, items):
+    (inputs, targets), train = patterns(problem), problem.settings.train
+    predictions = predict(problem.settings.network, weights, inputs[items])
+    decay = train.weight_decay * len(items) / len(inputs)
+    loss = LOSSES[train.objective](predictions, targets[items].T).sum()
+    return loss + decay * sum(w.square().sum() for w in weights) / 2
+
+
 def gradient(problem, weights, items):
-    inputs, targets = patterns(problem)
     weights = [torch.tensor(weight, requires_grad=True) for weight in weights]
-    error = targets[items].T - predict(problem.settings.network, weights, inputs[items])
-    decay = problem.settings.train.weight_decay * len(items) / len(inputs)
-    objective = (error.square().sum() + decay * sum(w.square().sum() for w in weights)) / 2
-    return [part.numpy() for part in torch.autograd.grad(objective, weights)]
+    return [g.numpy() for g in torch.autograd.grad(objective(problem, weights, items), weights)]
 
 
 def autograd_descent(problem, weights):
@@ -62,14 +99,17 @@ def autograd_descent(problem, weights):
     train, count = problem.settings.train, len(problem.task.table.values)
     rng = np.random.default_rng([2, problem.seed])
     history = [weights]
+    weights = [torch.tensor(weight, requires_grad=True) for weight in weights]
+    optimizer = OPTIMIZERS[train.optimizer](weights, train)
     for _ in range(round(train.t_max / train.learning_rate)):
         order, size = np.arange(count), count
         if train.algorithm == "sgd":
             order, size = np.argsort(rng.random(count)), train.batch_size
         for low in range(0, count, size):
-            slopes = gradient(problem, weights, order[low : low + size])
-            weights = [w - train.learning_rate * g for w, g in zip(weights, slopes, strict=True)]
-        history.append(weights)
+            optimizer.zero_grad()
+            objective(problem, weights, order[low : low + size]).backward()
+            optimizer.step()
+        history.append([weight.detach().numpy().copy() for weight in weights])
     return history
 
 

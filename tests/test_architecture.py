@@ -15,7 +15,9 @@ ORDER = [
     ["usercode"],
     ["theory"],
     ["data"],
-    ["engine"],
+    ["dynamics"],
+    ["backends"],
+    ["training"],
     ["measures"],
     ["sweep"],
     ["store"],
@@ -66,7 +68,7 @@ def test_help_loads_nothing_heavy():
 
 
 def test_the_science_needs_only_numpy_scipy_and_torch():
-    loaded = loaded_by("import semdyn.theory, semdyn.data, semdyn.engine.training")
+    loaded = loaded_by("import semdyn.theory, semdyn.data, semdyn.training.train")
     assert not loaded & {"pydantic", "xarray", "netCDF4", "pandas", "snakemake", "dask", "ruamel"}
 
 

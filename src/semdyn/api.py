@@ -104,7 +104,7 @@ def simulate(
         document[name] = {**document[name], **value} if both else value
 
     expanded = expand(document, folder)
-    largest = max(point.spec["numbers"] for point in expanded.points)
+    largest = max(point.numbers for point in expanded.points)
     if (size := 8 * largest * len(expanded.cells) * len(expanded.seeds)) > MAX_SIMULATED_BYTES:
         raise InputError(
             f"the results would take {size / 1e9:.0f} GB, and simulate holds up to "
@@ -121,7 +121,7 @@ def simulate(
                     todo.append((point, new))
                     tried[point.id].update(new)
             for manifest in cut(todo, options):
-                work = Work(manifest, expanded.points[0].inputs, card)
+                work = Work(manifest, card)
                 while not work.finished:
                     work.step()
                 blocks += work.blocks

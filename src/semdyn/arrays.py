@@ -20,3 +20,13 @@ class Stream(IntEnum):
 def generator(seed: int, stream: Stream) -> np.random.Generator:
     """The generator of one stream. It depends on the seed alone, never on the point."""
     return np.random.Generator(np.random.PCG64([stream, seed]))
+
+
+def padded(array: Array, shape: tuple[int, ...]) -> Array:
+    """`array` cut or filled with zeros to `shape`; itself, if it has that shape."""
+    if array.shape == shape:
+        return array
+    result = np.zeros(shape)
+    corner = tuple(slice(min(pair)) for pair in zip(array.shape, shape, strict=True))
+    result[corner] = array[corner]
+    return result

@@ -1,5 +1,6 @@
 """All measures at once, on every kind of network, against plain NumPy on the weights."""
 
+import re
 import subprocess
 import sys
 
@@ -65,8 +66,33 @@ def case(request, train):
     return run, network, tolerance
 
 
+def absent(run, network):
+    """The measurements that have no meaning for a run, each for a reason."""
+    depth, gaussian = network.get("depth", 2), network.get("init") != "decoupled"
+    goal = run.singular_value.where(run.singular_value > 0)
+    reasons = {
+        # One seed has nothing to agree with.
+        "(hidden|behavioural)_similarity_(agreement|spread)": True,
+        "illusion_.*(?<!count)": run.illusion_count == 0,
+        "hidden_similarity(_error)?|squared_relation_error": depth == 1,
+        "(minimum|excess)_weight_norm": {"activation", "bias"} & set(network),
+        "effective_start": gaussian and depth > 2,
+        "strength_gap": depth > 2 and (gaussian or "weight_decay" in run.coords),
+        "t_tot|t_trans|transition_ratio": "weight_decay" in run.coords
+        and not (run.strength >= 0.99 * goal).any(),
+    }
+    patterns = "|".join(pattern for pattern, holds in reasons.items() if holds)
+    return {name for name in run if re.fullmatch(patterns, name)}
+
+
+def test_every_measurement_has_a_value_unless_it_has_no_meaning(case):
+    run, network, _ = case
+    blank = {name for name in run if "_theory" not in name and run[name].isnull().all()}
+    assert not blank - absent(run, network)
+
+
 def test_twins_are_right_or_absent(case):
-    run, _, tolerance = case
+    run, network, tolerance = case
     names = [name.removesuffix("_theory") for name in run if name.endswith("_theory")]
     for name in sorted(set(names) - set(OF_THE_MODEL)):
         measured, twin = run[name].values, run[f"{name}_theory"].values
@@ -78,7 +104,7 @@ def test_twins_are_right_or_absent(case):
             known[min(run.sizes["unit"], int((run.singular_value > 0).sum())) - 1 :] = False
             known &= np.ptp(run.best_rank_distance.values[-10:], axis=0) > 1e-3
         else:
-            assert known.any() or np.isnan(measured).all(), name
+            assert known.any() or name in absent(run, network), name
         # A level's time is interpolated between snapshots, and a random start shows in ratios.
         loose = name == "level_t_half" or ("projection" in name and run.init == "gaussian")
         limit = 0.03 if loose else tolerance

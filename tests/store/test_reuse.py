@@ -14,7 +14,6 @@ from driving import TINY, assert_same_bits, fill, flip_a_byte, opened, planned, 
 import semdyn
 from semdyn.cli import main
 from semdyn.controller.takeover import audit
-from semdyn.engine.settings import ALGORITHM_VERSIONS
 from semdyn.job import work
 from semdyn.job.runner import run_shard
 from semdyn.planning.plan import reasons
@@ -22,6 +21,7 @@ from semdyn.store import shards, shelf
 from semdyn.store.archive import read_arrays
 from semdyn.store.folder import Store
 from semdyn.sweep import builder
+from semdyn.training.settings import ALGORITHM_VERSIONS
 
 
 @pytest.fixture

@@ -36,7 +36,7 @@ def test_lists_and_ranges_become_axes_in_the_order_of_the_file(read):
         {"eps0": (1e-6,)},
     ]
     assert (sweep.name, sweep.seeds, sweep.n_runs) == ("sweep", (7, 2), 24)
-    assert sweep.points[-1].spec["shape"] == [400, 640]
+    assert sweep.points[-1].shape == [400, 640]
 
 
 def test_zipped_keys_move_together(read):
@@ -45,7 +45,7 @@ def test_zipped_keys_move_together(read):
         zip: [[n_items, data.n_features]]
     """)
     assert sweep.dims == ("n_items",)
-    assert [point.spec["shape"] for point in sweep.points] == [[4, 10], [8, 20]]
+    assert [point.shape for point in sweep.points] == [[4, 10], [8, 20]]
 
 
 def test_a_key_applies_where_it_has_a_meaning_and_equal_runs_are_one(read):

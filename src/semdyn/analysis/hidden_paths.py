@@ -7,7 +7,7 @@ import numpy as np
 
 from semdyn.analysis.learning import Learning
 from semdyn.arrays import Array
-from semdyn.engine.modes import decompose
+from semdyn.data.modes import decompose
 
 MAX_ITEMS = 60
 SNAPSHOTS = 120

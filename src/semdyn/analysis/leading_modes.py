@@ -4,7 +4,7 @@ import numpy as np
 from scipy.linalg import orth
 
 from semdyn.arrays import Array
-from semdyn.engine.modes import RESOLUTION, Modes, decompose
+from semdyn.data.modes import RESOLUTION, Modes, decompose
 
 # The most multiplications, short side² × long side, that are spent on finding every mode.
 FULL_WORK = 1e10

@@ -22,7 +22,7 @@ class Hierarchy(RegularTree):
 
     name = "hierarchy"
 
-    similarity: dict[int, float] | None = key(  # noqa: RUF009
+    similarity: dict[int, float] | None = key(
         None,
         "Overlap of two items, by the level of their last common ancestor; 0 is the root. The "
         "last level, an item with itself, is 1 if left out. By default it rises in equal steps.",

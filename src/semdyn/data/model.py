@@ -11,7 +11,7 @@ import numpy as np
 
 from semdyn.arrays import Array, Stream, generator
 from semdyn.data.limits import check_dense, check_entries
-from semdyn.data.modes import Modes, measure_modes
+from semdyn.data.modes import ExpectedModes, measure_modes
 from semdyn.data.prepare import centred, correlated_inputs
 from semdyn.data.table import Table
 from semdyn.errors import InputError
@@ -151,7 +151,7 @@ class Model(ABC):
         return None if inputs is None else inputs.shape[1]
 
     @cached_property
-    def _modes(self) -> Modes:
+    def _modes(self) -> ExpectedModes:
         return measure_modes(self.table(0), max_rank=self._max_rank)
 
     @property

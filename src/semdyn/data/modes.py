@@ -1,20 +1,117 @@
-"""The modes of an actual table, for models that have no closed form."""
+"""A table's modes: its SVD, with one choice of signs and of tied vectors on every machine."""
 
 from dataclasses import dataclass
+from functools import cached_property, reduce
+from itertools import pairwise
 
 import numpy as np
 
 from semdyn.arrays import Array
 from semdyn.data.table import Table
 
-NULL = 1e-10  # a singular value up to this fraction of the largest is rounding
-FULL_SVD_LIMIT = 2000  # on the shorter side
-LEADING_MODES = 128  # what is computed beyond that limit
+# Singular values closer than this share of the largest are tied; those this close to 0 are null.
+RESOLUTION = 1e-10
+# The Gram matrix squares the condition number. Up to this one it still gives 12 digits.
+GRAM_CONDITION = 100
+# Entries of a unit vector, and their sum, count as zero below this when its sign is chosen.
+NEGLIGIBLE = 1e-6
+# Beyond this length of a table's shorter side, planning computes only so many modes.
+FULL_SVD_LIMIT, LEADING_MODES = 2000, 128
 
 
 @dataclass(frozen=True, eq=False)
 class Modes:
-    """The non-null modes of Σyx. Past the last of `analyzers`, values repeat the last computed."""
+    """Σyx = u · diag(s) · vᵀ, strongest mode first, without null modes."""
+
+    s: Array  # (mode,)
+    v: Array  # (input, mode)
+    ties: tuple[tuple[int, int], ...]  # start and stop of each block of tied modes
+    factors: tuple[Array, ...]  # u, or two matrices whose product it is
+
+    @cached_property
+    def u(self) -> Array:
+        """(feature, mode). It is as large as the table, and most runs never need it."""
+        return reduce(np.matmul, self.factors)
+
+    @property
+    def rank(self) -> int:
+        """The number of modes."""
+        return len(self.s)
+
+    def whole(self, count: int) -> int:
+        """`count`, raised to the end of the tied block that it would cut."""
+        return max([count, *(stop for start, stop in self.ties if start < count)])
+
+
+def decompose(matrix: Array, leading: int | None = None) -> Modes:
+    """The modes of a (feature, input) matrix; of a large one, only the `leading` ones if given.
+
+    Each v sums to a positive number or, if to zero, has a positive first entry. A tied block is
+    spanned by the projections of the first inputs on it, made orthogonal in their order.
+    """
+    partial = leading and min(matrix.shape) > FULL_SVD_LIMIT and matrix.any()
+    (*table, u), s, v = _leading(matrix, leading) if leading and partial else _svd(matrix)
+    least = RESOLUTION * s[0]
+    rank = int(np.count_nonzero(s > least))
+    u, s, v = u[:, :rank], s[:rank], v[:, :rank]
+    ties: tuple[tuple[int, int], ...] = ()
+    if not (apart := s[:-1] - s[1:] > least).all():
+        edges = [0, *(np.flatnonzero(apart) + 1).tolist(), rank]
+        ties = tuple((start, stop) for start, stop in pairwise(edges) if stop - start > 1)
+    for start, stop in ties:
+        turn = _in_input_order(v[:, start:stop])
+        u[:, start:stop] = u[:, start:stop] @ turn
+        v[:, start:stop] = v[:, start:stop] @ turn
+    leading = v.sum(axis=0)
+    if (balanced := np.abs(leading) <= NEGLIGIBLE).any():
+        first = v[(np.abs(v) > NEGLIGIBLE).argmax(axis=0), np.arange(rank)]
+        leading = np.where(balanced, first, leading)
+    signs = np.sign(leading)
+    u *= signs
+    v *= signs
+    return Modes(s, v, ties, (*table, u))
+
+
+def _svd(matrix: Array) -> tuple[tuple[Array, ...], Array, Array]:
+    """u's factors, s and v; through the small Gram matrix, which is faster, if it is accurate."""
+    if matrix.shape[0] < matrix.shape[1]:
+        factors, s, u = _svd(matrix.T)
+        return (u,), s, reduce(np.matmul, factors)
+    squares, v = np.linalg.eigh(matrix.T @ matrix)
+    if squares[0] * GRAM_CONDITION**2 > squares[-1] > 0:
+        s, v = np.sqrt(squares[::-1]), np.ascontiguousarray(v[:, ::-1])
+        return (matrix, v / s), s, v
+    u, s, vt = np.linalg.svd(matrix, full_matrices=False)
+    return (u,), s, vt.T
+
+
+def _leading(matrix: Array, count: int) -> tuple[tuple[Array, ...], Array, Array]:
+    from scipy.sparse.linalg import svds
+
+    u, s, vt = svds(matrix, k=count, rng=np.random.default_rng(0))
+    order = np.argsort(-s)
+    return (u[:, order],), s[order], vt[order].T
+
+
+def _in_input_order(block: Array) -> Array:
+    """The rotation that makes a block's basis independent of the one that it came in."""
+    size = block.shape[1]
+    turn = np.zeros((size, size))
+    found = 0
+    for row in block:
+        for _ in range(2):  # a second pass restores the orthogonality that rounding took
+            row = row - turn @ (row @ turn)
+        if (norm := np.linalg.norm(row)) > NEGLIGIBLE:
+            turn[:, found] = row / norm
+            found += 1
+            if found == size:
+                break
+    return turn
+
+
+@dataclass(frozen=True, eq=False)
+class ExpectedModes:
+    """What planning knows of the modes. Past the last of `analyzers`, values repeat its own."""
 
     spectrum: Array  # (mode,)
     analyzers: Array  # (item, computed mode)
@@ -22,27 +119,22 @@ class Modes:
     largest_gain: float
 
 
-def measure_modes(table: Table, *, max_rank: int) -> Modes:
-    """Decompose a table. The arrays are read-only, since callers share them."""
-    inputs = table.inputs
-    correlation = table.values if inputs is None else inputs.T @ table.values
-    vectors, values = _leading(correlation, LEADING_MODES)
-    kept = values > NULL * values[0]
-    partial = kept.all() and len(values) < min(correlation.shape)
-    vectors, values = vectors[:, kept], values[kept]
-    gains, largest_gain = np.ones(len(values)), 1.0
+def measure_modes(table: Table, *, max_rank: int) -> ExpectedModes:
+    """The modes of one table, for a model without a closed form. The arrays are read-only."""
+    inputs, correlation = table.inputs, table.correlation
+    modes = decompose(correlation, LEADING_MODES)
+    values, vectors, gains, largest_gain = modes.s, modes.v, np.ones(modes.rank), 1.0
     if inputs is not None:
-        vectors = inputs @ vectors
-        gains = np.sum(vectors**2, axis=0)
-        vectors /= np.sqrt(gains)
-        largest_gain = float(_leading(inputs, 1)[1][0] ** 2)
-    if partial:
-        tail = (0, min(max_rank, *correlation.shape) - len(values))
+        gains = np.sum((inputs @ vectors) ** 2, axis=0)
+        vectors = inputs @ vectors / np.sqrt(gains)
+        largest_gain = float(decompose(inputs, 1).s.max(initial=0) ** 2)
+    if modes.rank == LEADING_MODES and min(correlation.shape) > FULL_SVD_LIMIT:
+        tail = (0, min(max_rank, *correlation.shape) - modes.rank)
         values, gains = np.pad(values, tail, mode="edge"), np.pad(gains, tail, mode="edge")
     vectors = signed(vectors)
     for array in (values, vectors, gains):
         array.flags.writeable = False
-    return Modes(values, vectors, gains, largest_gain)
+    return ExpectedModes(values, vectors, gains, largest_gain)
 
 
 def signed(vectors: Array) -> Array:
@@ -50,18 +142,3 @@ def signed(vectors: Array) -> Array:
     size = np.abs(vectors)
     first = np.argmax(size >= (1 - 1e-6) * size.max(axis=0), axis=0)
     return np.asarray(vectors * np.sign(vectors[first, np.arange(vectors.shape[1])]))
-
-
-def _leading(matrix: Array, count: int) -> tuple[Array, Array]:
-    """Left singular vectors and values, largest first: all of them, or `count` if it is large."""
-    if min(matrix.shape) <= FULL_SVD_LIMIT:
-        vectors, values, _ = np.linalg.svd(matrix, full_matrices=False)
-        return vectors, values
-    if not matrix.any():
-        return np.zeros((len(matrix), 1)), np.zeros(1)
-
-    from scipy.sparse.linalg import svds
-
-    vectors, values, _ = svds(matrix, k=count, rng=np.random.default_rng(0))
-    order = np.argsort(-values)
-    return vectors[:, order], values[order]

@@ -9,7 +9,7 @@ import numpy as np
 
 from semdyn.arrays import Array
 from semdyn.data.analytic import Analytic
-from semdyn.data.modes import Modes, measure_modes, signed
+from semdyn.data.modes import ExpectedModes, measure_modes, signed
 from semdyn.data.prepare import centred
 from semdyn.data.sizes import VariableSize
 from semdyn.data.table import Table
@@ -71,7 +71,7 @@ class Ordering(VariableSize, Analytic):
         return np.pi * (2 * np.arange(self._items) + 1) / (2 * self._items + 1)
 
     @property
-    def _measured(self) -> tuple[Modes, float]:
+    def _measured(self) -> tuple[ExpectedModes, float]:
         return _measure(*self.shape, self.center, self._max_rank)
 
 
@@ -81,6 +81,6 @@ def _staircase(items: int, features: int) -> Array:
 
 
 @lru_cache(maxsize=16)
-def _measure(items: int, features: int, center: str, max_rank: int) -> tuple[Modes, float]:
+def _measure(items: int, features: int, center: str, max_rank: int) -> tuple[ExpectedModes, float]:
     values = centred(_staircase(items, features), center)
     return measure_modes(Table(values), max_rank=max_rank), float(np.vdot(values, values))

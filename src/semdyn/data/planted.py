@@ -35,13 +35,13 @@ class Planted(VariableSize, Analytic):
     name = "planted"
     sampled = True
 
-    coherence: float | dict[int, float] | None = key(  # noqa: RUF009
+    coherence: float | dict[int, float] | None = key(
         None,
         "Signal to noise of a category, which is recoverable above 1; `p` is solved for. One "
         "value, or one per category, numbered from 1.",
         ge=0,
     )
-    p: float | dict[int, float] | None = key(  # noqa: RUF009
+    p: float | dict[int, float] | None = key(
         None,
         "Chance that a category's item has one of its features, in place of `coherence`. One "
         "value, or one per category, numbered from 1.",

@@ -10,7 +10,7 @@ import numpy as np
 
 from semdyn.arrays import Array
 from semdyn.data.analytic import Analytic
-from semdyn.data.modes import NULL
+from semdyn.data.modes import RESOLUTION
 from semdyn.data.sizes import VariableFeatures
 from semdyn.data.table import Table
 from semdyn.keys import key
@@ -69,7 +69,7 @@ class RandomField(VariableFeatures, Analytic):
             squares[0] = variances[0] * (features - 1)
         elif self.center == "features":
             squares[0] = 0
-        return np.where(squares > NULL**2 * squares.max(), squares, 0.0)
+        return np.where(squares > RESOLUTION**2 * squares.max(), squares, 0.0)
 
     @cached_property
     def _order(self) -> Array:

@@ -9,7 +9,7 @@ from typing import Any, Self
 import numpy as np
 
 from semdyn.data.model import Model
-from semdyn.data.modes import Modes, measure_modes
+from semdyn.data.modes import ExpectedModes, measure_modes
 from semdyn.data.table import Table
 from semdyn.errors import InputError
 from semdyn.keys import key
@@ -28,7 +28,7 @@ class UserModel(Model):
     name = "function"
 
     function: str = key("", "The function, as `file.py:name`.")
-    arguments: dict[str, Any] | None = key(None, "Its parameters.")  # noqa: RUF009
+    arguments: dict[str, Any] | None = key(None, "Its parameters.")
 
     def settle(self, folder: Path) -> Self:
         """Read the source. That the function raises is left for the jobs to report."""
@@ -89,7 +89,7 @@ class UserModel(Model):
         return _checked(result if isinstance(result, Table) else Table(result), self.function)
 
     @cached_property
-    def _modes(self) -> Modes:
+    def _modes(self) -> ExpectedModes:
         return measure_modes(self._example, max_rank=max(self._max_rank, 1))
 
 

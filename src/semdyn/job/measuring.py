@@ -5,10 +5,10 @@ from collections.abc import Sequence
 import numpy as np
 
 from semdyn.data import Model
-from semdyn.engine.outcome import Outcome
-from semdyn.engine.problem import Problem
 from semdyn.measures import Measure, Run, core
 from semdyn.store.block import Block, Header, stretches
+from semdyn.training.problem import Problem
+from semdyn.training.train import Outcome
 
 
 class Trained:

@@ -63,7 +63,7 @@ def _work(
     store.checkpoints.mkdir(exist_ok=True)
     with claimed(terms.device) as device, tempfile.TemporaryFile(dir=store.checkpoints) as scratch:
         print(f"Training {manifest.n_runs:,} runs on {device}.", flush=True)
-        work = Work(manifest, store.inputs, device, saved, scratch)
+        work = Work(manifest, device, saved, scratch)
         began = time.monotonic() - (saved.seconds if saved else 0)
         del saved  # or its file would keep its room on the disk once it is replaced
         due, steps = time.monotonic() + terms.checkpoint_seconds, 0
@@ -86,7 +86,7 @@ def _work(
                 store,
                 name,
                 work.blocks,
-                points=[spec for spec in manifest.points if spec["id"] in stored],
+                points=[point.to_json() for point in manifest.points if point.id in stored],
                 seconds=time.monotonic() - began,
                 estimate=manifest.seconds,
             )

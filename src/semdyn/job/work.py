@@ -1,4 +1,4 @@
-"""Works through a manifest in memory, in small steps between which it can be saved."""
+"""The work of one shard, in small steps between which it can be saved."""
 
 import time
 import traceback
@@ -9,11 +9,8 @@ from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
 from typing import IO
 
+from semdyn.backends import Trainer
 from semdyn.data import Model
-from semdyn.engine.modes import Task
-from semdyn.engine.problem import Problem, pose_all
-from semdyn.engine.settings import Settings
-from semdyn.engine.training import Training
 from semdyn.errors import last_line
 from semdyn.job.measuring import Trained
 from semdyn.measures import Measure
@@ -22,10 +19,14 @@ from semdyn.store.block import Block, pairs, stretches
 from semdyn.store.checkpoint import Checkpoint
 from semdyn.store.manifest import Manifest
 from semdyn.store.shelf import Shelf
-from semdyn.sweep.point import Inputs, Point
+from semdyn.sweep.point import Point
+from semdyn.training.phase import Phase
+from semdyn.training.problem import Problem, start_runs
+from semdyn.training.task import Task
+from semdyn.training.train import begin, outcome_of
 
-Batch = list[tuple[Point, int]]
-Posed = tuple[Batch, list[Problem]]
+PointRuns = list[tuple[Point, int]]
+Started = tuple[PointRuns, list[Problem]]
 # Measuring hands back after this long, so that the job can stop or checkpoint.
 MEASURING_SECONDS = 0.5
 # How much of a run its training counts for; the rest is its measures.
@@ -39,19 +40,22 @@ def draws_ahead(device: str) -> bool:
 
 @dataclass(eq=False)
 class _Active:
-    runs: Batch
-    training: Training
+    runs: PointRuns
+    problems: list[Problem]
+    trainer: Trainer
     unmeasured: deque[int]  # rows
     trained: Trained | None = None
 
 
 class Work:
-    """A run whose own table or measure raises is noted in `errors`; the others go on."""
+    """Trains and measures a manifest's runs, batch by batch.
+
+    A run whose own table or measure raises is noted in `errors`; the others go on.
+    """
 
     def __init__(
         self,
         manifest: Manifest,
-        inputs: Inputs,
         device: str,
         saved: Checkpoint | None = None,
         scratch: IO[bytes] | None = None,
@@ -75,12 +79,9 @@ class Work:
         self._settled.update(run for runs in self.errors.values() for run in runs)
         # The batch that was training stays whole, even where some of its runs are measured.
         gone = self._settled - {*pairs(saved.training if saved else [])}
-        left = (
-            [r for r in batch if (r[0].id, r[1]) not in gone]
-            for batch in _batches(manifest, inputs)
-        )
+        left = ([r for r in batch if (r[0].id, r[1]) not in gone] for batch in _batches(manifest))
         self._batches = deque(batch for batch in left if batch)
-        self._ahead: Future[Posed] | None = None  # the first of those, while it is being drawn
+        self._ahead: Future[Started] | None = None  # the first of those, while it is being drawn
 
     @property
     def blocks(self) -> list[Block]:
@@ -97,7 +98,7 @@ class Work:
         """Settled runs, with parts of those in training."""
         if not (active := self._active):
             return self._n_settled
-        return self._n_settled + TRAINING_SHARE * len(active.unmeasured) * active.training.progress
+        return self._n_settled + TRAINING_SHARE * len(active.unmeasured) * active.trainer.progress
 
     @property
     def unmeasured(self) -> int:
@@ -117,8 +118,8 @@ class Work:
         """Draw the next batch, or train the present one a little, or measure some of it."""
         if (active := self._active) is None:
             self._active = self._begin()
-        elif not active.training.finished:
-            active.training.advance()
+        elif not active.trainer.finished:
+            active.trainer.advance()
         else:
             began, waiting = time.monotonic(), len(active.unmeasured)
             blocks = list(self._measure(active))
@@ -135,7 +136,7 @@ class Work:
         """All that a later `Work` needs to go on from here."""
         errors = {line: stretches(runs) for line, runs in list(self.errors.items())}
         if active := self._active:
-            training, state = stretches(_ids(active.runs)), active.training.save()
+            training, state = stretches(_ids(active.runs)), active.trainer.save()
             return Checkpoint(self.blocks, errors, training, state, seconds, self.progress)
         if saved := self._saved:  # its state has not been taken up yet
             return replace(saved, blocks=self.blocks, errors=errors, seconds=seconds)
@@ -150,17 +151,16 @@ class Work:
             pool.shutdown(wait=False)
         if not runs:
             return None
-        keep_states = runs[0][0].spec["keeps_states"]
-        training = Training(problems, device=self.device, keep_states=keep_states)
+        trainer = begin(problems, self.device, runs[0][0].keeps_states)
         saved, self._saved = self._saved, None
         if saved and pairs(saved.training) == _ids(runs):
-            training.restore(saved.state)
+            trainer.restore(saved.state)
         rows = deque(row for row, run in enumerate(_ids(runs)) if run not in self._settled)
-        return _Active(runs, training, rows)
+        return _Active(runs, problems, trainer, rows)
 
-    def _draw(self, batch: Batch) -> Posed:
+    def _draw(self, batch: PointRuns) -> Started:
         earlier, self._tasks = self._tasks, {}
-        runs, posing = [], []
+        runs, starts = [], []
         for point, seed in batch:
             table = (point.data_id, point.table_seed(seed))
             if table not in self._tasks:
@@ -169,20 +169,20 @@ class Work:
                     earlier = {}  # runs are sorted by table, so only the first can recur
             if table in self._tasks:
                 runs.append((point, seed))
-                posing.append((self._tasks[table], point.settings, seed))
+                starts.append((Phase(self._tasks[table], point.settings), seed))
         self._tasks = dict(list(self._tasks.items())[-1:])
-        return self._pose(runs, posing)
+        return self._start(runs, starts)
 
-    def _pose(self, runs: Batch, posing: Sequence[tuple[Task, Settings, int]]) -> Posed:
+    def _start(self, runs: PointRuns, starts: Sequence[tuple[Phase, int]]) -> Started:
         """All together, which is quick; if that fails, one by one to find the runs at fault."""
         with suppress(ArithmeticError, ValueError):
-            return runs, pose_all(posing)
-        posed, problems = [], []
-        for run, arguments in zip(runs, posing, strict=True):
+            return runs, start_runs(starts)
+        started, problems = [], []
+        for run, arguments in zip(runs, starts, strict=True):
             with self._guard(*run):
-                problems.append(Problem.pose(*arguments))
-                posed.append(run)
-        return posed, problems
+                problems += start_runs([arguments])
+                started.append(run)
+        return started, problems
 
     def _model(self, point: Point) -> Model:
         if (model := self._models.get(point.data_id)) is None:
@@ -192,10 +192,8 @@ class Work:
     def _measure(self, active: _Active) -> Iterator[Block]:
         if active.trained is None:
             models = [self._model(point) for point, _ in active.runs]
-            training = active.training
-            active.trained = Trained(
-                _ids(active.runs), models, training.problems, training.outcome()
-            )
+            outcome = outcome_of(active.problems, active.trainer)
+            active.trained = Trained(_ids(active.runs), models, active.problems, outcome)
         trained, plain = active.trained, []
         deadline = time.monotonic() + MEASURING_SECONDS
         while active.unmeasured:
@@ -231,17 +229,16 @@ class Work:
             self.errors[line].append((point.id, seed))
 
 
-def _ids(runs: Batch) -> list[tuple[str, int]]:
+def _ids(runs: PointRuns) -> list[tuple[str, int]]:
     return [(point.id, seed) for point, seed in runs]
 
 
-def _batches(manifest: Manifest, inputs: Inputs) -> Iterator[Batch]:
+def _batches(manifest: Manifest) -> Iterator[PointRuns]:
     """Runs of one kind, with those on one table together, in batches of about equal size."""
-    kinds: dict[tuple[int, object], Batch] = defaultdict(list)
-    for spec, (_, seeds), size in zip(
+    kinds: dict[tuple[int, object], PointRuns] = defaultdict(list)
+    for point, (_, seeds), size in zip(
         manifest.points, manifest.runs, manifest.batch_sizes, strict=True
     ):
-        point = Point(spec, inputs)
         kinds[size, batch_kind(point)] += [(point, seed) for seed in seeds]
     for (size, _), runs in kinds.items():
         runs.sort(key=lambda run: (run[0].data_id, run[0].table_seed(run[1])))

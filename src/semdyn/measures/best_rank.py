@@ -8,9 +8,10 @@ from typing import ClassVar
 import numpy as np
 
 from semdyn.arrays import Array
-from semdyn.engine.modes import Modes
+from semdyn.data.modes import Modes
 from semdyn.measures.measure import Measure, Variable, with_theory
-from semdyn.measures.run import Net, Run
+from semdyn.measures.net import Net
+from semdyn.measures.run import Run
 from semdyn.measures.twins import courses
 
 _WHAT = "relative distance from the best predictor whose rank is `mode`"

@@ -8,10 +8,10 @@ import numpy as np
 
 from semdyn.arrays import Array, Stream, generator
 from semdyn.data import Model, Table
-from semdyn.engine.settings import Settings
 from semdyn.errors import InputError, suggest
 from semdyn.keys import key
 from semdyn.measures.measure import Measure
+from semdyn.training.settings import Settings
 
 Side = Literal["item", "feature"]
 

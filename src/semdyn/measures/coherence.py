@@ -10,13 +10,14 @@ import numpy as np
 from semdyn import theory
 from semdyn.arrays import Array
 from semdyn.data import Model, Planted
-from semdyn.engine.settings import Settings
 from semdyn.errors import InputError
 from semdyn.keys import key
 from semdyn.measures.choosing import check, find
 from semdyn.measures.measure import Measure, Variable, with_theory
 from semdyn.measures.run import Run
 from semdyn.measures.twins import Ideal
+from semdyn.measures.validity import covered
+from semdyn.training.settings import Settings
 
 _EACH = ("category",)
 
@@ -90,7 +91,7 @@ def _planted(run: Run, model: Planted) -> dict[str, Array]:
         overlaps[category, :] = overlaps[:, mode] = -1
     values = {"measured_coherence": _coherence(strength, aspect), "category_strength": strength}
     settings = run.settings
-    fits = settings.network.linear and run.capacity >= count
+    fits = covered(run.problem, "imbalance") and run.capacity >= count
     if fits and model.center == "none" and not settings.train.weight_decay:
         coherences = model.coherences()
         values["measured_coherence_theory"] = np.maximum(coherences, 1)

@@ -7,11 +7,11 @@ import numpy as np
 from semdyn import theory
 from semdyn.arrays import Array
 from semdyn.data import Model
-from semdyn.engine.constants import per_task, shared
-from semdyn.engine.outcome import Outcome
-from semdyn.engine.problem import Problem
 from semdyn.measures.measure import Variable, with_theory
-from semdyn.measures.run import predictable_start
+from semdyn.measures.validity import predictable_start
+from semdyn.training.batching import per_point, per_task, shared
+from semdyn.training.problem import Problem
+from semdyn.training.train import Outcome
 
 PER_MODE = ("mode",)
 VARIABLES = {
@@ -41,8 +41,8 @@ def measure_batch(
     # The loss needs every mode that the network can learn, recorded or not.
     capacity = min([layout.n_items, layout.n_features, *layout.widths[1:-1]])
     width = max(count, capacity)
-    s = per_task(problems, lambda p: _fitted(p.task.modes.s, width, 0))
-    goal = per_task(problems, lambda p: _fitted(p.task.goals, width, np.nan))
+    s = per_task(problems, lambda task: _fitted(task.modes.s, width, 0))
+    goal = per_task(problems, lambda task: _fitted(task.goals, width, np.nan))
     start = np.array([_fitted(problem.effective_start, width, 0) for problem in problems])
     # Whether the closed forms hold from a start depends on the table and the keys, not the seed.
     unknown = shared(
@@ -52,9 +52,9 @@ def measure_batch(
     )
     start[np.isnan(unknown)] = np.nan
     gain = np.where(s > 0, s / goal, 1)
-    decay = np.array([[p.settings.train.weight_decay] for p in problems])
-    cutoff = np.array([[p.settings.record.cutoff] for p in problems])
-    energy = np.array([[p.task.energy] for p in problems])
+    decay = per_point(problems, lambda settings: settings.train.weight_decay)[:, None]
+    cutoff = per_point(problems, lambda settings: settings.record.cutoff)[:, None]
+    energy = per_task(problems, lambda task: task.energy)[:, None]
     expected = {id(model): model for model in models}
     spectra = {key: _fitted(model.spectrum_theory(), count, 0) for key, model in expected.items()}
 

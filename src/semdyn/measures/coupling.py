@@ -12,6 +12,7 @@ from semdyn.arrays import Array
 from semdyn.measures.measure import Measure, Variable, with_theory
 from semdyn.measures.run import Run
 from semdyn.measures.twins import Ideal
+from semdyn.measures.validity import covered
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -69,7 +70,7 @@ def _squares(run: Run, snapshots: slice) -> Array:
 def _mean_start(run: Run) -> Array:
     """The effective start's mean over seeds. Each stronger mode takes one direction from it."""
     network, order = run.settings.network, np.arange(run.modes.rank)
-    if not network.linear or network.imbalance:
+    if not covered(run.problem):
         return np.full(len(order), np.nan)
     if network.init == "decoupled":
         return np.where(order < run.capacity, network.start, 0)

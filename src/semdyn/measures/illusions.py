@@ -8,11 +8,11 @@ import numpy as np
 
 from semdyn.arrays import Array
 from semdyn.data import Model
-from semdyn.engine.settings import Settings
 from semdyn.keys import key
 from semdyn.measures.measure import Measure, Variable, with_theory
 from semdyn.measures.run import Run
 from semdyn.measures.twins import Course, courses
+from semdyn.training.settings import Settings
 
 _EACH = ("illusion",)
 _TRAITS = {

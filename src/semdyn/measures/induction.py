@@ -9,28 +9,22 @@ import numpy as np
 
 from semdyn.arrays import Array
 from semdyn.data import Model
-from semdyn.engine.modes import RESOLUTION
-from semdyn.engine.settings import Settings
+from semdyn.data.modes import RESOLUTION
+from semdyn.dynamics.network import backward, forward
+from semdyn.dynamics.ops import NUMPY
 from semdyn.keys import key
 from semdyn.measures.choosing import check, find
 from semdyn.measures.measure import Measure, Variable, with_theory
-from semdyn.measures.run import FUNCTIONS, Net, Run
+from semdyn.measures.net import Net
+from semdyn.measures.run import Run
 from semdyn.measures.twins import Ideal
+from semdyn.training.settings import Settings
 
 # Descent has reached its fixed point when the error is this share of the target.
 SETTLED = 1e-12
 MAX_STEPS = 2000
 # The longest step in front of a unit that saturates, which keeps descent close to the flow.
 STRIDE = 0.02
-# The range of each activation that saturates.
-RANGES = {"tanh": (-1, 1), "sigmoid": (0, 1)}
-# Slopes, given the drive and the output. A relu at 0 counts as on, or zero weights would stay.
-SLOPES: dict[str, Callable[[Array, Array], Array]] = {
-    "linear": lambda drive, out: np.ones_like(out),
-    "tanh": lambda drive, out: 1 - out**2,
-    "sigmoid": lambda drive, out: out * (1 - out),
-    "relu": lambda drive, out: drive >= 0,
-}
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -128,40 +122,33 @@ def _new_feature(net: Net, item: int, target: float) -> Array:
 
 def _new_item(net: Net, feature: int, target: float) -> Array:
     """A new input unit drives the first hidden layer. Returns (snapshot, feature)."""
-    inner, outer = net.keys.activation, net.keys.output_activation
-    layers = net.layers[1:]
+    inner, outer = net.functions[0], net.functions[-1]
+    layers, units = net.layers[1:], net.layers[0].shape[1]
     biases = net.biases or [np.zeros((1, layer.shape[1], 1)) for layer in net.layers]
     row, offset = layers[-1][:, [feature]], biases[-1][:, [feature]]
 
-    def hidden(weights: Array) -> tuple[Array, list[Array]]:
-        """The last hidden layer's activity, and each hidden layer's slopes."""
-        activity, slopes = weights, []
-        for index, bias in enumerate(biases[:-1]):
-            drive = (layers[index - 1] @ activity if index else activity) + bias
-            activity = FUNCTIONS[inner](drive)
-            slopes.append(SLOPES[inner](drive, activity))
-        return activity, slopes
-
     def respond(weights: Array) -> tuple[Array, Array]:
-        activity, slopes = hidden(weights)
-        drive = row @ activity + offset
-        output = FUNCTIONS[outer](drive)
-        gradient = SLOPES[outer](drive, output)
-        for layer, slope in zip(reversed([*layers[:-1], row]), reversed(slopes), strict=True):
-            gradient = (layer.mT @ gradient) * slope
-        return output, gradient
+        taught = [weights, *layers[:-1], row, *biases[:-1], offset]
+        # Slopes are taken from the right: a relu at 0 counts as on, or zero weights would stay.
+        seen = [
+            layer._replace(drive=np.nextafter(layer.drive, np.inf))
+            for layer in forward(NUMPY, net.functions, taught, None)
+        ]
+        _, drive, output = seen[-1]
+        slope = outer.backward(NUMPY, np.ones_like(output), drive, output)
+        return output, backward(NUMPY, net.functions, taught, seen, slope)[0]
 
-    possible = _represented(layers[-1], feature) & (outer == "linear" or target < 1)
-    if inner in RANGES:  # saves the steps towards a target that saturated units cannot reach
-        ends = np.stack([row * end for end in RANGES[inner]])
+    possible = _represented(layers[-1], feature) & (not outer.limits or target < outer.limits[1])
+    if inner.limits:  # saves the steps towards a target that saturated units cannot reach
+        ends = np.stack([row * end for end in inner.limits])
         least, most = (
-            FUNCTIONS[outer](part.sum(axis=2, keepdims=True) + offset)
+            outer.forward(NUMPY, part.sum(axis=2, keepdims=True) + offset)
             for part in (ends.min(axis=0), ends.max(axis=0))
         )
         possible &= (least < target) & (target < most)
-    start = np.zeros((len(row), layers[0].shape[2], 1))
-    weights = _descend(respond, start, target, possible, STRIDE if inner in RANGES else np.inf)
-    return FUNCTIONS[outer](layers[-1] @ hidden(weights)[0] + biases[-1])[..., 0]
+    start = np.zeros((len(row), units, 1))
+    weights = _descend(respond, start, target, possible, STRIDE if inner.limits else np.inf)
+    return Net(net.functions, [weights, *layers, *biases], None).predictions[..., 0]
 
 
 def _closed_form(ideal: Ideal, vectors: Array, taught: int) -> Array:

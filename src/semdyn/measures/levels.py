@@ -8,11 +8,11 @@ import numpy as np
 
 from semdyn.arrays import Array
 from semdyn.data import Layered, Model
-from semdyn.engine.modes import RESOLUTION
-from semdyn.engine.settings import Settings
+from semdyn.data.modes import RESOLUTION
 from semdyn.measures.measure import Measure, Variable, with_theory
 from semdyn.measures.run import Run
 from semdyn.measures.twins import Course, Ideal
+from semdyn.training.settings import Settings
 
 # The closed form's crossing is bracketed this many times over, on this many points.
 ROUNDS, POINTS = 3, 33

@@ -8,8 +8,8 @@ from typing import TYPE_CHECKING, ClassVar, Self
 
 from semdyn.arrays import Array
 from semdyn.data import Model
-from semdyn.engine.settings import Settings
 from semdyn.measures.run import Run
+from semdyn.training.settings import Settings
 
 if TYPE_CHECKING:
     import xarray as xr

@@ -9,9 +9,10 @@ import numpy as np
 from semdyn import theory
 from semdyn.arrays import Array
 from semdyn.data import Model, Planted
-from semdyn.engine.settings import Settings
 from semdyn.measures.measure import Measure, Variable
 from semdyn.measures.run import Run
+from semdyn.measures.validity import covered
+from semdyn.training.settings import Settings
 
 _SOURCES = {"": "", "_svd": ", the table's own", "_theory": ", theory"}
 
@@ -56,7 +57,7 @@ class Overlap(Measure):
             if network.depth == 2
             else not decay
         )
-        if model.center == "none" and network.linear and has_room and survives:
+        if model.center == "none" and covered(run.problem, "imbalance") and has_room and survives:
             aspect = model.shape[0] / model.shape[1]
             twins = theory.planted_overlaps(model.coherences(), aspect)
             values["item_overlap_theory"], values["feature_overlap_theory"] = twins

@@ -7,13 +7,13 @@ from typing import ClassVar, Self
 
 from semdyn.arrays import Array
 from semdyn.data import Model
-from semdyn.engine.settings import Settings
 from semdyn.errors import InputError
 from semdyn.keys import key
 from semdyn.measures.choosing import check, find, names
 from semdyn.measures.measure import Measure, Variable, with_theory
 from semdyn.measures.run import Run
 from semdyn.measures.twins import courses
+from semdyn.training.settings import Settings
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -6,16 +6,15 @@ from typing import ClassVar
 
 import numpy as np
 
-from semdyn.arrays import Array
+from semdyn.arrays import Array, padded
 from semdyn.data import Model
-from semdyn.engine.modes import decompose
-from semdyn.engine.problem import padded
-from semdyn.engine.settings import Settings
+from semdyn.data.modes import decompose
 from semdyn.keys import key
 from semdyn.measures.choosing import OnLayer
 from semdyn.measures.measure import Variable, with_theory
 from semdyn.measures.run import Run
 from semdyn.measures.twins import courses
+from semdyn.training.settings import Settings
 
 
 @dataclass(frozen=True, kw_only=True)

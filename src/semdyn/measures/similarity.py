@@ -8,12 +8,12 @@ import numpy as np
 
 from semdyn.arrays import Array, Stream, generator
 from semdyn.data import Model, Table
-from semdyn.engine.settings import Settings
 from semdyn.keys import key
 from semdyn.measures.choosing import OnLayer, names
 from semdyn.measures.measure import Variable, with_theory
 from semdyn.measures.run import Run
 from semdyn.measures.twins import Ideal
+from semdyn.training.settings import Settings
 
 if TYPE_CHECKING:
     import xarray as xr

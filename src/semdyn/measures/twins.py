@@ -7,7 +7,9 @@ from typing import Self
 import numpy as np
 
 from semdyn.arrays import Array
-from semdyn.measures.run import Net, Run
+from semdyn.dynamics.activations import ACTIVATIONS
+from semdyn.measures.net import Net
+from semdyn.measures.run import Run
 
 # A mode has left a random start behind at this many times ε₀, but not before it is 1% learned:
 # until then it shares directions with other growing modes. Half learned, it has in any case.
@@ -42,7 +44,7 @@ class Ideal:
             root = strength ** (1 / network.depth)
             inner = [root * np.eye(self.u.shape[1]) for _ in range(network.depth - 2)]
             layers = [root * self.v.T, *inner, self.u * root.mT]
-        return Net(network, layers, [], self.run.table.inputs)
+        return Net([ACTIVATIONS["linear"]] * len(layers), layers, self.run.table.inputs)
 
     def floor(self, shares: Array, power: float = 1) -> Array:
         """Up to where a random start still shows in Σ shares·a^power, for (mode, …) shares."""

@@ -10,11 +10,11 @@ import numpy as np
 
 from semdyn.arrays import Array
 from semdyn.data import Model
-from semdyn.engine.settings import Settings
 from semdyn.keys import key
 from semdyn.measures.measure import Measure, Variable
 from semdyn.measures.run import Run
 from semdyn.measures.weights import Weights
+from semdyn.training.settings import Settings
 from semdyn.usercode import UserFunction
 
 # What a measure's function gets if it names them. docs/own-code.md gives their shapes.
@@ -42,7 +42,7 @@ class UserMeasure(Measure):
     variables: ClassVar[Mapping[str, Variable]] = {}  # they are known only once it has run
 
     function: str = key("", "The function, as `file.py:name`.")
-    arguments: dict[str, Any] | None = key(None, "Its parameters.")  # noqa: RUF009
+    arguments: dict[str, Any] | None = key(None, "Its parameters.")
     _dims: dict[str, tuple[str, ...]] = field(default_factory=dict, compare=False, repr=False)
 
     @property

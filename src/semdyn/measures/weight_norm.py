@@ -8,10 +8,11 @@ import numpy as np
 
 from semdyn import theory
 from semdyn.arrays import Array
-from semdyn.engine.modes import RESOLUTION
+from semdyn.data.modes import RESOLUTION
 from semdyn.measures.measure import Measure, Variable, with_theory
 from semdyn.measures.run import Run
 from semdyn.measures.twins import Ideal
+from semdyn.measures.validity import covered
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -34,7 +35,7 @@ class WeightNorm(Measure):
         if ideal := Ideal.of(run):
             twin = theory.minimum_norm(ideal.strength, depth=network.depth)
             values |= {"weight_norm_theory": twin, "final_weight_norm_theory": twin[-1]}
-        if network.linear:
+        if covered(run.problem, "imbalance"):
             trained = replace(run.final, inputs=None).svd[1]
             values["minimum_weight_norm"] = _least(_best_spectrum(run), network.depth)
             values["excess_weight_norm"] = norm[-1] - _least(trained, network.depth)

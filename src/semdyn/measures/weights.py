@@ -8,9 +8,9 @@ import numpy as np
 
 from semdyn.arrays import Array
 from semdyn.data import Model
-from semdyn.engine.settings import Settings
 from semdyn.measures.measure import Measure, Variable
 from semdyn.measures.run import Run
+from semdyn.training.settings import Settings
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -3,8 +3,8 @@
 from dataclasses import dataclass
 from typing import Self
 
-from semdyn.engine.choice import compiles
-from semdyn.engine.layout import Layout
+from semdyn.backends import compiles
+from semdyn.dynamics.layout import Layout
 from semdyn.sweep.point import Point
 
 # Python and its libraries in a job: seconds to load, and bytes once loaded.
@@ -58,29 +58,29 @@ class Cost:
     @classmethod
     def of(cls, point: Point, device_name: str) -> Self:
         """Count operations, and price them."""
-        layout, spec = point.layout, point.spec
+        layout = point.layout
         entries, rank = layout.n_items * layout.n_features, min(layout.n_items, layout.n_features)
         across = layout.widths[1] if layout.depth > 1 else layout.widths[0]
         drawn = (layout.n_items + layout.n_features) * across
-        stored, states = spec["numbers"], layout.snapshots * layout.size * spec["keeps_states"]
+        stored, states = point.numbers, layout.snapshots * layout.size * point.keeps_states
         table = 1.5e-4 + entries * (8e-9 + 5e-11 * rank) + rank**2 * (7e-8 + 1.3e-10 * rank)
-        posing = 6e-5 + drawn * (1.5e-8 + 1.2e-10 * (rank + across))
+        starting = 6e-5 + drawn * (1.5e-8 + 1.2e-10 * (rank + across))
         measuring = 2.5e-8 * stored + 4e-8 * layout.snapshots * min(rank, across)
-        measuring += 1e-3 * (len(spec["extra"]) + (spec["data"]["name"] == "planted"))
-        measuring += 1e-10 * layout.snapshots * entries * across * spec["keeps_states"]
+        measuring += 1e-3 * (len(point.extra) + (point.data.name == "planted"))
+        measuring += 1e-10 * layout.snapshots * entries * across * point.keeps_states
         held = 8 * (3 * entries + rank**2 + 2 * drawn + 2 * states + 3 * stored)
         held += 8 * 8 * layout.snapshots * min(rank, across)  # the closed form of every mode
 
-        steps = spec["steps"]
+        steps = point.steps
         if layout.algorithm == "flow" and layout.depth > 2:
             steps *= 0.7  # that count assumes the largest curvature all the way
         if compiles(layout, device_name):
             training, memory = _compiled(layout, steps), held + 8 * 6 * layout.size
             best = min(COMPILED_BATCH_RUNS, COMPILED_BATCH_BYTES / memory)
-            best = max(1, min(best, BUSY_SECONDS / (table + posing + measuring)))
+            best = max(1, min(best, BUSY_SECONDS / (table + starting + measuring)))
             # A job compiles a layout once, so of many short batches each pays only a part.
             compiling = COMPILE_SECONDS * (layout.depth + 2 * (layout.algorithm == "flow"))
-            batch = 1e-3 + min(compiling, 0.5 * best * (training + posing + measuring))
+            batch = 1e-3 + min(compiling, 0.5 * best * (training + starting + measuring))
             # Scratch memory, and the SVD's, is needed once for a batch.
             memory += 8 * (40 * layout.size + 3 * entries + 4 * rank**2) / best
         else:
@@ -88,7 +88,7 @@ class Cost:
             device, memory = DEVICES[device_name], held + 8 * working
             best = max(1, min(device.batch_runs, device.batch_bytes / 8 / layout.size))
             memory += RECORDER_BYTES / best
-        own = training + posing + measuring
+        own = training + starting + measuring
         return cls(own, batch, table, memory, disk=8 * stored + 40, best_batch=int(best))
 
 
@@ -125,13 +125,11 @@ def _evaluation(layout: Layout) -> tuple[float, float, float]:
     """Operations, matrix products and elements written in one full gradient."""
     if layout.gram:
         return 20, 4, 4 * layout.size
-    columns = layout.widths[0] if layout.rotate_input else layout.n_items
     one_hot = layout.n_inputs is None and layout.algorithm != "sgd"
-    bends = (layout.activation != "linear") * (layout.depth - 1)
-    bends += layout.output_activation != "linear"
+    nonlinear = sum(not function.linear for function in layout.functions)
     units = sum(layout.widths[1:])
     return (
-        4 + 4 * layout.depth + 4 * bends + 3 * layout.depth * layout.bias,
+        4 + 4 * layout.depth + 4 * nonlinear + 3 * layout.depth * layout.bias,
         3 * (layout.depth - one_hot),
-        2 * layout.size + columns * units * (2 + 12 * bool(bends)),
+        2 * layout.size + layout.columns * units * (2 + 12 * bool(nonlinear)),
     )

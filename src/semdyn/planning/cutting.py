@@ -30,7 +30,7 @@ OWN_TABLES = 16
 
 def batch_kind(point: Point) -> Hashable:
     """Points of one kind can share a batch."""
-    return point.layout, point.spec["keeps_states"]
+    return point.layout, point.keeps_states
 
 
 @dataclass(frozen=True, eq=False)
@@ -99,7 +99,7 @@ def _priced(todo: Sequence[tuple[Point, Sequence[int]]], options: Options) -> li
         batch = max(1, min(members[0][2].best_batch, int(room / memory)))
         batch = min(batch, min(_drawable(point, cost) for point, _, cost in members))
         for point, seeds, cost in sorted(members, key=lambda member: member[0].data_id):
-            tables = len(seeds) if point.spec["data_seed"] is None else 1
+            tables = len(seeds) if point.data_seed is None else 1
             seconds = cost.own_seconds + cost.batch_seconds / min(batch, count)
             seconds += cost.table_seconds * tables / len(seeds)
             pieces.append(_Piece(point, seeds, cost, batch, seconds))
@@ -108,9 +108,9 @@ def _priced(todo: Sequence[tuple[Point, Sequence[int]]], options: Options) -> li
 
 def _drawable(point: Point, cost: Cost) -> int:
     """How many runs' tables can be drawn in one go. No checkpoint holds a table."""
-    if point.spec["data_seed"] is not None:
+    if point.data_seed is not None:
         return MAX_RUNS
-    if point.spec["data"]["name"] == UserModel.name:
+    if point.data.name == UserModel.name:
         return OWN_TABLES
     return max(1, int(DRAWING_SECONDS / cost.table_seconds))
 
@@ -123,7 +123,7 @@ def _manifest(pieces: Sequence[_Piece], options: Options, threads: int) -> Manif
         kinds[batch_kind(piece.point)].append(piece)
         drawn = tables[piece.point.data_id]
         before = len(drawn)
-        fixed = piece.point.spec["data_seed"]
+        fixed = piece.point.data_seed
         drawn.update(piece.seeds if fixed is None else [fixed])
         seconds += piece.cost.table_seconds * (len(drawn) - before)
         seconds += piece.cost.own_seconds * len(piece.seeds)
@@ -131,10 +131,10 @@ def _manifest(pieces: Sequence[_Piece], options: Options, threads: int) -> Manif
         count, batch = sum(len(piece.seeds) for piece in same), same[0].batch
         seconds += math.ceil(count / batch) * max(piece.cost.batch_seconds for piece in same)
         memory = max(memory, min(count, batch) * max(piece.cost.memory for piece in same))
-    large = any(math.prod(piece.point.spec["shape"]) >= THREADED_ENTRIES for piece in pieces)
+    large = any(math.prod(piece.point.shape) >= THREADED_ENTRIES for piece in pieces)
     return Manifest(
         runs=[(piece.point.id, list(piece.seeds)) for piece in pieces],
-        points=[piece.point.spec for piece in pieces],
+        points=[piece.point for piece in pieces],
         batch_sizes=[piece.batch for piece in pieces],
         threads=threads if large else 1,
         seconds=START_SECONDS + seconds,

@@ -1,7 +1,7 @@
 """The shards that would finish a sweep."""
 
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import Any
@@ -49,24 +49,26 @@ class Plan:
     def disk(self) -> float:
         """The expected size of the new shards, in bytes."""
         return sum(
-            8.0 * spec["numbers"] * len(seeds)
+            8.0 * point.numbers * len(seeds)
             for manifest in self.manifests
-            for spec, (_, seeds) in zip(manifest.points, manifest.runs, strict=True)
+            for point, (_, seeds) in zip(manifest.points, manifest.runs, strict=True)
         )
 
 
 def with_frozen_autos(sweep: Sweep, ledger: Ledger) -> Sweep:
     """The sweep with each `auto` as it was first resolved, so that added seeds match the old."""
-    stored = {spec["id"]: spec for shard in ledger.shards for spec in shard.points}
-    points = []
-    for point in sweep.points:
-        if (old := stored.get(point.id)) and any(old[s] != point.spec[s] for s in _RESOLVED):
-            point = Point({**point.spec, **old}, point.inputs)
-        points.append(point)
-    return replace(sweep, points=points)
+    stored = _stored_points(ledger)
+    return replace(sweep, points=[_frozen(p, stored.get(p.id, p)) for p in sweep.points])
 
 
-_RESOLVED = ("network", "train", "record")
+def _frozen(point: Point, old: Point) -> Point:
+    same = (old.network, old.train, old.record) == (point.network, point.train, point.record)
+    return point if same else replace(old, inputs=point.inputs)
+
+
+def _stored_points(ledger: Ledger) -> dict[str, Point]:
+    stored = {data["id"]: data for shard in ledger.shards for data in shard.points}
+    return {name: Point.from_json(data, {}) for name, data in stored.items()}
 
 
 def make_plan(store: Store, ledger: Ledger, options: Options, *, retry: bool = True) -> Plan:
@@ -79,12 +81,12 @@ def make_plan(store: Store, ledger: Ledger, options: Options, *, retry: bool = T
 
     # A shard that was cut before keeps its runs: that saves its checkpoint, and batches that stay
     # the same give the same bits however often the sweep is interrupted.
-    kept, specs = [], {point.id: point.spec for point in sweep.points}
+    kept, points = [], {point.id: point for point in sweep.points}
     for manifest, begun in _unfinished(store, ledger):
         places = ledger.places.find(manifest.runs)[1]
         as_before = manifest.cut == options.cut and len(places) == manifest.n_runs
         as_before = as_before and manifest.memory <= options.memory_gb * 1e9
-        as_before = as_before and all(specs.get(spec["id"]) == spec for spec in manifest.points)
+        as_before = as_before and all(points.get(point.id) == point for point in manifest.points)
         if (begun or as_before) and len(places) and wanted.flat[places].all():
             wanted.flat[places] = False
             kept.append(manifest)
@@ -113,10 +115,10 @@ def reasons(plan: Plan) -> list[str]:
     """Why a folder that has results would train anything."""
     ledger = plan.ledger
     lines = [f"{error}, and is redone" for error in ledger.damage]
-    stored = {spec["id"]: spec for shard in ledger.shards for spec in shard.points}
+    stored = _stored_points(ledger)
     if not stored:
         return lines
-    keys = [_flat(spec) for spec in list(stored.values())[:_COMPARED]]
+    keys = [_flat(point) for point in list(stored.values())[:_COMPARED]]
     counts: Counter[str] = Counter()
     compared = 0
     for point, left in zip(ledger.sweep.points, ledger.left.sum(axis=1), strict=True):
@@ -127,7 +129,7 @@ def reasons(plan: Plan) -> list[str]:
         elif (compared := compared + 1) > _COMPARED:
             counts["are at other new points"] += left
         else:
-            new = _flat(point.spec)
+            new = _flat(point)
             changes = (
                 [k for k in sorted({*new, *old}) if new.get(k) != old.get(k)] for old in keys
             )
@@ -141,19 +143,14 @@ def reasons(plan: Plan) -> list[str]:
 _COMPARED = 500
 
 
-def _flat(spec: Mapping[str, Any]) -> dict[str, Any]:
-    data = spec["data"]
+def _flat(point: Point) -> dict[str, Any]:
+    keys = {**point.network, **point.train, **point.record}
     return {
-        "model": [data["name"], data["version"]],
-        "the content of an input file": data.get("input"),
-        "data_seed": spec["data_seed"],
-        "extra": spec["extra"],
-        "the algorithm's version": spec["algorithm_version"],
-        **data["keys"],
-        **{
-            name: value
-            for section in _RESOLVED
-            for name, value in spec[section].items()
-            if name not in spec["auto"]
-        },
+        "model": point.data[:2],
+        "the content of an input file": point.data.input,
+        "data_seed": point.data_seed,
+        "extra": point.extra,
+        "the algorithm's version": point.algorithm_version,
+        **point.data.keys,
+        **{name: value for name, value in keys.items() if name not in point.auto},
     }

@@ -16,7 +16,7 @@ from semdyn.store.files import FORMAT, DamagedError, check_format
 from semdyn.store.folder import Store
 
 # Raise it when the engine's state changes form. Finished batches are kept all the same.
-ENGINE_STATE = 1
+ENGINE_STATE = 2
 
 
 @dataclass(frozen=True, eq=False)

@@ -1,14 +1,14 @@
 """What one job is to do."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, Self
+from typing import Self
 
 from semdyn.store.block import Runs
 from semdyn.store.files import read_record, write_record
 from semdyn.store.folder import Store
-from semdyn.sweep.point import digest
+from semdyn.sweep.point import Point, digest
 
 
 @dataclass(frozen=True, eq=False)
@@ -16,7 +16,7 @@ class Manifest:
     """A shard's runs and how to batch them. The same manifest gives the same bits."""
 
     runs: Runs
-    points: Sequence[Mapping[str, Any]]  # the spec of each point in `runs`
+    points: Sequence[Point]  # those of `runs`
     batch_sizes: Sequence[int]  # for each point
     threads: int
     seconds: float  # expected
@@ -36,9 +36,11 @@ class Manifest:
     def write(self, store: Store) -> None:
         """Store it under its name."""
         content = {name: value for name, value in vars(self).items() if name != "name"}
-        write_record(store.manifest(self.name), content)
+        points = [point.to_json() for point in self.points]
+        write_record(store.manifest(self.name), content | {"points": points})
 
     @classmethod
     def read(cls, store: Store, name: str) -> Self:
         """A stored manifest. One of another format version is refused."""
-        return cls(**read_record(store.manifest(name)))
+        content, inputs = read_record(store.manifest(name)), store.inputs
+        return cls(**content | {"points": [Point.from_json(p, inputs) for p in content["points"]]})

@@ -100,7 +100,7 @@ class Template:
             for name, values in keys.items()
         }
         coords["seed"] = ("seed", np.array(sweep.seeds), {"long_name": "seed", "units": "1"})
-        settled = [point.spec["coordinates"] for point in sweep.points]
+        settled = [point.coordinates for point in sweep.points]
         result: dict[str, Any] = {}
         for name, value in flatten(sweep.fixed).items():
             if value != "auto":

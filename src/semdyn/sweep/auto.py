@@ -1,4 +1,4 @@
-"""Resolves `auto` from what a point's keys predict, and never from a seed."""
+"""The values of `auto`. They follow from what a point's keys predict, and never from a seed."""
 
 import math
 from collections.abc import Callable
@@ -10,14 +10,13 @@ import numpy as np
 from semdyn import theory
 from semdyn.arrays import Array
 from semdyn.data import Model, Planted
-from semdyn.engine.settings import NetworkKeys, Settings
+from semdyn.dynamics.activations import ACTIVATIONS
+from semdyn.training.settings import NetworkKeys, Settings
 
 SMALL_RANK = 64
 MAX_AUTO_MODES = 8
 # One Gaussian start in a hundred is this much weaker than the mean in its last free direction.
 UNLUCKY_START = 1e-4
-# How much slower than a linear unit each kind passes on a small signal.
-SLOWDOWN = {"linear": 1, "tanh": 1, "relu": 2, "sigmoid": 4}
 
 
 @dataclass(frozen=True, eq=False)
@@ -123,8 +122,7 @@ def _duration(settings: Settings, expect: Expectation) -> float:
         gap = max(last - float(weaker[0]), spread * last)
         time += math.log(10 / cutoff) / (gap * last ** (1 - 2 / depth))
     time += math.log(10 / cutoff) * _forgetting(network, expect, float(np.min(s / np.sqrt(gain))))
-    slowdown = SLOWDOWN[network.activation] ** (depth - 1) * SLOWDOWN[network.output_activation]
-    return float(time * slowdown)
+    return float(time * math.prod(ACTIVATIONS[name].slowdown for name in network.activations))
 
 
 def _forgetting(network: NetworkKeys, expect: Expectation, s: float) -> float:

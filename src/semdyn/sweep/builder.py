@@ -1,4 +1,4 @@
-"""Turns the keys of one cell into a point, or says why that cell is impossible."""
+"""The point for the keys of one cell, or the reason why that cell is impossible."""
 
 import math
 from collections.abc import Callable, Iterable, Mapping
@@ -6,15 +6,15 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from semdyn.data import Model
-from semdyn.engine.layout import Layout
-from semdyn.engine.settings import ALGORITHM_VERSIONS, Settings
 from semdyn.errors import InputError
 from semdyn.keys import given
 from semdyn.measures import AUTOMATIC, Measure, Variable, core
 from semdyn.sweep import guards
 from semdyn.sweep.auto import Expectation, resolve
-from semdyn.sweep.point import Point, describe, digest
+from semdyn.sweep.point import Described, Point, digest
 from semdyn.sweep.registry import Registry, measure_class
+from semdyn.training.phase import layout_of
+from semdyn.training.settings import ALGORITHM_VERSIONS, Settings
 
 Keys = Mapping[str, Any]
 _DEEP = ("depth 2 or more", lambda keys: keys.get("depth", 2) > 1)
@@ -24,6 +24,7 @@ CONDITIONS: dict[str, tuple[str, Callable[[Keys], bool]]] = {
     "hidden": _DEEP,
     "activation": _DEEP,
     "imbalance": ("depth: 2", lambda keys: keys.get("depth", 2) == 2),
+    "optimizer": _DESCENT,
     "learning_rate": _DESCENT,
     "relative_rate": _DESCENT,
     "allow_unstable": _DESCENT,
@@ -38,7 +39,7 @@ STANDING = ("depth", "hidden", "init", "algorithm", "learning_rate", "t_max", "m
 @dataclass(frozen=True, eq=False)
 class _Source:
     model: Model
-    described: dict[str, Any]
+    described: Described
     expect: Expectation
     derived: dict[str, Any]
 
@@ -67,34 +68,40 @@ class Builder:
         asked = guards.with_possible_modes(asked, expect)
         guards.check_network(asked)
         settings = resolve(asked, expect)
-        guards.check_start(settings, Layout.of(expect.shape, expect.n_inputs, settings))
+        guards.check_start(settings, layout_of(expect.shape, expect.n_inputs, settings))
         guards.check_step(settings, expect)
         steps = guards.count_steps(settings, expect)
 
         extras = self._extras(options, source.model, settings)
+        data_seed = data.get("data_seed") if expect.sampled else 0
+        extra = [Described.of(measure, self.inputs) for measure in extras.values()]
+        version = ALGORITHM_VERSIONS[asked.train.algorithm]
         identity = {
-            "data": source.described,
-            "data_seed": data.get("data_seed") if expect.sampled else 0,
-            "extra": [describe(measure, self.inputs) for measure in extras.values()],
-            "algorithm_version": ALGORITHM_VERSIONS[asked.train.algorithm],
+            "data": source.described.to_json(),
+            "data_seed": data_seed,
+            "extra": [measure.to_json() for measure in extra],
+            "algorithm_version": version,
         }
         automatic = [measure for measure in AUTOMATIC if measure.applies(source.model, settings)]
         resolved = _values(settings)
-        spec = {
-            "id": digest(identity | _sections(asked)),
-            **identity,
+        return Point(
+            id=digest(identity | _sections(asked)),
+            data=source.described,
+            data_seed=data_seed,
+            extra=extra,
+            algorithm_version=version,
             **_sections(settings),
-            "auto": [name for name, value in _values(asked).items() if value == "auto"],
-            "shape": list(expect.shape),
-            "n_inputs": expect.n_inputs,
-            "steps": steps,
-            "numbers": self._declare(source.model, settings, [*automatic, *extras.values()]),
-            "keeps_states": any(measure.needs_states for measure in extras.values()),
-            "coordinates": source.derived
+            auto=[name for name, value in _values(asked).items() if value == "auto"],
+            shape=list(expect.shape),
+            n_inputs=expect.n_inputs,
+            steps=steps,
+            numbers=self._declare(source.model, settings, [*automatic, *extras.values()]),
+            keeps_states=any(measure.needs_states for measure in extras.values()),
+            coordinates=source.derived
             | {"eps0": float(f"{settings.network.start:.12g}")}
             | {name: resolved[name] for name in STANDING if resolved[name] != "auto"},
-        }
-        return Point(spec, self.inputs)
+            inputs=self.inputs,
+        )
 
     def _source(self, data: Keys) -> _Source:
         keys = {n: data[n] for n in self.registry.model_keys(data["model"]) if n in data}
@@ -105,7 +112,7 @@ class Builder:
             model.check_size()
             expect = Expectation.of(model)
             guards.check_table(expect)
-            described = describe(model, self.inputs)
+            described = Described.of(model, self.inputs)
             self._sources[label] = _Source(model, described, expect, model.derived())
         return self._sources[label]
 
@@ -166,6 +173,6 @@ def _values(settings: Settings) -> dict[str, Any]:
 
 
 def _sections(settings: Settings) -> dict[str, Any]:
-    sections = {name: given(part) for name, part in vars(settings).items()}
+    sections = {name: given(getattr(settings, name)) for name in ("network", "train", "record")}
     sections["train"].pop("allow_unstable", None)  # it changes no number
     return sections

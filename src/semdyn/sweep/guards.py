@@ -1,12 +1,13 @@
-"""Refuses settings that would give a wrong number without an error, or never finish."""
+"""The guards, which refuse settings that would silently give a wrong number, or never finish."""
 
 import math
 from dataclasses import replace
 
-from semdyn.engine.layout import Layout
-from semdyn.engine.settings import Settings
+from semdyn.dynamics.activations import ACTIVATIONS
+from semdyn.dynamics.layout import Layout
 from semdyn.errors import InputError
 from semdyn.sweep.auto import Expectation
+from semdyn.training.settings import Settings
 
 # By dtype: the smallest ε₀ in the two-sided SVD basis, where only underflow limits it, and
 # elsewhere, where the rounding of strong modes would seed the weak ones.
@@ -63,10 +64,10 @@ def with_possible_modes(settings: Settings, expect: Expectation) -> Settings:
 def check_network(settings: Settings) -> None:
     """The checks that must pass before `auto` can be resolved."""
     network = settings.network
-    if settings.train.algorithm == "flow" and network.activation == "relu":
+    if settings.train.algorithm == "flow" and not ACTIVATIONS[network.activation].smooth:
         raise InputError(
-            "the flow of a relu network slides along kinks, where no step meets a tolerance. "
-            "Use algorithm: gd or sgd.",
+            f"the flow of a {network.activation} network slides along kinks, where no step meets a "
+            "tolerance. Use algorithm: gd or sgd.",
             key="activation",
         )
     if (

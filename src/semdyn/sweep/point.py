@@ -2,20 +2,21 @@
 
 import hashlib
 import json
-from collections.abc import Mapping
-from dataclasses import dataclass, field
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, fields
 from functools import cached_property
-from typing import Any, TypeVar
+from typing import Any, NamedTuple, Self, TypeVar
 
 import numpy as np
 
 from semdyn.arrays import Array
 from semdyn.data import Model
-from semdyn.engine.layout import Layout
-from semdyn.engine.settings import ALGORITHM_VERSIONS, Settings
+from semdyn.dynamics.layout import Layout
 from semdyn.keys import given
 from semdyn.measures import AUTOMATIC, Measure
 from semdyn.sweep.registry import measure_class, model_class
+from semdyn.training.phase import layout_of
+from semdyn.training.settings import ALGORITHM_VERSIONS, Settings
 
 # What was read from files, by the digest of its content.
 Inputs = Mapping[str, Mapping[str, Array]]
@@ -42,77 +43,105 @@ def _bytes(array: Array) -> memoryview:
     return np.ascontiguousarray(array).reshape(-1).view(np.uint8).data
 
 
-def describe(part: Model | Measure, inputs: dict[str, Any]) -> dict[str, Any]:
-    """A model or a measure as JSON data. Its attachment is put into `inputs`."""
-    keys = json.loads(json.dumps(given(part)))
-    described: dict[str, Any] = {"name": part.name, "version": part.version, "keys": keys}
-    if part.attachment:
-        described["input"] = digest_arrays(part.attachment)
-        inputs[described["input"]] = part.attachment
-    return described
+class Described(NamedTuple):
+    """A model or a measure, in a form that can be stored and hashed."""
+
+    name: str
+    version: int
+    keys: Mapping[str, Any]  # those that differ from their defaults, as JSON data
+    input: str | None = None  # the digest of its attachment
+
+    @classmethod
+    def of(cls, part: Model | Measure, inputs: dict[str, Any]) -> Self:
+        """The description of a model or a measure. Its attachment is put into `inputs`."""
+        name = digest_arrays(part.attachment) if part.attachment else None
+        if name:
+            inputs[name] = part.attachment
+        return cls(part.name, part.version, json.loads(json.dumps(given(part))), name)
+
+    def to_json(self) -> dict[str, Any]:
+        """It as plain data."""
+        return {name: value for name, value in self._asdict().items() if value is not None}
+
+    def build(self, kind: type[Part], inputs: Inputs) -> Part:
+        """The model or the measure itself. Raises if this release has another version of it."""
+        _check_version(kind.name, self.version, kind.version)
+        keys = {name: _restored(value) for name, value in self.keys.items()}
+        return kind(**keys, attachment=inputs[self.input] if self.input else {})
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True, kw_only=True)
 class Point:
-    """`spec` is plain JSON data, and is all that the store and the jobs ever see of a point.
+    """Everything but the seed that decides a run's numbers, and what planning needs to know."""
 
-    It has the `id`; `data` and `extra` as `describe` gives them; `data_seed`; `network`, `train`
-    and `record`, resolved and without defaults; and which keys were `auto`. For planning it has
-    `shape`, `n_inputs`, `steps`, `numbers` and `keeps_states`; for the summary, `coordinates`.
-    """
+    id: str  # the hash of the keys that apply, with `auto` as the word, and of the input files
+    data: Described
+    data_seed: int | None
+    extra: Sequence[Described]
+    algorithm_version: int
+    # The sections' keys, resolved and without defaults, and those of them that were `auto`.
+    network: Mapping[str, Any]
+    train: Mapping[str, Any]
+    record: Mapping[str, Any]
+    auto: Sequence[str]
+    shape: Sequence[int]  # items and features
+    n_inputs: int | None
+    steps: float  # about how many a run takes
+    numbers: int  # that a run stores
+    keeps_states: bool  # whether a measure reads the weights at every snapshot
+    coordinates: Mapping[str, Any]  # for the summary
+    inputs: Inputs = field(compare=False, repr=False)  # the sweep's
 
-    spec: Mapping[str, Any]
-    inputs: Inputs = field(repr=False)
+    def to_json(self) -> dict[str, Any]:
+        """All but the content of the input files, as plain data."""
+        parts = {"data": self.data.to_json(), "extra": [part.to_json() for part in self.extra]}
+        return {name: getattr(self, name) for name in _STORED} | parts
 
-    @property
-    def id(self) -> str:
-        """The hash of the keys that apply, with `auto` as the word, and of the input files."""
-        return str(self.spec["id"])
+    @classmethod
+    def from_json(cls, data: Mapping[str, Any], inputs: Inputs) -> Self:
+        """The inverse of `to_json`."""
+        extra = [Described(**part) for part in data["extra"]]
+        return cls(**{**data, "data": Described(**data["data"]), "extra": extra}, inputs=inputs)
 
     @property
     def input_digests(self) -> list[str]:
-        """The entries of `inputs` that it needs."""
-        return [
-            part["input"] for part in (self.spec["data"], *self.spec["extra"]) if "input" in part
-        ]
+        """The entries of the sweep's inputs that it needs."""
+        return [part.input for part in (self.data, *self.extra) if part.input]
 
     @cached_property
     def settings(self) -> Settings:
         """Its network, training and recording keys."""
-        return Settings.of(self.spec["network"] | self.spec["train"] | self.spec["record"])
+        return Settings.of({**self.network, **self.train, **self.record})
 
     @cached_property
     def layout(self) -> Layout:
         """The shape in which it trains."""
-        return Layout.of(tuple(self.spec["shape"]), self.spec["n_inputs"], self.settings)
+        return layout_of((self.shape[0], self.shape[1]), self.n_inputs, self.settings)
 
     @cached_property
     def data_id(self) -> str:
-        """The same for all points that have the same model."""
-        return digest(self.spec["data"])
+        """A hash that is the same for all points that have the same model."""
+        return digest(self.data.to_json())
 
     def table_seed(self, seed: int) -> int:
         """The seed from which a run's table is drawn."""
-        return seed if self.spec["data_seed"] is None else int(self.spec["data_seed"])
+        return seed if self.data_seed is None else self.data_seed
 
     def build_model(self) -> Model:
         """Its data model. Raises if this release would train it to other numbers than planned."""
         algorithm = self.settings.train.algorithm
-        _check_version(algorithm, self.spec["algorithm_version"], ALGORITHM_VERSIONS[algorithm])
-        data = self.spec["data"]
-        return self._build(model_class(data["name"]), data)
+        _check_version(algorithm, self.algorithm_version, ALGORITHM_VERSIONS[algorithm])
+        return self.data.build(model_class(self.data.name), self.inputs)
 
     def build_measures(self, model: Model) -> list[Measure]:
         """The measures beyond the core ones that its runs get."""
         automatic = [measure for measure in AUTOMATIC if measure.applies(model, self.settings)]
-        extras = [self._build(measure_class(m["name"]), m) for m in self.spec["extra"]]
-        return automatic + extras
+        return automatic + [
+            part.build(measure_class(part.name), self.inputs) for part in self.extra
+        ]
 
-    def _build(self, kind: type[Part], described: Mapping[str, Any]) -> Part:
-        _check_version(kind.name, described["version"], kind.version)
-        keys = {name: _restored(value) for name, value in described["keys"].items()}
-        attachment = self.inputs[described["input"]] if "input" in described else {}
-        return kind(**keys, attachment=attachment)
+
+_STORED = [entry.name for entry in fields(Point) if entry.compare]
 
 
 def _check_version(name: str, planned: int, present: int) -> None:

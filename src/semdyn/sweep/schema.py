@@ -5,8 +5,8 @@ from dataclasses import Field, dataclass
 from typing import Any
 
 from semdyn.data import MODELS
-from semdyn.engine.settings import NetworkKeys, RecordKeys, TrainKeys
 from semdyn.keys import declared, key
+from semdyn.training.settings import NetworkKeys, RecordKeys, TrainKeys
 
 
 @dataclass(frozen=True, kw_only=True)

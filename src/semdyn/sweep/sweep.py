@@ -108,14 +108,14 @@ class Sweep:
     def to_json(self) -> dict[str, Any]:
         """All but the content of the input files, as plain data."""
         return {name: value for name, value in vars(self).items() if name != "candidates"} | {
-            "points": [point.spec for point in self.points],
+            "points": [point.to_json() for point in self.points],
             "variables": {name: asdict(variable) for name, variable in self.variables.items()},
         }
 
     @classmethod
     def from_json(cls, data: Mapping[str, Any], inputs: Inputs) -> Self:
         """The inverse of `to_json`."""
-        points = [Point(spec, inputs) for spec in data["points"]]
+        points = [Point.from_json(point, inputs) for point in data["points"]]
         variables = {name: variable_from_json(v) for name, v in data["variables"].items()}
         return cls(**{**data, "points": points, "variables": variables})
 

@@ -1,0 +1,61 @@
+"""What a back end is given, and what it offers in return."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from typing import Protocol
+
+from semdyn.arrays import Array
+from semdyn.dynamics.layout import Layout
+
+
+@dataclass(frozen=True, eq=False)
+class Batch:
+    """Runs of one layout, as plain arrays with a row for each: (run,) or (run, row, column).
+
+    The clock counts epochs for descent, and time for the flow. `controls` has:
+
+    - `end`, and `schedule` (1, snapshot): the clock at the end, and at each snapshot;
+    - `levels` (mode, 3): the strengths whose crossings are wanted, or NaN;
+    - `ties` (1, watched), if modes tie: the size of each tied block, at its first mode;
+    - for descent `energy`, which is ½‖O‖²; for the flow `rtol` and `first_step`.
+    """
+
+    layout: Layout
+    state: Array  # (run, state size)
+    constants: Mapping[str, Array]  # what the weights are computed with, in their precision
+    controls: Mapping[str, Array]  # always in float64
+    watched: int  # the recorded modes, and all that tie with them
+    keep_states: bool  # whether the weights are recorded at every snapshot
+    # For a run's row, the epochs that it has done and a number more: their (epoch, item) orders.
+    orders: Callable[[int, int, int], Array]
+
+    @property
+    def recorded(self) -> dict[str, tuple[int, ...]]:
+        """The shapes of what is recorded of a run. All of it starts as NaN."""
+        snapshots, modes = self.layout.snapshots, self.layout.modes
+        shapes = {"strength": (snapshots, modes), "loss": (snapshots,), "crossing": (modes, 3)}
+        return shapes | ({"states": (snapshots, self.layout.size)} if self.keep_states else {})
+
+
+class Trainer(Protocol):
+    """A batch in training. No run's numbers depend on where it is stopped and taken up again."""
+
+    @property
+    def finished(self) -> bool:
+        """Whether every run has reached its end."""
+
+    @property
+    def progress(self) -> float:
+        """The share of the batch's training time that lies behind it."""
+
+    def advance(self) -> None:
+        """Train a little."""
+
+    def save(self) -> dict[str, Array]:
+        """All that changes in training."""
+
+    def restore(self, saved: Mapping[str, Array]) -> None:
+        """Take up what `save` gave. What another back end saved is passed over."""
+
+    def record(self) -> dict[str, Array]:
+        """Each of `Batch.recorded`, the last `state`, and `diverged`."""

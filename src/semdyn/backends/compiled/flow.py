@@ -1,0 +1,130 @@
+"""The loop of gradient flow in written code."""
+
+from semdyn.backends.compiled.ir import FLAG, INTEGER, REAL, Index, Value
+from semdyn.backends.compiled.kernel import Kernel
+from semdyn.backends.compiled.loops import copy
+from semdyn.backends.compiled.recorder import Recorder
+from semdyn.backends.compiled.tracing import Traced
+from semdyn.dynamics import crossings, flow
+from semdyn.dynamics.network import Network, mode_block, network
+from semdyn.dynamics.ops import Matrix
+
+
+class CompiledFlow:
+    """Writes the routine that takes a run from its clock's reading on, step by step.
+
+    It is also its own `flow.Stages`. What several places need is written once, as a routine.
+    """
+
+    def __init__(self, kernel: Kernel) -> None:
+        self.kernel, self.recorder, self.code = kernel, Recorder(kernel), kernel.code
+        self.layout, self.xp = kernel.layout, kernel.xp
+        code, new, size = kernel.code, kernel.scratch.new, kernel.layout.size
+        self.proposal = kernel.run.new(name="proposal")
+        self.old, self.new, self.trial = (new(size) for _ in range(3))
+        self.stages = [new(size) for _ in range(flow.STAGES)]
+        self.terms = [new(size) for _ in flow.DENSE_OUTPUT]
+        self.block = new(kernel.watched, kernel.watched)
+        self.before, self.after, self.within = (new(kernel.watched) for _ in range(3))
+        self.length, self.has_terms = new(), new()  # of the present step
+
+        self.rate = code.routine(self._rate, INTEGER, INTEGER)
+        self.look = code.routine(self._look, INTEGER)
+        self.glance = code.routine(self._glance, INTEGER) if self.layout.rotate_input else self.look
+        self.interpolate = code.routine(self._interpolate, REAL)
+
+    def write(self) -> None:
+        """A call begins by looking at the state where the last one ended, which changes nothing."""
+        kernel, code, recorder, xp = self.kernel, self.code, self.recorder, self.xp
+        clock, constants = code.variable(kernel.clock[0]), kernel.constants()
+        with code.when(self.proposal[0].equals(0.0)):
+            self.proposal[0] = constants["first_step"]
+        copy(self.old, kernel.state)
+        self.rate(self.old.offset, self.stages[0].offset)
+        self.glance(self.old.offset)
+        recorder.read(self.block, self.before)
+        with recorder.due(clock):
+            recorder.take(self.old.offset, self.look(self.old.offset), self.block)
+        for place, mode, level in recorder.waiting():
+            with code.when(self.before[mode] >= level):
+                recorder.crossing[place] = clock
+
+        going = code.variable(1, FLAG)
+        with code.repeat(lambda: going):
+            began, old = clock.now(), xp.of(self.old)
+            step = flow.attempt(xp, self.layout, constants, self, old, began, self.proposal[0])
+            self.length[0], self.proposal[0] = step.length, step.proposal
+            with code.when(step.accepted):
+                self._record(began, step.clock)
+                copy(self.old, self.new)
+                copy(self.stages[0], self.stages[flow.END])
+            clock.set(step.clock)
+            ended = step.stalled | (step.clock >= constants["end"])
+            kernel.diverged[0], kernel.ended[0] = step.stalled.pick(1.0, 0.0), ended.pick(1.0, 0.0)
+            going.set(~ended & (kernel.budget[0] > 0.0))
+        copy(kernel.state, self.old)
+        kernel.clock[0] = clock
+
+    def evaluate(self, stage: int, state: Traced) -> Traced:
+        view = state.view(self.new if stage == flow.END else self.trial)
+        self.rate(view.offset, self.stages[stage].offset)
+        return state
+
+    def increment(self, row: int, length: Value) -> Matrix:
+        weights = zip(self.stages, flow.TABLEAU[row].tolist(), strict=True)
+        first, *others = (weight * self.xp.of(stage) for stage, weight in weights if weight)
+        return length * sum(others, first)
+
+    def _network(self, state: Index) -> Network:
+        return network(self.xp, self.layout, self.kernel.constants(), self.kernel.matrices(state))
+
+    def _rate(self, state: Index, out: Index) -> None:
+        directions = self._network(state).directions()
+        for room, direction in zip(self.kernel.matrices(out), directions, strict=True):
+            direction.view(room.view())
+        self.kernel.spend(self.layout.effort)
+
+    def _look(self, state: Index) -> Matrix:
+        """Put the block of UᵀWV at a state into `block`, and return the loss there."""
+        seen = self._network(state)
+        seen.block(self.kernel.watched).view(self.block)
+        return seen.loss()
+
+    def _glance(self, state: Index) -> None:
+        """`_look` without the loss."""
+        kernel, weights = self.kernel, self.kernel.matrices(state)
+        block = mode_block(self.xp, self.layout, kernel.constants(), weights, kernel.watched)
+        block.view(self.block)
+
+    def _interpolate(self, fraction: Value) -> None:
+        """Put the state at a fraction of the present step into `trial`."""
+        with self.code.when(self.has_terms[0].equals(0.0)):  # only a step that is looked into pays
+            for row, term in zip(flow.DENSE_OUTPUT, self.terms, strict=True):
+                self.increment(row, self.length[0]).view(term)
+            self.has_terms[0] = 1.0
+        old, new, *terms = map(self.xp.of, (self.old, self.new, *self.terms))
+        flow.interpolate(old, new, terms, fraction).view(self.trial)
+
+    def _record(self, began: Value, reached: Value) -> None:
+        """Note what lies within the step that has just been taken."""
+        recorder, trial = self.recorder, self.trial.offset
+        self.glance(self.new.offset)
+        recorder.read(self.block, self.after)
+        self.has_terms[0] = 0.0
+        with recorder.due(reached) as time:
+            self.interpolate((time - began) / (reached - began))
+            recorder.take(trial, self.look(trial), self.block)
+        for place, mode, level in recorder.waiting():
+            with self.code.when(self.after[mode] >= level):
+                recorder.crossing[place] = began + self._locate(mode, level) * (reached - began)
+        copy(self.before, self.after)
+
+    def _locate(self, mode: Index, level: Value) -> Matrix:
+        def gap_at(fraction: Value) -> Value:
+            self.interpolate(fraction)
+            self.glance(self.trial.offset)
+            self.recorder.read(self.block, self.within)
+            return self.within[mode] - level
+
+        gaps = (side[mode] - level for side in (self.before, self.after))
+        return crossings.within_step(self.xp, gap_at, *gaps)

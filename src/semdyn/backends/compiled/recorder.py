@@ -1,0 +1,53 @@
+"""Snapshots and crossing times in written code."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import partial
+
+from semdyn.backends.compiled.ir import INTEGER, Index, Value
+from semdyn.backends.compiled.kernel import Kernel
+from semdyn.backends.compiled.loops import View, copy
+from semdyn.backends.compiled.strengths import strengths
+
+
+class Recorder:
+    """Writes the code that stores a run's snapshots and crossing times as training reaches them."""
+
+    def __init__(self, kernel: Kernel) -> None:
+        self.kernel, self.code, self.fields = kernel, kernel.code, kernel.fields
+        self.crossing, self._taken = kernel.fields["crossing"], kernel.run.new(name="taken")
+        self._strengths = self.code.routine(partial(strengths, kernel), INTEGER, INTEGER)
+        self._now = kernel.scratch.new(kernel.watched)
+
+    def read(self, block: View, out: View) -> None:
+        """Put the strengths in a block of UᵀWV into a row. Both lie in scratch memory."""
+        self._strengths(block.offset, out.offset)
+
+    @contextmanager
+    def due(self, clock: Value) -> Iterator[Value]:
+        """A loop over the snapshots up to `clock` that are still to `take`. Yields their times."""
+        schedule, taken = self.fields["schedule"], self._taken
+
+        def time() -> Value:
+            return schedule[taken[0].at_most(schedule.columns - 1).integer()]
+
+        with self.code.repeat(lambda: (time() <= clock) & (taken[0] < schedule.columns)):
+            yield time()
+            taken[0] = taken[0] + 1.0
+
+    def take(self, state: Index, loss: Value, block: View) -> None:
+        """Store the snapshot that is due."""
+        slot = self._taken[0].integer()
+        self.fields["loss"][slot] = loss
+        self.read(block, self._now)
+        for name, source in ("strength", self._now), ("states", self.kernel.row(state)):
+            if record := self.fields.get(name):
+                copy(record.part(1, record.columns, slot), source.part(1, record.columns))
+
+    def waiting(self) -> Iterator[tuple[Index, Index, Value]]:
+        """A loop over the levels not crossed yet: the place in `crossing`, the mode, the level."""
+        for mode in self.code.range(0, self.kernel.layout.modes):
+            for place in self.code.range(3 * mode, 3 * mode + 3):
+                time = self.crossing[place]
+                with self.code.when(~time.equals(time)):
+                    yield place, mode, self.fields["levels"][place]

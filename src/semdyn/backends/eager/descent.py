@@ -1,0 +1,103 @@
+"""Gradient descent on torch, on the whole table or on shuffled items."""
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from semdyn.backends.eager.cuda_graph import Tensors
+from semdyn.backends.eager.trainer import TORCH, TorchTrainer, packed
+from semdyn.dynamics import crossings
+from semdyn.dynamics.descent import descend, diverged, finite
+from semdyn.dynamics.network import PER_ITEM, network
+
+
+class TorchDescent(TorchTrainer):
+    """Descent for a batch. All its runs are at the same epoch, and no chunk passes a run's end.
+
+    A chunk's history has a node for each epoch, from its first to its last: (node, row, …).
+    """
+
+    def prepare(self) -> None:
+        state = TORCH.unpack(self.runs["state"], self.layout.state_shapes)
+        start = network(TORCH, self.layout, self.constants, state)
+        self.constants["scale"] = start.penalised(start.loss()) + self.constants["energy"]
+
+    def next_chunk(self) -> tuple[Tensors, int]:
+        runs, live = self.runs, ~self.runs["ended"]
+        steps = min(self.layout.chunk, int((self.constants["end"] - runs["clock"])[live].min()))
+        if self.layout.algorithm == "sgd":
+            done = int(runs["clock"][0])
+            orders = [self.batch.orders(row, done, steps) for row in runs["index"].tolist()]
+            runs = runs | {"orders": torch.tensor(np.array(orders), device=self.device)}
+        return runs, steps
+
+    def chunk(self, runs: Tensors, steps: int) -> Tensors:
+        layout, constants, watched = self.layout, self.constants, self.batch.watched
+        state = [part.contiguous() for part in TORCH.unpack(runs["state"], layout.state_shapes)]
+        blocks = runs["state"].new_empty((steps + 1, len(runs["state"]), watched, watched))
+        losses, objectives, states = [], [], []
+        for epoch in range(steps + 1):
+            whole = network(TORCH, layout, constants, state)
+            blocks[epoch] = whole.block(watched)
+            losses.append(whole.loss())
+            objectives.append(whole.penalised(losses[-1]))
+            if self.batch.keep_states:
+                states.append(packed(whole.weights))
+            if epoch < steps and layout.algorithm == "sgd":
+                state = self._shuffled(state, runs["orders"][:, epoch, None])
+            elif epoch < steps:
+                state = descend(whole, state)
+
+        objective, clock = torch.stack(objectives), runs["clock"] + steps
+        previous = torch.cat([objective[:1], objective[:-1]])
+        lost = diverged(layout, objective, previous, constants["scale"]).any(0)
+        sound = finite(objective)
+        beyond_end = (~sound).cumsum(0) > (~sound).int()
+        return {
+            "state": packed(state),
+            "clock": clock,
+            "diverged": runs["diverged"] | lost,
+            "ended": runs["ended"] | (clock >= constants["end"]) | ~sound.all(0),
+            "block": blocks.masked_fill_(beyond_end, torch.nan),
+            "loss": torch.stack(losses).masked_fill_(beyond_end, torch.nan),
+        } | ({"states": torch.stack(states).masked_fill_(beyond_end, torch.nan)} if states else {})
+
+    def _shuffled(self, state: list[Tensor], order: Tensor) -> list[Tensor]:
+        """The state after every item has been shown once, `batch_size` at a step."""
+        layout, whole = self.layout, self.constants
+        if "inputs" not in whole:
+            one_hot = torch.eye(layout.n_items, dtype=self.dtype, device=self.device)
+            whole = whole | {"inputs": one_hot.expand(len(order), -1, -1)}
+        names = [name for name in PER_ITEM if name in whole]
+        columns = (whole[n].take_along_dim(order, 2).split(layout.batch_size, 2) for n in names)
+        for parts in zip(*columns, strict=True):
+            shown = network(TORCH, layout, whole | dict(zip(names, parts, strict=True)), state)
+            state = descend(shown, state, share=parts[0].shape[2] / layout.n_items)
+        return state
+
+    def observe(self, history: Tensors, live: Tensor) -> None:
+        blocks, levels = history["block"], self.constants["levels"]
+        first = self.runs["clock"] - (len(blocks) - 1)
+        rows, slots = self.due(first, live).nonzero().unbind(1)
+        if len(rows):
+            nodes = (self.constants["schedule"] - first)[rows, 0, slots].long()
+            taken = {
+                n: history[n][nodes, rows] for n in ("block", "loss", "states") if n in history
+            }
+            self.snapshot(rows, slots, **taken)
+
+        if not (waiting := self.waiting(live)).any():
+            return
+        gaps = self.strengths(blocks[0], slice(None))[..., None] - levels
+        far = crossings.drift(TORCH, blocks, blocks[0]).amax(0) < crossings.safe_drift(TORCH, gaps)
+        if not len(near := (waiting & ~far).flatten(1).any(1).nonzero()[:, 0]):
+            return
+        strengths = self.strengths(blocks[:, near], near)
+        reached = strengths.nan_to_num(-torch.inf).amax(0)[..., None] >= levels[near]
+        places, modes, kinds = (reached & waiting[near]).nonzero().unbind(1)
+        rows = near[places]
+        gaps = strengths[:, places, modes] - levels[rows, modes, kinds]
+        after = (gaps >= 0).max(0, keepdim=True).indices
+        below, above = (gaps.gather(0, node)[0] for node in ((after - 1).clamp(min=0), after))
+        clock = crossings.between_epochs(TORCH, first[rows, 0, 0] + after[0], below, above)
+        self.recorded["crossing"][self.runs["index"][rows], modes, kinds] = clock

@@ -1,0 +1,119 @@
+"""The layout of a run: all that decides the shapes of its arrays and the code that steps it."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import islice, pairwise
+
+from semdyn.dynamics.activations import ACTIVATIONS, Activation
+from semdyn.dynamics.ops import Matrix, Shape
+from semdyn.dynamics.optimizers import OPTIMIZERS
+
+
+@dataclass(frozen=True)
+class Layout:
+    """A network in the basis where it is trained. Runs of one layout can share a batch.
+
+    A run's state is one row: the matrices of `shapes`, and then the optimiser's slots for each.
+    """
+
+    n_items: int
+    n_features: int
+    n_inputs: int | None  # None for one-hot inputs
+    widths: tuple[int, ...]  # units per layer, from input to output, after compression
+    rotate_input: bool
+    rotate_output: bool
+    activations: tuple[str, ...]  # of each layer
+    bias: bool
+    objective: str
+    optimizer: str
+    algorithm: str
+    batch_size: int
+    dtype: str
+    snapshots: int
+    modes: int
+
+    @property
+    def depth(self) -> int:
+        """The number of weight matrices."""
+        return len(self.widths) - 1
+
+    @cached_property
+    def functions(self) -> list[Activation]:
+        """Each layer's activation."""
+        return [ACTIVATIONS[name] for name in self.activations]
+
+    @cached_property
+    def shapes(self) -> list[Shape]:
+        """The shape of each weight matrix, first layer first, and then of each bias."""
+        matrices = [(rows, columns) for columns, rows in pairwise(self.widths)]
+        return matrices + [(rows, 1) for rows, _ in matrices if self.bias]
+
+    @cached_property
+    def state_shapes(self) -> list[Shape]:
+        """`shapes`, and then those of the optimiser's slots."""
+        slots = OPTIMIZERS[self.optimizer].slots
+        return self.shapes + [slot for shape in self.shapes for slot in slots(shape)]
+
+    def slots(self, state: Sequence[Matrix]) -> list[list[Matrix]]:
+        """The slots of each weight matrix and bias, from all the matrices of a state."""
+        rest, slots = iter(state[len(self.shapes) :]), OPTIMIZERS[self.optimizer].slots
+        return [list(islice(rest, len(slots(shape)))) for shape in self.shapes]
+
+    @cached_property
+    def size(self) -> int:
+        """The number of weights and biases."""
+        return sum(rows * columns for rows, columns in self.shapes)
+
+    @cached_property
+    def state_size(self) -> int:
+        """The length of a state."""
+        return sum(rows * columns for rows, columns in self.state_shapes)
+
+    @cached_property
+    def gram(self) -> bool:
+        """Whether two hidden × hidden Gram matrices cost less than the residual."""
+        if not (self.rotate_input and self.depth == 2):
+            return False
+        first, hidden, last = self.widths
+        return 2 * hidden * (first + last) < 3 * first * last
+
+    @property
+    def monotone(self) -> bool:
+        """Whether every epoch of healthy training lowers the objective. A kink can raise it."""
+        smooth = all(function.smooth for function in self.functions)
+        return self.algorithm == "gd" and smooth and OPTIMIZERS[self.optimizer].monotone
+
+    @property
+    def columns(self) -> int:
+        """The number of patterns that the network is shown for the whole table."""
+        return self.widths[0] if self.rotate_input else self.n_items
+
+    @cached_property
+    def multiplications(self) -> int:
+        """The multiplications of the matrix products in the gradient over all items."""
+        if self.gram:
+            first, hidden, last = self.widths
+            return 2 * hidden**2 * (first + last)
+        first, *others = (rows * inner for rows, inner in self.shapes[: self.depth])
+        read_out = self.n_inputs is None and self.algorithm != "sgd"
+        return self.columns * (3 * sum(others) + (0 if read_out else 2 * first))
+
+    @cached_property
+    def effort(self) -> float:
+        """The compiled path's time for one gradient or epoch, counted in multiplications."""
+        layers = zip(self.widths[1:], self.functions, strict=True)
+        curved = sum(units for units, f in layers if f.smooth and not f.linear)
+        outputs = 0 if self.gram else self.columns * sum(self.widths[1:])
+        effort = self.multiplications + 5 * outputs + 40 * self.columns * curved + 500
+        if self.algorithm == "sgd":
+            steps = -(-self.n_items // self.batch_size)
+            return 1.4 * effort + steps * (8 * self.state_size + 500)
+        return effort + self.state_size * (24 if self.algorithm == "flow" else 6)
+
+    @property
+    def chunk(self) -> int:
+        """The steps that the torch path takes between two looks. Large networks keep fewer."""
+        if self.algorithm == "flow":
+            return 8 if self.size <= 2**16 else 1
+        return 32 if self.size <= 2**16 else 8

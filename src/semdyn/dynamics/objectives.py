@@ -1,0 +1,36 @@
+"""Objectives. One line in `OBJECTIVES` makes a new one run on every back end."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from semdyn.dynamics.activations import Activation
+from semdyn.dynamics.ops import Matrix, Ops
+
+
+class Output(NamedTuple):
+    """The output layer beside its targets. Matrices are (feature, item)."""
+
+    activation: Activation
+    drive: Matrix
+    predictions: Matrix
+    targets: Matrix
+    error: Matrix  # targets − predictions
+
+
+@dataclass(frozen=True)
+class Objective:
+    """A loss that is a sum over the table's entries."""
+
+    loss: Callable[[Ops, Output], Matrix]  # each entry's
+    delta: Callable[[Ops, Output], Matrix]  # minus its derivative by the drive
+    invariant: bool = False  # whether rotating the features leaves it as it is
+
+
+SQUARED = Objective(
+    lambda xp, out: 0.5 * out.error * out.error,
+    lambda xp, out: out.activation.backward(xp, out.error, out.drive, out.predictions),
+    invariant=True,
+)
+
+OBJECTIVES = {"squared": SQUARED}

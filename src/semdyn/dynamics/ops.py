@@ -1,0 +1,89 @@
+"""The array protocol that the maths is written in, and its form for NumPy and torch."""
+
+from collections.abc import Callable, Sequence
+from typing import Any, Protocol, TypeAlias
+
+import numpy as np
+
+# (…, row, column), or one number for each run. It has + − × /, `abs`, comparisons, and for flags
+# & | ~, all of which broadcast. A true matrix also has `@`, `mT` and `shape`.
+Matrix: TypeAlias = Any
+Shape: TypeAlias = tuple[int, int]
+
+
+class Ops(Protocol):
+    """What a back end offers beyond the operators. The maths calls it `xp`."""
+
+    # Entry by entry, as in NumPy. A NaN is never lost.
+    def sqrt(self, x: Matrix, /) -> Matrix: ...
+    def exp(self, x: Matrix, /) -> Matrix: ...
+    def tanh(self, x: Matrix, /) -> Matrix: ...
+    def sigmoid(self, x: Matrix, /) -> Matrix: ...
+    def maximum(self, x: Matrix, y: Matrix, /) -> Matrix: ...
+    def minimum(self, x: Matrix, y: Matrix, /) -> Matrix: ...
+    def where(self, flag: Matrix, x: Matrix, y: Matrix, /) -> Matrix: ...
+
+    def sum(self, x: Matrix, axis: int | None = None) -> Matrix:
+        """The sum of all entries; or of each column (`axis` −2) or row (−1), keeping that axis."""
+
+    def max(self, x: Matrix, axis: int | None = None) -> Matrix:
+        """The largest entry, likewise."""
+
+    def resized(self, x: Matrix, rows: int, columns: int) -> Matrix:
+        """`x` cut, or filled with zeros, to a shape."""
+
+    def unpack(self, row: Matrix, shapes: Sequence[Shape]) -> list[Matrix]:
+        """The matrices that lie one after another at the start of a single row."""
+
+    def evaluated(self, x: Matrix) -> Matrix:
+        """`x` itself. A lazy back end computes it now, and not again at each use."""
+
+    def iterate(self, count: int, step: Callable[..., Sequence[Matrix]], *numbers: Matrix) -> Any:
+        """The numbers after `count` rounds of `numbers = step(*numbers)`."""
+
+
+class EagerOps:
+    """`Ops` on the arrays of NumPy or of torch. Leading axes are runs or snapshots."""
+
+    def __init__(self, library: Any, sigmoid: Callable[[Matrix], Matrix]) -> None:
+        self._library, self.sigmoid, self.where = library, sigmoid, library.where
+        self.sqrt, self.exp, self.tanh = library.sqrt, library.exp, library.tanh
+
+    def maximum(self, x: Matrix, y: Matrix) -> Matrix:
+        return self._library.clip(x, y, None)  # torch's `maximum` takes no plain number
+
+    def minimum(self, x: Matrix, y: Matrix) -> Matrix:
+        return self._library.clip(x, None, y)
+
+    def sum(self, x: Matrix, axis: int | None = None) -> Matrix:
+        return self._library.sum(x, axis or (-2, -1), keepdims=True)
+
+    def max(self, x: Matrix, axis: int | None = None) -> Matrix:
+        return self._library.amax(x, axis or (-2, -1), keepdims=True)
+
+    def resized(self, x: Matrix, rows: int, columns: int) -> Matrix:
+        if x.shape[-2] > rows or x.shape[-1] > columns:
+            x = x[..., :rows, :columns]
+        if x.shape[-2:] == (rows, columns):
+            return x
+        result = self._library.zeros((*x.shape[:-2], rows, columns), dtype=x.dtype, device=x.device)
+        result[..., : x.shape[-2], : x.shape[-1]] = x
+        return result
+
+    def unpack(self, row: Matrix, shapes: Sequence[Shape]) -> list[Matrix]:
+        parts, start, leading = [], 0, row.shape[:-2]
+        for rows, columns in shapes:
+            parts.append(row[..., start : start + rows * columns].reshape(*leading, rows, columns))
+            start += rows * columns
+        return parts
+
+    def evaluated(self, x: Matrix) -> Matrix:
+        return x
+
+    def iterate(self, count: int, step: Callable[..., Sequence[Matrix]], *numbers: Matrix) -> Any:
+        for _ in range(count):
+            numbers = tuple(step(*numbers))
+        return numbers
+
+
+NUMPY: Ops = EagerOps(np, lambda x: 0.5 + 0.5 * np.tanh(x / 2))

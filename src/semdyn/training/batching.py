@@ -1,0 +1,128 @@
+"""Problems of one layout as the plain arrays that a back end takes. Arrays have a row per run."""
+
+from collections.abc import Callable, Hashable, Sequence
+
+import numpy as np
+
+from semdyn.arrays import Array, Stream, generator, padded
+from semdyn.backends.batch import Batch
+from semdyn.dynamics.optimizers import OPTIMIZERS
+from semdyn.training.problem import Problem
+from semdyn.training.settings import Settings
+from semdyn.training.task import Task
+
+
+def shared(
+    problems: Sequence[Problem],
+    owner: Callable[[Problem], Hashable],
+    value: Callable[[Problem], Array | float],
+) -> Array:
+    """Each run's `value`, computed once for all runs that have the same `owner`."""
+    places: dict[Hashable, int] = {}
+    values: list[Array | float] = []
+    rows = []
+    for problem in problems:
+        rows.append(place := places.setdefault(owner(problem), len(places)))
+        if place == len(values):
+            values.append(value(problem))
+    return np.array(values)[rows] if len(values) < len(rows) else np.array(values)
+
+
+def per_task(problems: Sequence[Problem], value: Callable[[Task], Array | float]) -> Array:
+    """Each run's `value` of its task."""
+    return shared(problems, lambda p: p.phase.task, lambda p: value(p.task))
+
+
+def per_point(problems: Sequence[Problem], value: Callable[[Settings], Array | float]) -> Array:
+    """Each run's `value` of its settings."""
+    return shared(problems, lambda p: id(p.phase.settings), lambda p: value(p.settings))
+
+
+def item_orders(seed: int, done: int, epochs: int, count: int) -> Array:
+    """The (epoch, item) orders after `done` of them. Each sorts the next `count` random numbers."""
+    rng = generator(seed, Stream.ORDER)
+    rng.bit_generator.advance(done * count)  # type: ignore[attr-defined]
+    return np.argsort(rng.random((epochs, count)), axis=1)
+
+
+def batch_of(problems: Sequence[Problem], keep_states: bool) -> Batch:
+    """The batch of some problems that share a layout."""
+    layout = problems[0].layout
+    watched = max(task.modes.whole(layout.modes) for task in {p.phase.task for p in problems})
+
+    def orders(row: int, done: int, epochs: int) -> Array:
+        state = problems[row].state
+        return item_orders(state.seed, state.shuffles + done, epochs, layout.n_items)
+
+    state = np.array([problem.state.values for problem in problems])
+    constants = _tables(problems, watched) | _rates(problems)
+    return Batch(
+        layout, state, constants, _controls(problems, watched), watched, keep_states, orders
+    )
+
+
+def _tables(problems: Sequence[Problem], watched: int) -> dict[str, Array]:
+    """The tables as `dynamics.network` takes them."""
+    layout = problems[0].layout
+    first, last, items = layout.widths[0], layout.widths[-1], layout.n_items
+    if layout.gram:
+        rank = min(items, layout.n_features)
+        return {"values": per_task(problems, lambda task: padded(task.modes.s[None], (1, rank)))}
+    if layout.rotate_input:
+        values = per_task(problems, lambda task: padded(task.modes.s, (first,)))
+        return {"targets": values[:, None] * np.eye(last, first)}
+    arrays = {"right": per_task(problems, lambda task: padded(task.probe, (items, watched)))}
+    if layout.rotate_output:
+        arrays["targets"] = per_task(problems, lambda task: padded(task.targets, (last, items)))
+    else:
+        arrays["targets"] = per_task(problems, lambda task: task.table.values.T)
+        arrays["left"] = per_task(problems, lambda task: padded(task.modes.u, (last, watched)))
+    if layout.n_inputs is not None:
+        arrays["inputs"] = per_task(problems, lambda task: np.asarray(task.table.inputs).T)
+    return arrays
+
+
+def _rates(problems: Sequence[Problem]) -> dict[str, Array]:
+    """The other numbers that the weights are computed with."""
+    layout = problems[0].layout
+    names = () if layout.algorithm == "flow" else OPTIMIZERS[layout.optimizer].keys
+    arrays = {
+        name: per_point(problems, lambda settings, name=name: getattr(settings.train, name))  # type: ignore[misc]
+        for name in (*names, "weight_decay")
+    }
+    if not arrays["weight_decay"].any():
+        del arrays["weight_decay"]
+    if layout.algorithm == "flow":
+        floors = np.array([problem.state.floor for problem in problems])[:, None]
+        arrays["floor"] = np.maximum(floors, np.finfo(layout.dtype).tiny)
+    return arrays
+
+
+def _controls(problems: Sequence[Problem], watched: int) -> dict[str, Array]:
+    layout, schedule = problems[0].layout, per_point(problems, Settings.schedule)
+    goals = per_task(problems, lambda task: padded(task.goals, (layout.modes,)))
+    cutoff = per_point(problems, lambda settings: settings.record.cutoff)
+    # A transition begins, is half done, and ends.
+    shares = np.stack([cutoff, np.full_like(cutoff, 0.5), 1 - cutoff], axis=1)
+    controls = {
+        "end": schedule[:, -1],
+        "schedule": schedule[:, None],
+        "levels": np.where(goals > 0, goals, np.nan)[:, :, None] * shares[:, None],
+    }
+
+    def tie_sizes(task: Task) -> Array:
+        sizes = np.zeros((1, watched))
+        for start, stop in task.modes.ties:
+            if start < layout.modes:
+                sizes[0, start] = stop - start
+        return sizes
+
+    if (ties := per_task(problems, tie_sizes)).any():
+        controls["ties"] = ties
+    if layout.algorithm != "flow":
+        return controls | {"energy": per_task(problems, lambda task: task.energy)}
+    return controls | {
+        "rtol": per_point(problems, lambda settings: settings.train.rtol),
+        # It is surely short enough, and grows tenfold at a time.
+        "first_step": 0.01 / (1 + per_task(problems, lambda task: task.modes.s.max(initial=0))),
+    }

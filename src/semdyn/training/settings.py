@@ -1,0 +1,204 @@
+"""The `network`, `train` and `record` sections of a sweep."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import cached_property
+from typing import TYPE_CHECKING, Any, Literal, Self
+
+import numpy as np
+
+from semdyn.arrays import Array
+from semdyn.dynamics.activations import ACTIVATIONS
+from semdyn.dynamics.objectives import OBJECTIVES
+from semdyn.dynamics.optimizers import OPTIMIZERS
+from semdyn.keys import declared, given, key
+
+if TYPE_CHECKING:
+    ActivationName = ObjectiveName = OptimizerName = str
+else:  # whatever the registries hold
+    ActivationName, ObjectiveName = Literal[*ACTIVATIONS], Literal[*OBJECTIVES]
+    OptimizerName = Literal[*OPTIMIZERS]
+
+# Part of a point's id: raise an entry when that algorithm's results change.
+ALGORITHM_VERSIONS = {"flow": 1, "gd": 1, "sgd": 1}
+
+
+@dataclass(frozen=True, kw_only=True)
+class NetworkKeys:
+    """The network and its starting weights."""
+
+    depth: int = key(2, "Number of weight matrices; 1 is a shallow network.", ge=1, le=32)
+    hidden: int | Literal["auto"] = key(
+        "auto",
+        "Units in each hidden layer. `auto` is the table's rank if that is at most 64, and at "
+        "least twice `modes`.",
+        ge=1,
+    )
+    activation: ActivationName = key("linear", "Activation of the hidden units.")
+    output_activation: Literal["linear", "sigmoid"] = key(
+        "linear", "Activation of the output units. The loss stays the squared error."
+    )
+    bias: bool = key(False, "Give every layer biases, which start at zero.")
+    init: Literal["gaussian", "decoupled"] = key(
+        "gaussian", "Independent normal weights, or weights aligned with the table's modes."
+    )
+    eps0: float = key(1e-6, "Starting strength ε₀ of a mode.", gt=0, le=1e6)
+    init_std: float | None = key(
+        None, "Standard deviation σ of the starting weights, in place of `eps0`.", gt=0, le=1e3
+    )
+    imbalance: float = key(
+        0.0,
+        "At depth 2, by how much a mode's squared norm in the first layer exceeds that in the "
+        "second at the start. A Gaussian start has this on average.",
+    )
+
+    @property
+    def units(self) -> int:
+        """`hidden` once it is resolved."""
+        return int(self.hidden)
+
+    @property
+    def activations(self) -> tuple[str, ...]:
+        """Each layer's activation, first layer first."""
+        return (*[self.activation] * (self.depth - 1), self.output_activation)
+
+    def capacity(self, rank: int) -> int:
+        """How many of a table's modes a linear network of this width can hold."""
+        return rank if self.depth == 1 else min(rank, self.units)
+
+    @property
+    def linear(self) -> bool:
+        """Whether the network is a plain product of matrices."""
+        return self.activation == self.output_activation == "linear" and not self.bias
+
+    @property
+    def start(self) -> float:
+        """ε₀, whichever way it was given."""
+        return self.eps0 if self.init_std is None else (self.init_std / self._gain) ** self.depth
+
+    @property
+    def std(self) -> float:
+        """σ, whichever way it was given."""
+        return self.init_std or float(self._gain * self.eps0 ** (1 / self.depth))
+
+    @property
+    def _gain(self) -> float:
+        return 1.0 if self.depth == 1 else float(np.sqrt(2 / self.units))
+
+    @property
+    def tilt(self) -> float:
+        """The factor on the first layer, and divisor of the second, that gives `imbalance`."""
+        squared_norm = self.start if self.init == "decoupled" else self.units * self.std**2
+        return float(np.exp(np.arcsinh(self.imbalance / (2 * squared_norm)) / 2))
+
+    def start_curvature(self, n_inputs: int, n_features: int) -> float:
+        """About the largest curvature of the loss that the starting weights bring themselves."""
+        if self.depth == 1:
+            return 0.0
+        if self.init == "decoupled":
+            first = last = self.start ** (2 / self.depth)
+        else:
+            first, last = (
+                (self.std * (self.units**0.5 + n**0.5)) ** 2 for n in (n_inputs, n_features)
+            )
+        if self.depth == 2:
+            return float(first * self.tilt**2 + last / self.tilt**2)
+        return float(self.depth * max(first, last) ** (self.depth - 1))
+
+
+@dataclass(frozen=True, kw_only=True)
+class TrainKeys:
+    """How the network is trained."""
+
+    algorithm: Literal["flow", "gd", "sgd"] = key(
+        "flow",
+        "Gradient flow with adaptive steps, full-batch descent, or descent on shuffled items.",
+    )
+    objective: ObjectiveName = key("squared", "The loss, summed over items and features.")
+    optimizer: OptimizerName = key("plain", "How `gd` and `sgd` turn a gradient into a step.")
+    learning_rate: float | Literal["auto"] = key(
+        "auto", "Step λ of `gd` and `sgd`. `auto` keeps λ·s₁·ln(s₁/ε₀) at about 0.1.", gt=0
+    )
+    relative_rate: float | None = key(
+        None, "λ·s₁, with s₁ the expected top singular value, in place of `learning_rate`.", gt=0
+    )
+    allow_unstable: bool = key(False, "Accept a step that is too large to converge.")
+    t_max: float | Literal["auto"] = key(
+        "auto",
+        "Training time, as learning rate × epochs. `auto` covers the recorded modes.",
+        units="tau",
+        gt=0,
+    )
+    rtol: float = key(
+        1e-8,
+        "Error of `flow` over and within a step, relative to each mode's size. Left out, it "
+        "follows a small `cutoff` down, and is 1e-6 in `float32`.",
+        ge=1e-13,
+    )
+    batch_size: int = key(1, "Items per step of `sgd`; 1 is online descent.", ge=1)
+    weight_decay: float = key(0.0, "γ in a penalty ½γ‖W‖² on all weights and biases.", ge=0)
+    dtype: Literal["float64", "float32"] = key("float64", "Precision of the weights in training.")
+
+
+@dataclass(frozen=True, kw_only=True)
+class RecordKeys:
+    """What is recorded while training."""
+
+    modes: int | Literal["auto"] = key(
+        "auto", "Number of leading modes to record. `auto` is the rank, up to 8.", ge=1
+    )
+    snapshots: int = key(100, "Number of snapshots, from 0 to `t_max`.", ge=2, le=100_000)
+    spacing: Literal["linear", "log"] = key(
+        "linear", "Spacing of the snapshots. `log` goes from `t_max`/1000 after the one at 0."
+    )
+    cutoff: float = key(
+        0.01, "f: a mode's transition runs from strength f·s to (1 − f)·s.", ge=1e-9, lt=0.5
+    )
+
+
+@dataclass(frozen=True)
+class Settings:
+    """All three sections for one point, with every `auto` that applies resolved."""
+
+    network: NetworkKeys
+    train: TrainKeys
+    record: RecordKeys
+
+    @classmethod
+    def of(cls, keys: Mapping[str, Any]) -> Self:
+        """The settings that some keys give. Keys of other sections are passed over."""
+        network, train, record = (
+            {name: keys[name] for name in declared(section) if name in keys}
+            for section in (NetworkKeys, TrainKeys, RecordKeys)
+        )
+        return cls(NetworkKeys(**network), TrainKeys(**train), RecordKeys(**record))
+
+    @cached_property
+    def changed(self) -> frozenset[str]:
+        """The keys of the network and its training that differ from their defaults."""
+        return frozenset(given(self.network) | given(self.train))
+
+    @property
+    def modes(self) -> int:
+        """The number of recorded modes."""
+        return int(self.record.modes)
+
+    @property
+    def tick(self) -> float:
+        """The time that one unit of the clock stands for: descent counts epochs."""
+        return 1.0 if self.train.algorithm == "flow" else float(self.train.learning_rate)
+
+    @property
+    def end(self) -> float:
+        """The clock's reading when training ends."""
+        end = float(self.train.t_max) / self.tick
+        return end if self.train.algorithm == "flow" else float(max(1, round(end)))
+
+    def schedule(self) -> Array:
+        """The clock's reading at each snapshot."""
+        count = self.record.snapshots
+        if self.record.spacing == "linear":
+            clock = np.linspace(0, self.end, count)
+        else:
+            clock = np.append(0, np.geomspace(self.end, self.end / 1000, count - 1)[::-1])
+        return clock if self.train.algorithm == "flow" else np.rint(clock)

@@ -1,0 +1,111 @@
+"""Starts: the weights that a run begins with, and the strength at which each mode begins."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from itertools import pairwise
+from typing import ClassVar
+
+import numpy as np
+
+from semdyn import theory
+from semdyn.arrays import Array, Stream, generator, padded
+from semdyn.data.modes import Modes
+from semdyn.dynamics.layout import Layout
+from semdyn.dynamics.ops import NUMPY, Shape
+from semdyn.training.basis import Basis, orthonormal, rotate_random
+from semdyn.training.settings import NetworkKeys
+from semdyn.training.task import Task
+
+
+class Start(ABC):
+    """A way to choose starting weights. It serves many runs at once, whose tasks have one form."""
+
+    # Whether the weights lie wholly in the span of the table's modes.
+    within_span: ClassVar[bool] = False
+
+    @abstractmethod
+    def draw(
+        self, network: NetworkKeys, layout: Layout, tasks: Sequence[Task], seeds: Sequence[int]
+    ) -> tuple[list[Array], list[Basis]]:
+        """Each layer in the basis of training, (run, to, from), and each run's basis."""
+
+    def effective(self, network: NetworkKeys, ends: tuple[Array, Array], modes: Modes) -> Array:
+        """The decoupled start that each run comes to follow, (run, mode); NaN if none is known.
+
+        `ends` are W₁V and UᵀW₂, or UᵀWV twice at depth 1. A mode that does not fit starts at 0.
+        """
+        return np.full((len(ends[0]), modes.rank), np.nan)
+
+
+class Gaussian(Start):
+    """Independent normal weights."""
+
+    def draw(
+        self, network: NetworkKeys, layout: Layout, tasks: Sequence[Task], seeds: Sequence[int]
+    ) -> tuple[list[Array], list[Basis]]:
+        widths = [layout.n_inputs or layout.n_items, *layout.widths[1:-1], layout.n_features]
+        drawn = _normal([(rows, columns) for columns, rows in pairwise(widths)], seeds)
+        layers, bases = rotate_random(layout, tasks, drawn)
+        return _scaled(layers, network.std, network), bases
+
+    def effective(self, network: NetworkKeys, ends: tuple[Array, Array], modes: Modes) -> Array:
+        if network.depth > 2:
+            return super().effective(network, ends, modes)
+        start = np.zeros((len(ends[0]), modes.rank))
+        if network.depth == 1:
+            start[:] = np.diagonal(ends[0], axis1=1, axis2=2)
+            for low, high in modes.ties:
+                block = ends[0][:, low:high, low:high]
+                start[:, low:high] = np.linalg.eigvalsh(block + block.mT)[:, ::-1] / 2
+        else:
+            width = modes.whole(network.capacity(modes.rank))
+            reading, writing = ends[0][:, :, :width], ends[1][:, :width].mT
+            start[:, :width] = theory.effective_start(reading, writing, modes.ties)
+        return start
+
+
+class Decoupled(Start):
+    """Each mode that fits at the strength ε₀, along random orthogonal directions of each layer."""
+
+    within_span: ClassVar[bool] = True
+
+    def draw(
+        self, network: NetworkKeys, layout: Layout, tasks: Sequence[Task], seeds: Sequence[int]
+    ) -> tuple[list[Array], list[Basis]]:
+        # Built in the modes' basis, so that modes are coupled by exactly zero and not by rounding.
+        held = network.capacity(tasks[0].modes.rank)
+        drawn = _normal([(held, units) for units in layout.widths[1:-1]], seeds)
+        frames = [orthonormal(directions.mT) for directions in drawn]
+        ends = np.broadcast_to(np.eye(held), (len(seeds), held, held))
+        layers = [after @ before.mT for before, after in pairwise([ends, *frames, ends])]
+        if not layout.rotate_output:
+            layers[-1] = np.array([task.modes.u[:, :held] for task in tasks]) @ layers[-1]
+        if not layout.rotate_input:
+            layers[0] = layers[0] @ np.array([task.modes.v[:, :held] for task in tasks]).mT
+        layers = [
+            padded(w, (len(w), *shape)) for w, shape in zip(layers, layout.shapes, strict=False)
+        ]
+        bases = [Basis(layout, task) for task in tasks]
+        return _scaled(layers, network.start ** (1 / network.depth), network), bases
+
+    def effective(self, network: NetworkKeys, ends: tuple[Array, Array], modes: Modes) -> Array:
+        fits = np.arange(modes.rank) < network.capacity(modes.rank)
+        return np.tile(network.start * fits, (len(ends[0]), 1))
+
+
+STARTS: dict[str, Start] = {"gaussian": Gaussian(), "decoupled": Decoupled()}
+
+
+def _normal(shapes: Sequence[Shape], seeds: Sequence[int]) -> list[Array]:
+    """Standard normal matrices, (run, …), one after another from each seed's stream."""
+    numbers = np.empty((len(seeds), 1, sum(rows * columns for rows, columns in shapes)))
+    for row, seed in zip(numbers, seeds, strict=True):
+        generator(seed, Stream.WEIGHTS).standard_normal(out=row)
+    return NUMPY.unpack(numbers, shapes)
+
+
+def _scaled(layers: Sequence[Array], size: float, network: NetworkKeys) -> list[Array]:
+    """Layers of unit scale, brought to a size and to the start's imbalance."""
+    if network.imbalance:
+        return [layers[0] * (size * network.tilt), layers[1] * (size / network.tilt)]
+    return [layer * size for layer in layers]
