@@ -25,8 +25,8 @@ from semdyn.job.work import Work  # noqa: E402
 from semdyn.planning.cost import START_SECONDS  # noqa: E402
 from semdyn.planning.cutting import cut  # noqa: E402
 from semdyn.planning.options import Options  # noqa: E402
-from semdyn.sweep.document import read_yaml  # noqa: E402
 from semdyn.sweep.expansion import expand  # noqa: E402
+from semdyn.sweep.yaml_file import read_yaml  # noqa: E402
 
 SHIPPED = Path(__file__).parents[1] / "config" / "sweeps"
 # What a job has loaded before it trains.

@@ -13,7 +13,7 @@ import numpy as np
 from scipy.linalg import eigh_tridiagonal
 
 from semdyn.arrays import Array
-from semdyn.planning.refiner import Curve, propose
+from semdyn.planning.allocation import Curve, propose
 from semdyn.sweep.candidates import FEWEST_SEEDS, RefineKeys
 
 ITEMS, FEATURES = 800, 1280

@@ -17,10 +17,9 @@ from functools import partial
 from multiprocessing import get_context
 from pathlib import Path
 
-from semdyn.controller.machine import usable_cores
-from semdyn.controller.takeover import freeze
+from semdyn.controller.recovery import freeze
 from semdyn.job.runner import run_shard
-from semdyn.planning.options import Options
+from semdyn.planning.options import Options, usable_cores
 from semdyn.planning.plan import make_plan
 from semdyn.store.folder import Store
 from semdyn.store.ledger import Ledger
@@ -37,9 +36,9 @@ seeds: 100
 SHARDS = 2000
 # What a job reads before it trains: the Snakefile's library, its manifest and its round's terms.
 JOB_START = (
-    "import sys; from pathlib import Path; from semdyn.controller import dag\n"
+    "import sys; from pathlib import Path; from semdyn.workflow import dag\n"
     "store = dag.Store(Path(sys.argv[1]))\n"
-    "dag.Manifest.read(store, sys.argv[3]); dag.Round(store, sys.argv[2]).terms()"
+    "dag.Manifest.read(store, sys.argv[3]); dag.Round(store, sys.argv[2]).settings()"
 )
 
 
@@ -65,7 +64,9 @@ def open_round(path: Path, store: Store, settings: list[str], runs_per_job: int)
     sweep, options = load(path, settings), Options(runs_per_job=runs_per_job)
     freeze(store, sweep, options)
     round_ = Round.new(store)
-    round_.open(make_plan(store, Ledger.read(store, sweep), options).manifests, options.terms())
+    round_.open(
+        make_plan(store, Ledger.read(store, sweep), options).manifests, options.job_settings()
+    )
     return round_
 
 

@@ -2,7 +2,7 @@
 
     python benchmarks/threshold.py [--q Q] [--times N] [--keep DIR] [--figure DIR]
 
-The exit status is 1 if neither estimate is within 0.1 of 1. See docs/estimates.md.
+The exit status is 1 if neither estimate is within 0.1 of 1. See docs/guide/estimates.md.
 """
 
 import sys

@@ -126,7 +126,7 @@ def opened(path, root, settings=(), **options):
     Options(**options).write(store)
     store.freeze(plan.ledger.sweep)
     round_ = Round.new(store)
-    round_.open(plan.manifests, Options(**options).terms())
+    round_.open(plan.manifests, Options(**options).job_settings())
     return round_, plan.manifests
 
 

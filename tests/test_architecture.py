@@ -11,8 +11,8 @@ from semdyn.sweep import namespace
 from semdyn.sweep.schema import HOMES, SECTIONS
 
 ORDER = [
-    ["errors", "keys", "arrays"],
-    ["usercode"],
+    ["errors", "wording", "keys", "arrays"],
+    ["usercode", "bundled"],
     ["theory"],
     ["data"],
     ["dynamics"],
@@ -23,16 +23,22 @@ ORDER = [
     ["store"],
     ["planning"],
     ["job", "summary"],
-    ["estimates"],
+    ["estimates", "analysis"],
     ["figures"],
+    ["reports"],
+    ["cluster"],
+    ["monitor"],
     ["controller"],
+    ["workflow"],
     ["api"],
-    ["analysis", "reproduction", "studies"],
+    ["reproduction", "studies"],
     ["cli"],
     ["__main__"],
 ]
 RANK = {name: rank for rank, names in enumerate(ORDER) for name in names}
 PACKAGE = CHECKOUT / "src" / "semdyn"
+# These also offer, lazily, public names that live in the packages above them.
+FRONT_DOORS = {PACKAGE / "analysis" / "__init__.py", PACKAGE / "figures" / "__init__.py"}
 
 
 def imported(path):
@@ -45,7 +51,7 @@ def imported(path):
 
 def test_imports_point_left():
     wrong = []
-    for path in PACKAGE.rglob("*.py"):
+    for path in set(PACKAGE.rglob("*.py")) - FRONT_DOORS:
         if (own := path.relative_to(PACKAGE).parts[0].removesuffix(".py")) != "__init__":
             wrong += [(path, n) for n in imported(path) if n != own and RANK[n] >= RANK[own]]
     assert wrong == []
@@ -57,7 +63,7 @@ def loaded_by(code):
 
 
 def test_the_snakefile_and_the_commands_load_without_torch_or_xarray():
-    loaded = loaded_by("import semdyn.controller.dag, semdyn.cli.start, semdyn.cli.plan")
+    loaded = loaded_by("import semdyn.workflow.dag, semdyn.cli.start, semdyn.cli.plan")
     assert not loaded & {"torch", "xarray", "numba", "matplotlib", "pandas"}
 
 

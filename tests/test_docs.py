@@ -91,3 +91,9 @@ def test_example_sweeps_are_valid(tmp_path):
     ]
     paths = [write(tmp_path, text, f"{n}.yaml") for n, text in enumerate(texts)]
     assert all(load(path).n_runs for path in [*paths, *CHECKOUT.glob("config/sweeps/*.yaml")])
+
+
+def test_pages_that_the_code_names_exist():
+    files = [*CHECKOUT.glob("src/**/*.py"), *CHECKOUT.glob("config/**/*.yaml")]
+    named = {page for file in files for page in re.findall(r"docs/[\w/-]+\.md", file.read_text())}
+    assert [page for page in named if not (CHECKOUT / page).exists()] == []

@@ -20,8 +20,8 @@ from semdyn.store.ledger import Ledger
 from semdyn.summary.build import from_blocks, from_shards
 from semdyn.summary.template import selectable
 from semdyn.summary.trajectories import trajectories
-from semdyn.sweep.document import read_yaml
 from semdyn.sweep.expansion import expand
+from semdyn.sweep.yaml_file import read_yaml
 
 MAX_SIMULATED_BYTES = 4e9
 

@@ -11,7 +11,7 @@ import xarray as xr
 from driving import TINY, fill, results, until, write
 
 from semdyn.cli import main
-from semdyn.controller.takeover import in_charge
+from semdyn.controller.recovery import in_charge
 from semdyn.store.folder import Store
 from semdyn.workflow import rules
 

@@ -4,8 +4,8 @@ import pytest
 from driving import call
 
 from semdyn.cli import main
-from semdyn.cli.options import load_all
-from semdyn.controller.takeover import freeze, in_charge
+from semdyn.cli.arguments import load_all
+from semdyn.controller.recovery import freeze, in_charge
 from semdyn.reproduction.claims import CLAIMS
 from semdyn.reproduction.runs import FOLDER, full_settings, sweep_file
 
@@ -17,6 +17,7 @@ def entries(folder):
     return json.loads(text, parse_constant=pytest.fail)
 
 
+@pytest.mark.pipeline
 def test_it_judges_a_claim_and_a_second_call_trains_nothing(tmp_path):
     command = ("reproduce", "--claims", "c5", "--cores", 1)
     assert "holds" in call(tmp_path, *command).stdout

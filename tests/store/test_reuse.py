@@ -13,11 +13,11 @@ from driving import TINY, assert_same_bits, fill, flip_a_byte, opened, planned, 
 
 import semdyn
 from semdyn.cli import main
-from semdyn.controller.takeover import audit
+from semdyn.controller.recovery import audit
 from semdyn.job import work
 from semdyn.job.runner import run_shard
 from semdyn.planning.plan import reasons
-from semdyn.store import shards, shelf
+from semdyn.store import shards, spill_file
 from semdyn.store.archive import read_arrays
 from semdyn.store.folder import Store
 from semdyn.sweep import builder
@@ -153,13 +153,13 @@ seeds: 2
 """
 
 
-@pytest.mark.parametrize(("steps", "held"), [(2, 1), (5, 5000), (5, shelf.HELD_BYTES)])
+@pytest.mark.parametrize(("steps", "held"), [(2, 1), (5, 5000), (5, spill_file.HELD_BYTES)])
 def test_a_shard_finished_over_many_jobs_equals_one_done_at_once(
     tmp_path, monkeypatch, steps, held
 ):
     sweep = write(tmp_path, MIXED)
     fill(sweep, tmp_path / "clean")
-    monkeypatch.setattr(shelf, "HELD_BYTES", held)
+    monkeypatch.setattr(spill_file, "HELD_BYTES", held)
     monkeypatch.setattr(shards, "HELD_BYTES", held)
     stop_every(monkeypatch, steps)
     for jobs in range(1, 200):

@@ -7,7 +7,7 @@ from driving import call
 
 import semdyn
 from semdyn.cli import main
-from semdyn.cli.options import load_all
+from semdyn.cli.arguments import load_all
 from semdyn.studies import STUDIES
 from semdyn.studies.ring import expected_lead
 from semdyn.studies.schedule import schedules
@@ -98,6 +98,7 @@ def test_a_rings_lead_is_set_by_width_and_not_by_the_start():
     assert all(point["lead"].holds(point["expected_lead"]) for point in found.estimates["points"])
 
 
+@pytest.mark.pipeline
 def test_the_command_runs_a_study_through_the_pipeline(tmp_path):
     settings = ["--set", "hidden=[8]", "--set", "eps0=[1e-4]", "--set", "seeds=4"]
     done = call(tmp_path, "study", "ring", "--cores", 1, *settings)

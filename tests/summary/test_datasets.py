@@ -14,7 +14,7 @@ from semdyn.cli import main
 from semdyn.store.folder import Store
 from semdyn.store.ledger import Ledger
 from semdyn.summary import build, export, trajectories
-from semdyn.summary.reduce import reduced as reduce_seeds
+from semdyn.summary.seed_means import reduced as reduce_seeds
 
 RAGGED = """
 data: {model: [four_items, tree, table], n_features: 12, path: t.csv}

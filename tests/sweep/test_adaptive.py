@@ -6,7 +6,7 @@ from scipy import stats
 
 import semdyn
 from semdyn.figures import draw
-from semdyn.planning.refiner import Curve, Proposal, propose
+from semdyn.planning.allocation import Curve, Proposal, propose
 from semdyn.sweep.expansion import load
 
 FOUR = "data: {model: four_items}\n"
@@ -120,6 +120,7 @@ def test_an_axis_that_cannot_be_halved_says_so():
     assert {1, 2, 3, 4} < set(result.hidden.values)
 
 
+@pytest.mark.pipeline
 def test_a_killed_refinement_resumes_to_the_same_result_and_a_larger_one_reuses_it(
     kinked, tmp_path
 ):

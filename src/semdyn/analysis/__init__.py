@@ -1,4 +1,7 @@
-"""What the theory says about a table, and how that compares with people. See docs/analyze.md."""
+"""What the theory says about a table, and how that compares with people.
+
+See docs/guide/analyze.md.
+"""
 
 from importlib import import_module
 from typing import TYPE_CHECKING, Any

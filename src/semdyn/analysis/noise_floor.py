@@ -9,7 +9,7 @@ from semdyn.analysis.settings import Settings
 from semdyn.arrays import Array, Stream, generator
 from semdyn.data import Table
 from semdyn.data.from_file import FromFile
-from semdyn.data.prepare import centred
+from semdyn.data.preprocessing import centred
 
 FEATURE_NULL = (
     "each feature's values are shuffled among the items, which keeps how common the feature is "

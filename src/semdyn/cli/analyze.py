@@ -30,14 +30,14 @@ def analyze(arguments: Namespace) -> bool:
     if arguments.rename and not kinds:
         raise InputError("--rename needs --typicality, --acquisition or --similarity.")
     keys = chosen(arguments, TABLE_KEYS) | chosen(arguments, declared(Settings))
-    with as_options(arguments.file):
+    with as_options():
         result = analysis.analyze(arguments.file, **keys)
     comparisons = []
     for kind in kinds:
         file, keys = getattr(arguments, kind), _own_keys(arguments, kind)
         if column := getattr(arguments, f"{kind}_column", None):
             keys["column"] = column
-        with as_options(file, role=kind):
+        with as_options(role=kind):
             compare = getattr(analysis, f"compare_{kind}")
             comparisons.append(compare(result, file, rename=dict(arguments.rename), **keys))
     return _deliver(arguments, _folder_name(arguments.file), result, comparisons)
@@ -50,9 +50,9 @@ def exponent(arguments: Namespace) -> bool:
     matrices = []
     for side in ("behavioural", "neural"):
         file, own = getattr(arguments, side), _own_keys(arguments, side)
-        with as_options(file, role=side):
+        with as_options(role=side):
             matrices.append(analysis.load_similarity(file, **common | own))
-    with as_options(arguments.behavioural, arguments.neural):
+    with as_options():
         fit = analysis.fit_exponent(*matrices, rename=dict(arguments.rename), seed=arguments.seed)
     name = f"{_folder_name(arguments.behavioural)}-against-{_folder_name(arguments.neural)}"
     return _deliver(arguments, name, fit)

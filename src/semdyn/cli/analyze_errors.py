@@ -3,15 +3,14 @@
 import shlex
 from collections.abc import Iterator
 from contextlib import contextmanager
-from pathlib import Path
 
-from semdyn.analysis.wording import printable
 from semdyn.cli.analyze_options import MATRIX_KEYS, option
 from semdyn.errors import InputError, Mention
+from semdyn.wording import printable
 
 
 @contextmanager
-def as_options(*files: Path, role: str = "") -> Iterator[None]:
+def as_options(*, role: str = "") -> Iterator[None]:
     """Spell the keys of any `InputError` as options. `role` is a second file's, as `similarity`."""
 
     def spell(mention: Mention) -> str:

@@ -3,7 +3,7 @@
 import json
 from argparse import Namespace
 
-from semdyn.cli.options import load_all, options_of
+from semdyn.cli.arguments import load_all, options_of
 from semdyn.cli.units import duration, size
 from semdyn.planning.cost import ROUND_SECONDS, SUMMARY_SECONDS
 from semdyn.planning.options import gpu_memories

@@ -17,7 +17,7 @@ from semdyn.store.shards import discard
 from semdyn.summary import select
 from semdyn.summary.build import from_shards
 from semdyn.summary.export import beyond_rows, check_target, export
-from semdyn.summary.reduce import reduced
+from semdyn.summary.seed_means import reduced
 from semdyn.summary.trajectories import trajectories
 
 # With fewer shards than this, starting processes costs more than it saves.

@@ -3,7 +3,7 @@
 from argparse import Namespace
 from collections.abc import Sequence
 
-from semdyn.cli.options import load_all, options_of
+from semdyn.cli.arguments import load_all, options_of
 from semdyn.cli.start import say, start
 from semdyn.cli.units import duration, size
 from semdyn.errors import InputError

@@ -10,10 +10,10 @@ from argparse import Namespace
 from collections.abc import Sequence
 from dataclasses import replace
 
-from semdyn.cli.options import load_all, options_of
+from semdyn.cli.arguments import load_all, options_of
 from semdyn.cli.status import describe
 from semdyn.controller.loop import finish
-from semdyn.controller.takeover import freeze, in_charge
+from semdyn.controller.recovery import freeze, in_charge
 from semdyn.errors import InputError
 from semdyn.monitor.sweep_status import SweepStatus
 from semdyn.planning.options import Options

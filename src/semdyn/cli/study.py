@@ -3,7 +3,7 @@
 from argparse import Namespace
 
 from semdyn.api import open_summary
-from semdyn.cli.options import load_all, options_of
+from semdyn.cli.arguments import load_all, options_of
 from semdyn.cli.start import say, start
 from semdyn.errors import InputError, suggest
 from semdyn.store.block import Status

@@ -11,7 +11,7 @@ from semdyn.bundled import PROFILES
 from semdyn.errors import InputError
 from semdyn.planning.options import CLUSTER_MEMORY_GB, Options
 from semdyn.store.files import replacing
-from semdyn.sweep.document import read_yaml
+from semdyn.sweep.yaml_file import read_yaml
 
 Settings = Mapping[str, Any]
 # Snakemake's own names for a profile's file, in its order of preference.

@@ -12,7 +12,7 @@ import psutil
 from semdyn.bundled import SNAKEFILE
 from semdyn.cluster.profile import write_profile
 from semdyn.cluster.queue import ENDING, QueueError, announce_jobs, plain_environment, slurm_jobs
-from semdyn.controller.takeover import stop_processes
+from semdyn.controller.recovery import stop_processes
 from semdyn.monitor.progress_bar import ProgressBar
 from semdyn.planning.options import Options
 from semdyn.planning.plan import Plan

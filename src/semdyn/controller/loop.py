@@ -6,7 +6,7 @@ from pathlib import Path
 
 from semdyn.cluster.queue import Say
 from semdyn.controller.launch import SNAKEMAKE_LOG, run_round
-from semdyn.controller.takeover import audit, freeze, stop_jobs
+from semdyn.controller.recovery import audit, freeze, stop_jobs
 from semdyn.errors import SetbackError
 from semdyn.planning.options import Options
 from semdyn.planning.plan import Plan, make_plan
@@ -44,7 +44,7 @@ def finish(store: Store, lease: Lease, options: Options, say: Say) -> Ledger:
                 return ledger
             before = _progress(store, ledger)
             round_ = Round.new(store)
-            round_.open(plan.manifests, options.terms(idle_rounds))
+            round_.open(plan.manifests, options.job_settings(idle_rounds))
             run_round(round_, plan, options)
             stop_jobs(store, say, OUTAGE_SECONDS)
             ledger = audit(store, sweep, say)

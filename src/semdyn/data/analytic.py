@@ -6,7 +6,7 @@ import numpy as np
 
 from semdyn.arrays import Array
 from semdyn.data.model import Model
-from semdyn.data.prepare import input_gains
+from semdyn.data.preprocessing import input_gains
 
 
 class Analytic(Model):

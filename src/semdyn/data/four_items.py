@@ -5,7 +5,7 @@ import numpy as np
 from semdyn.arrays import Array
 from semdyn.data.analytic import Analytic
 from semdyn.data.model import Layered
-from semdyn.data.prepare import centred
+from semdyn.data.preprocessing import centred
 from semdyn.data.table import Table
 from semdyn.data.wavelets import wavelets
 

@@ -12,7 +12,7 @@ import numpy as np
 from semdyn.arrays import Array, Stream, generator
 from semdyn.data.limits import check_dense, check_entries
 from semdyn.data.modes import ExpectedModes, measure_modes
-from semdyn.data.prepare import centred, correlated_inputs
+from semdyn.data.preprocessing import centred, correlated_inputs
 from semdyn.data.table import Table
 from semdyn.errors import InputError
 from semdyn.keys import key

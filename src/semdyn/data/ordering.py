@@ -10,7 +10,7 @@ import numpy as np
 from semdyn.arrays import Array
 from semdyn.data.analytic import Analytic
 from semdyn.data.modes import ExpectedModes, measure_modes, signed
-from semdyn.data.prepare import centred
+from semdyn.data.preprocessing import centred
 from semdyn.data.sizes import VariableSize
 from semdyn.data.table import Table
 from semdyn.errors import InputError

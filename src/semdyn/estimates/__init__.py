@@ -1,4 +1,4 @@
-"""Thresholds and exponents with intervals, from a sweep's summary. See docs/estimates.md."""
+"""Thresholds and exponents with intervals, from a sweep's summary. See docs/guide/estimates.md."""
 
 from semdyn.estimates.finite_size_scaling import Threshold, threshold
 from semdyn.estimates.power_law import PowerLaw, power_law

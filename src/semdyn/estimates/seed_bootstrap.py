@@ -13,7 +13,7 @@ import numpy as np
 from scipy.special import ndtri, stdtrit
 
 from semdyn.arrays import Array, Stream, generator
-from semdyn.summary.reduce import CONFIDENCE
+from semdyn.summary.seed_means import CONFIDENCE
 
 RESAMPLES = 1000
 # A point with fewer seeds says too little about its own noise, and is left out.

@@ -1,4 +1,7 @@
-"""Figures of sweeps and of analyses, and the pieces that they are made of. See docs/figures.md."""
+"""Figures of sweeps and of analyses, and the pieces that they are made of.
+
+See docs/guide/figures.md.
+"""
 
 from importlib import import_module
 from typing import TYPE_CHECKING, Any

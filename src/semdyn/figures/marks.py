@@ -13,7 +13,7 @@ from numpy.typing import ArrayLike
 from semdyn.arrays import Array
 from semdyn.figures.scales import use_log
 from semdyn.figures.style import INK, MARKERS, PALETTE
-from semdyn.summary.reduce import CONFIDENCE, Estimate, over_seeds
+from semdyn.summary.seed_means import CONFIDENCE, Estimate, over_seeds
 
 # Beyond this many points in a row, they shrink to dots.
 DENSE = 60

@@ -6,7 +6,7 @@ import numpy as np
 
 from semdyn.data import Model
 from semdyn.measures import Measure, Run, core
-from semdyn.store.block import Block, Header, stretches
+from semdyn.store.block import Block, Header, group_by_point
 from semdyn.training.problem import Problem
 from semdyn.training.train import Outcome
 
@@ -28,7 +28,7 @@ class Trained:
         """Some runs with the core measures alone."""
         layout = self.problems[0].layout
         header = Header(
-            stretches(self.runs[row] for row in rows),
+            group_by_point(self.runs[row] for row in rows),
             np.flatnonzero(self.outcome.diverged[rows]).tolist(),
             core.VARIABLES,
             {"mode": layout.modes, "snapshot": layout.snapshots},

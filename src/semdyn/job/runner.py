@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 
 from semdyn.errors import last_line
-from semdyn.store.block import stretches
+from semdyn.store.block import group_by_point
 from semdyn.store.checkpoint import Checkpoint
 from semdyn.store.failures import Failure, write_failures
 from semdyn.store.files import DamagedError
@@ -41,7 +41,8 @@ def run_shard(round_: Round, name: str) -> bool:
             write_failures(store, name, [failure])
         raise
     failures = [
-        Failure(stretches(runs), line, log, of_job=False) for line, runs in (errors or {}).items()
+        Failure(group_by_point(runs), line, log, of_job=False)
+        for line, runs in (errors or {}).items()
     ]
     write_failures(store, name, failures)
     return errors is not None
@@ -58,15 +59,18 @@ def _work(
     from semdyn.job.device import claimed
     from semdyn.job.work import Work
 
-    store, terms, name = round_.store, round_.terms(), manifest.name
+    store, settings, name = round_.store, round_.settings(), manifest.name
     saved = _read_checkpoint(round_, name)
     store.checkpoints.mkdir(exist_ok=True)
-    with claimed(terms.device) as device, tempfile.TemporaryFile(dir=store.checkpoints) as scratch:
+    with (
+        claimed(settings.device) as device,
+        tempfile.TemporaryFile(dir=store.checkpoints) as scratch,
+    ):
         print(f"Training {manifest.n_runs:,} runs on {device}.", flush=True)
         work = Work(manifest, device, saved, scratch)
         began = time.monotonic() - (saved.seconds if saved else 0)
         del saved  # or its file would keep its room on the disk once it is replaced
-        due, steps = time.monotonic() + terms.checkpoint_seconds, 0
+        due, steps = time.monotonic() + settings.checkpoint_seconds, 0
         while not work.finished:
             if (stop := stopped()) or (steps and time.monotonic() >= due):
                 before = time.monotonic()
@@ -76,7 +80,7 @@ def _work(
                     print(f"Stopped by a signal after {work.progress:,.1f} runs.")
                     return None
                 took = time.monotonic() - before
-                due = before + max(terms.checkpoint_seconds + took, took / CHECKPOINT_SHARE)
+                due = before + max(settings.checkpoint_seconds + took, took / CHECKPOINT_SHARE)
             work.step()
             steps += 1
             report(work.progress, work.unmeasured, work.pace)

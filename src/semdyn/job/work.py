@@ -15,10 +15,10 @@ from semdyn.errors import last_line
 from semdyn.job.measuring import Trained
 from semdyn.measures import Measure
 from semdyn.planning.cutting import batch_kind
-from semdyn.store.block import Block, pairs, stretches
+from semdyn.store.block import Block, group_by_point, pairs
 from semdyn.store.checkpoint import Checkpoint
 from semdyn.store.manifest import Manifest
-from semdyn.store.shelf import Shelf
+from semdyn.store.spill_file import SpillFile
 from semdyn.sweep.point import Point
 from semdyn.training.phase import Phase
 from semdyn.training.problem import Problem, start_runs
@@ -61,8 +61,8 @@ class Work:
         scratch: IO[bytes] | None = None,
     ) -> None:
         self.device = device
-        self._shelf = Shelf(scratch)
-        self._shelf.add(saved.blocks if saved else [])
+        self._results = SpillFile(scratch)
+        self._results.add(saved.blocks if saved else [])
         self._n_runs = manifest.n_runs
         self._measured, self._measuring_seconds = 0, 0.0
         self.errors: dict[str, list[tuple[str, int]]] = defaultdict(list)
@@ -86,7 +86,7 @@ class Work:
     @property
     def blocks(self) -> list[Block]:
         """The results so far."""
-        return self._shelf.blocks()
+        return self._results.blocks()
 
     @property
     def finished(self) -> bool:
@@ -125,7 +125,7 @@ class Work:
             blocks = list(self._measure(active))
             self._measured += waiting - len(active.unmeasured)
             self._measuring_seconds += time.monotonic() - began
-            self._shelf.add(blocks)
+            self._results.add(blocks)
             self._stored += sum(len(seeds) for block in blocks for _, seeds in block.header.runs)
             if not active.unmeasured:
                 # A batch's models can be large, and later batches mostly have others.
@@ -134,9 +134,9 @@ class Work:
 
     def checkpoint(self, seconds: float) -> Checkpoint:
         """All that a later `Work` needs to go on from here."""
-        errors = {line: stretches(runs) for line, runs in list(self.errors.items())}
+        errors = {line: group_by_point(runs) for line, runs in list(self.errors.items())}
         if active := self._active:
-            training, state = stretches(_ids(active.runs)), active.trainer.save()
+            training, state = group_by_point(_ids(active.runs)), active.trainer.save()
             return Checkpoint(self.blocks, errors, training, state, seconds, self.progress)
         if saved := self._saved:  # its state has not been taken up yet
             return replace(saved, blocks=self.blocks, errors=errors, seconds=seconds)

@@ -17,7 +17,7 @@ from semdyn.measures.weights import Weights
 from semdyn.training.settings import Settings
 from semdyn.usercode import UserFunction
 
-# What a measure's function gets if it names them. docs/own-code.md gives their shapes.
+# What a measure's function gets if it names them. docs/guide/own-code.md gives their shapes.
 SUPPLIED: dict[str, Callable[[Run], Any]] = {
     "table": lambda run: run.table.values.copy(),
     "singular_value": lambda run: run.modes.s.copy(),

@@ -5,12 +5,12 @@ from collections import defaultdict
 from collections.abc import Hashable, Sequence
 from dataclasses import dataclass, replace
 
-from semdyn.data.user import UserModel
+from semdyn.data.user_model import UserModel
 from semdyn.errors import InputError
 from semdyn.planning.cost import START_BYTES, START_SECONDS, Cost
 from semdyn.planning.options import Options
 from semdyn.store.manifest import Manifest
-from semdyn.store.shelf import HELD_BYTES
+from semdyn.store.spill_file import HELD_BYTES
 from semdyn.sweep.grid import MAX_RUNS
 from semdyn.sweep.point import Point
 

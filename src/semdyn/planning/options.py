@@ -11,7 +11,7 @@ import psutil
 from semdyn.errors import InputError
 from semdyn.store.files import read_if_sound, write_record
 from semdyn.store.folder import Store
-from semdyn.store.rounds import Terms
+from semdyn.store.rounds import JobSettings
 from semdyn.sweep.point import digest
 
 # What a cluster job may use unless told: a small card's memory, or a modest share of a node's.
@@ -54,9 +54,9 @@ class Options:
         """A digest of all that decides how runs are cut into shards."""
         return digest([self.device, self.slots, self.runs_per_job, self.job_minutes])
 
-    def terms(self, setbacks: int = 0) -> Terms:
+    def job_settings(self, setbacks: int = 0) -> JobSettings:
         """The part that the jobs of a round need."""
-        return Terms(
+        return JobSettings(
             self.device, self.gpus > 0, self.checkpoint_seconds, self.job_minutes, setbacks
         )
 

@@ -77,13 +77,13 @@ def make_plan(store: Store, ledger: Ledger, options: Options, *, retry: bool = T
     wanted = ledger.left
     for failure in ledger.failures:
         if not (retry or failure.of_job):
-            wanted.flat[ledger.places.find(failure.runs)[1]] = False
+            wanted.flat[ledger.index.find(failure.runs)[1]] = False
 
     # A shard that was cut before keeps its runs: that saves its checkpoint, and batches that stay
     # the same give the same bits however often the sweep is interrupted.
     kept, points = [], {point.id: point for point in sweep.points}
     for manifest, begun in _unfinished(store, ledger):
-        places = ledger.places.find(manifest.runs)[1]
+        places = ledger.index.find(manifest.runs)[1]
         as_before = manifest.cut == options.cut and len(places) == manifest.n_runs
         as_before = as_before and manifest.memory <= options.memory_gb * 1e9
         as_before = as_before and all(points.get(point.id) == point for point in manifest.points)

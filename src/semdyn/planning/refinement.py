@@ -50,7 +50,7 @@ def _stored(store: Store, ledger: Ledger) -> Results:
 
 def next_round(sweep: Sweep, candidates: Sweep, blocks: Results) -> Sweep:
     """The sweep's next round, or the sweep with its outcome. `blocks` hold all of its runs."""
-    from semdyn.planning.refiner import Curve, propose
+    from semdyn.planning.allocation import Curve, propose
 
     assert sweep.refinement is not None
     state, how = sweep.refinement, RefineKeys(**sweep.document["refine"])

@@ -1,1 +1,1 @@
-"""The paper's twelve claims, each judged on trained networks. See docs/reproduction.md."""
+"""The paper's twelve claims, each judged on trained networks. See docs/findings/reproduction.md."""

@@ -7,9 +7,9 @@ from typing import Any
 import xarray as xr
 
 from semdyn.api import open_summary, open_trajectories
-from semdyn.controller.pipeline import ROOT
+from semdyn.bundled import ROOT
 from semdyn.store.block import Status
-from semdyn.sweep.document import read_yaml
+from semdyn.sweep.yaml_file import read_yaml
 
 FOLDER = ROOT / "config" / "reproduction"
 

@@ -28,7 +28,7 @@ class Status(IntEnum):
     SKIPPED = 4
 
 
-def stretches(runs: Iterable[tuple[str, int]]) -> Runs:
+def group_by_point(runs: Iterable[tuple[str, int]]) -> Runs:
     """(point, seed) pairs as `Runs`, in the same order."""
     return [(point, [seed for _, seed in own]) for point, own in groupby(runs, itemgetter(0))]
 
@@ -81,7 +81,7 @@ class Group:
         order = sorted(range(len(runs)), key=runs.__getitem__)
         self.header = replace(
             blocks[0].header,
-            runs=stretches(runs[row] for row in order),
+            runs=group_by_point(runs[row] for row in order),
             diverged=[place for place, row in enumerate(order) if row in diverged],
         )
         self._blocks = blocks

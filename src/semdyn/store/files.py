@@ -13,7 +13,7 @@ from typing import Any
 
 from semdyn.errors import InputError, SetbackError
 
-# The version of everything in a sweep's folder. docs/results.md describes it.
+# The version of everything in a sweep's folder. docs/guide/results.md describes it.
 FORMAT = 1
 TEMPORARY = ".tmp"
 

@@ -74,7 +74,7 @@ class Ledger:
         return replace(self, shards=shards, damage=[*self.damage, *damage]) if damage else self
 
     @cached_property
-    def places(self) -> RunIndex:
+    def index(self) -> RunIndex:
         """The sweep's index of runs."""
         return RunIndex(self.sweep)
 
@@ -82,7 +82,7 @@ class Ledger:
     def locations(self) -> list[Location]:
         """The blocks that hold the sweep's finished runs."""
         found = (
-            Location(shard, index, *self.places.find(block["runs"]))
+            Location(shard, index, *self.index.find(block["runs"]))
             for shard in self.shards
             for index, block in enumerate(shard.blocks)
         )
@@ -98,7 +98,7 @@ class Ledger:
         """Each run's `Status`, (point, seed)."""
         status = np.where(self.sweep.wanted, Status.MISSING, Status.SKIPPED).astype(np.int8)
         for failure in self.failures:
-            status.flat[self.places.find(failure.runs)[1]] = Status.FAILED
+            status.flat[self.index.find(failure.runs)[1]] = Status.FAILED
         for location in self.locations:
             status.flat[location.places] = Status.DONE
             if diverged := location.shard.blocks[location.block]["diverged"]:
@@ -127,7 +127,7 @@ class Ledger:
     def standing_failures(self) -> Iterator[tuple[Failure, int]]:
         """Each failure that no later job has made good, with its number of runs."""
         for failure in self.failures:
-            places = self.places.find(failure.runs)[1]
+            places = self.index.find(failure.runs)[1]
             if count := int(np.count_nonzero(self.status.flat[places] == Status.FAILED)):
                 yield failure, count
 

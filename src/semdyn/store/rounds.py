@@ -15,7 +15,7 @@ from semdyn.store.manifest import Manifest
 
 
 @dataclass(frozen=True)
-class Terms:
+class JobSettings:
     """The settings that all jobs of a round share. None of them changes a run's id."""
 
     device: str  # cpu or cuda
@@ -63,17 +63,17 @@ class Round:
         """The file that tells Snakemake that a step is done."""
         return self.store.root / RECEIPT.format(prefix="", round=self.name, step=step)
 
-    def open(self, manifests: Sequence[Manifest], terms: Terms) -> None:
+    def open(self, manifests: Sequence[Manifest], settings: JobSettings) -> None:
         """Freeze the round."""
         for manifest in manifests:
             manifest.write(self.store)
         shards = {manifest.name: [manifest.n_runs, manifest.seconds] for manifest in manifests}
         write_record(self.folder / "shards.json", shards)
-        write_record(self.folder / "terms.json", vars(terms))
+        write_record(self.folder / "terms.json", vars(settings))
 
-    def terms(self) -> Terms:
+    def settings(self) -> JobSettings:
         """The settings of its jobs."""
-        return Terms(**read_record(self.folder / "terms.json"))
+        return JobSettings(**read_record(self.folder / "terms.json"))
 
     def shards(self) -> Mapping[str, tuple[int, float]]:
         """Each shard's number of runs and expected seconds. Jobs never read this: it grows."""

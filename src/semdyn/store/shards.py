@@ -19,7 +19,7 @@ from semdyn.store.files import (
     write_record,
 )
 from semdyn.store.folder import Store
-from semdyn.store.shelf import HELD_BYTES
+from semdyn.store.spill_file import HELD_BYTES
 
 # A shard's name and checksum, and the variables to read from each of some blocks.
 Request = tuple[str, str, Mapping[int, Sequence[str]]]

@@ -20,7 +20,7 @@ from semdyn.reports.page import Table
 from semdyn.store.block import Status
 from semdyn.studies.singular_values import blocks, spectrum
 from semdyn.studies.study import Answer, Study
-from semdyn.summary.reduce import CONFIDENCE, over_seeds
+from semdyn.summary.seed_means import CONFIDENCE, over_seeds
 
 AXES = ("activation", "hidden", "eps0")
 MOST_LABELLED = 7  # starts

@@ -7,12 +7,12 @@ from typing import Any
 
 import xarray as xr
 
-from semdyn.controller.pipeline import ROOT
+from semdyn.bundled import ROOT
 from semdyn.errors import InputError
 from semdyn.figures import Plot, style
 from semdyn.reports.page import Table
-from semdyn.sweep.document import read_yaml
 from semdyn.sweep.sweep import Sweep
+from semdyn.sweep.yaml_file import read_yaml
 
 FOLDER = ROOT / "config" / "studies"
 

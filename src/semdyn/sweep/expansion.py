@@ -10,7 +10,6 @@ from semdyn.errors import InputError
 from semdyn.sweep import sampling
 from semdyn.sweep.builder import Builder
 from semdyn.sweep.candidates import FEWEST_SEEDS, RefineKeys, candidates, logarithmic
-from semdyn.sweep.document import overridden, read_yaml
 from semdyn.sweep.grid import Grid, exclusion, flatten, unflatten
 from semdyn.sweep.point import Point, digest
 from semdyn.sweep.registry import Registry
@@ -18,6 +17,7 @@ from semdyn.sweep.schema import HOMES, SECTIONS, declaration
 from semdyn.sweep.sweep import MAX_SUMMARY_BYTES, SKIPPED, Sweep
 from semdyn.sweep.sweep_file import SweepFile
 from semdyn.sweep.values import Axis, Reader
+from semdyn.sweep.yaml_file import overridden, read_yaml
 from semdyn.usercode import names_function
 
 # A fault in these keys is no fault of one corner of the grid.

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from semdyn.data import MODELS, Model
-from semdyn.data.user import SUPPLIED, UserModel
+from semdyn.data.user_model import SUPPLIED, UserModel
 from semdyn.errors import InputError, suggest
 from semdyn.keys import declared
 from semdyn.measures import EXTRAS, Measure

@@ -60,7 +60,7 @@ def draw(store: Store, workers: int = 1) -> None:
     """Draw the figures and the report from summary.nc."""
     import xarray as xr
 
-    from semdyn.figures import publish
+    from semdyn.reports.sweep_report import publish
     from semdyn.summary.trajectories import trajectories
 
     summary = xr.load_dataset(store.summary, engine="netcdf4")

@@ -1,4 +1,4 @@
-"""Results come off the shelf as they went on, however they were split and wherever they waited."""
+"""Results come out of the spill file as they went in, however they were split."""
 
 import tempfile
 
@@ -6,8 +6,8 @@ import numpy as np
 import pytest
 
 from semdyn.measures import Variable
-from semdyn.store import shelf
-from semdyn.store.block import Block, Header, grouped, pairs, stretches
+from semdyn.store import spill_file
+from semdyn.store.block import Block, Header, group_by_point, grouped, pairs
 
 VARIABLES = {"curve": Variable(dims=("snapshot",), long_name="a curve", units="1")}
 
@@ -20,15 +20,15 @@ def curve(run):
 @pytest.mark.parametrize("seed", range(20))
 def test_any_window_holds_its_own_runs(seed, monkeypatch):
     rng = np.random.default_rng(seed)
-    monkeypatch.setattr(shelf, "HELD_BYTES", limit := rng.integers(1, 400))
+    monkeypatch.setattr(spill_file, "HELD_BYTES", limit := rng.integers(1, 400))
     runs = [(str(point), number) for point in range(4) for number in range(9)]
     cuts = np.sort(rng.choice(np.arange(1, len(runs)), rng.integers(12), replace=False))
     with tempfile.TemporaryFile() as scratch:
-        kept = shelf.Shelf(scratch)
+        kept = spill_file.SpillFile(scratch)
         for part in np.split(rng.permutation(len(runs)), cuts):
             own = [runs[row] for row in part]
             diverged = [row for row, run in enumerate(own) if run[1] == 5]
-            header = Header(stretches(own), diverged, VARIABLES, {"snapshot": 3}, {})
+            header = Header(group_by_point(own), diverged, VARIABLES, {"snapshot": 3}, {})
             kept.add([Block(header, {"curve": np.array([curve(run) for run in own])})])
         assert scratch.tell() > 8 * 3 * len(runs) - limit
 

@@ -16,7 +16,7 @@ from semdyn.store.block import Block, merge
 HELD_BYTES = 4e6
 
 
-class Shelf:
+class SpillFile:
     """Blocks move to the scratch file, if any, so that memory does not grow with the runs."""
 
     def __init__(self, scratch: IO[bytes] | None = None) -> None:

@@ -13,7 +13,7 @@ from typing import Any
 
 from snakemake.exceptions import WorkflowError
 
-from semdyn.controller.takeover import audit, freeze, in_charge
+from semdyn.controller.recovery import audit, freeze, in_charge
 from semdyn.errors import InputError
 from semdyn.planning.options import CHOICES, local_options
 from semdyn.planning.plan import Plan, make_plan
@@ -21,9 +21,9 @@ from semdyn.planning.refinement import latest_round
 from semdyn.store.folder import LOG, RECEIPT, Store
 from semdyn.store.ledger import Ledger
 from semdyn.store.manifest import Manifest
-from semdyn.store.rounds import Round, Terms
-from semdyn.sweep.document import read_yaml
+from semdyn.store.rounds import JobSettings, Round
 from semdyn.sweep.expansion import load
+from semdyn.sweep.yaml_file import read_yaml
 from semdyn.workflow.rules import round_of
 
 CONFIG = Path("config/config.yaml")
@@ -92,7 +92,7 @@ class Dag:
             store.tidy()
             freeze(store, sweep, self._options)
             audit(store, sweep, print)
-            round_.open(plan.manifests, self._options.terms())
+            round_.open(plan.manifests, self._options.job_settings())
         for round_ in self._rounds:
             round_.receipt("started").touch()
 
@@ -113,11 +113,11 @@ class Dag:
 
     def gpus(self, wildcards: Any) -> int:
         """The GPUs of a local training job. On a cluster the profile decides."""
-        return int(self._terms(wildcards).local_gpu)
+        return int(self._settings(wildcards).local_gpu)
 
     def minutes(self, wildcards: Any, attempt: int) -> int:
         """The time limit of a training job. One that needs longer goes on from its checkpoint."""
-        minutes = min(self._manifest(wildcards).seconds / 60, self._terms(wildcards).job_minutes)
+        minutes = min(self._manifest(wildcards).seconds / 60, self._settings(wildcards).job_minutes)
         return math.ceil((TIME_MARGIN * minutes + START_MINUTES) * self._growth(wildcards, attempt))
 
     def megabytes(self, wildcards: Any, attempt: int) -> int:
@@ -126,19 +126,19 @@ class Dag:
         return math.ceil(megabytes * self._growth(wildcards, attempt))
 
     def _growth(self, wildcards: Any, attempt: int) -> float:
-        return min(GROWTH ** (attempt - 1 + self._terms(wildcards).setbacks), MAX_GROWTH)
+        return min(GROWTH ** (attempt - 1 + self._settings(wildcards).setbacks), MAX_GROWTH)
 
     def _manifest(self, wildcards: Any) -> Manifest:
         round_, name = round_of(wildcards), wildcards.shard
         return self._manifests.get((round_, name)) or _stored(round_.store, name)
 
-    def _terms(self, wildcards: Any) -> Terms:
+    def _settings(self, wildcards: Any) -> JobSettings:
         round_ = round_of(wildcards)
-        return self._options.terms() if round_ in self._planned else _stored_terms(round_)
+        return self._options.job_settings() if round_ in self._planned else _stored_settings(round_)
 
 
 _stored = lru_cache(maxsize=8)(Manifest.read)
-_stored_terms = lru_cache(maxsize=8)(Round.terms)
+_stored_settings = lru_cache(maxsize=8)(Round.settings)
 
 
 def _die_with(controller: int) -> None:

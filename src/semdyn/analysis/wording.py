@@ -1,3 +1,0 @@
-"""The old place of `printable`."""
-
-from semdyn.wording import printable as printable

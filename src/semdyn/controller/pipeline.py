@@ -1,5 +1,0 @@
-"""The former home of `ROOT`."""
-
-from semdyn.bundled import ROOT
-
-__all__ = ["ROOT"]
