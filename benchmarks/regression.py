@@ -72,7 +72,7 @@ if __name__ == "__main__":
     parser.add_argument("other", type=Path, help="the root of the other checkout")
     parser.add_argument("rows", nargs="*", metavar="ROW", help=", ".join(ROWS))
     parser.add_argument("--turns", type=int, default=3)
-    options = parser.parse_args()
+    options = parser.parse_intermixed_args()
     if unknown := set(options.rows) - set(ROWS):
         parser.error(f"there is no row {unknown.pop()}.")
     too_slow: list[str] = []

@@ -41,8 +41,11 @@ class Stages(Protocol):
     def evaluate(self, stage: int, state: Matrix) -> Matrix:
         """Store the rate at a state, and return that state."""
 
-    def increment(self, row: int, length: Matrix) -> Matrix:
-        """length × the sum of the stages, weighted by a row of `TABLEAU`."""
+    def combine(self, row: int) -> Matrix:
+        """The sum of the stages, weighted by a row of `TABLEAU`."""
+
+    def rounded(self, number: Matrix) -> Matrix:
+        """A number of the clock's precision in that of the weights."""
 
 
 class Step(NamedTuple):
@@ -68,22 +71,23 @@ def attempt(
     """Try a step from a state. `constants` has the run's `end`, `rtol` and each layer's `floor`."""
     end = constants["end"]
     length = xp.minimum(proposal, end - clock)
+    factor = stages.rounded(length)
     for stage in range(1, STAGES):
-        trial = stages.evaluate(stage, state + stages.increment(stage, length))
+        trial = stages.evaluate(stage, xp.add_product(state, factor, stages.combine(stage)))
         if stage == END:
             new = trial
-    errors = [stages.increment(row, length) for row in ERRORS]
+    errors = [stages.combine(row) for row in ERRORS]
     relative = _relative(xp, layout, constants["floor"], (state, new), errors)
-    fifth, third, within = (error / constants["rtol"] for error in relative)
+    fifth, third, within = (error * (length / constants["rtol"]) for error in relative)
     both = xp.maximum(xp.sqrt(fifth * fifth + 0.01 * third * third), 1e-300)
     error = xp.maximum(fifth * (fifth / both), within)
     error = xp.where(error >= 0.0, error, math.inf)  # in place of NaN
 
     accepted = error <= 1.0
-    factor = 0.9 / xp.sqrt(xp.sqrt(xp.sqrt(error)))
+    growth = 0.9 / xp.sqrt(xp.sqrt(xp.sqrt(error)))
     reached = xp.where(proposal < end - clock, clock + length, end)
     clock = xp.where(accepted, reached, clock)
-    proposal = length * xp.minimum(xp.maximum(factor, 0.2), 10.0)
+    proposal = length * xp.minimum(xp.maximum(growth, 0.2), 10.0)
     return Step(accepted, length, new, clock, proposal, (clock + proposal <= clock) & (clock < end))
 
 
@@ -106,9 +110,9 @@ def _relative(
     return [reduce(xp.maximum, layers) for layers in zip(*worst, strict=True)]
 
 
-def interpolate(old: Matrix, new: Matrix, terms: Sequence[Matrix], fraction: Matrix) -> Matrix:
-    """The state at a fraction of a step. `terms` are its increments for `DENSE_OUTPUT`."""
-    rest, curve = 1.0 - fraction, terms[-1]
+def interpolate(xp: Ops, old: Matrix, new: Matrix, terms: Sequence[Matrix], x: Matrix) -> Matrix:
+    """The state at the fraction x of a step. `terms` are its length × the `DENSE_OUTPUT` sums."""
+    rest, curve = 1.0 - x, terms[-1]
     for order in reversed(range(len(terms) - 1)):
-        curve = terms[order] + curve * (rest if order % 2 else fraction)
-    return rest * old + fraction * (new + rest * curve)
+        curve = xp.add_product(terms[order], curve, rest if order % 2 else x)
+    return xp.add_product(rest * old, x, xp.add_product(new, rest, curve))

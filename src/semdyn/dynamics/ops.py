@@ -23,6 +23,9 @@ class Ops(Protocol):
     def minimum(self, x: Matrix, y: Matrix, /) -> Matrix: ...
     def where(self, flag: Matrix, x: Matrix, y: Matrix, /) -> Matrix: ...
 
+    def add_product(self, x: Matrix, a: Matrix, b: Matrix, /) -> Matrix:
+        """x + a·b, in one pass."""
+
     def sum(self, x: Matrix, axis: int | None = None) -> Matrix:
         """The sum of all entries; or of each column (`axis` −2) or row (−1), keeping that axis."""
 
@@ -48,6 +51,7 @@ class EagerOps:
     def __init__(self, library: Any, sigmoid: Callable[[Matrix], Matrix]) -> None:
         self._library, self.sigmoid, self.where = library, sigmoid, library.where
         self.sqrt, self.exp, self.tanh = library.sqrt, library.exp, library.tanh
+        self.add_product = getattr(library, "addcmul", lambda x, a, b: x + a * b)
 
     def maximum(self, x: Matrix, y: Matrix) -> Matrix:
         return self._library.clip(x, y, None)  # torch's `maximum` takes no plain number

@@ -24,7 +24,7 @@ class Optimizer:
 def _plain(
     xp: Ops, constants: Mapping[str, Matrix], direction: Matrix, weights: Matrix
 ) -> list[Matrix]:
-    return [weights + constants["learning_rate"] * direction]
+    return [xp.add_product(weights, constants["learning_rate"], direction)]
 
 
 OPTIMIZERS = {"plain": Optimizer(_plain, invariant=True, monotone=True)}

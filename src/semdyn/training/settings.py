@@ -14,7 +14,9 @@ from semdyn.dynamics.optimizers import OPTIMIZERS
 from semdyn.keys import declared, given, key
 
 if TYPE_CHECKING:
-    ActivationName = ObjectiveName = OptimizerName = str
+    ActivationName = str
+    ObjectiveName = str
+    OptimizerName = str
 else:  # whatever the registries hold
     ActivationName, ObjectiveName = Literal[*ACTIVATIONS], Literal[*OBJECTIVES]
     OptimizerName = Literal[*OPTIMIZERS]

@@ -70,10 +70,13 @@ class CompiledFlow:
         self.rate(view.offset, self.stages[stage].offset)
         return state
 
-    def increment(self, row: int, length: Value) -> Matrix:
+    def combine(self, row: int) -> Matrix:
         weights = zip(self.stages, flow.TABLEAU[row].tolist(), strict=True)
         first, *others = (weight * self.xp.of(stage) for stage, weight in weights if weight)
-        return length * sum(others, first)
+        return sum(others, first)
+
+    def rounded(self, number: Value) -> Value:
+        return number
 
     def _network(self, state: Index) -> Network:
         return network(self.xp, self.layout, self.kernel.constants(), self.kernel.matrices(state))
@@ -100,10 +103,10 @@ class CompiledFlow:
         """Put the state at a fraction of the present step into `trial`."""
         with self.code.when(self.has_terms[0].equals(0.0)):  # only a step that is looked into pays
             for row, term in zip(flow.DENSE_OUTPUT, self.terms, strict=True):
-                self.increment(row, self.length[0]).view(term)
+                (self.length[0] * self.combine(row)).view(term)
             self.has_terms[0] = 1.0
         old, new, *terms = map(self.xp.of, (self.old, self.new, *self.terms))
-        flow.interpolate(old, new, terms, fraction).view(self.trial)
+        flow.interpolate(self.xp, old, new, terms, fraction).view(self.trial)
 
     def _record(self, began: Value, reached: Value) -> None:
         """Note what lies within the step that has just been taken."""

@@ -44,7 +44,7 @@ class Value:
 
     def _apply(self, real: str, integer: str, other: Number, *, swap: bool = False) -> "Value":
         if not isinstance(other, Value | int | float):
-            return NotImplemented  # type: ignore[no-any-return]  # a traced matrix takes over
+            return NotImplemented  # a traced matrix takes over
         a, b = self.code.matched(*((other, self) if swap else (self, other)))
         operation = real if REAL in a.kind else integer
         kind = a.like(FLAG) if "cmp" in operation else a.kind

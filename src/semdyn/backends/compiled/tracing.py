@@ -97,6 +97,7 @@ class Tracer:
         self.sigmoid = partial(self.map, elementary.sigmoid)
         self.maximum, self.minimum = partial(self.map, _maximum), partial(self.map, _minimum)
         self.where = partial(self.map, Value.pick)
+        self.add_product = partial(self.map, lambda x, a, b: x + a * b)
 
     def of(self, view: View) -> Traced:
         """The matrix that lies in some memory."""

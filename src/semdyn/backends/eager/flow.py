@@ -23,20 +23,24 @@ class TorchFlow(TorchTrainer):
 
     def prepare(self) -> None:
         self._tableau = torch.tensor(flow.TABLEAU, dtype=self.dtype, device=self.device)
-        self.runs |= {"rate": self._rate(self.runs["state"])}
+        self._rows = [weights[:row] for row, weights in enumerate(self._tableau)]
+        self.runs |= {"rate": packed(self._directions(self.runs["state"]))}
         self.runs |= {"proposal": self.constants["first_step"]}
 
-    def _rate(self, state: Tensor) -> Tensor:
+    def _directions(self, state: Tensor) -> list[Tensor]:
         weights = TORCH.unpack(state, self.layout.shapes)
-        return packed(network(TORCH, self.layout, self.constants, weights).directions())
+        return network(TORCH, self.layout, self.constants, weights).directions()
 
     def evaluate(self, stage: int, state: Tensor) -> Tensor:
-        self._stages[stage] = self._rate(state)
+        rates = [rate.flatten(1) for rate in self._directions(state)]
+        torch.cat(rates, dim=1, out=self._stages[stage, :, 0])
         return state
 
-    def increment(self, row: int, length: Tensor) -> Tensor:
-        total = self._tableau[row, :row] @ self._stages[:row].flatten(1)
-        return total.view(self._stages.shape[1:]).mul_(length)
+    def combine(self, row: int) -> Tensor:
+        return (self._rows[row] @ self._stages[:row].flatten(1)).view(self._stages.shape[1:])
+
+    def rounded(self, number: Tensor) -> Tensor:
+        return number.to(self.dtype)
 
     def chunk(self, runs: Tensors, steps: int) -> Tensors:
         states, clocks = [runs["state"]], [runs["clock"]]
@@ -124,7 +128,9 @@ class TorchFlow(TorchTrainer):
 
     def _within(self, step: Sequence[Tensor], fraction: Tensor) -> Tensor:
         old, new, *terms = step
-        state: Tensor = flow.interpolate(old, new, terms, fraction.to(self.dtype).view(-1, 1, 1))
+        state: Tensor = flow.interpolate(
+            TORCH, old, new, terms, fraction.to(self.dtype).view(-1, 1, 1)
+        )
         return state
 
     def _block(self, constants: Tensors, state: Tensor) -> Tensor:
