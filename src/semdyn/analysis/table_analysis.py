@@ -18,7 +18,7 @@ from semdyn.arrays import Array
 from semdyn.data import Table
 from semdyn.data.from_file import FromFile
 from semdyn.keys import declared
-from semdyn.measures.choosing import names
+from semdyn.measures.selection import names
 
 # An item or a feature is named only if its weight is at least this share of the mode's largest.
 NOTABLE = 0.15

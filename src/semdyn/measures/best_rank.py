@@ -1,10 +1,5 @@
 """How near training comes to the best predictor of each rank."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass
-from functools import partial
-from typing import ClassVar
-
 import numpy as np
 
 from semdyn.arrays import Array
@@ -12,29 +7,27 @@ from semdyn.data.modes import Modes
 from semdyn.measures.measure import Measure, Variable, with_theory
 from semdyn.measures.net import Net
 from semdyn.measures.run import Run
-from semdyn.measures.twins import courses
+from semdyn.measures.twins import over_time
 
 _WHAT = "relative distance from the best predictor whose rank is `mode`"
 
 
-@dataclass(frozen=True, kw_only=True)
 class BestRank(Measure):
     """‖Ŷ − Oₖ‖/‖Oₖ‖, for the best predictions Oₖ of rank k. Along `mode`, k counts from 1."""
 
-    name: ClassVar[str] = "best_rank"
-    needs_states: ClassVar[bool] = True
-    variables: ClassVar[Mapping[str, Variable]] = {
+    name = "best_rank"
+    needs_states = True
+    variables = {
         **with_theory("best_rank_distance", Variable(("snapshot", "mode"), _WHAT)),
         **with_theory("least_best_rank_distance", Variable(("mode",), f"least {_WHAT}")),
         **with_theory("t_best_rank", Variable(("mode",), "time of the least distance", "tau")),
     }
 
-    def measure(self, run: Run) -> Mapping[str, Array]:
+    def measure(self, run: Run) -> dict[str, Array]:
         best = run.best
         count = best.whole(min(run.settings.modes, best.rank))
         values: dict[str, Array] = {}
-        for suffix, course in courses(run).items():
-            distance = course.read(partial(_distances, best, count))
+        for suffix, distance in over_time(run, lambda net: _distances(best, count, net)).items():
             values |= {
                 f"best_rank_distance{suffix}": distance,
                 f"least_best_rank_distance{suffix}": distance.min(axis=0),

@@ -1,9 +1,8 @@
 """A category's coherence, as the trained network shows it."""
 
-from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
-from typing import ClassVar, Self
+from typing import Self
 
 import numpy as np
 
@@ -12,10 +11,10 @@ from semdyn.arrays import Array
 from semdyn.data import Model, Planted
 from semdyn.errors import InputError
 from semdyn.keys import key
-from semdyn.measures.choosing import check, find
 from semdyn.measures.measure import Measure, Variable, with_theory
 from semdyn.measures.run import Run
-from semdyn.measures.twins import Ideal
+from semdyn.measures.selection import check, find
+from semdyn.measures.twins import Twin, at_end
 from semdyn.measures.validity import covered
 from semdyn.training.settings import Settings
 
@@ -29,9 +28,9 @@ class MeasuredCoherence(Measure):
     For a category named by its items, the strength of the contrast that sets it apart.
     """
 
-    name: ClassVar[str] = "measured_coherence"
-    needs: ClassVar[str] = "the planted model with scale: none, or the option `items`"
-    variables: ClassVar[Mapping[str, Variable]] = {
+    name = "measured_coherence"
+    needs = "the planted model with scale: none, or the option `items`"
+    variables = {
         **with_theory("measured_coherence", Variable(_EACH, "measured coherence")),
         **with_theory("category_strength", Variable(_EACH, "strength of the category's mode")),
     }
@@ -57,16 +56,13 @@ class MeasuredCoherence(Measure):
     def sizes(self, model: Model, settings: Settings) -> dict[str, int]:
         return {"category": model.n_categories if isinstance(model, Planted) else 1}
 
-    def measure(self, run: Run) -> Mapping[str, Array]:
+    def measure(self, run: Run) -> dict[str, Array]:
         if isinstance(run.model, Planted):
             return _planted(run, run.model)
-        contrast, ideal = self._contrast(run), Ideal.of(run)
-        values: dict[str, Array] = {}
-        for suffix, net in ({"": run.final} | ({"_theory": ideal.at(-1)} if ideal else {})).items():
+        contrast, values = self._contrast(run), {}
+        for suffix, net in at_end(run, Twin.of(run)).items():
             strength = np.linalg.norm(net.predictions @ contrast, axis=0)
-            values |= dict.fromkeys(
-                (f"measured_coherence{suffix}", f"category_strength{suffix}"), strength
-            )
+            values[f"measured_coherence{suffix}"] = values[f"category_strength{suffix}"] = strength
         return values
 
     def _contrast(self, run: Run) -> Array:

@@ -1,9 +1,6 @@
 """How far a run is from the decoupled solution."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass
 from functools import reduce
-from typing import ClassVar
 
 import numpy as np
 
@@ -11,17 +8,16 @@ from semdyn import theory
 from semdyn.arrays import Array
 from semdyn.measures.measure import Measure, Variable, with_theory
 from semdyn.measures.run import Run
-from semdyn.measures.twins import Ideal
+from semdyn.measures.twins import Twin
 from semdyn.measures.validity import covered
 
 
-@dataclass(frozen=True, kw_only=True)
 class Coupling(Measure):
     """The entries of UᵀWV that join different modes, and the gap to the closed-form strength."""
 
-    name: ClassVar[str] = "coupling"
-    needs_states: ClassVar[bool] = True
-    variables: ClassVar[Mapping[str, Variable]] = {
+    name = "coupling"
+    needs_states = True
+    variables = {
         **with_theory("coupling", Variable(("snapshot",), "norm of the coupling between modes")),
         **with_theory("peak_coupling", Variable((), "largest coupling between modes")),
         **with_theory("mode_coupling", Variable(("snapshot", "mode"), "coupling to other modes")),
@@ -30,7 +26,7 @@ class Coupling(Measure):
         "strength_gap": Variable(("mode",), "largest gap to the closed-form strength, over s"),
     }
 
-    def measure(self, run: Run) -> Mapping[str, Array]:
+    def measure(self, run: Run) -> dict[str, Array]:
         squares = np.concatenate([_squares(run, piece) for piece in run.pieces()])
         total, each = np.sqrt(squares.sum(axis=1) / 2), run.per_mode(np.sqrt(squares))
         values = {
@@ -39,7 +35,7 @@ class Coupling(Measure):
             "mode_coupling": each,
             "peak_mode_coupling": each.max(axis=0),
         }
-        if Ideal.of(run):
+        if Twin.of(run):
             values |= {f"{name}_theory": 0 * value for name, value in values.items()}
         return values | {
             "effective_start": run.per_mode(run.problem.effective_start),

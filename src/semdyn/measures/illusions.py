@@ -1,8 +1,7 @@
 """Illusory correlations: predictions that move away from the truth and come back."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable
 from dataclasses import dataclass
-from typing import ClassVar
 
 import numpy as np
 
@@ -10,8 +9,9 @@ from semdyn.arrays import Array
 from semdyn.data import Model
 from semdyn.keys import key
 from semdyn.measures.measure import Measure, Variable, with_theory
+from semdyn.measures.net import Net
 from semdyn.measures.run import Run
-from semdyn.measures.twins import Course, courses
+from semdyn.measures.twins import over_time, trajectories
 from semdyn.training.settings import Settings
 
 _EACH = ("illusion",)
@@ -25,11 +25,11 @@ _TRAITS = {
 
 @dataclass(frozen=True, kw_only=True)
 class Illusions(Measure):
-    """An illusion's size is the most by which a pair's error both grows and later shrinks."""
+    """Illusions, each as large as the most by which a pair's error grows and later shrinks."""
 
-    name: ClassVar[str] = "illusions"
-    needs_states: ClassVar[bool] = True
-    variables: ClassVar[Mapping[str, Variable]] = {
+    name = "illusions"
+    needs_states = True
+    variables = {
         **with_theory("illusion_count", Variable((), "number of pairs with an illusion")),
         **with_theory("largest_illusion", Variable((), "size of the largest illusion")),
         "illusion_item": Variable(_EACH, "position of the illusion's item"),
@@ -45,18 +45,17 @@ class Illusions(Measure):
     def sizes(self, model: Model, settings: Settings) -> dict[str, int]:
         return {"illusion": self.strongest}
 
-    def measure(self, run: Run) -> Mapping[str, Array]:
-        truth, both = run.table.values, courses(run)
+    def measure(self, run: Run) -> dict[str, Array]:
+        truth = run.table.values
         unit = np.abs(truth).max()
-        sizes = {suffix: _sizes(course, truth.T).T / unit for suffix, course in both.items()}
+        sizes = {end: _sizes(nets, truth.T).T / unit for end, nets in trajectories(run).items()}
         found = np.flatnonzero(sizes[""] >= self.threshold)
         # Rounded, so that pairs which are equal by symmetry come in the table's order.
         order = np.argsort(-sizes[""].flat[found].round(9), kind="stable")[: self.strongest]
         items, features = np.unravel_index(found[order], truth.shape)
 
         values = {"illusion_item": items + 1.0, "illusion_feature": features + 1.0}
-        for suffix, course in both.items():
-            traces = course.read(lambda net: net.entries(features, items))
+        for suffix, traces in over_time(run, lambda net: net.entries(features, items)).items():
             traits = [
                 _traits(run.time, trace, true)
                 for trace, true in zip(traces.T, truth[items, features], strict=True)
@@ -71,13 +70,13 @@ class Illusions(Measure):
         return values
 
 
-def _sizes(course: Course, truth: Array) -> Array:
+def _sizes(nets: Iterable[Net], truth: Array) -> Array:
     """Every pair's illusion, (feature, item), in one pass that keeps no history."""
     truth = np.ascontiguousarray(truth)
     low = np.full(truth.shape, np.inf)  # the least error so far
     high, size = np.zeros(truth.shape), np.zeros(truth.shape)  # `high`: the most since then
     was_above = None
-    for net in course:
+    for net in nets:
         for predictions in net.predictions:
             error = predictions - truth
             above = error > 0

@@ -1,9 +1,9 @@
 """Inductive projection (Eqs. 16–17): how far one new fact spreads in a frozen network."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
-from typing import ClassVar, Self
+from typing import Self
 
 import numpy as np
 
@@ -13,11 +13,11 @@ from semdyn.data.modes import RESOLUTION
 from semdyn.dynamics.network import backward, forward
 from semdyn.dynamics.ops import NUMPY
 from semdyn.keys import key
-from semdyn.measures.choosing import check, find
 from semdyn.measures.measure import Measure, Variable, with_theory
 from semdyn.measures.net import Net
 from semdyn.measures.run import Run
-from semdyn.measures.twins import Ideal
+from semdyn.measures.selection import check, find
+from semdyn.measures.twins import Twin
 from semdyn.training.settings import Settings
 
 # Descent has reached its fixed point when the error is this share of the target.
@@ -31,10 +31,10 @@ STRIDE = 0.02
 class Induction(Measure):
     """At each snapshot, adds one unit and trains only its weights, from zero, on one fact."""
 
-    name: ClassVar[str] = "induction"
-    needs_states: ClassVar[bool] = True
-    needs: ClassVar[str] = "a hidden layer"
-    variables: ClassVar[Mapping[str, Variable]] = {
+    name = "induction"
+    needs_states = True
+    needs = "a hidden layer"
+    variables = {
         **with_theory(
             "new_feature_projection",
             Variable(("snapshot", "item"), "a new feature's value for each item"),
@@ -58,7 +58,7 @@ class Induction(Measure):
         return self
 
     @np.errstate(divide="ignore", invalid="ignore")
-    def measure(self, run: Run) -> Mapping[str, Array]:
+    def measure(self, run: Run) -> dict[str, Array]:
         (item,) = find(run.table, "item", [self.item])
         (feature,) = find(run.table, "feature", [self.feature])
         pieces = [
@@ -67,12 +67,12 @@ class Induction(Measure):
         ]
         over_items, over_features = map(np.concatenate, zip(*pieces, strict=True))
         values = {"new_feature_projection": over_items, "new_item_projection": over_features}
-        if ideal := Ideal.of(run):
+        if twin := Twin.of(run):
             for name, vectors, taught in (
-                ("new_feature_projection_theory", run.on_items(ideal.v), item),
-                ("new_item_projection_theory", ideal.u, feature),
+                ("new_feature_projection_theory", run.on_items(twin.v), item),
+                ("new_item_projection_theory", twin.u, feature),
             ):
-                values[name] = self.target * _closed_form(ideal, vectors, taught)
+                values[name] = self.target * _closed_form(twin, vectors, taught)
         return values
 
 
@@ -151,12 +151,12 @@ def _new_item(net: Net, feature: int, target: float) -> Array:
     return Net(net.functions, [weights, *layers, *biases], None).predictions[..., 0]
 
 
-def _closed_form(ideal: Ideal, vectors: Array, taught: int) -> Array:
+def _closed_form(twin: Twin, vectors: Array, taught: int) -> Array:
     """hⱼᵀhᵢ/‖hᵢ‖², with h = a^(1 − 1/L) times an item's or a feature's row of `vectors`."""
-    power = 2 - 2 / ideal.run.settings.network.depth
-    squares = ideal.strength**power
+    power = 2 - 2 / twin.run.settings.network.depth
+    squares = twin.strength**power
     overlaps = (squares * vectors[taught]) @ vectors.T
     own = overlaps[:, [taught]]
     rounding = RESOLUTION**2 * (squares @ vectors.T**2).max(axis=1, keepdims=True)
-    floor = np.maximum(rounding, ideal.floor(vectors[taught] ** 2, power))
+    floor = np.maximum(rounding, twin.floor(vectors[taught] ** 2, power))
     return np.where(own > floor, overlaps / own, np.nan)

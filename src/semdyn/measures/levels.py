@@ -1,9 +1,5 @@
 """When each level of a hierarchy is learned."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass
-from typing import ClassVar
-
 import numpy as np
 
 from semdyn.arrays import Array
@@ -11,7 +7,7 @@ from semdyn.data import Layered, Model
 from semdyn.data.modes import RESOLUTION
 from semdyn.measures.measure import Measure, Variable, with_theory
 from semdyn.measures.run import Run
-from semdyn.measures.twins import Course, Ideal
+from semdyn.measures.twins import Twin
 from semdyn.training.settings import Settings
 
 # The closed form's crossing is bracketed this many times over, on this many points.
@@ -20,17 +16,16 @@ ROUNDS, POINTS = 3, 33
 RESOLVED = 1e-3
 
 
-@dataclass(frozen=True, kw_only=True)
 class Levels(Measure):
-    """A level's strength is the map's response to its analyzers, along the table's own response.
+    """Each level's strength: the map's response to its analyzers, along the table's own.
 
     Where those analyzers are the table's, that is the mean strength of the level's modes.
     """
 
-    name: ClassVar[str] = "levels"
-    needs_states: ClassVar[bool] = True
-    needs: ClassVar[str] = "a model with levels, such as tree, hierarchy or four_items"
-    variables: ClassVar[Mapping[str, Variable]] = {
+    name = "levels"
+    needs_states = True
+    needs = "a model with levels, such as tree, hierarchy or four_items"
+    variables = {
         **with_theory("level_singular_value", Variable(("level",), "singular value of the level")),
         **with_theory("level_strength", Variable(("snapshot", "level"), "strength of the level")),
         **with_theory("level_t_half", Variable(("level",), "level's time to half strength", "tau")),
@@ -44,7 +39,7 @@ class Levels(Measure):
         assert isinstance(model, Layered)
         return {"level": len(model.level_spectrum())}
 
-    def measure(self, run: Run) -> Mapping[str, Array]:
+    def measure(self, run: Run) -> dict[str, Array]:
         assert isinstance(run.model, Layered)
         bases, inputs, targets = run.model.level_analyzers(), run.table.inputs, run.table.values.T
         counts = np.array([basis.shape[1] for basis in bases])
@@ -57,7 +52,8 @@ class Levels(Measure):
         goal = np.where(present, goal, np.nan)
         weights = np.nan_to_num(mean / goal)
 
-        strength = Course(run, run.at).read(lambda net: net.paired(response, probe)) @ weights
+        paired = [run.at(piece).paired(response, probe) for piece in run.pieces()]
+        strength = np.concatenate(paired) @ weights
         spectrum = np.sqrt(np.sum((targets @ run.on_items(analyzers)) ** 2, axis=0) @ mean)
         values = {
             "level_singular_value": spectrum * present,
@@ -65,9 +61,9 @@ class Levels(Measure):
             "level_strength": strength,
             "level_t_half": _half_time(run.time[:, None], strength / goal),
         }
-        if ideal := Ideal.of(run):
-            shares = ((ideal.u.T @ response) * (ideal.v.T @ analyzers)) @ weights  # (mode, level)
-            values["level_strength_theory"] = ideal.strength @ shares
+        if twin := Twin.of(run):
+            shares = ((twin.u.T @ response) * (twin.v.T @ analyzers)) @ weights  # (mode, level)
+            values["level_strength_theory"] = twin.strength @ shares
             values["level_t_half_theory"] = _half_time_theory(run, shares / goal)
         return values
 

@@ -2,12 +2,13 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, ClassVar, Self
 
 from semdyn.arrays import Array
 from semdyn.data import Model
+from semdyn.keys import key
 from semdyn.measures.run import Run
 from semdyn.training.settings import Settings
 
@@ -17,7 +18,16 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True)
 class Variable:
-    """A float64 result of each run. Its dimensions are positions from 1, but for `snapshot`."""
+    """The declaration of a float64 result of each run.
+
+    Args:
+        dims: Its dimensions within a run. All but `snapshot` are positions from 1.
+        long_name, units: Its attributes in a dataset.
+        bulky: Whether it is too large for the summary.
+
+    Example:
+        >>> t_peak = Variable(("mode",), "time of the peak", "tau")
+    """
 
     dims: tuple[str, ...]
     long_name: str
@@ -26,19 +36,28 @@ class Variable:
 
     @property
     def in_summary(self) -> bool:
-        """Time series and bulky variables stay in the shards and are read as trajectories."""
+        """Whether the summary holds it. Time series and bulky ones are read as trajectories."""
         return not (self.bulky or "snapshot" in self.dims)
 
 
 def with_theory(name: str, variable: Variable) -> dict[str, Variable]:
     """A variable and its closed-form twin."""
-    twin = Variable(variable.dims, f"{variable.long_name}, theory", variable.units, variable.bulky)
+    twin = replace(variable, long_name=f"{variable.long_name}, theory")
     return {name: variable, f"{name}_theory": twin}
 
 
 @dataclass(frozen=True, kw_only=True)
 class Measure(ABC):
-    """A subclass declares its options as fields made with `key`."""
+    """The base of all measures, each of which turns a trained `Run` into named arrays.
+
+    A subclass with options is a frozen dataclass whose fields are made with `key`.
+
+    Example:
+        >>> class Rank(Measure):
+        ...     name, variables = "rank", {"rank": Variable((), "rank of the predictions")}
+        ...     def measure(self, run):
+        ...         return {"rank": (run.final.svd[1] > 0.01).sum()}
+    """
 
     name: ClassVar[str]
     # Raise it when the same run would be measured differently: it is part of a point's id.
@@ -85,3 +104,15 @@ class Measure(ABC):
     def across_seeds(cls, summary: "xr.Dataset") -> Mapping[str, "xr.DataArray"]:
         """Variables that compare the runs of a point, to be added to the summary."""
         return {}
+
+
+@dataclass(frozen=True, kw_only=True)
+class LayerMeasure(Measure):
+    """A measure of one hidden layer's activity."""
+
+    needs = "a hidden layer, and a depth above its option `layer`"
+
+    layer: int = key(1, "The hidden layer to read, counted from the input.", ge=1)
+
+    def applies(self, model: Model, settings: Settings) -> bool:
+        return self.layer < settings.network.depth

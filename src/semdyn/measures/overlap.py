@@ -1,9 +1,5 @@
 """How well a trained network has found the planted categories."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass
-from typing import ClassVar
-
 import numpy as np
 
 from semdyn import theory
@@ -17,15 +13,14 @@ from semdyn.training.settings import Settings
 _SOURCES = {"": "", "_svd": ", the table's own", "_theory": ", theory"}
 
 
-@dataclass(frozen=True, kw_only=True)
 class Overlap(Measure):
     """The squared projection of each category's indicator on the map's top vectors.
 
     There are as many top vectors as categories. The summary drops `category` if there is only one.
     """
 
-    name: ClassVar[str] = "overlap"
-    variables: ClassVar[Mapping[str, Variable]] = {
+    name = "overlap"
+    variables = {
         f"{side}_overlap{suffix}": Variable(("category",), f"squared {side} overlap{source}")
         for side in ("item", "feature")
         for suffix, source in _SOURCES.items()
@@ -38,25 +33,20 @@ class Overlap(Measure):
         assert isinstance(model, Planted)
         return {"category": model.n_categories}
 
-    def measure(self, run: Run) -> Mapping[str, Array]:
+    def measure(self, run: Run) -> dict[str, Array]:
         model = run.model
         assert isinstance(model, Planted)
         items, features = model.indicators()
-        values = {}
+        count, values = len(items), {}
         vectors = {"": run.final.svd[::2], "_svd": (run.modes.u, run.modes.v)}
         for suffix, (u, v) in vectors.items():
-            values[f"item_overlap{suffix}"] = np.sum((items @ v[:, : len(items)]) ** 2, axis=1)
-            values[f"feature_overlap{suffix}"] = np.sum(
-                (features @ u[:, : len(items)]) ** 2, axis=1
-            )
+            values[f"item_overlap{suffix}"] = np.sum((items @ v[:, :count]) ** 2, axis=1)
+            values[f"feature_overlap{suffix}"] = np.sum((features @ u[:, :count]) ** 2, axis=1)
         network = run.settings.network
-        has_room = network.depth == 1 or network.units >= len(items)
+        has_room = network.depth == 1 or network.units >= count
         decay = run.settings.train.weight_decay * (network.depth > 1)
-        survives = (
-            decay < run.modes.s[min(len(items), run.modes.rank) - 1]
-            if network.depth == 2
-            else not decay
-        )
+        weakest = run.modes.s[min(count, run.modes.rank) - 1]
+        survives = decay < weakest if network.depth == 2 else not decay
         if model.center == "none" and covered(run.problem, "imbalance") and has_room and survives:
             aspect = model.shape[0] / model.shape[1]
             twins = theory.planted_overlaps(model.coherences(), aspect)

@@ -1,28 +1,27 @@
 """What the network predicts for chosen pairs of an item and a feature."""
 
-from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import ClassVar, Self
+from typing import Self
 
 from semdyn.arrays import Array
 from semdyn.data import Model
 from semdyn.errors import InputError
 from semdyn.keys import key
-from semdyn.measures.choosing import check, find, names
 from semdyn.measures.measure import Measure, Variable, with_theory
 from semdyn.measures.run import Run
-from semdyn.measures.twins import courses
+from semdyn.measures.selection import check, find, names
+from semdyn.measures.twins import over_time
 from semdyn.training.settings import Settings
 
 
 @dataclass(frozen=True, kw_only=True)
 class Predictions(Measure):
-    """The n-th item goes with the n-th feature. A single one goes with all of the other list."""
+    """Predictions for the n-th item and n-th feature. A single one goes with all the others."""
 
-    name: ClassVar[str] = "predictions"
-    needs_states: ClassVar[bool] = True
-    variables: ClassVar[Mapping[str, Variable]] = {
+    name = "predictions"
+    needs_states = True
+    variables = {
         **with_theory("prediction", Variable(("snapshot", "pair"), "prediction")),
         **with_theory("final_prediction", Variable(("pair",), "final prediction")),
         "true_value": Variable(("pair",), "the pair's entry in the table as trained on"),
@@ -56,11 +55,10 @@ class Predictions(Measure):
         pairs = zip(*self._indices(run), strict=True)
         return {"pair": tuple(f"{items[item]}: {features[feature]}" for item, feature in pairs)}
 
-    def measure(self, run: Run) -> Mapping[str, Array]:
+    def measure(self, run: Run) -> dict[str, Array]:
         items, features = self._indices(run)
         values = {"true_value": run.table.values[items, features]}
-        for suffix, course in courses(run).items():
-            trace = course.read(lambda net: net.entries(features, items))
+        for suffix, trace in over_time(run, lambda net: net.entries(features, items)).items():
             values |= {f"prediction{suffix}": trace, f"final_prediction{suffix}": trace[-1]}
         return values
 

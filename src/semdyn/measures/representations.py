@@ -1,8 +1,6 @@
 """Hidden representations over time, and their paths under multidimensional scaling."""
 
-from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import ClassVar
 
 import numpy as np
 
@@ -10,20 +8,19 @@ from semdyn.arrays import Array, padded
 from semdyn.data import Model
 from semdyn.data.modes import decompose
 from semdyn.keys import key
-from semdyn.measures.choosing import OnLayer
-from semdyn.measures.measure import Variable, with_theory
+from semdyn.measures.measure import LayerMeasure, Variable, with_theory
 from semdyn.measures.run import Run
-from semdyn.measures.twins import courses
+from semdyn.measures.twins import over_time
 from semdyn.training.settings import Settings
 
 
 @dataclass(frozen=True, kw_only=True)
-class Representations(OnLayer):
-    """One classical MDS embedding holds every item at every snapshot, so paths can be drawn."""
+class Representations(LayerMeasure):
+    """Hidden activity, and one classical MDS embedding of every item at every snapshot."""
 
-    name: ClassVar[str] = "representations"
-    needs_states: ClassVar[bool] = True
-    variables: ClassVar[Mapping[str, Variable]] = {
+    name = "representations"
+    needs_states = True
+    variables = {
         "representation": Variable(("snapshot", "unit", "item"), "hidden activity"),
         **with_theory("mds_path", Variable(("snapshot", "item", "mds_axis"), "MDS coordinate")),
         **with_theory("mds_share", Variable(("mds_axis",), "share of the variance on the axis")),
@@ -34,10 +31,9 @@ class Representations(OnLayer):
     def sizes(self, model: Model, settings: Settings) -> dict[str, int]:
         return {"mds_axis": self.dimensions}
 
-    def measure(self, run: Run) -> Mapping[str, Array]:
+    def measure(self, run: Run) -> dict[str, Array]:
         values: dict[str, Array] = {}
-        for suffix, course in courses(run).items():
-            activity = course.read(lambda net: net.activities[self.layer - 1])
+        for suffix, activity in over_time(run, lambda net: net.activities[self.layer - 1]).items():
             path, share = _embed(activity, self.dimensions)
             if suffix:  # an axis has no sign of its own, so the twin's follows the measured one
                 path *= np.where(np.sum(path * values["mds_path"], axis=(0, 1)) < 0, -1, 1)

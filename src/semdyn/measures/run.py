@@ -22,7 +22,12 @@ PIECE = 2**21
 
 @dataclass(frozen=True, eq=False)
 class Run:
-    """One trained run: a row of its batch's outcome, with its model and its problem."""
+    """One trained run, as `Measure.measure` is given it. `Measure` has an example.
+
+    Args:
+        model, problem: The data model, and the table, keys, seed and start that were trained.
+        outcome, row: What training gave for the whole batch, and this run's row of it.
+    """
 
     model: Model
     problem: Problem
@@ -46,7 +51,7 @@ class Run:
 
     @property
     def time(self) -> Array:
-        """(snapshot,)."""
+        """The time of each snapshot, in τ."""
         return np.asarray(self.outcome.time[self.row])
 
     @property

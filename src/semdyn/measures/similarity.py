@@ -1,18 +1,17 @@
 """How alike the trained network holds its items to be, inside and in what it predicts."""
 
-from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, ClassVar
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from semdyn.arrays import Array, Stream, generator
 from semdyn.data import Model, Table
 from semdyn.keys import key
-from semdyn.measures.choosing import OnLayer, names
-from semdyn.measures.measure import Variable, with_theory
+from semdyn.measures.measure import LayerMeasure, Variable, with_theory
 from semdyn.measures.run import Run
-from semdyn.measures.twins import Ideal
+from semdyn.measures.selection import names
+from semdyn.measures.twins import Twin, at_end
 from semdyn.training.settings import Settings
 
 if TYPE_CHECKING:
@@ -27,11 +26,11 @@ FLAT = 1e-9
 
 
 @dataclass(frozen=True, kw_only=True)
-class SimilarityStructure(OnLayer):
+class SimilarityStructure(LayerMeasure):
     """HᵀH and YᵀY at the end. A shallow network has only the second."""
 
-    name: ClassVar[str] = "similarity_structure"
-    occasional: ClassVar[Mapping[str, Variable]] = {
+    name = "similarity_structure"
+    occasional = {
         f"{kind}_similarity_{name}": Variable((), f"{kind} similarity: {meaning}")
         for kind in _KINDS
         for name, meaning in (
@@ -39,7 +38,7 @@ class SimilarityStructure(OnLayer):
             ("spread", "relative standard deviation over seeds"),
         )
     }
-    variables: ClassVar[Mapping[str, Variable]] = {
+    variables = {
         **{
             f"{kind}_similarity{suffix}": Variable(
                 _MATRIX, f"inner product of {what}{note}", bulky=bool(suffix)
@@ -75,10 +74,10 @@ class SimilarityStructure(OnLayer):
         return np.arange(kept) * count // kept
 
     @np.errstate(divide="ignore", invalid="ignore")
-    def measure(self, run: Run) -> Mapping[str, Array]:
-        columns, ideal = self._columns(run.model), Ideal.of(run)
+    def measure(self, run: Run) -> dict[str, Array]:
+        columns, twin = self._columns(run.model), Twin.of(run)
         values = {"other_item_position": columns + 1, "table_fingerprint": _fingerprint(run.table)}
-        for suffix, net in ({"": run.final} | ({"_theory": ideal.at(-1)} if ideal else {})).items():
+        for suffix, net in at_end(run, twin).items():
             _, s, v = net.svd
             behaviour = (v * s).T  # has the predictions' inner products, in fewer rows
             values[f"behavioural_similarity{suffix}"] = behaviour.T @ behaviour[:, columns]
@@ -86,7 +85,7 @@ class SimilarityStructure(OnLayer):
                 continue
             hidden = net.activities[self.layer - 1]
             values[f"hidden_similarity{suffix}"] = hidden.T @ hidden[:, columns]
-            if suffix and not (ideal and ideal.outgrown.any()):
+            if suffix and not (twin and twin.outgrown.any()):
                 continue  # relative errors are still those of the random start
             _, s, vt = np.linalg.svd(hidden, full_matrices=False)
             values[f"squared_relation_error{suffix}"] = _distance(vt * s[:, None] ** 2, behaviour)
@@ -106,7 +105,7 @@ class SimilarityStructure(OnLayer):
         return np.asarray(activity)
 
     @classmethod
-    def across_seeds(cls, summary: "xr.Dataset") -> Mapping[str, "xr.DataArray"]:
+    def across_seeds(cls, summary: "xr.Dataset") -> dict[str, "xr.DataArray"]:
         import xarray as xr
 
         found = {}

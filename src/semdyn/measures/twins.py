@@ -17,7 +17,7 @@ OUTGROWN = 1e4
 
 
 @dataclass(frozen=True, eq=False)
-class Ideal:
+class Twin:
     """A decoupled, balanced network with the closed-form strengths of the modes that fit."""
 
     run: Run
@@ -80,22 +80,17 @@ def _starting_vectors(run: Run) -> tuple[Array, Array]:
     return u, v
 
 
-@dataclass(frozen=True, eq=False)
-class Course:
-    """A network over time. Iterating gives it a stretch of snapshots at a time."""
-
-    run: Run
-    at: Callable[[slice], Net]
-
-    def __iter__(self) -> Iterator[Net]:
-        return map(self.at, self.run.pieces())
-
-    def read(self, reading: Callable[[Net], Array]) -> Array:
-        """A reading at every snapshot, (snapshot, …)."""
-        return np.concatenate([reading(net) for net in self])
+def at_end(run: Run, twin: Twin | None) -> dict[str, Net]:
+    """The trained network and any twin at the last snapshot, by their variables' suffix."""
+    return {"": run.final} | ({"_theory": twin.at(-1)} if twin else {})
 
 
-def courses(run: Run) -> dict[str, Course]:
-    """The trained network and, where it holds, the closed form, by their variables' suffix."""
-    ideal = Ideal.of(run)
-    return {"": Course(run, run.at)} | ({"_theory": Course(run, ideal.at)} if ideal else {})
+def trajectories(run: Run) -> dict[str, Iterator[Net]]:
+    """The trained network and any twin over time, a piece of the snapshots at a time."""
+    sources = {"": run.at} | ({"_theory": twin.at} if (twin := Twin.of(run)) else {})
+    return {suffix: map(at, run.pieces()) for suffix, at in sources.items()}
+
+
+def over_time(run: Run, read: Callable[[Net], Array]) -> dict[str, Array]:
+    """A reading of each of `trajectories` at every snapshot, (snapshot, …)."""
+    return {end: np.concatenate([*map(read, nets)]) for end, nets in trajectories(run).items()}

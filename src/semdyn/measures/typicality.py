@@ -1,9 +1,5 @@
 """How typical each item is of a mode, and the mode's prototype (Eqs. 12–14)."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass
-from typing import ClassVar
-
 import numpy as np
 
 from semdyn.arrays import Array
@@ -11,15 +7,14 @@ from semdyn.data.modes import RESOLUTION
 from semdyn.measures.measure import Measure, Variable, with_theory
 from semdyn.measures.net import Net
 from semdyn.measures.run import Run
-from semdyn.measures.twins import Ideal
+from semdyn.measures.twins import Twin
 
 
-@dataclass(frozen=True, kw_only=True)
 class Typicality(Measure):
     """The singular vectors of the trained network's predictions, matched to the table's modes."""
 
-    name: ClassVar[str] = "typicality"
-    variables: ClassVar[Mapping[str, Variable]] = {
+    name = "typicality"
+    variables = {
         **with_theory("typicality", Variable(("mode", "item"), "typicality")),
         **with_theory("prototype", Variable(("mode", "feature"), "prototype")),
         "typicality_alignment": Variable(
@@ -28,7 +23,7 @@ class Typicality(Measure):
         "prototype_alignment": Variable(("mode",), "cosine of the prototype with the table's u"),
     }
 
-    def measure(self, run: Run) -> Mapping[str, Array]:
+    def measure(self, run: Run) -> dict[str, Array]:
         # Inputs that mix the modes of Σyx leave the predictions with other modes than those.
         aligned = run.problem.task.aligned
         modes = run.modes if aligned else run.best
@@ -49,7 +44,7 @@ class Typicality(Measure):
         return {name: run.per_mode(value).T for name, value in values.items()}
 
 
-def _matched(net: Net, wanted: Array, ties: Mapping[int, int]) -> tuple[Array, Array]:
+def _matched(net: Net, wanted: Array, ties: dict[int, int]) -> tuple[Array, Array]:
     """The trained map's u and v for each of the table's u. NaN where the map has none left.
 
     The table only sorts the vectors, and settles what the map leaves open: signs, and the basis
@@ -73,8 +68,8 @@ def _matched(net: Net, wanted: Array, ties: Mapping[int, int]) -> tuple[Array, A
 def _known(run: Run) -> Array:
     """Whether the closed form has each of the table's modes among the trained map's."""
     known = np.zeros(run.modes.rank, dtype=bool)
-    if ideal := Ideal.of(run):
-        known[: run.capacity] = ideal.outgrown
+    if twin := Twin.of(run):
+        known[: run.capacity] = twin.outgrown
     if run.settings.network.init == "gaussian":
         for low, high in run.modes.ties:  # of a block learned in part, chance decides which part
             known[low:high] = known[low:high].all()

@@ -4,7 +4,7 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
 from pathlib import Path
-from typing import Any, ClassVar, Self
+from typing import Any, Self
 
 import numpy as np
 
@@ -38,8 +38,8 @@ DIMS = ("snapshot", "mode", "item", "feature", "unit")
 class UserMeasure(Measure):
     """The function returns a number, an array, `(dims, array)`, or a dict of those."""
 
-    name: ClassVar[str] = "function"
-    variables: ClassVar[Mapping[str, Variable]] = {}  # they are known only once it has run
+    name = "function"
+    variables = {}  # they are known only once it has run
 
     function: str = key("", "The function, as `file.py:name`.")
     arguments: dict[str, Any] | None = key(None, "Its parameters.")
@@ -63,7 +63,7 @@ class UserMeasure(Measure):
     def describe(self, name: str, value: Array) -> Variable:
         return Variable(self._dims[name], name.replace("_", " "), bulky=value.size > 10_000)
 
-    def measure(self, run: Run) -> Mapping[str, Array]:
+    def measure(self, run: Run) -> dict[str, Array]:
         supply = {name: partial(get, run) for name, get in SUPPLIED.items()}
         result, stem = self._code.call(self.arguments or {}, supply), self._code.name
         named = (

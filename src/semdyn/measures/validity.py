@@ -9,15 +9,8 @@ from semdyn.training.problem import Problem
 # default, so a new one gets no twin until a formula says that it may.
 LINEAR_THEORY = frozenset(
     {"depth", "hidden", "init", "eps0", "init_std", "t_max", "weight_decay"}
-    | {
-        "algorithm",
-        "learning_rate",
-        "relative_rate",
-        "allow_unstable",
-        "rtol",
-        "batch_size",
-        "dtype",
-    }
+    | {"algorithm", "learning_rate", "relative_rate", "allow_unstable", "batch_size"}
+    | {"rtol", "dtype"}
 )
 # A Gaussian start counts as small for a mode while its own curvature is below this share of s.
 SMALL_START = 0.25

@@ -1,8 +1,6 @@
 """The size of the weights, against the least that would do."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass, replace
-from typing import ClassVar
+from dataclasses import replace
 
 import numpy as np
 
@@ -11,30 +9,29 @@ from semdyn.arrays import Array
 from semdyn.data.modes import RESOLUTION
 from semdyn.measures.measure import Measure, Variable, with_theory
 from semdyn.measures.run import Run
-from semdyn.measures.twins import Ideal
+from semdyn.measures.twins import Twin
 from semdyn.measures.validity import covered
 
 
-@dataclass(frozen=True, kw_only=True)
 class WeightNorm(Measure):
     """Σ‖Wₗ‖² over the weight matrices. Only a linear network has a known minimum."""
 
-    name: ClassVar[str] = "weight_norm"
-    needs_states: ClassVar[bool] = True
-    variables: ClassVar[Mapping[str, Variable]] = {
+    name = "weight_norm"
+    needs_states = True
+    variables = {
         **with_theory("weight_norm", Variable(("snapshot",), "summed squared weights")),
         **with_theory("final_weight_norm", Variable((), "final summed squared weights")),
         "minimum_weight_norm": Variable((), "least summed squared weights of the best map"),
         "excess_weight_norm": Variable((), "summed squared weights beyond the least for their map"),
     }
 
-    def measure(self, run: Run) -> Mapping[str, Array]:
+    def measure(self, run: Run) -> dict[str, Array]:
         network = run.settings.network
         norm = np.sum([np.einsum("tij,tij->t", layer, layer) for layer in run.rotated()], axis=0)
         values = {"weight_norm": norm, "final_weight_norm": norm[-1]}
-        if ideal := Ideal.of(run):
-            twin = theory.minimum_norm(ideal.strength, depth=network.depth)
-            values |= {"weight_norm_theory": twin, "final_weight_norm_theory": twin[-1]}
+        if twin := Twin.of(run):
+            least = theory.minimum_norm(twin.strength, depth=network.depth)
+            values |= {"weight_norm_theory": least, "final_weight_norm_theory": least[-1]}
         if covered(run.problem, "imbalance"):
             trained = replace(run.final, inputs=None).svd[1]
             values["minimum_weight_norm"] = _least(_best_spectrum(run), network.depth)

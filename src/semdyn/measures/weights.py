@@ -1,9 +1,5 @@
 """The table and the weights themselves."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass
-from typing import ClassVar
-
 import numpy as np
 
 from semdyn.arrays import Array
@@ -13,16 +9,15 @@ from semdyn.measures.run import Run
 from semdyn.training.settings import Settings
 
 
-@dataclass(frozen=True, kw_only=True)
 class Weights(Measure):
     """The table as trained on, and all weights at every snapshot, in the table's own basis.
 
     A shallow network's map is `w2`, with one unit for each input, and `w1` is the identity.
     """
 
-    name: ClassVar[str] = "weights"
-    needs_states: ClassVar[bool] = True
-    variables: ClassVar[Mapping[str, Variable]] = {
+    name = "weights"
+    needs_states = True
+    variables = {
         "table": Variable(("item", "feature"), "table as trained on", bulky=True),
         "inputs": Variable(("item", "input"), "input patterns, where not one-hot", bulky=True),
         "w1": Variable(("snapshot", "unit", "item"), "first layer's drive from each item"),
@@ -31,9 +26,7 @@ class Weights(Measure):
         "w_inner": Variable(("snapshot", "layer", "unit", "from_unit"), "weights of inner layers"),
         "b_hidden": Variable(("snapshot", "hidden_layer", "unit"), "biases of the hidden layers"),
     }
-    occasional: ClassVar[Mapping[str, Variable]] = {
-        "b_output": Variable(("snapshot", "feature"), "biases of the last layer")
-    }
+    occasional = {"b_output": Variable(("snapshot", "feature"), "biases of the last layer")}
 
     def sizes(self, model: Model, settings: Settings) -> dict[str, int]:
         network = settings.network
@@ -43,7 +36,7 @@ class Weights(Measure):
             "hidden_layer": (network.depth - 1) * network.bias,
         }
 
-    def measure(self, run: Run) -> Mapping[str, Array]:
+    def measure(self, run: Run) -> dict[str, Array]:
         net, inputs = run.at(), run.table.inputs
         first, last = net.layers[0], net.layers[-1]
         if len(net.layers) == 1:
