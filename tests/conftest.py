@@ -1,4 +1,4 @@
-"""What all tests share: the `pipeline` marker, and `--quick`, which leaves those tests out."""
+"""What all tests share, and `--quick`, which leaves out those marked `pipeline` or `slow`."""
 
 import os
 from pathlib import Path
@@ -10,20 +10,21 @@ os.environ.setdefault("OMP_NUM_THREADS", "1")
 
 TESTS = Path(__file__).parent
 PIPELINE_FOLDERS = {TESTS / "pipeline", TESTS / "cluster"}
+QUICK = "not pipeline and not slow"
 
 
 def pytest_addoption(parser):
     parser.addoption(
         "--quick",
         action="store_true",
-        help="leave out the tests marked `pipeline`, and fail any other that starts Snakemake",
+        help="leave out `pipeline` and `slow` tests, and fail any other that starts Snakemake",
     )
 
 
 def pytest_configure(config):
     if config.getoption("quick"):
         given = config.option.markexpr
-        config.option.markexpr = f"not pipeline and ({given})" if given else "not pipeline"
+        config.option.markexpr = f"{QUICK} and ({given})" if given else QUICK
 
 
 @pytest.hookimpl(tryfirst=True)
