@@ -22,6 +22,18 @@ def generator(seed: int, stream: Stream) -> np.random.Generator:
     return np.random.Generator(np.random.PCG64([stream, seed]))
 
 
+def uniform_words(rng: np.random.Generator, rows: int, columns: int) -> Array:
+    """Uniform 32-bit integers from raw bits: quick, and the same in every version of NumPy."""
+    count = rows * columns
+    raw = rng.bit_generator.random_raw((count + 1) // 2).astype("<u8", copy=False)
+    return raw.view("<u4")[:count].reshape(rows, columns)
+
+
+def bernoulli(words: Array, probability: float) -> Array:
+    """Bits, true with `probability`, to within 2⁻³³. Raising it never turns an entry false."""
+    return words < round(probability * 2**32)
+
+
 def padded(array: Array, shape: tuple[int, ...]) -> Array:
     """`array` cut or filled with zeros to `shape`; itself, if it has that shape."""
     if array.shape == shape:

@@ -49,16 +49,12 @@ class UserFunction:
         try:
             module = _module(path.name, found.source)
         except (Exception, SystemExit) as error:
-            frames = [
-                f for f in traceback.extract_tb(error.__traceback__) if path.name in f.filename
-            ]
-            line = frames[-1].lineno if frames else getattr(error, "lineno", 1)
-            alone = isinstance(error, ImportError) or "__file__" in str(error)
-            mend = (
-                "Jobs get this one file: it can import only installed packages."
-                if alone
-                else "Mend that line."
-            )
+            frames = traceback.extract_tb(error.__traceback__)
+            lines = [frame.lineno for frame in frames if path.name in frame.filename]
+            line = lines[-1] if lines else getattr(error, "lineno", 1)
+            mend = "Mend that line."
+            if isinstance(error, ImportError) or "__file__" in str(error):
+                mend = "Jobs get this one file: it can import only installed packages."
             raise InputError(f"{path}: line {line}: {last_line(error)}. {mend}") from None
         if not callable(getattr(module, name, None)):
             own = [n for n, value in vars(module).items() if inspect.isfunction(value)]
@@ -105,14 +101,9 @@ class UserFunction:
                     f"{self.reference} needs {name}. Give it a value in the sweep, or a default. "
                     f"Only these are supplied: {', '.join(supplied)}."
                 )
-        return {
-            name: value
-            for name, value in sorted(arguments.items())
-            if not (
-                isinstance(default := parameters[name].default, int | float | str)
-                and default == value
-            )
-        }
+        defaults = {name: parameter.default for name, parameter in parameters.items()}
+        plain = {n: v for n, v in defaults.items() if isinstance(v, int | float | str)}
+        return {n: v for n, v in sorted(arguments.items()) if (n, v) not in plain.items()}
 
     def call(self, arguments: Mapping[str, Any], supply: Mapping[str, Callable[[], Any]]) -> Any:
         """Call it, with whichever of `supply` it names."""

@@ -3,14 +3,13 @@
 from semdyn.data.four_items import FourItems
 from semdyn.data.from_file import FromFile
 from semdyn.data.graph import Graph
-from semdyn.data.hierarchy import Hierarchy
 from semdyn.data.latent_graphs import Clusters, Crosscut, GraphTree
 from semdyn.data.lattice import Chain, RectangularGrid, Ring
 from semdyn.data.model import Layered, Model
 from semdyn.data.ordering import Ordering
 from semdyn.data.planted import Planted
 from semdyn.data.table import Table
-from semdyn.data.tree import Tree
+from semdyn.data.tree import Hierarchy, Tree
 
 # Each model by the name that `data.model` gives it.
 MODELS: dict[str, type[Model]] = {

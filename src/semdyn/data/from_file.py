@@ -29,9 +29,9 @@ class FromFile(Options, Model):
 
     def settle(self, folder: Path) -> Self:
         """Read the file. From then on its table identifies the model, not its name or its form."""
+        if not self.path and self.attachment:
+            return super().settle(folder)
         if not self.path:
-            if self.attachment:
-                return super().settle(folder)
             raise InputError("the model `table` needs the path of a file.", key="path")
         from semdyn.data.reading.readers import read_exact
 

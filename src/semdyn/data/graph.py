@@ -30,8 +30,7 @@ class Graph(GraphField):
         if self.path is not None:
             from semdyn.data.reading.edge_list import read_edges
 
-            path = folder / (Path(self.path).expanduser() if self.path[:2] == "~/" else self.path)
-            graph = read_edges(path, header=self.header)
+            graph = read_edges(self.path, folder, header=self.header)
             return replace(self, path=None, header=True, attachment=graph).settle(folder)
         if not self.attachment:
             raise InputError("the graph model needs an edge list. Add its path.", key="path")

@@ -1,7 +1,7 @@
 """Gaussian fields on graphs whose items hang from latent nodes."""
 
 from dataclasses import dataclass, replace
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
 
@@ -9,8 +9,7 @@ from semdyn.arrays import Array
 from semdyn.data.limits import check_items
 from semdyn.data.random_field import GraphField
 from semdyn.data.sizes import VariableSize, squarest
-from semdyn.data.tree_field import RegularTree, TreeField
-from semdyn.data.wavelets import wavelets
+from semdyn.data.tree_field import RegularTree, TreeField, wavelets
 from semdyn.errors import InputError
 from semdyn.keys import key
 from semdyn.theory import graph_tree_eigenvalues
@@ -34,6 +33,7 @@ class Clusters(VariableSize, TreeField, GraphField):
     """
 
     name = "clusters"
+    _implied = ("n_clusters",)
 
     n_clusters: int | None = key(
         None,
@@ -54,9 +54,6 @@ class Clusters(VariableSize, TreeField, GraphField):
                 key="n_items",
             )
         return replace(self, n_items=items, n_clusters=count)
-
-    def derived(self) -> dict[str, Any]:
-        return super().derived() | {"n_clusters": self.n_clusters}
 
     @property
     def _branching(self) -> tuple[int, ...]:

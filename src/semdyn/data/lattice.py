@@ -1,7 +1,6 @@
 """Gaussian fields on rings, chains and grids, whose analyzers are sinusoids."""
 
 import math
-from abc import abstractmethod
 from dataclasses import dataclass, replace
 from typing import Self
 
@@ -41,13 +40,15 @@ class Ring(VariableSize, GraphField):
 
 
 @dataclass(frozen=True, kw_only=True)
-class OpenLattice(VariableSize, GraphField):
-    """A product of chains with open ends. Items are numbered with the last side running fastest."""
+class Chain(VariableSize, GraphField):
+    """Items in a line, each joined to the next."""
+
+    name = "chain"
 
     @property
-    @abstractmethod
     def _sides(self) -> tuple[int, ...]:
-        """The length of each chain."""
+        """A grid is a product of chains. Items are numbered with the last side running fastest."""
+        return (self._items,)
 
     def _variances(self) -> Array:
         return chain_eigenvalues(self._sides, self.graph_sigma).ravel()
@@ -68,18 +69,7 @@ class OpenLattice(VariableSize, GraphField):
 
 
 @dataclass(frozen=True, kw_only=True)
-class Chain(OpenLattice):
-    """Items in a line, each joined to the next."""
-
-    name = "chain"
-
-    @property
-    def _sides(self) -> tuple[int, ...]:
-        return (self._items,)
-
-
-@dataclass(frozen=True, kw_only=True)
-class RectangularGrid(OpenLattice):
+class RectangularGrid(Chain):
     """Items in rows and columns, each joined to its nearest neighbours."""
 
     name = "grid"

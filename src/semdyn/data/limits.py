@@ -8,16 +8,6 @@ MAX_ITEMS = 10**7
 MAX_DENSE_ITEMS = 8192  # where an items × items matrix is diagonalised
 
 
-def check_entries(n_items: int, n_features: int) -> None:
-    """Refuse a table of more than `MAX_ENTRIES` entries."""
-    if n_items * n_features > MAX_ENTRIES:
-        raise InputError(
-            f"a table of {n_items:,} items × {n_features:,} features is over the limit of "
-            f"{MAX_ENTRIES:,} entries. Use fewer items or features.",
-            key="n_features" if n_features > n_items else "n_items",
-        )
-
-
 def check_items(n_items: int, *, key: str) -> None:
     """Refuse to generate more than `MAX_ITEMS` items."""
     if n_items > MAX_ITEMS:

@@ -10,7 +10,7 @@ from typing import Any, ClassVar, Literal, Self
 import numpy as np
 
 from semdyn.arrays import Array, Stream, generator
-from semdyn.data.limits import check_dense, check_entries
+from semdyn.data.limits import MAX_ENTRIES, check_dense
 from semdyn.data.modes import ExpectedModes, measure_modes
 from semdyn.data.preprocessing import centred, correlated_inputs
 from semdyn.data.table import Table
@@ -35,6 +35,7 @@ class Model(ABC):
     name: ClassVar[str]
     # Raise it when the same keys and seed would draw another table: it is part of a point's id.
     version: ClassVar[int] = 1
+    _implied: ClassVar[tuple[str, ...]] = ()  # further keys that `settle` fills in
 
     center: Literal["none", "features", "items", "grand"] = key(
         "none", "Subtract each feature's mean, each item's mean, or the mean of the whole table."
@@ -70,9 +71,15 @@ class Model(ABC):
 
     def check_size(self) -> None:
         """Refuse a table too large to hold, without allocating it."""
-        check_entries(*self.shape)
+        items, features = self.shape
+        if items * features > MAX_ENTRIES:
+            raise InputError(
+                f"a table of {items:,} items × {features:,} features is over the limit of "
+                f"{MAX_ENTRIES:,} entries. Use fewer items or features.",
+                key="n_features" if features > items else "n_items",
+            )
         if self.input_correlation:
-            check_dense(self.shape[0], key="input_correlation")
+            check_dense(items, key="input_correlation")
 
     @property
     @abstractmethod
@@ -91,7 +98,8 @@ class Model(ABC):
 
     def derived(self) -> dict[str, Any]:
         """Scalar keys that follow from the others, for the summary's coordinates."""
-        return {"n_items": self.shape[0], "n_features": self.shape[1]}
+        implied = {name: getattr(self, name) for name in self._implied}
+        return {"n_items": self.shape[0], "n_features": self.shape[1]} | implied
 
     @abstractmethod
     def draw(self, rng: np.random.Generator) -> Table:
@@ -109,7 +117,7 @@ class Model(ABC):
         drawn = self.draw(generator(seed, Stream.TABLE))
         values = centred(np.asarray(drawn.values, dtype=np.float64), self.center)
         if self.scale != "none":
-            values = values / _divisor(self.scale, values.shape)
+            values = values / self._divisor(values.shape)
         if not self.input_correlation:
             return drawn if values is drawn.values else replace(drawn, values=values)
         if drawn.inputs is not None:
@@ -141,27 +149,27 @@ class Model(ABC):
         """Expected object analyzers, (item, mode), for the leading modes that have them."""
         return self._modes.analyzers
 
+    def _divisor(self, shape: tuple[int, ...]) -> float:
+        return float({"none": 1, "per_item": shape[0], "per_feature": shape[1] ** 0.5}[self.scale])
+
     @property
-    def _divisor(self) -> float:
-        return _divisor(self.scale, self.shape)
+    def _example(self) -> Table:
+        """A table to plan with."""
+        return self.table(0)
 
     @cached_property
     def _drawn_inputs(self) -> int | None:
-        inputs = self.draw(generator(0, Stream.TABLE)).inputs
+        inputs = self._example.inputs
         return None if inputs is None else inputs.shape[1]
 
     @cached_property
     def _modes(self) -> ExpectedModes:
-        return measure_modes(self.table(0), max_rank=self._max_rank)
+        return measure_modes(self._example, max_rank=self._max_rank)
 
     @property
     def _max_rank(self) -> int:
         items, features = self.shape
         return min(items - (self.center == "features"), features - (self.center == "items"))
-
-
-def _divisor(scale: str, shape: tuple[int, ...]) -> float:
-    return float({"none": 1, "per_item": shape[0], "per_feature": shape[1] ** 0.5}[scale])
 
 
 class Layered(Model):

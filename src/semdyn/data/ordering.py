@@ -1,16 +1,14 @@
 """A linear order, in which each item has all the features of the items below it."""
 
 from dataclasses import dataclass
-from functools import lru_cache
 from pathlib import Path
-from typing import Self
+from typing import Literal, Self
 
 import numpy as np
 
 from semdyn.arrays import Array
 from semdyn.data.analytic import Analytic
-from semdyn.data.modes import ExpectedModes, measure_modes, signed
-from semdyn.data.preprocessing import centred
+from semdyn.data.modes import signed
 from semdyn.data.sizes import VariableSize
 from semdyn.data.table import Table
 from semdyn.errors import InputError
@@ -35,34 +33,16 @@ class Ordering(VariableSize, Analytic):
             )
         return settled
 
-    @property
-    def _default_features(self) -> int:
-        return self._items
+    def _count_features(self) -> int | Literal["inf"]:
+        return super()._count_features() if self.aspect or self.n_features else self._items
 
     def draw(self, rng: np.random.Generator) -> Table:
-        return Table(_staircase(*self.shape))
-
-    def spectrum_theory(self) -> Array:
-        known = self.spectrum()
-        if not self._even:
-            known[self._measured[0].analyzers.shape[1] :] = np.nan
-        return known
-
-    def analyzers(self) -> Array:
-        if not self._even:
-            return self._measured[0].analyzers
-        waves = np.sin(np.outer(np.arange(1, self._items + 1), self._frequencies))
-        return signed(waves / np.linalg.norm(waves, axis=0))
-
-    def _squares(self) -> tuple[Array, float]:
-        if not self._even:
-            modes, energy = self._measured
-            return modes.spectrum**2, energy
-        squares = self.shape[1] / self._items / (2 * np.sin(self._frequencies / 2)) ** 2
-        return squares, float(squares.sum())
+        items, features = self.shape
+        lowest = np.arange(features) * items // features
+        return Table(np.asarray(np.arange(items)[:, None] >= lowest, dtype=np.float64))
 
     @property
-    def _even(self) -> bool:
+    def _closed_form(self) -> bool:
         return self.center == "none" and self.shape[1] % self._items == 0
 
     @property
@@ -71,16 +51,9 @@ class Ordering(VariableSize, Analytic):
         return np.pi * (2 * np.arange(self._items) + 1) / (2 * self._items + 1)
 
     @property
-    def _measured(self) -> tuple[ExpectedModes, float]:
-        return _measure(*self.shape, self.center, self._max_rank)
+    def _squares(self) -> Array:
+        return np.asarray(self.shape[1] / self._items / (2 * np.sin(self._frequencies / 2)) ** 2)
 
-
-def _staircase(items: int, features: int) -> Array:
-    lowest = np.arange(features) * items // features
-    return np.asarray(np.arange(items)[:, None] >= lowest, dtype=np.float64)
-
-
-@lru_cache(maxsize=16)
-def _measure(items: int, features: int, center: str, max_rank: int) -> tuple[ExpectedModes, float]:
-    values = centred(_staircase(items, features), center)
-    return measure_modes(Table(values), max_rank=max_rank), float(np.vdot(values, values))
+    def _vectors(self, indices: Array) -> Array:
+        waves = np.sin(np.outer(np.arange(1, self._items + 1), self._frequencies[indices]))
+        return signed(waves / np.linalg.norm(waves, axis=0))

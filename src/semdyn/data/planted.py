@@ -9,9 +9,8 @@ from typing import Any, Self
 import numpy as np
 
 from semdyn import theory
-from semdyn.arrays import Array
+from semdyn.arrays import Array, bernoulli, uniform_words
 from semdyn.data.analytic import Analytic
-from semdyn.data.bernoulli import bernoulli, uniform_words
 from semdyn.data.modes import signed
 from semdyn.data.sizes import VariableSize
 from semdyn.data.table import Table
@@ -34,6 +33,7 @@ class Planted(VariableSize, Analytic):
 
     name = "planted"
     sampled = True
+    _implied = "category_items", "category_features", "n_categories"
 
     coherence: float | dict[int, float] | None = key(
         None,
@@ -67,7 +67,9 @@ class Planted(VariableSize, Analytic):
         name = "p" if self.coherence is None else "coherence"
         values = _per_category(getattr(self, name), self.n_categories, name)
         sized = super().settle(folder)._settle_blocks(max(len(values), self.n_categories))
-        p = [sized._checked(x) if name == "p" else sized._solve(x) for x in values]
+        if name == "p" and (wrong := [x for x in values if not self.q <= x <= 1]):
+            raise InputError(f"{wrong[0]:g} must lie between q = {self.q:g} and 1.", key="p")
+        p = list(map(rounded if name == "p" else sized._solve, values))
         return replace(sized, coherence=None, p=dict(enumerate(p, 1)) if len(set(p)) > 1 else p[0])
 
     def _settle_blocks(self, count: int) -> Self:
@@ -87,11 +89,6 @@ class Planted(VariableSize, Analytic):
                     key=name,
                 )
         return replace(self, n_categories=count, **sizes)
-
-    def _checked(self, p: float) -> float:
-        if not self.q <= p <= 1:
-            raise InputError(f"{p:g} must lie between q = {self.q:g} and 1.", key="p")
-        return rounded(p)
 
     def _probability(self, coherence: float) -> float:
         p = theory.planted_probability(coherence, self.q, self._block, self.shape)
@@ -125,14 +122,8 @@ class Planted(VariableSize, Analytic):
 
     def derived(self) -> dict[str, Any]:
         """Sizes, and `p` and `coherence` where the categories share them."""
-        derived = super().derived() | {
-            "category_items": self.category_items,
-            "category_features": self.category_features,
-            "n_categories": self.n_categories,
-        }
-        if not isinstance(self.p, dict):
-            derived |= {"p": self.p, "coherence": self._coherence_at[self._probabilities[0]]}
-        return derived
+        shared = {"p": self.p, "coherence": self._coherence_at[self._probabilities[0]]}
+        return super().derived() | ({} if isinstance(self.p, dict) else shared)
 
     def coherences(self) -> Array:
         """Each category's coherence, before any centring."""
@@ -172,10 +163,10 @@ class Planted(VariableSize, Analytic):
         """One value per category, at the noise's edge if it is not recoverable; then NaN."""
         known = np.full(self._max_rank, np.nan)
         tops = theory.planted_singular_value(self._signal[0], self._aspect)
-        known[: len(tops)] = self._as_trained(tops**2, self._squares()[1])
+        known[: len(tops)] = self._as_trained(tops**2)
         return known
 
-    def analyzers(self) -> Array:
+    def _vectors(self, indices: Array) -> Array:
         """What the recoverable categories' modes point towards. Noise modes have no analyzer."""
         coherences, mixing = self._signal
         items, members = self.shape[0], self._block[0]
@@ -212,13 +203,17 @@ class Planted(VariableSize, Analytic):
         mixing, values, _ = np.linalg.svd(mean)
         return values[:count] ** 2, mixing[:, :count]
 
-    def _squares(self) -> tuple[Array, float]:
-        coherences, aspect = self._signal[0], self._aspect
-        spikes = theory.planted_singular_value(coherences[coherences > 1], aspect)
-        squares = np.append(spikes, _noise(self._max_rank - len(spikes), aspect)) ** 2
+    @cached_property
+    def _squares(self) -> Array:
+        coherences = self._signal[0]
+        spikes = theory.planted_singular_value(coherences[coherences > 1], self._aspect)
+        return np.append(spikes**2, _noise(self._max_rank - len(spikes), self._aspect) ** 2)
+
+    @property
+    def _energy(self) -> float:
         excess = sum(p * (1 - p) / (self.q * (1 - self.q)) - 1 for p in self._probabilities)
         noise = self.shape[0] + excess * math.prod(self._block) / self.shape[1]
-        return squares, noise + float(coherences.sum()) * math.sqrt(aspect)
+        return noise + float(self._signal[0].sum()) * math.sqrt(self._aspect)
 
 
 def _per_category(value: float | dict[int, float], count: int, name: str) -> list[float]:

@@ -27,10 +27,6 @@ class RandomField(VariableFeatures, Analytic):
         """The covariance's eigenvalues, one per item, in the model's own order."""
 
     @abstractmethod
-    def _vectors(self, indices: Array) -> Array:
-        """The unit eigenvectors at these places in that order, (item, index)."""
-
-    @abstractmethod
     def _filter(self, values: Array, factors: Array) -> Array:
         """Multiply the columns of `values` by V diag(`factors`) Vᵀ, for the eigenvectors V."""
 
@@ -47,20 +43,13 @@ class RandomField(VariableFeatures, Analytic):
     def draw(self, rng: np.random.Generator) -> Table:
         if self.sampled:
             return Table(self._sample(rng))
-        items = self.shape[0]
-        return Table(self._filter(np.eye(items), np.sqrt(self._expected_squares)))
+        return Table(self._filter(np.eye(self.shape[0]), np.sqrt(self._squares)))
 
     def _sample(self, rng: np.random.Generator) -> Array:
         return self._filter(rng.standard_normal(self.shape), np.sqrt(self._variances()))
 
-    def analyzers(self) -> Array:
-        return self._vectors(self._order)
-
-    def _squares(self) -> tuple[Array, float]:
-        return self._expected_squares[self._order], float(self._expected_squares.sum())
-
     @cached_property
-    def _expected_squares(self) -> Array:
+    def _squares(self) -> Array:
         """Eigenvalues of the mean of OOᵀ after centring, in the model's own order."""
         features, variances = self.shape[1], self._variances()
         # Each mean that is subtracted takes away one feature's worth of variance.
@@ -70,12 +59,6 @@ class RandomField(VariableFeatures, Analytic):
         elif self.center == "features":
             squares[0] = 0
         return np.where(squares > RESOLUTION**2 * squares.max(), squares, 0.0)
-
-    @cached_property
-    def _order(self) -> Array:
-        """The places of the non-null modes, strongest first."""
-        rank = min(int(np.count_nonzero(self._expected_squares)), self._max_rank)
-        return np.argsort(-self._expected_squares, kind="stable")[:rank]
 
 
 @dataclass(frozen=True, kw_only=True)

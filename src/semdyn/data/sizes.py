@@ -12,8 +12,6 @@ from semdyn.data.model import Model
 from semdyn.errors import InputError
 from semdyn.keys import key
 
-DEFAULT_FEATURES = 1000
-
 
 def factors(text: str, *, key: str, example: str) -> tuple[int, ...]:
     """The numbers in a size such as `2x3x2`."""
@@ -55,10 +53,6 @@ class VariableFeatures(Model):
         """The number of items, once the keys that set it have settled."""
 
     @property
-    def _default_features(self) -> int:
-        return DEFAULT_FEATURES
-
-    @property
     def shape(self) -> tuple[int, int]:
         items = self._items
         return items, self.n_features if isinstance(self.n_features, int) else items
@@ -85,7 +79,7 @@ class VariableFeatures(Model):
 
     def _count_features(self) -> int | Literal["inf"]:
         if self.aspect is None:
-            return self._default_features if self.n_features is None else self.n_features
+            return self.n_features or 1000
         if self.n_features is not None:
             raise InputError("give either aspect or n_features, not both.", key="aspect")
         features = self._items / self.aspect

@@ -9,7 +9,6 @@ from typing import Any, Self
 import numpy as np
 
 from semdyn.data.model import Model
-from semdyn.data.modes import ExpectedModes, measure_modes
 from semdyn.data.table import Table
 from semdyn.errors import InputError
 from semdyn.keys import key
@@ -68,11 +67,6 @@ class UserModel(Model):
         return n_items, n_features
 
     @property
-    def n_inputs(self) -> int | None:
-        inputs = self._example.inputs
-        return None if inputs is None else inputs.shape[1]
-
-    @property
     def sampled(self) -> bool:
         return bool(self._code.parameters().keys() & SUPPLIED)
 
@@ -87,10 +81,6 @@ class UserModel(Model):
         if hasattr(result, "columns"):  # a DataFrame
             result = Table(result, tuple(result.index), tuple(result.columns))
         return _checked(result if isinstance(result, Table) else Table(result), self.function)
-
-    @cached_property
-    def _modes(self) -> ExpectedModes:
-        return measure_modes(self._example, max_rank=max(self._max_rank, 1))
 
 
 def _checked(table: Table, function: str) -> Table:

@@ -1,7 +1,7 @@
 """Readers of people's own tables, ratings and similarities.
 
 A text file or a sheet becomes `Cells`, in which `region` finds the header and the data. `wide`,
-`long` or `matrices` then gives a `LazyTable`, from which `features` or `similarity` makes a
+`long` or `matrices` then gives a `LazyTable`, from which `cleaning` or `similarity` makes a
 `Table`.
 """
 
@@ -12,8 +12,7 @@ from semdyn.data.reading.options import Options
 
 if TYPE_CHECKING:
     from semdyn.data.reading.cells import Cells
-    from semdyn.data.reading.formats import read_cells
-    from semdyn.data.reading.readers import read_ratings, read_similarity, read_table
+    from semdyn.data.reading.readers import read_cells, read_ratings, read_similarity, read_table
 
 __all__ = ["Cells", "Options", "read_cells", "read_ratings", "read_similarity", "read_table"]
 
@@ -22,5 +21,4 @@ def __getattr__(name: str) -> Any:
     # The keys are declared wherever a sweep is parsed; the readers' libraries load on first use.
     if name not in __all__:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    module = "formats" if name in ("Cells", "read_cells") else "readers"
-    return getattr(import_module(f"{__name__}.{module}"), name)
+    return getattr(import_module(f"{__name__}.readers"), name)

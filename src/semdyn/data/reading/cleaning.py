@@ -1,17 +1,79 @@
-"""The cleaning of a table: rows left out, missing values, repeated names and totals."""
+"""The cleaning of a table: rows left out, missing values, repeated names, totals and inputs."""
 
 import re
 from collections.abc import Callable
+from dataclasses import replace
+from itertools import count
 
 import numpy as np
 
 from semdyn.arrays import Array
-from semdyn.data.reading.lazy_table import Labels
+from semdyn.data.reading.lazy_table import Labels, LazyTable, Place
 from semdyn.data.reading.names import locate_all, quoted
 from semdyn.data.reading.options import Options
+from semdyn.data.table import Table
 from semdyn.errors import InputError, keyed
 
 _TOTAL = re.compile(r"(grand |sub)?(totals?|sums?|summe|gesamt|all|mean|average):?", re.IGNORECASE)
+
+
+def feature_table(lazy: LazyTable, options: Options) -> Table:
+    """The items × features that `options` choose, with no gap, total or repeated name."""
+    source, rows, columns = lazy.source, lazy.rows, replace(lazy.columns, noun="feature")
+    inputs = None
+    if lazy.inputs:
+        inputs = lazy.read(np.arange(rows.size), np.array(lazy.inputs))
+        screen_missing(inputs, options, source, lambda i, j: lazy.place(i, lazy.inputs[j]))
+        fill_means(inputs, lambda j: f"{source}: input {j + 1}")
+        if rows.names is None:
+            rows = _named_by_inputs(lazy, inputs)
+    features = select(columns, options, lazy.targets)
+    if options.input_names_from and columns.names and not any(columns.names[j] for j in features):
+        columns = replace(columns, names=None)  # only the inputs have names
+    items = select(rows, options)
+
+    values = lazy.read(items, features)
+    item_names, item_groups = distinct_names(rows, items, options)
+    feature_names, feature_groups = distinct_names(columns, features, options)
+    refuse_totals(values, rows, items)
+    refuse_totals(values.T, columns, features)
+    screen_missing(values, options, source, lambda i, j: lazy.place(items[i], features[j]))
+    if item_groups is not None:
+        values = merge(values, item_groups, options.duplicates)
+    if feature_groups is not None:
+        values = np.ascontiguousarray(merge(values.T, feature_groups, options.duplicates).T)
+    fill_means(
+        values,
+        lambda j: f"{source}: feature {feature_names[j] if feature_names else features[j] + 1}",
+    )
+    if options.binarize_above is not None:
+        values = (values > options.binarize_above).astype(np.float64)
+    if inputs is not None:
+        inputs = _merged_inputs(inputs[items], item_groups, source)
+    return Table(values, item_names, feature_names, inputs)
+
+
+def _named_by_inputs(lazy: LazyTable, inputs: Array) -> Labels:
+    """Name each pattern by its active inputs, as in "Canary Can", where inputs are named bits."""
+    names = np.array([lazy.columns.names[at] if lazy.columns.names else "" for at in lazy.inputs])
+    if not (all(names) and np.isin(inputs, (0, 1)).all() and inputs.any(axis=1).all()):
+        return lazy.rows
+    return replace(lazy.rows, names=[" ".join(names[row == 1]) for row in inputs])
+
+
+def _merged_inputs(inputs: Array, groups: Array | None, source: str) -> Array | None:
+    """The inputs of the items that remain, or None if they are just one-hot."""
+    if groups is not None:
+        firsts = inputs[np.unique(groups, return_index=True)[1]]
+        if not np.array_equal(firsts[groups], inputs):
+            raise InputError(
+                f"patterns in {source} share a name but not their inputs, and cannot be merged. "
+                + keyed("Set `duplicates: keep`."),
+                key="duplicates",
+            )
+        inputs = firsts
+    square = inputs.shape[0] == inputs.shape[1]
+    return None if square and np.array_equal(inputs, np.eye(len(inputs))) else inputs
 
 
 def select(labels: Labels, options: Options, among: Array | None = None) -> Array:
@@ -29,7 +91,7 @@ def select(labels: Labels, options: Options, among: Array | None = None) -> Arra
     return chosen
 
 
-def screen_missing(values: Array, options: Options, place: Callable[[int, int], str]) -> None:
+def screen_missing(values: Array, options: Options, source: str, place: Place) -> None:
     """Refuse NaN, or make it 0 in place. With `missing: mean` it stays, for `fill_means`."""
     if options.missing == "mean" or not (gaps := np.isnan(values)).any():
         return
@@ -37,9 +99,9 @@ def screen_missing(values: Array, options: Options, place: Callable[[int, int], 
         values[gaps] = 0
         return
     row, column = divmod(int(gaps.argmax()), values.shape[1])
-    others = f", as are {count - 1:,} more" if (count := int(gaps.sum())) > 1 else ""
+    others = f", as are {more:,} more" if (more := int(gaps.sum()) - 1) else ""
     raise InputError(
-        f"{place(row, column)}: the value is missing (blank, NaN or Inf){others}. "
+        f"{source}, {place(row, column)}: the value is missing (blank, NaN or Inf){others}. "
         + keyed("Fill it in, or set `missing: zero` or `missing: mean`."),
         key="missing",
     )
@@ -47,8 +109,7 @@ def screen_missing(values: Array, options: Options, place: Callable[[int, int], 
 
 def fill_means(values: Array, describe: Callable[[int], str]) -> None:
     """Replace NaN, in place, by the mean of the rest of its column."""
-    gaps = np.isnan(values)
-    if not gaps.any():
+    if not (gaps := np.isnan(values)).any():
         return
     counts = len(values) - gaps.sum(axis=0)
     if not counts.all():
@@ -77,11 +138,11 @@ def merge(values: Array, groups: Array, policy: str) -> Array:
         largest = np.full(shape, np.nan)
         np.fmax.at(largest, groups, values)
         return largest
-    total, count = np.zeros(shape), np.zeros(shape)
+    total, present = np.zeros(shape), np.zeros(shape)
     np.add.at(total, groups, np.nan_to_num(values))
-    np.add.at(count, groups, ~np.isnan(values))
-    count[count == 0] = np.nan
-    return total / count if policy == "mean" else np.where(count > 0, total, np.nan)
+    np.add.at(present, groups, ~np.isnan(values))
+    present[present == 0] = np.nan
+    return total / present if policy == "mean" else np.where(present > 0, total, np.nan)
 
 
 def distinct_names(
@@ -112,17 +173,11 @@ def distinct_names(
 
 def _numbered(names: list[str]) -> tuple[str, ...]:
     """frog, frog (2), frog (3), avoiding names that the file already has."""
-    taken, result = set(names), []
-    counts: dict[str, int] = {}
+    taken, counts = set(names), {name: count(2) for name in names}
+    result: dict[str, None] = {}
     for name in names:
-        new = name
-        if name in counts:
-            while new in taken:
-                counts[name] += 1
-                new = f"{name} ({counts[name]})"
-            taken.add(new)
-        counts.setdefault(name, 1)
-        result.append(new)
+        free = (new for n in counts[name] if (new := f"{name} ({n})") not in taken)
+        result[next(free) if name in result else name] = None
     return tuple(result)
 
 
@@ -134,10 +189,8 @@ def refuse_totals(values: Array, labels: Labels, chosen: Array) -> None:
         if _TOTAL.fullmatch(name := labels.names[at]):
             own = values[row]
             others, there = np.nansum(values, axis=0) - own, ~np.isnan(own)
-            if own[there].any() and any(
-                np.allclose(own[there], others[there] / count, rtol=1e-2)
-                for count in (1, len(chosen) - 1)
-            ):
+            sums = others[there], others[there] / (len(chosen) - 1)
+            if own[there].any() and any(np.allclose(own[there], s, rtol=1e-2) for s in sums):
                 key = f"omit_{labels.noun}s"
                 fault = f"{quoted(name)} sums up the other {labels.noun}s. "
                 raise labels.error(at, fault + keyed("Set `{k}: [{n}]`.", k=key, n=name), key=key)

@@ -9,20 +9,27 @@ import numpy as np
 from semdyn.arrays import Array
 from semdyn.data.limits import check_dense
 from semdyn.data.reading.cells import Cells
-from semdyn.data.reading.formats import read_cells
 from semdyn.data.reading.names import quoted, tidy
+from semdyn.data.reading.readers import read_cells, resolve
 from semdyn.errors import InputError, keyed
 
 _HEADINGS = {("source", "target"), ("from", "to"), ("node1", "node2"), ("item1", "item2")}
 
 
-def read_edges(path: Path, *, header: bool) -> dict[str, Array]:
+def read_edges(file: str, folder: Path, *, header: bool) -> dict[str, Array]:
     """The nodes' `names` in order of appearance, the sorted `edges`, (edge, 2), and `weights`.
 
     An edge may be listed again, either way round, with the same weight. A row that joins a node
     to itself, or has weight 0, only names nodes.
     """
-    cells = _open(path)
+    try:
+        cells = read_cells(path := resolve(file, folder))
+    except InputError as error:
+        if error.key in (None, "path"):
+            raise
+        # The reader's mend would be a key that only the `table` model has.
+        message = f"cannot read {path.name} as an edge list. Save it as CSV in UTF-8."
+        raise InputError(message, key="path") from error
     rows = [_fields(cells, row) for row in range(header, len(cells))]
     _check_header(cells, rows, header)
     nodes: dict[str, int] = {}
@@ -47,18 +54,6 @@ def read_edges(path: Path, *, header: bool) -> dict[str, Array]:
         "edges": np.array(edges, dtype=np.int64),
         "weights": np.array([found[edge][0] for edge in edges]),
     }
-
-
-def _open(path: Path) -> Cells:
-    try:
-        return read_cells(path)
-    except InputError as error:
-        if error.key in (None, "path"):
-            raise
-        # The reader's mend would be a key that only the `table` model has.
-        raise InputError(
-            f"cannot read {path.name} as an edge list. Save it as CSV in UTF-8.", key="path"
-        ) from error
 
 
 def _fields(cells: Cells, row: int) -> tuple[str, str, str]:

@@ -9,6 +9,8 @@ import numpy as np
 from semdyn.arrays import Array
 from semdyn.errors import InputError
 
+Place = Callable[[int, int], str]  # where the value at a row and a column stands in the file
+
 
 @dataclass(frozen=True, eq=False)
 class Labels:
@@ -33,7 +35,7 @@ class LazyTable:
     columns: Labels
     # The values at ascending rows and columns, in a new float64 array, with NaN where missing.
     read: Callable[[Array, Array], Array]
-    place: Callable[[int, int], str]
+    place: Place
     # The indices of the columns that `input_columns` means.
     inputs: tuple[int, ...] = ()
 

@@ -2,6 +2,7 @@
 
 import re
 import unicodedata
+from functools import partial
 
 import numpy as np
 
@@ -34,13 +35,14 @@ def open_long(region: Region, options: Options) -> LazyTable:
     if options.header:
         _refuse_pair_as_header(region, {item_column: items, feature_column: features}, value_column)
     if square:
-        firsts = [np.unique(of, return_index=True)[1] for of in (item_of, feature_of)]
-        order = np.argsort(np.concatenate(firsts), kind="stable")
-        names = items + features
-        index = {name: at for at, name in enumerate(dict.fromkeys(names[k] for k in order))}
+        names = np.array(items + features, dtype=object)
+        in_order = names[np.column_stack([item_of, feature_of + len(items)]).ravel()]
+        index = {name: at for at, name in enumerate(dict.fromkeys(in_order))}
         item_of = np.array([index[name] for name in items])[item_of]
         feature_of = np.array([index[name] for name in features])[feature_of]
         items = features = list(index)
+
+    place_of = partial(cells.place, column=value_column)
 
     def read(some_items: Array, some_features: Array) -> Array:
         shape = len(some_items), len(some_features)
@@ -52,9 +54,8 @@ def open_long(region: Region, options: Options) -> LazyTable:
         values = np.ones((len(at), 1))
         if value_column is not None:
             values = read_numbers(cells, at, np.array([value_column]), options, lambda *_: _MEND)
-            screen_missing(
-                values, options, lambda i, _: f"{cells.source}, {cells.place(at[i], value_column)}"
-            )
+        if not square:  # where the mirrored pair may fill a gap
+            screen_missing(values, options, cells.source, lambda i, _: place_of(at[i]))
         if repeat := first_repeat(pairs):
             if options.duplicates in ("error", "keep"):
                 i, j = divmod(pairs[repeat[1]], shape[1])
@@ -78,7 +79,7 @@ def open_long(region: Region, options: Options) -> LazyTable:
     def place(item: int, feature: int) -> str:
         found = rows[(item_of == item) & (feature_of == feature)]
         pair = f"pair {quoted(items[item])}, {quoted(features[feature])}"
-        return cells.place(found[0], value_column) if len(found) else pair
+        return place_of(found[0]) if len(found) else pair
 
     return LazyTable(labels(items, item_of), labels(features, feature_of), read, place)
 
@@ -100,10 +101,9 @@ def _names(
             raise region.cells.error(
                 region.rows[np.argmax(text_of_row == at)],
                 column,
-                f"{quoted(name)} is also spelled {quoted(first)}. Set "
-                + keyed(
-                    "`spellings: merge` if they are one, or `spellings: keep` if they are two."
-                ),
+                f"{quoted(name)} is also spelled {quoted(first)}. "
+                + keyed("Set `spellings: merge` if they are one, ")
+                + keyed("or `spellings: keep` if they are two."),
                 key="spellings",
             )
         codes.append(index.setdefault(first if options.spellings == "merge" else name, len(index)))

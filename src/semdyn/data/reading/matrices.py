@@ -1,18 +1,18 @@
 """Matrices, and the names beside them, in MATLAB, NumPy and netCDF files. Nothing is unpickled."""
 
 import zipfile
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
-from typing import IO, Any
+from typing import Any
 
 import numpy as np
 from numpy.lib import format as npy
 
 from semdyn.arrays import Array
 from semdyn.data.limits import check_cells
-from semdyn.data.reading.formats import check_file, decoding
 from semdyn.data.reading.lazy_table import Labels, LazyTable
 from semdyn.data.reading.names import locate, locate_all, tidy
 from semdyn.data.reading.numbers import recode_numbers
@@ -30,15 +30,34 @@ class StoredArray:
     dimensions: tuple[str, ...] = ()
 
 
-def list_variables(path: Path) -> dict[str, StoredArray]:
+Variables = dict[str, StoredArray]
+
+
+@contextmanager
+def decoding(path: Path) -> Iterator[None]:
+    """Report a damaged binary file. The libraries raise errors of every kind for one."""
+    try:
+        yield
+    except (InputError, MemoryError, ImportError):
+        raise
+    except Exception as error:
+        raise InputError(
+            f"{path.name} is damaged, or is not a {path.suffix} file. Save it again.", key="path"
+        ) from error
+
+
+def list_variables(path: Path) -> Variables:
     """The arrays that a file holds, by name."""
-    check_file(path)
-    readers = {".mat": _matlab, ".npy": _npy, ".npz": _npz}
     with decoding(path):
-        return readers.get(path.suffix.lower(), _netcdf)(path)
+        if (suffix := path.suffix.lower()) == ".npz":
+            names = (archive := zipfile.ZipFile(path)).namelist()
+            return {n.removesuffix(".npy"): _numpy(zipfile.Path(archive, n)) for n in names}
+        if suffix == ".npy":
+            return {"an array": _numpy(path)}
+        return _matlab(path) if suffix == ".mat" else _netcdf(path)
 
 
-def open_matrix(path: Path, variables: dict[str, StoredArray], options: Options) -> LazyTable:
+def open_matrix(path: Path, variables: Variables, options: Options) -> LazyTable:
     """The table of the file's matrix, the way that the file has it."""
     if options.layout == "long":
         raise InputError(f"{path.name} holds a matrix. Use wide or transposed.", key="layout")
@@ -56,12 +75,8 @@ def open_matrix(path: Path, variables: dict[str, StoredArray], options: Options)
     if np.iscomplexobj(values):
         raise InputError(f"{source} holds complex numbers. Save real ones.", key="variable")
 
-    row_names, column_names = (
-        None
-        if getattr(options, f"{role}_names_from")
-        else _evident_names(path, variables, matrix, axis, role, options)
-        for axis, role in enumerate(roles)
-    )
+    evident = partial(_evident_names, path, variables, matrix, options)
+    row_names, column_names = evident(0, roles[0]), evident(1, roles[1])
     headings = column_names or [""] * matrix.shape[1]
     omitted = locate_all(options.omit_columns, headings, "column", source, key="omit_columns")
     inputs = locate_all(options.input_columns, headings, "column", source, key="input_columns")
@@ -100,7 +115,7 @@ def _spell(entry: Any) -> str:
     return tidy(entry.decode() if isinstance(entry, bytes) else str(entry))
 
 
-def _choose(path: Path, variables: dict[str, StoredArray], options: Options) -> str:
+def _choose(path: Path, variables: Variables, options: Options) -> str:
     """The matrix named, or else the only one."""
     matrices = [
         name
@@ -124,14 +139,11 @@ def _choose(path: Path, variables: dict[str, StoredArray], options: Options) -> 
 
 
 def _evident_names(
-    path: Path,
-    variables: dict[str, StoredArray],
-    matrix: StoredArray,
-    axis: int,
-    role: str,
-    options: Options,
+    path: Path, variables: Variables, matrix: StoredArray, options: Options, axis: int, role: str
 ) -> list[str] | None:
     """An axis's coordinate, `item_names` and the like, or the only distinct texts that fit."""
+    if getattr(options, f"{role}_names_from"):
+        return None
     size = matrix.shape[axis]
 
     def fitting(candidates: list[str]) -> list[list[str]]:
@@ -149,7 +161,7 @@ def _evident_names(
     return texts[0] if len(texts) == 1 else None
 
 
-def _matlab(path: Path) -> dict[str, StoredArray]:
+def _matlab(path: Path) -> Variables:
     from scipy import io
 
     def load(name: str) -> Any:
@@ -160,40 +172,25 @@ def _matlab(path: Path) -> dict[str, StoredArray]:
         raise InputError(
             f"{path.name} is in MATLAB's 7.3 format. Save it with save(..., '-v7').", key="path"
         )
+    others = "char", "cell", "struct", "object", "function", "opaque", "unknown"
     return {
-        name: StoredArray(
-            shape,
-            kind not in ("char", "cell", "struct", "object", "function", "opaque", "unknown"),
-            partial(load, name),
-        )
+        name: StoredArray(shape, kind not in others, partial(load, name))
         for name, shape, kind in io.whosmat(path)
     }
 
 
-def _numpy_variable(file: IO[bytes], load: Callable[[], Array]) -> StoredArray:
-    with file:
-        old = npy.read_magic(file) == (1, 0)
-        shape, _, dtype = (npy.read_array_header_1_0 if old else npy.read_array_header_2_0)(file)
-    return StoredArray(shape, dtype.kind in "biufc", (lambda: None) if dtype.hasobject else load)
+def _numpy(file: Path | zipfile.Path) -> StoredArray:
+    def load() -> Array | None:
+        with file.open("rb") as stream:
+            return None if dtype.hasobject else npy.read_array(stream)
+
+    with file.open("rb") as stream:
+        old = npy.read_magic(stream) == (1, 0)
+        shape, _, dtype = (npy.read_array_header_1_0 if old else npy.read_array_header_2_0)(stream)
+    return StoredArray(shape, dtype.kind in "biufc", load)
 
 
-def _npy(path: Path) -> dict[str, StoredArray]:
-    return {"an array": _numpy_variable(path.open("rb"), lambda: np.load(path, allow_pickle=False))}
-
-
-def _npz(path: Path) -> dict[str, StoredArray]:
-    def load(member: str) -> Array:
-        with np.load(path, allow_pickle=False) as arrays:
-            return np.asarray(arrays[member])
-
-    with zipfile.ZipFile(path) as archive:
-        return {
-            name.removesuffix(".npy"): _numpy_variable(archive.open(name), partial(load, name))
-            for name in archive.namelist()
-        }
-
-
-def _netcdf(path: Path) -> dict[str, StoredArray]:
+def _netcdf(path: Path) -> Variables:
     import netCDF4
 
     def variable(name: str, stored: Any) -> StoredArray:

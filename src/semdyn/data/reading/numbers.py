@@ -166,10 +166,8 @@ def _decimal_mark(cells: Cells, rows: Array, columns: Array, options: Options) -
         if unclear := first(mark, rf"\d{{1,3}}({re.escape(mark)}\d{{3}})+"):
             raise cells.error(
                 *unclear[:2],
-                f"in {quoted(unclear[2])}, the {mark!r} could mark decimals or thousands. "
-                + keyed(
-                    "Say which is the decimal mark, with `decimal: point` or `decimal: comma`."
-                ),
+                f"in {quoted(unclear[2])}, the {mark!r} could mark decimals or thousands. Say "
+                + keyed("which is the decimal mark, with `decimal: point` or `decimal: comma`."),
                 key="decimal",
             )
     return "."

@@ -1,24 +1,41 @@
-"""The readers that users call: of a table, of ratings of items, and of similarities of pairs."""
+"""The readers that users call: of a table, ratings, similarities or bare cells, in any format."""
 
+import csv
+import os
+import re
 from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 
 from semdyn.arrays import Array
-from semdyn.data.reading.cleaning import distinct_names, merge, select
-from semdyn.data.reading.features import feature_table
-from semdyn.data.reading.names import locate
-from semdyn.data.reading.opening import open_table
-from semdyn.data.reading.options import Options
-from semdyn.data.reading.similarity import (
-    features_of,
-    keeping_gaps,
-    similarity_table,
-    stored_similarity,
+from semdyn.data.reading.cells import Cells
+from semdyn.data.reading.cleaning import distinct_names, feature_table, merge, select
+from semdyn.data.reading.lazy_table import Labels, LazyTable
+from semdyn.data.reading.long import open_long
+from semdyn.data.reading.matrices import (
+    StoredArray,
+    decoding,
+    list_variables,
+    open_matrix,
+    variable_names,
 )
+from semdyn.data.reading.names import locate, tidy
+from semdyn.data.reading.options import Options, check_options
+from semdyn.data.reading.region import find_region
+from semdyn.data.reading.similarity import features_of, similarity_table, stored_similarity
+from semdyn.data.reading.text import open_text, read_text
+from semdyn.data.reading.wide import open_wide
 from semdyn.data.table import Table
-from semdyn.errors import InputError
+from semdyn.errors import InputError, keyed, suggest
+
+_WORKBOOKS = {".xlsx", ".xlsm"}
+_MATRICES = {".mat", ".npy", ".npz", ".nc", ".nc4", ".cdf"}
+_UNREAD = {
+    *(".xls", ".xlsb", ".ods", ".numbers", ".json", ".parquet", ".feather", ".h5", ".hdf5"),
+    *(".pkl", ".pickle", ".pt", ".rds", ".rda", ".rdata", ".sav", ".gz", ".bz2", ".xz", ".zip"),
+}
+_NUMBERED = re.compile(r'"?(\d+)"?(?:[,;]|[.:)]? ) ?(.+)')
 
 
 def read_table(path: Path | str, options: Options | None = None, *, folder: Path = Path()) -> Table:
@@ -43,10 +60,8 @@ def read_table(path: Path | str, options: Options | None = None, *, folder: Path
 
 def read_exact(path: Path | str, options: Options, folder: Path) -> Table:
     """`read_table`, short of factorising similarities: the same bits on every machine."""
-    if options.content == "similarity":
-        table = similarity_table(open_table(path, keeping_gaps(options), folder), options)
-    else:
-        table = feature_table(open_table(path, options, folder), options)
+    make = similarity_table if options.content == "similarity" else feature_table
+    table = make(open_table(path, options, folder), options)
     for array in (table.values, table.inputs):
         if array is not None:
             array += 0.0  # −0.0 equals 0.0, but would hash differently
@@ -126,7 +141,7 @@ def read_similarity(
     Example:
         >>> names, matrix = read_similarity("pairs.csv", Options(layout="long"))  # doctest: +SKIP
     """
-    options = keeping_gaps(replace(options or Options(), content="similarity"))
+    options = replace(options or Options(), content="similarity")
     lazy = open_table(path, options, Path())
     table, place = stored_similarity(lazy, options)
     gaps = np.isnan(table.values) & ~np.eye(len(table.values), dtype=bool)
@@ -137,3 +152,120 @@ def read_similarity(
             key="path",
         )
     return table.item_names, table.values
+
+
+def read_cells(path: Path | str, options: Options | None = None) -> Cells:
+    """Read the cells of a text file or of a workbook's sheet, as text.
+
+    Args:
+        path: A delimited or space-separated text file, or an .xlsx or .xlsm workbook.
+        options: Only `sheet`, `separator`, `encoding` and `skip_rows` apply.
+
+    Returns:
+        The cells. Iterating over them gives each row as a list.
+
+    Example:
+        >>> read_cells("config/sweeps/living_things.csv").row(1)[0]
+        'robin'
+    """
+    path, options = resolve(path, Path()), options or Options()
+    if path.suffix.lower() in _UNREAD | _MATRICES:
+        raise InputError(
+            f"{path.name}: {path.suffix} files are not read here. Save the table as CSV or .xlsx.",
+            key="path",
+        )
+    _check_file(path)
+    if path.suffix.lower() not in _WORKBOOKS:
+        return read_text(path, options)
+    from semdyn.data.reading.workbook import read_workbook
+
+    with decoding(path):
+        return read_workbook(path, options)
+
+
+def open_table(path: Path | str, options: Options, folder: Path) -> LazyTable:
+    """Locate the table, with items as rows. Relative paths start at `folder`."""
+    check_options(options)
+    path = resolve(path, folder)
+    variables: dict[str, StoredArray] = {}
+    if path.suffix.lower() in _MATRICES:
+        _check_file(path)
+        variables = list_variables(path)
+        lazy = open_matrix(path, variables, options)
+    else:
+        region = find_region(read_cells(path, options), options)
+        lazy = (open_long if options.layout == "long" else open_wide)(region, options)
+    if options.layout == "transposed":
+        lazy = lazy.transposed()
+
+    def names_in(word: str, key: str) -> list[str]:
+        if word in variables:
+            if (names := variable_names(path, variables[word])) is None:
+                raise InputError(
+                    f"{word} in {path.name} is not a list of names, or is pickled. In NumPy, save "
+                    "names as np.array(names, dtype=str).",
+                    key=key,
+                )
+            return names
+        file = resolve(word, folder)
+        if variables and not file.exists():
+            raise InputError(
+                f"{word} is neither a file nor in {path.name}. {suggest(word, variables)}", key=key
+            )
+        return _read_names(file, options.encoding, key=key)
+
+    def renamed(labels: Labels, where: Array, words: tuple[str | None, ...], what: str) -> Labels:
+        if not (sources := [word for word in words if word]):
+            return labels
+        key, origin = f"{what}_names_from", " and ".join(Path(word).name for word in sources)
+        new = [name for word in sources for name in names_in(word, key)]
+        if len(new) != len(where):
+            raise InputError(
+                f"there are {len(new)} names in {origin}, but {len(where)} {what}s in "
+                f"{lazy.source}. Give one name for each, with no heading; "
+                + keyed("check `header`, `layout` and `omit_columns`."),
+                key=key,
+            )
+        names = np.array(labels.names or [""] * labels.size, dtype=object)
+        names[where] = new
+
+        def place(at: int) -> str:
+            own = at in where
+            return f"name {np.searchsorted(where, at) + 1} of {origin}" if own else labels.place(at)
+
+        return replace(labels, names=names.tolist(), place=place)
+
+    rows = renamed(lazy.rows, np.arange(lazy.rows.size), (options.item_names_from,), "item")
+    columns = renamed(lazy.columns, lazy.targets, (options.feature_names_from,), "feature")
+    columns = renamed(columns, np.array(lazy.inputs), options.input_names_from, "input")
+    return replace(lazy, rows=rows, columns=columns)
+
+
+def _read_names(path: Path, encoding: str, *, key: str) -> list[str]:
+    """The names in a file that has one per line. A count in front of them is left out."""
+    _check_file(path, key)
+    with open_text(path, encoding) as file:
+        names = [name for line in file if (name := tidy(line))]
+    numbered = [match for name in names if (match := _NUMBERED.fullmatch(name))]
+    counts = [int(match[1]) for match in numbered]
+    if counts in (list(range(len(names))), list(range(1, len(names) + 1))):
+        names = [match[2] for match in numbered]
+    return [
+        tidy(next(csv.reader([name]))[0]) if re.fullmatch(r'"([^"]|"")*"', name) else name
+        for name in names
+    ]
+
+
+def _check_file(path: Path, key: str = "path") -> None:
+    """Refuse a path that is not a file that can be read."""
+    try:
+        if path.exists() and not path.is_file():
+            raise InputError(f"{path} is not a file.", key=key)
+        path.open("rb").close()
+    except OSError as error:
+        raise InputError(f"cannot read {path}: {error.strerror}.", key=key) from None
+
+
+def resolve(path: Path | str, folder: Path) -> Path:
+    """A user's path, from `folder` or from a home. A file's own name may start with a tilde."""
+    return folder / os.path.expanduser(path)  # noqa: PTH111

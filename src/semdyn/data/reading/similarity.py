@@ -1,13 +1,12 @@
 """Similarities between items, and features that would give rise to them."""
 
-from collections.abc import Callable
 from dataclasses import replace
 
 import numpy as np
 
 from semdyn.data.limits import check_dense
 from semdyn.data.reading.cleaning import distinct_names, screen_missing, select
-from semdyn.data.reading.lazy_table import LazyTable
+from semdyn.data.reading.lazy_table import LazyTable, Place
 from semdyn.data.reading.names import quoted
 from semdyn.data.reading.options import Options
 from semdyn.data.table import Table
@@ -20,12 +19,7 @@ _SAME = keyed(
 )
 
 
-def keeping_gaps(options: Options) -> Options:
-    """Options that leave NaN in place, since the mirrored pair may fill it."""
-    return replace(options, missing="mean")
-
-
-def stored_similarity(lazy: LazyTable, options: Options) -> tuple[Table, Callable[[int, int], str]]:
+def stored_similarity(lazy: LazyTable, options: Options) -> tuple[Table, Place]:
     """The square matrix and the places of its entries. A gap takes its mirror's value, or NaN."""
     source, rows, columns = lazy.source, lazy.rows, lazy.columns
     order = np.arange(rows.size)
@@ -71,7 +65,7 @@ def similarity_table(lazy: LazyTable, options: Options) -> Table:
             + "Distances must first be made similarities.",
             key="self_similarity",
         )
-    screen_missing(matrix, options, lambda i, j: f"{source}, {place(i, j)}")
+    screen_missing(matrix, options, source, place)
     if (gaps := np.isnan(matrix)).any():
         rated = matrix[~gaps & ~np.eye(len(matrix), dtype=bool)]
         if not len(rated):

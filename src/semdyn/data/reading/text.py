@@ -51,13 +51,14 @@ def read_text(path: Path, options: Options) -> Cells:
         _refuse_huge(path, file.read(_SAMPLE_CHARACTERS), options)
         file.seek(0)
         lines: Iterator[tuple[int, str]] = islice(enumerate(file, 1), options.skip_rows, None)
-        sample = list(islice((pair for pair in lines if pair[1].strip()), 1))
+        filled = (pair for pair in lines if pair[1].strip())
+        sample = list(islice(filled, 1))
         declared = None
         while sample and (note := re.match(r'"?sep=(.)"?$|#[\s#]', sample[0][1])):
             if note[1] is None and options.skip_rows is not None:
                 break
             declared = note[1] or declared
-            sample = list(islice((pair for pair in lines if pair[1].strip()), 1))
+            sample = list(islice(filled, 1))
         sample += islice(lines, _SAMPLE_LINES)
         separator = _chosen(options) or declared or _evident([line for _, line in sample])
         records = _records(chain(sample, lines), separator, path.name)

@@ -13,6 +13,9 @@ from semdyn.data.reading.region import NAME_HEADINGS, Region, misfit
 from semdyn.errors import InputError, keyed
 
 _FEATURE_WORDS = ("feature", "attribute", "property", "propertie")
+_HEADER = keyed("If this row names the columns, set `header: true`; if a title, set `skip_rows`.")
+_NOTES = keyed("Leave out rows above the header with `skip_rows`, and notes with `skip_footer`.")
+_CODES = keyed("Mend it, or give it a meaning, as in `recode: [x=1]` or `recode: [x=missing]`.")
 
 
 def open_wide(region: Region, options: Options) -> LazyTable:
@@ -43,17 +46,11 @@ def open_wide(region: Region, options: Options) -> LazyTable:
     def advise(row: int, column: int) -> str:
         words = not any(map(is_value, filter(None, cells.row(row)[columns[0] :])))
         if words and not options.header and row == top:
-            return keyed(
-                "If this row names the columns, set `header: true`; if a title, set `skip_rows`."
-            )
+            return _HEADER
         if words and len(columns) > 2:
-            return keyed(
-                "Leave out rows above the header with `skip_rows`, and notes with `skip_footer`."
-            )
+            return _NOTES
         if any(map(is_value, filter(None, cells.column(column, rows[:50]).to_pylist()))):
-            return keyed(
-                "Mend it, or give it a meaning, as in `recode: [x=1]` or `recode: [x=missing]`."
-            )
+            return _CODES
         return keyed(
             "If each row is an (item, feature) pair, set `layout: long`. Otherwise set "
             "`omit_columns: [{label}]`, `{key}` for names, or `recode` for codes.",

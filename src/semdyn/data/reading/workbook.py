@@ -40,17 +40,13 @@ def _choose(sheets: list[Any], source: str, options: Options) -> Any:
         for sheet in sheets
     }
     columns = {options.item_column, options.feature_column, options.value_column} - {None}
-    sheets = [sheet for sheet in sheets if sheet.sheet_state == "visible"] or sheets
-    sheets = [sheet for sheet in sheets if tops[sheet]] or sheets[:1]
-    sheets = [sheet for sheet in sheets if columns <= tops[sheet]] or sheets
-    sheets = [
-        sheet for sheet in sheets if any(isinstance(cell, int | float) for cell in tops[sheet])
-    ] or sheets
+    sheets = [s for s in sheets if s.sheet_state == "visible"] or sheets
+    sheets = [s for s in sheets if tops[s]] or sheets[:1]
+    sheets = [s for s in sheets if columns <= tops[s]] or sheets
+    sheets = [s for s in sheets if any(isinstance(cell, int | float) for cell in tops[s])] or sheets
     if len(sheets) > 1:
-        titles = [sheet.title for sheet in sheets]
-        raise InputError(
-            f"{source} has several sheets. Name one: {', '.join(titles)}.", key="sheet"
-        )
+        listed = ", ".join(sheet.title for sheet in sheets)
+        raise InputError(f"{source} has several sheets. Name one: {listed}.", key="sheet")
     return sheets[0]
 
 
