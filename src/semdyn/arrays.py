@@ -4,7 +4,7 @@ from enum import IntEnum
 from typing import Any, TypeAlias
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 
 Array: TypeAlias = NDArray[Any]
 
@@ -32,6 +32,11 @@ def uniform_words(rng: np.random.Generator, rows: int, columns: int) -> Array:
 def bernoulli(words: Array, probability: float) -> Array:
     """Bits, true with `probability`, to within 2⁻³³. Raising it never turns an entry false."""
     return words < round(probability * 2**32)
+
+
+def floats(*values: ArrayLike) -> tuple[Array, ...]:
+    """Each value as a float64 array. Shapes stay as they are, so small operands stay cheap."""
+    return tuple(np.asarray(value, dtype=np.float64) for value in values)
 
 
 def padded(array: Array, shape: tuple[int, ...]) -> Array:

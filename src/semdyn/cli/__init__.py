@@ -24,19 +24,15 @@ def main(arguments: Sequence[str] | None = None) -> int:
     try:
         complete = getattr(import_module(f"semdyn.cli.{module}"), function)(parsed)
         sys.stdout.flush()
+        return COMPLETE if complete else INCOMPLETE
     except InputError as error:
         print(error, file=sys.stderr)
         return BAD_INPUT
     except KeyboardInterrupt:
         print("Stopped.", file=sys.stderr)
-        return INCOMPLETE
     except BrokenPipeError:  # as in `semdyn status DIR | head`
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
-        return INCOMPLETE
     except (OSError, SetbackError) as error:
-        print(
-            f"{error}\nNothing that was finished is lost. Mend that, and try again.",
-            file=sys.stderr,
-        )
-        return INCOMPLETE
-    return COMPLETE if complete else INCOMPLETE
+        advice = "Nothing that was finished is lost. Mend that, and try again."
+        print(error, advice, sep="\n", file=sys.stderr)
+    return INCOMPLETE

@@ -3,6 +3,7 @@
 import math
 from argparse import ArgumentParser, ArgumentTypeError, RawDescriptionHelpFormatter
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -16,11 +17,9 @@ _PAIRS: dict[str, Any] = {"action": "append", "default": [], "metavar": "KEY=VAL
 
 def _positive(kind: type[int] | type[float]) -> Callable[[str], float]:
     def read(text: str) -> float:
-        try:
+        with suppress(ValueError):
             if 0 < (value := kind(text)) < math.inf:
                 return value
-        except ValueError:
-            pass
         raise ArgumentTypeError(f"give a {'whole ' * (kind is int)}number above 0, not {text!r}")
 
     return read

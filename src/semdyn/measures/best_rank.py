@@ -2,11 +2,9 @@
 
 import numpy as np
 
-from semdyn.arrays import Array
 from semdyn.data.modes import Modes
-from semdyn.measures.measure import Measure, Variable, with_theory
+from semdyn.measures.measure import Array, Measure, Run, with_theory
 from semdyn.measures.net import Net
-from semdyn.measures.run import Run
 from semdyn.measures.twins import over_time
 
 _WHAT = "relative distance from the best predictor whose rank is `mode`"
@@ -18,9 +16,9 @@ class BestRank(Measure):
     name = "best_rank"
     needs_states = True
     variables = {
-        **with_theory("best_rank_distance", Variable(("snapshot", "mode"), _WHAT)),
-        **with_theory("least_best_rank_distance", Variable(("mode",), f"least {_WHAT}")),
-        **with_theory("t_best_rank", Variable(("mode",), "time of the least distance", "tau")),
+        **with_theory("best_rank_distance", ("snapshot", "mode"), _WHAT),
+        **with_theory("least_best_rank_distance", ("mode",), f"least {_WHAT}"),
+        **with_theory("t_best_rank", ("mode",), "time of the least distance", "tau"),
     }
 
     def measure(self, run: Run) -> dict[str, Array]:

@@ -7,16 +7,13 @@ from typing import Self
 import numpy as np
 
 from semdyn import theory
-from semdyn.arrays import Array
 from semdyn.data import Model, Planted
 from semdyn.errors import InputError
 from semdyn.keys import key
-from semdyn.measures.measure import Measure, Variable, with_theory
-from semdyn.measures.run import Run
+from semdyn.measures.measure import Array, Measure, Run, Settings, with_theory
 from semdyn.measures.selection import check, find
 from semdyn.measures.twins import Twin, at_end
 from semdyn.measures.validity import covered
-from semdyn.training.settings import Settings
 
 _EACH = ("category",)
 
@@ -31,8 +28,8 @@ class MeasuredCoherence(Measure):
     name = "measured_coherence"
     needs = "the planted model with scale: none, or the option `items`"
     variables = {
-        **with_theory("measured_coherence", Variable(_EACH, "measured coherence")),
-        **with_theory("category_strength", Variable(_EACH, "strength of the category's mode")),
+        **with_theory("measured_coherence", _EACH, "measured coherence"),
+        **with_theory("category_strength", _EACH, "strength of the category's mode"),
     }
 
     items: tuple[str, ...] = key(

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from semdyn import theory
-from semdyn.arrays import Array
+from semdyn.arrays import Array, padded
 from semdyn.data import Model
 from semdyn.measures.measure import Variable, with_theory
 from semdyn.measures.validity import predictable_start
@@ -16,16 +16,16 @@ from semdyn.training.train import Outcome
 PER_MODE = ("mode",)
 VARIABLES = {
     "converged": Variable((), "whether the recorded modes that fit ended within the cutoff"),
-    **with_theory("singular_value", Variable(PER_MODE, "singular value")),
-    **with_theory("final_strength", Variable(PER_MODE, "final strength")),
-    **with_theory("final_loss", Variable((), "final loss")),
-    **with_theory("t_half", Variable(PER_MODE, "time to half strength", "tau")),
-    **with_theory("t_trans", Variable(PER_MODE, "duration of the transition", "tau")),
-    **with_theory("t_tot", Variable(PER_MODE, "time to the end of the transition", "tau")),
-    **with_theory("transition_ratio", Variable(PER_MODE, "share of the time spent in transition")),
+    **with_theory("singular_value", PER_MODE, "singular value"),
+    **with_theory("final_strength", PER_MODE, "final strength"),
+    **with_theory("final_loss", (), "final loss"),
+    **with_theory("t_half", PER_MODE, "time to half strength", "tau"),
+    **with_theory("t_trans", PER_MODE, "duration of the transition", "tau"),
+    **with_theory("t_tot", PER_MODE, "time to the end of the transition", "tau"),
+    **with_theory("transition_ratio", PER_MODE, "share of the time spent in transition"),
     "time": Variable(("snapshot",), "time", "tau"),
-    **with_theory("strength", Variable(("snapshot", "mode"), "strength")),
-    **with_theory("loss", Variable(("snapshot",), "loss")),
+    **with_theory("strength", ("snapshot", "mode"), "strength"),
+    **with_theory("loss", ("snapshot",), "loss"),
 }
 # What a diverged run has no meaningful value for. Its trajectories stay, to show what happened.
 _VOID = ("final_strength", "final_loss", "t_half", "t_trans", "t_tot", "transition_ratio")
@@ -41,14 +41,14 @@ def measure_batch(
     # The loss needs every mode that the network can learn, recorded or not.
     capacity = min([layout.n_items, layout.n_features, *layout.widths[1:-1]])
     width = max(count, capacity)
-    s = per_task(problems, lambda task: _fitted(task.modes.s, width, 0))
-    goal = per_task(problems, lambda task: _fitted(task.goals, width, np.nan))
-    start = np.array([_fitted(problem.effective_start, width, 0) for problem in problems])
+    s = per_task(problems, lambda task: padded(task.modes.s, (width,)))
+    goal = per_task(problems, lambda task: padded(task.goals, (width,)))
+    start = np.array([padded(problem.effective_start, (width,)) for problem in problems])
     # Whether the closed forms hold from a start depends on the table and the keys, not the seed.
     unknown = shared(
         problems,
         lambda p: (p.task, id(p.settings)),
-        lambda p: _fitted(predictable_start(p), width, 0),
+        lambda p: padded(predictable_start(p), (width,)),
     )
     start[np.isnan(unknown)] = np.nan
     gain = np.where(s > 0, s / goal, 1)
@@ -56,16 +56,10 @@ def measure_batch(
     cutoff = per_point(problems, lambda settings: settings.record.cutoff)[:, None]
     energy = per_task(problems, lambda task: task.energy)[:, None]
     expected = {id(model): model for model in models}
-    spectra = {key: _fitted(model.spectrum_theory(), count, 0) for key, model in expected.items()}
+    spectra = {key: padded(model.spectrum_theory(), (count,)) for key, model in expected.items()}
 
-    curves = theory.strength(
-        depth,
-        outcome.time[:, :, None],
-        s[:, None],
-        start[:, None],
-        gain=gain[:, None],
-        decay=decay[:, None],
-    )
+    time, keys = outcome.time[:, :, None], {"gain": gain[:, None], "decay": decay[:, None]}
+    curves = theory.strength(depth, time, s[:, None], start[:, None], **keys)
     loss = energy - np.sum(curves * (s[:, None] - gain[:, None] * curves / 2), axis=2)
     s, goal, start, gain = (part[:, :count] for part in (s, goal, start, gain))
     begin, half, end = np.moveaxis(outcome.crossing, 2, 0)
@@ -97,9 +91,3 @@ def measure_batch(
     for name in _VOID:
         values[name][outcome.diverged] = np.nan
     return values
-
-
-def _fitted(vector: Array, width: int, fill: float) -> Array:
-    if len(vector) >= width:
-        return vector[:width]
-    return np.concatenate([vector, np.full(width - len(vector), fill)])

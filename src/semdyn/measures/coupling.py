@@ -5,9 +5,7 @@ from functools import reduce
 import numpy as np
 
 from semdyn import theory
-from semdyn.arrays import Array
-from semdyn.measures.measure import Measure, Variable, with_theory
-from semdyn.measures.run import Run
+from semdyn.measures.measure import Array, Measure, Run, Variable, with_theory
 from semdyn.measures.twins import Twin
 from semdyn.measures.validity import covered
 
@@ -18,11 +16,11 @@ class Coupling(Measure):
     name = "coupling"
     needs_states = True
     variables = {
-        **with_theory("coupling", Variable(("snapshot",), "norm of the coupling between modes")),
-        **with_theory("peak_coupling", Variable((), "largest coupling between modes")),
-        **with_theory("mode_coupling", Variable(("snapshot", "mode"), "coupling to other modes")),
-        **with_theory("peak_mode_coupling", Variable(("mode",), "largest coupling to other modes")),
-        **with_theory("effective_start", Variable(("mode",), "effective starting strength")),
+        **with_theory("coupling", ("snapshot",), "norm of the coupling between modes"),
+        **with_theory("peak_coupling", (), "largest coupling between modes"),
+        **with_theory("mode_coupling", ("snapshot", "mode"), "coupling to other modes"),
+        **with_theory("peak_mode_coupling", ("mode",), "largest coupling to other modes"),
+        **with_theory("effective_start", ("mode",), "effective starting strength"),
         "strength_gap": Variable(("mode",), "largest gap to the closed-form strength, over s"),
     }
 
@@ -66,12 +64,10 @@ def _squares(run: Run, snapshots: slice) -> Array:
 def _mean_start(run: Run) -> Array:
     """The effective start's mean over seeds. Each stronger mode takes one direction from it."""
     network, order = run.settings.network, np.arange(run.modes.rank)
-    if not covered(run.problem):
+    if not covered(run.problem) or (network.depth > 2 and network.init != "decoupled"):
         return np.full(len(order), np.nan)
     if network.init == "decoupled":
         return np.where(order < run.capacity, network.start, 0)
-    if network.depth > 2:
-        return np.full(len(order), np.nan)
     mean = np.zeros(len(order))
     if network.depth == 2:
         mean = network.start * np.maximum(1 - order / network.units, 0)
@@ -82,14 +78,7 @@ def _mean_start(run: Run) -> Array:
 
 def _gap(run: Run) -> Array:
     """Unlike `strength_theory`, the curve is drawn also where it should fail: that is the gap."""
-    settings, problem = run.settings, run.problem
+    problem, depth, decay = run.problem, run.settings.network.depth, run.settings.train.weight_decay
     s, goal, start = map(run.per_mode, (run.modes.s, problem.task.goals, problem.effective_start))
-    curve = theory.strength(
-        settings.network.depth,
-        run.time[:, None],
-        s,
-        start,
-        gain=s / goal,
-        decay=settings.train.weight_decay,
-    )
+    curve = theory.strength(depth, run.time[:, None], s, start, gain=s / goal, decay=decay)
     return np.asarray(np.abs(run.outcome.strength[run.row] - curve).max(axis=0) / goal)

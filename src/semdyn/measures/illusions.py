@@ -5,22 +5,13 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from semdyn.arrays import Array
-from semdyn.data import Model
 from semdyn.keys import key
-from semdyn.measures.measure import Measure, Variable, with_theory
+from semdyn.measures.measure import Array, Measure, Model, Run, Settings, Variable, with_theory
 from semdyn.measures.net import Net
-from semdyn.measures.run import Run
 from semdyn.measures.twins import over_time, trajectories
-from semdyn.training.settings import Settings
 
 _EACH = ("illusion",)
-_TRAITS = {
-    "illusion_size": Variable(_EACH, "size of the illusion"),
-    "illusion_prediction": Variable(_EACH, "prediction at the illusion's peak"),
-    "illusion_time": Variable(_EACH, "time of the illusion's peak", "tau"),
-    "illusion_duration": Variable(_EACH, "duration of the illusion at half its size", "tau"),
-}
+_TRAITS = ("illusion_size", "illusion_prediction", "illusion_time", "illusion_duration")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -30,11 +21,16 @@ class Illusions(Measure):
     name = "illusions"
     needs_states = True
     variables = {
-        **with_theory("illusion_count", Variable((), "number of pairs with an illusion")),
-        **with_theory("largest_illusion", Variable((), "size of the largest illusion")),
+        **with_theory("illusion_count", (), "number of pairs with an illusion"),
+        **with_theory("largest_illusion", (), "size of the largest illusion"),
         "illusion_item": Variable(_EACH, "position of the illusion's item"),
         "illusion_feature": Variable(_EACH, "position of the illusion's feature"),
-        **{n: v for trait in _TRAITS.items() for n, v in with_theory(*trait).items()},
+        **with_theory("illusion_size", _EACH, "size of the illusion"),
+        **with_theory("illusion_prediction", _EACH, "prediction at the illusion's peak"),
+        **with_theory("illusion_time", _EACH, "time of the illusion's peak", "tau"),
+        **with_theory(
+            "illusion_duration", _EACH, "duration of the illusion at half its size", "tau"
+        ),
     }
 
     strongest: int = key(8, "How many illusions to describe, largest first.", ge=1, le=10_000)

@@ -7,18 +7,14 @@ from typing import Self
 
 import numpy as np
 
-from semdyn.arrays import Array
-from semdyn.data import Model
 from semdyn.data.modes import RESOLUTION
 from semdyn.dynamics.network import backward, forward
 from semdyn.dynamics.ops import NUMPY
 from semdyn.keys import key
-from semdyn.measures.measure import Measure, Variable, with_theory
+from semdyn.measures.measure import Array, Measure, Model, Run, Settings, with_theory
 from semdyn.measures.net import Net
-from semdyn.measures.run import Run
 from semdyn.measures.selection import check, find
 from semdyn.measures.twins import Twin
-from semdyn.training.settings import Settings
 
 # Descent has reached its fixed point when the error is this share of the target.
 SETTLED = 1e-12
@@ -29,19 +25,17 @@ STRIDE = 0.02
 
 @dataclass(frozen=True, kw_only=True)
 class Induction(Measure):
-    """At each snapshot, adds one unit and trains only its weights, from zero, on one fact."""
+    """The spread of one fact that a new unit alone is trained on, from zero, at each snapshot."""
 
     name = "induction"
     needs_states = True
     needs = "a hidden layer"
     variables = {
         **with_theory(
-            "new_feature_projection",
-            Variable(("snapshot", "item"), "a new feature's value for each item"),
+            "new_feature_projection", ("snapshot", "item"), "a new feature's value for each item"
         ),
         **with_theory(
-            "new_item_projection",
-            Variable(("snapshot", "feature"), "each feature's value for a new item"),
+            "new_item_projection", ("snapshot", "feature"), "each feature's value for a new item"
         ),
     }
 
@@ -68,11 +62,9 @@ class Induction(Measure):
         over_items, over_features = map(np.concatenate, zip(*pieces, strict=True))
         values = {"new_feature_projection": over_items, "new_item_projection": over_features}
         if twin := Twin.of(run):
-            for name, vectors, taught in (
-                ("new_feature_projection_theory", run.on_items(twin.v), item),
-                ("new_item_projection_theory", twin.u, feature),
-            ):
-                values[name] = self.target * _closed_form(twin, vectors, taught)
+            v = run.on_items(twin.v)
+            values["new_feature_projection_theory"] = self.target * _closed_form(twin, v, item)
+            values["new_item_projection_theory"] = self.target * _closed_form(twin, twin.u, feature)
         return values
 
 

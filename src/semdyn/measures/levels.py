@@ -2,13 +2,10 @@
 
 import numpy as np
 
-from semdyn.arrays import Array
 from semdyn.data import Layered, Model
 from semdyn.data.modes import RESOLUTION
-from semdyn.measures.measure import Measure, Variable, with_theory
-from semdyn.measures.run import Run
+from semdyn.measures.measure import Array, Measure, Run, Settings, with_theory
 from semdyn.measures.twins import Twin
-from semdyn.training.settings import Settings
 
 # The closed form's crossing is bracketed this many times over, on this many points.
 ROUNDS, POINTS = 3, 33
@@ -26,9 +23,9 @@ class Levels(Measure):
     needs_states = True
     needs = "a model with levels, such as tree, hierarchy or four_items"
     variables = {
-        **with_theory("level_singular_value", Variable(("level",), "singular value of the level")),
-        **with_theory("level_strength", Variable(("snapshot", "level"), "strength of the level")),
-        **with_theory("level_t_half", Variable(("level",), "level's time to half strength", "tau")),
+        **with_theory("level_singular_value", ("level",), "singular value of the level"),
+        **with_theory("level_strength", ("snapshot", "level"), "strength of the level"),
+        **with_theory("level_t_half", ("level",), "level's time to half strength", "tau"),
     }
 
     def applies(self, model: Model, settings: Settings) -> bool:

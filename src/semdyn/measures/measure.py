@@ -1,8 +1,8 @@
-"""What every measure offers to the planner, the job and the summary."""
+"""What a measure offers to the rest. Measures import their methods' types from here too."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, ClassVar, Self
 
@@ -14,6 +14,8 @@ from semdyn.training.settings import Settings
 
 if TYPE_CHECKING:
     import xarray as xr
+
+Dims = tuple[str, ...]
 
 
 @dataclass(frozen=True)
@@ -29,7 +31,7 @@ class Variable:
         >>> t_peak = Variable(("mode",), "time of the peak", "tau")
     """
 
-    dims: tuple[str, ...]
+    dims: Dims
     long_name: str
     units: str = "1"
     bulky: bool = False
@@ -40,10 +42,10 @@ class Variable:
         return not (self.bulky or "snapshot" in self.dims)
 
 
-def with_theory(name: str, variable: Variable) -> dict[str, Variable]:
+def with_theory(name: str, dims: Dims, what: str, units: str = "1") -> dict[str, Variable]:
     """A variable and its closed-form twin."""
-    twin = replace(variable, long_name=f"{variable.long_name}, theory")
-    return {name: variable, f"{name}_theory": twin}
+    twin = Variable(dims, f"{what}, theory", units)
+    return {name: Variable(dims, what, units), f"{name}_theory": twin}
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -3,12 +3,9 @@
 import numpy as np
 
 from semdyn import theory
-from semdyn.arrays import Array
 from semdyn.data import Model, Planted
-from semdyn.measures.measure import Measure, Variable
-from semdyn.measures.run import Run
+from semdyn.measures.measure import Array, Measure, Run, Settings, Variable
 from semdyn.measures.validity import covered
-from semdyn.training.settings import Settings
 
 _SOURCES = {"": "", "_svd": ", the table's own", "_theory": ", theory"}
 

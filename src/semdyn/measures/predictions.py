@@ -4,15 +4,11 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Self
 
-from semdyn.arrays import Array
-from semdyn.data import Model
 from semdyn.errors import InputError
 from semdyn.keys import key
-from semdyn.measures.measure import Measure, Variable, with_theory
-from semdyn.measures.run import Run
+from semdyn.measures.measure import Array, Measure, Model, Run, Settings, Variable, with_theory
 from semdyn.measures.selection import check, find, names
 from semdyn.measures.twins import over_time
-from semdyn.training.settings import Settings
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -22,8 +18,8 @@ class Predictions(Measure):
     name = "predictions"
     needs_states = True
     variables = {
-        **with_theory("prediction", Variable(("snapshot", "pair"), "prediction")),
-        **with_theory("final_prediction", Variable(("pair",), "final prediction")),
+        **with_theory("prediction", ("snapshot", "pair"), "prediction"),
+        **with_theory("final_prediction", ("pair",), "final prediction"),
         "true_value": Variable(("pair",), "the pair's entry in the table as trained on"),
     }
 

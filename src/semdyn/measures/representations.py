@@ -5,13 +5,10 @@ from dataclasses import dataclass
 import numpy as np
 
 from semdyn.arrays import Array, padded
-from semdyn.data import Model
 from semdyn.data.modes import decompose
 from semdyn.keys import key
-from semdyn.measures.measure import LayerMeasure, Variable, with_theory
-from semdyn.measures.run import Run
+from semdyn.measures.measure import LayerMeasure, Model, Run, Settings, Variable, with_theory
 from semdyn.measures.twins import over_time
-from semdyn.training.settings import Settings
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -22,8 +19,8 @@ class Representations(LayerMeasure):
     needs_states = True
     variables = {
         "representation": Variable(("snapshot", "unit", "item"), "hidden activity"),
-        **with_theory("mds_path", Variable(("snapshot", "item", "mds_axis"), "MDS coordinate")),
-        **with_theory("mds_share", Variable(("mds_axis",), "share of the variance on the axis")),
+        **with_theory("mds_path", ("snapshot", "item", "mds_axis"), "MDS coordinate"),
+        **with_theory("mds_share", ("mds_axis",), "share of the variance on the axis"),
     }
 
     dimensions: int = key(2, "Number of MDS axes.", ge=1, le=64)

@@ -107,15 +107,9 @@ class Run:
 
     def strength_theory(self, time: Array) -> Array:
         """The closed-form strength of all the table's modes, (…, mode); NaN where none holds."""
-        modes, settings = self.modes, self.settings
-        return theory.strength(
-            settings.network.depth,
-            np.asarray(time)[..., None],
-            modes.s,
-            predictable_start(self.problem),
-            gain=modes.s / self.problem.task.goals,
-            decay=settings.train.weight_decay,
-        )
+        depth, decay = self.settings.network.depth, self.settings.train.weight_decay
+        s, start, time = self.modes.s, predictable_start(self.problem), np.asarray(time)[..., None]
+        return theory.strength(depth, time, s, start, gain=s / self.problem.task.goals, decay=decay)
 
     def _net(self, state: Array) -> Net:
         weights = self.problem.state.basis.restore(state)

@@ -8,11 +8,9 @@ import numpy as np
 from semdyn.arrays import Array, Stream, generator
 from semdyn.data import Model, Table
 from semdyn.keys import key
-from semdyn.measures.measure import LayerMeasure, Variable, with_theory
-from semdyn.measures.run import Run
+from semdyn.measures.measure import LayerMeasure, Run, Settings, Variable, with_theory
 from semdyn.measures.selection import names
 from semdyn.measures.twins import Twin, at_end
-from semdyn.training.settings import Settings
 
 if TYPE_CHECKING:
     import xarray as xr
@@ -46,8 +44,8 @@ class SimilarityStructure(LayerMeasure):
             for kind, what in _KINDS.items()
             for suffix, note in (("", ""), ("_theory", ", theory"))
         },
-        **with_theory("squared_relation_error", Variable((), "relative error of YᵀY = (HᵀH)²")),
-        **with_theory("hidden_similarity_error", Variable((), "relative error of HᵀH = VAVᵀ")),
+        **with_theory("squared_relation_error", (), "relative error of YᵀY = (HᵀH)²"),
+        **with_theory("hidden_similarity_error", (), "relative error of HᵀH = VAVᵀ"),
         "other_item_position": Variable(("other_item",), "position of the column's item"),
         "table_fingerprint": Variable((), "a number that tells the runs' tables apart"),
     }

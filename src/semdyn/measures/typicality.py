@@ -2,11 +2,9 @@
 
 import numpy as np
 
-from semdyn.arrays import Array
 from semdyn.data.modes import RESOLUTION
-from semdyn.measures.measure import Measure, Variable, with_theory
+from semdyn.measures.measure import Array, Measure, Run, Variable, with_theory
 from semdyn.measures.net import Net
-from semdyn.measures.run import Run
 from semdyn.measures.twins import Twin
 
 
@@ -15,8 +13,8 @@ class Typicality(Measure):
 
     name = "typicality"
     variables = {
-        **with_theory("typicality", Variable(("mode", "item"), "typicality")),
-        **with_theory("prototype", Variable(("mode", "feature"), "prototype")),
+        **with_theory("typicality", ("mode", "item"), "typicality"),
+        **with_theory("prototype", ("mode", "feature"), "prototype"),
         "typicality_alignment": Variable(
             ("mode",), "cosine of the typicalities with the table's v"
         ),

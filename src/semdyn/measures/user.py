@@ -8,13 +8,9 @@ from typing import Any, Self
 
 import numpy as np
 
-from semdyn.arrays import Array
-from semdyn.data import Model
 from semdyn.keys import key
-from semdyn.measures.measure import Measure, Variable
-from semdyn.measures.run import Run
+from semdyn.measures.measure import Array, Measure, Model, Run, Settings, Variable
 from semdyn.measures.weights import Weights
-from semdyn.training.settings import Settings
 from semdyn.usercode import UserFunction
 
 # What a measure's function gets if it names them. docs/guide/own-code.md gives their shapes.
@@ -66,12 +62,9 @@ class UserMeasure(Measure):
     def measure(self, run: Run) -> dict[str, Array]:
         supply = {name: partial(get, run) for name, get in SUPPLIED.items()}
         result, stem = self._code.call(self.arguments or {}, supply), self._code.name
-        named = (
-            {f"{stem}_{n}": v for n, v in result.items()}
-            if isinstance(result, Mapping)
-            else {stem: result}
-        )
-        return {name: self._read(name, value) for name, value in named.items()}
+        if isinstance(result, Mapping):
+            return {f"{stem}_{n}": self._read(f"{stem}_{n}", value) for n, value in result.items()}
+        return {stem: self._read(stem, result)}
 
     def _read(self, name: str, value: Any) -> Array:
         if value is None or not name.isidentifier():

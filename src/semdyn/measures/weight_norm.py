@@ -5,10 +5,8 @@ from dataclasses import replace
 import numpy as np
 
 from semdyn import theory
-from semdyn.arrays import Array
 from semdyn.data.modes import RESOLUTION
-from semdyn.measures.measure import Measure, Variable, with_theory
-from semdyn.measures.run import Run
+from semdyn.measures.measure import Array, Measure, Run, Variable, with_theory
 from semdyn.measures.twins import Twin
 from semdyn.measures.validity import covered
 
@@ -19,8 +17,8 @@ class WeightNorm(Measure):
     name = "weight_norm"
     needs_states = True
     variables = {
-        **with_theory("weight_norm", Variable(("snapshot",), "summed squared weights")),
-        **with_theory("final_weight_norm", Variable((), "final summed squared weights")),
+        **with_theory("weight_norm", ("snapshot",), "summed squared weights"),
+        **with_theory("final_weight_norm", (), "final summed squared weights"),
         "minimum_weight_norm": Variable((), "least summed squared weights of the best map"),
         "excess_weight_norm": Variable((), "summed squared weights beyond the least for their map"),
     }

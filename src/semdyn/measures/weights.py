@@ -2,11 +2,7 @@
 
 import numpy as np
 
-from semdyn.arrays import Array
-from semdyn.data import Model
-from semdyn.measures.measure import Measure, Variable
-from semdyn.measures.run import Run
-from semdyn.training.settings import Settings
+from semdyn.measures.measure import Array, Measure, Model, Run, Settings, Variable
 
 
 class Weights(Measure):

@@ -56,7 +56,5 @@ class ProgressBar:
             bar_format=_FORMAT,
             postfix=f"{tqdm.format_interval(left)} left",
         )
-        redraw = self._on_terminal and not last
-        print(
-            "\r" * self._on_terminal + line, end="" if redraw else "\n", file=sys.stderr, flush=True
-        )
+        end = "" if self._on_terminal and not last else "\n"
+        print("\r" * self._on_terminal + line, end=end, file=sys.stderr, flush=True)

@@ -1,4 +1,17 @@
-"""Closed forms from Saxe, McClelland and Ganguli (2019). Arguments broadcast; time is in τ."""
+"""Closed forms from Saxe, McClelland and Ganguli (2019).
+
+Each function returns the array that its first sentence names. They share these arguments, whose
+numbers broadcast:
+
+    depth, time: The number L of weight matrices, and the time in τ.
+    singular_value, start: A mode's s, and its strength ε₀ at time 0.
+    gain, decay: The input variance along the mode, vᵀΣx v, and the weight decay.
+    analyzers, synthesizers, strengths: (…, item, mode), (…, feature, mode) and (…, mode).
+    branching: Each level's children per node, from the root down.
+    sigma: The σ of a graph's covariance, (Laplacian + I/σ²)⁻¹.
+    coherence, aspect: A planted category's C (Eq. 15), and the table's items/features.
+    category, shape: The (items, features) of that category, and of the table.
+"""
 
 from semdyn.theory.behaviour import (
     behavioural_similarity,
@@ -11,6 +24,7 @@ from semdyn.theory.behaviour import (
 from semdyn.theory.dynamics import (
     Transition,
     deep_strength,
+    effective_start,
     fixed_point,
     loss,
     shallow_strength,
@@ -26,7 +40,6 @@ from semdyn.theory.planted import (
     planted_probability,
     planted_singular_value,
 )
-from semdyn.theory.starts import effective_start
 from semdyn.theory.trees import (
     category_eigenvalue,
     diffusion_similarity,

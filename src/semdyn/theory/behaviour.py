@@ -1,27 +1,32 @@
-"""What a decoupled, balanced network predicts and represents, given its modes' strengths.
-
-`analyzers` are (…, item, mode), `synthesizers` (…, feature, mode) and `strengths` (…, mode).
-"""
+"""What a decoupled, balanced network predicts and represents, given its modes' strengths."""
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from semdyn.arrays import Array
-from semdyn.theory.broadcast import floats
+from semdyn.arrays import Array, floats
 
 
 def predictions(analyzers: Array, strengths: Array, synthesizers: Array) -> Array:
-    """The predicted table, (…, item, feature)."""
+    """The predicted table, (…, item, feature).
+
+    >>> predictions(np.eye(2), np.array([3, 1]), np.eye(2))
+    """
     return np.asarray((analyzers * strengths[..., None, :]) @ synthesizers.swapaxes(-1, -2))
 
 
 def hidden_similarity(analyzers: Array, strengths: Array) -> Array:
-    """Inner products of the items' hidden vectors at depth 2, V A Vᵀ."""
+    """Inner products of the items' hidden vectors at depth 2, V A Vᵀ.
+
+    >>> hidden_similarity(np.eye(2), np.array([3, 1]))
+    """
     return predictions(analyzers, strengths, analyzers)
 
 
 def behavioural_similarity(analyzers: Array, strengths: Array) -> Array:
-    """Inner products of the items' predictions: the matrix square of `hidden_similarity`."""
+    """Inner products of the items' predictions: the matrix square of `hidden_similarity`.
+
+    >>> behavioural_similarity(np.eye(2), np.array([3, 1]))
+    """
     return predictions(analyzers, strengths**2, analyzers)
 
 
@@ -30,6 +35,8 @@ def induction(vectors: Array, strengths: Array) -> Array:
 
     With analyzers: how far a new feature taught for one item spreads to another. With
     synthesizers: how far a new item taught one feature takes on another.
+
+    >>> induction(np.array([[0.6], [0.8]]), np.array([3]))
     """
     similarity = hidden_similarity(vectors, strengths)
     with np.errstate(all="ignore"):
@@ -40,12 +47,17 @@ def illusion_duration(singular_value: ArrayLike, gap: ArrayLike, cutoff: ArrayLi
     """How much later a mode at s − gap finishes than one at s, to first order in the gap.
 
     Both rise from the absolute strength `cutoff` to within `cutoff` of their ends.
+
+    >>> illusion_duration(2.0, gap=0.1, cutoff=1e-6)
     """
     s, gap, cutoff = floats(singular_value, gap, cutoff)
     return np.asarray(gap / s**2 * (np.log(s) - np.log(cutoff)))
 
 
 def minimum_norm(singular_values: ArrayLike, *, depth: int = 2) -> Array:
-    """The least Σ‖Wₗ‖² of a network whose map has these singular values, along the last axis."""
+    """The least Σ‖Wₗ‖² of a network whose map has these singular values, along the last axis.
+
+    >>> minimum_norm([3, 1], depth=2)
+    """
     (s,) = floats(singular_values)
     return np.asarray(depth * np.sum(s ** (2 / depth), axis=-1))

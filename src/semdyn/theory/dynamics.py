@@ -1,17 +1,16 @@
 """How one mode's strength moves, from a decoupled and balanced start.
 
-With L weight matrices, ȧ = L a^(2 − 2/L) (s − gain·a) − L·decay·a. `gain` is the input variance
-along the mode, vᵀΣx v, and `decay` is the weight decay.
+With L weight matrices, ȧ = L a^(2 − 2/L) (s − gain·a) − L·decay·a.
 """
 
+from collections.abc import Iterable
 from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from semdyn.arrays import Array
-from semdyn.theory import deeper
-from semdyn.theory.broadcast import floats
+from semdyn.arrays import Array, floats
+from semdyn.theory import incomplete_beta
 
 
 def _saturating(rate: Array, time: Array) -> Array:
@@ -31,6 +30,8 @@ def deep_strength(
     """Strength at depth 2 (Eq. 6): the solution of ȧ = 2a(s − decay − gain·a).
 
     A balanced start cannot be negative; such a start gives NaN.
+
+    >>> deep_strength([0, 5, 10], singular_value=1, start=1e-4)
     """
     t, s, a, gain, decay = floats(time, singular_value, start, gain, decay)
     growth = s - decay
@@ -50,7 +51,10 @@ def shallow_strength(
     gain: ArrayLike = 1.0,
     decay: ArrayLike = 0.0,
 ) -> Array:
-    """Strength at depth 1 (Eq. 9): the solution of ḃ = s − (gain + decay)·b."""
+    """Strength at depth 1 (Eq. 9): the solution of ḃ = s − (gain + decay)·b.
+
+    >>> shallow_strength([0, 1, 2], singular_value=1, start=1e-4)
+    """
     t, s, b, gain, decay = floats(time, singular_value, start, gain, decay)
     rate = gain + decay
     return np.asarray(b * np.exp(-rate * t) + s * _saturating(rate, t))
@@ -65,12 +69,15 @@ def strength(
     gain: ArrayLike = 1.0,
     decay: ArrayLike = 0.0,
 ) -> Array:
-    """Strength at any depth. Beyond depth 2 it is NaN under weight decay."""
+    """Strength at any depth. Beyond depth 2 it is NaN under weight decay.
+
+    >>> strength(3, [0, 5, 10], singular_value=1, start=0.01)
+    """
     if depth == 1:
         return shallow_strength(time, singular_value, start, gain=gain, decay=decay)
     if depth == 2:
         return deep_strength(time, singular_value, start, gain=gain, decay=decay)
-    undecayed = deeper.strength(depth, *floats(time, singular_value, start, gain))
+    undecayed = incomplete_beta.strength(depth, *floats(time, singular_value, start, gain))
     return np.where(np.equal(decay, 0), undecayed, np.nan)
 
 
@@ -87,6 +94,8 @@ def time_between(
     """Time to rise from strength x to y (Eqs. 10–11): 0 if x ≥ y, NaN if y is never reached.
 
     Beyond depth 2 it is NaN under weight decay.
+
+    >>> time_between(2, singular_value=1, x=0.01, y=0.99)
     """
     s, x, y, gain, decay = floats(singular_value, x, y, gain, decay)
     if depth == 1:
@@ -98,7 +107,7 @@ def time_between(
         time = (np.log(y) - np.log(x) + np.log1p(gain * (y - x) / room)) / (2 * (s - decay))
     else:
         room = s - gain * y
-        time = deeper.time_between(depth, s, x, y, gain)
+        time = incomplete_beta.time_between(depth, s, x, y, gain)
     reached = (room > 0) & ((x > 0) | (depth == 1))
     time = np.where(x >= y, 0.0, np.where(reached, time, np.nan))
     return np.where((decay == 0) | (depth <= 2), time, np.nan)
@@ -111,17 +120,19 @@ def fixed_point(
     """The largest stable strength, or 0 if decay leaves none.
 
     Beyond depth 2, decay makes 0 stable as well, and a small enough start ends there.
+
+    >>> fixed_point(2, [3, 1], decay=0.5)
     """
     s, gain, decay = floats(singular_value, gain, decay)
     if depth == 1:
         return np.asarray(s / (gain + decay))
     if depth == 2:
         return np.asarray(np.maximum(s - decay, 0) / gain)
-    return deeper.fixed_point(depth, s, gain, decay)
+    return incomplete_beta.fixed_point(depth, s, gain, decay)
 
 
 class Transition(NamedTuple):
-    """When a mode is learned, and how abruptly."""
+    """The result of `transition`: when a mode is learned, and how abruptly."""
 
     t_half: Array
     t_trans: Array
@@ -142,6 +153,8 @@ def transition(
     """The times at which a mode passes `cutoff`, half, and 1 − `cutoff` of s/gain.
 
     Weight decay stops a mode short of that, and a level that it never reaches gives NaN.
+
+    >>> transition(2, singular_value=1, start=1e-8).transition_ratio
     """
     final = fixed_point(depth, singular_value, gain=gain)
     final = np.where(final > 0, final, np.nan)
@@ -157,7 +170,31 @@ def transition(
     return Transition(rise(start, final / 2), t_trans, t_tot, t_trans / t_tot)
 
 
+def effective_start(reading: Array, writing: Array, ties: Iterable[tuple[int, int]] = ()) -> Array:
+    """Each mode's start in Eq. 6, from `reading` = W₁V and `writing` = W₂ᵀU, both (…, unit, mode).
+
+    Only the mean of the two grows, and of it only what stronger modes leave free. Modes come
+    strongest first; those beyond the number of hidden units get 0. `ties` are the start and stop
+    of each block of tied modes, which grow along their own principal axes.
+
+    >>> effective_start(0.01 * np.eye(8, 3), 0.03 * np.eye(8, 3))
+    """
+    growing = (reading + writing) / 2
+    r = np.asarray(np.linalg.qr(growing, mode="r"))
+    free = np.diagonal(r, axis1=-2, axis2=-1) ** 2
+    start = np.zeros(growing.shape[:-2] + growing.shape[-1:])
+    start[..., : free.shape[-1]] = free
+    for low, high in ties:
+        if low < free.shape[-1]:
+            values = np.linalg.svd(r[..., low:high, low:high], compute_uv=False)
+            start[..., low : low + values.shape[-1]] = values**2
+    return start
+
+
 def loss(singular_values: ArrayLike, strengths: ArrayLike) -> Array:
-    """½‖O − W‖² for one-hot inputs. The last axis of both runs over all of the table's modes."""
+    """The loss ½‖O − W‖² for one-hot inputs. Both last axes run over all of the table's modes.
+
+    >>> loss([3, 1], [3, 0.5])
+    """
     s, a = floats(singular_values, strengths)
     return np.asarray(0.5 * np.sum((s - a) ** 2, axis=-1))

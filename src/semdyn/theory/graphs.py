@@ -8,13 +8,19 @@ from semdyn.arrays import Array
 
 
 def ring_eigenvalues(n_items: int, sigma: float) -> Array:
-    """Largest first: the constant, then a cosine and a sine at each frequency."""
+    """A ring's eigenvalues, largest first: the constant's, then two at each frequency.
+
+    >>> ring_eigenvalues(8, sigma=4)
+    """
     frequency = (np.arange(n_items) + 1) // 2
     return np.asarray(1 / (4 * np.sin(np.pi * frequency / n_items) ** 2 + sigma**-2))
 
 
 def chain_eigenvalues(shape: Sequence[int], sigma: float) -> Array:
-    """For a chain or a product of chains with open ends, indexed by frequency along each."""
+    """The eigenvalues of a product of open chains of these lengths, by frequency along each.
+
+    >>> chain_eigenvalues((3, 3), sigma=4)
+    """
     laplacian = np.zeros(())
     for length in shape:
         along = 4 * np.sin(np.pi * np.arange(length) / (2 * length)) ** 2
@@ -23,11 +29,13 @@ def chain_eigenvalues(shape: Sequence[int], sigma: float) -> Array:
 
 
 def graph_tree_eigenvalues(branching: Sequence[int], sigma: float) -> Array:
-    """One per level, for a tree whose inner nodes are latent.
+    """Each level's eigenvalue, for a tree whose inner nodes are latent.
 
     Read the precision as a circuit in which every node leaks 1/σ² to ground. A level's mode sums
     to zero over siblings, which grounds their parent; its precision is then the conductance from
     a leaf to ground, with each inner node shared equally among its children.
+
+    >>> graph_tree_eigenvalues((2, 2, 2), sigma=4)
     """
     leak = sigma**-2
     eigenvalues = []

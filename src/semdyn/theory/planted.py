@@ -1,19 +1,21 @@
 """A category planted in noise: when it can be recovered, and how well.
 
-`aspect` is items/features. The table is standardised, so that its noise has variance 1/features.
+The table is standardised, so that its noise has variance 1/features.
 """
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from semdyn.arrays import Array
-from semdyn.theory.broadcast import floats
+from semdyn.arrays import Array, floats
 
 
 def planted_coherence(
     p: ArrayLike, q: ArrayLike, category: tuple[int, int], shape: tuple[int, int]
 ) -> Array:
-    """Coherence (Eq. 15) of a Bernoulli(p) block of size `category` in a Bernoulli(q) table."""
+    """Coherence (Eq. 15) of a Bernoulli(p) block of size `category` in a Bernoulli(q) table.
+
+    >>> planted_coherence(0.5, 0.1, category=(40, 40), shape=(1000, 1600))
+    """
     p, q = floats(p, q)
     size = category[0] * category[1] / (shape[0] * shape[1]) ** 0.5
     return np.asarray((p - q) ** 2 / (q * (1 - q)) * size)
@@ -22,20 +24,29 @@ def planted_coherence(
 def planted_probability(
     coherence: ArrayLike, q: ArrayLike, category: tuple[int, int], shape: tuple[int, int]
 ) -> Array:
-    """The p ≥ q that gives a coherence. It exceeds 1 where the block is too small for it."""
+    """The p ≥ q that gives a coherence. It exceeds 1 where the block is too small for it.
+
+    >>> planted_probability(2, 0.1, category=(40, 40), shape=(1000, 1600))
+    """
     coherence, q = floats(coherence, q)
     return np.asarray(q + (1 - q) * np.sqrt(coherence / planted_coherence(1, q, category, shape)))
 
 
 def planted_overlaps(coherence: ArrayLike, aspect: ArrayLike) -> tuple[Array, Array]:
-    """Squared overlaps of the top mode with the category's items and features (Eqs. S25–S26)."""
+    """Squared overlaps of the top mode with the category's items and features (Eqs. S25–S26).
+
+    >>> items, features = planted_overlaps(3, aspect=0.625)
+    """
     coherence, aspect = floats(coherence, aspect)
     c, root = np.maximum(coherence, 1), np.sqrt(aspect)
     return (c - 1 / c) / (c + root), (c - 1 / c) / (c + 1 / root)
 
 
 def planted_singular_value(coherence: ArrayLike, aspect: ArrayLike) -> Array:
-    """The top singular value. Up to coherence 1 it stays at the noise's edge, 1 + √aspect."""
+    """The top singular value. Up to coherence 1 it stays at the noise's edge, 1 + √aspect.
+
+    >>> planted_singular_value([0.5, 3], aspect=0.625)
+    """
     coherence, aspect = floats(coherence, aspect)
     signal = np.maximum(coherence, 1) * np.sqrt(aspect)
     return np.asarray(np.sqrt((1 + signal) * (aspect + signal) / signal))
@@ -52,6 +63,8 @@ def marchenko_pastur_quantiles(share: ArrayLike, aspect: float) -> Array:
     """The singular value of pure noise that a given share of its nonzero singular values exceed.
 
     Share 0 is the upper edge, 1 + √aspect, and share 1 the lower, |1 − √aspect|.
+
+    >>> marchenko_pastur_quantiles([0, 0.5, 1], aspect=0.625)
     """
     (share,) = floats(share)
     r = min(aspect, 1 / aspect) ** 0.5

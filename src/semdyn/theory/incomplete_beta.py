@@ -1,9 +1,9 @@
-"""Three or more weight matrices: ȧ = L a^(2 − 2/L) (s − gain·a), solved exactly.
+"""The exact solution of ȧ = L a^(2 − 2/L) (s − gain·a) for three or more weight matrices.
 
 Let v be the strength as a fraction of its fixed point, or the inverse of that where the mode
 starts above it. The incomplete beta function B(v; q, 0) = Σₙ v^(n + q)/(n + q) then grows at a
-constant rate, with q = 2/L − 1 from below and q = 2 − 2/L from above. That function is the
-"clock" here. It takes z = logit(v), which resolves both ends of the range.
+constant rate, with q = 2/L − 1 from below and q = 2 − 2/L from above. Here it is a function
+of z = logit(v), which resolves both ends of the range.
 """
 
 from functools import lru_cache
@@ -26,7 +26,7 @@ def _polynomial(coefficients: Array, x: Array) -> Array:
 
 @lru_cache
 def _series(q: float) -> tuple[Array, Array]:
-    """Coefficients of the clock about v = 0, and about v = 1 without its logarithm."""
+    """Coefficients of B about v = 0, and about v = 1 without its logarithm."""
     n = np.arange(_TERMS)
     early = 1 / (n + q)
     late = np.append(0.0, -np.cumprod((n[1:] - q) / n[1:]) / n[1:])
@@ -35,34 +35,34 @@ def _series(q: float) -> tuple[Array, Array]:
     return early, late
 
 
-def _clock(q: float, z: Array) -> Array:
+def _beta(q: float, z: Array) -> Array:
     early, late = _series(q)
     odds = np.exp(-np.abs(z))
     near = odds / (1 + odds)  # the distance from v to the nearer end
-    clock = np.empty_like(z)
+    beta = np.empty_like(z)
     low = z < 0
-    clock[low] = near[low] ** q * _polynomial(early, near[low])
-    clock[~low] = _polynomial(late, near[~low]) - np.log(near[~low])
-    return clock
+    beta[low] = near[low] ** q * _polynomial(early, near[low])
+    beta[~low] = _polynomial(late, near[~low]) - np.log(near[~low])
+    return beta
 
 
 @lru_cache
 def _grid(q: float) -> tuple[Array, Array]:
     z = np.linspace(-_REACH, _REACH, 8001)
-    return _clock(q, z), z
+    return _beta(q, z), z
 
 
-def _fraction(q: float, clock: Array) -> Array:
-    """The v at which the clock has a given reading."""
-    readings, logits = _grid(q)
-    v = np.where(clock <= readings[0], (q * clock) ** (1 / q), 1.0)
-    inside = (clock > readings[0]) & (clock < readings[-1])
-    target = clock[inside]
-    z = np.interp(target, readings, logits)
+def _inverse(q: float, beta: Array) -> Array:
+    """The v at which B has a given value."""
+    values, logits = _grid(q)
+    v = np.where(beta <= values[0], (q * beta) ** (1 / q), 1.0)
+    inside = (beta > values[0]) & (beta < values[-1])
+    target = beta[inside]
+    z = np.interp(target, values, logits)
     for _ in range(2):  # Newton's method: the error falls from 1e-5 to 1e-10 to rounding
-        z -= (_clock(q, z) - target) * (1 + np.exp(-z)) ** q
+        z -= (_beta(q, z) - target) * (1 + np.exp(-z)) ** q
     v[inside] = 1 / (1 + np.exp(-z))
-    return np.where(np.isnan(clock), np.nan, v)
+    return np.where(np.isnan(beta), np.nan, v)
 
 
 def _rate(depth: int, s: Array, gain: Array) -> Array:
@@ -79,10 +79,10 @@ def strength(depth: int, time: Array, s: Array, start: Array, gain: Array) -> Ar
     final, elapsed = s / gain, _rate(depth, s, gain) * time
     below, above = 2 / depth - 1, 2 - 2 / depth
     # The logit is NaN on the wrong side of the fixed point, and NaN costs no Newton steps.
-    moved = final * _fraction(below, np.asarray(_clock(below, _logit(start, final)) + elapsed))
+    moved = final * _inverse(below, np.asarray(_beta(below, _logit(start, final)) + elapsed))
     if np.any(start > final):
-        clock = np.asarray(_clock(above, _logit(final, start)) + elapsed)
-        moved = np.where(start > final, final / _fraction(above, clock), moved)
+        beta = np.asarray(_beta(above, _logit(final, start)) + elapsed)
+        moved = np.where(start > final, final / _inverse(above, beta), moved)
     if np.any(s == 0):
         fading = start * (1 + above * depth * gain * time * start**above) ** (-1 / above)
         moved = np.where(s == 0, fading, moved)
@@ -92,8 +92,8 @@ def strength(depth: int, time: Array, s: Array, start: Array, gain: Array) -> Ar
 def time_between(depth: int, s: Array, x: Array, y: Array, gain: Array) -> Array:
     """The time from x to y, for 0 < x < y < s/gain."""
     q, final = 2 / depth - 1, s / gain
-    ticks = _clock(q, _logit(y, final)) - _clock(q, _logit(x, final))
-    return np.asarray(ticks / _rate(depth, s, gain))
+    growth = _beta(q, _logit(y, final)) - _beta(q, _logit(x, final))
+    return np.asarray(growth / _rate(depth, s, gain))
 
 
 def fixed_point(depth: int, s: Array, gain: Array, decay: Array) -> Array:
