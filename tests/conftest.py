@@ -1,5 +1,6 @@
 """What all tests share, and `--quick`, which leaves out those marked `pipeline` or `slow`."""
 
+import gc
 import os
 from pathlib import Path
 
@@ -32,6 +33,10 @@ def pytest_collection_modifyitems(items):
     for item in items:
         if item.path.parent in PIPELINE_FOLDERS:
             item.add_marker("pipeline")
+
+
+def pytest_collection_finish():
+    gc.freeze()  # or every full collection walks through all of torch, SciPy and xarray
 
 
 @pytest.fixture(scope="session", autouse=True)

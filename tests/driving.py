@@ -108,8 +108,9 @@ def results(folder):
 
 
 def assert_same_bits(folder, other):
-    assert (results(folder).status == 0).all()
-    xr.testing.assert_equal(results(folder), results(other))
+    found = results(folder)
+    assert (found.status == 0).all()
+    xr.testing.assert_equal(found, results(other))
 
 
 def planned(path, root, settings=(), **options):

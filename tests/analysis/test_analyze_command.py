@@ -50,6 +50,7 @@ def test_the_smallest_tables_are_analysed_and_drawn(record, text):
     assert {"spectrum", "modes", "paths"} <= set(draw(analyze("t.csv", header=False)))
 
 
+@pytest.mark.slow
 def test_names_stay_text(command):
     names = ["<script>alert(1)</script>", r"$\frac{$", "\x1b[2Jred", "../up", "\u202eNA", "001"]
     table = pd.DataFrame(np.tril(np.ones((6, 6))), names, names).rename_axis("item")

@@ -3,7 +3,7 @@ import pandas as pd
 import pytest
 from scipy.linalg import fractional_matrix_power, sqrtm
 from scipy.spatial.distance import pdist, squareform
-from scipy.stats import bootstrap, spearmanr
+from scipy.stats import bootstrap, pearsonr, rankdata, spearmanr
 
 from semdyn import InputError
 from semdyn.analysis import (
@@ -38,10 +38,13 @@ def test_typicality_uses_the_rated_rows_in_any_order():
     assert found.rho.value == pytest.approx(spearmanr(v, ratings)[0])
     assert found.baseline.rho.value == pytest.approx(spearmanr(rows.sum(axis=1), ratings)[0])
     assert found.match.unrated == tuple(NAMES[:4])
+
+    def rho(x, y, axis):
+        return pearsonr(rankdata(x, axis=axis), rankdata(y, axis=axis), axis=axis).statistic
+
     reference = bootstrap(
-        (v, ratings), lambda x, y: spearmanr(x, y)[0], paired=True, vectorized=False,
-        n_resamples=1500, method="percentile", rng=0,
-    ).confidence_interval  # fmt: skip
+        (v, ratings), rho, paired=True, n_resamples=1500, method="percentile", rng=0
+    ).confidence_interval
     assert (found.rho.low, found.rho.high) == pytest.approx(reference, abs=0.05)
     assert compare_typicality(analyze(TABLE), ratings).rho == found.rho
     assert compare_typicality(analyze(TABLE, seed=1), ratings).rho != found.rho
@@ -135,6 +138,7 @@ def test_the_power_is_of_the_whole_matrix_and_not_of_its_entries():
     assert fit_exponent(brain**2, brain).r.value < 0.5
 
 
+@pytest.mark.slow
 def test_the_interval_covers_a_noisy_exponent_and_rejects_another():
     fits = [fit_exponent(noisy(neural(k) @ neural(k), 0.5, k), neural(k)) for k in range(20)]
     assert sum(fit.exponent.low <= 2 <= fit.exponent.high for fit in fits) >= 18

@@ -25,11 +25,12 @@ EKMAN = "--layout long --content similarity --indefinite clip"
         (LEUVEN, "", (129, 225), [272.017, 94.746, 88.585]),
         ("awa/predicate-matrix-binary.txt", AWA, (50, 85), [29.116, 11.386, 9.750]),
         ("zoo/zoo.data", "--no-header --duplicates keep --omit-columns 18", (101, 16), []),
-        (
+        pytest.param(
             "mcrae/CONCS_FEATS_concstats_brm.xlsx",
             f"--layout long {MCRAE}",
             (541, 2526),
             [248.544, 205.754, 187.372],
+            marks=pytest.mark.slow,
         ),
         ("ekman/color_similarities.csv", EKMAN, (14, 14), []),
     ],
@@ -45,6 +46,7 @@ def test_every_published_table_is_analysed(record, name, options, shape, top):
 @pytest.mark.parametrize(
     ("kind", "rho", "baseline"), [("bird", 0.574, 0.283), ("fish", 0.799, 0.332)]
 )
+@pytest.mark.slow
 def test_the_leuven_ratings(record, kind, rho, baseline):
     table = realdata.path(LEUVEN)
     ratings = realdata.path(f"leuven/{kind}_typicality_ratings.csv")

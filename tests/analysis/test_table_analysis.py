@@ -83,6 +83,7 @@ def test_three_groups_give_two_modes_above_the_floor(center):
     assert (analysis.above_floor & ~analysis.is_mean).sum() == 2
 
 
+@pytest.mark.slow
 def test_noise_clears_the_floor_one_time_in_twenty():
     rng = np.random.default_rng(0)
     tables = rng.random((300, 12, 15)) < rng.uniform(0.1, 0.9, 15)

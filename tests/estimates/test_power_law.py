@@ -37,6 +37,7 @@ def test_the_interval_is_that_of_students_test_on_the_seeds_own_slopes():
 
 
 @pytest.mark.parametrize(("seeds", "ragged"), [(4, False), (16, False), (16, True)])
+@pytest.mark.slow
 def test_intervals_cover_the_truth(seeds, ragged):
     rng, found = np.random.default_rng(1), []
     for _ in range(200):

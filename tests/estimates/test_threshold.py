@@ -53,6 +53,7 @@ def test_the_bias_is_what_a_correction_to_scaling_costs(correction):
 
 
 @pytest.mark.parametrize(("seeds", "shape"), [(8, xr.Dataset.copy), (24, ragged)])
+@pytest.mark.slow
 def test_intervals_cover_the_truth_and_are_no_wider_than_they_must_be(seeds, shape):
     rng = np.random.default_rng(1)
     found = [threshold(shape(curves(rng, seeds))) for _ in range(REPEATS)]
@@ -64,6 +65,7 @@ def test_intervals_cover_the_truth_and_are_no_wider_than_they_must_be(seeds, sha
     assert width < 1.4 * 2 * 1.96 * np.std([one.location.value for one in found])
 
 
+@pytest.mark.slow
 def test_the_variance_peak_finds_the_threshold_whatever_its_shift_with_size():
     rng, width = np.random.default_rng(1), SIZES[:, None, None] ** (-1 / 3)
     x = (np.linspace(0.7, 2.5, 10)[:, None] - TRUTH) / width
@@ -133,6 +135,7 @@ def spiked_overlaps(rng, n_items, coherences, seeds, aspect=0.625):
     return overlaps
 
 
+@pytest.mark.slow
 def test_a_spike_in_gaussian_noise_has_its_threshold_at_one():
     rng, grid = np.random.default_rng(0), np.linspace(0.5, 1.9, 8)
     values = [spiked_overlaps(rng, size, grid, seeds=600) for size in SIZES]
@@ -140,7 +143,8 @@ def test_a_spike_in_gaussian_noise_has_its_threshold_at_one():
         {"item_overlap": (("n_items", "coherence", "seed"), values)},
         {"n_items": SIZES, "coherence": grid},
     )
-    found, peak = threshold(summary).location, threshold(summary).peak
+    estimate = threshold(summary)
+    found, peak = estimate.location, estimate.peak
     print("threshold of a spike in Gaussian noise:", found, "and from the variance:", peak)
     assert peak.value == pytest.approx(1, abs=0.1)  # at these sizes it lies a little high
     assert 0.95 < found.low < 1 < found.high < 1.05

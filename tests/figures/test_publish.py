@@ -55,6 +55,7 @@ def test_report_embeds_the_files_and_the_sweep(starts, tmp_path):
     assert dataset.attrs["torch_version"] in html.unescape(page)
 
 
+@pytest.mark.slow
 def test_a_sweep_that_failed_loses_its_old_figures_but_not_the_users(single, tmp_path):
     published(single, tmp_path)
     figures = tmp_path / "figures"
@@ -68,6 +69,7 @@ def test_a_sweep_that_failed_loses_its_old_figures_but_not_the_users(single, tmp
     assert counts(page)["failed"] == 1
 
 
+@pytest.mark.slow
 def test_users_text_stays_text(single, tmp_path, monkeypatch):
     dataset = single.expand_dims(path=[HOSTILE[:22], "$b$"])
     dataset["cost"] = dataset["final_loss"].assign_attrs(long_name=HOSTILE, units="$")

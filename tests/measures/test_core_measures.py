@@ -81,6 +81,7 @@ def test_a_run_cut_short_has_not_converged(train):
     assert runs.converged.values.tolist() == [False, True]
 
 
+@pytest.mark.slow
 def test_close_modes_of_the_living_things_swap_in_a_quarter_of_seeds(train):
     path = realdata.path("rumelhart/Rumelhart_livingthings.csv")
     columns = {"item_column": "Item", "feature_column": "Attribute"}
@@ -99,6 +100,7 @@ def test_close_modes_of_the_living_things_swap_in_a_quarter_of_seeds(train):
     [({"hidden": 4}, {"t_max": 100}, [0.25, 2, 3, 5]), ({}, {}, [0.25, 2])],
     ids=["given", "auto"],
 )
+@pytest.mark.slow
 def test_trained_overlaps_follow_the_theory(train, network, training, coherences):
     data = {"model": "planted", "n_items": 400, "n_features": 640, "coherence": coherences}
     mean = train(data=data, network=network, train=training, seeds=6, snapshots=2).mean("seed")

@@ -53,9 +53,12 @@ CASES = {
 }
 # Twins that come from the model's parameters, or are a mean over seeds.
 OF_THE_MODEL = ("singular_value", "level_singular_value", "effective_start")
+# Each case compiles a network of its own. These few reach most branches of the measures.
+QUICK = ("decoupled", "shallow", "correlated", "cut tie", "relu sgd")
+PARAMS = [pytest.param(name, marks=[] if name in QUICK else pytest.mark.slow) for name in CASES]
 
 
-@pytest.fixture(scope="module", params=CASES)
+@pytest.fixture(scope="module", params=PARAMS)
 def case(request, train):
     data, network, training, tolerance = CASES[request.param]
     extra = EVERYWHERE + DEEP * (network.get("depth") != 1)

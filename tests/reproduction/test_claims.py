@@ -57,6 +57,7 @@ def test_the_claims_are_numbered_in_order():
 
 
 @each_claim
+@pytest.mark.slow
 def test_trained_networks_pass_without_any_theory_variable(claim, small):
     sweeps = {
         name: runs.drop_vars([v for v in runs.data_vars if v.endswith("_theory")])
@@ -72,6 +73,7 @@ def test_trained_networks_pass_without_any_theory_variable(claim, small):
 
 
 @each_claim
+@pytest.mark.slow
 def test_every_check_fails_on_the_wrong_runs(claim, small):
     sweeps = {name: SPOIL[claim.id](runs) for name, runs in small(claim).items()}
     finding = Finding.of(claim, sweeps)
@@ -82,6 +84,7 @@ def test_every_check_fails_on_the_wrong_runs(claim, small):
 
 
 @each_claim
+@pytest.mark.slow
 def test_it_draws_trained_networks(claim, small):
     with style():
         plots = list(claim.draw(*small(claim).values()))
@@ -97,6 +100,7 @@ def c12(tree, **units):
     return Finding.of(CLAIMS["C12"], {"tree": runs}).to_json()
 
 
+@pytest.mark.slow
 def test_relu_units_fail_c12_at_the_values_that_the_manual_gives():
     network, record = {"depth": [2], "activation": ["relu"]}, {"extra": ["levels"]}
     tree = semdyn.simulate(sweep_file("tree"), network=network, record=record, exclude=[])
@@ -111,6 +115,7 @@ def test_relu_units_fail_c12_at_the_values_that_the_manual_gives():
     assert [c["control"]["measured"] for c in relu] == pytest.approx([0, 0.92, 0.06], abs=0.005)
 
 
+@pytest.mark.slow
 def test_relu_units_alone_can_decide_c12(small):
     tree = small(CLAIMS["C12"])["tree"]
     assert c12(tree, tanh="tanh", sigmoid="sigmoid", relu="tanh")["verdict"] == "holds"

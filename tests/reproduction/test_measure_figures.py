@@ -44,6 +44,7 @@ def test_each_measure_gets_a_figure_of_what_was_measured():
         ({"model": "tree", "n_items": [4, 128], "n_features": 20}, {"hidden": 3}, {"modes": 2}),
     ],
 )
+@pytest.mark.slow
 def test_they_cope_with_padding_and_with_points_that_lack_a_measure(data, network, record):
     record |= {"snapshots": 8, "extra": EXTRA}
     train = {"t_max": 2}

@@ -13,6 +13,7 @@ from semdyn.store.manifest import Manifest
 
 
 @pytest.mark.parametrize("size", [0, 3000])
+@pytest.mark.slow
 def test_a_netcdf_file_that_does_not_fit_is_blamed_on_the_disk(tmp_path, size):
     fill(write(tmp_path, TINY), tmp_path / "r")
     write(tmp_path, "earlier", "out.nc")

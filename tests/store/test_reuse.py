@@ -188,8 +188,9 @@ def noted(seed):
     jobs = next(n for n in range(1, 200) if run_shard(round_, manifest.name))
     assert jobs >= 5
     assert (tmp_path / "calls").read_text() == "01234"
-    np.testing.assert_array_equal(results(tmp_path / "r").noted, [-1, np.nan, 1, 1 / 2, 1 / 3])
-    assert results(tmp_path / "r").status.values.tolist() == [0, 3, 0, 0, 0]
+    stored = results(tmp_path / "r")
+    np.testing.assert_array_equal(stored.noted, [-1, np.nan, 1, 1 / 2, 1 / 3])
+    assert stored.status.values.tolist() == [0, 3, 0, 0, 0]
 
 
 @pytest.mark.parametrize("harm", DAMAGE)

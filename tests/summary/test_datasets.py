@@ -69,6 +69,7 @@ def test_shared_names_are_selectable(ragged):
     assert result.table.sel(item_name="NA", feature_name="é").item() == 2
 
 
+@pytest.mark.slow
 def test_four_worker_processes_give_the_same_summary(ragged):
     store = Store(ragged / "r")
     alone, together = (
@@ -100,6 +101,7 @@ def test_a_pulled_file_is_plain_labelled_netcdf(ragged, tmp_path):
 
 
 @pytest.mark.parametrize("change", [xr.Dataset.copy, reduce_seeds])
+@pytest.mark.slow
 def test_an_export_reads_each_chunk_once_and_lets_it_go(ragged, tmp_path, monkeypatch, change):
     expected = change(semdyn.open_trajectories(ragged / "r").compute())
     monkeypatch.setattr(trajectories, "CHUNK_BYTES", 1)
@@ -148,8 +150,9 @@ def test_names_stay_text_in_a_spreadsheet(ragged, tmp_path):
 
 def test_reducing_gives_students_interval_over_the_seeds_that_have_a_value(partial, tmp_path):
     reduced = xr.load_dataset(pull(partial, tmp_path / "a.nc", "--reduce", "--trajectories"))
+    stored = results(partial)
     for eps0 in reduced.eps0.values:
-        values = results(partial).t_half.sel(eps0=eps0, mode=2).dropna("seed").values
+        values = stored.t_half.sel(eps0=eps0, mode=2).dropna("seed").values
         ends = stats.t.interval(0.95, len(values) - 1, values.mean(), stats.sem(values))
         ours = reduced.sel(eps0=eps0, mode=2)
         assert_allclose([ours.t_half, ours.t_half_low, ours.t_half_high], [values.mean(), *ends])
