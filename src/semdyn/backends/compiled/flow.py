@@ -30,7 +30,8 @@ class CompiledFlow:
 
         self.rate = code.routine(self._rate, INTEGER, INTEGER)
         self.look = code.routine(self._look, INTEGER)
-        self.glance = code.routine(self._glance, INTEGER) if self.layout.rotate_input else self.look
+        # Only where it saves most of the work is it worth its time to compile.
+        self.glance = code.routine(self._glance, INTEGER) if self.layout.gram else self.look
         self.interpolate = code.routine(self._interpolate, REAL)
 
     def write(self) -> None:

@@ -180,7 +180,7 @@ def fold(join: Join, start: float, function: Entries, *inputs: View) -> Value:
 def fold_columns(out: View, join: Join, start: float, function: Entries, *inputs: View) -> None:
     """`fold` down each column, into the single row `out`."""
     code = out.base.code
-    for column, width in spans(code, out.columns, 2 * LANES, LANES):
+    for column, width in spans(code, out.columns, LANES):
         total = code.variable(start, reals(width))
         for row in code.range(0, inputs[0].rows):
             (value,) = function(*(view.load(row, column, width) for view in inputs))
