@@ -1,8 +1,11 @@
 """References that share no code with the engine: autograd and SciPy on the unrotated table."""
 
+import os
 from itertools import pairwise
+from unittest.mock import patch
 
 import numpy as np
+import pytest
 import torch
 from scipy.integrate import solve_ivp
 
@@ -11,6 +14,7 @@ from semdyn.training.phase import Phase
 from semdyn.training.problem import start_runs
 from semdyn.training.settings import Settings
 from semdyn.training.task import Task
+from semdyn.training.train import train
 
 FOUR_ITEMS = np.array(
     [[1, 1, 0, 1, 0, 0, 0], [1, 1, 0, 0, 1, 0, 0], [1, 0, 1, 0, 0, 1, 0], [1, 0, 1, 0, 0, 0, 1]],
@@ -24,6 +28,11 @@ FUNCTIONS = {
 }
 LOSSES = {"squared": lambda predictions, targets: (targets - predictions) ** 2 / 2}
 OPTIMIZERS = {"plain": lambda weights, train: torch.optim.SGD(weights, train.learning_rate)}
+
+
+def seeds(quick, count):
+    """Seeds of a property test, of which `make check` runs the first few."""
+    return [pytest.param(n, marks=[pytest.mark.slow] * (n >= quick)) for n in range(count)]
 
 
 def problem_of(values, *, seed=0, inputs=None, **keys):
@@ -111,6 +120,14 @@ def autograd_descent(problem, weights):
             optimizer.step()
         history.append([weight.detach().numpy().copy() for weight in weights])
     return history
+
+
+def on_both_paths(problems, **options):
+    """The outcomes of the compiled path and of torch."""
+    for compiled in "10":
+        with patch.dict(os.environ, SEMDYN_COMPILED=compiled):
+            outcome = train(problems, **options)
+        yield outcome
 
 
 def scipy_flow(problem, weights):

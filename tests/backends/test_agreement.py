@@ -5,22 +5,25 @@ import plain
 import pytest
 import torch
 from numpy.testing import assert_allclose
-from plain import FOUR_ITEMS, autograd_descent, drawn, parameters, problem_of, scipy_flow, strengths
+from plain import (
+    FOUR_ITEMS,
+    autograd_descent,
+    drawn,
+    on_both_paths,
+    parameters,
+    problem_of,
+    scipy_flow,
+    seeds,
+    strengths,
+)
 from scipy.optimize import brentq
 
 import semdyn
 from semdyn.dynamics.activations import ACTIVATIONS, Activation
 from semdyn.dynamics.objectives import OBJECTIVES, Objective
 from semdyn.dynamics.optimizers import OPTIMIZERS, Optimizer
-from semdyn.training.train import train
 
 SHARES = np.array([0.01, 0.5, 0.99])
-
-
-def on_both_paths(problem, monkeypatch):
-    for compiled in "10":
-        monkeypatch.setenv("SEMDYN_COMPILED", compiled)
-        yield train([problem])
 
 
 def drawn_problem(seed, algorithms):
@@ -74,30 +77,30 @@ def first_crossings(problem, history):
     return times * problem.settings.tick, ((gaps[:-1] >= 0) & (gaps[1:] < 0)).any()
 
 
-def assert_descends_as_autograd(problem, monkeypatch):
+def assert_descends_as_autograd(problem):
     history = autograd_descent(problem, start_of(problem))
     crossings, oscillates = first_crossings(problem, history)
-    for outcome in on_both_paths(problem, monkeypatch):
+    for outcome in on_both_paths([problem]):
         for ours, theirs in zip(parameters(problem, outcome.final[0]), history[-1], strict=True):
             assert_allclose(ours, theirs, rtol=0, atol=1e-10)
         assert_allclose(outcome.crossing[0], crossings, rtol=0, atol=1e-8)
     return oscillates
 
 
-@pytest.mark.parametrize("seed", range(24))
-def test_drawn_descents_agree(seed, monkeypatch):
-    assert_descends_as_autograd(drawn_problem(seed, ["gd", "gd", "sgd"]), monkeypatch)
+@pytest.mark.parametrize("seed", seeds(6, 24))
+def test_drawn_descents_agree(seed):
+    assert_descends_as_autograd(drawn_problem(seed, ["gd", "gd", "sgd"]))
 
 
-def test_descents_agree_where_a_strength_rises_past_a_level_and_falls_back(monkeypatch):
+def test_descents_agree_where_a_strength_rises_past_a_level_and_falls_back():
     keys = {"algorithm": "gd", "learning_rate": 0.35, "t_max": 14.0, "eps0": 0.3}
     problems = [problem_of(FOUR_ITEMS, seed=seed, **keys) for seed in range(6)]
-    oscillating = [assert_descends_as_autograd(problem, monkeypatch) for problem in problems]
+    oscillating = [assert_descends_as_autograd(problem) for problem in problems]
     assert sum(oscillating) >= 3
 
 
-@pytest.mark.parametrize("seed", range(6))
-def test_drawn_flows_agree(seed, monkeypatch):
+@pytest.mark.parametrize("seed", seeds(1, 6))
+def test_drawn_flows_agree(seed):
     problem = drawn_problem(seed, ["flow"])
     reference, times = scipy_flow(problem, start_of(problem)), np.linspace(0, 6, 61)
     curves, goals = np.swapaxes([strengths(problem, reference(time)) for time in times], 0, 1)
@@ -112,7 +115,7 @@ def test_drawn_flows_agree(seed, monkeypatch):
 
     modes = range(problem.layout.modes)
     expected = [[crossing(mode, level) for level in goals[0, mode] * SHARES] for mode in modes]
-    for outcome in on_both_paths(problem, monkeypatch):
+    for outcome in on_both_paths([problem]):
         for ours, theirs in zip(parameters(problem, outcome.final[0]), reference(6), strict=True):
             assert_allclose(ours, theirs, rtol=0, atol=1e-8)
         assert_allclose(outcome.crossing[0], expected, rtol=0, atol=1e-6)
@@ -163,7 +166,7 @@ def test_a_new_activation_objective_and_optimiser_run_on_every_back_end(algorith
     keys = {"algorithm": algorithm, "learning_rate": 0.1, "t_max": 3.0, "eps0": 0.05}
     # The last two are linear networks, which they must keep out of the SVD basis.
     for new in {"activation": "silu"}, {"objective": "huber"}, {"optimizer": "adagrad"}:
-        assert_descends_as_autograd(problem_of(FOUR_ITEMS, **keys, **new), monkeypatch)
+        assert_descends_as_autograd(problem_of(FOUR_ITEMS, **keys, **new))
 
 
 @pytest.mark.parametrize("key", ["objective", "optimizer"])

@@ -45,6 +45,7 @@ def finish(training, problems):
     ],
     ids=["odd-sizes", "gram", "five-tied", "more-modes-than-rank", "saturated"],
 )
+@pytest.mark.slow
 def test_both_paths_record_the_same(algorithm, table, keys, monkeypatch):
     problems = [
         problem_of(table, algorithm=algorithm, seed=seed, **KEYS | keys) for seed in range(2)
@@ -85,6 +86,7 @@ def test_a_diverging_run_with_a_large_tie_ends_and_prints_nothing(path, capfd):
 
 
 @pytest.mark.parametrize(("absent", "loaded"), [("llvmlite", "torch"), ("torch", "llvmlite")])
+@pytest.mark.slow
 def test_either_library_is_enough_for_a_small_network(absent, loaded, monkeypatch):
     monkeypatch.delenv("SEMDYN_COMPILED", raising=False)
     script = f"""

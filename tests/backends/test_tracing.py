@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
+from plain import seeds
 from scipy.special import expit
 
 from semdyn.backends.compiled.ir import Code, Value
@@ -54,7 +55,7 @@ def random(seed):
     return lambda *shape: rng.normal(size=shape), *sizes
 
 
-@pytest.mark.parametrize("seed", range(12))
+@pytest.mark.parametrize("seed", seeds(4, 12))
 def test_products_and_what_is_fused_into_them(seed):
     draw, m, k, n = random(seed)
 
@@ -67,7 +68,7 @@ def test_products_and_what_is_fused_into_them(seed):
     )
 
 
-@pytest.mark.parametrize("seed", range(12))
+@pytest.mark.parametrize("seed", seeds(4, 12))
 def test_broadcasting_and_reductions(seed):
     draw, m, n, _ = random(seed)
 
@@ -79,7 +80,7 @@ def test_broadcasting_and_reductions(seed):
     assert_as_numpy(reductions, draw(m, n), draw(m, 1), draw(1, n), draw(1, 1))
 
 
-@pytest.mark.parametrize("seed", range(6))
+@pytest.mark.parametrize("seed", seeds(3, 6))
 def test_resizing_and_unpacking(seed):
     draw, m, n, k = random(seed)
 

@@ -2,11 +2,18 @@ import numpy as np
 import pytest
 import torch
 from numpy.testing import assert_allclose
-from plain import FOUR_ITEMS, autograd_descent, drawn, parameters, patterns, predict, problem_of
+from plain import (
+    FOUR_ITEMS,
+    autograd_descent,
+    drawn,
+    on_both_paths,
+    parameters,
+    patterns,
+    predict,
+    problem_of,
+)
 
 from semdyn.training.train import train
-
-pytestmark = pytest.mark.usefixtures("path")
 
 rng = np.random.default_rng(0)
 TABLES = {
@@ -20,13 +27,16 @@ SHORT = {"learning_rate": 0.05, "t_max": 5.0, "eps0": 1e-2}
 
 
 def assert_equals_autograd(problem):
+    start = drawn(problem) if problem.settings.network.init == "gaussian" else problem.state.weights
+    history = autograd_descent(problem, start)
+    assert np.abs(history[-1][0] - start[0]).max() > 1e-2, "the reference must learn something"
+    for outcome in on_both_paths([problem], keep_states=True):
+        assert_follows(problem, outcome, history)
+
+
+def assert_follows(problem, outcome, history):
     network, table = problem.settings.network, problem.task.table
     inputs, targets = patterns(problem)
-    start = drawn(problem) if network.init == "gaussian" else problem.state.weights
-    history = autograd_descent(problem, start)
-    outcome = train([problem], keep_states=True)
-
-    assert np.abs(history[-1][0] - start[0]).max() > 1e-2, "the reference must learn something"
     assert not outcome.diverged[0]
     for snapshot, time in enumerate(outcome.time[0]):
         expected = history[round(time / problem.settings.train.learning_rate)]
@@ -44,6 +54,7 @@ def assert_equals_autograd(problem):
         )
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("table", TABLES)
 @pytest.mark.parametrize(("depth", "hidden"), [(1, 1), (2, 2), (2, 8), (2, 30), (3, 6)])
 def test_gd_equals_autograd_on_the_unrotated_table(table, depth, hidden):
@@ -57,7 +68,7 @@ def test_the_cases_above_cover_both_forms_of_the_gradient():
     assert forms == {True, False}
 
 
-@pytest.mark.parametrize("algorithm", ["gd", "sgd"])
+@pytest.mark.parametrize("algorithm", ["gd", pytest.param("sgd", marks=pytest.mark.slow)])
 @pytest.mark.parametrize(
     "keys",
     [
@@ -81,7 +92,7 @@ def test_every_option_equals_autograd(algorithm, keys):
     assert_equals_autograd(problem_of(TABLES["wide"], algorithm=algorithm, seed=3, **SHORT | keys))
 
 
-def test_crossings_lie_between_the_epochs_on_either_side():
+def test_crossings_lie_between_the_epochs_on_either_side(path):
     problem = problem_of(FOUR_ITEMS, algorithm="gd", learning_rate=0.05, t_max=15.0, snapshots=301)
     outcome = train([problem])
     for mode, value in enumerate([7**0.5, 3**0.5, 1, 1]):
@@ -93,14 +104,14 @@ def test_crossings_lie_between_the_epochs_on_either_side():
             assert outcome.crossing[0, mode, kind] == pytest.approx(expected, abs=1e-12)
 
 
-def test_snapshots_fall_on_whole_epochs_and_report_the_true_time():
+def test_snapshots_fall_on_whole_epochs_and_report_the_true_time(path):
     outcome = train(
         [problem_of(FOUR_ITEMS, algorithm="gd", learning_rate=0.3, t_max=1.0, snapshots=5)]
     )
     assert_allclose(outcome.time[0], [0, 0.3, 0.6, 0.6, 0.9])
 
 
-def test_a_cycling_or_exploding_run_is_diverged_and_spares_its_batch():
+def test_a_cycling_or_exploding_run_is_diverged_and_spares_its_batch(path):
     def run(relative):
         return problem_of(FOUR_ITEMS, algorithm="gd", learning_rate=relative / 7**0.5, t_max=60.0)
 

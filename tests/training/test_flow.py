@@ -1,12 +1,10 @@
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
-from plain import FOUR_ITEMS, parameters, problem_of, scipy_flow
+from plain import FOUR_ITEMS, on_both_paths, parameters, problem_of, scipy_flow
 from scipy.optimize import brentq
 
 from semdyn.training.train import train
-
-pytestmark = pytest.mark.usefixtures("path")
 
 SPECTRUM = np.sqrt([7, 3, 1, 1])
 RANDOM = np.random.default_rng(5).normal(size=(12, 20)) / 3
@@ -24,17 +22,19 @@ RANDOM = np.random.default_rng(5).normal(size=(12, 20)) / 3
     ],
     ids=str,
 )
+@pytest.mark.slow
 def test_flow_agrees_with_scipy(keys):
     problem = problem_of(RANDOM, **{"t_max": 6.0, "eps0": 1e-2, "rtol": 1e-10} | keys)
     reference = scipy_flow(problem, problem.state.weights)
-    outcome = train([problem], keep_states=True)
-    for time, state in zip(outcome.time[0], outcome.states[0], strict=True):
-        for ours, theirs in zip(parameters(problem, state), reference(time), strict=True):
-            assert_allclose(ours, theirs, rtol=0, atol=1e-8)
+    for outcome in on_both_paths([problem], keep_states=True):
+        for time, state in zip(outcome.time[0], outcome.states[0], strict=True):
+            for ours, theirs in zip(parameters(problem, state), reference(time), strict=True):
+                assert_allclose(ours, theirs, rtol=0, atol=1e-8)
 
 
 @pytest.mark.parametrize("rtol", [1e-6, 1e-8, 1e-11])
-def test_snapshots_keep_the_tolerance_long_after_a_mode_is_learned(rtol):
+@pytest.mark.slow
+def test_snapshots_keep_the_tolerance_long_after_a_mode_is_learned(rtol, path):
     tables = np.random.default_rng(0).normal(size=(12, 5, 7))
     keys = {"init": "decoupled", "eps0": 1e-2, "hidden": 5, "modes": 5, "snapshots": 300}
     outcome = train([problem_of(table, t_max=30.0, rtol=rtol, **keys) for table in tables])
@@ -44,7 +44,7 @@ def test_snapshots_keep_the_tolerance_long_after_a_mode_is_learned(rtol):
     assert_allclose(outcome.strength / s, share, rtol=0, atol=3 * rtol)
 
 
-def test_crossings_from_a_gaussian_start_agree_with_scipy_also_for_tied_modes():
+def test_crossings_from_a_gaussian_start_agree_with_scipy_also_for_tied_modes(path):
     problem = problem_of(FOUR_ITEMS, t_max=14.0, eps0=1e-4, seed=1, hidden=6)
     reference = scipy_flow(problem, problem.state.weights)
     u, _, vt = np.linalg.svd(FOUR_ITEMS.T, full_matrices=False)
@@ -61,7 +61,8 @@ def test_crossings_from_a_gaussian_start_agree_with_scipy_also_for_tied_modes():
     assert_allclose(train([problem]).crossing[0], expected, rtol=0, atol=1e-6)
 
 
-def test_gd_approaches_flow_at_first_order():
+@pytest.mark.slow
+def test_gd_approaches_flow_at_first_order(path):
     keys = {"t_max": 8.0, "eps0": 1e-3}
     flow = train([problem_of(FOUR_ITEMS, **keys)]).strength[0]
     rates = np.array([0.02, 0.01, 0.005, 0.0025])
@@ -73,7 +74,8 @@ def test_gd_approaches_flow_at_first_order():
 
 
 @pytest.mark.parametrize("eps0", [1e-4, 1e-16, 1e-100, 1e-200])
-def test_decoupled_strengths_and_times_follow_equations_6_and_9(eps0):
+@pytest.mark.slow
+def test_decoupled_strengths_and_times_follow_equations_6_and_9(eps0, path):
     keys = {"init": "decoupled", "eps0": eps0, "snapshots": 400}
     deep = train([problem_of(FOUR_ITEMS, t_max=5 - np.log(eps0) / 2, **keys)])
     t, s = deep.time[0][:, None], SPECTRUM
@@ -85,7 +87,7 @@ def test_decoupled_strengths_and_times_follow_equations_6_and_9(eps0):
     assert_allclose(shallow.strength[0], -s * np.expm1(-t) + eps0 * np.exp(-t), rtol=1e-7)
 
 
-def test_a_tiny_gaussian_start_follows_equation_6_from_its_effective_start():
+def test_a_tiny_gaussian_start_follows_equation_6_from_its_effective_start(path):
     problems = [
         problem_of(FOUR_ITEMS, eps0=1e-100, t_max=125.0, hidden=8, seed=s) for s in range(4)
     ]
@@ -94,7 +96,8 @@ def test_a_tiny_gaussian_start_follows_equation_6_from_its_effective_start():
     assert_allclose(train(problems).crossing[:, :, 1], expected, rtol=1e-8)
 
 
-def test_the_gap_to_equation_6_shrinks_with_the_start():
+@pytest.mark.slow
+def test_the_gap_to_equation_6_shrinks_with_the_start(path):
     gaps = []
     for std in (1e-2, 1e-4, 1e-6):
         keys = {"init_std": std, "hidden": 16, "t_max": 8.0, "snapshots": 400}
@@ -108,18 +111,18 @@ def test_the_gap_to_equation_6_shrinks_with_the_start():
     assert np.log10(gaps[1] / gaps[2]) / 2 == pytest.approx(2 * (1 - (3 / 7) ** 0.5), abs=0.03)
 
 
-def test_null_modes_and_modes_that_do_not_fit_have_no_times():
+def test_null_modes_and_modes_that_do_not_fit_have_no_times(path):
     centred = train([problem_of(FOUR_ITEMS - FOUR_ITEMS.mean(0), t_max=20.0)]).crossing[0]
     narrow = train([problem_of(FOUR_ITEMS, hidden=2, t_max=20.0)]).crossing[0]
     assert np.isnan(centred).any(1).tolist() == [False, False, False, True]
     assert np.isnan(narrow[:, 1]).tolist() == [False, False, True, True]
 
 
-def test_a_tied_block_is_computed_whole_where_modes_cuts_it():
+def test_a_tied_block_is_computed_whole_where_modes_cuts_it(path):
     cut, whole = (train([problem_of(FOUR_ITEMS, modes=m, t_max=12.0)]).strength[0] for m in (3, 4))
     assert_allclose(cut, whole[:, :3], rtol=1e-12)
 
 
-def test_a_start_above_a_level_has_crossed_it_at_time_zero():
+def test_a_start_above_a_level_has_crossed_it_at_time_zero(path):
     crossing = train([problem_of(FOUR_ITEMS, init="decoupled", eps0=0.6, t_max=5.0)]).crossing[0]
     assert (crossing == 0).tolist() == [[True, False, False]] * 2 + [[True, True, False]] * 2

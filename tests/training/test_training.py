@@ -20,6 +20,7 @@ def mixed_batch(algorithm):
 
 
 @pytest.mark.parametrize("algorithm", ALGORITHMS)
+@pytest.mark.slow
 def test_a_run_does_not_depend_on_its_batch(algorithm, path):
     problems = mixed_batch(algorithm)
     together = train(problems)
@@ -55,6 +56,7 @@ def random_problem(seed, **keys):
 
 
 @pytest.mark.parametrize("seed", range(8))
+@pytest.mark.slow
 def test_flow_never_raises_the_loss_and_conserves_the_imbalance(seed, path):
     table, keys = random_problem(seed, snapshots=60)
     problem = problem_of(table, **keys)
@@ -66,6 +68,7 @@ def test_flow_never_raises_the_loss_and_conserves_the_imbalance(seed, path):
 
 
 @pytest.mark.parametrize("seed", range(5))
+@pytest.mark.slow
 def test_relabelling_items_permutes_the_results(seed):
     table, keys = random_problem(seed, init="decoupled")
     order = np.random.default_rng(seed).permutation(len(table))
