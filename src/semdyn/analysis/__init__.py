@@ -23,23 +23,10 @@ if TYPE_CHECKING:
     from semdyn.reports.analysis_json import to_record
     from semdyn.reports.analysis_report import describe, write_report
 
-__all__ = [
-    "Analysis",
-    "Comparison",
-    "ExponentFit",
-    "Interval",
-    "Settings",
-    "analyze",
-    "compare_acquisition",
-    "compare_similarity",
-    "compare_typicality",
-    "describe",
-    "draw",
-    "fit_exponent",
-    "load_similarity",
-    "to_record",
-    "write_report",
-]
+__all__ = ["Analysis", "Settings", "analyze"]  # a table
+__all__ += ["Comparison", "compare_acquisition", "compare_similarity", "compare_typicality"]
+__all__ += ["ExponentFit", "Interval", "fit_exponent", "load_similarity"]  # the squared relation
+__all__ += ["describe", "draw", "to_record", "write_report"]  # output
 
 
 def __getattr__(name: str) -> Any:

@@ -104,14 +104,13 @@ def fit_exponent(
         )
     exponents, heights = np.transpose([_peak(row) for row in r])
     best, square = Interval(*np.round(interval(exponents), 2).tolist()), RIVALS.index(2)
-    notes = {
-        f"Negative eigenvalues of {brain.source} ({clipped:.1%} of the total) are set to 0.": (
-            clipped > _FLAT
-        ),
-        f"The interval reaches an end of the exponents tried, {GRID[0]:g} to {GRID[-1]:g}.": (
-            best.low <= GRID[0] or best.high >= GRID[-1]
-        ),
-    }
+    notes = [*people.notes, *brain.notes]
+    if clipped > _FLAT:
+        share = f"{clipped:.1%} of the total"
+        notes.append(f"Negative eigenvalues of {brain.source} ({share}) are set to 0.")
+    if best.low <= GRID[0] or best.high >= GRID[-1]:
+        span = f"{GRID[0]:g} to {GRID[-1]:g}"
+        notes.append(f"The interval reaches an end of the exponents tried, {span}.")
     return ExponentFit(
         sources=(people.source, brain.source),
         match=found,
@@ -125,7 +124,7 @@ def fit_exponent(
         observed=observed,
         squared=powers[:, len(GRID) + square].copy(),
         resamples=len(r) - 1,
-        notes=(*people.notes, *brain.notes, *filter(notes.get, notes), *sampled),
+        notes=(*notes, *sampled),
     )
 
 

@@ -47,19 +47,10 @@ def find_illusions(
     found = []
     for at in order[sizes[order] >= LEAST * unit][:count]:
         trace, size = traces[at], float(sizes[at])
-        top = int(trace.argmax())
-        found.append(
-            Illusion(
-                item=items[rows[at]],
-                feature=features[columns[at]],
-                truth=float(truths[at]),
-                peak=float(trace[top]),
-                size=size,
-                time=float(time[top]),
-                duration=_width(time, trace - (trace[top] - size / 2), top),
-                course=(time, trace.copy()),
-            )
-        )
+        top, pair = int(trace.argmax()), (items[rows[at]], features[columns[at]])
+        truth, peak, when = float(truths[at]), float(trace[top]), float(time[top])
+        duration = _width(time, trace - (peak - size / 2), top)
+        found.append(Illusion(*pair, truth, peak, size, when, duration, (time, trace.copy())))
     return found
 
 
@@ -95,8 +86,5 @@ def _width(time: Array, height: Array, top: int) -> float:
     if not len(below) or not below[0] < top < below[-1]:
         return np.nan
     before, after = below[below < top][-1], below[below > top][0]
-    begin, end = (
-        np.interp(0, height[ends], time[ends])
-        for ends in ([before, before + 1], [after, after - 1])
-    )
-    return float(end - begin)
+    rise, fall = [before, before + 1], [after, after - 1]
+    return float(np.interp(0, height[fall], time[fall]) - np.interp(0, height[rise], time[rise]))

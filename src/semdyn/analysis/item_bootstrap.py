@@ -65,11 +65,8 @@ def observations(
     observed = values[tuple(owners)]
     if len(observed) < fewest or not tie_groups(observed).any():
         raise InputError(f"the matched items have too few different values in {rated.source}.")
-    return (
-        observed,
-        owners,
-        [f"A random {most:,} of the pairs are used."] * (owners.shape == (2, most)),
-    )
+    sampled = owners.shape == (2, most)
+    return observed, owners, [f"A random {most:,} of the pairs are used."] * sampled
 
 
 def rank_correlations(

@@ -53,9 +53,7 @@ def noise_floor(
         shuffled[lower] = rng.permutation(values[lower])
         squares, vectors = np.linalg.eigh(shuffled)  # reads the lower triangle
         root = centred((vectors * np.sqrt(np.maximum(squares, 0))) @ vectors.T, model.center)
-        root = (
-            root / {"none": 1, "per_item": len(root), "per_feature": len(root) ** 0.5}[model.scale]
-        )
+        root /= {"none": 1, "per_item": len(root), "per_feature": len(root) ** 0.5}[model.scale]
         return np.asarray(root if inputs is None else inputs.T @ root)
 
     rng, inputs = generator(settings.seed, Stream.TABLE), table.inputs

@@ -1,6 +1,6 @@
 """The theory's predictions against people's judgements of the same items."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
@@ -90,7 +90,7 @@ def compare_typicality(
             "are. Typicality needs the members of one category, and as a rule no centring."
         )
     predicted = {"typicality |v₁|": np.abs(v), "row sum": analysis.as_read[found.known].sum(axis=1)}
-    return _compare("typicality", analysis, rated, found, predicted, notes)
+    return _compare("typicality", analysis.settings.seed, rated, found, predicted, *notes)
 
 
 def compare_acquisition(
@@ -134,7 +134,7 @@ def compare_acquisition(
         "mean learning time": shares @ learning.times.t_half[rises] / totals,
         "row sum, negated": -analysis.as_read[found.known].sum(axis=1),
     }
-    return _compare("acquisition", analysis, rated, found, predicted, [])
+    return _compare("acquisition", analysis.settings.seed, rated, found, predicted)
 
 
 def compare_similarity(
@@ -167,7 +167,7 @@ def compare_similarity(
     else:
         present = (read > 0).astype(float)
         predicted["shared features"] = present @ present.T
-    return _compare("similarity", analysis, rated, found, predicted, [])
+    return _compare("similarity", analysis.settings.seed, rated, found, predicted)
 
 
 def _cosines(rows: Array) -> Array:
@@ -177,29 +177,18 @@ def _cosines(rows: Array) -> Array:
 
 
 def _compare(
-    kind: Kind,
-    analysis: Analysis,
-    rated: Judgements,
-    found: Match,
-    predicted: Mapping[str, Array],
-    notes: Sequence[str],
+    kind: Kind, seed: int, rated: Judgements, found: Match, predicted: dict[str, Array], *own: str
 ) -> Comparison:
-    """The comparison with each of `predicted`, whose last is the baseline."""
-    seed = analysis.settings.seed
+    """The comparison with each of `predicted`, whose last is the baseline. `own` are notes."""
     observed, owners, sampled = observations(rated, found, seed, fewest=3)
-    notes = [*rated.notes, *notes, *sampled]
+    notes = [*rated.notes, *own, *sampled]
     values = [prediction[tuple(owners)] for prediction in predicted.values()]
     rhos = rank_correlations(observed, values, owners, seed).T
-    *predictions, baseline = (
-        Predictor(
-            name, value, interval(rho), None if value is values[-1] else interval(rho - rhos[-1])
-        )
-        for name, value, rho in zip(predicted, values, rhos, strict=True)
-    )
-    for predictor in (*predictions, baseline):
-        if np.isnan(predictor.rho.value):
-            notes.append(f"There is no correlation for “{predictor.name}”: it does not vary.")
-    resamples = rhos.shape[1] - 1
-    return Comparison(
-        kind, rated.source, found, observed, tuple(predictions), baseline, resamples, tuple(notes)
-    )
+    predictors = []
+    for name, value, rho in zip(predicted, values, rhos, strict=True):
+        advantage = None if value is values[-1] else interval(rho - rhos[-1])
+        predictors.append(Predictor(name, value, interval(rho), advantage))
+        if np.isnan(rho[0]):
+            notes.append(f"There is no correlation for “{name}”: it does not vary.")
+    theory, baseline, resamples = tuple(predictors[:-1]), predictors[-1], rhos.shape[1] - 1
+    return Comparison(kind, rated.source, found, observed, theory, baseline, resamples, (*notes,))

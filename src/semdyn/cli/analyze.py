@@ -5,7 +5,6 @@ import re
 import shutil
 import sys
 from argparse import Namespace
-from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -40,7 +39,7 @@ def analyze(arguments: Namespace) -> bool:
         with as_options(role=kind):
             compare = getattr(analysis, f"compare_{kind}")
             comparisons.append(compare(result, file, rename=dict(arguments.rename), **keys))
-    return _deliver(arguments, _folder_name(arguments.file), result, comparisons)
+    return _deliver(arguments, _folder_name(arguments.file), result, *comparisons)
 
 
 def exponent(arguments: Namespace) -> bool:
@@ -77,10 +76,7 @@ def _folder_name(file: Path) -> str:
 
 
 def _deliver(
-    arguments: Namespace,
-    name: str,
-    result: Analysis | ExponentFit,
-    comparisons: Sequence[Comparison] = (),
+    arguments: Namespace, name: str, result: Analysis | ExponentFit, *comparisons: Comparison
 ) -> bool:
     report = None
     if not arguments.no_report:

@@ -1,13 +1,7 @@
 """The options of `analyze` and `exponent`. Those for keys follow from the keys' declarations."""
 
-from argparse import (
-    SUPPRESS,
-    ArgumentParser,
-    ArgumentTypeError,
-    BooleanOptionalAction,
-    Namespace,
-    _ArgumentGroup,
-)
+import argparse
+from argparse import ArgumentParser, Namespace, _ArgumentGroup
 from collections.abc import Callable, Mapping
 from dataclasses import Field
 from pathlib import Path
@@ -48,19 +42,19 @@ def _add_keys(group: _ArgumentGroup, keys: Keys) -> None:
             text += f" (default: {str(entry.default).lower()})"
         form: dict[str, Any] = {"metavar": {int: "N", float: "X"}.get(kinds[0], "TEXT")}
         if bool in kinds:
-            form = {"action": BooleanOptionalAction}
+            form = {"action": argparse.BooleanOptionalAction}
         elif isinstance(entry.default, tuple):
             form |= {"action": "extend", "nargs": "+"}
         elif words:
             form = {"metavar": f"{{{','.join(words)}}}"}
         text = f"{text[0].lower()}{text[1:]}".replace("%", "%%")
-        group.add_argument(option(name), default=SUPPRESS, help=text, **form)
+        group.add_argument(option(name), default=argparse.SUPPRESS, help=text, **form)
 
 
 def _pair(text: str) -> tuple[str, str]:
     left, equals, right = text.partition("=")
     if not (left and equals and right):
-        raise ArgumentTypeError(f"give two parts joined by =, not {text!r}")
+        raise argparse.ArgumentTypeError(f"give two parts joined by =, not {text!r}")
     return left, right
 
 
@@ -71,13 +65,8 @@ def _add_pairs(group: _ArgumentGroup, name: str, form: str, text: str) -> None:
 def _add_output(parser: ArgumentParser) -> None:
     group = parser.add_argument_group("output")
     group.add_argument("--json", action="store_true", help="print only JSON")
-    group.add_argument(
-        "--results",
-        type=Path,
-        default=Path("results"),
-        metavar="DIR",
-        help="the report gets a folder in DIR/analyses (default: results)",
-    )
+    text = "the report gets a folder in DIR/analyses (default: results)"
+    group.add_argument("--results", type=Path, default=Path("results"), metavar="DIR", help=text)
     where = group.add_mutually_exclusive_group()
     where.add_argument("--to", type=Path, metavar="DIR", help="write the report in this folder")
     where.add_argument("--no-report", action="store_true", help="write nothing")

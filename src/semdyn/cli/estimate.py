@@ -3,7 +3,7 @@
 import json
 import sys
 from argparse import Namespace
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from functools import partial
 from typing import Any
 
@@ -23,7 +23,17 @@ MAX_SLICES = 1000
 
 def estimate(arguments: Namespace) -> bool:
     """Print one estimate for each setting of the other axes. Returns whether all have one."""
-    measure, axes, estimator = _chosen(arguments)
+    estimator: Callable[[xr.Dataset], Threshold | PowerLaw]
+    if measure := arguments.power_law:
+        if not arguments.axis:
+            raise InputError("--power-law needs an axis, such as --axis eps0.")
+        if arguments.size or arguments.exponent:
+            raise InputError("--size and --exponent are for a threshold. Leave them out.")
+        axes, estimator = [arguments.axis], partial(power_law, measure=measure, axis=arguments.axis)
+    else:
+        measure, exponent = arguments.threshold or "item_overlap", arguments.exponent or EXPONENT
+        size, axis = axes = [arguments.size or "n_items", arguments.axis or "coherence"]
+        estimator = partial(threshold, measure=measure, axis=axis, size=size, exponent=exponent)
     summary = select.where(open_summary(arguments.folder), arguments.where)
     if lacking := int(summary["status"].isin([Status.MISSING, Status.FAILED]).sum()):
         print(f"The sweep is incomplete: {lacking:,} runs have no result.", file=sys.stderr)
@@ -39,22 +49,6 @@ def estimate(arguments: Namespace) -> bool:
         raise InputError(f"{arguments.folder}: {rows[0]['error']}")
     print(json.dumps(plain(rows), indent=2) if arguments.json else "\n".join(map(_text, rows)))
     return not any(row["error"] for row in rows)
-
-
-def _chosen(
-    arguments: Namespace,
-) -> tuple[str, Sequence[str], Callable[[xr.Dataset], Threshold | PowerLaw]]:
-    """The measure, the axes that the estimate uses up, and the estimator."""
-    if measure := arguments.power_law:
-        if not arguments.axis:
-            raise InputError("--power-law needs an axis, such as --axis eps0.")
-        if arguments.size or arguments.exponent:
-            raise InputError("--size and --exponent are for a threshold. Leave them out.")
-        return measure, [arguments.axis], partial(power_law, measure=measure, axis=arguments.axis)
-    measure = arguments.threshold or "item_overlap"
-    axis, size = arguments.axis or "coherence", arguments.size or "n_items"
-    exponent = arguments.exponent or EXPONENT
-    return measure, [size, axis], lambda s: threshold(s, measure, axis, size, exponent=exponent)
 
 
 def _text(row: dict[str, Any]) -> str:

@@ -9,9 +9,10 @@ from semdyn.cli.units import duration, size
 from semdyn.errors import InputError
 from semdyn.planning.options import Options
 from semdyn.planning.plan import make_plan
+from semdyn.reports.strict_json import write_json
 from semdyn.reproduction.claim import Claim, Finding
 from semdyn.reproduction.claims import CLAIMS
-from semdyn.reproduction.claims_report import tally, values, write_claims, write_report
+from semdyn.reproduction.claims_report import tally, values, write_report
 from semdyn.reproduction.runs import full_settings, open_runs, sweep_file
 from semdyn.store.folder import Store
 from semdyn.store.ledger import Ledger
@@ -22,11 +23,9 @@ def reproduce(arguments: Namespace) -> bool:
     """Run the sweeps that the claims need, and judge the claims."""
     claims, folder = _chosen(arguments.claims), arguments.results / "reproduction"
     names = dict.fromkeys(name for claim in claims for name in claim.sweeps)
-    sweeps = [
-        pair
-        for name in names
-        for pair in load_all([sweep_file(name)], folder, full_settings(name) * arguments.full)
-    ]
+    sweeps = []
+    for name in names:
+        sweeps += load_all([sweep_file(name)], folder, full_settings(name) * arguments.full)
     options = options_of(arguments, cluster=arguments.profile is not None)
     if arguments.plan:
         _plan(sweeps, options)
@@ -40,8 +39,10 @@ def reproduce(arguments: Namespace) -> bool:
         measured, expected, control = values(finding.headline)
         detail = finding.note or f"{measured}, expected {expected}; control {control}"
         say(f"{finding.claim.id:<4}{finding.claim.title:<35}{finding.verdict:<14}{detail}")
-    written = write_claims(folder, findings), write_report(folder, findings, results)
-    say(f"{tally(findings)} See {written[1]} and {written[0]}.")
+    entries = [finding.to_json() for finding in findings]
+    record = write_json(folder / "claims.json", entries, indent=2, ensure_ascii=False)
+    report = write_report(folder, findings, results)
+    say(f"{tally(findings)} See {report} and {record}.")
     return all(finding.complete for finding in findings)
 
 

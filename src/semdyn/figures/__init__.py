@@ -21,35 +21,11 @@ if TYPE_CHECKING:
     from semdyn.reports.page import Code, Notice, Section, Table, write_page
     from semdyn.reports.sweep_report import FigureWarning, publish
 
-__all__ = [
-    "PALETTE",
-    "Chart",
-    "Code",
-    "FigureWarning",
-    "Look",
-    "Notice",
-    "Plot",
-    "Results",
-    "Scale",
-    "Section",
-    "Table",
-    "View",
-    "cells",
-    "draw",
-    "label",
-    "legend",
-    "name_axis",
-    "panels",
-    "points",
-    "publish",
-    "save_plots",
-    "style",
-    "theory_handle",
-    "theory_line",
-    "use_log",
-    "value_text",
-    "write_page",
-]
+__all__ = ["Chart", "Plot", "Results", "View", "draw", "save_plots"]  # whole figures
+__all__ += ["PALETTE", "Look", "legend", "panels", "style"]  # their look
+__all__ += ["cells", "points", "theory_handle", "theory_line"]  # marks
+__all__ += ["Scale", "label", "name_axis", "use_log", "value_text"]  # axes
+__all__ += ["Code", "FigureWarning", "Notice", "Section", "Table", "publish", "write_page"]  # pages
 
 
 def __getattr__(name: str) -> Any:

@@ -81,9 +81,8 @@ def effort(results: Results) -> Iterator[Plot]:
     place = results.centre([axis], [name])
     data = summary.isel(place)
     seeds = (data["status"] != Status.SKIPPED).sum("seed").values
-    data = data.isel(
-        {axis: seeds > 0, **dict.fromkeys(results.inner(name), how.get("mode", 1) - 1)}
-    )
+    inner = dict.fromkeys(results.inner(name), how.get("mode", 1) - 1)
+    data = data.isel({axis: seeds > 0, **inner})
     figure, (above, below) = panels(2, columns=1, height=1.7, sharex=True)
     points(above, data[axis].values, data[name])
     below.vlines(data[axis], 0, seeds[seeds > 0], color=PLAIN.colour, gid="seeds")

@@ -1,4 +1,4 @@
-"""The figures of a table's analysis."""
+"""The figures of a table's analysis, and of its comparisons with people."""
 
 from collections.abc import Sequence
 
@@ -7,19 +7,25 @@ from matplotlib import colormaps
 from matplotlib.axes import Axes
 from matplotlib.collections import LineCollection
 from matplotlib.lines import Line2D
-from matplotlib.ticker import MaxNLocator
+from matplotlib.ticker import MaxNLocator, NullLocator
 
-from semdyn.analysis.exponent import ExponentFit
+from semdyn.analysis.exponent import GRID, ExponentFit
+from semdyn.analysis.item_bootstrap import CONFIDENCE
 from semdyn.analysis.people import Comparison
 from semdyn.analysis.table_analysis import Analysis
 from semdyn.arrays import Array
-from semdyn.figures.comparison_plots import comparison_plot, exponent_plot
 from semdyn.figures.plot import Plot
 from semdyn.figures.point_names import name_points
 from semdyn.figures.style import BLANK, GREY, INK, PALETTE, WIDTH, legend, panels, style
-from semdyn.wording import counted, number_text, short
+from semdyn.wording import bounds, counted, number_text, printable, short
 
 MAX_SPECTRUM, MAX_ROWS, MAX_COLUMNS, MAX_TRACES = 40, 36, 16, 6
+MAX_POINTS, MAX_NAMES = 5000, 40
+JUDGED = {
+    "typicality": "rated typicality",
+    "acquisition": "age of acquisition",
+    "similarity": "rated similarity",
+}
 _TIME = "time (τ)"
 
 
@@ -41,8 +47,8 @@ def draw(result: Analysis | ExponentFit, comparisons: Sequence[Comparison] = ())
             makers = [_spectrum, _modes, *[_illusions] * bool(result.illusions), _paths]
             plots = [make(result) for make in makers]
         else:
-            plots = [exponent_plot(result)]
-        return {plot.name: plot for plot in (*plots, *map(comparison_plot, comparisons))}
+            plots = [_exponent(result)]
+        return {plot.name: plot for plot in (*plots, *map(_people, comparisons))}
 
 
 def _predicted(analysis: Analysis) -> str:
@@ -65,10 +71,8 @@ def _spectrum(analysis: Analysis) -> Plot:
         (~above & ~mean, "not above it", INK, "white"),
     ):
         if chosen.any():
-            marker = "s" if chosen is mean else "o"
-            left.plot(
-                numbers[chosen], s[chosen], marker, color=colour, mfc=face, mew=0.6, label=label
-            )
+            form = "s" if chosen is mean else "o"
+            left.plot(numbers[chosen], s[chosen], form, c=colour, mfc=face, mew=0.6, label=label)
     left.set(xlabel="mode", ylabel="singular value s", xlim=(0.5 - len(s) / 50, len(s) + 0.5))
     left.set_ylim(bottom=0)
     left.xaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1, steps=[1, 2, 5, 10]))
@@ -79,8 +83,7 @@ def _spectrum(analysis: Analysis) -> Plot:
     strength = learning.strength(time)[:, :count]
     right.set_prop_cycle(color=colormaps["viridis"](np.linspace(0, 0.85, count)))
     right.plot(time, strength)
-    right.set(xlabel=_TIME, ylabel="mode strength a", xlim=(0, 1.1 * time[-1]))
-    right.set_ylim(bottom=0)
+    right.set(xlabel=_TIME, ylabel="mode strength a", xlim=(0, 1.1 * time[-1]), ylim=(0, None))
     _number_lines(right, time[-1], strength[-1])
     shown = f"The first {len(s)} singular values" if len(s) < len(learning.s) else "Singular values"
     against = f", against the {floor.level:.0%} level of shuffled tables" if floor else ""
@@ -154,11 +157,8 @@ def _illusions(analysis: Analysis) -> Plot:
         axes.xaxis.set_major_locator(MaxNLocator(4, steps=[1, 2, 5, 10]))
         if axes.get_subplotspec().is_first_col():  # type: ignore[union-attr]
             axes.set_ylabel("output")
-    handles = [
-        Line2D([], [], color=PALETTE[0], label="predicted output"),
-        Line2D([], [], color=GREY, linestyle="--", label="true value"),
-    ]
-    legend(figure, handles)
+    truth = Line2D([], [], color=GREY, linestyle="--", label="true value")
+    legend(figure, [Line2D([], [], color=PALETTE[0], label="predicted output"), truth])
     caption = f"The network's output for a feature that the item lacks. {_predicted(analysis)}"
     return Plot("illusions", "The likeliest illusory correlations", caption, figure)
 
@@ -189,3 +189,62 @@ def _paths(analysis: Analysis) -> Plot:
         f"{_predicted(analysis)}"
     )
     return Plot("paths", "Paths through the hidden layer", caption, figure)
+
+
+def _people(comparison: Comparison) -> Plot:
+    predictors, observed = (*comparison.predictions, comparison.baseline), comparison.observed
+    figure, grid = panels(len(predictors), height=5.4 / len(predictors), sharey=True)
+    for axes, one in zip(grid, predictors, strict=True):
+        plain = one is comparison.baseline
+        _scatter(axes, one.values, observed, GREY if plain else PALETTE[0])
+        axes.set_xlabel(f"{'baseline' if plain else 'theory'}: {one.name}")
+        axes.set_title(f"ρ = {bounds(one.rho, '.2f')}")
+    grid[0].set_ylabel(JUDGED[comparison.kind])
+    names, pairs = comparison.match.names, comparison.kind == "similarity"
+    if not pairs and len(names) <= MAX_POINTS:
+        outer = np.argsort(-np.abs(observed - np.median(observed)), kind="stable")[:MAX_NAMES]
+        for axes, one in zip(grid, predictors, strict=True):
+            points = np.column_stack([one.values, observed])
+            name_points(axes, points[outer], [names[at] for at in outer], avoid=points)
+    caption = (
+        f"Each point is {'a pair of items' if pairs else 'an item'} in "
+        f"{printable(comparison.source)}. Above each panel is Spearman's ρ, with its "
+        f"{CONFIDENCE:.0%} interval from a bootstrap over items."
+    )
+    return Plot(comparison.kind, f"The theory against {JUDGED[comparison.kind]}", caption, figure)
+
+
+def _exponent(fit: ExponentFit) -> Plot:
+    figure, (left, right) = panels(2)
+    r, low, high = fit.profile.T
+    best = fit.exponent
+    left.fill_between(GRID, low, high, color=PALETTE[0], alpha=0.2, linewidth=0)
+    handles = [
+        *left.plot(GRID, r, color=PALETTE[0], label="correlation"),
+        left.axvline(2, color=INK, linestyle="--", linewidth=0.7, label="theory: 2"),
+        *left.plot(best.value, fit.r.value, "o", color=PALETTE[1], label="best exponent"),
+    ]
+    left.hlines(fit.r.value, best.low, best.high, color=PALETTE[1], linewidth=1.4, zorder=3)
+    left.set(xscale="log", xlabel="exponent of the neural matrix", ylabel="Pearson's r")
+    left.set_xticks(GRID[::24], [f"{exponent:g}" for exponent in GRID[::24]])
+    left.xaxis.set_minor_locator(NullLocator())
+    left.set_title(f"best exponent {bounds(best, '.2f')}")
+    _scatter(right, fit.squared, fit.observed, PALETTE[0])
+    right.set(xlabel="entry of the squared neural matrix", ylabel="behavioural similarity")
+    right.set_title(f"r = {bounds(next(one.r for one in fit.rivals if one.exponent == 2), '.2f')}")
+    legend(figure, handles)
+    caption = (
+        "(a) How well each matrix power of the neural similarities goes with the behavioural "
+        f"ones. The band and the bar are {CONFIDENCE:.0%} intervals from a bootstrap over items. "
+        "(b) Each point is a pair of items; the neural matrix is scaled to a largest eigenvalue "
+        "of 1."
+    )
+    return Plot("exponent", "The squared relation against other powers", caption, figure)
+
+
+def _scatter(axes: Axes, x: Array, y: Array, colour: str) -> None:
+    """All points; where they are many they are faint, and a bitmap in the PDF."""
+    many = len(x) > 200
+    size, alpha = (2, float(np.clip(20 / np.sqrt(len(x)), 0.08, 0.6))) if many else (3.4, 1)
+    axes.plot(x, y, "o", color=colour, ms=size, mew=0, alpha=alpha, rasterized=len(x) > MAX_POINTS)
+    axes.margins(0.05 if many else 0.1)

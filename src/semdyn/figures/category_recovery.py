@@ -41,22 +41,23 @@ def overlap(results: Results) -> Iterator[Plot]:
         return grid, theory.planted_overlaps(grid, aspect[0])[side]
 
     figure, grid = panels(2, height=2.6)
-    marked = False
     for axes, name in zip(grid, OVERLAPS, strict=True):
         chart.draw(axes, name, curve)
         axes.set(yscale="linear", ylim=(-0.03, 1))
-        marked = _mark_threshold(axes, chart.scale)
+        if (x := threshold_line(axes, chart.scale, GREY)) is not None:
+            gap, side = (4, "left") if chart.scale.values[-1] > THRESHOLD else (-4, "right")
+            tag = axes.annotate("threshold, C = 1", (x, 0.98), (gap, 0), textcoords="offset points")
+            tag.set(ha=side, va="top", color="#555555", size=7.5)
     legend(figure, chart.handles())
     caption = (
         "The squared overlap of the trained network's top singular vectors with the planted "
         "category's (a) items and (b) features. "
         + chart.caption("Lines are the theory for an infinitely large table (Eqs. S25–S26).")
         + " The dotted line is the threshold C = 1, below which that theory recovers nothing."
-        * marked
+        * (x is not None)
     )
-    yield Plot(
-        "overlap", "Category recovery against coherence", caption, figure, OVERLAPS, chart.along
-    )
+    title = "Category recovery against coherence"
+    yield Plot("overlap", title, caption, figure, OVERLAPS, chart.along)
 
 
 def threshold_line(axes: Axes, scale: Scale, colour: str) -> float | None:
@@ -66,20 +67,3 @@ def threshold_line(axes: Axes, scale: Scale, colour: str) -> float | None:
     x = float(np.interp(THRESHOLD, scale.values, scale.place(scale.values)))
     axes.axvline(x, color=colour, linestyle=":", zorder=1.5, gid="threshold")
     return x
-
-
-def _mark_threshold(axes: Axes, scale: Scale) -> bool:
-    if (x := threshold_line(axes, scale, GREY)) is None:
-        return False
-    side = 1 if scale.values[-1] > THRESHOLD else -1
-    axes.annotate(
-        "threshold, C = 1",
-        (x, 0.98),
-        xytext=(4 * side, 0),
-        textcoords="offset points",
-        horizontalalignment="left" if side > 0 else "right",
-        verticalalignment="top",
-        color="#555555",
-        fontsize=7.5,
-    )
-    return True

@@ -12,17 +12,9 @@ from matplotlib.axes import Axes
 from matplotlib.lines import Line2D
 
 from semdyn.arrays import Array
+from semdyn.figures import marks
 from semdyn.figures.labels import name_axis, words, wrapped
-from semdyn.figures.marks import (
-    Look,
-    estimate,
-    fit_values,
-    intervals,
-    mean_of,
-    points_text,
-    theory_handle,
-    theory_line,
-)
+from semdyn.figures.marks import Look, estimate, intervals, mean_of, theory_handle, theory_line
 from semdyn.figures.results import Place, Results
 from semdyn.figures.scales import Scale
 from semdyn.figures.style import GREY, PALETTE
@@ -88,6 +80,7 @@ class Chart:
             self.positions[view.hue] = results.order(view.hue)[:MAX_INNER_COLOURS]
         if view.fill:
             self.positions[view.fill] = results.order(view.fill)
+        self._x = results.names(view.x).values[self.positions[view.x]]
         self._counts: list[Array] = []
         self._series: set[tuple[int, int]] = set()
         self._theory = False
@@ -105,10 +98,6 @@ class Chart:
     def scale(self) -> Scale:
         """The scale of x."""
         return Scale.of(self._x)
-
-    @property
-    def _x(self) -> Array:
-        return np.asarray(self.results.names(self.view.x).values[self.positions[self.view.x]])
 
     @property
     def along(self) -> tuple[str, ...]:
@@ -158,8 +147,8 @@ class Chart:
         note = f"with {listed(zipped)}" if zipped else ""
         name_axis(axes.xaxis, self.results.summary[self.view.x], note)
         name_axis(axes.yaxis, self.data[name])
-        axes.set_title(wrapped(self._held(name), 24))
-        fit_values(axes, mean)
+        axes.set_title(wrapped(held_within(self.results, name, self.view.dims), 24))
+        marks.fit_values(axes, mean)
 
     def _draw_theory(self, axes: Axes, lines: list[tuple[Array, Array, Look]]) -> None:
         """A line that several series share is drawn once, and in black if all do."""
@@ -184,12 +173,6 @@ class Chart:
         pairs = ((self.view.hue, hue), (self.view.fill, fill))
         return self.data.isel({dim: position for dim, position in pairs if dim})
 
-    def _held(self, name: str) -> str:
-        """The positions within a run at which a variable is shown."""
-        sizes = self.results.summary.sizes
-        held = [d for d in self.results.inner(name) if d not in self.view.dims and sizes[d] > 1]
-        return self.results.describe(dict.fromkeys(held, 0))
-
     def handles(self) -> list[Line2D]:
         """The legend of all that has been drawn."""
         hue, fill, handles = self.view.hue, self.view.fill, []
@@ -207,7 +190,7 @@ class Chart:
 
     def caption(self, lines: str = "Lines are the theory.") -> str:
         """What points, bars and lines are, and which part of the sweep is shown."""
-        parts = [points_text(np.concatenate(self._counts))]
+        parts = [marks.points_text(np.concatenate(self._counts))]
         parts.append(lines if self._theory else "No closed form holds here.")
         if self.scale.kind == "ranked" and len(self.scale.values) > 2:
             parts.append("The horizontal axis is in order but not to scale.")
@@ -218,6 +201,12 @@ class Chart:
         if self.place:
             parts.append(f"Held fixed: {self.results.describe(self.place)}.")
         return " ".join(parts)
+
+
+def held_within(results: Results, name: str, shown: Sequence[str] = ()) -> str:
+    """In words, the first position of a variable's dimensions within a run, but for the `shown`."""
+    held = [d for d in results.inner(name) if d not in shown and results.summary.sizes[d] > 1]
+    return results.describe(dict.fromkeys(held, 0))
 
 
 def caveat(results: Results) -> str:

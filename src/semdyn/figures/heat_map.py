@@ -9,6 +9,7 @@ from matplotlib.axes import Axes
 from matplotlib.colors import LogNorm, Normalize
 
 from semdyn.figures.category_recovery import threshold_line
+from semdyn.figures.chart import held_within
 from semdyn.figures.labels import name_axis, words
 from semdyn.figures.marks import mean_of
 from semdyn.figures.plot import Plot
@@ -44,9 +45,8 @@ def heat_map(results: Results) -> Iterator[Plot]:
     for axes, name in zip(grid, names, strict=True):
         mean = mean_of(data[name]).transpose(y, x).rename(name).assign_attrs(data[name].attrs)
         mean = mean.assign_coords({dim: data[dim].variable for dim in (x, y)})
-        held = {dim: 0 for dim in results.inner(name) if summary.sizes[dim] > 1}
         cells(axes, mean, limits=(0, 1) if name in OVERLAPS else None)
-        axes.set_title(results.describe(held))
+        axes.set_title(held_within(results, name))
         blank |= bool(mean.isnull().any())
         if name in OVERLAPS and x == "coherence":
             marked = threshold_line(axes, Scale.of(mean[x].values), "white") is not None
@@ -84,14 +84,9 @@ def cells(axes: Axes, values: xr.DataArray, *, limits: tuple[float, float] | Non
         norm = LogNorm(low, high)
     elif high - low < 1e-3 * abs(high):  # or colour would show nothing but rounding
         norm = Normalize(low - 0.05 * abs(high), high + 0.05 * abs(high))
-    mesh = axes.pcolormesh(
-        across.edges(),
-        up.edges(),
-        values.values,
-        norm=norm,
-        cmap=mpl.colormaps[COLOUR_MAP].with_extremes(bad=BLANK),
-        rasterized=values.size > MAX_VECTOR_CELLS,
-    )
+    cmap = mpl.colormaps[COLOUR_MAP].with_extremes(bad=BLANK)
+    mesh = axes.pcolormesh(across.edges(), up.edges(), values.values, norm=norm, cmap=cmap)
+    mesh.set_rasterized(values.size > MAX_VECTOR_CELLS)
     for axis, scale, coordinate in ((axes.xaxis, across, x), (axes.yaxis, up, y)):
         scale.apply(axis)
         name_axis(axis, coordinate)

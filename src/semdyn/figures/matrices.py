@@ -96,9 +96,8 @@ def _matrices(results: Results, name: str, title: str, keys: Mapping[str, str]) 
         + f" Held fixed: {held}." * bool(held)
     )
     # A matrix's first entry says little against an axis, so the general figures leave it out.
-    yield Plot(
-        name, title, caption, figure, tuple(variables), tuple(map(str, results.summary.dims))
-    )
+    every = tuple(map(str, results.summary.dims))
+    yield Plot(name, title, caption, figure, tuple(variables), every)
 
 
 def _first_seeds(array: xr.DataArray) -> xr.DataArray:

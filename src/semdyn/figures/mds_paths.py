@@ -35,15 +35,10 @@ def draw_paths(axes: Axes, paths: Array, names: Sequence[str]) -> None:
     leaders = near.argmax(axis=1)
     for leader in np.unique(leaders):
         outward = ends[leader] - ends.mean(axis=0)
-        axes.annotate(
-            wrapped(", ".join(np.array(names)[leaders == leader]), 16),
-            ends[leader],
-            xytext=8 * outward / (np.linalg.norm(outward) or 1),
-            textcoords="offset points",
-            horizontalalignment="center",
-            verticalalignment="center",
-            fontsize=7,
-        )
+        offset = 8 * outward / (np.linalg.norm(outward) or 1)
+        text = wrapped(", ".join(np.array(names)[leaders == leader]), 16)
+        tag = axes.annotate(text, ends[leader], offset, textcoords="offset points")
+        tag.set(ha="center", va="center", size=7)
 
 
 def mds_paths(results: Results) -> Iterator[Plot]:

@@ -45,15 +45,11 @@ class Plot:
     @cached_property
     def files(self) -> dict[str, bytes]:
         """The content of its `png` and `pdf` files. The same figure gives the same bytes."""
-        png, pdf = io.BytesIO(), io.BytesIO()
+        png, pdf, save = io.BytesIO(), io.BytesIO(), self.figure.savefig
         with style():
             _settle(self.figure)
-            self.figure.savefig(
-                png, format="png", dpi=DPI, metadata={"Software": _signature(self.stem)}
-            )
-            self.figure.savefig(
-                pdf, format="pdf", dpi=300, metadata={"Title": self.title, "CreationDate": None}
-            )
+            save(png, format="png", dpi=DPI, metadata={"Software": _signature(self.stem)})
+            save(pdf, format="pdf", dpi=300, metadata={"Title": self.title, "CreationDate": None})
         return {"png": png.getvalue(), "pdf": pdf.getvalue()}
 
 

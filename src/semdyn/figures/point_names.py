@@ -1,7 +1,6 @@
 """Names beside points, as many as fit without covering each other."""
 
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
@@ -17,14 +16,7 @@ SIZE = 6.5  # points
 _CLEAR = 2.0  # points around a marker
 # Where a name may stand, in order of preference: right, left, above, below, then the corners.
 _SIDES = np.array([(1, 0), (-1, 0), (0, 1), (0, -1), (1, 1), (1, -1), (-1, 1), (-1, -1)])
-_LOOK: dict[str, Any] = {
-    "ha": "center",
-    "va": "center",
-    "size": SIZE,
-    "color": INK,
-    "bbox": {"facecolor": "white", "edgecolor": "none", "alpha": 0.75, "pad": 0.4},
-    "in_layout": False,
-}
+_BACKING = {"facecolor": "white", "edgecolor": "none", "alpha": 0.75, "pad": 0.4}
 
 
 def name_points(axes: Axes, points: Array, names: Sequence[str], *, avoid: Array) -> None:
@@ -55,4 +47,5 @@ def name_points(axes: Axes, points: Array, names: Sequence[str], *, avoid: Array
             continue
         best = min(free, key=lambda at: boxes[at].padded(1).count_contains(others))
         taken.append(boxes[best].padded(0.8))
-        axes.annotate(name, tuple(point), tuple(offsets[best]), textcoords="offset points", **_LOOK)
+        tag = axes.annotate(name, tuple(point), tuple(offsets[best]), textcoords="offset points")
+        tag.set(ha="center", va="center", size=SIZE, color=INK, bbox=_BACKING, in_layout=False)

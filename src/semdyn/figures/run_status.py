@@ -43,11 +43,8 @@ def status(results: Results) -> Iterator[Plot]:
             axes.stairs(top, edges, baseline=base, fill=True, color=COLOURS[flag], gid=flag.name)
             base = top
         scale.apply(axes.xaxis)
-        axes.set(
-            xlim=(edges[0], edges[-1]),
-            ylim=(0, min(100, 1.1 * base.max())),
-            ylabel="share of runs (%)",
-        )
+        axes.set(xlim=(edges[0], edges[-1]), ylim=(0, min(100, 1.1 * base.max())))
+        axes.set_ylabel("share of runs (%)")
         name_axis(axes.xaxis, flags[dim])
     legend(figure, [Patch(color=COLOURS[flag], label=flag.name.lower()) for flag in present])
     caption = "The share of runs that are not done, along each axis, over all others and all seeds."

@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Iterator, Mapping, Sequence
-from typing import NamedTuple
 
 import numpy as np
 import xarray as xr
@@ -11,17 +10,10 @@ from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 
 from semdyn.arrays import Array
+from semdyn.figures import marks
 from semdyn.figures.chart import caveat
 from semdyn.figures.labels import name_axis, setting, words, wrapped
-from semdyn.figures.marks import (
-    Look,
-    estimate,
-    intervals,
-    mean_of,
-    points_text,
-    theory_handle,
-    theory_line,
-)
+from semdyn.figures.marks import Look, estimate, intervals, mean_of, theory_handle, theory_line
 from semdyn.figures.plot import Plot
 from semdyn.figures.results import Place, Results
 from semdyn.figures.scales import spread, use_log
@@ -46,12 +38,8 @@ COURSES = {
 }
 
 
-class Column(NamedTuple):
-    """One point's runs, and the `settings` in which it differs from the points beside it."""
-
-    place: Place
-    runs: xr.Dataset
-    settings: list[str]
+# A point, its runs, and the settings in which it differs from the points beside it.
+Column = tuple[Place, xr.Dataset, list[str]]
 
 
 def time_course(results: Results) -> Iterator[Plot]:
@@ -92,21 +80,25 @@ def time_course(results: Results) -> Iterator[Plot]:
             if index == 0:
                 name_axis(axes.yaxis, runs[name])
 
-    theory = any(line.get_gid() == "theory" for axes in grid for line in axes.lines)
     handles = [Look.nth(n).handle(f"mode {modes[n] + 1}") for n in sorted(drawn)]
-    legend(figure, handles + [theory_handle()] * theory)
-    subtitle(figure, held)
+    lines = f"Lines are the theory from each run's own start, averaged likewise.{caveat(results)}"
     parts = ["The strength of each mode, and the loss, at some of the snapshots."]
-    parts.append(points_text([column.runs.sizes["seed"] for column in columns]))
-    parts.append(
-        f"Lines are the theory from each run's own start, averaged likewise.{caveat(results)}"
-        if theory
-        else "No closed form holds here."
-    )
+    parts.append(_explain(figure, columns, handles, held, lines))
     parts += [f"It shows {len(modes)} of the {sizes['mode']} modes."] * (len(modes) < sizes["mode"])
     parts += ["Time is cut short where nothing moves any more."] * cropped
     parts += [f"Held fixed: {held}."] * bool(held)
     yield Plot("time_course", "Learning over time", " ".join(parts), figure)
+
+
+def _explain(
+    figure: Figure, columns: list[Column], handles: list[Line2D], held: str, lines: str
+) -> str:
+    """Add the legend and the subtitle. Returns the caption's words on points and on `lines`."""
+    theory = any(line.get_gid() == "theory" for axes in figure.axes for line in axes.lines)
+    legend(figure, handles + [theory_handle()] * theory)
+    subtitle(figure, held)
+    points = marks.points_text([runs.sizes["seed"] for _, runs, _ in columns])
+    return f"{points} {lines if theory else 'No closed form holds here.'}"
 
 
 def shown_runs(
@@ -118,7 +110,7 @@ def shown_runs(
     differing = [axis for axis in results.axes if len({place[axis] for place, _ in found}) > 1]
     held = {axis: at for place, _ in found for axis, at in place.items() if axis not in differing}
     columns = [
-        Column(place, runs, [results.describe({axis: place[axis]}) for axis in differing])
+        (place, runs, [results.describe({axis: place[axis]}) for axis in differing])
         for place, runs in found
     ]
     return columns, results.describe(held)
@@ -258,13 +250,8 @@ def _course(results: Results, name: str, dim: str | None) -> Iterator[Plot]:
         handles |= {handle.get_label(): handle for handle in draw_course(axes, runs, name, dim)}
         axes.set_title("\n".join(settings))
         axes.yaxis.label.set_visible(axes is grid[0])
-    theory = any(line.get_gid() == "theory" for axes in grid for line in axes.lines)
-    legend(figure, [*handles.values(), *[theory_handle()] * theory])
-    subtitle(figure, held)
-
     parts = [f"The trajectories' variable {name}."]
-    parts.append(points_text([column.runs.sizes["seed"] for column in columns]))
-    parts.append("Lines are the theory." if theory else "No closed form holds here.")
+    parts.append(_explain(figure, columns, [*handles.values()], held, "Lines are the theory."))
     parts += [f"It shows the first {len(PALETTE)} of the {size:,} {dim}s."] * (size > len(PALETTE))
     parts += [f"Held fixed: {held}."] * bool(held)
     title = f"{sentence(words(results.trajectories[name]))}, over time"

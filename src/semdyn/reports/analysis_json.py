@@ -27,8 +27,13 @@ def to_record(
     Example:
         >>> to_record(analyze("animals.csv"))["singular_values"]
     """
-    record = _analysis(result) if isinstance(result, Analysis) else _exponent(result)
-    record |= {comparison.kind: _comparison(comparison) for comparison in comparisons}
+    if isinstance(result, Analysis):
+        record = _analysis(result)
+    else:
+        record = {"behavioural": result.sources[0], "neural": result.sources[1]}
+        record |= _bootstrapped(result, "exponent", "r", "verdict", "rivals")
+    for one in comparisons:
+        record[one.kind] = {"source": one.source} | _bootstrapped(one, "predictions", "baseline")
     return dict(plain(record))
 
 
@@ -57,24 +62,14 @@ def _analysis(analysis: Analysis) -> dict[str, Any]:
     }
 
 
-def _comparison(comparison: Comparison) -> dict[str, Any]:
-    found = {"predictions": comparison.predictions, "baseline": comparison.baseline}
-    return {"source": comparison.source, **_with_sample(comparison, found)}
-
-
-def _exponent(fit: ExponentFit) -> dict[str, Any]:
-    found = {"exponent": fit.exponent, "r": fit.r, "verdict": fit.verdict, "rivals": fit.rivals}
-    return {"behavioural": fit.sources[0], "neural": fit.sources[1], **_with_sample(fit, found)}
-
-
-def _with_sample(result: Comparison | ExponentFit, found: dict[str, Any]) -> dict[str, Any]:
-    """What was `found`, between the sample that it rests on and the terms of its bootstrap."""
+def _bootstrapped(result: Comparison | ExponentFit, *fields: str) -> dict[str, Any]:
+    """Some `fields`, between the sample that they rest on and the terms of its bootstrap."""
     return {
         "n_items": len(result.match.names),
         "unmatched": result.match.unmatched,
         "unrated": result.match.unrated,
         "n_values": len(result.observed),
-        **found,
+        **{name: getattr(result, name) for name in fields},
         "confidence": CONFIDENCE,
         "resamples": result.resamples,
         "notes": result.notes,

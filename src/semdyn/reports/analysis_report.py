@@ -1,27 +1,36 @@
 """What is said about an analysis, in the same words on the terminal and in its report."""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from os import PathLike
 from pathlib import Path
 
 from semdyn.analysis.exponent import ExponentFit
 from semdyn.analysis.illusions import LEAST
+from semdyn.analysis.item_bootstrap import CONFIDENCE
 from semdyn.analysis.learning import CUTOFF
 from semdyn.analysis.people import Comparison
 from semdyn.analysis.table_analysis import Analysis
 from semdyn.errors import InputError
 from semdyn.figures import Plot, save_plots
-from semdyn.figures.analysis_plots import draw
+from semdyn.figures.analysis_plots import JUDGED, draw
 from semdyn.reports.analysis_json import to_record
-from semdyn.reports.comparison_sections import comparison_section, exponent_section
 from semdyn.reports.page import Notice, Part, Section, Table, write_page
 from semdyn.reports.strict_json import write_json
 from semdyn.reports.terminal import as_text
 from semdyn.store.folder import Store
-from semdyn.wording import counted, names_text, number, number_text, printable, short
+from semdyn.wording import bounds, counted, names_text, number, number_text, printable, short
 
 Result = Analysis | ExponentFit
+_PREDICTED = {
+    "typicality": "The prediction is each item's weight on the first mode of the rated items' "
+    "rows. The baseline is the sum of its row, which for zeros and ones counts its features.",
+    "acquisition": "The prediction is the mean t_half of the modes, weighted by their shares of "
+    "the item's features. The baseline has items with fewer features learned later.",
+    "similarity": "The predictions are the cosines between two items' outputs, and between their "
+    "hidden vectors, once the whole table is learned.",
+}
+_MOST_UNMATCHED = 100
 
 
 def describe(result: Result, comparisons: Sequence[Comparison] = (), *, width: int = 100) -> str:
@@ -85,19 +94,20 @@ def _sections(
     result: Result, comparisons: Sequence[Comparison], plots: Mapping[str, Plot]
 ) -> list[Section]:
     """The text, with each of `plots` under the part that it belongs to. The terminal has none."""
+
+    def section(title: str, parts: list[Part], plot: str) -> Section:
+        return Section(title, [*parts, plots[plot]] if plot in plots else parts)
+
     if isinstance(result, ExponentFit):
-        return [exponent_section(result, plots)]
-
-    def drawn(name: str) -> list[Part]:
-        return [plots[name]] if name in plots else []
-
+        title = "Behavioural similarity as a power of neural similarity"
+        return [section(title, _exponent(result), "exponent")]
     return [
         Section("The table as read", _as_read(result)),
-        Section("Spectrum and learning times", [*_spectrum(result), *drawn("spectrum")]),
-        Section("Typical items and prototypes", [*_ends(result), *drawn("modes")]),
-        Section("Illusory correlations (predicted)", [*_illusions(result), *drawn("illusions")]),
-        Section("Hidden paths (predicted)", drawn("paths")),
-        *(comparison_section(comparison, plots) for comparison in comparisons),
+        section("Spectrum and learning times", _spectrum(result), "spectrum"),
+        section("Typical items and prototypes", _ends(result), "modes"),
+        section("Illusory correlations (predicted)", _illusions(result), "illusions"),
+        section("Hidden paths (predicted)", [], "paths"),
+        *(section(f"Against people: {JUDGED[c.kind]}", _people(c), c.kind) for c in comparisons),
     ]
 
 
@@ -154,11 +164,8 @@ def _spectrum(analysis: Analysis) -> list[Part]:
 
 def _ends(analysis: Analysis) -> list[Part]:
     rows = [
-        (
-            f"{mode.number} {sign}" + " (tied)" * mode.tied,
-            names_text(end.items, 100) or "–",
-            names_text(end.features, 100) or "–",
-        )
+        [f"{mode.number} {sign}" + " (tied)" * mode.tied]
+        + [names_text(names, 100) or "–" for names in (end.items, end.features)]
         for mode in analysis.modes
         for sign, end in (("+", mode.positive), ("−", mode.negative))
         if end.items or end.features
@@ -176,19 +183,63 @@ def _illusions(analysis: Analysis) -> list[Part]:
         return []
     if not analysis.illusions:
         return [f"None reaches {LEAST:.0%} of the table's largest value."]
-    rows = [
-        (
-            short(one.item, 60),
-            short(one.feature, 60),
-            number(one.truth, ".3g"),
-            number(one.peak, "#.3g"),
-            number(one.time, "#.3g"),
-            "stays" if math.isnan(one.duration) else number(one.duration, "#.3g"),
-        )
-        for one in analysis.illusions
-    ]
+    rows = []
+    for one in analysis.illusions:
+        pair = short(one.item, 60), short(one.feature, 60)
+        peak = number(one.peak, "#.3g"), number(one.time, "#.3g")
+        duration = "stays" if math.isnan(one.duration) else number(one.duration, "#.3g")
+        rows.append((*pair, number(one.truth, ".3g"), *peak, duration))
     return [
         Table(("item", "feature", "true value", "peak", "at time", "duration"), rows),
         "The network will credit these items with features that they lack, until a later mode "
         "corrects it. The duration is taken at half the height.",
     ]
+
+
+def _people(comparison: Comparison) -> list[Part]:
+    rows = [
+        (f"theory: {one.name}", bounds(one.rho), bounds(one.advantage))
+        for one in comparison.predictions
+    ]
+    rows.append((f"baseline: {comparison.baseline.name}", bounds(comparison.baseline.rho), ""))
+    pairs = f", {counted(len(comparison.observed), 'pair')}" * (comparison.kind == "similarity")
+    return [
+        f"{printable(comparison.source)}: {counted(len(comparison.match.names), 'item')}{pairs}.",
+        Table(("predictor", "Spearman's ρ", "lead over the baseline"), rows),
+        f"{_PREDICTED[comparison.kind]} {_intervals(comparison.resamples)}",
+        *_caveats(comparison, "the table"),
+    ]
+
+
+def _exponent(fit: ExponentFit) -> list[Part]:
+    rows = [
+        (f"{one.exponent:g}", bounds(one.r), bounds(one.lead_of_square) * (one.exponent != 2))
+        for one in fit.rivals
+    ]
+    return [
+        f"Best exponent: {bounds(fit.exponent, '.2f')}, with r = {bounds(fit.r)}. {fit.verdict}",
+        Table(("exponent", "Pearson's r", "lead of the square"), rows),
+        "The theory predicts 2. Each matrix power of the neural similarities is correlated with "
+        f"the behavioural ones over pairs of distinct items. {_intervals(fit.resamples)} They "
+        "take the neural matrix as exact: noise in it can bias the exponent.",
+        *_caveats(fit, printable(fit.sources[1])),
+    ]
+
+
+def _intervals(resamples: int) -> str:
+    return f"In brackets are {CONFIDENCE:.0%} intervals from {resamples:,} resamples of the items."
+
+
+def _caveats(result: Comparison | ExponentFit, known: str) -> Iterator[Part]:
+    if (found := result.match).unmatched:
+        names = [
+            short(name, 60) + (f" (did you mean {short(near, 60)}?)" if near else "")
+            for name, near in list(found.unmatched.items())[:_MOST_UNMATCHED]
+        ]
+        more = len(found.unmatched) - len(names)
+        listed = ", ".join(names) + (f" and {more:,} more" if more else "")
+        mend = " To accept a match, use --rename OLD=NEW." * any(found.unmatched.values())
+        yield Notice(f"Not in {known}, and left out: {listed}.{mend}")
+    if found.unrated:
+        yield f"In {known}, but not rated: {names_text(found.unrated, 8)}."
+    yield from (Notice(printable(note)) for note in result.notes)

@@ -12,7 +12,7 @@ from typing import Any
 
 import xarray as xr
 
-from semdyn.figures.plot import render_together, save_plots
+from semdyn.figures.plot import Plot, render_together, save_plots
 from semdyn.figures.registry import FIGURES
 from semdyn.figures.results import Results
 from semdyn.figures.style import style
@@ -23,11 +23,11 @@ from semdyn.sweep.schema import SECTIONS
 from semdyn.wording import counted
 
 _MEANINGS = {
-    Status.DONE: "trained and measured",
-    Status.MISSING: "not trained yet; semdyn resume trains them",
-    Status.DIVERGED: "the loss rose; their times and final values are left out of the means",
-    Status.FAILED: "stopped by an error; semdyn status names the logs",
-    Status.SKIPPED: "left out by exclude",
+    "done": "trained and measured",
+    "missing": "not trained yet; semdyn resume trains them",
+    "diverged": "the loss rose; their times and final values are left out of the means",
+    "failed": "stopped by an error; semdyn status names the logs",
+    "skipped": "left out by exclude",
 }
 
 
@@ -72,35 +72,43 @@ def publish(
     for maker in FIGURES:
         with guard(maker.__name__), style():
             results.drawn.extend(maker(results))
-    plots = list(results.drawn)
-    results.drawn.clear()
-    render_together(plots, workers)
-    for plot in plots:
+    render_together(results.drawn, workers)
+    plots: list[Plot] = []
+    for plot in results.drawn:
         with guard(plot.name):
-            results.drawn.extend([plot] if plot.files else [])
-    written = save_plots(results.drawn, store.figures)
+            plots += [plot] if plot.files else []
+    written = save_plots(plots, store.figures)
+    versions = [
+        (name.removesuffix("_version").replace("_", " "), str(value))
+        for name, value in summary.attrs.items()
+        if name.endswith(("_version", "_commit"))
+    ] + [("matplotlib", version("matplotlib"))]
     sections = [
         Section("Runs", _runs(results)),
-        Section("Figures", [*map(Notice, problems), *results.drawn]),
+        Section("Figures", [*map(Notice, problems), *plots]),
         Section("The sweep as run", [*_axes(results), Code(_as_yaml(results.document))]),
-        Section("Versions", [_versions(results)]),
+        Section("Versions", [Table(("part", "version"), versions)]),
     ]
     *shape, seeds = summary["status"].shape
     lead = f"A semdyn sweep of {counted(math.prod(shape), 'point')} × {counted(seeds, 'seed')}."
     return [*written, write_page(store.report, str(results.document["name"]), sections, lead=lead)]
 
 
+def status_counts(summary: xr.Dataset) -> dict[str, int]:
+    """The number of runs of each status, under `done`, `missing` and so on."""
+    return {flag.name.lower(): int((summary["status"] == flag).sum()) for flag in Status}
+
+
 def _runs(results: Results) -> list[Part]:
-    status = results.summary["status"].values
-    counts = {flag: int((status == flag).sum()) for flag in Status}
-    rows = [(flag.name.lower(), counts[flag], _MEANINGS[flag]) for flag in Status]
+    status, counts = results.summary["status"].values, status_counts(results.summary)
+    rows = [(name, count, _MEANINGS[name]) for name, count in counts.items()]
     if "converged" in results.summary:
         late = (status == Status.DONE) & (results.summary["converged"].values != 1)
         meaning = "among the done runs: a recorded mode had not settled by t_max"
         rows.insert(1, ("not converged", int(late.sum()), meaning))
     parts: list[Part] = [Table(("status", "runs", "meaning"), rows)]
-    wanted = status.size - counts[Status.SKIPPED]
-    if lacking := counts[Status.MISSING] + counts[Status.FAILED]:
+    wanted = status.size - counts["skipped"]
+    if lacking := counts["missing"] + counts["failed"]:
         text = f"This sweep is incomplete: no result for {lacking:,} of {counted(wanted, 'run')}."
         parts.insert(0, Notice(text))
     return parts
@@ -130,12 +138,3 @@ def _as_yaml(document: Mapping[str, Any]) -> str:
         else:
             lines.append(f"{name}: {json.dumps(value, ensure_ascii=False)}")
     return "\n".join(lines)
-
-
-def _versions(results: Results) -> Table:
-    rows = [
-        (name.removesuffix("_version").replace("_", " "), str(value))
-        for name, value in results.summary.attrs.items()
-        if name.endswith(("_version", "_commit"))
-    ]
-    return Table(("part", "version"), [*rows, ("matplotlib", version("matplotlib"))])

@@ -18,14 +18,24 @@ class Criterion:
     """A test of a claim: a statistic lies within `tolerance` of `expected`, its control's not."""
 
     statistic: str
-    expected: float
+    expected: float = 0  # most statistics are gaps
     tolerance: float
     reason: str  # why the tolerance is what it is
     control: str
 
     def judge(self, measured: ArrayLike, control: ArrayLike) -> "Check":
         """Take the worst of the measured cases, and the control's case that comes nearest."""
-        return Check(self, self._extreme(measured, np.argmax), self._extreme(control, np.argmin))
+        worst, nearest = self._extreme(measured, np.argmax), self._extreme(control, np.argmin)
+        met = abs(worst - self.expected) <= self.tolerance
+        return Check(self, worst, nearest, met, abs(nearest - self.expected) > self.tolerance)
+
+    def deep(self, statistic: xr.DataArray) -> "Check":
+        """Judge deep networks, with shallow ones as the control."""
+        return self.judge(statistic.sel(depth=2), statistic.sel(depth=1))
+
+    def shallow(self, statistic: xr.DataArray) -> "Check":
+        """Judge shallow networks, with deep ones as the control."""
+        return self.judge(statistic.sel(depth=1), statistic.sel(depth=2))
 
     def _extreme(self, cases: ArrayLike, choose: Callable[[ArrayLike], np.intp]) -> float:
         values = np.ravel(np.asarray(cases, dtype=float))
@@ -41,16 +51,8 @@ class Check:
     criterion: Criterion
     measured: float
     control: float
-
-    @property
-    def met(self) -> bool:
-        """Whether the networks that the claim is about do as it says."""
-        return abs(self.measured - self.criterion.expected) <= self.criterion.tolerance
-
-    @property
-    def control_differs(self) -> bool:
-        """Whether the control comes out the other way."""
-        return abs(self.control - self.criterion.expected) > self.criterion.tolerance
+    met: bool  # whether the networks that the claim is about do as it says
+    control_differs: bool  # whether the control comes out the other way
 
     @property
     def passed(self) -> bool:
@@ -58,7 +60,7 @@ class Check:
         return self.met and self.control_differs
 
 
-@dataclass(frozen=True, kw_only=True)
+@dataclass(frozen=True)
 class Claim:
     """A claim of the paper. `judge` and `draw` take a dataset for each of `sweeps`, in order."""
 
@@ -124,7 +126,7 @@ class Finding:
 
 
 def _to_json(check: Check) -> dict[str, Any]:
-    control = {"what": check.criterion.control, "measured": check.control}
-    control["differs"] = check.control_differs
+    rule = check.criterion
+    control = {"what": rule.control, "measured": check.control, "differs": check.control_differs}
     found = {"measured": check.measured, "met": check.met, "control": control}
-    return dict(plain(asdict(check.criterion) | found | {"passed": check.passed}))
+    return dict(plain(asdict(rule) | found | {"passed": check.passed}))

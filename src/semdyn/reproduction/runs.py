@@ -8,7 +8,7 @@ import xarray as xr
 
 from semdyn.api import open_summary, open_trajectories
 from semdyn.bundled import ROOT
-from semdyn.store.block import Status
+from semdyn.reports.sweep_report import status_counts
 from semdyn.sweep.yaml_file import read_yaml
 
 FOLDER = ROOT / "config" / "reproduction"
@@ -32,9 +32,8 @@ def open_runs(folder: Path) -> xr.Dataset:
 
 def lacking(runs: xr.Dataset) -> str:
     """The runs that have no result, as `3 missing, 1 failed`; empty if there are none."""
-    flags = (Status.MISSING, Status.FAILED, Status.DIVERGED)
-    counts = {flag.name.lower(): int((runs["status"] == flag).sum()) for flag in flags}
-    return ", ".join(f"{count:,} {name}" for name, count in counts.items() if count)
+    counts, kinds = status_counts(runs), ("missing", "failed", "diverged")
+    return ", ".join(f"{counts[kind]:,} {kind}" for kind in kinds if counts[kind])
 
 
 def pick(runs: xr.Dataset, variables: Iterable[str], **where: Any) -> xr.Dataset:

@@ -8,13 +8,13 @@ import xarray as xr
 from semdyn.figures import save_plots
 from semdyn.reports.page import Notice, Part, Section, write_page
 from semdyn.reports.strict_json import write_json
-from semdyn.store.block import Status
+from semdyn.reports.sweep_report import status_counts
 from semdyn.studies.study import Answer, Study
 
 
 def publish(study: Study, answer: Answer, summary: xr.Dataset, folder: Path) -> Path:
     """Write the figure, `estimates.json` and `report.html`, and return the report's path."""
-    counts = {flag.name.lower(): int((summary["status"] == flag).sum()) for flag in Status}
+    counts = status_counts(summary)
     record = {"study": study.name, "question": study.question, "runs": counts}
     save_plots([answer.plot], folder)
     write_json(folder / "estimates.json", record | answer.estimates, indent=2)

@@ -8,15 +8,14 @@ from scipy.special import beta
 
 from semdyn.arrays import Array
 from semdyn.errors import InputError
-from semdyn.estimates import Interval, PowerLaw, power_law
+from semdyn.estimates import Interval, PowerLaw
 from semdyn.estimates.seed_bootstrap import FEWEST_SEEDS, resampled_means
 from semdyn.figures import Look, Plot, legend, name_axis, panels, use_log, value_text
 from semdyn.figures.marks import intervals, theory_handle, theory_line
 from semdyn.figures.scales import spread
 from semdyn.figures.style import PALETTE
 from semdyn.reports.page import Table
-from semdyn.studies.singular_values import blocks, spectrum
-from semdyn.studies.study import Answer, Study
+from semdyn.studies.study import Answer, Study, blocks, law_or_none, spectrum
 
 AXES = ("hidden", "eps0")
 # The exponent in width is fitted at this many widths, the largest.
@@ -41,36 +40,32 @@ def analyse(runs: xr.Dataset) -> Answer:
     if pair is None:
         raise InputError("no tied pair is among the recorded modes. Use a ring, and modes: 3.")
     first, second = (runs["t_half"].isel(mode=index, drop=True) for index in pair)
-    leads = xr.Dataset(
-        {
-            "lead": second - first,
-            "share_of_transition": (second - first) / runs["t_trans"].isel(mode=pair[0], drop=True),
-            "share_of_time": (second - first) / second,
-            "status": runs["status"],
-        }
-    )
-    means = {name: _means(leads[name]) for name in ("lead", "share_of_transition", "share_of_time")}
+    lead, transition = second - first, runs["t_trans"].isel(mode=pair[0], drop=True)
+    measures = {"lead": lead, "share_of_transition": lead / transition}
+    measures["share_of_time"] = lead / second
+    means = {name: _means(values) for name, values in measures.items()}
+    leads = runs.assign(lead=lead)
     widths, starts = (runs[axis].values for axis in AXES)
     expected = expected_lead(widths, s[pair[0]], pair[0])
     points = [
         {
             "hidden": widths[row].item(),
             "eps0": starts[column].item(),
-            "seeds": int(leads["lead"][row, column].count()),
+            "seeds": int(lead[row, column].count()),
             **{name: values[row][column] for name, values in means.items()},
             "expected_lead": float(expected[row]),
         }
         for row, column in np.ndindex(len(widths), len(starts))
     ]
-    in_width = _fit(leads.isel(eps0=0, hidden=slice(-FITTED, None)), "hidden")
-    in_start = _fit(leads.isel(eps0=slice(3), hidden=-1), "eps0")
+    in_width = law_or_none(leads.isel(eps0=0, hidden=slice(-FITTED, None)), "lead", "hidden")
+    in_start = law_or_none(leads.isel(eps0=slice(3), hidden=-1), "lead", "eps0")
     estimates = {"exponent_in_width": in_width, "exponent_in_start": in_start, "points": points}
 
     small, large = value_text(starts[0]), value_text(starts[-1])
     header = ["hidden", *(f"lead at ε₀ = {e}" for e in (large, small)), "limit", "of a transition"]
     rows = [
-        [str(width), str(lead[-1]), str(lead[0]), f"{limit:.3f}", str(share[0])]
-        for width, lead, limit, share in zip(
+        [str(width), str(line[-1]), str(line[0]), f"{limit:.3f}", str(share[0])]
+        for width, line, limit, share in zip(
             widths, means["lead"], expected, means["share_of_transition"], strict=True
         )
     ]
@@ -92,13 +87,6 @@ def _means(values: xr.DataArray) -> list[list[Interval]]:
         [Interval.of(means[:, row, column], int(count)) for column, count in enumerate(line)]
         for row, line in enumerate(counts)
     ]
-
-
-def _fit(leads: xr.Dataset, axis: str) -> PowerLaw | None:
-    try:
-        return power_law(leads, "lead", axis)
-    except InputError:  # too few points, or a start so large that both axes are there at once
-        return None
 
 
 def _fitted(fit: PowerLaw | None) -> str:
@@ -137,7 +125,7 @@ def _plot(runs: xr.Dataset, means: dict[str, Any], s: float, stronger: int) -> P
         name_axis(axes.xaxis, runs[axis])
     by_start.sharey(by_width)
     by_width.set_ylabel("lead of the first axis (τ)")
-    by_start.set_ylabel("lead of the first axis (τ)")
+    by_start.set_ylabel(by_width.get_ylabel())
     relative.set_ylabel("lead / time to both axes")
     legend(figure, [*handles, theory_handle("limit of small starts")])
     caption = (

@@ -1,6 +1,5 @@
 """Where nonlinear networks keep the strength-ordered schedule."""
 
-from collections.abc import Sequence
 from itertools import product
 from typing import Any
 
@@ -18,8 +17,7 @@ from semdyn.figures.scales import spread
 from semdyn.figures.style import BLANK, COLOUR_MAP, INK
 from semdyn.reports.page import Table
 from semdyn.store.block import Status
-from semdyn.studies.singular_values import blocks, spectrum
-from semdyn.studies.study import Answer, Study
+from semdyn.studies.study import Answer, Study, blocks, spectrum
 from semdyn.summary.seed_means import CONFIDENCE, over_seeds
 
 AXES = ("activation", "hidden", "eps0")
@@ -42,16 +40,12 @@ def schedules(runs: xr.Dataset) -> xr.Dataset:
     ordered = (times[1:] > times[:-1]).all(axis=0) & np.isfinite(times[-1])
     with np.errstate(divide="ignore", invalid="ignore"):
         separation = np.log(times[-1] / times[0]) / np.log(s[0] / s[levels[-1][0]])
+    found = {"ordered": ordered, "unlearned": np.isinf(times).any(axis=0)}
+    found["separation"] = np.where(np.isfinite(separation), separation, np.nan)
     dims = half.dims[:-1]
-    found = xr.Dataset(
-        {
-            "ordered": (dims, ordered),
-            "unlearned": (dims, np.isinf(times).any(axis=0)),
-            "separation": (dims, np.where(np.isfinite(separation), separation, np.nan)),
-        },
-        {dim: runs[dim].variable for dim in dims},
-    )
-    return found.where(runs["status"].reset_coords(drop=True) == Status.DONE)
+    coords = {dim: runs[dim].variable for dim in dims}
+    dataset = xr.Dataset({name: (dims, values) for name, values in found.items()}, coords)
+    return dataset.where(runs["status"].reset_coords(drop=True) == Status.DONE)
 
 
 def analyse(runs: xr.Dataset) -> Answer:
@@ -63,7 +57,7 @@ def analyse(runs: xr.Dataset) -> Answer:
     separation = [part.where(enough) for part in (reduced.mean, reduced.low, reduced.high)]
     records, rows = [], []
     for activation, hidden in product(*(runs[axis].values.tolist() for axis in AXES[:2])):
-        line = []
+        line: list[dict[str, Any]] = []
         for eps0 in runs["eps0"].values.tolist():
             place = dict(zip(AXES, (activation, hidden, eps0), strict=True))
             point = found.sel(place)
@@ -76,7 +70,10 @@ def analyse(runs: xr.Dataset) -> Answer:
             }
             line.append(place | measured)
         records += line
-        rows.append([activation, str(hidden), *_summarised(line)])
+        kept = int(np.cumprod([entry["ordered"].low > 0.5 for entry in line]).sum())
+        limit = value_text(line[kept - 1]["eps0"]) if kept else "none"
+        first = (str(line[0][name]) for name in ("ordered", "separation"))
+        rows.append([activation, str(hidden), limit, *first])
     smallest = value_text(runs["eps0"].values[0])
     header = ["activation", "hidden", "kept up to ε₀", f"share at {smallest}", f"κ at {smallest}"]
     method = (
@@ -96,12 +93,6 @@ def _share(kept: int, seeds: int) -> Interval:
     return Interval(kept / seeds, float(low), float(high))
 
 
-def _summarised(line: Sequence[dict[str, Any]]) -> list[str]:
-    kept = int(np.cumprod([point["ordered"].low > 0.5 for point in line]).sum())
-    limit = value_text(line[kept - 1]["eps0"]) if kept else "none"
-    return [limit, str(line[0]["ordered"]), str(line[0]["separation"])]
-
-
 def _plot(share: xr.DataArray, separation: xr.DataArray, seeds: int) -> Plot:
     names = share["activation"].values.tolist()
     count = len(names)
@@ -110,12 +101,10 @@ def _plot(share: xr.DataArray, separation: xr.DataArray, seeds: int) -> Plot:
         (grid[:count], share, "share of seeds in order", 1.0, COLOUR_MAP),
         (grid[count:], separation, "separation κ", 1.5, "magma"),
     ):
-        meshes = [
-            _cells(axes, values.sel(activation=name), top, colours)
-            for axes, name in zip(row, names, strict=True)
-        ]
+        for axes, name in zip(row, names, strict=True):
+            mesh = _cells(axes, values.sel(activation=name), top, colours)
         beyond = "neither" if values is share else "both"
-        figure.colorbar(meshes[0], ax=row, label=label, pad=0.015, aspect=14, extend=beyond)
+        figure.colorbar(mesh, ax=row, label=label, pad=0.015, aspect=14, extend=beyond)
         name_axis(row[0].yaxis, share["hidden"])
     for above, below, name in zip(grid[:count], grid[count:], names, strict=True):
         above.set_title(name)

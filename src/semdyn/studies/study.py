@@ -1,20 +1,24 @@
-"""What a study is, and what it gives."""
+"""What a study is, what it gives, and the steps that all studies share."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import xarray as xr
 
+from semdyn.arrays import Array
 from semdyn.bundled import ROOT
 from semdyn.errors import InputError
+from semdyn.estimates import PowerLaw, power_law
 from semdyn.figures import Plot, style
 from semdyn.reports.page import Table
 from semdyn.sweep.sweep import Sweep
 from semdyn.sweep.yaml_file import read_yaml
 
 FOLDER = ROOT / "config" / "studies"
+_TIED = 1e-9
 
 
 @dataclass(frozen=True)
@@ -74,3 +78,28 @@ class Study:
         runs = summary[[*self.variables, "status"]].sortby(numeric)
         with style():
             return self.analysis(runs.transpose(*self.axes, "seed", ...))
+
+
+def spectrum(runs: xr.Dataset) -> Array:
+    """The recorded singular values, which all of these runs must share."""
+    values = runs["singular_value"].transpose(..., "mode").values.reshape(-1, runs.sizes["mode"])
+    values = values[np.isfinite(values).all(axis=1)]
+    if not len(values):
+        raise InputError("no run of a table has a result. See `semdyn status` for the cause.")
+    if not np.allclose(values, values[0], rtol=_TIED, atol=0):
+        raise InputError("the study needs one table for all seeds. Use n_features: inf.")
+    return np.asarray(values[0])
+
+
+def blocks(s: Array) -> list[Array]:
+    """The positions of each group of tied modes, strongest first, without the null ones."""
+    live = np.flatnonzero(s > _TIED * s[0])
+    return np.split(live, np.flatnonzero(-np.diff(s[live]) > _TIED * s[0]) + 1)
+
+
+def law_or_none(runs: xr.Dataset, measure: str, axis: str) -> PowerLaw | None:
+    """A measure's power law, unless too few points have it or it is not positive at some."""
+    try:
+        return power_law(runs, measure, axis)
+    except InputError:
+        return None

@@ -1,6 +1,5 @@
 """C1: a mode's strength follows a sigmoid in a deep network, an exponential in a shallow one."""
 
-from collections.abc import Iterator
 from dataclasses import replace
 
 import xarray as xr
@@ -21,7 +20,6 @@ SWEEPS = ("stages", "four_items")
 
 SIGMOID = Criterion(
     statistic="largest gap to Eq. 6 under the flow from a decoupled start, over s",
-    expected=0,
     tolerance=1e-5,
     reason="The integrator errs by 10⁻⁸ a step, and a run takes a few hundred steps.",
     control="shallow networks",
@@ -31,7 +29,6 @@ EXPONENTIAL = replace(
 )
 ONLINE = Criterion(
     statistic="largest gap to Eq. 6 under online descent from random weights, over s; seeds' mean",
-    expected=0,
     tolerance=0.05,
     reason="The step makes descent lag by 0.1 in the logit, or 0.025 s at the steepest point. As "
     "much again is left for the coupling that a random start brings.",
@@ -48,22 +45,16 @@ def _gap(runs: xr.Dataset, start: xr.DataArray, *, depth: int) -> xr.DataArray:
 
 
 def judge(stages: xr.Dataset, four_items: xr.Dataset) -> list[Check]:
-    """Compare the strengths with the closed forms."""
     variables = ["time", "strength", "singular_value"]
     exact = pick(stages, variables, init="decoupled")
     sigmoid, exponential = (_gap(exact, exact["eps0"], depth=depth) for depth in (2, 1))
     where = {"init": "gaussian", "algorithm": "sgd", "eps0": SMALL}
     online = pick(four_items, [*variables, "effective_start"], **where)
     gap = seed_mean(_gap(online, online["effective_start"].sel(depth=2), depth=2))
-    return [
-        SIGMOID.judge(sigmoid.sel(depth=2), sigmoid.sel(depth=1)),
-        EXPONENTIAL.judge(exponential.sel(depth=1), exponential.sel(depth=2)),
-        ONLINE.judge(gap.sel(depth=2), gap.sel(depth=1)),
-    ]
+    return [SIGMOID.deep(sigmoid), EXPONENTIAL.shallow(exponential), ONLINE.deep(gap)]
 
 
-def draw(stages: xr.Dataset, four_items: xr.Dataset) -> Iterator[Plot]:
-    """Strengths against theory."""
+def draw(stages: xr.Dataset, four_items: xr.Dataset) -> list[Plot]:
     runs = pick(four_items, ["time", "strength", "strength_theory"], eps0=SMALL).isel(seed=[0])
     cases = {
         "deep, decoupled, flow": runs.sel(depth=2, init="decoupled", algorithm="flow"),
@@ -77,4 +68,4 @@ def draw(stages: xr.Dataset, four_items: xr.Dataset) -> Iterator[Plot]:
         "fitted. (b) is trained as in the paper, one item at a time from random weights. Modes 3 "
         "and 4 have the same singular value."
     )
-    yield Plot("c01_dynamics", "Learning curves against theory", caption, figure)
+    return [Plot("c01_dynamics", "Learning curves against theory", caption, figure)]

@@ -1,7 +1,5 @@
 """C2: a deep network learns in stages, and a shallow one does not."""
 
-from collections.abc import Iterator
-
 import numpy as np
 import xarray as xr
 
@@ -23,7 +21,6 @@ SWEEPS = ("stages",)
 
 ABRUPT = Criterion(
     statistic="share of a mode's learning time spent in transition, from the smallest start",
-    expected=0,
     tolerance=0.1,
     reason="We call a transition a stage if it takes under a tenth of the time. Eq. 10 gives 0.06 "
     "at ε₀ = 10⁻⁶⁴, and 0 in the limit.",
@@ -31,7 +28,6 @@ ABRUPT = Criterion(
 )
 RATIO = Criterion(
     statistic="that share's relative gap to Eq. 10, from every decoupled start",
-    expected=0,
     tolerance=1e-4,
     reason="An error of 10⁻⁶ s, at the cutoff of 0.01 s, moves a crossing by 10⁻⁴ of its width.",
     control="shallow networks",
@@ -54,7 +50,6 @@ TIMING = Criterion(
 
 
 def judge(stages: xr.Dataset) -> list[Check]:
-    """Compare transition ratios and learning times, deep against shallow."""
     runs = pick(stages, ["transition_ratio", "t_half", "singular_value"])
     ratio, smallest = runs["transition_ratio"], runs.sel(eps0=runs["eps0"].min())
 
@@ -69,16 +64,10 @@ def judge(stages: xr.Dataset) -> list[Check]:
     x = x - x.mean("mode")
     exponent = seed_mean((x * y).sum("mode", skipna=False) / (x**2).sum("mode"))
     abrupt = smallest["transition_ratio"]
-    return [
-        ABRUPT.judge(abrupt.sel(depth=2), abrupt.sel(depth=1)),
-        RATIO.judge(gap.sel(depth=2), gap.sel(depth=1)),
-        GRADUAL.judge(ratio.sel(depth=1), ratio.sel(depth=2)),
-        TIMING.judge(exponent.sel(depth=2), exponent.sel(depth=1)),
-    ]
+    return [ABRUPT.deep(abrupt), RATIO.deep(gap), GRADUAL.shallow(ratio), TIMING.deep(exponent)]
 
 
-def draw(stages: xr.Dataset) -> Iterator[Plot]:
-    """The loss of both networks, and the transition ratio against the start."""
+def draw(stages: xr.Dataset) -> list[Plot]:
     figure, grid = panels(3, height=2.1)
     starts = stages["eps0"].values
     variables = ["time", "loss", "loss_theory", "transition_ratio", "singular_value"]
@@ -104,4 +93,4 @@ def draw(stages: xr.Dataset) -> Iterator[Plot]:
         f"that its transition takes. Points are means over {stages.sizes['seed']} seeds, and lines "
         "are the theory."
     )
-    yield Plot("c02_stages", "Stages need depth and a small start", caption, figure)
+    return [Plot("c02_stages", "Stages need depth and a small start", caption, figure)]

@@ -1,7 +1,5 @@
 """C3: a tree's broad distinctions are learned before its fine ones."""
 
-from collections.abc import Iterator
-
 import xarray as xr
 
 from semdyn import theory
@@ -32,14 +30,12 @@ ORDER = Criterion(
 )
 SEPARATE = Criterion(
     statistic="share of a level that is learned when the level above is half learned",
-    expected=0,
     tolerance=0.25,
     reason="It is 0 for separate stages and ½ for levels learned together. The limit is halfway.",
     control="shallow networks",
 )
 TIMES = Criterion(
     statistic="relative gap of a level's learning time to that of the tree's spectrum; worst level",
-    expected=0,
     tolerance=0.1,
     reason="With 400 features, a level's singular value scatters by up to 4% in a seed, and a "
     "random start shifts the time by 2%. The mean over seeds should stay within twice their sum.",
@@ -64,14 +60,9 @@ def _model(tree: xr.Dataset) -> Layered:
 
 
 def judge(tree: xr.Dataset) -> list[Check]:
-    """The order and the times of the levels, and the analyzers that were learned."""
-    runs, model = (
-        pick(tree, [*VARIABLES, "behavioural_similarity"], **_LINEAR),
-        _model(tree),
-    )
+    runs, model = pick(tree, [*VARIABLES, "behavioural_similarity"], **_LINEAR), _model(tree)
     every, s = runs["level"].values.tolist(), model.level_spectrum()
-    order = in_order(runs, every)
-    ahead = head_start(runs, every)
+    order, ahead = in_order(runs, every), head_start(runs, every)
     times = seed_mean(runs["level_t_half"]) / theory.time_between(2, s, runs["eps0"].item(), s / 2)
     gap = abs(times - 1).max("level", skipna=False)
     trained = analyzers.trained_analyzers(runs["behavioural_similarity"].sel(depth=2).values)
@@ -79,16 +70,10 @@ def judge(tree: xr.Dataset) -> list[Check]:
         analyzers.agreement(vectors, model).mean(axis=0).min()
         for vectors in (trained, analyzers.shuffled(trained))
     )
-    return [
-        ORDER.judge(order.sel(depth=2), order.sel(depth=1)),
-        SEPARATE.judge(ahead.sel(depth=2), ahead.sel(depth=1)),
-        TIMES.judge(gap.sel(depth=2), gap.sel(depth=1)),
-        WAVELETS.judge(kept, mixed),
-    ]
+    return [ORDER.deep(order), SEPARATE.deep(ahead), TIMES.deep(gap), WAVELETS.judge(kept, mixed)]
 
 
-def draw(tree: xr.Dataset) -> Iterator[Plot]:
-    """The tree's similarity and analyzers, and its levels over time."""
+def draw(tree: xr.Dataset) -> list[Plot]:
     figure, grid = panels(4, height=2.3)
     variables = ["time", "level_strength", "level_strength_theory", "behavioural_similarity"]
     runs, model = pick(tree, variables, seed=[0], **_LINEAR), _model(tree)
@@ -113,4 +98,4 @@ def draw(tree: xr.Dataset) -> Iterator[Plot]:
         "Within a level they are turned to face the tree's wavelets. (c) A deep network learns one "
         "level after another, and (d) a shallow one all together."
     )
-    yield Plot("c03_differentiation", "A tree is learned from the root down", caption, figure)
+    return [Plot("c03_differentiation", "A tree is learned from the root down", caption, figure)]

@@ -1,7 +1,5 @@
 """C4: between stages, a deep network believes things that it was never shown."""
 
-from collections.abc import Iterator
-
 import xarray as xr
 
 from semdyn.figures import Plot
@@ -27,7 +25,6 @@ APPEARS = Criterion(
 )
 ABSENT = Criterion(
     statistic="a shallow network's largest illusion, over all items and features",
-    expected=0,
     tolerance=1e-4,
     reason="Its predictions move straight to the truth. Only its start, of 10⁻⁶, and the "
     "integrator's error can add anything.",
@@ -37,19 +34,14 @@ _RANDOM = {"init": "gaussian", "eps0": 1e-6}
 
 
 def judge(four_items: xr.Dataset) -> list[Check]:
-    """The illusion under both the flow and online descent, deep against shallow."""
     runs = pick(four_items, ["prediction", "largest_illusion"], **_RANDOM)
     trace, largest = runs["prediction"].sel(pair_name="salmon: fly"), runs["largest_illusion"]
     ends = trace.isel(snapshot=[0, -1]).max("snapshot", skipna=False)
     size = seed_mean(trace.max("snapshot", skipna=False) - ends)
-    return [
-        APPEARS.judge(size.sel(depth=2), size.sel(depth=1)),
-        ABSENT.judge(largest.sel(depth=1), largest.sel(depth=2)),
-    ]
+    return [APPEARS.deep(size), ABSENT.shallow(largest)]
 
 
-def draw(four_items: xr.Dataset) -> Iterator[Plot]:
-    """Who can fly, over time."""
+def draw(four_items: xr.Dataset) -> list[Plot]:
     runs = pick(four_items, ["time", "prediction", "prediction_theory"], algorithm="sgd", **_RANDOM)
     cases = {"deep": runs.sel(depth=2), "shallow": runs.sel(depth=1)}
     figure = course_panels(cases, "prediction", "pair", until=12, height=2.3)
@@ -59,4 +51,4 @@ def draw(four_items: xr.Dataset) -> Iterator[Plot]:
         "birds from fish, it holds that the salmon half flies. (b) The shallow one never does; its "
         f"salmon and oak coincide. Points are means over {four_items.sizes['seed']} seeds."
     )
-    yield Plot("c04_illusion", "An illusory correlation", caption, figure)
+    return [Plot("c04_illusion", "An illusory correlation", caption, figure)]

@@ -1,11 +1,11 @@
 """C5: typicality and prototype define each other, and typical members get stronger responses."""
 
-from collections.abc import Iterator
-from dataclasses import dataclass, replace
-from typing import Self
+from dataclasses import replace
 
 import numpy as np
 import xarray as xr
+from numpy.linalg import norm
+from scipy.stats import pearsonr
 
 from semdyn.arrays import Array
 from semdyn.figures import Look, Plot, legend, panels, theory_handle
@@ -34,7 +34,6 @@ RESPONSE = Criterion(
 )
 TYPICALITY = Criterion(
     statistic="relative gap between the network's typicalities and Oᵀu/s, with u its prototype",
-    expected=0,
     tolerance=0.01,
     reason="The identity is exact for a converged mode. Training lasts long enough to shrink "
     "the pull of the noise modes below 10⁻³.",
@@ -46,26 +45,17 @@ PROTOTYPE = replace(
 )
 
 
-@dataclass(frozen=True)
 class _Learned:
     """What each seed's network learned. The category takes the first items and features."""
 
-    tables: Array
-    typicality: Array
-    prototype: Array
-    s: Array
-    response: Array  # each item's mean prediction over the category's features
-    members: int
-    features: int
-
-    @classmethod
-    def of(cls, sweep: xr.Dataset) -> Self:
+    def __init__(self, sweep: xr.Dataset) -> None:
         names = ["table", "typicality", "prototype", "final_strength", "w1", "w2"]
         runs = pick(sweep.isel(snapshot=-1), names, mode=1)
-        table, typicality, prototype, s, w1, w2 = (runs[name].values for name in names)
-        members, features = (int(runs[f"category_{side}"]) for side in ("items", "features"))
-        response = (w2[:, :features] @ w1).mean(axis=1)
-        return cls(table, typicality, prototype, s[:, None], response, members, features)
+        self.tables, self.typicality, self.prototype, s, w1, w2 = (runs[n].values for n in names)
+        self.s = s[:, None]
+        self.members, self.features = int(runs["category_items"]), int(runs["category_features"])
+        # Each item's mean prediction over the category's features.
+        self.response = (w2[:, : self.features] @ w1).mean(axis=1)
 
     def summed_typicality(self, tables: Array) -> Array:
         """Eq. 12: each item's features, weighted by the network's prototype."""
@@ -83,34 +73,23 @@ class _Learned:
 
 def judge(sweep: xr.Dataset) -> list[Check]:
     """Each statistic against a network's own table, and against the next seed's."""
-    net = _Learned.of(sweep)
+    net = _Learned(sweep)
     both, members = (net.tables, np.roll(net.tables, -1, axis=0)), np.s_[:, : net.members]
-    r = (_correlation(net.response[members], net.table_typicality(t)[members]) for t in both)
+    r = (pearsonr(net.response[members], net.table_typicality(t)[members], axis=1)[0] for t in both)
     return [
         RESPONSE.judge(*map(np.mean, r)),
-        TYPICALITY.judge(*(_gap(net.summed_typicality(t), net.typicality) for t in both)),
-        PROTOTYPE.judge(*(_gap(net.summed_prototype(t), net.prototype) for t in both)),
+        TYPICALITY.judge(*(norm(net.summed_typicality(t) - net.typicality, axis=1) for t in both)),
+        PROTOTYPE.judge(*(norm(net.summed_prototype(t) - net.prototype, axis=1) for t in both)),
     ]
 
 
-def _correlation(a: Array, b: Array) -> Array:
-    a, b = (part - part.mean(axis=-1, keepdims=True) for part in (a, b))
-    return np.asarray(np.sum(a * b, axis=-1) / np.sqrt(np.sum(a**2, axis=-1) * np.sum(b**2, -1)))
-
-
-def _gap(summed: Array, unit_vectors: Array) -> Array:
-    return np.asarray(np.linalg.norm(summed - unit_vectors, axis=1))
-
-
-def draw(sweep: xr.Dataset) -> Iterator[Plot]:
-    """The first seed's table, the duality, and response against typicality."""
-    net = _Learned.of(sweep)
+def draw(sweep: xr.Dataset) -> list[Plot]:
+    net = _Learned(sweep)
     figure, (table, duality, response) = panels(3, height=2.2)
     sign = np.sign(net.typicality[0, : net.members].sum())
     v, u = sign * net.typicality[0], sign * net.prototype[0]
-    draw_matrix(table, net.tables[0][np.argsort(-v)][:, np.argsort(-u)] > 0).set(
-        cmap="Greys", clim=(0, 1.15)
-    )
+    ordered = net.tables[0][np.ix_(np.argsort(-v), np.argsort(-u))]
+    draw_matrix(table, ordered > 0).set(cmap="Greys", clim=(0, 1.15))
     table.set(xlabel="features, by weight in the prototype", ylabel="items, most typical on top")
 
     summed, own = sign * net.summed_typicality(net.tables)[0], net.table_typicality(net.tables)[0]
@@ -130,4 +109,4 @@ def draw(sweep: xr.Dataset) -> Iterator[Plot]:
         "its features, weighted by the prototype (Eq. 12). (c) The network responds more strongly "
         "to more typical items; the line is the category's mode alone (Eq. 14)."
     )
-    yield Plot("c05_typicality", "Typicality and prototype", caption, figure)
+    return [Plot("c05_typicality", "Typicality and prototype", caption, figure)]

@@ -1,6 +1,5 @@
 """C6: one number, a category's coherence, says whether and how fast it is learned."""
 
-from collections.abc import Iterator
 from dataclasses import replace
 
 import numpy as np
@@ -26,14 +25,12 @@ BELOW, ABOVE = 0.5, 2
 
 RECOVERED = Criterion(
     statistic=f"gap between the mean item or feature overlap and Eqs. S25–S26, at C ≥ {ABOVE}",
-    expected=0,
     tolerance=0.05,
     reason="The formulas are limits. Corrections are of order 1/√N, which is 0.05 for 400 items.",
     control=f"networks at C ≤ {BELOW}, against the same overlaps",
 )
 LOST = Criterion(
     statistic=f"mean overlap at C ≤ {BELOW}",
-    expected=0,
     tolerance=0.05,
     reason="Below the threshold the overlap is of order 1/N; it gets the same allowance as above.",
     control=f"networks at C ≥ {ABOVE}",
@@ -72,8 +69,7 @@ def judge(threshold: xr.Dataset) -> list[Check]:
     ]
 
 
-def draw(threshold: xr.Dataset) -> Iterator[Plot]:
-    """The sweep's own phase diagram."""
+def draw(threshold: xr.Dataset) -> list[Plot]:
     runs = threshold.sel(init="gaussian")
-    for plot in overlap(Results(runs.drop_dims("snapshot"), runs)):
-        yield replace(plot, name="c06_threshold")
+    plots = overlap(Results(runs.drop_dims("snapshot"), runs))
+    return [replace(plot, name="c06_threshold") for plot in plots]

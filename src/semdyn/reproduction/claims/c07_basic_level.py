@@ -1,6 +1,5 @@
 """C7: a middle level can be learned before the one above it."""
 
-from collections.abc import Iterator
 from dataclasses import replace
 
 import numpy as np
@@ -60,7 +59,6 @@ def _times(sweep: xr.Dataset, siblings: Array) -> Array:
 
 
 def judge(sweep: xr.Dataset) -> list[Check]:
-    """Which level comes first on each side of the crossover, and by how much."""
     runs = pick(sweep, ["level_t_half"])
     siblings = runs["similarity_1"].values
     rise = siblings - runs["similarity_0"].item()
@@ -78,8 +76,7 @@ def judge(sweep: xr.Dataset) -> list[Check]:
     ]
 
 
-def draw(sweep: xr.Dataset) -> Iterator[Plot]:
-    """The levels over time on both sides of the crossover, and their times across it."""
+def draw(sweep: xr.Dataset) -> list[Plot]:
     figure, grid = panels(3, height=2.1)
     siblings, cousins = sweep["similarity_1"].values, sweep["similarity_0"].item()
     variables = ["time", "level_strength", "level_strength_theory"]
@@ -101,4 +98,4 @@ def draw(sweep: xr.Dataset) -> Iterator[Plot]:
         "learned first. (b) If they overlap more, the broad level is. (c) The order turns where "
         f"the two are equal (dotted). Points are means over {sweep.sizes['seed']} seeds."
     )
-    yield Plot("c07_basic_level", "The basic level", caption, figure)
+    return [Plot("c07_basic_level", "The basic level", caption, figure)]

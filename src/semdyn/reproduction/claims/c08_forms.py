@@ -1,7 +1,5 @@
 """C8: one network learns representations that mirror whichever form its world has."""
 
-from collections.abc import Iterator
-
 import numpy as np
 import xarray as xr
 from matplotlib.figure import Figure
@@ -25,7 +23,6 @@ SWEEPS = ("forms",)
 
 GEOMETRY = Criterion(
     statistic="relative gap between the hidden similarity and its form's V S Vᵀ; mean of seeds",
-    expected=0,
     tolerance=0.05,
     reason="Sampling N features for P items leaves a gap of up to about √(P/4N), which is 0.032.",
     control="the same networks against each of the other forms",
@@ -52,7 +49,6 @@ def _unit(matrices: Array) -> Array:
 
 
 def judge(sweep: xr.Dataset) -> list[Check]:
-    """Every form's networks against every form's closed form."""
     models, hidden = list(_models(sweep).values()), sweep["hidden_similarity"].values
     expected = np.array([theory.hidden_similarity(m.analyzers(), m.spectrum()) for m in models])
     # At unit size, so that two forms cannot be told apart by their scale alone.
@@ -67,15 +63,13 @@ def judge(sweep: xr.Dataset) -> list[Check]:
     return [GEOMETRY.judge(gaps[own], gaps[~own]), ANALYZERS.judge(kept, mixed)]
 
 
-def draw(sweep: xr.Dataset) -> Iterator[Plot]:
-    """The gallery: a column for each form."""
+def draw(sweep: xr.Dataset) -> list[Plot]:
     models = _models(sweep)
     figure = Figure(figsize=(WIDTH, 4.3), layout="constrained")
     grid = figure.subplots(4, len(models))
     figure.set_layout_engine("constrained", w_pad=0.02, h_pad=0.03, wspace=0.02)
-    for (similarity, waves, layout, spectrum), (name, model) in zip(
-        grid.T, models.items(), strict=True
-    ):
+    for column, (name, model) in zip(grid.T, models.items(), strict=True):
+        similarity, waves, layout, spectrum = column
         run = sweep.sel(model=name).isel(seed=0)
         hidden, s = run["hidden_similarity"].values, run["final_strength"].values
         vectors = analyzers.for_display(analyzers.trained_analyzers(hidden), model)
@@ -107,4 +101,4 @@ def draw(sweep: xr.Dataset) -> Iterator[Plot]:
         "turned to face the form's; the items' hidden coordinates on two modes, coloured in the "
         "table's order; and the modes' strengths against the form's spectrum."
     )
-    yield Plot("c08_forms", "A gallery of structural forms", caption, figure)
+    return [Plot("c08_forms", "A gallery of structural forms", caption, figure)]

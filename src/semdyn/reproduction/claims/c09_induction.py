@@ -1,6 +1,5 @@
 """C9: a new fact spreads by hidden similarity, and less widely as learning goes on."""
 
-from collections.abc import Iterator
 from dataclasses import replace
 
 import numpy as np
@@ -30,7 +29,6 @@ _LARGE = "networks from a large random start"
 NARROWS = Criterion(
     statistic="largest gap to Eq. 16 in the spread of the canary's new feature, after each of the "
     "three stages; mean of seeds from random weights",
-    expected=0,
     tolerance=0.05,
     reason="The salmon's share falls by 0.6 and the oak's by 0.8 over the stages. Between stages, "
     "a mode that is just starting moves a share by up to 0.05, and a random start can double that.",
@@ -38,7 +36,6 @@ NARROWS = Criterion(
 )
 NEW_FEATURE = Criterion(
     statistic="largest gap to Eq. 16 for a new feature, at any time from a decoupled start",
-    expected=0,
     tolerance=1e-5,
     reason="The integrator errs by 10⁻⁸ a step, and the new unit is trained to 10⁻¹².",
     control=_LARGE,
@@ -47,7 +44,7 @@ NEW_ITEM = replace(
     NEW_FEATURE,
     statistic="largest gap to Eq. 17 for a new item, at any time from a decoupled start",
 )
-_PROJECTIONS = ("new_feature_projection", "new_item_projection")
+FEATURE, ITEM = "new_feature_projection", "new_item_projection"
 
 
 def _cases(four_items: xr.Dataset, *variables: str) -> dict[str, xr.Dataset]:
@@ -59,44 +56,33 @@ def _cases(four_items: xr.Dataset, *variables: str) -> dict[str, xr.Dataset]:
     }
 
 
-def _expected(time: Array) -> tuple[Array, Array]:
+def _expected(time: Array) -> dict[str, Array]:
     """Both projections over time, from the table alone: taught for the canary, and taught `fly`."""
     table = model_of("four_items", {}).table(0)
     assert table.item_names and table.feature_names
     v, s, ut = np.linalg.svd(table.values, full_matrices=False)  # independent of the measure's
     strengths = theory.deep_strength(time[:, None], s, SMALL)
-    return (
-        theory.induction(v, strengths)[:, table.item_names.index("canary")],
-        theory.induction(ut.T, strengths)[:, table.feature_names.index("fly")],
-    )
+    return {
+        FEATURE: theory.induction(v, strengths)[:, table.item_names.index("canary")],
+        ITEM: theory.induction(ut.T, strengths)[:, table.feature_names.index("fly")],
+    }
 
 
 def judge(four_items: xr.Dataset) -> list[Check]:
-    """What the trained new unit gives, against the closed form."""
-    exact, small, large = _cases(four_items, *_PROJECTIONS).values()
+    exact, small, large = _cases(four_items, FEATURE, ITEM).values()
     time = exact["time"].values[0]
-    expected = dict(zip(_PROJECTIONS, _expected(time), strict=True))
-    at = np.abs(time[:, None] - STAGES).argmin(axis=0)
-
-    def at_stages(runs: xr.Dataset, name: str = _PROJECTIONS[0]) -> float:
-        return float(np.abs(seed_mean(runs[name]).values - expected[name])[at].max())
-
-    def throughout(runs: xr.Dataset, name: str) -> Array:
-        return np.asarray(np.abs(runs[name].values - expected[name]).max(axis=(1, 2)))
-
-    return [
-        NARROWS.judge(at_stages(small), at_stages(large)),
-        NEW_FEATURE.judge(*(throughout(runs, _PROJECTIONS[0]) for runs in (exact, large))),
-        NEW_ITEM.judge(*(throughout(runs, _PROJECTIONS[1]) for runs in (exact, large))),
-    ]
+    expected, at = _expected(time), np.abs(time[:, None] - STAGES).argmin(axis=0)
+    gaps = (abs(seed_mean(runs[FEATURE]).values - expected[FEATURE]) for runs in (small, large))
+    checks = [NARROWS.judge(*(gap[at].max() for gap in gaps))]
+    for criterion, name in ((NEW_FEATURE, FEATURE), (NEW_ITEM, ITEM)):
+        gaps = (abs(runs[name].values - expected[name]) for runs in (exact, large))
+        checks.append(criterion.judge(*(gap.max(axis=(1, 2)) for gap in gaps)))
+    return checks
 
 
-def draw(four_items: xr.Dataset) -> Iterator[Plot]:
-    """The spread of the canary's new feature over time."""
-    name = _PROJECTIONS[0]
-    figure = course_panels(
-        _cases(four_items, name, f"{name}_theory"), name, "item", until=12, height=2.1
-    )
+def draw(four_items: xr.Dataset) -> list[Plot]:
+    cases = _cases(four_items, FEATURE, f"{FEATURE}_theory")
+    figure = course_panels(cases, FEATURE, "item", until=12, height=2.1)
     figure.axes[0].set_ylabel("the new feature's value")
     caption = (
         "At each time the network is frozen, and a new output unit is trained to give 1 for the "
@@ -104,4 +90,4 @@ def draw(four_items: xr.Dataset) -> Iterator[Plot]:
         "later only to animals; and at last mostly to the canary. (c) From a large start it "
         f"hardly spreads at any time. Points are means over {four_items.sizes['seed']} seeds."
     )
-    yield Plot("c09_induction", "Induction narrows with learning", caption, figure)
+    return [Plot("c09_induction", "Induction narrows with learning", caption, figure)]

@@ -21,7 +21,6 @@ SWEEPS = ("starts",)
 
 SHARED = Criterion(
     statistic="relative spread of the hidden similarity over seeds, from the smallest start",
-    expected=0,
     tolerance=1e-3,
     reason="Training conserves the start's imbalance, which is about 10⁻⁷ of the weights' final "
     "size. The limit is far above that, and far below what a start of order 1 leaves.",
@@ -30,7 +29,6 @@ SHARED = Criterion(
 LEAST = replace(SHARED, statistic="summed squared weights, over the minimum 2Σs", expected=1)
 SAME_TASK = Criterion(
     statistic="relative spread of the behavioural similarity over seeds, from the largest start",
-    expected=0,
     tolerance=1e-3,
     reason="These networks must have learned the table, or their differences would show nothing. "
     "The limit is the same as for the hidden similarity.",
@@ -50,7 +48,6 @@ def _norm(runs: xr.Dataset) -> xr.DataArray:
 
 
 def judge(starts: xr.Dataset) -> list[Check]:
-    """Norms and the agreement between seeds, small start against large."""
     small, large = ends(starts)
     return [
         SHARED.judge(small["hidden_similarity_spread"], large["hidden_similarity_spread"]),
@@ -60,7 +57,6 @@ def judge(starts: xr.Dataset) -> list[Check]:
 
 
 def draw(starts: xr.Dataset) -> Iterator[Plot]:
-    """Hidden similarities of single seeds, and both statistics against the start."""
     figure, grid = panels(2 * SEEDS, columns=SEEDS, height=1.5)
     for row, runs, size in zip((grid[:SEEDS], grid[SEEDS:]), ends(starts), SIZES, strict=True):
         matrices = runs["hidden_similarity"].isel(seed=slice(SEEDS))

@@ -1,6 +1,5 @@
 """C11: in brains too, behavioural similarity may be the square of neural similarity."""
 
-from collections.abc import Iterator
 from dataclasses import replace
 
 import numpy as np
@@ -31,8 +30,7 @@ def judge(starts: xr.Dataset) -> list[Check]:
     return [SQUARE.judge(*(runs["squared_relation_error"] for runs in ends(starts)))]
 
 
-def draw(starts: xr.Dataset) -> Iterator[Plot]:
-    """Behavioural similarity against the square of hidden similarity."""
+def draw(starts: xr.Dataset) -> list[Plot]:
     figure, grid = panels(2, height=2.3)
     for axes, runs, size in zip(grid, ends(starts), SIZES, strict=True):
         runs = runs.isel(seed=slice(8))
@@ -49,4 +47,4 @@ def draw(starts: xr.Dataset) -> Iterator[Plot]:
         "equals that of the hidden similarity's matrix square. (b) From large weights it does not, "
         "although the behaviour is the same."
     )
-    yield Plot("c11_square", "The squared relation in networks", caption, figure)
+    return [Plot("c11_square", "The squared relation in networks", caption, figure)]

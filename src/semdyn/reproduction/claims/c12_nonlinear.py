@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
 import xarray as xr
@@ -29,17 +28,14 @@ SWEEPS = ("tree",)
 SMOOTH = ["tanh", "sigmoid"]
 # The root tells no items apart, and units with a mean activity learn it as a bias would.
 BROAD_FIRST, MIDDLE_FIRST = [1, 2, 3], [2, 1]
-_AS_IN_C3: dict[str, Any] = {
-    "reason": "The same as for linear networks in C3.",
-    "control": "the same networks on a hierarchy whose level 2 is stronger than its level 1",
-}
 
 ORDER = replace(
     c03_differentiation.ORDER,
     statistic="share of the runs that learn a tree's distinctions from broad to fine",
-    **_AS_IN_C3,
+    reason="The same as for linear networks in C3.",
+    control="the same networks on a hierarchy whose level 2 is stronger than its level 1",
 )
-SEPARATE = replace(c03_differentiation.SEPARATE, **_AS_IN_C3)
+SEPARATE = replace(c03_differentiation.SEPARATE, reason=ORDER.reason, control=ORDER.control)
 BY_STRENGTH = replace(
     ORDER,
     statistic="share of the runs that learn level 2 first, where it is stronger than level 1",
@@ -54,10 +50,8 @@ def judge(tree: xr.Dataset) -> list[Check]:
 
 def _checks(tree: xr.Dataset, units: list[str]) -> Iterator[Check]:
     """The order of the levels, on two tables that call for different orders."""
-    both = [
-        pick(tree, VARIABLES, model=model, depth=2, activation=units)
-        for model in ("tree", "hierarchy")
-    ]
+    deep = pick(tree, VARIABLES, depth=2, activation=units)
+    both = deep.sel(model="tree"), deep.sel(model="hierarchy")
     for criterion, values in (
         (ORDER, [in_order(runs, BROAD_FIRST) for runs in both]),
         (SEPARATE, [head_start(runs, BROAD_FIRST).max("level", skipna=False) for runs in both]),
@@ -66,8 +60,7 @@ def _checks(tree: xr.Dataset, units: list[str]) -> Iterator[Check]:
         yield replace(criterion, statistic=f"{listed(units)}: {criterion.statistic}").judge(*values)
 
 
-def draw(tree: xr.Dataset) -> Iterator[Plot]:
-    """MDS paths and level strengths, linear beside nonlinear."""
+def draw(tree: xr.Dataset) -> list[Plot]:
     kinds = ["linear", *SMOOTH, "relu"]
     figure, grid = panels(2 * len(kinds), columns=len(kinds), height=1.8)
     variables = [*VARIABLES, "representation", "level_strength_theory"]
@@ -89,4 +82,4 @@ def draw(tree: xr.Dataset) -> Iterator[Plot]:
         "scaling; siblings share a colour. (e–h) The strength of each level in the predictions. "
         "Only the linear network has a closed form."
     )
-    yield Plot("c12_nonlinear", "Linear beside nonlinear", caption, figure)
+    return [Plot("c12_nonlinear", "Linear beside nonlinear", caption, figure)]
