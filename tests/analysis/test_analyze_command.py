@@ -42,6 +42,7 @@ def test_json_holds_the_shape_and_every_singular_value(record):
 
 
 @pytest.mark.parametrize("text", ["5\n", "1,2,3\n", "1\n2\n3\n", "1,0\n0,1e-8\n", "1,1\n1,1\n"])
+@pytest.mark.slow
 def test_the_smallest_tables_are_analysed_and_drawn(record, text):
     Path("t.csv").write_text(text)
     found = record("analyze", "t.csv", "--no-header", "--shuffles", "3")

@@ -30,6 +30,7 @@ def counts(page):
     return {k: int(n) for k, n in re.findall(r'<td>([a-z ]+)</td><td class="number">(\d+)', page)}
 
 
+@pytest.mark.slow
 def test_report_embeds_the_files_and_the_sweep(starts, tmp_path):
     dataset = starts.copy(deep=True)
     dataset["converged"][0, 0, 0, :2] = False

@@ -155,6 +155,7 @@ def test_induction_works_on_the_tiniest_weights(train):
 @pytest.mark.parametrize(
     ("activation", "output", "depth"), [("tanh", "linear", 3), ("sigmoid", "sigmoid", 2)]
 )
+@pytest.mark.slow
 def test_a_new_item_follows_the_flow_through_nonlinear_layers(train, activation, output, depth):
     network = {"activation": activation, "output_activation": output, "depth": depth}
     network |= {"bias": True, "init_std": 0.3}

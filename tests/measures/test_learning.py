@@ -24,6 +24,7 @@ def test_the_gap_to_the_sigmoid_closes_with_the_start(train):
     assert (runs.peak_coupling.diff("init_std") < 0).all()
 
 
+@pytest.mark.slow
 def test_effective_starts_and_their_gap(train):
     runs = train("coupling", "weights", network={"hidden": 6}, seeds=200, snapshots=20)
     run = runs.isel(seed=0)

@@ -37,7 +37,9 @@ def test_tables(name):
         assert_allclose(found[key], expected, rtol=1e-12, atol=1e-12, err_msg=key, strict=True)
 
 
-@pytest.mark.parametrize("compiled", ["1", "0"], ids=["compiled", "eager"])
+@pytest.mark.parametrize(
+    "compiled", ["1", pytest.param("0", marks=pytest.mark.slow)], ids=["compiled", "eager"]
+)
 @pytest.mark.parametrize("name", cases.RESULTS)
 def test_starts_and_results(name, compiled, tmp_path, monkeypatch):
     monkeypatch.setenv("SEMDYN_COMPILED", compiled)

@@ -126,6 +126,7 @@ def test_relu_units_alone_can_decide_c12(small):
     assert [check["passed"] for check in entry["checks"][:3]] == [True] * 3
 
 
+@pytest.mark.slow
 def test_a_claim_fails_if_its_control_does_the_same(small):
     claim = CLAIMS["C4"]
     runs = small(claim)["four_items"]

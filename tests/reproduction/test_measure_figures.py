@@ -22,6 +22,7 @@ def drawn(**sections):
         return runs, {plot.name: plot for make in MAKERS for plot in make(Results(runs, runs))}
 
 
+@pytest.mark.slow
 def test_each_measure_gets_a_figure_of_what_was_measured():
     record = {"snapshots": 30, "extra": EXTRA}
     runs, plots = drawn(data={"model": "four_items"}, record=record, seeds=1)

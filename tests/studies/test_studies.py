@@ -28,6 +28,7 @@ def test_the_cluster_size_holds_every_quick_run(study, tmp_path):
     assert set(quick.seeds) < set(full.seeds)
 
 
+@pytest.mark.slow
 def test_decoupling_follows_the_nearest_gap_and_ignores_integration_error():
     found = answer(
         "decoupling",
@@ -65,6 +66,7 @@ def test_a_schedule_is_read_from_the_levels_median_times():
     np.testing.assert_allclose(found["separation"], [1, 0.5, np.nan, np.nan, np.nan])
 
 
+@pytest.mark.slow
 def test_a_linear_schedule_has_the_closed_forms_separation():
     found = answer(
         "schedule",
@@ -91,6 +93,7 @@ def test_the_expected_lead_is_that_of_random_pairs(hidden):
     assert expected_lead(np.array(hidden), 1.5, 1) == pytest.approx(leads.mean(), rel=0.02)
 
 
+@pytest.mark.slow
 def test_a_rings_lead_is_set_by_width_and_not_by_the_start():
     found = answer("ring", network={"hidden": [8, 32, 128], "eps0": [1e-8, 1e-10, 1e-12]}, seeds=24)
     assert found.estimates["exponent_in_start"].exponent.value == pytest.approx(0, abs=1e-4)

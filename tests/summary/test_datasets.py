@@ -130,6 +130,7 @@ def test_a_partial_pull_has_nan_for_what_is_missing_and_spares_an_open_file(part
 
 
 @pytest.mark.parametrize("suffix", ["csv", "parquet"])
+@pytest.mark.slow
 def test_tables_hold_every_number_exactly_however_they_are_chunked(
     partial, tmp_path, monkeypatch, suffix
 ):

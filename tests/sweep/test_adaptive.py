@@ -82,6 +82,7 @@ def test_values_go_to_the_bend_and_seeds_to_the_noise_until_the_precision_is_met
     assert np.abs(lines - np.maximum(x - 0.3, 0)).max() < 0.008
 
 
+@pytest.mark.slow
 def test_a_precision_that_is_said_to_be_met_mostly_is():
     x, rng, gaps = np.linspace(0, 1, 65), np.random.default_rng(0), []
     truth = np.tanh((x - 0.4) / 0.15)
@@ -109,6 +110,7 @@ def test_the_budget_is_kept_over_all_curves(kinked, budget):
     assert result.refine_error > 1e-3
 
 
+@pytest.mark.slow
 def test_an_axis_that_cannot_be_halved_says_so():
     result = semdyn.simulate(
         data={"model": "four_items"},
@@ -177,6 +179,7 @@ def artists(plots, name, gid):
     return plot.figure.findobj(lambda artist: artist.get_gid() == gid)
 
 
+@pytest.mark.slow
 def test_figures_show_samples_against_their_keys_and_where_the_seeds_went(tmp_path, kinked):
     result = semdyn.simulate(write(tmp_path, DRAWS + "sample: 6\nseeds: 2", "drawn.yaml"))
     plots = list(draw(result))

@@ -23,6 +23,7 @@ FOUR, TREE = {"model": "four_items"}, {"model": "tree", "n_features": 100}
     ],
     ids=str,
 )
+@pytest.mark.slow
 def test_auto_lets_linear_networks_converge(data, network, train):
     result = semdyn.simulate(
         data=data, network=network, train=train, record={"snapshots": 2}, seeds=4
