@@ -81,8 +81,10 @@ def absent(run, network):
         "(minimum|excess)_weight_norm": {"activation", "bias"} & set(network),
         "effective_start": gaussian and depth > 2,
         "strength_gap": depth > 2 and (gaussian or "weight_decay" in run.coords),
-        "t_tot|t_trans|transition_ratio": "weight_decay" in run.coords
-        and not (run.strength >= 0.99 * goal).any(),
+        "t_tot|t_trans|transition_ratio": not (run.strength >= 0.99 * goal).any(),
+        # Sigmoid units stay below 1, which bounds the drive of the feature that is taught 0.8.
+        "new_item_projection": network.get("output_activation") == "sigmoid"
+        and run.w2.sel(feature=4).clip(min=0).sum("unit").max() < np.log(0.8 / 0.2),
     }
     patterns = "|".join(pattern for pattern, holds in reasons.items() if holds)
     return {name for name in run if re.fullmatch(patterns, name)}
