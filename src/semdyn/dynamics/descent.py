@@ -8,7 +8,6 @@ import numpy as np
 from semdyn.dynamics.layout import Layout
 from semdyn.dynamics.network import Network
 from semdyn.dynamics.ops import Matrix
-from semdyn.dynamics.optimizers import OPTIMIZERS
 
 # A rise of the objective by less than this many roundings of its scale is no rise.
 ROUNDINGS = 1000
@@ -21,10 +20,13 @@ def descend(network: Network, state: Sequence[Matrix], share: float = 1) -> list
 
     All layers move at once. `share` is the part of the table that those items are.
     """
-    layout = network.layout
-    update = OPTIMIZERS[layout.optimizer].update
-    parts = zip(network.directions(share), network.weights, layout.slots(state), strict=True)
-    moved = [update(network.xp, network.constants, d, w, *slots) for d, w, slots in parts]
+    layout, xp, directions = network.layout, network.xp, network.directions(share)
+    moved = [
+        [weights, *slots]
+        if index % layout.depth in layout.frozen
+        else layout.optimizer.update(xp, network.constants, directions[index], weights, *slots)
+        for index, (weights, slots) in enumerate(zip(network.weights, layout.slots(state), strict=True))
+    ]
     return [new[0] for new in moved] + [slot for new in moved for slot in new[1:]]
 
 

@@ -7,7 +7,7 @@ from itertools import islice, pairwise
 
 from semdyn.dynamics.activations import ACTIVATIONS, Activation
 from semdyn.dynamics.ops import Matrix, Shape
-from semdyn.dynamics.optimizers import OPTIMIZERS
+from semdyn.dynamics.optimizers import Optimizer
 
 
 @dataclass(frozen=True)
@@ -20,13 +20,16 @@ class Layout:
     n_items: int
     n_features: int
     n_inputs: int | None  # None for one-hot inputs
+    n_context: int  # further inputs, which enter at the second hidden layer
     widths: tuple[int, ...]  # units per layer, from input to output, after compression
     rotate_input: bool
     rotate_output: bool
     activations: tuple[str, ...]  # of each layer
     bias: bool
     objective: str
-    optimizer: str
+    optimizer: Optimizer
+    frozen: tuple[int, ...]  # the layers that do not learn, counted from 0
+    lesioned: bool  # whether some weights have been removed
     algorithm: str
     batch_size: int
     dtype: str
@@ -46,18 +49,27 @@ class Layout:
     @cached_property
     def shapes(self) -> list[Shape]:
         """The shape of each weight matrix, first layer first, and then of each bias."""
-        matrices = [(rows, columns) for columns, rows in pairwise(self.widths)]
+        return self._shapes(self.widths)
+
+    @property
+    def table_shapes(self) -> list[Shape]:
+        """`shapes` in the table's own basis."""
+        return self._shapes((self.n_inputs or self.n_items, *self.widths[1:-1], self.n_features))
+
+    def _shapes(self, widths: Sequence[int]) -> list[Shape]:
+        pairs = enumerate(pairwise(widths))
+        matrices = [(rows, columns + self.n_context * (n == 1)) for n, (columns, rows) in pairs]
         return matrices + [(rows, 1) for rows, _ in matrices if self.bias]
 
     @cached_property
     def state_shapes(self) -> list[Shape]:
         """`shapes`, and then those of the optimiser's slots."""
-        slots = OPTIMIZERS[self.optimizer].slots
+        slots = self.optimizer.slots
         return self.shapes + [slot for shape in self.shapes for slot in slots(shape)]
 
     def slots(self, state: Sequence[Matrix]) -> list[list[Matrix]]:
         """The slots of each weight matrix and bias, from all the matrices of a state."""
-        rest, slots = iter(state[len(self.shapes) :]), OPTIMIZERS[self.optimizer].slots
+        rest, slots = iter(state[len(self.shapes) :]), self.optimizer.slots
         return [list(islice(rest, len(slots(shape)))) for shape in self.shapes]
 
     @cached_property
@@ -82,7 +94,7 @@ class Layout:
     def monotone(self) -> bool:
         """Whether every epoch of healthy training lowers the objective. A kink can raise it."""
         smooth = all(function.smooth for function in self.functions)
-        return self.algorithm == "gd" and smooth and OPTIMIZERS[self.optimizer].monotone
+        return self.algorithm == "gd" and smooth and self.optimizer.monotone
 
     @property
     def columns(self) -> int:
@@ -105,11 +117,14 @@ class Layout:
         layers = zip(self.widths[1:], self.functions, strict=True)
         curved = sum(units for units, f in layers if f.smooth and not f.linear)
         outputs = 0 if self.gram else self.columns * sum(self.widths[1:])
+        curved += self.widths[-1] * (self.objective != "squared")
+        # A square root and a division for each weight cost about as much as 60 multiplications.
+        update = 8 * self.state_size + 50 * self.size * (self.state_size > 2 * self.size)
         effort = self.multiplications + 5 * outputs + 40 * self.columns * curved + 500
         if self.algorithm == "sgd":
             steps = -(-self.n_items // self.batch_size)
-            return 1.4 * effort + steps * (8 * self.state_size + 500)
-        return effort + self.state_size * (24 if self.algorithm == "flow" else 6)
+            return 1.4 * effort + steps * (update + 500)
+        return effort + update * (3 if self.algorithm == "flow" else 0.75)
 
     @property
     def chunk(self) -> int:

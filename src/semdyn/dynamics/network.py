@@ -4,8 +4,11 @@
 
 - `targets` (output, item), or in the Gram form just its diagonal, `values` (1, mode);
 - `inputs` (input, item), unless they are one-hot;
+- `context` (context input, item), if any inputs enter at the second hidden layer;
+- `importance` (1 or output, item): each entry's weight in the loss, unless all are 1;
 - `left` (output, mode) and `right` (item, mode), where that side is not rotated;
-- `weight_decay`, if there is any.
+- `weight_decay`, if there is any;
+- `intact0`, `intact1`, …: 0 for each removed entry of a matrix or bias, if it has lost any.
 """
 
 from collections.abc import Iterator, Mapping, Sequence
@@ -18,7 +21,7 @@ from semdyn.dynamics.ops import Matrix, Ops
 
 Constants: TypeAlias = Mapping[str, Matrix]
 # The constants that have a column for each item.
-PER_ITEM = ("inputs", "targets")
+PER_ITEM = ("inputs", "targets", "context", "importance")
 
 
 class Layer(NamedTuple):
@@ -30,11 +33,16 @@ class Layer(NamedTuple):
 
 
 def forward(
-    xp: Ops, functions: Sequence[Activation], weights: Sequence[Matrix], inputs: Matrix | None
+    xp: Ops, functions: Sequence[Activation], weights: Sequence[Matrix], patterns: Constants
 ) -> Iterator[Layer]:
-    """Each layer's response, first layer first. `weights` are the matrices, then any biases."""
-    below, biases = inputs, weights[len(functions) :]
+    """Each layer's response, first layer first. `weights` are the matrices, then any biases.
+
+    `patterns` has the `inputs` and the `context`, if there are any.
+    """
+    below, biases = patterns.get("inputs"), weights[len(functions) :]
     for index, function in enumerate(functions):
+        if index == 1 and "context" in patterns:
+            below = xp.stacked(below, patterns["context"])
         drive = weights[index] if below is None else xp.evaluated(weights[index] @ below)
         drive = drive + biases[index] if biases else drive
         activity = xp.evaluated(function.forward(xp, drive))
@@ -52,7 +60,8 @@ def backward(
     """A derivative by each layer's drive, first layer first, from that by the last one's."""
     deltas = [xp.evaluated(delta)]
     for index in reversed(range(len(layers) - 1)):
-        gradient, (_, drive, activity) = weights[index + 1].mT @ deltas[0], layers[index]
+        above, (_, drive, activity) = weights[index + 1], layers[index]
+        gradient = xp.resized(above, above.shape[-2], activity.shape[-2]).mT @ deltas[0]
         deltas.insert(0, xp.evaluated(functions[index].backward(xp, gradient, drive, activity)))
     return deltas
 
@@ -68,14 +77,18 @@ class Network:
 
     def _respond(self) -> None:
         xp, functions, targets = self.xp, self.layout.functions, self.constants["targets"]
-        self._layers = list(forward(xp, functions, self.weights, self.constants.get("inputs")))
+        self._layers = list(forward(xp, functions, self.weights, self.constants))
         _, drive, predictions = self._layers[-1]
         error = xp.evaluated(targets - predictions)
         self._output = Output(functions[-1], drive, predictions, targets, error)
 
     def loss(self) -> Matrix:
         """The loss, summed over the items and the features."""
-        return self.xp.sum(OBJECTIVES[self.layout.objective].loss(self.xp, self._output))
+        losses = OBJECTIVES[self.layout.objective].loss(self.xp, self._output)
+        return self.xp.sum(self._weighted(losses))
+
+    def _weighted(self, entries: Matrix) -> Matrix:
+        return entries * self.constants["importance"] if "importance" in self.constants else entries
 
     def penalised(self, loss: Matrix) -> Matrix:
         """The objective that training lowers: the loss, plus the penalty of weight decay."""
@@ -84,18 +97,24 @@ class Network:
         return loss + 0.5 * decay * sum(self.xp.sum(part * part) for part in self.weights)
 
     def directions(self, share: float = 1) -> list[Matrix]:
-        """Minus the objective's gradient, for each of `weights`.
+        """Minus the objective's gradient, for each of `weights`; 0 where they cannot move.
 
         `share` is the part of an epoch that is shown, and so of the penalty that applies.
         """
         directions = self._downhill()
-        if (decay := self.constants.get("weight_decay")) is None:
-            return directions
-        return [d - share * decay * w for d, w in zip(directions, self.weights, strict=True)]
+        for index, weights in enumerate(self.weights):
+            if "weight_decay" in self.constants:
+                decay = -share * self.constants["weight_decay"]
+                directions[index] = self.xp.add_product(directions[index], decay, weights)
+            if (intact := self.constants.get(f"intact{index}")) is not None:
+                directions[index] = directions[index] * intact
+            if index % self.layout.depth in self.layout.frozen:
+                directions[index] = 0.0 * weights
+        return directions
 
     def _downhill(self) -> list[Matrix]:
         xp, layout = self.xp, self.layout
-        delta = OBJECTIVES[layout.objective].delta(xp, self._output)
+        delta = self._weighted(OBJECTIVES[layout.objective].delta(xp, self._output))
         deltas = backward(xp, layout.functions, self.weights, self._layers, delta)
         matrices = [
             delta if layer.below is None else delta @ layer.below.mT
@@ -155,7 +174,7 @@ def mode_block(
         for last in range(layout.depth - 1, len(weights), layout.depth):  # the matrix, its bias
             rows, columns = weights[last].shape[-2:]
             weights[last] = xp.resized(weights[last], min(count, rows), columns)
-    *_, output = forward(xp, layout.functions, weights, constants.get("inputs"))
+    *_, output = forward(xp, layout.functions, weights, constants)
     return _block(xp, constants, output.activity, count)
 
 

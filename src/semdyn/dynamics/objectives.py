@@ -25,6 +25,7 @@ class Objective:
     loss: Callable[[Ops, Output], Matrix]  # each entry's
     delta: Callable[[Ops, Output], Matrix]  # minus its derivative by the drive
     invariant: bool = False  # whether rotating the features leaves it as it is
+    output: str | None = None  # the activation that it needs there, with targets in its range
 
 
 SQUARED = Objective(
@@ -33,4 +34,14 @@ SQUARED = Objective(
     invariant=True,
 )
 
-OBJECTIVES = {"squared": SQUARED}
+
+def _cross_entropy(xp: Ops, out: Output) -> Matrix:
+    """It is taken from the drive, so a saturated unit keeps its digits."""
+    softplus = xp.maximum(out.drive, 0.0) + xp.log1p(xp.exp(-abs(out.drive)))
+    return softplus - out.targets * out.drive
+
+
+OBJECTIVES = {
+    "squared": SQUARED,
+    "cross_entropy": Objective(_cross_entropy, lambda xp, out: out.error, output="sigmoid"),
+}

@@ -17,6 +17,7 @@ class Ops(Protocol):
     # Entry by entry, as in NumPy. A NaN is never lost.
     def sqrt(self, x: Matrix, /) -> Matrix: ...
     def exp(self, x: Matrix, /) -> Matrix: ...
+    def log1p(self, x: Matrix, /) -> Matrix: ...  # for 0 ≤ x ≤ 1
     def tanh(self, x: Matrix, /) -> Matrix: ...
     def sigmoid(self, x: Matrix, /) -> Matrix: ...
     def maximum(self, x: Matrix, y: Matrix, /) -> Matrix: ...
@@ -35,6 +36,9 @@ class Ops(Protocol):
     def resized(self, x: Matrix, rows: int, columns: int) -> Matrix:
         """`x` cut, or filled with zeros, to a shape."""
 
+    def stacked(self, top: Matrix, bottom: Matrix) -> Matrix:
+        """The rows of one matrix, and then those of another."""
+
     def unpack(self, row: Matrix, shapes: Sequence[Shape]) -> list[Matrix]:
         """The matrices that lie one after another at the start of a single row."""
 
@@ -51,6 +55,7 @@ class EagerOps:
     def __init__(self, library: Any, sigmoid: Callable[[Matrix], Matrix]) -> None:
         self._library, self.sigmoid, self.where = library, sigmoid, library.where
         self.sqrt, self.exp, self.tanh = library.sqrt, library.exp, library.tanh
+        self.log1p = library.log1p
         self.add_product = getattr(library, "addcmul", lambda x, a, b: x + a * b)
 
     def maximum(self, x: Matrix, y: Matrix) -> Matrix:
@@ -73,6 +78,10 @@ class EagerOps:
         result = self._library.zeros((*x.shape[:-2], rows, columns), dtype=x.dtype, device=x.device)
         result[..., : x.shape[-2], : x.shape[-1]] = x
         return result
+
+    def stacked(self, top: Matrix, bottom: Matrix) -> Matrix:
+        bottom = self._library.broadcast_to(bottom, (*top.shape[:-2], *bottom.shape[-2:]))
+        return self._library.concatenate([top, bottom], -2)
 
     def unpack(self, row: Matrix, shapes: Sequence[Shape]) -> list[Matrix]:
         parts, start, leading = [], 0, row.shape[:-2]

@@ -10,8 +10,8 @@ from semdyn.dynamics.ops import Matrix, Ops, Shape
 class Optimizer:
     """A rule that moves one matrix of weights, and the slots that it keeps beside that matrix.
 
-    `update(xp, constants, direction, weights, *slots)` gives the new weights and slots. The
-    direction is minus the gradient, `constants` has the train keys in `keys`, and slots start at 0.
+    `update(xp, keys, direction, weights, *slots)` gives the new weights and slots. The
+    direction is minus the gradient, `keys` has the numbers that it names, and slots start at 0.
     """
 
     update: Callable[..., Sequence[Matrix]]
@@ -21,10 +21,37 @@ class Optimizer:
     monotone: bool = False  # whether each stable step on the whole table lowers the objective
 
 
-def _plain(
-    xp: Ops, constants: Mapping[str, Matrix], direction: Matrix, weights: Matrix
+def _plain(xp: Ops, keys: Mapping[str, Matrix], direction: Matrix, weights: Matrix) -> list[Matrix]:
+    return [xp.add_product(weights, keys["learning_rate"], direction)]
+
+
+def _momentum(
+    xp: Ops, keys: Mapping[str, Matrix], direction: Matrix, weights: Matrix, velocity: Matrix
 ) -> list[Matrix]:
-    return [xp.add_product(weights, constants["learning_rate"], direction)]
+    velocity = xp.add_product(direction, keys["momentum"], velocity)
+    return [*_plain(xp, keys, velocity, weights), velocity]
 
 
-OPTIMIZERS = {"plain": Optimizer(_plain, invariant=True, monotone=True)}
+def _adam(
+    xp: Ops, keys: Mapping[str, Matrix], direction: Matrix, weights: Matrix, *slots: Matrix
+) -> list[Matrix]:
+    mean, square, steps = slots
+    mean = xp.add_product(mean, 1.0 - keys["beta1"], direction - mean)
+    square = xp.add_product(square, 1.0 - keys["beta2"], direction * direction - square)
+    steps = steps + 1.0
+    # Both averages began at zero, and so far hold only these shares of their weight.
+    first, second = (1.0 - xp.exp(steps * keys[name]) for name in ("log_beta1", "log_beta2"))
+    size = xp.add_product(keys["adam_eps"], xp.sqrt(square), 1.0 / xp.sqrt(second))
+    return [xp.add_product(weights, keys["learning_rate"] / first, mean / size), mean, square, steps]
+
+
+OPTIMIZERS = {
+    "plain": Optimizer(_plain, invariant=True, monotone=True),
+    "adam": Optimizer(
+        _adam,
+        lambda shape: [shape, shape, (1, 1)],
+        ("learning_rate", "beta1", "beta2", "log_beta1", "log_beta2", "adam_eps"),
+    ),
+}
+# What `plain` becomes with the key `momentum`.
+MOMENTUM = Optimizer(_momentum, lambda shape: [shape], ("learning_rate", "momentum"), invariant=True)

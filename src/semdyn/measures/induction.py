@@ -124,7 +124,7 @@ def _new_item(net: Net, feature: int, target: float) -> Array:
         # Slopes are taken from the right: a relu at 0 counts as on, or zero weights would stay.
         seen = [
             layer._replace(drive=np.nextafter(layer.drive, np.inf))
-            for layer in forward(NUMPY, net.functions, taught, None)
+            for layer in forward(NUMPY, net.functions, taught, {})
         ]
         _, drive, output = seen[-1]
         slope = outer.backward(NUMPY, np.ones_like(output), drive, output)

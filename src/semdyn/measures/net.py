@@ -20,6 +20,7 @@ class Net:
     functions: Sequence[Activation]  # of each layer
     weights: list[Array]  # the matrices, (…, to, from), and then any biases, (…, to, 1)
     inputs: Array | None  # (item, input), or None for one-hot inputs
+    context: Array | None = None  # (item, input), for the second hidden layer
 
     @property
     def layers(self) -> list[Array]:
@@ -33,8 +34,9 @@ class Net:
 
     def respond(self, count: int) -> list[Array]:
         """The activity of the first `count` layers, each (…, unit, item)."""
-        inputs = None if self.inputs is None else self.inputs.T
-        layers = forward(NUMPY, self.functions, self.weights, inputs)
+        given = {"inputs": self.inputs, "context": self.context}
+        patterns = {name: part.T for name, part in given.items() if part is not None}
+        layers = forward(NUMPY, self.functions, self.weights, patterns)
         return [layer.activity for layer in islice(layers, count)]
 
     @cached_property

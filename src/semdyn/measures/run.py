@@ -113,4 +113,4 @@ class Run:
 
     def _net(self, state: Array) -> Net:
         weights = self.problem.state.basis.restore(state)
-        return Net(self.problem.layout.functions, weights, self.table.inputs)
+        return Net(self.problem.layout.functions, weights, self.table.inputs, self.table.context)

@@ -4,13 +4,14 @@ import numpy as np
 
 from semdyn.arrays import Array
 from semdyn.training.problem import Problem
+from semdyn.training.task import TaskShape
 
 # The keys that the theory of linear networks takes into account. Any other key must have its
 # default, so a new one gets no twin until a formula says that it may.
 LINEAR_THEORY = frozenset(
     {"depth", "hidden", "init", "eps0", "init_std", "t_max", "weight_decay"}
     | {"algorithm", "learning_rate", "relative_rate", "allow_unstable", "batch_size"}
-    | {"rtol", "dtype"}
+    | {"rtol", "dtype", "epochs"}
 )
 # A Gaussian start counts as small for a mode while its own curvature is below this share of s.
 SMALL_START = 0.25
@@ -21,7 +22,9 @@ CROWDED = 0.05
 def covered(problem: Problem, *more: str) -> bool:
     """Whether a formula of the linear theory, which allows for `more` keys too, covers a run."""
     known_start = problem.settings.network.init in ("gaussian", "decoupled")
-    return known_start and problem.settings.changed <= LINEAR_THEORY.union(more)
+    plain_task = problem.task.shape == TaskShape(*problem.task.shape[:3])
+    first_phase = not problem.state.phases
+    return known_start and plain_task and first_phase and problem.settings.changed <= LINEAR_THEORY.union(more)
 
 
 def predictable_start(problem: Problem) -> Array:

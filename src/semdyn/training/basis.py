@@ -25,15 +25,21 @@ class Basis:
     task: Task
     # The first layer's transpose and the last layer as they were drawn, if they leave the span.
     drawn: tuple[Array | None, Array | None] = (None, None)
+    # Or else the vectors themselves.
+    vectors: tuple[Array, Array] | None = None
 
     @cached_property
     def inputs(self) -> Array:
         """The vectors of a rotated input side, (input, width). Those that are not used are zero."""
+        if self.vectors:
+            return self.vectors[0]
         return _vectors(self.task.modes.v, self.drawn[0], self.layout.widths[0])
 
     @cached_property
     def outputs(self) -> Array:
         """The same for the output side, (feature, width)."""
+        if self.vectors:
+            return self.vectors[1]
         return _vectors(self.task.span, self.drawn[1], self.layout.widths[-1])
 
     def matrices(self, state: Array) -> list[Array]:
@@ -42,12 +48,49 @@ class Basis:
 
     def restore(self, state: Array) -> list[Array]:
         """The same in the table's own basis."""
-        weights, depth = self.matrices(state), self.layout.depth
-        if self.layout.rotate_input:
-            weights[0] = weights[0] @ self.inputs.T
-        if self.layout.rotate_output:
-            weights[depth - 1 :: depth] = [self.outputs @ w for w in weights[depth - 1 :: depth]]
-        return weights
+        return [self.turned_back(*part) for part in enumerate(self.matrices(state))]
+
+    def turned_back(self, index: int, matrix: Array) -> Array:
+        """The matrix at an index of `Layout.shapes`, or a slot of it, in the table's own basis."""
+        layout = self.layout
+        if layout.rotate_input and index == 0:
+            matrix = matrix @ self.inputs.T
+        if layout.rotate_output and index % layout.depth == layout.depth - 1:
+            matrix = self.outputs @ matrix
+        return matrix
+
+
+def rotate_any(
+    layout: Layout, task: Task, groups: Sequence[Sequence[Array]]
+) -> tuple[list[list[Array]], Basis]:
+    """One run's weights in a basis that holds them, however low their rank; and that basis.
+
+    `groups` has each weight matrix and bias in the table's own basis, followed by its slots.
+    """
+    parts, inputs, outputs = [list(group) for group in groups], np.empty(0), np.empty(0)
+    if layout.rotate_output:
+        last = parts[layout.depth - 1 :: layout.depth]
+        outputs = _holding(task.span, [part for group in last for part in group], layout.widths[-1])
+        for group in last:
+            group[:] = [outputs.T @ part for part in group]
+    if layout.rotate_input:
+        inputs = _holding(task.modes.v, [part.T for part in parts[0]], layout.widths[0])
+        parts[0] = [part @ inputs for part in parts[0]]
+    return parts, Basis(layout, task, vectors=(inputs, outputs))
+
+
+def _holding(span: Array, matrices: Sequence[Array], width: int) -> Array:
+    """Vectors that begin with a span, and hold the columns of some matrices too.
+
+    Of weights with a low rank, QR would make vectors that turn on rounding, and a stored state would
+    mean something else on another machine. What these vectors restore does not.
+    """
+    units, columns = len(span), np.hstack(matrices)
+    if width == units:
+        return _vectors(span, np.random.default_rng(0).standard_normal((units, units)), width)
+    u, _, vt = np.linalg.svd(columns - span @ (span.T @ columns), full_matrices=False)
+    beyond = u @ vt
+    return padded(np.hstack([span, beyond - span @ (span.T @ beyond)]), (units, width))
 
 
 def rotate_random(

@@ -6,7 +6,6 @@ import numpy as np
 
 from semdyn.arrays import Array, Stream, generator, padded
 from semdyn.backends.batch import Batch
-from semdyn.dynamics.optimizers import OPTIMIZERS
 from semdyn.training.problem import Problem
 from semdyn.training.settings import Settings
 from semdyn.training.task import Task
@@ -62,7 +61,7 @@ def batch_of(problems: Sequence[Problem], keep_states: bool) -> Batch:
 
 
 def _tables(problems: Sequence[Problem], watched: int) -> dict[str, Array]:
-    """The tables as `dynamics.network` takes them."""
+    """The tables and the lesions, as `dynamics.network` takes them."""
     layout = problems[0].layout
     first, last, items = layout.widths[0], layout.widths[-1], layout.n_items
     if layout.gram:
@@ -79,13 +78,22 @@ def _tables(problems: Sequence[Problem], watched: int) -> dict[str, Array]:
         arrays["left"] = per_task(problems, lambda task: padded(task.modes.u, (last, watched)))
     if layout.n_inputs is not None:
         arrays["inputs"] = per_task(problems, lambda task: np.asarray(task.table.inputs).T)
+    if layout.n_context:
+        arrays["context"] = per_task(problems, lambda task: np.asarray(task.table.context).T)
+    shapes = {problem.task.shape for problem in problems}
+    if any(shape.weighted or shape.masked for shape in shapes):
+        size = items, last if any(shape.masked for shape in shapes) else 1
+        arrays["importance"] = per_task(problems, lambda t: np.broadcast_to(t.importance, size).T)
+    for index in sorted({index for problem in problems for index in problem.state.intact}):
+        whole = np.ones(layout.shapes[index])
+        arrays[f"intact{index}"] = np.array([p.state.intact.get(index, whole) for p in problems])
     return arrays
 
 
 def _rates(problems: Sequence[Problem]) -> dict[str, Array]:
     """The other numbers that the weights are computed with."""
     layout = problems[0].layout
-    names = () if layout.algorithm == "flow" else OPTIMIZERS[layout.optimizer].keys
+    names = () if layout.algorithm == "flow" else layout.optimizer.keys
     arrays = {
         name: per_point(problems, lambda settings, name=name: getattr(settings.train, name))  # type: ignore[misc]
         for name in (*names, "weight_decay")

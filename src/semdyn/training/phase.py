@@ -1,68 +1,88 @@
 """A phase of training, and the layout that it allows."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from semdyn.dynamics.activations import ACTIVATIONS
 from semdyn.dynamics.layout import Layout
 from semdyn.dynamics.objectives import OBJECTIVES
-from semdyn.dynamics.optimizers import OPTIMIZERS
 from semdyn.training.settings import Settings
-from semdyn.training.start import STARTS
-from semdyn.training.task import Task
+from semdyn.training.start import STARTS, Start
+from semdyn.training.task import Task, TaskShape
 
 # The keys whose effect on a basis `layout_of` takes into account. A phase that changes any other
 # trains in the table's own basis, which is never wrong.
 KNOWN_TO_THE_BASIS = frozenset(
     {"depth", "hidden", "activation", "output_activation", "bias"}
-    | {"init", "eps0", "init_std", "imbalance"}
+    | {"init", "eps0", "init_std", "imbalance", "weight_noise", "lesion_layer"}
     | {"algorithm", "objective", "optimizer", "learning_rate", "relative_rate", "allow_unstable"}
-    | {"t_max", "rtol", "batch_size", "weight_decay", "dtype"}
+    | {"momentum", "frozen", "t_max", "epochs", "rtol", "batch_size", "weight_decay", "dtype"}
 )
 
 
 @dataclass(frozen=True, eq=False)
 class Phase:
-    """A task, and how it is trained on: the objective, the optimiser, and for how long."""
+    """A task, and how it is trained on: any damage, the objective, the optimiser, and how long."""
 
     task: Task
     settings: Settings
+    own_start: Start | None = None  # where `init` is the user's own
 
 
-def layout_of(shape: tuple[int, int], n_inputs: int | None, settings: Settings) -> Layout:
-    """The layout for a table of (items, features). A side is rotated only if all parts allow it."""
+def layout_of(
+    shape: TaskShape, settings: Settings, before: Layout | None = None, same_task: bool = False
+) -> Layout:
+    """The layout of a phase, given that of the one before. A side is rotated if all parts allow."""
     network, train = settings.network, settings.train
+    lesioned = settings.damage.removes or bool(before and before.lesioned)
     rotate_output = (
         settings.changed <= KNOWN_TO_THE_BASIS
         and OBJECTIVES[train.objective].invariant
-        and OPTIMIZERS[train.optimizer].invariant
+        and train.rule.invariant
         and ACTIVATIONS[network.output_activation].linear
+        and not (shape.masked or lesioned)
     )
-    whole_table = n_inputs is None and train.algorithm != "sgd"
-    rotate_input = rotate_output and network.linear and whole_table
+    white = shape.n_inputs is None and not shape.weighted
+    rotate_input = rotate_output and network.linear and white and train.algorithm != "sgd"
+    start = None if before or settings.damage else STARTS.get(network.init)
 
     def compressed(size: int, across: int) -> int:
-        return min(size, min(shape) + (0 if STARTS[network.init].within_span else across))
+        if start and start.within_span:
+            across = 0
+        elif not (start and start.random):  # biases and slots may leave the span too
+            across = (across + network.bias) * (1 + len(train.rule.slots((1, 1))))
+        return min(size, min(shape[:2]) + across)
 
-    hidden = [network.units] * (network.depth - 1) if network.depth > 1 else []
-    first, last = n_inputs or shape[0], shape[1]
+    hidden, first, last = network.widths, shape.n_inputs or shape.n_items, shape.n_features
     if rotate_output:
         last = compressed(last, hidden[-1] if hidden else first)
     if rotate_input:
         first = compressed(first, hidden[0] if hidden else last)
-    return Layout(
-        n_items=shape[0],
-        n_features=shape[1],
-        n_inputs=n_inputs,
+    layout = Layout(
+        n_items=shape.n_items,
+        n_features=shape.n_features,
+        n_inputs=shape.n_inputs,
+        n_context=shape.n_context,
         widths=(first, *hidden, last),
         rotate_input=rotate_input,
         rotate_output=rotate_output,
         activations=network.activations,
         bias=network.bias,
         objective=train.objective,
-        optimizer=train.optimizer,
+        optimizer=train.rule,
+        frozen=tuple(layer - 1 for layer in train.frozen),
+        lesioned=lesioned,
         algorithm=train.algorithm,
-        batch_size=min(train.batch_size, shape[0]),
+        batch_size=min(train.batch_size, shape.n_items),
         dtype=train.dtype,
         snapshots=settings.record.snapshots,
         modes=settings.modes,
     )
+    if before and keeps_basis(before, layout, settings, same_task):
+        return replace(layout, widths=before.widths)
+    return layout
+
+
+def keeps_basis(before: Layout, after: Layout, settings: Settings, same_task: bool) -> bool:
+    """Whether a phase goes on in the basis of the one before, which then costs no digit."""
+    sides = {(layout.rotate_input, layout.rotate_output) for layout in (before, after)}
+    return same_task and len(sides) == 1 and not settings.damage

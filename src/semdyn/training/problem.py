@@ -1,16 +1,18 @@
 """A run's state, and the initial-value problem of taking it through a phase."""
 
 from collections import defaultdict
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
 from semdyn.arrays import Array, padded
 from semdyn.dynamics.layout import Layout
-from semdyn.training.basis import Basis
-from semdyn.training.phase import Phase, layout_of
-from semdyn.training.settings import Settings
+from semdyn.dynamics.ops import NUMPY
+from semdyn.training.basis import Basis, rotate_any
+from semdyn.training.damage import damaged, intact_after
+from semdyn.training.phase import Phase, keeps_basis, layout_of
+from semdyn.training.settings import DamageKeys, Settings
 from semdyn.training.start import STARTS
 from semdyn.training.task import Task
 
@@ -27,6 +29,8 @@ class State:
     seed: int
     floor: Array  # each layer's largest weight at the run's start: the flow's smallest scale
     shuffles: int = 0  # the orders of items that it has used up
+    phases: int = 0  # that lie behind it
+    intact: Mapping[int, Array] = field(default_factory=dict)  # as `damage.intact_after` gives
 
     @property
     def weights(self) -> list[Array]:
@@ -62,6 +66,45 @@ class Problem:
         """The shape in which it trains."""
         return self.state.basis.layout
 
+    def end(self, final: Array) -> State:
+        """The state that the phase leaves, given its values. They are NaN if the run diverged."""
+        state, shuffled = self.state, self.layout.algorithm == "sgd"
+        shuffles = state.shuffles + int(self.settings.end) * shuffled
+        return replace(state, values=final, shuffles=shuffles, phases=state.phases + 1)
+
+
+def continue_run(state: State, phase: Phase) -> Problem:
+    """The problem of a further phase. It keeps the basis if its task is the same object."""
+    before, same_task = state.basis.layout, state.basis.task is phase.task
+    layout = layout_of(phase.task.shape, phase.settings, before, same_task)
+    return _carried(state, phase, layout, keeps_basis(before, layout, phase.settings, same_task))
+
+
+def _carried(state: State, phase: Phase, layout: Layout, same_basis: bool) -> Problem:
+    """A state in the basis of a phase, after its damage. Slots go on if the optimiser does."""
+    basis, values, intact = state.basis, state.values, state.intact
+    descents = "flow" not in (basis.layout.algorithm, layout.algorithm)
+    if basis.layout.optimizer != layout.optimizer or not descents:
+        basis = replace(basis, layout=replace(basis.layout, optimizer=layout.optimizer))
+        values = padded(values[: basis.layout.size], (basis.layout.state_size,))
+    if not np.isfinite(values).all():
+        basis, values = Basis(layout, phase.task), np.full(layout.state_size, np.nan)
+    elif same_basis:
+        basis = replace(basis, layout=layout)
+    else:
+        parts, damage = NUMPY.unpack(values[None], basis.layout.state_shapes), phase.settings.damage
+        groups = [
+            [basis.turned_back(index, part) for part in (parts[index], *slots)]
+            for index, slots in enumerate(basis.layout.slots(parts))
+        ]
+        intact = intact_after(damage, layout, state.seed, intact)
+        groups = damaged(groups, damage, intact, state.seed, state.phases)
+        groups, basis = rotate_any(layout, phase.task, groups)
+        parts = [group[0] for group in groups] + [slot for group in groups for slot in group[1:]]
+        values = np.concatenate([part.ravel() for part in parts])
+    state = replace(state, basis=basis, values=values, intact=intact)
+    return Problem(phase, state, np.full(phase.task.modes.rank, np.nan))
+
 
 def start_runs(runs: Sequence[tuple[Phase, int]]) -> list[Problem]:
     """The first problem of each (phase, seed). Small runs that are alike share each NumPy call."""
@@ -70,20 +113,25 @@ def start_runs(runs: Sequence[tuple[Phase, int]]) -> list[Problem]:
         alike[id(phase.settings), phase.task.form].append(row)
     problems: dict[int, Problem] = {}
     for (_, form), rows in alike.items():
-        layout = layout_of(form.shape, form.n_inputs, runs[rows[0]][0].settings)
+        settings = runs[rows[0]][0].settings
+        layout = layout_of(form.shape, replace(settings, damage=DamageKeys()))
         drawn = layout.size + (layout.n_items + layout.n_features) * layout.widths[-2]
         for low in range(0, len(rows), count := max(1, DRAWN_TOGETHER // drawn)):
             some = rows[low : low + count]
             problems.update(zip(some, _start([runs[row] for row in some], layout), strict=True))
+        if settings.damage:
+            layout = layout_of(form.shape, settings)
+            problems |= {r: _carried(problems[r].state, runs[r][0], layout, False) for r in rows}
     return [problems[row] for row in range(len(runs))]
 
 
 def _start(runs: Sequence[tuple[Phase, int]], layout: Layout) -> list[Problem]:
     phases, seeds = zip(*runs, strict=True)
     tasks, network = [phase.task for phase in phases], phases[0].settings.network
-    start, modes = STARTS[network.init], tasks[0].modes
+    start, modes = phases[0].own_start or STARTS[network.init], tasks[0].modes
     layers, bases = start.draw(network, layout, tasks, seeds)
     flat = np.concatenate([layer.reshape(len(runs), -1) for layer in layers], axis=1)
+    del layers[layout.depth :]
     floors = np.stack([np.abs(layer).max((1, 2)) for layer in layers], axis=1)
     states = map(State, bases, padded(flat, (len(runs), layout.state_size)), seeds, floors)
 

@@ -1,5 +1,6 @@
-"""The `network`, `train` and `record` sections of a sweep."""
+"""The `network`, `train` and `record` sections of a sweep, and the damage of a phase."""
 
+import math
 from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
@@ -10,7 +11,7 @@ import numpy as np
 from semdyn.arrays import Array
 from semdyn.dynamics.activations import ACTIVATIONS
 from semdyn.dynamics.objectives import OBJECTIVES
-from semdyn.dynamics.optimizers import OPTIMIZERS
+from semdyn.dynamics.optimizers import MOMENTUM, OPTIMIZERS, Optimizer
 from semdyn.keys import declared, given, key
 
 if TYPE_CHECKING:
@@ -30,19 +31,19 @@ class NetworkKeys:
     """The network and its starting weights."""
 
     depth: int = key(2, "Number of weight matrices; 1 is a shallow network.", ge=1, le=32)
-    hidden: int | Literal["auto"] = key(
+    hidden: int | Literal["auto"] | dict[int, int] = key(
         "auto",
-        "Units in each hidden layer. `auto` is the table's rank if that is at most 64, and at "
-        "least twice `modes`.",
+        "Units in every hidden layer, or in each as `{1: 8, 2: 15}`. `auto` is the table's rank if "
+        "that is at most 64, and at least twice `modes`.",
         ge=1,
     )
     activation: ActivationName = key("linear", "Activation of the hidden units.")
-    output_activation: Literal["linear", "sigmoid"] = key(
-        "linear", "Activation of the output units. The loss stays the squared error."
-    )
+    output_activation: Literal["linear", "sigmoid"] = key("linear", "Activation of the output units.")
     bias: bool = key(False, "Give every layer biases, which start at zero.")
-    init: Literal["gaussian", "decoupled"] = key(
-        "gaussian", "Independent normal weights, or weights aligned with the table's modes."
+    init: Literal["gaussian", "decoupled", "balanced"] | str = key(
+        "gaussian",
+        "Independent normal weights; weights aligned with the table's modes; random directions "
+        "with W₁W₁ᵀ − W₂ᵀW₂ = `imbalance`·I exactly; or your own, as `start.npz` or `file.py:name`.",
     )
     eps0: float = key(1e-6, "Starting strength ε₀ of a mode.", gt=0, le=1e6)
     init_std: float | None = key(
@@ -55,9 +56,16 @@ class NetworkKeys:
     )
 
     @property
+    def widths(self) -> tuple[int, ...]:
+        """The units of each hidden layer, once `hidden` is resolved."""
+        if isinstance(self.hidden, dict):
+            return tuple(units for _, units in sorted(self.hidden.items()))
+        return tuple(int(self.hidden) for _ in range(self.depth - 1))
+
+    @property
     def units(self) -> int:
-        """`hidden` once it is resolved."""
-        return int(self.hidden)
+        """The units of the narrowest hidden layer."""
+        return min(self.hidden.values()) if isinstance(self.hidden, dict) else int(self.hidden)
 
     @property
     def activations(self) -> tuple[str, ...]:
@@ -100,9 +108,8 @@ class NetworkKeys:
         if self.init == "decoupled":
             first = last = self.start ** (2 / self.depth)
         else:
-            first, last = (
-                (self.std * (self.units**0.5 + n**0.5)) ** 2 for n in (n_inputs, n_features)
-            )
+            root = max(self.widths) ** 0.5
+            first, last = ((self.std * (root + n**0.5)) ** 2 for n in (n_inputs, n_features))
         if self.depth == 2:
             return float(first * self.tilt**2 + last / self.tilt**2)
         return float(self.depth * max(first, last) ** (self.depth - 1))
@@ -116,8 +123,17 @@ class TrainKeys:
         "flow",
         "Gradient flow with adaptive steps, full-batch descent, or descent on shuffled items.",
     )
-    objective: ObjectiveName = key("squared", "The loss, summed over items and features.")
-    optimizer: OptimizerName = key("plain", "How `gd` and `sgd` turn a gradient into a step.")
+    objective: ObjectiveName = key(
+        "squared", "The loss, summed over items and features. `cross_entropy` needs sigmoid outputs."
+    )
+    optimizer: OptimizerName = key(
+        "plain", "The step of `gd` and `sgd`: as `torch.optim.SGD` takes it, or `torch.optim.Adam`."
+    )
+    momentum: float = key(0.0, "Momentum of the `plain` optimiser.", ge=0, lt=1)
+    beta1: float = key(0.9, "How much of Adam's mean gradient a step keeps.", ge=0, lt=1)
+    beta2: float = key(0.999, "How much of Adam's mean squared gradient a step keeps.", ge=0, lt=1)
+    adam_eps: float = key(1e-8, "What Adam adds to the size that it divides by.", ge=1e-30)
+    frozen: tuple[int, ...] = key((), "Layers that do not learn, counted from 1.", ge=1)
     learning_rate: float | Literal["auto"] = key(
         "auto", "Step λ of `gd` and `sgd`. `auto` keeps λ·s₁·ln(s₁/ε₀) at about 0.1.", gt=0
     )
@@ -129,8 +145,9 @@ class TrainKeys:
         "auto",
         "Training time, as learning rate × epochs. `auto` covers the recorded modes.",
         units="tau",
-        gt=0,
+        ge=0,
     )
+    epochs: int | None = key(None, "Epochs of `gd` and `sgd`, in place of `t_max`.", ge=0)
     rtol: float = key(
         1e-8,
         "Error of `flow` over and within a step, relative to each mode's size. Left out, it "
@@ -140,6 +157,39 @@ class TrainKeys:
     batch_size: int = key(1, "Items per step of `sgd`; 1 is online descent.", ge=1)
     weight_decay: float = key(0.0, "γ in a penalty ½γ‖W‖² on all weights and biases.", ge=0)
     dtype: Literal["float64", "float32"] = key("float64", "Precision of the weights in training.")
+
+    @property
+    def rule(self) -> Optimizer:
+        """The optimiser, with its momentum if it has any."""
+        return MOMENTUM if self.momentum else OPTIMIZERS[self.optimizer]
+
+    @property
+    def log_beta1(self) -> float:
+        """ln β₁, from which Adam takes the powers of β₁."""
+        return math.log(self.beta1 or 1e-300)
+
+    @property
+    def log_beta2(self) -> float:
+        """ln β₂, likewise."""
+        return math.log(self.beta2 or 1e-300)
+
+
+@dataclass(frozen=True, kw_only=True)
+class DamageKeys:
+    """What a phase does to the network before it trains."""
+
+    lesion_units: float = key(0.0, "Share of a hidden layer's units to remove.", ge=0, le=1)
+    lesion_weights: float = key(0.0, "Share of a layer's weights to remove.", ge=0, le=1)
+    weight_noise: float = key(0.0, "σ of the normal noise added to a layer's weights.", ge=0, le=1e3)
+    lesion_layer: int = key(1, "The layer that is damaged, counted from 1.", ge=1)
+
+    @property
+    def removes(self) -> bool:
+        """Whether it takes anything away."""
+        return bool(self.lesion_units or self.lesion_weights)
+
+    def __bool__(self) -> bool:
+        return self.removes or bool(self.weight_noise)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -156,29 +206,37 @@ class RecordKeys:
     cutoff: float = key(
         0.01, "f: a mode's transition runs from strength f·s to (1 − f)·s.", ge=1e-9, lt=0.5
     )
+    keep: Literal["auto", "none", "final", "snapshots"] = key(
+        "auto",
+        "The weights that are stored for later phases and measures. `auto` keeps the final ones of "
+        "each phase, and of any run whose training costs much more than storing them.",
+    )
 
 
 @dataclass(frozen=True)
 class Settings:
-    """All three sections for one point, with every `auto` that applies resolved."""
+    """All the keys of one point but its data, with every `auto` that applies resolved."""
 
     network: NetworkKeys
     train: TrainKeys
     record: RecordKeys
+    damage: DamageKeys
 
     @classmethod
     def of(cls, keys: Mapping[str, Any]) -> Self:
         """The settings that some keys give. Keys of other sections are passed over."""
-        network, train, record = (
+        network, train, record, damage = (
             {name: keys[name] for name in declared(section) if name in keys}
-            for section in (NetworkKeys, TrainKeys, RecordKeys)
+            for section in (NetworkKeys, TrainKeys, RecordKeys, DamageKeys)
         )
-        return cls(NetworkKeys(**network), TrainKeys(**train), RecordKeys(**record))
+        return cls(
+            NetworkKeys(**network), TrainKeys(**train), RecordKeys(**record), DamageKeys(**damage)
+        )
 
     @cached_property
     def changed(self) -> frozenset[str]:
-        """The keys of the network and its training that differ from their defaults."""
-        return frozenset(given(self.network) | given(self.train))
+        """The keys of the network, its training and its damage that differ from their defaults."""
+        return frozenset(given(self.network) | given(self.train) | given(self.damage))
 
     @property
     def modes(self) -> int:
@@ -193,13 +251,15 @@ class Settings:
     @property
     def end(self) -> float:
         """The clock's reading when training ends."""
+        if self.train.epochs is not None:
+            return float(self.train.epochs)
         end = float(self.train.t_max) / self.tick
-        return end if self.train.algorithm == "flow" else float(max(1, round(end)))
+        return end if self.train.algorithm == "flow" or not end else float(max(1, round(end)))
 
     def schedule(self) -> Array:
         """The clock's reading at each snapshot."""
         count = self.record.snapshots
-        if self.record.spacing == "linear":
+        if self.record.spacing == "linear" or not self.end:
             clock = np.linspace(0, self.end, count)
         else:
             clock = np.append(0, np.geomspace(self.end, self.end / 1000, count - 1)[::-1])

@@ -12,7 +12,7 @@ from semdyn.arrays import Array, Stream, generator, padded
 from semdyn.data.modes import Modes
 from semdyn.dynamics.layout import Layout
 from semdyn.dynamics.ops import NUMPY, Shape
-from semdyn.training.basis import Basis, orthonormal, rotate_random
+from semdyn.training.basis import Basis, orthonormal, rotate_any, rotate_random
 from semdyn.training.settings import NetworkKeys
 from semdyn.training.task import Task
 
@@ -22,12 +22,14 @@ class Start(ABC):
 
     # Whether the weights lie wholly in the span of the table's modes.
     within_span: ClassVar[bool] = False
+    # Whether they are independent random numbers, and so have full rank.
+    random: ClassVar[bool] = False
 
     @abstractmethod
     def draw(
         self, network: NetworkKeys, layout: Layout, tasks: Sequence[Task], seeds: Sequence[int]
     ) -> tuple[list[Array], list[Basis]]:
-        """Each layer in the basis of training, (run, to, from), and each run's basis."""
+        """Each layer and any biases in the basis of training, (run, …); and each run's basis."""
 
     def effective(self, network: NetworkKeys, ends: tuple[Array, Array], modes: Modes) -> Array:
         """The decoupled start that each run comes to follow, (run, mode); NaN if none is known.
@@ -40,11 +42,12 @@ class Start(ABC):
 class Gaussian(Start):
     """Independent normal weights."""
 
+    random: ClassVar[bool] = True
+
     def draw(
         self, network: NetworkKeys, layout: Layout, tasks: Sequence[Task], seeds: Sequence[int]
     ) -> tuple[list[Array], list[Basis]]:
-        widths = [layout.n_inputs or layout.n_items, *layout.widths[1:-1], layout.n_features]
-        drawn = _normal([(rows, columns) for columns, rows in pairwise(widths)], seeds)
+        drawn = _normal(layout.table_shapes[: layout.depth], seeds)
         layers, bases = rotate_random(layout, tasks, drawn)
         return _scaled(layers, network.std, network), bases
 
@@ -93,7 +96,49 @@ class Decoupled(Start):
         return np.tile(network.start * fits, (len(ends[0]), 1))
 
 
-STARTS: dict[str, Start] = {"gaussian": Gaussian(), "decoupled": Decoupled()}
+class Unrotated(Start):
+    """A start that is made in the table's own basis, one run at a time."""
+
+    @abstractmethod
+    def weights(self, network: NetworkKeys, layout: Layout, task: Task, seed: int) -> list[Array]:
+        """One run's layers, and its biases if they are not zero."""
+
+    def draw(
+        self, network: NetworkKeys, layout: Layout, tasks: Sequence[Task], seeds: Sequence[int]
+    ) -> tuple[list[Array], list[Basis]]:
+        runs = [
+            rotate_any(layout, task, [[w] for w in self.weights(network, layout, task, seed)])
+            for task, seed in zip(tasks, seeds, strict=True)
+        ]
+        matrices = zip(*(groups for groups, _ in runs), strict=True)
+        return [np.concatenate(alike) for alike in matrices], [basis for _, basis in runs]
+
+
+class Balanced(Unrotated):
+    """Random directions, with WₗWₗᵀ − Wₗ₊₁ᵀWₗ₊₁ = `imbalance`·I exactly.
+
+    The map has the spread of singular values that a Gaussian start gives it. Its size makes the
+    modes start, on average, as strongly as they would from that start.
+    """
+
+    def weights(self, network: NetworkKeys, layout: Layout, task: Task, seed: int) -> list[Array]:
+        shapes, depth = layout.table_shapes[: layout.depth], layout.depth
+        sizes = [shapes[0][1], *(rows for rows, _ in shapes)]
+        count, rank = network.units, min(sizes)
+        drawn = [part[0] for part in _normal(shapes + [(count, size) for size in sizes], [seed])]
+        frames = [padded(orthonormal(part.T), part.T.shape) for part in drawn[depth:]]
+        first, last = (np.linalg.qr(part, mode="r") for part in (drawn[0].T, drawn[depth - 1]))
+        core = np.linalg.multi_dot([last, *drawn[depth - 2 : 0 : -1], np.asarray(first).T])
+        squares = padded(np.linalg.svd(core, compute_uv=False)[:rank] ** (2 / depth), (count,))
+        squares *= 2 * network.std**2 * count / (1 / sizes[0] + 1 / sizes[-1]) / squares.sum()
+        gains = [np.sqrt(squares)] * depth
+        if half := abs(network.imbalance) / 2:
+            larger = np.sqrt(np.hypot(half, squares) + half)
+            gains = [larger, squares / larger][:: 1 if network.imbalance > 0 else -1]
+        return [b * gain @ a.T for gain, (a, b) in zip(gains, pairwise(frames), strict=True)]
+
+
+STARTS: dict[str, Start] = {"gaussian": Gaussian(), "decoupled": Decoupled(), "balanced": Balanced()}
 
 
 def _normal(shapes: Sequence[Shape], seeds: Sequence[int]) -> list[Array]:

@@ -2,20 +2,36 @@
 
 from dataclasses import dataclass
 from functools import cached_property
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 import numpy as np
 
 from semdyn.arrays import Array
+from semdyn.data.model import Model
 from semdyn.data.modes import RESOLUTION, Modes, decompose
 from semdyn.data.table import Table
+
+
+class TaskShape(NamedTuple):
+    """What a layout must know of a table. It follows from a point's keys, whatever the seed."""
+
+    n_items: int
+    n_features: int
+    n_inputs: int | None = None  # None for one-hot inputs
+    n_context: int = 0
+    weighted: bool = False  # whether items have frequencies
+    masked: bool = False  # whether some entries are left out of the loss
+
+    @classmethod
+    def of(cls, model: Model) -> Self:
+        """The shape of a model's tables."""
+        return cls(*model.shape, model.n_inputs, model.n_context, model.weighted, model.masked)
 
 
 class Form(NamedTuple):
     """The sizes and ties of a task. Runs whose tasks have one form can be started together."""
 
-    shape: tuple[int, int]
-    n_inputs: int | None
+    shape: TaskShape
     rank: int
     spanned: int  # columns of `Task.span`
     ties: tuple[tuple[int, int], ...]
@@ -23,9 +39,29 @@ class Form(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Task:
-    """What a network is to learn: a table, and all that follows from it. Its runs share it."""
+    """What a network is to learn: a table, and all that follows from it. Its runs share it.
+
+    The table brings the items' frequencies, the entries that are observed, and any test targets.
+    """
 
     table: Table
+
+    @cached_property
+    def shape(self) -> TaskShape:
+        """Its sizes, and which options it has."""
+        table = self.table
+        return TaskShape(
+            *table.values.shape,
+            None if table.inputs is None else table.inputs.shape[1],
+            0 if table.context is None else table.context.shape[1],
+            table.frequencies is not None,
+            table.observed is not None,
+        )
+
+    @property
+    def white(self) -> bool:
+        """Whether Σx = I, so that the modes are those of the table itself."""
+        return self.table.inputs is None and self.table.frequencies is None
 
     @cached_property
     def modes(self) -> Modes:
@@ -35,61 +71,71 @@ class Task:
     @cached_property
     def form(self) -> Form:
         """Its sizes and ties."""
-        inputs, modes = self.table.inputs, self.modes
-        if inputs is None:
-            return Form(self.table.values.shape, None, modes.rank, modes.rank, modes.ties)
-        shape, spanned = self.table.values.shape, self.span.shape[1]
-        return Form(shape, inputs.shape[1], modes.rank, spanned, modes.ties)
+        spanned = self.modes.rank if self.white else self.span.shape[1]
+        return Form(self.shape, self.modes.rank, spanned, self.modes.ties)
+
+    @property
+    def frequencies(self) -> Array:
+        """Each item's frequency, (item, 1)."""
+        given = self.table.frequencies
+        return np.ones((len(self.table.values), 1)) if given is None else given[:, None]
+
+    @property
+    def importance(self) -> Array:
+        """Each entry's weight in the loss, (item, feature); one column if all are observed."""
+        return self.frequencies * (1 if self.table.observed is None else self.table.observed)
 
     @cached_property
     def energy(self) -> float:
-        """The loss of a network that predicts nothing."""
-        values = self.modes.s if self.table.inputs is None else self.table.values.ravel(order="K")
-        return float(values @ values) / 2
+        """The squared-error loss of a network that predicts nothing."""
+        if self.white and self.table.observed is None:
+            return float(self.modes.s @ self.modes.s) / 2
+        return float(np.sum(self.importance * self.table.values**2)) / 2
 
     @cached_property
     def span(self) -> Array:
         """An orthonormal basis of the targets, (feature, …), that begins with the modes' u."""
         u, targets = self.modes.u, self.table.values.T
-        if self.table.inputs is None:
+        if self.white:
             return u
         rest = decompose(targets - u @ (u.T @ targets))
-        extra = rest.u[:, rest.s > RESOLUTION * np.sqrt(2 * self.energy)]
+        extra = rest.u[:, rest.s > RESOLUTION * np.linalg.norm(targets)]
         return np.hstack([u, extra - u @ (u.T @ extra)])
 
     def project(self, weights: Array) -> Array:
         """spanᵀ · weights, without forming the span."""
-        for factor in self.modes.factors if self.table.inputs is None else [self.span]:
+        for factor in self.modes.factors if self.white else [self.span]:
             weights = factor.T @ weights
         return weights
 
     @cached_property
     def targets(self) -> Array:
         """The targets in the basis `span`, (…, item)."""
-        if self.table.inputs is None:
+        if self.white:
             return np.asarray((self.modes.v * self.modes.s).T)
         return np.asarray(self.span.T @ self.table.values.T)
 
     @cached_property
     def probe(self) -> Array:
         """(item, mode) weights that turn a linear network's predictions into W·v."""
-        inputs = self.table.inputs
+        inputs, roots = self.table.inputs, np.sqrt(self.frequencies)
         if inputs is None:
             return self.modes.v
-        return np.asarray(np.linalg.pinv(inputs, rcond=RESOLUTION).T @ self.modes.v)
+        return np.asarray(roots * np.linalg.pinv(roots * inputs, RESOLUTION).T @ self.modes.v)
 
     @cached_property
     def goals(self) -> Array:
         """Each mode's strength in the least-squares map: s, or s/d for inputs of variance d."""
-        if self.table.inputs is None:
+        if self.white:
             return self.modes.s
         return np.asarray(np.sum((self.table.values @ self.modes.u) * self.probe, axis=0))
 
     @cached_property
     def aligned(self) -> bool:
         """Whether the modes' v are eigenvectors of Σx, as the closed forms assume."""
-        inputs, modes = self.table.inputs, self.modes
-        if inputs is None:
+        if self.white:
             return True
-        image = inputs.T @ (inputs @ modes.v)
+        inputs, modes = self.table.inputs, self.modes
+        image = self.frequencies * (modes.v if inputs is None else inputs @ modes.v)
+        image = image if inputs is None else inputs.T @ image
         return bool(np.allclose(image * self.goals / modes.s, modes.v, rtol=0, atol=1e-8))

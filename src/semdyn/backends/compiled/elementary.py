@@ -30,6 +30,16 @@ def exp(x: Value) -> Value:
     return power * excess + power
 
 
+def log1p(x: Value) -> Value:
+    """ln(1 + x) for 0 ≤ x ≤ 1, as 2·artanh(y) with y = x/(2 + x) ≤ ⅓."""
+    y = x / (x + 2.0)
+    square = y * y
+    series = square * (1 / 33)
+    for order in range(31, 1, -2):
+        series = (series + 1 / order) * square
+    return 2.0 * (series * y + y)
+
+
 def tanh(x: Value) -> Value:
     """The hyperbolic tangent. A tiny x keeps all its digits."""
     power, excess = _reduced(2.0 * x, 40.0)

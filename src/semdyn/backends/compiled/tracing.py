@@ -94,6 +94,7 @@ class Tracer:
         self.scratch, self.code = scratch, scratch.base.code
         self.sqrt, self.exp = partial(self.map, Value.sqrt), partial(self.map, elementary.exp)
         self.tanh = partial(self.map, elementary.tanh)
+        self.log1p = partial(self.map, elementary.log1p)
         self.sigmoid = partial(self.map, elementary.sigmoid)
         self.maximum, self.minimum = partial(self.map, _maximum), partial(self.map, _minimum)
         self.where = partial(self.map, Value.pick)
@@ -142,6 +143,11 @@ class Tracer:
             return self.resized(self.of(x.view().part(*kept)), rows, columns)
         room = self.scratch.new(rows, columns)  # the rest is never written, and stays zero
         self.assign([room.part(*kept)], [x])
+        return self.of(room)
+
+    def stacked(self, top: Traced, bottom: Traced) -> Traced:
+        room = self.scratch.new(top.shape[0] + bottom.shape[0], top.shape[1])
+        self.assign([room.part(*top.shape), room.part(*bottom.shape, top.shape[0])], [top, bottom])
         return self.of(room)
 
     def unpack(self, row: Traced, shapes: Sequence[Shape]) -> list[Traced]:

@@ -53,7 +53,8 @@ class CompiledTrainer:
     @property
     def progress(self) -> float:
         runs = self._runs
-        return float(np.maximum(runs["ended"], runs["clock"] / runs["end"]).mean())
+        shares = runs["clock"] / np.where(runs["end"] > 0, runs["end"], 1)
+        return float(np.maximum(runs["ended"], shares).mean())
 
     def advance(self) -> None:
         ended, budget = self._runs["ended"], self._scratch["budget"]

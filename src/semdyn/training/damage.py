@@ -1,0 +1,59 @@
+"""Damage to a network: units or weights that are removed, and noise on the weights."""
+
+from collections.abc import Mapping, Sequence
+
+import numpy as np
+
+from semdyn.arrays import Array, Stream
+from semdyn.dynamics.layout import Layout
+from semdyn.training.settings import DamageKeys
+
+UNITS, WEIGHTS, NOISE = range(3)
+
+
+def intact_after(
+    damage: DamageKeys, layout: Layout, seed: int, before: Mapping[int, Array]
+) -> dict[int, Array]:
+    """Which entries are left of each matrix or bias that has lost any, by its index in the layout.
+
+    A seed ranks a layer's units, and its weights, once. So a larger share removes what a smaller
+    one did, and more, also from one phase to the next.
+    """
+    intact, layer, shapes = dict(before), damage.lesion_layer - 1, layout.table_shapes
+
+    def spared(kind: int, count: int, share: float) -> Array:
+        return _generator(seed, kind, layer).permutation(count) >= int(share * count + 0.5 + 1e-9)
+
+    def remove(index: int, left: Array) -> None:
+        intact[index] = intact.get(index, np.ones(shapes[index], dtype=bool)) & left
+
+    rows, columns = shapes[layer]
+    if damage.lesion_weights:
+        remove(layer, spared(WEIGHTS, rows * columns, damage.lesion_weights).reshape(rows, columns))
+    if damage.lesion_units:
+        units = spared(UNITS, rows, damage.lesion_units)
+        for index in range(layer, len(shapes), layout.depth):  # their weights, and their biases
+            remove(index, units[:, None])
+        remove(layer + 1, np.pad(units, (0, shapes[layer + 1][1] - rows), constant_values=True))
+    return intact
+
+
+def damaged(
+    groups: Sequence[Sequence[Array]],
+    damage: DamageKeys,
+    intact: Mapping[int, Array],
+    seed: int,
+    phase: int,
+) -> list[list[Array]]:
+    """Each matrix or bias and its slots, with the noise added and what is removed set to zero."""
+    parts, layer = [list(group) for group in groups], damage.lesion_layer - 1
+    if damage.weight_noise:
+        noise = _generator(seed, NOISE, layer, phase).standard_normal(parts[layer][0].shape)
+        parts[layer][0] = parts[layer][0] + damage.weight_noise * noise
+    for index, left in intact.items():
+        parts[index] = [part * left if part.shape == left.shape else part for part in parts[index]]
+    return parts
+
+
+def _generator(seed: int, *what: int) -> np.random.Generator:
+    return np.random.default_rng(np.random.SeedSequence([Stream.DAMAGE, seed], spawn_key=what))
