@@ -34,7 +34,7 @@ def run_round(round_: Round, plan: Plan, options: Options) -> None:
     command += ["--profile", str(round_.folder.relative_to(store.root))]
     command += ["--workflow-profile", "none"]
     command += ["--config", f"round=r{round_.name}", f"controller={os.getpid()}"]
-    if plan.manifests and plan.ledger.sweep.refining:  # another round follows, so draw nothing yet
+    if plan.manifests and (plan.later or plan.ledger.sweep.refining):  # so draw nothing yet
         command += ["last_step=trained"]
     command += ["--nolock", "--drop-metadata"]  # the lease and the store do those jobs
     if on_cluster:

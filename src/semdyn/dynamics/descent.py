@@ -25,7 +25,9 @@ def descend(network: Network, state: Sequence[Matrix], share: float = 1) -> list
         [weights, *slots]
         if index % layout.depth in layout.frozen
         else layout.optimizer.update(xp, network.constants, directions[index], weights, *slots)
-        for index, (weights, slots) in enumerate(zip(network.weights, layout.slots(state), strict=True))
+        for index, (weights, slots) in enumerate(
+            zip(network.weights, layout.slots(state), strict=True)
+        )
     ]
     return [new[0] for new in moved] + [slot for new in moved for slot in new[1:]]
 

@@ -42,7 +42,12 @@ def _adam(
     # Both averages began at zero, and so far hold only these shares of their weight.
     first, second = (1.0 - xp.exp(steps * keys[name]) for name in ("log_beta1", "log_beta2"))
     size = xp.add_product(keys["adam_eps"], xp.sqrt(square), 1.0 / xp.sqrt(second))
-    return [xp.add_product(weights, keys["learning_rate"] / first, mean / size), mean, square, steps]
+    return [
+        xp.add_product(weights, keys["learning_rate"] / first, mean / size),
+        mean,
+        square,
+        steps,
+    ]
 
 
 OPTIMIZERS = {
@@ -54,4 +59,6 @@ OPTIMIZERS = {
     ),
 }
 # What `plain` becomes with the key `momentum`.
-MOMENTUM = Optimizer(_momentum, lambda shape: [shape], ("learning_rate", "momentum"), invariant=True)
+MOMENTUM = Optimizer(
+    _momentum, lambda shape: [shape], ("learning_rate", "momentum"), invariant=True
+)

@@ -1,63 +1,125 @@
-"""Turns a trained batch into blocks of results."""
+"""A trained batch as blocks of results."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
+from typing import Self
 
 import numpy as np
 
+from semdyn.arrays import Array
 from semdyn.data import Model
-from semdyn.measures import Measure, Run, core
+from semdyn.measures import AUTOMATIC, EXTRAS, Measure, Run, core
 from semdyn.store.block import Block, Header, group_by_point
+from semdyn.store.trainings import FINAL, KEPT, SNAPSHOTS, StoredTraining, own_stem
+from semdyn.sweep.point import WEIGHTS, Described, Point
 from semdyn.training.problem import Problem
 from semdyn.training.train import Outcome
 
 
+@dataclass(frozen=True, eq=False)
 class Trained:
     """A batch whose core measures are taken. Further ones are taken run by run."""
 
-    def __init__(
-        self,
-        runs: Sequence[tuple[str, int]],
-        models: Sequence[Model],
-        problems: Sequence[Problem],
-        outcome: Outcome,
-    ) -> None:
-        self.runs, self.models, self.problems, self.outcome = runs, models, problems, outcome
-        self._values = core.measure_batch(models, problems, outcome)
+    models: Sequence[Model]
+    problems: Sequence[Problem]
+    outcome: Outcome
+    known: Block  # the core measures and the weights; or all that was stored of the runs
 
-    def plain(self, rows: list[int]) -> Block:
-        """Some runs with the core measures alone."""
-        layout = self.problems[0].layout
-        header = Header(
-            group_by_point(self.runs[row] for row in rows),
-            np.flatnonzero(self.outcome.diverged[rows]).tolist(),
-            core.VARIABLES,
-            {"mode": layout.modes, "snapshot": layout.snapshots},
-            {},
-        )
-        return Block(header, {name: part[rows] for name, part in self._values.items()})
+    @classmethod
+    def of(cls, models: Sequence[Model], problems: Sequence[Problem], outcome: Outcome) -> Self:
+        """A batch that has just been trained."""
+        values = core.measure_batch(models, problems, outcome) | {FINAL: outcome.final}
+        values |= {} if outcome.states is None else {SNAPSHOTS: outcome.states}
+        header = Header([], [], {**core.VARIABLES, **KEPT}, {}, {})
+        return cls(models, problems, outcome, Block(header, values))
 
-    def extended(self, row: int, measures: Sequence[Measure]) -> Block:
-        """One run with further measures."""
+    @classmethod
+    def stored(cls, models: Sequence[Model], problems: Sequence[Problem], block: Block) -> Self:
+        """A batch that was trained earlier. Weights that were not kept are NaN, or absent."""
+        values, count = block.values, len(problems)
+        end, diverged = values["t_tot"], np.isin(range(count), block.header.diverged)
+        crossing = np.stack([end - values["t_trans"], values["t_half"], end], axis=2)
+        final = values.get(FINAL, np.full((count, problems[0].layout.state_size), np.nan))
+        series = values["time"], values["strength"], values["loss"]
+        outcome = Outcome(*series, crossing, diverged, final, values.get(SNAPSHOTS))
+        return cls(models, problems, outcome, block)
+
+    def plain(
+        self, runs: Sequence[tuple[int, Point]], keep: str, more: Iterable[str] = ()
+    ) -> Block:
+        """Some (row, point) with the core measures, the weights to keep, and `more` that is known."""
+        names = [*core.VARIABLES, *list(KEPT)[: WEIGHTS.index(keep)], *more]
+        rows = [row for row, _ in runs]
+        values = {name: self.known.values[name][rows] for name in names}
+        variables = {name: self.known.header.variables[name] for name in names}
+        sizes = {
+            dim: size
+            for name, variable in variables.items()
+            for dim, size in zip(variable.dims, values[name].shape[1:], strict=True)
+        }
+        ids = group_by_point((point.id, self.problems[row].seed) for row, point in runs)
+        diverged = np.flatnonzero(self.outcome.diverged[rows]).tolist()
+        return Block(Header(ids, diverged, variables, sizes, {}), values)
+
+    def extended(
+        self, row: int, point: Point, measures: Sequence[Measure], stored: StoredTraining | None
+    ) -> Block:
+        """One run with its automatic and extra measures. Those that were stored are copied."""
         run = Run(self.models[row], self.problems[row], self.outcome, row)
-        return _extended(self.plain([row]), measures, run)
-
-
-def _extended(block: Block, measures: Sequence[Measure], run: Run) -> Block:
-    """A single run's block with further measures."""
-    header = block.header
-    values, variables, sizes = dict(block.values), dict(header.variables), dict(header.sizes)
-    labels = {"item": run.table.item_names, "feature": run.table.feature_names}
-    for measure in measures:
-        labels |= measure.labels(run)
-        for name, value in measure.measure(run).items():
-            if name in values:
-                raise ValueError(f"{measure.name} gives {name}, which another measure has given.")
-            value = np.asarray(value, dtype=np.float64)
-            variables[name], values[name] = measure.describe(name, value), value[None]
-            for dim, size in zip(variables[name].dims, value.shape, strict=True):
-                if sizes.setdefault(dim, size) != size or not size:
+        labels = {"item": run.table.item_names, "feature": run.table.feature_names}
+        if stored:
+            extras = zip(point.extra, measures[len(measures) - len(point.extra) :], strict=True)
+            measures = [measure for described, measure in extras if not stored.has(described)]
+            had = [described for described in point.extra if stored.has(described)]
+            block = self.plain([(row, point)], "none", _variables_of(had, self.known.values))
+            labels |= {dim: tuple(names) for dim, names in self.known.header.labels.items()}
+        else:
+            block = self.plain([(row, point)], point.keep)
+        values, header = dict(block.values), block.header
+        variables, sizes = dict(header.variables), dict(header.sizes)
+        for measure in measures:
+            labels |= measure.labels(run)
+            for name, value in measure.measure(run).items():
+                if name in values:
                     raise ValueError(
-                        f"{name} has length {size} along {dim}, not {sizes[dim] or 1}."
+                        f"{measure.name} gives {name}, which another measure has given."
                     )
-    named = {dim: names for dim, names in labels.items() if names and dim in sizes}
-    return Block(Header(header.runs, [], variables, sizes, named), values)
+                value = np.asarray(value, dtype=np.float64)
+                variables[name] = measure.describe(name, value)
+                values[name] = _widest(value, variables[name].dims, run)[None]
+                for dim, size in zip(variables[name].dims, values[name].shape[1:], strict=True):
+                    if sizes.setdefault(dim, size) != size or not size:
+                        raise ValueError(
+                            f"{name} has length {size} along {dim}, not {sizes[dim] or 1}."
+                        )
+        named = {dim: names for dim, names in labels.items() if names and dim in sizes}
+        return Block(replace(header, variables=variables, sizes=sizes, labels=named), values)
+
+
+def _widest(value: Array, dims: Sequence[str], run: Run) -> Array:
+    """A hidden layer's value, padded with NaN along `unit` to the widest layer."""
+    widths = run.settings.network.widths
+    if "unit" not in dims or len(set(widths)) < 2:
+        return value
+    room = [
+        (0, max(max(widths) - size, 0) * (dim == "unit"))
+        for dim, size in zip(dims, value.shape, strict=True)
+    ]
+    return np.pad(value, room, constant_values=np.nan)
+
+
+def _variables_of(extras: Sequence[Described], names: Iterable[str]) -> list[str]:
+    """Those of a stored block's variables that belong to an automatic measure, or to some extras."""
+    kinds = [*AUTOMATIC, *(EXTRAS[measure.name] for measure in extras if not own_stem(measure))]
+    declared = {name for kind in kinds for name in (*kind.variables, *kind.occasional)}
+    built_in = {name for kind in EXTRAS.values() for name in (*kind.variables, *kind.occasional)}
+    stems = tuple(f"{stem}_" for stem in map(own_stem, extras) if stem)
+    return [
+        name
+        for name in names
+        if name not in core.VARIABLES
+        and (
+            name in declared
+            or (f"{name}_".startswith(stems) and (name not in built_in or f"{name}_" in stems))
+        )
+    ]

@@ -67,7 +67,7 @@ def _work(
         tempfile.TemporaryFile(dir=store.checkpoints) as scratch,
     ):
         print(f"Training {manifest.n_runs:,} runs on {device}.", flush=True)
-        work = Work(manifest, device, saved, scratch)
+        work = Work(manifest, device, saved, scratch, store)
         began = time.monotonic() - (saved.seconds if saved else 0)
         del saved  # or its file would keep its room on the disk once it is replaced
         due, steps = time.monotonic() + settings.checkpoint_seconds, 0

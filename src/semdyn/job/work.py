@@ -3,34 +3,40 @@
 import time
 import traceback
 from collections import defaultdict, deque
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
 from typing import IO
 
+import numpy as np
+
+from semdyn.arrays import Array
 from semdyn.backends import Trainer
-from semdyn.data import Model
 from semdyn.errors import last_line
 from semdyn.job.measuring import Trained
+from semdyn.job.problems import Problems, Started
+from semdyn.job.schedule import Batch, schedule
 from semdyn.measures import Measure
-from semdyn.planning.cutting import batch_kind
+from semdyn.planning.families import Training
 from semdyn.store.block import Block, group_by_point, pairs
 from semdyn.store.checkpoint import Checkpoint
+from semdyn.store.files import DamagedError
+from semdyn.store.folder import Store
 from semdyn.store.manifest import Manifest
+from semdyn.store.shards import Shard, read_sidecar, verify
 from semdyn.store.spill_file import SpillFile
+from semdyn.store.trainings import FINAL, read_stored, stored_trainings
 from semdyn.sweep.point import Point
-from semdyn.training.phase import Phase
-from semdyn.training.problem import Problem, start_runs
-from semdyn.training.task import Task
+from semdyn.training.problem import Problem
 from semdyn.training.train import begin, outcome_of
 
-PointRuns = list[tuple[Point, int]]
-Started = tuple[PointRuns, list[Problem]]
 # Measuring hands back after this long, so that the job can stop or checkpoint.
 MEASURING_SECONDS = 0.5
 # How much of a run its training counts for; the rest is its measures.
 TRAINING_SHARE = 0.9
+# What all the phases that give no results count for together, so that their progress shows.
+UNMEASURED_SHARE = 0.05
 
 
 def draws_ahead(device: str) -> bool:
@@ -40,17 +46,18 @@ def draws_ahead(device: str) -> bool:
 
 @dataclass(eq=False)
 class _Active:
-    runs: PointRuns
+    runs: Batch
     problems: list[Problem]
-    trainer: Trainer
-    unmeasured: deque[int]  # rows
+    unmeasured: deque[tuple[int, Point]]  # with their rows
+    trainer: Trainer | None  # unless it was trained earlier
     trained: Trained | None = None
 
 
 class Work:
     """Trains and measures a manifest's runs, batch by batch.
 
-    A run whose own table or measure raises is noted in `errors`; the others go on.
+    A run whose own table or measure raises is noted in `errors`; the others go on. `store` is
+    where the manifest's sources lie.
     """
 
     def __init__(
@@ -59,29 +66,46 @@ class Work:
         device: str,
         saved: Checkpoint | None = None,
         scratch: IO[bytes] | None = None,
+        store: Store | None = None,
     ) -> None:
-        self.device = device
+        self.device, self._store, self._saved = device, store, saved
         self._results = SpillFile(scratch)
         self._results.add(saved.blocks if saved else [])
         self._n_runs = manifest.n_runs
         self._measured, self._measuring_seconds = 0, 0.0
         self.errors: dict[str, list[tuple[str, int]]] = defaultdict(list)
-        self._saved = saved
         self._active: _Active | None = None
-        self._models: dict[str, Model] = {}
+        self._problems = Problems(self._guard)
         self._measures: dict[str, list[Measure]] = {}
-        self._tasks: dict[tuple[str, int], Task] = {}
+        # The final states of the present group's phases that others follow, by training and seed.
+        self._finals: dict[tuple[str, int], Array] = dict(saved.finals) if saved else {}
         for line, runs in (saved.errors if saved else {}).items():
             print(f"An earlier job failed in {len(pairs(runs))} runs; see its log. {line}")
             self.errors[line] = pairs(runs)
         self._settled = {run for block in self.blocks for run in pairs(block.header.runs)}
         self._stored = len(self._settled)
         self._settled.update(run for runs in self.errors.values() for run in runs)
-        # The batch that was training stays whole, even where some of its runs are measured.
-        gone = self._settled - {*pairs(saved.training if saved else [])}
-        left = ([r for r in batch if (r[0].id, r[1]) not in gone] for batch in _batches(manifest))
-        self._batches = deque(batch for batch in left if batch)
+
+        stored = stored_trainings(_sound(store, manifest) if store else [])
+        groups = list(schedule(manifest, stored))
+        self._unmeasured_batches = sum(not b[0][0].measured for group in groups for b in group)
+        self._batches = deque(batch for group in groups for batch in self._left(group))
         self._ahead: Future[Started] | None = None  # the first of those, while it is being drawn
+
+    def _left(self, group: list[Batch]) -> list[Batch]:
+        """What a checkpoint leaves of a group. Phases that others follow are started again."""
+        if not self._settled:
+            return group
+        # The batch that was training stays whole, even where some of its runs are measured.
+        training = {*pairs(self._saved.training)} if self._saved else set()
+
+        def open_(run: tuple[Training, int]) -> bool:
+            return any((point.id, run[1]) not in self._settled for point in run[0].measured)
+
+        if not any(open_(run) for batch in group for run in batch):
+            return []
+        left = ([r for r in b if open_(r) or r[0].children or _id(r) in training] for b in group)
+        return [batch for batch in left if batch]
 
     @property
     def blocks(self) -> list[Block]:
@@ -96,9 +120,13 @@ class Work:
     @property
     def progress(self) -> float:
         """Settled runs, with parts of those in training."""
-        if not (active := self._active):
-            return self._n_settled
-        return self._n_settled + TRAINING_SHARE * len(active.unmeasured) * active.trainer.progress
+        active, progress = self._active, float(self._n_settled)
+        share = active.trainer.progress if active and active.trainer else 0
+        if self._unmeasured_batches:
+            left = sum(not batch[0][0].measured for batch in self._batches)
+            left += (1 - share) if active and not active.runs[0][0].measured else 0
+            progress += UNMEASURED_SHARE * (1 - left / self._unmeasured_batches)
+        return progress + (TRAINING_SHARE * len(active.unmeasured) * share if active else 0)
 
     @property
     def unmeasured(self) -> int:
@@ -118,7 +146,7 @@ class Work:
         """Draw the next batch, or train the present one a little, or measure some of it."""
         if (active := self._active) is None:
             self._active = self._begin()
-        elif not active.trainer.finished:
+        elif active.trainer and not active.trainer.finished:
             active.trainer.advance()
         else:
             began, waiting = time.monotonic(), len(active.unmeasured)
@@ -128,134 +156,110 @@ class Work:
             self._results.add(blocks)
             self._stored += sum(len(seeds) for block in blocks for _, seeds in block.header.runs)
             if not active.unmeasured:
-                # A batch's models can be large, and later batches mostly have others.
-                self._models = dict(list(self._models.items())[-1:])
+                self._problems.forget_models()
                 self._active = None
+                if not (self._batches and self._batches[0][0][0].point.previous):
+                    self._finals, self._problems.states = {}, {}
 
     def checkpoint(self, seconds: float) -> Checkpoint:
         """All that a later `Work` needs to go on from here."""
         errors = {line: group_by_point(runs) for line, runs in list(self.errors.items())}
-        if active := self._active:
-            training, state = group_by_point(_ids(active.runs)), active.trainer.save()
-            return Checkpoint(self.blocks, errors, training, state, seconds, self.progress)
+        now = Checkpoint(self.blocks, errors, [], {}, seconds, self.progress, dict(self._finals))
+        if (active := self._active) and active.trainer:
+            training = group_by_point(map(_id, active.runs))
+            return replace(now, training=training, state=active.trainer.save())
         if saved := self._saved:  # its state has not been taken up yet
-            return replace(saved, blocks=self.blocks, errors=errors, seconds=seconds)
-        return Checkpoint(self.blocks, errors, [], {}, seconds, self.progress)
+            return replace(now, training=saved.training, state=saved.state, progress=saved.progress)
+        return now
 
     def _begin(self) -> _Active | None:
         batch, ahead, self._ahead = self._batches.popleft(), self._ahead, None
-        runs, problems = ahead.result() if ahead else self._draw(batch)
-        if self._batches and draws_ahead(self.device):
+        runs, problems = ahead.result() if ahead else self._problems.of(batch)
+        if self._batches and draws_ahead(self.device) and not self._batches[0][0][0].point.previous:
             pool = ThreadPoolExecutor(1)
-            self._ahead = pool.submit(self._draw, self._batches[0])
+            self._ahead = pool.submit(self._problems.of, self._batches[0])
             pool.shutdown(wait=False)
         if not runs:
             return None
+        rows = deque(
+            (row, point)
+            for row, (training, seed) in enumerate(runs)
+            for point in training.measured
+            if (point.id, seed) not in self._settled
+        )
+        ids = list(map(_id, runs))
+        if runs[0][0].stored or (not rows and self._finals.keys() >= {*ids}):
+            return _Active(runs, problems, rows, None)
         trainer = begin(problems, self.device, runs[0][0].keeps_states)
         saved, self._saved = self._saved, None
-        if saved and pairs(saved.training) == _ids(runs):
+        if saved and pairs(saved.training) == ids:
             trainer.restore(saved.state)
-        rows = deque(row for row, run in enumerate(_ids(runs)) if run not in self._settled)
-        return _Active(runs, problems, trainer, rows)
+        return _Active(runs, problems, rows, trainer)
 
-    def _draw(self, batch: PointRuns) -> Started:
-        earlier, self._tasks = self._tasks, {}
-        runs, starts = [], []
-        for point, seed in batch:
-            table = (point.data_id, point.table_seed(seed))
-            if table not in self._tasks:
-                with self._guard(point, seed):
-                    self._tasks[table] = earlier.get(table) or _task(self._model(point), table[1])
-                    earlier = {}  # runs are sorted by table, so only the first can recur
-            if table in self._tasks:
-                runs.append((point, seed))
-                starts.append((Phase(self._tasks[table], point.settings), seed))
-        self._tasks = dict(list(self._tasks.items())[-1:])
-        return self._start(runs, starts)
-
-    def _start(self, runs: PointRuns, starts: Sequence[tuple[Phase, int]]) -> Started:
-        """All together, which is quick; if that fails, one by one to find the runs at fault."""
-        with suppress(ArithmeticError, ValueError):
-            return runs, start_runs(starts)
-        started, problems = [], []
-        for run, arguments in zip(runs, starts, strict=True):
-            with self._guard(*run):
-                problems += start_runs([arguments])
-                started.append(run)
-        return started, problems
-
-    def _model(self, point: Point) -> Model:
-        if (model := self._models.get(point.data_id)) is None:
-            model = self._models[point.data_id] = point.build_model()
-        return model
+    def _conclude(self, active: _Active) -> Trained | None:
+        """Take a batch's core measures if it has any to take, and hand on its final states."""
+        runs, problems, trained = active.runs, active.problems, None
+        models = [self._problems.model(training.point) for training, _ in runs]
+        if active.trainer:
+            outcome = outcome_of(problems, active.trainer)
+            finals, diverged = outcome.final, outcome.diverged
+            trained = Trained.of(models, problems, outcome) if active.unmeasured else None
+        elif self._store and (sources := [(t.stored, seed) for t, seed in runs if t.stored]):
+            block = read_stored(self._store, sources, everything=bool(active.unmeasured))
+            finals = block.values.get(FINAL, np.empty((len(runs), problems[0].layout.state_size)))
+            diverged = np.isin(range(len(runs)), block.header.diverged)
+            trained = Trained.stored(models, problems, block) if active.unmeasured else None
+        else:
+            finals, diverged = np.array([self._finals[_id(r)] for r in runs]), np.zeros(len(runs))
+        for row, run in enumerate(runs):
+            if run[0].children:
+                final = self._finals[_id(run)] = np.where(diverged[row], np.nan, finals[row])
+                self._problems.states[_id(run)] = problems[row].end(final)
+        return trained
 
     def _measure(self, active: _Active) -> Iterator[Block]:
-        if active.trained is None:
-            models = [self._model(point) for point, _ in active.runs]
-            outcome = outcome_of(active.problems, active.trainer)
-            active.trained = Trained(_ids(active.runs), models, active.problems, outcome)
-        trained, plain = active.trained, []
-        deadline = time.monotonic() + MEASURING_SECONDS
-        while active.unmeasured:
-            row = active.unmeasured.popleft()
-            point, seed = active.runs[row]
+        if not (trained := active.trained or self._conclude(active)):
+            return
+        active.trained, deadline = trained, time.monotonic() + MEASURING_SECONDS
+        plain = defaultdict(list)
+        while active.unmeasured and time.monotonic() < deadline:
+            row, point = active.unmeasured.popleft()
+            training, seed = active.runs[row]
             if point.id not in self._measures:
                 self._measures[point.id] = point.build_measures(trained.models[row])
             if not (measures := self._measures[point.id]) or trained.outcome.diverged[row]:
-                plain.append(row)
+                plain["none" if training.stored else point.keep].append((row, point))
                 continue
             block = None
-            with self._guard(point, seed):
-                block = trained.extended(row, measures)
+            with self._guard(Training(point, measured=[point]), seed):
+                block = trained.extended(row, point, measures, training.stored)
             if block:
                 yield block
-            if time.monotonic() >= deadline:
-                break
-        if plain:
-            yield trained.plain(plain)
+        yield from (trained.plain(runs, keep) for keep, runs in plain.items())
 
     @contextmanager
-    def _guard(self, point: Point, seed: int) -> Iterator[None]:
+    def _guard(self, training: Training, seed: int) -> Iterator[None]:
+        """An exception fails the seed of a training's points, and of all that follow it."""
         try:
             yield
         except MemoryError:  # the job's fault and not the run's: a retry gets more
             raise
         except (Exception, SystemExit) as error:
-            line = last_line(error)
+            line, name = last_line(error), training.point.id
             if line not in self.errors:
-                print(
-                    f"Point {point.id}, seed {seed} failed:\n{traceback.format_exc()}", flush=True
-                )
-            self.errors[line].append((point.id, seed))
+                print(f"Point {name}, seed {seed} failed:\n{traceback.format_exc()}", flush=True)
+            runs = [(point.id, seed) for later in training.tree() for point in later.measured]
+            self.errors[line] += [run for run in runs if run not in self._settled]
 
 
-def _ids(runs: PointRuns) -> list[tuple[str, int]]:
-    return [(point.id, seed) for point, seed in runs]
+def _id(run: tuple[Training, int]) -> tuple[str, int]:
+    return run[0].point.training_id, run[1]
 
 
-def _batches(manifest: Manifest) -> Iterator[PointRuns]:
-    """Runs of one kind, with those on one table together, in batches of about equal size."""
-    kinds: dict[tuple[int, object], PointRuns] = defaultdict(list)
-    for point, (_, seeds), size in zip(
-        manifest.points, manifest.runs, manifest.batch_sizes, strict=True
-    ):
-        kinds[size, batch_kind(point)] += [(point, seed) for seed in seeds]
-    for (size, _), runs in kinds.items():
-        runs.sort(key=lambda run: (run[0].data_id, run[0].table_seed(run[1])))
-        count = -(-len(runs) // size)
-        for index in range(count):
-            yield runs[index * len(runs) // count : (index + 1) * len(runs) // count]
-
-
-def _task(model: Model, seed: int) -> Task:
-    table = model.table(seed)
-    planned = (*model.shape, model.n_inputs)
-    drawn = (*table.values.shape, None if table.inputs is None else table.inputs.shape[1])
-    if drawn != planned:
-        raise ValueError(
-            f"seed {seed} gives (items, features, inputs) = {drawn}, where the plan has {planned}. "
-            "A table's shape must not depend on the seed."
-        )
-    task = Task(table)
-    _ = task.form  # the SVD, here where a failure costs only this table's runs
-    return task
+def _sound(store: Store, manifest: Manifest) -> Iterator[Shard]:
+    """The manifest's sources. What one that is damaged held is simply trained again."""
+    for name in manifest.sources or []:
+        with suppress(DamagedError, FileNotFoundError):
+            shard = read_sidecar(store, name)
+            verify(store, name, shard.sha256)
+            yield shard

@@ -75,6 +75,11 @@ class Measure(ABC):
     # What `settle` read from files. It is hashed into the point's id and frozen with the plan.
     attachment: Mapping[str, Array] = field(default_factory=dict, compare=False, repr=False)
 
+    @property
+    def reads(self) -> str:
+        """The weights that must be kept for it to be taken later: `none`, `final` or `snapshots`."""
+        return "snapshots" if self.needs_states else "final"
+
     def applies(self, model: Model, settings: Settings) -> bool:
         """Whether the measure has a meaning at a point. Elsewhere its variables are NaN."""
         return True

@@ -24,7 +24,12 @@ def covered(problem: Problem, *more: str) -> bool:
     known_start = problem.settings.network.init in ("gaussian", "decoupled")
     plain_task = problem.task.shape == TaskShape(*problem.task.shape[:3])
     first_phase = not problem.state.phases
-    return known_start and plain_task and first_phase and problem.settings.changed <= LINEAR_THEORY.union(more)
+    return (
+        known_start
+        and plain_task
+        and first_phase
+        and problem.settings.changed <= LINEAR_THEORY.union(more)
+    )
 
 
 def predictable_start(problem: Problem) -> Array:

@@ -23,6 +23,10 @@ class ProgressBar:
         sweep = plan.ledger.sweep
         self._name, self._runs, self._done = sweep.name, sweep.n_runs, plan.done
         self._shards = {m.name: (m.n_runs, m.seconds) for m in plan.manifests}
+        # A shard counts each phase of a run, and the bar only whole runs.
+        self._share = (
+            plan.todo / max(sum(job.n_runs for job in plan.jobs), 1) if sweep.phased else 1
+        )
         self._behind = dict(checkpointed)  # each shard's runs so far
         self._work = sum(work_left(self._shards, checkpointed))
         self._began, self._logged = time.monotonic(), -LOG_SECONDS
@@ -35,8 +39,9 @@ class ProgressBar:
         pending = {name: size for name, size in self._shards.items() if name not in finished}
         for name, job in working.items():
             self._behind[name] = max(job.runs, self._behind.get(name, 0))
-        count = self._done + sum(self._shards[name][0] for name in finished)
-        count += int(sum(self._behind.get(name, 0) for name in pending))
+        settled = sum(self._shards[name][0] for name in finished)
+        settled += int(sum(self._behind.get(name, 0) for name in pending))
+        count = self._done + int(settled * self._share + 1e-9)
         quiet = elapsed - self._logged < max(LOG_SECONDS, elapsed / 20) and not last
         if not self._on_terminal and (quiet or count == self._shown):
             return

@@ -56,13 +56,16 @@ class Cost:
     best_batch: int
 
     @classmethod
-    def of(cls, point: Point, device_name: str) -> Self:
-        """Count operations, and price them."""
+    def of(cls, point: Point, device_name: str, *, trained: bool = True) -> Self:
+        """The price of a run's operations, if it is `trained` and not taken from the store."""
         layout = point.layout
         entries, rank = layout.n_items * layout.n_features, min(layout.n_items, layout.n_features)
         across = layout.widths[1] if layout.depth > 1 else layout.widths[0]
         drawn = (layout.n_items + layout.n_features) * across
-        stored, states = point.numbers, layout.snapshots * layout.size * point.keeps_states
+        stored, states = (
+            point.numbers,
+            layout.snapshots * layout.size * (point.keeps_states or point.keep == "snapshots"),
+        )
         table = 1.5e-4 + entries * (8e-9 + 5e-11 * rank) + rank**2 * (7e-8 + 1.3e-10 * rank)
         starting = 6e-5 + drawn * (1.5e-8 + 1.2e-10 * (rank + across))
         measuring = 2.5e-8 * stored + 4e-8 * layout.snapshots * min(rank, across)
@@ -71,11 +74,11 @@ class Cost:
         held = 8 * (3 * entries + rank**2 + 2 * drawn + 2 * states + 3 * stored)
         held += 8 * 8 * layout.snapshots * min(rank, across)  # the closed form of every mode
 
-        steps = point.steps
+        steps = point.steps * trained
         if layout.algorithm == "flow" and layout.depth > 2:
             steps *= 0.7  # that count assumes the largest curvature all the way
         if compiles(layout, device_name):
-            training, memory = _compiled(layout, steps), held + 8 * 6 * layout.size
+            training, memory = _compiled(layout, steps), held + 8 * 6 * layout.state_size
             best = min(COMPILED_BATCH_RUNS, COMPILED_BATCH_BYTES / memory)
             best = max(1, min(best, BUSY_SECONDS / (table + starting + measuring)))
             # A job compiles a layout once, so of many short batches each pays only a part.
@@ -89,7 +92,14 @@ class Cost:
             best = max(1, min(device.batch_runs, device.batch_bytes / 8 / layout.size))
             memory += RECORDER_BYTES / best
         own = training + starting + measuring
-        return cls(own, batch, table, memory, disk=8 * stored + 40, best_batch=int(best))
+        return cls(
+            own,
+            batch,
+            table,
+            memory,
+            disk=8 * (stored + point.kept_numbers) + 40,
+            best_batch=int(best),
+        )
 
 
 def _compiled(layout: Layout, steps: float) -> float:
@@ -105,7 +115,10 @@ def _with_torch(layout: Layout, steps: float, device: Device) -> tuple[float, fl
     """Seconds for each run and for a batch, and the numbers that a run needs room for."""
     calls, products, elements = _evaluation(layout)
     chunks = layout.chunk * (8 if layout.algorithm == "flow" else 1)
-    working = (chunks + 40) * layout.size + 4 * (0 if layout.gram else elements)
+    working = (chunks + 40) * layout.state_size + 4 * (0 if layout.gram else elements)
+    if slots := layout.state_size // layout.size - 1:  # momentum has one, and Adam two
+        calls += 8 * slots**2 * len(layout.shapes) / 2
+        elements += 3 * slots**2 * layout.size
     evaluations, flops = steps, layout.multiplications
     looks = 2 * layout.snapshots + 15 * layout.modes  # the recorder's own evaluations
     look = products * device.matrix + elements * device.element + flops / 3 * device.flop

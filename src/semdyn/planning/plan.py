@@ -1,19 +1,21 @@
 """The shards that would finish a sweep."""
 
-from collections import Counter
-from collections.abc import Sequence
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
-from typing import Any
 
 import numpy as np
 
-from semdyn.planning.cutting import cut
+from semdyn.planning.cutting import cut_in_turns
+from semdyn.planning.families import families
 from semdyn.planning.options import Options
+from semdyn.store.block import Status
 from semdyn.store.files import DamagedError
 from semdyn.store.folder import Store
 from semdyn.store.ledger import Ledger
 from semdyn.store.manifest import Manifest
+from semdyn.store.trainings import StoredTraining
 from semdyn.sweep.point import Point
 from semdyn.sweep.sweep import Sweep
 
@@ -23,58 +25,71 @@ class Plan:
     """What is left of a sweep, cut into jobs."""
 
     ledger: Ledger
-    manifests: Sequence[Manifest]
+    manifests: Sequence[Manifest]  # of the next round
+    # Of later rounds, which go on from weights that the next one keeps. They will be cut anew.
+    later: Sequence[Manifest] = ()
+
+    @property
+    def jobs(self) -> list[Manifest]:
+        """The manifests of all rounds."""
+        return [*self.manifests, *self.later]
 
     @property
     def done(self) -> int:
-        """The number of stored runs."""
-        return int(self.ledger.finished.sum())
+        """The number of runs that are stored, with all their phases."""
+        return self.ledger.count(Status.DONE, Status.DIVERGED)
 
     @property
     def todo(self) -> int:
-        """The number of runs that are not stored."""
+        """The number of runs that are not."""
         return self.ledger.sweep.n_runs - self.done
+
+    @property
+    def trainings(self) -> int:
+        """The phases of runs that are still to be trained. Shared ones count once."""
+        return sum(job.n_runs if job.trainings is None else job.trainings for job in self.jobs)
 
     @property
     def seconds(self) -> float:
         """The expected time of all jobs together."""
-        return sum(manifest.seconds for manifest in self.manifests)
+        return sum(job.seconds for job in self.jobs)
 
     @property
     def memory(self) -> float:
         """The expected peak of the largest job, in bytes."""
-        return max((manifest.memory for manifest in self.manifests), default=0)
+        return max((job.memory for job in self.jobs), default=0)
 
     @property
     def disk(self) -> float:
         """The expected size of the new shards, in bytes."""
         return sum(
-            8.0 * point.numbers * len(seeds)
-            for manifest in self.manifests
-            for point, (_, seeds) in zip(manifest.points, manifest.runs, strict=True)
+            8.0 * (point.numbers + point.kept_numbers) * len(seeds)
+            for job in self.jobs
+            for point, (_, seeds) in zip(job.points, job.runs, strict=True)
         )
 
 
-def with_frozen_autos(sweep: Sweep, ledger: Ledger) -> Sweep:
+def with_frozen_autos(sweep: Sweep, stored: Mapping[str, Sequence[StoredTraining]]) -> Sweep:
     """The sweep with each `auto` as it was first resolved, so that added seeds match the old."""
-    stored = _stored_points(ledger)
-    return replace(sweep, points=[_frozen(p, stored.get(p.id, p)) for p in sweep.points])
 
+    def frozen(point: Point) -> Point:
+        if point.previous and (previous := frozen(point.previous)) is not point.previous:
+            record = {**point.record, "modes": previous.record["modes"]}
+            point = replace(point, previous=previous, network=previous.network, record=record)
+        old = stored[point.training_id][0].point if point.training_id in stored else point
+        if old.resolved == point.resolved:
+            return point
+        sections = {"network": old.network, "train": old.train, "record": old.record}
+        return replace(point, **sections, steps=old.steps, coordinates=old.coordinates)  # type: ignore[arg-type]
 
-def _frozen(point: Point, old: Point) -> Point:
-    same = (old.network, old.train, old.record) == (point.network, point.train, point.record)
-    return point if same else replace(old, inputs=point.inputs)
-
-
-def _stored_points(ledger: Ledger) -> dict[str, Point]:
-    stored = {data["id"]: data for shard in ledger.shards for data in shard.points}
-    return {name: Point.from_json(data, {}) for name, data in stored.items()}
+    return replace(sweep, points=list(map(frozen, sweep.points))) if stored else sweep
 
 
 def make_plan(store: Store, ledger: Ledger, options: Options, *, retry: bool = True) -> Plan:
     """Unless `retry`, runs whose own table or measure has failed are left alone."""
-    sweep = with_frozen_autos(ledger.sweep, ledger)
     wanted = ledger.left
+    stored = ledger.trainings if wanted.any() else {}
+    sweep = with_frozen_autos(ledger.sweep, stored)
     for failure in ledger.failures:
         if not (retry or failure.of_job):
             wanted.flat[ledger.index.find(failure.runs)[1]] = False
@@ -95,8 +110,12 @@ def make_plan(store: Store, ledger: Ledger, options: Options, *, retry: bool = T
         (sweep.points[i], seeds[wanted[i]].tolist())
         for i in np.flatnonzero(wanted.any(axis=1)).tolist()
     ]
-    manifests = sorted([*kept, *cut(todo, options)], key=lambda manifest: -manifest.seconds)
-    return Plan(ledger, manifests)
+    coming = defaultdict(set)
+    for manifest in kept if sweep.phased else []:
+        for point, (_, own) in zip(manifest.points, manifest.runs, strict=True):
+            coming[point.training_id].update(own if point.keep != "none" else ())
+    now, later = cut_in_turns(families(todo, stored, coming), options)
+    return Plan(ledger, sorted([*kept, *now], key=lambda manifest: -manifest.seconds), later)
 
 
 def _unfinished(store: Store, ledger: Ledger) -> list[tuple[Manifest, bool]]:
@@ -109,48 +128,3 @@ def _unfinished(store: Store, ledger: Ledger) -> list[tuple[Manifest, bool]]:
                     (Manifest.read(store, path.stem), store.checkpoint(path.stem).exists())
                 )
     return sorted(found, key=lambda pair: not pair[1])
-
-
-def reasons(plan: Plan) -> list[str]:
-    """Why a folder that has results would train anything."""
-    ledger = plan.ledger
-    lines = [f"{error}, and is redone" for error in ledger.damage]
-    stored = _stored_points(ledger)
-    if not stored:
-        return lines
-    keys = [_flat(point) for point in list(stored.values())[:_COMPARED]]
-    counts: Counter[str] = Counter()
-    compared = 0
-    for point, left in zip(ledger.sweep.points, ledger.left.sum(axis=1), strict=True):
-        if not left:
-            continue
-        if point.id in stored:
-            counts["are seeds that their point lacks"] += left
-        elif (compared := compared + 1) > _COMPARED:
-            counts["are at other new points"] += left
-        else:
-            new = _flat(point)
-            changes = (
-                [k for k in sorted({*new, *old}) if new.get(k) != old.get(k)] for old in keys
-            )
-            nearest = min(changes, key=len)
-            names = ", ".join(nearest)
-            counts[f"are at points that differ from the nearest stored one in: {names}"] += left
-    return lines + [f"{count:,} runs {why}" for why, count in counts.most_common()]
-
-
-# Each new point is held against each stored one, so only so many of either are looked at.
-_COMPARED = 500
-
-
-def _flat(point: Point) -> dict[str, Any]:
-    keys = {**point.network, **point.train, **point.record}
-    return {
-        "model": point.data[:2],
-        "the content of an input file": point.data.input,
-        "data_seed": point.data_seed,
-        "extra": point.extra,
-        "the algorithm's version": point.algorithm_version,
-        **point.data.keys,
-        **{name: value for name, value in keys.items() if name not in point.auto},
-    }

@@ -3,7 +3,7 @@
 import json
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from itertools import chain
 from typing import Self
 
@@ -29,6 +29,8 @@ class Checkpoint:
     state: Mapping[str, Array]
     seconds: float  # spent so far
     progress: float  # finished runs, with parts of those in training
+    # The final states that later phases will go on from, by the id of the training and the seed.
+    finals: Mapping[tuple[str, int], Array] = field(default_factory=dict)
 
     def write(self, store: Store, name: str) -> None:
         """Replace the shard's checkpoint."""
@@ -39,11 +41,13 @@ class Checkpoint:
             "errors": self.errors,
             "training": self.training,
             "state": list(self.state),
+            "finals": [[*run, len(final)] for run, final in self.finals.items()],
             "seconds": self.seconds,
             "progress": self.progress,
         }
         arrays = {"index": np.frombuffer(json.dumps(index).encode(), dtype=np.uint8)}
         arrays |= {f"state.{key}": part for key, part in self.state.items()}
+        arrays["finals"] = np.concatenate([np.empty(0), *self.finals.values()])
         results = (
             (f"{number}.{key}", part)
             for number, block in enumerate(self.blocks)
@@ -69,10 +73,19 @@ class Checkpoint:
                 for n, data in enumerate(index["blocks"])
             ]
             state = {key: arrays[f"state.{key}"] for key in index["state"]}
+            runs = index.get("finals", [])  # format 1 has none
+            parts = (
+                np.split(arrays["finals"], np.cumsum([size for *_, size in runs])) if runs else []
+            )
+            finals = {
+                (point, seed): part for (point, seed, _), part in zip(runs, parts, strict=False)
+            }
         except KeyError:
             raise DamagedError(store.checkpoint(name), "lacks some of its arrays") from None
         training = index["training"] if index["engine"] == ENGINE_STATE else []
-        return cls(blocks, index["errors"], training, state, index["seconds"], index["progress"])
+        return cls(
+            blocks, index["errors"], training, state, index["seconds"], index["progress"], finals
+        )
 
 
 def checkpointed_runs(store: Store) -> dict[str, float]:

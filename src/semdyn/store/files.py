@@ -14,7 +14,7 @@ from typing import Any
 from semdyn.errors import InputError, SetbackError
 
 # The version of everything in a sweep's folder. docs/guide/results.md describes it.
-FORMAT = 1
+FORMAT = 2
 TEMPORARY = ".tmp"
 
 
@@ -93,9 +93,9 @@ def write_record(path: Path, content: Any, *, durable: bool = True) -> None:
 
 def check_format(path: Path, version: object) -> None:
     """Refuse what another release wrote. It is not damaged, and must not be set aside."""
-    if version != FORMAT:
+    if version not in range(1, FORMAT + 1):  # format 2 only adds to format 1
         raise InputError(
-            f"{path} has format version {version}, and this semdyn reads version {FORMAT}. "
+            f"{path} has format version {version}, and this semdyn reads up to {FORMAT}. "
             "Use the release that wrote it, or a later one, on every node."
         )
 

@@ -1,6 +1,6 @@
 """The ledger: which of a sweep's runs are stored, and where."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Self
@@ -13,6 +13,7 @@ from semdyn.store.failures import Failure, read_failures
 from semdyn.store.files import DamagedError, checksum, read_if_sound
 from semdyn.store.folder import Store
 from semdyn.store.shards import Shard, scan
+from semdyn.store.trainings import StoredTraining, stored_trainings
 from semdyn.sweep.point import digest
 from semdyn.sweep.sweep import Sweep
 
@@ -94,6 +95,11 @@ class Ledger:
         return list({location.shard.name: location.shard for location in self.locations}.values())
 
     @cached_property
+    def trainings(self) -> Mapping[str, Sequence[StoredTraining]]:
+        """All that the shards hold, by the id of the training."""
+        return stored_trainings(self.shards)
+
+    @cached_property
     def status(self) -> Array:
         """Each run's `Status`, (point, seed)."""
         status = np.where(self.sweep.wanted, Status.MISSING, Status.SKIPPED).astype(np.int8)
@@ -120,9 +126,18 @@ class Ledger:
         """Whether every run is stored, and no further round of refinement is due."""
         return not (self.left.any() or self.sweep.refining)
 
-    def count(self, status: Status) -> int:
-        """The number of runs with a status."""
-        return int(np.count_nonzero(self.status == status))
+    @cached_property
+    def _run_status(self) -> Array:
+        """The `Status` of each whole run: the worst of its phases'."""
+        order = np.array(
+            [Status.SKIPPED, Status.DONE, Status.DIVERGED, Status.MISSING, Status.FAILED]
+        )
+        ranks = np.argsort(order).astype(np.int8)[self.status]
+        return np.asarray(order.astype(np.int8)[ranks[self.sweep.chains].max(axis=1)])
+
+    def count(self, *statuses: Status) -> int:
+        """The number of whole runs with any of some statuses."""
+        return sum(int(np.count_nonzero(self._run_status == status)) for status in statuses)
 
     def standing_failures(self) -> Iterator[tuple[Failure, int]]:
         """Each failure that no later job has made good, with its number of runs."""

@@ -22,6 +22,9 @@ class Manifest:
     seconds: float  # expected
     memory: float  # expected peak, in bytes
     cut: str  # the digest of the options that it was cut under
+    # The rest is stored only where it differs from these defaults. Format 1 has none of it.
+    sources: Sequence[str] | None = None  # the shards with stored trainings that it takes up
+    trainings: int | None = None  # the phases of runs that it trains, if not one for each of `runs`
 
     @cached_property
     def name(self) -> str:
@@ -35,7 +38,11 @@ class Manifest:
 
     def write(self, store: Store) -> None:
         """Store it under its name."""
-        content = {name: value for name, value in vars(self).items() if name != "name"}
+        content = {
+            name: value
+            for name, value in vars(self).items()
+            if name != "name" and value is not None
+        }
         points = [point.to_json() for point in self.points]
         write_record(store.manifest(self.name), content | {"points": points})
 

@@ -14,7 +14,9 @@ from semdyn.arrays import Array
 from semdyn.measures import Variable
 from semdyn.store.block import Header, Status
 from semdyn.store.files import FORMAT
+from semdyn.store.trainings import KEPT
 from semdyn.summary.provenance import provenance
+from semdyn.sweep.conditions import RIVALS
 from semdyn.sweep.grid import flatten
 from semdyn.sweep.schema import HOMES, SECTIONS
 from semdyn.sweep.sweep import Sweep
@@ -32,7 +34,10 @@ class Template:
         unstable = set()
         for header in headers:
             for name, variable in header.variables.items():
-                if self.variables.setdefault(name, variable).dims != variable.dims:
+                if (
+                    name not in KEPT
+                    and self.variables.setdefault(name, variable).dims != variable.dims
+                ):
                     unstable.add(name)
             for dim, size in header.sizes.items():
                 self.sizes[dim] = max(size, self.sizes.get(dim, 0))
@@ -102,8 +107,14 @@ class Template:
         coords["seed"] = ("seed", np.array(sweep.seeds), {"long_name": "seed", "units": "1"})
         settled = [point.coordinates for point in sweep.points]
         result: dict[str, Any] = {}
+        overridden = set()
+        if sweep.phased:
+            starts = [{"phase_start": point.phase_start} for point in sweep.points]
+            settled = [{**keys, **start} for keys, start in zip(settled, starts, strict=True)]
+            given = {key for keys in sweep.document["phases"].values() for key in keys}
+            overridden = {name for pair in RIVALS if given & {*pair} for name in pair} | given
         for name, value in flatten(sweep.fixed).items():
-            if value != "auto":
+            if value != "auto" and not (name in overridden and name in settled[0]):
                 text = ", ".join(map(str, value)) if isinstance(value, list | tuple) else value
                 result[name] = ((), _array([text])[0], _described(name))
         for name in {name: None for keys in settled for name in keys}:
@@ -144,6 +155,8 @@ class Template:
                 along, array = self._by_point(rows)
                 attrs = {"long_name": f"name of the {dim}", "units": "1"}
                 coords[f"{dim}_name"] = ((*along, dim), array, attrs)
+                if dim == "group" and not along:  # where all points share them, they are its labels
+                    coords[dim] = coords.pop("group_name")
         return coords
 
 
@@ -162,6 +175,8 @@ def _array(values: Sequence[Any]) -> Array:
 
 
 def _described(name: str) -> dict[str, str]:
+    if name == "phase_start":
+        return {"long_name": "time at which the phase begins", "units": "tau"}
     key = name if name in HOMES else name.rpartition("_")[0]
     entry = SECTIONS.get(HOMES.get(key, ""), {}).get(key)
     attrs = {"long_name": name, "units": entry.metadata["units"] if entry else "1"}

@@ -11,12 +11,22 @@ from semdyn import theory
 from semdyn.arrays import Array
 from semdyn.data import Model, Planted
 from semdyn.dynamics.activations import ACTIVATIONS
+from semdyn.dynamics.layout import Layout
+from semdyn.keys import rounded
 from semdyn.training.settings import NetworkKeys, Settings
+from semdyn.training.task import TaskShape
 
 SMALL_RANK = 64
 MAX_AUTO_MODES = 8
 # One Gaussian start in a hundred is this much weaker than the mean in its last free direction.
 UNLUCKY_START = 1e-4
+# Adam's step, as in torch; and the time in which it moves a weight by 1, with room to settle.
+ADAM_RATE, ADAM_TIME = 1e-3, 10
+# How much longer a fit to some of the entries takes, whose last errors fade slowly.
+MASKED_SLOWDOWN = 10
+# Weights are kept if training takes this many multiplications, a few milliseconds, and this many
+# for each number that is stored.
+KEPT_EFFORT, KEPT_EFFORT_PER_NUMBER = 5e7, 3e4
 
 
 @dataclass(frozen=True, eq=False)
@@ -26,8 +36,7 @@ class Expectation:
     spectrum: Array
     gains: Array
     largest_gain: float
-    shape: tuple[int, int]
-    n_inputs: int | None
+    task: TaskShape
     sampled: bool
     categories: int  # planted ones: their overlaps need that many modes, recorded or not
 
@@ -36,7 +45,12 @@ class Expectation:
         """Ask the model once, for all the points that share it."""
         spectrum, (gains, largest) = model.spectrum(), model.input_spectrum()
         categories = model.n_categories if isinstance(model, Planted) else 0
-        return cls(spectrum, gains, largest, model.shape, model.n_inputs, model.sampled, categories)
+        return cls(spectrum, gains, largest, TaskShape.of(model), model.sampled, categories)
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        """The numbers of items and features."""
+        return self.task.n_items, self.task.n_features
 
     def sharpness(self, settings: Settings) -> float:
         """The largest curvature of a linear network's loss at its balanced minimum."""
@@ -53,15 +67,14 @@ class Expectation:
         if network.bias:
             curvature += n_items * (1 + curvature / 2)
         if network.activation == "sigmoid":
-            curvature += n_items * network.units / 4
-        start = network.start_curvature(self.n_inputs or n_items, n_features)
+            curvature += n_items * max(network.widths) / 4
+        start = network.start_curvature(self.task.n_inputs or n_items, n_features)
         return curvature + start * self.largest_gain
 
 
-def resolve(settings: Settings, expect: Expectation) -> Settings:
-    """`settings` with a number for each `auto` that applies."""
-    network, train, record = settings.network, settings.train, settings.record
-    rank = len(expect.spectrum)
+def with_sizes(settings: Settings, expect: Expectation) -> Settings:
+    """`settings` with numbers for `modes` and `hidden`."""
+    network, record, rank = settings.network, settings.record, len(expect.spectrum)
     if record.modes == "auto":
         record = replace(record, modes=min(rank, MAX_AUTO_MODES))
     if network.hidden == "auto" and network.depth > 1:
@@ -69,16 +82,49 @@ def resolve(settings: Settings, expect: Expectation) -> Settings:
             network,
             hidden=max(rank * (rank <= SMALL_RANK), 2 * max(int(record.modes), expect.categories)),
         )
-    settings = Settings(network, train, record)
-    if train.t_max == "auto":
-        train = replace(train, t_max=_two_digits(_duration(settings, expect), math.ceil))
+    return replace(settings, network=network, record=record)
+
+
+def resolve(settings: Settings, expect: Expectation, *, first: bool = True) -> Settings:
+    """`settings` with a number for each `auto` that applies, in a run's `first` phase or later."""
+    settings = with_sizes(settings, expect)
+    train = settings.train
     if train.relative_rate is not None:
-        train = replace(
-            train, learning_rate=float(f"{train.relative_rate / expect.spectrum[0]:.12g}")
-        )
+        train = replace(train, learning_rate=rounded(train.relative_rate / expect.spectrum[0]))
     elif train.learning_rate == "auto" and train.algorithm != "flow":
-        train = replace(train, learning_rate=_two_digits(_step(settings, expect), math.floor))
-    return Settings(network, train, record)
+        step = ADAM_RATE if train.optimizer == "adam" else _step(settings, expect)
+        train = replace(train, learning_rate=_two_digits(step * (1 - train.momentum), math.floor))
+    if train.epochs is not None:
+        train = replace(train, t_max=rounded(train.epochs * float(train.learning_rate)))
+    elif train.t_max == "auto":
+        time = _whole_duration(replace(settings, train=train), expect, first)
+        train = replace(train, t_max=_two_digits(time, math.ceil))
+    return replace(settings, train=train)
+
+
+def worth_keeping(layout: Layout, steps: float) -> bool:
+    """Whether training a run costs much more than storing its final weights."""
+    effort = steps * layout.effort * (15 if layout.algorithm == "flow" else 1)
+    return effort >= max(KEPT_EFFORT, KEPT_EFFORT_PER_NUMBER * layout.state_size)
+
+
+def _whole_duration(settings: Settings, expect: Expectation, first: bool) -> float:
+    """`_duration`, which is that of the flow, with rules of thumb for all that differs from it."""
+    network, train, cutoff = settings.network, settings.train, settings.record.cutoff
+    slowdown, e_folds = MASKED_SLOWDOWN if expect.task.masked else 1, math.log(10 / cutoff)
+    if train.optimizer == "adam":
+        goal = float(np.max(expect.spectrum / expect.gains))
+        return float(slowdown * ADAM_TIME * max(1, goal ** (1 / network.depth)))
+    time = _duration(settings, expect)
+    if train.objective == "cross_entropy":  # its last errors fade as 1/t, and not exponentially
+        time += 1 / (cutoff * float(expect.gains.min()))
+    if train.frozen and first:  # the others learn through layers that stay as small as they began
+        passed = min(1, (network.start ** (2 / network.depth) / 30) ** len(train.frozen))
+        time += e_folds / (passed * float(expect.gains.min()))
+    if train.momentum:  # steps add up, but no ringing dies faster than the momentum does
+        ringing = 2 * e_folds * settings.tick / (1 - train.momentum)
+        time = time * math.sqrt(1 - train.momentum) + ringing
+    return slowdown * time
 
 
 def _two_digits(value: float, rounding: Callable[[float], int]) -> float:
@@ -116,7 +162,7 @@ def _duration(settings: Settings, expect: Expectation) -> float:
     weaker = spectrum[capacity:]
     if not expect.sampled:
         weaker = weaker[weaker < spectrum[count - 1] * (1 - 1e-9)]
-    if network.init == "gaussian" and weaker.size:
+    if network.init != "decoupled" and weaker.size:
         last = float(spectrum[count - 1])
         spread = 0.5 / math.sqrt(n_features) if expect.sampled else 1e-3
         gap = max(last - float(weaker[0]), spread * last)
@@ -127,7 +173,7 @@ def _duration(settings: Settings, expect: Expectation) -> float:
 
 def _forgetting(network: NetworkKeys, expect: Expectation, s: float) -> float:
     """The time for an e-fold of unlearning a large start. For a small one it is next to nothing."""
-    n_inputs, n_features = expect.n_inputs or expect.shape[0], expect.shape[1]
+    n_inputs, n_features = expect.task.n_inputs or expect.shape[0], expect.shape[1]
     if network.depth == 1:
         return math.log1p(network.start / s) / float(expect.gains.min()) / 4
     if network.init == "decoupled" or network.depth > 2 or network.units >= n_inputs + n_features:

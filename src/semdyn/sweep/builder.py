@@ -1,37 +1,26 @@
 """The point for the keys of one cell, or the reason why that cell is impossible."""
 
+import json
 import math
-from collections.abc import Callable, Iterable, Mapping
-from dataclasses import dataclass, field
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field, replace
+from functools import cached_property
 from typing import Any
 
 from semdyn.data import Model
 from semdyn.errors import InputError
-from semdyn.keys import given
+from semdyn.keys import given, rounded
 from semdyn.measures import AUTOMATIC, Measure, Variable, core
 from semdyn.sweep import guards
-from semdyn.sweep.auto import Expectation, resolve
-from semdyn.sweep.point import Described, Point, digest
+from semdyn.sweep.auto import Expectation, resolve, worth_keeping
+from semdyn.sweep.conditions import CONDITIONS, Keys, meaningful
+from semdyn.sweep.own_starts import OwnStarts
+from semdyn.sweep.point import Described, Point
 from semdyn.sweep.registry import Registry, measure_class
-from semdyn.training.phase import layout_of
+from semdyn.training.phase import keeps_basis, layout_of
 from semdyn.training.settings import ALGORITHM_VERSIONS, Settings
+from semdyn.training.start import STARTS
 
-Keys = Mapping[str, Any]
-_DEEP = ("depth 2 or more", lambda keys: keys.get("depth", 2) > 1)
-_DESCENT = ("algorithm: gd or sgd", lambda keys: keys.get("algorithm", "flow") != "flow")
-# What a key needs to have a meaning, in words and as a test of a cell's other keys.
-CONDITIONS: dict[str, tuple[str, Callable[[Keys], bool]]] = {
-    "hidden": _DEEP,
-    "activation": _DEEP,
-    "imbalance": ("depth: 2", lambda keys: keys.get("depth", 2) == 2),
-    "optimizer": _DESCENT,
-    "learning_rate": _DESCENT,
-    "relative_rate": _DESCENT,
-    "allow_unstable": _DESCENT,
-    "rtol": ("algorithm: flow", lambda keys: keys.get("algorithm", "flow") == "flow"),
-    "batch_size": ("algorithm: sgd", lambda keys: keys.get("algorithm") == "sgd"),
-}
-RIVALS = (("eps0", "init_std"), ("learning_rate", "relative_rate"))
 # Coordinates of every summary, whether the sweep gives them or not.
 STANDING = ("depth", "hidden", "init", "algorithm", "learning_rate", "t_max", "modes", "cutoff")
 
@@ -43,71 +32,106 @@ class _Source:
     expect: Expectation
     derived: dict[str, Any]
 
+    @cached_property
+    def value_range(self) -> tuple[float, float]:
+        values = self.model.table(0).values
+        return values.min(), values.max()
+
 
 @dataclass
 class Builder:
     """Builds the points of one sweep, and gathers what they have in common."""
 
     registry: Registry
+    phased: bool = False  # whether the sweep has phases
     inputs: dict[str, Any] = field(default_factory=dict)
     variables: dict[str, Variable] = field(default_factory=lambda: dict(core.VARIABLES))
     sizes: dict[str, int] = field(default_factory=dict)
-    used: set[str] = field(default_factory=lambda: {"model", "data_seed"})
+    used: set[str] = field(default_factory=set)  # the keys and measures that applied anywhere
     _sources: dict[str, _Source] = field(default_factory=dict)
+    _starts: OwnStarts = field(default_factory=OwnStarts)
 
-    def point(self, data: Keys, others: Keys, options: Mapping[str, Keys]) -> Point:
+    def point(
+        self, data: Keys, others: Keys, options: Mapping[str, Keys], previous: Point | None = None
+    ) -> Point:
         """The point for a cell's `data` keys, its other keys, and each measure's options."""
-        source = self._source(data)
-        expect = source.expect
-        keys = {n: v for n, v in others.items() if n not in CONDITIONS or CONDITIONS[n][1](others)}
-        self.used.update(keys)
-        for first, second in RIVALS:
-            if keys.get(first, "auto") != "auto" and second in keys:
-                raise InputError(f"give either {first} or {second}, not both.", key=second)
+        source, keys = self._source(data), meaningful(others)
+        model, expect = source.model, source.expect
         asked = guards.with_rtol(Settings.of(keys), chosen="rtol" in keys)
         asked = guards.with_possible_modes(asked, expect)
-        guards.check_network(asked)
-        settings = resolve(asked, expect)
-        guards.check_start(settings, layout_of(expect.shape, expect.n_inputs, settings))
+        auto = [name for name, value in _values(asked).items() if value == "auto"]
+        start = None
+        if previous:
+            guards.check_same_shape(previous.task_shape, expect.task)
+            asked = _following(asked, previous.settings)
+            auto += ["init_std"] * ("init_std" in previous.auto)
+        elif asked.network.init not in STARTS:
+            own, asked = self._starts.fit(asked, keys, model, expect, self.registry.folder)
+            start, auto = Described.of(own, self.inputs), [*auto, "init_std"]
+        asked = guards.with_widths(asked)
+        guards.check_network(asked, expect)
+        guards.check_objective(asked, lambda: source.value_range)
+        settings = resolve(asked, expect, first=not previous)
+        before = previous.layout if previous else None
+        data_seed = data.get("data_seed") if model.seeded else 0
+        same = bool(
+            previous and (previous.data, previous.data_seed) == (source.described, data_seed)
+        )
+        layout = layout_of(expect.task, settings, before, same)
+        guards.check_start(
+            settings, layout, not before or keeps_basis(before, layout, settings, same)
+        )
         guards.check_step(settings, expect)
         steps = guards.count_steps(settings, expect)
 
-        extras = self._extras(options, source.model, settings)
-        data_seed = data.get("data_seed") if expect.sampled else 0
-        extra = [Described.of(measure, self.inputs) for measure in extras.values()]
-        version = ALGORITHM_VERSIONS[asked.train.algorithm]
-        identity = {
-            "data": source.described.to_json(),
-            "data_seed": data_seed,
-            "extra": [measure.to_json() for measure in extra],
-            "algorithm_version": version,
-        }
-        automatic = [measure for measure in AUTOMATIC if measure.applies(source.model, settings)]
-        resolved = _values(settings)
-        return Point(
-            id=digest(identity | _sections(asked)),
+        extras = self._extras(options, model, settings)
+        measures = [*(m for m in AUTOMATIC if m.applies(model, settings)), *extras]
+        keep = settings.record.keep
+        if keep == "auto":
+            keep = (
+                "final"
+                if settings.end and (self.phased or worth_keeping(layout, steps))
+                else "none"
+            )
+        resolved = _values(settings) | {"eps0": rounded(settings.network.start)}
+        standing = {name: resolved[name] for name in ("eps0", *STANDING)}
+        point = Point(
+            id="",
             data=source.described,
             data_seed=data_seed,
-            extra=extra,
-            algorithm_version=version,
-            **_sections(settings),
-            auto=[name for name, value in _values(asked).items() if value == "auto"],
+            extra=[Described.of(measure, self.inputs) for measure in extras],
+            algorithm_version=ALGORITHM_VERSIONS[asked.train.algorithm],
+            network=_plain(settings.network),
+            train=_plain(settings.train, "allow_unstable"),  # neither changes a number
+            record=_plain(settings.record, "keep"),
+            auto=auto,
             shape=list(expect.shape),
-            n_inputs=expect.n_inputs,
+            n_inputs=expect.task.n_inputs,
             steps=steps,
-            numbers=self._declare(source.model, settings, [*automatic, *extras.values()]),
-            keeps_states=any(measure.needs_states for measure in extras.values()),
+            numbers=self._declare(model, settings, measures),
+            keeps_states=any(measure.needs_states for measure in measures),
             coordinates=source.derived
-            | {"eps0": float(f"{settings.network.start:.12g}")}
-            | {name: resolved[name] for name in STANDING if resolved[name] != "auto"},
+            | {n: v for n, v in standing.items() if v != "auto" and not isinstance(v, dict)},
+            n_context=expect.task.n_context,
+            weighted=expect.task.weighted,
+            masked=expect.task.masked,
+            start=start,
+            damage=given(settings.damage) or None,
+            previous=previous,
+            keep=keep,
+            reads=[measure.reads for measure in extras] or None,
             inputs=self.inputs,
         )
+        return replace(point, id=point.hashed(point.extra))
+
+    def applying(self, data: Keys, others: Keys) -> set[str]:
+        """Those of a cell's keys that have a meaning there."""
+        return {"model", "data_seed", *self.registry.model_keys(data["model"]), *meaningful(others)}
 
     def _source(self, data: Keys) -> _Source:
         keys = {n: data[n] for n in self.registry.model_keys(data["model"]) if n in data}
         label = repr((data["model"], keys))
         if label not in self._sources:
-            self.used.update(keys)
             model = self.registry.model(data["model"], keys)
             model.check_size()
             expect = Expectation.of(model)
@@ -118,14 +142,14 @@ class Builder:
 
     def _extras(
         self, options: Mapping[str, Keys], model: Model, settings: Settings
-    ) -> dict[str, Measure]:
-        extras = {}
+    ) -> list[Measure]:
+        extras = []
         for name, keys in options.items():
             measure = self.registry.measure(name, keys)
             if measure.applies(model, settings):
                 self.used.add(f"extra.{name}")
                 try:
-                    extras[name] = measure.settle(model, settings, self.registry.folder)
+                    extras.append(measure.settle(model, settings, self.registry.folder))
                 except InputError as error:
                     raise InputError(f"{name}: {error}", key="extra") from None
         return extras
@@ -139,7 +163,7 @@ class Builder:
             "item": n_items,
             "feature": n_features,
             "input": model.n_inputs or 0,
-            "unit": network.units if network.depth > 1 else model.n_inputs or n_items,
+            "unit": max(network.widths, default=0) or model.n_inputs or n_items,
         }
         variables = dict(core.VARIABLES)
         for measure in measures:
@@ -154,12 +178,13 @@ class Builder:
             self.sizes[dim] = max(size, self.sizes.get(dim, 0))
         return numbers
 
-    def check_all_used(self, keys: Keys, measures: Iterable[str]) -> None:
-        """Refuse a key or a measure that applied to no point."""
-        for name in keys:
-            if name not in self.used:
-                need = CONDITIONS[name][0] if name in CONDITIONS else "another data model"
-                raise InputError(f"applies to no point: it needs {need}. Or remove it.", key=name)
+    def check_all_used(self, keys: Iterable[str], measures: Iterable[str]) -> None:
+        """Refuse a key or a measure that applied to no point. A phase's key has its path."""
+        for path in keys:
+            if path not in self.used:
+                name = path.rpartition(".")[2]
+                need = CONDITIONS[name].needs if name in CONDITIONS else "another data model"
+                raise InputError(f"applies to no point: it needs {need}. Or remove it.", key=path)
         for name in measures:
             if f"extra.{name}" not in self.used:
                 raise InputError(
@@ -172,7 +197,13 @@ def _values(settings: Settings) -> dict[str, Any]:
     return vars(settings.network) | vars(settings.train) | vars(settings.record)
 
 
-def _sections(settings: Settings) -> dict[str, Any]:
-    sections = {name: given(getattr(settings, name)) for name in ("network", "train", "record")}
-    sections["train"].pop("allow_unstable", None)  # it changes no number
-    return sections
+def _plain(section: Any, *without: str) -> dict[str, Any]:
+    """A section's keys that differ from their defaults, as JSON data."""
+    keys = {name: value for name, value in given(section).items() if name not in without}
+    nested = any(isinstance(value, dict | tuple) for value in keys.values())
+    return json.loads(json.dumps(keys)) if nested else keys
+
+
+def _following(asked: Settings, before: Settings) -> Settings:
+    """A later phase's settings, with the network and the modes that the first resolved."""
+    return replace(asked, network=before.network, record=replace(asked.record, modes=before.modes))

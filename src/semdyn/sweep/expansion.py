@@ -1,6 +1,7 @@
 """The expansion of a sweep file into a `Sweep`, with every cell checked on the way."""
 
-from collections.abc import Mapping, Sequence
+from collections import Counter
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -10,10 +11,11 @@ from semdyn.errors import InputError
 from semdyn.sweep import sampling
 from semdyn.sweep.builder import Builder
 from semdyn.sweep.candidates import FEWEST_SEEDS, RefineKeys, candidates, logarithmic
-from semdyn.sweep.grid import Grid, exclusion, flatten, unflatten
+from semdyn.sweep.conditions import overriding
+from semdyn.sweep.grid import Cell, Grid, exclusion, flatten, unflatten
 from semdyn.sweep.point import Point, digest
 from semdyn.sweep.registry import Registry
-from semdyn.sweep.schema import HOMES, SECTIONS, declaration
+from semdyn.sweep.schema import HOMES, PHASE_KEYS, SECTIONS, declaration
 from semdyn.sweep.sweep import MAX_SUMMARY_BYTES, SKIPPED, Sweep
 from semdyn.sweep.sweep_file import SweepFile
 from semdyn.sweep.values import Axis, Reader
@@ -26,7 +28,7 @@ _NO_CORNER = (None, "model", "path", "extra")
 
 def load(path: Path, settings: Sequence[str] = ()) -> Sweep:
     """Read and check a sweep file. `settings` are `key=value` overrides."""
-    document = overridden({"name": path.stem} | read_yaml(path), settings)
+    document = overridden({"name": path.stem} | read_yaml(path), settings, path.parent)
     try:
         return expand(document, path.parent)
     except InputError as error:
@@ -46,7 +48,12 @@ def expand(document: Mapping[str, Any], folder: Path) -> Sweep:
 
 
 def _expand(file: SweepFile, registry: Registry) -> Sweep:
-    keys = flatten(file.data | file.settings) | file.swept_options
+    parts = [flatten(part) for part in (file.data, file.settings, file.phase_keys)]
+    names = [name for part in parts for name in part] + ["phase", "phase_start"] * bool(file.phases)
+    if len(set(names)) < len(names):
+        name = Counter(names).most_common(1)[0][0]
+        raise InputError(f"two things are called {name}. Rename your parameter, or the phase.")
+    keys = parts[0] | parts[1] | parts[2] | file.swept_options
     zips, refine = list(file.zip), file.refine
     if draws := sampling.drawn(keys, file.sample):
         keys, zips = keys | draws, [tuple(draws), *zips]
@@ -61,6 +68,8 @@ def _expand(file: SweepFile, registry: Registry) -> Sweep:
             )
         return sweep
 
+    if file.phases:
+        raise InputError("cannot follow phases. Give the axis its values yourself.", key="refine")
     refine.check()
     if any(refine.axis == name.rpartition(".")[2] for group in zips for name in group):
         raise InputError("it moves with other keys. Refine an axis of its own.", key="refine.axis")
@@ -105,38 +114,69 @@ def _first_round(sweep: Sweep, refine: RefineKeys, given: Axis) -> Sweep:
 def _build(
     file: SweepFile, registry: Registry, keys: dict[str, Any], zips: Sequence[Sequence[str]]
 ) -> Sweep:
-    data, others, builder = file.data, file.settings, Builder(registry)
-    grid = Grid.of(keys, zips, len(file.seeds))
-    excluded = exclusion(file.exclude, keys)
+    builder, grid = Builder(registry, bool(file.phases)), Grid.of(keys, zips, len(file.seeds))
+    excluded, count = exclusion(file.exclude, keys), len(file.phases) or 1
+    if file.phases:  # for the limits
+        Grid.of(keys | {"phase": Axis(file.phases)}, zips, len(file.seeds))
 
-    points: list[Point] = []
-    places: dict[str, int] = {}
+    points: dict[str, tuple[int, Point]] = {}
+    known: dict[str, Point] = {}
     cells = []
     for cell in grid.cells():
         if excluded(cell):
-            cells.append(SKIPPED)
+            cells += [SKIPPED] * count
             continue
-        extras = file.options_at(cell)
         try:
-            point = builder.point(unflatten(data, cell), unflatten(others, cell), extras)
+            chain = list(_phases(file, cell, builder, known))
         except InputError as error:
-            offer = "" if error.key in _NO_CORNER else grid.corner(cell, error.key)
+            fault = error.key and error.key.rpartition(".")[2]
+            offer = "" if fault in _NO_CORNER else grid.corner(cell, fault)
             raise InputError(error.message + offer, key=error.key) from None
-        cells.append(places.setdefault(point.id, len(points)))
-        if len(places) > len(points):
-            points.append(point)
+        cells += [points.setdefault(point.id, (len(points), point))[0] for point in chain]
     if not points:
         raise InputError("skips every point. Narrow its rules.", key="exclude")
-    builder.check_all_used(data | others, file.extras)
+    paths = [f"phases.{phase}.{key}" for phase, own in file.phases.items() for key in own]
+    builder.check_all_used([*file.data, *file.settings, *paths], file.extras)
 
     return Sweep(
         name=file.name,
         document=file.understood(),
-        dimensions=grid.dimensions,
+        dimensions=[*grid.dimensions, *([{"phase": tuple(file.phases)}] if file.phases else [])],
         fixed=grid.fixed,
         seeds=file.seeds,
         cells=cells,
-        points=points,
+        points=[point for _, point in points.values()],
         variables=builder.variables,
         sizes=builder.sizes,
     )
+
+
+def _phases(
+    file: SweepFile, cell: Cell, builder: Builder, known: dict[str, Point]
+) -> Iterator[Point]:
+    """The point of each phase in a cell. `known` has those that other cells have built."""
+    data, others = unflatten(file.data, cell), unflatten(file.settings, cell)
+    options, previous = file.options_at(cell), None
+    if not file.phases:
+        yield builder.point(data, others, options)
+        builder.used |= builder.applying(data, others)
+    for phase, keys in file.phases.items():
+        flat = unflatten({f"{phase}_{key}": value for key, value in keys.items()}, cell)
+        own = dict(zip(keys, flat.values(), strict=True))
+        models = builder.registry.model_keys(own.get("model", data["model"]))
+        of_data = {k for k in own if k in models or k in SECTIONS["data"] or k not in PHASE_KEYS}
+        its_data = data | {key: own[key] for key in of_data}
+        its_others = overriding(others, {k: v for k, v in own.items() if k not in of_data})
+        label = repr((its_data, its_others, options, previous and previous.id))
+        try:
+            if label not in known:
+                known[label] = builder.point(its_data, its_others, options, previous)
+        except InputError as error:
+            if error.key is None or error.key in own:
+                path = ".".join(filter(None, ("phases", phase, error.key)))
+                raise InputError(error.message, key=path) from None
+            raise InputError(f"in the phase {phase}, " + error.message, key=error.key) from None
+        applying = builder.applying(its_data, its_others)
+        builder.used |= applying | (others.keys() - its_others.keys())
+        builder.used |= {f"phases.{phase}.{key}" for key in applying & own.keys()}
+        yield (previous := known[label])

@@ -8,6 +8,7 @@ from itertools import product
 from typing import Any
 
 from semdyn.errors import InputError, suggest
+from semdyn.sweep.namespace import YIELDING
 from semdyn.sweep.schema import declaration
 from semdyn.sweep.values import Axis, Reader, axis_named
 
@@ -120,7 +121,7 @@ def exclusion(rules: Sequence[Mapping[str, Any]], keys: Cell) -> Callable[[Cell]
 
 def _condition(place: str, raw: Any, keys: Cell) -> Callable[[Cell], bool]:
     name = place.rpartition(".")[2]
-    entry = declaration(name)
+    entry = None if name in YIELDING and name in keys else declaration(name)
     if entry is None and name not in keys:
         raise InputError(f"{name} is no key of this sweep. {suggest(name, keys)}", key="exclude")
     default = entry.default if entry else None

@@ -1,13 +1,16 @@
 """The guards, which refuse settings that would silently give a wrong number, or never finish."""
 
 import math
+from collections.abc import Callable
 from dataclasses import replace
 
 from semdyn.dynamics.activations import ACTIVATIONS
 from semdyn.dynamics.layout import Layout
+from semdyn.dynamics.objectives import OBJECTIVES
 from semdyn.errors import InputError
 from semdyn.sweep.auto import Expectation
 from semdyn.training.settings import Settings
+from semdyn.training.task import TaskShape
 
 # By dtype: the smallest ε₀ in the two-sided SVD basis, where only underflow limits it, and
 # elsewhere, where the rounding of strong modes would seed the weak ones.
@@ -61,9 +64,82 @@ def with_possible_modes(settings: Settings, expect: Expectation) -> Settings:
     return replace(settings, record=replace(settings.record, modes=modes))
 
 
-def check_network(settings: Settings) -> None:
+def with_widths(settings: Settings) -> Settings:
+    """`hidden` with a width for each hidden layer, as one number if they are all the same."""
+    network, train = settings.network, settings.train
+    if train.frozen:
+        settings = replace(settings, train=replace(train, frozen=tuple(sorted({*train.frozen}))))
+    if not isinstance(network.hidden, dict):
+        return settings
+    if sorted(network.hidden) != list(range(1, network.depth)):
+        raise InputError(
+            f"depth {network.depth} has the hidden layers 1 to {network.depth - 1}. Give a width "
+            f"for each, or set depth: {max(network.hidden) + 1}.",
+            key="hidden",
+        )
+    same = len({*network.widths}) == 1
+    return replace(settings, network=replace(network, hidden=network.units)) if same else settings
+
+
+def check_same_shape(before: TaskShape, after: TaskShape) -> None:
+    """Refuse a phase whose table does not fit the network of the phase before."""
+    sizes = [
+        (s.n_items, s.n_features, s.n_inputs or s.n_items, s.n_context) for s in (before, after)
+    ]
+    for what, old, new in zip(
+        ("items", "features", "inputs", "context inputs"), *sizes, strict=True
+    ):
+        if old != new:
+            raise InputError(
+                f"its table has {new:,} {what}, and the phase before had {old:,}. Keep one shape: "
+                "an item that comes later has frequency 0 until then."
+            )
+
+
+def check_objective(settings: Settings, value_range: Callable[[], tuple[float, float]]) -> None:
+    """Refuse an objective with output units, or with targets, that it is not made for."""
+    name = settings.train.objective
+    if not (output := OBJECTIVES[name].output):
+        return
+    if settings.network.output_activation != output:
+        raise InputError(f"{name} needs output_activation: {output}. Set that.", key="objective")
+    (low, high), (least, most) = ACTIVATIONS[output].limits or (0, 0), value_range()
+    if least < low or most > high:
+        raise InputError(
+            f"{name} needs a table of values from {low} to {high}, and this one has {least:.3g} "
+            f"to {most:.3g}. Check center and scale, or use objective: squared.",
+            key="objective",
+        )
+
+
+def _check_layers(settings: Settings, expect: Expectation) -> None:
+    network, train, damage = settings.network, settings.train, settings.damage
+    for key, layer in (
+        ("frozen", max(train.frozen, default=1)),
+        ("lesion_layer", damage.lesion_layer),
+    ):
+        if layer > network.depth:
+            mend = f"there is no layer {layer} at depth {network.depth}. Count them from 1."
+            raise InputError(mend, key=key)
+    if len(train.frozen) == network.depth and train.epochs != 0 != train.t_max:
+        raise InputError("no layer would learn. To only measure, set t_max: 0.", key="frozen")
+    if damage.lesion_units and damage.lesion_layer == network.depth:
+        raise InputError(
+            f"layer {network.depth} is the output. Use a hidden layer, or lesion_weights.",
+            key="lesion_units",
+        )
+    if expect.task.n_context and network.depth < 3:
+        mend = "they enter at the second hidden layer. Set depth: 3, or more."
+        raise InputError(mend, key="context_columns")
+    if network.init == "balanced" and (network.depth == 1 or expect.task.n_context):
+        mend = "balanced needs depth 2 or more, and no context_columns. Use gaussian."
+        raise InputError(mend, key="init")
+
+
+def check_network(settings: Settings, expect: Expectation) -> None:
     """The checks that must pass before `auto` can be resolved."""
     network = settings.network
+    _check_layers(settings, expect)
     if settings.train.algorithm == "flow" and not ACTIVATIONS[network.activation].smooth:
         raise InputError(
             f"the flow of a {network.activation} network slides along kinks, where no step meets a "
@@ -77,14 +153,30 @@ def check_network(settings: Settings) -> None:
         raise InputError("is too far from 1 for this depth. Give eps0 instead.", key="init_std")
 
 
-def check_start(settings: Settings, layout: Layout) -> None:
-    """Refuse a start so small that rounding would take its place."""
+def check_start(settings: Settings, layout: Layout, first_basis: bool) -> None:
+    """Refuse a start that cannot be made, or is so small that rounding would take its place.
+
+    `first_basis` says whether the phase trains in the basis that the start was drawn in.
+    """
     network, dtype = settings.network, settings.train.dtype
-    least = SMALLEST_START[dtype][not layout.rotate_input]
-    if network.start < least * (1 - 1e-9):
-        reason = "it would underflow" if layout.rotate_input else (
-            "outside linear, full-batch training on one-hot inputs, rounding would seed the weak "
-            "modes"
+    if network.init == "balanced" and network.imbalance:
+        side, most = (
+            ("inputs", layout.table_shapes[0][1])
+            if network.imbalance > 0
+            else ("features", layout.n_features)
+        )
+        if network.units > most:
+            raise InputError(
+                f"a balanced start with imbalance {network.imbalance:g} has at most as many hidden "
+                f"units as {side}. Use hidden ≤ {most}.",
+                key="hidden",
+            )
+    exact = layout.rotate_input and first_basis
+    least = SMALLEST_START[dtype][not exact]
+    if settings.end and network.start < least * (1 - 1e-9):
+        reason = "it would underflow" if exact else (
+            "outside linear, full-batch training on one table with one-hot inputs, rounding would "
+            "seed the weak modes"
         )  # fmt: skip
         raise InputError(
             f"ε₀ = {network.start:.3g} is too small for {dtype}: {reason}. Use eps0 ≥ {least:g}.",
@@ -95,9 +187,14 @@ def check_start(settings: Settings, layout: Layout) -> None:
 def check_step(settings: Settings, expect: Expectation) -> None:
     """Refuse a step that cannot converge. At depth 2 that is λs₁ ≥ 1, which may merely cycle."""
     train = settings.train
-    if train.algorithm == "flow" or train.allow_unstable:
+    # The limit is a linear network's. Sigmoid units and frozen layers flatten the loss by an amount
+    # that is not known beforehand, and Adam's steps do not depend on it.
+    unknown = (
+        "sigmoid" in settings.network.activations or train.frozen or train.optimizer != "plain"
+    )
+    if train.algorithm == "flow" or train.allow_unstable or unknown or not settings.end:
         return
-    limit, top = 2 / expect.sharpness(settings), float(expect.spectrum[0])
+    limit, top = 2 * (1 + train.momentum) / expect.sharpness(settings), float(expect.spectrum[0])
     if settings.tick >= limit * (1 - 1e-11):
         name, unit = ("learning_rate", 1) if train.relative_rate is None else ("relative_rate", top)
         raise InputError(

@@ -5,22 +5,26 @@ import json
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, fields
 from functools import cached_property
-from typing import Any, NamedTuple, Self, TypeVar
+from typing import Any, NamedTuple, Self, TypeVar, get_args
 
 import numpy as np
 
 from semdyn.arrays import Array
 from semdyn.data import Model
 from semdyn.dynamics.layout import Layout
-from semdyn.keys import given
+from semdyn.keys import declared, given
 from semdyn.measures import AUTOMATIC, Measure
 from semdyn.sweep.registry import measure_class, model_class
+from semdyn.training.own_start import OwnStart
 from semdyn.training.phase import layout_of
-from semdyn.training.settings import ALGORITHM_VERSIONS, Settings
+from semdyn.training.settings import ALGORITHM_VERSIONS, NetworkKeys, Settings, TrainKeys
+from semdyn.training.task import TaskShape
 
 # What was read from files, by the digest of its content.
 Inputs = Mapping[str, Mapping[str, Array]]
-Part = TypeVar("Part", Model, Measure)
+Part = TypeVar("Part", Model, Measure, OwnStart)
+# Which weights are kept or read, from least to most.
+WEIGHTS = ("none", "final", "snapshots")
 
 
 def digest(content: Any) -> str:
@@ -44,7 +48,7 @@ def _bytes(array: Array) -> memoryview:
 
 
 class Described(NamedTuple):
-    """A model or a measure, in a form that can be stored and hashed."""
+    """A model, a measure or a start, in a form that can be stored and hashed."""
 
     name: str
     version: int
@@ -52,8 +56,8 @@ class Described(NamedTuple):
     input: str | None = None  # the digest of its attachment
 
     @classmethod
-    def of(cls, part: Model | Measure, inputs: dict[str, Any]) -> Self:
-        """The description of a model or a measure. Its attachment is put into `inputs`."""
+    def of(cls, part: Model | Measure | OwnStart, inputs: dict[str, Any]) -> Self:
+        """The description of a part. Its attachment is put into `inputs`."""
         name = digest_arrays(part.attachment) if part.attachment else None
         if name:
             inputs[name] = part.attachment
@@ -64,22 +68,25 @@ class Described(NamedTuple):
         return {name: value for name, value in self._asdict().items() if value is not None}
 
     def build(self, kind: type[Part], inputs: Inputs) -> Part:
-        """The model or the measure itself. Raises if this release has another version of it."""
+        """The part itself. Raises if this release has another version of it."""
         _check_version(kind.name, self.version, kind.version)
-        keys = {name: _restored(value) for name, value in self.keys.items()}
+        keys = _restored(self.keys, kind)
         return kind(**keys, attachment=inputs[self.input] if self.input else {})
 
 
 @dataclass(frozen=True, kw_only=True)
 class Point:
-    """Everything but the seed that decides a run's numbers, and what planning needs to know."""
+    """Everything but the seed that decides a run's numbers, and what planning needs to know.
 
-    id: str  # the hash of the keys that apply, with `auto` as the word, and of the input files
+    In a sweep with phases each phase is a point, which holds the one before it as `previous`.
+    """
+
+    id: str  # `hashed(extra)`
     data: Described
     data_seed: int | None
     extra: Sequence[Described]
     algorithm_version: int
-    # The sections' keys, resolved and without defaults, and those of them that were `auto`.
+    # The sections' keys as JSON data, resolved and without defaults; and those that were `auto`.
     network: Mapping[str, Any]
     train: Mapping[str, Any]
     record: Mapping[str, Any]
@@ -90,33 +97,119 @@ class Point:
     numbers: int  # that a run stores
     keeps_states: bool  # whether a measure reads the weights at every snapshot
     coordinates: Mapping[str, Any]  # for the summary
+    # The rest is stored only where it differs from these defaults. Format 1 has none of it.
+    n_context: int = 0
+    weighted: bool = False
+    masked: bool = False
+    start: Described | None = None  # the user's own
+    damage: Mapping[str, Any] | None = None
+    previous: "Point | None" = None
+    keep: str = "none"  # the `WEIGHTS` that its runs store
+    reads: Sequence[str] | None = None  # the `WEIGHTS` that each of `extra` reads
     inputs: Inputs = field(compare=False, repr=False)  # the sweep's
 
     def to_json(self) -> dict[str, Any]:
         """All but the content of the input files, as plain data."""
-        parts = {"data": self.data.to_json(), "extra": [part.to_json() for part in self.extra]}
-        return {name: getattr(self, name) for name in _STORED} | parts
+        data = {
+            n: value for n, default in _STORED.items() if (value := getattr(self, n)) != default
+        }
+        parts = {
+            name: data[name].to_json() for name in ("data", "start", "previous") if name in data
+        }
+        return data | parts | {"extra": [part.to_json() for part in self.extra]}
 
     @classmethod
     def from_json(cls, data: Mapping[str, Any], inputs: Inputs) -> Self:
         """The inverse of `to_json`."""
-        extra = [Described(**part) for part in data["extra"]]
-        return cls(**{**data, "data": Described(**data["data"]), "extra": extra}, inputs=inputs)
+        parts: dict[str, Any] = {n: Described(**data[n]) for n in ("data", "start") if n in data}
+        parts["extra"] = [Described(**part) for part in data["extra"]]
+        if "previous" in data:
+            parts["previous"] = cls.from_json(data["previous"], inputs)
+        return cls(**{**data, **parts}, inputs=inputs)
+
+    def hashed(self, extra: Sequence[Described]) -> str:
+        """The hash of some measures, the keys that apply but are not `auto`, and the input files."""
+        sections = {"network": self.network, "train": self.train, "record": self.record}
+        optional = {
+            "start": self.start and self.start.to_json(),
+            "damage": self.damage,
+            "previous": self.previous and self.previous.training_id,
+        }
+        return digest(
+            {
+                "data": self.data.to_json(),
+                "data_seed": self.data_seed,
+                "extra": [measure.to_json() for measure in extra],
+                "algorithm_version": self.algorithm_version,
+            }
+            | {
+                s: {k: v for k, v in keys.items() if k not in self.auto}
+                for s, keys in sections.items()
+            }
+            | {name: value for name, value in optional.items() if value}
+        )
+
+    @cached_property
+    def training_id(self) -> str:
+        """The id that it would have without its extra measures. Points that share it train once."""
+        return self.hashed([]) if self.extra else self.id
+
+    @property
+    def resolved(self) -> tuple[Mapping[str, Any], ...]:
+        """The sections in which `auto` was resolved."""
+        return self.network, self.train, self.record
+
+    @property
+    def chain(self) -> list["Point"]:
+        """Its run's phases, from the first to itself."""
+        return [*self.previous.chain, self] if self.previous else [self]
+
+    @property
+    def trains(self) -> bool:
+        """Whether it takes any step. A phase that does not only measures."""
+        return self.train.get("t_max") != 0
+
+    @property
+    def phase_start(self) -> float:
+        """The time that the phases before it take."""
+        return sum(point.settings.end * point.settings.tick for point in self.chain[:-1])
 
     @property
     def input_digests(self) -> list[str]:
-        """The entries of the sweep's inputs that it needs."""
-        return [part.input for part in (self.data, *self.extra) if part.input]
+        """The entries of the sweep's inputs that it needs, apart from its earlier phases'."""
+        return [part.input for part in (self.data, self.start, *self.extra) if part and part.input]
 
     @cached_property
     def settings(self) -> Settings:
-        """Its network, training and recording keys."""
-        return Settings.of({**self.network, **self.train, **self.record})
+        """Its keys of the network, the training, the record and the damage."""
+        keys = _restored(self.network, NetworkKeys) | _restored(self.train, TrainKeys)
+        return Settings.of({**keys, **self.record, **(self.damage or {})})
+
+    @property
+    def task_shape(self) -> TaskShape:
+        """The shape of its tables."""
+        options = self.n_inputs, self.n_context, self.weighted, self.masked
+        return TaskShape(self.shape[0], self.shape[1], *options)
+
+    @property
+    def same_task(self) -> bool:
+        """Whether it has the very table of the phase before it."""
+        before = self.previous
+        return bool(before and (before.data, before.data_seed) == (self.data, self.data_seed))
 
     @cached_property
     def layout(self) -> Layout:
         """The shape in which it trains."""
-        return layout_of((self.shape[0], self.shape[1]), self.n_inputs, self.settings)
+        before = self.previous.layout if self.previous else None
+        return layout_of(self.task_shape, self.settings, before, self.same_task)
+
+    @property
+    def kept_numbers(self) -> int:
+        """The numbers that a run stores of its weights."""
+        if self.keep == "none":
+            return 0
+        layout = self.layout
+        return layout.state_size + layout.snapshots * layout.size * (self.keep == "snapshots")
 
     @cached_property
     def data_id(self) -> str:
@@ -133,6 +226,10 @@ class Point:
         _check_version(algorithm, self.algorithm_version, ALGORITHM_VERSIONS[algorithm])
         return self.data.build(model_class(self.data.name), self.inputs)
 
+    def build_start(self) -> OwnStart | None:
+        """Its start, if that is the user's own."""
+        return self.start.build(OwnStart, self.inputs) if self.start else None
+
     def build_measures(self, model: Model) -> list[Measure]:
         """The measures beyond the core ones that its runs get."""
         automatic = [measure for measure in AUTOMATIC if measure.applies(model, self.settings)]
@@ -141,7 +238,7 @@ class Point:
         ]
 
 
-_STORED = [entry.name for entry in fields(Point) if entry.compare]
+_STORED = {entry.name: entry.default for entry in fields(Point) if entry.compare}
 
 
 def _check_version(name: str, planned: int, present: int) -> None:
@@ -152,8 +249,14 @@ def _check_version(name: str, planned: int, present: int) -> None:
         )
 
 
-def _restored(value: Any) -> Any:
-    """Undo what JSON does to tuples, and to the numbers of a vector's entries."""
-    if isinstance(value, dict):
-        return {int(index) if index.isdigit() else index: entry for index, entry in value.items()}
-    return tuple(value) if isinstance(value, list) else value
+def _restored(keys: Mapping[str, Any], owner: type) -> dict[str, Any]:
+    """Keys without what JSON does to tuples, and to the numbers of a vector's entries."""
+
+    def restored(name: str, value: Any) -> Any:
+        if isinstance(value, dict):
+            kinds = get_args(declared(owner)[name].type)
+            numbered = any(get_args(kind)[:1] == (int,) for kind in kinds)
+            return {int(index): entry for index, entry in value.items()} if numbered else value
+        return tuple(value) if isinstance(value, list) else value
+
+    return {name: restored(name, value) for name, value in keys.items()}

@@ -6,7 +6,7 @@ from typing import Any
 
 from semdyn.data import MODELS
 from semdyn.keys import declared, key
-from semdyn.training.settings import NetworkKeys, RecordKeys, TrainKeys
+from semdyn.training.settings import DamageKeys, NetworkKeys, RecordKeys, TrainKeys
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -29,6 +29,8 @@ SECTIONS: dict[str, Mapping[str, Field[Any]]] = {
     "train": declared(TrainKeys),
     "record": declared(RecordKeys),
 }
+# What a phase can give.
+PHASE_KEYS = {**SECTIONS["data"], **SECTIONS["train"], **declared(DamageKeys)}
 # Each key's section.
 HOMES = {name: section for section, keys in SECTIONS.items() for name in keys} | {"extra": "record"}
 

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass, field, replace
+from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
@@ -46,9 +47,22 @@ class Sweep:
         return tuple(len(next(iter(keys.values()))) for keys in self.dimensions)
 
     @property
+    def phased(self) -> bool:
+        """Whether it has phases. They are then its last axis."""
+        return "phases" in self.document
+
+    @cached_property
+    def chains(self) -> Array:
+        """The points of each distinct sequence of phases, (sequence, phase)."""
+        if not self.phased:
+            return np.arange(len(self.points))[:, None]
+        cells = np.reshape(self.cells, (-1, self.shape[-1]))
+        return np.unique(cells[cells[:, 0] != SKIPPED], axis=0)
+
+    @property
     def n_runs(self) -> int:
-        """The number of distinct runs."""
-        return sum(self.quotas) if self.quotas else len(self.points) * len(self.seeds)
+        """The number of distinct runs. A run counts once, however many phases it has."""
+        return sum(self.quotas) if self.quotas else len(self.chains) * len(self.seeds)
 
     @property
     def wanted(self) -> Array:
@@ -107,7 +121,9 @@ class Sweep:
 
     def to_json(self) -> dict[str, Any]:
         """All but the content of the input files, as plain data."""
-        return {name: value for name, value in vars(self).items() if name != "candidates"} | {
+        return {
+            n: value for n, value in vars(self).items() if n not in ("candidates", "chains")
+        } | {
             "points": [point.to_json() for point in self.points],
             "variables": {name: asdict(variable) for name, variable in self.variables.items()},
         }

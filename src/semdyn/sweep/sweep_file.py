@@ -10,19 +10,21 @@ from semdyn.data import MODELS
 from semdyn.errors import InputError, suggest
 from semdyn.keys import declared, given
 from semdyn.sweep.candidates import RefineKeys
-from semdyn.sweep.namespace import RESERVED
+from semdyn.sweep.namespace import RESERVED, YIELDING
 from semdyn.sweep.registry import Registry
 from semdyn.sweep.sampling import SampleKeys
-from semdyn.sweep.schema import HOMES, SECTIONS
+from semdyn.sweep.schema import HOMES, PHASE_KEYS, SECTIONS
 from semdyn.sweep.values import MAX_AXIS, Axis, Draw, Reader, plain, read_keys, readers_of
 from semdyn.usercode import names_function
 
 MAX_SEEDS = 1_000_000
+MAX_PHASES = 100
 _FORMS = {
     "data": "data: {model: four_items}",
     "network": "network: {hidden: 16}",
     "train": "train: {algorithm: gd}",
     "record": "record: {modes: 2}",
+    "phases": "phases: {first: {}, damage: {lesion_units: 0.5, epochs: 0}}",
     "zip": "zip: [[n_items, n_features]]",
     "exclude": "exclude: [{depth: 3, eps0: {below: 1e-16}}]",
 }
@@ -39,6 +41,7 @@ class SweepFile(BaseModel, extra="forbid", frozen=True):
     network: Section = {}
     train: Section = {}
     record: Section = {}
+    phases: dict[str, Section] = {}
     seeds: tuple[int, ...] = (0,)
     zip: tuple[tuple[str, ...], ...] = ()
     exclude: tuple[dict[str, Any], ...] = ()
@@ -73,9 +76,34 @@ class SweepFile(BaseModel, extra="forbid", frozen=True):
                 raise _unknown(name, known, key=f"{section}.{name}")
         extra = raw.pop("extra", None) if section == "record" else None
         keys = read_keys(raw, readers, f"{section}.")
+        if isinstance(keys.get("keep"), Axis) and section == "record":
+            raise InputError("changes no result, so it is no axis. Give one value.", key="keep")
         if section == "data" and "model" not in keys:
             raise InputError("is missing. Add model: four_items, say.", key="model")
         return keys | ({"extra": found} if extra and (found := _measures(extra, registry)) else {})
+
+    @field_validator("phases")
+    @classmethod
+    def _phases(cls, raw: dict[str, dict[str, Any]], info: ValidationInfo) -> dict[str, Any]:
+        if len(raw) > MAX_PHASES:
+            raise ValueError(f"there are {len(raw):,}, and the limit is {MAX_PHASES}. Join some.")
+        phases = {}
+        for name, keys in raw.items():
+            if not name.isidentifier():
+                raise ValueError(
+                    f"{name!r} cannot name a phase. Use letters, digits and _, and begin with a letter."
+                )
+            model = {"model": keys.get("model", info.data.get("data", {}).get("model"))}
+            readers = readers_of(PHASE_KEYS) | _own_parameters(model, cast(Registry, info.context))
+            for key in keys.keys() - readers.keys():
+                mend = f"there is no such key. {suggest(key, readers)}"
+                if key in SECTIONS:
+                    mend = "a phase has no sections. Write its keys directly under its name."
+                elif key in HOMES:
+                    mend = f"all phases share it. Move it into the section {HOMES[key]}."
+                raise InputError(mend, key=f"phases.{name}.{key}")
+            phases[name] = read_keys(keys, readers, f"phases.{name}.")
+        return phases
 
     @field_validator("sample", "refine", mode="plain")
     @classmethod
@@ -124,6 +152,11 @@ class SweepFile(BaseModel, extra="forbid", frozen=True):
         return {k: v for k, v in (self.network | self.train | self.record).items() if k != "extra"}
 
     @property
+    def phase_keys(self) -> dict[str, Any]:
+        """The keys of all phases, each as `<phase>_<key>`."""
+        return {f"{phase}_{k}": v for phase, keys in self.phases.items() for k, v in keys.items()}
+
+    @property
     def extras(self) -> dict[str, dict[str, Any]]:
         """Each extra measure's options, in order of their names."""
         return dict(self.record.get("extra", {}))
@@ -131,7 +164,8 @@ class SweepFile(BaseModel, extra="forbid", frozen=True):
     @cached_property
     def _option_axes(self) -> dict[tuple[str, str], str]:
         """The dimension of each measure's option that is swept: its name, if that is free."""
-        taken, axes = {*RESERVED, *HOMES, *self.data}, {}
+        taken, axes = ({*RESERVED, *HOMES} - YIELDING) | {*self.data, *self.settings}, {}
+        taken |= {"phase", "phase_start", *self.phase_keys} if self.phases else set()
 
         def claim(measure: str, *names: str) -> str:
             if (free := next((name for name in names if name not in taken), None)) is None:
@@ -184,6 +218,8 @@ def _unknown(name: str, known: Iterable[str], *, key: str) -> InputError:
         mend = f"Move it into the section {HOMES[name]}."
     elif name in SweepFile.model_fields:
         mend = "Move it to the top level."
+    elif name in PHASE_KEYS:
+        mend = f"Give it in a phase, as in {_FORMS['phases']}."
     return InputError(f"there is no such key. {mend}", key=key)
 
 
@@ -195,7 +231,8 @@ def _own_parameters(data: Mapping[str, Any], registry: Registry) -> dict[str, Re
     shared = {name for model in models if model in MODELS for name in registry.model_keys(model)}
     own = {n: r for n, r in readers.items() if n not in {*shared, "model", "data_seed"}}
     for name in data:
-        if name in own and (name in RESERVED or HOMES.get(name, "data") != "data"):
+        taken = name in RESERVED or HOMES.get(name, "data") != "data"
+        if name in own and taken and name not in YIELDING:
             mend = "the results already have something of this name. Rename the parameter."
             raise InputError(mend, key=f"data.{name}")
         if readers and name not in readers and name not in SECTIONS["data"]:

@@ -9,6 +9,8 @@ from ruamel.yaml import YAML
 from ruamel.yaml.error import MarkedYAMLError, YAMLError
 
 from semdyn.errors import InputError, suggest
+from semdyn.sweep.namespace import YIELDING
+from semdyn.sweep.registry import Registry
 from semdyn.sweep.schema import HOMES
 from semdyn.sweep.sweep_file import SweepFile
 
@@ -44,7 +46,17 @@ def _parse(text: str, source: str, *, typed: bool = False) -> Any:
         raise InputError(f"{source}: this is not YAML text. Save it as plain UTF-8.") from None
 
 
-def overridden(document: Mapping[str, Any], settings: Sequence[str]) -> dict[str, Any]:
+def _own_parameters(document: Mapping[str, Any], folder: Path) -> set[str]:
+    """The parameters of the user's own models in a document that has not been checked yet."""
+    data, registry = document.get("data"), Registry(folder)
+    named = data.get("model") if isinstance(data, dict) else None
+    models = named if isinstance(named, list) else [named]
+    return {name for model in models for name in registry.own_keys(str(model), "model")}
+
+
+def overridden(
+    document: Mapping[str, Any], settings: Sequence[str], folder: Path = Path()
+) -> dict[str, Any]:
     """A copy with each `key=value` set. A key's section may be left out."""
     result = deepcopy(dict(document))
     for setting in settings:
@@ -52,7 +64,9 @@ def overridden(document: Mapping[str, Any], settings: Sequence[str]) -> dict[str
         if not equals or not name.strip():
             raise InputError(f"--set {setting}: write it as key=value, such as seeds=8.")
         parts = name.strip().split(".")
-        if parts[0] not in SweepFile.model_fields:
+        if parts[0] in YIELDING and parts[0] in _own_parameters(result, folder):
+            parts.insert(0, "data")
+        elif parts[0] not in SweepFile.model_fields:
             if parts[0] not in HOMES and ".py:" not in str(result.get("data")):
                 mend = suggest(parts[0], [*HOMES, *SweepFile.model_fields])
                 raise InputError(f"--set {setting}: there is no key {parts[0]}. {mend}")

@@ -38,7 +38,9 @@ class NetworkKeys:
         ge=1,
     )
     activation: ActivationName = key("linear", "Activation of the hidden units.")
-    output_activation: Literal["linear", "sigmoid"] = key("linear", "Activation of the output units.")
+    output_activation: Literal["linear", "sigmoid"] = key(
+        "linear", "Activation of the output units."
+    )
     bias: bool = key(False, "Give every layer biases, which start at zero.")
     init: Literal["gaussian", "decoupled", "balanced"] | str = key(
         "gaussian",
@@ -124,7 +126,8 @@ class TrainKeys:
         "Gradient flow with adaptive steps, full-batch descent, or descent on shuffled items.",
     )
     objective: ObjectiveName = key(
-        "squared", "The loss, summed over items and features. `cross_entropy` needs sigmoid outputs."
+        "squared",
+        "The loss, summed over items and features. `cross_entropy` needs sigmoid outputs.",
     )
     optimizer: OptimizerName = key(
         "plain", "The step of `gd` and `sgd`: as `torch.optim.SGD` takes it, or `torch.optim.Adam`."
@@ -180,7 +183,9 @@ class DamageKeys:
 
     lesion_units: float = key(0.0, "Share of a hidden layer's units to remove.", ge=0, le=1)
     lesion_weights: float = key(0.0, "Share of a layer's weights to remove.", ge=0, le=1)
-    weight_noise: float = key(0.0, "σ of the normal noise added to a layer's weights.", ge=0, le=1e3)
+    weight_noise: float = key(
+        0.0, "σ of the normal noise added to a layer's weights.", ge=0, le=1e3
+    )
     lesion_layer: int = key(1, "The layer that is damaged, counted from 1.", ge=1)
 
     @property

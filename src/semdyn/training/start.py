@@ -138,7 +138,11 @@ class Balanced(Unrotated):
         return [b * gain @ a.T for gain, (a, b) in zip(gains, pairwise(frames), strict=True)]
 
 
-STARTS: dict[str, Start] = {"gaussian": Gaussian(), "decoupled": Decoupled(), "balanced": Balanced()}
+STARTS: dict[str, Start] = {
+    "gaussian": Gaussian(),
+    "decoupled": Decoupled(),
+    "balanced": Balanced(),
+}
 
 
 def _normal(shapes: Sequence[Shape], seeds: Sequence[int]) -> list[Array]:

@@ -1,0 +1,81 @@
+"""The problems of a job's batches: their tables, and the states that their runs begin in."""
+
+from collections.abc import Callable, Sequence
+from contextlib import AbstractContextManager, suppress
+
+from semdyn.data import Model
+from semdyn.job.schedule import Batch
+from semdyn.planning.families import Training
+from semdyn.sweep.point import Point
+from semdyn.training.phase import Phase
+from semdyn.training.problem import Problem, State, continue_run, start_runs
+from semdyn.training.task import Task
+
+# A context in which an exception costs only one run of a training.
+Guard = Callable[[Training, int], AbstractContextManager[None]]
+Started = tuple[Batch, list[Problem]]
+
+
+class Problems:
+    """Makes each batch's problems. A run whose table or start raises is left out of its batch."""
+
+    def __init__(self, guard: Guard) -> None:
+        self._guard = guard
+        self._models: dict[str, Model] = {}
+        self._tasks: dict[tuple[str, int], Task] = {}
+        # What the phases so far have left, by the id of the training and the seed.
+        self.states: dict[tuple[str, int], State] = {}
+
+    def model(self, point: Point) -> Model:
+        """A point's model."""
+        if (model := self._models.get(point.data_id)) is None:
+            model = self._models[point.data_id] = point.build_model()
+        return model
+
+    def forget_models(self) -> None:
+        """Drop all but the last. They can be large, and later batches mostly have others."""
+        self._models = dict(list(self._models.items())[-1:])
+
+    def of(self, batch: Batch) -> Started:
+        """The runs of a batch that can begin, and their problems."""
+        # Runs are sorted by table, so only the last of one batch can recur in the next.
+        self._tasks = dict(list(self._tasks.items())[-1:])
+        runs, phases, problems = [], [], []
+        starts = {training: training.point.build_start() for training, _ in batch}
+        for training, seed in batch:
+            point = training.point
+            state = point.previous and self.states.get((point.previous.training_id, seed))
+            if point.previous and not state:  # it has failed, and with it all that follow
+                continue
+            with self._guard(training, seed):
+                task = state.basis.task if state and point.same_task else self._task(point, seed)
+                phase = Phase(task, point.settings, starts[training])
+                problems += [continue_run(state, phase)] if state else []
+                runs.append((training, seed))
+                phases.append((phase, seed))
+        return (runs, problems) if problems else self._start(runs, phases)
+
+    def _start(self, runs: Batch, phases: Sequence[tuple[Phase, int]]) -> Started:
+        """All together, which is quick; if that fails, one by one to find the runs at fault."""
+        if not any(phase.own_start for phase, _ in phases):
+            with suppress(ArithmeticError, ValueError):
+                return runs, start_runs(phases)
+        started, problems = [], []
+        for run, phase in zip(runs, phases, strict=True):
+            with self._guard(*run):
+                problems += start_runs([phase])
+                started.append(run)
+        return started, problems
+
+    def _task(self, point: Point, seed: int) -> Task:
+        key = point.data_id, point.table_seed(seed)
+        if key not in self._tasks:
+            task = Task(self.model(point).table(key[1]))
+            if task.shape != point.task_shape:
+                raise ValueError(
+                    f"seed {key[1]} gives {task.shape}, where the plan has {point.task_shape}. "
+                    "A table's shape must not depend on the seed."
+                )
+            _ = task.form  # the SVD, here where a failure costs only this table's runs
+            self._tasks[key] = task
+        return self._tasks[key]

@@ -1,0 +1,53 @@
+"""The batches of a shard, in the order in which a job takes them."""
+
+from collections import defaultdict
+from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
+
+from semdyn.planning.cutting import batch_kind
+from semdyn.planning.families import Training, families
+from semdyn.store.manifest import Manifest
+from semdyn.store.trainings import StoredTraining
+
+Batch = list[tuple[Training, int]]  # with their seeds
+
+
+def schedule(
+    manifest: Manifest, stored: Mapping[str, Sequence[StoredTraining]]
+) -> Iterator[list[Batch]]:
+    """Groups of batches: one of first phases, and then all that follow from it, phase by phase."""
+    sizes = {
+        point.id: size for point, size in zip(manifest.points, manifest.batch_sizes, strict=True)
+    }
+    seeds: dict[str, list[int]] = defaultdict(list)
+    for name, some in manifest.runs:
+        seeds[name] += some
+    todo = {point.id: (point, seeds[point.id]) for point in manifest.points}
+    kinds: dict[tuple[int, int, Hashable], Batch] = defaultdict(list)
+    for family in families(todo.values(), stored):
+        size = min(sizes[point.id] for point in family.points)
+        # The states of a group's phases stay in memory for as long as others follow from them.
+        held = max(1, sum(bool(training.children) for training in family.root.tree()))
+        kind = size, max(1, size // held), batch_kind(family.root)
+        kinds[kind] += [(family.root, seed) for seed in family.seeds]
+    for (size, first_size, _), runs in kinds.items():
+        for first in _cut(runs, first_size):
+            group, level = [first], first
+            while level := [(child, seed) for parent, seed in level for child in parent.children]:
+                group += [batch for same in _by_kind(level) for batch in _cut(same, size)]
+            yield group
+
+
+def _by_kind(runs: Batch) -> Iterable[Batch]:
+    kinds = {training: batch_kind(training) for training, _ in runs}
+    batches = defaultdict(list)
+    for run in runs:
+        batches[kinds[run[0]]].append(run)
+    return batches.values()
+
+
+def _cut(runs: Batch, size: int) -> Iterator[Batch]:
+    """Batches of about equal size, with the runs on one table together."""
+    runs = sorted(runs, key=lambda run: (run[0].point.data_id, run[0].point.table_seed(run[1])))
+    count = -(-len(runs) // size)
+    for index in range(count):
+        yield runs[index * len(runs) // count : (index + 1) * len(runs) // count]

@@ -1,0 +1,164 @@
+"""Families: runs that share their first phases, or differ only in what is measured."""
+
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+
+import numpy as np
+
+from semdyn.arrays import Array
+from semdyn.store.trainings import StoredTraining
+from semdyn.sweep.point import Point
+
+Todo = Iterable[tuple[Point, Sequence[int]]]  # points, and the seeds that each still lacks
+
+
+@dataclass(eq=False)
+class Training:
+    """One phase that some runs have in common. It is trained once for each seed."""
+
+    point: Point
+    children: list["Training"] = field(default_factory=list)
+    # The points that get their results from it. There are none if it only leads to later phases.
+    measured: list[Point] = field(default_factory=list)
+    stored: StoredTraining | None = None  # where it need not be trained at all
+    coming: bool = False  # whether another job is to store it
+
+    @property
+    def to_train(self) -> bool:
+        """Whether a job that has it must take its steps."""
+        return self.point.trains and not (self.stored or self.coming)
+
+    @property
+    def keeps_states(self) -> bool:
+        """Whether the weights at every snapshot are needed."""
+        return any(point.keeps_states or point.keep == "snapshots" for point in self.measured)
+
+    def tree(self) -> list["Training"]:
+        """It and all that follow from it, earlier phases first."""
+        found = [self]
+        for training in found:
+            found += training.children
+        return found
+
+
+@dataclass(frozen=True, eq=False)
+class Family:
+    """A first phase with all that follows from it, for the seeds that need the same work."""
+
+    root: Training
+    seeds: Sequence[int]
+
+    @property
+    def points(self) -> list[Point]:
+        """The points that get results."""
+        return [point for training in self.root.tree() for point in training.measured]
+
+    @property
+    def waits(self) -> bool:
+        """Whether it goes on from weights that another job has yet to store."""
+        return any(training.coming for training in self.root.tree())
+
+
+def families(
+    todo: Todo,
+    stored: Mapping[str, Sequence[StoredTraining]],
+    coming: Mapping[str, set[int]] | None = None,
+) -> Iterator[Family]:
+    """The families of what is to do. `coming` has the seeds that other jobs will keep, by training."""
+    related = defaultdict(list)
+    for point, seeds in todo:
+        related[point.chain[0].training_id].append((point, seeds))
+    for members in related.values():
+        for points, seeds in _alike(members):
+            trainings = _tree(points).tree()
+            if not any(t.point.training_id in stored or coming for t in trainings):
+                yield Family(trainings[0], seeds)
+                continue
+            options = [stored.get(training.point.training_id, []) for training in trainings]
+            rows = [
+                _supply(training, own, (coming or {}).get(training.point.training_id, set()), seeds)
+                for training, own in zip(trainings, options, strict=True)
+            ]
+            for pattern, some in _by_column(np.array(rows), np.array(seeds)):
+                tree = _tree(points).tree()
+                for training, own, choice in zip(tree, options, pattern, strict=True):
+                    training.stored = own[choice] if choice >= 0 else None
+                    training.coming = choice == _COMING
+                yield Family(tree[0], some)
+
+
+_NONE, _COMING = -1, -2
+
+
+def _supply(
+    training: Training, options: Sequence[StoredTraining], coming: set[int], seeds: Sequence[int]
+) -> list[int]:
+    """For each seed, the first of `options` that serves a training; or `_COMING`, or `_NONE`."""
+    choice = dict.fromkeys(coming if training.children and not training.measured else (), _COMING)
+    for index, own in reversed(list(enumerate(options))):
+        if own.point.resolved == training.point.resolved:
+            choice |= dict.fromkeys(own.serves(training.measured, bool(training.children)), index)
+    return [choice.get(seed, _NONE) for seed in seeds]
+
+
+def _alike(
+    members: Sequence[tuple[Point, Sequence[int]]],
+) -> Iterator[tuple[list[Point], Sequence[int]]]:
+    """Groups of seeds, each with the points that lack all of them."""
+    if all(seeds == members[0][1] for _, seeds in members):
+        yield list({point.id: point for point, _ in members}.values()), members[0][1]
+        return
+    seeds = np.unique(np.concatenate([seeds for _, seeds in members]))
+    for pattern, some in _by_column(np.array([np.isin(seeds, own) for _, own in members]), seeds):
+        yield [point for (point, _), lacks in zip(members, pattern, strict=True) if lacks], some
+
+
+def _by_column(table: Array, seeds: Array) -> Iterator[tuple[list[int], list[int]]]:
+    """Each distinct column of a table, with the seeds that have it."""
+    columns, which = np.unique(table, axis=1, return_inverse=True)
+    for number, column in enumerate(columns.T.tolist()):
+        yield column, seeds[which.ravel() == number].tolist()
+
+
+def _tree(points: Iterable[Point]) -> Training:
+    """The root of the trainings that some related points need."""
+    known: dict[str, Training] = {}
+
+    def training_of(point: Point) -> Training:
+        if point.training_id not in known:
+            parent = training_of(point.previous) if point.previous else None
+            known[point.training_id] = Training(point)
+            if parent:
+                parent.children.append(known[point.training_id])
+        return known[point.training_id]
+
+    for point in points:
+        training_of(point).measured.append(point)
+    return next(iter(known.values()))
+
+
+def split(family: Family, too_large: Callable[[Family], bool]) -> Iterator[Family]:
+    """A family in parts for several jobs: its common phases, and then each branch from them.
+
+    The branches wait for the common phases. So it stays whole where those would not be kept.
+    """
+    trunk = [family.root]
+    while len(trunk[-1].children) == 1:
+        trunk += trunk[-1].children
+    kept = all(t.measured and t.point.keep != "none" for t in trunk if t.to_train)
+    if not (trunk[-1].children and kept and too_large(family)):
+        yield family
+        return
+    if any(training.measured for training in trunk):
+        yield Family(_linked(trunk, []), family.seeds)
+    passed = [replace(t, measured=[], coming=t.coming or t.to_train) for t in trunk]
+    for branch in trunk[-1].children:
+        yield from split(Family(_linked(passed, [branch]), family.seeds), too_large)
+
+
+def _linked(trunk: Sequence[Training], branches: list[Training]) -> Training:
+    """Copies of some trainings in a row, which end in some branches. Returns the first."""
+    for training in reversed(trunk):
+        branches = [replace(training, children=branches)]
+    return branches[0]

@@ -1,0 +1,67 @@
+"""Where a key has a meaning. Elsewhere it is left out of a point, and so of its id."""
+
+from collections.abc import Callable, Mapping
+from typing import Any, NamedTuple
+
+from semdyn.errors import InputError
+from semdyn.training.start import STARTS
+
+Keys = Mapping[str, Any]
+
+
+class Condition(NamedTuple):
+    """What a key needs, in words and as a test of a cell's other keys."""
+
+    needs: str
+    holds: Callable[[Keys], bool]
+
+
+def _descends(keys: Keys) -> bool:
+    return bool(keys.get("algorithm", "flow") != "flow")
+
+
+def _optimizer(name: str) -> Condition:
+    return Condition(
+        f"algorithm: gd or sgd, and optimizer: {name}",
+        lambda keys: _descends(keys) and keys.get("optimizer", "plain") == name,
+    )
+
+
+_DEEP = Condition("depth 2 or more", lambda keys: keys.get("depth", 2) > 1)
+_DESCENT = Condition("algorithm: gd or sgd", _descends)
+_DRAWN = Condition("a built-in init", lambda keys: keys.get("init", "gaussian") in STARTS)
+CONDITIONS = {
+    **dict.fromkeys(("hidden", "activation"), _DEEP),
+    **dict.fromkeys(("eps0", "init_std"), _DRAWN),
+    "imbalance": Condition(
+        "depth: 2, and a built-in init",
+        lambda keys: keys.get("depth", 2) == 2 and _DRAWN.holds(keys),
+    ),
+    **dict.fromkeys(("optimizer", "epochs", "learning_rate", "relative_rate"), _DESCENT),
+    "allow_unstable": _DESCENT,
+    "momentum": _optimizer("plain"),
+    **dict.fromkeys(("beta1", "beta2", "adam_eps"), _optimizer("adam")),
+    "rtol": Condition("algorithm: flow", lambda keys: not _descends(keys)),
+    "batch_size": Condition("algorithm: sgd", lambda keys: keys.get("algorithm") == "sgd"),
+    "lesion_layer": Condition(
+        "lesion_units, lesion_weights or weight_noise above 0",
+        lambda keys: any(map(keys.get, ("lesion_units", "lesion_weights", "weight_noise"))),
+    ),
+}
+# Keys that say the same thing in two ways.
+RIVALS = (("eps0", "init_std"), ("learning_rate", "relative_rate"), ("t_max", "epochs"))
+
+
+def meaningful(keys: Keys) -> dict[str, Any]:
+    """Those of a cell's keys that have a meaning there. Raises `InputError` for two rivals."""
+    found = {n: v for n, v in keys.items() if n not in CONDITIONS or CONDITIONS[n].holds(keys)}
+    for first, second in RIVALS:
+        if found.get(first, "auto") != "auto" and second in found:
+            raise InputError(f"give either {first} or {second}, not both.", key=second)
+    return found
+
+
+def overriding(keys: Keys, phase: Keys) -> dict[str, Any]:
+    """A sweep's keys with a phase's laid over them. A key also takes the place of its rival."""
+    replaced = {name for pair in RIVALS if phase.keys() & pair for name in pair}
+    return {name: value for name, value in keys.items() if name not in replaced} | dict(phase)
