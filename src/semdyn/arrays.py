@@ -15,6 +15,7 @@ class Stream(IntEnum):
     TABLE = 0
     WEIGHTS = 1
     ORDER = 2
+    HOLDOUT = 3
 
 
 def generator(seed: int, stream: Stream) -> np.random.Generator:

@@ -22,6 +22,12 @@ from semdyn.keys import declared
 UNUSED_KEYS = (
     *("content", "missing", "asymmetric", "indefinite", "binarize_above"),
     *("input_columns", "input_names_from", "feature_names_from", "keep_features", "omit_features"),
+    "context_columns",
+)
+# Keys of a table that bear only on training, and so not on its analysis.
+TRAINING_KEYS = (
+    *("autoassociate", "frequency", "zipf", "frequency_from", "groups_from", "holdout"),
+    "context_columns",
 )
 
 
@@ -129,7 +135,11 @@ def _options(source: Any, keys: Mapping[str, Any]) -> Options:
 
 def open_model(source: Any, keys: Mapping[str, Any]) -> FromFile:
     """The data model for a path, a `Table`, a DataFrame or an array of items × features."""
+    if name := next((name for name in TRAINING_KEYS if keys.get(name)), None):
+        raise InputError("applies only to training. Remove it, or run a sweep.", key=name)
     values = checked(FromFile, keys)
+    if values.get("missing") == "mask":
+        raise InputError("an analysis needs a whole table. Use zero or mean.", key="missing")
     if isinstance(source, str | PathLike):
         values["path"] = fspath(source)
         return FromFile(**values).settle(Path())
@@ -142,6 +152,9 @@ def _table(source: Any) -> Table:
     if hasattr(source, "columns"):
         source = Table(source.to_numpy(), *_labels(source))
     table = source if isinstance(source, Table) else Table(source)
+    for name in ("frequencies", "observed", "context"):
+        if getattr(table, name) is not None:
+            raise InputError(f"the table has {name}, which only a sweep can use. Leave it out.")
     advice = "the table holds more than numbers. In a DataFrame, make the names its index."
     values = _numbers(table.values, advice)
     if values.ndim != 2 or not values.size:

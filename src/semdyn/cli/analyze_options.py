@@ -7,7 +7,7 @@ from dataclasses import Field
 from pathlib import Path
 from typing import Any, Literal, get_args, get_origin
 
-from semdyn.analysis.loading import UNUSED_KEYS
+from semdyn.analysis.loading import TRAINING_KEYS, UNUSED_KEYS
 from semdyn.analysis.settings import Settings
 from semdyn.data.from_file import FromFile
 from semdyn.data.reading import Options
@@ -15,7 +15,9 @@ from semdyn.keys import declared
 from semdyn.sweep.values import Reader
 
 Keys = Mapping[str, Field[Any]]
-TABLE_KEYS: Keys = {name: entry for name, entry in declared(FromFile).items() if name != "path"}
+TABLE_KEYS: Keys = {
+    k: e for k, e in declared(FromFile).items() if k not in ("path", *TRAINING_KEYS)
+}
 MATRIX_KEYS: Keys = {k: entry for k, entry in declared(Options).items() if k not in UNUSED_KEYS}
 JUDGEMENTS = {
     "typicality": "ratings of one category's members",

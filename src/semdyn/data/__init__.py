@@ -9,6 +9,7 @@ from semdyn.data.model import Layered, Model
 from semdyn.data.ordering import Ordering
 from semdyn.data.planted import Planted
 from semdyn.data.table import Table
+from semdyn.data.teacher import Teacher
 from semdyn.data.tree import Hierarchy, Tree
 
 # Each model by the name that `data.model` gives it.
@@ -17,6 +18,7 @@ MODELS: dict[str, type[Model]] = {
     "tree": Tree,
     "hierarchy": Hierarchy,
     "planted": Planted,
+    "teacher": Teacher,
     "clusters": Clusters,
     "graph_tree": GraphTree,
     "ring": Ring,

@@ -8,12 +8,13 @@ import numpy as np
 from semdyn.arrays import Array
 from semdyn.data.model import Model
 from semdyn.data.preprocessing import input_gains
+from semdyn.data.table import Table
 
 
 class Analytic(Model):
     """A model that knows its centred table's expected modes, from which those of Σyx follow."""
 
-    _drawn_inputs = None
+    _outline = Table(np.empty((0, 0)))
 
     @property
     @abstractmethod
@@ -32,7 +33,8 @@ class Analytic(Model):
     @property
     def _closed_form(self) -> bool:
         """Whether `_squares` and `_vectors` hold. If not, a table is decomposed."""
-        return True
+        blurred = self.holdout and self.input_correlation  # inputs are made without the held-out
+        return not (self.weighted or self.autoassociate or blurred)
 
     @cached_property
     def _order(self) -> Array:

@@ -1,5 +1,7 @@
 """The paper's small example: two animals and two plants."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from semdyn.arrays import Array
@@ -24,9 +26,10 @@ class FourItems(WaveletModel):
     sampled = False
     shape = len(_ITEMS), len(_FEATURES)
     _branching = 2, 2
+    _outline = Table(_VALUES, tuple(_ITEMS), _FEATURES)
 
     def draw(self, rng: np.random.Generator) -> Table:
-        return Table(_VALUES.copy(), tuple(_ITEMS), _FEATURES)
+        return replace(self._outline, values=_VALUES.copy())
 
     @property
     def _squares(self) -> Array:

@@ -39,6 +39,9 @@ class FromFile(Options, Model):
         if self.input_correlation and "inputs" in attachment:
             message = keyed("must be 0 for a file with `input_columns`.")
             raise InputError(message, key="input_correlation")
+        if self.autoassociate and self.input_columns:
+            message = keyed("it and `input_columns` both set the inputs. Keep one.")
+            raise InputError(message, key="autoassociate")
         if self.content == "similarity":
             attachment[_SIMILARITIES] = np.array(True)
         return replace(self, path=None, attachment=attachment, **vars(Options())).settle(folder)
@@ -49,14 +52,13 @@ class FromFile(Options, Model):
         return n_items, n_features
 
     @cached_property
-    def _drawn_inputs(self) -> int | None:
-        return int(self.attachment["inputs"].shape[1]) if "inputs" in self.attachment else None
+    def _outline(self) -> Table:
+        return Table.from_arrays(self.attachment)
 
     def draw(self, rng: np.random.Generator) -> Table:
         """The table that was read, or features that give the similarities that were read."""
-        table = Table.from_arrays(self.attachment)
         if _SIMILARITIES not in self.attachment:
-            return table
+            return self._outline
         from semdyn.data.reading.similarity import features_of
 
-        return features_of(table)
+        return features_of(self._outline)

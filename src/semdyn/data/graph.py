@@ -40,8 +40,12 @@ class Graph(GraphField):
     def _items(self) -> int:
         return len(self.attachment["names"])
 
+    @cached_property
+    def _outline(self) -> Table:  # type: ignore[override]
+        return Table(np.empty((0, 0)), tuple(self.attachment["names"].tolist()))
+
     def draw(self, rng: np.random.Generator) -> Table:
-        return replace(super().draw(rng), item_names=tuple(self.attachment["names"].tolist()))
+        return replace(super().draw(rng), item_names=self._outline.item_names)
 
     @cached_property
     def _laplacian(self) -> tuple[Array, Array]:

@@ -10,12 +10,18 @@ from typing import Any, ClassVar, Literal, Self
 import numpy as np
 
 from semdyn.arrays import Array, Stream, generator
+from semdyn.data.frequencies import by_position
+from semdyn.data.groups import Groups, members
 from semdyn.data.limits import MAX_ENTRIES, check_dense
 from semdyn.data.modes import ExpectedModes, measure_modes
-from semdyn.data.preprocessing import centred, correlated_inputs
+from semdyn.data.preprocessing import correlated_inputs, count_held_out, held_out, standardised
 from semdyn.data.table import Table
-from semdyn.errors import InputError
+from semdyn.errors import InputError, keyed
 from semdyn.keys import key
+
+# In the attachment: what `frequency_from` and `groups_from` held for the table's items.
+_FREQUENCIES, _GROUPS = "item_frequencies", "item_groups"
+_OWN_INPUTS = "this table brings its own inputs. "
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -50,6 +56,21 @@ class Model(ABC):
         ge=0,
         lt=1,
     )
+    autoassociate: bool = key(False, "Whether an item's input is its own row of the table.")
+    frequency: dict[str, float] | None = key(
+        None,
+        "How much each item counts in the loss, by its name, its position or a group, as "
+        "`{robin: 3, plants: 0}`. The rest are 1. It multiplies `zipf` or `frequency_from`.",
+        ge=0,
+    )
+    zipf: float = key(0.0, "The i-th item has the frequency 1/i to this power.", ge=0)
+    frequency_from: str | None = key(None, "A file with a name and a frequency in each row.")
+    groups_from: str | None = key(
+        None, "A file with item names, and a column of labels for each level, broad to fine."
+    )
+    holdout: float = key(
+        0.0, "The share of entries that are left out of the loss, and tested instead.", ge=0, lt=1
+    )
     # What `settle` read from files. It is hashed into the point's id and frozen with the plan.
     attachment: Mapping[str, Array] = field(default_factory=dict, compare=False, repr=False)
 
@@ -65,9 +86,44 @@ class Model(ABC):
         Returns:
             A model in which spellings of one table (`aspect` or `n_features`) are equal keys. Files
             are read into `attachment`, and the keys that said how return to their defaults.
+            `frequency` is by position.
         """
         self.check_size()
-        return self
+        self._check_inputs()
+        if self.holdout:
+            observed, (items, features) = self._outline.observed, self.shape
+            entries = items * features if observed is None else int(observed.sum())
+            count_held_out(self.holdout, entries, items)
+        settled = self._with_item_files(folder) if self.frequency_from or self.groups_from else self
+        if self.frequency is not None:
+            positions: Any = by_position(self.frequency, self._names, members(settled.groups or ()))
+            settled = replace(settled, frequency=positions or None)
+        if self.zipf and _FREQUENCIES in settled.attachment:
+            raise InputError(keyed("give either `zipf` or `frequency_from`, not both."), key="zipf")
+        frequencies = settled._frequencies(self._outline.frequencies, self.shape[0])
+        if frequencies is not None and not frequencies.any():
+            fault = "frequency" if self.frequency else "frequency_from"
+            raise InputError("every item has frequency 0. Give one of them more.", key=fault)
+        return settled
+
+    def _check_inputs(self) -> None:
+        if self._outline.inputs is not None and self.input_correlation:
+            raise InputError(_OWN_INPUTS + "Leave input_correlation at 0.", key="input_correlation")
+        if self.autoassociate and self._outline.inputs is not None:
+            raise InputError(_OWN_INPUTS + "Remove autoassociate.", key="autoassociate")
+        if self.autoassociate and self.input_correlation:
+            message = keyed("it and `input_correlation` both set the inputs. Keep one.")
+            raise InputError(message, key="autoassociate")
+
+    def _with_item_files(self, folder: Path) -> Self:
+        from semdyn.data.reading.item_files import read_frequencies, read_groups
+
+        attachment = dict(self.attachment)
+        if self.frequency_from:
+            attachment[_FREQUENCIES] = read_frequencies(self.frequency_from, folder, self._names)
+        if self.groups_from:
+            attachment[_GROUPS] = read_groups(self.groups_from, folder, self._names)
+        return replace(self, frequency_from=None, groups_from=None, attachment=attachment)
 
     def check_size(self) -> None:
         """Refuse a table too large to hold, without allocating it."""
@@ -89,12 +145,54 @@ class Model(ABC):
     @property
     def n_inputs(self) -> int | None:
         """The length of an input vector, or None where inputs are one-hot."""
-        return self.shape[0] if self.input_correlation else self._drawn_inputs
+        if self.autoassociate or self.input_correlation:
+            return self.shape[1 if self.autoassociate else 0]
+        return None if self._outline.inputs is None else int(self._outline.inputs.shape[1])
+
+    @property
+    def n_context(self) -> int:
+        """The number of inputs that enter at the second hidden layer."""
+        return 0 if self._outline.context is None else int(self._outline.context.shape[1])
 
     @property
     @abstractmethod
     def sampled(self) -> bool:
         """Whether the table depends on the seed."""
+
+    @property
+    def seeded(self) -> bool:
+        """Whether the table, or the choice of its held-out entries, depends on the seed."""
+        return self.sampled or bool(self.holdout)
+
+    @cached_property
+    def weighted(self) -> bool:
+        """Whether its tables have `frequencies`."""
+        return self._frequencies(self._outline.frequencies, self.shape[0]) is not None
+
+    @property
+    def masked(self) -> bool:
+        """Whether its tables have `observed`."""
+        return bool(self.holdout) or self._outline.observed is not None
+
+    @property
+    def tested(self) -> bool:
+        """Whether its tables have `test_values`."""
+        return bool(self.holdout) or self._outline.test_values is not None
+
+    @cached_property
+    def groups(self) -> Groups | None:
+        """Its tables' `groups`."""
+        return self._groups_read or self._outline.groups
+
+    @property
+    def group_levels(self) -> int:
+        """The number of levels of groups, not counting the root and the single items."""
+        return len(self.groups or ())
+
+    @cached_property
+    def group_names(self) -> tuple[str, ...]:
+        """The names of the groups of all levels, in the order of `Table.group_members`."""
+        return tuple(members(self.groups or ()))
 
     def derived(self) -> dict[str, Any]:
         """Scalar keys that follow from the others, for the summary's coordinates."""
@@ -112,21 +210,33 @@ class Model(ABC):
             seed: The run's seed, or the sweep's `data_seed`.
 
         Returns:
-            The table, centred, scaled, and with inputs if they are not one-hot.
+            The table, centred and scaled, with all that the shared keys add to it.
         """
-        drawn = self.draw(generator(seed, Stream.TABLE))
-        values = centred(np.asarray(drawn.values, dtype=np.float64), self.center)
-        if self.scale != "none":
-            values = values / self._divisor(values.shape)
-        if not self.input_correlation:
-            return drawn if values is drawn.values else replace(drawn, values=values)
-        if drawn.inputs is not None:
-            raise InputError(
-                "this table brings its own inputs. Leave input_correlation at 0.",
-                key="input_correlation",
-            )
-        inputs = correlated_inputs(values, self.input_correlation)
-        return replace(drawn, values=values, inputs=inputs)
+        return self._prepared(self.draw(generator(seed, Stream.TABLE)), seed)
+
+    def _prepared(self, drawn: Table, seed: int) -> Table:
+        table = standardised(drawn, self.center, self._divisor(drawn.values.shape))
+        if self.holdout:
+            table = held_out(table, self.holdout, generator(seed, Stream.HOLDOUT))
+        inputs = table.inputs
+        if self.autoassociate or self.input_correlation:
+            seen = table.values
+            if table.observed is not None:  # so that held-out entries do not leak
+                seen = np.where(table.observed, seen, 0.0)
+            inputs = seen if self.autoassociate else correlated_inputs(seen, self.input_correlation)
+        frequencies = self._frequencies(table.frequencies, len(table.values))
+        groups = self._groups_read or table.groups
+        return replace(table, inputs=inputs, frequencies=frequencies, groups=groups)
+
+    def _frequencies(self, own: Array | None, n_items: int) -> Array | None:
+        """The product of a drawn table's frequencies and those of the keys; None if all are 1."""
+        if own is None and not (self.frequency or self.zipf or _FREQUENCIES in self.attachment):
+            return None
+        product = np.arange(1.0, n_items + 1) ** -self.zipf * self.attachment.get(_FREQUENCIES, 1)
+        for position, factor in (self.frequency or {}).items():
+            product[int(position) - 1] *= factor
+        product *= 1 if own is None else own
+        return None if (product == 1).all() else product
 
     def spectrum(self) -> Array:
         """Singular values of Σyx that the keys predict, largest first, null modes left out.
@@ -138,7 +248,8 @@ class Model(ABC):
     def spectrum_theory(self) -> Array:
         """`spectrum` with NaN where it is a planning estimate and no closed form."""
         known = self.spectrum().copy()
-        known[0 if self.sampled else self._modes.analyzers.shape[1] :] = np.nan
+        varies = self.seeded if self.autoassociate or self.input_correlation else self.sampled
+        known[0 if varies else self._modes.analyzers.shape[1] :] = np.nan
         return known
 
     def input_spectrum(self) -> tuple[Array, float]:
@@ -158,9 +269,18 @@ class Model(ABC):
         return self.table(0)
 
     @cached_property
-    def _drawn_inputs(self) -> int | None:
-        inputs = self._example.inputs
-        return None if inputs is None else inputs.shape[1]
+    def _outline(self) -> Table:
+        """A table with the names and the optional parts of those drawn. Its values may be empty."""
+        return self.draw(generator(0, Stream.TABLE))
+
+    @property
+    def _names(self) -> tuple[str, ...]:
+        return self._outline.item_names or ("",) * self.shape[0]
+
+    @cached_property
+    def _groups_read(self) -> Groups | None:
+        labels = self.attachment.get(_GROUPS)
+        return None if labels is None else tuple(map(tuple, labels.tolist()))
 
     @cached_property
     def _modes(self) -> ExpectedModes:
@@ -187,4 +307,4 @@ class Layered(Model):
 
     @abstractmethod
     def level_spectrum(self) -> Array:
-        """Each level's expected singular value of Σyx; 0 where centring removes the level."""
+        """Each level's expected singular value of Σyx; 0 if centring removes it, NaN if unknown."""

@@ -124,10 +124,13 @@ def measure_modes(table: Table, *, max_rank: int) -> ExpectedModes:
     inputs, correlation = table.inputs, table.correlation
     modes = decompose(correlation, LEADING_MODES)
     values, vectors, gains, largest_gain = modes.s, modes.v, np.ones(modes.rank), 1.0
+    weights = np.ones(len(table.values)) if table.frequencies is None else table.frequencies
     if inputs is not None:
-        gains = np.sum((inputs @ vectors) ** 2, axis=0)
-        vectors = inputs @ vectors / np.sqrt(gains)
-        largest_gain = float(decompose(inputs, 1).s.max(initial=0) ** 2)
+        images = inputs @ vectors
+        gains, vectors = weights @ images**2, images / np.linalg.norm(images, axis=0)
+        largest_gain = float(decompose(np.sqrt(weights)[:, None] * inputs, 1).s.max(initial=0) ** 2)
+    elif table.frequencies is not None:
+        gains, largest_gain = weights @ vectors**2, float(weights.max())
     if modes.rank == LEADING_MODES and min(correlation.shape) > FULL_SVD_LIMIT:
         tail = (0, min(max_rank, *correlation.shape) - modes.rank)
         values, gains = np.pad(values, tail, mode="edge"), np.pad(gains, tail, mode="edge")

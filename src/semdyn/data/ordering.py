@@ -43,17 +43,17 @@ class Ordering(VariableSize, Analytic):
 
     @property
     def _closed_form(self) -> bool:
-        return self.center == "none" and self.shape[1] % self._items == 0
+        return super()._closed_form and self.center == "none" and self.shape[1] % self._items == 0
 
     @property
-    def _frequencies(self) -> Array:
-        """Frequencies of the modes: similarity is min(i, j), so they are sines with a free end."""
+    def _wave_numbers(self) -> Array:
+        """One for each mode: similarity is min(i, j), so they are sines with a free end."""
         return np.pi * (2 * np.arange(self._items) + 1) / (2 * self._items + 1)
 
     @property
     def _squares(self) -> Array:
-        return np.asarray(self.shape[1] / self._items / (2 * np.sin(self._frequencies / 2)) ** 2)
+        return np.asarray(self.shape[1] / self._items / (2 * np.sin(self._wave_numbers / 2)) ** 2)
 
     def _vectors(self, indices: Array) -> Array:
-        waves = np.sin(np.outer(np.arange(1, self._items + 1), self._frequencies[indices]))
+        waves = np.sin(np.outer(np.arange(1, self._items + 1), self._wave_numbers[indices]))
         return signed(waves / np.linalg.norm(waves, axis=0))

@@ -161,6 +161,8 @@ class Planted(VariableSize, Analytic):
 
     def spectrum_theory(self) -> Array:
         """One value per category, at the noise's edge if it is not recoverable; then NaN."""
+        if not self._closed_form:
+            return super().spectrum_theory()
         known = np.full(self._max_rank, np.nan)
         tops = theory.planted_singular_value(self._signal[0], self._aspect)
         known[: len(tops)] = self._as_trained(tops**2)
@@ -207,7 +209,8 @@ class Planted(VariableSize, Analytic):
     def _squares(self) -> Array:
         coherences = self._signal[0]
         spikes = theory.planted_singular_value(coherences[coherences > 1], self._aspect)
-        return np.append(spikes**2, _noise(self._max_rank - len(spikes), self._aspect) ** 2)
+        noise = noise_spectrum(self._max_rank - len(spikes), self._aspect)
+        return np.append(spikes**2, noise**2)
 
     @property
     def _energy(self) -> float:
@@ -231,5 +234,6 @@ def _per_category(value: float | dict[int, float], count: int, name: str) -> lis
 
 
 @lru_cache(maxsize=256)
-def _noise(count: int, aspect: float) -> Array:
+def noise_spectrum(count: int, aspect: float) -> Array:
+    """Typical singular values, largest first, of noise of variance 1/features."""
     return theory.marchenko_pastur_quantiles((np.arange(count) + 0.5) / max(count, 1), aspect)

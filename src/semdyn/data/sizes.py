@@ -41,8 +41,8 @@ class VariableFeatures(Model):
 
     n_features: int | Literal["inf"] | None = key(
         None,
-        "Number of features: 1000 unless `aspect` is given, or one per item for `ordering`. "
-        "`inf` gives a fixed table with exactly the expected spectrum.",
+        "Number of features: 1000 unless `aspect` is given, one per item for `ordering`, and half "
+        "that for `teacher`. `inf` gives a fixed table with exactly the expected spectrum.",
         ge=1,
     )
     aspect: float | None = key(None, "Items per feature, in place of `n_features`.", gt=0)
@@ -64,7 +64,6 @@ class VariableFeatures(Model):
     def settle(self, folder: Path) -> Self:
         """Settle the number of features. A subclass settles its items and then calls this."""
         settled = replace(self, n_features=self._count_features(), aspect=None)
-        settled.check_size()
         if settled.n_features == "inf" and self.scale != "per_feature":
             raise InputError(
                 "inf would make the singular values infinite. Add scale: per_feature.",
@@ -75,7 +74,7 @@ class VariableFeatures(Model):
                 "centring items leaves nothing of a single feature. Use more features.",
                 key="center",
             )
-        return settled
+        return super(VariableFeatures, settled).settle(folder)
 
     def _count_features(self) -> int | Literal["inf"]:
         if self.aspect is None:

@@ -1,12 +1,13 @@
 """What a network is trained on."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
-from typing import Self
+from dataclasses import dataclass, fields
+from typing import Any, Self
 
 import numpy as np
 
 from semdyn.arrays import Array
+from semdyn.data.groups import Groups, analyzers, members
 
 
 @dataclass(frozen=True, eq=False)
@@ -18,6 +19,12 @@ class Table:
         item_names: A name for each row.
         feature_names: A name for each column.
         inputs: Each item's input pattern, (item, input). Without them, inputs are one-hot.
+        frequencies: Each item's weight in the loss, (item,). Without them, all are 1.
+        observed: Which entries are in the loss, (item, feature). Of the others, those that are
+            held out keep their value in `values`, and blank ones are 0 there.
+        test_values: What predictions are tested against, (item, feature); NaN where they are not.
+        groups: For each level, broad to fine, a label for each item. The levels nest.
+        context: Further inputs, (item, context), which enter at the second hidden layer.
 
     Example:
         >>> Table(np.eye(2), item_names=("oak", "rose")).values.shape
@@ -28,11 +35,39 @@ class Table:
     item_names: tuple[str, ...] | None = None
     feature_names: tuple[str, ...] | None = None
     inputs: Array | None = None  # (item, input), float64
+    frequencies: Array | None = None  # (item,), float64
+    observed: Array | None = None  # (item, feature), bool
+    test_values: Array | None = None  # (item, feature), float64
+    groups: Groups | None = None
+    context: Array | None = None  # (item, context), float64
 
     @property
     def correlation(self) -> Array:
-        """Σyx, the input–output correlation whose modes a network learns, (feature, input)."""
-        return self.values.T if self.inputs is None else self.values.T @ self.inputs
+        """Σyx = Oᵀ·diag(p)·X, whose modes a network learns, (feature, input)."""
+        targets = self.values.T if self.frequencies is None else self.values.T * self.frequencies
+        return targets if self.inputs is None else targets @ self.inputs
+
+    def group_members(self) -> dict[str, Array]:
+        """The items of each group, by its name, with the broad levels first.
+
+        Example:
+            >>> Table(np.eye(3), groups=(("bird", "bird", "tree"),)).group_members()
+            {'bird': array([0, 1]), 'tree': array([2])}
+        """
+        return members(self.groups or ())
+
+    def level_analyzers(self) -> list[Array]:
+        """An orthonormal basis, (item, multiplicity), for the root, each level, and single items.
+
+        A level's basis tells its groups apart from their siblings. It has no columns if the level
+        splits nothing. Together the bases span all items.
+
+        Example:
+            >>> table = Table(np.eye(4), groups=(("bird", "bird", "tree", "tree"),))
+            >>> [basis.shape for basis in table.level_analyzers()]
+            [(4, 1), (4, 1), (4, 2)]
+        """
+        return analyzers(self.groups or (), len(self.values))
 
     def to_arrays(self) -> dict[str, Array]:
         """The table as arrays that NumPy saves without pickle."""
@@ -41,10 +76,9 @@ class Table:
     @classmethod
     def from_arrays(cls, arrays: Mapping[str, Array]) -> Self:
         """The inverse of `to_arrays`."""
-
-        def names(which: str) -> tuple[str, ...] | None:
-            return tuple(arrays[which].tolist()) if which in arrays else None
-
-        return cls(
-            arrays["values"], names("item_names"), names("feature_names"), arrays.get("inputs")
-        )
+        parts: dict[str, Any] = {f.name: arrays[f.name] for f in fields(cls) if f.name in arrays}
+        for name in parts.keys() & {"item_names", "feature_names"}:
+            parts[name] = tuple(parts[name].tolist())
+        if "groups" in parts:
+            parts["groups"] = tuple(map(tuple, parts["groups"].tolist()))
+        return cls(**parts)

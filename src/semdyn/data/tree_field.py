@@ -78,7 +78,8 @@ class WaveletModel(Analytic, Layered):
         return list(map(self._vectors, np.split(np.arange(self.shape[0]), self._level_starts[1:])))
 
     def level_spectrum(self) -> Array:
-        return self._as_trained(self._squares[self._level_starts])
+        spectrum = self._as_trained(self._squares[self._level_starts])
+        return spectrum if self._closed_form else np.full(len(spectrum), np.nan)
 
 
 class TreeField(RandomField, WaveletModel):

@@ -8,6 +8,8 @@ from typing import Any, Self
 
 import numpy as np
 
+from semdyn.arrays import Stream, generator
+from semdyn.data.groups import members
 from semdyn.data.model import Model
 from semdyn.data.table import Table
 from semdyn.errors import InputError
@@ -18,6 +20,7 @@ from semdyn.usercode import UserFunction
 SUPPLIED = ("rng", "seed")
 # Planning takes the first of these seeds for which the function works.
 PILOT_SEEDS = range(8)
+_BY_ITEM = ("frequency", "frequency_from", "groups_from")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -34,16 +37,26 @@ class UserModel(Model):
         code = UserFunction.read(self.function, folder)
         arguments = code.settled(self.arguments or {}, SUPPLIED) or None
         settled = replace(
-            self, function=code.reference, arguments=arguments, attachment=code.attachment
+            self,
+            function=code.reference,
+            arguments=arguments,
+            attachment={**self.attachment, **code.attachment},
         )
-        if settled._pilot:
-            seed, table = settled._pilot
-            if not np.array_equal(table.values, settled.table(seed).values):
+        if not settled._pilot:
+            if name := next((name for name in _BY_ITEM if getattr(self, name)), None):
                 raise InputError(
-                    f"{code.reference} gives two tables for one seed. Give it a parameter called "
-                    "rng, and draw all random numbers from that."
+                    f"needs the items of {code.reference}, which fails. Run it without this key to "
+                    "see why.",
+                    key=name,
                 )
-        return settled
+            return settled
+        seed, table = settled._pilot
+        if not np.array_equal(table.values, settled.draw(generator(seed, Stream.TABLE)).values):
+            raise InputError(
+                f"{code.reference} gives two tables for one seed. Give it a parameter called "
+                "rng, and draw all random numbers from that."
+            )
+        return super(UserModel, settled).settle(folder)
 
     @cached_property
     def _code(self) -> UserFunction:
@@ -53,17 +66,21 @@ class UserModel(Model):
     def _pilot(self) -> tuple[int, Table] | None:
         for seed in PILOT_SEEDS if self.sampled else [0]:
             with suppress(Exception, SystemExit):
-                return seed, self.table(seed)
+                return seed, self.draw(generator(seed, Stream.TABLE))
         return None
 
-    @property
-    def _example(self) -> Table:
-        """A table to plan with. Where the function only raises, its runs cost next to nothing."""
+    @cached_property
+    def _outline(self) -> Table:
+        """Where the function only raises, its runs cost next to nothing."""
         return self._pilot[1] if self._pilot else Table(np.ones((1, 1)))
 
     @property
+    def _example(self) -> Table:
+        return self._prepared(self._outline, self._pilot[0]) if self._pilot else self._outline
+
+    @property
     def shape(self) -> tuple[int, int]:
-        n_items, n_features = self._example.values.shape
+        n_items, n_features = self._outline.values.shape
         return n_items, n_features
 
     @property
@@ -82,18 +99,55 @@ class UserModel(Model):
             result = Table(result, tuple(result.index), tuple(result.columns))
         return _checked(result if isinstance(result, Table) else Table(result), self.function)
 
+    def _prepared(self, drawn: Table, seed: int) -> Table:
+        by_item = self.frequency or self.attachment.keys() != {"source"}
+        if by_item and (drawn.item_names or ("",) * len(drawn.values)) != self._names:
+            raise ValueError(
+                f"{self.function} gave other items for seed {seed}. Frequencies and groups need "
+                "the same items, in the same order, for every seed."
+            )
+        return super()._prepared(drawn, seed)
+
 
 def _checked(table: Table, function: str) -> Table:
+    """A function's table with the types that `Table` promises. Raises `ValueError`."""
     parts: dict[str, Any] = {}
-    for name in ("values", "inputs") if table.inputs is not None else ("values",):
-        array = parts[name] = np.array(getattr(table, name), dtype=np.float64, order="C")
-        if array.ndim != 2 or not array.size or len(array) != len(parts["values"]):
-            raise ValueError(f"{function} gave {name} of shape {array.shape}; give a row per item.")
-        if not np.isfinite(array).all():
+    for name in ("values", "inputs", "context", "frequencies", "observed", "test_values"):
+        if (part := getattr(table, name)) is None and name != "values":
+            continue
+        array = parts[name] = np.array(part, dtype=np.float64, order="C")
+        shape = parts["values"].shape
+        fits, need = array.ndim == 2 and array.size > 0 and len(array) == shape[0], "a row per item"
+        if name in ("frequencies", "observed", "test_values"):
+            shape = shape[:1] if name == "frequencies" else shape
+            fits, need = array.shape == shape, f"the shape {shape}"
+        if not fits:
+            raise ValueError(f"{function} gave {name} of shape {array.shape}; give {need}.")
+    values, test = parts["values"], parts.get("test_values")
+    if "observed" in parts:
+        if not np.isin(parts["observed"], (0, 1)).all():
+            raise ValueError(f"{function} gave observed that are not all True or False.")
+        observed = parts.pop("observed") == 1
+        if not (seen := observed.any(axis=1)).all():
+            raise ValueError(f"{function} gave item {seen.argmin() + 1} nothing that is observed.")
+        gaps = ~observed & np.isnan(values)
+        values[gaps] = 0 if test is None else np.nan_to_num(test[gaps])
+        parts["observed"] = None if observed.all() else observed
+    for name in ("values", "inputs", "context", "frequencies"):
+        if not np.isfinite(parts.get(name, 0)).all():
             raise ValueError(f"{function} gave {name} that are NaN or infinite.")
-    for name, count in zip(("item_names", "feature_names"), parts["values"].shape, strict=True):
-        if (given := getattr(table, name)) is not None:
-            parts[name] = tuple(map(str, given))
-            if len(given) != count:
-                raise ValueError(f"{function} gave {len(given)} {name} for {count}.")
+    if test is not None and (np.isinf(test).any() or np.isnan(test).all()):
+        raise ValueError(f"{function} gave test_values that are infinite, or all NaN.")
+    if "frequencies" in parts and not parts["frequencies"].min() >= 0 < parts["frequencies"].max():
+        raise ValueError(f"{function} gave frequencies that are negative, or all 0.")
+    for name, count in zip(("item_names", "feature_names"), values.shape, strict=True):
+        if (names := getattr(table, name)) is not None:
+            parts[name] = tuple(map(str, names))
+            if len(names) != count:
+                raise ValueError(f"{function} gave {len(names)} {name} for {count}.")
+    if table.groups is not None:
+        if np.shape(labels := np.array(table.groups, dtype=object))[1:] != (len(values),):
+            raise ValueError(f"{function} gave groups that are not levels with a label per item.")
+        parts["groups"] = tuple(tuple(map(str, level)) for level in labels)
+        members(parts["groups"])
     return Table(**parts)

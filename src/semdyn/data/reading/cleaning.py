@@ -23,6 +23,10 @@ def feature_table(lazy: LazyTable, options: Options) -> Table:
     inputs = None
     if lazy.inputs:
         inputs = lazy.read(np.arange(rows.size), np.array(lazy.inputs))
+        if options.missing == "mask" and len(gaps := np.argwhere(np.isnan(inputs))):
+            place = lazy.place(gaps[0, 0], lazy.inputs[gaps[0, 1]])
+            fault = f"{source}, {place}: an input is missing, and only targets can be masked. "
+            raise InputError(fault + "Fill it in.", key="missing")
         screen_missing(inputs, options, source, lambda i, j: lazy.place(i, lazy.inputs[j]))
         fill_means(inputs, lambda j: f"{source}: input {j + 1}")
         if rows.names is None:
@@ -42,15 +46,43 @@ def feature_table(lazy: LazyTable, options: Options) -> Table:
         values = merge(values, item_groups, options.duplicates)
     if feature_groups is not None:
         values = np.ascontiguousarray(merge(values.T, feature_groups, options.duplicates).T)
+    observed = None
+    if options.missing == "mask" and (gaps := np.isnan(values)).any():
+        observed = ~gaps
+        if not (seen := observed.any(axis=1)).all():
+            name = item_names[seen.argmin()] if item_names else items[seen.argmin()] + 1
+            fault = f"{source}: item {name} has nothing but blanks. "
+            raise InputError(fault + keyed("Set `omit_items: [{n}]`.", n=name), key="missing")
+        values[gaps] = 0
     fill_means(
         values,
         lambda j: f"{source}: feature {feature_names[j] if feature_names else features[j] + 1}",
     )
     if options.binarize_above is not None:
-        values = (values > options.binarize_above).astype(np.float64)
+        values = ((values > options.binarize_above) & (observed is None or observed)).astype(float)
+    context = None
     if inputs is not None:
         inputs = _merged_inputs(inputs[items], item_groups, source)
-    return Table(values, item_names, feature_names, inputs)
+        if (late := _context(lazy, options)).any():
+            inputs, context = (np.ascontiguousarray(inputs[:, part]) for part in (~late, late))
+        if inputs.shape[0] == inputs.shape[1] and np.array_equal(inputs, np.eye(len(inputs))):
+            inputs = None
+    return Table(values, item_names, feature_names, inputs, observed=observed, context=context)
+
+
+def _context(lazy: LazyTable, options: Options) -> Array:
+    """Which of the inputs `context_columns` means, (input,)."""
+    key, names = "context_columns", np.full(lazy.positions[-1] + 1, "", dtype=object)
+    names[list(lazy.positions)] = lazy.columns.names or ""
+    chosen = locate_all(options.context_columns, names.tolist(), "column", lazy.source, key=key)
+    inputs = np.take(lazy.positions, lazy.inputs)
+    if len(strays := np.setdiff1d(chosen, inputs)):
+        fault = f"column {strays[0] + 1} of {lazy.source} is no input. "
+        raise InputError(fault + keyed("Add it to `input_columns`, or leave it out."), key=key)
+    if len(chosen) == len(inputs):
+        fault = "this leaves no input for the first layer. "
+        raise InputError(fault + keyed("Name only some of `input_columns`."), key=key)
+    return np.isin(inputs, chosen)
 
 
 def _named_by_inputs(lazy: LazyTable, inputs: Array) -> Labels:
@@ -61,19 +93,18 @@ def _named_by_inputs(lazy: LazyTable, inputs: Array) -> Labels:
     return replace(lazy.rows, names=[" ".join(names[row == 1]) for row in inputs])
 
 
-def _merged_inputs(inputs: Array, groups: Array | None, source: str) -> Array | None:
-    """The inputs of the items that remain, or None if they are just one-hot."""
-    if groups is not None:
-        firsts = inputs[np.unique(groups, return_index=True)[1]]
-        if not np.array_equal(firsts[groups], inputs):
-            raise InputError(
-                f"patterns in {source} share a name but not their inputs, and cannot be merged. "
-                + keyed("Set `duplicates: keep`."),
-                key="duplicates",
-            )
-        inputs = firsts
-    square = inputs.shape[0] == inputs.shape[1]
-    return None if square and np.array_equal(inputs, np.eye(len(inputs))) else inputs
+def _merged_inputs(inputs: Array, groups: Array | None, source: str) -> Array:
+    """The inputs of the items that remain."""
+    if groups is None:
+        return inputs
+    firsts: Array = inputs[np.unique(groups, return_index=True)[1]]
+    if not np.array_equal(firsts[groups], inputs):
+        raise InputError(
+            f"patterns in {source} share a name but not their inputs, and cannot be merged. "
+            + keyed("Set `duplicates: keep`."),
+            key="duplicates",
+        )
+    return firsts
 
 
 def select(labels: Labels, options: Options, among: Array | None = None) -> Array:
@@ -92,8 +123,8 @@ def select(labels: Labels, options: Options, among: Array | None = None) -> Arra
 
 
 def screen_missing(values: Array, options: Options, source: str, place: Place) -> None:
-    """Refuse NaN, or make it 0 in place. With `missing: mean` it stays, for `fill_means`."""
-    if options.missing == "mean" or not (gaps := np.isnan(values)).any():
+    """Refuse NaN, or make it 0 in place. With `missing: mean` or `mask` it stays."""
+    if options.missing in ("mean", "mask") or not (gaps := np.isnan(values)).any():
         return
     if options.missing == "zero":
         values[gaps] = 0

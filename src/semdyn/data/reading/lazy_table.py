@@ -38,6 +38,8 @@ class LazyTable:
     place: Place
     # The indices of the columns that `input_columns` means.
     inputs: tuple[int, ...] = ()
+    # Each column's position in the file, from 0, if the file has such columns.
+    positions: tuple[int, ...] = ()
 
     @property
     def source(self) -> str:

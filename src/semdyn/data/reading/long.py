@@ -69,6 +69,13 @@ def open_long(region: Region, options: Options) -> LazyTable:
                 )
             pairs, groups = np.unique(pairs, return_inverse=True)
             values = merge(values, groups, options.duplicates)
+        filled = not np.isnan(values).any()
+        if options.missing == "mask" and len(pairs) < shape[0] * shape[1] and filled:
+            raise InputError(
+                f"{cells.source} has no blank to mask, and a pair that is not listed is 0. "
+                "List the pairs to leave out, with blank values.",
+                key="missing",
+            )
         table = np.full(shape, np.nan) if square else np.zeros(shape)
         table.ravel()[pairs] = values[:, 0]
         return table

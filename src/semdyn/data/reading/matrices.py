@@ -93,6 +93,7 @@ def open_matrix(path: Path, variables: Variables, options: Options) -> LazyTable
         read,
         lambda i, j: f"row {i + 1}, column {columns[j] + 1}",
         tuple(np.flatnonzero(np.isin(columns, inputs)).tolist()),
+        tuple(columns.tolist()),
     )
 
 

@@ -41,8 +41,10 @@ class Options:
     spellings: Literal["error", "merge", "keep"] = key(
         "error", "Refuse, merge or keep apart a long file's names that differ as Dog and dog do."
     )
-    missing: Literal["error", "zero", "mean"] = key(
-        "error", "Refuse blanks, NaN and Inf, or fill them with 0 or with the feature's mean."
+    missing: Literal["error", "zero", "mean", "mask"] = key(
+        "error",
+        "Refuse blanks, NaN and Inf, fill them with 0 or with the feature's mean, or, in a sweep, "
+        "`mask` them out of the loss.",
     )
 
     sheet: str | None = key(None, "The sheet of a workbook, by name or position.")
@@ -70,6 +72,9 @@ class Options:
     )
     input_columns: tuple[str, ...] = key(
         (), "The columns of a pattern file that are inputs, such as `1-12`. The rest are targets."
+    )
+    context_columns: tuple[str, ...] = key(
+        (), "Those of `input_columns` that enter at the second hidden layer, such as `9-12`."
     )
     input_names_from: tuple[str, ...] = key(
         (), "Files that together name the inputs. A pattern is then named by its active inputs."
@@ -132,5 +137,8 @@ def check_options(options: Options) -> None:
             raise InputError(keyed("needs `content: similarity`."), key=name)
         if name in _FEATURES_ONLY and options.content != "features":
             raise InputError(keyed("has no meaning with `content: similarity`."), key=name)
-    if options.input_names_from and not options.input_columns:
-        raise InputError(keyed("needs `input_columns`."), key="input_names_from")
+        if name in ("input_names_from", "context_columns") and not options.input_columns:
+            raise InputError(keyed("needs `input_columns`."), key=name)
+    if options.missing == "mask" and options.content == "similarity":
+        message = keyed("features are made from whole similarities. Set `missing: zero` or mean.")
+        raise InputError(message, key="missing")

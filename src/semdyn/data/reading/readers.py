@@ -62,7 +62,7 @@ def read_exact(path: Path | str, options: Options, folder: Path) -> Table:
     """`read_table`, short of factorising similarities: the same bits on every machine."""
     make = similarity_table if options.content == "similarity" else feature_table
     table = make(open_table(path, options, folder), options)
-    for array in (table.values, table.inputs):
+    for array in (table.values, table.inputs, table.context):
         if array is not None:
             array += 0.0  # −0.0 equals 0.0, but would hash differently
     return table

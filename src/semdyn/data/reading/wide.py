@@ -75,6 +75,7 @@ def open_wide(region: Region, options: Options) -> LazyTable:
         read,
         lambda i, j: cells.place(rows[i], columns[j]),
         tuple(np.searchsorted(columns, inputs).tolist()),
+        tuple(columns.tolist()),
     )
 
 

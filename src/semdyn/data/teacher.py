@@ -1,0 +1,116 @@
+"""A noisy teacher: a random table of low rank, which a network sees only through noise."""
+
+import math
+from dataclasses import dataclass, replace
+from functools import cached_property
+from pathlib import Path
+from typing import Literal, Self
+
+import numpy as np
+
+from semdyn import theory
+from semdyn.arrays import Array
+from semdyn.data.analytic import Analytic
+from semdyn.data.planted import noise_spectrum
+from semdyn.data.sizes import VariableSize
+from semdyn.data.table import Table
+from semdyn.errors import InputError
+from semdyn.keys import key, rounded
+
+
+@dataclass(frozen=True, kw_only=True)
+class Teacher(VariableSize, Analytic):
+    """A table with random analyzers and chosen singular values, plus Gaussian noise.
+
+    The table without the noise is what a run is tested against.
+    """
+
+    name = "teacher"
+    sampled = True
+    _outline = Table(np.empty((0, 0)), test_values=np.empty((0, 0)))
+
+    signal: float | dict[int, float] = key(
+        3.0, "The teacher's singular value, or one for each of its modes, numbered from 1.", ge=0
+    )
+    noise: float = key(1.0, "The noise in each entry has the variance noise²/n_items.", ge=0)
+
+    def settle(self, folder: Path) -> Self:
+        if self.n_features == "inf":
+            raise InputError("inf would drown the teacher. Give a number.", key="n_features")
+        sized, modes = super().settle(folder), self._modes_given
+        if not modes or sorted(modes) != list(range(1, len(modes) + 1)):
+            raise InputError(
+                f"it names modes {sorted(modes)}. Number them from 1, without gaps.", key="signal"
+            )
+        if len(modes) > min(sized.shape):
+            raise InputError(
+                f"{len(modes)} modes do not fit in {sized.shape[0]} items × {sized.shape[1]} "
+                "features. Give fewer, or a larger table.",
+                key="signal",
+            )
+        if not (self.noise or any(modes.values())):
+            raise InputError("without noise, 0 leaves nothing to learn. Raise it.", key="signal")
+        signal = {mode: rounded(modes[mode]) for mode in sorted(modes)}
+        return replace(sized, signal=signal if len(signal) > 1 else signal[1])
+
+    def _settle_items(self) -> Self:
+        return replace(self, n_items=self.n_items or 100)
+
+    def _count_features(self) -> int | Literal["inf"]:
+        return super()._count_features() if self.aspect or self.n_features else self._items // 2
+
+    @property
+    def _modes_given(self) -> dict[int, float]:
+        entries = self.signal if isinstance(self.signal, dict) else {1: self.signal}
+        return {int(mode): value for mode, value in entries.items()}  # JSON's keys are text
+
+    @cached_property
+    def _signal(self) -> Array:
+        return np.array([value for _, value in sorted(self._modes_given.items())], dtype=float)
+
+    def draw(self, rng: np.random.Generator) -> Table:
+        # In this order, a seed has the same noise and leading modes whatever `signal` is.
+        noise = rng.standard_normal(self.shape)
+        directions = rng.standard_normal((len(self._signal), sum(self.shape))).T
+        items, features = map(_orthonormal, np.split(directions, [self._items]))
+        clean = (items * self._signal) @ features.T
+        return Table(clean + self.noise / math.sqrt(self._items) * noise, test_values=clean)
+
+    @property
+    def _closed_form(self) -> bool:
+        return super()._closed_form and self.center == "none"
+
+    @cached_property
+    def _tops(self) -> Array:
+        """Each teacher mode's singular value in the noisy table; the noise's edge if it is lost."""
+        signal, aspect = np.sort(self._signal)[::-1], self.shape[0] / self.shape[1]
+        if not self.noise:
+            return signal
+        coherences = (signal / self.noise) ** 2 * math.sqrt(aspect)
+        return self.noise / math.sqrt(aspect) * theory.planted_singular_value(coherences, aspect)
+
+    @cached_property
+    def _squares(self) -> Array:
+        aspect = self.shape[0] / self.shape[1]
+        noise = noise_spectrum(self._max_rank - len(self._tops), aspect)
+        return np.append(self._tops**2, (self.noise * noise) ** 2 / aspect)
+
+    @property
+    def _energy(self) -> float:
+        return float(self._signal @ self._signal + self.noise**2 * self.shape[1])
+
+    def _vectors(self, indices: Array) -> Array:
+        """None are expected: each seed draws its own."""
+        return np.empty((self._items, 0))
+
+    def spectrum_theory(self) -> Array:
+        """One value for each of the teacher's modes, exact for large tables; then NaN."""
+        known = super().spectrum_theory()
+        known[len(self._signal) :] = np.nan
+        return known
+
+
+def _orthonormal(columns: Array) -> Array:
+    """Gram–Schmidt, so that the signs do not depend on LAPACK."""
+    basis, triangle = np.linalg.qr(columns)
+    return np.asarray(basis * np.sign(np.diag(triangle)))
