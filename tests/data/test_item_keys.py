@@ -138,7 +138,11 @@ def test_unnamed_items_go_by_position(settled):
         ({"groups_from": KINDS.replace("trees", "plants")}, "groups_from: .*two levels"),
         ({"groups_from": KINDS.replace("trees", "")}, "groups_from: .*line 4, column 3.*blank"),
         ({"groups_from": KINDS.replace("k,plants", "k,Plants")}, "groups_from: .*also spelled"),
-        ({"groups_from": "canary\nsalmon\noak\nrose\n"}, "groups_from: .*Add a column"),
+        ({"groups_from": "canary\nsalmon\noak\nrose\n"}, "groups_from: .*a column after"),
+        (
+            {"groups_from": "x,canary,a\nx,salmon,a\ny,oak,b\ny,rose,b"},
+            "groups_from: .*names first",
+        ),
         ({"groups_from": KINDS.encode("utf-16")}, "groups_from: .*UTF-8"),
     ],
 )

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
-import semdyn
+from semdyn.analysis import analyze
 from semdyn.data import MODELS, Layered, Table
 from semdyn.data.user_model import UserModel
 from semdyn.errors import InputError
@@ -173,7 +173,7 @@ def test_refusals(from_file, content, keys, message):
 def test_an_analysis_refuses_what_only_training_can_use(tmp_path, keys):
     (tmp_path / "t.csv").write_text(PATTERNS)
     with pytest.raises(InputError, match=f"^{next(iter(keys))}: "):
-        semdyn.analyze(tmp_path / "t.csv", **keys)
+        analyze(tmp_path / "t.csv", **keys)
 
 
 def test_a_function_may_give_every_part(own):

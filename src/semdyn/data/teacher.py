@@ -92,8 +92,9 @@ class Teacher(VariableSize, Analytic):
     @cached_property
     def _squares(self) -> Array:
         aspect = self.shape[0] / self.shape[1]
-        noise = noise_spectrum(self._max_rank - len(self._tops), aspect)
-        return np.append(self._tops**2, (self.noise * noise) ** 2 / aspect)
+        spikes = self._tops[: np.count_nonzero(self._signal**4 * aspect > self.noise**4)]
+        noise = noise_spectrum(self._max_rank - len(spikes), aspect)
+        return np.append(spikes**2, (self.noise * noise) ** 2 / aspect)
 
     @property
     def _energy(self) -> float:
@@ -106,7 +107,9 @@ class Teacher(VariableSize, Analytic):
     def spectrum_theory(self) -> Array:
         """One value for each of the teacher's modes, exact for large tables; then NaN."""
         known = super().spectrum_theory()
-        known[len(self._signal) :] = np.nan
+        if self._closed_form and self.noise:
+            known[:] = np.nan
+            known[: len(self._tops)] = self._as_trained(self._tops**2)
         return known
 
 

@@ -96,8 +96,9 @@ def _locate(cells: Cells, names: Sequence[str]) -> tuple[Array, Array]:
                 raise cells.error(row, None, fault)
         rows.append(own[0])
     columns = [at for at in range(naming + 1, width) if any(texts[at][row] for row in rows)]
-    if not columns:
-        raise InputError(f"{cells.source} has nothing after the items' names. Add a column.")
+    before = "".join(column[row] for column in texts[:naming] for row in rows)
+    if not columns or before.strip("0123456789"):  # a count of the rows may come first
+        raise InputError(f"{cells.source} needs the items' names first, and a column after them.")
     return np.array(rows), np.array(columns)
 
 
