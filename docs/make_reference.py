@@ -8,8 +8,8 @@ from typing import Any, Literal, get_args, get_origin
 from semdyn.data import MODELS, Model
 from semdyn.keys import declared
 from semdyn.measures import AUTOMATIC, EXTRAS, Variable, core
-from semdyn.sweep.builder import CONDITIONS
 from semdyn.sweep.candidates import RefineKeys
+from semdyn.sweep.conditions import CONDITIONS
 from semdyn.sweep.sampling import SampleKeys
 from semdyn.sweep.schema import SECTIONS
 from semdyn.sweep.values import Reader

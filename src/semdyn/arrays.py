@@ -16,6 +16,7 @@ class Stream(IntEnum):
     WEIGHTS = 1
     ORDER = 2
     HOLDOUT = 3
+    DAMAGE = 4
 
 
 def generator(seed: int, stream: Stream) -> np.random.Generator:

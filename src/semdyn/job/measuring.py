@@ -47,7 +47,7 @@ class Trained:
     def plain(
         self, runs: Sequence[tuple[int, Point]], keep: str, more: Iterable[str] = ()
     ) -> Block:
-        """Some (row, point) with the core measures, the weights to keep, and `more` that is known."""
+        """Some (row, point) with the core measures, the weights to keep, and `more` variables."""
         names = [*core.VARIABLES, *list(KEPT)[: WEIGHTS.index(keep)], *more]
         rows = [row for row, _ in runs]
         values = {name: self.known.values[name][rows] for name in names}
@@ -109,7 +109,7 @@ def _widest(value: Array, dims: Sequence[str], run: Run) -> Array:
 
 
 def _variables_of(extras: Sequence[Described], names: Iterable[str]) -> list[str]:
-    """Those of a stored block's variables that belong to an automatic measure, or to some extras."""
+    """The stored variables that belong to an automatic measure, or to some extras."""
     kinds = [*AUTOMATIC, *(EXTRAS[measure.name] for measure in extras if not own_stem(measure))]
     declared = {name for kind in kinds for name in (*kind.variables, *kind.occasional)}
     built_in = {name for kind in EXTRAS.values() for name in (*kind.variables, *kind.occasional)}

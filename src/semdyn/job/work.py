@@ -169,7 +169,8 @@ class Work:
             training = group_by_point(map(_id, active.runs))
             return replace(now, training=training, state=active.trainer.save())
         if saved := self._saved:  # its state has not been taken up yet
-            return replace(now, training=saved.training, state=saved.state, progress=saved.progress)
+            progress = max(saved.progress, now.progress)
+            return replace(now, training=saved.training, state=saved.state, progress=progress)
         return now
 
     def _begin(self) -> _Active | None:

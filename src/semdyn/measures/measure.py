@@ -77,7 +77,7 @@ class Measure(ABC):
 
     @property
     def reads(self) -> str:
-        """The weights that must be kept for it to be taken later: `none`, `final` or `snapshots`."""
+        """The weights to keep for it to be taken later: `none`, `final` or `snapshots`."""
         return "snapshots" if self.needs_states else "final"
 
     def applies(self, model: Model, settings: Settings) -> bool:

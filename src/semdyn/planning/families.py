@@ -65,7 +65,7 @@ def families(
     stored: Mapping[str, Sequence[StoredTraining]],
     coming: Mapping[str, set[int]] | None = None,
 ) -> Iterator[Family]:
-    """The families of what is to do. `coming` has the seeds that other jobs will keep, by training."""
+    """The families of what is to do. `coming` has, by training, the seeds that jobs will keep."""
     related = defaultdict(list)
     for point, seeds in todo:
         related[point.chain[0].training_id].append((point, seeds))

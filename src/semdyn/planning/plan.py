@@ -74,8 +74,7 @@ def with_frozen_autos(sweep: Sweep, stored: Mapping[str, Sequence[StoredTraining
 
     def frozen(point: Point) -> Point:
         if point.previous and (previous := frozen(point.previous)) is not point.previous:
-            record = {**point.record, "modes": previous.record["modes"]}
-            point = replace(point, previous=previous, network=previous.network, record=record)
+            point = replace(point, previous=previous, network=previous.network)
         old = stored[point.training_id][0].point if point.training_id in stored else point
         if old.resolved == point.resolved:
             return point

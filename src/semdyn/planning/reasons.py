@@ -60,7 +60,8 @@ def _again(
         if lacking := own.lacking(training.measured, bool(training.children)):
             keep, needer = lacking
             weights = "the final weights" if keep == "final" else "the weights at every snapshot"
-            reason = f"are trained again: {needer} needs {weights}, and `keep: {keep}` would have saved them"
+            reason = f"are trained again: {needer} needs {weights}, "
+            reason += f"and `keep: {keep}` would have saved that"
             why |= dict.fromkeys(own.seeds, reason)
     return (why.get(seed, "are seeds that their point lacks") for seed in seeds)
 

@@ -55,7 +55,7 @@ class StoredTraining:
         return measure in self.point.extra and not (mixed and own_stem(measure))
 
     def lacking(self, points: Iterable[Point], followed: bool) -> tuple[str, str] | None:
-        """The `keep` that it would need for some points and any later phase, and what needs that."""
+        """The `keep` that it lacks for some points and any later phase, and what needs that."""
         needs = [("final", "a later phase")] * followed
         for point in points:
             unknown = ["snapshots" if point.keeps_states else "final"] * len(point.extra)

@@ -63,7 +63,7 @@ class Builder:
         start = None
         if previous:
             guards.check_same_shape(previous.task_shape, expect.task)
-            asked = _following(asked, previous.settings)
+            asked = replace(asked, network=previous.settings.network)
             auto += ["init_std"] * ("init_std" in previous.auto)
         elif asked.network.init not in STARTS:
             own, asked = self._starts.fit(asked, keys, model, expect, self.registry.folder)
@@ -202,8 +202,3 @@ def _plain(section: Any, *without: str) -> dict[str, Any]:
     keys = {name: value for name, value in given(section).items() if name not in without}
     nested = any(isinstance(value, dict | tuple) for value in keys.values())
     return json.loads(json.dumps(keys)) if nested else keys
-
-
-def _following(asked: Settings, before: Settings) -> Settings:
-    """A later phase's settings, with the network and the modes that the first resolved."""
-    return replace(asked, network=before.network, record=replace(asked.record, modes=before.modes))

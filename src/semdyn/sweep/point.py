@@ -128,7 +128,7 @@ class Point:
         return cls(**{**data, **parts}, inputs=inputs)
 
     def hashed(self, extra: Sequence[Described]) -> str:
-        """The hash of some measures, the keys that apply but are not `auto`, and the input files."""
+        """The hash of some measures, the keys that apply and are not `auto`, and input files."""
         sections = {"network": self.network, "train": self.train, "record": self.record}
         optional = {
             "start": self.start and self.start.to_json(),

@@ -91,7 +91,7 @@ class SweepFile(BaseModel, extra="forbid", frozen=True):
         for name, keys in raw.items():
             if not name.isidentifier():
                 raise ValueError(
-                    f"{name!r} cannot name a phase. Use letters, digits and _, and begin with a letter."
+                    f"{name!r} cannot name a phase. Use a letter, then letters, digits or _."
                 )
             model = {"model": keys.get("model", info.data.get("data", {}).get("model"))}
             readers = readers_of(PHASE_KEYS) | _own_parameters(model, cast(Registry, info.context))

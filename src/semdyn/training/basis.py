@@ -82,8 +82,8 @@ def rotate_any(
 def _holding(span: Array, matrices: Sequence[Array], width: int) -> Array:
     """Vectors that begin with a span, and hold the columns of some matrices too.
 
-    Of weights with a low rank, QR would make vectors that turn on rounding, and a stored state would
-    mean something else on another machine. What these vectors restore does not.
+    Of weights with a low rank, QR would make vectors that turn on rounding, and a stored state
+    would mean something else on another machine. What these vectors restore does not.
     """
     units, columns = len(span), np.hstack(matrices)
     if width == units:
