@@ -38,7 +38,7 @@ def freeze(store: Store, sweep: Sweep, options: Options) -> None:
     """Make `sweep` the folder's sweep."""
     ledger = Ledger.read(store, sweep)  # this also refuses a folder of another format version
     options.write(store)
-    store.freeze(with_frozen_autos(sweep, ledger))
+    store.freeze(with_frozen_autos(sweep, ledger.trainings))
 
 
 def audit(store: Store, sweep: Sweep, say: Say, *, every_byte: bool = False) -> Ledger:

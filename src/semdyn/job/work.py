@@ -12,7 +12,7 @@ from typing import IO
 import numpy as np
 
 from semdyn.arrays import Array
-from semdyn.backends import Trainer
+from semdyn.backends.batch import Trainer
 from semdyn.errors import last_line
 from semdyn.job.measuring import Trained
 from semdyn.job.problems import Problems, Started
@@ -123,7 +123,7 @@ class Work:
         active, progress = self._active, float(self._n_settled)
         share = active.trainer.progress if active and active.trainer else 0
         if self._unmeasured_batches:
-            left = sum(not batch[0][0].measured for batch in self._batches)
+            left: float = sum(not batch[0][0].measured for batch in self._batches)
             left += (1 - share) if active and not active.runs[0][0].measured else 0
             progress += UNMEASURED_SHARE * (1 - left / self._unmeasured_batches)
         return progress + (TRAINING_SHARE * len(active.unmeasured) * share if active else 0)
@@ -223,7 +223,7 @@ class Work:
             return
         active.trained, deadline = trained, time.monotonic() + MEASURING_SECONDS
         plain = defaultdict(list)
-        while active.unmeasured and time.monotonic() < deadline:
+        while active.unmeasured:
             row, point = active.unmeasured.popleft()
             training, seed = active.runs[row]
             if point.id not in self._measures:
@@ -236,6 +236,8 @@ class Work:
                 block = trained.extended(row, point, measures, training.stored)
             if block:
                 yield block
+            if time.monotonic() >= deadline:
+                break
         yield from (trained.plain(runs, keep) for keep, runs in plain.items())
 
     @contextmanager

@@ -62,16 +62,14 @@ class Cost:
         entries, rank = layout.n_items * layout.n_features, min(layout.n_items, layout.n_features)
         across = layout.widths[1] if layout.depth > 1 else layout.widths[0]
         drawn = (layout.n_items + layout.n_features) * across
-        stored, states = (
-            point.numbers,
-            layout.snapshots * layout.size * (point.keeps_states or point.keep == "snapshots"),
-        )
+        stored, snapshots = point.numbers, point.keeps_states or point.keep == "snapshots"
+        states = layout.snapshots * layout.size * snapshots
         table = 1.5e-4 + entries * (8e-9 + 5e-11 * rank) + rank**2 * (7e-8 + 1.3e-10 * rank)
         starting = 6e-5 + drawn * (1.5e-8 + 1.2e-10 * (rank + across))
         measuring = 2.5e-8 * stored + 4e-8 * layout.snapshots * min(rank, across)
         measuring += 1e-3 * (len(point.extra) + (point.data.name == "planted"))
         measuring += 1e-10 * layout.snapshots * entries * across * point.keeps_states
-        held = 8 * (3 * entries + rank**2 + 2 * drawn + 2 * states + 3 * stored)
+        held: float = 8 * (3 * entries + rank**2 + 2 * drawn + 2 * states + 3 * stored)
         held += 8 * 8 * layout.snapshots * min(rank, across)  # the closed form of every mode
 
         steps = point.steps * trained
@@ -92,14 +90,8 @@ class Cost:
             best = max(1, min(device.batch_runs, device.batch_bytes / 8 / layout.size))
             memory += RECORDER_BYTES / best
         own = training + starting + measuring
-        return cls(
-            own,
-            batch,
-            table,
-            memory,
-            disk=8 * (stored + point.kept_numbers) + 40,
-            best_batch=int(best),
-        )
+        disk = 8 * (stored + point.kept_numbers) + 40
+        return cls(own, batch, table, memory, disk, best_batch=int(best))
 
 
 def _compiled(layout: Layout, steps: float) -> float:

@@ -109,7 +109,7 @@ def make_plan(store: Store, ledger: Ledger, options: Options, *, retry: bool = T
         (sweep.points[i], seeds[wanted[i]].tolist())
         for i in np.flatnonzero(wanted.any(axis=1)).tolist()
     ]
-    coming = defaultdict(set)
+    coming: dict[str, set[int]] = defaultdict(set)
     for manifest in kept if sweep.phased else []:
         for point, (_, own) in zip(manifest.points, manifest.runs, strict=True):
             coming[point.training_id].update(own if point.keep != "none" else ())

@@ -43,7 +43,8 @@ def reasons(ledger: Ledger) -> list[str]:
                 changes = (
                     [k for k in sorted({*keys, *old}) if keys.get(k) != old.get(k)] for old in known
                 )
-                names = ", ".join(min(changes, key=len))
+                nearest = min(changes, key=len)
+                names = ", ".join(nearest)
                 counts[f"are at points that differ from the nearest stored one in: {names}"] += (
                     count
                 )
@@ -55,7 +56,7 @@ def _again(
     training: Training, stored: Sequence[StoredTraining], seeds: Sequence[int]
 ) -> Iterator[str]:
     """Why each seed of a training that the store knows is trained."""
-    why = {}
+    why: dict[int, str] = {}
     for own in stored:
         if lacking := own.lacking(training.measured, bool(training.children)):
             keep, needer = lacking

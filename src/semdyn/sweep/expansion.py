@@ -23,7 +23,7 @@ from semdyn.sweep.yaml_file import overridden, read_yaml
 from semdyn.usercode import names_function
 
 # A fault in these keys is no fault of one corner of the grid.
-_NO_CORNER = (None, "model", "path", "extra")
+_NO_CORNER = (None, "model", "path", "groups_from", "frequency_from", "extra")
 
 
 def load(path: Path, settings: Sequence[str] = ()) -> Sweep:

@@ -51,7 +51,8 @@ class Task:
         """Its sizes, and which options it has."""
         table = self.table
         return TaskShape(
-            *table.values.shape,
+            table.values.shape[0],
+            table.values.shape[1],
             None if table.inputs is None else table.inputs.shape[1],
             0 if table.context is None else table.context.shape[1],
             table.frequencies is not None,

@@ -6,7 +6,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from semdyn.arrays import Array
-from semdyn.backends import Trainer, trainer_for
+from semdyn.backends import trainer_for
+from semdyn.backends.batch import Trainer
 from semdyn.training.batching import batch_of, per_point
 from semdyn.training.problem import Problem
 from semdyn.training.settings import Settings

@@ -37,7 +37,8 @@ class TorchFlow(TorchTrainer):
         return state
 
     def combine(self, row: int) -> Tensor:
-        return (self._rows[row] @ self._stages[:row].flatten(1)).view(self._stages.shape[1:])
+        total = torch.matmul(self._rows[row], self._stages[:row].flatten(1))
+        return total.view(self._stages.shape[1:])
 
     def rounded(self, number: Tensor) -> Tensor:
         return number.to(self.dtype)
