@@ -7,6 +7,7 @@ import pandas as pd
 import pytest
 
 from semdyn.analysis import analyze, draw
+from semdyn.analysis.loading import TRAINING_KEYS
 from semdyn.cli.parser import build_parser
 from semdyn.data.from_file import FromFile
 from semdyn.keys import declared
@@ -17,7 +18,7 @@ EXAMPLE = ROOT / "config" / "sweeps" / "living_things.csv"
 
 
 def test_every_table_key_is_an_option():
-    for key in declared(FromFile).keys() - {"path"}:
+    for key in declared(FromFile).keys() - {"path", *TRAINING_KEYS}:
         words = ["analyze", "x.csv", f"--{key.replace('_', '-')}", "1"][: 3 + (key != "header")]
         assert getattr(build_parser(words).parse_args(words), key) in ("1", ["1"], True)
 
