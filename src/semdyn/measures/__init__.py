@@ -5,30 +5,34 @@ from semdyn.measures.coherence import MeasuredCoherence
 from semdyn.measures.coupling import Coupling
 from semdyn.measures.illusions import Illusions
 from semdyn.measures.induction import Induction
+from semdyn.measures.item_errors import Errors, Generalisation
 from semdyn.measures.levels import Levels
 from semdyn.measures.measure import Measure, Variable
 from semdyn.measures.overlap import Overlap
 from semdyn.measures.predictions import Predictions
 from semdyn.measures.representations import Representations
 from semdyn.measures.run import Run
+from semdyn.measures.sharpness import Sharpness
 from semdyn.measures.similarity import SimilarityStructure
 from semdyn.measures.typicality import Typicality
 from semdyn.measures.weight_norm import WeightNorm
 from semdyn.measures.weights import Weights
 
 # Taken wherever they apply.
-AUTOMATIC: tuple[Measure, ...] = (Overlap(),)
+AUTOMATIC: tuple[Measure, ...] = (Overlap(), Generalisation())
 
 # Taken when `record.extra` names them.
 EXTRAS: dict[str, type[Measure]] = {
     "best_rank": BestRank,
     "coupling": Coupling,
+    "errors": Errors,
     "illusions": Illusions,
     "induction": Induction,
     "levels": Levels,
     "measured_coherence": MeasuredCoherence,
     "predictions": Predictions,
     "representations": Representations,
+    "sharpness": Sharpness,
     "similarity_structure": SimilarityStructure,
     "typicality": Typicality,
     "weight_norm": WeightNorm,

@@ -21,7 +21,7 @@ class Levels(Measure):
 
     name = "levels"
     needs_states = True
-    needs = "a model with levels, such as tree, hierarchy or four_items"
+    needs = "a model with levels, such as tree, hierarchy or four_items, or `groups_from`"
     variables = {
         **with_theory("level_singular_value", ("level",), "singular value of the level"),
         **with_theory("level_strength", ("snapshot", "level"), "strength of the level"),
@@ -29,21 +29,20 @@ class Levels(Measure):
     }
 
     def applies(self, model: Model, settings: Settings) -> bool:
-        # Analyzers are over items, so they can probe only inputs that stand for the items.
-        return isinstance(model, Layered) and bool(model.input_correlation or not model.n_inputs)
+        return isinstance(model, Layered) or bool(model.groups)
 
     def sizes(self, model: Model, settings: Settings) -> dict[str, int]:
-        assert isinstance(model, Layered)
-        return {"level": len(model.level_spectrum())}
+        own = _own_levels(model)
+        return {"level": len(own.level_spectrum()) if own else model.group_levels + 2}
 
     def measure(self, run: Run) -> dict[str, Array]:
-        assert isinstance(run.model, Layered)
-        bases, inputs, targets = run.model.level_analyzers(), run.table.inputs, run.table.values.T
+        own = _own_levels(run.model)
+        bases = (own or run.table).level_analyzers()
         counts = np.array([basis.shape[1] for basis in bases])
-        mean = np.repeat(np.eye(len(counts)) / counts, counts, axis=0)  # (analyzer, level)
-        analyzers = np.hstack(bases)
-        probe = analyzers if inputs is None else np.linalg.solve(inputs.T, analyzers)
-        response = targets @ probe
+        # (analyzer, level). A level of groups that splits nothing has no analyzer.
+        mean = np.repeat(np.eye(len(counts)) / np.maximum(counts, 1), counts, axis=0)
+        probe, directions = _probe(run, np.hstack(bases), mean)
+        response = run.table.values.T @ probe
         goal = np.sqrt(np.sum(response**2, axis=0) @ mean)
         present = goal > RESOLUTION * goal.max()
         goal = np.where(present, goal, np.nan)
@@ -51,18 +50,40 @@ class Levels(Measure):
 
         paired = [run.at(piece).paired(response, probe) for piece in run.pieces()]
         strength = np.concatenate(paired) @ weights
-        spectrum = np.sqrt(np.sum((targets @ run.on_items(analyzers)) ** 2, axis=0) @ mean)
+        spectrum = np.sqrt(np.sum((run.table.correlation @ directions) ** 2, axis=0) @ mean)
         values = {
             "level_singular_value": spectrum * present,
-            "level_singular_value_theory": run.model.level_spectrum(),
             "level_strength": strength,
             "level_t_half": _half_time(run.time[:, None], strength / goal),
         }
+        if own:
+            values["level_singular_value_theory"] = own.level_spectrum()
         if twin := Twin.of(run):
-            shares = ((twin.u.T @ response) * (twin.v.T @ analyzers)) @ weights  # (mode, level)
+            shares = ((twin.u.T @ response) * (twin.v.T @ directions)) @ weights  # (mode, level)
             values["level_strength_theory"] = twin.strength @ shares
             values["level_t_half_theory"] = _half_time_theory(run, shares / goal)
         return values
+
+
+def _own_levels(model: Model) -> Layered | None:
+    """The model, if the levels are its own and not those of a file of groups."""
+    return model if isinstance(model, Layered) and not model.groups else None
+
+
+def _probe(run: Run, analyzers: Array, mean: Array) -> tuple[Array, Array]:
+    """Weights on the items for each analyzer, and the direction of the input that they add up to.
+
+    Where an input stands for an item, that direction is the analyzer. Other inputs are mixed by the
+    analyzer, and scaled so that a level's directions have a mean square of 1.
+    """
+    inputs = run.table.inputs
+    if inputs is None:
+        return analyzers, analyzers
+    if run.model.input_correlation:
+        return np.linalg.solve(inputs.T, analyzers), analyzers
+    size = np.sqrt((mean > 0) @ (np.sum((inputs.T @ analyzers) ** 2, axis=0) @ mean))
+    probe = analyzers / np.where(size > RESOLUTION * size.max(), size, np.inf)
+    return probe, inputs.T @ probe
 
 
 def _bracket(time: Array, learned: Array) -> tuple[Array, Array]:

@@ -21,29 +21,51 @@ class Weights(Measure):
         "w_input": Variable(("snapshot", "unit", "input"), "first layer, where not one-hot"),
         "w_inner": Variable(("snapshot", "layer", "unit", "from_unit"), "weights of inner layers"),
         "b_hidden": Variable(("snapshot", "hidden_layer", "unit"), "biases of the hidden layers"),
+        "context": Variable(("item", "context_input"), "context patterns", bulky=True),
+        "w_context": Variable(
+            ("snapshot", "unit", "context_input"), "weights from the context to the second layer"
+        ),
     }
-    occasional = {"b_output": Variable(("snapshot", "feature"), "biases of the last layer")}
+    occasional = {
+        "b_output": Variable(("snapshot", "feature"), "biases of the last layer"),
+        "item_frequency": Variable(("item",), "the item's weight in the loss", bulky=True),
+        "observed": Variable(("item", "feature"), "whether the entry is in the loss", bulky=True),
+    }
 
     def sizes(self, model: Model, settings: Settings) -> dict[str, int]:
         network = settings.network
         return {
             "layer": max(network.depth - 2, 0),
-            "from_unit": network.units if network.depth > 2 else 0,
+            "from_unit": max(network.widths) if network.depth > 2 else 0,
+            "context_input": model.n_context,
             "hidden_layer": (network.depth - 1) * network.bias,
         }
 
     def measure(self, run: Run) -> dict[str, Array]:
-        net, inputs = run.at(), run.table.inputs
+        net, table, widths = run.at(), run.table, run.settings.network.widths
         first, last = net.layers[0], net.layers[-1]
         if len(net.layers) == 1:
             first = np.broadcast_to(np.eye(last.shape[2]), (len(last), *last.shape[2:] * 2))
-        values = {"table": run.table.values, "w1": first, "w2": last}
-        if inputs is not None:
+        values = {"table": table.values, "w1": first, "w2": last}
+        given = {"item_frequency": table.frequencies, "observed": table.observed}
+        values |= {name: part for name, part in given.items() if part is not None}
+        if (inputs := table.inputs) is not None:
             values |= {"inputs": inputs, "w_input": first, "w1": first @ inputs.T}
         if inner := net.layers[1:-1]:
-            values["w_inner"] = np.stack(inner, axis=1)
+            if table.context is not None:
+                inner[0], values["w_context"] = np.split(inner[0], [widths[0]], axis=2)
+                values["context"] = table.context
+            values["w_inner"] = _stacked(inner, max(widths), max(widths))
         if net.biases:
             values["b_output"] = net.biases[-1][..., 0]
         if hidden := net.biases[:-1]:
-            values["b_hidden"] = np.stack(hidden, axis=1)[..., 0]
+            values["b_hidden"] = _stacked(hidden, max(widths), 1)[..., 0]
         return values
+
+
+def _stacked(layers: list[Array], rows: int, columns: int) -> Array:
+    """Layers as (snapshot, layer, row, column), with NaN where one is narrower than the widest."""
+    stack = np.full((len(layers[0]), len(layers), rows, columns), np.nan)
+    for index, layer in enumerate(layers):
+        stack[:, index, : layer.shape[1], : layer.shape[2]] = layer
+    return stack

@@ -1,0 +1,95 @@
+"""The largest curvature of the objective, by Lanczos iteration on the gradient's derivative."""
+
+from collections.abc import Callable
+from dataclasses import replace
+
+import numpy as np
+
+from semdyn.arrays import Stream, generator
+from semdyn.dynamics.network import Network
+from semdyn.dynamics.ops import NUMPY
+from semdyn.measures.measure import Array, Measure, Run, Variable
+
+# The imaginary step, whose size costs no digit.
+STEP = 1e-100
+# Taken off every weight, so that a relu whose drive is exactly 0 stays off, as in training.
+NUDGE = 1e-150
+# An eigenvalue is found when its residual is this share of the Hessian's norm.
+TOLERANCE = 1e-7
+# The iterations after which that is looked at.
+CHECKS = (8, 16, 24, 32, 48, 64, 96, 128, 192, 256, 384)
+
+
+class Sharpness(Measure):
+    """The largest eigenvalue of the objective's Hessian, over the weights that can learn."""
+
+    name = "sharpness"
+    needs_states = True
+    variables = {"sharpness": Variable(("snapshot",), "largest curvature of the objective")}
+
+    def measure(self, run: Run) -> dict[str, Array]:
+        free = _free(run)
+        if not free.any():
+            return {}
+        start = free * generator(0, Stream.ORDER).standard_normal(len(free))
+        curvature = np.concatenate([_curvature(run, piece, free, start) for piece in run.pieces()])
+        return {"sharpness": curvature + run.settings.train.weight_decay}
+
+
+def _free(run: Run) -> Array:
+    """Whether each weight and bias is neither frozen nor removed, as one row."""
+    layout, intact = run.problem.layout, run.problem.state.intact
+    learning = [
+        np.full(shape, index % layout.depth not in layout.frozen) & intact.get(index, True)
+        for index, shape in enumerate(layout.table_shapes)
+    ]
+    return np.concatenate([part.ravel() for part in learning])
+
+
+def _curvature(run: Run, snapshots: slice, free: Array, start: Array) -> Array:
+    """The loss's largest curvature at some snapshots."""
+    table, layout = run.table, run.problem.layout
+    given = {"inputs": table.inputs, "context": table.context, "targets": table.values}
+    given["importance"] = run.problem.task.importance
+    constants = {name: part.T for name, part in given.items() if part is not None}
+    weights, unfrozen = _rows(run.at(snapshots).weights) - NUDGE, replace(layout, frozen=())
+
+    def hessian_times(rows: Array, vectors: Array) -> Array:
+        moved = NUMPY.unpack((weights[rows] + 1j * STEP * vectors)[:, None], layout.table_shapes)
+        downhill = Network(NUMPY, unfrozen, constants, moved).directions()
+        return np.asarray(_rows([part.imag for part in downhill]) * (free / -STEP))
+
+    return _largest_eigenvalues(hessian_times, np.tile(start, (len(weights), 1)))
+
+
+def _rows(parts: list[Array]) -> Array:
+    return np.concatenate([part.reshape(len(part), -1) for part in parts], axis=1)
+
+
+def _largest_eigenvalues(times: Callable[[Array, Array], Array], start: Array) -> Array:
+    """Of one symmetric operator for each row of `start`. `times` applies those of some rows.
+
+    Lost orthogonality only repeats eigenvalues that are found, so no basis is kept.
+    """
+    found, rows = np.empty(len(start)), np.arange(len(start))
+    vector, previous = start / np.linalg.norm(start, axis=1, keepdims=True), np.zeros_like(start)
+    diagonal, beside = np.zeros((2, len(start), CHECKS[-1]))
+    for step in range(CHECKS[-1]):
+        image = times(rows, vector) - beside[rows, step - 1, None] * previous
+        along = np.sum(image * vector, axis=1)
+        image -= along[:, None] * vector
+        size = np.linalg.norm(image, axis=1)
+        # An iteration that has run out of directions repeats an entry, which adds no larger value.
+        diagonal[rows, step] = np.where(vector.any(axis=1), along, diagonal[rows, 0])
+        beside[rows, step] = size
+        vector, previous = image / np.where(size > 0, size, 1)[:, None], vector
+        if (count := step + 1) in CHECKS:
+            lower = diagonal[rows, None, :count] * np.eye(count)
+            lower += beside[rows, None, :count] * np.eye(count, k=-1)
+            values, vectors = np.linalg.eigh(lower)
+            found[rows] = values[:, -1]
+            open_ = size * np.abs(vectors[:, -1, -1]) > TOLERANCE * np.abs(values).max(axis=1)
+            rows, vector, previous = rows[open_], vector[open_], previous[open_]
+            if not len(rows):
+                break
+    return found
