@@ -29,6 +29,7 @@ docs: .venv/installed
 bench: .venv/installed
 	$(BIN)/pip install --quiet -r envs/requirements-bench.txt
 	$(BIN)/python benchmarks/engine.py
+	$(BIN)/python benchmarks/phases.py
 	$(BIN)/python benchmarks/pipeline.py
 	$(BIN)/python benchmarks/estimates.py
 

@@ -7,6 +7,7 @@ from typing import Any
 
 from semdyn.job.work import Work
 from semdyn.planning.cutting import cut
+from semdyn.planning.families import Todo
 from semdyn.planning.options import Options
 from semdyn.store.block import Block, merge
 from semdyn.sweep.expansion import expand
@@ -52,14 +53,19 @@ class Workload:
         return start_runs([(Phase(task, point.settings), seed) for seed, task in enumerate(tasks)])
 
     def run(self) -> Block:
-        """Do what a job does: draw tables and starts, decompose, train, record and measure."""
-        blocks = []
-        for manifest in cut([(self.point, range(self.runs))], Options()):
-            work = Work(manifest, "cpu")
-            while not work.finished:
-                work.step()
-            blocks += work.blocks
-        return merge(blocks)[0]
+        """Its results."""
+        return merge(job([(self.point, range(self.runs))]))[0]
+
+
+def job(todo: Todo) -> list[Block]:
+    """Do what a job does: draw tables and starts, decompose, train, record and measure."""
+    blocks = []
+    for manifest in cut(todo, Options()):
+        work = Work(manifest, "cpu")
+        while not work.finished:
+            work.step()
+        blocks += work.blocks
+    return blocks
 
 
 def tree(items: int, features: int) -> dict[str, Any]:

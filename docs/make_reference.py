@@ -13,6 +13,7 @@ from semdyn.sweep.conditions import CONDITIONS
 from semdyn.sweep.sampling import SampleKeys
 from semdyn.sweep.schema import SECTIONS
 from semdyn.sweep.values import Reader
+from semdyn.training.settings import DamageKeys
 
 PAGE = Path(__file__).parent / "reference" / "keys.md"
 NOUNS = {int: "whole number", float: "number", bool: "true, false", str: "text"}
@@ -38,7 +39,7 @@ def key_row(name: str, entry: Field[Any]) -> list[str]:
     default = entry.default
     unset = default in (None, "", ()) or (default == 0 and _excludes_zero(entry))
     shown = "" if unset else f"`{str(default).lower() if isinstance(default, bool) else default}`"
-    need = f" Needs {CONDITIONS[name][0]}." if name in CONDITIONS else ""
+    need = f" Needs {CONDITIONS[name].needs}." if name in CONDITIONS else ""
     return [
         f"`{name}`",
         f"{kinds}; {bounds}" if bounds else kinds,
@@ -93,10 +94,18 @@ def parts() -> Iterator[str]:
         if name in own
     }
     yield table(KEY_COLUMNS, rows.values())
-    sections = {**SECTIONS, "sample": declared(SampleKeys), "refine": declared(RefineKeys)}
+    sections = {
+        **SECTIONS,
+        "phases": declared(DamageKeys),
+        "sample": declared(SampleKeys),
+        "refine": declared(RefineKeys),
+    }
     for name, entries in sections.items():
         if name != "data":
-            yield from (f"## `{name}`", keys(entries))
+            yield f"## `{name}`"
+            if name == "phases":
+                yield "A [phase](../guide/phases.md) takes any key of `data` or `train`, and these:"
+            yield keys(entries)
     yield "## Variables of every run"
     yield (
         "Each also has the sweep's axes and `seed` as dimensions, as has `status`. Those marked ᵗ "

@@ -30,6 +30,12 @@ network: {eps0: [1e-3, 1e-6]}
 record: {snapshots: 5}
 seeds: 3
 """
+PHASED = """
+data: {model: four_items}
+train: {algorithm: gd, learning_rate: 0.05, epochs: 200}
+record: {snapshots: 5}
+phases: {first: {}, relearn: {lesion_units: [0.25, 0.5, 0.75], optimizer: adam, epochs: 20}}
+"""
 
 
 def write(folder, text, name="sweep.yaml"):

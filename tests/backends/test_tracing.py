@@ -86,7 +86,12 @@ def test_resizing_and_unpacking(seed):
 
     def reshaped(xp, x, row):
         first, second = xp.unpack(2.0 * row, [(m, n), (n, k)])
-        return [xp.resized(x + 1.0, k, k), xp.resized(xp.evaluated(x.mT), n + 2, 1), first @ second]
+        return [
+            xp.resized(x + 1.0, k, k),
+            xp.resized(xp.evaluated(x.mT), n + 2, 1),
+            first @ second,
+            xp.stacked(first, 2.0 * x),
+        ]
 
     assert_as_numpy(reshaped, draw(m, n), draw(1, n * (m + k) + 3))
 
@@ -96,7 +101,13 @@ def test_elementary_functions_keep_their_digits_from_tiny_to_huge():
     x = np.concatenate([sign * part for sign in (1, -1) for part in sizes])[None]
 
     def functions(xp, x):
-        return [xp.exp(x), xp.tanh(x), xp.sigmoid(x), xp.sqrt(abs(x))]
+        return [
+            xp.exp(x),
+            xp.tanh(x),
+            xp.sigmoid(x),
+            xp.sqrt(abs(x)),
+            xp.log1p(xp.minimum(abs(x), 1.0)),
+        ]
 
     assert_as_numpy(functions, x, rtol=1e-15, atol=0)
 

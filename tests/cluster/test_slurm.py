@@ -9,6 +9,7 @@ import pytest
 import xarray as xr
 from driving import (
     COMMAND,
+    PHASED,
     SLOW_OPTIONS,
     TINY,
     ask,
@@ -17,10 +18,13 @@ from driving import (
     call,
     checkpointed,
     job_logs,
+    results,
     slow_sweep,
     until,
     write,
 )
+
+import semdyn
 
 pytestmark = [pytest.mark.usefixtures("slurm"), pytest.mark.xdist_group("slurm")]
 
@@ -170,3 +174,10 @@ def test_a_controller_in_a_job_outlasts_a_refusal_and_a_misleading_sacct(
     assert "ended 0" in output[0]
     [job] = jobs(root)
     assert "gpu" not in job["TRES"] + job.get("TresPerJob", "")
+
+
+def test_later_phases_go_on_from_the_weights_that_another_job_kept(tmp_path, root):
+    path = write(tmp_path, PHASED)
+    call(tmp_path, *SUBMIT, "--runs-per-job", "2", "--device", "cpu", "--wait")
+    assert len(jobs(root)) == 3
+    xr.testing.assert_equal(results(root).loss.variable, semdyn.simulate(path).loss.variable)

@@ -50,7 +50,7 @@ class Problems:
             with self._guard(training, seed):
                 task = state.basis.task if state and point.same_task else self._task(point, seed)
                 phase = Phase(task, point.settings, starts[training])
-                problems += [continue_run(state, phase)] if state else []
+                problems += [continue_run(state, phase, point.layout)] if state else []
                 runs.append((training, seed))
                 phases.append((phase, seed))
         return (runs, problems) if problems else self._start(runs, phases)

@@ -212,10 +212,12 @@ class Work:
             trained = Trained.stored(models, problems, block) if active.unmeasured else None
         else:
             finals, diverged = np.array([self._finals[_id(r)] for r in runs]), np.zeros(len(runs))
-        for row, run in enumerate(runs):
+        for run, problem, final in zip(
+            runs, problems, np.where(diverged[:, None], np.nan, finals), strict=True
+        ):
             if run[0].children:
-                final = self._finals[_id(run)] = np.where(diverged[row], np.nan, finals[row])
-                self._problems.states[_id(run)] = problems[row].end(final)
+                self._finals[_id(run)] = final
+                self._problems.states[_id(run)] = problem.end(final)
         return trained
 
     def _measure(self, active: _Active) -> Iterator[Block]:

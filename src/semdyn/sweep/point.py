@@ -191,7 +191,7 @@ class Point:
         options = self.n_inputs, self.n_context, self.weighted, self.masked
         return TaskShape(self.shape[0], self.shape[1], *options)
 
-    @property
+    @cached_property
     def same_task(self) -> bool:
         """Whether it has the very table of the phase before it."""
         before = self.previous

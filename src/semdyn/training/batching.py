@@ -1,6 +1,7 @@
 """Problems of one layout as the plain arrays that a back end takes. Arrays have a row per run."""
 
 from collections.abc import Callable, Hashable, Sequence
+from typing import Any
 
 import numpy as np
 
@@ -17,31 +18,35 @@ def shared(
     value: Callable[[Problem], Array | float],
 ) -> Array:
     """Each run's `value`, computed once for all runs that have the same `owner`."""
-    places: dict[Hashable, int] = {}
-    values: list[Array | float] = []
-    rows = []
-    for problem in problems:
-        rows.append(place := places.setdefault(owner(problem), len(places)))
-        if place == len(values):
-            values.append(value(problem))
-    return np.array(values)[rows] if len(values) < len(rows) else np.array(values)
+    return _spread(list(map(owner, problems)), problems, value)
 
 
 def per_task(problems: Sequence[Problem], value: Callable[[Task], Array | float]) -> Array:
     """Each run's `value` of its task."""
-    return shared(problems, lambda p: p.phase.task, lambda p: value(p.task))
+    tasks = [problem.phase.task for problem in problems]
+    return _spread(tasks, tasks, value)
 
 
 def per_point(problems: Sequence[Problem], value: Callable[[Settings], Array | float]) -> Array:
     """Each run's `value` of its settings."""
-    return shared(problems, lambda p: id(p.phase.settings), lambda p: value(p.settings))
+    settings = [problem.phase.settings for problem in problems]
+    return _spread(list(map(id, settings)), settings, value)
 
 
-def item_orders(seed: int, done: int, epochs: int, count: int) -> Array:
-    """The (epoch, item) orders after `done` of them. Each sorts the next `count` random numbers."""
+def _spread(owners: Sequence[Hashable], parts: Sequence[Any], value: Callable[..., Any]) -> Array:
+    distinct = dict(zip(owners, parts, strict=True))
+    values = np.array(list(map(value, distinct.values())))
+    if len(values) == len(owners):
+        return values
+    rows = {owner: row for row, owner in enumerate(distinct)}
+    return values[[rows[owner] for owner in owners]]
+
+
+def item_orders(seed: int, done: int, epochs: int, items: int) -> Array:
+    """The (epoch, item) orders after `done` of them. Each sorts the next `items` random numbers."""
     rng = generator(seed, Stream.ORDER)
-    rng.bit_generator.advance(done * count)  # type: ignore[attr-defined]
-    return np.argsort(rng.random((epochs, count)), axis=1)
+    rng.bit_generator.advance(done * items)  # type: ignore[attr-defined]
+    return np.argsort(rng.random((epochs, items)), axis=1)
 
 
 def batch_of(problems: Sequence[Problem], keep_states: bool) -> Batch:

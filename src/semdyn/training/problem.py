@@ -1,5 +1,6 @@
 """A run's state, and the initial-value problem of taking it through a phase."""
 
+import math
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
@@ -70,27 +71,31 @@ class Problem:
         """The state that the phase leaves, given its values. They are NaN if the run diverged."""
         state, shuffled = self.state, self.layout.algorithm == "sgd"
         shuffles = state.shuffles + int(self.settings.end) * shuffled
-        return replace(state, values=final, shuffles=shuffles, phases=state.phases + 1)
+        return State(
+            state.basis, final, state.seed, state.floor, shuffles, state.phases + 1, state.intact
+        )
 
 
-def continue_run(state: State, phase: Phase) -> Problem:
-    """The problem of a further phase. It keeps the basis if its task is the same object."""
+def continue_run(state: State, phase: Phase, layout: Layout | None = None) -> Problem:
+    """The problem of a further phase. It keeps the basis if its task is the same object.
+
+    A caller with many runs can save time by giving their `layout_of`.
+    """
     before, same_task = state.basis.layout, state.basis.task is phase.task
-    layout = layout_of(phase.task.shape, phase.settings, before, same_task)
+    layout = layout or layout_of(phase.task.shape, phase.settings, before, same_task)
     return _carried(state, phase, layout, keeps_basis(before, layout, phase.settings, same_task))
 
 
 def _carried(state: State, phase: Phase, layout: Layout, same_basis: bool) -> Problem:
     """A state in the basis of a phase, after its damage. Slots go on if the optimiser does."""
     basis, values, intact = state.basis, state.values, state.intact
-    descents = "flow" not in (basis.layout.algorithm, layout.algorithm)
-    if basis.layout.optimizer != layout.optimizer or not descents:
+    if basis.layout.optimizer is not layout.optimizer:
         basis = replace(basis, layout=replace(basis.layout, optimizer=layout.optimizer))
         values = padded(values[: basis.layout.size], (basis.layout.state_size,))
-    if not np.isfinite(values).all():
+    if math.isnan(values[0]):
         basis, values = Basis(layout, phase.task), np.full(layout.state_size, np.nan)
     elif same_basis:
-        basis = replace(basis, layout=layout)
+        basis = Basis(layout, basis.task, basis.drawn, basis.vectors)
     else:
         parts, damage = NUMPY.unpack(values[None], basis.layout.state_shapes), phase.settings.damage
         groups = [
@@ -102,7 +107,7 @@ def _carried(state: State, phase: Phase, layout: Layout, same_basis: bool) -> Pr
         groups, basis = rotate_any(layout, phase.task, groups)
         parts = [group[0] for group in groups] + [slot for group in groups for slot in group[1:]]
         values = np.concatenate([part.ravel() for part in parts])
-    state = replace(state, basis=basis, values=values, intact=intact)
+    state = State(basis, values, state.seed, state.floor, state.shuffles, state.phases, intact)
     return Problem(phase, state, np.full(phase.task.modes.rank, np.nan))
 
 

@@ -36,7 +36,7 @@ def outcome_of(problems: Sequence[Problem], trainer: Trainer) -> Outcome:
     record, tick = trainer.record(), per_point(problems, lambda settings: settings.tick)
     for name in ("strength", "loss"):
         record[name][np.isinf(record[name])] = np.nan
-    lost = [np.isnan(problem.state.values[0]) for problem in problems]  # in an earlier phase
+    lost = np.isnan([problem.state.values[0] for problem in problems])  # in an earlier phase
     return Outcome(
         time=per_point(problems, Settings.schedule) * tick[:, None],
         strength=record["strength"],
