@@ -92,16 +92,25 @@ class UserFunction:
             and parameter.kind in (parameter.POSITIONAL_OR_KEYWORD, parameter.KEYWORD_ONLY)
         }
 
-    def settled(self, arguments: Mapping[str, Any], supplied: Collection[str]) -> dict[str, Any]:
-        """The arguments that differ from the defaults. Raises `InputError` if one is missing."""
-        parameters = self.parameters(supplied)
-        for name, parameter in parameters.items():
-            if parameter.default is parameter.empty and name not in arguments:
+    def defaults(self, supplied: Collection[str] = ()) -> dict[str, Any]:
+        """The defaults of those parameters, where they have one."""
+        parameters = self.parameters(supplied).items()
+        return {name: each.default for name, each in parameters if each.default is not each.empty}
+
+    def settled(
+        self, arguments: Mapping[str, Any], supplied: Collection[str], spare: Collection[str] = ()
+    ) -> dict[str, Any]:
+        """The arguments that differ from the defaults. Raises `InputError` if one is missing.
+
+        `spare` are supplied too, but only where they would be missing.
+        """
+        defaults = self.defaults(supplied)
+        for name in self.parameters(supplied):
+            if name not in {*defaults, *arguments, *spare}:
                 raise InputError(
                     f"{self.reference} needs {name}. Give it a value in the sweep, or a default. "
-                    f"Only these are supplied: {', '.join(supplied)}."
+                    f"Only these are supplied: {', '.join([*supplied, *spare])}."
                 )
-        defaults = {name: parameter.default for name, parameter in parameters.items()}
         plain = {n: v for n, v in defaults.items() if isinstance(v, int | float | str)}
         return {n: v for n, v in sorted(arguments.items()) if (n, v) not in plain.items()}
 

@@ -5,6 +5,7 @@ from numpy.testing import assert_allclose
 
 import semdyn
 from semdyn.store.failures import read_failures
+from semdyn.sweep.expansion import load
 
 CODE = """
 import numpy as np
@@ -145,3 +146,95 @@ def test_a_data_frame_keeps_its_names(folder):
     write(folder, code, "frame.py")
     result = semdyn.simulate(write(folder, "data: {model: frame.py:f}\nrecord: {extra: [weights]}"))
     assert result.table.sel(item_name="canary", feature_name="flies") == 1
+
+
+NETWORK = """
+import numpy as np
+from semdyn.data import Table
+
+def related(snr=2, size=3):
+    items, relations = np.repeat(np.eye(size), 2, 0), np.tile(np.eye(2), (size, 1))
+    return Table(snr * np.eye(2 * size, 4), inputs=items, context=relations, groups=[[*"aaaabb"]])
+
+def by_hand(weights, biases, inputs, context, forward, table, frequencies, observed, groups):
+    first = np.tanh(inputs @ weights[0].T + biases[0])
+    second = np.tanh(np.hstack([first, context]) @ weights[1].T + biases[1])
+    output = second @ weights[2].T + biases[2]
+    gaps = [forward() - output, forward(inputs[3], context[3]) - output[3],
+            forward(inputs[::-1], layer=1) - first[::-1]]
+    loss = frequencies @ (observed * (output - table) ** 2).sum(1) / 2
+    return {"loss": loss, "gap": max(abs(gap).max() for gap in gaps), "b": groups["b"].sum()}
+
+def course(weights_over_time, biases_over_time, forward_over_time, table, frequencies, observed):
+    errors = (observed * (forward_over_time() - table) ** 2).sum(2) / 2
+    norm = sum((w**2).sum((1, 2)) for w in weights_over_time)
+    return {"loss": ("snapshot", errors @ frequencies), "norm": ("snapshot", norm),
+            "bias": (("snapshot", "feature"), biases_over_time[-1])}
+
+def told(keys):
+    return {name: keys[name] for name in ("snr", "size", "zipf", "depth", "t_max", "n_items")}
+
+def margin(loss, snr=1):
+    return snr
+
+def older(loss, inputs, weights=3, keys="abc"):
+    return inputs * weights + len(keys)
+
+def test_loss(loss):
+    return -loss[-1]
+"""
+
+
+def test_a_measure_gets_every_layer_a_forward_pass_and_the_keys(folder):
+    write(folder, NETWORK, "net.py")
+    result = semdyn.simulate(
+        write(folder, """
+        data: {model: net.py:related, snr: [2, 5], zipf: 1, holdout: 0.2}
+        network: {depth: 3, hidden: {1: 2, 2: 4}, activation: tanh, bias: true, init_std: 0.3}
+        train: {algorithm: gd, learning_rate: 0.02, epochs: 50}
+        record:
+          snapshots: 4
+          extra: [net.py:by_hand, net.py:course, net.py:told, weight_norm, weights]
+        """)
+    ).isel(seed=0)  # fmt: skip
+    assert_allclose(result.by_hand_loss, result.final_loss)
+    assert (result.by_hand_gap < 1e-14).all() and (result.by_hand_b == 4 + 5).all()
+    assert_allclose(result.course_loss, result.loss)
+    assert_allclose(result.course_norm, result.weight_norm)
+    assert_allclose(result.course_bias, result.b_output)
+    told = {name: result[f"told_{name}"].values.tolist() for name in ("snr", "size", "t_max")}
+    assert told == {"snr": [2, 5], "size": [3, 3], "t_max": [1, 1]}
+
+
+def test_a_measure_needs_only_the_weights_that_it_names(folder):
+    write(folder, NETWORK, "net.py")
+    extra = "[net.py:by_hand, net.py:course, {net.py:older: {inputs: 2}}, net.py:told]"
+    path = write(folder, f"data: {{model: four_items}}\nrecord: {{extra: {extra}}}")
+    assert load(path).points[0].reads == ["final", "snapshots", "none", "none"]
+
+
+def test_a_parameter_with_a_value_of_its_own_is_not_supplied(folder):
+    write(folder, NETWORK, "net.py")
+    text = "data: {model: four_items}\nrecord: {extra: [{net.py:older: {inputs: [1, 2]}}]}"
+    assert semdyn.simulate(write(folder, text)).older.values.ravel().tolist() == [6, 9]
+
+
+def test_a_default_named_like_a_key_is_noted_once(folder, recwarn):
+    write(folder, NETWORK, "net.py")
+    data = "data: {model: net.py:related, snr: [2, 5]}\nnetwork: {depth: 3}\n"
+    load(write(folder, data + "record: {extra: [{net.py:margin: {snr: 1}}]}"))
+    assert not recwarn
+    load(write(folder, data + "record: {extra: [net.py:margin]}"))
+    (note,) = recwarn
+    assert "net.py:margin keeps its own snr=1, whatever data.snr is" in str(note.message)
+    assert "keys['snr']" in str(note.message)
+
+
+def test_an_own_measure_keeps_a_name_that_a_built_in_one_has_too(folder):
+    text = "data: {model: four_items, holdout: 0.2}\nrecord: {extra: [net.py:test_loss]}"
+    for sign in "-+":  # the second time from what is stored
+        write(folder, NETWORK.replace("-loss", f"{sign}loss"), "net.py")
+        fill(write(folder, text), folder / "r")
+        summary = results(folder / "r")
+        assert summary.test_loss == float(f"{sign}1") * summary.final_loss
+        assert summary.least_test_loss > 0

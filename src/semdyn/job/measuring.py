@@ -8,9 +8,10 @@ import numpy as np
 
 from semdyn.arrays import Array
 from semdyn.data import Model
-from semdyn.measures import AUTOMATIC, EXTRAS, Measure, Run, core
+from semdyn.measures import AUTOMATIC, EXTRAS, Measure, Run, Variable, core
 from semdyn.store.block import Block, Header, group_by_point
 from semdyn.store.trainings import FINAL, KEPT, SNAPSHOTS, StoredTraining, own_stem
+from semdyn.sweep.namespace import YIELDING
 from semdyn.sweep.point import WEIGHTS, Described, Point
 from semdyn.training.problem import Problem
 from semdyn.training.train import Outcome
@@ -71,7 +72,7 @@ class Trained:
             extras = zip(point.extra, measures[len(measures) - len(point.extra) :], strict=True)
             measures = [measure for described, measure in extras if not stored.has(described)]
             had = [described for described in point.extra if stored.has(described)]
-            block = self.plain([(row, point)], "none", _variables_of(had, self.known.values))
+            block = self.plain([(row, point)], "none", _copied(stored, had, self.known.header))
             labels |= {dim: tuple(names) for dim, names in self.known.header.labels.items()}
         else:
             block = self.plain([(row, point)], point.keep)
@@ -80,12 +81,17 @@ class Trained:
         for measure in measures:
             labels |= measure.labels(run)
             for name, value in measure.measure(run).items():
-                if name in values:
-                    raise ValueError(
-                        f"{measure.name} gives {name}, which another measure has given."
-                    )
                 value = np.asarray(value, dtype=np.float64)
-                variables[name] = measure.describe(name, value)
+                variable = measure.describe(name, value)
+                if name in values:
+                    own = [_displaces(name, each) for each in (variables[name], variable)]
+                    if sum(own) != 1:
+                        raise ValueError(
+                            f"{measure.name} gives {name}, which another measure has given."
+                        )
+                    if own[0]:  # a user's own measure keeps its name
+                        continue
+                variables[name] = variable
                 values[name] = _widest(value, variables[name].dims, run)[None]
                 for dim, size in zip(variables[name].dims, values[name].shape[1:], strict=True):
                     if sizes.setdefault(dim, size) != size or not size:
@@ -108,18 +114,26 @@ def _widest(value: Array, dims: Sequence[str], run: Run) -> Array:
     return np.pad(value, room, constant_values=np.nan)
 
 
-def _variables_of(extras: Sequence[Described], names: Iterable[str]) -> list[str]:
-    """The stored variables that belong to an automatic measure, or to some extras."""
+def _displaces(name: str, variable: Variable) -> bool:
+    """Whether a variable is a user's own, under a name that yields. Only those are so described."""
+    return name in YIELDING and variable.long_name == name.replace("_", " ")
+
+
+def _declared(extras: Sequence[Described]) -> set[str]:
+    """The variables of the automatic measures, and of the built-in ones among some extras."""
     kinds = [*AUTOMATIC, *(EXTRAS[measure.name] for measure in extras if not own_stem(measure))]
-    declared = {name for kind in kinds for name in (*kind.variables, *kind.occasional)}
-    built_in = {name for kind in EXTRAS.values() for name in (*kind.variables, *kind.occasional)}
-    stems = tuple(f"{stem}_" for stem in map(own_stem, extras) if stem)
-    return [
-        name
-        for name in names
-        if name not in core.VARIABLES
-        and (
-            name in declared
-            or (f"{name}_".startswith(stems) and (name not in built_in or f"{name}_" in stems))
-        )
-    ]
+    return {name for kind in kinds for name in (*kind.variables, *kind.occasional)}
+
+
+def _copied(stored: StoredTraining, wanted: Sequence[Described], header: Header) -> list[str]:
+    """The stored variables that belong to an automatic measure, or to some of the stored extras."""
+    declared, built_in = _declared(wanted), _declared(stored.point.extra)
+    stems = {own_stem(measure): measure in wanted for measure in stored.point.extra}
+
+    def is_wanted(name: str, variable: Variable) -> bool:
+        owners = [stem for stem in stems if stem and f"{name}_".startswith(f"{stem}_")]
+        if owners and (name not in built_in or _displaces(name, variable)):
+            return stems[owners[0]]
+        return name in declared
+
+    return [n for n, v in header.variables.items() if n not in core.VARIABLES and is_wanted(n, v)]

@@ -1,6 +1,6 @@
 """A user's own function as a measure."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
 from pathlib import Path
@@ -10,23 +10,9 @@ import numpy as np
 
 from semdyn.keys import key
 from semdyn.measures.measure import Array, Measure, Model, Run, Settings, Variable
-from semdyn.measures.weights import Weights
+from semdyn.measures.supplied import ALWAYS, UNLESS_GIVEN, Supply
 from semdyn.usercode import UserFunction
 
-# What a measure's function gets if it names them. docs/guide/own-code.md gives their shapes.
-SUPPLIED: dict[str, Callable[[Run], Any]] = {
-    "table": lambda run: run.table.values.copy(),
-    "singular_value": lambda run: run.modes.s.copy(),
-    "analyzers": lambda run: run.modes.v.copy(),
-    "synthesizers": lambda run: run.modes.u.copy(),
-    "time": lambda run: run.time.copy(),
-    "strength": lambda run: run.outcome.strength[run.row].copy(),
-    "loss": lambda run: run.outcome.loss[run.row].copy(),
-    "predictions": lambda run: run.final.predictions.T.copy(),
-    "w1": lambda run: Weights().measure(run)["w1"].copy(),
-    "w2": lambda run: Weights().measure(run)["w2"].copy(),
-    "seed": lambda run: run.problem.seed,
-}
 DIMS = ("snapshot", "mode", "item", "feature", "unit")
 
 
@@ -42,12 +28,17 @@ class UserMeasure(Measure):
     _dims: dict[str, tuple[str, ...]] = field(default_factory=dict, compare=False, repr=False)
 
     @property
+    def reads(self) -> str:
+        read = {supply.reads for supply in self._supplied.values()}
+        return next((kept for kept in ("snapshots", "final") if kept in read), "none")
+
+    @property
     def needs_states(self) -> bool:  # type: ignore[override]
-        return bool(self._code.parameters().keys() & {"w1", "w2"})
+        return self.reads == "snapshots"
 
     def settle(self, model: Model, settings: Settings, folder: Path) -> Self:
         code = UserFunction.read(self.function, folder)
-        arguments = code.settled(self.arguments or {}, SUPPLIED) or None
+        arguments = code.settled(self.arguments or {}, ALWAYS, UNLESS_GIVEN) or None
         return replace(
             self, function=code.reference, arguments=arguments, attachment=code.attachment
         )
@@ -56,11 +47,18 @@ class UserMeasure(Measure):
     def _code(self) -> UserFunction:
         return UserFunction.attached(self.function, self.attachment)
 
+    @cached_property
+    def _supplied(self) -> dict[str, Supply]:
+        """What it gets for the parameters that have no value of their own."""
+        valued = {*self._code.defaults(), *(self.arguments or {})}
+        offered = {n: supply for n, supply in UNLESS_GIVEN.items() if n not in valued} | ALWAYS
+        return {name: offered[name] for name in self._code.parameters() if name in offered}
+
     def describe(self, name: str, value: Array) -> Variable:
         return Variable(self._dims[name], name.replace("_", " "), bulky=value.size > 10_000)
 
     def measure(self, run: Run) -> dict[str, Array]:
-        supply = {name: partial(get, run) for name, get in SUPPLIED.items()}
+        supply = {name: partial(part.get, run) for name, part in self._supplied.items()}
         result, stem = self._code.call(self.arguments or {}, supply), self._code.name
         if isinstance(result, Mapping):
             return {f"{stem}_{n}": self._read(f"{stem}_{n}", value) for n, value in result.items()}

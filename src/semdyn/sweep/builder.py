@@ -11,6 +11,7 @@ from semdyn.data import Model
 from semdyn.errors import InputError
 from semdyn.keys import given, rounded
 from semdyn.measures import AUTOMATIC, Measure, Variable, core
+from semdyn.measures.user import UserMeasure
 from semdyn.sweep import guards
 from semdyn.sweep.auto import Expectation, resolve, worth_keeping
 from semdyn.sweep.conditions import CONDITIONS, Keys, meaningful
@@ -84,6 +85,7 @@ class Builder:
         guards.check_step(settings, expect)
         steps = guards.count_steps(settings, expect)
 
+        self.registry.note_namesakes(options, data["model"], {*data, *others})
         extras = self._extras(options, model, settings)
         measures = [*(m for m in AUTOMATIC if m.applies(model, settings)), *extras]
         keep = settings.record.keep
@@ -169,6 +171,8 @@ class Builder:
         for measure in measures:
             sizes |= measure.sizes(model, settings)
             variables |= measure.variables
+        for own in (m for m in measures if isinstance(m, UserMeasure)):  # its name wins
+            variables.pop(own.function.rpartition(":")[2], None)
         numbers = 0
         for name, variable in variables.items():
             if count := math.prod(sizes[dim] for dim in variable.dims):

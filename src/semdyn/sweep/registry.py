@@ -1,6 +1,7 @@
 """The data models and measures that a sweep can name, and the keys that each takes."""
 
 import inspect
+import warnings
 from collections.abc import Collection, Mapping
 from functools import cache
 from pathlib import Path
@@ -11,7 +12,9 @@ from semdyn.data.user_model import SUPPLIED, UserModel
 from semdyn.errors import InputError, suggest
 from semdyn.keys import declared
 from semdyn.measures import EXTRAS, Measure
-from semdyn.measures import user as user_measure
+from semdyn.measures.supplied import ALWAYS
+from semdyn.measures.user import UserMeasure
+from semdyn.sweep.schema import HOMES
 from semdyn.sweep.values import Reader, readers_of
 from semdyn.usercode import UserFunction, names_function
 
@@ -25,7 +28,7 @@ def model_class(name: str) -> type[Model]:
 
 def measure_class(name: str) -> type[Measure]:
     """The class of a stored extra measure."""
-    return user_measure.UserMeasure if name == user_measure.UserMeasure.name else EXTRAS[name]
+    return UserMeasure if name == UserMeasure.name else EXTRAS[name]
 
 
 class Registry:
@@ -34,12 +37,13 @@ class Registry:
     def __init__(self, folder: Path) -> None:
         self.folder = folder
         self.own_keys = cache(self._own_keys)
+        self._note_default = cache(self._note_default_once)
 
     def _own_keys(self, name: str, key: str) -> dict[str, Reader]:
         """The parameters of a user's function that is given under `key`; else none."""
         if not names_function(name):
             return {}
-        supplied = SUPPLIED if key == "model" else user_measure.SUPPLIED
+        supplied = SUPPLIED if key == "model" else ALWAYS
         try:
             parameters = UserFunction.read(name, self.folder).parameters(supplied)
         except InputError as error:
@@ -81,8 +85,35 @@ class Registry:
     def measure(self, name: str, options: Mapping[str, Any]) -> Measure:
         """A measure that is not yet settled."""
         if names_function(name):
-            return user_measure.UserMeasure(function=name, arguments=dict(options))
+            return UserMeasure(function=name, arguments=dict(options))
         return EXTRAS[name](**options)
+
+    def note_namesakes(
+        self, options: Mapping[str, Collection[str]], model: str, given: Collection[str]
+    ) -> None:
+        """Warn of each own measure that keeps its default for a parameter named like a key.
+
+        `options` are those given to each measure, and `given` the keys that the sweep gives.
+        """
+        for measure in filter(names_function, options):
+            own = self.own_keys(model, "model")
+            for name in self.own_keys(measure, "extra"):
+                if name not in options[measure] and (name in own or name in given):
+                    self._note_default(measure, name, "data" if name in own else HOMES.get(name))
+
+    def _note_default_once(self, measure: str, name: str, section: str | None) -> None:
+        code = UserFunction.read(measure, self.folder)
+        if name in (defaults := code.defaults()):
+            line = getattr(getattr(code.function, "__code__", None), "co_firstlineno", 1)
+            warnings.warn_explicit(
+                f"{measure} keeps its own {name}={defaults[name]!r}, whatever {section or 'data'}."
+                f"{name} is. For the point's value, give it a parameter `keys` and read "
+                f"keys[{name!r}]. If they differ on purpose, rename one, or give this one in "
+                f"record.extra, as {{{measure}: {{{name}: …}}}}.",
+                UserWarning,
+                str(self.folder / measure.rpartition(":")[0]),
+                line,
+            )
 
 
 def _kind(parameter: inspect.Parameter) -> Any:
