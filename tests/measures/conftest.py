@@ -8,12 +8,13 @@ import semdyn
 def train():
     """Simulates a sweep, on `four_items` unless told otherwise. One seed leaves no dimension."""
 
-    def simulate(*extra, data=None, network=None, train=None, seeds=1, **record):
+    def simulate(*extra, data=None, network=None, train=None, seeds=1, phases=None, **record):
         result = semdyn.simulate(
             data=data or {"model": "four_items"},
             network=network or {},
             train=train or {},
             record={"extra": list(extra), **record},
+            phases=phases or {},
             seeds=seeds,
             device="cpu",
         )
@@ -48,11 +49,16 @@ def forward():
         layers = [run.w1.values, *(run.w_inner.values.swapaxes(0, 1) if "w_inner" in run else [])]
         hidden = []
         for index, layer in enumerate(layers):
-            drive = layer @ hidden[-1] if hidden else layer
+            units = np.isfinite(layer[0, :, 0]).sum()  # a narrower layer is padded with NaN
+            drive = layer[:, :units]
+            if hidden:
+                drive = drive[..., : hidden[-1].shape[1]] @ hidden[-1]
+            if index == 1 and "context" in run:
+                drive = drive + run.w_context.values[:, :units] @ run.context.values.T
             if bias:
-                drive = drive + run.b_hidden.values[:, index, :, None]
+                drive = drive + run.b_hidden.values[:, index, :units, None]
             hidden.append(functions[activation](drive))
-        drive = run.w2.values @ hidden[-1]
+        drive = run.w2.values[..., : hidden[-1].shape[1]] @ hidden[-1]
         if bias:
             drive = drive + run.b_output.values[..., None]
         return hidden, functions[output_activation](drive)

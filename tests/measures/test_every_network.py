@@ -14,7 +14,7 @@ from semdyn.sweep.schema import HOMES
 
 EVERYWHERE = [
     *("weights", "coupling", "levels", "typicality", "best_rank", "weight_norm"),
-    "similarity_structure",
+    *("similarity_structure", "errors", "sharpness"),
     {"illusions": {"threshold": 0.01}},
     {"predictions": {"items": [2, 4], "features": [4, 1]}},
     {"measured_coherence": {"items": [1, 2]}},
@@ -50,7 +50,34 @@ CASES = {
         {**GD, "algorithm": "sgd"},
         None,
     ),
+    "autoassociator": ({"autoassociate": True}, DECOUPLED, {}, 1e-5),
+    "widths": ({}, {**DECOUPLED, "depth": 3, "hidden": {1: 6, 2: 4}}, {}, 1e-5),
+    "frequencies": ({"frequency": {"oak": 0, "rose": 3}}, DECOUPLED, {"t_max": 15}, None),
+    "held out": ({"holdout": 0.2}, {}, {"t_max": 15}, None),
+    "context": (
+        {"model": "table", "input_columns": ["2-5"], "context_columns": ["is", "can"]},
+        {"depth": 3, "hidden": {1: 3, 2: 5}, "init_std": 0.3, "bias": True},
+        GD,
+        None,
+    ),
+    "balanced, momentum": ({}, {"init": "balanced"}, {**GD, "momentum": 0.5}, None),
+    "cross-entropy, Adam": (
+        {},
+        {"output_activation": "sigmoid", "init_std": 0.1},
+        {**GD, "objective": "cross_entropy", "optimizer": "adam"},
+        None,
+    ),
+    "frozen": ({}, {"init_std": 0.1, "hidden": 30}, {"frozen": [1], "t_max": 30}, None),
+    "relearning": ({}, {"hidden": 8}, {"t_max": 8}, None),
 }
+# The phases of a case, of which the last is looked at.
+PHASES = {"relearning": {"first": {}, "again": {"lesion_weights": 0.4, "weight_noise": 0.1}}}
+RELATIONS = """pattern,oak,cod,is,can,alive,green,wet,grow,swim
+oak is,1,0,1,0,1,1,0,0,0
+oak can,1,0,0,1,0,0,0,1,0
+cod is,0,1,1,0,1,0,1,0,0
+cod can,0,1,0,1,0,0,0,1,1
+"""
 # Twins that come from the model's parameters, or are a mean over seeds.
 OF_THE_MODEL = ("singular_value", "level_singular_value", "effective_start")
 # Each case compiles a network of its own. These few reach most branches of the measures.
@@ -59,27 +86,46 @@ PARAMS = [pytest.param(name, marks=[] if name in QUICK else pytest.mark.slow) fo
 
 
 @pytest.fixture(scope="module", params=PARAMS)
-def case(request, train):
+def case(request, train, tmp_path_factory):
     data, network, training, tolerance = CASES[request.param]
     extra = EVERYWHERE + DEEP * (network.get("depth") != 1)
+    if data.get("model") == "table":
+        folder = tmp_path_factory.mktemp("relations")
+        (folder / "table.csv").write_text(RELATIONS)
+        groups = "pattern,item\noak is,oak\noak can,oak\ncod is,cod\ncod can,cod\n"
+        (folder / "groups.csv").write_text(groups)
+        data = data | {"path": f"{folder}/table.csv", "groups_from": f"{folder}/groups.csv"}
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(run_module, "PIECE", 2000)  # several stretches of snapshots, as a large table
         data = {"model": "four_items", **data}
-        run = train(*extra, data=data, network=network, train=training, snapshots=60, modes=4)
-    return run, network, tolerance
+        keys = {"data": data, "network": network, "train": training}
+        run = train(*extra, **keys, phases=PHASES.get(request.param), snapshots=60, modes=4)
+    return run.isel(phase=-1, missing_dims="ignore"), network, tolerance
+
+
+def frequencies(run):
+    return run.item_frequency.values if "item_frequency" in run else np.ones(run.sizes["item"])
+
+
+def nonlinear(network):
+    return bool({"activation", "output_activation", "bias"} & set(network))
 
 
 def absent(run, network):
     """The measurements that have no meaning for a run, each for a reason."""
     depth, gaussian = network.get("depth", 2), network.get("init") != "decoupled"
     goal = run.singular_value.where(run.singular_value > 0)
+    later, masked = "phase" in run.coords, "observed" in run
     reasons = {
         # One seed has nothing to agree with.
         "(hidden|behavioural)_similarity_(agreement|spread)": True,
         "illusion_.*(?<!count)": run.illusion_count == 0,
         "hidden_similarity(_error)?|squared_relation_error": depth == 1,
-        "(minimum|excess)_weight_norm": {"activation", "bias"} & set(network),
+        "(minimum|excess)_weight_norm": nonlinear(network),
+        "minimum_weight_norm": later or masked or "frozen" in run.coords,
+        "(least_)?best_rank_distance|t_best_rank": masked,
         "effective_start": gaussian and depth > 2,
+        "effective_start|strength_gap": later or network.get("init") == "balanced",
         "strength_gap": depth > 2 and (gaussian or "weight_decay" in run.coords),
         "t_tot|t_trans|transition_ratio": not (run.strength >= 0.99 * goal).any(),
         # Sigmoid units stay below 1, which bounds the drive of the feature that is taught 0.8.
@@ -122,7 +168,11 @@ def test_twins_are_right_or_absent(case):
 def test_predictions_and_loss(case, forward):
     run, network, _ = case
     predictions, truth = forward(run, **network)[1], run.table.values.T
-    assert_allclose(run.loss, np.sum((predictions - truth) ** 2, axis=(1, 2)) / 2, atol=1e-12)
+    counted = run.observed.values.T if "observed" in run else 1
+    errors = np.sum(counted * (predictions - truth) ** 2, axis=1) / 2
+    assert_allclose(run.item_error, errors, atol=1e-12)
+    if "objective" not in run.coords:
+        assert_allclose(run.loss, errors @ frequencies(run), atol=1e-12)
     assert_allclose(run.prediction, predictions[:, [3, 0], [1, 3]], atol=1e-12)
     assert_allclose(run.true_value, truth[[3, 0], [1, 3]])
 
@@ -130,9 +180,9 @@ def test_predictions_and_loss(case, forward):
 def test_coupling(case, forward):
     run, network, _ = case
     inputs = run.inputs.values if "inputs" in run else np.eye(run.sizes["item"])
-    u, s, vt = np.linalg.svd(run.table.values.T @ inputs, full_matrices=False)
+    u, s, vt = np.linalg.svd(run.table.values.T * frequencies(run) @ inputs, full_matrices=False)
     u, s, vt = u[:, s > 1e-9], s[s > 1e-9], vt[s > 1e-9]
-    block = u.T @ forward(run, **network)[1] @ np.linalg.inv(inputs.T) @ vt.T
+    block = u.T @ forward(run, **network)[1] @ np.linalg.pinv(inputs.T) @ vt.T
     squares = (block * ~np.isclose(s, s[:, None])) ** 2
     assert_allclose(run.coupling, np.sqrt(squares.sum((1, 2))), atol=1e-12)
     first = np.sqrt(squares[:, 0].sum(1) + squares[:, :, 0].sum(1))
@@ -158,9 +208,16 @@ def test_illusions(case, forward):
 
 def test_best_rank(case, forward):
     run, network, _ = case
-    u, s, vt = np.linalg.svd(run.table.values.T)
+    if "observed" in run:
+        assert run.best_rank_distance.isnull().all()
+        return
+    roots, fit = np.sqrt(frequencies(run)), run.table.values
+    if "context" in run:
+        inputs = np.hstack([run.inputs, run.context])
+        fit = inputs @ np.linalg.lstsq(inputs, fit)[0]
+    u, s, vt = np.linalg.svd(fit.T * roots)
     best = s[0] * np.outer(u[:, 0], vt[0])
-    distance = np.linalg.norm(forward(run, **network)[1] - best, axis=(1, 2)) / s[0]
+    distance = np.linalg.norm(forward(run, **network)[1] * roots - best, axis=(1, 2)) / s[0]
     assert_allclose(run.best_rank_distance.sel(mode=1), distance, atol=1e-7)
     assert_allclose(run.least_best_rank_distance.sel(mode=1), distance.min(), atol=1e-7)
     assert run.t_best_rank.sel(mode=1) == run.time[distance.argmin()]
@@ -169,10 +226,12 @@ def test_best_rank(case, forward):
 def test_weight_norm(case):
     run, network, _ = case
     first = "w_input" if "inputs" in run else "w1"
-    names = ["w2"] if network.get("depth") == 1 else [first, "w_inner", "w2"]
-    squares = [(run[name].values ** 2).reshape(60, -1).sum(1) for name in names if name in run]
+    names = ["w2"] if network.get("depth") == 1 else [first, "w_inner", "w_context", "w2"]
+    squares = [
+        (run[name].fillna(0).values ** 2).reshape(60, -1).sum(1) for name in names if name in run
+    ]
     assert_allclose(run.weight_norm, sum(squares))
-    linear = not {"activation", "bias"} & set(network)
+    linear = not nonlinear(network)
     assert run.excess_weight_norm > -1e-9 if linear else np.isnan(run.minimum_weight_norm)
 
 
@@ -187,7 +246,7 @@ def test_similarities_and_representations(case, forward):
     assert_allclose(run.hidden_similarity, inner, atol=1e-12)
     error = np.linalg.norm(inner @ inner - outer) / np.linalg.norm(outer)
     assert_allclose(run.squared_relation_error, error, atol=1e-12)
-    assert_allclose(run.representation, hidden[0], atol=1e-12)
+    assert_allclose(run.representation.dropna("unit"), hidden[0], atol=1e-12)
 
 
 def test_a_new_feature_spreads_by_hidden_overlap(case, forward):

@@ -1,5 +1,7 @@
 """How near training comes to the best predictor of each rank."""
 
+from functools import partial
+
 import numpy as np
 
 from semdyn.data.modes import Modes
@@ -22,10 +24,12 @@ class BestRank(Measure):
     }
 
     def measure(self, run: Run) -> dict[str, Array]:
-        best = run.best
+        if run.table.observed is not None:  # no formula gives the best fit to some entries
+            return {}
+        best, roots = run.best, np.sqrt(run.problem.task.frequencies)
         count = best.whole(min(run.settings.modes, best.rank))
         values: dict[str, Array] = {}
-        for suffix, distance in over_time(run, lambda net: _distances(best, count, net)).items():
+        for suffix, distance in over_time(run, partial(_distances, best, roots, count)).items():
             values |= {
                 f"best_rank_distance{suffix}": distance,
                 f"least_best_rank_distance{suffix}": distance.min(axis=0),
@@ -34,13 +38,13 @@ class BestRank(Measure):
         return {name: run.per_mode(value) for name, value in values.items()}
 
 
-def _distances(best: Modes, count: int, net: Net) -> Array:
+def _distances(best: Modes, roots: Array, count: int, net: Net) -> Array:
     """(snapshot, rank). Where a rank cuts a tied block, takes the nearest best predictor."""
-    block, s = net.between(best.u[:, :count], best.v[:, :count]), best.s[:count]
+    block, s = net.between(best.u[:, :count], roots * best.v[:, :count]), best.s[:count]
     along = np.diagonal(block, axis1=1, axis2=2).copy()
     for low, high in best.ties:
         if low < count:
             tied = block[:, low:high, low:high]
             along[:, low:high] = np.linalg.eigvalsh(tied + tied.mT)[:, ::-1] / 2
-    squares = net.squared_norm[:, None] + np.cumsum(s * (s - 2 * along), axis=1)
+    squares = net.squared_norm(roots.T)[:, None] + np.cumsum(s * (s - 2 * along), axis=1)
     return np.asarray(np.sqrt(np.maximum(squares, 0) / np.cumsum(s**2)))

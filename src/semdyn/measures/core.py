@@ -1,6 +1,6 @@
 """The measures that every run gets, taken for a whole batch at once."""
 
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 
 import numpy as np
 
@@ -8,7 +8,8 @@ from semdyn import theory
 from semdyn.arrays import Array, padded
 from semdyn.data import Model
 from semdyn.measures.measure import Variable, with_theory
-from semdyn.measures.validity import predictable_start
+from semdyn.measures.optimum import at_optimum, reaches_strengths
+from semdyn.measures.validity import covered, predictable_start
 from semdyn.training.batching import per_point, per_task, shared
 from semdyn.training.problem import Problem
 from semdyn.training.train import Outcome
@@ -31,6 +32,16 @@ VARIABLES = {
 _VOID = ("final_strength", "final_loss", "t_half", "t_trans", "t_tot", "transition_ratio")
 
 
+def _point_and_task(problem: Problem) -> Hashable:
+    return problem.task, id(problem.settings)
+
+
+def _starts_with_nulls(problem: Problem, width: int) -> Array:
+    """`predictable_start`, and then 0 for the null modes of a task that the theory describes."""
+    any_units = covered(problem, "imbalance", "activation", "output_activation", "bias")
+    return padded(predictable_start(problem), (width,)) + (0 if any_units else np.nan)
+
+
 @np.errstate(divide="ignore", invalid="ignore")
 def measure_batch(
     models: Sequence[Model], problems: Sequence[Problem], outcome: Outcome
@@ -45,11 +56,7 @@ def measure_batch(
     goal = per_task(problems, lambda task: padded(task.goals, (width,)))
     start = np.array([padded(problem.effective_start, (width,)) for problem in problems])
     # Whether the closed forms hold from a start depends on the table and the keys, not the seed.
-    unknown = shared(
-        problems,
-        lambda p: (p.task, id(p.settings)),
-        lambda p: padded(predictable_start(p), (width,)),
-    )
+    unknown = shared(problems, _point_and_task, lambda p: _starts_with_nulls(p, width))
     start[np.isnan(unknown)] = np.nan
     gain = np.where(s > 0, s / goal, 1)
     decay = per_point(problems, lambda settings: settings.train.weight_decay)[:, None]
@@ -66,10 +73,14 @@ def measure_batch(
     final = outcome.strength[:, -1]
     settled = np.abs(final - theory.fixed_point(depth, s, gain=gain, decay=decay)) <= cutoff * goal
     exempt = (s == 0) | (np.arange(count) >= capacity)
+    converged = (settled | exempt).all(axis=1)
+    for row in np.flatnonzero(~shared(problems, _point_and_task, reaches_strengths)):
+        if not outcome.diverged[row]:
+            converged[row] = at_optimum(problems[row], outcome.final[row], outcome.loss[row, -1])
     times = theory.transition(depth, s, start, cutoff, gain=gain, decay=decay)
 
     found = {
-        "converged": (settled | exempt).all(axis=1) & ~outcome.diverged,
+        "converged": converged & ~outcome.diverged,
         "singular_value": s,
         "singular_value_theory": [spectra[id(model)] for model in models],
         "final_strength": final,

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from semdyn.keys import key
+from semdyn.measures import selection
 from semdyn.measures.measure import Array, Measure, Model, Run, Settings, Variable, with_theory
 from semdyn.measures.net import Net
 from semdyn.measures.twins import over_time, trajectories
@@ -42,9 +43,11 @@ class Illusions(Measure):
         return {"illusion": self.strongest}
 
     def measure(self, run: Run) -> dict[str, Array]:
-        truth = run.table.values
+        truth, known = run.table.values, ~np.isnan(selection.truth(run.table))
         unit = np.abs(truth).max()
-        sizes = {end: _sizes(nets, truth.T).T / unit for end, nets in trajectories(run).items()}
+        sizes = {
+            end: known * _sizes(nets, truth.T).T / unit for end, nets in trajectories(run).items()
+        }
         found = np.flatnonzero(sizes[""] >= self.threshold)
         # Rounded, so that pairs which are equal by symmetry come in the table's order.
         order = np.argsort(-sizes[""].flat[found].round(9), kind="stable")[: self.strongest]

@@ -116,6 +116,7 @@ def _new_item(net: Net, feature: int, target: float) -> Array:
     """A new input unit drives the first hidden layer. Returns (snapshot, feature)."""
     inner, outer = net.functions[0], net.functions[-1]
     layers, units = net.layers[1:], net.layers[0].shape[1]
+    layers[0] = layers[0][..., :units]  # it has no context
     biases = net.biases or [np.zeros((1, layer.shape[1], 1)) for layer in net.layers]
     row, offset = layers[-1][:, [feature]], biases[-1][:, [feature]]
 

@@ -1,7 +1,11 @@
 """The error of each item and of each group, and the error on entries that were not trained."""
 
+from pathlib import Path
+from typing import Self
+
 import numpy as np
 
+from semdyn.errors import InputError
 from semdyn.measures.measure import Array, Measure, Model, Run, Settings, Variable
 
 
@@ -15,6 +19,14 @@ class Errors(Measure):
         "group_error": Variable(("snapshot", "group"), "mean error of the group's items"),
         "item_group": Variable(("group_level", "item"), "position of the item's group", bulky=True),
     }
+
+    def settle(self, model: Model, settings: Settings, folder: Path) -> Self:
+        taken = {"group", "group_level"} & {*(getattr(model, "arguments", None) or ())}
+        if model.groups and taken:
+            raise InputError(
+                f"{min(taken)} is one of its dimensions. Rename the model's parameter."
+            )
+        return self
 
     def sizes(self, model: Model, settings: Settings) -> dict[str, int]:
         return {"group": len(model.group_names), "group_level": model.group_levels}

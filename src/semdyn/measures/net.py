@@ -81,12 +81,11 @@ class Net:
         writing, reading = self.factors
         return np.asarray(np.sum(writing[..., features, :].mT * reading[..., items], axis=-2))
 
-    @property
-    def squared_norm(self) -> Array:
-        """The sum of the squared predictions, (…)."""
+    def squared_norm(self, scales: Array) -> Array:
+        """The sum of the squared predictions, (…), with each item's multiplied by its scale."""
         if self.factors is None:
-            return np.asarray(np.sum(self.predictions**2, axis=(-2, -1)))
-        writing, reading = self.factors
+            return np.asarray(np.sum((self.predictions * scales) ** 2, axis=(-2, -1)))
+        writing, reading = self.factors[0], self.factors[1] * scales
         return np.asarray(np.sum((writing.mT @ writing) * (reading @ reading.mT), axis=(-2, -1)))
 
     @cached_property

@@ -4,6 +4,7 @@ import numpy as np
 
 from semdyn import theory
 from semdyn.data import Model, Planted
+from semdyn.data.modes import decompose
 from semdyn.measures.measure import Array, Measure, Run, Settings, Variable
 from semdyn.measures.validity import covered
 
@@ -35,7 +36,8 @@ class Overlap(Measure):
         assert isinstance(model, Planted)
         items, features = model.indicators()
         count, values = len(items), {}
-        vectors = {"": run.final.svd[::2], "_svd": (run.modes.u, run.modes.v)}
+        own = decompose(run.table.values.T) if model.autoassociate else run.modes
+        vectors = {"": run.final.svd[::2], "_svd": (own.u, own.v)}
         for suffix, (u, v) in vectors.items():
             values[f"item_overlap{suffix}"] = np.sum((items @ v[:, :count]) ** 2, axis=1)
             values[f"feature_overlap{suffix}"] = np.sum((features @ u[:, :count]) ** 2, axis=1)

@@ -7,7 +7,7 @@ from typing import Self
 from semdyn.errors import InputError
 from semdyn.keys import key
 from semdyn.measures.measure import Array, Measure, Model, Run, Settings, Variable, with_theory
-from semdyn.measures.selection import check, find, names
+from semdyn.measures.selection import check, find, names, truth
 from semdyn.measures.twins import over_time
 
 
@@ -53,7 +53,7 @@ class Predictions(Measure):
 
     def measure(self, run: Run) -> dict[str, Array]:
         items, features = self._indices(run)
-        values = {"true_value": run.table.values[items, features]}
+        values = {"true_value": truth(run.table)[items, features]}
         for suffix, trace in over_time(run, lambda net: net.entries(features, items)).items():
             values |= {f"prediction{suffix}": trace, f"final_prediction{suffix}": trace[-1]}
         return values

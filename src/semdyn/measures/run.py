@@ -9,8 +9,9 @@ import numpy as np
 from semdyn import theory
 from semdyn.arrays import Array
 from semdyn.data import Model, Table
-from semdyn.data.modes import RESOLUTION, Modes, decompose
+from semdyn.data.modes import Modes
 from semdyn.measures.net import Net
+from semdyn.measures.optimum import best_modes
 from semdyn.measures.validity import predictable_start
 from semdyn.training.problem import Problem
 from semdyn.training.settings import Settings
@@ -61,11 +62,8 @@ class Run:
 
     @cached_property
     def best(self) -> Modes:
-        """The modes, over features and items, of the best predictions that a linear map makes."""
-        inputs = self.table.inputs
-        if inputs is None:
-            return self.modes
-        return decompose((inputs @ (np.linalg.pinv(inputs, RESOLUTION) @ self.table.values)).T)
+        """The modes of the best predictions that a linear map makes, each item's times √p."""
+        return best_modes(self.problem.task)
 
     def on_items(self, vectors: Array) -> Array:
         """Each item's input projected on (input, k) vectors, (item, k)."""

@@ -1,4 +1,4 @@
-"""Finds the items and features that a measure's options name."""
+"""Finds the items and features that a measure's options name, and the entries that are known."""
 
 from collections.abc import Sequence
 from typing import Literal
@@ -16,6 +16,14 @@ def names(table: Table, axis: Axis) -> tuple[str, ...]:
     """The names along one axis of a table, or else the positions as text."""
     given = table.item_names if axis == "item" else table.feature_names
     return given or tuple(map(str, range(1, table.values.shape[axis == "feature"] + 1)))
+
+
+def truth(table: Table) -> Array:
+    """The table's values, with NaN for a blank: an entry that is neither observed nor tested."""
+    if table.observed is None:
+        return table.values
+    tested = table.test_values is not None and ~np.isnan(table.test_values)
+    return np.where(table.observed | tested, table.values, np.nan)
 
 
 def find(table: Table, axis: Axis, chosen: Sequence[str]) -> Array:

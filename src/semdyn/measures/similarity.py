@@ -133,10 +133,11 @@ def _distance(rows: Array, reference: Array) -> Array:
 
 
 def _fingerprint(table: Table) -> Array:
-    """One fixed random projection of the table and its inputs."""
+    """One fixed random projection of the table and of all that is trained with it."""
     rng, total = generator(0, Stream.ORDER), np.zeros(())
-    for part in (table.values, table.inputs):
-        if part is not None:
+    frequencies = None if table.frequencies is None else table.frequencies[:, None]
+    for part in (table.values, table.inputs, table.context, table.observed, frequencies):
+        if part is not None and part.any():
             left, right = (rng.standard_normal(size) for size in part.shape)
             total += left @ part @ right / np.linalg.norm(part)
     return total

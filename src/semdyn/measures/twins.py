@@ -30,7 +30,8 @@ class Twin:
         """The closed form of a run, or None where it fails for any mode that fits."""
         held = run.capacity
         strength = run.strength_theory(run.time)[:, :held]
-        if np.isnan(strength).any():
+        untrained = not run.settings.end and run.settings.network.init != "decoupled"
+        if untrained or np.isnan(strength).any():
             return None
         u, v = _starting_vectors(run)
         return cls(run, u[:, :held], v[:, :held], strength)

@@ -2,9 +2,10 @@
 
 import numpy as np
 
-from semdyn.data.modes import RESOLUTION
+from semdyn.data.modes import RESOLUTION, decompose
 from semdyn.measures.measure import Array, Measure, Run, Variable, with_theory
 from semdyn.measures.net import Net
+from semdyn.measures.optimum import least_squares
 from semdyn.measures.twins import Twin
 
 
@@ -22,15 +23,16 @@ class Typicality(Measure):
     }
 
     def measure(self, run: Run) -> dict[str, Array]:
-        # Inputs that mix the modes of Σyx leave the predictions with other modes than those.
-        aligned = run.problem.task.aligned
-        modes = run.modes if aligned else run.best
+        # Inputs or frequencies that mix the modes of Σyx leave the predictions with other modes.
+        task = run.problem.task
+        aligned = task.aligned and not task.shape.n_context
+        modes = run.modes if aligned else decompose(least_squares(task).T)
         count = modes.whole(min(run.settings.modes, modes.rank))
         u, v = modes.u[:, :count], modes.v[:, :count]
         v = run.on_items(v) if aligned else v
         v = v / np.linalg.norm(v, axis=0)
         prototype, typicality = _matched(run.final, u, dict(modes.ties))
-        known = _known(run)[:count]
+        known = _known(run)[:count] if aligned else False
         values = {
             "typicality": typicality,
             "typicality_theory": np.where(known, v, np.nan),

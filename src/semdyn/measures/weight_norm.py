@@ -8,7 +8,6 @@ from semdyn import theory
 from semdyn.data.modes import RESOLUTION
 from semdyn.measures.measure import Array, Measure, Run, Variable, with_theory
 from semdyn.measures.twins import Twin
-from semdyn.measures.validity import covered
 
 
 class WeightNorm(Measure):
@@ -30,10 +29,12 @@ class WeightNorm(Measure):
         if twin := Twin.of(run):
             least = theory.minimum_norm(twin.strength, depth=network.depth)
             values |= {"weight_norm_theory": least, "final_weight_norm_theory": least[-1]}
-        if covered(run.problem, "imbalance"):
+        layout = run.problem.layout
+        if network.linear and not layout.n_context:
             trained = replace(run.final, inputs=None).svd[1]
-            values["minimum_weight_norm"] = _least(_best_spectrum(run), network.depth)
             values["excess_weight_norm"] = norm[-1] - _least(trained, network.depth)
+            if not (layout.frozen or layout.lesioned or run.problem.task.shape.masked):
+                values["minimum_weight_norm"] = _least(_best_spectrum(run), network.depth)
         return values
 
 
@@ -44,8 +45,12 @@ def _least(spectrum: Array, depth: int) -> Array:
 
 def _best_spectrum(run: Run) -> Array:
     """The singular values of the smallest map that fits as well as this width can."""
-    best, held, inputs = run.best, run.capacity, run.table.inputs
-    if inputs is None:
+    best, held, task = run.best, run.capacity, run.problem.task
+    if task.white:
         return best.s[:held]
-    smallest = np.linalg.pinv(inputs, RESOLUTION) @ (best.v * best.s)[:, :held]
+    scaled, roots = (best.v * best.s)[:, :held], np.sqrt(task.frequencies)
+    if task.table.inputs is None:
+        smallest = scaled / np.where(roots > 0, roots, np.inf)
+    else:
+        smallest = np.linalg.pinv(roots * task.table.inputs, RESOLUTION) @ scaled
     return np.asarray(np.linalg.svd(smallest, compute_uv=False))
