@@ -121,7 +121,8 @@ def _displaces(name: str, variable: Variable) -> bool:
 
 def _declared(extras: Sequence[Described]) -> set[str]:
     """The variables of the automatic measures, and of the built-in ones among some extras."""
-    kinds = [*AUTOMATIC, *(EXTRAS[measure.name] for measure in extras if not own_stem(measure))]
+    kinds = [type(measure) for measure in AUTOMATIC]
+    kinds += [EXTRAS[measure.name] for measure in extras if not own_stem(measure)]
     return {name for kind in kinds for name in (*kind.variables, *kind.occasional)}
 
 

@@ -74,7 +74,7 @@ def measure_batch(
     settled = np.abs(final - theory.fixed_point(depth, s, gain=gain, decay=decay)) <= cutoff * goal
     exempt = (s == 0) | (np.arange(count) >= capacity)
     converged = (settled | exempt).all(axis=1)
-    for row in np.flatnonzero(~shared(problems, _point_and_task, reaches_strengths)):
+    for row in np.flatnonzero(~shared(problems, _point_and_task, reaches_strengths)).tolist():
         if not outcome.diverged[row]:
             converged[row] = at_optimum(problems[row], outcome.final[row], outcome.loss[row, -1])
     times = theory.transition(depth, s, start, cutoff, gain=gain, decay=decay)

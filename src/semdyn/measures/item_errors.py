@@ -77,4 +77,4 @@ def _errors(run: Run, truth: Array, counted: Array | None) -> Array:
     """½ the squared error, summed over each item's `counted` entries, (snapshot, item)."""
     where = True if counted is None else counted.T
     squares = ((run.at(piece).predictions - truth.T) ** 2 for piece in run.pieces())
-    return np.concatenate([part.sum(axis=1, where=where) for part in squares]) / 2
+    return np.concatenate([part.sum(axis=1, where=where) / 2 for part in squares])

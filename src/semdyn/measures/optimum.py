@@ -57,9 +57,10 @@ def at_optimum(problem: Problem, final: Array, loss: float) -> bool:
 
 def _greatest_rank(problem: Problem) -> int:
     """The fewest rows or columns that are left of any matrix that all inputs pass through."""
-    layout, intact, counts = problem.layout, problem.state.intact, []
+    layout, intact = problem.layout, problem.state.intact
+    counts: list[int] = []
     for index in range(bool(layout.n_context), layout.depth):
         left = intact.get(index)
         shape = layout.table_shapes[index]
-        counts += shape if left is None else [left.any(axis).sum() for axis in (0, 1)]
-    return int(min(counts))
+        counts += shape if left is None else [int(left.any(axis).sum()) for axis in (0, 1)]
+    return min(counts)
