@@ -16,7 +16,7 @@ from semdyn.cli import main
 from semdyn.controller.recovery import audit
 from semdyn.job import work
 from semdyn.job.runner import run_shard
-from semdyn.planning.plan import reasons
+from semdyn.planning.reasons import reasons
 from semdyn.store import shards, spill_file
 from semdyn.store.archive import read_arrays
 from semdyn.store.folder import Store
@@ -48,7 +48,7 @@ def test_a_changed_parameter_is_retrained_and_the_plan_says_why(sweep, tmp_path)
     fill(sweep, tmp_path / "r")
     _, plan = planned(sweep, tmp_path / "r", ["hidden=5"])
     assert (plan.done, plan.todo) == (0, 6)
-    assert reasons(plan)[0].endswith("in: hidden")
+    assert reasons(plan.ledger)[0].endswith("in: hidden")
 
 
 def test_a_table_counts_by_its_content(tmp_path):
@@ -58,7 +58,7 @@ def test_a_table_counts_by_its_content(tmp_path):
     write(tmp_path, "\ufeffitem;a;b\r\nx;1.0;0\r\ny;0;2\r\n", "t.csv")
     assert fill(sweep, root) == 0
     write(tmp_path, "item,a,b\nx,1,0\ny,0,3\n", "t.csv")
-    assert "content of an input file" in reasons(planned(sweep, root)[1])[0]
+    assert "content of an input file" in reasons(planned(sweep, root)[1].ledger)[0]
 
     round_, [manifest] = opened(sweep, root)
     (tmp_path / "t.csv").unlink()
