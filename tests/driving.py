@@ -158,7 +158,13 @@ network: {hidden: {linspace: [2, 17, 16]}}
 train: {algorithm: gd, learning_rate: 0.01, t_max: 8}
 record: {snapshots: 5, extra: [slow.py:pause]}
 """
-SLOW_CODE = "import time\ndef pause(loss):\n    time.sleep(0.3)\n    return loss[-1]\n"
+# While the file that $HOLD names exists, a job can be caught at work even on a busy machine.
+SLOW_CODE = """
+import os, time
+def pause(loss):
+    time.sleep(4 if os.path.exists(os.environ.get("HOLD", "")) else 0.3)
+    return loss[-1]
+"""
 SLOW_OPTIONS = ["--runs-per-job", "8", "--checkpoint-seconds", "0.1", "--device", "cpu"]
 
 

@@ -61,7 +61,12 @@ def test_products_and_what_is_fused_into_them(seed):
 
     def products(xp, a, b, at, bt, c):
         shared = a @ b
-        return [c - 2.0 * shared, shared * shared, at.mT @ b + a @ bt.mT, (at.mT @ bt.mT).mT @ c]
+        return [
+            c - 2.0 * shared,
+            shared * shared,
+            at.mT @ b + xp.correlate(a, bt),
+            (at.mT @ bt.mT).mT @ c,
+        ]
 
     assert_as_numpy(
         products, draw(m, k), draw(k, n), draw(k, m), draw(n, k), draw(m, n), atol=1e-12

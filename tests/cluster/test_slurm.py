@@ -84,7 +84,8 @@ def test_a_detached_sweep_asks_for_gpus_and_equals_the_local_one(tmp_path, root,
     assert_same_bits(root, slow_reference)
 
 
-def test_scancel_and_requeue_in_mid_training(tmp_path, root, slow_reference):
+def test_scancel_and_requeue_in_mid_training(tmp_path, root, slow_reference, monkeypatch):
+    monkeypatch.setenv("HOLD", str(hold := write(tmp_path, "", "hold")))
     # Checkpoints come only from the signal here, and not from the timer.
     process = begin(tmp_path, *SUBMIT, *SLOW_OPTIONS, "--checkpoint-seconds", "1000", "--wait")
     until(lambda: job_logs(root).count("Training 8 runs") == 2)
@@ -92,6 +93,7 @@ def test_scancel_and_requeue_in_mid_training(tmp_path, root, slow_reference):
     subprocess.run(["scancel", cancelled], check=True)
     subprocess.run(["scontrol", "requeue", requeued], check=True)
     until(lambda: [job for job in jobs(root, ["PENDING"]) if job["JobId"] == requeued])
+    hold.unlink()
     subprocess.run(["scontrol", "update", f"JobId={requeued}", "StartTime=now"], check=True)
     assert process.wait(300) == 0
 

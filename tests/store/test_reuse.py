@@ -71,8 +71,8 @@ def test_added_seeds_keep_the_auto_values_of_the_first(sweep, tmp_path, monkeypa
     fill(sweep, tmp_path / "r")
     resolve = builder.resolve
 
-    def later_release(*arguments):
-        settings = resolve(*arguments)
+    def later_release(*arguments, **options):
+        settings = resolve(*arguments, **options)
         return replace(settings, train=replace(settings.train, t_max=99.0))
 
     monkeypatch.setattr(builder, "resolve", later_release)
@@ -212,8 +212,8 @@ def test_a_damaged_checkpoint_is_named_and_its_shard_starts_over(
 def test_a_job_refuses_a_manifest_of_another_version(sweep, tmp_path):
     round_, [manifest] = opened(sweep, tmp_path / "r")
     path = round_.store.manifest(manifest.name)
-    path.write_text(json.dumps(json.loads(path.read_text()) | {"format": 2}))
-    with pytest.raises(semdyn.InputError, match="format version 2"):
+    path.write_text(json.dumps(json.loads(path.read_text()) | {"format": 99}))
+    with pytest.raises(semdyn.InputError, match="format version 99"):
         run_shard(round_, manifest.name)
 
 

@@ -159,6 +159,8 @@ ALONE = {
     "momentum": ({"momentum": 0.8}, [], {}),
     "adam": ({"optimizer": "adam"}, [], {}),
     "adam's keys": ({"optimizer": "adam"}, [], {"beta1": 0.0, "beta2": 0.9, "adam_eps": 1e-3}),
+    "then adam": ({}, [], {"optimizer": "adam"}),
+    "then momentum": ({}, [], {"momentum": 0.8}),
     "cross-entropy": (SIGMOID, [], {"objective": "cross_entropy"}),
     "frozen": ({"bias": True}, [], {"frozen": (1,)}),
     "lesion_units": ({}, [], {"lesion_units": 0.4}),

@@ -117,7 +117,7 @@ class Network:
         delta = self._weighted(OBJECTIVES[layout.objective].delta(xp, self._output))
         deltas = backward(xp, layout.functions, self.weights, self._layers, delta)
         matrices = [
-            delta if layer.below is None else delta @ layer.below.mT
+            delta if layer.below is None else xp.correlate(delta, layer.below)
             for delta, layer in zip(deltas, self._layers, strict=True)
         ]
         return matrices + [xp.sum(delta, -1) for delta in deltas if layout.bias]

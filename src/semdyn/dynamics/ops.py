@@ -33,6 +33,9 @@ class Ops(Protocol):
     def max(self, x: Matrix, axis: int | None = None) -> Matrix:
         """The largest entry, likewise."""
 
+    def correlate(self, a: Matrix, b: Matrix) -> Matrix:
+        """a·bᵀ: the sum of the outer products of their columns."""
+
     def resized(self, x: Matrix, rows: int, columns: int) -> Matrix:
         """`x` cut, or filled with zeros, to a shape."""
 
@@ -69,6 +72,10 @@ class EagerOps:
 
     def max(self, x: Matrix, axis: int | None = None) -> Matrix:
         return self._library.amax(x, axis or (-2, -1), keepdims=True)
+
+    def correlate(self, a: Matrix, b: Matrix) -> Matrix:
+        # With one column a batched product is slow, and on CUDA needs a compiler.
+        return a * b.mT if a.shape[-1] == 1 else a @ b.mT
 
     def resized(self, x: Matrix, rows: int, columns: int) -> Matrix:
         if x.shape[-2] > rows or x.shape[-1] > columns:

@@ -89,24 +89,25 @@ def continue_run(state: State, phase: Phase, layout: Layout | None = None) -> Pr
 def _carried(state: State, phase: Phase, layout: Layout, same_basis: bool) -> Problem:
     """A state in the basis of a phase, after its damage. Slots go on if the optimiser does."""
     basis, values, intact = state.basis, state.values, state.intact
-    if basis.layout.optimizer is not layout.optimizer:
-        basis = replace(basis, layout=replace(basis.layout, optimizer=layout.optimizer))
-        values = padded(values[: basis.layout.size], (basis.layout.state_size,))
+    before, damage = basis.layout, phase.settings.damage
+    goes_on = before.optimizer is layout.optimizer
     if math.isnan(values[0]):
         basis, values = Basis(layout, phase.task), np.full(layout.state_size, np.nan)
     elif same_basis:
         basis = Basis(layout, basis.task, basis.drawn, basis.vectors)
+        values = values if goes_on else values[: layout.size]
     else:
-        parts, damage = NUMPY.unpack(values[None], basis.layout.state_shapes), phase.settings.damage
+        parts = NUMPY.unpack(values[None], before.state_shapes)
         groups = [
-            [basis.turned_back(index, part) for part in (parts[index], *slots)]
-            for index, slots in enumerate(basis.layout.slots(parts))
+            [basis.turned_back(index, part) for part in (parts[index], *(slots if goes_on else ()))]
+            for index, slots in enumerate(before.slots(parts))
         ]
         intact = intact_after(damage, layout, state.seed, intact)
         groups = damaged(groups, damage, intact, state.seed, state.phases)
         groups, basis = rotate_any(layout, phase.task, groups)
         parts = [group[0] for group in groups] + [slot for group in groups for slot in group[1:]]
         values = np.concatenate([part.ravel() for part in parts])
+    values = padded(values, (layout.state_size,))
     state = State(basis, values, state.seed, state.floor, state.shuffles, state.phases, intact)
     return Problem(phase, state, np.full(phase.task.modes.rank, np.nan))
 

@@ -6,8 +6,10 @@ from semdyn.backends.compiled.loops import copy
 from semdyn.backends.compiled.recorder import Recorder
 from semdyn.backends.compiled.tracing import Traced
 from semdyn.dynamics import crossings, flow
-from semdyn.dynamics.network import Network, mode_block, network
+from semdyn.dynamics.network import mode_block, network
 from semdyn.dynamics.ops import Matrix
+
+NOWHERE = -1  # as an offset
 
 
 class CompiledFlow:
@@ -28,8 +30,8 @@ class CompiledFlow:
         self.before, self.after, self.within = (new(kernel.watched) for _ in range(3))
         self.length, self.has_terms = new(), new()  # of the present step
 
-        self.rate = code.routine(self._rate, INTEGER, INTEGER)
-        self.look = code.routine(self._look, INTEGER)
+        self.rate = code.routine(self._respond, INTEGER, INTEGER)
+        self.look = lambda state: self.rate(state, NOWHERE)
         # Only where it saves most of the work is it worth its time to compile.
         self.glance = code.routine(self._glance, INTEGER) if self.layout.gram else self.look
         self.interpolate = code.routine(self._interpolate, REAL)
@@ -79,23 +81,25 @@ class CompiledFlow:
     def rounded(self, number: Value) -> Value:
         return number
 
-    def _network(self, state: Index) -> Network:
-        return network(self.xp, self.layout, self.kernel.constants(), self.kernel.matrices(state))
+    def _respond(self, state: Index, out: Value) -> Value:
+        """Write the rate at a state to `out`; or, for `NOWHERE`, `look` at that state.
 
-    def _rate(self, state: Index, out: Index) -> None:
-        directions = self._network(state).directions()
-        for room, direction in zip(self.kernel.matrices(out), directions, strict=True):
-            direction.view(room.view())
-        self.kernel.spend(self.layout.effort)
-
-    def _look(self, state: Index) -> Matrix:
-        """Put the block of UᵀWV at a state into `block`, and return the loss there."""
-        seen = self._network(state)
-        seen.block(self.kernel.watched).view(self.block)
-        return seen.loss()
+        To look is to put the block of UᵀWV into `block`, and to return the loss. Both share one
+        routine so that the forward pass is compiled once.
+        """
+        kernel, loss = self.kernel, self.code.variable(0.0)
+        seen = network(self.xp, self.layout, kernel.constants(), kernel.matrices(state))
+        with self.code.when(out.equals(NOWHERE)):
+            self.xp.assign([self.block], [seen.block(kernel.watched)])
+            loss.set(seen.loss())
+        with self.code.when(~out.equals(NOWHERE)):
+            for room, direction in zip(kernel.matrices(out), seen.directions(), strict=True):
+                self.xp.assign([room.view()], [direction])
+            kernel.spend(self.layout.effort)
+        return loss
 
     def _glance(self, state: Index) -> None:
-        """`_look` without the loss."""
+        """`look` without the loss."""
         kernel, weights = self.kernel, self.kernel.matrices(state)
         block = mode_block(self.xp, self.layout, kernel.constants(), weights, kernel.watched)
         block.view(self.block)

@@ -135,6 +135,9 @@ class Tracer:
         fold_columns(out := self.scratch.new(views[0].columns), join, start, function, *views)
         return self.of(out if axis == -2 else out.T)
 
+    def correlate(self, a: Traced, b: Traced) -> Traced:
+        return a @ b.mT
+
     def resized(self, x: Traced, rows: int, columns: int) -> Traced:
         if x.shape == (rows, columns):
             return x
