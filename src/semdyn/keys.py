@@ -31,11 +31,8 @@ def _declared(kind: Any) -> Mapping[str, Field[Any]]:
 
 def given(section: Any) -> dict[str, Any]:
     """The keys of an instance that differ from their defaults."""
-    return {
-        name: getattr(section, name)
-        for name, entry in declared(section).items()
-        if getattr(section, name) != entry.default
-    }
+    entries = declared(section).items()
+    return {n: value for n, entry in entries if (value := getattr(section, n)) != entry.default}
 
 
 def rounded(value: float) -> float:

@@ -124,7 +124,9 @@ class Builder:
             reads=[measure.reads for measure in extras] or None,
             inputs=self.inputs,
         )
-        return replace(point, id=point.hashed(point.extra))
+        # The id is a hash of the rest, and the layout need not be worked out again.
+        vars(point).update(id=point.hashed(point.extra), layout=layout)
+        return point
 
     def applying(self, data: Keys, others: Keys) -> set[str]:
         """Those of a cell's keys that have a meaning there."""

@@ -1,6 +1,7 @@
 """A phase of training, and the layout that it allows."""
 
 from dataclasses import dataclass, replace
+from functools import lru_cache
 
 from semdyn.dynamics.activations import ACTIVATIONS
 from semdyn.dynamics.layout import Layout
@@ -78,7 +79,13 @@ def layout_of(
         modes=settings.modes,
     )
     if before and keeps_basis(before, layout, settings, same_task):
-        return replace(layout, widths=before.widths)
+        layout = replace(layout, widths=before.widths)
+    return _shared(layout)
+
+
+@lru_cache(maxsize=4096)
+def _shared(layout: Layout) -> Layout:
+    """One object for equal layouts, so that its sizes are worked out once for all their points."""
     return layout
 
 
