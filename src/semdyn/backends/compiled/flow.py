@@ -2,7 +2,7 @@
 
 from semdyn.backends.compiled.ir import FLAG, INTEGER, REAL, Index, Value
 from semdyn.backends.compiled.kernel import Kernel
-from semdyn.backends.compiled.loops import copy
+from semdyn.backends.compiled.loops import LINE, copy
 from semdyn.backends.compiled.recorder import Recorder
 from semdyn.backends.compiled.tracing import Traced
 from semdyn.dynamics import crossings, flow
@@ -21,7 +21,8 @@ class CompiledFlow:
     def __init__(self, kernel: Kernel) -> None:
         self.kernel, self.recorder, self.code = kernel, Recorder(kernel), kernel.code
         self.layout, self.xp = kernel.layout, kernel.xp
-        code, new, size = kernel.code, kernel.scratch.new, kernel.layout.size
+        # Rows are padded with zeros to whole vectors, so no loop needs code for a remainder.
+        code, new, size = kernel.code, kernel.scratch.new, LINE * -(-kernel.layout.size // LINE)
         self.proposal = kernel.run.new(name="proposal")
         self.old, self.new, self.trial = (new(size) for _ in range(3))
         self.stages = [new(size) for _ in range(flow.STAGES)]
@@ -42,7 +43,7 @@ class CompiledFlow:
         clock, constants = code.variable(kernel.clock[0]), kernel.constants()
         with code.when(self.proposal[0].equals(0.0)):
             self.proposal[0] = constants["first_step"]
-        copy(self.old, kernel.state)
+        copy(kernel.row(self.old.offset), kernel.state)
         self.rate(self.old.offset, self.stages[0].offset)
         self.glance(self.old.offset)
         recorder.read(self.block, self.before)
@@ -65,7 +66,7 @@ class CompiledFlow:
             ended = step.stalled | (step.clock >= constants["end"])
             kernel.diverged[0], kernel.ended[0] = step.stalled.pick(1.0, 0.0), ended.pick(1.0, 0.0)
             going.set(~ended & (kernel.budget[0] > 0.0))
-        copy(kernel.state, self.old)
+        copy(kernel.state, kernel.row(self.old.offset))
         kernel.clock[0] = clock
 
     def evaluate(self, stage: int, state: Traced) -> Traced:
