@@ -82,7 +82,7 @@ def descent_row(workload: Workload) -> list[str]:
     worst = max(difference(problems[0], block, w) for w in (weights, (first[0], second[0])))
     return [
         *(figure(1e3 * time) for time in (seconds, looped, mapped)),
-        *(f"{figure(ratio)}×" for ratio in (looped / seconds, mapped / seconds, workload.target)),
+        *(f"{figure(ratio)}×" for ratio in (looped / seconds, mapped / seconds)),
         share(workload, seconds),
         f"{worst:.0e}",
     ]
@@ -105,7 +105,6 @@ def flow_row(workload: Workload) -> list[str]:
     return [
         *(f"{figure(1e3 * time)} ({gap:.0e})" for time, gap in [(seconds, goal), *found.values()]),
         f"{figure(min(found.values())[0] / seconds)}×",
-        f"{workload.target:g}×",
         share(workload, seconds),
     ]
 
@@ -122,7 +121,6 @@ def coherence_row(workload: Workload) -> list[str]:
     return [
         *(figure(1e3 * time) for time in (seconds, floor)),
         f"{seconds / floor:.2f}×",
-        f"≤ {1 / workload.target:g}×",
         share(workload, seconds),
         f"{block.values['converged'].sum():.0f} of {workload.runs}",
     ]
@@ -133,10 +131,10 @@ TABLES = [
     (
         ("gd", "sgd", "tanh"),
         descent_row,
-        ["autograd, ms", "JAX, ms", "against autograd", "against JAX", "aim", RATE, "difference"],
+        ["autograd, ms", "JAX, ms", "against autograd", "against JAX", RATE, "difference"],
     ),
-    (("flow",), flow_row, ["SciPy, ms", "diffrax, ms", "against the faster", "aim", RATE]),
-    (("coherence",), coherence_row, ["table and SVD, ms", "time taken", "aim", RATE, "converged"]),
+    (("flow",), flow_row, ["SciPy, ms", "diffrax, ms", "against the faster", RATE]),
+    (("coherence",), coherence_row, ["table and SVD, ms", "time taken", RATE, "converged"]),
 ]
 
 

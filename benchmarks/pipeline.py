@@ -68,33 +68,33 @@ def _peaks(pid: int) -> Iterator[int]:
                 yield 1024 * int(status.split("VmHWM:")[1].split()[0])
 
 
-def rows(parts: Sequence[str], folder: Path) -> Iterator[tuple[str, str, str]]:
-    """What is measured, its figure and its aim."""
+def rows(parts: Sequence[str], folder: Path) -> Iterator[tuple[str, str]]:
+    """What is measured, and its figure."""
     workload = WORKLOADS["gd-8x1000"]
     if {"small", "tenfold"} & set(parts):
         given = peers.Given.of(workload.problems(1))
         loop = timed(lambda: peers.autograd(given, 0), 5)[0] * RUNS / CORES
         small = run(workload, RUNS, folder)
-        yield f"{RUNS:,} runs of `gd` 8 × 1000", f"{figure(small.seconds)} s", ""
-        yield f"the autograd loop on {CORES} cores, from one run's time", f"{figure(loop)} s", ""
-        yield "against that loop", f"{figure(loop / small.seconds)}×", "50×"
+        yield f"{RUNS:,} runs of `gd` 8 × 1000", f"{figure(small.seconds)} s"
+        yield f"the autograd loop on {CORES} cores, from one run's time", f"{figure(loop)} s"
+        yield "against that loop", f"{figure(loop / small.seconds)}×"
         again = run(workload, RUNS, folder)
-        yield "the same again, with nothing to do", f"{figure(again.seconds)} s", "< 3 s"
+        yield "the same again, with nothing to do", f"{figure(again.seconds)} s"
         if "tenfold" in parts:
             large = run(workload, 10 * RUNS, folder)
             ratio = f"{figure(large.seconds)} s, {figure(large.seconds / small.seconds)}× the time"
-            yield "ten times the runs", ratio, "≤ 11×"
+            yield "ten times the runs", ratio
             peaks = " and ".join(figure(taken.memory / 1e6) for taken in (small, large))
-            yield "peak memory of a job, in both", f"{peaks} MB", "the same"
+            yield "peak memory of a job, in both", f"{peaks} MB"
     if "long" in parts:
         long = run(WORKLOADS["gd-64x4096"], LONG_RUNS, folder)
-        yield f"{LONG_RUNS:,} runs of `gd` 64 × 4096", f"{figure(long.seconds)} s", ""
+        yield f"{LONG_RUNS:,} runs of `gd` 64 × 4096", f"{figure(long.seconds)} s"
         share = long.working / CORES / long.seconds
-        yield "its share in tables, training and measures", f"{share:.0%}", "≥ 80%"
+        yield "its share in tables, training and measures", f"{share:.0%}"
     if "help" in parts:
         command = [*SEMDYN, "--help"]
         seconds, _ = timed(lambda: subprocess.check_output(command), 5, time.perf_counter)
-        yield "`semdyn --help`", f"{figure(seconds)} s", "< 0.5 s"
+        yield "`semdyn --help`", f"{figure(seconds)} s"
 
 
 if __name__ == "__main__":
@@ -104,5 +104,5 @@ if __name__ == "__main__":
     if unknown := set(chosen) - set(PARTS):
         parser.error(f"there is no part {unknown.pop()}. Use {', '.join(PARTS)}.")
     with tempfile.TemporaryDirectory() as temporary:
-        header = f"`semdyn run --cores {CORES}`", "measured", "aim"
+        header = f"`semdyn run --cores {CORES}`", "measured"
         print_table(header, rows(chosen or PARTS, Path(temporary)))

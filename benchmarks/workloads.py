@@ -25,7 +25,6 @@ class Workload:
     network: dict[str, Any]
     train: dict[str, Any]
     runs: int
-    target: float  # times the speed of its peer
     # Runs that a peer may map over at once. It gets the fastest, and is timed on that many.
     batches: tuple[int, ...] = (1,)
 
@@ -80,14 +79,14 @@ H16, H64 = {"hidden": 16}, {"hidden": 64}
 PLANTED = {"model": "planted", "n_items": 1000, "n_features": 1600, "coherence": 2}
 
 WORKLOADS = {
-    "gd-4x7": Workload({"model": "four_items"}, {"hidden": 4}, SMALL, 1024, 5, (64, 1024)),
-    "gd-8x36": Workload(tree(8, 36), H16, SMALL, 256, 4, (1, 16, 256)),
-    "gd-8x1000": Workload(tree(8, 1000), H16, SMALL, 128, 100, (1, 8)),
-    "gd-64x4096": Workload(tree(64, 4096), H64, LARGE, 16, 20),
-    "gd-256x4096": Workload(tree(256, 4096), H16, LARGE, 16, 20),
-    "sgd-8x1000": Workload(tree(8, 1000), H16, SMALL | {"algorithm": "sgd"}, 128, 10, (1, 4)),
-    "tanh-8x1000": Workload(tree(8, 1000), H16 | {"activation": "tanh"}, SMALL, 128, 10, (1, 8)),
-    "flow-8x1000": Workload(tree(8, 1000), H16, FLOW, 128, 20, (4,)),
-    "flow-64x4096": Workload(tree(64, 4096), H64, FLOW, 16, 20),
-    "coherence": Workload(PLANTED, {"hidden": 4}, {"algorithm": "flow", "t_max": 3000}, 4, 1 / 1.5),
+    "gd-4x7": Workload({"model": "four_items"}, {"hidden": 4}, SMALL, 1024, (64, 1024)),
+    "gd-8x36": Workload(tree(8, 36), H16, SMALL, 256, (1, 16, 256)),
+    "gd-8x1000": Workload(tree(8, 1000), H16, SMALL, 128, (1, 8)),
+    "gd-64x4096": Workload(tree(64, 4096), H64, LARGE, 16),
+    "gd-256x4096": Workload(tree(256, 4096), H16, LARGE, 16),
+    "sgd-8x1000": Workload(tree(8, 1000), H16, SMALL | {"algorithm": "sgd"}, 128, (1, 4)),
+    "tanh-8x1000": Workload(tree(8, 1000), H16 | {"activation": "tanh"}, SMALL, 128, (1, 8)),
+    "flow-8x1000": Workload(tree(8, 1000), H16, FLOW, 128, (4,)),
+    "flow-64x4096": Workload(tree(64, 4096), H64, FLOW, 16),
+    "coherence": Workload(PLANTED, {"hidden": 4}, {"algorithm": "flow", "t_max": 3000}, 4),
 }
