@@ -107,6 +107,15 @@ def test_a_finished_sweep_goes_on_by_a_further_phase(first, finish, tmp_path):
     assert_same(tmp_path / "out", tmp_path / "fresh")
 
 
+def test_a_phase_that_was_stored_without_weights_is_trained_only_once_more(finish, tmp_path):
+    finish(GD, runs_per_job=1)  # the very shards that are cut again
+    before = results(tmp_path / "out").loss
+    assert "`keep: final` would have saved" in " ".join(why(tmp_path, RELEARNING))
+    assert finish(RELEARNING, runs_per_job=1) == (2 * 5, [2, 6])
+    assert finish(RELEARNING, "relearn_lesion_units=[0.1]")[0] == 2
+    assert_array_equal(results(tmp_path / "out").loss.sel(phase="first")[0], before)
+
+
 def test_more_seeds_and_more_lesions_train_only_what_is_new(finish):
     finish(RELEARNING)
     assert finish(RELEARNING, "seeds=3", "phases.relearn.lesion_units=[0.5, 0.6]")[0] == 4 + 2

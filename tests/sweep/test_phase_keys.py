@@ -33,6 +33,9 @@ def sweep(tmp_path):
     np.savez(tmp_path / "start.npz", w1=rng.normal(size=(5, 4)) / 9, w2=rng.normal(size=(7, 5)) / 9)
     np.savez(tmp_path / "turned.npz", w1=np.ones((4, 5)), w2=np.ones((5, 7)))
     np.savez(tmp_path / "nan.npz", w1=np.full((5, 4), np.nan))
+    write(tmp_path, "item,x,y,z\nelm,1,0,0\noak,0,1,0\nash,0,0,1\n", "a.csv")
+    write(tmp_path, "item,x,y,z\noak,0,1,0\nelm,1,0,0\nash,0,0,1\n", "b.csv")
+    write(tmp_path, "item,x,y,z\nelm,1,1,0\noak,1,1,0\nash,1,1,0\n", "c.csv")
     write(tmp_path, "not an archive", "text.npz")
     return lambda text: write(tmp_path, text)
 
@@ -68,6 +71,15 @@ def sweep(tmp_path):
         (GD + "phases: {a: {flip: 0.1}}", "phases.a.flip: .*another data model"),
         (GD.replace("40", "40, lesion_units: 0.5"), "Give it in a phase"),
         (GD + "network: {eps0: 1e-50}\nphases: {a: {}, b: {zipf: 1}}", "in the phase b, ε₀"),
+        (GD.replace("40", "[1, 2]") + "phases: {a: {t_max: 1}}", "every phase overrides this axis"),
+        (
+            "data: {model: table, path: a.csv}\nphases: {a: {}, b: {path: b.csv}}",
+            "'oak' has another",
+        ),
+        (
+            "data: {model: table, path: c.csv}\nphases: {a: {}, b: {path: a.csv}}",
+            "rank 3.*auto is 2",
+        ),
         (GD + "record: {keep: [none, final]}", "no axis"),
         (GD + "network: {hidden: {1: 8, 2: 15}}", "set depth: 3"),
         (GD + "network: {init: balanced, depth: 1}", "balanced needs depth 2"),
@@ -101,9 +113,30 @@ def test_a_phase_overrides_keys_for_itself_alone(sweep):
     assert_allclose(result.time.isel(seed=0, snapshot=-1), [[1, 4, 2], [1, 0.4, 2]])
     assert_allclose(result.phase_start, [[0, 1, 5], [0, 1, 1.4]])
     assert_allclose(result.learning_rate, [[0.05, 0.1, 0.05], [0.05, 0.01, 0.05]])
+    assert result.epochs.values.tolist() == [20, 40, 40]
     assert_array_equal(result.loss[:, 1:, :, 0], result.loss[:, :-1, :, -1])
     twins = result.strength_theory.notnull().any(["b_learning_rate", "seed", "snapshot", "mode"])
     assert twins.values.tolist() == [True, False, False]
+
+
+def test_no_epochs_are_no_time_for_any_algorithm_and_others_displace_t_max_only_in_descent(sweep):
+    train = "train: {algorithm: [flow, gd], learning_rate: 0.1, t_max: 3}\n"
+    points = load(sweep(FOUR + train + "phases: {a: {epochs: 10}, b: {epochs: 0}}")).points
+    assert [point.settings.train.t_max for point in points] == [3, 0, 1, 0]
+
+
+def test_auto_leaves_room_for_the_items_that_come_later(sweep):
+    phases = "phases: {a: {frequency: {salmon: 0, oak: 0, rose: [0, 1]}}, b: {}}"
+    assert {point.settings.network.hidden for point in load(sweep(FOUR + phases)).points} == {8}
+
+
+def test_a_phase_s_key_can_be_named_by_its_path_or_as_its_dimension(sweep):
+    phases = "phases: {a: {epochs: [1, 2]}, b: {epochs: [3, 4]}}\n"
+    path = sweep(GD + phases + "zip: [[phases.a.epochs, b_epochs]]")
+    changed = load(path, ["a_epochs=[5, 6]", "phases.b.epochs=[7, 8]"])
+    assert [point.settings.end for point in changed.points] == [5, 7, 6, 8]
+    with pytest.raises(InputError, match=r"no phase bb\. Did you mean b"):
+        load(path, ["phases.bb.epochs=1"])
 
 
 def test_own_weights_are_the_start_and_part_of_the_id(sweep, tmp_path):

@@ -33,6 +33,8 @@ def plan(arguments: Namespace) -> bool:
         "todo": made.todo,
         "trainings": made.trainings,
         "jobs": len(made.jobs),
+        "cpu_jobs": len(made.jobs) * (options.device == "cpu"),
+        "gpu_jobs": len(made.jobs) * (options.device == "cuda"),
         "device": options.device,
         "device_hours": made.seconds / 3600,
         "wall_seconds": wall,

@@ -46,7 +46,8 @@ def pull(arguments: Namespace) -> bool:
         print(f"Not in this table: {names}. Name them with --variables, or pull a .nc.")
     export(reduced(dataset) if arguments.reduce else dataset, target)
     counts = {flag.name.lower(): int((status == flag).sum()) for flag in Status}
-    print(f"{target}: " + ", ".join(f"{n:,} {kind}" for kind, n in counts.items() if n))
+    told = ", ".join(f"{n:,} {kind}" for kind, n in counts.items() if n)
+    print(f"{target}: {told}" + (", counting each phase" if "phase_start" in status.coords else ""))
     return True
 
 

@@ -274,6 +274,11 @@ class Model(ABC):
         return self.draw(generator(0, Stream.TABLE))
 
     @property
+    def names(self) -> tuple[tuple[str, ...], tuple[str, ...]]:
+        """The names of its tables' items and of their features. Either may be empty."""
+        return self._outline.item_names or (), self._outline.feature_names or ()
+
+    @property
     def _names(self) -> tuple[str, ...]:
         return self._outline.item_names or ("",) * self.shape[0]
 

@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from semdyn.arrays import Array
 from semdyn.planning.cutting import cut_in_turns
 from semdyn.planning.families import families
 from semdyn.planning.options import Options
@@ -89,6 +90,8 @@ def make_plan(store: Store, ledger: Ledger, options: Options, *, retry: bool = T
     wanted = ledger.left
     stored = ledger.trainings if wanted.any() else {}
     sweep = with_frozen_autos(ledger.sweep, stored)
+    if sweep.phased:
+        wanted |= _lacking_weights(sweep, wanted, stored)
     for failure in ledger.failures:
         if not (retry or failure.of_job):
             wanted.flat[ledger.index.find(failure.runs)[1]] = False
@@ -115,6 +118,26 @@ def make_plan(store: Store, ledger: Ledger, options: Options, *, retry: bool = T
             coming[point.training_id].update(own if point.keep != "none" else ())
     now, later = cut_in_turns(families(todo, stored, coming), options)
     return Plan(ledger, sorted([*kept, *now], key=lambda manifest: -manifest.seconds), later)
+
+
+def _lacking_weights(
+    sweep: Sweep, left: Array, stored: Mapping[str, Sequence[StoredTraining]]
+) -> Array:
+    """The runs, (point, seed), that later phases need and that were stored without weights.
+
+    They must be trained again. Storing them once more, with weights, makes that the last time.
+    """
+    needed, lacking = np.zeros_like(left), np.zeros_like(left)
+    for phase in reversed(range(sweep.chains.shape[1] - 1)):
+        points, later = sweep.chains[:, phase], sweep.chains[:, phase + 1]
+        np.logical_or.at(needed, points, left[later] | needed[later])
+    for row in np.flatnonzero(needed.any(axis=1)).tolist():
+        if (point := sweep.points[row]).trains and point.keep != "none":
+            kept = [
+                seed for own in stored.get(point.training_id, []) for seed in own.serves([], True)
+            ]
+            lacking[row] = needed[row] & ~np.isin(sweep.seeds, kept)
+    return lacking
 
 
 def _unfinished(store: Store, ledger: Ledger) -> list[tuple[Manifest, bool]]:

@@ -13,7 +13,7 @@ from semdyn.store.failures import Failure, read_failures
 from semdyn.store.files import DamagedError, checksum, read_if_sound
 from semdyn.store.folder import Store
 from semdyn.store.shards import Shard, scan
-from semdyn.store.trainings import StoredTraining, stored_trainings
+from semdyn.store.trainings import FINAL, StoredTraining, stored_trainings
 from semdyn.sweep.point import digest
 from semdyn.sweep.sweep import Sweep
 
@@ -81,13 +81,18 @@ class Ledger:
 
     @cached_property
     def locations(self) -> list[Location]:
-        """The blocks that hold the sweep's finished runs."""
+        """The blocks that hold the sweep's finished runs.
+
+        A run may have been stored again for the sake of its weights. Its first results come later
+        here, and so are the ones that count.
+        """
         found = (
             Location(shard, index, *self.index.find(block["runs"]))
             for shard in self.shards
             for index, block in enumerate(shard.blocks)
         )
-        return [location for location in found if len(location.rows)]
+        used = [location for location in found if len(location.rows)]
+        return sorted(used, key=lambda at: FINAL not in at.shard.blocks[at.block]["variables"])
 
     @cached_property
     def used(self) -> list[Shard]:

@@ -28,8 +28,9 @@ class Manifest:
 
     @cached_property
     def name(self) -> str:
-        """The shard's name, which follows from its runs."""
-        return digest(self.runs)[:16]
+        """The shard's name. Runs that are stored again, with their weights, get another."""
+        keeps = any(point.keep != "none" for point in self.points)
+        return digest([self.runs, self.trainings] if keeps else self.runs)[:16]
 
     @property
     def n_runs(self) -> int:

@@ -7,13 +7,14 @@ import xarray as xr
 
 from semdyn.arrays import Array
 from semdyn.errors import InputError, suggest
+from semdyn.sweep.schema import bare
 
 
 def where(dataset: xr.Dataset, conditions: Sequence[str]) -> xr.Dataset:
     """Keep what meets every `key=a,b` or `key=low..high`. Dimensions stay, however short."""
     for condition in conditions:
         place, equals, text = condition.partition("=")
-        name = place.strip().rpartition(".")[2]
+        name = bare(place.strip())
         try:
             if not equals:
                 raise ValueError("write it as key=value, key=a,b or key=low..high.")

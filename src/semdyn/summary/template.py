@@ -16,8 +16,8 @@ from semdyn.store.block import Header, Status
 from semdyn.store.files import FORMAT
 from semdyn.store.trainings import KEPT
 from semdyn.summary.provenance import provenance
-from semdyn.sweep.conditions import RIVALS
 from semdyn.sweep.grid import flatten
+from semdyn.sweep.point import Point
 from semdyn.sweep.schema import HOMES, SECTIONS
 from semdyn.sweep.sweep import Sweep
 
@@ -107,14 +107,18 @@ class Template:
         coords["seed"] = ("seed", np.array(sweep.seeds), {"long_name": "seed", "units": "1"})
         settled = [point.coordinates for point in sweep.points]
         result: dict[str, Any] = {}
-        overridden = set()
+        fixed = flatten(sweep.fixed)
         if sweep.phased:
-            starts = [{"phase_start": point.phase_start} for point in sweep.points]
-            settled = [{**keys, **start} for keys, start in zip(settled, starts, strict=True)]
-            given = {key for keys in sweep.document["phases"].values() for key in keys}
-            overridden = {name for pair in RIVALS if given & {*pair} for name in pair} | given
-        for name, value in flatten(sweep.fixed).items():
-            if value != "auto" and not (name in overridden and name in settled[0]):
+            settled = [_of_phase(point, fixed) for point in sweep.points]
+            given = [key for keys in sweep.document["phases"].values() for key in keys]
+            replaced = flatten({n: v for n, v in sweep.document["data"].items() if n in given})
+            fixed = {
+                n: v
+                for n, v in fixed.items()
+                if n not in {*replaced, *sweep.document.get("train", ())}
+            }
+        for name, value in fixed.items():
+            if value != "auto":
                 text = ", ".join(map(str, value)) if isinstance(value, list | tuple) else value
                 result[name] = ((), _array([text])[0], _described(name))
         for name in {name: None for keys in settled for name in keys}:
@@ -158,6 +162,16 @@ class Template:
                 if dim == "group" and not along:  # where all points share them, they are its labels
                     coords[dim] = coords.pop("group_name")
         return coords
+
+
+def _of_phase(point: Point, fixed: Mapping[str, Any]) -> dict[str, Any]:
+    """A phase's coordinates, with its own value of each key of `train` that the sweep fixes."""
+    settings = point.settings
+    own = vars(settings.train) | {"frozen": ", ".join(map(str, settings.train.frozen))}
+    own["epochs"] = None if settings.train.algorithm == "flow" else int(settings.end)
+    keys = {name: own[name] for name in fixed if own.get(name) not in (None, "auto")}
+    keys.pop("allow_unstable", None)  # a point does not hold it
+    return {**keys, **point.coordinates, "phase_start": point.phase_start}
 
 
 def _blank_like(value: Any) -> Any:

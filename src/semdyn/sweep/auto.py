@@ -10,6 +10,7 @@ import numpy as np
 from semdyn import theory
 from semdyn.arrays import Array
 from semdyn.data import Model, Planted
+from semdyn.data.modes import LEADING_MODES, decompose
 from semdyn.dynamics.activations import ACTIVATIONS
 from semdyn.dynamics.layout import Layout
 from semdyn.keys import rounded
@@ -37,6 +38,7 @@ class Expectation:
     gains: Array
     largest_gain: float
     task: TaskShape
+    rank: int  # with all frequencies 1: an item may yet come in a later phase
     sampled: bool
     categories: int  # planted ones: their overlaps need that many modes, recorded or not
 
@@ -44,8 +46,12 @@ class Expectation:
     def of(cls, model: Model) -> Self:
         """Ask the model once, for all the points that share it."""
         spectrum, (gains, largest) = model.spectrum(), model.input_spectrum()
+        rank = len(spectrum)
+        if model.weighted:
+            unweighted = replace(model.table(0), frequencies=None)
+            rank = decompose(unweighted.correlation, LEADING_MODES).rank
         categories = model.n_categories if isinstance(model, Planted) else 0
-        return cls(spectrum, gains, largest, TaskShape.of(model), model.sampled, categories)
+        return cls(spectrum, gains, largest, TaskShape.of(model), rank, model.sampled, categories)
 
     @property
     def shape(self) -> tuple[int, int]:
@@ -74,14 +80,13 @@ class Expectation:
 
 def with_sizes(settings: Settings, expect: Expectation) -> Settings:
     """`settings` with numbers for `modes` and `hidden`."""
-    network, record, rank = settings.network, settings.record, len(expect.spectrum)
-    if record.modes == "auto":
-        record = replace(record, modes=min(rank, MAX_AUTO_MODES))
+    network, record, rank = settings.network, settings.record, expect.rank
     if network.hidden == "auto" and network.depth > 1:
-        network = replace(
-            network,
-            hidden=max(rank * (rank <= SMALL_RANK), 2 * max(int(record.modes), expect.categories)),
-        )
+        modes = min(rank, MAX_AUTO_MODES) if record.modes == "auto" else record.modes
+        hidden = max(rank * (rank <= SMALL_RANK), 2 * max(modes, expect.categories))
+        network = replace(network, hidden=hidden)
+    if record.modes == "auto":
+        record = replace(record, modes=min(len(expect.spectrum), MAX_AUTO_MODES))
     return replace(settings, network=network, record=record)
 
 

@@ -14,9 +14,9 @@ from semdyn.measures import AUTOMATIC, Measure, Variable, core
 from semdyn.measures.user import UserMeasure
 from semdyn.sweep import guards
 from semdyn.sweep.auto import Expectation, resolve, worth_keeping
-from semdyn.sweep.conditions import CONDITIONS, Keys, meaningful
+from semdyn.sweep.conditions import CONDITIONS, Keys, canonical, meaningful
 from semdyn.sweep.own_starts import OwnStarts
-from semdyn.sweep.point import Described, Point
+from semdyn.sweep.point import Described, Point, digest
 from semdyn.sweep.registry import Registry, measure_class
 from semdyn.training.phase import keeps_basis, layout_of
 from semdyn.training.settings import ALGORITHM_VERSIONS, Settings
@@ -50,13 +50,14 @@ class Builder:
     sizes: dict[str, int] = field(default_factory=dict)
     used: set[str] = field(default_factory=set)  # the keys and measures that applied anywhere
     _sources: dict[str, _Source] = field(default_factory=dict)
+    _models: dict[str, Model] = field(default_factory=dict)  # by their points' `data_id`
     _starts: OwnStarts = field(default_factory=OwnStarts)
 
     def point(
         self, data: Keys, others: Keys, options: Mapping[str, Keys], previous: Point | None = None
     ) -> Point:
         """The point for a cell's `data` keys, its other keys, and each measure's options."""
-        source, keys = self._source(data), meaningful(others)
+        source, keys = self._source(data), canonical(meaningful(others))
         model, expect = source.model, source.expect
         asked = guards.with_rtol(Settings.of(keys), chosen="rtol" in keys)
         asked = guards.with_possible_modes(asked, expect)
@@ -64,6 +65,9 @@ class Builder:
         start = None
         if previous:
             guards.check_same_shape(previous.task_shape, expect.task)
+            guards.check_same_order(self._models[previous.data_id].names, model.names)
+            if "hidden" in previous.auto and not previous.chain[0].start:
+                guards.check_room(previous.settings, expect)
             asked = replace(asked, network=previous.settings.network)
             auto += ["init_std"] * ("init_std" in previous.auto)
         elif asked.network.init not in STARTS:
@@ -141,6 +145,7 @@ class Builder:
             expect = Expectation.of(model)
             guards.check_table(expect)
             described = Described.of(model, self.inputs)
+            self._models[digest(described.to_json())] = model
             self._sources[label] = _Source(model, described, expect, model.derived())
         return self._sources[label]
 

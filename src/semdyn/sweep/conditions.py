@@ -48,20 +48,36 @@ CONDITIONS = {
         lambda keys: any(map(keys.get, ("lesion_units", "lesion_weights", "weight_noise"))),
     ),
 }
+_NO_EPOCHS = ("epochs", 0)
 # Keys that say the same thing in two ways.
 RIVALS = (("eps0", "init_std"), ("learning_rate", "relative_rate"), ("t_max", "epochs"))
 
 
+def _applies(name: str, keys: Keys) -> bool:
+    # No epochs are no time, whatever the algorithm.
+    return (
+        name not in CONDITIONS or CONDITIONS[name].holds(keys) or (name, keys[name]) == _NO_EPOCHS
+    )
+
+
 def meaningful(keys: Keys) -> dict[str, Any]:
     """Those of a cell's keys that have a meaning there. Raises `InputError` for two rivals."""
-    found = {n: v for n, v in keys.items() if n not in CONDITIONS or CONDITIONS[n].holds(keys)}
+    found = {name: value for name, value in keys.items() if _applies(name, keys)}
     for first, second in RIVALS:
         if found.get(first, "auto") != "auto" and second in found:
             raise InputError(f"give either {first} or {second}, not both.", key=second)
     return found
 
 
+def canonical(keys: Keys) -> dict[str, Any]:
+    """Meaningful keys, with one spelling of a phase that only measures."""
+    if keys.get("epochs") != 0:
+        return dict(keys)
+    return {name: value for name, value in keys.items() if name != "epochs"} | {"t_max": 0.0}
+
+
 def overriding(keys: Keys, phase: Keys) -> dict[str, Any]:
-    """A sweep's keys with a phase's laid over them. A key also takes the place of its rival."""
-    replaced = {name for pair in RIVALS if phase.keys() & pair for name in pair}
-    return {name: value for name, value in keys.items() if name not in replaced} | dict(phase)
+    """A sweep's keys with a phase's laid over them. One that applies also displaces its rival."""
+    applying = {name for name in phase if _applies(name, {**keys, **phase})}
+    displaced = {name for pair in RIVALS if applying & {*pair} for name in pair}
+    return {name: value for name, value in keys.items() if name not in displaced} | dict(phase)

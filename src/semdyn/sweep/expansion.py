@@ -11,7 +11,7 @@ from semdyn.errors import InputError
 from semdyn.sweep import sampling
 from semdyn.sweep.builder import Builder
 from semdyn.sweep.candidates import FEWEST_SEEDS, RefineKeys, candidates, logarithmic
-from semdyn.sweep.conditions import overriding
+from semdyn.sweep.conditions import RIVALS, overriding
 from semdyn.sweep.grid import Cell, Grid, exclusion, flatten, unflatten
 from semdyn.sweep.point import Point, digest
 from semdyn.sweep.registry import Registry
@@ -116,7 +116,9 @@ def _build(
 ) -> Sweep:
     builder, grid = Builder(registry, bool(file.phases)), Grid.of(keys, zips, len(file.seeds))
     excluded, count = exclusion(file.exclude, keys), len(file.phases) or 1
-    if file.phases:  # for the limits
+    if file.phases:
+        _check_axes_matter(file)
+        # For the limits.
         Grid.of(keys | {"phase": Axis(file.phases)}, zips, len(file.seeds))
 
     points: dict[str, tuple[int, Point]] = {}
@@ -180,3 +182,12 @@ def _phases(
         builder.used |= applying | (others.keys() - its_others.keys())
         builder.used |= {f"phases.{phase}.{key}" for key in applying & own.keys()}
         yield (previous := known[label])
+
+
+def _check_axes_matter(file: SweepFile) -> None:
+    """Refuse an axis that every phase overrides."""
+    for name, value in (file.data | file.train).items():
+        swept = any(isinstance(entry, Axis) for entry in flatten({name: value}).values())
+        same = {name}.union(*(pair for pair in RIVALS if name in pair))
+        if swept and all(same & keys.keys() for keys in file.phases.values()):
+            raise InputError("every phase overrides this axis. Move it into a phase.", key=name)

@@ -9,7 +9,7 @@ from typing import Any
 
 from semdyn.errors import InputError, suggest
 from semdyn.sweep.namespace import YIELDING
-from semdyn.sweep.schema import declaration
+from semdyn.sweep.schema import bare, declaration
 from semdyn.sweep.values import Axis, Reader, axis_named
 
 MAX_CELLS = 200_000
@@ -51,7 +51,7 @@ class Grid:
         axes = {name: value for name, value in keys.items() if isinstance(value, Axis)}
         groups = {name: [name] for name in axes}
         for group in zips:
-            names = [name.rpartition(".")[2] for name in group]
+            names = list(map(bare, group))
             _check_zip(names, axes, groups)
             for name in names[1:]:
                 groups[names[0]] += groups.pop(name)
@@ -120,7 +120,7 @@ def exclusion(rules: Sequence[Mapping[str, Any]], keys: Cell) -> Callable[[Cell]
 
 
 def _condition(place: str, raw: Any, keys: Cell) -> Callable[[Cell], bool]:
-    name = place.rpartition(".")[2]
+    name = bare(place)
     entry = None if name in YIELDING and name in keys else declaration(name)
     if entry is None and name not in keys:
         raise InputError(f"{name} is no key of this sweep. {suggest(name, keys)}", key="exclude")

@@ -1,14 +1,14 @@
 """The guards, which refuse settings that would silently give a wrong number, or never finish."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 
 from semdyn.dynamics.activations import ACTIVATIONS
 from semdyn.dynamics.layout import Layout
 from semdyn.dynamics.objectives import OBJECTIVES
 from semdyn.errors import InputError
-from semdyn.sweep.auto import Expectation
+from semdyn.sweep.auto import MAX_AUTO_MODES, SMALL_RANK, Expectation
 from semdyn.training.settings import Settings
 from semdyn.training.task import TaskShape
 
@@ -96,6 +96,27 @@ def check_same_shape(before: TaskShape, after: TaskShape) -> None:
             )
 
 
+def check_same_order(before: Sequence[Sequence[str]], after: Sequence[Sequence[str]]) -> None:
+    """Refuse a phase that moves a named item or feature. The network knows them by position."""
+    for what, old, new in zip(("item", "feature"), before, after, strict=True):
+        known = {*old}
+        if moved := [b for a, b in zip(old, new, strict=False) if a != b and b in known]:
+            raise InputError(
+                f"the {what} {moved[0]!r} has another place in its table than in the phase before. "
+                "Give the tables one order, or other names."
+            )
+
+
+def check_room(before: Settings, expect: Expectation) -> None:
+    """Refuse a phase whose table has more modes than the first phase's `hidden: auto` allows."""
+    wanted = expect.rank if expect.rank <= SMALL_RANK else MAX_AUTO_MODES
+    if before.network.depth > 1 and before.network.units < wanted:
+        raise InputError(
+            f"its table has rank {expect.rank}, and hidden: auto is {before.network.units}, from "
+            "the first phase. Set hidden."
+        )
+
+
 def check_objective(settings: Settings, value_range: Callable[[], tuple[float, float]]) -> None:
     """Refuse an objective with output units, or with targets, that it is not made for."""
     name = settings.train.objective
@@ -121,7 +142,7 @@ def _check_layers(settings: Settings, expect: Expectation) -> None:
         if layer > network.depth:
             mend = f"there is no layer {layer} at depth {network.depth}. Count them from 1."
             raise InputError(mend, key=key)
-    if len(train.frozen) == network.depth and train.epochs != 0 != train.t_max:
+    if len(train.frozen) == network.depth and train.t_max != 0:
         raise InputError("no layer would learn. To only measure, set t_max: 0.", key="frozen")
     if damage.lesion_units and damage.lesion_layer == network.depth:
         raise InputError(

@@ -38,3 +38,9 @@ HOMES = {name: section for section, keys in SECTIONS.items() for name in keys} |
 def declaration(name: str) -> Field[Any] | None:
     """A key's declaration, or None for a user's parameter, an option or an entry of a vector."""
     return SECTIONS.get(HOMES.get(name, ""), {}).get(name)
+
+
+def bare(place: str) -> str:
+    """A key's name without its section. `phases.replay.epochs` is `replay_epochs`."""
+    section, _, rest = place.partition(".")
+    return rest.replace(".", "_") if section == "phases" and rest else place.rpartition(".")[2]

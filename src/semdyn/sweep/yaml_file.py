@@ -11,7 +11,7 @@ from ruamel.yaml.error import MarkedYAMLError, YAMLError
 from semdyn.errors import InputError, suggest
 from semdyn.sweep.namespace import YIELDING
 from semdyn.sweep.registry import Registry
-from semdyn.sweep.schema import HOMES
+from semdyn.sweep.schema import HOMES, PHASE_KEYS
 from semdyn.sweep.sweep_file import SweepFile
 
 MAX_BYTES = 5_000_000
@@ -46,6 +46,19 @@ def _parse(text: str, source: str, *, typed: bool = False) -> Any:
         raise InputError(f"{source}: this is not YAML text. Save it as plain UTF-8.") from None
 
 
+def _in_phases(name: str, phases: Any) -> list[str] | None:
+    """The path of a phase's key that is named as its dimension is, `<phase>_<key>`."""
+    known = [str(phase) for phase in phases] if isinstance(phases, dict) else []
+    if name.startswith("phases.") and name.count(".") > 1 and name.split(".")[1] not in known:
+        phase = name.split(".")[1]
+        mend = f"{suggest(phase, known)} " * bool(known) + f"To add one, set phases.{phase}={{…}}."
+        raise InputError(f"--set {name}: there is no phase {phase}. {mend}")
+    for phase in known if name not in HOMES else []:
+        if name.startswith(f"{phase}_") and (key := name.removeprefix(f"{phase}_")) in PHASE_KEYS:
+            return ["phases", phase, key]
+    return None
+
+
 def _own_parameters(document: Mapping[str, Any], folder: Path) -> set[str]:
     """The parameters of the user's own models in a document that has not been checked yet."""
     data, registry = document.get("data"), Registry(folder)
@@ -63,7 +76,7 @@ def overridden(
         name, equals, text = setting.partition("=")
         if not equals or not name.strip():
             raise InputError(f"--set {setting}: write it as key=value, such as seeds=8.")
-        parts = name.strip().split(".")
+        parts = _in_phases(name.strip(), result.get("phases")) or name.strip().split(".")
         if parts[0] in YIELDING and parts[0] in _own_parameters(result, folder):
             parts.insert(0, "data")
         elif parts[0] not in SweepFile.model_fields:
