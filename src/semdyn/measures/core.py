@@ -66,8 +66,12 @@ def measure_batch(
     spectra = {key: padded(model.spectrum_theory(), (count,)) for key, model in expected.items()}
 
     time, keys = outcome.time[:, :, None], {"gain": gain[:, None], "decay": decay[:, None]}
-    curves = theory.strength(depth, time, s[:, None], start[:, None], **keys)
-    loss = energy - np.sum(curves * (s[:, None] - gain[:, None] * curves / 2), axis=2)
+    if np.isnan(start).all():  # as in every later phase, where it would cost a tenth of a short run
+        curves = np.broadcast_to(np.nan, (*outcome.time.shape, width))
+        loss = curves[:, :, 0]
+    else:
+        curves = theory.strength(depth, time, s[:, None], start[:, None], **keys)
+        loss = energy - np.sum(curves * (s[:, None] - gain[:, None] * curves / 2), axis=2)
     s, goal, start, gain = (part[:, :count] for part in (s, goal, start, gain))
     begin, half, end = np.moveaxis(outcome.crossing, 2, 0)
     final = outcome.strength[:, -1]

@@ -1,5 +1,7 @@
 """The loop of gradient flow in written code."""
 
+from collections.abc import Callable
+
 from semdyn.backends.compiled.ir import FLAG, INTEGER, REAL, Index, Value
 from semdyn.backends.compiled.kernel import Kernel
 from semdyn.backends.compiled.loops import LINE, copy
@@ -32,7 +34,7 @@ class CompiledFlow:
         self.length, self.has_terms = new(), new()  # of the present step
 
         self.rate = code.routine(self._respond, INTEGER, INTEGER)
-        self.look = lambda state: self.rate(state, NOWHERE)
+        self.look: Callable[..., Value] = lambda state: self.rate(state, NOWHERE)
         # Only where it saves most of the work is it worth its time to compile.
         self.glance = code.routine(self._glance, INTEGER) if self.layout.gram else self.look
         self.interpolate = code.routine(self._interpolate, REAL)
