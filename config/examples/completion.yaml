@@ -7,6 +7,6 @@ data:
   noise: 0
   holdout: 0.6
 network: {depth: [1, 2, 3], hidden: 30, init_std: 0.02}
-train: {t_max: 10000, rtol: 1e-5}
-record: {modes: 4, spacing: log}
-seeds: 4
+train: {algorithm: gd, learning_rate: 0.1, epochs: 5000}
+record: {modes: 2, spacing: log}
+seeds: 8

@@ -7,9 +7,11 @@ data:
   groups_from: wildlife_groups.csv
 network: {hidden: 16, init_std: 0.001}
 train: {algorithm: gd, learning_rate: 0.01, epochs: 3000}
-record: {extra: [damage_measures.py:relative_error, damage_measures.py:intrusion], snapshots: 40}
+record:
+  extra: [damage_measures.py:relative_error, damage_measures.py:typical_intrusion]
+  snapshots: 40
 phases:
   learn: {} # trained once for all lesions
-  lesion: {lesion_units: [0, 0.125, 0.25, 0.375, 0.5, 0.625, 0.75, 0.875], epochs: 0}
+  damage: {lesion_units: [0, 0.125, 0.25, 0.375, 0.5, 0.625, 0.75, 0.875], epochs: 0}
   relearn: {}
 seeds: 32

@@ -21,6 +21,6 @@ def relative_error(table: Array, predictions: Array) -> dict[str, float]:
     return {level: size(predictions - table, n) / size(table, n) for level, n in blocks.items()}
 
 
-def intrusion(table: Array, predictions: Array) -> float:
+def typical_intrusion(table: Array, predictions: Array) -> float:
     """The mean prediction for features that an item lacks and half of its domain has."""
     return float(predictions[(table == 0) & (_means(table, 4) >= 0.5)].mean())

@@ -5,9 +5,9 @@ network:
   hidden: 4
   init: balanced
   eps0: 1e-4
-  imbalance: [0, 1, 4] # from rich to lazy
-train: {t_max: 6}
-record: {modes: 3, snapshots: 121}
+  imbalance: [0, 0.1, 2] # from rich to lazy
+train: {t_max: 5}
+record: {modes: 3, snapshots: 101}
 phases:
   first: {}
   second: {data_seed: 2} # another table, from the weights that the first left

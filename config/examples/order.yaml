@@ -10,7 +10,7 @@ network: {hidden: 12, init_std: 0.01} # too narrow for all 16 items
 train: {algorithm: gd, learning_rate: 0.001, epochs: 1000}
 record: {extra: [errors], snapshots: 101}
 phases: # blocked, cumulative, and interleaved
-  first: {frequency: {late: [0, 0, 1]}}
-  second: {frequency: {early: [0, 1, 1]}, epochs: 3000}
-zip: [[first_frequency_late, second_frequency_early]]
-seeds: 64
+  first: {frequency: {late: [0, 1]}}
+  second: {frequency: {early: [0, 1]}, epochs: 3000}
+exclude: [{first_frequency_late: 1, second_frequency_early: 0}]
+seeds: 32

@@ -1,7 +1,9 @@
-# Which old items must be replayed while a new one is learned? (McClelland, McNaughton and Lampinen 2020)
+# Which old items must be replayed while a new one is learned?
+# (McClelland, McNaughton and Lampinen 2020)
 data:
   model: table
   path: wildlife.csv # made up, with model-labelled facts
+  omit_features: [is alive] # plants then share nothing with animals, as in the paper
   groups_from: wildlife_groups.csv
   autoassociate: true # inputs overlap, so a new item disturbs those that it resembles
 network: {hidden: 32, init_std: 0.002}

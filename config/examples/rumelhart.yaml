@@ -12,6 +12,6 @@ network:
   output_activation: sigmoid
   bias: true
   init_std: 0.1
-train: {algorithm: sgd, objective: cross_entropy, learning_rate: 0.1, epochs: 3000}
-record: {extra: [representations, errors], snapshots: 200, spacing: log}
+train: {algorithm: sgd, objective: cross_entropy, learning_rate: 0.1, epochs: 1000}
+record: {extra: [representations, errors], snapshots: 201}
 seeds: 8

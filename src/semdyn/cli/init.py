@@ -6,10 +6,13 @@ from pathlib import Path
 
 from semdyn.bundled import PROFILES, SWEEPS
 
+EXAMPLES = SWEEPS.with_name("examples")
+
 
 def init(arguments: Namespace) -> bool:
     """Copy the examples here. A file that is already there is left as it is."""
-    copies = {Path("sweeps", p.name): p for p in sorted(SWEEPS.iterdir()) if p.is_file()}
+    folders = (SWEEPS, EXAMPLES)
+    copies = {Path(f.name, p.name): p for f in folders for p in sorted(f.iterdir()) if p.is_file()}
     copies[Path("profiles/site/config.yaml")] = PROFILES / "site" / "config.yaml"
     for target, source in copies.items():
         if target.exists():

@@ -6,12 +6,14 @@ import numpy as np
 from matplotlib.axes import Axes
 
 from semdyn.arrays import Array
+from semdyn.figures.dendrogram import distinct_items
+from semdyn.figures.groups import Grouping
 from semdyn.figures.labels import wrapped
 from semdyn.figures.matrices import tick_names
 from semdyn.figures.plot import Plot
 from semdyn.figures.results import Results
 from semdyn.figures.scales import spread
-from semdyn.figures.style import INK, PALETTE, panels, subtitle
+from semdyn.figures.style import INK, PALETTE, legend, panels, subtitle
 from semdyn.figures.time_course import shown_runs
 
 MAX_ITEMS = 64
@@ -20,11 +22,12 @@ MAX_LABELS = 32
 TOGETHER = 0.05
 
 
-def draw_paths(axes: Axes, paths: Array, names: Sequence[str]) -> None:
-    """(snapshot, item, 2) paths, named at their ends. Neighbours in the table share a colour."""
+def draw_paths(axes: Axes, paths: Array, names: Sequence[str], colours: Sequence[str] = ()) -> None:
+    """(snapshot, item, 2) paths, named at their ends. By default, neighbours share a colour."""
     group = -(-len(names) // len(PALETTE))
+    colours = colours or [PALETTE[item // group] for item in range(len(names))]
     for item, path in enumerate(paths.transpose(1, 0, 2)):
-        axes.plot(*path.T, color=PALETTE[item // group], marker="o", markevery=[-1], gid="path")
+        axes.plot(*path.T, color=colours[item], marker="o", markevery=[-1], gid="path")
     axes.plot(*paths[0].mean(axis=0), color=INK, marker="+", markersize=6)
     axes.set_aspect("equal", adjustable="datalim")
     axes.margins(0.16)
@@ -52,10 +55,17 @@ def mds_paths(results: Results) -> Iterator[Plot]:
         return
 
     figure, grid = panels(len(columns), height=2.6)
-    for axes, (_, runs, settings) in zip(grid, columns, strict=True):
+    context = "context_columns" in results.document.get("data", {})
+    for axes, (place, runs, settings) in zip(grid, columns, strict=True):
         path = runs["mds_path"].isel(seed=0).dropna("item", how="all").dropna("snapshot")
-        draw_paths(axes, path.values, tick_names(path, "item"))
+        items, names = np.arange(path.sizes["item"]), tick_names(path, "item")
+        if context:
+            items, names = distinct_items(path.values, names)
+        grouping = Grouping.at(results, place)
+        colours = grouping.colours(within["item"][items]) if grouping else ()
+        draw_paths(axes, path.values[:, items], names, colours)
         axes.set(xlabel="MDS axis 1", ylabel="MDS axis 2", title="\n".join(settings))
+    legend(figure, grouping.handles() if grouping else [])
     subtitle(figure, held)
     caption = (
         "Each item's hidden activity in the first seed, from the start (+) to the end of training "

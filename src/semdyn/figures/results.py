@@ -57,6 +57,23 @@ class Results:
         return tuple(map(str, self.summary["status"].dims[:-1]))
 
     @cached_property
+    def phases(self) -> tuple[str, ...]:
+        """The names of the phases, or none. A user's own key may also be called `phase`."""
+        phased = "phase" in self.axes and "phases" in self.document
+        return tuple(map(str, self.summary["phase"].values)) if phased else ()
+
+    def split(self, axis: str) -> tuple[str, str]:
+        """The phase that an axis lies in, or no text, and the axis's name within it."""
+        for phase, keys in self.document.get("phases", {}).items():
+            if any(f"{axis}_".startswith(f"{phase}_{key}_") for key in keys):
+                return phase, axis.removeprefix(f"{phase}_")
+        return "", axis
+
+    def is_phase(self, axis: str) -> bool:
+        """Whether an axis is that of the phases."""
+        return axis == "phase" and bool(self.phases)
+
+    @cached_property
     def varied(self) -> tuple[str, ...]:
         """The axes with several values, best first for a plot's x: numbers, and many of them."""
 
@@ -66,6 +83,7 @@ class Results:
 
         # The order of samples means nothing; they are drawn against their own keys.
         axes = [axis for axis in self.axes if self.summary.sizes[axis] > 1 and axis != "sample"]
+        axes = [axis for axis in axes if not self.is_phase(axis)]
         return tuple(sorted(axes, key=merit, reverse=True))
 
     def zipped(self, dim: str) -> list[str]:
@@ -149,10 +167,12 @@ class Results:
         names = self.names(dim)
         if names.name != dim:
             return value_texts(names.values[positions])
-        columns = [
-            [setting(key, text) for text in value_texts(self.summary[key].values[positions])]
-            for key in (dim, *self.zipped(dim))
-        ]
+        columns, last = [], ""
+        for key in (dim, *self.zipped(dim)):
+            phase, bare = self.split(key)
+            lead, last = f"{phase}: " * (phase not in ("", last)), phase
+            texts = value_texts(self.summary[key].values[positions])
+            columns.append([lead + setting(bare, text) for text in texts])
         return [", ".join(parts) for parts in zip(*columns, strict=True)]
 
     def describe(self, place: Place) -> str:

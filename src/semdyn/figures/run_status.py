@@ -27,7 +27,7 @@ def status(results: Results) -> Iterator[Plot]:
     present = [flag for flag in COLOURS if (flags.values == flag).any()]
     if set(present) <= {Status.SKIPPED}:
         return
-    dims = results.varied or results.axes[:1] or ("seed",)
+    dims = (*results.varied, *["phase"] * bool(results.phases)) or results.axes[:1] or ("seed",)
     figure, grid = panels(len(dims), height=1.7)
     for axes, dim in zip(grid, dims, strict=True):
         order = results.order(dim)

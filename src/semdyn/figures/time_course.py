@@ -58,7 +58,7 @@ def time_course(results: Results) -> Iterator[Plot]:
     drawn, cropped = set(), False
     for index, (place, runs, settings) in enumerate(columns):
         top, bottom = grid[index], grid[index + len(columns)]
-        log = _logarithmic(runs)
+        log = is_logarithmic(runs)
         runs, cut = _interesting(runs, log=log)
         cropped |= cut
         time = mean_of(runs["time"]).values
@@ -116,7 +116,8 @@ def shown_runs(
     return columns, results.describe(held)
 
 
-def _logarithmic(runs: xr.Dataset) -> bool:
+def is_logarithmic(runs: xr.Dataset) -> bool:
+    """Whether a point's snapshots are evenly spaced in the logarithm of time."""
     return "spacing" in runs.coords and runs["spacing"].item() == "log"
 
 
@@ -125,18 +126,19 @@ def _places(results: Results) -> list[Place]:
     if not results.varied:
         return [results.centre()]
     axis = "depth" if "depth" in results.varied else results.varied[0]
-    places = _along(results, axis, results.centre([axis]), MAX_COLUMNS)
+    places = places_along(results, axis, results.centre([axis]), MAX_COLUMNS)
     others = [other for other in results.varied if other != axis]
     if places and others and len(places) < MAX_COLUMNS:
-        ends = _along(results, others[0], places[-1], 2)
+        ends = places_along(results, others[0], places[-1], 2)
         places += [place for place in ends if place != places[-1]][:1]
     return places
 
 
-def _along(results: Results, axis: str, held: Place, most: int) -> list[Place]:
+def places_along(results: Results, axis: str, held: Place, most: int) -> list[Place]:
+    """At most `most` points that have run, spread along one axis."""
     rest = {name: position for name, position in held.items() if name != axis}
-    status = results.summary["status"].isel(rest).values
-    ran = np.asarray(np.isin(status, (Status.DONE, Status.DIVERGED)).any(axis=-1))
+    status = results.summary["status"].isel(rest).transpose(axis, ...).values
+    ran = np.isin(status, (Status.DONE, Status.DIVERGED)).reshape(len(status), -1).any(axis=1)
     order = results.order(axis)
     order = order[ran[order]]
     return [{**held, axis: int(position)} for position in order[spread(len(order), most)]]
@@ -195,14 +197,14 @@ def draw_course(
 
     Returns the legend's entries.
     """
-    log, time = _logarithmic(runs), mean_of(runs["time"]).values
+    log, time = is_logarithmic(runs), mean_of(runs["time"]).values
     kept = np.flatnonzero(time > 0 if log else np.isfinite(time))
     kept = kept[spread(len(kept), MAX_SNAPSHOTS)]
     runs, time, handles = runs.isel(snapshot=kept), time[kept], []
     for index in range(runs.sizes[dim] if dim else 1):
         one, look = runs.isel({dim: index} if dim else {}), single or Look.nth(index)
         if mean_curve(axes, time, one, name, look, log=log):
-            handles.append(look.handle(_position(one, dim) if dim else "measured"))
+            handles.append(look.handle(position_name(one, dim) if dim else "measured"))
     if log:
         use_log(axes.xaxis)
     name_axis(axes.xaxis, runs["time"])
@@ -223,9 +225,12 @@ def course_panels(
     return figure
 
 
-def _position(one: xr.Dataset, dim: str) -> str:
+def position_name(one: xr.Dataset, dim: str) -> str:
+    """What a legend calls the position along `dim` that a dataset was selected at."""
     if name := one.coords.get(f"{dim}_name", xr.DataArray("")).item():
         return value_text(name)
+    if dim == "group":
+        return value_text(one[dim].values)
     return setting(dim, value_text(one[dim].values)).replace(" = ", " ")
 
 

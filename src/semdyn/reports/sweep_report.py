@@ -13,7 +13,7 @@ from typing import Any
 import xarray as xr
 
 from semdyn.figures.plot import Plot, render_together, save_plots
-from semdyn.figures.registry import FIGURES
+from semdyn.figures.registry import FIGURES, Drawing
 from semdyn.figures.results import Results
 from semdyn.figures.style import style
 from semdyn.reports.page import Code, Notice, Part, Section, Table, write_page
@@ -69,9 +69,10 @@ def publish(
             warnings.warn(f"{problem}\n{traceback.format_exc()}", FigureWarning, stacklevel=2)
             problems.append(problem)
 
+    drawing = Drawing(results)
     for maker in FIGURES:
         with guard(maker.__name__), style():
-            results.drawn.extend(maker(results))
+            drawing.add(maker)
     render_together(results.drawn, workers)
     plots: list[Plot] = []
     for plot in results.drawn:
@@ -90,7 +91,9 @@ def publish(
         Section("Versions", [Table(("part", "version"), versions)]),
     ]
     *shape, seeds = summary["status"].shape
-    lead = f"A semdyn sweep of {counted(math.prod(shape), 'point')} × {counted(seeds, 'seed')}."
+    counts = [counted(math.prod(shape) // (len(results.phases) or 1), "point")]
+    counts += [counted(len(results.phases), "phase")] * bool(results.phases)
+    lead = f"A semdyn sweep of {' × '.join(counts)} × {counted(seeds, 'seed')}."
     return [*written, write_page(store.report, str(results.document["name"]), sections, lead=lead)]
 
 
@@ -132,7 +135,7 @@ def _as_yaml(document: Mapping[str, Any]) -> str:
     """A sweep file that means the same. JSON is YAML, and keeps a long axis on one line."""
     lines = []
     for name, value in document.items():
-        if name in SECTIONS:
+        if name in SECTIONS or name == "phases":
             lines.append(f"{name}:")
             lines += [f"  {k}: {json.dumps(v, ensure_ascii=False)}" for k, v in value.items()]
         else:

@@ -1,0 +1,85 @@
+"""Each shipped example loads, shows its finding with fewer seeds, and draws its figure first."""
+
+from argparse import Namespace
+
+import numpy as np
+import pytest
+
+import semdyn
+from semdyn.cli.init import EXAMPLES, init
+from semdyn.figures import draw
+
+pytestmark = pytest.mark.slow
+
+
+def example(name, first, seeds=2):
+    results = semdyn.simulate(EXAMPLES / f"{name}.yaml", seeds=seeds)
+    plot = draw(results)[0]
+    assert plot.name == first
+    return results, plot.figure
+
+
+def marked(axes, gid):
+    return [line for line in axes.lines if line.get_gid() == gid]
+
+
+def test_init_copies_them_with_their_side_files(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    init(Namespace())
+    copied = {path.name for path in (tmp_path / "examples").iterdir()}
+    assert copied == {path.name for path in EXAMPLES.iterdir() if path.is_file()}
+    assert sum(name.endswith(".yaml") for name in copied) == 7
+
+
+def test_replay_by_similarity_protects_the_birds():
+    results, figure = example("replay", "group_error", seeds=1)
+    birds = results.group_error.sel(phase="replay", group="birds", seed=0)
+    none, even, similar, full = birds.max("snapshot").values
+    assert none > 2 * even > 4 * similar
+    assert similar == pytest.approx(full, rel=0.1)
+    # The first panel has no replay, and five groups in each of two phases of 10 τ.
+    curve = marked(figure.axes[0], "measured")[5]
+    np.testing.assert_allclose(curve.get_xdata(), np.linspace(10, 20, 201), atol=0.002)
+    np.testing.assert_allclose(curve.get_ydata(), birds[0])
+
+
+def test_the_rumelhart_network_ends_with_siblings_side_by_side():
+    _, figure = example("rumelhart", "dendrogram", seeds=1)
+    leaves = figure.axes[-1].get_yticklabels()
+    pairs = {frozenset(leaf.get_text() for leaf in leaves[at : at + 2]) for at in (0, 2, 4, 6)}
+    siblings = ["wren crow", "trout herring", "birch fir", "tulip poppy"]
+    assert len(leaves) == 8 and pairs == {frozenset(names.split()) for names in siblings}
+    assert [a.get_color() for a in leaves[::2]] == [b.get_color() for b in leaves[1::2]]
+
+
+def test_errors_towards_the_prototype_need_relearning():
+    results, _ = example("damage", "relative_error_by_damage_lesion_units", seeds=8)
+    worst = results.isel(damage_lesion_units=-1).mean("seed")
+    assert abs(worst.typical_intrusion.sel(phase="damage")) < 0.1
+    # Two units keep the two domains' means, and half of a domain has these features.
+    assert worst.typical_intrusion.sel(phase="relearn") == pytest.approx(0.5, abs=0.02)
+
+
+def test_only_blocked_training_forgets():
+    results, _ = example("order", "group_error")
+    early = results.group_error.sel(phase="second", group="early").isel(snapshot=-1).mean("seed")
+    assert early[0, 0] > 5 * max(early[0, 1], early[1, 1])
+
+
+def test_the_least_test_loss_is_marked_well_before_the_end():
+    results, figure = example("teacher", "test_loss")
+    loss = results.test_loss.mean("seed")
+    least = [line.get_ydata()[0] for line in marked(figure.axes[1], "least")]
+    np.testing.assert_allclose(least, loss.min("snapshot"))
+    assert (2 * loss.min("snapshot") < np.minimum(loss[:, 0], loss[:, -1])).all()
+
+
+def test_deeper_networks_complete_better():
+    results, _ = example("completion", "test_loss")
+    assert (results.least_test_loss.diff("depth") < 0).all()
+
+
+def test_imbalance_takes_the_plateau_away():
+    results, _ = example("lazy_rich", "time_course")
+    ratio = results.transition_ratio.sel(phase="first", mode=1).mean("seed")
+    assert ratio[0] < 0.8 < 0.95 < ratio[-1]
