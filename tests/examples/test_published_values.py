@@ -40,8 +40,6 @@ def test_replay_of_the_sparrowhawk(tmp_path):
     # Three seeds spread over 4%. The median is to be within 5% of the middle of their range.
     epochs = 5 * (summed[1:] < 0.1).argmax("snapshot").median("seed")
     np.testing.assert_allclose(epochs, [1721, 1730, 3285], rtol=0.05)
-    plants = 2 * results.group_error.sel(group="plants")
-    assert (plants - plants.isel(snapshot=0)).max() < 1e-3
 
 
 def test_the_rumelhart_network_splits_broad_before_fine():

@@ -95,7 +95,7 @@ def dendrograms(results: Results) -> Iterator[Plot]:
 def _draw_tree(axes: Axes, distances: Array, names: Sequence[str], colours: Sequence[str]) -> None:
     links = hierarchy.linkage(distances, "average", optimal_ordering=True)
     tree = hierarchy.dendrogram(links, no_plot=True)
-    leaves = hierarchy.leaves_list(links)
+    leaves = hierarchy.leaves_list(links).tolist()
     for across, heights in zip(tree["icoord"], tree["dcoord"], strict=True):
         axes.plot(heights, (np.array(across) - 5) / 10, color=INK, linewidth=0.8, gid="link")
     axes.set_yticks(range(len(names)), [names[leaf] for leaf in leaves])

@@ -140,7 +140,7 @@ def places_along(results: Results, axis: str, held: Place, most: int) -> list[Pl
     status = results.summary["status"].isel(rest).transpose(axis, ...).values
     ran = np.isin(status, (Status.DONE, Status.DIVERGED)).reshape(len(status), -1).any(axis=1)
     order = results.order(axis)
-    order = order[ran[order]]
+    order = order[np.asarray(ran)[order]]
     return [{**held, axis: int(position)} for position in order[spread(len(order), most)]]
 
 
