@@ -36,7 +36,8 @@ class CompiledFlow:
         self.rate = code.routine(self._respond, INTEGER, INTEGER)
         self.look: Callable[..., Value] = lambda state: self.rate(state, NOWHERE)
         # Only where it saves most of the work is it worth its time to compile.
-        self.glance = code.routine(self._glance, INTEGER) if self.layout.gram else self.look
+        corner = self.layout.rotate_input and self.layout.depth == 2
+        self.glance = code.routine(self._glance, INTEGER) if corner else self.look
         self.interpolate = code.routine(self._interpolate, REAL)
 
     def write(self) -> None:
