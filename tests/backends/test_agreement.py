@@ -99,7 +99,8 @@ def test_descents_agree_where_a_strength_rises_past_a_level_and_falls_back():
     assert sum(oscillating) >= 3
 
 
-@pytest.mark.parametrize("seed", seeds(1, 6))
+@pytest.mark.parametrize("seed", range(6))
+@pytest.mark.slow
 def test_drawn_flows_agree(seed):
     problem = drawn_problem(seed, ["flow"])
     reference, times = scipy_flow(problem, start_of(problem)), np.linspace(0, 6, 61)
@@ -121,6 +122,7 @@ def test_drawn_flows_agree(seed):
         assert_allclose(outcome.crossing[0], expected, rtol=0, atol=1e-6)
 
 
+@pytest.mark.slow
 def test_a_sweep_from_large_starts_has_the_same_times_on_both_paths(monkeypatch):
     sweep = {
         "data": {"model": "four_items"},

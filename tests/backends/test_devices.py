@@ -36,6 +36,7 @@ def overwriting(work, device):
 
 
 @pytest.mark.parametrize("algorithm", ALGORITHMS)
+@pytest.mark.slow
 def test_replayed_chunks_change_no_bit(algorithm, monkeypatch):
     monkeypatch.setenv("SEMDYN_COMPILED", "0")
     keys = {"algorithm": algorithm, "learning_rate": 0.1}

@@ -64,6 +64,7 @@ def test_no_axis_and_one_seed(single):
     assert "no intervals" in course.caption
 
 
+@pytest.mark.slow
 def test_zipped_infinite_and_padded():
     results = semdyn.simulate(
         {"zip": [["n_features", "n_items"]]},

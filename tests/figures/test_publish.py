@@ -93,6 +93,7 @@ def test_a_broken_figure_costs_only_itself(single, tmp_path, monkeypatch):
     assert "The figure broken could not be drawn" in page
 
 
+@pytest.mark.slow
 def test_plain_axes_get_readable_ticks_and_files_are_reproducible(tmp_path):
     def plot():
         with style():

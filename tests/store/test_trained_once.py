@@ -199,7 +199,8 @@ def test_a_folder_of_format_1_is_measured_again_and_extended(finish, tmp_path):
     assert_array_equal(after.loss.where(done), before.loss.where(done))
 
 
-@pytest.mark.parametrize("compiled", ["1", pytest.param("0", marks=pytest.mark.slow)])
+@pytest.mark.parametrize("compiled", ["1", "0"])
+@pytest.mark.slow
 def test_a_checkpoint_after_every_step_of_every_phase_changes_no_bit(
     compiled, tmp_path, monkeypatch
 ):

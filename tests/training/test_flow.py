@@ -44,6 +44,7 @@ def test_snapshots_keep_the_tolerance_long_after_a_mode_is_learned(rtol, path):
     assert_allclose(outcome.strength / s, share, rtol=0, atol=3 * rtol)
 
 
+@pytest.mark.slow
 def test_crossings_from_a_gaussian_start_agree_with_scipy_also_for_tied_modes(path):
     problem = problem_of(FOUR_ITEMS, t_max=14.0, eps0=1e-4, seed=1, hidden=6)
     reference = scipy_flow(problem, problem.state.weights)
@@ -87,6 +88,7 @@ def test_decoupled_strengths_and_times_follow_equations_6_and_9(eps0, path):
     assert_allclose(shallow.strength[0], -s * np.expm1(-t) + eps0 * np.exp(-t), rtol=1e-7)
 
 
+@pytest.mark.slow
 def test_a_tiny_gaussian_start_follows_equation_6_from_its_effective_start(path):
     problems = [
         problem_of(FOUR_ITEMS, eps0=1e-100, t_max=125.0, hidden=8, seed=s) for s in range(4)

@@ -32,6 +32,7 @@ def test_a_run_does_not_depend_on_its_batch(algorithm, path):
 
 
 @pytest.mark.parametrize("algorithm", ALGORITHMS)
+@pytest.mark.slow
 def test_saving_and_restoring_at_every_chunk_changes_no_bit(algorithm, path, monkeypatch):
     problems = mixed_batch(algorithm)
     uninterrupted = train(problems, keep_states=True)
@@ -117,6 +118,7 @@ def test_weak_modes_keep_their_digits(smallest):
     assert_allclose(decompose(u * values @ v.T).s, values, rtol=1e-11, atol=1e-15)
 
 
+@pytest.mark.slow
 def test_weights_that_die_away_do_not_linger_as_subnormal_numbers(path):
     keys = {"algorithm": "gd", "learning_rate": 0.05, "weight_decay": 7.0, "t_max": 200.0}
     state = np.abs(train([problem_of(FOUR_ITEMS, **keys)]).final)

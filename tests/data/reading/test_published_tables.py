@@ -71,6 +71,7 @@ def read(name, **keys):
         ),
     ],
 )
+@pytest.mark.slow
 def test_shape_spectrum_and_names(name, keys, shape, spectrum, first_names):
     table = read(name, **keys)
     assert table.values.shape == shape
