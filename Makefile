@@ -36,6 +36,8 @@ bench: .venv/installed
 .venv/installed: envs/requirements.txt envs/requirements-dev.txt pyproject.toml
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "semdyn needs Python 3.11 or later: make PYTHON=python3.11")'
 	$(PYTHON) -m venv .venv
-	$(BIN)/pip install --quiet -r envs/requirements.txt -r envs/requirements-dev.txt
+	$(BIN)/pip install --quiet --no-compile -r envs/requirements.txt -r envs/requirements-dev.txt
+	@# On all cores, which pip cannot. Some packages ship files for later Pythons, which fail here.
+	@$(BIN)/python -m compileall -qq -j 0 .venv/lib src || true
 	$(BIN)/pip install --quiet --no-deps --no-build-isolation --editable .
 	touch $@
