@@ -9,3 +9,4 @@ dependencies:
   - pip
   - pip:
       - -r requirements.txt
+      - cuda-bindings==13.0.3

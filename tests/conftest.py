@@ -2,6 +2,7 @@
 
 import gc
 import os
+from functools import cache
 from pathlib import Path
 
 import pytest
@@ -33,6 +34,21 @@ def pytest_collection_modifyitems(items):
     for item in items:
         if item.path.parent in PIPELINE_FOLDERS:
             item.add_marker("pipeline")
+
+
+@cache
+def _has_card():
+    try:
+        from cuda.bindings import driver
+
+        return driver.cuInit(0) == (driver.CUresult.CUDA_SUCCESS,)
+    except (ImportError, RuntimeError):  # no bindings, or no driver
+        return False
+
+
+def pytest_runtest_setup(item):
+    if item.get_closest_marker("cuda") and not _has_card():
+        pytest.skip("there is no NVIDIA card")
 
 
 def pytest_collection_finish():
