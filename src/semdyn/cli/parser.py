@@ -1,9 +1,17 @@
 """The command line's parser. A subcommand's `handler` is `module:function` in this package."""
 
 import math
-from argparse import ArgumentParser, ArgumentTypeError, RawDescriptionHelpFormatter
+from argparse import (
+    Action,
+    ArgumentError,
+    ArgumentParser,
+    ArgumentTypeError,
+    Namespace,
+    RawDescriptionHelpFormatter,
+)
 from collections.abc import Callable, Sequence
 from contextlib import suppress
+from importlib import import_module
 from pathlib import Path
 from typing import Any
 
@@ -13,6 +21,22 @@ Exit status: 0 complete, 1 incomplete, 2 bad input."""
 # Kinds of option that several subcommands have.
 _DIR: dict[str, Any] = {"type": Path, "metavar": "DIR"}
 _PAIRS: dict[str, Any] = {"action": "append", "default": [], "metavar": "KEY=VALUE"}
+
+
+class _Once(Action):
+    """An option that takes one value. argparse's own would drop all but the last of several."""
+
+    def __call__(self, _: ArgumentParser, parsed: Namespace, value: Any, *__: Any) -> None:  # type: ignore[override]
+        if (first := vars(parsed).setdefault("_given", {}).setdefault(self.dest, value)) != value:
+            raise ArgumentError(self, f"is given twice, as {first} and {value}. Keep one.")
+        setattr(parsed, self.dest, value)
+
+
+class _Joined(Action):
+    """An option that takes a list with commas. Given again, it adds to the list."""
+
+    def __call__(self, _: ArgumentParser, parsed: Namespace, value: Any, *__: Any) -> None:  # type: ignore[override]
+        setattr(parsed, self.dest, ",".join(filter(None, (getattr(parsed, self.dest), value))))
 
 
 def _positive(kind: type[int] | type[float]) -> Callable[[str], float]:
@@ -53,7 +77,7 @@ def _add_pull(parser: ArgumentParser) -> None:
     add("--to", type=Path, metavar="FILE", help=target)
     add("--trajectories", action="store_true", help="add the time series")
     add("--where", **_PAIRS, help="select, such as coherence=2, seed=0,1 or eps0=1e-16..1e-4")
-    add("--variables", metavar="A,B", help="only these variables")
+    add("--variables", action="join", metavar="A,B", help="only these variables")
     means = "mean, 95%% interval and count over seeds"
     add("--reduce", nargs="?", const="seed", choices=["seed", "seeds"], help=means)
     add("--mirror", **_DIR, help="where to keep what came from HOST (default: in ~/.cache/semdyn)")
@@ -97,6 +121,8 @@ def build_parser(arguments: Sequence[str] = ()) -> ArgumentParser:
         description = f"{summary[0].upper()}{summary[1:]}."
         sub = commands.add_parser(name, help=summary, description=description, allow_abbrev=False)
         sub.set_defaults(handler=handler)
+        sub.register("action", None, _Once)  # the action of every option that names none
+        sub.register("action", "join", _Joined)
         return sub
 
     def on_folder(name: str, handler: str, summary: str) -> ArgumentParser:
@@ -132,19 +158,18 @@ def build_parser(arguments: Sequence[str] = ()) -> ArgumentParser:
     _add_study(command("study", "study:study", "answer a question that the paper leaves open"))
 
     reproduce = command("reproduce", "reproduce:reproduce", "test the paper's twelve claims")
-    reproduce.add_argument("--claims", metavar="C1,C4", help="only these (default: all)")
+    reproduce.add_argument("--claims", action="join", metavar="C1,C4", help="default: all")
     reproduce.add_argument("--full", action="store_true", help="more seeds and larger tables")
     reproduce.add_argument("--profile", **_DIR, help="run on this SLURM cluster")
     reproduce.add_argument("--plan", action="store_true", help="only say what it would cost")
     add_job_options(reproduce)
 
-    for name, summary in (
-        ("analyze", "predict how a table of yours is learned, and compare that with people"),
-        ("exponent", "test whether behavioural similarity is the square of neural similarity"),
+    # Each of these has a module `<stem>_options`, whose `DECLARE[name]` adds its options.
+    for name, stem, summary in (
+        ("analyze", "analyze", "predict how your table is learned, and compare that with people"),
+        ("exponent", "analyze", "test whether behavioural similarity is neural similarity squared"),
     ):
-        sub = command(name, f"analyze:{name}", summary)
+        sub = command(name, f"{stem}:{name}", summary)
         if name in arguments:
-            from semdyn.cli.analyze_options import DECLARE
-
-            DECLARE[name](sub)
+            import_module(f"semdyn.cli.{stem}_options").DECLARE[name](sub)
     return parser
