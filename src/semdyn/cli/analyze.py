@@ -5,6 +5,8 @@ import re
 import shutil
 import sys
 from argparse import Namespace
+from collections.abc import Iterable
+from itertools import product
 from pathlib import Path
 from typing import Any
 
@@ -31,14 +33,12 @@ def analyze(arguments: Namespace) -> bool:
     keys = chosen(arguments, TABLE_KEYS) | chosen(arguments, declared(Settings))
     with as_options():
         result = analysis.analyze(arguments.file, **keys)
-    comparisons = []
+    comparisons, rename = [], _once(arguments.rename, "--rename")
     for kind in kinds:
-        file, keys = getattr(arguments, kind), _own_keys(arguments, kind)
-        if column := getattr(arguments, f"{kind}_column", None):
-            keys["column"] = column
-        with as_options(role=kind):
-            compare = getattr(analysis, f"compare_{kind}")
-            comparisons.append(compare(result, file, rename=dict(arguments.rename), **keys))
+        compare, keys = getattr(analysis, f"compare_{kind}"), _own_keys(arguments, kind)
+        for file, column in _sources(arguments, kind):
+            with as_options(role=kind):
+                comparisons.append(compare(result, file, rename=rename, **column, **keys))
     return _deliver(arguments, _folder_name(arguments.file), result, *comparisons)
 
 
@@ -51,21 +51,48 @@ def exponent(arguments: Namespace) -> bool:
         file, own = getattr(arguments, side), _own_keys(arguments, side)
         with as_options(role=side):
             matrices.append(analysis.load_similarity(file, **common | own))
+    rename = _once(arguments.rename, "--rename")
     with as_options():
-        fit = analysis.fit_exponent(*matrices, rename=dict(arguments.rename), seed=arguments.seed)
+        fit = analysis.fit_exponent(*matrices, rename=rename, seed=arguments.seed)
     name = f"{_folder_name(arguments.behavioural)}-against-{_folder_name(arguments.neural)}"
     return _deliver(arguments, name, fit)
 
 
+def _sources(arguments: Namespace, kind: str) -> list[tuple[Path, dict[str, str]]]:
+    """Each file of judgements with its column. A single file or column serves all of the others."""
+    files, names = getattr(arguments, kind), getattr(arguments, f"{kind}_column", [])
+    columns = [{"column": name} for name in names] or [{}]
+    if 1 in (len(files), len(columns)):
+        return list(product(files, columns))
+    if len(files) != len(columns):
+        raise InputError(
+            f"--{kind} names {len(files)} files, and --{kind}-column {len(columns)} columns. "
+            "Give one column for all files, or one for each."
+        )
+    return list(zip(files, columns, strict=True))
+
+
 def _own_keys(arguments: Namespace, role: str) -> dict[str, Any]:
-    """The keys for reading one file. Each mention of a list key adds an entry."""
-    keys: dict[str, Any] = {}
+    """The keys for reading the files of one role. Each mention of a list key adds an entry."""
+    lists: dict[str, list[str]] = {}
+    single = []
     for word, value in getattr(arguments, f"{role}_key"):
         if (name := word.replace("-", "_")) not in MATRIX_KEYS:
             raise InputError(f"--{role}-key: {word!r} is not known. {suggest(name, MATRIX_KEYS)}")
-        listed = isinstance(MATRIX_KEYS[name].default, tuple)
-        keys[name] = [*keys.get(name, []), value] if listed else value
-    return keys
+        if isinstance(MATRIX_KEYS[name].default, tuple):
+            lists.setdefault(name, []).append(value)
+        else:
+            single.append((name, value))
+    return {**lists, **_once(single, f"--{role}-key")}
+
+
+def _once(pairs: Iterable[tuple[str, str]], option: str) -> dict[str, str]:
+    """An option's pairs as a mapping, unless one name has two values."""
+    found: dict[str, str] = {}
+    for name, value in pairs:
+        if (first := found.setdefault(name, value)) != value:
+            raise InputError(f"{option} gives {name!r} both {first!r} and {value!r}. Keep one.")
+    return found
 
 
 def _folder_name(file: Path) -> str:

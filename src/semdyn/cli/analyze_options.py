@@ -81,10 +81,12 @@ def _analyze(parser: ArgumentParser) -> None:
     _add_keys(parser.add_argument_group("the analysis"), declared(Settings))
     people = parser.add_argument_group("against people")
     for kind, what in JUDGEMENTS.items():
-        people.add_argument(f"--{kind}", type=Path, metavar="FILE", help=what)
+        many: dict[str, Any] = {"action": "append", "default": []}
+        text = f"{what}; repeat it for more files"
+        people.add_argument(f"--{kind}", **many, type=Path, metavar="FILE", help=text)
         if kind != "similarity":
-            text = "their column (default: the only one, or mean)"
-            people.add_argument(f"--{kind}-column", metavar="NAME", help=text)
+            text = "their column, or one for each file (default: the only one, or mean)"
+            people.add_argument(f"--{kind}-column", **many, metavar="NAME", help=text)
         _add_pairs(people, f"--{kind}-key", "KEY=VALUE", "how to read that file, as in sheet=2")
     _add_pairs(people, "--rename", "OLD=NEW", "take the rated item OLD for the table's NEW")
     _add_keys(parser.add_argument_group("reading the table"), TABLE_KEYS)
