@@ -8,7 +8,7 @@ import numpy as np
 import torch
 
 from semdyn.arrays import Array
-from semdyn.training.batching import item_orders
+from semdyn.training.batching import batch_of
 from semdyn.training.problem import Problem
 from semdyn.training.settings import Settings
 
@@ -31,12 +31,13 @@ class Given:
         settings, layout = problems[0].settings, problems[0].layout
         starts = [problem.state.weights for problem in problems]
         epochs = int(settings.end) * (layout.algorithm == "sgd")
+        batch, rows = batch_of(problems, keep_states=False), range(len(problems))
         return cls(
             settings,
             np.array([problem.task.table.values.T for problem in problems]),
             np.array([first for first, _ in starts]),
             np.array([second for _, second in starts]),
-            np.array([item_orders(p.seed, 0, epochs, layout.n_items).ravel() for p in problems]),
+            np.array([batch.orders(row, 0, epochs).ravel() if epochs else [] for row in rows], int),
         )
 
 

@@ -1,8 +1,10 @@
 """What a back end is given, and what it offers in return."""
 
-from collections.abc import Callable, Mapping
-from dataclasses import dataclass
-from typing import Protocol
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from typing import Protocol, Self
+
+import numpy as np
 
 from semdyn.arrays import Array
 from semdyn.dynamics.layout import Layout
@@ -26,8 +28,28 @@ class Batch:
     controls: Mapping[str, Array]  # always in float64
     watched: int  # the recorded modes, and all that tie with them
     keep_states: bool  # whether the weights are recorded at every snapshot
-    # For a run's row, the epochs that it has done and a number more: their (epoch, item) orders.
-    orders: Callable[[int, int, int], Array]
+    streams: Array  # each run's `stream_words` for the order of its items; (run, 0) without `sgd`
+
+    def orders(self, row: int, done: int, epochs: int) -> Array:
+        """A run's (epoch, item) orders after `done` epochs. Each sorts the next random numbers."""
+        state, increment = (
+            int.from_bytes(half.astype("<u4").tobytes(), "little")
+            for half in self.streams[row].reshape(2, -1)
+        )
+        bits, items = np.random.PCG64(0), self.layout.n_items
+        bits.state = bits.state | {"state": {"state": state, "inc": increment}}
+        numbers = np.random.Generator(bits.advance(done * items)).random((epochs, items))
+        return np.argsort(numbers, axis=1)
+
+    def part(self, rows: Array) -> Self:
+        """The batch of some of its runs."""
+        return replace(
+            self,
+            state=self.state[rows],
+            constants={name: array[rows] for name, array in self.constants.items()},
+            controls={name: array[rows] for name, array in self.controls.items()},
+            streams=self.streams[rows],
+        )
 
     @property
     def recorded(self) -> dict[str, tuple[int, ...]]:
@@ -37,8 +59,16 @@ class Batch:
         return shapes | ({"states": (snapshots, self.layout.size)} if self.keep_states else {})
 
 
+def stream_words(generator: np.random.Generator, used: int) -> Array:
+    """A PCG64 generator after `used` numbers: its state and its increment, in 32-bit words."""
+    bits = generator.bit_generator.advance(used).state["state"]  # type: ignore[attr-defined]
+    return np.frombuffer((bits["state"] | bits["inc"] << 128).to_bytes(32, "little"), "<u4")
+
+
 class Trainer(Protocol):
     """A batch in training. No run's numbers depend on where it is stopped and taken up again."""
+
+    path: str  # as `backends.path_of` names it
 
     @property
     def finished(self) -> bool:

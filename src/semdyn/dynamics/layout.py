@@ -41,7 +41,7 @@ class Layout:
         """The number of weight matrices."""
         return len(self.widths) - 1
 
-    @cached_property
+    @property
     def functions(self) -> list[Activation]:
         """Each layer's activation."""
         return [ACTIVATIONS[name] for name in self.activations]

@@ -6,6 +6,10 @@ from dataclasses import dataclass
 from semdyn.dynamics.ops import Matrix, Ops, Shape
 
 
+def _no_slots(shape: Shape) -> list[Shape]:
+    return []
+
+
 @dataclass(frozen=True)
 class Optimizer:
     """A rule that moves one matrix of weights, and the slots that it keeps beside that matrix.
@@ -15,7 +19,7 @@ class Optimizer:
     """
 
     update: Callable[..., Sequence[Matrix]]
-    slots: Callable[[Shape], Sequence[Shape]] = lambda shape: ()
+    slots: Callable[[Shape], Sequence[Shape]] = _no_slots
     keys: tuple[str, ...] = ("learning_rate",)
     invariant: bool = False  # whether it commutes with a rotation of the weights
     monotone: bool = False  # whether each stable step on the whole table lowers the objective
@@ -25,11 +29,19 @@ def _plain(xp: Ops, keys: Mapping[str, Matrix], direction: Matrix, weights: Matr
     return [xp.add_product(weights, keys["learning_rate"], direction)]
 
 
+def _velocity(shape: Shape) -> list[Shape]:
+    return [shape]
+
+
 def _momentum(
     xp: Ops, keys: Mapping[str, Matrix], direction: Matrix, weights: Matrix, velocity: Matrix
 ) -> list[Matrix]:
     velocity = xp.add_product(direction, keys["momentum"], velocity)
     return [*_plain(xp, keys, velocity, weights), velocity]
+
+
+def _moments_and_steps(shape: Shape) -> list[Shape]:
+    return [shape, shape, (1, 1)]
 
 
 def _adam(
@@ -54,11 +66,9 @@ OPTIMIZERS = {
     "plain": Optimizer(_plain, invariant=True, monotone=True),
     "adam": Optimizer(
         _adam,
-        lambda shape: [shape, shape, (1, 1)],
+        _moments_and_steps,
         ("learning_rate", "beta1", "beta2", "log_beta1", "log_beta2", "adam_eps"),
     ),
 }
 # What `plain` becomes with the key `momentum`.
-MOMENTUM = Optimizer(
-    _momentum, lambda shape: [shape], ("learning_rate", "momentum"), invariant=True
-)
+MOMENTUM = Optimizer(_momentum, _velocity, ("learning_rate", "momentum"), invariant=True)

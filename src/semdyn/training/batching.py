@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from semdyn.arrays import Array, Stream, generator, padded
-from semdyn.backends.batch import Batch
+from semdyn.backends.batch import Batch, stream_words
 from semdyn.training.problem import Problem
 from semdyn.training.settings import Settings
 from semdyn.training.task import Task
@@ -42,26 +42,23 @@ def _spread(owners: Sequence[Hashable], parts: Sequence[Any], value: Callable[..
     return values[[rows[owner] for owner in owners]]
 
 
-def item_orders(seed: int, done: int, epochs: int, items: int) -> Array:
-    """The (epoch, item) orders after `done` of them. Each sorts the next `items` random numbers."""
-    rng = generator(seed, Stream.ORDER)
-    rng.bit_generator.advance(done * items)  # type: ignore[attr-defined]
-    return np.argsort(rng.random((epochs, items)), axis=1)
-
-
 def batch_of(problems: Sequence[Problem], keep_states: bool) -> Batch:
     """The batch of some problems that share a layout."""
     layout = problems[0].layout
     watched = max(task.modes.whole(layout.modes) for task in {p.phase.task for p in problems})
-
-    def orders(row: int, done: int, epochs: int) -> Array:
-        state = problems[row].state
-        return item_orders(state.seed, state.shuffles + done, epochs, layout.n_items)
-
-    state = np.array([problem.state.values for problem in problems])
-    constants = _tables(problems, watched) | _rates(problems)
+    streams = [
+        stream_words(generator(problem.seed, Stream.ORDER), problem.state.shuffles * layout.n_items)
+        for problem in problems
+        if layout.algorithm == "sgd"
+    ]
     return Batch(
-        layout, state, constants, _controls(problems, watched), watched, keep_states, orders
+        layout,
+        np.array([problem.state.values for problem in problems]),
+        _tables(problems, watched) | _rates(problems),
+        _controls(problems, watched),
+        watched,
+        keep_states,
+        np.reshape(streams, (len(problems), -1)),
     )
 
 

@@ -33,6 +33,8 @@ def _compiled(
 class CompiledTrainer:
     """A `Trainer` that calls a layout's machine code for one run at a time."""
 
+    path = "compiled"
+
     def __init__(self, batch: Batch) -> None:
         self.batch = batch
         self.spent = 0.0  # multiplications so far

@@ -29,6 +29,8 @@ class TorchTrainer(ABC):
     that have ended leave both. The record keeps a row for every run.
     """
 
+    path = "torch"
+
     @torch.inference_mode()
     def __init__(self, batch: Batch, device: str) -> None:
         self.batch, self.layout, self.device = batch, batch.layout, torch.device(device)
