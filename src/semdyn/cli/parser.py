@@ -54,7 +54,8 @@ def add_job_options(parser: ArgumentParser) -> None:
     add = parser.add_argument
     results = "where each sweep gets its folder (default: results)"
     add("--results", **_DIR, default=Path("results"), help=results)
-    add("--device", choices=["auto", "cpu", "cuda"], default="auto", help="what torch computes on")
+    device = "auto (default) sends each shard where it is cheapest"
+    add("--device", choices=["auto", "cpu", "cuda"], default="auto", help=device)
     add("--job-minutes", type=_positive(float), metavar="M", help="a job's length (default: 30)")
     add("--runs-per-job", type=_positive(int), metavar="N", help="in place of --job-minutes")
     add("--checkpoint-seconds", type=_positive(float), metavar="S", help="default: 120")
@@ -132,7 +133,8 @@ def build_parser(arguments: Sequence[str] = ()) -> ArgumentParser:
         return sub
 
     command("init", "init:init", "copy example sweeps and a site profile into this folder")
-    _add_sweeps(command("run", "start:run", "train here what is not done yet, then draw"), "+")
+    run = command("run", "start:run", "train here what is not done yet, then draw")
+    _add_sweeps(run, "+")
 
     plan = command("plan", "plan:plan", "say what a sweep would cost; writes nothing")
     _add_sweeps(plan, 1)
@@ -151,7 +153,14 @@ def build_parser(arguments: Sequence[str] = ()) -> ArgumentParser:
 
     resume = on_folder("resume", "start:resume", "go on as it was started, after any kind of stop")
     resume.add_argument("--wait", action="store_true", help="stay, even if it was started detached")
+    on_end = "a shell command to run when the sweep finishes or gives up; it reads the status"
+    for starter in (run, submit, resume):
+        starter.add_argument("--on-end", metavar="COMMAND", help=on_end)
     on_folder("cancel", "start:cancel", "stop the controller and its jobs; their work is kept")
+
+    doctor = command("doctor", "doctor:doctor", "check this machine or a cluster; say what to mend")
+    doctor.add_argument("--profile", **_DIR, help="check this cluster, by a short job of each kind")
+    doctor.add_argument("--json", action="store_true", help="print JSON")
 
     _add_pull(command("pull", "pull:pull", "write the results of whatever is finished"))
     _add_estimate(on_folder("estimate", "estimate:estimate", "estimate a threshold or an exponent"))
