@@ -3,15 +3,23 @@ import shutil
 import time
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
-from threading import Barrier
+from threading import Barrier, Event
 
 import pytest
 
 from semdyn import InputError
 from semdyn.job.device import free_card
+from semdyn.store import lease as leases
 from semdyn.store.files import write_record
 from semdyn.store.folder import Store
 from semdyn.store.lease import STALE_SECONDS, Lease, Process, holder
+
+
+@pytest.fixture(autouse=True)
+def short_watch(monkeypatch):
+    monkeypatch.setattr(leases, "HEARTBEAT_SECONDS", 0.01)
+    monkeypatch.setattr(leases, "GLANCE_SECONDS", 0.02)
+    monkeypatch.setattr(leases, "TAKEOVER_SECONDS", 0.02)
 
 
 def leave(store, process, age=0):
@@ -37,6 +45,30 @@ def test_another_hosts_lease_holds_until_its_heartbeat_is_old(tmp_path):
     with pytest.raises(InputError, match="login2"):
         Lease(store)
     leave(store, elsewhere, age=STALE_SECONDS + 1)
+    Lease(store).release()
+
+
+@pytest.mark.parametrize("ahead", [120, 3600, -3600])
+def test_a_wrong_clock_neither_evicts_the_living_nor_spares_the_dead(tmp_path, monkeypatch, ahead):
+    store, dead = Store(tmp_path), Event()
+    leave(store, Process("login2", 1, 0.0), age=ahead)
+
+    def beat():
+        while not dead.wait(0.005):
+            os.utime(store.leases / "7.json", (time.time() - ahead,) * 2)
+
+    with ThreadPoolExecutor(1) as pool, monkeypatch.context() as patch:
+        patch.setattr(leases, "GLANCE_SECONDS", 30)  # it ends at the first beat
+        patch.setattr(leases, "TAKEOVER_SECONDS", 30)
+        pool.submit(beat)
+        try:
+            assert holder(store).host == "login2"
+            assert leases.disk_time(store) == pytest.approx(time.time() - ahead, abs=20)
+            with pytest.raises(InputError, match="login2"):
+                Lease(store)
+        finally:
+            dead.set()
+    assert holder(store) is None
     Lease(store).release()
 
 

@@ -38,6 +38,8 @@ class Options:
     checkpoint_seconds: float = 120.0
     profile: dict[str, Any] | None = None  # Snakemake's, on a cluster
     detached: bool = False
+    on_end: str | None = None  # a shell command for when the sweep finishes or gives up
+    environment: dict[str, str] | None = None  # the variables that chose the cluster
 
     @property
     def on_cluster(self) -> bool:

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from semdyn.store.block import Runs
-from semdyn.store.files import read_if_sound, write_record
+from semdyn.store.files import listed, read_if_sound, write_record
 from semdyn.store.folder import Store
 
 
@@ -28,5 +28,5 @@ def write_failures(store: Store, name: str, failures: Sequence[Failure]) -> None
 
 def read_failures(store: Store) -> list[Failure]:
     """All recorded failures. The runs of a damaged record count as missing."""
-    records = map(read_if_sound, sorted(store.failures.glob("*.json")))
+    records = map(read_if_sound, listed(store.failures, ".json"))
     return [Failure(**entry) for record in records for entry in record or ()]

@@ -14,7 +14,7 @@ from typing import Any
 from semdyn.errors import InputError, SetbackError
 
 # The version of everything in a sweep's folder. docs/guide/results.md describes it.
-FORMAT = 2
+FORMAT = 3
 TEMPORARY = ".tmp"
 
 
@@ -73,6 +73,19 @@ def _sync(path: Path) -> None:
         os.close(descriptor)
 
 
+def listed(folder: Path, suffix: str) -> list[Path]:
+    """A folder's files with a suffix, in order. It has none if it is yet to be made.
+
+    Unlike `glob`, this raises `OSError` if the folder is unreadable, or links to a lost disk.
+    """
+    try:
+        return [path for path in sorted(folder.iterdir()) if path.suffix == suffix]
+    except FileNotFoundError:
+        if folder.is_symlink():
+            raise
+        return []
+
+
 def checksum(path: Path) -> str:
     """The SHA-256 of a file."""
     with path.open("rb") as file:
@@ -93,7 +106,7 @@ def write_record(path: Path, content: Any, *, durable: bool = True) -> None:
 
 def check_format(path: Path, version: object) -> None:
     """Refuse what another release wrote. It is not damaged, and must not be set aside."""
-    if version not in range(1, FORMAT + 1):  # format 2 only adds to format 1
+    if version not in range(1, FORMAT + 1):  # each format only adds to the one before
         raise InputError(
             f"{path} has format version {version}, and this semdyn reads up to {FORMAT}. "
             "Use the release that wrote it, or a later one, on every node."

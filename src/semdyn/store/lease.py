@@ -15,12 +15,14 @@ from typing import Any, Self
 import psutil
 
 from semdyn.errors import InputError
-from semdyn.store.files import TEMPORARY, DamagedError, dump_record, read_record
+from semdyn.store.files import TEMPORARY, DamagedError, dump_record, listed, read_record
 from semdyn.store.folder import Store
 
 HEARTBEAT_SECONDS = 0.5
 # A process on another host is taken for dead after this long without a heartbeat.
 STALE_SECONDS = 90
+# Clocks disagree, so such a lease is also watched for a beat: to report on it, and to take it over.
+GLANCE_SECONDS, TAKEOVER_SECONDS = 3.0, 10.0
 
 
 class BusyError(InputError):
@@ -55,7 +57,24 @@ def _born(process: psutil.Process) -> float:
 
 
 def _generations(store: Store) -> list[Path]:
-    return sorted(store.leases.glob("[0-9]*.json"), key=lambda path: int(path.stem))
+    numbered = (path for path in listed(store.leases, ".json") if path.stem.isdigit())
+    return sorted(numbered, key=lambda path: int(path.stem))
+
+
+def _touched(path: Path) -> float:
+    with path.open("rb") as file:  # on opening, NFS asks its server and not its cache
+        return os.fstat(file.fileno()).st_mtime
+
+
+def disk_time(store: Store) -> float:
+    """The time by the clock that stamps the folder's files, as its controller last saw it.
+
+    This host's own clock may be far from that. Without a controller it has to do.
+    """
+    with suppress(FileNotFoundError):
+        if holder(store):
+            return _touched(_generations(store)[-1])
+    return time.time()
 
 
 def heartbeat(store: Store) -> dict[str, Any]:
@@ -63,30 +82,43 @@ def heartbeat(store: Store) -> dict[str, Any]:
     return {"process": vars(Process.current()), "folder": store.identity()}
 
 
-def living(store: Store, record: Mapping[str, Any], written: float) -> Process | None:
+def living(store: Store, record: Mapping[str, Any], age: float) -> Process | None:
     """The process that wrote a heartbeat, if it is alive and meant this folder, not a copy."""
     process = Process(**record["process"])
     local = process.host == socket.gethostname()
-    alive = process.handle() is not None if local else time.time() - written < STALE_SECONDS
+    alive = process.handle() is not None if local else abs(age) < STALE_SECONDS
     return process if alive and store.has_identity(record["folder"]) else None
 
 
-def _holder(store: Store, path: Path) -> Process | None:
+def _holder(store: Store, path: Path, watch_seconds: float) -> Process | None:
+    """A lease that looks stale may only be stamped by another clock, so see whether it beats."""
     with suppress(DamagedError, FileNotFoundError):  # a released lease is empty
-        return living(store, read_record(path), path.stat().st_mtime)
+        first, record = _touched(path), read_record(path)
+        process = living(store, record, age=0)
+        if not process or living(store, record, time.time() - first):
+            return process
+        deadline = time.monotonic() + watch_seconds
+        while time.monotonic() < deadline:
+            time.sleep(HEARTBEAT_SECONDS / 5)
+            if _touched(path) != first:
+                return living(store, read_record(path), age=0)
     return None
 
 
 def holder(store: Store) -> Process | None:
     """The sweep's live controller, if it has one."""
     generations = _generations(store)
-    return _holder(store, generations[-1]) if generations else None
+    return _holder(store, generations[-1], GLANCE_SECONDS) if generations else None
 
 
 def ask_to_stop(store: Store) -> None:
     """Ask the controller, on whatever host, to stop its jobs and end."""
-    if generations := _generations(store):
-        generations[-1].with_suffix(".stop").touch()
+    for path in _generations(store)[-1:]:
+        with suppress(FileExistsError, FileNotFoundError):
+            try:
+                path.with_suffix(".stop").touch()
+            except OSError:  # a full quota of files still allows a second name for one
+                os.link(path, path.with_suffix(".stop"))
 
 
 class Lease:
@@ -100,7 +132,7 @@ class Lease:
         self.store = store
         store.leases.mkdir(parents=True, exist_ok=True)
         earlier = _generations(store)
-        if earlier and (process := _holder(store, earlier[-1])):
+        if earlier and (process := _holder(store, earlier[-1], TAKEOVER_SECONDS)):
             raise self._refusal(process)
         self.path = store.leases / f"{int(earlier[-1].stem) + 1 if earlier else 1}.json"
         draft = store.leases / f".{uuid.uuid4().hex}{TEMPORARY}"
@@ -124,6 +156,11 @@ class Lease:
         """Whether another controller has taken over."""
         return _generations(self.store)[-1:] != [self.path]
 
+    @property
+    def revoked(self) -> bool:
+        """Whether the controller has been asked to stop, or replaced."""
+        return self.replaced or self.path.with_suffix(".stop").exists()
+
     def release(self) -> None:
         """Give the sweep up. Emptying the file works even on a full disk."""
         self._released.set()
@@ -140,7 +177,7 @@ class Lease:
         told = False
         while not self._released.wait(HEARTBEAT_SECONDS):
             with suppress(OSError):  # a shared disk may be away for a moment
-                if not told and (told := self.replaced or self.path.with_suffix(".stop").exists()):
+                if not told and (told := self.revoked):
                     os.kill(os.getpid(), signal.SIGTERM)
                 os.utime(self.path)
 

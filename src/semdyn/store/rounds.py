@@ -4,13 +4,14 @@ import time
 import uuid
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Self
 
-from semdyn.store.files import DamagedError, read_record, write_record
+from semdyn.store.checkpoint import checkpointed_runs
+from semdyn.store.files import DamagedError, listed, read_if_sound, read_record, write_record
 from semdyn.store.folder import RECEIPT, Store
-from semdyn.store.lease import Process, heartbeat, living
+from semdyn.store.lease import Process, disk_time, heartbeat, living
 from semdyn.store.manifest import Manifest
 
 
@@ -18,11 +19,14 @@ from semdyn.store.manifest import Manifest
 class JobSettings:
     """The settings that all jobs of a round share. None of them changes a run's id."""
 
-    device: str  # cpu or cuda
+    device: str  # cpu, cuda, or auto where each manifest says
     local_gpu: bool  # whether each takes one of the controller's own cards
     checkpoint_seconds: float
     job_minutes: float
     setbacks: int  # earlier rounds in a row that finished nothing
+    cpu_rule: str = "train"  # the rule of the shards that need no GPU
+    # The most that SLURM gives a job of each rule: any of minutes, megabytes and threads.
+    limits: Mapping[str, Mapping[str, float]] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)
@@ -33,6 +37,15 @@ class Progress:
     runs: float  # finished, with parts of those in training
     unmeasured: int  # runs
     pace: float  # seconds that a run's measures have taken so far
+    fallbacks: Sequence[str] = ()  # why it trains in a slower way than was planned
+
+
+@dataclass(frozen=True)
+class Death:
+    """The abrupt end of a job that was at work."""
+
+    cause: str | None  # such as "SIGSEGV (signal 11, segmentation fault)", if anyone saw it
+    checkpointed: float  # the runs that its shard's checkpoint held by then
 
 
 @dataclass(frozen=True)
@@ -52,7 +65,8 @@ class Round:
     @classmethod
     def all(cls, store: Store) -> list[Self]:
         """The rounds since the sweep was last started or resumed, oldest first."""
-        return [cls(store, path.parent.name) for path in sorted(store.work.glob("*/terms.json"))]
+        folders = listed(store.work, "")
+        return [cls(store, path.name) for path in folders if (path / "terms.json").exists()]
 
     @property
     def folder(self) -> Path:
@@ -79,22 +93,43 @@ class Round:
         """Each shard's number of runs and expected seconds. Jobs never read this: it grows."""
         return {name: tuple(row) for name, row in read_record(self.folder / "shards.json").items()}
 
-    def report(self, shard: str, runs: float, unmeasured: int, pace: float) -> None:
+    def report(
+        self, shard: str, runs: float, unmeasured: int, pace: float, fallbacks: Sequence[str] = ()
+    ) -> None:
         """Say that this process is working on a shard, and how far it is."""
-        content = heartbeat(self.store) | {"runs": runs, "unmeasured": unmeasured, "pace": pace}
-        write_record(self.folder / "progress" / f"{shard}.json", content, durable=False)
+        numbers = {"runs": runs, "unmeasured": unmeasured, "pace": pace, "fallbacks": fallbacks}
+        write_record(self._heartbeat(shard), heartbeat(self.store) | numbers, durable=False)
 
     def retire(self, shard: str) -> None:
         """Remove the heartbeat of a shard's job."""
-        (self.folder / "progress" / f"{shard}.json").unlink(missing_ok=True)
+        self._heartbeat(shard).unlink(missing_ok=True)
 
     def progress(self) -> dict[str, Progress]:
         """The jobs that are alive, by shard."""
-        found = {}
-        for path in (self.folder / "progress").glob("*.json"):
+        found, paths = {}, listed(self.folder / "progress", ".json")
+        now = disk_time(self.store) if paths else 0
+        for path in paths:
             with suppress(DamagedError, OSError):
                 content = read_record(path)
-                if process := living(self.store, content, path.stat().st_mtime):
+                if process := living(self.store, content, now - path.stat().st_mtime):
                     measuring = content.get("unmeasured", 0), content.get("pace", 0)
-                    found[path.stem] = Progress(process, content["runs"], *measuring)
+                    fallbacks = content.get("fallbacks", ())
+                    found[path.stem] = Progress(process, content["runs"], *measuring, fallbacks)
         return found
+
+    def note_death(self, shard: str, cause: str | None = None) -> None:
+        """Record a death if the shard's last job, which must have ended, left its heartbeat."""
+        if self._heartbeat(shard).exists():
+            death = Death(cause, checkpointed_runs(self.store).get(shard, 0))
+            write_record(self._deaths(shard), [vars(d) for d in (*self.deaths(shard), death)])
+            self.retire(shard)
+
+    def deaths(self, shard: str) -> list[Death]:
+        """The deaths of a shard's jobs in this round, in order."""
+        return [Death(**entry) for entry in read_if_sound(self._deaths(shard)) or ()]
+
+    def _heartbeat(self, shard: str) -> Path:
+        return self.folder / "progress" / f"{shard}.json"
+
+    def _deaths(self, shard: str) -> Path:
+        return self.folder / "deaths" / f"{shard}.json"
