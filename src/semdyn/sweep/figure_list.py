@@ -1,0 +1,190 @@
+"""The options of one figure, as `semdyn plot` and a sweep file's `figures` give them."""
+
+import re
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any, Literal, Self
+
+import numpy as np
+
+from semdyn.errors import InputError, keyed, suggest
+from semdyn.keys import declared, key
+from semdyn.sweep.schema import bare
+from semdyn.sweep.sweep import Sweep
+from semdyn.sweep.values import Reader, read_keys, readers_of
+from semdyn.sweep.where import matches
+from semdyn.usercode import UserFunction, names_function
+
+TIME, VARIABLE = "time", "variable"
+MAX_FIGURES, MAX_SHOWN = 50, 12
+_NAME = re.compile(r"[\w-]{1,100}")
+
+
+@dataclass(frozen=True, kw_only=True)
+class FigureKeys:
+    """The options of one figure."""
+
+    show: tuple[str, ...] = key(
+        (), "Variables, or functions of the dataset as `file.py:name`. Each gets a panel."
+    )
+    x: str = key("", "The horizontal axis: `time`, an axis, `seed`, or a dimension like `mode`.")
+    by: tuple[str, ...] = key(
+        (),
+        "An axis to show by colour, and one of two values to show by open markers. "
+        "`variable` puts all of `show` into one panel.",
+    )
+    y: str = key("", "The vertical axis of a heat map.")
+    panels: tuple[str, ...] = key((), "Axes whose values each get a panel.")
+    where: tuple[str, ...] = key((), "What to select, such as `depth=2` or `eps0=1e-16..1e-4`.")
+    contour: tuple[float, ...] = key((), "The values at which a heat map gets contour lines.")
+    xscale: Literal["auto", "linear", "log"] = key("auto", "The scale of the horizontal axis.")
+    yscale: Literal["auto", "linear", "log"] = key("auto", "The scale of the values.")
+    title: str = key("", "The title in the caption.")
+    name: str = key("", "The name of its files in a report.")
+
+    @classmethod
+    def read(cls, raw: Mapping[str, Any]) -> Self:
+        """Read options. Lists may be text with commas, and `where` may be a mapping."""
+        given = {name: value for name, value in raw.items() if value is not None}
+        for name in ("show", "by", "panels", "contour"):
+            if isinstance(given.get(name), str):
+                given[name] = [part.strip() for part in given[name].split(",")]
+        if isinstance(where := given.get("where"), Mapping):
+            texts = (",".join(map(str, np.ravel(value))) for value in where.values())
+            given["where"] = [f"{name}={text}" for name, text in zip(where, texts, strict=True)]
+        keys = cls(**read_keys(given, readers_of(declared(cls)), "", _never_an_axis))
+        by, panels = (tuple(map(bare, names)) for names in (keys.by, keys.panels))
+        keys = replace(keys, x=bare(keys.x), y=bare(keys.y), by=by, panels=panels)
+        keys._check_form()
+        return keys
+
+    @property
+    def axes(self) -> list[tuple[str, str]]:
+        """Each option that names an axis, with that axis."""
+        roles = {"x": [self.x], "by": self.by, "y": [self.y], "panels": self.panels}
+        return [(option, axis) for option, axes in roles.items() for axis in axes if axis]
+
+    @property
+    def names(self) -> list[str]:
+        """The variables that it shows. A function's has the function's name."""
+        return [entry.rpartition(":")[2] for entry in self.show]
+
+    @property
+    def stem(self) -> str:
+        """The name of its files."""
+        return self.name or "-".join([self.names[0], *(axis for _, axis in self.axes)])[:100]
+
+    def _check_form(self) -> None:
+        axes = [axis for _, axis in self.axes]
+        faults = {
+            "show": (not self.show, keyed("is missing. Name a variable, as in `show: t_half`.")),
+            "x": (not self.x, keyed("is missing. Name an axis, or use `x: time`.")),
+            "by": (len(self.by) > 2, keyed("takes two axes at most. Give others to `panels`.")),
+            "y": (self.y and self.by, keyed("a heat map has no `by`. Use `panels` for that axis.")),
+            "contour": (self.contour and not self.y, keyed("is for a heat map. Add `y`.")),
+            "name": (self.name and not _NAME.fullmatch(self.name), "use letters, digits, - and _."),
+        }
+        for option, (fault, message) in faults.items():
+            if fault:
+                raise InputError(message, key=option)
+        if not len(set(self.names)) == len(self.names) <= MAX_SHOWN:
+            raise InputError(f"takes up to {MAX_SHOWN} variables, each once.", key="show")
+        for option, axis in self.axes[1:]:
+            if axes.count(axis) > 1:
+                raise InputError(f"{axis} is used twice. Keep one.", key=option)
+            if axis == TIME:
+                raise InputError(keyed("time can only be `x`."), key=option)
+
+    def check(self, variables: Mapping[str, Sequence[str] | None], axes: Collection[str]) -> None:
+        """Refuse names that a sweep lacks.
+
+        `variables` gives each one's dimensions within a run, or None if they are not known yet.
+        """
+        for name in self.names:
+            if name not in variables:
+                mend = f"{suggest(name, variables)} Further measures need record.extra."
+                raise InputError(f"there is no variable {name}. {mend}", key="show")
+        shapes = [variables[name] for name in self.names]
+        inner = [TIME if dim == "snapshot" else dim for dims in shapes for dim in dims or ()]
+        known = dict.fromkeys([*axes, "seed", *inner])
+        for option, axis in self.axes:
+            if axis not in known and (option, axis) != ("by", VARIABLE) and None not in shapes:
+                fault = f"{self.names[0]} does not vary along {axis}. {suggest(axis, known)}"
+                raise InputError(fault, key=option)
+        for name, dims in zip(self.names, shapes, strict=True):
+            needed = [axis for axis in (self.x, self.y) if axis in inner]
+            for axis in needed if dims is not None else ():
+                if axis.replace(TIME, "snapshot") not in (dims or ()):
+                    fault = f"{name} does not vary along {axis}. Give it a figure of its own."
+                    raise InputError(fault, key="show")
+
+
+def _never_an_axis(reader: Reader, raw: Any) -> Any:
+    listed = str(reader.annotation).startswith("tuple")
+    return reader.read(raw) if listed else reader.one(raw)
+
+
+def read_figures(raw: Any) -> list[FigureKeys]:
+    """The value of a sweep file's `figures`."""
+    entries = raw if isinstance(raw, list | tuple) else [raw]
+    if len(entries) > MAX_FIGURES or not all(isinstance(entry, Mapping) for entry in entries):
+        mend = f"list up to {MAX_FIGURES}, as in figures: [{{show: loss, x: time, by: eps0}}]."
+        raise InputError(mend, key="figures")
+    figures: list[FigureKeys] = []
+    for number, entry in enumerate(entries, 1):
+        try:
+            figures.append(FigureKeys.read(entry))
+            if figures[-1].stem in [figure.stem for figure in figures[:-1]]:
+                raise InputError(f"two figures are called {figures[-1].stem}. Give one a name.")
+        except InputError as error:
+            raise InputError(f"number {number}: {error}", key="figures") from None
+    return figures
+
+
+def with_figures(sweep: Sweep, folder: Path) -> Sweep:
+    """The sweep with its figures checked, and with the source of the functions that they show."""
+    code = {}
+    for number, keys in enumerate(read_figures(sweep.document.get("figures", [])), 1):
+        try:
+            for entry in filter(names_function, keys.show):
+                code[entry] = UserFunction.read(entry, folder).source
+            _check_against(keys, sweep)
+        except InputError as error:
+            raise InputError(f"number {number}: {error}", key="figures") from None
+    return replace(sweep, figure_code=code) if code else sweep
+
+
+def _check_against(keys: FigureKeys, sweep: Sweep) -> None:
+    """Refuse what can be refused before any result is there."""
+    own = [n for n in sweep.document.get("record", {}).get("extra", {}) if names_function(n)]
+    stems = tuple(f"{name.rpartition(':')[2]}_" for name in own)
+    variables: dict[str, Sequence[str] | None] = {n: v.dims for n, v in sweep.variables.items()}
+    for entry, name in zip(keys.show, keys.names, strict=True):
+        if names_function(entry) or (name not in variables and f"{name}_".startswith(stems)):
+            variables[name] = None
+
+    values: dict[str, list[Any]] = {"seed": list(sweep.seeds)}
+    for point in sweep.points:
+        for name, value in point.coordinates.items():
+            values.setdefault(name, []).append(value)
+    axes = {name: list(axis) for dimension in sweep.dimensions for name, axis in dimension.items()}
+    values = {name: list(dict.fromkeys(found)) for name, found in values.items()} | axes
+    keys.check(variables, [*axes, *(name for name, found in values.items() if len(found) > 1)])
+
+    for dim, size in sweep.sizes.items():
+        values[dim] = list(np.arange(size) + (dim not in ("snapshot", "level")))
+    named = {"group", *(f"{dim}_name" for dim in sweep.sizes)}  # only the tables know these
+    for condition in keys.where:
+        place, equals, text = condition.partition("=")
+        name = bare(place.strip())
+        try:
+            if not equals:
+                raise ValueError("write it as {key: value}, {key: [a, b]} or {key: low..high}.")
+            if name in values.keys() - named:
+                found = [np.inf if value == "inf" else value for value in values[name]]
+                matches(np.array(found), text.strip())
+            elif name not in {*named, *sweep.fixed} and None not in variables.values():
+                raise ValueError(f"there is no such key. {suggest(name, values)}")
+        except ValueError as error:
+            raise InputError(f"{condition}: {error}", key="where") from None
