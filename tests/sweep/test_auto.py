@@ -1,9 +1,12 @@
 """Nobody should have to tune by hand."""
 
+from pathlib import Path
+
 import numpy as np
 import pytest
 
 import semdyn
+from semdyn.sweep.expansion import expand
 
 FOUR, TREE = {"model": "four_items"}, {"model": "tree", "n_features": 100}
 
@@ -29,6 +32,20 @@ def test_auto_lets_linear_networks_converge(data, network, train):
         data=data, network=network, train=train, record={"snapshots": 2}, seeds=4
     )
     assert result.converged.all()
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(("depth", "eps0"), [(3, 1e-4), (4, 1e-2)])
+def test_auto_waits_for_deep_networks_without_a_spare_unit(depth, eps0):
+    network, seeds = {"depth": depth, "hidden": 4, "eps0": eps0}, list(range(100, 124))
+    result = semdyn.simulate(data=FOUR, network=network, record={"snapshots": 2}, seeds=seeds)
+    assert result.converged.mean() >= 0.9
+
+
+def test_waiting_for_unlucky_seeds_makes_no_run_too_long():
+    network = {"depth": 5, "hidden": [4, 8], "eps0": 1e-10}
+    narrow, wide = expand({"name": "deep", "data": FOUR, "network": network}, Path()).points
+    assert narrow.settings.train.t_max == wide.settings.train.t_max
 
 
 def test_auto_makes_room_for_every_planted_category():

@@ -21,6 +21,8 @@ SMALL_RANK = 64
 MAX_AUTO_MODES = 8
 # One Gaussian start in a hundred is this much weaker than the mean in its last free direction.
 UNLUCKY_START = 1e-4
+# Waiting for unlucky starts beyond depth 2 may bring a run to this many steps, a few seconds' work.
+PATIENT_FLOW_STEPS, PATIENT_EPOCHS = 3e5, 4e6
 # Adam's step, as in torch; and the time in which it moves a weight by 1, with room to settle.
 ADAM_RATE, ADAM_TIME = 1e-3, 10
 # How much longer a fit to some of the entries takes, whose last errors fade slowly.
@@ -120,7 +122,7 @@ def _whole_duration(settings: Settings, expect: Expectation, first: bool) -> flo
     if train.optimizer == "adam":
         goal = float(np.max(expect.spectrum / expect.gains))
         return float(slowdown * ADAM_TIME * max(1, goal ** (1 / network.depth)))
-    time = _duration(settings, expect)
+    time = _patient(_duration(settings, expect), settings, expect)
     if train.objective == "cross_entropy":  # its last errors fade as 1/t, and not exponentially
         time += 1 / (cutoff * float(expect.gains.min()))
     if train.frozen and first:  # the others learn through layers that stay as small as they began
@@ -130,6 +132,24 @@ def _whole_duration(settings: Settings, expect: Expectation, first: bool) -> flo
         ringing = 2 * e_folds * settings.tick / (1 - train.momentum)
         time = time * math.sqrt(1 - train.momentum) + ringing
     return slowdown * time
+
+
+def _patient(time: float, settings: Settings, expect: Expectation) -> float:
+    """A duration that also waits for unlucky random starts beyond depth 2, if that is affordable.
+
+    A last mode with no spare unit starts from a product of single random numbers, and its plateau
+    has a long tail. The factors cover about 98% of the seeds at depths 3 to 5.
+    """
+    network = settings.network
+    if network.depth < 3 or network.init == "decoupled":
+        return time
+    spare = network.units - min(settings.modes, network.units, len(expect.spectrum))
+    if spare > 1:
+        return time
+    affordable = PATIENT_EPOCHS * settings.tick
+    if settings.train.algorithm == "flow":
+        affordable = PATIENT_FLOW_STEPS * 6 / expect.stiffness(settings)
+    return max(time, min(time * (2 if spare else 2**network.depth), affordable))
 
 
 def _two_digits(value: float, rounding: Callable[[float], int]) -> float:
@@ -172,8 +192,31 @@ def _duration(settings: Settings, expect: Expectation) -> float:
         spread = 0.5 / math.sqrt(n_features) if expect.sampled else 1e-3
         gap = max(last - float(weaker[0]), spread * last)
         time += math.log(10 / cutoff) / (gap * last ** (1 - 2 / depth))
+        if expect.task.n_inputs or expect.task.weighted:
+            time += _displacing(settings, expect) / last ** (1 - 2 / depth)
     time += math.log(10 / cutoff) * _forgetting(network, expect, float(np.min(s / np.sqrt(gain))))
     return float(time * math.prod(ACTIVATIONS[name].slowdown for name in network.activations))
+
+
+def _displacing(settings: Settings, expect: Expectation) -> float:
+    """The time in which a bottleneck trades the modes that rise first for those that it keeps.
+
+    Modes rise in the order of s, but with inputs of variance d the largest s²/d remove most error.
+    """
+    s, gain, units = expect.spectrum, expect.gains, settings.network.units
+    worth = s**2 / gain
+    old, new = int(worth[:units].argmin()), units + int(worth[units:].argmax())
+    if worth[new] <= worth[old] * (1 + 1e-3):
+        return 0.0
+
+    def growth(holder: int, rival: int) -> float:
+        """The rate at which one mode grows in the hidden unit that another holds."""
+        reading, writing = s[holder] / gain[holder] * gain[rival], s[holder]
+        return float(math.hypot(reading - writing, 2 * s[rival]) - reading - writing) / 2
+
+    e_folds = math.log(10 / settings.record.cutoff)
+    climb = max(math.log(s[new] / gain[new] / settings.network.start), 0) / 2
+    return (climb + e_folds) / growth(old, new) - e_folds / growth(new, old)
 
 
 def _forgetting(network: NetworkKeys, expect: Expectation, s: float) -> float:
