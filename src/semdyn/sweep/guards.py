@@ -215,7 +215,7 @@ def check_step(settings: Settings, expect: Expectation) -> None:
     )
     if train.algorithm == "flow" or train.allow_unstable or unknown or not settings.end:
         return
-    limit, top = 2 * (1 + train.momentum) / expect.sharpness(settings), float(expect.spectrum[0])
+    limit, top = 2 * (1 + train.momentum) / _least_sharpness(settings, expect), expect.spectrum[0]
     if settings.tick >= limit * (1 - 1e-11):
         name, unit = ("learning_rate", 1) if train.relative_rate is None else ("relative_rate", top)
         raise InputError(
@@ -223,6 +223,20 @@ def check_step(settings: Settings, expect: Expectation) -> None:
             f"Use {name} < {limit * unit:.3g}, or set allow_unstable: true.",
             key=name,
         )
+
+
+def _least_sharpness(settings: Settings, expect: Expectation) -> float:
+    """The curvature that a step is sure to meet. `Expectation.sharpness` is the most it may."""
+    task, train, depth = expect.task, settings.train, settings.network.depth
+    if not (task.n_inputs or task.weighted):
+        return expect.sharpness(settings)
+    # The strongest mode need not have the inputs of largest variance.
+    through = (expect.spectrum / expect.gains) ** (2 - 2 / depth)
+    curvature = max(depth * (through * expect.gains).max(), through.max() * expect.largest_gain)
+    if train.algorithm == "sgd" and task.n_inputs:  # a step has the variance of only some items
+        shown = max(train.batch_size, expect.gains.sum() / expect.largest_gain)
+        curvature *= min(shown / task.n_items, 1)
+    return float(curvature + train.weight_decay)
 
 
 def count_steps(settings: Settings, expect: Expectation) -> float:
