@@ -81,7 +81,7 @@ def simulate(
 
     Args:
         sweep: A sweep file, or a mapping like one.
-        device: `cpu`, `cuda`, or `auto` for CUDA where there is a GPU.
+        device: `cpu`, `cuda`, or `auto` for a GPU where there is one and it pays.
         **sections: Sections and top-level keys of a sweep file. They add to `sweep` or override it.
 
     Returns:
@@ -113,19 +113,19 @@ def simulate(
     options = local_options(device=device, cores=1)
     blocks: list[Block] = []
     tried: dict[str, set[int]] = defaultdict(set)  # seeds, by point
-    with claimed(options.device) as card:
-        while True:
-            todo = []
-            for point, wanted in zip(expanded.points, expanded.wanted, strict=True):
-                if new := [s for s in compress(expanded.seeds, wanted) if s not in tried[point.id]]:
-                    todo.append((point, new))
-                    tried[point.id].update(new)
-            for manifest in cut(todo, options):
-                work = Work(manifest, card)
+    while True:
+        todo = []
+        for point, wanted in zip(expanded.points, expanded.wanted, strict=True):
+            if new := [s for s in compress(expanded.seeds, wanted) if s not in tried[point.id]]:
+                todo.append((point, new))
+                tried[point.id].update(new)
+        for manifest in cut(todo, options):
+            with claimed(manifest.device, options.device) as claim:
+                work = Work(manifest, claim.device)
                 while not work.finished:
                     work.step()
-                blocks += work.blocks
-            if not (expanded.refining and expanded.candidates):
-                return selectable(from_blocks(expanded, blocks))
-            results = [(block.header.runs, block.values) for block in blocks]
-            expanded = next_round(expanded, expanded.candidates, results)
+            blocks += work.blocks
+        if not (expanded.refining and expanded.candidates):
+            return selectable(from_blocks(expanded, blocks))
+        results = [(block.header.runs, block.values) for block in blocks]
+        expanded = next_round(expanded, expanded.candidates, results)

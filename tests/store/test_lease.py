@@ -105,8 +105,8 @@ def test_one_of_many_takes_over_a_stale_lease(tmp_path, attempt):
 
 
 def test_local_jobs_get_a_card_each(tmp_path):
-    with free_card(3, tmp_path) as first, free_card(3, tmp_path) as second:
-        with free_card(3, tmp_path) as third:
+    with free_card(range(3), tmp_path) as first, free_card(range(3), tmp_path) as second:
+        with free_card(range(3), tmp_path) as third:
             assert {first, second, third} == {0, 1, 2}
-        with free_card(3, tmp_path) as again:
+        with free_card(range(3), tmp_path) as again:
             assert again == third

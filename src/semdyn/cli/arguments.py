@@ -1,11 +1,13 @@
 """The sweeps and the options that parsed arguments name."""
 
+import sys
 from argparse import Namespace
 from collections.abc import Sequence
 from pathlib import Path
 
 from semdyn.cluster.profile import cluster_options
 from semdyn.errors import InputError
+from semdyn.planning.cards import survey
 from semdyn.planning.options import CHOICES, Options, local_options, usable_cores
 from semdyn.planning.refinement import latest_round
 from semdyn.store.folder import Store
@@ -20,9 +22,18 @@ def options_of(arguments: Namespace, *, cluster: bool) -> Options:
     """The options that the command line gives."""
     chosen = {name: value for name in CHOICES if (value := getattr(arguments, name)) is not None}
     if not cluster:
-        return local_options(cores=arguments.cores, **chosen)
+        options = local_options(cores=arguments.cores, **chosen)
+        for objection in options.passed_over:
+            print(f"A GPU is left out. {objection}", file=sys.stderr)
+        return options
     cores = arguments.cores or min(usable_cores(), LOGIN_CORES)
     return cluster_options(arguments.profile, cores=cores, **chosen)
+
+
+def plans_for_cluster(arguments: Namespace) -> bool:
+    """Whether `plan` is for a cluster. A login node has no GPU, so there a plan for CUDA is."""
+    wants_card = arguments.device == "cuda"
+    return arguments.profile is not None or (wants_card and all(it.unusable for it in survey()))
 
 
 def load_all(

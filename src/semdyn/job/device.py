@@ -2,43 +2,66 @@
 
 import fcntl
 import os
+import platform
 import tempfile
 import time
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
 from itertools import cycle
 from pathlib import Path
+from typing import NamedTuple
+
+from semdyn.planning.cards import verdict, visible_cards
+
+
+class Claim(NamedTuple):
+    """The device that a job holds."""
+
+    device: str  # as torch names it
+    processor: str
+    fallback: str | None = None  # why it is not the card that was planned
 
 
 @contextmanager
-def claimed(device: str) -> Iterator[str]:
-    """The device to train on. Where a job sees several cards, it takes one that no job has."""
+def claimed(device: str, chosen: str) -> Iterator[Claim]:
+    """The device to train on. Where a job sees several cards, it takes one that no job has.
+
+    Without a usable card the job fails, unless the user has `chosen` auto: then it takes the CPU.
+    """
     if device == "cpu":
-        yield device
+        yield Claim(device, cpu_name())
         return
-    import torch  # only now: it takes seconds, and small networks on a CPU do without it
-
-    count = torch.cuda.device_count()
-    if not count:
+    cards, objections = {card.index: card for card in visible_cards()}, []
+    alone = len(cards) == 1  # as under SLURM, which has done the sharing
+    while cards:
+        with free_card(list(cards), None if alone else Path(tempfile.gettempdir())) as index:
+            card = cards.pop(index)
+            if (objection := verdict(card).objection(chosen)) is None:
+                yield Claim(f"cuda:{index}", card.name)
+                return
+        objections.append(objection)
+    why = " ".join(dict.fromkeys(objections)) or (
+        "It has no GPU that torch can see. Install a CUDA build of torch, and ask for a GPU in the "
+        "profile."
+    )
+    if chosen != "auto":
         raise RuntimeError(
-            f"this job was meant for CUDA, and torch {torch.__version__} finds no GPU on "
-            f"{os.uname().nodename}. Install a CUDA build of torch and ask for a GPU in the "
-            "profile, or pass --device cpu."
+            f"this job was meant for CUDA, and cannot use it on {platform.node()}. {why} "
+            "Or pass --device cpu."
         )
-    with free_card(count, Path(tempfile.gettempdir())) as card:
-        yield f"cuda:{card}"
+    yield Claim("cpu", cpu_name(), f"A GPU job trained on the CPU of its node. {why}")
 
 
 @contextmanager
-def free_card(count: int, locks: Path) -> Iterator[int]:
-    """Hold one of `count` cards. The system frees it however the job ends."""
-    if count == 1:  # as under SLURM, which has done the sharing
-        yield 0
+def free_card(cards: Sequence[int], locks: Path | None) -> Iterator[int]:
+    """Hold one of some cards, by a file in `locks`. The system frees it however the job ends."""
+    if locks is None:
+        yield cards[0]
         return
     visible = os.environ.get("CUDA_VISIBLE_DEVICES")
-    names = visible.replace("/", "-").split(",") if visible else range(count)
-    for card in cycle(range(count)):
-        with (locks / f"semdyn-{os.getuid()}-gpu-{names[card]}.lock").open("w") as lock:
+    for card in cycle(cards):
+        name = visible.replace("/", "-").split(",")[card] if visible else card
+        with (locks / f"semdyn-{os.getuid()}-gpu-{name}.lock").open("w") as lock:
             try:
                 fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
             except BlockingIOError:
@@ -46,3 +69,10 @@ def free_card(count: int, locks: Path) -> Iterator[int]:
                 continue
             yield card
             return
+
+
+def cpu_name() -> str:
+    """The processor's model, or else its architecture."""
+    with suppress(OSError, StopIteration), Path("/proc/cpuinfo").open() as lines:
+        return next(line.split(":")[1].strip() for line in lines if line.startswith("model name"))
+    return platform.machine()

@@ -1,22 +1,28 @@
 """Runs one shard to its end, or to a checkpoint if it is told to stop."""
 
+import os
+import platform
 import signal
 import tempfile
 import threading
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
+from dataclasses import replace
 
+from semdyn.backends import distrust
 from semdyn.errors import last_line
+from semdyn.job.device import Claim, claimed
 from semdyn.store.block import group_by_point
 from semdyn.store.checkpoint import Checkpoint
 from semdyn.store.failures import Failure, write_failures
 from semdyn.store.files import DamagedError
 from semdyn.store.manifest import Manifest
+from semdyn.store.origins import Origin, this_code
 from semdyn.store.rounds import Round
 from semdyn.store.shards import read_sidecar, verify, write_shard
 
-Report = Callable[[float, int, float], None]  # the numbers of a `Progress`
+Report = Callable[[float, int, float, Sequence[str]], None]  # the entries of a `Progress`
 REPORT_SECONDS = 1.0
 # However short the timer, at most about this share of a job goes to writing checkpoints.
 CHECKPOINT_SHARE = 0.5
@@ -56,18 +62,23 @@ def _work(
 ) -> dict[str, list[tuple[str, int]]] | None:
     """The runs that failed, by their error; or None if the job was stopped."""
     # Loading the engine takes a while. By now the job can be found, and can be stopped cleanly.
-    from semdyn.job.device import claimed
     from semdyn.job.work import Work
 
     store, settings, name = round_.store, round_.settings(), manifest.name
-    saved = _read_checkpoint(round_, name)
+    saved, code = _read_checkpoint(round_, name), this_code()
     store.checkpoints.mkdir(exist_ok=True)
     with (
-        claimed(settings.device) as device,
+        claimed(manifest.device_under(settings.device), settings.device) as claim,
         tempfile.TemporaryFile(dir=store.checkpoints) as scratch,
     ):
-        print(f"Training {manifest.n_runs:,} runs on {device}.", flush=True)
-        work = Work(manifest, device, saved, scratch, store)
+        print(f"Training {manifest.n_runs:,} runs on {claim.device}.", flush=True)
+        work = Work(manifest, claim.device, saved, scratch, store)
+        earlier = [origin for source in work.sources for origin in source.origins]
+        earlier += saved.origins if saved else []
+
+        def origins() -> list[Origin]:
+            return list(dict.fromkeys([*earlier, _origin(code, claim, work.paths)]))
+
         began = time.monotonic() - (saved.seconds if saved else 0)
         del saved  # or its file would keep its room on the disk once it is replaced
         due, steps = time.monotonic() + settings.checkpoint_seconds, 0
@@ -75,7 +86,7 @@ def _work(
             if (stop := stopped()) or (steps and time.monotonic() >= due):
                 before = time.monotonic()
                 if steps:
-                    work.checkpoint(before - began).write(store, name)
+                    replace(work.checkpoint(before - began), origins=origins()).write(store, name)
                 if stop:
                     print(f"Stopped by a signal after {work.progress:,.1f} runs.")
                     return None
@@ -83,20 +94,31 @@ def _work(
                 due = before + max(settings.checkpoint_seconds + took, took / CHECKPOINT_SHARE)
             work.step()
             steps += 1
-            report(work.progress, work.unmeasured, work.pace)
+            report(work.progress, work.unmeasured, work.pace, _fallbacks(claim))
 
-        if stored := {point for block in work.blocks for point, _ in block.header.runs}:
-            write_shard(
-                store,
-                name,
-                work.blocks,
-                points=[point.to_json() for point in manifest.points if point.id in stored],
-                seconds=time.monotonic() - began,
-                estimate=manifest.seconds,
-            )
+        if blocks := work.blocks:
+            write_shard(store, manifest, blocks, time.monotonic() - began, origins())
     store.checkpoint(name).unlink(missing_ok=True)
-    print(f"Finished in {time.monotonic() - began:.1f} s.")
+    print(*_fallbacks(claim), f"Finished in {time.monotonic() - began:.1f} s.", sep="\n")
     return work.errors
+
+
+def _origin(code: Origin, claim: Claim, paths: set[str]) -> Origin:
+    return code._replace(
+        path=", ".join(sorted(paths)) or "none",
+        device=claim.device.partition(":")[0],
+        processor=claim.processor,
+        host=platform.node(),
+        job=os.environ.get("SLURM_JOB_ID", f"pid {os.getpid()}"),
+        fallbacks=_fallbacks(claim),
+    )
+
+
+def _fallbacks(claim: Claim) -> tuple[str, ...]:
+    refusals = (
+        f"A job trained with torch in place of the CUDA kernel: {why}" for why in distrust()
+    )
+    return tuple(dict.fromkeys(filter(None, (claim.fallback, *refusals))))
 
 
 def _read_checkpoint(round_: Round, name: str) -> Checkpoint | None:
@@ -131,7 +153,7 @@ def _stop_signal() -> Iterator[Callable[[], bool]]:
 @contextmanager
 def _reporting(round_: Round, name: str) -> Iterator[Report]:
     """Keep a sign of life fresh from a thread, so that it is so even within a long step."""
-    latest, ended = [(0.0, 0, 0.0)], threading.Event()
+    latest, ended = [(0.0, 0, 0.0, ())], threading.Event()
 
     def beat() -> None:
         began = time.monotonic()

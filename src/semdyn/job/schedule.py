@@ -3,8 +3,8 @@
 from collections import defaultdict
 from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
 
-from semdyn.planning.cutting import batch_kind
 from semdyn.planning.families import Training, families
+from semdyn.planning.pieces import batch_kind
 from semdyn.store.manifest import Manifest
 from semdyn.store.trainings import StoredTraining
 

@@ -86,8 +86,9 @@ class Work:
         self._stored = len(self._settled)
         self._settled.update(run for runs in self.errors.values() for run in runs)
 
-        stored = stored_trainings(_sound(store, manifest) if store else [])
-        groups = list(schedule(manifest, stored))
+        self.paths: set[str] = set()  # of the engine, that it has trained on
+        self.sources = list(_sound(store, manifest)) if store else []
+        groups = list(schedule(manifest, stored_trainings(self.sources)))
         self._unmeasured_batches = sum(not b[0][0].measured for group in groups for b in group)
         self._batches = deque(batch for group in groups for batch in self._left(group))
         self._ahead: Future[Started] | None = None  # the first of those, while it is being drawn
@@ -148,6 +149,7 @@ class Work:
             self._active = self._begin()
         elif active.trainer and not active.trainer.finished:
             active.trainer.advance()
+            self.paths.add(active.trainer.path)
         else:
             began, waiting = time.monotonic(), len(active.unmeasured)
             blocks = list(self._measure(active))

@@ -1,9 +1,10 @@
 """What a run costs in time, memory and disk."""
 
 from dataclasses import dataclass
-from typing import Self
+from typing import NamedTuple, Self
 
-from semdyn.backends import compiles
+from semdyn.backends import path_of
+from semdyn.backends.cuda.sizing import threads_per_run
 from semdyn.dynamics.layout import Layout
 from semdyn.sweep.point import Point
 
@@ -24,6 +25,15 @@ COMPILED_BATCH_RUNS = 1024
 # A job cannot stop while it draws a batch.
 BUSY_SECONDS = 1.0
 
+# All that is said of a card is an assumption, for one like an A100. `semdyn doctor` measures it.
+CUDA_START_SECONDS = 12.0  # torch with CUDA, a context, and the job's helpers
+KERNEL_START_SECONDS = 5.0  # compiling a kernel, and checking it against the CPU
+# Seconds for each unit of `Layout.effort`: on a full card, a fifth of its peak; and in one thread.
+KERNEL_EFFORT_SECONDS, THREAD_EFFORT_SECONDS = 1e-12, 2e-9
+KERNEL_BATCH_RUNS = 65536
+# Seconds for each number that goes to a card and back through the job's own process.
+HANDING_SECONDS = 1e-8
+
 
 @dataclass(frozen=True)
 class Device:
@@ -37,26 +47,39 @@ class Device:
     batch_runs: int
 
 
-# One core, fitted by benchmarks/estimates.py. The GPU's figures are a guess for a datacentre card.
+# One core, fitted by benchmarks/estimates.py; and the assumed card.
 DEVICES = {
     "cpu": Device(9e-6, 2.7e-7, 8e-10, 6e-11, 6e5, 1024),
     "cuda": Device(1.2e-5, 2e-9, 2e-11, 1e-12, 1.3e8, 16384),
 }
 
 
-@dataclass(frozen=True)
-class Cost:
+class Machine(NamedTuple):
+    """What a job works with."""
+
+    device: str
+    cores: int = 1  # that share its tables, starts and measures
+    speed: float = 1.0  # of its card in float64, against the assumed one
+
+
+class Cost(NamedTuple):
     """The cost of one run of a point."""
 
-    own_seconds: float  # whatever its batch
+    training_seconds: float  # whatever its batch
+    host_seconds: float  # for its start and its measures
     batch_seconds: float  # shared by the runs of its batch
     table_seconds: float  # shared by the runs on its table
     memory: float  # bytes while it trains
     disk: float  # bytes of results
     best_batch: int
 
+    @property
+    def own_seconds(self) -> float:
+        """The time that it shares with no other run."""
+        return self.training_seconds + self.host_seconds
+
     @classmethod
-    def of(cls, point: Point, device_name: str, *, trained: bool = True) -> Self:
+    def of(cls, point: Point, machine: Machine, *, trained: bool = True) -> Self:
         """The price of a run's operations, if it is `trained` and not taken from the store."""
         layout = point.layout
         entries, rank = layout.n_items * layout.n_features, min(layout.n_items, layout.n_features)
@@ -75,8 +98,20 @@ class Cost:
         steps = point.steps * trained
         if layout.algorithm == "flow" and layout.depth > 2:
             steps *= 0.7  # that count assumes the largest curvature all the way
-        if compiles(layout, device_name):
-            training, memory = _compiled(layout, steps), held + 8 * 6 * layout.state_size
+        path, host = path_of(layout, machine.device), (starting + measuring) / machine.cores
+        speed = machine.speed if layout.dtype == "float64" else 1.0
+        if machine.device == "cuda":
+            host += HANDING_SECONDS * (stored + states + 3 * layout.state_size)
+        if path == "kernel":
+            effort, memory = _effort(layout, steps), held + 8 * (6 * layout.state_size + states)
+            training = effort * KERNEL_EFFORT_SECONDS / speed
+            # However few its runs, a batch takes as long as one of them does on its own threads.
+            batch = KERNEL_START_SECONDS + effort * THREAD_EFFORT_SECONDS / threads_per_run(layout)
+            best: float = KERNEL_BATCH_RUNS
+        elif path == "compiled":
+            shuffling = 4e-8 * layout.n_items * steps * (layout.algorithm == "sgd")
+            training = _effort(layout, steps) * EFFORT_SECONDS + shuffling
+            memory = held + 8 * 6 * layout.state_size
             best = min(COMPILED_BATCH_RUNS, COMPILED_BATCH_BYTES / memory)
             best = max(1, min(best, BUSY_SECONDS / (table + starting + measuring)))
             # A job compiles a layout once, so of many short batches each pays only a part.
@@ -85,25 +120,26 @@ class Cost:
             # Scratch memory, and the SVD's, is needed once for a batch.
             memory += 8 * (40 * layout.size + 3 * entries + 4 * rank**2) / best
         else:
-            training, batch, working = _with_torch(layout, steps, DEVICES[device_name])
-            device, memory = DEVICES[device_name], held + 8 * working
+            device = DEVICES[machine.device]
+            training, batch, working = _with_torch(layout, steps, device, speed)
+            memory = held + 8 * working
             best = max(1, min(device.batch_runs, device.batch_bytes / 8 / layout.size))
             memory += RECORDER_BYTES / best
-        own = training + starting + measuring
         disk = 8 * (stored + point.kept_numbers) + 40
-        return cls(own, batch, table, memory, disk, best_batch=int(best))
+        return cls(training, host, batch, table / machine.cores, memory, disk, int(best))
 
 
-def _compiled(layout: Layout, steps: float) -> float:
-    """Seconds to train a run and to record it."""
+def _effort(layout: Layout, steps: float) -> float:
+    """The `Layout.effort` that it takes to train a run and to record it."""
     if layout.algorithm != "flow":
-        shuffling = 4e-8 * layout.n_items * (layout.algorithm == "sgd")
-        return steps * (layout.effort * EFFORT_SECONDS + shuffling)
+        return steps * layout.effort
     looks = layout.snapshots + 10 * layout.modes  # each costs about half a gradient
-    return (steps * RATES_PER_FLOW_STEP + looks / 2) * layout.effort * EFFORT_SECONDS
+    return (steps * RATES_PER_FLOW_STEP + looks / 2) * layout.effort
 
 
-def _with_torch(layout: Layout, steps: float, device: Device) -> tuple[float, float, float]:
+def _with_torch(
+    layout: Layout, steps: float, device: Device, speed: float
+) -> tuple[float, float, float]:
     """Seconds for each run and for a batch, and the numbers that a run needs room for."""
     calls, products, elements = _evaluation(layout)
     chunks = layout.chunk * (8 if layout.algorithm == "flow" else 1)
@@ -111,7 +147,7 @@ def _with_torch(layout: Layout, steps: float, device: Device) -> tuple[float, fl
     if slots := layout.state_size // layout.size - 1:  # momentum has one, and Adam two
         calls += 8 * slots**2 * len(layout.shapes) / 2
         elements += 3 * slots**2 * layout.size
-    evaluations, flops = steps, layout.multiplications
+    evaluations, flops = steps, layout.multiplications / speed
     looks = 2 * layout.snapshots + 15 * layout.modes  # the recorder's own evaluations
     look = products * device.matrix + elements * device.element + flops / 3 * device.flop
     if layout.algorithm == "flow":

@@ -102,7 +102,7 @@ def make_plan(store: Store, ledger: Ledger, options: Options, *, retry: bool = T
     for manifest, begun in _unfinished(store, ledger):
         places = ledger.index.find(manifest.runs)[1]
         as_before = manifest.cut == options.cut and len(places) == manifest.n_runs
-        as_before = as_before and manifest.memory <= options.memory_gb * 1e9
+        as_before = as_before and options.fits(manifest)
         as_before = as_before and all(points.get(point.id) == point for point in manifest.points)
         if (begun or as_before) and len(places) and wanted.flat[places].all():
             wanted.flat[places] = False

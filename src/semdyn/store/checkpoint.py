@@ -12,8 +12,9 @@ import numpy as np
 from semdyn.arrays import Array
 from semdyn.store.archive import Deferred, read_arrays, write_arrays
 from semdyn.store.block import Block, Header, Runs
-from semdyn.store.files import FORMAT, DamagedError, check_format
+from semdyn.store.files import FORMAT, DamagedError, check_format, listed
 from semdyn.store.folder import Store
+from semdyn.store.origins import Origin, origins_from
 
 # Raise it when the engine's state changes form. Finished batches are kept all the same.
 ENGINE_STATE = 2
@@ -31,6 +32,7 @@ class Checkpoint:
     progress: float  # finished runs, with parts of those in training
     # The final states that later phases will go on from, by the id of the training and the seed.
     finals: Mapping[tuple[str, int], Array] = field(default_factory=dict)
+    origins: Sequence[Origin] = ()  # the jobs so far
 
     def write(self, store: Store, name: str) -> None:
         """Replace the shard's checkpoint."""
@@ -44,6 +46,7 @@ class Checkpoint:
             "finals": [[*run, len(final)] for run, final in self.finals.items()],
             "seconds": self.seconds,
             "progress": self.progress,
+            "origins": self.origins,
         }
         arrays = {"index": np.frombuffer(json.dumps(index).encode(), dtype=np.uint8)}
         arrays |= {f"state.{key}": part for key, part in self.state.items()}
@@ -83,15 +86,16 @@ class Checkpoint:
         except KeyError:
             raise DamagedError(store.checkpoint(name), "lacks some of its arrays") from None
         training = index["training"] if index["engine"] == ENGINE_STATE else []
+        numbers, origins = (index["seconds"], index["progress"]), index.get("origins", ())
         return cls(
-            blocks, index["errors"], training, state, index["seconds"], index["progress"], finals
+            blocks, index["errors"], training, state, *numbers, finals, origins_from(origins)
         )
 
 
 def checkpointed_runs(store: Store) -> dict[str, float]:
     """Each checkpoint's `progress`, without reading its arrays."""
     found = {}
-    for path in store.checkpoints.glob("*.npz"):
+    for path in listed(store.checkpoints, ".npz"):
         # A damaged one counts for nothing here. Whoever reads it whole will name it.
         with suppress(Exception), np.load(path, allow_pickle=False) as arrays:
             found[path.stem] = json.loads(arrays["index"].tobytes())["progress"]

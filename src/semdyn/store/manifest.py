@@ -1,14 +1,19 @@
 """What one job is to do."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+import math
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import compress
 from typing import Self
 
 from semdyn.store.block import Runs
 from semdyn.store.files import read_record, write_record
 from semdyn.store.folder import Store
 from semdyn.sweep.point import Point, digest
+
+# What part of a shard is expected to take at least: the start of its job, and a little more.
+SHORTEST_SECONDS = 2.1
 
 
 @dataclass(frozen=True, eq=False)
@@ -22,9 +27,11 @@ class Manifest:
     seconds: float  # expected
     memory: float  # expected peak, in bytes
     cut: str  # the digest of the options that it was cut under
-    # The rest is stored only where it differs from these defaults. Format 1 has none of it.
+    # Older formats lack some of the rest, and None is not stored.
     sources: Sequence[str] | None = None  # the shards with stored trainings that it takes up
     trainings: int | None = None  # the phases of runs that it trains, if not one for each of `runs`
+    device: str = "cpu"  # that it was cut for
+    reasons: Mapping[str, int] | None = None  # why the plan chose that, each for so many runs
 
     @cached_property
     def name(self) -> str:
@@ -36,6 +43,26 @@ class Manifest:
     def n_runs(self) -> int:
         """The number of runs."""
         return sum(len(seeds) for _, seeds in self.runs)
+
+    def device_under(self, chosen: str) -> str:
+        """The device of its job. One that the user has chosen overrules the plan's."""
+        return self.device if chosen == "auto" else chosen
+
+    def only(self, wanted: Collection[tuple[str, int]]) -> Self:
+        """The manifest of some of its (point, seed)."""
+        runs = [(name, [s for s in seeds if (name, s) in wanted]) for name, seeds in self.runs]
+        kept, share = [bool(seeds) for _, seeds in runs], len(wanted) / self.n_runs
+        if share == 1:
+            return self
+        return replace(
+            self,
+            runs=list(compress(runs, kept)),
+            points=list(compress(self.points, kept)),
+            batch_sizes=list(compress(self.batch_sizes, kept)),
+            seconds=max(self.seconds * share, min(self.seconds, SHORTEST_SECONDS)),
+            trainings=self.trainings and math.ceil(self.trainings * share),
+            reasons=self.reasons and {why: math.ceil(n * share) for why, n in self.reasons.items()},
+        )
 
     def write(self, store: Store) -> None:
         """Store it under its name."""

@@ -13,12 +13,15 @@ from semdyn.store.files import (
     FORMAT,
     DamagedError,
     checksum,
+    listed,
     netcdf_errors,
     read_record,
     replacing,
     write_record,
 )
 from semdyn.store.folder import Store
+from semdyn.store.manifest import Manifest
+from semdyn.store.origins import Origin, origins_from
 from semdyn.store.spill_file import HELD_BYTES
 
 # A shard's name and checksum, and the variables to read from each of some blocks.
@@ -37,21 +40,20 @@ class Shard:
     points: Sequence[Mapping[str, Any]]  # specs, with each `auto` as it was resolved
     seconds: float  # what it took
     estimate: float  # what the plan expected
+    origins: Sequence[Origin]  # the jobs that worked on it, or stored what it went on from
 
 
 def write_shard(
     store: Store,
-    name: str,
+    manifest: Manifest,
     blocks: Sequence[Block],
-    *,
-    points: Sequence[Mapping[str, Any]],
     seconds: float,
-    estimate: float,
+    origins: Sequence[Origin],
 ) -> None:
     """Write a shard, and then the sidecar that makes it count."""
     import netCDF4
 
-    groups = grouped(blocks)
+    name, groups = manifest.name, grouped(blocks)
     with replacing(store.shard(name)) as temporary:
         with netcdf_errors(temporary), netCDF4.Dataset(temporary, "w") as file:
             file.format_version = FORMAT
@@ -59,7 +61,9 @@ def write_shard(
                 _write_group(file.createGroup(f"block{index}"), group)
         size, sha256 = temporary.stat().st_size, checksum(temporary)
     headers = [group.header.to_json() for group in groups]
-    shard = Shard(name, size, sha256, headers, points, seconds, estimate)
+    stored = {point for group in groups for point, _ in group.header.runs}
+    points = [point.to_json() for point in manifest.points if point.id in stored]
+    shard = Shard(name, size, sha256, headers, points, seconds, manifest.seconds, origins)
     write_record(store.sidecar(name), vars(shard))
 
 
@@ -88,7 +92,8 @@ def _write_group(group: Any, results: Group) -> None:
 
 def read_sidecar(store: Store, name: str) -> Shard:
     """A shard whose file is there and has the right size. Raises `DamagedError`."""
-    shard, path = Shard(**read_record(store.sidecar(name))), store.shard(name)
+    record, path = read_record(store.sidecar(name)), store.shard(name)
+    shard = Shard(**record | {"origins": origins_from(record.get("origins", ()))})
     try:
         size = path.stat().st_size
     except FileNotFoundError:
@@ -101,7 +106,7 @@ def read_sidecar(store: Store, name: str) -> Shard:
 def scan(store: Store) -> tuple[list[Shard], list[DamagedError]]:
     """The committed shards, and what is wrong with the others. Reads only sidecars and sizes."""
     shards, damage = [], []
-    for path in sorted(store.shards.glob("*.json")):
+    for path in listed(store.shards, ".json"):
         try:
             shards.append(read_sidecar(store, path.stem))
         except DamagedError as error:

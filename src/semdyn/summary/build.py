@@ -20,6 +20,7 @@ from semdyn.store.files import DamagedError
 from semdyn.store.folder import Store
 from semdyn.store.ledger import Ledger, RunIndex
 from semdyn.store.shards import Request, Values, read_values
+from semdyn.summary.provenance import provenance
 from semdyn.summary.template import Template, place
 from semdyn.sweep.sweep import Sweep
 
@@ -51,7 +52,8 @@ def from_shards(store: Store, ledger: Ledger, workers: int = 1) -> tuple[xr.Data
             for variable, values in found[location.block].items():
                 place(arrays[variable], location.places, values[location.rows])
     ledger = ledger.without(damage)
-    return _dataset(template, arrays, ledger.status).assign_attrs(state=ledger.state), ledger
+    about = provenance(ledger.used) | {"state": ledger.state}
+    return _dataset(template, arrays, ledger.status).assign_attrs(about), ledger
 
 
 def _read(store: Store, requests: list[Request], workers: int) -> Iterator[Values | DamagedError]:

@@ -1,31 +1,73 @@
-"""The versions of the code that made a result."""
+"""What made a dataset, as netCDF attributes."""
 
 import json
-import subprocess
-from contextlib import suppress
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
 from functools import cache
-from importlib.metadata import distribution, version
-from pathlib import Path
+from importlib.metadata import version
+from typing import Any
 
-PACKAGES = ("semdyn", "torch", "numpy", "scipy", "xarray", "netCDF4", "dask", "snakemake")
+from semdyn.store.origins import Origin, remarks, this_code
+from semdyn.store.shards import Shard
+from semdyn.wording import names_text
+
+PACKAGES = ("torch", "numpy", "scipy", "xarray", "netCDF4", "dask", "snakemake")
+_ALIKE = ("version", "commit", "path", "device", "processor")
+
+
+def provenance(shards: Sequence[Shard] = ()) -> dict[str, str]:
+    """The attributes of a dataset that is made from some shards, or else in this very process.
+
+    `semdyn_version` and `git_commit` are those that trained the runs; all of them, if they differ.
+    """
+    here = this_code()
+    origins = [origin for shard in shards for origin in shard.origins] or [here]
+    attributes = {
+        "semdyn_version": ", ".join(sorted({origin.version for origin in origins})),
+        "git_commit": ", ".join(sorted({origin.commit for origin in origins})),
+        "summarised_by": here.release,
+    }
+    if shards:
+        attributes["trained_by"] = json.dumps(_grouped(shards))
+    if said := remarks(shards):
+        attributes["remarks"] = "\n".join(said)
+    return attributes | _libraries()
 
 
 @cache
-def provenance() -> dict[str, str]:
-    """Package versions and the git commit, as netCDF attributes."""
-    versions = {f"{name.lower()}_version": version(name) for name in PACKAGES}
-    return versions | {"git_commit": _commit()}
+def _libraries() -> dict[str, str]:
+    return {f"{name.lower()}_version": version(name) for name in PACKAGES}
 
 
-def _commit() -> str:
-    checkout = Path(__file__).parents[3]
-    if (checkout / ".git").exists() and (checkout / "src" / "semdyn").is_dir():
-        # Not `describe --dirty`: that locks the index, and a killed job would leave it locked.
-        git = ["git", "--no-optional-locks", "-C", str(checkout)]
-        with suppress(OSError, subprocess.CalledProcessError):
-            commit = subprocess.check_output([*git, "rev-parse", "HEAD"], text=True).strip()
-            changes = subprocess.check_output([*git, "status", "--porcelain", "-uno"])
-            return f"{commit}-dirty" if changes else commit
-    # pip notes the commit when it installs from a git URL. A plain wheel has none.
-    origin = json.loads(distribution("semdyn").read_text("direct_url.json") or "{}")
-    return str(origin.get("vcs_info", {}).get("commit_id", "unknown"))
+def _grouped(shards: Sequence[Shard]) -> list[dict[str, Any]]:
+    """An entry for all origins that differ only in their job."""
+    groups: dict[Origin, list[tuple[str, str]]] = defaultdict(list)
+    for shard in shards:
+        for origin in shard.origins:
+            groups[origin._replace(job="", fallbacks=())].append((origin.job, shard.name))
+    return [
+        {
+            name: value
+            for name, value in origin._asdict().items()
+            if name not in ("job", "fallbacks")
+        }
+        | {"jobs": sorted({job for job, _ in own}), "shards": sorted({name for _, name in own})}
+        for origin, own in sorted(groups.items())
+    ]
+
+
+def trained_by_rows(attributes: Mapping[Any, Any]) -> tuple[list[str], list[list[Any]]]:
+    """The header and the rows of a table of `trained_by`, with like hosts in one row."""
+    groups = defaultdict(list)
+    for entry in json.loads(attributes.get("trained_by", "[]")):
+        groups[tuple(entry[name] for name in _ALIKE)].append(entry)
+    rows = [
+        [
+            *alike,
+            names_text(sorted({entry["host"] for entry in entries}), 4),
+            names_text(sorted({job for entry in entries for job in entry["jobs"]}), 4),
+            len({name for entry in entries for name in entry["shards"]}),
+        ]
+        for alike, entries in groups.items()
+    ]
+    return [*_ALIKE, "hosts", "jobs", "shards"], rows

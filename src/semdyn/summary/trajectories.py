@@ -18,6 +18,7 @@ from semdyn.store.files import DamagedError
 from semdyn.store.folder import Store
 from semdyn.store.ledger import Ledger
 from semdyn.store.shards import open_shard, read_rows, verify
+from semdyn.summary.provenance import provenance
 from semdyn.summary.template import Template, place
 
 CHUNK_BYTES = 32 * 2**20
@@ -55,7 +56,7 @@ def trajectories(store: Store, ledger: Ledger) -> xr.Dataset:
             new_axis=range(where.ndim, where.ndim + len(shape)),
             meta=np.empty((0,) * (where.ndim + len(shape))),
         )
-    return template.dataset(arrays, ledger.status)
+    return template.dataset(arrays, ledger.status).assign_attrs(provenance(ledger.used))
 
 
 def chunk_shape(shape: Sequence[int], cells: int) -> tuple[int, ...]:

@@ -1,7 +1,6 @@
 """The Snakefile's targets and its jobs' resources. It loads without torch or xarray."""
 
 import atexit
-import math
 import os
 import threading
 import time
@@ -18,6 +17,7 @@ from semdyn.errors import InputError
 from semdyn.planning.options import CHOICES, local_options
 from semdyn.planning.plan import Plan, make_plan
 from semdyn.planning.refinement import latest_round
+from semdyn.planning.requests import Request, request
 from semdyn.store.folder import LOG, RECEIPT, Store
 from semdyn.store.ledger import Ledger
 from semdyn.store.manifest import Manifest
@@ -27,12 +27,8 @@ from semdyn.sweep.yaml_file import read_yaml
 from semdyn.workflow.rules import round_of
 
 CONFIG = Path("config/config.yaml")
-# A job asks for this many times its estimate, plus time for the node to get going.
-TIME_MARGIN, MEMORY_MARGIN, START_MINUTES = 2.0, 1.5, 5
-# Two Snakemake processes stand between SLURM and the job's own.
-WRAPPER_MB = 400
-# Each further try asks for this much more, up to a limit: queues refuse what they cannot give.
-GROWTH, MAX_GROWTH = 1.5, 4.0
+# What tells the receipts of the two rules that train apart.
+SUFFIXES = {"train": "", "train_cpu": ".cpu"}
 
 
 def receipt(step: str) -> str:
@@ -56,6 +52,7 @@ class Dag:
         self._rounds: list[Round] = []
         self._planned: dict[Round, Plan] = {}  # frozen only once jobs are about to start
         self._manifests: dict[tuple[Round, str], Manifest] = {}
+        self._requests: dict[tuple[Round, str, int], Request] = {}
         self._last_step = config.get("last_step", "report")
         if main and "round" in config:
             self._rounds = [Round(Store(Path()), config["round"].removeprefix("r"))]
@@ -105,39 +102,35 @@ class Dag:
         round_ = round_of(wildcards)
         plan = self._planned.get(round_)
         names = [m.name for m in plan.manifests] if plan else round_.shards()
-        return [str(round_.receipt(name)) for name in names]
+        suffixes = (SUFFIXES[self._request(round_, name).rule] for name in names)
+        return [str(round_.receipt(n + suffix)) for n, suffix in zip(names, suffixes, strict=True)]
 
     def threads(self, wildcards: Any) -> int:
         """The threads of a training job."""
-        return self._manifest(wildcards).threads
+        return self._request(round_of(wildcards), wildcards.shard).threads
 
     def gpus(self, wildcards: Any) -> int:
-        """The GPUs of a local training job. On a cluster the profile decides."""
-        return int(self._settings(wildcards).local_gpu)
+        """The GPUs of a local job of the rule `train`. On a cluster the profile decides."""
+        return int(self._settings(round_of(wildcards)).local_gpu)
 
     def minutes(self, wildcards: Any, attempt: int) -> int:
-        """The time limit of a training job. One that needs longer goes on from its checkpoint."""
-        minutes = min(self._manifest(wildcards).seconds / 60, self._settings(wildcards).job_minutes)
-        return math.ceil((TIME_MARGIN * minutes + START_MINUTES) * self._growth(wildcards, attempt))
+        """The time limit of a training job."""
+        return self._request(round_of(wildcards), wildcards.shard, attempt).minutes
 
     def megabytes(self, wildcards: Any, attempt: int) -> int:
         """The memory of a training job."""
-        megabytes = MEMORY_MARGIN * self._manifest(wildcards).memory / 1e6 + WRAPPER_MB
-        return math.ceil(megabytes * self._growth(wildcards, attempt))
+        return self._request(round_of(wildcards), wildcards.shard, attempt).megabytes
 
-    def _growth(self, wildcards: Any, attempt: int) -> float:
-        return min(GROWTH ** (attempt - 1 + self._settings(wildcards).setbacks), MAX_GROWTH)
+    def _request(self, round_: Round, name: str, attempt: int = 1) -> Request:
+        if (key := (round_, name, attempt)) not in self._requests:
+            manifest = self._manifests.get((round_, name)) or Manifest.read(round_.store, name)
+            self._requests[key] = request(manifest, self._settings(round_), attempt)
+        return self._requests[key]
 
-    def _manifest(self, wildcards: Any) -> Manifest:
-        round_, name = round_of(wildcards), wildcards.shard
-        return self._manifests.get((round_, name)) or _stored(round_.store, name)
-
-    def _settings(self, wildcards: Any) -> JobSettings:
-        round_ = round_of(wildcards)
+    def _settings(self, round_: Round) -> JobSettings:
         return self._options.job_settings() if round_ in self._planned else _stored_settings(round_)
 
 
-_stored = lru_cache(maxsize=8)(Manifest.read)
 _stored_settings = lru_cache(maxsize=8)(Round.settings)
 
 

@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from semdyn.job.runner import run_shard
+from semdyn.job.supervisor import supervise
 from semdyn.store.files import checksum, write_record
 from semdyn.store.folder import Store
 from semdyn.store.ledger import Ledger
@@ -40,6 +41,7 @@ def begin(snakemake: Any) -> Round:
 
 def train(round_: Round, shard: str) -> None:
     """Train a shard. A job that stops at a checkpoint fails, so that it is tried again."""
+    supervise(round_, shard)
     if not run_shard(round_, shard):
         sys.exit(1)
 

@@ -1,0 +1,129 @@
+"""This machine's GPUs, and what speaks against using each."""
+
+import json
+import shutil
+import subprocess
+import sys
+from contextlib import suppress
+from functools import cache
+from typing import NamedTuple
+
+from semdyn.backends.cuda import driver
+from semdyn.backends.cuda.driver import Card, DriverError
+from semdyn.errors import last_line
+
+# Loading torch from a shared disk is slow, and a sick driver never answers.
+SURVEY_SECONDS = 120
+# A multiprocessor's float64 units, by compute capability. Cards that are made for graphics have 2.
+FLOAT64_UNITS = {(6, 0): 32, (7, 0): 32, (8, 0): 32, (9, 0): 64, (10, 0): 64}
+ASSUMED_UNITS = 108 * 32  # an A100's
+
+
+class Verdict(NamedTuple):
+    """What was found out about one card."""
+
+    card: Card
+    unusable: str | None  # why torch cannot compute on it
+    outdated: str | None  # why the fused kernel cannot run on it
+
+    def objection(self, device: str) -> str | None:
+        """Why a choice of device passes it over. Whoever insists on `cuda` can do with torch."""
+        return self.unusable or (self.outdated if device == "auto" else None)
+
+
+def float64_speed(card: Card) -> float:
+    """A card's float64 units, against those of the card that `planning.cost` assumes."""
+    return card.multiprocessors * FLOAT64_UNITS.get(card.capability, 2) / ASSUMED_UNITS
+
+
+def visible_cards() -> list[Card]:
+    """The cards as the driver lists them, or as torch does if the driver's bindings cannot."""
+    with suppress(DriverError):
+        return driver.cards()
+    import torch
+
+    found = map(torch.cuda.get_device_properties, range(torch.cuda.device_count()))
+    return [
+        Card(index, it.name, (it.major, it.minor), it.total_memory, it.multi_processor_count)
+        for index, it in enumerate(found)
+    ]
+
+
+def verdict(card: Card) -> Verdict:
+    """The verdict on a card. This loads torch, and gives the process a context on that card."""
+    named = "{} (compute capability {}.{})".format(card.name, *card.capability)
+    return Verdict(card, _unusable(card, named), _outdated(card, named))
+
+
+def _unusable(card: Card, named: str) -> str | None:
+    import torch
+
+    if not torch.version.cuda:
+        return (
+            f"torch {torch.__version__} is built without CUDA, so it cannot use the {named}. "
+            + ("Install a CUDA build of torch.")
+        )
+    try:
+        # torch counts a card that it has no code for, and fails only once it computes there.
+        ones = torch.ones((2, 2), dtype=torch.float64, device=f"cuda:{card.index}")
+        (ones @ ones).sum().item()
+    except RuntimeError as error:
+        needed, present = 1000 * int(torch.version.cuda.split(".")[0]), _driver_version()
+        built = f"torch {torch.__version__}, which is built for CUDA {torch.version.cuda}"
+        if present and present < needed:
+            return (
+                f"The NVIDIA driver supports only CUDA {_release(present)}, too old for {built}. "
+                f"Update the driver, or install a build of torch for CUDA {present // 1000}."
+            )
+        if "no kernel image" in str(error):
+            return (
+                f"The {named} is not supported by {built}. Install a build of torch that has "
+                "sm_{}{}; those for CUDA 12.6 go back to sm_50.".format(*card.capability)
+            )
+        return f"torch cannot compute on the {named}: {last_line(error)}"
+    return None
+
+
+def _outdated(card: Card, named: str) -> str | None:
+    if card.capability < driver.MIN_CAPABILITY:
+        least = "{}.{}".format(*driver.MIN_CAPABILITY)
+        return f"The {named} is too old for semdyn's kernel, which needs {least}."
+    if (present := _driver_version()) and present < driver.MIN_DRIVER:
+        return (
+            f"The NVIDIA driver supports only CUDA {_release(present)}, too old for semdyn's "
+            f"kernel, which needs {_release(driver.MIN_DRIVER)}. Update the driver."
+        )
+    return None
+
+
+def _driver_version() -> int | None:
+    with suppress(DriverError):
+        return driver.driver_version()
+    return None
+
+
+def _release(version: int) -> str:
+    return f"{version // 1000}.{version % 1000 // 10}"
+
+
+@cache
+def survey() -> list[Verdict]:
+    """The verdict on every card. Another process finds it, so that this one stays off the cards."""
+    if not shutil.which("nvidia-smi"):  # which comes with every driver
+        return []
+    command = [sys.executable, "-c", f"import {__name__} as cards; cards.print_verdicts()"]
+    try:
+        answer = subprocess.run(
+            command, capture_output=True, text=True, timeout=SURVEY_SECONDS, check=True
+        )
+    except subprocess.SubprocessError as error:
+        said = str(getattr(error, "stderr", None) or "").strip().rpartition("\n")[2]
+        why = f"The GPUs could not be examined: {said or 'the attempt crashed or hung'}."
+        return [Verdict(Card(0, "GPU", (0, 0), 0, 0), why, None)]
+    rows = json.loads(answer.stdout.splitlines()[-1])
+    return [Verdict(Card(i, name, tuple(c), *more), *why) for (i, name, c, *more), *why in rows]
+
+
+def print_verdicts() -> None:
+    """The other end of `survey`."""
+    print(json.dumps([verdict(card) for card in visible_cards()]))

@@ -1,0 +1,113 @@
+"""Origins: which code trained a shard, on what, and in which job."""
+
+import hashlib
+import json
+import subprocess
+from collections import Counter
+from collections.abc import Callable, Iterable, Sequence
+from contextlib import suppress
+from functools import cache
+from importlib.metadata import distribution, version
+from pathlib import Path
+from typing import NamedTuple, Protocol
+
+from semdyn.wording import counted, listed, sentence
+
+_PACKAGE = Path(__file__).parents[1]
+# The packages that decide a run's numbers.
+NUMERIC = ("theory", "data", "dynamics", "backends", "training", "measures")
+UNRECORDED = "unrecorded"
+
+
+class Origin(NamedTuple):
+    """One job that worked on a shard. The defaults stand for a release that noted none of this."""
+
+    version: str = UNRECORDED
+    commit: str = UNRECORDED
+    code: str = UNRECORDED  # a digest of the `NUMERIC` sources, which tells plain wheels apart too
+    path: str = UNRECORDED  # of the engine: compiled, kernel or torch; several, or none
+    device: str = UNRECORDED  # cpu or cuda
+    processor: str = UNRECORDED  # the name of that CPU or card
+    host: str = UNRECORDED
+    job: str = UNRECORDED  # SLURM's id, or `pid 123`
+    fallbacks: tuple[str, ...] = ()  # why it trained in a slower way than was planned
+
+    @property
+    def release(self) -> str:
+        """Its code in a few words."""
+        if self.version == UNRECORDED:
+            return "a release that did not record itself"
+        commit = f"commit {self.commit[:10]}{self.commit[40:]}, " * (self.commit != "unknown")
+        return f"{self.version} ({commit}code {self.code})"
+
+
+def origins_from(records: Iterable[Sequence[object]]) -> tuple[Origin, ...]:
+    """Origins as JSON gave them back. Files that have none come from an earlier release."""
+    return tuple(Origin(*row[:-1], tuple(row[-1])) for row in records) or (Origin(),)  # type: ignore[arg-type]
+
+
+@cache
+def this_code() -> Origin:
+    """The version, the commit and the digest of the semdyn that is running."""
+    sources = sorted(path for name in NUMERIC for path in (_PACKAGE / name).rglob("*.py"))
+    code = hashlib.sha256(b"".join(path.read_bytes() for path in sources)).hexdigest()[:8]
+    return Origin(version("semdyn"), _commit(), code)
+
+
+def _commit() -> str:
+    checkout = _PACKAGE.parents[1]
+    if (checkout / ".git").exists() and (checkout / "src" / "semdyn").is_dir():
+        # Not `describe --dirty`: that locks the index, and a killed job would leave it locked.
+        git = ["git", "--no-optional-locks", "-C", str(checkout)]
+        with suppress(OSError, subprocess.CalledProcessError):
+            commit = subprocess.check_output([*git, "rev-parse", "HEAD"], text=True).strip()
+            changes = subprocess.check_output([*git, "status", "--porcelain", "-uno"])
+            return f"{commit}-dirty" if changes else commit
+    # pip notes the commit when it installs from a git URL. A plain wheel has none.
+    origin = json.loads(distribution("semdyn").read_text("direct_url.json") or "{}")
+    return str(origin.get("vcs_info", {}).get("commit_id", "unknown"))
+
+
+class Traced(Protocol):
+    """A shard, as far as this module needs it."""
+
+    @property
+    def origins(self) -> Sequence[Origin]:
+        """The jobs that made it."""
+
+
+def remarks(shards: Sequence[Traced]) -> list[str]:
+    """A sentence for each fallback, and for each way in which shards were not trained alike."""
+
+    def tally(names: Callable[[Origin], Iterable[str]]) -> Counter[str]:
+        return Counter(
+            name
+            for shard in shards
+            for name in dict.fromkeys(name for origin in shard.origins for name in names(origin))
+        )
+
+    def shares(counts: Counter[str]) -> str:
+        return listed(
+            f"{counted(count, 'shard')} by {name}" for name, count in counts.most_common()
+        )
+
+    lines = [
+        f"{sentence(fallback).rstrip('.')} ({counted(count, 'shard')})."
+        for fallback, count in tally(lambda origin: origin.fallbacks).most_common()
+    ]
+    if len(releases := tally(lambda origin: [origin.release])) > 1:
+        same = len(tally(lambda origin: [origin.code])) == 1
+        lines.append(
+            f"Different versions of semdyn made these results: {shares(releases)}."
+            + " Their code for training and measuring is the same." * same
+        )
+    if len(ways := tally(_ways)) > 1:
+        lines.append(
+            f"The runs were trained in different ways, which round differently: {shares(ways)}."
+        )
+    return lines
+
+
+def _ways(origin: Origin) -> list[str]:
+    paths = [path for path in origin.path.split(", ") if path not in (UNRECORDED, "none")]
+    return [f"the {path} path on {origin.processor}" for path in paths]
