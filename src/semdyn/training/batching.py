@@ -130,7 +130,10 @@ def _controls(problems: Sequence[Problem], watched: int) -> dict[str, Array]:
     if (ties := per_task(problems, tie_sizes)).any():
         controls["ties"] = ties
     if layout.algorithm != "flow":
-        return controls | {"energy": per_task(problems, lambda task: task.energy)}
+        # Against an infinite scale no rise is large, so only an overflow ends such a run.
+        energy = per_task(problems, lambda task: task.energy)
+        unstable = per_point(problems, lambda settings: settings.train.allow_unstable)
+        return controls | {"energy": np.where(unstable, np.inf, energy)}
     return controls | {
         "rtol": per_point(problems, lambda settings: settings.train.rtol),
         # It is surely short enough, and grows tenfold at a time.

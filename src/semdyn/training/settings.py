@@ -143,7 +143,11 @@ class TrainKeys:
     relative_rate: float | None = key(
         None, "λ·s₁, with s₁ the expected top singular value, in place of `learning_rate`.", gt=0
     )
-    allow_unstable: bool = key(False, "Accept a step that is too large to converge.")
+    allow_unstable: bool = key(
+        False,
+        "Accept a step that is too large to converge, and a loss that rises. A run is then "
+        "`diverged` only if it overflows, or ends far above where it began.",
+    )
     t_max: float | Literal["auto"] = key(
         "auto",
         "Training time, as learning rate × epochs. `auto` covers the recorded modes.",

@@ -8,7 +8,8 @@ import numpy as np
 from semdyn.arrays import Array
 from semdyn.backends import trainer_for
 from semdyn.backends.batch import Trainer
-from semdyn.training.batching import batch_of, per_point
+from semdyn.dynamics.descent import BLOW_UP
+from semdyn.training.batching import batch_of, per_point, per_task
 from semdyn.training.problem import Problem
 from semdyn.training.settings import Settings
 
@@ -37,6 +38,10 @@ def outcome_of(problems: Sequence[Problem], trainer: Trainer) -> Outcome:
     for name in ("strength", "loss"):
         record[name][np.isinf(record[name])] = np.nan
     lost = np.isnan([problem.state.values[0] for problem in problems])  # in an earlier phase
+    # A run that may be unstable is judged by where it ends: a catapult can go far out and return.
+    if (unstable := per_point(problems, lambda settings: settings.train.allow_unstable)).any():
+        scale = record["loss"][:, 0] + per_task(problems, lambda task: task.energy)
+        lost |= unstable & ~(record["loss"][:, -1] <= BLOW_UP * scale)
     return Outcome(
         time=per_point(problems, Settings.schedule) * tick[:, None],
         strength=record["strength"],
