@@ -12,6 +12,8 @@ def test_an_option_given_twice_keeps_both_values_or_is_refused(command, capsys):
     parser = build_parser([command])
     actions = parser._actions[-1].choices[command]._actions
     places = ["place" for action in actions if not action.option_strings]
+    for action in actions:
+        action.required = not action.option_strings
     for action in (a for a in actions if a.option_strings and a.nargs != 0):
         flag, pairs = action.option_strings[0], "=" in str(action.metavar)
         values = list(action.choices or (("a=17", "b=23") if pairs else ("17", "23")))[:2]
@@ -23,6 +25,12 @@ def test_an_option_given_twice_keeps_both_values_or_is_refused(command, capsys):
             assert f"{flag}: is given twice" in capsys.readouterr().err
         else:
             assert all(value[-2:] in str(getattr(parsed, action.dest)) for value in values), flag
+
+
+def test_set_refuses_two_values_for_one_key(capsys):
+    with pytest.raises(SystemExit):
+        build_parser().parse_args(["plan", "s", "--set", "eps0=1", "--set", "network.eps0=2"])
+    assert "give a list" in capsys.readouterr().err
 
 
 def test_lists_are_joined_and_one_value_may_be_repeated():

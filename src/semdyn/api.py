@@ -18,9 +18,11 @@ from semdyn.store.block import Block
 from semdyn.store.folder import Store
 from semdyn.store.ledger import Ledger
 from semdyn.summary.build import from_blocks, from_shards
+from semdyn.summary.netcdf import read_netcdf
 from semdyn.summary.template import selectable
 from semdyn.summary.trajectories import trajectories
 from semdyn.sweep.expansion import expand
+from semdyn.sweep.overrides import laid_over
 from semdyn.sweep.yaml_file import read_yaml
 
 MAX_SIMULATED_BYTES = 4e9
@@ -41,7 +43,7 @@ def open_summary(folder: str | PathLike[str]) -> xr.Dataset:
     """
     store = Store(Path(folder))
     if store.summary.exists() and not store.sweep_file.exists():  # only the summary was copied
-        return selectable(xr.load_dataset(store.summary, engine="netcdf4"))
+        return selectable(read_netcdf(store.summary))
     store = Store.existing(store.root)
     summary, ledger = from_shards(store, Ledger.read(store, store.sweep()))
     _warn_of_damage(ledger)
@@ -100,8 +102,7 @@ def simulate(
     elif sweep is not None:
         document |= sweep
     for name, value in sections.items():
-        both = isinstance(value, Mapping) and isinstance(document.get(name), Mapping)
-        document[name] = {**document[name], **value} if both else value
+        document = laid_over(document, [name], value)
 
     expanded = expand(document, folder)
     largest = max(point.numbers for point in expanded.points)

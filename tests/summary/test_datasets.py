@@ -14,6 +14,7 @@ from semdyn.cli import main
 from semdyn.store.folder import Store
 from semdyn.store.ledger import Ledger
 from semdyn.summary import build, export, trajectories
+from semdyn.summary.netcdf import read_netcdf
 from semdyn.summary.seed_means import reduced as reduce_seeds
 
 RAGGED = """
@@ -122,7 +123,7 @@ def test_an_export_reads_each_chunk_once_and_lets_it_go(ragged, tmp_path, monkey
 
 def test_a_partial_pull_has_nan_for_what_is_missing_and_spares_an_open_file(partial, tmp_path):
     with xr.open_dataset(pull(partial, tmp_path / "a.nc")) as old:
-        new = xr.load_dataset(pull(partial, tmp_path / "a.nc", "--where", "seed=0,1"))
+        new = read_netcdf(pull(partial, tmp_path / "a.nc", "--where", "seed=0,1"))
         assert (old.sizes["seed"], new.sizes["seed"]) == (4, 2)
         assert (old.status == 1).sum() == 2
         assert (old.final_loss.isnull() == (old.status == 1)).all()
@@ -163,10 +164,17 @@ def test_reducing_gives_students_interval_over_the_seeds_that_have_a_value(parti
 
 @pytest.mark.parametrize(
     ("condition", "kept"),
-    [("eps0=0.001", [1e-3]), ("network.eps0=1e-6,1e-3", [1e-3, 1e-6]), ("eps0=..1e-4", [1e-6])],
+    [
+        ("eps0=0.001", [1e-3]),
+        ("network.eps0=1e-6,1e-3", [1e-3, 1e-6]),
+        ("eps0=..1e-4", [1e-6]),
+        ("eps0=1e-6 network.eps0=1e-3", [1e-3, 1e-6]),
+        ("eps0=1e-9.. eps0=..1e-4", [1e-6]),
+    ],
 )
 def test_where_selects(partial, tmp_path, condition, kept):
-    pulled = xr.load_dataset(pull(partial, tmp_path / "a.nc", "--where", condition))
+    options = [f"--where={one}" for one in condition.split()]
+    pulled = xr.load_dataset(pull(partial, tmp_path / "a.nc", *options))
     assert pulled.eps0.values.tolist() == kept
 
 
@@ -176,6 +184,8 @@ def test_where_selects(partial, tmp_path, condition, kept):
         (["--where", "eps0=5"], "has 0.001, 1e-06"),
         (["--where", "epso=5"], "Did you mean eps0"),
         (["--where", "eps0"], "key=value"),
+        (["--where", "eps0=1e-4..", "--where", "eps0=..1e-5"], "list them as eps0=a,b"),
+        (["--where", "seed=0-3"], "low..high"),
         (["--variables", "strength"], "--trajectories"),
         (["--to", "a.xls"], ".parquet"),
     ],

@@ -12,6 +12,10 @@ from semdyn.sweep.sweep import SKIPPED, Sweep
 from semdyn.sweep.values import Reader
 
 FOUR = "data: {model: four_items}\n"
+DRAWN = "network: {eps0: {uniform: [1, 2]}}\n"
+NESTED_ALIASES = "a0: &a0 [1]\n" + "".join(
+    f"a{n + 1}: &a{n + 1} [{f'*a{n}, ' * 10}]\n" for n in range(30)
+)
 
 
 @pytest.fixture
@@ -91,6 +95,47 @@ def test_set_overrides_with_or_without_the_section(read):
     assert sweep.points[0].settings.train.algorithm == "gd"
 
 
+@pytest.mark.parametrize(
+    ("text", "setting", "meant"),
+    [
+        ("network: {depth: 3, eps0: 1}", "network={eps0: 1e-3}", "network: {depth: 3, eps0: 1e-3}"),
+        ("network: {depth: 3}", "network={}", "network: {depth: 3}"),
+        ("network: {eps0: {uniform: [1, 2]}}", "network={eps0: {linspace: [1, 2, 2]}}",
+         "network: {eps0: [1, 2]}"),
+        ("phases: {a: &same {t_max: 1}, b: *same}", "phases.b={weight_noise: 1}",
+         "phases: {a: {t_max: 1}, b: {t_max: 1, weight_noise: 1}}"),
+        ("phases: {a: {t_max: 1}}", "phases={a: {rtol: 1e-9}, b: {}}",
+         "phases: {a: {t_max: 1, rtol: 1e-9}, b: {}}"),
+        (DRAWN + "sample: {count: 2, seed: 1}", "sample=3", DRAWN + "sample: {count: 3, seed: 1}"),
+        (DRAWN + "sample: 3", "sample.seed=1", DRAWN + "sample: {count: 3, seed: 1}"),
+    ],
+)  # fmt: skip
+def test_set_keeps_the_keys_that_it_does_not_name(read, text, setting, meant):
+    assert read(FOUR + text, setting).document == read(FOUR + meant).document
+
+
+def test_a_closing_line_of_dashes_means_nothing(read):
+    assert ids(read(f"---\n{FOUR}---\n")) == ids(read(FOUR))
+
+
+def test_figures_are_part_of_no_id_and_no_refinement(read):
+    text = FOUR + "network: {eps0: [1e-2, 1e-3, 1e-4]}\n"
+    text += "refine: {measure: t_half, axis: eps0, precision: 1, max_runs: 99, halvings: 1}\n"
+    plain, drawn = read(text), read(text + "figures: [{show: t_half, x: eps0}]")
+    assert (ids(drawn), drawn.refinement) == (ids(plain), plain.refinement)
+    assert drawn.document["figures"][0]["x"] == "eps0"
+
+
+@pytest.mark.parametrize("own", ["own.py:group", "{own.py:mine: {group: [1, 2]}}"])
+def test_an_own_name_may_be_group_unless_the_results_have_that_dimension(read, tmp_path, own):
+    write(tmp_path, "def group(loss): return 1\ndef mine(loss, group=1): return 1", "own.py")
+    write(tmp_path, "item,kind\ncanary,animal\nsalmon,animal\noak,plant\nrose,plant", "g.csv")
+    data = "data: {model: four_items, groups_from: g.csv}\n"
+    read(data + f"record: {{extra: [{own}]}}")
+    with pytest.raises(InputError, match=r"group_error lies along group, .* Rename"):
+        read(data + f"record: {{extra: [errors, {own}]}}")
+
+
 def test_text_keys_keep_what_was_typed(read, tmp_path):
     write(tmp_path, "001,no,TRUE\na,x,2\nb,y,3\n", "t.csv")
     keys = "path: t.csv, layout: long, skip_rows: 0, "
@@ -160,6 +205,16 @@ def test_auto_comes_from_the_point_and_rtol_follows_the_cutoff(read):
         (FOUR + "seeds: 1\nseeds: 2", ["line 3", "duplicate"]),
         (FOUR + "network: {hidden: 4\nseeds: 2", ["line 3", "brackets"]),
         ("", ["semdyn init"]),
+        (FOUR + "seeds: 0-3", ["seeds", "is a range", "[0, 1, 2, 3]"]),
+        (FOUR + "network: {hidden: 00-4}", ["network.hidden", "write several as a list"]),
+        (FOUR + "network:\n  init: gaussian,decoupled", ["write [gaussian, decoupled]"]),
+        ("data:\n  model: tree, four_items", ["write [tree, four_items]"]),
+        (FOUR + "network: {eps0=1e-3}", ["a colon and a space"]),
+        (FOUR + "extra: [weights]", ["yaml: extra:", "into the section record"]),
+        (FOUR + "network:\n  <<: {eps0: 1e-3}", ["line 3", "merge key"]),
+        (FOUR + "---\nseeds: 2", ["line 3", "second document"]),
+        (FOUR + "zip: &a [*a]", ["line 2", "alias inside itself"]),
+        (FOUR + NESTED_ALIASES, ["aliases stand for over"]),
         ("data:\n\tmodel: tree", ["line 2", "tabs"]),
         ("data: {model: TREE}", ["Did you mean tree?"]),
         (

@@ -1,6 +1,7 @@
 """The command line's parser. A subcommand's `handler` is `module:function` in this package."""
 
 import math
+import re
 from argparse import (
     Action,
     ArgumentError,
@@ -39,6 +40,23 @@ class _Joined(Action):
         setattr(parsed, self.dest, ",".join(filter(None, (getattr(parsed, self.dest), value))))
 
 
+class _Settings(Action):
+    """`--set`, which may be given again for other keys."""
+
+    def __call__(self, _: ArgumentParser, parsed: Namespace, value: Any, *__: Any) -> None:  # type: ignore[override]
+        def key(setting: str) -> str:
+            return re.sub(r"^(data|network|train|record)\.", "", setting.partition("=")[0].strip())
+
+        for old in parsed.settings:
+            if key(old) == key(value) and old != value and "={" not in old:  # those may merge
+                mend = "Keep one, or give a list in [brackets]."
+                raise ArgumentError(self, f"is given twice, as {old} and {value}. {mend}")
+        parsed.settings = [*parsed.settings, value]
+
+
+_SETTINGS: dict[str, Any] = _PAIRS | {"action": _Settings, "dest": "settings"}
+
+
 def _positive(kind: type[int] | type[float]) -> Callable[[str], float]:
     def read(text: str) -> float:
         with suppress(ValueError):
@@ -67,14 +85,14 @@ def add_job_options(parser: ArgumentParser) -> None:
 def _add_sweeps(parser: ArgumentParser, count: str | int) -> None:
     parser.add_argument("sweeps", type=Path, nargs=count, metavar="SWEEP", help="a sweep file")
     override = "override a key of the sweep, such as seeds=8 or network.eps0=[1e-4,1e-8]"
-    parser.add_argument("--set", **_PAIRS, dest="settings", help=override)
+    parser.add_argument("--set", **_SETTINGS, help=override)
     add_job_options(parser)
 
 
 def _add_pull(parser: ArgumentParser) -> None:
     add = parser.add_argument
     add("folder", metavar="DIR", help="a sweep's folder, or HOST:DIR over ssh")
-    target = "a .nc, .csv or .parquet file (default: the sweep's name, as .nc)"
+    target = "a .nc, .csv, .xlsx or .parquet file (default: the sweep's name, as .nc)"
     add("--to", type=Path, metavar="FILE", help=target)
     add("--trajectories", action="store_true", help="add the time series")
     add("--where", **_PAIRS, help="select, such as coherence=2, seed=0,1 or eps0=1e-16..1e-4")
@@ -100,7 +118,7 @@ def _add_study(parser: ArgumentParser) -> None:
     add("name", metavar="NAME", help="decoupling, schedule or ring")
     add("--full", action="store_true", help="the cluster size, in place of the quick one")
     add("--profile", **_DIR, help="run on SLURM with this profile, and wait")
-    add("--set", **_PAIRS, dest="settings", help="see run")
+    add("--set", **_SETTINGS, help="see run")
     add_job_options(parser)
 
 
@@ -175,6 +193,7 @@ def build_parser(arguments: Sequence[str] = ()) -> ArgumentParser:
 
     # Each of these has a module `<stem>_options`, whose `DECLARE[name]` adds its options.
     for name, stem, summary in (
+        ("plot", "plot", "draw one figure of one sweep or several"),
         ("analyze", "analyze", "predict how your table is learned, and compare that with people"),
         ("exponent", "analyze", "test whether behavioural similarity is neural similarity squared"),
     ):

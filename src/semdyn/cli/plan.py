@@ -1,13 +1,15 @@
 """The command `plan`."""
 
 import json
+import sys
 from argparse import Namespace
 
 from semdyn.cli.arguments import load_all, options_of, plans_for_cluster
+from semdyn.cli.preflight import lack_of_space, takeover
 from semdyn.cli.units import duration, size
 from semdyn.planning.cost import ROUND_SECONDS, SUMMARY_SECONDS
 from semdyn.planning.outlook import Outlook
-from semdyn.planning.plan import make_plan
+from semdyn.planning.plan import free_bytes, make_plan
 from semdyn.planning.reasons import reasons
 from semdyn.planning.refinement import describe_refinement
 from semdyn.store.ledger import Ledger
@@ -38,8 +40,12 @@ def plan(arguments: Namespace) -> bool:
         "wall_seconds": wall,
         "peak_memory_bytes": round(made.memory),
         "disk_bytes": round(made.disk),
+        "summary_bytes": round(sweep.summary_bytes),
+        "free_bytes": free_bytes(store.root),
         "reasons": why,
     }
+    for note in filter(None, (lack_of_space(store, made.disk), takeover(store, made.ledger))):
+        print(note, file=sys.stderr)
     if arguments.json:
         print(json.dumps(facts))
         return True
@@ -58,7 +64,8 @@ def plan(arguments: Namespace) -> bool:
             f"{duration(wall)} to the report, with up to {outlook.lanes} at once"
         )
         print(f"  memory  {size(made.memory)} at the peak of a job")
-        print(f"  disk    {size(made.disk)}")
+        print(f"  disk    {size(made.disk)} with the summary; {size(facts['free_bytes'])} are free")
+    print(f"  summary {size(sweep.summary_bytes)} on disk, {size(sweep.summary_memory)} in memory")
     if sweep.refinement:
         print(f"  refine  {describe_refinement(sweep)}")
     for reason in why:

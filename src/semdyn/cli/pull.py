@@ -17,7 +17,7 @@ from semdyn.store.shards import discard
 from semdyn.summary import select
 from semdyn.summary.build import from_shards
 from semdyn.summary.export import beyond_rows, check_target, export
-from semdyn.summary.seed_means import reduced
+from semdyn.summary.seed_means import identifiers, reduced
 from semdyn.summary.trajectories import trajectories
 
 # With fewer shards than this, starting processes costs more than it saves.
@@ -44,11 +44,25 @@ def pull(arguments: Namespace) -> bool:
         dataset = dataset.drop_vars(left_out)
         names = ", ".join(left_out)
         print(f"Not in this table: {names}. Name them with --variables, or pull a .nc.")
-    export(reduced(dataset) if arguments.reduce else dataset, target)
+    export(_means(dataset) if arguments.reduce else dataset, target)
     counts = {flag.name.lower(): int((status == flag).sum()) for flag in Status}
     told = ", ".join(f"{n:,} {kind}" for kind, n in counts.items() if n)
     print(f"{target}: {told}" + (", counting each phase" if "phase_start" in status.coords else ""))
     return True
+
+
+def _means(dataset: xr.Dataset) -> xr.Dataset:
+    """The means over seeds, with a word on those that there cannot be."""
+    if names := identifiers(dataset):
+        print(f"Left out, since a position has no mean: {', '.join(names)}.")
+    means = reduced(dataset)
+    if names := [str(name) for name in dataset if f"{name}_partial" in means]:
+        print(
+            f"Some means are incomplete, and left empty: {', '.join(names)}. Some seeds have no "
+            "value there, as when they never cross by t_max. NAME_partial is the biased mean of "
+            "the others, and NAME_count their number."
+        )
+    return means
 
 
 def _read(store: Store, arguments: Namespace) -> tuple[xr.Dataset, Ledger]:

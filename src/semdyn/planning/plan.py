@@ -1,9 +1,11 @@
 """The shards that would finish a sweep."""
 
+import shutil
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
+from pathlib import Path
 
 import numpy as np
 
@@ -62,12 +64,17 @@ class Plan:
 
     @property
     def disk(self) -> float:
-        """The expected size of the new shards, in bytes."""
-        return sum(
+        """The expected size of the new shards, and of the summary that follows them, in bytes."""
+        return self.ledger.sweep.summary_bytes * bool(self.jobs) + sum(
             8.0 * (point.numbers + point.kept_numbers) * len(seeds)
             for job in self.jobs
             for point, (_, seeds) in zip(job.points, job.runs, strict=True)
         )
+
+
+def free_bytes(path: Path) -> int:
+    """The free space on the disk where a path lies, or would lie. A quota may leave less."""
+    return shutil.disk_usage(next(p for p in (path, *path.absolute().parents) if p.exists())).free
 
 
 def with_frozen_autos(sweep: Sweep, stored: Mapping[str, Sequence[StoredTraining]]) -> Sweep:

@@ -1,33 +1,41 @@
-"""Writes a results dataset as netCDF, CSV or Parquet, a chunk at a time."""
+"""Writes a results dataset as netCDF, CSV, Parquet or a workbook, a chunk at a time."""
 
+import io
 import json
 import math
-import shutil
-from collections.abc import Hashable, Iterator, Sequence
-from itertools import product
+import re
+import sys
+from collections.abc import Hashable, Iterable, Iterator, Sequence
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
 import xarray as xr
 
 from semdyn.errors import InputError
+from semdyn.planning.plan import free_bytes
 from semdyn.store.files import replacing
-from semdyn.summary.netcdf import write_netcdf
+from semdyn.summary.netcdf import stored_share, tiles, write_netcdf
 from semdyn.summary.trajectories import chunk_shape
 
-SUFFIXES = (".nc", ".nc4", ".csv", ".parquet")
+SUFFIXES = (".nc", ".nc4", ".csv", ".parquet", ".xlsx")
 MAX_BYTES = 1e12
 ROWS_PER_CHUNK = 200_000
+# What a sheet of Excel holds: rows below its header, and the whole numbers that keep their digits.
+MAX_SHEET_ROWS, MAX_SHEET_NUMBER = 2**20 - 1, 10**15 - 1
 # The dimensions of a table's rows, beside the sweep's own, unless the user names variables.
 USUAL_DIMS = {"seed", "snapshot", "mode", "category"}
 # A spreadsheet would run a cell that begins like this.
 _FORMULA = r"^(?=[=+\-@\t\r])"
+# What a workbook's XML cannot hold, and the _ of text that looks like its escape for that.
+_NOT_XML = re.compile(r"[\x00-\x08\x0b\x0c\x0e-\x1f\ufffe\uffff]|_(?=x[0-9A-Fa-f]{4}_)")
+_LESS = "Choose less with --where, --variables or --reduce"
 
 
 def check_target(path: Path) -> None:
     """Refuse a file that could not be written, before any work is done."""
     if path.suffix.lower() not in SUFFIXES or path.is_dir():
-        raise InputError(f"--to {path}: name a file that ends in .nc, .csv or .parquet.")
+        raise InputError(f"--to {path}: name a file that ends in .nc, .csv, .xlsx or .parquet.")
 
 
 def beyond_rows(dataset: xr.Dataset, axes: Sequence[str], path: Path) -> list[str]:
@@ -39,54 +47,100 @@ def beyond_rows(dataset: xr.Dataset, axes: Sequence[str], path: Path) -> list[st
 
 def export(dataset: xr.Dataset, path: Path) -> None:
     """Replace `path` whole, in the format that its suffix names."""
-    if path.suffix.lower().startswith(".nc"):
-        _check_size(dataset.nbytes, path)
+    if (suffix := path.suffix.lower()).startswith(".nc"):
+        _check_size(dataset.nbytes * stored_share(dataset), path)
         write_netcdf(dataset, path)
         return
-    import pyarrow
-    import pyarrow.csv
-    import pyarrow.parquet
-
     dims = list(dict.fromkeys(dim for variable in dataset.values() for dim in variable.dims))
     varying = [name for name, c in dataset.coords.items() if c.dims and {*c.dims} <= {*dims}]
     dataset = dataset.drop_vars([name for name in dataset.coords if name not in varying])
-    _check_size(8 * math.prod(dataset.sizes[dim] for dim in dims) * len(dataset.variables), path)
-    as_text = path.suffix.lower() == ".csv"
-    tables = (
-        pyarrow.Table.from_pandas(_escaped(frame) if as_text else frame, preserve_index=False)
-        for frame in _frames(dataset, dims)
-    )
-    first = next(tables)
-    about = {"semdyn": json.dumps({name: str(value) for name, value in dataset.attrs.items()})}
-    kind = pyarrow.csv.CSVWriter if as_text else pyarrow.parquet.ParquetWriter
-    with replacing(path) as temporary, kind(temporary, first.schema.with_metadata(about)) as writer:
-        writer.write_table(first)
-        for table in tables:
-            writer.write_table(table)
+    rows = math.prod(dataset.sizes[dim] for dim in dims)
+    _check_size(8 * rows * len(dataset.variables), path)
+    if suffix == ".xlsx" and rows > MAX_SHEET_ROWS:
+        raise InputError(
+            f"--to {path}: the table has {rows:,} rows, and a sheet holds {MAX_SHEET_ROWS:,}. "
+            f"{_LESS}, or pull a .csv."
+        )
+    with replacing(path) as temporary:
+        if suffix == ".parquet":
+            _write_parquet(_frames(dataset, dims), temporary, dataset.attrs)
+        else:
+            (_write_csv if suffix == ".csv" else _write_workbook)(_frames(dataset, dims), temporary)
 
 
 def _frames(dataset: xr.Dataset, dims: Sequence[Hashable]) -> Iterator[Any]:
     """One row for each combination of `dims`, in order, in frames of bounded length."""
-    shape = chunk_shape([dataset.sizes[dim] for dim in dims], ROWS_PER_CHUNK)
-    steps = dict(zip(dims, shape, strict=True))
+    shape = [dataset.sizes[dim] for dim in dims]
     columns = [*dims, *(c for c in dataset.coords if c not in dims), *dataset.data_vars]
-    for corner in product(*(range(0, dataset.sizes[dim], steps[dim]) for dim in dims)):
-        part = {dim: slice(low, low + steps[dim]) for dim, low in zip(dims, corner, strict=True)}
-        chunk = dataset.isel(part).compute(scheduler="synchronous")
-        yield chunk.to_dataframe(dim_order=dims).reset_index()[columns]
+    for tile in tiles(shape, chunk_shape(shape, ROWS_PER_CHUNK)):
+        chunk = dataset.isel(dict(zip(dims, tile, strict=True))).compute(scheduler="synchronous")
+        if dims:
+            yield chunk.to_dataframe(dim_order=dims).reset_index()[columns]
+        else:  # the means of a single point
+            yield chunk.expand_dims("run").to_dataframe()[columns]
 
 
-def _escaped(frame: Any) -> Any:
+def _write_parquet(frames: Iterable[Any], path: Path, attrs: dict[Any, Any]) -> None:
+    import pyarrow.parquet
+
+    tables = (pyarrow.Table.from_pandas(frame, preserve_index=False) for frame in frames)
+    first = next(tables)
+    about = {"semdyn": json.dumps({name: str(value) for name, value in attrs.items()})}
+    with pyarrow.parquet.ParquetWriter(path, first.schema.with_metadata(about)) as writer:
+        for table in chain([first], tables):
+            writer.write_table(table)
+
+
+def _write_csv(frames: Iterable[Any], path: Path) -> None:
+    import pyarrow.csv
+
+    with path.open("wb") as file:
+        for number, frame in enumerate(frames):
+            table = pyarrow.Table.from_pandas(escaped(frame), preserve_index=False)
+            options = pyarrow.csv.WriteOptions(include_header=not number)
+            pyarrow.csv.write_csv(table, text := io.BytesIO(), options)
+            # R takes true for text. pyarrow quotes all text, so what is outside quotes is a flag.
+            parts = text.getvalue().split(b'"')
+            parts[::2] = [
+                p.replace(b"true", b"TRUE").replace(b"false", b"FALSE") for p in parts[::2]
+            ]
+            file.write(b'"'.join(parts))
+
+
+def escaped(frame: Any) -> Any:
     """The frame with a ' before each name that a spreadsheet would run as a formula."""
     for column in frame.select_dtypes(exclude=["number", "bool"]):
         frame[column] = frame[column].astype(object).str.replace(_FORMULA, "'", regex=True)
     return frame
 
 
+def _write_workbook(frames: Iterable[Any], path: Path) -> None:
+    from openpyxl import Workbook
+    from openpyxl.cell import WriteOnlyCell
+
+    book = Workbook(write_only=True)
+    sheet = book.create_sheet("results")
+    sheet.freeze_panes = "A2"
+
+    def cell(value: Any) -> Any:
+        if not isinstance(value, str):
+            if math.isnan(value):
+                return None
+            if abs(value) <= (MAX_SHEET_NUMBER if isinstance(value, int) else sys.float_info.max):
+                return value
+        text = WriteOnlyCell(sheet, _NOT_XML.sub(lambda at: f"_x{ord(at[0]):04X}_", str(value)))
+        text.data_type = "s"  # also if it reads =1+1 or #N/A
+        return text
+
+    for number, frame in enumerate(frames):
+        for row in chain([frame.columns] * (not number), frame.itertuples(index=False, name=None)):
+            sheet.append(list(map(cell, row)))
+    book.save(path)
+
+
 def _check_size(size: float, path: Path) -> None:
-    folder = next(parent for parent in path.absolute().parents if parent.exists())
-    if size > (room := min(MAX_BYTES, shutil.disk_usage(folder).free)):
+    if size > (room := min(MAX_BYTES, free_bytes(path))):
         raise InputError(
             f"--to {path}: the file would take about {size / 1e9:,.1f} GB, and there is room for "
-            f"{room / 1e9:,.1f}. Choose less with --where, --variables or --reduce."
+            f"{room / 1e9:,.1f}. {_LESS}."
         )

@@ -1,51 +1,107 @@
-"""Writes a dataset as netCDF, also one that is larger than memory."""
+"""Datasets as netCDF files, also those that are larger than memory, or mostly empty."""
 
 from collections import defaultdict
-from collections.abc import Hashable, Sequence
+from collections.abc import Hashable, Iterator, Sequence
+from itertools import product
 from pathlib import Path
 from typing import Any
 
+import netCDF4
 import numpy as np
 import xarray as xr
 from dask.array.core import slices_from_chunks
 from dask.base import compute
 
+from semdyn.arrays import Array
+from semdyn.store.block import Status
 from semdyn.store.files import netcdf_errors, replacing
+from semdyn.summary.trajectories import chunk_shape
+from semdyn.sweep.sweep import NEARLY_FULL
+
+# A dataset with many empty cells is stored in compressed tiles of this many numbers. A tile that
+# is all NaN is not stored at all, and reads as NaN.
+TILE = 8192
+_COMPRESSED = {"zlib": True, "complevel": 4, "shuffle": False}
+
+
+def read_netcdf(path: Path) -> xr.Dataset:
+    """Load a file as it is now. Given a path, xarray may reuse its handle of a replaced file."""
+    return xr.load_dataset(xr.backends.NetCDF4DataStore(netCDF4.Dataset(path)))
+
+
+def stored_share(dataset: xr.Dataset) -> float:
+    """About the share of a dataset's numbers that take room in its file."""
+    if "status" in dataset:
+        share = dataset["status"].isin([Status.DONE, Status.DIVERGED]).mean().item()
+    else:  # it is reduced over seeds
+        share = (dataset["runs_done"] > 0).mean().item()
+    return 1.0 if share >= NEARLY_FULL else float(share)
 
 
 def write_netcdf(dataset: xr.Dataset, path: Path) -> None:
     """Replace a file whole, even while it is open elsewhere. Lazy variables go chunk by chunk."""
-    import netCDF4
-
+    tiled = stored_share(dataset) < 1
     # Given them all at once, dask may load every chunk for one variable and keep it for the next.
     alike: dict[Hashable, list[xr.DataArray]] = defaultdict(list)
     for variable in dataset.values():
         if variable.chunks is not None:
             alike[variable.dims, variable.chunks].append(variable)
+        elif tiled and variable.dtype.kind == "f" and variable.size > TILE:
+            alike[variable.name].append(variable)
     at_hand = dataset.drop_vars([each.name for same in alike.values() for each in same])
-    no_fill = {name: {"_FillValue": None} for name in dataset.coords}
+    encoding: dict[Hashable, dict[str, Any]] = {n: {"_FillValue": None} for n in dataset.coords}
+    for name, values in at_hand.variables.items():
+        if tiled and values.size > TILE:  # text can be compressed only as an array of letters
+            letters = {"dtype": "S1"} if values.dtype.kind in "UO" else {}
+            encoding[name] = encoding.get(name, {}) | _COMPRESSED | letters
     with replacing(path) as temporary, netcdf_errors(temporary):
-        at_hand.to_netcdf(temporary, engine="netcdf4", encoding=no_fill)
+        at_hand.to_netcdf(temporary, engine="netcdf4", encoding=encoding)
         with netCDF4.Dataset(temporary, "a") as file:
             for same in alike.values():
-                _append(file, same)
+                _append(file, same, tiled)
 
 
-def _append(file: Any, variables: Sequence[xr.DataArray]) -> None:
+def _append(file: Any, variables: Sequence[xr.DataArray], tiled: bool) -> None:
     """Write variables of equal chunks together, so a mean and its interval read seeds once."""
-    targets, first = [_declared(file, variable) for variable in variables], variables[0].data
+    targets, first = [_declared(file, each, tiled) for each in variables], variables[0].data
+    if isinstance(first, np.ndarray):
+        _put(targets[0], tuple(slice(0, size) for size in first.shape), first)
+        return
     places = slices_from_chunks(first.chunks)
     for index, place in zip(np.ndindex(first.numblocks), places, strict=True):
         parts = compute(*(each.data.blocks[index] for each in variables), scheduler="synchronous")
         for target, part in zip(targets, parts, strict=True):
-            target[place] = part
+            _put(target, place, part)
 
 
-def _declared(file: Any, variable: xr.DataArray) -> Any:
+def _put(target: Any, place: tuple[slice, ...], values: Array) -> None:
+    """Write values into their place, but for the tiles that have none."""
+    if target.chunking() == "contiguous" or values.dtype.kind != "f":
+        target[place] = values
+        return
+    for tile in tiles(values.shape, target.chunking()):
+        if not np.isnan(values[tile]).all():
+            pairs = zip(place, tile, strict=True)
+            target[tuple(slice(p.start + t.start, p.start + t.stop) for p, t in pairs)] = values[
+                tile
+            ]
+
+
+def tiles(shape: Sequence[int], steps: Sequence[int]) -> Iterator[tuple[slice, ...]]:
+    """The places, in C order, of the tiles that cover an array. Each is `steps` large at most."""
+    sides = zip(shape, steps, strict=True)
+    return product(
+        *([slice(n, min(n + step, size)) for n in range(0, size, step)] for size, step in sides)
+    )
+
+
+def _declared(file: Any, variable: xr.DataArray, tiled: bool) -> Any:
     for dim in variable.sizes.keys() - file.dimensions.keys():
         file.createDimension(dim, variable.sizes[dim])
-    fill = np.nan if variable.dtype.kind == "f" else None
-    target = file.createVariable(variable.name, variable.dtype, variable.dims, fill_value=fill)
+    how: dict[str, Any] = {"fill_value": np.nan if variable.dtype.kind == "f" else None}
+    if tiled:
+        how |= _COMPRESSED | {"chunksizes": chunk_shape(variable.shape, TILE)}
+    target = file.createVariable(variable.name, variable.dtype, variable.dims, **how)
     target.setncatts(variable.attrs)
     if labels := [str(name) for name in variable.coords if name not in variable.dims]:
         target.coordinates = " ".join(labels)

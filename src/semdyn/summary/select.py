@@ -1,5 +1,6 @@
 """Chooses part of a results dataset by what a user types."""
 
+from collections import defaultdict
 from collections.abc import Sequence
 
 import numpy as np
@@ -8,55 +9,45 @@ import xarray as xr
 from semdyn.arrays import Array
 from semdyn.errors import InputError, suggest
 from semdyn.sweep.schema import bare
+from semdyn.sweep.where import matches
 
 
 def where(dataset: xr.Dataset, conditions: Sequence[str]) -> xr.Dataset:
-    """Keep what meets every `key=a,b` or `key=low..high`. Dimensions stay, however short."""
+    """Keep what meets every `key=a,b` or `key=low..high`. Dimensions stay, however short.
+
+    The values given for one key add up, as if they were one list.
+    """
+    by_key: dict[str, dict[str, Array]] = defaultdict(dict)
     for condition in conditions:
-        place, equals, text = condition.partition("=")
-        name = bare(place.strip())
+        name = bare(condition.partition("=")[0].strip())
         try:
-            if not equals:
-                raise ValueError("write it as key=value, key=a,b or key=low..high.")
-            if name not in dataset.coords:
-                raise ValueError(f"there is no such key. {suggest(name, map(str, dataset.coords))}")
-            coordinate = dataset[name]
-            if coordinate.ndim > 1:
-                dims = " and ".join(map(str, coordinate.dims))
-                raise ValueError(f"{name} varies with {dims}. Select by those.")
-            mask = _matches(np.atleast_1d(coordinate.values), text.strip())
+            by_key[name][condition] = _mask(dataset, name, condition)
         except ValueError as error:
             raise InputError(f"--where {condition}: {error}") from None
-        dataset = dataset.isel({dim: np.flatnonzero(mask) for dim in coordinate.dims})
-    return dataset
+    kept: dict[str, Array] = {}
+    for name, masks in by_key.items():
+        ranged = dataset[name].dtype.kind in "iuf" and any(".." in text for text in masks)
+        mask = (np.all if ranged else np.any)(list(masks.values()), axis=0)
+        for dim in map(str, dataset[name].dims):
+            kept[dim] = kept.get(dim, mask) & mask
+            if not kept[dim].any():
+                along = [c for key in by_key for c in by_key[key] if dataset[key].dims == (dim,)]
+                raise InputError(
+                    f"--where: nothing meets all of {' and '.join(along)}. To keep several "
+                    f"values, list them as {name}=a,b."
+                )
+    return dataset.isel({dim: np.flatnonzero(mask) for dim, mask in kept.items()})
 
 
-def _matches(values: Array, text: str) -> Array:
-    numeric = values.dtype.kind in "iuf"
-    labels = np.array([f"{v:.12g}" if numeric else str(v) for v in values.tolist()])
-    if values.dtype == bool:
-        labels, text = np.char.lower(labels), text.lower()
-    if numeric and ".." in text:
-        low, _, high = text.partition("..")
-        ends = sorted([float(_label(low or "-inf")), float(_label(high or "inf"))])
-        mask = (labels.astype(float) >= ends[0]) & (labels.astype(float) <= ends[1])
-        words = [] if mask.any() else [text]
-    else:
-        words = [text] if text in labels else [word.strip() for word in text.strip("[]").split(",")]
-        words = [_label(word) for word in words] if numeric else words
-        mask = np.isin(labels, words)
-    if absent := [word for word in words if word not in labels]:
-        shown = ", ".join(labels[:20]) + (", …" if len(labels) > 20 else ".")
-        raise ValueError(f"the sweep has no {absent[0]}. It has {shown}")
-    return np.asarray(mask)
-
-
-def _label(text: str) -> str:
-    """A number as the sweep rounds it."""
-    try:
-        return f"{float(text):.12g}"
-    except ValueError:
-        raise ValueError(f"{text!r} is not a number.") from None
+def _mask(dataset: xr.Dataset, name: str, condition: str) -> Array:
+    if "=" not in condition:
+        raise ValueError("write it as key=value, key=a,b or key=low..high.")
+    if name not in dataset.coords:
+        raise ValueError(f"there is no such key. {suggest(name, map(str, dataset.coords))}")
+    if (coordinate := dataset[name]).ndim > 1:
+        dims = " and ".join(map(str, coordinate.dims))
+        raise ValueError(f"{name} varies with {dims}. Select by those.")
+    return matches(np.atleast_1d(coordinate.values), condition.partition("=")[2].strip())
 
 
 def only(dataset: xr.Dataset, names: Sequence[str]) -> xr.Dataset:

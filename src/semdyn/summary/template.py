@@ -11,6 +11,7 @@ import numpy as np
 import xarray as xr
 
 from semdyn.arrays import Array
+from semdyn.keys import declared
 from semdyn.measures import Variable
 from semdyn.store.block import Header, Status
 from semdyn.store.files import FORMAT
@@ -18,8 +19,10 @@ from semdyn.store.trainings import KEPT
 from semdyn.summary.provenance import provenance
 from semdyn.sweep.grid import flatten
 from semdyn.sweep.point import Point
-from semdyn.sweep.schema import HOMES, SECTIONS
+from semdyn.sweep.registry import model_class
+from semdyn.sweep.schema import DataKeys
 from semdyn.sweep.sweep import Sweep
+from semdyn.training.settings import DamageKeys, NetworkKeys, RecordKeys, TrainKeys
 
 
 class Template:
@@ -48,6 +51,11 @@ class Template:
             del self.variables[name]
             warnings.warn(f"{name} is left out: its dimensions differ between runs.", stacklevel=2)
         self.cells = np.array(sweep.cells).reshape(sweep.shape)
+        models = [model_class(name) for name in dict.fromkeys(p.data.name for p in sweep.points)]
+        sections = [*models, DataKeys, NetworkKeys, TrainKeys, RecordKeys, DamageKeys]
+        self._declared = [declared(own) for own in sections]
+        # Those of a user's model, which may be called as any key is.
+        self._parameters = {n for p in sweep.points for n in p.data.keys.get("arguments") or ()}
 
     def shape(self, name: str) -> tuple[int, ...]:
         """The shape of a variable for one run."""
@@ -75,14 +83,14 @@ class Template:
             "flag_meanings": " ".join(flag.name.lower() for flag in Status),
         }
         data: dict[str, Any] = {"status": (outer, self.spread(np.append(status, skipped)), flags)}
-        keys = self._keys()
+        inner = {dim: None for name in arrays for dim in self.variables[name].dims}
+        coords = self._keys() | self._positions(inner)
         for name, array in arrays.items():
             variable = self.variables[name]
             attrs = {"long_name": variable.long_name, "units": variable.units}
             # A user's function `t` that returns {"max": …} meets the key t_max.
-            key = f"{name}_measure" if name in keys else name
+            key = f"{name}_measure" if name in coords else name
             data[key] = (outer + variable.dims, array == 1 if name == "converged" else array, attrs)
-        inner = {dim: None for name in arrays for dim in self.variables[name].dims}
         about: dict[str, Any] = {
             "title": sweep.name,
             "sweep": json.dumps(sweep.document),
@@ -92,7 +100,7 @@ class Template:
             about["refine_outcome"] = state["outcome"] or "unfinished"
             about["refine_rounds"] = state["round"]
             about["refine_error"] = math.nan if state["error"] is None else state["error"]
-        dataset = xr.Dataset(data, keys | self._positions(inner), about | provenance())
+        dataset = xr.Dataset(data, coords, about | provenance())
         single = dataset.sizes.get("category") == 1
         return dataset.squeeze("category", drop=True) if single else dataset
 
@@ -100,7 +108,7 @@ class Template:
         """Axes, and every other key that was given or resolved, along the axes where it varies."""
         sweep = self.sweep
         coords = {
-            name: (dim, _array(values), _described(name))
+            name: (dim, _array(values), self._described(name))
             for dim, keys in zip(sweep.dims, sweep.dimensions, strict=True)
             for name, values in keys.items()
         }
@@ -120,12 +128,27 @@ class Template:
         for name, value in fixed.items():
             if value != "auto":
                 text = ", ".join(map(str, value)) if isinstance(value, list | tuple) else value
-                result[name] = ((), _array([text])[0], _described(name))
+                result[name] = ((), _array([text])[0], self._described(name))
         for name in {name: None for keys in settled for name in keys}:
             if name not in coords and name not in result:
                 along, array = self._by_point([keys.get(name) for keys in settled])
-                result[name] = (along, array, _described(name))
+                result[name] = (along, array, self._described(name))
         return coords | result
+
+    def _described(self, name: str) -> dict[str, str]:
+        """A key's attributes. Those of a key of `data` are as this sweep's models declare it."""
+        if name == "phase_start":
+            return {"long_name": "time at which the phase begins", "units": "tau"}
+        phases = self.sweep.document.get("phases", ())
+        keys = [name, *(name.removeprefix(f"{phase}_") for phase in phases)]
+        keys += [key.rpartition("_")[0] for key in keys]  # for an entry of a vector
+        if name in self._parameters:
+            keys = []
+        found = ([own[key].metadata for own in self._declared if key in own] for key in keys)
+        if not (entries := next(filter(None, found), None)):
+            return {"long_name": name, "units": "1"}
+        description = " Or: ".join(dict.fromkeys(entry["doc"] for entry in entries))
+        return {"long_name": name, "units": entries[0]["units"], "description": description}
 
     def _by_point(self, values: Sequence[Any]) -> tuple[tuple[str, ...], Array]:
         """One value for each point, or None, as an array over the axes along which it varies."""
@@ -186,15 +209,6 @@ def _array(values: Sequence[Any]) -> Array:
     if all(isinstance(value, int | float) for value in numbers):
         return np.array(numbers)
     return np.array(values, dtype=str)
-
-
-def _described(name: str) -> dict[str, str]:
-    if name == "phase_start":
-        return {"long_name": "time at which the phase begins", "units": "tau"}
-    key = name if name in HOMES else name.rpartition("_")[0]
-    entry = SECTIONS.get(HOMES.get(key, ""), {}).get(key)
-    attrs = {"long_name": name, "units": entry.metadata["units"] if entry else "1"}
-    return attrs | ({"description": entry.metadata["doc"]} if entry else {})
 
 
 def selectable(dataset: xr.Dataset) -> xr.Dataset:

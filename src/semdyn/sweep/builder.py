@@ -108,8 +108,8 @@ class Builder:
             extra=[Described.of(measure, self.inputs) for measure in extras],
             algorithm_version=ALGORITHM_VERSIONS[asked.train.algorithm],
             network=_plain(settings.network),
-            train=_plain(settings.train, "allow_unstable"),  # neither changes a number
-            record=_plain(settings.record, "keep"),
+            train=_plain(settings.train, "allow_unstable"),
+            record=_plain(settings.record, "keep"),  # it changes no number
             auto=auto,
             shape=list(expect.shape),
             n_inputs=expect.task.n_inputs,

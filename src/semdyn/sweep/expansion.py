@@ -2,25 +2,28 @@
 
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from semdyn.errors import InputError
+from semdyn.measures import Variable
 from semdyn.sweep import sampling
 from semdyn.sweep.builder import Builder
 from semdyn.sweep.candidates import FEWEST_SEEDS, RefineKeys, candidates, logarithmic
 from semdyn.sweep.conditions import RIVALS, overriding
+from semdyn.sweep.figure_list import with_figures
 from semdyn.sweep.grid import Cell, Grid, exclusion, flatten, unflatten
+from semdyn.sweep.overrides import overridden
 from semdyn.sweep.point import Point, digest
 from semdyn.sweep.registry import Registry
 from semdyn.sweep.schema import HOMES, PHASE_KEYS, SECTIONS, declaration
 from semdyn.sweep.sweep import MAX_SUMMARY_BYTES, SKIPPED, Sweep
 from semdyn.sweep.sweep_file import SweepFile
 from semdyn.sweep.values import Axis, Reader
-from semdyn.sweep.yaml_file import overridden, read_yaml
-from semdyn.usercode import names_function
+from semdyn.sweep.yaml_file import read_yaml
 
 # A fault in these keys is no fault of one corner of the grid.
 _NO_CORNER = (None, "model", "path", "groups_from", "frequency_from", "extra")
@@ -30,9 +33,11 @@ def load(path: Path, settings: Sequence[str] = ()) -> Sweep:
     """Read and check a sweep file. `settings` are `key=value` overrides."""
     document = overridden({"name": path.stem} | read_yaml(path), settings, path.parent)
     try:
-        return expand(document, path.parent)
+        sweep, source = expand(document, path.parent), str(path.resolve())
     except InputError as error:
         raise InputError(f"{path}: {error}") from None
+    whole = sweep.candidates and replace(sweep.candidates, source=source)
+    return replace(sweep, source=source, candidates=whole)
 
 
 def expand(document: Mapping[str, Any], folder: Path) -> Sweep:
@@ -43,8 +48,19 @@ def expand(document: Mapping[str, Any], folder: Path) -> Sweep:
         homes |= {key: name for name in SECTIONS for key in flatten(getattr(file, name))}
         return _expand(file, registry)
     except InputError as error:
-        key = f"{homes[error.key]}.{error.key}" if error.key in homes else error.key
-        raise InputError(error.message, key=key) from None
+        placed = error.key in homes and error.key not in document
+        key = f"{homes[error.key or '']}.{error.key}" if placed else error.key
+        raise InputError(_as_one_value(document, key) + error.message, key=key) from None
+
+
+def _as_one_value(document: Any, path: str | None) -> str:
+    """The cause to name first where the key at fault has a list without its brackets."""
+    for part in (path or "").split("."):
+        document = document.get(part) if isinstance(document, Mapping) else None
+    parts = [part.strip() for part in document.split(",")] if isinstance(document, str) else []
+    if len(parts) < 2 or not all(parts) or path == "name" or parts[1].isdigit():
+        return ""
+    return f"to give several values, write [{', '.join(parts)}]. As one value: "
 
 
 def _expand(file: SweepFile, registry: Registry) -> Sweep:
@@ -59,10 +75,9 @@ def _expand(file: SweepFile, registry: Registry) -> Sweep:
         keys, zips = keys | draws, [tuple(draws), *zips]
     if refine is None:
         sweep = _build(file, registry, keys, zips)
-        size = sweep.summary_bytes_per_run * len(sweep.cells) * len(file.seeds)
-        if size > MAX_SUMMARY_BYTES:
+        if (size := sweep.summary_memory) > MAX_SUMMARY_BYTES:
             raise InputError(
-                f"the summary would take {size / 1e9:.0f} GB, and the limit is "
+                f"the summary would take {size / 1e9:.0f} GB of memory, and the limit is "
                 f"{MAX_SUMMARY_BYTES / 1e9:.0f} GB. Split the sweep, or record fewer modes or "
                 "measures."
             )
@@ -75,8 +90,7 @@ def _expand(file: SweepFile, registry: Registry) -> Sweep:
         raise InputError("it moves with other keys. Refine an axis of its own.", key="refine.axis")
     axis = candidates(keys, refine, whole=_is_whole(refine.axis, keys))
     sweep = _build(file, registry, keys | {refine.axis: axis}, zips)
-    own = [name.rpartition(":")[2] for name in file.extras if names_function(name)]
-    refine.check_measure(sweep.variables, sweep.sizes, own)
+    refine.check_measure(sweep.variables, sweep.sizes, file.own_measures)
     return _first_round(sweep, refine, keys[refine.axis])
 
 
@@ -93,8 +107,9 @@ def _first_round(sweep: Sweep, refine: RefineKeys, given: Axis) -> Sweep:
     values = sweep.dimensions[axis][refine.axis]
     places = np.indices(sweep.shape)[axis].ravel()
     seeds = (count * (np.isin(values, given)[places] & (np.array(sweep.cells) != SKIPPED))).tolist()
+    trained = {name: part for name, part in sweep.document.items() if name != "figures"}
     state = {
-        "of": digest([sweep.document, sweep.dims, [point.id for point in sweep.points]]),
+        "of": digest([trained, sweep.dims, [point.id for point in sweep.points]]),
         "logarithmic": logarithmic([*set(given)]),
         "round": 1,
         "seeds": seeds,
@@ -139,8 +154,9 @@ def _build(
         raise InputError("skips every point. Narrow its rules.", key="exclude")
     paths = [f"phases.{phase}.{key}" for phase, own in file.phases.items() for key in own]
     builder.check_all_used([*file.data, *file.settings, *paths], file.extras)
+    _check_dimensions_free({*keys, *file.own_measures}, builder.variables)
 
-    return Sweep(
+    sweep = Sweep(
         name=file.name,
         document=file.understood(),
         dimensions=[*grid.dimensions, *([{"phase": tuple(file.phases)}] if file.phases else [])],
@@ -151,6 +167,7 @@ def _build(
         variables=builder.variables,
         sizes=builder.sizes,
     )
+    return with_figures(sweep, registry.folder)
 
 
 def _phases(
@@ -182,6 +199,17 @@ def _phases(
         builder.used |= applying | (others.keys() - its_others.keys())
         builder.used |= {f"phases.{phase}.{key}" for key in applying & own.keys()}
         yield (previous := known[label])
+
+
+def _check_dimensions_free(names: set[str], variables: Mapping[str, Variable]) -> None:
+    """Refuse a user's parameter, option or measure that is called as a measure's dimension is."""
+    for name, variable in variables.items():
+        for taken in names & {f"{dim}{end}" for dim in variable.dims for end in ("", "_name")}:
+            raise InputError(
+                f"{name} lies along {taken}, which is also a name in your own code. Rename that "
+                "parameter or function.",
+                key="extra",
+            )
 
 
 def _check_axes_matter(file: SweepFile) -> None:

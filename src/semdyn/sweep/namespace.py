@@ -24,7 +24,8 @@ YIELDING = {
     *("optimizer", "beta1", "beta2", "adam_eps", "group", "group_name", "item_error"),
     *("group_error", "test_loss", "least_test_loss", "t_least_test_loss", "item_frequency"),
     *("observed", "sharpness", "item_group", "context", "context_input", "context_input_name"),
-    *("group_level", "w_context"),
+    *("group_level", "w_context", "item_error_theory", "group_error_theory", "test_loss_theory"),
+    *("least_test_loss_theory", "t_least_test_loss_theory", "ignore_offset"),
 }
 # What no key may be called. A shard has `point` and `run`.
 RESERVED = (

@@ -15,6 +15,10 @@ from semdyn.sweep.point import Inputs, Point
 
 SKIPPED = -1
 MAX_SUMMARY_BYTES = 8e9
+# Below this share of runs with a result, a file leaves out its empty cells. That takes time.
+NEARLY_FULL = 0.9
+# What a netCDF file takes for itself, and for each variable.
+FILE_BYTES, VARIABLE_BYTES = 1e4, 1e3
 
 
 @dataclass(frozen=True, eq=False)
@@ -35,6 +39,9 @@ class Sweep:
     quotas: Sequence[int] | None = None
     refinement: Mapping[str, Any] | None = field(default=None, repr=False)
     candidates: "Sweep | None" = field(default=None, repr=False)
+    # The source of each function that `figures` shows. No dataset holds it.
+    figure_code: Mapping[str, str] = field(default_factory=dict, repr=False)
+    source: str | None = None  # the sweep file, only to tell it from another of the same name
 
     @property
     def dims(self) -> tuple[str, ...]:
@@ -80,6 +87,19 @@ class Sweep:
         """What a run takes in the summary, with its padding."""
         kept = [variable for variable in self.variables.values() if variable.in_summary]
         return 8 * sum(math.prod(self.sizes[dim] for dim in variable.dims) for variable in kept)
+
+    @property
+    def summary_memory(self) -> int:
+        """The bytes of the summary in memory, where an empty cell takes as much as any."""
+        return self.summary_bytes_per_run * len(self.cells) * len(self.seeds)
+
+    @property
+    def summary_bytes(self) -> float:
+        """About the size of summary.nc, but for the results of the user's own measures."""
+        seeds = np.append(self.wanted.sum(axis=1), 0)[list(self.cells)]
+        share = float(seeds.mean()) / len(self.seeds)
+        numbers = self.summary_memory * (1 if share >= NEARLY_FULL else share)
+        return FILE_BYTES + VARIABLE_BYTES * len(self.variables) + numbers
 
     def narrowed(self, refinement: Mapping[str, Any]) -> Self:
         """These candidates, cut to the values and seeds that a round of refinement has."""

@@ -1,5 +1,6 @@
 """A sweep file as a pydantic model, in which every value has its key's type and range."""
 
+import re
 from collections.abc import Iterable, Mapping
 from functools import cached_property
 from typing import Annotated, Any, Self, cast
@@ -10,6 +11,7 @@ from semdyn.data import MODELS
 from semdyn.errors import InputError, suggest
 from semdyn.keys import declared, given
 from semdyn.sweep.candidates import RefineKeys
+from semdyn.sweep.figure_list import read_figures
 from semdyn.sweep.namespace import RESERVED, YIELDING
 from semdyn.sweep.registry import Registry
 from semdyn.sweep.sampling import SampleKeys
@@ -47,6 +49,7 @@ class SweepFile(BaseModel, extra="forbid", frozen=True):
     exclude: tuple[dict[str, Any], ...] = ()
     sample: SampleKeys | None = None
     refine: RefineKeys | None = None
+    figures: tuple[dict[str, Any], ...] = ()  # no part of any id
 
     @classmethod
     def read(cls, document: Mapping[str, Any], registry: Registry) -> Self:
@@ -117,6 +120,11 @@ class SweepFile(BaseModel, extra="forbid", frozen=True):
             values["axis"] = values["axis"].rpartition(".")[2]
         return kind(**values)
 
+    @field_validator("figures", mode="plain")
+    @classmethod
+    def _figures(cls, raw: Any) -> tuple[dict[str, Any], ...]:
+        return tuple(map(given, read_figures(raw or [])))
+
     @field_validator("name", mode="plain")
     @classmethod
     def _folder_name(cls, raw: Any) -> str:
@@ -132,6 +140,11 @@ class SweepFile(BaseModel, extra="forbid", frozen=True):
     @field_validator("seeds", mode="plain")
     @classmethod
     def _seed_list(cls, raw: Any) -> tuple[int, ...]:
+        if isinstance(raw, str) and re.fullmatch(r"\d+ *(-|–|:|\.\.+) *\d+", raw):
+            raise ValueError(
+                f"{raw} is a range, which is not read. Give a count, such as 4 for the seeds 0 to "
+                "3, or list them: [0, 1, 2, 3]."
+            )
         seeds = Reader(int, {"ge": 0}).read(raw)
         if isinstance(seeds, Draw):
             raise ValueError("they cannot be drawn. Give a count, or list them: [0, 5].")
@@ -160,6 +173,11 @@ class SweepFile(BaseModel, extra="forbid", frozen=True):
     def extras(self) -> dict[str, dict[str, Any]]:
         """Each extra measure's options, in order of their names."""
         return dict(self.record.get("extra", {}))
+
+    @property
+    def own_measures(self) -> list[str]:
+        """The names of the user's functions among them."""
+        return [name.rpartition(":")[2] for name in self.extras if names_function(name)]
 
     @cached_property
     def _option_axes(self) -> dict[tuple[str, str], str]:
@@ -214,7 +232,9 @@ class SweepFile(BaseModel, extra="forbid", frozen=True):
 
 def _unknown(name: str, known: Iterable[str], *, key: str) -> InputError:
     mend = suggest(name, known)
-    if name in HOMES:
+    if {":", "="} & {*name}:
+        mend = "Write key: value, with a colon and a space."
+    elif name in HOMES:
         mend = f"Move it into the section {HOMES[name]}."
     elif name in SweepFile.model_fields:
         mend = "Move it to the top level."

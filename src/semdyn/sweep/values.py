@@ -1,6 +1,8 @@
 """What a sweep gives for one key: a value, an axis, or a vector of either."""
 
 import math
+import re
+import reprlib
 from collections.abc import Callable, Mapping
 from dataclasses import Field, dataclass, field
 from functools import cache, cached_property
@@ -19,6 +21,8 @@ MAX_AXIS = 200_000
 _SIGNS = {"gt": ">", "ge": "≥", "lt": "<", "le": "≤"}
 _NOUNS = {int: "a whole number", float: "a number", bool: "true or false", str: "text"}
 _RANGES, _DRAWS = ("linspace", "geomspace"), ("uniform", "loguniform")
+# Numbers in a row, or a range as other programs write it.
+_SEVERAL = re.compile(r"\d(\s+|[-–:;]|\.\.+)\d|^range\(")
 
 
 class Axis(tuple[Any, ...]):
@@ -43,9 +47,11 @@ def plain(value: Any) -> Any:
     return {name: plain(v) for name, v in value.items()} if isinstance(value, Mapping) else value
 
 
-def _scientific(raw: Any) -> Any:
-    """So that a whole number may be written 1e4."""
-    return float(raw) if isinstance(raw, str) and "e" in raw.lower() else raw
+def _whole(raw: Any) -> Any:
+    """Text as a number: it may be written 1e4, and pydantic alone would take 0-3 for −3."""
+    if not isinstance(raw, str):
+        return raw
+    return int(raw) if raw.lstrip("+-").isdigit() else float(raw)
 
 
 def _infinite(raw: Any) -> Any:
@@ -57,7 +63,7 @@ def _validator(kinds: tuple[Any, ...], **bounds: Any) -> TypeAdapter[Any]:
     """The pydantic type of a value: the first of `kinds` that it fits, within `bounds`."""
     int64: dict[str, Any] = {"gt": -(2**63), "lt": 2**63}
     types: dict[Any, Any] = {
-        int: Annotated[int, pydantic.Field(**int64 | bounds), BeforeValidator(_scientific)],
+        int: Annotated[int, pydantic.Field(**int64 | bounds), BeforeValidator(_whole)],
         float: Annotated[FiniteFloat, AfterValidator(rounded), pydantic.Field(**bounds)],
         str: Annotated[str, BeforeValidator(str)],
     }
@@ -134,13 +140,16 @@ class Reader:
                     mend = f"Use a value {_SIGNS[name]} {bound:g}."
                     shown = f"{raw:.12g}" if isinstance(raw, float) else raw
                     raise ValueError(f"{shown} is out of range. {mend}")
+        shown = reprlib.repr(raw)
         if len(words := self._arguments(Literal)) > 1:
-            raise ValueError(f"{raw!r} is not known. {suggest(str(raw), words)}")
+            raise ValueError(f"{shown} is not known. {suggest(str(raw)[:100], words)}")
         wanted = [*(_NOUNS[kind] for kind in self.kinds if kind in _NOUNS), *words]
         mend = "Use " + (" or ".join(wanted) or "a mapping such as {1: 0.5}")
         if isinstance(raw, str) and "," in raw:
             mend += "; write decimals with a point, and a list in [brackets]"
-        raise ValueError(f"cannot read {raw!r}. {mend}.")
+        elif isinstance(raw, str) and _SEVERAL.search(raw):
+            mend += "; write several as a list, [2, 3, 4], or as {linspace: [first, last, count]}"
+        raise ValueError(f"cannot read {shown}. {mend}.")
 
     def _arguments(self, origin: Any) -> list[Any]:
         """What stands in the brackets of the kind `origin[…]`, if it has such a kind."""

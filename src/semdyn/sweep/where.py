@@ -1,34 +1,44 @@
 """The values that a user means by the right-hand side of `--where key=…`."""
 
+from contextlib import suppress
+
 import numpy as np
 
 from semdyn.arrays import Array
+from semdyn.keys import rounded
 
 
 def matches(values: Array, text: str) -> Array:
     """Which values `a,b` or `low..high` means. Raises `ValueError` for one that is absent."""
-    numeric = values.dtype.kind in "iuf"
-    labels = np.array([f"{v:.12g}" if numeric else str(v) for v in values.tolist()])
+    numeric, whole = values.dtype.kind in "iuf", values.dtype.kind in "iu"
+    labels = [f"{v:.12g}" if numeric and not whole else str(v) for v in values.tolist()]
     if values.dtype == bool:
-        labels, text = np.char.lower(labels), text.lower()
+        labels, text = [label.lower() for label in labels], text.lower()
     if numeric and ".." in text:
         low, _, high = text.partition("..")
-        ends = sorted([float(_label(low or "-inf")), float(_label(high or "inf"))])
-        mask = (labels.astype(float) >= ends[0]) & (labels.astype(float) <= ends[1])
-        words = [] if mask.any() else [text]
+        first, last = sorted([_number(low or "-inf", whole), _number(high or "inf", whole)])
+        mask = [first <= _number(label, whole) <= last for label in labels]
+        absent = [] if any(mask) else [text]
     else:
         words = [text] if text in labels else [word.strip() for word in text.strip("[]").split(",")]
-        words = [_label(word) for word in words] if numeric else words
-        mask = np.isin(labels, words)
-    if absent := [word for word in words if word not in labels]:
+        if numeric:
+            numbers = [_number(word, whole) for word in words]
+            words = [str(n) if isinstance(n, int) else f"{n:.12g}" for n in numbers]
+        wanted = set(words)
+        mask, absent = [label in wanted for label in labels], sorted(wanted.difference(labels))
+    if absent:
         shown = ", ".join(labels[:20]) + (", …" if len(labels) > 20 else ".")
         raise ValueError(f"the sweep has no {absent[0]}. It has {shown}")
-    return np.asarray(mask)
+    return np.array(mask)
 
 
-def _label(text: str) -> str:
-    """A number as the sweep rounds it."""
+def _number(text: str, whole: bool) -> float:
+    """A number as the sweep holds it: whole ones exactly, and others at 12 digits."""
+    with suppress(ValueError):
+        if whole:
+            return int(text)
     try:
-        return f"{float(text):.12g}"
+        value = float(text)
     except ValueError:
-        raise ValueError(f"{text!r} is not a number.") from None
+        raise ValueError(f"{text!r} is not a number. Write a,b or low..high for several.") from None
+    return int(value) if whole and value.is_integer() else rounded(value)

@@ -1,20 +1,17 @@
-"""The YAML 1.2 of a sweep file, and the `--set` values that are laid over it."""
+"""The reader of YAML 1.2, for sweep files, profiles and the values of `--set`."""
 
-from collections.abc import Mapping, Sequence
-from copy import deepcopy
 from pathlib import Path
 from typing import Any
 
 from ruamel.yaml import YAML
 from ruamel.yaml.error import MarkedYAMLError, YAMLError
+from ruamel.yaml.nodes import MappingNode, Node, ScalarNode
 
-from semdyn.errors import InputError, suggest
-from semdyn.sweep.namespace import YIELDING
-from semdyn.sweep.registry import Registry
-from semdyn.sweep.schema import HOMES, PHASE_KEYS
-from semdyn.sweep.sweep_file import SweepFile
+from semdyn.errors import InputError
 
 MAX_BYTES = 5_000_000
+# More levels than any file needs, and few enough for whatever walks them.
+MAX_DEPTH = 50
 
 
 def read_yaml(path: Path, *, typed: bool = False) -> dict[str, Any]:
@@ -22,7 +19,7 @@ def read_yaml(path: Path, *, typed: bool = False) -> dict[str, Any]:
     try:
         if path.stat().st_size > MAX_BYTES:
             raise InputError(f"{path}: this is over {MAX_BYTES:,} bytes. Is it the right file?")
-        document = _parse(path.read_text(encoding="utf-8-sig"), str(path), typed=typed)
+        document = parse_yaml(path.read_text(encoding="utf-8-sig"), str(path), typed=typed)
     except OSError as error:
         raise InputError(f"{path}: {error.strerror}. Give the path of a YAML file.") from None
     except UnicodeDecodeError:
@@ -32,9 +29,20 @@ def read_yaml(path: Path, *, typed: bool = False) -> dict[str, Any]:
     return document
 
 
-def _parse(text: str, source: str, *, typed: bool = False) -> Any:
+def parse_yaml(text: str, source: str, *, typed: bool = False) -> Any:
+    """The value that a text holds. Errors begin with `source`."""
+    yaml = YAML(typ="safe" if typed else "base", pure=True)
     try:
-        return YAML(typ="safe" if typed else "base", pure=True).load(text)
+        # An empty document is only a line of dashes.
+        nodes = [node for node in yaml.compose_all(text) if node.value != ""]
+        if not nodes:
+            return None
+        if len(nodes) > 1:
+            raise _fault(nodes[1], "a second document begins. Remove the --- above it.")
+        _written_out(nodes[0], {}, 0)
+        return yaml.constructor.construct_document(nodes[0]) if typed else _texts(nodes[0])
+    except InputError as error:
+        raise InputError(f"{source}: {error}") from None
     except MarkedYAMLError as error:
         line = error.problem_mark.line + 1
         problem = str(error.problem).partition(" with value")[0]
@@ -46,48 +54,38 @@ def _parse(text: str, source: str, *, typed: bool = False) -> Any:
         raise InputError(f"{source}: this is not YAML text. Save it as plain UTF-8.") from None
 
 
-def _in_phases(name: str, phases: Any) -> list[str] | None:
-    """The path of a phase's key that is named as its dimension is, `<phase>_<key>`."""
-    known = [str(phase) for phase in phases] if isinstance(phases, dict) else []
-    if name.startswith("phases.") and name.count(".") > 1 and name.split(".")[1] not in known:
-        phase = name.split(".")[1]
-        mend = f"{suggest(phase, known)} " * bool(known) + f"To add one, set phases.{phase}={{…}}."
-        raise InputError(f"--set {name}: there is no phase {phase}. {mend}")
-    for phase in known if name not in HOMES else []:
-        if name.startswith(f"{phase}_") and (key := name.removeprefix(f"{phase}_")) in PHASE_KEYS:
-            return ["phases", phase, key]
-    return None
+def _fault(node: Node, message: str) -> InputError:
+    return InputError(f"line {node.start_mark.line + 1}: {message}")
 
 
-def _own_parameters(document: Mapping[str, Any], folder: Path) -> set[str]:
-    """The parameters of the user's own models in a document that has not been checked yet."""
-    data, registry = document.get("data"), Registry(folder)
-    named = data.get("model") if isinstance(data, dict) else None
-    models = named if isinstance(named, list) else [named]
-    return {name for model in models for name in registry.own_keys(str(model), "model")}
+def _written_out(node: Node, known: dict[Node, int], depth: int) -> int:
+    """A node's length without aliases, ten levels of which can stand for 10¹⁰ values."""
+    if isinstance(node, ScalarNode):
+        return len(node.value) + 1
+    if depth > MAX_DEPTH:
+        raise _fault(node, "this is nested too deep, or is an alias inside itself. Write it out.")
+    if node not in known:
+        pairs = node.value if isinstance(node, MappingNode) else [node.value]
+        known[node] = 1 + sum(_written_out(n, known, depth + 1) for pair in pairs for n in pair)
+    if known[node] > MAX_BYTES:
+        mend = "Use fewer aliases within aliases."
+        raise _fault(node, f"its aliases stand for over {MAX_BYTES:,} bytes. {mend}")
+    return known[node]
 
 
-def overridden(
-    document: Mapping[str, Any], settings: Sequence[str], folder: Path = Path()
-) -> dict[str, Any]:
-    """A copy with each `key=value` set. A key's section may be left out."""
-    result = deepcopy(dict(document))
-    for setting in settings:
-        name, equals, text = setting.partition("=")
-        if not equals or not name.strip():
-            raise InputError(f"--set {setting}: write it as key=value, such as seeds=8.")
-        parts = _in_phases(name.strip(), result.get("phases")) or name.strip().split(".")
-        if parts[0] in YIELDING and parts[0] in _own_parameters(result, folder):
-            parts.insert(0, "data")
-        elif parts[0] not in SweepFile.model_fields:
-            if parts[0] not in HOMES and ".py:" not in str(result.get("data")):
-                mend = suggest(parts[0], [*HOMES, *SweepFile.model_fields])
-                raise InputError(f"--set {setting}: there is no key {parts[0]}. {mend}")
-            parts.insert(0, HOMES.get(parts[0], "data"))  # or else a function's own parameter
-        place = result
-        for part in parts[:-1]:
-            if not isinstance(place.get(part), dict):
-                place[part] = {}
-            place = place[part]
-        place[parts[-1]] = _parse(text, f"--set {name}")
-    return result
+def _texts(node: Node) -> Any:
+    """A node as text, lists and dicts. Each alias gives a copy, which `--set` can change alone."""
+    if not isinstance(node, MappingNode):
+        return node.value if isinstance(node, ScalarNode) else list(map(_texts, node.value))
+    mapping = {}
+    for key, value in node.value:
+        if not isinstance(key, ScalarNode):
+            raise _fault(key, "a list or mapping stands where a key belongs. Check its brackets.")
+        if key.value == "<<":
+            raise _fault(
+                key, "YAML 1.2 has no merge key <<. Write out the keys that it would merge."
+            )
+        if key.value in mapping:
+            raise _fault(key, f"the key {key.value} is a duplicate. Keep one.")
+        mapping[key.value] = _texts(value)
+    return mapping
