@@ -39,8 +39,8 @@ def product_rate() -> float:
 
 
 def ours(workload: Workload) -> tuple[float, Block]:
-    """Seconds a run, and the results. One run beforehand does the compiling."""
-    replace(workload, runs=1).run()
+    """Seconds a run, and the results. A first job does the compiling."""
+    workload.run()
     seconds, block = timed(workload.run, 5)
     return seconds / workload.runs, block
 
@@ -53,7 +53,7 @@ def share(workload: Workload, seconds: float) -> str:
         batch = CompiledTrainer(batch_of(workload.problems(1), keep_states=False))
         while not batch.finished:
             batch.advance()
-        gradients = batch.spent / layout.effort
+        gradients = batch.steps * 15
     gram = layout.n_items**2 * layout.n_features / 2
     return f"{(gradients * layout.multiplications + gram) / seconds / product_rate():.0%}"
 
@@ -86,6 +86,19 @@ def descent_row(workload: Workload) -> list[str]:
         share(workload, seconds),
         f"{worst:.0e}",
     ]
+
+
+def pattern_row(workload: Workload) -> list[str]:
+    """Against JAX, on networks where the table's SVD is of little or no help."""
+    from peers_patterns import descend
+
+    seconds, block = ours(workload)
+    count, phases = max(workload.batches), range(len(workload.point.chain))
+    mapped, loss = descend([workload.problems(count, phase) for phase in phases], workload.batches)
+    if not (gap := abs(loss - block.values["final_loss"][-workload.runs])) < EQUAL:
+        raise RuntimeError(f"JAX's final loss differs from semdyn's by {gap:.1e}.")
+    times = (figure(1e3 * time) for time in (seconds, mapped))
+    return [*times, f"{figure(mapped / seconds)}×", f"{gap:.0e}"]
 
 
 def flow_row(workload: Workload) -> list[str]:
@@ -133,6 +146,7 @@ TABLES = [
         descent_row,
         ["autograd, ms", "JAX, ms", "against autograd", "against JAX", RATE, "difference"],
     ),
+    (("rumelhart", "replay"), pattern_row, ["JAX, ms", "against JAX", "difference"]),
     (("flow",), flow_row, ["SciPy, ms", "diffrax, ms", "against the faster", RATE]),
     (("coherence",), coherence_row, ["table and SVD, ms", "time taken", RATE, "converged"]),
 ]

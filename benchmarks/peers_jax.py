@@ -1,8 +1,8 @@
 """Descent in JAX: `jit(vmap(scan))` with gradients written by hand."""
 
 import time
-from collections.abc import Callable, Sequence
-from typing import Any
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, TypeVar
 
 import jax
 import jax.numpy as jnp
@@ -11,6 +11,7 @@ from common import timed
 from peers import Form, Given, Pair, forms
 
 jax.config.update("jax_enable_x64", True)
+Way = TypeVar("Way")
 
 
 def _trainer(given: Given, form: Form) -> Callable[..., Pair]:
@@ -38,18 +39,33 @@ def _trainer(given: Given, form: Form) -> Callable[..., Pair]:
     return train
 
 
-def descend(given: Given, batches: Sequence[int], device: Any = None) -> tuple[float, Pair]:
-    """Seconds a run, and final weights, for the fastest form and batch. Compiling is not timed."""
+def fastest(
+    ways: Mapping[Way, tuple[Callable[..., Any], Sequence[Any]]],
+    batches: Sequence[int],
+    device: Any = None,
+) -> tuple[float, Way, Any]:
+    """Seconds a run for the fastest way and batch, that way, and its result.
+
+    A way is a function that trains one run, and its arguments, each with a leading axis of runs.
+    Compiling is not timed.
+    """
     clock = time.process_time if device is None else time.perf_counter
 
-    def prepared(form: Form, count: int) -> Callable[[], Pair]:
-        arrays = *form.arguments(given), given.order
-        placed = [jax.device_put(array[:count], device) for array in arrays]
-        compiled = jax.jit(jax.vmap(_trainer(given, form))).lower(*placed).compile()
+    def prepared(way: Way, count: int) -> Callable[[], Any]:
+        train, arguments = ways[way]
+        placed = jax.tree.map(lambda array: jax.device_put(array[:count], device), arguments)
+        compiled = jax.jit(jax.vmap(train)).lower(*placed).compile()
         return lambda: jax.block_until_ready(compiled(*placed))
 
-    ways = [(form, count, prepared(form, count)) for form in forms(given) for count in batches]
-    tried = [timed(work, 1, clock)[0] / count for _, count, work in ways]
-    form, count, work = ways[int(np.argmin(tried))]
-    seconds, (first, second) = timed(work, 3, clock)
-    return min(seconds / count, *tried), (np.asarray(first), form.arranged(second))
+    options = [(way, count, prepared(way, count)) for way in ways for count in batches]
+    tried = [timed(work, 1, clock)[0] / count for _, count, work in options]
+    way, count, work = options[int(np.argmin(tried))]
+    seconds, result = timed(work, 3, clock)
+    return min(seconds / count, *tried), way, result
+
+
+def descend(given: Given, batches: Sequence[int], device: Any = None) -> tuple[float, Pair]:
+    """Seconds a run, and final weights, for the fastest form and batch."""
+    ways = {f: (_trainer(given, f), (*f.arguments(given), given.order)) for f in forms(given)}
+    seconds, form, (first, second) = fastest(ways, batches, device)
+    return seconds, (np.asarray(first), form.arranged(second))

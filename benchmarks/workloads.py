@@ -1,6 +1,6 @@
 """The workloads that semdyn and its peers are timed on, and how semdyn runs them."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -12,14 +12,18 @@ from semdyn.planning.options import Options
 from semdyn.store.block import Block, merge
 from semdyn.sweep.expansion import expand
 from semdyn.sweep.point import Point
+from semdyn.sweep.yaml_file import read_yaml
 from semdyn.training.phase import Phase
 from semdyn.training.problem import Problem, start_runs
 from semdyn.training.task import Task
 
+HERE = Path(__file__).parent
+EXAMPLES, FILES = HERE.parent / "config" / "examples", ("path", "groups_from")
+
 
 @dataclass(frozen=True)
 class Workload:
-    """A sweep of one point."""
+    """A sweep of one point, or of one chain of phases."""
 
     data: dict[str, Any]
     network: dict[str, Any]
@@ -27,33 +31,39 @@ class Workload:
     runs: int
     # Runs that a peer may map over at once. It gets the fastest, and is timed on that many.
     batches: tuple[int, ...] = (1,)
+    phases: dict[str, Any] = field(default_factory=dict)
 
     def document(self, runs: int) -> dict[str, Any]:
         """Its sweep file."""
-        return {"data": self.data, "network": self.network, "train": self.train, "seeds": runs}
+        sections = {"data": self.data, "network": self.network, "train": self.train, "seeds": runs}
+        return sections | ({"phases": self.phases} if self.phases else {})
 
     @cached_property
     def point(self) -> Point:
-        """Its one point."""
-        return expand({"name": "benchmark"} | self.document(self.runs), Path()).points[0]
+        """Its one point, or that of its last phase."""
+        return expand({"name": "benchmark"} | self.document(self.runs), HERE).points[-1]
 
     @property
     def label(self) -> str:
         """What it is, for a table."""
         layout, network = self.point.layout, self.point.settings.network
         bend = "" if network.linear else f" with `{network.activation}`"
+        bend += "" if layout.objective == "squared" else ", cross-entropy and Adam"
+        bend += f" in {len(self.phases)} phases" * bool(self.phases)
+        hidden = "-".join(map(str, network.widths))
         shape = f"{layout.n_items} × {layout.n_features}"
-        return f"`{layout.algorithm}`{bend} {shape}, {network.units}, {self.runs}"
+        return f"`{layout.algorithm}`{bend} {shape}, {hidden}, {self.runs}"
 
-    def problems(self, count: int) -> list[Problem]:
-        """Its first runs."""
-        point, model = self.point, self.point.build_model()
+    def problems(self, count: int, phase: int = 0) -> list[Problem]:
+        """Its first runs, as if they began with one of its phases."""
+        point = self.point.chain[phase]
+        model = point.build_model()
         tasks = [Task(model.table(point.table_seed(seed))) for seed in range(count)]
         return start_runs([(Phase(task, point.settings), seed) for seed, task in enumerate(tasks)])
 
     def run(self) -> Block:
-        """Its results."""
-        return merge(job([(self.point, range(self.runs))]))[0]
+        """Its results. Those of its last phase come last."""
+        return merge(job([(point, range(self.runs)) for point in self.point.chain]))[-1]
 
 
 def job(todo: Todo) -> list[Block]:
@@ -77,6 +87,12 @@ LARGE = {"algorithm": "gd", "learning_rate": 0.05, "t_max": 15}  # 300 steps
 FLOW = {"algorithm": "flow", "t_max": 20}
 H16, H64 = {"hidden": 16}, {"hidden": 64}
 PLANTED = {"model": "planted", "n_items": 1000, "n_features": 1600, "coherence": 2}
+RUMELHART = {"model": "rumelhart_patterns.py:patterns"}
+SIGMOID = {"depth": 3, "hidden": 15, "bias": True, "init_std": 0.1}
+SIGMOID |= {"activation": "sigmoid", "output_activation": "sigmoid"}
+PLAIN = {"learning_rate": 0.1, "epochs": 1000}
+ADAM = {"learning_rate": 0.001, "epochs": 1000, "objective": "cross_entropy", "optimizer": "adam"}
+REPLAY = read_yaml(EXAMPLES / "replay.yaml")
 
 WORKLOADS = {
     "gd-4x7": Workload({"model": "four_items"}, {"hidden": 4}, SMALL, 1024, (64, 1024)),
@@ -86,6 +102,21 @@ WORKLOADS = {
     "gd-256x4096": Workload(tree(256, 4096), H16, LARGE, 16),
     "sgd-8x1000": Workload(tree(8, 1000), H16, SMALL | {"algorithm": "sgd"}, 128, (1, 4)),
     "tanh-8x1000": Workload(tree(8, 1000), H16 | {"activation": "tanh"}, SMALL, 128, (1, 8)),
+    **{
+        f"rumelhart-{algorithm}{suffix}": Workload(
+            RUMELHART, SIGMOID, train | {"algorithm": algorithm}, 32, (1, 8)
+        )
+        for suffix, train in {"": PLAIN, "-adam": ADAM}.items()
+        for algorithm in ("sgd", "gd")
+    },
+    "replay": Workload(
+        REPLAY["data"] | {key: str(EXAMPLES / REPLAY["data"][key]) for key in FILES},
+        REPLAY["network"],
+        REPLAY["train"],
+        32,
+        (1, 8),
+        REPLAY["phases"] | {"replay": {"frequency": {"fish": 0.2, "plants": 0}}},
+    ),
     "flow-8x1000": Workload(tree(8, 1000), H16, FLOW, 128, (4,)),
     "flow-64x4096": Workload(tree(64, 4096), H64, FLOW, 16),
     "coherence": Workload(PLANTED, {"hidden": 4}, {"algorithm": "flow", "t_max": 3000}, 4),

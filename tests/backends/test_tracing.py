@@ -6,23 +6,23 @@ from numpy.testing import assert_allclose, assert_array_equal
 from plain import seeds
 from scipy.special import expit
 
-from semdyn.backends.compiled.ir import Code, Value
-from semdyn.backends.compiled.jit import ENTRY, Program
-from semdyn.backends.compiled.loops import Memory
+from semdyn.backends.compiled.jit import ENTRY, Program, vectors
+from semdyn.backends.compiled.memory import HostMemory
+from semdyn.backends.compiled.target import Target
 from semdyn.backends.compiled.tracing import Tracer
+from semdyn.backends.compiled.value import DOUBLE, INTEGER, SINGLE, Value
 from semdyn.dynamics.ops import EagerOps
 
 REFERENCE = EagerOps(np, expit)
 
 
-def compiled(function, *arrays):
+def compiled(function, *arrays, element=DOUBLE):
     """The matrices that `function(xp, *arrays)` returns, computed by machine code."""
-    code = Code()
-    run, scratch = Memory(code.run), Memory(code.scratch)
-    xp = Tracer(scratch)
+    target = Target(*vectors())
+    run, xp = target.run, Tracer(target, element)
 
-    def body():
-        views = [run.new(*array.shape, name=f"in{n}") for n, array in enumerate(arrays)]
+    def body(_):
+        views = [run.new(*a.shape, element=element, name=f"in{n}") for n, a in enumerate(arrays)]
         results = function(xp, *map(xp.of, views))
         stored = []
         for n, result in enumerate(results):
@@ -32,13 +32,13 @@ def compiled(function, *arrays):
                 stored.append((run.new(*result.shape, name=f"out{n}"), result))
         xp.assign([out for out, _ in stored], [result for _, result in stored])
 
-    code.routine(body, name=ENTRY)
-    (memory, fields), (room, _) = run.allocate(1), scratch.allocate(1)
+    target.code.routine(body, INTEGER, name=ENTRY)
+    memory, scratch = HostMemory(run, 1), HostMemory(target.scratch, 1)
     for n, array in enumerate(arrays):
-        fields[f"in{n}"][0] = array
-    program = Program(code)
-    program.call(memory.ctypes.data, room.ctypes.data)
-    return [part[0] for name, part in fields.items() if name.startswith("out")]
+        memory[f"in{n}"] = array[None]
+    program = Program(str(target.code))
+    program.call(memory.whole.ctypes.data, scratch.whole.ctypes.data, 0, 0)
+    return [memory[name][0] for name in run.fields if name.startswith("out")]
 
 
 def assert_as_numpy(function, *arrays, rtol=1e-13, atol=1e-13):
@@ -115,6 +115,17 @@ def test_elementary_functions_keep_their_digits_from_tiny_to_huge():
         ]
 
     assert_as_numpy(functions, x, rtol=1e-15, atol=0)
+
+
+def test_elementary_functions_keep_the_digits_of_float32():
+    sizes = np.geomspace(1e-30, 85, 1000), np.linspace(0, 30, 1001)
+    x = np.concatenate([sign * part for sign in (1, -1) for part in sizes]).astype(np.float32)[None]
+
+    def functions(xp, x):
+        return [xp.exp(x), xp.tanh(x), xp.sigmoid(x), xp.log1p(xp.minimum(abs(x), 1.0))]
+
+    expected = functions(REFERENCE, x.astype(float))
+    assert_allclose(compiled(functions, x, element=SINGLE), expected, rtol=4 * 2.0**-23)
 
 
 @pytest.mark.parametrize("place", [0, 5, 16, 20])

@@ -29,7 +29,7 @@ def path_of(layout: Layout, device: str) -> str:
         return "torch"
     if device.startswith("cuda"):
         return "kernel" if threads_per_run(layout) else "torch"
-    small = layout.dtype == "float64" and layout.multiplications <= MAX_MULTIPLICATIONS
+    small = layout.multiplications <= MAX_MULTIPLICATIONS
     return "compiled" if device == "cpu" and small else "torch"
 
 

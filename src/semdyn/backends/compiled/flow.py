@@ -2,11 +2,11 @@
 
 from collections.abc import Callable
 
-from semdyn.backends.compiled.ir import FLAG, INTEGER, REAL, Index, Value
 from semdyn.backends.compiled.kernel import Kernel
-from semdyn.backends.compiled.loops import LINE, copy
+from semdyn.backends.compiled.memory import LINE
 from semdyn.backends.compiled.recorder import Recorder
 from semdyn.backends.compiled.tracing import Traced
+from semdyn.backends.compiled.value import DOUBLE, FLAG, INTEGER, Index, Value
 from semdyn.dynamics import crossings, flow
 from semdyn.dynamics.network import mode_block, network
 from semdyn.dynamics.ops import Matrix
@@ -22,13 +22,13 @@ class CompiledFlow:
 
     def __init__(self, kernel: Kernel) -> None:
         self.kernel, self.recorder, self.code = kernel, Recorder(kernel), kernel.code
-        self.layout, self.xp = kernel.layout, kernel.xp
+        self.layout, self.xp, self.copy = kernel.layout, kernel.xp, kernel.target.copy
         # Rows are padded with zeros to whole vectors, so no loop needs code for a remainder.
         code, new, size = kernel.code, kernel.scratch.new, LINE * -(-kernel.layout.size // LINE)
         self.proposal = kernel.run.new(name="proposal")
-        self.old, self.new, self.trial = (new(size) for _ in range(3))
-        self.stages = [new(size) for _ in range(flow.STAGES)]
-        self.terms = [new(size) for _ in flow.DENSE_OUTPUT]
+        self.old, self.new, self.trial = (kernel.new_row(size) for _ in range(3))
+        self.stages = [kernel.new_row(size) for _ in range(flow.STAGES)]
+        self.terms = [kernel.new_row(size) for _ in flow.DENSE_OUTPUT]
         self.block = new(kernel.watched, kernel.watched)
         self.before, self.after, self.within = (new(kernel.watched) for _ in range(3))
         self.length, self.has_terms = new(), new()  # of the present step
@@ -38,15 +38,18 @@ class CompiledFlow:
         # Only where it saves most of the work is it worth its time to compile.
         corner = self.layout.rotate_input and self.layout.depth == 2
         self.glance = code.routine(self._glance, INTEGER) if corner else self.look
-        self.interpolate = code.routine(self._interpolate, REAL)
+        self.interpolate = code.routine(self._interpolate, DOUBLE)
 
-    def write(self) -> None:
-        """A call begins by looking at the state where the last one ended, which changes nothing."""
+    def write(self, steps: Value) -> Value:
+        """Try at least one step and at most `steps`, and return how many.
+
+        A call begins by looking at the state where the last one ended, which changes nothing.
+        """
         kernel, code, recorder, xp = self.kernel, self.code, self.recorder, self.xp
         clock, constants = code.variable(kernel.clock[0]), kernel.constants()
         with code.when(self.proposal[0].equals(0.0)):
             self.proposal[0] = constants["first_step"]
-        copy(kernel.row(self.old.offset), kernel.state)
+        self.copy(kernel.row(self.old.offset), kernel.state)
         self.rate(self.old.offset, self.stages[0].offset)
         self.glance(self.old.offset)
         recorder.read(self.block, self.before)
@@ -56,21 +59,23 @@ class CompiledFlow:
             with code.when(self.before[mode] >= level):
                 recorder.crossing[place] = clock
 
-        going = code.variable(1, FLAG)
+        going, tried = code.variable(1, FLAG), code.variable(0)
         with code.repeat(lambda: going):
             began, old = clock.now(), xp.of(self.old)
             step = flow.attempt(xp, self.layout, constants, self, old, began, self.proposal[0])
             self.length[0], self.proposal[0] = step.length, step.proposal
             with code.when(step.accepted):
                 self._record(began, step.clock)
-                copy(self.old, self.new)
-                copy(self.stages[0], self.stages[flow.END])
+                self.copy(self.old, self.new)
+                self.copy(self.stages[0], self.stages[flow.END])
             clock.set(step.clock)
             ended = step.stalled | (step.clock >= constants["end"])
             kernel.diverged[0], kernel.ended[0] = step.stalled.pick(1.0, 0.0), ended.pick(1.0, 0.0)
-            going.set(~ended & (kernel.budget[0] > 0.0))
-        copy(kernel.state, kernel.row(self.old.offset))
+            tried.set(tried + 1)
+            going.set(~ended & (tried < steps))
+        self.copy(kernel.state, kernel.row(self.old.offset))
         kernel.clock[0] = clock
+        return tried.cast("sitofp", DOUBLE)
 
     def evaluate(self, stage: int, state: Traced) -> Traced:
         view = state.view(self.new if stage == flow.END else self.trial)
@@ -83,7 +88,7 @@ class CompiledFlow:
         return sum(others, first)
 
     def rounded(self, number: Value) -> Value:
-        return number
+        return self.code.converted(number, self.kernel.precision)
 
     def _respond(self, state: Index, out: Value) -> Value:
         """Write the rate at a state to `out`; or, for `NOWHERE`, `look` at that state.
@@ -99,7 +104,6 @@ class CompiledFlow:
         with self.code.when(~out.equals(NOWHERE)):
             for room, direction in zip(kernel.matrices(out), seen.directions(), strict=True):
                 self.xp.assign([room.view()], [direction])
-            kernel.spend(self.layout.effort)
         return loss
 
     def _glance(self, state: Index) -> None:
@@ -129,7 +133,7 @@ class CompiledFlow:
         for place, mode, level in recorder.waiting():
             with self.code.when(self.after[mode] >= level):
                 recorder.crossing[place] = began + self._locate(mode, level) * (reached - began)
-        copy(self.before, self.after)
+        self.copy(self.before, self.after)
 
     def _locate(self, mode: Index, level: Value) -> Matrix:
         def gap_at(fraction: Value) -> Value:

@@ -1,12 +1,36 @@
 """What all parts of one layout's program share: its code, its two memories and its tracer."""
 
-from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Self, TypeAlias
 
-from semdyn.backends.compiled.ir import Code, Index
-from semdyn.backends.compiled.loops import Memory, View
+from semdyn.backends.batch import Batch
+from semdyn.backends.compiled.memory import View
+from semdyn.backends.compiled.target import Target
 from semdyn.backends.compiled.tracing import Traced, Tracer
+from semdyn.backends.compiled.value import DOUBLE, SINGLE, Index
 from semdyn.dynamics.layout import Layout
 from semdyn.dynamics.ops import Matrix
+
+Shapes: TypeAlias = tuple[tuple[str, tuple[int, ...]], ...]
+
+
+@dataclass(frozen=True)
+class Signature:
+    """All of a batch that decides its program: the layout, and the shapes of a run's arrays."""
+
+    layout: Layout
+    watched: int
+    constants: Shapes
+    others: Shapes  # the controls, and what is recorded
+
+    @classmethod
+    def of(cls, batch: Batch) -> Self:
+        """That of a batch."""
+        constants, controls = (
+            tuple((name, part.shape[1:]) for name, part in arrays.items())
+            for arrays in (batch.constants, batch.controls)
+        )
+        return cls(batch.layout, batch.watched, constants, (*controls, *batch.recorded.items()))
 
 
 class Kernel:
@@ -17,32 +41,37 @@ class Kernel:
     its offset.
     """
 
-    def __init__(self, layout: Layout, watched: int, shapes: Mapping[str, tuple[int, ...]]) -> None:
-        self.layout, self.watched, self._shapes = layout, watched, shapes
-        self.code = Code()
-        self.run, self.scratch = Memory(self.code.run), Memory(self.code.scratch)
-        self.xp = Tracer(self.scratch)
+    def __init__(self, signature: Signature, target: Target) -> None:
+        self.layout, self.watched, self.target = signature.layout, signature.watched, target
+        self.code, self.run, self.scratch = target.code, target.run, target.scratch
+        self.precision = SINGLE if self.layout.dtype == "float32" else DOUBLE  # of the weights
+        self.xp = Tracer(target, self.precision)
+        self._shapes = dict(signature.constants + signature.others)
         # A batch's constants and controls, and what is recorded, by their names there.
-        self.fields = {name: self.run.new(*shape, name=name) for name, shape in shapes.items()}
-        self.state = self.run.new(layout.state_size, name="state")
+        self.fields = {
+            name: self.run.new(*shape, element=element, name=name)
+            for shapes, element in (
+                (signature.constants, self.precision),
+                (signature.others, DOUBLE),
+            )
+            for name, shape in shapes
+        }
+        self.state = self.run.new(self.layout.state_size, name="state")
         self.clock, self.diverged, self.ended = (
             self.run.new(name=name) for name in ("clock", "diverged", "ended")
         )
-        # Multiplications that a call may still do. It returns at the first step after they run out.
-        self.budget = self.scratch.new(name="budget")
 
     def constants(self) -> dict[str, Matrix]:
         """`fields` as the maths takes them, for the routine that is being written."""
         return {n: self.xp.of(v) if self._shapes[n] else v[0] for n, v in self.fields.items()}
 
-    def spend(self, multiplications: Matrix) -> None:
-        """Count work against the call's budget."""
-        self.budget[0] = self.budget[0] - multiplications
+    def new_row(self, size: int) -> View:
+        """Room in scratch memory for numbers like the weights."""
+        return self.scratch.new(size, element=self.precision)
 
     def row(self, state: Index) -> View:
         """The state at an offset in scratch memory."""
-        size = self.layout.state_size
-        return View(self.code.scratch, state, 1, size, size)
+        return self.scratch.at(state, 1, self.layout.state_size, self.precision)
 
     def matrices(self, state: Index) -> list[Traced]:
         """The same as its matrices."""

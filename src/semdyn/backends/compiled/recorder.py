@@ -1,13 +1,14 @@
 """Snapshots and crossing times in written code."""
 
+import math
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import partial
 
-from semdyn.backends.compiled.ir import INTEGER, Index, Value
 from semdyn.backends.compiled.kernel import Kernel
-from semdyn.backends.compiled.loops import View, copy
+from semdyn.backends.compiled.memory import View
 from semdyn.backends.compiled.strengths import strengths
+from semdyn.backends.compiled.value import INTEGER, Index, Value
 
 
 class Recorder:
@@ -23,21 +24,22 @@ class Recorder:
         """Put the strengths in a block of UᵀWV into a row. Both lie in scratch memory."""
         self._strengths(block.offset, out.offset)
 
+    def upcoming(self) -> Value:
+        """The clock at the next snapshot; infinite after the last."""
+        schedule, taken = self.fields["schedule"], self._taken[0]
+        time = schedule[taken.at_most(schedule.columns - 1).integer()]
+        return (taken < schedule.columns).pick(time, math.inf)
+
     @contextmanager
     def due(self, clock: Value) -> Iterator[Value]:
         """A loop over the snapshots up to `clock` that are still to `take`. Yields their times."""
-        schedule, taken = self.fields["schedule"], self._taken
-
-        def time() -> Value:
-            return schedule[taken[0].at_most(schedule.columns - 1).integer()]
-
-        with self.code.repeat(lambda: (time() <= clock) & (taken[0] < schedule.columns)):
-            yield time()
-            taken[0] = taken[0] + 1.0
+        with self.code.repeat(lambda: self.upcoming() <= clock):
+            yield self.upcoming()
+            self._taken[0] = self._taken[0] + 1.0
 
     def take(self, state: Index, loss: Value, block: View) -> None:
         """Store the snapshot that is due."""
-        slot = self._taken[0].integer()
+        slot, copy = self._taken[0].integer(), self.kernel.target.copy
         self.fields["loss"][slot] = loss
         self.read(block, self._now)
         for name, source in ("strength", self._now), ("states", self.kernel.row(state)):

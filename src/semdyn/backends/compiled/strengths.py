@@ -1,59 +1,71 @@
 """Modes' strengths in written code. Tied modes have the singular values of their block."""
 
-import ctypes
-import math
-
-from semdyn.backends.compiled.ir import REAL, Index, Value
 from semdyn.backends.compiled.kernel import Kernel
-from semdyn.backends.compiled.loops import View
+from semdyn.backends.compiled.memory import View
+from semdyn.backends.compiled.tracing import Traced
+from semdyn.backends.compiled.value import FLAG, Index, Value
 from semdyn.dynamics.crossings import tied_pair
+
+# Two rows count as orthogonal below this cosine. A handful of sweeps gets there.
+COSINE, MAX_SWEEPS = 1e-14, 30
 
 
 def strengths(kernel: Kernel, block: Index, out: Index) -> None:
     """Write those of the block at one offset in scratch memory to the row at another."""
     code, count = kernel.code, kernel.watched
-    matrix = View(code.scratch, block, count, count, count)
-    result = View(code.scratch, out, 1, count, count)
-    for mode in code.range(0, count):
-        result[mode] = matrix.load(mode, mode)
-    if "ties" not in kernel.fields:
-        return
-    for mode in code.range(0, count):
-        size = kernel.fields["ties"][mode].integer()
-        tied, values = matrix.pinned(mode, mode), result.pinned(0, mode)
-        with code.when(size.equals(2)):
-            entries = (tied.load(row, column) for row in range(2) for column in range(2))
-            values[0], values[1] = tied_pair(kernel.xp, *entries)
-        with code.when(size > 2):
-            _lapack(kernel, tied, size, values)
+    matrix, result = kernel.scratch.at(block, count, count), kernel.scratch.at(out, 1, count)
+    with kernel.target.alone():
+        kernel.target.copy(result, matrix.diagonal)
+        for mode in code.range(0, (count - 1) * ("ties" in kernel.fields)):
+            size = kernel.fields["ties"][mode].integer()
+            tied, values = matrix.pinned(mode, mode), result.pinned(0, mode)
+            with code.when(size.equals(2)):
+                entries = (tied.load(row, column) for row in range(2) for column in range(2))
+                values[0], values[1] = tied_pair(kernel.xp, *entries)
+            with code.when(size > 2):
+                _singular_values(kernel, tied, size, values)
 
 
-def _lapack(kernel: Kernel, block: View, size: Value, out: View) -> None:
-    code, scratch, count = kernel.code, kernel.scratch, kernel.watched
-    packed, work = scratch.new(count * count), scratch.new(70 * count)
-    unsound = code.variable(0.0)
+def _singular_values(kernel: Kernel, block: View, size: Value, out: View) -> None:
+    """Jacobi's one-sided method: turn pairs of rows until all are orthogonal; then their norms."""
+    code, xp, count = kernel.code, kernel.xp, kernel.watched
+    work, squares = kernel.scratch.new(count, count), kernel.scratch.new(count)
+    kernel.target.each([work], lambda: [0.0])
     for row in code.range(0, size):
-        out[row] = math.nan
         for column in code.range(0, size):
-            packed[row * size + column] = entry = block.load(row, column)
-            unsound.set(unsound + (entry - entry))
-    no, order, length, status = (scratch.new().address() for _ in range(4))
-    code.line(f"store i8 {ord('N')}, {no}")
-    code.line(f"store {size}, {order}")
-    code.line(f"store i64 {work.columns}, {length}")
-    with code.when(unsound.equals(0.0)):  # a diverged run's entries must not reach LAPACK
-        matrix, spare = [order, order, packed.address(), order], work.address()
-        vectors = [spare, order, spare, order]  # neither set is computed
-        arguments = [no, no, *matrix, out.address(), *vectors, spare, length, status]
-        code.call_address(_dgesvd(), arguments)
-    kernel.spend((size * size * (8 * size + 2000)).cast("sitofp", REAL))
+            work.store(row, column, block.load(row, column))
+    scale = xp.sum(abs(xp.of(work))).at_least(1e-300)  # squares must not vanish
+    xp.assign([work], [xp.of(work) * (1.0 / scale)])
 
+    def line(row: Index) -> Traced:
+        return xp.of(work.part(1, count, row))
 
-def _dgesvd() -> int:
-    """The address of LAPACK's SVD, which SciPy exports for compiled code."""
-    from scipy.linalg import cython_lapack  # type: ignore[attr-defined, unused-ignore]
-
-    capsule, api = cython_lapack.__pyx_capi__["dgesvd"], ctypes.pythonapi
-    name = ctypes.PYFUNCTYPE(ctypes.c_char_p, ctypes.py_object)(("PyCapsule_GetName", api))
-    pointer = ctypes.PYFUNCTYPE(ctypes.c_void_p, ctypes.py_object, ctypes.c_char_p)
-    return int(pointer(("PyCapsule_GetPointer", api))(capsule, name(capsule)))
+    turned, sweeps = code.variable(1, FLAG), code.variable(0)
+    with code.repeat(lambda: turned & (sweeps < MAX_SWEEPS)):
+        turned.set(0)
+        sweeps.set(sweeps + 1)
+        for row in code.range(0, size):
+            squares[row] = xp.sum(line(row) * line(row))
+        for second in code.range(1, size):
+            for first in code.range(0, second):
+                a, b, alpha, beta = line(first), line(second), squares[first], squares[second]
+                gamma = xp.sum(a * b)
+                with code.when(gamma * gamma > COSINE**2 * abs(alpha * beta) + 1e-100):
+                    half = 0.5 * (beta - alpha)
+                    root = (half * half + gamma * gamma).sqrt()
+                    tangent = gamma / (half + (half < 0.0).pick(-root, root))
+                    cosine = 1.0 / (1.0 + tangent * tangent).sqrt()
+                    rotated = [cosine * (a - tangent * b), cosine * (b + tangent * a)]
+                    xp.assign([a.view(), b.view()], rotated)
+                    squares[first], squares[second] = (
+                        alpha - tangent * gamma,
+                        beta + tangent * gamma,
+                    )
+                    turned.set(1)
+    for row in code.range(0, size):  # largest first, by insertion
+        carried = code.variable(xp.sum(line(row) * line(row)).sqrt() * scale)
+        for place in code.range(0, row):
+            there = out[place]
+            out[place] = there.at_least(carried)
+            carried.set(carried.at_most(there))
+        out[row] = carried

@@ -1,225 +1,209 @@
-"""Matrices of known shape in written code, and the loops over them."""
+"""The loops over matrices in written code, for one run at a time on a CPU.
+
+Other targets spread that work otherwise. On a CPU all add in the same order, whatever the width of
+their vectors, and so give the same bits.
+"""
 
 import math
-from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, replace
-from functools import reduce
-from typing import Self, TypeAlias
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import AbstractContextManager, nullcontext
+from typing import TypeAlias
 
-import numpy as np
+from semdyn.backends.compiled.ir import Code
+from semdyn.backends.compiled.memory import Memory, View
+from semdyn.backends.compiled.value import Index, Number, Value, Variable, vector
 
-from semdyn.arrays import Array
-from semdyn.backends.compiled.ir import POINTER, REAL, Code, Index, Number, Value, reals
-
-# Numbers in a vector register, and registers that a tile of a product may fill: 12 of AVX2's 16.
-LANES, TILE = 4, 12
-# Numbers in a cache line.
-LINE = 8
+# A sum over a matrix has this many partial sums, to which the columns go in turn.
+PARTIAL_SUMS = 8
 
 # From one entry of each input, or a few neighbours, to those of each result.
 Entries: TypeAlias = Callable[..., Sequence[Number]]
 Join: TypeAlias = Callable[[Value, Number], Value]
+Loop: TypeAlias = Callable[..., Iterable[Index]]  # like `range`
 
 
-@dataclass(frozen=True)
-class View:
-    """A matrix in memory. Indexing it reads and writes single numbers, counted along its rows."""
+class Target:
+    """How a program's work is spread over the hardware: here, in vectors along a matrix's rows.
 
-    base: Value
-    offset: Index
-    rows: int
-    columns: int
-    down: int  # from one row to the next
-    across: int = 1  # from one column to the next
+    Args:
+        width: The numbers in a vector.
+        registers: The vectors that the processor holds.
+        code: The module to write into.
+        lanes: The runs that lie side by side in memory.
+    """
 
-    @property
-    def T(self) -> Self:
-        """The transpose."""
-        return type(self)(self.base, self.offset, self.columns, self.rows, self.across, self.down)
+    def __init__(self, width: int, registers: int, code: Code | None = None, lanes: int = 1):
+        self.width, self.registers, self.code = width, registers, code or Code()
+        self.run, self.scratch = Memory(self.code.run, lanes), Memory(self.code.scratch, lanes)
 
-    @property
-    def dense(self) -> bool:
-        """Whether it lies in memory row after row, without gaps."""
-        return (self.columns == 1 or self.across == 1) and (
-            self.rows == 1 or self.down == self.columns
-        )
+    def together(self) -> AbstractContextManager[None]:
+        """A context in which every value has a number for each run in the lanes."""
+        return nullcontext()
 
-    def part(self, rows: int, columns: int, top: Index = 0, left: Index = 0) -> Self:
-        """A block of it."""
-        return replace(self, offset=self._place(top, left), rows=rows, columns=columns)
+    def any(self, flag: Value) -> Value:
+        """Whether a flag holds for any of those runs."""
+        return flag
 
-    def shaped(self, rows: int, columns: int, start: Index = 0) -> Self:
-        """Some of a dense matrix's numbers, as another."""
-        return type(self)(self.base, self.offset + start, rows, columns, columns)
+    def each_run(self, flag: Value) -> AbstractContextManager[None]:
+        """A context that runs for each of them for which a flag holds, one after another."""
+        return self.code.when(flag)
 
-    def spread(self, rows: int, columns: int) -> Self:
-        """It with a single row or column repeated, as in broadcasting."""
-        if (rows, columns) == (self.rows, self.columns):
-            return self
-        down, across = self.down * (self.rows > 1), self.across * (self.columns > 1)
-        return type(self)(self.base, self.offset, rows, columns, down, across)
+    def own(self, value: Value) -> Value:
+        """Within `each_run`, that run's number of a value."""
+        return value.now()
 
-    def _place(self, row: Index, column: Index) -> Index:
-        return self.offset + row * self.down + column * self.across
+    def set_own(self, variable: Variable, number: Number) -> None:
+        """Within `each_run`, set that run's number of a variable."""
+        variable.set(number)
 
-    def address(self, row: Index = 0, column: Index = 0) -> Value:
-        """Where an entry lies."""
-        code = self.base.code
-        (place,) = code.matched(self._place(row, column))
-        return code.emit(POINTER, f"getelementptr inbounds {REAL}, {self.base}, {place}")
+    def alone(self) -> AbstractContextManager[None]:
+        """A context for work that only one thread of a run does. No value may leave it."""
+        return nullcontext()
 
-    def load(self, row: Index, column: Index, width: int = 1) -> Value:
-        """`width` neighbours in a row."""
-        code, kind = self.base.code, reals(width)
-        if width == 1 or self.across == 1:
-            return code.emit(kind, f"load {kind}, {self.address(row, column)}, align 8")
-        if self.across == 0:
-            return code.matched(self.load(row, column), kind=kind)[0]
-        vector, first = Value(code, kind, "poison"), self.pinned(row, column)
-        for lane in range(width):
-            vector = code.emit(kind, f"insertelement {vector}, {first.load(0, lane)}, i32 {lane}")
-        return vector
+    def temporary(self, rows: int, columns: int, element: str) -> View:
+        """Zeroed room that only the routine being written uses."""
+        return self.scratch.new(rows, columns, element=element)
 
-    def store(self, row: Index, column: Index, number: Number, width: int = 1) -> None:
-        """The inverse of `load`."""
-        code = self.base.code
-        (value,) = code.matched(number, kind=reals(width))
-        if width == 1 or self.across == 1:
-            code.line(f"store {value}, {self.address(row, column)}, align 8")
+    def loop(self, views: Sequence[View]) -> Loop:
+        """What writes the loops over some matrices."""
+        return self.code.range
+
+    def copy(self, out: View, source: View) -> None:
+        """out = source."""
+        self.each([out], lambda value: [value], source)
+
+    def each(self, outs: Sequence[View], function: Entries, *inputs: View) -> None:
+        """outs = function(*inputs), entry by entry."""
+        views = along_rows((*outs, *inputs))
+        loop = self.loop(views)
+        for row in loop(0, views[0].rows):
+            for column, width in self._pieces(loop, views[0].columns, 2):
+                put(views, len(outs), function, row, column, width)
+
+    def _pieces(self, loop: Loop, length: int, vectors: int) -> Iterator[tuple[Index, int]]:
+        """The start and width of each vector along a row, several in each turn of a loop."""
+        for first, span in _spans(loop, length, vectors * self.width):
+            for start, width in self._vectors(span):
+                yield first + start, width
+
+    def _vectors(self, span: int) -> list[tuple[int, int]]:
+        return [(start, min(self.width, span - start)) for start in range(0, span, self.width)]
+
+    def _total(self, start: float, view: View, width: int) -> Variable:
+        return self.code.variable(start, vector(view.element, width * self.code.lanes))
+
+    def fold(self, join: Join, start: float, function: Entries, *inputs: View) -> Value:
+        """The one result of function(*inputs), joined over all entries."""
+        views = along_rows(inputs)
+        loop, columns = self.loop(views), views[0].columns
+        count = len(self._vectors(min(PARTIAL_SUMS, columns)))
+        totals = [self._total(start, views[0], self.width) for _ in range(count)]
+        for row in loop(0, views[0].rows):
+            for first, span in _spans(loop, columns, PARTIAL_SUMS):
+                for total, (offset, width) in zip(totals, self._vectors(span), strict=False):
+                    (value,) = function(*(view.load(row, first + offset, width) for view in views))
+                    assert isinstance(value, Value)
+                    total.set(join(total, value.widened(total.width, start)))
+        parts, half = [total.now() for total in totals], PARTIAL_SUMS // self.width
+        while half := half // 2:
+            parts[: len(parts[half:])] = map(join, parts[:half], parts[half:])
+            del parts[half:]
+        return parts[0].fold(join) if self.width > 1 else parts[0]
+
+    def fold_columns(
+        self, out: View, join: Join, start: float, function: Entries, *inputs: View
+    ) -> None:
+        """`fold` down each column, into the single row `out`."""
+        loop = self.loop([out, *inputs])
+        for column, width in self.columns(loop, out.columns):
+            total = self._total(start, out, width)
+            for row in loop(0, inputs[0].rows):
+                (value,) = function(*(view.load(row, column, width) for view in inputs))
+                total.set(join(total, value))
+            out.store(0, column, total, width)
+
+    def columns(self, loop: Loop, count: int) -> Iterator[tuple[Index, int]]:
+        """A loop over columns that do not depend on each other: the first of each turn, how many."""
+        return self._pieces(loop, count, 1)
+
+    def product(
+        self, outs: Sequence[View], a: View, b: View, function: Entries, *inputs: View
+    ) -> None:
+        """outs = function(a · b, *inputs). A tile of the product stays in registers until stored."""
+        out, loop = outs[0], self.loop([*outs, a, b, *inputs])
+        if self.width > 1 and out.columns == 1 < out.rows:
+            self.product([o.T for o in outs], b.T, a.T, function, *(view.T for view in inputs))
             return
-        for lane in range(width):
-            self.store(row, column + lane, code.emit(REAL, f"extractelement {value}, i32 {lane}"))
+        if self.width > 1 and b.across != 1 and b.columns > 1 and out.rows > 1:
+            self.copy(turned := self.temporary(b.rows, b.columns, b.element), b)
+            b = turned
+        vectors = math.ceil(out.columns / self.width)
+        tall, wide = self._tile(out.rows, vectors, a.columns)
+        inner = range if a.columns * out.rows * vectors <= 64 or a.columns == 1 else loop
+        for left, columns in _spans(loop, out.columns, wide * self.width):
+            for top, rows in _spans(loop, out.rows, tall):
+                views = [view.pinned(top, left) for view in (*outs, *inputs)]
+                factors = a.part(rows, a.columns, top), b.part(b.rows, columns, 0, left)
+                sums = self.tile(inner, *factors, range(rows), self._vectors(columns))
+                for (row, start, width), total in sums.items():
+                    put(views, len(outs), function, row, start, width, total)
 
-    def pinned(self, row: Index, column: Index) -> Self:
-        """The matrix from an entry on. Its neighbours' addresses then cost no arithmetic."""
-        return replace(self, base=self.address(row, column), offset=0)
+    def tile(
+        self, loop: Loop, a: View, b: View, rows: Sequence[int], pieces: Sequence[tuple[int, int]]
+    ) -> dict[tuple[int, int, int], Variable]:
+        """Some entries of a · b: for each of some rows, the vectors at some (start, width)."""
+        sums = {(row, *piece): self._total(-0.0, a, piece[1]) for row in rows for piece in pieces}
+        for inner in loop(0, a.columns):
+            column_of_a, row_of_b = a.pinned(0, inner), b.pinned(inner, 0)
+            loaded = {piece: row_of_b.load(0, *piece) for piece in pieces}
+            for row in rows:
+                factor = column_of_a.load(row, 0)
+                for piece, values in loaded.items():
+                    sums[row, *piece].set(factor.multiply_add(values, sums[row, *piece]))
+        return sums
 
-    def __getitem__(self, index: Index) -> Value:
-        return self.shaped(1, 1, index).load(0, 0)
+    def _tile(self, rows: int, vectors: int, inner: int) -> tuple[int, int]:
+        """The rows and vectors of the tile that needs the fewest loads."""
 
-    def __setitem__(self, index: Index, number: Number) -> None:
-        self.shaped(1, 1, index).store(0, 0, number)
+        def option(wide: int) -> tuple[float, int, int]:
+            # A short sum gains nothing from a large tile, which takes long to compile.
+            room = min(self.registers - wide - 1, 4 * inner + 4)
+            down = math.ceil(rows / max(room // wide, 1))
+            tall, along = math.ceil(rows / down), math.ceil(vectors / wide)
+            ragged = (rows % tall > 0) + (vectors % wide > 0)
+            return (along * rows + down * vectors) * (1 + 0.15 * ragged), tall, wide
 
-
-class Memory:
-    """A stretch of float64 numbers with matrices laid out in it. NumPy can view the named ones."""
-
-    def __init__(self, base: Value) -> None:
-        self.base, self.size = base, 0
-        self.fields: dict[str, tuple[int, tuple[int, ...]]] = {}
-
-    def new(self, *shape: int, name: str | None = None) -> View:
-        """Room for a number, a row or a matrix."""
-        rows, columns = (1, 1, *shape)[-2:]
-        matrix = View(self.base, self.size, rows, columns, columns)
-        if name:
-            self.fields[name] = self.size, shape
-        # An odd number of lines keeps equal matrices from competing for the same cache sets.
-        self.size += LINE * (math.ceil(rows * columns / LINE) | 1)
-        return matrix
-
-    def allocate(self, count: int) -> tuple[Array, dict[str, Array]]:
-        """`count` zeroed copies, (copy, size), and the named fields, each (copy, …)."""
-        room = np.zeros(count * self.size + LINE)
-        skip = -(room.ctypes.data // 8) % LINE
-        whole = room[skip : skip + count * self.size].reshape(count, self.size)
-        return whole, {
-            name: whole[:, start : start + math.prod(shape)].reshape(count, *shape)
-            for name, (start, shape) in self.fields.items()
-        }
-
-
-def spans(code: Code, length: int, *widths: int) -> Iterator[tuple[Index, int]]:
-    """Loops that cover `length` in pieces of each width in turn, and then what is left."""
-    done = 0
-    for width in widths:
-        stop = length - (length - done) % width
-        for start in code.range(done, stop, width):
-            yield start, width
-        done = stop
-    if done < length:
-        yield done, length - done
+        widest = min(vectors, self.registers // 2 - 1, 4 * inner + 4)
+        return min(map(option, range(1, widest + 1)))[1:]
 
 
-def _along_rows(matrices: tuple[View, ...]) -> tuple[View, ...]:
+def put(
+    views: Sequence[View],
+    outs: int,
+    function: Entries,
+    row: Index,
+    column: Index,
+    width: int = 1,
+    *first: Value,
+) -> None:
+    """At one place, the first `outs` of some views = function(*first, *the others)."""
+    loaded = [view.load(row, column, width) for view in views[outs:]]
+    for out, value in zip(views[:outs], function(*first, *loaded), strict=True):
+        out.store(row, column, value, width)
+
+
+def along_rows(matrices: Sequence[View]) -> Sequence[View]:
     """Matrices of one shape, arranged to have long rows."""
     rows, columns = matrices[0].rows, matrices[0].columns
     if all(matrix.dense for matrix in matrices):
-        return tuple(matrix.shaped(1, rows * columns) for matrix in matrices)
-    return tuple(matrix.T for matrix in matrices) if columns == 1 else matrices
+        return [matrix.shaped(1, rows * columns) for matrix in matrices]
+    return [matrix.T for matrix in matrices] if columns == 1 else matrices
 
 
-def each(outs: Sequence[View], function: Entries, *inputs: View) -> None:
-    """outs = function(*inputs), entry by entry."""
-    code, views = outs[0].base.code, _along_rows((*outs, *inputs))
-    for row in code.range(0, views[0].rows):
-        for column, width in spans(code, views[0].columns, 2 * LANES, LANES):
-            loaded = [view.load(row, column, width) for view in views[len(outs) :]]
-            for out, value in zip(views, function(*loaded), strict=False):
-                out.store(row, column, value, width)
-
-
-def copy(out: View, source: View) -> None:
-    """out = source."""
-    each([out], lambda value: [value], source)
-
-
-def fold(join: Join, start: float, function: Entries, *inputs: View) -> Value:
-    """The one result of function(*inputs), joined over all entries."""
-    code, views = inputs[0].base.code, _along_rows(inputs)
-    columns = views[0].columns
-    widths = {4 * LANES * (columns >= 4 * LANES), LANES * (columns % (4 * LANES) >= LANES)}
-    totals = {w: code.variable(start, reals(w)) for w in sorted(widths | {columns % LANES}) if w}
-    for row in code.range(0, views[0].rows):
-        for column, width in spans(code, columns, 4 * LANES, LANES):
-            (value,) = function(*(view.load(row, column, width) for view in views))
-            totals[width].set(join(totals[width], value))
-    return reduce(join, (total.fold(join) for total in totals.values()))
-
-
-def fold_columns(out: View, join: Join, start: float, function: Entries, *inputs: View) -> None:
-    """`fold` down each column, into the single row `out`."""
-    code = out.base.code
-    for column, width in spans(code, out.columns, LANES):
-        total = code.variable(start, reals(width))
-        for row in code.range(0, inputs[0].rows):
-            (value,) = function(*(view.load(row, column, width) for view in inputs))
-            total.set(join(total, value))
-        out.store(0, column, total, width)
-
-
-def product(
-    scratch: Memory, outs: Sequence[View], a: View, b: View, function: Entries, *inputs: View
-) -> None:
-    """outs = function(a · b, *inputs). A tile of the product stays in registers until stored."""
-    code, out = a.base.code, outs[0]
-    if out.columns == 1 < out.rows:
-        product(scratch, [o.T for o in outs], b.T, a.T, function, *(view.T for view in inputs))
-        return
-    vectors = math.ceil(out.columns / LANES)
-    wide = min(vectors, TILE // 2 if out.rows == 1 else 3 if vectors % 3 == 0 else 2)
-    if b.across != 1 and b.columns > 1 and out.rows > 1:
-        copy(turned := scratch.new(b.rows, b.columns), b)
-        b = turned
-    for left, columns in spans(code, out.columns, wide * LANES):
-        pieces = [(start, min(LANES, columns - start)) for start in range(0, columns, LANES)]
-        tiles = math.ceil(out.rows / (TILE // len(pieces)))
-        for top, rows in spans(code, out.rows, math.ceil(out.rows / tiles)):
-            sums = {
-                (row, start, width): code.variable(-0.0, reals(width))
-                for row in range(rows)
-                for start, width in pieces
-            }
-            short = a.columns * out.rows * vectors <= 4 * TILE
-            for inner in range(a.columns) if short else code.range(0, a.columns):
-                column_of_a, row_of_b = a.pinned(top, inner), b.pinned(inner, left)
-                loaded = {start: row_of_b.load(0, start, width) for start, width in pieces}
-                for (row, start, _), running in sums.items():
-                    if start == 0:
-                        factor = column_of_a.load(row, 0)
-                    running.set(running + factor * loaded[start])
-            views = [view.pinned(top, left) for view in (*outs, *inputs)]
-            for (row, start, width), running in sums.items():
-                given = [view.load(row, start, width) for view in views[len(outs) :]]
-                for target, value in zip(views, function(running, *given), strict=False):
-                    target.store(row, start, value, width)
+def _spans(loop: Loop, length: int, span: int) -> Iterator[tuple[Index, int]]:
+    """A loop that covers `length` in spans, and then what is left."""
+    stop = length - length % span
+    for start in loop(0, stop, span):
+        yield start, span
+    if stop < length:
+        yield stop, length - stop

@@ -13,17 +13,9 @@ from functools import partial, partialmethod
 from typing import Any
 
 from semdyn.backends.compiled import elementary
-from semdyn.backends.compiled.ir import Number, Value
-from semdyn.backends.compiled.loops import (
-    Entries,
-    Join,
-    Memory,
-    View,
-    each,
-    fold,
-    fold_columns,
-    product,
-)
+from semdyn.backends.compiled.memory import View
+from semdyn.backends.compiled.target import Entries, Join, Target
+from semdyn.backends.compiled.value import Number, Value
 from semdyn.dynamics.ops import Matrix, Shape
 
 
@@ -50,7 +42,7 @@ class Traced:
         """Its memory. Unless it is stored already, it is computed now, into `room` if given."""
         if room is None and (stored := self.stored):
             return stored
-        room = room or self.xp.scratch.new(*self.shape)
+        room = room or self.xp.room(*self.shape)
         self.xp.assign([room], [self])
         self._view, self._scope = room, self.xp.code.scopes[-1]
         return room
@@ -90,8 +82,9 @@ def _minimum(x: Value, y: Number) -> Value:
 class Tracer:
     """`Ops` on `Traced` matrices, and on `Value`s as a run's single numbers."""
 
-    def __init__(self, scratch: Memory) -> None:
-        self.scratch, self.code = scratch, scratch.base.code
+    def __init__(self, target: Target, precision: str) -> None:
+        self.target, self.code = target, target.code
+        self.room = partial(target.temporary, element=precision)
         self.sqrt, self.exp = partial(self.map, Value.sqrt), partial(self.map, elementary.exp)
         self.tanh = partial(self.map, elementary.tanh)
         self.log1p = partial(self.map, elementary.log1p)
@@ -113,6 +106,8 @@ class Tracer:
         rows, columns = map(max, zip(*shapes, strict=True))
 
         def fitted(x: Matrix) -> Matrix:  # what is repeated is computed only once
+            if isinstance(x, Value):
+                return x.now()
             if not isinstance(x, Traced) or x.shape == (rows, columns):
                 return x
             return x.view()[0] if x.shape == (1, 1) else self.of(x.view().spread(rows, columns))
@@ -130,9 +125,10 @@ class Tracer:
             return x
         _, function, views = self._fused([x], product=False)
         if axis is None:
-            return fold(join, start, function, *views)
+            return self.target.fold(join, start, function, *views)
         views = views if axis == -2 else [view.T for view in views]
-        fold_columns(out := self.scratch.new(views[0].columns), join, start, function, *views)
+        out = self.room(1, views[0].columns)
+        self.target.fold_columns(out, join, start, function, *views)
         return self.of(out if axis == -2 else out.T)
 
     def correlate(self, a: Traced, b: Traced) -> Traced:
@@ -144,12 +140,12 @@ class Tracer:
         kept = min(rows, x.shape[0]), min(columns, x.shape[1])
         if kept != x.shape:
             return self.resized(self.of(x.view().part(*kept)), rows, columns)
-        room = self.scratch.new(rows, columns)  # the rest is never written, and stays zero
+        room = self.room(rows, columns)  # the rest is never written, and stays zero
         self.assign([room.part(*kept)], [x])
         return self.of(room)
 
     def stacked(self, top: Traced, bottom: Traced) -> Traced:
-        room = self.scratch.new(top.shape[0] + bottom.shape[0], top.shape[1])
+        room = self.room(top.shape[0] + bottom.shape[0], top.shape[1])
         self.assign([room.part(*top.shape), room.part(*bottom.shape, top.shape[0])], [top, bottom])
         return self.of(room)
 
@@ -162,7 +158,7 @@ class Tracer:
 
     def evaluated(self, x: Traced) -> Traced:
         if x.view().across != 1 and x.shape[1] > 1:  # a transpose is laid out in rows of its own
-            x.view(self.scratch.new(*x.shape))
+            x.view(self.room(*x.shape))
         return x
 
     def iterate(self, count: int, step: Callable[..., Sequence[Matrix]], *numbers: Matrix) -> Any:
@@ -181,9 +177,9 @@ class Tracer:
             targets, results = zip(*group, strict=True)
             factors, function, views = self._fused(results, product=True)
             if factors:
-                product(self.scratch, targets, factors[0], factors[1], function, *views)
+                self.target.product(targets, factors[0], factors[1], function, *views)
             else:
-                each(targets, function, *views)
+                self.target.each(targets, function, *views)
 
     def _fused(
         self, results: Sequence[Traced], *, product: bool

@@ -1,85 +1,51 @@
-"""A batch on the compiled back end. Its runs train one after another, each within the cache."""
+"""A batch on the compiled back end. Its runs train in turn, alone or side by side in the lanes."""
 
-from collections.abc import Mapping
 from functools import lru_cache
 
 import numpy as np
 
-from semdyn.arrays import Array
 from semdyn.backends.batch import Batch
-from semdyn.backends.compiled.descent import CompiledDescent
-from semdyn.backends.compiled.jit import ENTRY, Program
-from semdyn.backends.compiled.kernel import Kernel
-from semdyn.dynamics.layout import Layout
+from semdyn.backends.compiled.jit import Program, vectors
+from semdyn.backends.compiled.kernel import Kernel, Signature
+from semdyn.backends.compiled.lanes import Lanes
+from semdyn.backends.compiled.memory import HostMemory
+from semdyn.backends.compiled.program import LoadedBatch, step_effort, write_training
+from semdyn.backends.compiled.target import Target
 
 # Multiplications between two chances to save: a few tenths of a second.
 BUDGET = 2e9
 
 
+def in_lanes(batch: Batch) -> bool:
+    """Whether a run in each lane is faster than one at a time. Both give the same bits."""
+    layout, lanes = batch.layout, vectors()[0]
+    return layout.algorithm != "flow" and layout.size <= 1500 and len(batch.state) >= lanes
+
+
 @lru_cache(maxsize=64)
-def _compiled(
-    layout: Layout, watched: int, shapes: tuple[tuple[str, tuple[int, ...]], ...]
-) -> tuple[Kernel, Program]:
-    kernel = Kernel(layout, watched, dict(shapes))
-    if layout.algorithm == "flow":
-        from semdyn.backends.compiled.flow import CompiledFlow  # SciPy's tableau is slow to load
-
-        kernel.code.routine(CompiledFlow(kernel).write, name=ENTRY)
-    else:
-        kernel.code.routine(CompiledDescent(kernel).write, name=ENTRY)
-    return kernel, Program(kernel.code)
+def _compiled(signature: Signature, side_by_side: bool) -> tuple[Kernel, Program]:
+    kernel = Kernel(signature, (Lanes if side_by_side else Target)(*vectors()))
+    write_training(kernel)
+    return kernel, Program(str(kernel.code))
 
 
-class CompiledTrainer:
-    """A `Trainer` that calls a layout's machine code for one run at a time."""
+class CompiledTrainer(LoadedBatch):
+    """A `Trainer` that calls a layout's machine code for a few runs at a time."""
 
     path = "compiled"
 
     def __init__(self, batch: Batch) -> None:
-        self.batch = batch
-        self.spent = 0.0  # multiplications so far
-        given = {**batch.constants, **batch.controls}
-        shapes = {name: part.shape[1:] for name, part in given.items()} | batch.recorded
-        kernel, self._program = _compiled(batch.layout, batch.watched, tuple(shapes.items()))
-        self._memory, self._runs = kernel.run.allocate(len(batch.state))
-        self._room, self._scratch = kernel.scratch.allocate(1)
-        self._changing = {f"compiled.{n}": part for n, part in self._runs.items() if n not in given}
-        start = {"state": batch.state} | dict.fromkeys(batch.recorded, np.array(np.nan))
-        for name, part in (given | start).items():
-            self._runs[name][...] = part
-
-    @property
-    def finished(self) -> bool:
-        return bool(self._runs["ended"].all())
-
-    @property
-    def progress(self) -> float:
-        runs = self._runs
-        shares = runs["clock"] / np.where(runs["end"] > 0, runs["end"], 1)
-        return float(np.maximum(runs["ended"], shares).mean())
+        kernel, self._program = _compiled(Signature.of(batch), in_lanes(batch))
+        super().__init__(batch, kernel.run)
+        self._lanes, self._scratch = kernel.run.lanes, HostMemory(kernel.scratch, 1)
+        self.steps = 0.0  # epochs or steps so far, counting runs side by side as one
 
     def advance(self) -> None:
-        ended, budget = self._runs["ended"], self._scratch["budget"]
-        first, stride = self._memory.ctypes.data, self._memory.strides[0]
-        scratch, orders = self._room.ctypes.data, self._scratch.get("orders")
-        budget[0] = BUDGET
-        for row in np.flatnonzero(ended == 0).tolist():
-            while budget[0] > 0 and not ended[row]:
-                if orders is not None:
-                    done = int(self._runs["clock"][row])
-                    epochs = min(orders.shape[1], int(self._runs["end"][row]) - done)
-                    orders[0, :epochs] = self.batch.orders(row, done, epochs)
-                self._program.call(first + row * stride, scratch)
-        self.spent += BUDGET - budget[0]
-
-    def save(self) -> dict[str, Array]:
-        return {key: part.copy() for key, part in self._changing.items()}
-
-    def restore(self, saved: Mapping[str, Array]) -> None:
-        if saved.keys() == self._changing.keys():
-            for key, part in self._changing.items():
-                part[...] = saved[key]
-
-    def record(self) -> dict[str, Array]:
-        record = {name: self._runs[name] for name in (*self.batch.recorded, "state")}
-        return record | {"diverged": self._runs["diverged"] > 0}
+        memory, scratch = self._runs.whole, self._scratch.whole.ctypes.data
+        first, stride = memory.ctypes.data, memory.strides[0]
+        left = allowed = max(BUDGET // (step_effort(self.batch) * self._lanes), 1)
+        for group in np.unique(np.flatnonzero(self._runs["ended"] == 0) // self._lanes).tolist():
+            left -= self._program.call(first + group * stride, scratch, 0, int(left))
+            if left <= 0:
+                break
+        self.steps += allowed - left
