@@ -4,4 +4,4 @@ from semdyn.workflow import rules
 
 if __name__ == "__main__":
     job = globals()["snakemake"]
-    rules.train(rules.begin(job), job.wildcards.shard)
+    rules.train(rules.begin(job), job.wildcards.shard, job.threads)

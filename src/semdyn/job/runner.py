@@ -13,7 +13,7 @@ from dataclasses import replace
 from semdyn.backends import distrust
 from semdyn.errors import last_line
 from semdyn.job.device import Claim, claimed
-from semdyn.store.block import group_by_point
+from semdyn.store.block import group_by_point, pairs
 from semdyn.store.checkpoint import Checkpoint
 from semdyn.store.failures import Failure, write_failures
 from semdyn.store.files import DamagedError
@@ -28,8 +28,11 @@ REPORT_SECONDS = 1.0
 CHECKPOINT_SHARE = 0.5
 
 
-def run_shard(round_: Round, name: str) -> bool:
-    """Returns whether the shard is finished; if not, a checkpoint holds what was done."""
+def run_shard(round_: Round, name: str, cores: int = 1) -> bool:
+    """Returns whether the shard is finished; if not, a checkpoint holds what was done.
+
+    A job on a card spreads its other work over its `cores`.
+    """
     store = round_.store
     with suppress(DamagedError, FileNotFoundError):
         verify(store, name, read_sidecar(store, name).sha256)
@@ -40,7 +43,7 @@ def run_shard(round_: Round, name: str) -> bool:
     write_failures(store, name, [])
     try:
         with _stop_signal() as stopped, _reporting(round_, name) as report:
-            errors = _work(round_, manifest, stopped, report)
+            errors = _work(round_, manifest, cores, stopped, report)
     except Exception as error:
         with suppress(OSError):  # the disk may be the cause
             failure = Failure(manifest.runs, last_line(error), log, of_job=True)
@@ -57,12 +60,13 @@ def run_shard(round_: Round, name: str) -> bool:
 def _work(
     round_: Round,
     manifest: Manifest,
+    cores: int,
     stopped: Callable[[], bool],
     report: Report,
 ) -> dict[str, list[tuple[str, int]]] | None:
     """The runs that failed, by their error; or None if the job was stopped."""
     # Loading the engine takes a while. By now the job can be found, and can be stopped cleanly.
-    from semdyn.job.work import Work
+    from semdyn.job.spread import spread
 
     store, settings, name = round_.store, round_.settings(), manifest.name
     saved, code = _read_checkpoint(round_, name), this_code()
@@ -70,9 +74,11 @@ def _work(
     with (
         claimed(manifest.device_under(settings.device), settings.device) as claim,
         tempfile.TemporaryFile(dir=store.checkpoints) as scratch,
+        spread(
+            cores if claim.device != "cpu" else 1, manifest, claim.device, saved, scratch, store
+        ) as work,
     ):
         print(f"Training {manifest.n_runs:,} runs on {claim.device}.", flush=True)
-        work = Work(manifest, claim.device, saved, scratch, store)
         earlier = [origin for source in work.sources for origin in source.origins]
         earlier += saved.origins if saved else []
 
@@ -131,6 +137,8 @@ def _read_checkpoint(round_: Round, name: str) -> Checkpoint | None:
         round_.store.set_aside(error.path)
         return None
     print(f"Resuming from a checkpoint, {saved.seconds:.1f} s in.")
+    for line, runs in saved.errors.items():
+        print(f"An earlier job failed in {len(pairs(runs))} runs; see its log. {line}")
     return saved
 
 

@@ -37,6 +37,14 @@ def schedule(
             yield group
 
 
+def share_of(group: Sequence[Batch], index: int, count: int) -> list[Batch]:
+    """One of `count` slices of a group's first batch, with all that follows from it."""
+    first, *later = group
+    own = first[index * len(first) // count : (index + 1) * len(first) // count]
+    following = {(t, seed) for root, seed in own for t in root.tree()} if later else set()
+    return [own, *([run for run in batch if run in following] for batch in later)]
+
+
 def _by_kind(runs: Batch) -> Iterable[Batch]:
     kinds = {training: batch_kind(training) for training, _ in runs}
     batches = defaultdict(list)

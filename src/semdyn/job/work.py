@@ -3,7 +3,7 @@
 import time
 import traceback
 from collections import defaultdict, deque
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
@@ -16,7 +16,7 @@ from semdyn.backends.batch import Trainer
 from semdyn.errors import last_line
 from semdyn.job.measuring import Trained
 from semdyn.job.problems import Problems, Started
-from semdyn.job.schedule import Batch, schedule
+from semdyn.job.schedule import Batch, schedule, share_of
 from semdyn.measures import Measure
 from semdyn.planning.families import Training
 from semdyn.store.block import Block, group_by_point, pairs
@@ -38,6 +38,8 @@ TRAINING_SHARE = 0.9
 # What all the phases that give no results count for together, so that their progress shows.
 UNMEASURED_SHARE = 0.05
 
+RunId = tuple[str, int]  # the id of a point or of a training, and a seed
+
 
 def draws_ahead(device: str) -> bool:
     """Whether a thread draws the next batch while this one trains, so that a card need not wait."""
@@ -57,7 +59,8 @@ class Work:
     """Trains and measures a manifest's runs, batch by batch.
 
     A run whose own table or measure raises is noted in `errors`; the others go on. `store` is
-    where the manifest's sources lie.
+    where the manifest's sources lie. With a `share` of (1, 4) it takes the second quarter of each
+    batch.
     """
 
     def __init__(
@@ -67,28 +70,30 @@ class Work:
         saved: Checkpoint | None = None,
         scratch: IO[bytes] | None = None,
         store: Store | None = None,
+        share: tuple[int, int] = (0, 1),
     ) -> None:
         self.device, self._store, self._saved = device, store, saved
         self._results = SpillFile(scratch)
-        self._results.add(saved.blocks if saved else [])
+        earlier = saved.blocks if saved else []
+        self._keep(earlier)
         self._n_runs = manifest.n_runs
         self._measured, self._measuring_seconds = 0, 0.0
-        self.errors: dict[str, list[tuple[str, int]]] = defaultdict(list)
+        self.errors: dict[str, list[RunId]] = defaultdict(list)
         self._active: _Active | None = None
         self._problems = Problems(self._guard)
         self._measures: dict[str, list[Measure]] = {}
         # The final states of the present group's phases that others follow, by training and seed.
-        self._finals: dict[tuple[str, int], Array] = dict(saved.finals) if saved else {}
+        self._finals: dict[RunId, Array] = dict(saved.finals) if saved else {}
         for line, runs in (saved.errors if saved else {}).items():
-            print(f"An earlier job failed in {len(pairs(runs))} runs; see its log. {line}")
             self.errors[line] = pairs(runs)
-        self._settled = {run for block in self.blocks for run in pairs(block.header.runs)}
+        self._settled = {run for block in earlier for run in pairs(block.header.runs)}
         self._stored = len(self._settled)
         self._settled.update(run for runs in self.errors.values() for run in runs)
 
         self.paths: set[str] = set()  # of the engine, that it has trained on
-        self.sources = list(_sound(store, manifest)) if store else []
-        groups = list(schedule(manifest, stored_trainings(self.sources)))
+        self.sources = sound_sources(store, manifest)
+        whole = schedule(manifest, stored_trainings(self.sources))
+        groups = [[batch for batch in share_of(group, *share) if batch] for group in whole]
         self._unmeasured_batches = sum(not b[0][0].measured for group in groups for b in group)
         self._batches = deque(batch for group in groups for batch in self._left(group))
         self._ahead: Future[Started] | None = None  # the first of those, while it is being drawn
@@ -121,8 +126,12 @@ class Work:
     @property
     def progress(self) -> float:
         """Settled runs, with parts of those in training."""
-        active, progress = self._active, float(self._n_settled)
-        share = active.trainer.progress if active and active.trainer else 0
+        trainer = self._active and self._active.trainer
+        return self._n_settled + self._under_way(trainer.progress if trainer else 0)
+
+    def _under_way(self, share: float) -> float:
+        """The parts of runs that are not settled, if the present batch has some share behind it."""
+        active, progress = self._active, 0.0
         if self._unmeasured_batches:
             left: float = sum(not batch[0][0].measured for batch in self._batches)
             left += (1 - share) if active and not active.runs[0][0].measured else 0
@@ -155,7 +164,7 @@ class Work:
             blocks = list(self._measure(active))
             self._measured += waiting - len(active.unmeasured)
             self._measuring_seconds += time.monotonic() - began
-            self._results.add(blocks)
+            self._keep(blocks)
             self._stored += sum(len(seeds) for block in blocks for _, seeds in block.header.runs)
             if not active.unmeasured:
                 self._problems.forget_models()
@@ -193,11 +202,17 @@ class Work:
         ids = list(map(_id, runs))
         if runs[0][0].stored or (not rows and self._finals.keys() >= {*ids}):
             return _Active(runs, problems, rows, None)
-        trainer = begin(problems, self.device, runs[0][0].keeps_states)
+        return _Active(runs, problems, rows, self._trainer(problems, ids, runs[0][0].keeps_states))
+
+    def _trainer(self, problems: Sequence[Problem], runs: list[RunId], states: bool) -> Trainer:
+        trainer = begin(problems, self.device, states)
         saved, self._saved = self._saved, None
-        if saved and pairs(saved.training) == ids:
+        if saved and pairs(saved.training) == runs:
             trainer.restore(saved.state)
-        return _Active(runs, problems, rows, trainer)
+        return trainer
+
+    def _keep(self, blocks: Iterable[Block]) -> None:
+        self._results.add(blocks)
 
     def _conclude(self, active: _Active) -> Trained | None:
         """Take a batch's core measures if it has any to take, and hand on its final states."""
@@ -259,14 +274,17 @@ class Work:
             self.errors[line] += [run for run in runs if run not in self._settled]
 
 
-def _id(run: tuple[Training, int]) -> tuple[str, int]:
+def _id(run: tuple[Training, int]) -> RunId:
     return run[0].point.training_id, run[1]
 
 
-def _sound(store: Store, manifest: Manifest) -> Iterator[Shard]:
+def sound_sources(store: Store | None, manifest: Manifest) -> list[Shard]:
     """The manifest's sources. What one that is damaged held is simply trained again."""
+    shards = []
     for name in manifest.sources or []:
+        assert store, "a manifest with sources needs their store"
         with suppress(DamagedError, FileNotFoundError):
             shard = read_sidecar(store, name)
             verify(store, name, shard.sha256)
-            yield shard
+            shards.append(shard)
+    return shards

@@ -6,6 +6,7 @@ import subprocess
 import sys
 from contextlib import suppress
 from functools import cache
+from pathlib import Path
 from typing import NamedTuple
 
 from semdyn.backends.cuda import driver
@@ -14,6 +15,7 @@ from semdyn.errors import last_line
 
 # Loading torch from a shared disk is slow, and a sick driver never answers.
 SURVEY_SECONDS = 120
+DRIVER_FILE = Path("/dev/nvidiactl")
 # A multiprocessor's float64 units, by compute capability. Cards that are made for graphics have 2.
 FLOAT64_UNITS = {(6, 0): 32, (7, 0): 32, (8, 0): 32, (9, 0): 64, (10, 0): 64}
 ASSUMED_UNITS = 108 * 32  # an A100's
@@ -109,9 +111,9 @@ def _release(version: int) -> str:
 @cache
 def survey() -> list[Verdict]:
     """The verdict on every card. Another process finds it, so that this one stays off the cards."""
-    if not shutil.which("nvidia-smi"):  # which comes with every driver
+    if not (shutil.which("nvidia-smi") or DRIVER_FILE.exists()):  # spare others the wait
         return []
-    command = [sys.executable, "-c", f"import {__name__} as cards; cards.print_verdicts()"]
+    command = [sys.executable, "-P", "-c", f"import {__name__} as cards; cards.print_verdicts()"]
     try:
         answer = subprocess.run(
             command, capture_output=True, text=True, timeout=SURVEY_SECONDS, check=True

@@ -11,6 +11,7 @@ from typing import Any
 from semdyn.job.runner import run_shard
 from semdyn.job.supervisor import supervise
 from semdyn.store.files import checksum, write_record
+from semdyn.store.findings import read_findings, write_findings
 from semdyn.store.folder import Store
 from semdyn.store.ledger import Ledger
 from semdyn.store.rounds import Round
@@ -39,10 +40,14 @@ def begin(snakemake: Any) -> Round:
     return round_
 
 
-def train(round_: Round, shard: str) -> None:
+def train(round_: Round, shard: str, cores: int) -> None:
     """Train a shard. A job that stops at a checkpoint fails, so that it is tried again."""
     supervise(round_, shard)
-    if not run_shard(round_, shard):
+    if read_findings(round_.store) is not None:  # the sweep is one of `semdyn doctor`
+        from semdyn.job.examination import examine
+
+        write_findings(round_.store, examine(cards=round_.settings().device == "cuda"))
+    if not run_shard(round_, shard, cores):
         sys.exit(1)
 
 
@@ -60,12 +65,11 @@ def summarise(store: Store, workers: int) -> None:
 
 def draw(store: Store, workers: int = 1) -> None:
     """Draw the figures and the report from summary.nc."""
-    import xarray as xr
-
     from semdyn.reports.sweep_report import publish
+    from semdyn.summary.netcdf import read_netcdf
     from semdyn.summary.trajectories import trajectories
 
-    summary = xr.load_dataset(store.summary, engine="netcdf4")
+    summary = read_netcdf(store.summary)
     paths = publish(summary, trajectories(store, Ledger.read(store, store.sweep())), store, workers)
     files = {str(path.relative_to(store.root)): checksum(path) for path in (store.summary, *paths)}
     write_record(store.published, {"state": summary.attrs["state"], "files": files})

@@ -1,0 +1,76 @@
+"""The command `doctor`."""
+
+import json
+import shutil
+import sys
+import tempfile
+from argparse import Namespace
+from collections.abc import Iterator
+from contextlib import redirect_stdout
+from dataclasses import replace
+from pathlib import Path
+
+from semdyn.cli.start import start
+from semdyn.cluster.profile import cluster_options
+from semdyn.job.examination import examine
+from semdyn.planning.options import Options
+from semdyn.store.findings import Finding, read_findings, write_findings
+from semdyn.store.folder import Store
+from semdyn.store.ledger import Ledger
+from semdyn.store.origins import remarks, this_code
+from semdyn.sweep.expansion import expand
+from semdyn.wording import counted, printable
+
+TRIAL = {"name": "doctor", "data": {"model": "four_items"}, "record": {"snapshots": 5}, "seeds": 4}
+KINDS = {"cpu": "CPU job", "cuda": "GPU job"}
+
+
+def doctor(arguments: Namespace) -> bool:
+    """Print the findings as they come. Returns whether all are sound."""
+    findings = []
+    for finding in _cluster(arguments.profile) if arguments.profile else examine(cards=None):
+        findings.append(finding)
+        if not arguments.json:
+            mark = "ok" if finding.sound else "MEND"
+            print(f"{mark:<6}{finding.topic:<9}{printable(finding.text)}", flush=True)
+    faults = sum(not finding.sound for finding in findings)
+    if arguments.json:
+        print(json.dumps({"sound": not faults, "findings": [each._asdict() for each in findings]}))
+    else:
+        print(f"{counted(faults, 'thing') if faults else 'Nothing'} to mend.")
+    return not faults
+
+
+def _cluster(profile: Path) -> Iterator[Finding]:
+    options = cluster_options(profile, device="auto")
+    for device, kind in KINDS.items():
+        if options.device in (device, "auto"):
+            once = {**(options.profile or {}), "retries": 0}
+            yield from _trial(kind, replace(options, device=device, profile=once))
+
+
+def _trial(kind: str, options: Options) -> Iterator[Finding]:
+    """Run a tiny sweep as `submit` would. Its job examines the node that it lands on."""
+    # Here, as results would be: the nodes must see this folder.
+    store = Store(Path(tempfile.mkdtemp(prefix="semdyn-doctor-", dir=Path())))
+    sweep, keep = expand(TRIAL, Path()), False
+    try:
+        write_findings(store, [])
+        print(f"Waiting for a short {kind}. Ctrl-C cancels it.", file=sys.stderr, flush=True)
+        with redirect_stdout(sys.stderr):
+            keep = not start([(store, sweep)], options)
+        ledger, findings = Ledger.read(store, sweep), read_findings(store) or []
+    finally:
+        if not keep:
+            shutil.rmtree(store.root, ignore_errors=True)
+    if keep:
+        errors = [failure.error for failure in ledger.failures] or ["it did not finish"]
+        yield Finding(kind, f"{errors[0]} (logs: {store.root / 'logs'})", sound=False)
+    else:
+        yield Finding(kind, "it started, trained a small sweep, and its results came back")
+    yield from findings
+    yield from (Finding(kind, remark, sound=False) for remark in remarks(ledger.used))
+    here = this_code()
+    if others := {o.release for shard in ledger.used for o in shard.origins if o.code != here.code}:
+        text = f"the node runs semdyn {min(others)}, and this machine {here.release}."
+        yield Finding(kind, f"{text} Install the same on both.", sound=False)

@@ -1,0 +1,130 @@
+"""The examination of a machine: whether its devices train correctly, and how fast."""
+
+import platform
+import time
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import psutil
+
+from semdyn.backends import path_of, trainer_for
+from semdyn.backends.batch import Batch, Trainer
+from semdyn.backends.cuda.driver import Card
+from semdyn.errors import last_line
+from semdyn.job.device import cpu_name
+from semdyn.planning.cards import float64_speed, survey
+from semdyn.planning.cost import KERNEL_START_SECONDS, Cost, Machine
+from semdyn.planning.options import usable_cores
+from semdyn.store.findings import Finding
+from semdyn.store.origins import this_code
+from semdyn.sweep.expansion import expand
+from semdyn.sweep.point import Point
+from semdyn.training.batching import batch_of
+from semdyn.training.phase import Phase
+from semdyn.training.problem import start_runs
+from semdyn.training.task import Task
+from semdyn.wording import counted, listed
+
+# Runs that are timed. A card is given copies of those of a core.
+CORE_RUNS, CARD_RUNS = 64, 16384
+# A table whose loss falls to this share of its first value has been learned.
+LEARNED = 1e-9
+# A card that is slower than assumed by more than this makes the plan's choice doubtful.
+TOLERATED_SLOWNESS = 3
+_DESCENT = {"learning_rate": 0.02, "epochs": 4000}
+# The first is timed. All are checked on a card, where each takes another part of the kernel.
+PROBES: dict[str, dict[str, Any]] = {
+    "gd": {"network": {"hidden": 4}, "train": {"algorithm": "gd", **_DESCENT}},
+    "sgd": {
+        "network": {"hidden": 32, "activation": "tanh"},
+        "train": {"algorithm": "sgd", **_DESCENT},
+    },
+    "flow": {"network": {"hidden": 8}, "train": {"algorithm": "flow", "t_max": 20}},
+}
+
+
+def examine(*, cards: bool | None) -> Iterator[Finding]:
+    """The findings on this machine. `cards` says whether it should have a GPU, if that is known."""
+    yield Finding("semdyn", f"{this_code().release} on {platform.node()}")
+    point, batch = _probe("gd")
+    seconds, trainer = _timed(batch, "cpu")
+    memory = psutil.virtual_memory().total / 1e9
+    about = f"{counted(usable_cores(), 'core')} of {cpu_name()}, and {memory:,.0f} GB"
+    if not _learned(trainer):
+        mend = f"the {trainer.path} path does not learn a small table. Try SEMDYN_COMPILED=0"
+        yield Finding("CPU", f"{about}: {mend}, and report this.", sound=False)
+    else:
+        pace = f"a core trains {1 / seconds:,.0f} test runs a second on the {trainer.path} path"
+        yield Finding("CPU", f"{about}; {pace}")
+    if cards is False:
+        return
+    if not (verdicts := survey()):
+        absent = "the job sees none. Check how the profile asks for one, and its partition."
+        yield Finding("GPU", absent if cards else "none; sweeps train on the CPU", sound=not cards)
+    for verdict in verdicts:
+        card, topic = verdict.card, f"GPU {verdict.card.index}"
+        if objection := verdict.objection("auto"):
+            yield Finding(topic, f"{objection} `--device auto` leaves it out.", sound=False)
+            continue
+        yield Finding(topic, f"{card.name}, {card.memory / 1e9:.0f} GB; torch computes on it")
+        try:
+            yield _kernel_finding(topic, card)
+            yield _speed_finding(topic, card, point, batch, seconds)
+        except RuntimeError as error:  # as torch and the driver raise
+            yield Finding(topic, f"training on it failed: {last_line(error)}", sound=False)
+
+
+def _kernel_finding(topic: str, card: Card) -> Finding:
+    from semdyn.backends.cuda.check import objection
+
+    device, batches = f"cuda:{card.index}", {name: _probe(name)[1] for name in PROBES}
+    fused = {n: batch for n, batch in batches.items() if path_of(batch.layout, device) == "kernel"}
+    if not fused:
+        return Finding(topic, "the fused kernel is switched off here, so it trains with torch")
+    for name, batch in fused.items():
+        if why := objection(batch, device):
+            text = f"the fused kernel for {name} is refused, so jobs train with torch: {why}"
+            return Finding(topic, text, sound=False)
+    return Finding(topic, f"the fused kernel matches the CPU for {listed(fused)}")
+
+
+def _speed_finding(topic: str, card: Card, point: Point, batch: Batch, core: float) -> Finding:
+    many = batch.part(np.arange(CARD_RUNS) % CORE_RUNS)
+    seconds, trainer = _timed(many, f"cuda:{card.index}")
+    if not _learned(trainer):
+        text = f"its {trainer.path} path does not learn a small table. Use --device cpu."
+        return Finding(topic, text, sound=False)
+    on_core = Cost.of(point, Machine("cpu"))
+    on_card = Cost.of(point, Machine("cuda", speed=float64_speed(card)))
+    latency = max(on_card.batch_seconds - KERNEL_START_SECONDS, 0)
+    assumed = on_core.training_seconds / (on_card.training_seconds + latency / CARD_RUNS)
+    text = (
+        f"it trains {CARD_RUNS:,} test runs {core / seconds:,.3g} times as fast as a core, on the "
+        f"{trainer.path} path; the plan assumes {assumed:,.3g} times"
+    )
+    if core / seconds < assumed / TOLERATED_SLOWNESS:
+        text += ", so it may give this card too much. Compare with --device cpu."
+    return Finding(topic, text)
+
+
+def _probe(name: str) -> tuple[Point, Batch]:
+    document = {"name": "probe", "data": {"model": "four_items"}, "record": {"snapshots": 5}}
+    point = expand(document | PROBES[name], Path()).points[0]
+    phase = Phase(Task(point.build_model().table(0)), point.settings)
+    return point, batch_of(start_runs([(phase, seed) for seed in range(CORE_RUNS)]), False)
+
+
+def _timed(batch: Batch, device: str) -> tuple[float, Trainer]:
+    """The seconds that a run takes once the code is compiled, and the finished trainer."""
+    trainer_for(batch.part(np.arange(1)), device).advance()
+    began, trainer = time.perf_counter(), trainer_for(batch, device)
+    while not trainer.finished:
+        trainer.advance()
+    return (time.perf_counter() - began) / len(batch.state), trainer
+
+
+def _learned(trainer: Trainer) -> bool:
+    loss = trainer.record()["loss"]
+    return bool((loss[:, -1] < LEARNED * loss[:, 0]).all())

@@ -1,0 +1,228 @@
+"""The work of a GPU job, spread over several cores.
+
+Helpers each draw a slice of every batch. The job's own process, which alone has the card, joins the
+slices and trains them as one. Then the helpers measure their slices. Meanwhile they have drawn the
+next ones.
+"""
+
+from collections import defaultdict, deque
+from collections.abc import Hashable, Iterator, Mapping, Sequence
+from contextlib import ExitStack, closing, contextmanager
+from dataclasses import dataclass, field, fields, replace
+from multiprocessing.connection import wait
+from typing import IO, Any
+
+import numpy as np
+
+from semdyn.arrays import Array
+from semdyn.backends import trainer_for
+from semdyn.backends.batch import Batch, Trainer
+from semdyn.job.helper import Helper, Update
+from semdyn.job.work import RunId, Work, sound_sources
+from semdyn.store.block import Block, group_by_point, pairs
+from semdyn.store.checkpoint import Checkpoint
+from semdyn.store.folder import Store
+from semdyn.store.manifest import Manifest
+from semdyn.store.spill_file import SpillFile
+from semdyn.sweep.point import digest
+
+# A step waits so long for the helpers, and then hands back so that the job can stop.
+WAIT_SECONDS = 0.5
+
+
+@dataclass(eq=False)
+class _Slice:
+    """Where one helper stands."""
+
+    helper: Helper
+    finals: Mapping[RunId, Array]
+    last: Update = field(default_factory=Update)
+    runs: Sequence[RunId] = ()  # of its latest batch
+    batch: Batch | None = None  # that batch, until it is trained
+    record: Mapping[str, Array] = field(default_factory=dict)  # and from then on
+
+
+class SpreadWork:
+    """What `Work` does, with the tables, starts and measures in some helpers."""
+
+    def __init__(
+        self,
+        helpers: Sequence[Helper],
+        manifest: Manifest,
+        device: str,
+        saved: Checkpoint | None,
+        scratch: IO[bytes] | None,
+        store: Store | None,
+    ) -> None:
+        saved = saved or Checkpoint([], {}, [], {}, 0, 0)
+        self.device, self._n_runs = device, manifest.n_runs
+        self.paths: set[str] = set()
+        self.sources = sound_sources(store, manifest)
+        self._results, self._stored = SpillFile(scratch), 0
+        self._keep(saved.blocks)
+        self._errors = {line: dict.fromkeys(pairs(runs)) for line, runs in saved.errors.items()}
+        # Of the checkpoint, what no helper has asked for yet.
+        self._saved: Checkpoint | None = replace(saved, blocks=[])
+        self._slices = [_Slice(helper, saved.finals) for helper in helpers]
+        self._queue: deque[list[_Slice]] = deque()  # those that train together; the first does now
+        self._trainer: Trainer | None = None
+        brief = replace(saved, blocks=[Block(block.header, {}) for block in saved.blocks], state={})
+        given = {"manifest": manifest, "device": device, "saved": brief, "store": store}
+        for index, helper in enumerate(helpers):
+            helper.send(given | {"share": (index, len(helpers))})
+
+    @property
+    def blocks(self) -> list[Block]:
+        """The results so far."""
+        return self._results.blocks()
+
+    @property
+    def errors(self) -> dict[str, list[RunId]]:
+        """The runs that failed, by their error."""
+        return {line: sorted(runs) for line, runs in self._errors.items()}
+
+    @property
+    def finished(self) -> bool:
+        """Whether every run has its result or its error."""
+        return all(each.last.finished for each in self._slices)
+
+    @property
+    def unmeasured(self) -> int:
+        """Runs that have neither a result nor an error."""
+        return self._n_runs - self._stored - sum(map(len, self._errors.values()))
+
+    @property
+    def progress(self) -> float:
+        """Settled runs, with parts of those in training."""
+        training = dict.fromkeys(self._queue[0], self._trainer.progress) if self._trainer else {}
+        under_way = sum(
+            np.interp(training.get(each, 0) if each.batch else 1, (0, 1), each.last.progress)
+            for each in self._slices
+        )
+        return float(min(self._n_runs - self.unmeasured + under_way, self._n_runs))
+
+    @property
+    def pace(self) -> float:
+        """Seconds that a run's measures have taken, with all helpers at work."""
+        return max(each.last.pace for each in self._slices) / len(self._slices)
+
+    def step(self) -> None:
+        """Hear the helpers that are at work, and train a little if all others wait for that."""
+        working = {s.helper.connection: s for s in self._slices if not (s.batch or s.last.finished)}
+        if not (working or self._queue):
+            self._queue = self._together()
+        for connection in wait(working, 0 if self._queue else WAIT_SECONDS):
+            self._hear(working[connection])  # type: ignore[index]
+        if self._queue:
+            self._train(self._queue[0])
+
+    def checkpoint(self, seconds: float) -> Checkpoint:
+        """All that later work needs to go on from here. Only as many helpers can use `state`."""
+        saved = self._saved or Checkpoint([], {}, [], {}, 0, 0)
+        training, state = pairs(saved.training), dict(saved.state)
+        begun = [([each], each.record) for each in self._slices if each.record]
+        for slices, arrays in begun + (
+            [(self._queue[0], self._trainer.save())] if self._trainer else []
+        ):
+            prefix = _prefix(slices, trained=not slices[0].batch)
+            training += [run for each in slices for run in each.runs]
+            state |= {prefix + name: array for name, array in arrays.items()}
+        errors = {line: group_by_point(runs) for line, runs in self.errors.items()}
+        finals = {run: final for each in self._slices for run, final in each.finals.items()}
+        progress = max(saved.progress, self.progress)
+        runs = group_by_point(dict.fromkeys(training))
+        return Checkpoint(self.blocks, errors, runs, state, seconds, progress, finals)
+
+    def _keep(self, blocks: Sequence[Block]) -> None:
+        self._results.add(blocks)
+        self._stored += sum(len(seeds) for block in blocks for _, seeds in block.header.runs)
+
+    def _hear(self, own: _Slice) -> None:
+        update = own.helper.receive()
+        own.last = replace(update, blocks=(), batch=None)
+        self._keep(update.blocks)
+        for line, runs in (update.errors or {}).items():
+            self._errors.setdefault(line, {}).update(dict.fromkeys(runs))
+        own.finals = own.finals if update.finals is None else update.finals
+        if update.batch or update.finished:
+            own.runs, own.batch, own.record = update.runs, update.batch, {}
+        if own.batch and (record := self._restored([own], trained=True)):
+            self._answer(own, record)
+
+    def _together(self) -> deque[list[_Slice]]:
+        """The waiting slices, in groups that can be joined. What a checkpoint holds is one."""
+        begun = set(pairs(self._saved.training)) if self._saved else set()
+        groups = defaultdict(list)
+        for each in self._slices:
+            if each.batch:
+                groups[each.runs[0] in begun, _form(each.batch)].append(each)
+        return deque(groups[key] for key in sorted(groups, key=lambda key: not key[0]))
+
+    def _train(self, slices: Sequence[_Slice]) -> None:
+        if not (trainer := self._trainer):
+            batches = [each.batch for each in slices if each.batch]
+            self._trainer = trainer_for(_joined(batches), self.device)
+            self._trainer.restore(self._restored(slices, trained=False))
+            self._saved = None
+        elif not trainer.finished:
+            trainer.advance()
+            self.paths.add(trainer.path)
+        else:
+            record, first = trainer.record(), 0
+            for each in slices:
+                rows = slice(first, first := first + len(each.runs))
+                self._answer(each, {name: array[rows] for name, array in record.items()})
+            self._queue.popleft()
+            self._trainer = None
+
+    def _answer(self, own: _Slice, record: Mapping[str, Array]) -> None:
+        own.batch, own.record = None, record
+        own.helper.send(record)
+
+    def _restored(self, slices: Sequence[_Slice], *, trained: bool) -> dict[str, Array]:
+        """What the checkpoint has of just these slices: their record, or their trainer's state."""
+        if not (self._saved and self._saved.state):
+            return {}
+        prefix, state = _prefix(slices, trained=trained), self._saved.state
+        return {key.removeprefix(prefix): state[key] for key in state if key.startswith(prefix)}
+
+
+def _prefix(slices: Sequence[_Slice], *, trained: bool) -> str:
+    return f"{digest([trained, [each.runs for each in slices]])}."
+
+
+def _form(batch: Batch) -> Hashable:
+    """What batches must have in common to be joined."""
+    arrays = {**batch.constants, **batch.controls}
+    shapes = frozenset((name, array.shape[1:]) for name, array in arrays.items())
+    return batch.layout, batch.watched, batch.keep_states, shapes
+
+
+def _joined(batches: Sequence[Batch]) -> Batch:
+    def joined(parts: Sequence[Any]) -> Any:
+        if isinstance(first := parts[0], Mapping):
+            return {name: joined([part[name] for part in parts]) for name in first}
+        return np.concatenate(parts) if isinstance(first, np.ndarray) else first
+
+    return Batch(**joined([{f.name: getattr(b, f.name) for f in fields(b)} for b in batches]))
+
+
+@contextmanager
+def spread(
+    cores: int,
+    manifest: Manifest,
+    device: str,
+    saved: Checkpoint | None = None,
+    scratch: IO[bytes] | None = None,
+    store: Store | None = None,
+) -> Iterator[Work | SpreadWork]:
+    """A manifest's work on some cores. Those that get no run give threads to the others."""
+    count = min(cores, max(manifest.batch_sizes), manifest.n_runs)
+    with ExitStack() as stack:
+        if count == 1:
+            work: Work | SpreadWork = Work(manifest, device, saved, scratch, store)
+        else:
+            helpers = [stack.enter_context(closing(Helper(cores // count))) for _ in range(count)]
+            work = SpreadWork(helpers, manifest, device, saved, scratch, store)
+        del saved  # or its file would keep its room on the disk once it is replaced
+        yield work

@@ -1,0 +1,187 @@
+"""A GPU job's helpers. The CPU stands in for the card: the job only hands it whole batches."""
+
+import signal
+import subprocess
+import sys
+import threading
+from contextlib import ExitStack, closing, contextmanager
+from multiprocessing import Pipe
+
+import psutil
+import pytest
+from driving import opened, write
+from numpy.testing import assert_array_equal
+
+from semdyn.job import spread
+from semdyn.job.helper import Helper, serve
+from semdyn.job.work import Work
+from semdyn.store.block import merge, pairs
+from semdyn.store.checkpoint import Checkpoint
+
+GD = """
+data: {model: four_items}
+train: {algorithm: gd, learning_rate: 0.05, epochs: 60}
+record: {snapshots: 5}
+"""
+PHASES = """phases:
+  first: {}
+  noise: {weight_noise: [0.1, 0.2]}
+  look: {weight_noise: 0.3, epochs: 0}
+"""
+OWN = """
+import os
+def process(seed):
+    if seed == 2:
+        raise ValueError("not this one")
+    return os.getpid()
+"""
+
+
+class ThreadHelper(Helper):
+    """A helper that starts at once."""
+
+    def __init__(self):
+        self.connection, self._theirs = Pipe()
+        self._thread = threading.Thread(target=serve, args=[self._theirs])
+        self._thread.start()
+
+    def close(self):
+        self.connection.close()
+        self._thread.join()
+        self._theirs.close()
+
+
+@contextmanager
+def in_threads(count, job, saved=None):
+    with ExitStack() as stack:
+        helpers = [stack.enter_context(closing(ThreadHelper())) for _ in range(count)]
+        yield spread.SpreadWork(helpers, job, "cpu", saved, None, None)
+
+
+def finished(work):
+    while not work.finished:
+        work.step()
+    return work
+
+
+def assert_same(work, other):
+    blocks = [sorted(merge(each.blocks), key=lambda b: b.header.runs) for each in (work, other)]
+    assert blocks[0]
+    for ours, theirs in zip(*blocks, strict=True):
+        assert ours.header.runs == theirs.header.runs
+        for name, values in theirs.values.items():
+            assert_array_equal(ours.values[name], values)
+
+
+class Stepwise:
+    """A trainer that takes three calls, and counts how often a run gets one."""
+
+    def __init__(self, trainer, runs, calls):
+        self._trainer, self._runs, self._calls, self._done = trainer, runs, calls, 0
+        self.path, self.record = trainer.path, self._record
+
+    finished = property(lambda self: self._done == 3)
+    progress = property(lambda self: self._done / 3)
+
+    def advance(self):
+        self._done += 1
+        self._calls.append(self._runs)
+
+    def save(self):
+        return {"done": [self._done]}
+
+    def restore(self, saved):
+        self._done = saved["done"][0] if saved else 0
+
+    def _record(self):
+        while not self._trainer.finished:
+            self._trainer.advance()
+        return self._trainer.record()
+
+
+@pytest.fixture
+def calls(monkeypatch):
+    """The number of runs in each call of a trainer."""
+    made, real = [], spread.trainer_for
+    monkeypatch.setattr(
+        spread, "trainer_for", lambda batch, on: Stepwise(real(batch, on), len(batch.state), made)
+    )
+    return made
+
+
+@pytest.mark.parametrize("count", [2, 3, 9])
+def test_the_card_gets_whole_batches_and_no_bit_changes(count, tmp_path, calls):
+    _, (job,) = opened(write(tmp_path, GD + PHASES), tmp_path / "out", ["seeds=7"])
+    with in_threads(count, job) as work:
+        assert_same(finished(work), finished(Work(job, "cpu")))
+    assert set(calls) == {7, 14}
+    assert (work.progress, work.unmeasured) == (job.n_runs, 0)
+
+
+def test_slices_with_other_arrays_train_apart(tmp_path, calls):
+    settings = ["seeds=2", "weight_decay=[0,0.1]", "data_seed=0"]
+    _, (job,) = opened(write(tmp_path, GD), tmp_path / "out", settings)
+    with in_threads(4, job) as work:
+        assert_same(finished(work), finished(Work(job, "cpu")))
+    assert calls == [2] * 6
+
+
+@pytest.mark.parametrize("more", [PHASES, ""])
+def test_a_stop_at_any_step_loses_no_training_and_changes_no_bit(more, tmp_path, calls):
+    settings = ["seeds=3", "data_seed=0"] + ["weight_decay=[0,0.1]"] * (not more)
+    round_, (job,) = opened(write(tmp_path, GD + more), tmp_path / "out", settings)
+    with in_threads(2, job) as straight:
+        finished(straight)
+    needed, saved, stops = sum(calls), None, 0
+    while True:
+        with in_threads(2, job, saved) as work:
+            before = len(calls), work.unmeasured
+            while not work.finished and (len(calls), work.unmeasured) == before:
+                work.step()
+            if work.finished:
+                break
+            work.checkpoint(0).write(round_.store, job.name)
+        saved, stops = Checkpoint.read(round_.store, job.name), stops + 1
+    assert stops >= 7
+    assert sum(calls) == 2 * needed
+    assert_same(work, straight)
+
+
+def test_a_checkpoint_goes_on_with_another_number_of_cores(tmp_path, calls):
+    _, (job,) = opened(write(tmp_path, GD + PHASES), tmp_path / "out", ["seeds=4"])
+    with in_threads(2, job) as work:
+        while len(calls) < 5:
+            work.step()
+        saved = work.checkpoint(0)
+    straight = finished(Work(job, "cpu"))
+    assert_same(finished(Work(job, "cpu", saved)), straight)
+    with in_threads(3, job, saved) as work:
+        assert_same(finished(work), straight)
+
+
+@pytest.mark.slow
+def test_measures_run_in_other_processes_and_fail_one_by_one(tmp_path):
+    write(tmp_path, OWN, "own.py")
+    _, (job,) = opened(write(tmp_path, GD), tmp_path / "out", ["seeds=6", "extra=[own.py:process]"])
+    before = set(psutil.Process().children())
+    with spread.spread(2, job, "cpu") as work:
+        helpers = set(psutil.Process().children()) - before
+        for helper in helpers:  # SLURM warns every process of a job
+            helper.terminate()
+        finished(work)
+    (block,) = work.blocks
+    assert set(block.values["process"]) == {helper.pid for helper in helpers}
+    assert [seed for _, seed in pairs(block.header.runs)] == [0, 1, 3, 4, 5]
+    assert [[seed for _, seed in runs] for runs in work.errors.values()] == [[2]]
+    assert not any(helper.is_running() for helper in helpers)
+
+
+@pytest.mark.slow
+def test_a_job_dies_of_the_signal_that_kills_its_helper():
+    script = (
+        "import os, semdyn.job.helper as h\n"
+        "helper = h.Helper(1)\n"
+        "os.kill(helper._process.pid, 11)\n"
+        "helper.receive()"
+    )
+    assert subprocess.run([sys.executable, "-c", script]).returncode == -signal.SIGSEGV
