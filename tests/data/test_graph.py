@@ -37,6 +37,9 @@ def test_weights_and_names(graph):
         (PLAIN.replace(",", ";").replace("0.5", "0,5"), True),
         (PLAIN + "Zoë,NA,2.0\nNA,NA,3\n007,1.0,0\n", True),
         ('\ufeff"007", "NA", .5\nNA, Zoë, 2,\nZoë, 1.0', False),
+        ("Our graph\n\n" + PLAIN, True),
+        ("," + PLAIN.replace("\n", "\n,"), True),
+        ("Id,Weight,Source,Target,Type\n0,.5,007,NA,x\n1,2,NA,Zoë,x\n2,1,Zoë,1.0,x\n", True),
         ("007 NA 5e-1\nNA Zoë 2\nZoë 1.0 1\n", False),
     ],
 )
@@ -85,6 +88,12 @@ def test_a_settled_graph_needs_no_file(graph, tmp_path):
         ("a,b,1\nb,c,-1\n", False, "line 2, column 3: '-1' is not a weight"),
         ("a,b,1\nb,c,nan\n", False, "not a weight"),
         ("a;b;1,250\n", False, "decimals or thousands"),
+        ("a;b;1.250\n", False, "decimals or thousands"),
+        ("a,b,1\nb,c,#DIV/0!\n", False, "line 2, column 3: .* not a number"),
+        ("from,to,weight,\na,b,0,5\n", True, "line 2: an edge is two node names"),
+        ("node,weight\na,2\n", True, "two columns of node names"),
+        ('a,b\n"""",c\n', False, "line 2: an edge is two node names, written out"),
+        ('a,"b\nb,c\nc,d"\n', False, "line 1: a quote opens .* line 3. Quote the whole cell"),
         ("a,b,1\nb,a,2\n", False, "line 2: .* at line 1"),
         ("a,a\n", False, "no edge"),
         ("", False, "empty"),
@@ -96,6 +105,10 @@ def test_bad_lists_are_refused(graph, text, header, words):
     with pytest.raises(InputError, match=words) as error:
         graph(text, header=header)
     assert error.value.key in ("path", "header")
+
+
+def test_weights_share_one_decimal_mark(graph):
+    assert graph("a;b;1.200\nb;c;0,5\n", header=False).attachment["weights"].tolist() == [1200, 0.5]
 
 
 def test_a_missing_file_is_refused(tmp_path):

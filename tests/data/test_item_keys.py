@@ -97,6 +97,7 @@ def test_groups_from_text_and_from_a_workbook(settled, tmp_path):
     header, *rows = KINDS.split()
     for line in (header, "elm,plants,trees", *reversed(rows)):
         book.active.append(line.split(","))
+    book.create_sheet("Notes", 0).append(["Sorted in", 2019])
     book.save(tmp_path / "kinds.xlsx")
     from_book = MODELS["four_items"](groups_from="kinds.xlsx").settle(tmp_path)
     for model in (settled(groups_from=KINDS), from_book):
@@ -105,6 +106,11 @@ def test_groups_from_text_and_from_a_workbook(settled, tmp_path):
         assert model.group_names == ("animals", "plants", "birds", "fish", "trees", "flowers")
         assert model.table(0).group_members()["plants"].tolist() == [2, 3]
     assert (settled().group_levels, settled().group_names) == (0, ())
+
+
+def test_frequencies_may_have_remarks_beside_them(settled):
+    model = settled(frequency_from="canary,pet,3\nsalmon,,1\noak,old,2\nrose,,1\n")
+    assert model.table(0).frequencies.tolist() == [3, 1, 2, 1]
 
 
 def test_unnamed_items_go_by_position(settled):
@@ -138,6 +144,8 @@ def test_unnamed_items_go_by_position(settled):
         ({"groups_from": KINDS.replace("trees", "plants")}, "groups_from: .*two levels"),
         ({"groups_from": KINDS.replace("trees", "")}, "groups_from: .*line 4, column 3.*blank"),
         ({"groups_from": KINDS.replace("k,plants", "k,Plants")}, "groups_from: .*also spelled"),
+        ({"groups_from": KINDS.replace("k,plants", "k,plants.")}, "groups_from: .*also spelled"),
+        ({"groups_from": KINDS.replace("e,plants", 'e,""""')}, "groups_from: .*ditto"),
         ({"groups_from": "canary\nsalmon\noak\nrose\n"}, "groups_from: .*a column after"),
         (
             {"groups_from": "x,canary,a\nx,salmon,a\ny,oak,b\ny,rose,b"},

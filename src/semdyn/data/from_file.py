@@ -20,7 +20,7 @@ _SIMILARITIES = "holds_similarities"
 
 @dataclass(frozen=True, kw_only=True)
 class FromFile(Options, Model):
-    """A table read from a text file, a workbook, or a MATLAB, NumPy or netCDF file."""
+    """A table from text, a workbook, word vectors, or a Parquet, MATLAB, NumPy or netCDF file."""
 
     name = "table"
     sampled = False

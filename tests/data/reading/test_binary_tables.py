@@ -9,8 +9,9 @@ import pytest
 import xarray as xr
 from numpy.lib import format as npy
 from scipy import io, sparse
+from scipy.spatial.distance import pdist, squareform
 
-from semdyn.data.reading import Options, read_table
+from semdyn.data.reading import Options, read_similarity, read_table
 from semdyn.errors import InputError
 
 VALUES = np.array([[1, 0, 0.1], [0, 4, -2]])
@@ -65,6 +66,56 @@ def test_matlab(tmp_path, store):
     io.savemat(tmp_path / "t.mat", {"Y": store(VALUES), "who": cell_array, "what": char_matrix})
     assert parts(tmp_path / "t.mat") == CLEAN
     assert parts(tmp_path / "t.mat", layout="transposed") == (FEATURES, ITEMS, VALUES.T.tolist())
+
+
+def test_matlab_structs(tmp_path):
+    file = tmp_path / "t.mat"
+    pets = {
+        "Y": sparse.csc_array(VALUES),
+        "who": np.array(ITEMS, dtype=object),
+        "what": list(FEATURES),
+    }
+    io.savemat(file, {"study": {"pets": pets, "year": 2019}, "count": 2, "others": ["a", "b"]})
+    for variable in (None, "study", "study.pets", "study.pets.Y"):
+        assert parts(file, variable=variable) == CLEAN
+    assert parts(file, item_names_from="others")[0] == ("a", "b")
+    with pytest.raises(InputError, match=r"Did you mean study\.pets\.Y"):
+        parts(file, variable="study.pets.YY")
+
+
+def test_matlab_arrays_of_structs_and_cells(tmp_path):
+    file, cells = tmp_path / "t.mat", np.empty(2, dtype=object)
+    cells[:] = VALUES, 2 * VALUES
+    people = np.array([(VALUES,), (3 * VALUES,)], dtype=[("y", object)])
+    io.savemat(file, {"people": people, "days": cells})
+    with pytest.raises(InputError, match=r"holds people\(1\)\.y \(2 × 3\), .* days\{2\}"):
+        parts(file)
+    assert parts(file, variable="people(2).y")[2] == (3 * VALUES).tolist()
+    assert parts(file, variable="days{2}")[2] == (2 * VALUES).tolist()
+
+
+def test_a_matrix_beside_a_struct_is_the_table(tmp_path):
+    file = tmp_path / "t.mat"
+    io.savemat(file, {"Y": VALUES, "fit": {"weights": np.eye(3), "who": list(ITEMS)}})
+    assert parts(file) == (None, None, VALUES.tolist())
+    assert parts(file, variable="Y", item_names_from="fit.who")[0] == ITEMS
+
+
+@pytest.mark.parametrize("size", [3, 4, 7])
+def test_condensed_similarities(tmp_path, size):
+    pairs = 1 - pdist(np.random.default_rng(size).random((size, 9)), "cosine")
+    names = [f"n{at}" for at in range(size)]
+    np.save(tmp_path / "t.npy", pairs)
+    io.savemat(tmp_path / "t.mat", {"s": pairs, "who": names})
+    for file, named in (("t.npy", None), ("t.mat", tuple(names))):
+        found, matrix = read_similarity(tmp_path / file, Options(self_similarity=1))
+        assert (found, matrix.tolist()) == (named, (squareform(pairs) + np.eye(size)).tolist())
+
+
+def test_a_matrix_is_never_advised_to_be_long(tmp_path):
+    np.save(tmp_path / "t.npy", VALUES)
+    with pytest.raises(InputError, match=r"2 rows and 3 columns.* each item\.$"):
+        parts(tmp_path / "t.npy", content="similarity")
 
 
 def test_choice_of_variables(tmp_path):
@@ -133,7 +184,7 @@ def test_netcdf(tmp_path, form):
         parts(file)
 
 
-@pytest.mark.parametrize("suffix", [".xlsx", ".mat", ".npy", ".npz", ".nc"])
+@pytest.mark.parametrize("suffix", [".xlsx", ".parquet", ".mat", ".npy", ".npz", ".nc"])
 def test_damaged_files(read, suffix):
     with pytest.raises(InputError, match="damaged"):
         read("item,a\ndog,1\n", f"t{suffix}")

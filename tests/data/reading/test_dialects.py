@@ -9,6 +9,7 @@ import openpyxl
 import pytest
 
 from semdyn.data.reading import cells
+from semdyn.errors import InputError
 
 NAMES = [
     *("dog", "polar bear", "érable", "NA", "001", "null", "=SUM(A1)", "$x_1$", "<b>", "猫"),
@@ -89,6 +90,25 @@ def test_text(read, layout, monkeypatch):
         ).writerows(rows)
         content = text.getvalue().encode(rng.choice(["utf-8", "utf-8-sig"]))
         check(read, content, f"{seed}.txt", layout, values, items, features)
+
+
+@pytest.mark.parametrize("layout", ["wide", "long"])
+def test_stray_quotes_never_lose_a_row(read, layout):
+    for seed in range(100):
+        rng = random.Random(seed)
+        items, features = ([f"{kind}{at}" for at in range(rng.randint(3, 5))] for kind in "if")
+        values = np.arange(len(items) * len(features)).reshape(len(items), -1) / 4
+        # One name opens a quote and another closes it.
+        for form in ('"{}', '{}"'):
+            names = rng.choice([items, features] if layout == "long" else [items])
+            at = rng.choice([at for at, name in enumerate(names) if '"' not in name])
+            names[at] = form.format(names[at])
+        rows = lay_out(layout, values, items, features, repr)
+        content = "".join(map("{}\n".format, map(rng.choice(",;\t ").join, rows)))
+        with pytest.raises(InputError):
+            read(content, layout=layout)
+        table = read(content, layout=layout, quotes="text")
+        assert (table.item_names, table.values.tolist()) == (tuple(items), values.tolist())
 
 
 @pytest.mark.parametrize("layout", ["wide", "transposed", "long", "bare"])

@@ -39,6 +39,8 @@ def test_the_features_give_back_the_similarities(read, content, keys):
         (",a,b\na,1,2\nb,2,1\n", {}, "from -1 to 3"),
         (",a,b\na,0,2\nb,2,0\n", {"indefinite": "clip"}, "Distances"),
         (",a,b\na,1,0\nc,0,1\n", {}, "'c' has no column"),
+        (",A,B\nb,1,0\na,0,1\n", {}, r"The column 'B' has no row. Spell .* sides\.$"),
+        (",a,a,b\na,1,1,0\nb,0,0,1\n", {"duplicates": "keep"}, "'a' repeats .* Rename one"),
         ("1 0 0\n0 1 0\n", {"header": False}, "2 rows and 3 columns"),
         (PAIRS, {"layout": "long"}, "self_similarity"),
         (PAIRS + "a,d,0\n", {"layout": "long", "self_similarity": 1}, "pair 'b', 'd'"),
@@ -47,6 +49,13 @@ def test_the_features_give_back_the_similarities(read, content, keys):
 def test_refusals(read, content, keys, message):
     with pytest.raises(InputError, match=message):
         read(content, content="similarity", **keys)
+
+
+def test_a_header_that_r_has_respelled(read):
+    content = '"","X2.owls","polar.bear"\n"polar bear",0.5,1\n"2 owls",2,0.5\n'
+    table = read(content, content="similarity")
+    assert table.item_names == ("polar bear", "2 owls")
+    assert table.values @ table.values.T == pytest.approx(np.array([[1, 0.5], [0.5, 2]]))
 
 
 def test_clipping_keeps_the_positive_modes(read):

@@ -35,6 +35,13 @@ def parts(table):
         ("animal barks legs\ndog 1,0 4,5\ncat 0,0 4,0\n", {}),
         ('"","animal","barks","legs"\n"1","dog",1,4.5\n"2","cat",0,4\n', {}),
         ('animal,barks,legs\n"dog" , WAHR,"4,5"\n\u00a0cat\u200b,Falsch,4\n', {}),
+        ('"name"\t"barks"\t"legs"\n"1"\t"dog"\t1\t4.5\n"2"\t"cat"\t0\t4\n', {}),
+        (",animal,barks,legs\n0,dog,x,4.5\n1,cat,,4\n", {"recode": ("x=1",), "missing": "zero"}),
+        (
+            'animal,"barks\n",legs,note\ndog,1,4.5,"loud,\nbig"\ncat,0,4,\n',
+            {"omit_columns": ("4",)},
+        ),
+        (WIDE.replace("4.5", "４．５"), {}),
         ("barks,legs,animal\n1,4.5,dog\n0,4,cat\n", {"item_column": "3"}),
         ("animal,barks,,legs\ndog,x,,4.5\ncat,,,4\n", {"recode": ("X=1",), "missing": "zero"}),
         (WIDE + "Total,1,8.5\n", {"omit_items": ("Total",)}),
@@ -83,7 +90,18 @@ def test_forms_of_one_table(read, content, keys):
         (WIDE + "eel,0,0x10\n", {}, "path", "'0x10' is not a number"),
         (WIDE + "eel,0\n", {"missing": "zero"}, "path", "line 4: cut at each ',', it has 2"),
         (WIDE + "eel,0,0,5\n", {}, "path", "line 4: cut at each ',', it has 4"),
-        (WIDE + '"eel,0,0\nant,0,6\n', {}, "path", "line 4: a quote opens"),
+        (WIDE + '"eel,0,0\nant,0,6\n', {}, "quotes", "line 4: a quote opens"),
+        ('who,what\ndog,a\n",b\n",c\n', LONG, "quotes", "line 3: a quote opens a cell that takes"),
+        (
+            'who,what\ndog,a\n",b\n',
+            {**LONG, "quotes": "text"},
+            "spellings",
+            "line 3, column 1: this looks like a ditto",
+        ),
+        ("who,what\ndog,a\n〃,b\n", LONG, "spellings", "ditto"),
+        pytest.param(
+            WIDE + "x" * 200_000, {}, "separator", "line 4: a cell is too long", id="huge"
+        ),
         (WIDE + ",0,0\n", {}, "path", "line 4, column 1: the item has no name"),
         (WIDE + "dog,0,0\n", {}, "duplicates", "line 4, column 1: the item 'dog' repeats line 2"),
         ("animal,a,a\ndog,1,0\n", {}, "duplicates", "column 3: the feature 'a' repeats"),
@@ -136,6 +154,19 @@ def test_decimal_and_thousands_marks(read, cells, decimal, expected):
 
 def test_quoted_numbers_between_commas(read):
     assert read('animal,a,b\ndog,"1.450,5","0,25"\n').values.tolist() == [[1450.5, 0.25]]
+
+
+@pytest.mark.parametrize("headings", ["1990,2000,2010", "2,1,0.5", "103,101,107"])
+def test_skip_rows_vouches_for_numbers_that_can_be_labels(read, headings):
+    table = read(f"Title\nanimal,{headings}\ndog,2,1,0\n", skip_rows=1)
+    assert table.feature_names == tuple(headings.split(","))
+
+
+def test_features_that_count_up_are_no_row_numbers(read):
+    content = "animal,x,age\ndog,0,1\ncat,1,2\nowl,2,3\n"
+    assert read(content).feature_names == ("x", "age")
+    content = "id,word,a,b\n11,dog,0,1\n12,cat,1,0\n13,owl,1,1\n"
+    assert read(content, item_column="word", keep_features=("2-3",)).feature_names == ("a", "b")
 
 
 def test_numbers_as_names(read):
@@ -203,9 +234,12 @@ def test_cells_keep_their_lines(tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("file", "message"), [("absent.csv", "No such file"), (".", "not a file"), ("t.pkl", "as CSV")]
+    ("file", "message"),
+    [("absent.csv", "No such file"), (".", "not a file"), ("t.pkl", "as CSV"), ("t.gz", "Unpack")],
 )
 def test_paths_that_cannot_be_read(tmp_path, file, message):
+    for name in ("t.pkl", "t.gz"):
+        (tmp_path / name).touch()
     with pytest.raises(InputError, match=message):
         read_table(file, Options(), folder=tmp_path)
 

@@ -15,28 +15,32 @@ from semdyn.data.table import Table
 from semdyn.errors import InputError, keyed
 
 _TOTAL = re.compile(r"(grand |sub)?(totals?|sums?|summe|gesamt|all|mean|average):?", re.IGNORECASE)
+# What pandas, R and people write above the rows' numbers.
+_COUNTER = re.compile(r"|unnamed: \d+(\.\d+)?|\.\.\.\d+|x\.\d+|level_0|index|id|row|#|no\.|nr\.?")
 
 
 def feature_table(lazy: LazyTable, options: Options) -> Table:
     """The items × features that `options` choose, with no gap, total or repeated name."""
     source, rows, columns = lazy.source, lazy.rows, replace(lazy.columns, noun="feature")
     inputs = None
-    if lazy.inputs:
-        inputs = lazy.read(np.arange(rows.size), np.array(lazy.inputs))
+    if columns.inputs:
+        inputs = lazy.read(np.arange(rows.size), np.array(columns.inputs))
         if options.missing == "mask" and len(gaps := np.argwhere(np.isnan(inputs))):
-            place = lazy.place(gaps[0, 0], lazy.inputs[gaps[0, 1]])
+            place = lazy.place(gaps[0, 0], columns.inputs[gaps[0, 1]])
             fault = f"{source}, {place}: an input is missing, and only targets can be masked. "
             raise InputError(fault + "Fill it in.", key="missing")
-        screen_missing(inputs, options, source, lambda i, j: lazy.place(i, lazy.inputs[j]))
-        fill_means(inputs, lambda j: f"{source}: input {j + 1}")
+        screen_missing(inputs, options, source, lambda i, j: lazy.place(i, columns.inputs[j]))
+        fill_means(inputs, lambda j: (f"{source}: input {j + 1}", "Fill it in"))
         if rows.names is None:
             rows = _named_by_inputs(lazy, inputs)
-    features = select(columns, options, lazy.targets)
+    features = select(columns, options)
     if options.input_names_from and columns.names and not any(columns.names[j] for j in features):
         columns = replace(columns, names=None)  # only the inputs have names
     items = select(rows, options)
 
     values = lazy.read(items, features)
+    _refuse_row_numbers(values, rows, items, options)
+    _refuse_row_numbers(values.T, columns, features, options)
     item_names, item_groups = distinct_names(rows, items, options)
     feature_names, feature_groups = distinct_names(columns, features, options)
     refuse_totals(values, rows, items)
@@ -47,17 +51,25 @@ def feature_table(lazy: LazyTable, options: Options) -> Table:
     if feature_groups is not None:
         values = np.ascontiguousarray(merge(values.T, feature_groups, options.duplicates).T)
     observed = None
+    # Where each item and feature that remains after merging first stands in the file.
+    items_left, features_left = _firsts(items, item_groups), _firsts(features, feature_groups)
     if options.missing == "mask" and (gaps := np.isnan(values)).any():
         observed = ~gaps
         if not (seen := observed.any(axis=1)).all():
             name = item_names[seen.argmin()] if item_names else items[seen.argmin()] + 1
             fault = f"{source}: item {name} has nothing but blanks. "
-            raise InputError(fault + keyed("Set `omit_items: [{n}]`.", n=name), key="missing")
+            raise InputError(
+                fault + "Set " + rows.omission(items_left[seen.argmin()]) + ".", key="missing"
+            )
         values[gaps] = 0
-    fill_means(
-        values,
-        lambda j: f"{source}: feature {feature_names[j] if feature_names else features[j] + 1}",
-    )
+
+    def empty_feature(at: int) -> tuple[str, str]:
+        name = feature_names[at] if feature_names else features[at] + 1
+        return f"{source}: feature {name}", "Leave it out with " + columns.omission(
+            features_left[at]
+        )
+
+    fill_means(values, empty_feature)
     if options.binarize_above is not None:
         values = ((values > options.binarize_above) & (observed is None or observed)).astype(float)
     context = None
@@ -72,10 +84,9 @@ def feature_table(lazy: LazyTable, options: Options) -> Table:
 
 def _context(lazy: LazyTable, options: Options) -> Array:
     """Which of the inputs `context_columns` means, (input,)."""
-    key, names = "context_columns", np.full(lazy.positions[-1] + 1, "", dtype=object)
-    names[list(lazy.positions)] = lazy.columns.names or ""
-    chosen = locate_all(options.context_columns, names.tolist(), "column", lazy.source, key=key)
-    inputs = np.take(lazy.positions, lazy.inputs)
+    key = "context_columns"
+    chosen = locate_all(options.context_columns, lazy.headings, "column", lazy.source, key=key)
+    inputs = np.take(lazy.positions, lazy.columns.inputs)
     if len(strays := np.setdiff1d(chosen, inputs)):
         fault = f"column {strays[0] + 1} of {lazy.source} is no input. "
         raise InputError(fault + keyed("Add it to `input_columns`, or leave it out."), key=key)
@@ -87,18 +98,22 @@ def _context(lazy: LazyTable, options: Options) -> Array:
 
 def _named_by_inputs(lazy: LazyTable, inputs: Array) -> Labels:
     """Name each pattern by its active inputs, as in "Canary Can", where inputs are named bits."""
-    names = np.array([lazy.columns.names[at] if lazy.columns.names else "" for at in lazy.inputs])
+    columns = lazy.columns
+    names = np.array([columns.names[at] if columns.names else "" for at in columns.inputs])
     if not (all(names) and np.isin(inputs, (0, 1)).all() and inputs.any(axis=1).all()):
         return lazy.rows
     return replace(lazy.rows, names=[" ".join(names[row == 1]) for row in inputs])
 
 
+def _firsts(rows: Array, groups: Array | None) -> Array:
+    """The first of each group of rows."""
+    return rows if groups is None else rows[np.unique(groups, return_index=True)[1]]
+
+
 def _merged_inputs(inputs: Array, groups: Array | None, source: str) -> Array:
     """The inputs of the items that remain."""
-    if groups is None:
-        return inputs
-    firsts: Array = inputs[np.unique(groups, return_index=True)[1]]
-    if not np.array_equal(firsts[groups], inputs):
+    firsts = _firsts(inputs, groups)
+    if groups is not None and not np.array_equal(firsts[groups], inputs):
         raise InputError(
             f"patterns in {source} share a name but not their inputs, and cannot be merged. "
             + keyed("Set `duplicates: keep`."),
@@ -107,9 +122,9 @@ def _merged_inputs(inputs: Array, groups: Array | None, source: str) -> Array:
     return firsts
 
 
-def select(labels: Labels, options: Options, among: Array | None = None) -> Array:
+def select(labels: Labels, options: Options) -> Array:
     """The indices that `keep_items` and `omit_items`, or the keys for features, leave."""
-    among = np.arange(labels.size) if among is None else among
+    among = labels.targets
     names = [labels.names[at] if labels.names else "" for at in among]
     noun, source = labels.noun, labels.source
     keep, omit = f"keep_{noun}s", f"omit_{noun}s"
@@ -138,17 +153,15 @@ def screen_missing(values: Array, options: Options, source: str, place: Place) -
     )
 
 
-def fill_means(values: Array, describe: Callable[[int], str]) -> None:
-    """Replace NaN, in place, by the mean of the rest of its column."""
+def fill_means(values: Array, describe: Callable[[int], tuple[str, str]]) -> None:
+    """Replace NaN, in place, by its column's mean. `describe` gives an empty one and its mend."""
     if not (gaps := np.isnan(values)).any():
         return
     counts = len(values) - gaps.sum(axis=0)
     if not counts.all():
-        raise InputError(
-            f"{describe(int(counts.argmin()))} has no value at all, and so no mean. "
-            + keyed("Leave it out with `omit_features`, or set `missing: zero`."),
-            key="missing",
-        )
+        column, mend = describe(int(counts.argmin()))
+        fault = f"{column} has no value at all, and so no mean. "
+        raise InputError(fault + mend + keyed(", or set `missing: zero`."), key="missing")
     values[gaps] = 0
     np.copyto(values, values.sum(axis=0) / counts, where=gaps)
 
@@ -185,8 +198,8 @@ def distinct_names(
     names = [labels.names[at] for at in chosen]
     if "" in names:
         at = chosen[names.index("")]
-        mend = keyed("Name it, or set `omit_{noun}s: [{n}]`. ", noun=labels.noun, n=at + 1)
-        mend += keyed("Leave out a title with `skip_rows`.")
+        mend = "Name it, or set " + labels.omission(at) + "."
+        mend += "" if labels.leading is None else labels.hint
         raise labels.error(at, f"the {labels.noun} has no name. " + mend)
     index: dict[str, int] = {}
     groups = np.array([index.setdefault(name, len(index)) for name in names])
@@ -195,9 +208,10 @@ def distinct_names(
     if options.duplicates == "error":
         first, second = chosen[list(repeat)]
         fault = f"the {labels.noun} {quoted(labels.names[second])} repeats {labels.place(first)}. "
-        mend = keyed("Set `duplicates: keep` to number them, or sum, mean or max to merge them.")
-        if 2 * len(index) <= len(names):
-            mend += keyed(" If each row is a pair, set `layout: long`.")
+        mend = keyed("Set `duplicates: keep` to number them")
+        if options.content == "features":
+            mend += keyed(", or `duplicates: sum`, mean or max to merge them")
+        mend += "." + (labels.hint if 2 * len(index) <= len(names) else "")
         raise labels.error(second, fault + mend, key="duplicates")
     return (_numbered(names), None) if options.duplicates == "keep" else (tuple(index), groups)
 
@@ -224,4 +238,30 @@ def refuse_totals(values: Array, labels: Labels, chosen: Array) -> None:
             if own[there].any() and any(np.allclose(own[there], s, rtol=1e-2) for s in sums):
                 key = f"omit_{labels.noun}s"
                 fault = f"{quoted(name)} sums up the other {labels.noun}s. "
-                raise labels.error(at, fault + keyed("Set `{k}: [{n}]`.", k=key, n=name), key=key)
+                raise labels.error(at, fault + "Set " + labels.omission(at) + ".", key=key)
+
+
+def _refuse_row_numbers(values: Array, labels: Labels, chosen: Array, options: Options) -> None:
+    """Refuse a column of the file that seems to number its rows, unless the user asked for it.
+
+    It holds distinct whole numbers, and either is headed so, or counts up before the names.
+    """
+    keep = f"keep_{labels.noun}s"
+    if labels.leading is None or getattr(options, keep) or values.shape[1] < 3:
+        return
+    for own, at in zip(values, chosen, strict=True):
+        name, leads = labels.names[at].lower() if labels.names else None, at < labels.leading
+        headed = name is not None and (_COUNTER.fullmatch(name) or (leads and name == "x"))
+        if not (headed or leads) or (own % 1).any() or len(set(own)) < len(own):
+            continue
+        if headed or (np.diff(own) == 1).all():
+            mend = "Set " + labels.omission(at)
+            if name != "":
+                mend += keyed(
+                    "; or, to use it, `{keep}: [1-{n}]`", keep=keep, n=len(labels.targets)
+                )
+            raise labels.error(
+                at,
+                "this column seems to number the rows. " + mend + ".",
+                key=keep.replace("keep", "omit"),
+            )

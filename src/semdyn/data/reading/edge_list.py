@@ -1,6 +1,5 @@
 """The reader of an undirected graph that is given as a list of its edges."""
 
-import math
 import re
 from pathlib import Path
 
@@ -9,8 +8,10 @@ import numpy as np
 from semdyn.arrays import Array
 from semdyn.data.limits import check_dense
 from semdyn.data.reading.cells import Cells
-from semdyn.data.reading.names import quoted, tidy
-from semdyn.data.reading.readers import read_cells, resolve
+from semdyn.data.reading.item_files import side_file
+from semdyn.data.reading.names import DITTO_MARKS, quoted, tidy
+from semdyn.data.reading.numbers import read_numbers
+from semdyn.data.reading.options import Options
 from semdyn.errors import InputError, keyed
 
 _HEADINGS = {("source", "target"), ("from", "to"), ("node1", "node2"), ("item1", "item2")}
@@ -22,21 +23,16 @@ def read_edges(file: str, folder: Path, *, header: bool) -> dict[str, Array]:
     An edge may be listed again, either way round, with the same weight. A row that joins a node
     to itself, or has weight 0, only names nodes.
     """
-    try:
-        cells = read_cells(path := resolve(file, folder))
-    except InputError as error:
-        if error.key in (None, "path"):
-            raise
-        # The reader's mend would be a key that only the `table` model has.
-        message = f"cannot read {path.name} as an edge list. Save it as CSV in UTF-8."
-        raise InputError(message, key="path") from error
-    rows = [_fields(cells, row) for row in range(header, len(cells))]
-    _check_header(cells, rows, header)
+    with side_file(file, folder, key="path") as cells:
+        top, columns = _locate(cells, header)
+        rows = np.arange(top + header, len(cells))
+        fields = [_fields(cells, row, columns) for row in rows]
+        _check_header(cells, top, columns, fields, header)
+        weights = _weights(cells, rows, np.array([bool(text) for *_, text in fields]), columns[2])
     nodes: dict[str, int] = {}
     found: dict[tuple[int, int], tuple[float, int]] = {}
-    for row, (one, other, text) in enumerate(rows, header):
+    for row, (one, other, _), weight in zip(rows, fields, weights, strict=True):
         low, high = sorted(nodes.setdefault(name, len(nodes)) for name in (one, other))
-        weight = _weight(cells, row, text)
         earlier, first = found.setdefault((low, high), (weight, row))
         if weight != earlier and low != high:
             raise cells.error(
@@ -56,39 +52,72 @@ def read_edges(file: str, folder: Path, *, header: bool) -> dict[str, Array]:
     }
 
 
-def _fields(cells: Cells, row: int) -> tuple[str, str, str]:
-    one, other, weight, *more = [*map(tidy, cells.row(row)), "", "", ""]
-    if not one or not other or any(more):
-        raise cells.error(row, None, "an edge is two node names and an optional weight.")
+def _locate(cells: Cells, header: bool) -> tuple[int, list[int]]:
+    """The first row, and the columns of the two nodes, of the weight, and that must be empty.
+
+    A header may stand below rows that cannot be edges, and may say which column is which.
+    """
+    width = int(cells.widths.max())
+    left = int(np.argmax(cells.first_filled(np.arange(len(cells)), np.arange(width)) >= 0))
+    for row in range(len(cells) if header else 0):
+        headings = [tidy(cell).lower() for cell in cells.row(row)]
+        ends = [sorted(map(headings.index, pair)) for pair in _HEADINGS if {*pair} <= {*headings}]
+        if "weight" in headings:
+            weight = headings.index("weight")
+            others = [at for at, heading in enumerate(headings) if heading and at != weight]
+            if ends or len(others) == 2:
+                unheaded = [at for at in range(others[0], width) if at not in (*others, weight)]
+                return row, [*(ends[0] if ends else others), weight, *unheaded]
+            if len(others) == 1 and weight == left + 1:
+                raise cells.error(row, None, "an edge list needs two columns of node names.")
+        if ends and not any(headings[: ends[0][0]]) and ends[0][1] == ends[0][0] + 1:
+            return row, list(range(ends[0][0], max(width, ends[0][0] + 3)))
+        if all([*headings, "", ""][left : left + 2]):
+            break
+    return 0, list(range(left, max(width, left + 3)))
+
+
+def _fields(cells: Cells, row: int, columns: list[int]) -> tuple[str, str, str]:
+    texts = cells.row(row)
+    one, other, weight, *more = (tidy(texts[at]) if at < len(texts) else "" for at in columns)
+    if not one or not other or any(more) or {one, other} & DITTO_MARKS:
+        fault = "an edge is two node names, written out, and an optional weight. "
+        raise cells.error(row, None, fault + "Mend the row, or remove it.")
     return one, other, weight
 
 
-def _check_header(cells: Cells, rows: list[tuple[str, str, str]], header: bool) -> None:
+def _check_header(
+    cells: Cells, top: int, columns: list[int], rows: list[tuple[str, str, str]], header: bool
+) -> None:
     """Refuse to lose an edge as a header, or to take a header for an edge."""
-    one, other, weight, *_ = [*map(tidy, cells.row(0)), "", ""]
+    texts = [*map(tidy, cells.row(top)), *[""] * max(columns)]
+    one, other, weight = (texts[at] for at in columns[:3])
     later = {name for row in rows[not header :] for name in row[:2]}
     recurs = one in later or other in later
     if header and (recurs or not rows or re.fullmatch(r"[\d.,]+", weight)):
         mend = ("Set" if rows else "List edges below it, or set") + keyed(" `header: false`.")
         fault = "this is read as the header, but could be an edge. "
-        raise cells.error(0, None, fault + mend, key="header")
+        raise cells.error(top, None, fault + mend, key="header")
     headings = (one.lower(), other.lower()) in _HEADINGS or weight.isalpha()
     if headings and not header and not recurs:
         message = keyed("this looks like a header. Set `header: true`.")
         raise cells.error(0, None, message, key="header")
 
 
-def _weight(cells: Cells, row: int, text: str) -> float:
-    if re.fullmatch(r"[1-9]\d{0,2},\d{3}", text):
-        raise cells.error(
-            row, 2, f"the comma in {text} could mark decimals or thousands. Use a decimal point."
-        )
-    try:
-        weight = float(text.replace(",", ".") or 1)
-    except ValueError:
-        weight = math.nan
-    if not 0 <= weight <= 1e100:
-        raise cells.error(
-            row, 2, f"{quoted(text)} is not a weight. Give a finite number, 0 or more."
-        )
-    return weight
+def _weights(cells: Cells, rows: Array, given: Array, column: int) -> Array:
+    """Each row's weight, which is 1 where none is `given`."""
+
+    def advise(row: int, _: int) -> str:
+        above = " If this is the header, remove what stands above it." if row == rows[0] else ""
+        return "Give a weight, 0 or more." + above
+
+    weights = np.ones(len(rows))
+    if given.any():
+        weights[given] = read_numbers(cells, rows[given], np.array([column]), Options(), advise)[
+            :, 0
+        ]
+    if not (fit := (weights >= 0) & (weights <= 1e100)).all():
+        row = rows[fit.argmin()]
+        fault = f"{quoted(cells.row(row)[column])} is not a weight. "
+        raise cells.error(row, column, fault + "Give a finite number, 0 or more.")
+    return weights

@@ -14,8 +14,8 @@ import numpy as np
 from semdyn.arrays import Array
 from semdyn.data.groups import members
 from semdyn.data.reading.cells import Cells
-from semdyn.data.reading.names import quoted, tidy
-from semdyn.data.reading.numbers import read_numbers
+from semdyn.data.reading.names import DITTO_MARKS, folded, quoted, tidy
+from semdyn.data.reading.numbers import is_value, read_numbers
 from semdyn.data.reading.options import Options
 from semdyn.data.reading.readers import read_cells, resolve
 from semdyn.errors import InputError
@@ -23,6 +23,7 @@ from semdyn.errors import InputError
 # In place of the readers' mends, which name keys that apply only to the table itself.
 _FAULTS = {
     "encoding": "is not UTF-8 text. Save it as CSV in UTF-8.",
+    "separator": "has a line that is too long. Save it as CSV.",
     "sheet": "has several sheets. Save the one that is meant as a file of its own.",
     "decimal": "has numbers in which a mark could mean decimals or thousands. Write them with a "
     "decimal point and nothing between thousands, and separate the columns by commas.",
@@ -31,8 +32,11 @@ _FAULTS = {
 
 def read_frequencies(file: str, folder: Path, names: Sequence[str]) -> Array:
     """The number beside each of `names`, (item,). Unnamed items are blank, and go by position."""
-    with _reading(file, folder, key="frequency_from") as cells:
+    with side_file(file, folder, key="frequency_from", holding=names[0]) as cells:
         rows, columns = _locate(cells, names)
+        texts = (filter(None, cells.column(at, np.sort(rows)).to_pylist()) for at in columns)
+        if any(valued := [any(map(is_value, column)) for column in texts]):
+            columns = columns[valued]  # the others hold remarks
         if len(columns) > 1:
             row = cells.first_filled(np.sort(rows), columns[1:2])[0]
             raise cells.error(row, columns[1], "give only a name and one number in each row.")
@@ -46,7 +50,7 @@ def read_frequencies(file: str, folder: Path, names: Sequence[str]) -> Array:
 
 def read_groups(file: str, folder: Path, names: Sequence[str]) -> Array:
     """The labels beside each of `names`, (level, item)."""
-    with _reading(file, folder, key="groups_from") as cells:
+    with side_file(file, folder, key="groups_from", holding=names[0]) as cells:
         rows, columns = _locate(cells, names)
         groups = tuple(_labels(cells, rows, column) for column in columns)
         try:
@@ -57,22 +61,32 @@ def read_groups(file: str, folder: Path, names: Sequence[str]) -> Array:
 
 
 @contextmanager
-def _reading(file: str, folder: Path, *, key: str) -> Iterator[Cells]:
-    """A file's cells. Whatever goes wrong with them is the fault of `key`."""
+def side_file(file: str, folder: Path, *, key: str, holding: str = "") -> Iterator[Cells]:
+    """The cells of a file that has no keys of its own. Whatever goes wrong is the fault of `key`.
+
+    Of several sheets, the one is read that has a cell `holding` that text near its top.
+    """
     try:
-        yield read_cells(resolve(file, folder))
+        yield read_cells(resolve(file, folder), Options(item_column=holding or None))
     except InputError as error:
-        fault = _FAULTS.get(error.key or "")
-        raise InputError(f"{file} {fault}" if fault else error.message, key=key) from None
+        message: str = error.message
+        if error.key == "quotes":
+            message = (
+                message.partition(". If ")[0]
+                + '. Quote the whole cell, and write a quote inside it as "".'
+            )
+        elif error.key in _FAULTS:
+            message = f"{Path(file).name} {_FAULTS[error.key]}"
+        raise InputError(message, key="header" if error.key == "header" else key) from None
 
 
 def _locate(cells: Cells, names: Sequence[str]) -> tuple[Array, Array]:
     """Each item's row, and the columns that hold anything after the one with most of the names."""
     wanted = [tidy(name) or str(at) for at, name in enumerate(names, 1)]
-    folded, everywhere = {name.casefold() for name in wanted}, np.arange(len(cells))
+    lowered, everywhere = {name.casefold() for name in wanted}, np.arange(len(cells))
     width = int(cells.widths.max())
     texts = [[*map(tidy, cells.column(at, everywhere).to_pylist())] for at in range(width)]
-    naming = int(np.argmax([len(folded & {*map(str.casefold, column)}) for column in texts]))
+    naming = int(np.argmax([len(lowered & {*map(str.casefold, column)}) for column in texts]))
     found: dict[str, list[int]] = {}
     for row, text in enumerate(texts[naming]):
         found.setdefault(text.casefold(), []).append(row)
@@ -86,7 +100,7 @@ def _locate(cells: Cells, names: Sequence[str]) -> tuple[Array, Array]:
             mend = "Add one, with the item's name first."
             if not any(names):
                 mend = "The table has no names, so items go by their positions, from 1."
-            others = [text for text in texts[naming] if text and text.casefold() not in folded]
+            others = [text for text in texts[naming] if text and text.casefold() not in lowered]
             if close := get_close_matches(name, others, n=1) if any(names) else []:
                 mend = f"Add one, or mend the spelling of {quoted(close[0])}."
             raise InputError(f"{cells.source} has no row for the item {quoted(name)}. {mend}")
@@ -106,9 +120,10 @@ def _labels(cells: Cells, rows: Array, column: int) -> tuple[str, ...]:
     labels = cells.column(column, np.arange(len(cells))).take(rows).to_pylist()
     spellings: dict[str, str] = {}
     for row, label in zip(rows, labels := tuple(map(tidy, labels)), strict=True):
-        if not label:
-            raise cells.error(row, column, "the label is blank. Give one at every level.")
-        if (first := spellings.setdefault(label.casefold(), label)) != label:
+        if not label or label in DITTO_MARKS:
+            fault = "a ditto mark" if label else "blank"
+            raise cells.error(row, column, f"the label is {fault}. Write one out at every level.")
+        if (first := spellings.setdefault(folded(label), label)) != label:
             fault = f"{quoted(label)} is also spelled {quoted(first)}. Use one spelling."
             raise cells.error(row, column, fault)
     return labels

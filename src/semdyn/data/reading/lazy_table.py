@@ -7,7 +7,8 @@ from typing import Self
 import numpy as np
 
 from semdyn.arrays import Array
-from semdyn.errors import InputError
+from semdyn.data.reading.names import word_for
+from semdyn.errors import InputError, keyed
 
 Place = Callable[[int, int], str]  # where the value at a row and a column stands in the file
 
@@ -21,6 +22,20 @@ class Labels:
     names: list[str] | None
     place: Callable[[int], str]  # where the name at an index stands
     noun: str = "item"
+    leading: int | None = None  # of a file's columns, how many stand before its names
+    inputs: tuple[int, ...] = ()  # the indices that `input_columns` means
+    hint: str = ""  # a sentence on how else to read the file, for when they make no sense
+
+    @property
+    def targets(self) -> Array:
+        """The indices of all but the inputs. `keep_features` and its like count these."""
+        return np.setdiff1d(np.arange(self.size), self.inputs)
+
+    def omission(self, at: int) -> str:
+        """The key and value that leave one of them out, for a message."""
+        names = [self.names[index] if self.names else "" for index in self.targets]
+        word = word_for(int(np.searchsorted(self.targets, at)), names)
+        return keyed("`omit_{noun}s: [{word}]`", noun=self.noun, word=word)
 
     def error(self, at: int, message: str, key: str = "path") -> InputError:
         """An error that starts with the file and the place of a name."""
@@ -36,8 +51,6 @@ class LazyTable:
     # The values at ascending rows and columns, in a new float64 array, with NaN where missing.
     read: Callable[[Array, Array], Array]
     place: Place
-    # The indices of the columns that `input_columns` means.
-    inputs: tuple[int, ...] = ()
     # Each column's position in the file, from 0, if the file has such columns.
     positions: tuple[int, ...] = ()
 
@@ -47,9 +60,10 @@ class LazyTable:
         return self.rows.source
 
     @property
-    def targets(self) -> Array:
-        """The columns that are features and not inputs."""
-        return np.setdiff1d(np.arange(self.columns.size), self.inputs)
+    def headings(self) -> list[str]:
+        """The columns' names at their `positions`, with blanks for the file's other columns."""
+        named = dict(zip(self.positions, self.columns.names or (), strict=False))
+        return [named.get(at, "") for at in range(self.positions[-1] + 1)]
 
     def transposed(self) -> Self:
         """The table with its rows as columns."""

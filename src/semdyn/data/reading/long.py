@@ -1,7 +1,6 @@
 """Files with a row for each (item, feature) pair."""
 
 import re
-import unicodedata
 from functools import partial
 
 import numpy as np
@@ -10,13 +9,12 @@ from semdyn.arrays import Array
 from semdyn.data.limits import check_cells
 from semdyn.data.reading.cleaning import first_repeat, merge, screen_missing
 from semdyn.data.reading.lazy_table import Labels, LazyTable
-from semdyn.data.reading.names import quoted, tidy
-from semdyn.data.reading.numbers import is_value, read_numbers
+from semdyn.data.reading.names import DITTO_MARKS, folded, quoted, tidy
+from semdyn.data.reading.numbers import advise_recoding, is_value, read_numbers
 from semdyn.data.reading.options import NO_COLUMN, Options
 from semdyn.data.reading.region import Region
 from semdyn.errors import InputError, Mention, Message, keyed
 
-_MEND = keyed("Mend it, choose another `value_column`, or give it a meaning with `recode: [x=1]`.")
 _SAMPLE = 200
 _BOOKKEEPING = re.compile(r"(?<![a-z])id(?![a-z])|participant|subject|respondent|rater|trial|rank")
 
@@ -33,7 +31,8 @@ def open_long(region: Region, options: Options) -> LazyTable:
     items, item_of = _names(region, item_column, options, seen)
     features, feature_of = _names(region, feature_column, options, seen if square else {})
     if options.header:
-        _refuse_pair_as_header(region, {item_column: items, feature_column: features}, value_column)
+        named = {item_column: items, feature_column: features}
+        _refuse_pair_as_header(region, named, value_column, options)
     if square:
         names = np.array(items + features, dtype=object)
         in_order = names[np.column_stack([item_of, feature_of + len(items)]).ravel()]
@@ -44,6 +43,14 @@ def open_long(region: Region, options: Options) -> LazyTable:
 
     place_of = partial(cells.place, column=value_column)
 
+    def advise(row: int, column: int) -> str:
+        mend = advise_recoding(cells.row(row)[column])
+        if options.value_column or _holds_values(region, column, Options()):
+            return mend + (region.title_advice() if row == rows[0] else "")
+        return mend + keyed(
+            " If each row counts as 1, set `omit_columns: [{c}]`.", c=region.label(column)
+        )
+
     def read(some_items: Array, some_features: Array) -> Array:
         shape = len(some_items), len(some_features)
         check_cells(cells.source, *shape, verb="would make a table of")
@@ -53,7 +60,7 @@ def open_long(region: Region, options: Options) -> LazyTable:
         pairs += np.searchsorted(some_features, feature_of[wanted])
         values = np.ones((len(at), 1))
         if value_column is not None:
-            values = read_numbers(cells, at, np.array([value_column]), options, lambda *_: _MEND)
+            values = read_numbers(cells, at, np.array([value_column]), options, advise)
         if not square:  # where the mirrored pair may fill a gap
             screen_missing(values, options, cells.source, lambda i, _: place_of(at[i]))
         if repeat := first_repeat(pairs):
@@ -103,8 +110,16 @@ def _names(
     index: dict[str, int] = {}
     codes = []
     for at, name in enumerate(map(tidy, encoded.dictionary.to_pylist())):
-        first = seen.setdefault(unicodedata.normalize("NFKC", name).casefold().rstrip("."), name)
-        if first != name and options.spellings == "error":
+        first = seen.setdefault(folded(name), name)
+        if options.spellings == "error" and name in DITTO_MARKS:
+            raise region.cells.error(
+                region.rows[np.argmax(text_of_row == at)],
+                column,
+                "this looks like a ditto mark. Write the name out in each row; or, if the mark is "
+                + keyed("a name, set `spellings: keep`."),
+                key="spellings",
+            )
+        if options.spellings == "error" and first != name:
             raise region.cells.error(
                 region.rows[np.argmax(text_of_row == at)],
                 column,
@@ -116,29 +131,33 @@ def _names(
         codes.append(index.setdefault(first if options.spellings == "merge" else name, len(index)))
     of_row = np.array(codes)[text_of_row]
     if "" in index:
-        raise region.cells.error(
-            region.rows[np.argmax(of_row == index[""])],
-            column,
-            "the name is blank. Each row needs both of its names, also where they repeat. "
-            + keyed("Leave out a title with `skip_rows`, and notes or totals with `skip_footer`."),
-        )
+        row = region.rows[np.argmax(of_row == index[""])]
+        fault = "the name is blank. Give each row both of its names, or remove the row."
+        # Names that are left blank where they repeat are no notes.
+        notes = (of_row[region.rows >= row] == index[""]).all()
+        blank_item = column == region.columns[0] and all(region.cells.row(row)[column + 1 :])
+        mend = region.footer_advice(row) if notes and not blank_item else ""
+        raise region.cells.error(row, column, fault + mend)
     return list(index), of_row
 
 
 def _refuse_pair_as_header(
-    region: Region, names: dict[int, list[str]], value_column: int | None
+    region: Region, names: dict[int, list[str]], value_column: int | None, options: Options
 ) -> None:
     recurs = [region.headings[column] in found for column, found in names.items()]
-    if region.header_confirmed:
-        if all(recurs):
-            column = next(iter(names))
-            row = region.rows[[*map(tidy, region.texts(column))].index(region.headings[column])]
-            raise region.cells.error(row, None, "the header appears again. Remove this row.")
-    elif any(recurs) or (value_column is not None and region.headed_by_value(value_column)):
-        raise region.header_error(
-            "this row looks like data, or appears again below. Set `header: false`; or, if it is "
-            "the header, `skip_rows: {above}`."
-        )
+    # `skip_rows` may have been meant for a title alone, so it excuses no heading that recurs.
+    recurring = any(recurs) or (value_column is not None and region.recurs(value_column))
+    valued = value_column is not None and region.headed_by_value(value_column)
+    column = next(iter(names))
+    if all(recurs) and (region.named or options.skip_rows is not None):
+        row = region.rows[[*map(tidy, region.texts(column))].index(region.headings[column])]
+        fault = "the header appears again. Remove this row; or, if both are data, set "
+        raise region.cells.error(row, None, fault + keyed("`header: false`."))
+    if region.named or options.skip_rows == 0:
+        return
+    if recurring or (valued and options.skip_rows is None):
+        fault = "this row looks like data, or appears again below. "
+        raise region.header_question(fault, "item_column", column, by_line=not recurring)
 
 
 def _roles(region: Region, options: Options) -> tuple[int, int, int | None]:
@@ -169,7 +188,8 @@ def _roles(region: Region, options: Options) -> tuple[int, int, int | None]:
     if unknown:
         fits = len(unknown) - ("value_column" in unknown) <= len(free) <= len(unknown)
         guessed = dict(zip(unknown, free, strict=False))
-        fits &= not options.header or all(region.headings[column] for column in free)
+        headed = all(region.headings[column] for column in free)
+        fits &= headed or not options.header
         # Their order tells items from features only in a file that has its values last.
         if len(unknown) == 2 and free and "value_column" in chosen:
             fits &= chosen["value_column"] > free[-1]
@@ -177,7 +197,8 @@ def _roles(region: Region, options: Options) -> tuple[int, int, int | None]:
             raise InputError(
                 f"{region.cells.source} has the columns {_listed(region, list(region.columns))}. "
                 "A long file needs one of items and one of features: "
-                + keyed("set `item_column` and `feature_column`."),
+                + keyed("set `item_column` and `feature_column`.")
+                + (region.title_advice() if options.header and not headed else ""),
                 key=unknown[0],
             )
         chosen |= guessed
@@ -195,8 +216,8 @@ def _value_column(
     if last and not _BOOKKEEPING.search(region.headings[free[0]].lower()):
         return free[0]
     raise InputError(
-        f"{region.cells.source} may have values under {_listed(region, candidates)}. Name the "
-        + keyed("column of values, or set `value_column: none` to count each row as 1."),
+        f"{region.cells.source} may have values under {_listed(region, candidates)}. Name one "
+        + keyed("as `value_column`, or set `value_column: none` to count each row as 1."),
         key="value_column",
     )
 
@@ -220,4 +241,5 @@ def _has_fractions(region: Region, column: int) -> bool:
 
 
 def _listed(region: Region, columns: list[int]) -> str:
-    return ", ".join(map(region.label, columns[:8])) + (", …" if len(columns) > 8 else "")
+    labels = (region.headings[column] or str(column + 1) for column in columns[:8])
+    return ", ".join(labels) + (", …" if len(columns) > 8 else "")

@@ -1,5 +1,7 @@
 """Matrices, and the names beside them, in MATLAB, NumPy and netCDF files. Nothing is unpickled."""
 
+import math
+import re
 import zipfile
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -31,6 +33,8 @@ class StoredArray:
 
 
 Variables = dict[str, StoredArray]
+# The last step of a name within a MATLAB struct or cell array, as in study.sim or trials{2}.
+_LAST_STEP = re.compile(r"[^.]*$")
 
 
 @contextmanager
@@ -46,7 +50,7 @@ def decoding(path: Path) -> Iterator[None]:
         ) from error
 
 
-def list_variables(path: Path) -> Variables:
+def list_variables(path: Path, options: Options) -> Variables:
     """The arrays that a file holds, by name."""
     with decoding(path):
         if (suffix := path.suffix.lower()) == ".npz":
@@ -54,15 +58,25 @@ def list_variables(path: Path) -> Variables:
             return {n.removesuffix(".npy"): _numpy(zipfile.Path(archive, n)) for n in names}
         if suffix == ".npy":
             return {"an array": _numpy(path)}
-        return _matlab(path) if suffix == ".mat" else _netcdf(path)
+        return _matlab(path, options) if suffix == ".mat" else _netcdf(path)
 
 
 def open_matrix(path: Path, variables: Variables, options: Options) -> LazyTable:
     """The table of the file's matrix, the way that the file has it."""
-    if options.layout == "long":
-        raise InputError(f"{path.name} holds a matrix. Use wide or transposed.", key="layout")
+    if options.layout not in ("wide", "transposed"):
+        mend = keyed("Set `layout: wide` if its rows are items, or else `layout: transposed`.")
+        raise InputError(f"{path.name} holds a matrix. " + mend, key="layout")
+    if options.content == "similarity":
+        variables = {name: _unfolded(variable) for name, variable in variables.items()}
     name = _choose(path, variables, options)
     matrix = variables[name]
+    if path.suffix.lower() == ".mat":  # names come from the matrix's own struct
+        struct = _LAST_STEP.sub("", name)
+        variables = {
+            other.removeprefix(struct): variable
+            for other, variable in variables.items()
+            if _LAST_STEP.sub("", other) == struct
+        }
     source = path.name if path.suffix.lower() == ".npy" else f"{path.name}, variable {name}"
     check_cells(source, *matrix.shape)
     roles = ["item", "feature"][:: 1 if options.layout == "wide" else -1]
@@ -89,10 +103,15 @@ def open_matrix(path: Path, variables: Variables, options: Options) -> LazyTable
     column_names = column_names and [headings[j] for j in columns]
     return LazyTable(
         Labels(source, matrix.shape[0], row_names, lambda i: f"row {i + 1}"),
-        Labels(source, len(columns), column_names, lambda j: f"column {columns[j] + 1}"),
+        Labels(
+            source,
+            len(columns),
+            column_names,
+            lambda j: f"column {columns[j] + 1}",
+            inputs=tuple(np.flatnonzero(np.isin(columns, inputs)).tolist()),
+        ),
         read,
         lambda i, j: f"row {i + 1}, column {columns[j] + 1}",
-        tuple(np.flatnonzero(np.isin(columns, inputs)).tolist()),
         tuple(columns.tolist()),
     )
 
@@ -116,27 +135,56 @@ def _spell(entry: Any) -> str:
     return tidy(entry.decode() if isinstance(entry, bytes) else str(entry))
 
 
+@dataclass(frozen=True)
+class _Condensed(StoredArray):
+    """A square matrix that is stored as the vector of its pairs."""
+
+
+def _unfolded(variable: StoredArray) -> StoredArray:
+    """A vector with a number for each pair, in the order of `pdist`, as a matrix."""
+    pairs = math.prod(variable.shape)
+    size = (1 + math.isqrt(1 + 8 * pairs)) // 2
+    if not (variable.numeric and pairs in variable.shape and pairs == math.comb(size, 2) >= 3):
+        return variable
+
+    def load() -> Array:
+        vector = np.ravel(variable.load())
+        matrix = np.full((size, size), np.nan, dtype=np.result_type(vector, float))
+        matrix[np.triu_indices(size, 1)] = vector
+        return matrix
+
+    return _Condensed((size, size), True, load)
+
+
+def _is_table(variable: StoredArray, least: int = 2) -> bool:
+    return variable.numeric and len(variable.shape) == 2 and min(variable.shape) >= least
+
+
 def _choose(path: Path, variables: Variables, options: Options) -> str:
-    """The matrix named, or else the only one."""
-    matrices = [
-        name
-        for name, variable in variables.items()
-        if variable.numeric and len(variable.shape) == 2 and min(variable.shape) > 0
-    ]
-    if options.variable is None:
-        found = [name for name in matrices if min(variables[name].shape) > 1] or matrices
-    else:
-        names = list(variables)
-        name = names[locate(options.variable, names, "variable", path.name, key="variable")]
-        found = [name] if name in matrices else []
+    """The matrix named, or else the only one. A vector counts only where there is no matrix."""
+    names = list(variables)
+    if (chosen := options.variable) is not None:
+        within = [name for name in names if re.match(rf"{re.escape(chosen)}[.({{]", name)]
+        if not within or (chosen in names and variables[chosen].numeric):
+            within = [names[locate(chosen, names, "variable", path.name, key="variable")]]
+        names = within
+    matrices = [name for name in names if _is_table(variables[name], least=1)]
+    tables = [name for name in matrices if _is_table(variables[name])]
+    found = [name for name in tables if not isinstance(variables[name], _Condensed)]
+    found = found or tables or matrices
     if len(found) == 1:
         return found[0]
+    ordered = sorted(variables.items(), key=lambda pair: pair[0] not in found)
     listed = ", ".join(
         f"{name} ({' × '.join(map(str, variable.shape)) if variable.numeric else 'not numbers'})"
-        for name, variable in list(variables.items())[:12]
+        for name, variable in ordered[:12]
     )
-    need = "Name the table" if found else "The table must be a matrix of numbers"
-    raise InputError(f"{path.name} holds {listed or 'nothing'}. {need}.", key="variable")
+    need = (
+        keyed("Name the table with `variable`.")
+        if found
+        else "The table must be a matrix of numbers."
+    )
+    raise InputError(f"{path.name} holds {listed or 'nothing'}. " + need, key="variable")
 
 
 def _evident_names(
@@ -162,7 +210,7 @@ def _evident_names(
     return texts[0] if len(texts) == 1 else None
 
 
-def _matlab(path: Path) -> Variables:
+def _matlab(path: Path, options: Options) -> Variables:
     from scipy import io
 
     def load(name: str) -> Any:
@@ -174,10 +222,31 @@ def _matlab(path: Path) -> Variables:
             f"{path.name} is in MATLAB's 7.3 format. Save it with save(..., '-v7').", key="path"
         )
     others = "char", "cell", "struct", "object", "function", "opaque", "unknown"
-    return {
+    stored = io.whosmat(path)
+    variables = {
         name: StoredArray(shape, kind not in others, partial(load, name))
-        for name, shape, kind in io.whosmat(path)
+        for name, shape, kind in stored
     }
+    # A struct must be loaded to be listed, so it is opened only if it may be needed.
+    words = (options.variable, options.item_names_from, options.feature_names_from)
+    named = {re.split(r"[.({]", word)[0] for word in (*words, *options.input_names_from) if word}
+    search = options.variable is None and not any(map(_is_table, variables.values()))
+    for name, _, kind in stored:
+        if kind in ("struct", "cell") and (search or name in named):
+            variables |= _members(name, load(name))
+    return variables
+
+
+def _members(name: str, array: Any) -> Iterator[tuple[str, StoredArray]]:
+    """A loaded MATLAB array and all within it, under the names that MATLAB uses for them."""
+    numeric = array.dtype.kind in "biufc"
+    yield name, StoredArray(array.shape, numeric, getattr(array, "toarray", lambda: array))
+    for at, entry in enumerate(array.ravel("F") if array.dtype.hasobject else (), 1):
+        for field in array.dtype.names or ():
+            own = name if array.size == 1 else f"{name}({at})"
+            yield from _members(f"{own}.{field}", entry[field])
+        if not array.dtype.names and entry is not None and entry.dtype.kind != "U":
+            yield from _members(f"{name}{{{at}}}", entry)
 
 
 def _numpy(file: Path | zipfile.Path) -> StoredArray:

@@ -10,11 +10,32 @@ from semdyn.arrays import Array
 from semdyn.errors import InputError, suggest
 
 _INVISIBLE = dict.fromkeys([0, 0x200B, 0x2060, 0xFEFF])
+# A name that a sweep file and a shell both take as it stands.
+_PLAIN = re.compile(r"(?!(true|false|null|none)$)[^\W\d][\w ./-]*", re.IGNORECASE)
+# What people type for "the same as above".
+DITTO_MARKS = frozenset({'"', "''", "”", "„", "〃"})
 
 
 def tidy(name: str) -> str:
     """One spelling for names that look alike: composed accents and single spaces."""
     return " ".join(unicodedata.normalize("NFC", name).translate(_INVISIBLE).split())
+
+
+def folded(name: str) -> str:
+    """What is left of a name without its case, its characters' width and a final full stop."""
+    return unicodedata.normalize("NFKC", name).casefold().rstrip(".")
+
+
+def is_plain(name: str) -> bool:
+    """Whether advice can give a name as a key's value, with no quotes around it."""
+    return len(name) <= 40 and bool(_PLAIN.fullmatch(name))
+
+
+def word_for(at: int, names: Sequence[str]) -> str:
+    """What to write so that `locate` finds one of `names`: that name, or else its position."""
+    if is_plain(names[at]) and names.count(names[at]) == 1:
+        return names[at]
+    return f"{at + 1}-{at + 1}" if str(at + 1) in names else str(at + 1)
 
 
 def quoted(text: str) -> str:
@@ -37,7 +58,11 @@ def locate_all(
     words: Sequence[str], names: Sequence[str], what: str, source: str, *, key: str
 ) -> Array:
     """The ascending indices of all that `words` mean. Unnamed things have blank `names`."""
-    found = {index for word in words for index in _matches(word, names, what, source, key)}
+    wanted, exact = set(map(tidy, words)) - {""}, set(names)
+    found = {index for index, name in enumerate(names) if name in wanted}
+    for word in words:
+        if tidy(word) not in wanted or tidy(word) not in exact:
+            found.update(_matches(word, names, what, source, key))
     return np.array(sorted(found), dtype=np.int64)
 
 

@@ -10,7 +10,7 @@ import pyarrow.compute as pc
 
 from semdyn.arrays import Array
 from semdyn.data.reading.cells import Cells, Strings
-from semdyn.data.reading.names import quoted, tidy
+from semdyn.data.reading.names import is_plain, quoted, tidy
 from semdyn.data.reading.options import Options
 from semdyn.errors import InputError, keyed
 
@@ -24,6 +24,7 @@ WORDS = {
     **dict.fromkeys(_FALSE, 0.0),
     **dict.fromkeys(_MISSING + _INFINITE, np.nan),
 }
+_TO_ASCII = {ord("−"): ord("-")} | {code + 0xFEE0: code for code in b"0123456789+-.,"}  # full width
 # The separators of files in which a point may group thousands.
 _GROUPING = (";", "\t")
 
@@ -38,7 +39,7 @@ _NUMBER = {".": _number_pattern(".", ","), ",": _number_pattern(",", ".")}
 
 def parse(text: str, mark: str) -> float | None:
     """A cell's number with `mark` as the decimal mark, NaN if missing, or None if it is text."""
-    text = tidy(text).lower().replace("−", "-")
+    text = tidy(text).lower().translate(_TO_ASCII)
     if text in WORDS:
         return WORDS[text]
     if not _NUMBER[mark].fullmatch(text):
@@ -69,6 +70,11 @@ def codes(options: Options) -> dict[str | float, float]:
     return found
 
 
+def is_code(text: str, options: Options) -> bool:
+    """Whether `recode` gives a cell a meaning."""
+    return any(tidy(entry.rpartition("=")[0]).lower() == text.lower() for entry in options.recode)
+
+
 def recode_numbers(values: Array, options: Options) -> Array:
     """Replace numeric codes, and infinities by NaN, in place."""
     changes = [(values == k, new) for k, new in codes(options).items() if isinstance(k, float)]
@@ -78,12 +84,27 @@ def recode_numbers(values: Array, options: Options) -> Array:
     return values
 
 
+def advise_recoding(text: str) -> str:
+    """The mend for a cell that holds text among numbers."""
+    if not is_plain(text := tidy(text)):
+        return keyed("Mend it, or say what it stands for with `recode`.")
+    return keyed(
+        "Mend it, or say what it stands for, as in `recode: [{x}=1]` or `recode: [{x}=missing]`.",
+        x=text,
+    )
+
+
 def read_numbers(
-    cells: Cells, rows: Array, columns: Array, options: Options, advise: Callable[[int, int], str]
+    cells: Cells,
+    rows: Array,
+    columns: Array,
+    options: Options,
+    advise: Callable[[int, int], str] | None = None,
 ) -> Array:
     """The values, (row, column), of a rectangle of cells, with NaN where they are missing.
 
     `advise` gives the mend for a cell, at a row and column of the file, that holds other text.
+    By default that is to recode it.
     """
     words = {code: value for code, value in codes(options).items() if isinstance(code, str)}
     decimal_mark = cache(lambda: _decimal_mark(cells, rows, columns, options))
@@ -107,8 +128,8 @@ def read_numbers(
                 elif parsed[at] is None:
                     i, j = divmod(int(np.argmax(index == at)), len(columns))
                     row, column = int(rows[span][i]), int(columns[j])
-                    message = f"{quoted(text)} is not a number. " + advise(row, column)
-                    raise cells.error(row, column, message)
+                    mend = advise(row, column) if advise else advise_recoding(text)
+                    raise cells.error(row, column, f"{quoted(text)} is not a number. " + mend)
             block = known[index]
         values[span] = block.reshape(-1, len(columns))
     return values

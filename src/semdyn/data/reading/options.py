@@ -22,8 +22,9 @@ class Options:
         'long'
     """
 
-    layout: Literal["wide", "transposed", "long"] = key(
-        "wide", "Each row of the file is an item, a feature, or an (item, feature) pair."
+    layout: Literal["wide", "transposed", "long", "vectors"] = key(
+        "wide",
+        "Each row of the file is an item, a feature, an (item, feature) pair, or a word vector.",
     )
     header: bool = key(True, "Whether the first row names the columns; false for bare numbers.")
     item_column: str | None = key(
@@ -48,9 +49,16 @@ class Options:
     )
 
     sheet: str | None = key(None, "The sheet of a workbook, by name or position.")
-    variable: str | None = key(None, "The matrix in a MATLAB, .npz or netCDF file.")
+    variable: str | None = key(
+        None, "The matrix in a MATLAB, .npz or netCDF file, such as `data` or `study.ratings`."
+    )
     separator: str | None = key(
         None, "`comma`, `semicolon`, `tab`, `space` or one character (default: as the file shows)."
+    )
+    quotes: Literal["auto", "enclose", "text"] = key(
+        "auto",
+        "Whether double quotes enclose cells, or are plain text. With `auto` they enclose cells, "
+        "but a cell that seems to swallow rows is refused.",
     )
     decimal: Literal["point", "comma"] | None = key(
         None, "The decimal mark, needed where numbers such as 1,234 leave it open."
@@ -117,9 +125,18 @@ _LAYOUTS = {
     "value_column": ("long",),
     "spellings": ("long",),
     "input_columns": ("wide",),
-    "item_names_from": ("wide", "transposed"),
-    "feature_names_from": ("wide", "transposed"),
+    "item_names_from": ("wide", "transposed", "vectors"),
+    "feature_names_from": ("wide", "transposed", "vectors"),
+    "omit_columns": ("wide", "transposed", "long"),
+    "skip_footer": ("wide", "transposed", "long"),
 }
+
+
+def suit_vectors(options: Options) -> bool:
+    """Whether the keys leave room for `layout: vectors` in a file that announces them."""
+    plain = options.layout == "wide" and options.content == "features"
+    above = options.skip_rows is None or (options.skip_rows == 1 and options.header)
+    return plain and above and all("vectors" in _LAYOUTS.get(k, "vectors") for k in given(options))
 
 
 def check_options(options: Options) -> None:

@@ -25,15 +25,18 @@ from semdyn.data.reading.options import Options, check_options
 from semdyn.data.reading.region import find_region
 from semdyn.data.reading.similarity import features_of, similarity_table, stored_similarity
 from semdyn.data.reading.text import open_text, read_text
+from semdyn.data.reading.vectors import holds_vectors, open_vectors
 from semdyn.data.reading.wide import open_wide
 from semdyn.data.table import Table
 from semdyn.errors import InputError, keyed, suggest
 
 _WORKBOOKS = {".xlsx", ".xlsm"}
 _MATRICES = {".mat", ".npy", ".npz", ".nc", ".nc4", ".cdf"}
+_PARQUET = {".parquet", ".pq"}
+_PACKED = {".gz", ".bz2", ".xz", ".zip"}
 _UNREAD = {
-    *(".xls", ".xlsb", ".ods", ".numbers", ".json", ".parquet", ".feather", ".h5", ".hdf5"),
-    *(".pkl", ".pickle", ".pt", ".rds", ".rda", ".rdata", ".sav", ".gz", ".bz2", ".xz", ".zip"),
+    *(".xls", ".xlsb", ".ods", ".numbers", ".json", ".feather", ".h5", ".hdf5"),
+    *(".pkl", ".pickle", ".pt", ".rds", ".rda", ".rdata", ".sav"),
 }
 _NUMBERED = re.compile(r'"?(\d+)"?(?:[,;]|[.:)]? ) ?(.+)')
 
@@ -42,7 +45,7 @@ def read_table(path: Path | str, options: Options | None = None, *, folder: Path
     """Read a table of items × features. Raises `InputError` where the file leaves doubt.
 
     Args:
-        path: A text file, a workbook, or a MATLAB, NumPy or netCDF file.
+        path: A text file, a workbook, word vectors, or a Parquet, MATLAB, NumPy or netCDF file.
         options: How to read it. By default a header names the features, and each row an item.
         folder: Where relative paths start, here and in `options`.
 
@@ -158,8 +161,8 @@ def read_cells(path: Path | str, options: Options | None = None) -> Cells:
     """Read the cells of a text file or of a workbook's sheet, as text.
 
     Args:
-        path: A delimited or space-separated text file, or an .xlsx or .xlsm workbook.
-        options: Only `sheet`, `separator`, `encoding` and `skip_rows` apply.
+        path: A delimited or space-separated text file, an .xlsx or .xlsm workbook, or Parquet.
+        options: Only `sheet`, `separator`, `quotes`, `encoding` and `skip_rows` apply.
 
     Returns:
         The cells. Iterating over them gives each row as a list.
@@ -169,30 +172,38 @@ def read_cells(path: Path | str, options: Options | None = None) -> Cells:
         'robin'
     """
     path, options = resolve(path, Path()), options or Options()
-    if path.suffix.lower() in _UNREAD | _MATRICES:
-        raise InputError(
-            f"{path.name}: {path.suffix} files are not read here. Save the table as CSV or .xlsx.",
-            key="path",
-        )
+    if (suffix := path.suffix.lower()) in _UNREAD | _MATRICES | _PACKED:
+        mend = "Unpack it first." if suffix in _PACKED else "Save the table as CSV or .xlsx."
+        raise InputError(f"{path.name}: {path.suffix} files are not read here. {mend}", key="path")
     _check_file(path)
-    if path.suffix.lower() not in _WORKBOOKS:
+    if suffix in _WORKBOOKS:
+        from semdyn.data.reading.workbook import read_workbook as read
+    elif suffix in _PARQUET:
+        from semdyn.data.reading.parquet import read_parquet as read
+    else:
         return read_text(path, options)
-    from semdyn.data.reading.workbook import read_workbook
-
     with decoding(path):
-        return read_workbook(path, options)
+        return read(path, options)
 
 
 def open_table(path: Path | str, options: Options, folder: Path) -> LazyTable:
     """Locate the table, with items as rows. Relative paths start at `folder`."""
     check_options(options)
-    path = resolve(path, folder)
+    _check_file(path := resolve(path, folder))
+    suffix = path.suffix.lower()
+    text = suffix not in _WORKBOOKS | _PARQUET | _UNREAD | _PACKED
     variables: dict[str, StoredArray] = {}
-    if path.suffix.lower() in _MATRICES:
-        _check_file(path)
-        variables = list_variables(path)
+    if suffix in _MATRICES:
+        variables = list_variables(path, options)
         lazy = open_matrix(path, variables, options)
+    elif options.layout == "vectors" and suffix in _WORKBOOKS | _PARQUET:
+        mend = keyed("Set `layout: wide`.")
+        raise InputError(f"{path.name} has columns, as any table does. " + mend, key="layout")
+    elif text and holds_vectors(path, options):
+        lazy = open_vectors(path, options)
     else:
+        if suffix in _PARQUET:  # its header is beyond doubt
+            options = replace(options, skip_rows=0)
         region = find_region(read_cells(path, options), options)
         lazy = (open_long if options.layout == "long" else open_wide)(region, options)
     if options.layout == "transposed":
@@ -220,12 +231,19 @@ def open_table(path: Path | str, options: Options, folder: Path) -> LazyTable:
         key, origin = f"{what}_names_from", " and ".join(Path(word).name for word in sources)
         new = [name for word in sources for name in names_in(word, key)]
         if len(new) != len(where):
-            raise InputError(
-                f"there are {len(new)} names in {origin}, but {len(where)} {what}s in "
-                f"{lazy.source}. Give one name for each, with no heading; "
-                + keyed("check `header`, `layout` and `omit_columns`."),
-                key=key,
-            )
+            mend = "Give one name for each, with no heading."
+            if len(new) == lazy.rows.size + lazy.columns.size - len(where):
+                other = "transposed" if options.layout == "wide" else "wide"
+                mend += keyed(" If the table is turned round, set `layout: {it}`.", it=other)
+            if (
+                len(new) == len(where) + 1
+                and options.header
+                and not variables
+                and labels.leading is None
+            ):
+                mend += keyed(" If the table has no header, set `header: false`.")
+            fault = f"there are {len(new)} names in {origin}, but {len(where)} {what}s in "
+            raise InputError(f"{fault}{lazy.source}. " + mend, key=key)
         names = np.array(labels.names or [""] * labels.size, dtype=object)
         names[where] = new
 
@@ -236,16 +254,20 @@ def open_table(path: Path | str, options: Options, folder: Path) -> LazyTable:
         return replace(labels, names=names.tolist(), place=place)
 
     rows = renamed(lazy.rows, np.arange(lazy.rows.size), (options.item_names_from,), "item")
-    columns = renamed(lazy.columns, lazy.targets, (options.feature_names_from,), "feature")
-    columns = renamed(columns, np.array(lazy.inputs), options.input_names_from, "input")
+    columns = renamed(lazy.columns, lazy.columns.targets, (options.feature_names_from,), "feature")
+    columns = renamed(columns, np.array(columns.inputs), options.input_names_from, "input")
     return replace(lazy, rows=rows, columns=columns)
 
 
 def _read_names(path: Path, encoding: str, *, key: str) -> list[str]:
     """The names in a file that has one per line. A count in front of them is left out."""
     _check_file(path, key)
-    with open_text(path, encoding) as file:
-        names = [name for line in file if (name := tidy(line))]
+    try:
+        with open_text(path, encoding) as file:
+            names = [name for line in file if (name := tidy(line))]
+    except InputError:  # `encoding` would change how the table is read as well
+        fault = f"{path.name} is not {encoding.removesuffix('-sig')} text. Save it as that."
+        raise InputError(fault, key=key) from None
     numbered = [match for name in names if (match := _NUMBERED.fullmatch(name))]
     counts = [int(match[1]) for match in numbered]
     if counts in (list(range(len(names))), list(range(1, len(names) + 1))):

@@ -1,14 +1,13 @@
 """The region of a file's cells that holds the table: its header, and its rows of data."""
 
-from dataclasses import dataclass
-from typing import LiteralString
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from semdyn.arrays import Array
 from semdyn.data.reading.cells import Cells
-from semdyn.data.reading.names import locate, locate_all, tidy
-from semdyn.data.reading.numbers import is_value, mostly_words
+from semdyn.data.reading.names import locate, locate_all, tidy, word_for
+from semdyn.data.reading.numbers import is_code, is_value, mostly_words
 from semdyn.data.reading.options import Options
 from semdyn.errors import InputError, keyed
 
@@ -29,7 +28,7 @@ class Region:
     headings: list[str]  # one for each column of the file; blank where there is none
     rows: Array  # the rows of data
     columns: Array  # the columns that hold anything, less `omit_columns`
-    header_confirmed: bool  # whether the options show that the user takes `top` for the header
+    named: bool  # whether the options name a column by its heading, which proves the header
 
     def column(self, word: str, key: str) -> int:
         """The column that the value of `key` means."""
@@ -37,18 +36,67 @@ class Region:
 
     def label(self, column: int) -> str:
         """What the user would write to mean a column."""
-        return self.headings[column] or str(column + 1)
+        return word_for(column, self.headings)
 
     def texts(self, column: int) -> list[str]:
         """A column's cells in the rows of data."""
         return list(self.cells.column(column, self.rows).to_pylist())
 
-    def header_error(
-        self, template: LiteralString, key: str = "header", **fields: str
-    ) -> InputError:
-        """An error at the header, from a template for `keyed` that may count the lines `above`."""
-        message = keyed(template, above=self.cells.lines[self.top] - 1, **fields)
-        return self.cells.error(self.top, None, message, key=key)
+    def header_question(self, fault: str, key: str, column: int, *, by_line: bool) -> InputError:
+        """The error for a header that could be data. `key` would choose the `column` of names.
+
+        `by_line` says that `skip_rows` would settle it, as it always does in the first line.
+        """
+        mend, above = keyed("Set `header: false`"), self.cells.lines[self.top] - 1
+        if by_line or not above:
+            mend += keyed("; or, if it is the header, `skip_rows: {n}`", n=above)
+        elif not is_value(name := self.headings[column]):
+            mend += keyed("; or, if it is the header, `{key}: {name}`", key=key, name=name)
+        return self.cells.error(self.top, None, fault + mend + ".", key="header")
+
+    def title_advice(self) -> str:
+        """How to leave out the header, where the row below it could be the true one."""
+        if len(self.rows) < 2 or _count_values(self.cells, self.rows[0]):
+            return ""
+        return _skip_title(self.cells, self.rows[0])
+
+    def footer_advice(self, row: int) -> str:
+        """How to leave out a row and all below it, where they are few enough to be notes."""
+        if not self.rows[-1] - min(_TOP_ROWS, len(self.rows) // 2) < row:
+            return ""
+        count = len(self.cells) - row
+        return keyed(" If the table ends above it, set `skip_footer: {n}`.", n=count)
+
+    def misfit(self, row: int, options: Options) -> InputError:
+        """The error for a row with too few or too many cells."""
+        cells, top, widths = self.cells, self.top, self.cells.widths
+        mark = "space" if cells.separator == " " else repr(cells.separator)
+        message = (
+            f"cut at each {mark}, it has {widths[row]} cells, but {cells.place(top)} has "
+            f"{widths[top]}. Give each row all of its cells, quote names that hold a {mark}, "
+        ) + keyed("or set `separator`.")
+        usual = (
+            np.flatnonzero(widths[top : self.rows[-1] + 1] == np.median(widths[self.rows])) + top
+        )
+        own = _count_values(cells, row)
+        if not len(usual) or usual[0] == top:
+            if row > usual[-1:].sum() and 2 * own < widths[top] - 1:
+                message += self.footer_advice(row)
+        elif options.header and row == top + 1 and widths[row] == widths[top] + 1 and own:
+            message += keyed(
+                " If the column of names has no heading, as R writes it, set `{key}: 1`.",
+                key=name_key(options),
+            )
+        elif _count_values(cells, top) < _count_values(cells, usual[-1]):
+            message += _skip_title(cells, usual[0])
+            if options.header and 2 * _count_values(cells, usual[0]) >= widths[usual[0]]:
+                message += keyed(" With no header below it, also set `header: false`.")
+        return cells.error(row, None, message)
+
+    def recurs(self, column: int) -> bool:
+        """Whether a heading is also one of the first cells below it."""
+        below = self.cells.column(column, self.rows[:_TOP_ROWS]).to_pylist()
+        return self.headings[column] in below
 
     def headed_by_value(self, column: int) -> bool:
         """Whether a heading could be one of the column's values. `n` or `y` may be a true name."""
@@ -74,46 +122,49 @@ def find_region(cells: Cells, options: Options) -> Region:
         raise cells.error(top, None, "there is a header but no data below it.", key="header")
 
     opening = [tidy(cell) for cell in first[top]]
-    if options.header and _lacks_corner(cells, opening, rows):
+    if options.header and _lacks_corner(cells, opening, rows, options):
         opening.insert(0, "")
     _refuse_notes(cells, rows)
     width = len(opening)
     opening += [""] * (int(cells.widths[rows].max()) - width)
     blank = np.flatnonzero([not cell for cell in opening])
     filled = cells.first_filled(rows, blank)
+    headings = opening if options.header else [""] * len(opening)
+    columns = np.setdiff1d(np.arange(len(opening)), blank[filled < 0])
+    region = Region(cells, top, headings, rows, columns, named == top)
     if cells.separator is not None:
         misfits = filled[(filled >= 0) & (blank >= width)]
         if cells.separator == " " and options.content == "features":
             misfits = rows[cells.widths[rows] != width]
         if len(misfits) and (options.header or options.content == "features"):
-            raise misfit(cells, int(misfits.min()), top)
+            raise region.misfit(int(misfits.min()), options)
 
-    headings = opening if options.header else [""] * len(opening)
     omitted = locate_all(options.omit_columns, headings, "column", cells.source, key="omit_columns")
-    columns = np.setdiff1d(np.arange(len(opening)), blank[filled < 0])
     if len(columns) and not options.header and options.layout != "long":
         # With no headings to show otherwise, an empty column amid the others is a missing one.
         columns = np.arange(columns[0], columns[-1] + 1)
-    if options.header and _starts_with_row_numbers(cells, headings, rows, columns, options):
+    unheaded = options.header and len(columns) > 2 and not headings[columns[0]]
+    if unheaded and _starts_with_row_numbers(cells, rows, columns, options):
         columns = columns[1:]
     columns = np.setdiff1d(columns, omitted)
     if not len(columns):
         raise InputError(f"leaves no columns of {cells.source}.", key="omit_columns")
-    confirmed = named == top or options.skip_rows is not None
-    return Region(cells, top, headings, rows, columns, confirmed)
+    return replace(region, columns=columns)
 
 
-def misfit(cells: Cells, row: int, top: int) -> InputError:
-    """The error for a row with too few or too many cells."""
-    mark = "space" if cells.separator == " " else repr(cells.separator)
-    return cells.error(
-        row,
-        None,
-        f"cut at each {mark}, it has {cells.widths[row]} cells, but {cells.place(top)} has "
-        f"{cells.widths[top]}. Quote names that hold a {mark}, "
-        + keyed("or set `separator`. ")
-        + keyed("Leave out a title with `skip_rows`, and notes with `skip_footer`."),
-    )
+def name_key(options: Options) -> str:
+    """The key that chooses the column which names a file's rows."""
+    return "feature_column" if options.layout == "transposed" else "item_column"
+
+
+def _count_values(cells: Cells, row: int) -> int:
+    """The number of a row's cells that hold values. A letter such as `n` may be a heading."""
+    return sum(is_value(text) for text in cells.row(row) if len(text) > 1 or text.isdigit())
+
+
+def _skip_title(cells: Cells, first: int) -> str:
+    place, above = cells.place(first), cells.lines[first] - 1
+    return keyed(" If the table starts at {place}, set `skip_rows: {n}`.", place=place, n=above)
 
 
 def _row_that_names_columns(first: list[list[str]], options: Options) -> int | None:
@@ -153,26 +204,24 @@ def _below_title(cells: Cells, first: list[list[str]], header: bool) -> int:
     return 0
 
 
-def _lacks_corner(cells: Cells, header: list[str], rows: Array) -> bool:
+def _lacks_corner(cells: Cells, header: list[str], rows: Array, options: Options) -> bool:
     """Whether the header starts at the second column, as R writes it."""
-    if cells.separator is None or header[0].casefold() in NAME_HEADINGS or not header[-1]:
-        return False
     last = np.array([len(header)])
-    return bool(
-        np.median(cells.widths[rows]) == len(header) + 1 and cells.first_filled(rows, last)[0] >= 0
+    if cells.separator is None or not header[-1] or np.median(cells.widths[rows]) != last[0] + 1:
+        return False
+    return bool(cells.first_filled(rows, last)[0] >= 0) and (
+        header[0].casefold() not in NAME_HEADINGS
+        or getattr(options, name_key(options)) == "1"
+        or _starts_with_row_numbers(cells, rows, np.arange(2), options)
     )
 
 
-def _starts_with_row_numbers(
-    cells: Cells, headings: list[str], rows: Array, columns: Array, options: Options
-) -> bool:
+def _starts_with_row_numbers(cells: Cells, rows: Array, columns: Array, options: Options) -> bool:
     """Whether the names come after a bare count of the rows, as pandas and R write by default."""
-    if len(columns) < 3 or headings[columns[0]]:
-        return False
     first, second = (cells.column(column, rows[:1000]).to_pylist() for column in columns[:2])
     counts = all(text.isdecimal() for text in first) and len(set(first)) == len(first)
-    names = options.layout == "long" or (mostly_words(second) and not options.recode)
-    return counts and names
+    names = mostly_words(second) and not any(is_code(text, options) for text in second)
+    return counts and (names or options.layout == "long")
 
 
 def _refuse_notes(cells: Cells, rows: Array) -> None:

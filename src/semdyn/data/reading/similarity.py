@@ -1,22 +1,21 @@
 """Similarities between items, and features that would give rise to them."""
 
+import re
 from dataclasses import replace
 
 import numpy as np
 
+from semdyn.arrays import Array
 from semdyn.data.limits import check_dense
-from semdyn.data.reading.cleaning import distinct_names, screen_missing, select
+from semdyn.data.reading.cleaning import distinct_names, first_repeat, screen_missing, select
 from semdyn.data.reading.lazy_table import LazyTable, Place
-from semdyn.data.reading.names import quoted
+from semdyn.data.reading.names import folded, quoted, word_for
 from semdyn.data.reading.options import Options
 from semdyn.data.table import Table
 from semdyn.errors import InputError, keyed
 
 # Asymmetry or a negative eigenvalue this small, against the largest, is put down to rounding.
 TOLERANCE = 1e-9
-_SAME = keyed(
-    "Similarities need the same items on both sides; for a list of pairs, set `layout: long`."
-)
 
 
 def stored_similarity(lazy: LazyTable, options: Options) -> tuple[Table, Place]:
@@ -24,32 +23,61 @@ def stored_similarity(lazy: LazyTable, options: Options) -> tuple[Table, Place]:
     source, rows, columns = lazy.source, lazy.rows, lazy.columns
     order = np.arange(rows.size)
     if rows.names and columns.names and rows.names != columns.names:
-        for own, other, side in ((rows, columns, "column"), (columns, rows, "row")):
-            known = set(other.names or ())
-            for at, name in enumerate(own.names or ()):
-                if name not in known:
-                    raise own.error(at, f"{quoted(name)} has no {side}. " + _SAME, key="content")
-        for labels in (rows, columns):
-            distinct_names(labels, np.arange(labels.size), replace(options, duplicates="error"))
-        position = {name: at for at, name in enumerate(columns.names)}
-        order = np.array([position[name] for name in rows.names])
+        order = _column_order(lazy, rows.names, columns.names)
     elif rows.size != columns.size:
         raise InputError(
             f"{source} has {rows.size} rows and {columns.size} columns, but similarities are "
-            + keyed("square. For a list of pairs, set `layout: long`."),
+            + "square. Give a row and a column for each item."
+            + rows.hint,
             key="content",
         )
     labels = rows if rows.names else columns
     items = select(labels, options)
     names, groups = distinct_names(labels, items, options)
     if groups is not None:
-        raise InputError(f"items of {source} cannot be merged. Use keep.", key="duplicates")
+        fault = f"items of {source} cannot be merged. "
+        raise InputError(fault + keyed("Set `duplicates: keep`."), key="duplicates")
     ascending, back = np.unique(order[items], return_inverse=True)
     matrix = np.ascontiguousarray(lazy.read(items, ascending)[:, back])
     np.copyto(matrix, matrix.T.copy(), where=np.isnan(matrix))
     if options.self_similarity is not None:
         np.fill_diagonal(matrix, options.self_similarity)
     return Table(matrix, names, names), lambda i, j: lazy.place(items[i], order[items[j]])
+
+
+def _column_order(lazy: LazyTable, rows: list[str], columns: list[str]) -> Array:
+    """Each row's column, by their names. R respells a header, and `polar bear` is `polar.bear`."""
+    respelled = [
+        re.sub(r"[^\w.]", ".", re.sub(r"^(?![^\W\d_]|\.(?!\d))", "X", name)) for name in rows
+    ]
+    if set(respelled) == set(columns):
+        rows = respelled
+    lone_rows, lone_columns = _lacking(rows, columns), _lacking(columns, rows)
+    if lone_rows:
+        name, mend = rows[lone_rows[0]], "Add its column, or remove the row."
+        if lone_columns:
+            alike = [at for at in lone_columns if folded(columns[at]) == folded(name)]
+            other = quoted(columns[(alike or lone_columns)[0]])
+            mend = f"The column {other} has no row. Spell the names alike on both sides."
+            mend += "" if alike or len(lone_rows) < len(rows) else lazy.rows.hint
+        raise lazy.rows.error(lone_rows[0], f"{quoted(name)} has no column. " + mend, key="content")
+    if lone_columns:
+        at, mend = lone_columns[0], "Add its row, or remove the column."
+        if lazy.positions:
+            word = word_for(lazy.positions[at], lazy.headings)
+            mend = keyed("Add its row, or set `omit_columns: [{word}]`.", word=word)
+        raise lazy.columns.error(at, f"{quoted(columns[at])} has no row. " + mend, key="content")
+    for labels, names in ((lazy.rows, rows), (lazy.columns, columns)):
+        if repeat := first_repeat(np.array(names)):
+            fault = f"{quoted(names[repeat[1]])} repeats {labels.place(repeat[0])}. Rename one."
+            raise labels.error(repeat[1], fault)
+    position = {name: at for at, name in enumerate(columns)}
+    return np.array([position[name] for name in rows])
+
+
+def _lacking(names: list[str], others: list[str]) -> list[int]:
+    known = set(others)
+    return [at for at, name in enumerate(names) if name not in known]
 
 
 def similarity_table(lazy: LazyTable, options: Options) -> Table:

@@ -1,25 +1,28 @@
-"""The tokeniser of text files: their encoding, their separator and their quotes."""
+"""Text files: their encoding and their separator. The csv module cuts them into cells."""
 
 import csv
 import re
 from collections import Counter
 from collections.abc import Iterator
 from contextlib import contextmanager
-from itertools import chain, islice
+from itertools import chain, dropwhile, islice
 from pathlib import Path
+from statistics import median_high
 from typing import TextIO
 
 from semdyn.data.limits import check_cells
 from semdyn.data.reading.cells import JOINT, Cells
 from semdyn.data.reading.options import Options
-from semdyn.errors import InputError
+from semdyn.errors import InputError, keyed
 
 _SEPARATORS = {"comma": ",", "semicolon": ";", "tab": "\t", "\\t": "\t", "space": " "}
 _SAMPLE_LINES = 50
 _SAMPLE_CHARACTERS = 1 << 22
 _QUOTED = re.compile(r'"[^"]*"')
-_LEADING_NAME = re.compile(r'"([^"]*)"(.)')
+_SPACE_AFTER_QUOTE = re.compile(r'" +(?=[,;|\t]|$)')
 _SPACED_DECIMAL_COMMAS = re.compile(r"\d,\d+ +-?\d+(?![^\s,])")
+
+Line = tuple[int, str]  # its number from 1, and its text
 
 
 @contextmanager
@@ -40,7 +43,8 @@ def open_text(path: Path, encoding: str) -> Iterator[TextIO]:
     except UnicodeError:
         raise InputError(
             f"{path.name} is not {encoding.removesuffix('-sig')} text. Save it as UTF-8, or name "
-            "its encoding: Windows programs write cp1252, or utf-16 for 'Unicode text'.",
+            + keyed("its encoding: `encoding: cp1252` for most Windows programs, or ")
+            + keyed("`encoding: utf-16` for their 'Unicode text'."),
             key="encoding",
         ) from None
 
@@ -50,18 +54,18 @@ def read_text(path: Path, options: Options) -> Cells:
     with open_text(path, options.encoding) as file:
         _refuse_huge(path, file.read(_SAMPLE_CHARACTERS), options)
         file.seek(0)
-        lines: Iterator[tuple[int, str]] = islice(enumerate(file, 1), options.skip_rows, None)
-        filled = (pair for pair in lines if pair[1].strip())
-        sample = list(islice(filled, 1))
-        declared = None
-        while sample and (note := re.match(r'"?sep=(.)"?$|#[\s#]', sample[0][1])):
-            if note[1] is None and options.skip_rows is not None:
-                break
-            declared = note[1] or declared
-            sample = list(islice(filled, 1))
-        sample += islice(lines, _SAMPLE_LINES)
-        separator = _chosen(options) or declared or _evident([line for _, line in sample])
-        records = _records(chain(sample, lines), separator, path.name)
+        declared = re.match(r'"?sep=(.)"?$', file.readline(100))
+        file.seek(0)
+        lines: Iterator[Line] = enumerate(file, 1)
+        lines = islice(lines, max(options.skip_rows or 0, bool(declared)), None)
+        above = r"\s*$|#[\s#]" if options.skip_rows is None else r"\s*$"
+        lines = dropwhile(lambda line: re.match(above, line[1]), lines)
+        sample = list(islice(lines, _SAMPLE_LINES))
+        texts = [text for _, text in sample]
+        separator = _chosen(options) or (declared[1] if declared else _evident(texts, options))
+        whole = (text for text in texts if text.strip() and text.count('"') % 2 == 0)
+        usual = median_high([_width(_QUOTED.sub("q", text), separator) for text in whole] or [0])
+        records = _records(chain(sample, lines), separator, usual, path.name, options)
         return Cells.from_records(records, path.name, separator)
 
 
@@ -74,12 +78,12 @@ def _chosen(options: Options) -> str | None:
     return separator
 
 
-def _evident(lines: list[str]) -> str:
+def _evident(lines: list[str], options: Options) -> str:
     """The separator that cuts most lines into equally many cells.
 
     Commas lose a tie, since they also occur in names and numbers.
     """
-    text = _QUOTED.sub("q", "".join(lines))
+    text = "".join(lines) if options.quotes == "text" else _QUOTED.sub("q", "".join(lines))
     lines = [line for line in text.split("\n") if line.strip()]
 
     def agreement(separator: str) -> int:
@@ -104,7 +108,8 @@ def _decimal_commas_between_spaces(lines: list[str]) -> bool:
 def _refuse_huge(path: Path, sample: str, options: Options) -> None:
     """Judge a large file's number of cells from its start."""
     if len(sample) == _SAMPLE_CHARACTERS:
-        separator = _chosen(options) or _evident(sample.splitlines(keepends=True)[:_SAMPLE_LINES])
+        first = sample.splitlines(keepends=True)[:_SAMPLE_LINES]
+        separator = _chosen(options) or _evident(first, options)
         lines = sample.count("\n") or 1
         cells = len(sample.split()) if separator == " " else sample.count(separator) + lines
         size = len(sample.encode(options.encoding)) - len("".encode(options.encoding))  # no BOM
@@ -113,37 +118,57 @@ def _refuse_huge(path: Path, sample: str, options: Options) -> None:
 
 
 def _records(
-    lines: Iterator[tuple[int, str]], separator: str, source: str
-) -> Iterator[tuple[int, str]]:
-    """Join each row's cells. Only quotes need the csv module, which makes an object per cell."""
-    for number, line in lines:
-        if '"' not in line:
-            yield number, _unquoted(line, separator)
-        elif line.count('"') == 2 and (name := _LEADING_NAME.match(line)) and name[2] == separator:
-            yield number, name[1] + JOINT + _unquoted(line[name.end() :], separator)
-        else:
+    lines: Iterator[Line], separator: str, usual: int, source: str, options: Options
+) -> Iterator[Line]:
+    """Each row's first line number and joined cells. Most lines have `usual` cells."""
+    taken: list[Line] = []  # the lines of the row that is being cut
+    quoting = options.quotes != "text"
+
+    def texts() -> Iterator[str]:
+        for number, text in lines:
+            taken.append((number, text))
             if separator == " ":
-                line = line.replace("\t", " ").strip()
-            # A quoted cell may run over lines. A quote left open would swallow the rest.
-            reader = csv.reader(
-                chain([re.sub(r'" +(?=[,;|\t]|$)', '"', line)], (more for _, more in lines)),
-                delimiter=separator,
-                skipinitialspace=True,
-                strict=True,
-            )
-            try:
-                yield number, JOINT.join(next(reader))
-            except csv.Error:
-                raise InputError(
-                    f"{source}, line {number}: a quote opens a cell but does not close it. "
-                    'Quote the whole cell, and write a quote inside it as "".',
-                    key="path",
-                ) from None
+                text = text.replace("\t", " ").strip() + "\n"
+            yield _SPACE_AFTER_QUOTE.sub('"', text) if quoting and '"' in text else text
+
+    def refusal(fault: str, mend: str = "") -> InputError:
+        mend = keyed("If quotes are part of the names, set `quotes: text`. ") + mend
+        mend += 'Write out ditto marks, and write a quote inside a quoted cell as "".'
+        return InputError(f"{source}, line {taken[0][0]}: {fault}. " + mend, key="quotes")
+
+    quote = '"' if quoting else None
+    rows = csv.reader(
+        texts(), delimiter=separator, quotechar=quote, skipinitialspace=True, strict=True
+    )
+    try:
+        for row in rows:
+            if (
+                len(taken) > 1
+                and options.quotes == "auto"
+                and _swallows_rows(taken, len(row), usual, separator)
+            ):
+                raise refusal(
+                    f"a quote opens a cell that takes in the rows down to line {taken[-1][0]}",
+                    keyed("If the cell does run over these lines, set `quotes: enclose`. "),
+                )
+            yield taken[0][0], JOINT.join(row)
+            taken.clear()
+    except csv.Error:
+        if quoting and '"' in taken[0][1]:
+            raise refusal("a quote opens a cell but does not close it") from None
+        fault = f"{source}, line {taken[0][0]}: a cell is too long. Say what separates the cells."
+        raise InputError(fault, key="separator") from None
 
 
-def _unquoted(line: str, separator: str) -> str:
-    if separator == " ":
-        line = line.strip().replace("\t", " ")
-        while "  " in line:
-            line = line.replace("  ", " ")
-    return line.replace(separator, JOINT)
+def _swallows_rows(lines: list[Line], cells: int, usual: int, separator: str) -> bool:
+    """Whether the first and the last of a row's lines would each be a row without the quotes.
+
+    Two stray quotes leave them so, while a cell with a true line break cuts its row in two.
+    """
+    whole = min((width for width in (cells, usual) if width > 1), default=2)
+    return min(_width(lines[at][1], separator) for at in (0, -1)) >= whole
+
+
+def _width(text: str, separator: str) -> int:
+    """The number of cells in a line, if its quotes are text."""
+    return len(text.split()) if separator == " " else text.count(separator) + 1

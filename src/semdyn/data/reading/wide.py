@@ -7,26 +7,31 @@ import numpy as np
 from semdyn.arrays import Array
 from semdyn.data.reading.lazy_table import Labels, LazyTable
 from semdyn.data.reading.names import locate_all, quoted, tidy
-from semdyn.data.reading.numbers import is_value, mostly_words, read_numbers
+from semdyn.data.reading.numbers import (
+    advise_recoding,
+    is_code,
+    is_value,
+    mostly_words,
+    parse,
+    read_numbers,
+)
 from semdyn.data.reading.options import NO_COLUMN, Options
-from semdyn.data.reading.region import NAME_HEADINGS, Region, misfit
+from semdyn.data.reading.region import NAME_HEADINGS, Region, name_key
 from semdyn.errors import InputError, keyed
 
 _FEATURE_WORDS = ("feature", "attribute", "property", "propertie")
-_HEADER = keyed("If this row names the columns, set `header: true`; if a title, set `skip_rows`.")
-_NOTES = keyed("Leave out rows above the header with `skip_rows`, and notes with `skip_footer`.")
-_CODES = keyed("Mend it, or give it a meaning, as in `recode: [x=1]` or `recode: [x=missing]`.")
+_PAIRS = keyed(" If each row is a pair, set `layout: long`.")
 
 
 def open_wide(region: Region, options: Options) -> LazyTable:
     """The table of a wide or transposed file, the way that the file has it."""
     cells, top, rows = region.cells, region.top, region.rows
-    key = "item_column" if options.layout == "wide" else "feature_column"
+    key = name_key(options)
     inputs = locate_all(
         options.input_columns, region.headings, "column", cells.source, key="input_columns"
     )
-    if options.header and not region.header_confirmed:
-        _refuse_values_as_header(region)
+    if options.header and not region.named and options.skip_rows != 0:
+        _refuse_values_as_header(region, options)
     if options.header and options.layout == "wide" and options.item_column is None:
         _refuse_other_layouts(region)
     naming = _name_column(region, options, key, inputs)
@@ -44,19 +49,18 @@ def open_wide(region: Region, options: Options) -> LazyTable:
         )
 
     def advise(row: int, column: int) -> str:
-        words = not any(map(is_value, filter(None, cells.row(row)[columns[0] :])))
+        text, words = cells.row(row)[column], not any(map(is_value, filter(None, cells.row(row))))
+        mend = advise_recoding(text)
         if words and not options.header and row == top:
-            return _HEADER
-        if words and len(columns) > 2:
-            return _NOTES
+            header = keyed("If this row names the columns, set `header: true`.")
+            return header + keyed(" If it is a title, set `skip_rows: {n}`.", n=cells.lines[row])
+        if words and len(columns) > 1:
+            return mend + (region.title_advice() if row == rows[0] else region.footer_advice(row))
         if any(map(is_value, filter(None, cells.column(column, rows[:50]).to_pylist()))):
-            return _CODES
-        return keyed(
-            "If each row is an (item, feature) pair, set `layout: long`. Otherwise set "
-            "`omit_columns: [{label}]`, `{key}` for names, or `recode` for codes.",
-            label=region.label(column),
-            key=key,
-        )
+            return mend
+        label = region.label(column)
+        mend += keyed(" If the column is no part of the table, set `omit_columns: [{c}]`", c=label)
+        return mend + keyed("; if it has the names, `{key}: {c}`.", key=key, c=label) + _PAIRS
 
     def read(some_rows: Array, some_columns: Array) -> Array:
         at_rows, at_columns = rows[some_rows], columns[some_columns]
@@ -64,17 +68,26 @@ def open_wide(region: Region, options: Options) -> LazyTable:
         if cells.separator is not None and options.content == "features":
             short = at_rows[cells.widths[at_rows] <= at_columns[-1]]
             if len(short):
-                raise misfit(cells, short[0], top)
+                raise region.misfit(short[0], options)
         return read_numbers(cells, at_rows, at_columns, options, advise)
 
     row_names = None if naming is None else list(map(tidy, region.texts(naming)))
     headings = [region.headings[column] for column in columns] if options.header else None
     return LazyTable(
-        Labels(cells.source, len(rows), row_names, lambda i: cells.place(rows[i], naming)),
-        Labels(cells.source, len(columns), headings, lambda j: cells.place(top, columns[j])),
+        Labels(
+            cells.source, len(rows), row_names, lambda i: cells.place(rows[i], naming), hint=_PAIRS
+        ),
+        Labels(
+            cells.source,
+            len(columns),
+            headings,
+            lambda j: cells.place(top, columns[j]),
+            leading=int((columns < (naming or 0)).sum()),
+            inputs=tuple(np.searchsorted(columns, inputs).tolist()),
+            hint=region.title_advice(),
+        ),
         read,
         lambda i, j: cells.place(rows[i], columns[j]),
-        tuple(np.searchsorted(columns, inputs).tolist()),
         tuple(columns.tolist()),
     )
 
@@ -88,28 +101,37 @@ def _refuse_other_layouts(region: Region) -> None:
         layout, rows = "transposed", "features"
     else:
         return
-    raise region.header_error(
-        "by this header, the rows are {rows}. Set `layout: {layout}`; or, if they are items, "
-        "`item_column: 1`.",
-        key="layout",
-        rows=rows,
-        layout=layout,
-    )
+    mend = keyed("Set `layout: {layout}`; or, if they are items, `item_column: 1`.", layout=layout)
+    fault = f"by this header, the rows are {rows}. "
+    raise region.cells.error(region.top, None, fault + mend, key="layout")
 
 
-def _refuse_values_as_header(region: Region) -> None:
+def _refuse_values_as_header(region: Region, options: Options) -> None:
+    """A row of values is the header only if the user says so.
+
+    `skip_rows` may have been meant for a title alone, so it says so only of numbers that can be
+    labels: those in order, as years are, or whole numbers that stand nowhere else.
+    """
     corner, *rest = (region.headings[column] for column in region.columns)
     valued = region.columns[1:] if rest else region.columns
     if corner.casefold() in NAME_HEADINGS or not all(map(region.headed_by_value, valued)):
         return
     if not is_value(corner) and rest == region.texts(region.columns[0]):
         return  # a square matrix, with the same numbers as names on both sides
-    titled = region.cells.lines[region.top] > 1
-    raise region.header_error(
-        "this row holds values where the header should be. Set `header: false`; or, if these are "
-        "the columns' names, `skip_rows: {above}`."
-        + (" The lines above were taken for a title." if titled else "")
+    texts = [text for text in (corner, *rest) if text and is_value(text)]
+    steps = np.diff(np.array([parse(t, "." if "." in t else ",") for t in texts], dtype=float))
+    whole = all(map(str.isdecimal, texts)) and len(set(texts)) == len(texts)
+    labels = (
+        (steps > 0).all() or (steps < 0).all() or (whole and not any(map(region.recurs, valued)))
     )
+    if options.skip_rows is None or not labels:
+        fault = "this row holds values where the header should be. "
+        if options.skip_rows is None and region.cells.lines[region.top] > 1:
+            fault += "The lines above were taken for a title. "
+        if region.cells.separator == " " and not is_value(corner):
+            fault += keyed("For word vectors, set `layout: vectors`. ")
+        column = int(region.columns[0])
+        raise region.header_question(fault, name_key(options), column, by_line=bool(labels))
 
 
 def _name_column(region: Region, options: Options, key: str, inputs: Array) -> int | None:
@@ -118,8 +140,7 @@ def _name_column(region: Region, options: Options, key: str, inputs: Array) -> i
         absent = chosen.lower() == NO_COLUMN and chosen not in region.headings
         return None if absent else region.column(chosen, key)
     column, texts = int(region.columns[0]), region.texts(region.columns[0])
-    recoded = {tidy(entry.rpartition("=")[0]).lower() for entry in options.recode}
-    uncoded = [text for text in texts if text.lower() not in recoded]
+    uncoded = [text for text in texts if not is_code(text, options)]
     if mostly_words(uncoded) or any(re.fullmatch(r"0\d+", text) for text in texts):
         return column
     named_elsewhere = getattr(options, key.replace("column", "names_from"))
@@ -131,11 +152,14 @@ def _name_column(region: Region, options: Options, key: str, inputs: Array) -> i
         return None
     if texts == [region.headings[other] for other in region.columns[1:]]:
         return column
-    raise region.cells.error(
-        region.rows[0],
-        column,
-        f"the column {quoted(region.headings[column])} could hold names or values. "
-        + keyed("Set `{key}: {label}` for names, ", key=key, label=region.label(column))
-        + keyed("or `{key}: none` for values. If each row is a pair, set `layout: long`.", key=key),
-        key=key,
+    mend, first = "Set ", region.cells.row(region.rows[0])
+    worded = (at for at in region.columns if at < len(first) and not is_value(first[at]))
+    if (other := next(worded, None)) is not None and not is_code(first[other], options):
+        mend += keyed(
+            "`{key}: {c}` if that column has the names; else ", key=key, c=region.label(other)
+        )
+    mend += keyed(
+        "`{key}: {c}` for names, or `{key}: none` for values.", key=key, c=region.label(column)
     )
+    fault = f"the column {quoted(region.headings[column])} could hold names or values. "
+    raise region.cells.error(region.rows[0], column, fault + mend + _PAIRS, key=key)
