@@ -14,7 +14,7 @@ from semdyn.data.reading.numbers import read_numbers
 from semdyn.data.reading.options import Options
 from semdyn.errors import InputError, keyed
 
-_HEADINGS = {("source", "target"), ("from", "to"), ("node1", "node2"), ("item1", "item2")}
+_HEADINGS = (("source", "target"), ("from", "to"), ("node1", "node2"), ("item1", "item2"))
 
 
 def read_edges(file: str, folder: Path, *, header: bool) -> dict[str, Array]:
@@ -25,10 +25,10 @@ def read_edges(file: str, folder: Path, *, header: bool) -> dict[str, Array]:
     """
     with side_file(file, folder, key="path") as cells:
         top, columns = _locate(cells, header)
-        rows = np.arange(top + header, len(cells))
+        rows = range(top + header, len(cells))
         fields = [_fields(cells, row, columns) for row in rows]
         _check_header(cells, top, columns, fields, header)
-        weights = _weights(cells, rows, np.array([bool(text) for *_, text in fields]), columns[2])
+        weights = _weights(cells, np.array(rows), [text for *_, text in fields], columns[2])
     nodes: dict[str, int] = {}
     found: dict[tuple[int, int], tuple[float, int]] = {}
     for row, (one, other, _), weight in zip(rows, fields, weights, strict=True):
@@ -53,7 +53,7 @@ def read_edges(file: str, folder: Path, *, header: bool) -> dict[str, Array]:
 
 
 def _locate(cells: Cells, header: bool) -> tuple[int, list[int]]:
-    """The first row, and the columns of the two nodes, of the weight, and that must be empty.
+    """The top row, and the columns: the two nodes, the weight, and then any that must be empty.
 
     A header may stand below rows that cannot be edges, and may say which column is which.
     """
@@ -104,20 +104,16 @@ def _check_header(
         raise cells.error(0, None, message, key="header")
 
 
-def _weights(cells: Cells, rows: Array, given: Array, column: int) -> Array:
-    """Each row's weight, which is 1 where none is `given`."""
+def _weights(cells: Cells, rows: Array, texts: list[str], column: int) -> Array:
+    """Each row's weight, which is 1 where its text is blank."""
 
     def advise(row: int, _: int) -> str:
         above = " If this is the header, remove what stands above it." if row == rows[0] else ""
         return "Give a weight, 0 or more." + above
 
-    weights = np.ones(len(rows))
-    if given.any():
-        weights[given] = read_numbers(cells, rows[given], np.array([column]), Options(), advise)[
-            :, 0
-        ]
+    weights, given = np.ones(len(rows)), np.flatnonzero(list(map(bool, texts)))
+    weights[given] = read_numbers(cells, rows[given], np.array([column]), Options(), advise).ravel()
     if not (fit := (weights >= 0) & (weights <= 1e100)).all():
-        row = rows[fit.argmin()]
-        fault = f"{quoted(cells.row(row)[column])} is not a weight. "
-        raise cells.error(row, column, fault + "Give a finite number, 0 or more.")
+        fault = f"{quoted(texts[fit.argmin()])} is not a weight. Give a finite number, 0 or more."
+        raise cells.error(rows[fit.argmin()], column, fault)
     return weights

@@ -120,7 +120,7 @@ def variable_names(path: Path, variable: StoredArray) -> list[str] | None:
     """A variable as a list of names, or None if it is no such list."""
     with decoding(path):
         loaded = variable.load()
-        if loaded is None or sum(size > 1 for size in np.shape(loaded)) > 1:
+        if loaded is None or loaded.dtype.names or sum(size > 1 for size in np.shape(loaded)) > 1:
             return None
         # Each entry of a MATLAB cell array is an array again.
         entries = [np.ravel(entry).tolist() for entry in np.ravel(loaded)]
@@ -241,7 +241,9 @@ def _members(name: str, array: Any) -> Iterator[tuple[str, StoredArray]]:
     """A loaded MATLAB array and all within it, under the names that MATLAB uses for them."""
     numeric = array.dtype.kind in "biufc"
     yield name, StoredArray(array.shape, numeric, getattr(array, "toarray", lambda: array))
-    for at, entry in enumerate(array.ravel("F") if array.dtype.hasobject else (), 1):
+    if type(array) is not np.ndarray or not array.dtype.hasobject:  # subclasses hold objects
+        return
+    for at, entry in enumerate(array.ravel("F"), 1):
         for field in array.dtype.names or ():
             own = name if array.size == 1 else f"{name}({at})"
             yield from _members(f"{own}.{field}", entry[field])

@@ -50,7 +50,7 @@ def read_parquet(path: Path, options: Options) -> Cells:
 
 def _length(column: Any) -> int:
     """The length of a column's lists of numbers, such as embeddings; 0 unless all agree."""
-    if not (column.type.num_fields == 1 and pa.types.is_primitive(column.type.field(0).type)):
+    if not (hasattr(column.type, "value_field") and pa.types.is_primitive(column.type.value_type)):
         return 0
     lengths = pc.list_value_length(column).unique().to_pylist()
     return int(lengths[0] or 0) if len(lengths) == 1 else 0
@@ -62,9 +62,11 @@ def _spelled(column: Any, length: int = 0) -> Strings:
         entries = _spelled(pc.list_flatten(column)).combine_chunks()
         rows = pa.ListArray.from_arrays(range(0, len(entries) + 1, length), entries)
         return pc.binary_join(rows, JOINT)
-    if pa.types.is_nested(column.type) or "binary" in str(column.type):
-        return pa.repeat(str(column.type), len(column))
     if pa.types.is_floating(column.type):
         column = column.cast(pa.float64())
+    try:
+        texts = column.cast(pa.string())
+    except pa.ArrowException:  # pictures, records and the like, which `omit_columns` can leave out
+        return pa.repeat(str(column.type), len(column))
     # A row of blanks would be left out, and a row of missing numbers must not be.
-    return column.cast(pa.string()).fill_null("NA" if pa.types.is_primitive(column.type) else "")
+    return texts.fill_null("NA" if pa.types.is_primitive(column.type) else "")

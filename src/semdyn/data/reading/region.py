@@ -62,7 +62,7 @@ class Region:
 
     def footer_advice(self, row: int) -> str:
         """How to leave out a row and all below it, where they are few enough to be notes."""
-        if not self.rows[-1] - min(_TOP_ROWS, len(self.rows) // 2) < row:
+        if self.rows[-1] - row >= min(_TOP_ROWS, len(self.rows) // 2):
             return ""
         count = len(self.cells) - row
         return keyed(" If the table ends above it, set `skip_footer: {n}`.", n=count)
@@ -75,21 +75,19 @@ class Region:
             f"cut at each {mark}, it has {widths[row]} cells, but {cells.place(top)} has "
             f"{widths[top]}. Give each row all of its cells, quote names that hold a {mark}, "
         ) + keyed("or set `separator`.")
-        usual = (
-            np.flatnonzero(widths[top : self.rows[-1] + 1] == np.median(widths[self.rows])) + top
-        )
-        own = _count_values(cells, row)
-        if not len(usual) or usual[0] == top:
-            if row > usual[-1:].sum() and 2 * own < widths[top] - 1:
+        usual = np.sort(widths[self.rows])[len(self.rows) // 2]
+        full, own = self.rows[widths[self.rows] == usual], _count_values(cells, row)
+        if widths[top] == usual:
+            if row > full[-1] and 2 * own < usual - 1:
                 message += self.footer_advice(row)
-        elif options.header and row == top + 1 and widths[row] == widths[top] + 1 and own:
+        elif options.header and widths[top] == usual - 1 and own:
             message += keyed(
                 " If the column of names has no heading, as R writes it, set `{key}: 1`.",
                 key=name_key(options),
             )
-        elif _count_values(cells, top) < _count_values(cells, usual[-1]):
-            message += _skip_title(cells, usual[0])
-            if options.header and 2 * _count_values(cells, usual[0]) >= widths[usual[0]]:
+        elif _count_values(cells, top) < _count_values(cells, full[-1]):
+            message += _skip_title(cells, full[0])
+            if options.header and 2 * _count_values(cells, full[0]) >= usual:
                 message += keyed(" With no header below it, also set `header: false`.")
         return cells.error(row, None, message)
 

@@ -58,9 +58,12 @@ def open_wide(region: Region, options: Options) -> LazyTable:
             return mend + (region.title_advice() if row == rows[0] else region.footer_advice(row))
         if any(map(is_value, filter(None, cells.column(column, rows[:50]).to_pylist()))):
             return mend
-        label = region.label(column)
-        mend += keyed(" If the column is no part of the table, set `omit_columns: [{c}]`", c=label)
-        return mend + keyed("; if it has the names, `{key}: {c}`.", key=key, c=label) + _PAIRS
+        return mend + keyed(
+            " For a column of words, set `omit_columns: [{label}]`, `{key}: {label}` if they are "
+            "the names, or `layout: long` if each row is a pair.",
+            label=region.label(column),
+            key=key,
+        )
 
     def read(some_rows: Array, some_columns: Array) -> Array:
         at_rows, at_columns = rows[some_rows], columns[some_columns]
