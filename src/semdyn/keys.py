@@ -31,8 +31,13 @@ def _declared(kind: Any) -> Mapping[str, Field[Any]]:
 
 def given(section: Any) -> dict[str, Any]:
     """The keys of an instance that differ from their defaults."""
-    entries = declared(section).items()
-    return {n: value for n, entry in entries if (value := getattr(section, n)) != entry.default}
+    values, defaults = vars(section), _defaults(type(section))
+    return {name: values[name] for name, default in defaults if values[name] != default}
+
+
+@cache
+def _defaults(kind: Any) -> list[tuple[str, Any]]:
+    return [(name, entry.default) for name, entry in _declared(kind).items()]
 
 
 def rounded(value: float) -> float:

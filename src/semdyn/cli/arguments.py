@@ -1,5 +1,6 @@
 """The sweeps and the options that parsed arguments name."""
 
+import gc
 import sys
 from argparse import Namespace
 from collections.abc import Sequence
@@ -42,9 +43,10 @@ def load_all(
     """Every sweep with its store. All are checked before any starts."""
     if blocking := next((p for p in (results, *results.parents) if p.is_file()), None):
         raise InputError(f"--results {results}: {blocking} is a file. Give a folder.")
+    gc.set_threshold(100_000)  # a large sweep makes millions of objects that stay
     found: dict[str, tuple[Path, Sweep]] = {}
     for path in dict.fromkeys(paths):
-        sweep = load(path, settings)
+        sweep = load(path, settings, min(usable_cores(), LOGIN_CORES))
         if sweep.name in found:
             raise InputError(
                 f"{path}: name: {found[sweep.name][0]} is called {sweep.name} too, and they would "

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import cached_property, lru_cache
 from typing import Self
 
 import numpy as np
@@ -60,11 +61,15 @@ class Expectation:
         """The numbers of items and features."""
         return self.task.n_items, self.task.n_features
 
+    @cached_property
+    def largest_goal(self) -> float:
+        """The largest strength that any mode ends with."""
+        return float(np.max(self.spectrum / self.gains))
+
     def sharpness(self, settings: Settings) -> float:
         """The largest curvature of a linear network's loss at its balanced minimum."""
         depth = settings.network.depth
-        strength = float(np.max(self.spectrum / self.gains))
-        curvature = depth * strength ** (2 - 2 / depth) * self.largest_gain
+        curvature = depth * self.largest_goal ** (2 - 2 / depth) * self.largest_gain
         return float(curvature + settings.train.weight_decay)
 
     def stiffness(self, settings: Settings) -> float:
@@ -86,10 +91,10 @@ def with_sizes(settings: Settings, expect: Expectation) -> Settings:
     if network.hidden == "auto" and network.depth > 1:
         modes = min(rank, MAX_AUTO_MODES) if record.modes == "auto" else record.modes
         hidden = max(rank * (rank <= SMALL_RANK), 2 * max(modes, expect.categories))
-        network = replace(network, hidden=hidden)
+        settings = settings.having(hidden=hidden)
     if record.modes == "auto":
-        record = replace(record, modes=min(len(expect.spectrum), MAX_AUTO_MODES))
-    return replace(settings, network=network, record=record)
+        settings = settings.having(modes=min(len(expect.spectrum), MAX_AUTO_MODES))
+    return settings
 
 
 def resolve(settings: Settings, expect: Expectation, *, first: bool = True) -> Settings:
@@ -97,16 +102,18 @@ def resolve(settings: Settings, expect: Expectation, *, first: bool = True) -> S
     settings = with_sizes(settings, expect)
     train = settings.train
     if train.relative_rate is not None:
-        train = replace(train, learning_rate=rounded(train.relative_rate / expect.spectrum[0]))
+        settings = settings.having(learning_rate=rounded(train.relative_rate / expect.spectrum[0]))
     elif train.learning_rate == "auto" and train.algorithm != "flow":
         step = ADAM_RATE if train.optimizer == "adam" else _step(settings, expect)
-        train = replace(train, learning_rate=_two_digits(step * (1 - train.momentum), math.floor))
+        settings = settings.having(
+            learning_rate=_two_digits(step * (1 - train.momentum), math.floor)
+        )
     if train.epochs is not None:
-        train = replace(train, t_max=rounded(train.epochs * float(train.learning_rate)))
-    elif train.t_max == "auto":
-        time = _whole_duration(replace(settings, train=train), expect, first)
-        train = replace(train, t_max=_two_digits(time, math.ceil))
-    return replace(settings, train=train)
+        return settings.having(t_max=rounded(train.epochs * float(settings.train.learning_rate)))
+    if train.t_max == "auto":
+        time = _whole_duration(settings, expect, first)
+        return settings.having(t_max=_two_digits(time, math.ceil))
+    return settings
 
 
 def worth_keeping(layout: Layout, steps: float) -> bool:
@@ -120,8 +127,7 @@ def _whole_duration(settings: Settings, expect: Expectation, first: bool) -> flo
     network, train, cutoff = settings.network, settings.train, settings.record.cutoff
     slowdown, e_folds = MASKED_SLOWDOWN if expect.task.masked else 1, math.log(10 / cutoff)
     if train.optimizer == "adam":
-        goal = float(np.max(expect.spectrum / expect.gains))
-        return float(slowdown * ADAM_TIME * max(1, goal ** (1 / network.depth)))
+        return float(slowdown * ADAM_TIME * max(1, expect.largest_goal ** (1 / network.depth)))
     time = _patient(_duration(settings, expect), settings, expect)
     if train.objective == "cross_entropy":  # its last errors fade as 1/t, and not exponentially
         time += 1 / (cutoff * float(expect.gains.min()))
@@ -172,20 +178,12 @@ def _duration(settings: Settings, expect: Expectation) -> float:
     depth, n_features = network.depth, expect.shape[1]
     capacity = network.units if depth > 1 else len(spectrum)
     count = min(max(settings.modes, expect.categories), capacity, len(spectrum))
-    # A sampled mode can be weaker than expected, the more so the fewer features are left for it.
-    margin = min(2 / 3, max(1 - math.sqrt(count / n_features), 0.1)) if expect.sampled else 0.9
-    decay = settings.train.weight_decay
-    s, gain = margin * spectrum[:count], expect.gains[:count]
-    # Decay slows a mode's growth. One that it leaves less than the cutoff has nothing to learn.
-    if depth == 2 and (growth := s - margin * decay)[0] > cutoff * s[0]:
-        s, gain = growth[growth > cutoff * s], gain[growth > cutoff * s]
-    goal = s / gain
-    start = np.minimum(_weakest_start(network, count), cutoff * goal)
-    time = float(np.max(theory.time_between(depth, s, start, (1 - cutoff / 10) * goal, gain=gain)))
+    decay, start = settings.train.weight_decay, _weakest_start(network, count)
+    time, weakest = _rising(expect, count, depth, decay, cutoff, start)
 
     # Where not every mode fits, the last recorded one must also outgrow the first that does not.
     weaker = spectrum[capacity:]
-    if not expect.sampled:
+    if weaker.size and not expect.sampled:
         weaker = weaker[weaker < spectrum[count - 1] * (1 - 1e-9)]
     if network.init != "decoupled" and weaker.size:
         last = float(spectrum[count - 1])
@@ -194,8 +192,26 @@ def _duration(settings: Settings, expect: Expectation) -> float:
         time += math.log(10 / cutoff) / (gap * last ** (1 - 2 / depth))
         if expect.task.n_inputs or expect.task.weighted:
             time += _displacing(settings, expect) / last ** (1 - 2 / depth)
-    time += math.log(10 / cutoff) * _forgetting(network, expect, float(np.min(s / np.sqrt(gain))))
+    time += math.log(10 / cutoff) * _forgetting(network, expect, weakest)
     return float(time * math.prod(ACTIVATIONS[name].slowdown for name in network.activations))
+
+
+@lru_cache(maxsize=4096)  # a grid asks for the same again along its other axes
+def _rising(
+    expect: Expectation, count: int, depth: int, decay: float, cutoff: float, start: float
+) -> tuple[float, float]:
+    """The time in which the first `count` modes rise from `start`, and their least s/√gain."""
+    # A sampled mode can be weaker than expected, the more so the fewer features are left for it.
+    left = 1 - math.sqrt(count / expect.task.n_features)
+    margin = min(2 / 3, max(left, 0.1)) if expect.sampled else 0.9
+    s, gain = margin * expect.spectrum[:count], expect.gains[:count]
+    # Decay slows a mode's growth. One that it leaves less than the cutoff has nothing to learn.
+    if depth == 2 and decay and (growth := s - margin * decay)[0] > cutoff * s[0]:
+        s, gain = growth[growth > cutoff * s], gain[growth > cutoff * s]
+    goal = s / gain
+    first, last = np.minimum(start, cutoff * goal), (1 - cutoff / 10) * goal
+    times = theory.time_between(depth, s, first, last, gain=gain)
+    return float(times.max()), float((s / np.sqrt(gain)).min())
 
 
 def _displacing(settings: Settings, expect: Expectation) -> float:

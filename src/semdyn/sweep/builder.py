@@ -2,10 +2,10 @@
 
 import json
 import math
-from collections.abc import Iterable, Mapping
+from collections.abc import Hashable, Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Any
+from typing import Any, Self
 
 from semdyn.data import Model
 from semdyn.errors import InputError
@@ -24,12 +24,15 @@ from semdyn.training.start import STARTS
 
 # Coordinates of every summary, whether the sweep gives them or not.
 STANDING = ("depth", "hidden", "init", "algorithm", "learning_rate", "t_max", "modes", "cutoff")
+# The models that are held for later cells. Each has its spectrum, and perhaps its table.
+KEPT_SOURCES = 1024
 
 
 @dataclass(frozen=True, eq=False)
 class _Source:
     model: Model
     described: Described
+    id: str  # its points' `data_id`
     expect: Expectation
     derived: dict[str, Any]
 
@@ -40,17 +43,76 @@ class _Source:
 
 
 @dataclass
-class Builder:
-    """Builds the points of one sweep, and gathers what they have in common."""
+class Gathered:
+    """What the points of a sweep have in common."""
 
-    registry: Registry
-    phased: bool = False  # whether the sweep has phases
     inputs: dict[str, Any] = field(default_factory=dict)
     variables: dict[str, Variable] = field(default_factory=lambda: dict(core.VARIABLES))
     sizes: dict[str, int] = field(default_factory=dict)
     used: set[str] = field(default_factory=set)  # the keys and measures that applied anywhere
+    _numbers: dict[Hashable, int] = field(default_factory=dict)
+
+    def add(self, other: Self) -> None:
+        """Take in what further points have."""
+        self.inputs |= other.inputs
+        self.variables |= other.variables
+        self.used |= other.used
+        self._widen(other.sizes)
+
+    def _widen(self, sizes: Mapping[str, int]) -> None:
+        for dim, size in sizes.items():
+            self.sizes[dim] = max(size, self.sizes.get(dim, 0))
+
+    def declare(self, model: Model, settings: Settings, measures: list[Measure]) -> int:
+        """Note a point's variables and sizes. Returns how many numbers one of its runs stores."""
+        (n_items, n_features), n_inputs = model.shape, model.n_inputs
+        sizes = {
+            "snapshot": settings.record.snapshots,
+            "mode": settings.modes,
+            "item": n_items,
+            "feature": n_features,
+            "input": n_inputs or 0,
+            "unit": max(settings.network.widths, default=0) or n_inputs or n_items,
+        }
+        for measure in measures:
+            sizes |= measure.sizes(model, settings)
+        if (label := (*sizes.values(), *map(repr, measures))) not in self._numbers:
+            variables = dict(core.VARIABLES)
+            for measure in measures:
+                variables |= measure.variables
+            for own in (m for m in measures if isinstance(m, UserMeasure)):  # its name wins
+                variables.pop(own.function.rpartition(":")[2], None)
+            counts = {n: math.prod(sizes[dim] for dim in v.dims) for n, v in variables.items()}
+            self.variables |= {name: variables[name] for name in counts if counts[name]}
+            self._numbers[label] = sum(counts.values())
+            self._widen(sizes)
+        return self._numbers[label]
+
+    def check_all_used(self, keys: Iterable[str], measures: Iterable[str]) -> None:
+        """Refuse a key or a measure that applied to no point. A phase's key has its path."""
+        for path in keys:
+            if path not in self.used:
+                name = path.rpartition(".")[2]
+                need = CONDITIONS[name].needs if name in CONDITIONS else "another data model"
+                raise InputError(f"applies to no point: it needs {need}. Or remove it.", key=path)
+        for name in measures:
+            if f"extra.{name}" not in self.used:
+                raise InputError(
+                    f"{name} applies to no point: it needs {measure_class(name).needs}.",
+                    key="extra",
+                )
+
+
+@dataclass
+class Builder:
+    """Builds the points of one sweep."""
+
+    registry: Registry
+    phased: bool = False  # whether the sweep has phases
+    gathered: Gathered = field(default_factory=Gathered)
     _sources: dict[str, _Source] = field(default_factory=dict)
-    _models: dict[str, Model] = field(default_factory=dict)  # by their points' `data_id`
+    _names: dict[str, Any] = field(default_factory=dict)  # of items and features, by `data_id`
+    _own_measures: dict[str, tuple[Measure, Described]] = field(default_factory=dict)
     _starts: OwnStarts = field(default_factory=OwnStarts)
 
     def point(
@@ -65,14 +127,14 @@ class Builder:
         start = None
         if previous:
             guards.check_same_shape(previous.task_shape, expect.task)
-            guards.check_same_order(self._models[previous.data_id].names, model.names)
+            guards.check_same_order(self._names[previous.data_id], model.names)
             if "hidden" in previous.auto and not previous.chain[0].start:
                 guards.check_room(previous.settings, expect)
             asked = replace(asked, network=previous.settings.network)
             auto += ["init_std"] * ("init_std" in previous.auto)
         elif asked.network.init not in STARTS:
             own, asked = self._starts.fit(asked, keys, model, expect, self.registry.folder)
-            start, auto = Described.of(own, self.inputs), [*auto, "init_std"]
+            start, auto = Described.of(own, self.gathered.inputs), [*auto, "init_std"]
         asked = guards.with_widths(asked)
         guards.check_network(asked, expect)
         guards.check_objective(asked, lambda: source.value_range)
@@ -90,7 +152,8 @@ class Builder:
         steps = guards.count_steps(settings, expect)
 
         self.registry.note_namesakes(options, data["model"], {*data, *others})
-        extras = self._extras(options, model, settings)
+        settled = self._extras(options, model, settings)
+        extras = [measure for measure, _ in settled]
         measures = [*(m for m in AUTOMATIC if m.applies(model, settings)), *extras]
         keep = settings.record.keep
         if keep == "auto":
@@ -100,12 +163,12 @@ class Builder:
                 else "none"
             )
         resolved = _values(settings) | {"eps0": rounded(settings.network.start)}
-        standing = {name: resolved[name] for name in ("eps0", *STANDING)}
+        standing = {n: v for n in ("eps0", *STANDING) if (v := resolved[n]) != "auto"}
         point = Point(
             id="",
             data=source.described,
             data_seed=data_seed,
-            extra=[Described.of(measure, self.inputs) for measure in extras],
+            extra=[described for _, described in settled],
             algorithm_version=ALGORITHM_VERSIONS[asked.train.algorithm],
             network=_plain(settings.network),
             train=_plain(settings.train, "allow_unstable"),
@@ -114,10 +177,9 @@ class Builder:
             shape=list(expect.shape),
             n_inputs=expect.task.n_inputs,
             steps=steps,
-            numbers=self._declare(model, settings, measures),
+            numbers=self.gathered.declare(model, settings, measures),
             keeps_states=any(measure.needs_states for measure in measures),
-            coordinates=source.derived
-            | {n: v for n, v in standing.items() if v != "auto" and not isinstance(v, dict)},
+            coordinates=source.derived | {n: v for n, v in standing.items() if type(v) is not dict},
             n_context=expect.task.n_context,
             weighted=expect.task.weighted,
             masked=expect.task.masked,
@@ -126,10 +188,10 @@ class Builder:
             previous=previous,
             keep=keep,
             reads=[measure.reads for measure in extras] or None,
-            inputs=self.inputs,
+            inputs=self.gathered.inputs,
         )
-        # The id is a hash of the rest, and the layout need not be worked out again.
-        vars(point).update(id=point.hashed(point.extra), layout=layout)
+        # The id is a hash of the rest, and what is at hand need not be worked out again.
+        vars(point).update(id=point.hashed(point.extra), layout=layout, data_id=source.id)
         return point
 
     def applying(self, data: Keys, others: Keys) -> set[str]:
@@ -144,64 +206,34 @@ class Builder:
             model.check_size()
             expect = Expectation.of(model)
             guards.check_table(expect)
-            described = Described.of(model, self.inputs)
-            self._models[digest(described.to_json())] = model
-            self._sources[label] = _Source(model, described, expect, model.derived())
+            described = Described.of(model, self.gathered.inputs)
+            source = _Source(model, described, digest(described.to_json()), expect, model.derived())
+            if self.phased:
+                self._names[source.id] = model.names
+            if len(self._sources) == KEPT_SOURCES:
+                del self._sources[next(iter(self._sources))]
+            self._sources[label] = source
         return self._sources[label]
 
     def _extras(
         self, options: Mapping[str, Keys], model: Model, settings: Settings
-    ) -> list[Measure]:
+    ) -> list[tuple[Measure, Described]]:
         extras = []
         for name, keys in options.items():
-            measure = self.registry.measure(name, keys)
-            if measure.applies(model, settings):
-                self.used.add(f"extra.{name}")
+            if (extra := self._own_measures.get(label := repr((name, keys)))) is None:
+                measure = self.registry.measure(name, keys)
+                if not measure.applies(model, settings):
+                    continue
                 try:
-                    extras.append(measure.settle(model, settings, self.registry.folder))
+                    measure = measure.settle(model, settings, self.registry.folder)
                 except InputError as error:
                     raise InputError(f"{name}: {error}", key="extra") from None
+                extra = measure, Described.of(measure, self.gathered.inputs)
+                if isinstance(measure, UserMeasure):  # which is the same at every point
+                    self._own_measures[label] = extra
+            self.gathered.used.add(f"extra.{name}")
+            extras.append(extra)
         return extras
-
-    def _declare(self, model: Model, settings: Settings, measures: list[Measure]) -> int:
-        """Note a point's variables and sizes. Returns how many numbers one of its runs stores."""
-        network, (n_items, n_features) = settings.network, model.shape
-        sizes = {
-            "snapshot": settings.record.snapshots,
-            "mode": settings.modes,
-            "item": n_items,
-            "feature": n_features,
-            "input": model.n_inputs or 0,
-            "unit": max(network.widths, default=0) or model.n_inputs or n_items,
-        }
-        variables = dict(core.VARIABLES)
-        for measure in measures:
-            sizes |= measure.sizes(model, settings)
-            variables |= measure.variables
-        for own in (m for m in measures if isinstance(m, UserMeasure)):  # its name wins
-            variables.pop(own.function.rpartition(":")[2], None)
-        numbers = 0
-        for name, variable in variables.items():
-            if count := math.prod(sizes[dim] for dim in variable.dims):
-                self.variables[name] = variable
-                numbers += count
-        for dim, size in sizes.items():
-            self.sizes[dim] = max(size, self.sizes.get(dim, 0))
-        return numbers
-
-    def check_all_used(self, keys: Iterable[str], measures: Iterable[str]) -> None:
-        """Refuse a key or a measure that applied to no point. A phase's key has its path."""
-        for path in keys:
-            if path not in self.used:
-                name = path.rpartition(".")[2]
-                need = CONDITIONS[name].needs if name in CONDITIONS else "another data model"
-                raise InputError(f"applies to no point: it needs {need}. Or remove it.", key=path)
-        for name in measures:
-            if f"extra.{name}" not in self.used:
-                raise InputError(
-                    f"{name} applies to no point: it needs {measure_class(name).needs}.",
-                    key="extra",
-                )
 
 
 def _values(settings: Settings) -> dict[str, Any]:
@@ -210,6 +242,8 @@ def _values(settings: Settings) -> dict[str, Any]:
 
 def _plain(section: Any, *without: str) -> dict[str, Any]:
     """A section's keys that differ from their defaults, as JSON data."""
-    keys = {name: value for name, value in given(section).items() if name not in without}
-    nested = any(isinstance(value, dict | tuple) for value in keys.values())
-    return json.loads(json.dumps(keys)) if nested else keys
+    keys = given(section)
+    for name in without:
+        keys.pop(name, None)
+    flat = {dict, tuple}.isdisjoint(map(type, keys.values()))
+    return keys if flat else json.loads(json.dumps(keys))

@@ -1,7 +1,7 @@
 """The expansion of a sweep file into a `Sweep`, with every cell checked on the way."""
 
 from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -11,42 +11,42 @@ import numpy as np
 from semdyn.errors import InputError
 from semdyn.measures import Variable
 from semdyn.sweep import sampling
-from semdyn.sweep.builder import Builder
 from semdyn.sweep.candidates import FEWEST_SEEDS, RefineKeys, candidates, logarithmic
-from semdyn.sweep.conditions import RIVALS, overriding
+from semdyn.sweep.cell_points import cell_points
+from semdyn.sweep.conditions import RIVALS
 from semdyn.sweep.figure_list import with_figures
-from semdyn.sweep.grid import Cell, Grid, exclusion, flatten, unflatten
+from semdyn.sweep.grid import Grid, flatten
 from semdyn.sweep.overrides import overridden
-from semdyn.sweep.point import Point, digest
+from semdyn.sweep.point import digest
 from semdyn.sweep.registry import Registry
-from semdyn.sweep.schema import HOMES, PHASE_KEYS, SECTIONS, declaration
+from semdyn.sweep.schema import HOMES, SECTIONS, declaration
 from semdyn.sweep.sweep import MAX_SUMMARY_BYTES, SKIPPED, Sweep
 from semdyn.sweep.sweep_file import SweepFile
 from semdyn.sweep.values import Axis, Reader
 from semdyn.sweep.yaml_file import read_yaml
 
-# A fault in these keys is no fault of one corner of the grid.
-_NO_CORNER = (None, "model", "path", "groups_from", "frequency_from", "extra")
 
-
-def load(path: Path, settings: Sequence[str] = ()) -> Sweep:
+def load(path: Path, settings: Sequence[str] = (), workers: int = 1) -> Sweep:
     """Read and check a sweep file. `settings` are `key=value` overrides."""
     document = overridden({"name": path.stem} | read_yaml(path), settings, path.parent)
     try:
-        sweep, source = expand(document, path.parent), str(path.resolve())
+        sweep, source = expand(document, path.parent, workers), str(path.resolve())
     except InputError as error:
         raise InputError(f"{path}: {error}") from None
     whole = sweep.candidates and replace(sweep.candidates, source=source)
     return replace(sweep, source=source, candidates=whole)
 
 
-def expand(document: Mapping[str, Any], folder: Path) -> Sweep:
-    """Check every cell of a sweep. Paths in it are relative to `folder`."""
+def expand(document: Mapping[str, Any], folder: Path, workers: int = 1) -> Sweep:
+    """Check every cell of a sweep. Paths in it are relative to `folder`.
+
+    A large one is checked by so many `workers`, which are processes.
+    """
     registry, homes = Registry(folder), dict(HOMES)
     try:
         file = SweepFile.read(document, registry)
         homes |= {key: name for name in SECTIONS for key in flatten(getattr(file, name))}
-        return _expand(file, registry)
+        return _expand(file, registry, workers)
     except InputError as error:
         placed = error.key in homes and error.key not in document
         key = f"{homes[error.key or '']}.{error.key}" if placed else error.key
@@ -63,7 +63,7 @@ def _as_one_value(document: Any, path: str | None) -> str:
     return f"to give several values, write [{', '.join(parts)}]. As one value: "
 
 
-def _expand(file: SweepFile, registry: Registry) -> Sweep:
+def _expand(file: SweepFile, registry: Registry, workers: int) -> Sweep:
     parts = [flatten(part) for part in (file.data, file.settings, file.phase_keys)]
     names = [name for part in parts for name in part] + ["phase", "phase_start"] * bool(file.phases)
     if len(set(names)) < len(names):
@@ -74,7 +74,7 @@ def _expand(file: SweepFile, registry: Registry) -> Sweep:
     if draws := sampling.drawn(keys, file.sample):
         keys, zips = keys | draws, [tuple(draws), *zips]
     if refine is None:
-        sweep = _build(file, registry, keys, zips)
+        sweep = _build(file, registry, keys, zips, workers)
         if (size := sweep.summary_memory) > MAX_SUMMARY_BYTES:
             raise InputError(
                 f"the summary would take {size / 1e9:.0f} GB of memory, and the limit is "
@@ -89,7 +89,7 @@ def _expand(file: SweepFile, registry: Registry) -> Sweep:
     if any(refine.axis == name.rpartition(".")[2] for group in zips for name in group):
         raise InputError("it moves with other keys. Refine an axis of its own.", key="refine.axis")
     axis = candidates(keys, refine, whole=_is_whole(refine.axis, keys))
-    sweep = _build(file, registry, keys | {refine.axis: axis}, zips)
+    sweep = _build(file, registry, keys | {refine.axis: axis}, zips, workers)
     refine.check_measure(sweep.variables, sweep.sizes, file.own_measures)
     return _first_round(sweep, refine, keys[refine.axis])
 
@@ -127,34 +127,23 @@ def _first_round(sweep: Sweep, refine: RefineKeys, given: Axis) -> Sweep:
 
 
 def _build(
-    file: SweepFile, registry: Registry, keys: dict[str, Any], zips: Sequence[Sequence[str]]
+    file: SweepFile,
+    registry: Registry,
+    keys: dict[str, Any],
+    zips: Sequence[Sequence[str]],
+    workers: int,
 ) -> Sweep:
-    builder, grid = Builder(registry, bool(file.phases)), Grid.of(keys, zips, len(file.seeds))
-    excluded, count = exclusion(file.exclude, keys), len(file.phases) or 1
+    grid = Grid.of(keys, zips, len(file.seeds))
     if file.phases:
         _check_axes_matter(file)
         # For the limits.
         Grid.of(keys | {"phase": Axis(file.phases)}, zips, len(file.seeds))
-
-    points: dict[str, tuple[int, Point]] = {}
-    known: dict[str, Point] = {}
-    cells = []
-    for cell in grid.cells():
-        if excluded(cell):
-            cells += [SKIPPED] * count
-            continue
-        try:
-            chain = list(_phases(file, cell, builder, known))
-        except InputError as error:
-            fault = error.key and error.key.rpartition(".")[2]
-            offer = "" if fault in _NO_CORNER else grid.corner(cell, fault)
-            raise InputError(error.message + offer, key=error.key) from None
-        cells += [points.setdefault(point.id, (len(points), point))[0] for point in chain]
+    cells, points, gathered = cell_points(file, registry, grid, workers)
     if not points:
         raise InputError("skips every point. Narrow its rules.", key="exclude")
     paths = [f"phases.{phase}.{key}" for phase, own in file.phases.items() for key in own]
-    builder.check_all_used([*file.data, *file.settings, *paths], file.extras)
-    _check_dimensions_free({*keys, *file.own_measures}, builder.variables)
+    gathered.check_all_used([*file.data, *file.settings, *paths], file.extras)
+    _check_dimensions_free({*keys, *file.own_measures}, gathered.variables)
 
     sweep = Sweep(
         name=file.name,
@@ -163,42 +152,11 @@ def _build(
         fixed=grid.fixed,
         seeds=file.seeds,
         cells=cells,
-        points=[point for _, point in points.values()],
-        variables=builder.variables,
-        sizes=builder.sizes,
+        points=points,
+        variables=gathered.variables,
+        sizes=gathered.sizes,
     )
     return with_figures(sweep, registry.folder)
-
-
-def _phases(
-    file: SweepFile, cell: Cell, builder: Builder, known: dict[str, Point]
-) -> Iterator[Point]:
-    """The point of each phase in a cell. `known` has those that other cells have built."""
-    data, others = unflatten(file.data, cell), unflatten(file.settings, cell)
-    options, previous = file.options_at(cell), None
-    if not file.phases:
-        yield builder.point(data, others, options)
-        builder.used |= builder.applying(data, others)
-    for phase, keys in file.phases.items():
-        flat = unflatten({f"{phase}_{key}": value for key, value in keys.items()}, cell)
-        own = dict(zip(keys, flat.values(), strict=True))
-        models = builder.registry.model_keys(own.get("model", data["model"]))
-        of_data = {k for k in own if k in models or k in SECTIONS["data"] or k not in PHASE_KEYS}
-        its_data = data | {key: own[key] for key in of_data}
-        its_others = overriding(others, {k: v for k, v in own.items() if k not in of_data})
-        label = repr((its_data, its_others, options, previous and previous.id))
-        try:
-            if label not in known:
-                known[label] = builder.point(its_data, its_others, options, previous)
-        except InputError as error:
-            if error.key is None or error.key in own:
-                path = ".".join(filter(None, ("phases", phase, error.key)))
-                raise InputError(error.message, key=path) from None
-            raise InputError(f"in the phase {phase}, " + error.message, key=error.key) from None
-        applying = builder.applying(its_data, its_others)
-        builder.used |= applying | (others.keys() - its_others.keys())
-        builder.used |= {f"phases.{phase}.{key}" for key in applying & own.keys()}
-        yield (previous := known[label])
 
 
 def _check_dimensions_free(names: set[str], variables: Mapping[str, Variable]) -> None:

@@ -4,7 +4,7 @@ import math
 from collections import Counter
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from itertools import product
+from itertools import islice, product
 from typing import Any
 
 from semdyn.errors import InputError, suggest
@@ -63,7 +63,7 @@ class Grid:
                 )
         fixed = {name: value for name, value in keys.items() if name not in axes}
         grid = cls(fixed, [{name: axes[name] for name in names} for names in groups.values()])
-        cells = math.prod(grid.shape)
+        cells = grid.size
         if cells > MAX_CELLS or cells * n_seeds > MAX_RUNS or len(groups) > MAX_AXES:
             raise InputError(
                 f"{len(groups)} axes make {cells:,} points and {cells * n_seeds:,} runs. The "
@@ -77,18 +77,25 @@ class Grid:
         """The length of each dimension."""
         return tuple(len(next(iter(keys.values()))) for keys in self.dimensions)
 
-    def cells(self) -> Iterator[Cell]:
-        """The keys of each cell, in C order."""
-        steps = [
-            [dict(zip(keys, row, strict=True)) for row in zip(*keys.values(), strict=True)]
-            for keys in self.dimensions
-        ]
-        for parts in product(*steps):
-            yield self.fixed | {name: value for part in parts for name, value in part.items()}
+    @property
+    def size(self) -> int:
+        """The number of cells."""
+        return math.prod(self.shape)
+
+    @property
+    def keys(self) -> Cell:
+        """All keys, with their values or axes."""
+        return self.fixed | {name: axis for keys in self.dimensions for name, axis in keys.items()}
+
+    def cells(self, places: range) -> Iterator[Cell]:
+        """The keys of the cells at some places in C order."""
+        axes = [(n, *axis) for n, keys in enumerate(self.dimensions) for axis in keys.items()]
+        for index in islice(product(*map(range, self.shape)), places.start, places.stop):
+            yield self.fixed | {name: values[index[n]] for n, name, values in axes}
 
     def corner(self, cell: Cell, fault: str | None) -> str:
         """The sentence that offers to exclude an impossible cell, if there are other cells."""
-        if math.prod(self.shape) == 1:
+        if self.size == 1:
             return ""
         names = [next(iter(keys)) for keys in self.dimensions]
         names = [n for n, size in zip(names, self.shape, strict=True) if size > 1 or n == fault]

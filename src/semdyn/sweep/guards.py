@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Callable, Sequence
-from dataclasses import replace
 
 from semdyn.dynamics.activations import ACTIVATIONS
 from semdyn.dynamics.layout import Layout
@@ -41,7 +40,8 @@ def with_rtol(settings: Settings, *, chosen: bool) -> Settings:
             f"Use rtol from {least:g} to {most:g}.",
             key="rtol",
         )
-    return replace(settings, train=replace(train, rtol=min(max(train.rtol, least), most)))
+    rtol = min(max(train.rtol, least), most)
+    return settings if rtol == train.rtol else settings.having(rtol=rtol)
 
 
 def check_table(expect: Expectation) -> None:
@@ -58,17 +58,16 @@ def check_table(expect: Expectation) -> None:
 
 def with_possible_modes(settings: Settings, expect: Expectation) -> Settings:
     """A table has no more modes than its shorter side. The results pad the rest with NaN."""
-    if settings.record.modes == "auto":
+    if settings.record.modes == "auto" or settings.modes <= min(expect.shape):
         return settings
-    modes = min(settings.modes, *expect.shape)
-    return replace(settings, record=replace(settings.record, modes=modes))
+    return settings.having(modes=min(expect.shape))
 
 
 def with_widths(settings: Settings) -> Settings:
     """`hidden` with a width for each hidden layer, as one number if they are all the same."""
     network, train = settings.network, settings.train
     if train.frozen:
-        settings = replace(settings, train=replace(train, frozen=tuple(sorted({*train.frozen}))))
+        settings = settings.having(frozen=tuple(sorted({*train.frozen})))
     if not isinstance(network.hidden, dict):
         return settings
     if sorted(network.hidden) != list(range(1, network.depth)):
@@ -78,7 +77,7 @@ def with_widths(settings: Settings) -> Settings:
             key="hidden",
         )
     same = len({*network.widths}) == 1
-    return replace(settings, network=replace(network, hidden=network.units)) if same else settings
+    return settings.having(hidden=network.units) if same else settings
 
 
 def check_same_shape(before: TaskShape, after: TaskShape) -> None:

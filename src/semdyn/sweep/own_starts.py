@@ -1,5 +1,6 @@
 """What planning learns from a user's own starting weights, by looking at those of seed 0."""
 
+from collections.abc import Hashable
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
@@ -21,7 +22,7 @@ from semdyn.training.task import Task
 class OwnStarts:
     """The own starts of one sweep. Each is read and tried once for a model and a network."""
 
-    _known: dict[str, tuple[OwnStart, NetworkKeys]] = field(default_factory=dict)
+    _known: dict[Hashable, tuple[OwnStart, NetworkKeys]] = field(default_factory=dict)
 
     def fit(
         self, asked: Settings, keys: Keys, model: Model, expect: Expectation, folder: Path
@@ -30,7 +31,7 @@ class OwnStarts:
 
         `depth` and `hidden` are taken from it only where `keys` leave them out.
         """
-        label = repr((asked.network, asked.record.modes, "depth" in keys, id(model)))
+        label = repr((asked.network, asked.record.modes, "depth" in keys)), expect
         if label not in self._known:
             try:
                 start = OwnStart.read(asked.network.init, folder)

@@ -25,12 +25,12 @@ Inputs = Mapping[str, Mapping[str, Array]]
 Part = TypeVar("Part", Model, Measure, OwnStart)
 # Which weights are kept or read, from least to most.
 WEIGHTS = ("none", "final", "snapshots")
+_CANONICAL = json.JSONEncoder(sort_keys=True, separators=(",", ":"), check_circular=False)
 
 
 def digest(content: Any) -> str:
     """A short hash of JSON data, whatever the order of its keys."""
-    text = json.dumps(content, sort_keys=True, separators=(",", ":"))
-    return hashlib.sha256(text.encode()).hexdigest()[:20]
+    return hashlib.sha256(_CANONICAL.encode(content).encode()).hexdigest()[:20]
 
 
 def digest_arrays(arrays: Mapping[str, Array]) -> str:

@@ -159,7 +159,7 @@ class SweepFile(BaseModel, extra="forbid", frozen=True):
             raise ValueError("a seed is listed twice. Keep one of each.")
         return tuple(seeds)
 
-    @property
+    @cached_property
     def settings(self) -> dict[str, Any]:
         """The keys of `network`, `train` and `record`, without the measures."""
         return {k: v for k, v in (self.network | self.train | self.record).items() if k != "extra"}

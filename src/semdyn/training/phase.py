@@ -1,7 +1,7 @@
 """A phase of training, and the layout that it allows."""
 
-from dataclasses import dataclass, replace
-from functools import lru_cache
+from dataclasses import dataclass
+from functools import lru_cache, partial
 
 from semdyn.dynamics.activations import ACTIVATIONS
 from semdyn.dynamics.layout import Layout
@@ -58,12 +58,12 @@ def layout_of(
         last = compressed(last, hidden[-1] if hidden else first)
     if rotate_input:
         first = compressed(first, hidden[0] if hidden else last)
-    layout = Layout(
+    sized = partial(
+        _layout,
         n_items=shape.n_items,
         n_features=shape.n_features,
         n_inputs=shape.n_inputs,
         n_context=shape.n_context,
-        widths=(first, *hidden, last),
         rotate_input=rotate_input,
         rotate_output=rotate_output,
         activations=network.activations,
@@ -78,15 +78,14 @@ def layout_of(
         snapshots=settings.record.snapshots,
         modes=settings.modes,
     )
+    layout = sized(widths=(first, *hidden, last))
     if before and keeps_basis(before, layout, settings, same_task):
-        layout = replace(layout, widths=before.widths)
-    return _shared(layout)
-
-
-@lru_cache(maxsize=4096)
-def _shared(layout: Layout) -> Layout:
-    """One object for equal layouts, so that its sizes are worked out once for all their points."""
+        return sized(widths=before.widths)
     return layout
+
+
+# One object for equal layouts, so that its sizes are worked out once for all their points.
+_layout = lru_cache(maxsize=4096)(Layout)
 
 
 def keeps_basis(before: Layout, after: Layout, settings: Settings, same_task: bool) -> bool:

@@ -62,7 +62,7 @@ class NetworkKeys:
         """The units of each hidden layer, once `hidden` is resolved."""
         if isinstance(self.hidden, dict):
             return tuple(units for _, units in sorted(self.hidden.items()))
-        return tuple(int(self.hidden) for _ in range(self.depth - 1))
+        return (int(self.hidden),) * (self.depth - 1) if self.depth > 1 else ()
 
     @property
     def units(self) -> int:
@@ -95,11 +95,13 @@ class NetworkKeys:
 
     @property
     def _gain(self) -> float:
-        return 1.0 if self.depth == 1 else float(np.sqrt(2 / self.units))
+        return 1.0 if self.depth == 1 else math.sqrt(2 / self.units)
 
     @property
     def tilt(self) -> float:
         """The factor on the first layer, and divisor of the second, that gives `imbalance`."""
+        if not self.imbalance:
+            return 1.0
         squared_norm = self.start if self.init == "decoupled" else self.units * self.std**2
         return float(np.exp(np.arcsinh(self.imbalance / (2 * squared_norm)) / 2))
 
@@ -110,10 +112,11 @@ class NetworkKeys:
         if self.init == "decoupled":
             first = last = self.start ** (2 / self.depth)
         else:
-            root = max(self.widths) ** 0.5
-            first, last = ((self.std * (root + n**0.5)) ** 2 for n in (n_inputs, n_features))
+            root, std = max(self.widths) ** 0.5, self.std
+            first, last = (std * (root + n_inputs**0.5)) ** 2, (std * (root + n_features**0.5)) ** 2
         if self.depth == 2:
-            return float(first * self.tilt**2 + last / self.tilt**2)
+            squared_tilt = self.tilt**2
+            return float(first * squared_tilt + last / squared_tilt)
         return float(self.depth * max(first, last) ** (self.depth - 1))
 
 
@@ -222,6 +225,10 @@ class RecordKeys:
     )
 
 
+_DEFAULTS = NetworkKeys(), TrainKeys(), RecordKeys(), DamageKeys()
+_SECTION_OF = {name: n for n, section in enumerate(_DEFAULTS) for name in declared(section)}
+
+
 @dataclass(frozen=True)
 class Settings:
     """All the keys of one point but its data, with every `auto` that applies resolved."""
@@ -234,13 +241,21 @@ class Settings:
     @classmethod
     def of(cls, keys: Mapping[str, Any]) -> Self:
         """The settings that some keys give. Keys of other sections are passed over."""
-        network, train, record, damage = (
-            {name: keys[name] for name in declared(section) if name in keys}
-            for section in (NetworkKeys, TrainKeys, RecordKeys, DamageKeys)
-        )
-        return cls(
-            NetworkKeys(**network), TrainKeys(**train), RecordKeys(**record), DamageKeys(**damage)
-        )
+        return cls(*_DEFAULTS).having(**{name: keys[name] for name in keys if name in _SECTION_OF})
+
+    def having(self, **keys: Any) -> Self:
+        """These settings with other values for some keys.
+
+        Planning calls it often for each point, and `dataclasses.replace` takes five times as long.
+        """
+        old = self.network, self.train, self.record, self.damage
+        new: list[Any] = list(old)
+        for name, value in keys.items():
+            if new[n := _SECTION_OF[name]] is old[n]:
+                new[n] = object.__new__(type(old[n]))
+                vars(new[n]).update(vars(old[n]))
+            vars(new[n])[name] = value
+        return type(self)(*new)
 
     @cached_property
     def changed(self) -> frozenset[str]:
