@@ -31,7 +31,8 @@ def _declared(kind: Any) -> Mapping[str, Field[Any]]:
 
 def given(section: Any) -> dict[str, Any]:
     """The keys of an instance that differ from their defaults."""
-    values, defaults = vars(section), _defaults(type(section))
+    kind: Any = type(section)
+    values, defaults = vars(section), _defaults(kind)
     return {name: values[name] for name, default in defaults if values[name] != default}
 
 

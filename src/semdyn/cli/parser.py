@@ -27,7 +27,7 @@ _PAIRS: dict[str, Any] = {"action": "append", "default": [], "metavar": "KEY=VAL
 class _Once(Action):
     """An option that takes one value. argparse's own would drop all but the last of several."""
 
-    def __call__(self, _: ArgumentParser, parsed: Namespace, value: Any, *__: Any) -> None:  # type: ignore[override]
+    def __call__(self, _: ArgumentParser, parsed: Namespace, value: Any, *__: Any) -> None:
         if (first := vars(parsed).setdefault("_given", {}).setdefault(self.dest, value)) != value:
             raise ArgumentError(self, f"is given twice, as {first} and {value}. Keep one.")
         setattr(parsed, self.dest, value)
@@ -36,14 +36,14 @@ class _Once(Action):
 class _Joined(Action):
     """An option that takes a list with commas. Given again, it adds to the list."""
 
-    def __call__(self, _: ArgumentParser, parsed: Namespace, value: Any, *__: Any) -> None:  # type: ignore[override]
+    def __call__(self, _: ArgumentParser, parsed: Namespace, value: Any, *__: Any) -> None:
         setattr(parsed, self.dest, ",".join(filter(None, (getattr(parsed, self.dest), value))))
 
 
 class _Settings(Action):
     """`--set`, which may be given again for other keys."""
 
-    def __call__(self, _: ArgumentParser, parsed: Namespace, value: Any, *__: Any) -> None:  # type: ignore[override]
+    def __call__(self, _: ArgumentParser, parsed: Namespace, value: Any, *__: Any) -> None:
         def key(setting: str) -> str:
             return re.sub(r"^(data|network|train|record)\.", "", setting.partition("=")[0].strip())
 

@@ -41,7 +41,7 @@ def plan(arguments: Namespace) -> bool:
         "peak_memory_bytes": round(made.memory),
         "disk_bytes": round(made.disk),
         "summary_bytes": round(sweep.summary_bytes),
-        "free_bytes": free_bytes(store.root),
+        "free_bytes": (free := free_bytes(store.root)),
         "reasons": why,
     }
     for note in filter(None, (lack_of_space(store, made.disk), takeover(store, made.ledger))):
@@ -64,7 +64,7 @@ def plan(arguments: Namespace) -> bool:
             f"{duration(wall)} to the report, with up to {outlook.lanes} at once"
         )
         print(f"  memory  {size(made.memory)} at the peak of a job")
-        print(f"  disk    {size(made.disk)} with the summary; {size(facts['free_bytes'])} are free")
+        print(f"  disk    {size(made.disk)} with the summary; {size(free)} are free")
     print(f"  summary {size(sweep.summary_bytes)} on disk, {size(sweep.summary_memory)} in memory")
     if sweep.refinement:
         print(f"  refine  {describe_refinement(sweep)}")

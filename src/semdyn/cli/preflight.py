@@ -9,7 +9,7 @@ import numpy as np
 from semdyn.cli.units import size
 from semdyn.errors import InputError
 from semdyn.planning.options import Options
-from semdyn.planning.plan import free_bytes, make_plan
+from semdyn.planning.plan import Plan, free_bytes, make_plan
 from semdyn.store.folder import Store
 from semdyn.store.ledger import Ledger
 from semdyn.sweep.sweep import Sweep
@@ -17,8 +17,8 @@ from semdyn.sweep.sweep import Sweep
 
 def preflight(
     sweeps: Sequence[tuple[Store, Sweep]], options: Options, say: Callable[[str], None]
-) -> None:
-    """Refuse sweeps of which a run fits no job, or whose results together do not fit the disk."""
+) -> list[Plan]:
+    """The sweeps' plans. Refuses a run that fits no job, and results that do not fit the disk."""
     plans = [
         (store, make_plan(store, Ledger.read(store, sweep), options)) for store, sweep in sweeps
     ]
@@ -27,6 +27,7 @@ def preflight(
     for store, plan in plans:
         if note := takeover(store, plan.ledger):
             say(note)
+    return [plan for _, plan in plans]
 
 
 def lack_of_space(store: Store, needed: float) -> str | None:

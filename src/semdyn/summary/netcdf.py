@@ -26,7 +26,8 @@ _COMPRESSED = {"zlib": True, "complevel": 4, "shuffle": False}
 
 def read_netcdf(path: Path) -> xr.Dataset:
     """Load a file as it is now. Given a path, xarray may reuse its handle of a replaced file."""
-    return xr.load_dataset(xr.backends.NetCDF4DataStore(netCDF4.Dataset(path)))
+    store = xr.backends.NetCDF4DataStore(netCDF4.Dataset(path))  # type: ignore[no-untyped-call]
+    return xr.load_dataset(store)
 
 
 def stored_share(dataset: xr.Dataset) -> float:
