@@ -16,9 +16,10 @@ from semdyn.errors import last_line
 # Loading torch from a shared disk is slow, and a sick driver never answers.
 SURVEY_SECONDS = 120
 DRIVER_FILE = Path("/dev/nvidiactl")
-# A multiprocessor's float64 units, by compute capability. Cards that are made for graphics have 2.
-FLOAT64_UNITS = {(6, 0): 32, (7, 0): 32, (8, 0): 32, (9, 0): 64, (10, 0): 64}
-ASSUMED_UNITS = 108 * 32  # an A100's
+# A multiprocessor's assumed speed in float64, by compute capability, against one of an A100's 108.
+# Cards that are made for graphics have a sixteenth of its float64 units, and keep those busier.
+FLOAT64_SPEEDS = {(6, 0): 1.0, (7, 0): 1.0, (8, 0): 1.0, (9, 0): 2.0, (10, 0): 2.0}
+GRAPHICS_SPEED, A100_MULTIPROCESSORS = 0.2, 108
 
 
 class Verdict(NamedTuple):
@@ -34,8 +35,9 @@ class Verdict(NamedTuple):
 
 
 def float64_speed(card: Card) -> float:
-    """A card's float64 units, against those of the card that `planning.cost` assumes."""
-    return card.multiprocessors * FLOAT64_UNITS.get(card.capability, 2) / ASSUMED_UNITS
+    """A card's speed in float64, against that of the card that `planning.cost` assumes."""
+    each = FLOAT64_SPEEDS.get(card.capability, GRAPHICS_SPEED)
+    return each * card.multiprocessors / A100_MULTIPROCESSORS
 
 
 def visible_cards() -> list[Card]:
@@ -119,7 +121,8 @@ def survey() -> list[Verdict]:
             command, capture_output=True, text=True, timeout=SURVEY_SECONDS, check=True
         )
     except subprocess.SubprocessError as error:
-        said = str(getattr(error, "stderr", None) or "").strip().rpartition("\n")[2]
+        failed = isinstance(error, subprocess.CalledProcessError)
+        said = error.stderr.strip().rpartition("\n")[2] if failed else ""  # type: ignore[attr-defined]
         why = f"The GPUs could not be examined: {said or 'the attempt crashed or hung'}."
         return [Verdict(Card(0, "GPU", (0, 0), 0, 0), why, None)]
     rows = json.loads(answer.stdout.splitlines()[-1])

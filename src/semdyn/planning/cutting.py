@@ -40,7 +40,11 @@ def cut_in_turns(
         too_many = _whole_runs(family) > (options.runs_per_job or math.inf)
         return too_many or family_cost(family, options, device).own_seconds > longest
 
-    smaller = [part for piece in whole for part in split(piece.family, too_large)]
+    smaller = [
+        part
+        for piece in whole
+        for part in ([piece.family] if piece.family.lone else split(piece.family, too_large))
+    ]
     pieces = whole if len(smaller) == len(whole) else priced(smaller, options, device)
     now, later = ([p for p in pieces if p.family.waits == waits] for waits in (False, True))
     return _shards(now, options), _shards(later, options)
@@ -89,13 +93,13 @@ def _even(pieces: Sequence[Piece], options: Options, device: str, slots: int) ->
     if total > shortest:  # then no core should idle, not even at the end
         slots = min(slots, math.ceil(total / shortest))
         count = slots * math.ceil(count / slots)
-    target = math.inf if options.runs_per_job else total / count * (1 + 1e-9)
+    target = math.inf if options.runs_per_job else total / count * (1 - 1e-9)
     return _packed(pieces, target, SHARD_BYTES[device], options.runs_per_job or math.inf)
 
 
 def _whole_runs(family: Family) -> int:
     """The runs that one seed of a family stands for."""
-    return sum(len(t.measured) for t in family.root.tree() if not t.children)
+    return 1 if family.lone else sum(len(t.measured) for t in family.root.tree() if not t.children)
 
 
 def _packed(
@@ -105,7 +109,7 @@ def _packed(
     shards: list[list[Piece]] = []
     seconds, size, runs = 0.0, 0.0, 0
     for piece in pieces:
-        time, disk, each = piece.alone + piece.shared, piece.cost.disk, _whole_runs(piece.family)
+        time, disk, each = piece.each, piece.cost.disk, _whole_runs(piece.family)
         first, last = 0, len(piece.seeds)
         while first < last:
             if not shards or seconds >= target or size >= most_bytes or runs + each > most_runs:

@@ -50,6 +50,11 @@ class Family:
     seeds: Sequence[int]
 
     @property
+    def lone(self) -> bool:
+        """Whether it is a single point, as most are."""
+        return not self.root.children and len(self.root.measured) == 1
+
+    @property
     def points(self) -> list[Point]:
         """The points that get results."""
         return [point for training in self.root.tree() for point in training.measured]
@@ -57,7 +62,7 @@ class Family:
     @property
     def waits(self) -> bool:
         """Whether it goes on from weights that another job has yet to store."""
-        return any(training.coming for training in self.root.tree())
+        return not self.lone and any(training.coming for training in self.root.tree())
 
 
 def families(
@@ -69,7 +74,11 @@ def families(
     related = defaultdict(list)
     for point, seeds in todo:
         related[point.chain[0].training_id].append((point, seeds))
-    for members in related.values():
+    for name, members in related.items():
+        point, seeds = members[0]
+        if len(members) == 1 and not (point.previous or coming or name in stored):  # as most are
+            yield Family(Training(point, [], [point]), seeds)
+            continue
         for points, seeds in _alike(members):
             trainings = _tree(points).tree()
             if not any(t.point.training_id in stored or coming for t in trainings):

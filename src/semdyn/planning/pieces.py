@@ -1,5 +1,6 @@
 """Pieces: the seeds of a family, with their price and their batch size on one device."""
 
+import math
 from collections import defaultdict
 from collections.abc import Hashable, Iterable, Sequence
 from dataclasses import dataclass
@@ -21,12 +22,13 @@ DRAWING_SECONDS = 8
 OWN_TABLES = 16
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(eq=False, slots=True)  # not frozen, which is slow where there are 100,000
 class Piece:
     """Some seeds of one family, on a device."""
 
     family: Family
     device: str
+    kind: int  # the same for the pieces of one `priced` list that share their batches
     cost: Cost  # for one seed
     batch: int
     alone: float  # seconds for each seed, with its share of its table
@@ -44,16 +46,21 @@ class Piece:
         return self.family.seeds
 
     @property
-    def seconds(self) -> float:
-        """The time that all its seeds take."""
-        return (self.alone + self.shared) * len(self.seeds)
+    def each(self) -> float:
+        """The time that one seed takes."""
+        return self.alone + self.shared
 
     def only(self, seeds: slice) -> "Piece":
         """Some of its seeds."""
-        family = Family(self.family.root, self.seeds[seeds])
-        return Piece(
-            family, self.device, self.cost, self.batch, self.alone, self.shared, self.reason
-        )
+        return self._with(Family(self.family.root, self.seeds[seeds]), self.reason)
+
+    def because(self, reason: str) -> "Piece":
+        """It, with the reason for its device."""
+        return self._with(self.family, reason)
+
+    def _with(self, family: Family, reason: str) -> "Piece":
+        prices = self.cost, self.batch, self.alone, self.shared
+        return Piece(family, self.device, self.kind, *prices, reason)
 
 
 def batch_kind(training: Training) -> Hashable:
@@ -70,20 +77,20 @@ def by_kind(pieces: Iterable[Piece]) -> Iterable[list[Piece]]:
     """The groups of pieces that share their batches."""
     kinds = defaultdict(list)
     for piece in pieces:
-        kinds[batch_kind(piece.family.root)].append(piece)
+        kinds[piece.kind].append(piece)
     return kinds.values()
 
 
 def seconds_of(pieces: Iterable[Piece]) -> float:
     """The time that some pieces take, one after another."""
-    return sum(piece.seconds for piece in pieces)
+    return sum(piece.each * len(piece.seeds) for piece in pieces)
 
 
 def family_cost(family: Family, options: Options, device: str) -> Cost:
     """The cost of one seed of a family. A batch holds its own phase, and the one before."""
     trainings, machine = family.root.tree(), options.machine(device)
     costs = [Cost.of(t.point, machine, trained=t.to_train) for t in trainings]
-    if len(trainings) == 1 == len(family.root.measured):
+    if family.lone:
         return costs[0]
     tables = {t.point.data_id: c.table_seconds for t, c in zip(trainings, costs, strict=True)}
     kinds = {batch_kind(t): c.batch_seconds for t, c in zip(trainings, costs, strict=True)}
@@ -98,14 +105,31 @@ def family_cost(family: Family, options: Options, device: str) -> Cost:
     )
 
 
+def costs_of(kind: Iterable[Family], options: Options, device: str) -> list[Cost]:
+    """The costs of families that share batches. Lone points of about one length cost the same."""
+    known: dict[Hashable, Cost] = {}
+    costs = []
+    for family in kind:
+        point = family.root.point
+        key: Hashable = family
+        if family.lone:
+            length = round(20 * math.log1p(point.steps * family.root.to_train))  # to within 5%
+            key = length, point.numbers, len(point.extra), point.keep, point.data.name
+        if key not in known:
+            known[key] = family_cost(family, options, device)
+        costs.append(known[key])
+    return costs
+
+
 def priced(related: Iterable[Family], options: Options, device: str) -> list[Piece]:
     """The families in an order that keeps batches and tables together. Refuses what cannot fit."""
     kinds = defaultdict(list)
     for family in related:
-        kinds[batch_kind(family.root)].append((family, family_cost(family, options, device)))
+        kinds[batch_kind(family.root)].append(family)
     budget = options.memory_on(device) - START_BYTES
     pieces = []
-    for members in kinds.values():
+    for kind, alike in enumerate(kinds.values()):
+        members = list(zip(alike, costs_of(alike, options, device), strict=True))
         memory = max(cost.memory for _, cost in members)
         if memory > budget:
             raise _too_large(members[0][0].root.point, memory, options, device)
@@ -118,7 +142,8 @@ def priced(related: Iterable[Family], options: Options, device: str) -> list[Pie
             alone = cost.own_seconds + cost.table_seconds / on_table
             together = min(batch, count, max(SHARD_BYTES[device] / cost.disk, 1))
             together = min(together, options.runs_per_job or together)
-            pieces.append(Piece(family, device, cost, batch, alone, cost.batch_seconds / together))
+            shared = cost.batch_seconds / together
+            pieces.append(Piece(family, device, kind, cost, batch, alone, shared))
     return pieces
 
 

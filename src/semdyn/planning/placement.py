@@ -2,22 +2,22 @@
 
 import math
 from collections.abc import Iterable, Sequence
-from dataclasses import replace
 
 from semdyn.planning.cost import CUDA_START_SECONDS, START_BYTES
 from semdyn.planning.options import Options
-from semdyn.planning.pieces import SHARD_BYTES, Piece, by_kind, family_cost, priced, seconds_of
+from semdyn.planning.pieces import SHARD_BYTES, Piece, by_kind, costs_of, priced, seconds_of
 
 # What a GPU job counts for on a cluster, in cores: in its queue, and in its accounts.
 CARD_PRICE = 16
 
-# Each finishes the sentence "These runs go to the CPU, because …", or "to a GPU".
+# Why runs are on their device, as `plan` prints it.
 LITTLE = "there is too little to do to repay the start of a GPU job"
 SHORT = "their tables, starts and measures take most of the time, and a card does not help those"
 FEW = "too few of them have one shape to fill a card"
 LARGE = "one of them needs more memory than a GPU job has"
 SLOW = "a card is not expected to beat {cores} at them"
 FAST = "a card is expected to beat {cores} at them"
+SOONER = "the cores alone are expected to finish sooner than with a card"
 IDLE = "the cores would idle while the card trains the others"
 
 
@@ -37,9 +37,10 @@ def placed(pieces: Sequence[Piece], options: Options) -> list[Piece]:
         pairs, back = _shared_out(pairs, seconds_of(stay), options)
         stay += back
     moved = [card for _, card in pairs]
-    if not _repays(stay, [core for core, _ in pairs], moved, options):
+    if not (moved and _repays(stay, [core for core, _ in pairs], moved, options)):
         reasons = {p.family.root: p.reason for p in stay if p.reason != IDLE}
-        return [replace(p, reason=reasons.get(p.family.root, LITTLE)) for p in pieces]
+        why = LITTLE if options.on_cluster else SOONER
+        return [piece.because(reasons.get(piece.family.root, why)) for piece in pieces]
     return stay + _because(FAST.format(cores=_cores(price)), moved)
 
 
@@ -48,8 +49,9 @@ def _sorted_out(
 ) -> tuple[list[Piece], list[tuple[Piece, Piece]]]:
     """Of pieces that share batches: those that stay, and those that gain, on both devices."""
     stay, gaining = [], {}
-    for piece in kind:
-        cost, core = family_cost(piece.family, options, "cuda"), piece.alone + piece.shared
+    on_card = costs_of((piece.family for piece in kind), options, "cuda")
+    for piece, cost in zip(kind, on_card, strict=True):
+        core = piece.each
         tables = (piece.alone - piece.cost.own_seconds) / options.gpu_cores
         starts = CUDA_START_SECONDS * cost.disk / SHARD_BYTES["cuda"]
         if cost.memory > options.memory_on("cuda") - START_BYTES:
@@ -61,7 +63,7 @@ def _sorted_out(
             reason = SHORT
         else:
             reason = SLOW.format(cores=_cores(price))
-        stay.append(replace(piece, reason=reason))
+        stay.append(piece.because(reason))
     cards = priced(gaining, options, "cuda")
     if price * seconds_of(cards) >= seconds_of(gaining.values()):
         return stay + _because(FEW, gaining.values()), []
@@ -77,12 +79,14 @@ def _shared_out(
     """
     if not (cores := options.cores_beside_gpus):
         return list(pairs), []
-    lead = seconds_of(card for _, card in pairs) / options.gpus + CUDA_START_SECONDS - busy / cores
-    taken = {}
-    for core, card in sorted(pairs, key=lambda pair: pair[0].seconds / pair[1].seconds):
-        closes = (core.alone + core.shared) / cores + card.alone / options.gpus
-        taken[core] = count = max(0, min(math.floor(lead / closes), len(core.seeds)))
-        lead -= count * closes
+    cards = seconds_of(card for _, card in pairs) / options.gpus + CUDA_START_SECONDS
+    busy, taken = busy / cores, {}  # both are now the times at which they would end
+    for core, card in sorted(pairs, key=lambda pair: pair[0].each / pair[1].each):
+        saved, added = card.alone / options.gpus, core.each / cores
+        # A run is not shared among cores, so the cards must outlast even a single one.
+        most = min((cards - busy) / (saved + added), (cards - core.each) / saved, len(core.seeds))
+        taken[core] = count = max(0, math.floor(most))
+        cards, busy = cards - count * saved, busy + count * added
     kept = [
         (core.only(rest := slice(taken[core], None)), card.only(rest))
         for core, card in pairs
@@ -99,11 +103,12 @@ def _repays(
         return CARD_PRICE * (seconds_of(after) + CUDA_START_SECONDS) < seconds_of(before)
     cards = seconds_of(after) / options.gpus + CUDA_START_SECONDS
     cores = (seconds_of(stay) + cards * (options.cores - options.cores_beside_gpus)) / options.cores
-    return max(cards, cores) < seconds_of([*stay, *before]) / options.cores and bool(after)
+    alone = max([seconds_of([*stay, *before]) / options.cores, *(piece.each for piece in before)])
+    return max(cards, cores) < alone
 
 
 def _because(reason: str, pieces: Iterable[Piece]) -> list[Piece]:
-    return [replace(piece, reason=reason) for piece in pieces]
+    return [piece.because(reason) for piece in pieces]
 
 
 def _cores(count: int) -> str:
