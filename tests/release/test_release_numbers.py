@@ -1,6 +1,7 @@
 """The release's sweeps keep their point ids, their draws and their results."""
 
 import json
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -24,9 +25,17 @@ def test_ids_of_the_shipped_sweeps(name):
     assert probes.ids(probes.CONFIG / name) == IDS["shipped"][name]
 
 
-@pytest.mark.parametrize("name", cases.IDS)
+@pytest.mark.parametrize("name", [name for name in cases.IDS if name != "unstable"])
 def test_ids(name, tmp_path):
     assert probes.ids(probes.sweep_file(cases.IDS[name], tmp_path)) == IDS["cases"][name]
+
+
+def test_only_allow_unstable_itself_changes_the_id_of_an_unstable_point(tmp_path):
+    """The release voided such runs' results even if they stayed bounded, so they train again."""
+    [point] = probes.load(probes.sweep_file(cases.IDS["unstable"], tmp_path)).points
+    train = {key: value for key, value in point.train.items() if key != "allow_unstable"}
+    released = IDS["cases"]["unstable"].split()[1]
+    assert replace(point, train=train).hashed(point.extra) == released != point.id
 
 
 @pytest.mark.parametrize("name", cases.MODELS)

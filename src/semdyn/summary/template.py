@@ -193,7 +193,6 @@ def _of_phase(point: Point, fixed: Mapping[str, Any]) -> dict[str, Any]:
     own = vars(settings.train) | {"frozen": ", ".join(map(str, settings.train.frozen))}
     own["epochs"] = None if settings.train.algorithm == "flow" else int(settings.end)
     keys = {name: own[name] for name in fixed if own.get(name) not in (None, "auto")}
-    keys.pop("allow_unstable", None)  # a point does not hold it
     return {**keys, **point.coordinates, "phase_start": point.phase_start}
 
 

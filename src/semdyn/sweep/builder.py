@@ -171,7 +171,7 @@ class Builder:
             extra=[described for _, described in settled],
             algorithm_version=ALGORITHM_VERSIONS[asked.train.algorithm],
             network=_plain(settings.network),
-            train=_plain(settings.train, "allow_unstable"),
+            train=_plain(settings.train),
             record=_plain(settings.record, "keep"),  # it changes no number
             auto=auto,
             shape=list(expect.shape),

@@ -1,5 +1,6 @@
 """A sweep file as a pydantic model, in which every value has its key's type and range."""
 
+import os
 import re
 from collections.abc import Iterable, Mapping
 from functools import cached_property
@@ -135,6 +136,11 @@ class SweepFile(BaseModel, extra="forbid", frozen=True):
                 f"{name!r} cannot name a results folder. Set a name of up to 200 letters, digits, "
                 "spaces, - and _."
             )
+        try:
+            os.fsencode(name)
+        except UnicodeEncodeError:
+            mend = "Set LANG=C.UTF-8, or use a name in plain ASCII."
+            raise ValueError(f"this shell's locale cannot spell a folder {name}. {mend}") from None
         return name
 
     @field_validator("seeds", mode="plain")

@@ -3,6 +3,7 @@
 import math
 import re
 import reprlib
+import unicodedata
 from collections.abc import Callable, Mapping
 from dataclasses import Field, dataclass, field
 from functools import cache, cached_property
@@ -141,6 +142,9 @@ class Reader:
                     shown = f"{raw:.12g}" if isinstance(raw, float) else raw
                     raise ValueError(f"{shown} is out of range. {mend}")
         shown = reprlib.repr(raw)
+        if isinstance(raw, str) and (odd := next((c for c in raw if not c.isascii()), None)):
+            name = unicodedata.name(odd, "unknown character").lower()
+            raise ValueError(f"{shown} has a {name} in it. Type the value again in plain ASCII.")
         if len(words := self._arguments(Literal)) > 1:
             raise ValueError(f"{shown} is not known. {suggest(str(raw)[:100], words)}")
         wanted = [*(_NOUNS[kind] for kind in self.kinds if kind in _NOUNS), *words]

@@ -49,6 +49,8 @@ def parse_yaml(text: str, source: str, *, typed: bool = False) -> Any:
         mend = "Keep one." if "duplicate" in problem else "Check its spaces, colons and brackets."
         if {"\t", "\xa0"} & {*"".join(text.splitlines()[max(line - 2, 0) : line])}:
             mend = "Replace tabs and non-breaking spaces with plain spaces."
+        elif text.lstrip().startswith("```"):
+            mend = "Remove the lines of ``` around the text."
         raise InputError(f"{source}: line {line}: {problem}. {mend}") from None
     except (YAMLError, RecursionError):
         raise InputError(f"{source}: this is not YAML text. Save it as plain UTF-8.") from None
