@@ -235,12 +235,8 @@ def open_table(path: Path | str, options: Options, folder: Path) -> LazyTable:
             if len(new) == lazy.rows.size + lazy.columns.size - len(where):
                 other = "transposed" if options.layout == "wide" else "wide"
                 mend += keyed(" If the table is turned round, set `layout: {it}`.", it=other)
-            if (
-                len(new) == len(where) + 1
-                and options.header
-                and not variables
-                and labels.leading is None
-            ):
+            names_rows = what == ("feature" if options.layout == "transposed" else "item")
+            if len(new) == len(where) + 1 and names_rows and options.header and not variables:
                 mend += keyed(" If the table has no header, set `header: false`.")
             fault = f"there are {len(new)} names in {origin}, but {len(where)} {what}s in "
             raise InputError(f"{fault}{lazy.source}. " + mend, key=key)
