@@ -1,108 +1,156 @@
-"""Checks CUDA against the CPU, and times both against JAX on the same card.
+"""Times a whole GPU job against one CPU core, and against JAX on the same card.
 
-    python benchmarks/cuda.py [--device cpu] [--runs N]
+    python benchmarks/cuda.py [ROW ...] [--cores N] [--device cpu]
 
-It needs torch, NumPy and SciPy, and uses JAX if that is installed. With `--device cpu` the torch
-path stands in for the card. It exits with 1 if any results differ.
+The job's time has all but the loading of torch: starting its helpers, tables and starts, compiling
+and checking the kernel, training, measures, and writing the shard. The core does the same on fewer
+runs, with its code compiled beforehand. JAX is handed its tables and starts, only trains, and is
+not charged for compiling. With `--device cpu` the CPU stands in for the card, on a few short runs.
+The script exits with 1 if any results differ.
 """
 
 import argparse
+import math
 import os
 import sys
+import tempfile
 import time
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from importlib.util import find_spec
 from pathlib import Path
-from typing import Any
-from unittest.mock import patch
+from typing import NamedTuple
 
-sys.path.insert(0, str(Path(__file__).parents[1] / "src"))  # semdyn need not be installed
+from common import ONE_THREAD, figure, print_table
+
+os.environ.update(ONE_THREAD)
 os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")  # JAX and torch share the card
 
 import numpy as np
-import peers
-import torch
-from common import figure, print_table, timed
+from workloads import WORKLOADS, Workload
 
-from semdyn.data.tree import Tree
-from semdyn.training.phase import Phase
-from semdyn.training.problem import Problem, start_runs
-from semdyn.training.settings import Settings
-from semdyn.training.task import Task
-from semdyn.training.train import Outcome, train
+from semdyn.backends import distrust
+from semdyn.job.device import Claim, claimed
+from semdyn.job.spread import spread
+from semdyn.planning.cost import CUDA_START_SECONDS
+from semdyn.planning.cutting import cut
+from semdyn.planning.options import GPU_CORES, Options, local_options, usable_cores
+from semdyn.store.block import Block, merge
+from semdyn.store.folder import Store
+from semdyn.store.origins import this_code
+from semdyn.store.shards import write_shard
 
-GD = {"algorithm": "gd", "learning_rate": 0.02, "t_max": 20.0, "hidden": 16, "modes": 4}
-LARGE = GD | {"learning_rate": 0.05, "t_max": 15.0}
-# Items, features, runs, and keys.
-CASES: dict[str, tuple[int, int, int, dict[str, Any]]] = {
-    "`gd` 4 × 7": (4, 7, 16384, GD | {"hidden": 4}),
-    "`gd` 8 × 1000": (8, 1000, 4096, GD),
-    "`gd` 64 × 4096": (64, 4096, 128, LARGE | {"hidden": 64}),
-    "`gd` 256 × 4096": (256, 4096, 64, LARGE),
-    "`sgd` 8 × 1000": (8, 1000, 4096, LARGE | {"algorithm": "sgd"}),
-    "`gd` with `tanh` 8 × 1000": (8, 1000, 4096, GD | {"activation": "tanh"}),
-    "`flow` 8 × 1000": (8, 1000, 4096, GD | {"algorithm": "flow"}),
-    "`flow` 8 × inf, tied modes": (8, 0, 4096, GD | {"algorithm": "flow"}),
-    "`gd` 8 × 1000, `float32`": (8, 1000, 4096, GD | {"dtype": "float32"}),
+# A row of benchmarks/workloads.py, its runs on a card, and how many times as long each trains.
+ROWS = {
+    "gd-4x7": (32768, 1000),
+    "gd-8x36": (16384, 300),
+    "sgd-8x1000": (16384, 30),
+    "tanh-8x1000": (16384, 300),
+    "rumelhart-gd": (16384, 30),
+    "rumelhart-sgd": (16384, 10),
+    "rumelhart-sgd-adam": (16384, 10),
+    "flow-8x1000": (16384, 1),
+    "gd-64x4096": (256, 30),
+    "gd-256x4096": (256, 30),
 }
-CPU_RUNS = 64
+# The core trains a multiple of so many runs, which fill its vector lanes, for about so long.
+CORE_RUNS, CORE_SECONDS = 16, 5
+# JAX gets as many runs as have so many numbers in their tables, weights and orders of items.
+PEER_NUMBERS = 5e8
+# The largest difference that counts as the same result, relative to values above 1.
+EQUAL = {"gd": 1e-8, "sgd": 1e-8, "flow": 1e-6}
 
 
-def started(items: int, features: int, runs: int, keys: dict[str, Any]) -> list[Problem]:
-    """Runs on trees of their own. No features stands for infinitely many."""
-    model = Tree(n_items=items, n_features=features or "inf", scale="per_feature").settle(Path())
-    settings = Settings.of(keys)
-    return start_runs([(Phase(Task(model.table(seed)), settings), seed) for seed in range(runs)])
+class Timing(NamedTuple):
+    """A job that has been run."""
+
+    seconds: float  # for each run
+    planned: float  # for each run
+    paths: set[str]
+    results: Block
 
 
-def trained(problems: Sequence[Problem], device: str, **switches: str) -> tuple[float, Outcome]:
-    """Seconds a run, from started problems to results on the host, and those results."""
-    with patch.dict(os.environ, switches):
-        seconds, outcome = timed(lambda: train(problems, device=device), 2, time.perf_counter)
-    return seconds / len(problems), outcome
+def job(workload: Workload, options: Options, device: str, cores: int) -> Timing:
+    """All the shards of a workload, one after another, on a device as torch names it."""
+    manifests = cut([(workload.point, range(workload.runs))], options)
+    blocks, paths, seconds = [], set(), 0.0
+    for manifest in manifests:
+        with tempfile.TemporaryDirectory() as folder, tempfile.TemporaryFile() as scratch:
+            began = time.perf_counter()
+            with spread(cores, manifest, device, scratch=scratch) as work:
+                while not work.finished:
+                    work.step()
+                write_shard(Store(Path(folder)), manifest, work.blocks, 0, [this_code()])
+            seconds += time.perf_counter() - began
+            blocks, paths = blocks + merge(work.blocks), paths | work.paths
+    planned = sum(manifest.seconds - CUDA_START_SECONDS for manifest in manifests)
+    return Timing(seconds / workload.runs, planned / workload.runs, paths, merge(blocks)[0])
 
 
-def difference(outcome: Outcome, reference: Outcome) -> float:
-    """The largest in anything recorded; infinite if only one of the two has a NaN."""
+def difference(results: Block, reference: Block) -> float:
+    """The largest in the runs that both have; infinite if only one of the two has a NaN."""
     gaps = []
-    for name in ("strength", "loss", "crossing", "final"):
-        theirs = getattr(reference, name)
-        ours = getattr(outcome, name)[: len(theirs)]
+    for name in ("strength", "loss", "t_half"):
+        theirs = reference.values[name]
+        ours = results.values[name][: len(theirs)]
         gap = np.nan_to_num(np.abs(ours - theirs) / (1 + np.abs(theirs)), nan=np.inf)
         gaps.append(gap[~(np.isnan(ours) & np.isnan(theirs))].max(initial=0))
     return float(max(gaps))
 
 
-def rows(device: str, most: int, failed: list[str]) -> Iterator[list[str]]:
-    """One for each case. Those whose results differ are added to `failed`."""
-    for name, (items, features, runs, keys) in CASES.items():
-        problems = started(items, features, min(runs, most), keys)
-        layout = problems[0].layout
-        cpu, reference = trained(problems[:CPU_RUNS], "cpu")
-        ways = [
-            trained(problems, device, SEMDYN_COMPILED="0", SEMDYN_CUDA_GRAPHS=graphs)
-            for graphs in ("0" if device == "cpu" else "01")
-        ]
-        gap = max(difference(outcome, reference) for _, outcome in ways)
-        peer = None
-        if find_spec("jax") and layout.algorithm != "flow" and layout.dtype == "float64":
-            import jax
-            from peers_jax import descend
+def with_jax(workload: Workload, device: str) -> tuple[float, float]:
+    """JAX's seconds for each run, and the final loss of the first."""
+    import jax
+    import peers
+    import peers_jax
+    import peers_patterns
 
-            card = jax.devices(device)[0]
-            peer, weights = descend(peers.Given.of(problems), [len(problems)], card)
-            layers = problems[0].state.basis.restore(reference.final[0])
-            gap = max(gap, *(np.abs(a - b[0]).max() for a, b in zip(layers, weights, strict=True)))
-        allowed = (
-            1e-3 if layout.dtype == "float32" else 1e-6 if layout.algorithm == "flow" else 1e-9
-        )
-        if not gap < allowed:
+    layout, card = workload.point.layout, jax.devices(device.partition(":")[0])[0]
+    orders = workload.point.settings.end * layout.n_items * (layout.algorithm == "sgd")
+    numbers = orders + 2 * layout.n_features * (layout.n_items + layout.widths[-2])
+    count = int(min(workload.runs, PEER_NUMBERS / numbers))
+    problems = workload.problems(count)
+    if layout.n_inputs is not None:
+        return peers_patterns.descend([problems], [count], card)
+    given = peers.Given.of(problems)
+    seconds, (first, second) = peers_jax.descend(given, [count], card)
+    hidden = first[0] if given.settings.network.linear else np.tanh(first[0])
+    return seconds, float(np.sum((given.table[0] - second[0] @ hidden) ** 2) / 2)
+
+
+def sized(name: str, *, on_card: bool) -> Workload:
+    """A row's workload."""
+    workload, (runs, factor) = WORKLOADS[name], ROWS[name]
+    if not on_card:
+        return replace(workload, runs=CORE_RUNS)
+    longer = {k: factor * v for k, v in workload.train.items() if k in ("t_max", "epochs")}
+    return replace(workload, runs=runs, train=workload.train | longer)
+
+
+def rows(names: Sequence[str], claim: Claim, cores: int, failed: list[str]) -> Iterator[list[str]]:
+    """One for each name. Those whose results differ are added to `failed`."""
+    on_card = claim.device != "cpu"
+    options = replace(local_options(device="cuda" if on_card else "cpu"), cores=cores, gpus=1)
+    for name in names:
+        workload = sized(name, on_card=on_card)
+        layout, few = workload.point.layout, replace(workload, runs=CORE_RUNS)
+        job(few, Options(), "cpu", 1)  # this compiles
+        times = math.ceil(CORE_SECONDS / CORE_RUNS / job(few, Options(), "cpu", 1).seconds)
+        core = job(replace(few, runs=min(times * CORE_RUNS, workload.runs)), Options(), "cpu", 1)
+        card = job(workload, options if on_card else Options(), claim.device, cores)
+        gap, peer = difference(card.results, core.results), None
+        if find_spec("jax") and layout.algorithm != "flow":
+            peer, loss = with_jax(workload, claim.device)
+            gap = float(np.max([gap, abs(loss - core.results.values["final_loss"][0])]))
+        if not gap < EQUAL[layout.algorithm]:
             failed.append(name)
-        times = cpu, ways[0][0], ways[1][0] if ways[1:] else None, peer
         yield [
-            f"{name}, {len(problems):,} runs",
-            *(figure(1e3 * seconds) if seconds else "–" for seconds in times),
-            f"{figure(peer / min(seconds for seconds, _ in ways))}×" if peer else "–",
+            workload.label,
+            f"{workload.point.steps:,.0f}",
+            ", ".join(sorted(card.paths)),
+            *(figure(1e3 * each) if each else "–" for each in (core.seconds, card.seconds, peer)),
+            *(f"{figure(each / card.seconds)}×" if each else "–" for each in (core.seconds, peer)),
+            figure(card.seconds / card.planned) if on_card else "–",
             f"{gap:.0e}",
         ]
 
@@ -110,19 +158,27 @@ def rows(device: str, most: int, failed: list[str]) -> Iterator[list[str]]:
 def main() -> int:
     """Print the table."""
     parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("rows", nargs="*", metavar="ROW", help=", ".join(ROWS))
     parser.add_argument("--device", choices=["cuda", "cpu"], default="cuda")
-    parser.add_argument("--runs", type=int, help="the most runs in a case; 4 on the CPU")
-    options = parser.parse_args()
-    on_card = options.device == "cuda"
-    if on_card and not torch.cuda.is_available():
-        parser.error("torch finds no CUDA device. Use --device cpu to try the script itself.")
-    print(f"{torch.cuda.get_device_name() if on_card else 'No card'}; torch {torch.__version__}.")
+    parser.add_argument("--cores", type=int, default=min(GPU_CORES, usable_cores()))
+    chosen = parser.parse_args()
+    if unknown := set(chosen.rows) - set(ROWS):
+        parser.error(f"there is no row {unknown.pop()}. Use {', '.join(ROWS)}.")
     failed: list[str] = []
-    times = [f"{what}, ms a run" for what in ("CPU", "device", "device with graphs", "JAX")]
-    most = options.runs or (sys.maxsize if on_card else 4)
-    print_table(["case", *times, "against JAX", "difference"], rows(options.device, most, failed))
+    began = time.perf_counter()
+    with claimed(chosen.device, "auto") as claim:
+        if claim.fallback:
+            parser.error("there is no usable card; `semdyn doctor` says why. Try --device cpu.")
+        loading = time.perf_counter() - began
+        print(f"{claim.processor} and {chosen.cores} cores; claiming it took {loading:.1f} s.")
+        header = ["items × features, hidden, runs", "steps", "path"]
+        header += [f"{who}, ms a run" for who in ("one core", "the job", "JAX")]
+        header += ["against a core", "against JAX", "taken ÷ planned", "difference"]
+        print_table(header, rows(chosen.rows or list(ROWS), claim, chosen.cores, failed))
+    for reason in distrust():
+        print(f"A kernel was refused: {reason}")
     if failed:
-        print(f"Results differ in: {'; '.join(failed)}.")
+        print(f"Results differ in: {', '.join(failed)}.")
     return int(bool(failed))
 
 
