@@ -31,8 +31,9 @@ KERNEL_START_SECONDS = 5.0  # compiling a kernel, and checking it against the CP
 # Seconds for each unit of `Layout.effort`: on a full card, a fifth of its peak; and in one thread.
 KERNEL_EFFORT_SECONDS, THREAD_EFFORT_SECONDS = 1e-12, 2e-9
 KERNEL_BATCH_RUNS = 65536
-# Seconds for each number that goes to a card and back through the job's own process.
-HANDING_SECONDS = 1e-8
+# What a GPU job's own process cannot leave to its helpers: seconds for a run, and for each number
+# that passes through. These two are measured.
+HANDING_SECONDS, PASSING_SECONDS = 3e-5, 2e-8
 
 
 @dataclass(frozen=True)
@@ -101,7 +102,7 @@ class Cost(NamedTuple):
         path, host = path_of(layout, machine.device), (starting + measuring) / machine.cores
         speed = machine.speed if layout.dtype == "float64" else 1.0
         if machine.device == "cuda":
-            host += HANDING_SECONDS * (stored + states + 3 * layout.state_size)
+            host += HANDING_SECONDS + PASSING_SECONDS * (stored + states + 3 * layout.state_size)
         if path == "kernel":
             effort, memory = _effort(layout, steps), held + 8 * (6 * layout.state_size + states)
             training = effort * KERNEL_EFFORT_SECONDS / speed
