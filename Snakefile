@@ -5,7 +5,7 @@
 from semdyn.workflow.dag import Dag, log, receipt
 
 # Not a `configfile:`: jobs on a cluster would read that again, whatever it says by then.
-rounds = Dag(config, main=workflow.is_main_process, cores=workflow.resource_settings.cores)
+rounds = Dag(config, main=workflow.is_main_process, resources=workflow.resource_settings)
 
 
 wildcard_constraints:

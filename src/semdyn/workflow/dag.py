@@ -6,6 +6,7 @@ import threading
 import time
 from collections.abc import Mapping
 from contextlib import ExitStack
+from dataclasses import replace
 from functools import lru_cache
 from pathlib import Path
 from typing import Any
@@ -48,7 +49,7 @@ class Dag:
     Only Snakemake's main process does either; in a cluster job this reads the job's own manifest.
     """
 
-    def __init__(self, config: Mapping[str, Any], *, main: bool, cores: int | None) -> None:
+    def __init__(self, config: Mapping[str, Any], *, main: bool, resources: Any) -> None:
         self._rounds: list[Round] = []
         self._planned: dict[Round, Plan] = {}  # frozen only once jobs are about to start
         self._manifests: dict[tuple[Round, str], Manifest] = {}
@@ -60,14 +61,22 @@ class Dag:
         elif main:
             try:
                 defaults = read_yaml(CONFIG, typed=True) if CONFIG.exists() else {}
-                self._plan({**defaults, **config}, cores)
+                self._plan({**defaults, **config}, resources)
             except InputError as error:
                 raise WorkflowError(str(error)) from None
 
-    def _plan(self, config: Mapping[str, Any], cores: int | None) -> None:
+    def _plan(self, config: Mapping[str, Any], resources: Any) -> None:
         paths = config.get("sweeps", [])
         choices = {name: config[name] for name in CHOICES if config.get(name) is not None}
-        self._options = local_options(cores=cores, **choices)
+        self._options = local_options(cores=resources.cores, **choices)
+        self._planned_settings = self._options.job_settings()
+        # As under `submit`, a profile that knows only the rule `train` is meant for every shard.
+        if {*resources.overwrite_resources, *resources.overwrite_threads} & {*SUFFIXES} == {
+            "train"
+        }:
+            if self._options.device == "auto":
+                self._options = local_options(cores=resources.cores, **choices | {"device": "cuda"})
+            self._planned_settings = replace(self._options.job_settings(), cpu_rule="train")
         for path in [paths] if isinstance(paths, str) else paths:
             sweep = load(Path(path))
             store = Store(Path(config.get("results", "results")) / sweep.name)
@@ -89,7 +98,7 @@ class Dag:
             store.tidy()
             freeze(store, sweep, self._options)
             audit(store, sweep, print)
-            round_.open(plan.manifests, self._options.job_settings())
+            round_.open(plan.manifests, self._planned_settings)
         for round_ in self._rounds:
             round_.receipt("started").touch()
 
@@ -128,7 +137,7 @@ class Dag:
         return self._requests[key]
 
     def _settings(self, round_: Round) -> JobSettings:
-        return self._options.job_settings() if round_ in self._planned else _stored_settings(round_)
+        return self._planned_settings if round_ in self._planned else _stored_settings(round_)
 
 
 _stored_settings = lru_cache(maxsize=8)(Round.settings)
