@@ -1,10 +1,11 @@
 """The back ends, which run the maths of `semdyn.dynamics` on batches of runs.
 
 `eager` trains with torch, on any device. `compiled` writes machine code for small networks on a
-CPU. Neither library is loaded until a batch takes its path.
+CPU, and `cuda` makes a kernel of the same code. No library is loaded until a batch takes its path.
 """
 
 import os
+from collections.abc import Hashable
 from functools import cache
 from importlib.util import find_spec
 
@@ -18,6 +19,8 @@ os.environ.setdefault("TORCH_DISABLE_NATIVE_JIT", "1")
 # Beyond these, BLAS's blocked and threaded products win, or compiling would take seconds.
 MAX_MULTIPLICATIONS = 2e7
 MAX_DEPTH = 8
+
+_verdicts: dict[Hashable, tuple[bool, str | None]] = {}
 
 
 def path_of(layout: Layout, device: str) -> str:
@@ -33,14 +36,24 @@ def path_of(layout: Layout, device: str) -> str:
     return "compiled" if device == "cpu" and small else "torch"
 
 
-def compiles(layout: Layout, device: str) -> bool:
-    """Whether a layout takes the compiled path."""
-    return path_of(layout, device) == "compiled"
-
-
 def distrust() -> list[str]:
     """The reasons for which this process has refused a kernel, and trained with torch."""
-    return []
+    return list(dict.fromkeys(reason for _, reason in _verdicts.values() if reason))
+
+
+def _kernel_serves(batch: Batch, device: str) -> bool:
+    """Whether a batch's kernel fits the card and has passed its check there, which is made once."""
+    from semdyn.backends.compiled.kernel import Signature
+    from semdyn.backends.cuda import check
+
+    if (key := (Signature.of(batch), device)) not in _verdicts:
+        try:
+            fits = check.fits(batch, device)
+            reason = check.objection(batch, device) if fits else None
+        except RuntimeError as error:  # the driver's or LLVM's
+            fits, reason = False, str(error)
+        _verdicts[key] = fits and not reason, reason
+    return _verdicts[key][0]
 
 
 @cache
@@ -50,7 +63,11 @@ def _installed() -> bool:
 
 def trainer_for(batch: Batch, device: str) -> Trainer:
     """A batch on its back end. The choice depends on the layout, never on the other runs."""
-    if compiles(batch.layout, device):
+    if (path := path_of(batch.layout, device)) == "kernel" and _kernel_serves(batch, device):
+        from semdyn.backends.cuda.trainer import KernelTrainer
+
+        return KernelTrainer(batch, device)
+    if path == "compiled":
         from semdyn.backends.compiled.trainer import CompiledTrainer
 
         return CompiledTrainer(batch)

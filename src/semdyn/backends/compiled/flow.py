@@ -27,7 +27,8 @@ class CompiledFlow:
         code, new, size = kernel.code, kernel.scratch.new, LINE * -(-kernel.layout.size // LINE)
         self.proposal = kernel.run.new(name="proposal")
         self.old, self.new, self.trial = (kernel.new_row(size) for _ in range(3))
-        self.stages = [kernel.new_row(size) for _ in range(flow.STAGES)]
+        self.stages = [kernel.new_row(size) for _ in range(flow.END + 1)]
+        self.stages += self.stages[1 : flow.STAGES - flow.END]  # nothing reads these by then
         self.terms = [kernel.new_row(size) for _ in flow.DENSE_OUTPUT]
         self.block = new(kernel.watched, kernel.watched)
         self.before, self.after, self.within = (new(kernel.watched) for _ in range(3))

@@ -39,12 +39,12 @@ def tidied(code: str, machine: Any) -> Any:
     return module
 
 
-def host_machine() -> Any:
+def host_machine(*, optimised: bool = True) -> Any:
     """This processor, as LLVM's target."""
     llvm.initialize_native_target()
     llvm.initialize_native_asmprinter()
     return llvm.Target.from_triple(llvm.get_process_triple()).create_target_machine(
-        cpu=llvm.get_host_cpu_name(), features=_features(), opt=2, jit=True
+        cpu=llvm.get_host_cpu_name(), features=_features(), opt=2 * optimised, jit=True
     )
 
 

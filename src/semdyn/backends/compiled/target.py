@@ -32,7 +32,9 @@ class Target:
         lanes: The runs that lie side by side in memory.
     """
 
-    def __init__(self, width: int, registers: int, code: Code | None = None, lanes: int = 1):
+    def __init__(
+        self, width: int, registers: int, code: Code | None = None, lanes: int = 1
+    ) -> None:
         self.width, self.registers, self.code = width, registers, code or Code()
         self.run, self.scratch = Memory(self.code.run, lanes), Memory(self.code.scratch, lanes)
 
@@ -123,13 +125,13 @@ class Target:
             out.store(0, column, total, width)
 
     def columns(self, loop: Loop, count: int) -> Iterator[tuple[Index, int]]:
-        """A loop over columns that do not depend on each other: the first of each turn, how many."""
+        """A loop over independent columns. Yields the first of each turn, and how many."""
         return self._pieces(loop, count, 1)
 
     def product(
         self, outs: Sequence[View], a: View, b: View, function: Entries, *inputs: View
     ) -> None:
-        """outs = function(a · b, *inputs). A tile of the product stays in registers until stored."""
+        """outs = function(a · b, *inputs). A tile stays in registers until it is stored."""
         out, loop = outs[0], self.loop([*outs, a, b, *inputs])
         if self.width > 1 and out.columns == 1 < out.rows:
             self.product([o.T for o in outs], b.T, a.T, function, *(view.T for view in inputs))

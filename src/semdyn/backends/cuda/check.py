@@ -1,0 +1,109 @@
+"""The check of a kernel on a card: a few short runs must match the CPU's.
+
+The card's side runs in a process of its own, so that a crash or a hang costs the job nothing.
+"""
+
+import pickle
+import signal
+import subprocess
+import sys
+from collections.abc import Mapping
+from dataclasses import replace
+
+import numpy as np
+
+from semdyn.arrays import Array
+from semdyn.backends.batch import Batch
+from semdyn.backends.compiled.trainer import CompiledTrainer
+from semdyn.backends.cuda.driver import DriverError, cards
+from semdyn.backends.cuda.sizing import WARP, threads_per_run
+from semdyn.backends.cuda.trainer import KernelTrainer, card_index, kernel_of
+
+CHILD = (sys.executable, "-P", "-m", __name__)
+# For the child to start, for the driver to compile the kernel, and for the runs.
+SECONDS = 180
+# The runs are too short for training to magnify a rounding: so many epochs, or first steps.
+EPOCHS, FIRST_STEPS = 40, 300
+# The largest difference that counts as none, relative to the largest of a run's like numbers.
+TOLERANCES = {"float64": 1e-9, "float32": 1e-3}
+
+
+def fits(batch: Batch, device: str) -> bool:
+    """Whether a block of the card has the shared memory for a batch's kernel."""
+    return kernel_of(batch).shared_bytes <= cards()[card_index(device)].shared_memory
+
+
+def objection(batch: Batch, device: str) -> str | None:
+    """Why a batch's kernel is not to be trusted on a card; None if it matches the CPU."""
+    trial = _trial(batch)
+    pipes = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.PIPE)
+    child = subprocess.Popen(CHILD, **pipes)  # type: ignore[call-overload]
+    try:
+        answer, errors = child.communicate(pickle.dumps((trial, device)), SECONDS)
+    except subprocess.TimeoutExpired:
+        return f"the kernel's check had not ended after {SECONDS} s."
+    finally:
+        child.kill()  # it is not waited for: a hung driver may never let it go
+    if (status := child.returncode) < 0:
+        return f"the kernel's check was killed by {signal.Signals(-status).name}."
+    if status:
+        said = errors.decode(errors="replace").strip().splitlines() or [f"status {status}."]
+        return f"the kernel's check failed: {said[-1]}"
+    return _difference(trial, pickle.loads(answer), _on_cpu(trial))
+
+
+def _trial(batch: Batch) -> Batch:
+    """Runs for more than one block, cut short, with levels that they cross in that time."""
+    count = WARP + 2 if threads_per_run(batch.layout) == 1 else 3
+    trial = batch.part(np.linspace(0, len(batch.state) - 1, count).astype(int))
+    controls, flow = dict(trial.controls), batch.layout.algorithm == "flow"
+    end = np.minimum(controls["end"], FIRST_STEPS * controls["first_step"] if flow else EPOCHS)
+    schedule = end[:, None, None] * np.linspace(0, 1, batch.layout.snapshots)
+    controls |= {"end": end, "schedule": schedule if flow else np.round(schedule)}
+    strength = _on_cpu(replace(trial, controls=controls))["strength"]
+    first, rise = strength[:, 0], strength[:, -1] - strength[:, 0]
+    clear = rise > 0.1 * np.abs(strength).max((1, 2))[:, None]
+    levels = np.where(clear, first, np.nan)[..., None] + rise[..., None] * [0.25, 0.5, 0.75]
+    return replace(trial, controls=controls | {"levels": levels})
+
+
+def _on_cpu(batch: Batch) -> dict[str, Array]:
+    trainer = CompiledTrainer(batch)
+    while not trainer.finished:
+        trainer.advance()
+    return trainer.record()
+
+
+def _difference(
+    trial: Batch, found: Mapping[str, Array], wanted: Mapping[str, Array]
+) -> str | None:
+    if (found["diverged"] != wanted["diverged"]).any():
+        return "the kernel and the CPU differ in which runs diverge."
+    # The flow may choose other steps, and then differs by its own error.
+    rtol = np.max(trial.controls.get("rtol", 0))
+    tolerance, sound = max(TOLERANCES[trial.layout.dtype], 100 * rtol), ~wanted["diverged"]
+    for name in (*trial.recorded, "state"):
+        ours, theirs = (record[name].reshape(len(sound), -1)[sound] for record in (found, wanted))
+        scale = np.abs(np.nan_to_num(theirs)).max(axis=1, keepdims=True, initial=1e-300)
+        gaps = np.where(np.isnan(ours) & np.isnan(theirs), 0, np.abs(ours - theirs) / scale)
+        if not (worst := gaps.max(initial=0)) <= tolerance * (10 if name == "crossing" else 1):
+            return f"the kernel's {name} differs from the CPU's by {worst:.1e} of its size."
+    return None
+
+
+def main() -> None:
+    """The card's side: read a batch and a device, train, and write the record."""
+    signal.alarm(2 * SECONDS)  # in case the job is gone by then
+    batch, device = pickle.load(sys.stdin.buffer)
+    try:
+        trainer = KernelTrainer(batch, device)
+        trainer.steps = 2  # so that a launch has to take up another's work
+        while not trainer.finished:
+            trainer.advance()
+        pickle.dump(trainer.record(), sys.stdout.buffer)
+    except DriverError as error:
+        sys.exit(str(error))
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,73 @@
+"""A layout's program as a CUDA kernel, in PTX."""
+
+from dataclasses import dataclass
+from functools import lru_cache
+
+import llvmlite.binding as llvm
+
+from semdyn.backends.compiled.jit import tidied
+from semdyn.backends.compiled.kernel import Kernel, Signature
+from semdyn.backends.compiled.memory import Memory
+from semdyn.backends.compiled.program import write_training
+from semdyn.backends.compiled.value import INTEGER, Value
+from semdyn.backends.cuda.card_target import GLOBAL, SHARED, CardTarget, PerBlock, PerThread
+from semdyn.backends.cuda.driver import MIN_CAPABILITY
+
+# Its parameters are the addresses of all runs' memory and of their status, and a number of steps.
+KERNEL = "train"
+
+
+@dataclass(frozen=True)
+class FusedKernel:
+    """A kernel that takes every run through a chunk of training, and what a launch needs."""
+
+    ptx: str
+    threads: int  # in a block
+    shared_bytes: int  # of a block
+    run: Memory  # of a block's runs
+    status: Memory  # their `clock` and `ended` again, which is all that is fetched after a launch
+
+
+@lru_cache(maxsize=64)
+def fused_kernel(signature: Signature, threads_per_run: int) -> FusedKernel:
+    """The kernel for batches of one signature."""
+    target = PerThread() if threads_per_run == 1 else PerBlock(threads_per_run)
+    status = _write(Kernel(signature, target), target)
+    # Without the second bound, the assembler spills registers to fit more blocks side by side.
+    bounds = f'ptr @{KERNEL}, !"maxntidx", i32 {target.threads}, !"minctasm", i32 1'
+    ptx = to_ptx(f"{target.code}\n!nvvm.annotations = !{{!0}}\n!0 = !{{{bounds}}}")
+    shared = 8 * target.scratch.size * (target.code.scratch.kind == SHARED)
+    return FusedKernel(ptx, target.threads, shared, target.run, status)
+
+
+def _write(kernel: Kernel, target: CardTarget) -> Memory:
+    code, advance = kernel.code, write_training(kernel)
+    status = Memory(Value(code, GLOBAL, "%status"), kernel.run.lanes, on_card=True)
+    status.storing = target.alone
+    copies = {status.new(name=name): getattr(kernel, name) for name in ("clock", "ended")}
+
+    def body() -> str:
+        target.enter()
+        for memory in kernel.run, status:
+            start, name = target.register("ctaid") * (memory.size * memory.lanes), memory.base.name
+            code.line(f"{name} = getelementptr double, {GLOBAL} {name}.all, {start}")
+        with code.when(kernel.ended[0].equals(0.0)):
+            target.each([kernel.scratch.at(0, 1, kernel.scratch.size)], lambda: [0.0])
+            advance(Value(code, INTEGER, "%steps"))
+        for out, field in copies.items():
+            out[0] = field[0]
+        return "ret void"
+
+    parameters = f"{GLOBAL} %run.all, {GLOBAL} %status.all, {INTEGER} %steps"
+    code.define(f"ptx_kernel void @{KERNEL}({parameters})", body)
+    return status
+
+
+def to_ptx(code: str) -> str:
+    """LLVM code as PTX for the oldest card that is supported. A driver compiles it for its own."""
+    llvm.initialize_all_targets()
+    llvm.initialize_all_asmprinters()
+    machine = llvm.Target.from_triple("nvptx64-nvidia-cuda").create_target_machine(
+        cpu="sm_{}{}".format(*MIN_CAPABILITY), opt=2, codemodel="default"
+    )
+    return str(machine.emit_assembly(tidied(code, machine)))

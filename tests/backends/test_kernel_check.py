@@ -1,0 +1,98 @@
+"""No kernel serves before it has matched the CPU, and a bad one costs a job nothing."""
+
+import sys
+from pathlib import Path
+
+import pytest
+from numpy.testing import assert_allclose
+from plain import FOUR_ITEMS, problem_of
+
+from semdyn import backends
+from semdyn.backends.cuda import check, driver
+from semdyn.training.batching import batch_of
+from semdyn.training.train import begin, outcome_of, train
+
+pytestmark = pytest.mark.slow
+KEYS = {"algorithm": "gd", "learning_rate": 0.1, "t_max": 30.0}
+ON_A_SIMULATED_CARD = f"""
+import sys
+sys.path.append({str(Path(__file__).parents[1])!r})
+import simulated_card
+from semdyn.backends.cuda import check
+(card := simulated_card.installed()).reset(plugged=True)
+%s
+check.main()
+"""
+
+
+@pytest.fixture
+def child(monkeypatch):
+    """Sets the program that takes the card's side of the check. torch then trains on the CPU."""
+    from semdyn.backends.eager.descent import TorchDescent
+
+    name = "semdyn.backends.eager.descent.TorchDescent"
+    monkeypatch.setattr(name, lambda batch, device: TorchDescent(batch, "cpu"))
+    return lambda program: monkeypatch.setattr(check, "CHILD", (sys.executable, "-c", program))
+
+
+def assert_trains_by(path, problems):
+    trainer = begin(problems, "cuda")
+    assert trainer.path == path
+    while not trainer.finished:
+        trainer.advance()
+    assert_allclose(outcome_of(problems, trainer).crossing, train(problems).crossing, rtol=1e-9)
+
+
+def test_a_kernel_that_matches_serves_and_is_checked_once(simulated, child):
+    child(ON_A_SIMULATED_CARD % "")
+    assert_trains_by("kernel", [problem_of(FOUR_ITEMS, **KEYS)])
+    child("raise SystemExit('not again')")
+    assert_trains_by("kernel", [problem_of(FOUR_ITEMS, seed=1, **KEYS)])
+    assert backends.distrust() == []
+
+
+@pytest.mark.cuda
+@pytest.mark.parametrize("hidden", [4, 64])
+@pytest.mark.parametrize("dtype", ["float64", "float32"])
+@pytest.mark.parametrize("algorithm", ["gd", "sgd", "flow"])
+def test_a_real_card_passes_the_check(algorithm, dtype, hidden):
+    keys = KEYS | {"algorithm": algorithm, "dtype": dtype, "hidden": hidden, "rtol": 1e-6}
+    assert check.objection(batch_of([problem_of(FOUR_ITEMS, **keys)], False), "cuda") is None
+
+
+SLIGHTLY_WRONG = (
+    "card.mutation = lambda code: code.replace('0x3FE0000000000000', '0x3FE0000100000000')"
+)
+
+
+@pytest.mark.parametrize(
+    ("program", "reason"),
+    [
+        (ON_A_SIMULATED_CARD % SLIGHTLY_WRONG, "differs from the CPU's by"),
+        (ON_A_SIMULATED_CARD % "card.fault = 'any'", "gave CUDA_ERROR_ILLEGAL_ADDRESS"),
+        ("import os; os.kill(os.getpid(), 11)", "killed by SIGSEGV"),
+        ("import time; time.sleep(60)", "had not ended after"),
+    ],
+    ids=["wrong", "fault", "crash", "hang"],
+)
+def test_torch_trains_in_place_of_a_bad_kernel(program, reason, simulated, child, monkeypatch):
+    child(program)
+    monkeypatch.setattr(check, "SECONDS", 0.3 if "sleep" in program else check.SECONDS)
+    assert_trains_by("torch", [problem_of(FOUR_ITEMS, **KEYS)])
+    (said,) = backends.distrust()
+    assert reason in said
+    assert simulated.launches == 0
+
+
+def test_a_kernel_too_large_for_the_card_is_no_cause_for_distrust(simulated, child):
+    simulated.shared_memory = 1024
+    assert_trains_by("torch", [problem_of(FOUR_ITEMS, hidden=40, **KEYS)])
+    assert backends.distrust() == []
+
+
+def test_the_driver_describes_its_cards_or_says_why_not(simulated, child):
+    assert driver.cards() == [driver.Card(0, "Simulated card", (9, 0), 2**33, 4, 227 * 1024)]
+    assert driver.driver_version() == 13000
+    simulated.plugged = False
+    assert_trains_by("torch", [problem_of(FOUR_ITEMS, **KEYS)])
+    assert backends.distrust() == ["cuInit gave CUDA_ERROR_NO_DEVICE."]
