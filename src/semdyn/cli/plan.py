@@ -65,7 +65,8 @@ def plan(arguments: Namespace) -> bool:
         )
         print(f"  memory  {size(made.memory)} at the peak of a job")
         print(f"  disk    {size(made.disk)} with the summary; {size(free)} are free")
-    print(f"  summary {size(sweep.summary_bytes)} on disk, {size(sweep.summary_memory)} in memory")
+    stored, opened = sweep.summary_bytes, sweep.summary_memory
+    print(f"  summary {size(stored)}" + f", but {size(opened)} in memory" * (opened > stored))
     if sweep.refinement:
         print(f"  refine  {describe_refinement(sweep)}")
     for reason in why:
