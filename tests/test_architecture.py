@@ -31,7 +31,7 @@ ORDER = [
     ["controller"],
     ["workflow"],
     ["api"],
-    ["reproduction", "studies"],
+    ["plotting", "reproduction", "studies"],
     ["cli"],
     ["__main__"],
 ]

@@ -15,3 +15,11 @@ phases:
   damage: {lesion_units: [0, 0.125, 0.25, 0.375, 0.5, 0.625, 0.75, 0.875], epochs: 0}
   relearn: {}
 seeds: 32
+figures:
+  - name: levels
+    title: Fine distinctions are lost first, and relearned last
+    show: [relative_error_domain, relative_error_kind, relative_error_item]
+    x: damage_lesion_units
+    by: variable
+    panels: phase
+    where: {phase: [damage, relearn]}

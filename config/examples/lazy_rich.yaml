@@ -12,3 +12,5 @@ phases:
   first: {}
   second: {data_seed: 2} # another table, from the weights that the first left
 seeds: 4
+figures:
+  - {name: imbalance, show: [strength, loss], x: time, by: mode, panels: imbalance}

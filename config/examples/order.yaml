@@ -14,3 +14,10 @@ phases: # blocked, cumulative, and interleaved
   second: {frequency: {early: [0, 1]}, epochs: 3000}
 exclude: [{first_frequency_late: 1, second_frequency_early: 0}]
 seeds: 32
+figures:
+  - name: order
+    title: Early and late items under blocked, cumulative and interleaved training
+    show: group_error
+    x: time
+    by: group
+    panels: [first_frequency_late, second_frequency_early]

@@ -18,3 +18,11 @@ phases:
       plants: [0, 0.3, 0, 1]
 zip: [[replay_frequency_fish, replay_frequency_birds, replay_frequency_plants]]
 seeds: 8
+figures:
+  - name: replay
+    title: Each group's error while the owl is learned, under four kinds of replay
+    show: group_error
+    x: time
+    by: group
+    panels: replay_frequency_fish
+    where: {phase: replay, group: [birds, fish, plants, new bird]}

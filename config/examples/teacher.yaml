@@ -8,3 +8,10 @@ network: {hidden: 50, init: decoupled, eps0: 1e-5}
 train: {t_max: 15, rtol: 1e-6}
 record: {modes: 4, snapshots: 151}
 seeds: 8
+figures:
+  - name: stopping
+    title: The test loss is least after the signal's mode, and before the noise's
+    show: test_loss
+    x: time
+    by: signal
+    yscale: log

@@ -11,8 +11,9 @@ from semdyn.errors import InputError
 
 if TYPE_CHECKING:
     from semdyn.api import open_summary, open_trajectories, simulate
+    from semdyn.plotting import plot
 
-__all__ = ["InputError", "open_summary", "open_trajectories", "simulate"]
+__all__ = ["InputError", "open_summary", "open_trajectories", "plot", "simulate"]
 _SUBPACKAGES = ["analysis", "data", "estimates", "figures", "measures", "studies", "theory"]
 
 # Files are written under another name and renamed, so they need no lock. Some disks have none.
@@ -24,7 +25,7 @@ def __getattr__(name: str) -> Any:
     if name in _SUBPACKAGES:
         return import_module(f"semdyn.{name}")
     if name in __all__:
-        return getattr(import_module("semdyn.api"), name)
+        return getattr(import_module("semdyn.plotting" if name == "plot" else "semdyn.api"), name)
     raise AttributeError(f"module 'semdyn' has no attribute {name!r}")
 
 

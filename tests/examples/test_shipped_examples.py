@@ -7,14 +7,18 @@ import pytest
 
 import semdyn
 from semdyn.cli.init import EXAMPLES, init
-from semdyn.figures import draw
+from semdyn.figures import Results, style
+from semdyn.figures.registry import FIGURES
+from semdyn.figures.requested import listed_makers
 
 pytestmark = pytest.mark.slow
 
 
 def example(name, first, seeds=2):
     results = semdyn.simulate(EXAMPLES / f"{name}.yaml", seeds=seeds)
-    plot = draw(results)[0]
+    sweep = Results(results, results)
+    with style():  # in the report's order, and no further than its first figure
+        plot = next(p for make in (*listed_makers(sweep).values(), *FIGURES) for p in make(sweep))
     assert plot.name == first
     return results, plot.figure
 
@@ -32,14 +36,14 @@ def test_init_copies_them_with_their_side_files(tmp_path, monkeypatch):
 
 
 def test_replay_by_similarity_protects_the_birds():
-    results, figure = example("replay", "group_error", seeds=1)
+    results, figure = example("replay", "replay", seeds=1)
     birds = results.group_error.sel(phase="replay", group="birds", seed=0)
     none, even, similar, full = birds.max("snapshot").values
     assert none > 2 * even > 4 * similar
     assert similar == pytest.approx(full, rel=0.1)
-    # The first panel has no replay, and five groups in each of two phases of 10 τ.
-    curve = marked(figure.axes[0], "measured")[5]
-    np.testing.assert_allclose(curve.get_xdata(), np.linspace(10, 20, 201), atol=0.002)
+    # The first panel has no replay, and its second group is the birds.
+    curve = marked(figure.axes[0], "measured")[1]
+    np.testing.assert_allclose(curve.get_xdata(), np.linspace(0, 10, 201), atol=0.002)
     np.testing.assert_allclose(curve.get_ydata(), birds[0])
 
 
@@ -53,7 +57,7 @@ def test_the_rumelhart_network_ends_with_siblings_side_by_side():
 
 
 def test_errors_towards_the_prototype_need_relearning():
-    results, _ = example("damage", "relative_error_by_damage_lesion_units", seeds=8)
+    results, _ = example("damage", "levels", seeds=8)
     worst = results.isel(damage_lesion_units=-1).mean("seed")
     assert abs(worst.typical_intrusion.sel(phase="damage")) < 0.1
     # Two units keep the two domains' means, and half of a domain has these features.
@@ -61,15 +65,15 @@ def test_errors_towards_the_prototype_need_relearning():
 
 
 def test_only_blocked_training_forgets():
-    results, _ = example("order", "group_error")
+    results, _ = example("order", "order")
     early = results.group_error.sel(phase="second", group="early").isel(snapshot=-1).mean("seed")
     assert early[0, 0] > 5 * max(early[0, 1], early[1, 1])
 
 
 def test_the_least_test_loss_is_marked_well_before_the_end():
-    results, figure = example("teacher", "test_loss")
+    results, figure = example("teacher", "stopping")
     loss = results.test_loss.mean("seed")
-    least = [line.get_ydata()[0] for line in marked(figure.axes[1], "least")]
+    least = [line.get_ydata()[0] for line in marked(figure.axes[0], "least")]
     np.testing.assert_allclose(least, loss.min("snapshot"))
     assert (2 * loss.min("snapshot") < np.minimum(loss[:, 0], loss[:, -1])).all()
 
@@ -80,6 +84,6 @@ def test_deeper_networks_complete_better():
 
 
 def test_imbalance_takes_the_plateau_away():
-    results, _ = example("lazy_rich", "time_course")
+    results, _ = example("lazy_rich", "imbalance")
     ratio = results.transition_ratio.sel(phase="first", mode=1).mean("seed")
     assert ratio[0] < 0.8 < 0.95 < ratio[-1]

@@ -103,7 +103,7 @@ def test_five_axes_all_appear_and_captions_name_the_slice(single):
     plots = by_name(summary)
     assert {dim for plot in plots.values() for dim in plot.along} >= set(axes) - {"hidden"}
     plot = plots["by_flip"]
-    assert "Held fixed: bias = false, 5 hidden units." in plot.caption
+    assert "Held fixed: bias = false, 5 hidden units, mode 1." in plot.caption
     expected = summary["t_half"].sel(bias=False, model="tree", q=0.1, mode=1).squeeze()
     assert_allclose(measured(plot.figure.axes[0])[0].get_ydata(), expected.sortby("flip"))
 
@@ -155,6 +155,23 @@ def test_unknown_variables_are_drawn_against_the_axes(single):
     assert_allclose(measured(per_item)[2].get_ydata(), 0.3 * np.arange(6))
 
 
+def test_a_users_measure_leads_without_constant_panels_or_a_scale_for_rounding(single):
+    summary = grid(single, flip=[0.1, 0.2, 0.3, 0.4])
+    ones = xr.ones_like(summary["final_loss"]).drop_attrs()
+    gap = ones * xr.DataArray([1e-16, 1e-15, 0.01, 1], dims="flip")
+    summary = summary.assign(mine_size=ones, mine_gap=gap, mine_noise=1e-16 * gap)
+    summary = summary.assign(illusion_size=gap * xr.DataArray([3, 2, 1], dims="illusion"))
+    summary.attrs["sweep"] = json.dumps({"record": {"extra": {"my.py:mine": {}}}})
+    first, *rest = draw(summary.assign_coords(illusion=[1, 2, 3]))
+    (axes,) = first.figure.axes
+    assert (first.shows, axes.get_yscale()) == (("mine_gap",), "linear")
+    assert "not drawn: mine_size and mine_noise" in first.caption
+    # The second illusion is another pair in each seed.
+    (illusions,) = [plot for plot in rest if "illusion_size" in plot.shows]
+    assert len(measured(illusions.figure.axes[0])) == 1
+    assert "the largest illusion" in illusions.caption
+
+
 def test_without_axes_a_scalar_is_drawn_for_each_seed(starts):
     point = starts.isel(depth=0, init=0, eps0=0).drop_dims("snapshot")
     plot = by_name(point.assign(cost=("seed", [5.0, 7, 6])))["further_by_seed"]
@@ -186,7 +203,7 @@ def test_a_huge_sweep_reads_few_runs_and_draws_few_points():
     )
     plots = by_name(summary, trajectories)
     assert len(reads) == 3
-    assert "means over 16 seeds" in plots["time_course"].caption
+    assert "64 of the 100 seeds" in plots["time_course"].caption
     assert "6 of the 100 modes" in plots["time_course"].caption
     x, y = measured(plots["further_by_flip"].figure.axes[0])[0].get_data()
     assert (len(x), x[0], x[-1]) == (1000, 0, 0.5)

@@ -23,4 +23,5 @@ def test_a_round_that_trained_only_the_first_phase_and_then_the_whole_sweep(tmp_
         fill(path, root, jobs=jobs, runs_per_job=1)
         summary, trajectories = open_summary(root), open_trajectories(root)
         assert (summary.status == 0).sum() == done
-        assert len(draw(summary, trajectories)) > 2
+        names = {plot.name for plot in draw(summary, trajectories)}
+        assert {"test_loss", "time_course", "status" if done < 12 else "item_error"} <= names

@@ -5,7 +5,8 @@ import pytest
 from numpy.testing import assert_allclose
 from scipy import stats
 
-from semdyn.figures import draw
+from semdyn.figures import Results, draw
+from semdyn.figures.phase_diagrams import overlap
 
 
 def marks(axes, kind):
@@ -59,7 +60,7 @@ def test_heat_map_cells_hold_the_means_in_ascending_order(planted, coherence_plo
     expected = planted["item_overlap"].sel(n_items=[18, 36], coherence=[0.4, 1.7, 3]).mean("seed")
     assert_allclose(axes.collections[0].get_array(), expected)
     assert [text.get_text() for text in axes.get_yticklabels()] == ["18", "36"]
-    assert marks(axes, "threshold")
+    assert marks(axes, "contour") and marks(axes, "theory")
 
 
 def test_categories_get_a_colour_each(planted):
@@ -67,7 +68,7 @@ def test_categories_get_a_colour_each(planted):
     names = [name for name in one if "overlap" in name]
     two = one.assign({name: one[name].expand_dims(category=[1, 2], axis=-1) for name in names})
     two["item_overlap"] = two["item_overlap"] / two["category"]
-    first, second = marks(draw(two)[0].figure.axes[0], "measured")
+    first, second = marks(next(overlap(Results(two, two))).figure.axes[0], "measured")
     assert_allclose(first.get_ydata(), 2 * second.get_ydata())
     assert first.get_color() != second.get_color()
 
@@ -89,19 +90,15 @@ def test_transition_sets_deep_against_shallow(starts, start_plots):
 
 def test_time_course_shows_the_points_that_its_titles_name(starts, start_plots):
     figure = start_plots["time_course"].figure
-    assert figure.get_suptitle() == "Gaussian start"
-    places = {"shallow, ε₀ = 10⁻⁸": (1, 1e-8), "deep, ε₀ = 10⁻⁸": (2, 1e-8)}
-    places["deep, ε₀ = 10⁻¹⁶"] = (2, 1e-16)
-    assert [axes.get_title() for axes in figure.axes[:3]] == list(places)
-    for column, (depth, eps0) in enumerate(places.values()):
-        runs = starts.sel(depth=depth, eps0=eps0, init="gaussian").mean("seed")
-        top, bottom = figure.axes[column], figure.axes[column + 3]
+    assert figure.get_suptitle() == "Gaussian start, ε₀ = 10⁻⁸"
+    assert [axes.get_title() for axes in figure.axes[:2]] == ["shallow (depth 1)", "deep (depth 2)"]
+    for depth, top, bottom in zip([1, 2], figure.axes[:2], figure.axes[2:], strict=True):
+        runs = starts.sel(depth=depth, eps0=1e-8, init="gaussian").mean("seed")
         lines = [*marks(top, "measured"), *marks(bottom, "measured")]
         for line, values in zip(lines, [*runs["strength"].T, runs["loss"]], strict=True):
-            time, drawn = line.get_data()
-            assert len(time) > 5
-            assert_allclose(drawn, np.interp(time, runs["time"], values), atol=1e-9)
+            assert_allclose(line.get_data(), [runs["time"], values])
         assert_allclose(marks(top, "theory")[1].get_ydata(), runs["strength_theory"].sel(mode=2))
+    assert figure.axes[0].axis() == figure.axes[1].axis()
 
 
 def test_every_axis_of_a_plot_is_labelled(coherence_plots, start_plots):

@@ -14,7 +14,7 @@ def _declare(parser: ArgumentParser) -> None:
     add("--y", metavar="AXIS", help="makes it a heat map")
     add("--panels", action="join", metavar="AXIS", help="a panel for each of its values")
     add("--where", action="append", metavar="KEY=VALUE", help="select, as for pull")
-    add("--contour", action="join", metavar="LEVEL", help="where a heat map gets a line")
+    add("--contour", action="join", metavar="LEVEL", help="of a heat map; or none")
     add("--xscale", choices=scales, help="the scale of --x")
     add("--yscale", choices=scales, help="the scale of the values")
     add("--to", type=Path, metavar="FILE", help="a .png, .pdf or .svg (default: a .png in here)")

@@ -9,7 +9,8 @@ from typing import TYPE_CHECKING, Any
 from semdyn.figures.chart import Chart, View
 from semdyn.figures.heat_map import cells
 from semdyn.figures.labels import label, name_axis
-from semdyn.figures.marks import Look, points, theory_handle, theory_line
+from semdyn.figures.marks import Look, theory_handle, theory_line
+from semdyn.figures.means import points
 from semdyn.figures.plot import Plot, save_plots
 from semdyn.figures.registry import draw
 from semdyn.figures.results import Results

@@ -3,25 +3,25 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
-from semdyn.figures.chart import Chart, View, caveat
-from semdyn.figures.labels import words
+from semdyn.figures.chart import compose
+from semdyn.figures.groups import Grouping
 from semdyn.figures.marks import mean_of
 from semdyn.figures.plot import Plot
-from semdyn.figures.results import MAIN, Results
-from semdyn.figures.style import PALETTE, legend, panels, subtitle
-from semdyn.wording import listed, sentence
+from semdyn.figures.results import MAIN, OVERLAPS, Results
+from semdyn.figures.slicing import Slice, View, slices
+from semdyn.figures.style import PALETTE
+from semdyn.wording import listed
 
 PER_FIGURE = 6
-# Panels for the main measures and for further ones, over all axes. They bound the time to draw.
-MAIN_PANELS = 8
-FURTHER_PANELS = 24
-MAX_INNER_DIMS = 4
-TIMES = ("t_half", "transition_ratio")
+# Variables of each kind, over all axes. They bound the time to draw.
+MAX_MAIN, MAX_FURTHER, MAX_INNER_DIMS = 8, 24, 4
+# A position along these is another pair or direction in each run, so only the first is drawn.
+RANKED = ("illusion", "mds_axis")
 
 
 def views(results: Results) -> list[View]:
     """Few views that together show every axis: long ones along x, short ones by colour or fill."""
-    left, found = list(results.varied or [a for a in results.axes[:1] if a != "sample"]), []
+    left, found = list(results.varied), []
     while left:
         x = left.pop(0)
         short = [axis for axis in left if results.summary.sizes[axis] <= len(PALETTE)]
@@ -30,62 +30,79 @@ def views(results: Results) -> list[View]:
     return found
 
 
-def main_measures(results: Results) -> Iterator[Plot]:
-    """The main measures that change along each view's axes."""
-    chosen = views(results)
-    for view in chosen:
-        names = [name for name in MAIN if name in results.summary]
-        chart = Chart(results, _with_inner(results, view, "mode"), names)
-        present = [name for name in names if chart.has(name)]
-        telling = [name for name in present if chart.varies(name) and _informs(chart, name)]
-        fresh = [name for name in telling or present[:2] if not results.shown(name, view.dims)]
-        if fresh:
-            most = min(4, max(1, MAIN_PANELS // len(chosen)))
-            yield _plot(f"by_{view.x}", "Main measures", chart, fresh[:most])
-
-
-def _informs(chart: Chart, name: str) -> bool:
-    """Whether a variable tells anything. A fully learned final state is s again, or rounding."""
-    if not name.startswith("final_") or not chart.has("singular_value"):
-        return True
-    s, values = chart.data["singular_value"], chart.data[name]
-    if name == "final_loss":
-        return float(values.max()) > 1e-4 * float(s.max()) ** 2
-    return float(abs(mean_of(values) - mean_of(s)).max()) > 0.02 * float(s.max())
+def own_measures(results: Results) -> Iterator[Plot]:
+    """The user's own measures against each view's axes."""
+    return _against_axes(results, "own_by", results.own, MAX_FURTHER, fallback=False)
 
 
 def further_measures(results: Results) -> Iterator[Plot]:
-    """Every other variable against each view's axes; without axes, scalars against the seed."""
-    chosen, names = views(results), results.further
-    if not chosen:
-        chosen, names = [View("seed")], [name for name in names if not results.inner(name)]
-    names.sort(key=lambda name: len(results.inner(name)))
-    most = max(1, FURTHER_PANELS // len(chosen))
+    """All further variables against each view's axes; without axes, scalars against the seed."""
+    ends = ["group_error"] * ("group_error" in results.series and len(results.varied) == 1)
+    yield from _against_axes(results, "further_by", [*ends, *results.further], MAX_FURTHER)
+    scalars = [name for name in results.further if not results.inner(name)][:PER_FIGURE]
+    if scalars and not results.varied and "sample" not in results.axes:
+        yield from compose([Slice(results, View("seed"), scalars)], "further_by_seed")
+
+
+def main_measures(results: Results) -> Iterator[Plot]:
+    """The main measures that change along each view's axes."""
+    # A later phase starts from what is learned, so the times of its modes say little.
+    wanted = (*OVERLAPS, "final_loss") if results.phases else MAIN
+    names = [name for name in wanted if name in results.summary]
+    return _against_axes(results, "by", names, min(MAX_MAIN, 4 * len(views(results))))
+
+
+def _against_axes(
+    results: Results, stem: str, names: Sequence[str], most: int, *, fallback: bool = True
+) -> Iterator[Plot]:
+    """The variables that change. Where none does, a `fallback` of two shows just that."""
+    chosen = views(results)
     for view in chosen:
         fresh = [name for name in names if not results.shown(name, view.dims)]
+        places = results.phase_places(view.x)
         # A figure has one legend, so where colour is free it needs one inner dimension.
-        groups: dict[str, list[str]] = {}
-        for name in fresh[:most]:
-            inner = "mode" if view.hue else next(iter(results.inner(name)), "mode")
-            groups.setdefault(inner, []).append(name)
-        pages = [
-            (inner, group[first : first + PER_FIGURE])
-            for inner, group in groups.items()
-            for first in range(0, len(group), PER_FIGURE)
-        ]
-        for number, (inner, page) in enumerate(pages, 1):
-            coloured = any(inner in results.inner(name) for name in page)
-            chart = Chart(results, _with_inner(results, view, inner) if coloured else view, page)
-            if present := [name for name in page if chart.has(name)]:
-                name = f"further_by_{view.x}" + f"-{number}" * (number > 1)
-                omitted = fresh[most:] if number == len(pages) else []
-                yield _plot(name, "Further measures", chart, present, omitted)
+        groups: dict[str | None, list[str]] = {}
+        for name in fresh:
+            inner = [dim for dim in results.inner(name) if dim not in (*RANKED, "snapshot")]
+            hue = view.hue or next((dim for dim in inner if results.dataset.sizes[dim] > 1), None)
+            groups.setdefault(hue, []).append(name)
+        if "mode" in groups and None in groups:
+            groups["mode"] = sorted(groups.pop(None) + groups["mode"], key=fresh.index)
+        room, number = max(1, most // len(chosen)), 0
+        for hue, group in groups.items():
+            grouping = Grouping.at(results, results.centre()) if hue == "group" else None
+            positions = {"group": grouping.positions} if grouping else {}
+            own = replace(view, hue=hue)
+            parts = slices(results, own, group, places, positions)
+            telling = [name for name in group if any(_tells(part, name) for part in parts)]
+            if fallback and not telling and not any(results.shown(n, [view.x]) for n in names):
+                telling = [name for name in group if any(part.has(name) for part in parts)][:2]
+            dull = [name for name in group if name not in telling and name not in MAIN]
+            telling, omitted, room = telling[:room], telling[room:], max(0, room - len(telling))
+            step = PER_FIGURE if len(places) == 1 else PER_FIGURE // 2
+            for first in range(0, len(telling), step):
+                page, number = telling[first : first + step], number + 1
+                # With no other use for colour, phases share panels.
+                overlay = not any(hue in results.dataset[name].dims for name in page)
+                own = replace(view, hue=None if overlay else hue)
+                parts = slices(results, own, page, places, {} if overlay else positions)
+                name = f"{stem}_{view.x}" + f"-{number}" * (number > 1)
+                for plot in compose(parts, name, overlay=overlay):
+                    notes = {"Constant or empty, and not drawn": dull, "Not drawn": omitted}
+                    text = "".join(f" {why}: {listed(n)}." for why, n in notes.items() if n)
+                    yield replace(plot, caption=plot.caption + text * (not first))
 
 
-def _with_inner(results: Results, view: View, inner: str) -> View:
-    """The view, with colour for a dimension within a run if no axis needs it."""
-    free = view.hue is None and results.summary.sizes.get(inner, 0) > 1
-    return replace(view, hue=inner) if free else view
+def _tells(part: Slice, name: str) -> bool:
+    """Whether a variable tells anything. A fully learned final state is s again, or rounding."""
+    if not (part.has(name) and part.varies(name, 0.02 if name in MAIN else 1e-6)):
+        return False
+    if not name.startswith("final_") or not part.has("singular_value"):
+        return True
+    s, values = part.data["singular_value"], part.data[name]
+    if name == "final_loss":
+        return float(values.max()) > 1e-4 * float(s.max()) ** 2
+    return float(abs(mean_of(values) - mean_of(s)).max()) > 0.02 * float(s.max())
 
 
 def profiles(results: Results) -> Iterator[Plot]:
@@ -93,34 +110,12 @@ def profiles(results: Results) -> Iterator[Plot]:
     groups = {"mode": [name for name in ("singular_value", "t_half") if name in results.summary]}
     for name in results.further:
         for inner in results.inner(name)[:1]:
-            if not results.shown(name, [inner]):
+            if inner not in RANKED and not results.shown(name, [inner]):
                 groups.setdefault(inner, []).append(name)
     for inner, names in list(groups.items())[:MAX_INNER_DIMS]:
         # Up to two positions, the figures against the axes say enough.
-        if not names or (results.summary.sizes[inner] < 3 and results.axes):
-            continue
-        view = View(inner, next(iter(results.varied), None))
-        chart = Chart(results, view, names[:PER_FIGURE])
-        if present := [name for name in names[:PER_FIGURE] if chart.has(name)]:
-            yield _plot(f"by_{inner}", "Measures", chart, present, names[PER_FIGURE:])
-
-
-def _plot(
-    name: str, subject: str, chart: Chart, variables: Sequence[str], omitted: Sequence[str] = ()
-) -> Plot:
-    summary = chart.results.summary
-    figure, grid = panels(len(variables), height=2.3 if len(variables) < 3 else 2.1)
-    for axes, variable in zip(grid, variables, strict=True):
-        chart.draw(axes, variable)
-    legend(figure, chart.handles())
-    subtitle(figure, chart.results.describe(chart.place))
-    noun = "variables" if len(variables) > 1 else "variable"
-    caption = f"The summary's {noun} {listed(variables)}. {chart.caption()}"
-    if any(variable in TIMES and chart.has(f"{variable}_theory") for variable in variables):
-        caption += caveat(chart.results)
-    if omitted:
-        caption += f" Not drawn: {listed(omitted)}."
-    if len(variables) == 1:
-        subject = sentence(words(summary[variables[0]]))
-    title = f"{subject} against {words(summary[chart.view.x])}"
-    return Plot(name, title, caption, figure, tuple(variables), chart.along)
+        if names and (results.summary.sizes[inner] > 2 or not results.varied):
+            main = [axis for axis in results.varied[:1] if not results.first_phase(axis)]
+            at = {"phase": 0} if results.phases and inner == "mode" else {}
+            part = Slice(results, View(inner, *main), names[:PER_FIGURE], at=at)
+            yield from compose([part], f"by_{inner}")

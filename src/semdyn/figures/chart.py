@@ -1,65 +1,33 @@
-"""Summary variables against one dimension, with others told apart by colour and by fill."""
+"""Whole figures from slices: their panels, their legend and their caption."""
 
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+import textwrap
+from collections.abc import Sequence
 from functools import cached_property
-from itertools import product
-from typing import Self
 
 import numpy as np
-import xarray as xr
 from matplotlib.axes import Axes
 from matplotlib.lines import Line2D
 
-from semdyn.arrays import Array
-from semdyn.figures import marks
-from semdyn.figures.labels import name_axis, words, wrapped
-from semdyn.figures.marks import Look, estimate, intervals, mean_of, theory_handle, theory_line
-from semdyn.figures.results import Place, Results
-from semdyn.figures.scales import Scale
-from semdyn.figures.style import GREY, PALETTE
-from semdyn.wording import listed
+from semdyn.figures.labels import words
+from semdyn.figures.marks import Look, theory_handle
+from semdyn.figures.means import CROSS, DASHED
+from semdyn.figures.painter import Curve, Painter
+from semdyn.figures.plot import Plot
+from semdyn.figures.results import TIMING
+from semdyn.figures.scales import Scale, spread
+from semdyn.figures.slicing import Slice, View
+from semdyn.figures.style import GREY, INK, legend, panels, subtitle
+from semdyn.summary.seed_means import CONFIDENCE
+from semdyn.wording import listed, number_text, sentence
 
-MAX_POINTS = 1000
-MAX_INNER_COLOURS = 4
+__all__ = ["Chart", "View", "compose"]
 
-# From a variable's name and one series of the summary to the theory's (x, y), or to None.
-Curve = Callable[[str, xr.Dataset], tuple[Array, Array] | None]
-
-
-@dataclass(frozen=True)
-class View:
-    """The dimensions that a chart shows.
-
-    Args:
-        x: The one along the horizontal axis.
-        hue: One that is told apart by colour.
-        fill: One with two values, drawn filled and hollow.
-
-    Example:
-        >>> View("eps0", hue="depth")
-    """
-
-    x: str
-    hue: str | None = None
-    fill: str | None = None
-
-    @classmethod
-    def choose(cls, results: Results, x: str, others: Sequence[str]) -> Self:
-        """Colour goes to the first of `others`, and fill to the next that has two values."""
-        others = [dim for dim in others if dim != x]
-        pairs = [dim for dim in others[1:] if results.summary.sizes[dim] == 2]
-        roomy = pairs and results.summary.sizes[others[0]] <= 4
-        return cls(x, others[0] if others else None, pairs[0] if roomy else None)
-
-    @property
-    def dims(self) -> tuple[str, ...]:
-        """Those that are in use."""
-        return tuple(dim for dim in (self.x, self.hue, self.fill) if dim)
+MAX_LEGEND = 12
+_LINES = "Lines are the theory."
 
 
-class Chart:
-    """One slice of a summary, drawn panel by panel; it then gives the legend and the caption.
+class Chart(Slice):
+    """One slice of a sweep, drawn panel by panel; it then gives the legend and the caption.
 
     Args:
         results: The sweep's datasets.
@@ -70,158 +38,173 @@ class Chart:
         >>> Chart(Results(summary, summary), View("eps0"), ["t_half"]).draw(axes, "t_half")
     """
 
-    def __init__(self, results: Results, view: View, variables: Sequence[str]) -> None:
-        self.results, self.view = results, view
-        self.place: Place = results.centre(view.dims, variables)
-        self.positions = {view.x: results.some(view.x, MAX_POINTS)}
-        if view.hue in results.axes:
-            self.positions[view.hue] = results.some(view.hue, len(PALETTE))
-        elif view.hue:
-            self.positions[view.hue] = results.order(view.hue)[:MAX_INNER_COLOURS]
-        if view.fill:
-            self.positions[view.fill] = results.order(view.fill)
-        self._x = results.names(view.x).values[self.positions[view.x]]
-        self._counts: list[Array] = []
-        self._series: set[tuple[int, int]] = set()
-        self._theory = False
-
     @cached_property
-    def data(self) -> xr.Dataset:
-        """The summary with only the view's dimensions and `seed`."""
-        summary, kept = self.results.summary, (*self.results.axes, *self.view.dims, "seed")
-        first = {dim: 0 for dim, size in summary.sizes.items() if dim not in kept and size}
-        data = summary.isel(first | dict(self.place)).isel(self.positions)
-        # Along `seed`, each run stands for itself and there is nothing to average.
-        return data.rename_dims(seed="_run") if self.view.x == "seed" else data
-
-    @cached_property
-    def scale(self) -> Scale:
-        """The scale of x."""
-        return Scale.of(self._x)
+    def _painter(self) -> Painter:
+        return Painter([self])
 
     @property
-    def along(self) -> tuple[str, ...]:
-        """x, and the other dimensions of the view that it shows in full."""
-        sizes = self.results.summary.sizes
-        whole = [dim for dim in self.view.dims[1:] if len(self.positions[dim]) == sizes[dim]]
-        return (self.view.x, *whole)
-
-    def has(self, name: str) -> bool:
-        """Whether a variable has any value in the slice."""
-        return name in self.data and bool(np.isfinite(self.data[name].values).any())
-
-    def varies(self, name: str) -> bool:
-        """Whether a variable changes along the sweep's axes by more than rounding."""
-        mean = mean_of(self.data[name])
-        dims = [dim for dim in mean.dims if dim in self.results.axes]
-        return bool((mean.max(dims) - mean.min(dims) > 1e-7 * abs(mean).max()).any())
+    def scale(self) -> Scale:
+        """The scale of x."""
+        return self._painter.scale
 
     def draw(self, axes: Axes, name: str, curve: Curve | None = None) -> None:
         """One variable with its `_theory` twin. `curve` may offer a smooth line in its place."""
-        found = estimate(self.data[name])
-        mean, low, high = (self._cube(part) for part in (found.mean, found.low, found.high))
-        twin = f"{name}_theory"
-        theory = self._cube(mean_of(self.data[twin])) if self.has(twin) else mean * np.nan
-        theory = np.broadcast_to(theory, mean.shape)
-        self._counts.append(found.count.values.ravel())
-        self.scale.apply(axes.xaxis)
-
-        lines: list[tuple[Array, Array, Look]] = []
-        coloured = self.view.hue in found.mean.dims
-        for hue, fill in product(range(mean.shape[0]), range(mean.shape[1])):
-            if np.isnan(mean[hue, fill]).all() and np.isnan(theory[hue, fill]).all():
-                continue
-            plain = self.view.hue and not coloured
-            look = Look(hollow=fill > 0) if plain else Look.nth(hue, hollow=fill > 0)
-            self._series.add((hue if coloured else -1, fill))
-            x = self.scale.place(self._x)
-            if self.scale.kind == "text":  # side by side, so that equal values stay visible
-                x = x + 0.5 * (hue - (len(mean) - 1) / 2) / len(mean)
-            intervals(axes, x, mean[hue, fill], low[hue, fill], high[hue, fill], look)
-            smooth = curve(name, self._one(hue, fill)) if curve and self.scale.continuous else None
-            along, line = smooth or (x, theory[hue, fill])
-            lines.append((along, line, look))
-        self._draw_theory(axes, [line for line in lines if np.isfinite(line[1]).any()])
-
-        zipped = self.results.zipped(self.view.x)
-        note = f"with {listed(zipped)}" if zipped else ""
-        name_axis(axes.xaxis, self.results.summary[self.view.x], note)
-        name_axis(axes.yaxis, self.data[name])
-        axes.set_title(wrapped(held_within(self.results, name, self.view.dims), 24))
-        marks.fit_values(axes, mean)
-
-    def _draw_theory(self, axes: Axes, lines: list[tuple[Array, Array, Look]]) -> None:
-        """A line that several series share is drawn once, and in black if all do."""
-        distinct: list[tuple[Array, Array, Look]] = []
-        for line in lines:
-            if not any(_same(line[0], x) and _same(line[1], y) for x, y, _ in distinct):
-                distinct.append(line)
-        for x, y, look in distinct:
-            shared = len(distinct) == 1 and len({line[2].colour for line in lines}) > 1
-            theory_line(axes, x, y, Look() if shared else look, joined=self.scale.kind != "text")
-            self._theory = True
-
-    def _cube(self, array: xr.DataArray) -> Array:
-        """(hue, fill, x), with length 1 where the variable lacks the hue or the fill."""
-        x = "_run" if self.view.x == "seed" else self.view.x
-        dims = (self.view.hue or "_hue", self.view.fill or "_fill", x)
-        lacking = [dim for dim in dims if dim not in array.dims]
-        values = array.expand_dims(lacking).transpose(*dims).values
-        return np.broadcast_to(values, (*values.shape[:2], len(self._x)))
-
-    def _one(self, hue: int, fill: int) -> xr.Dataset:
-        pairs = ((self.view.hue, hue), (self.view.fill, fill))
-        return self.data.isel({dim: position for dim, position in pairs if dim})
+        self._painter.draw(axes, self, name, curve)
 
     def handles(self) -> list[Line2D]:
         """The legend of all that has been drawn."""
-        hue, fill, handles = self.view.hue, self.view.fill, []
-        if hue:
-            texts = self.results.settings(hue, self.positions[hue])
-            used = sorted({index for index, _ in self._series if index >= 0})
-            handles += [Look.nth(index).handle(texts[index]) for index in used]
-        elif self._theory:
-            handles.append(Look.nth(0).handle("measured"))
-        if fill:
-            texts = self.results.settings(fill, self.positions[fill])
-            used = sorted({index for _, index in self._series})
-            handles += [Look(GREY, hollow=index > 0).handle(texts[index]) for index in used]
-        return [*handles, theory_handle()] if self._theory else handles
+        return _handles(self._painter)
 
-    def caption(self, lines: str = "Lines are the theory.") -> str:
+    def caption(self, lines: str = _LINES) -> str:
         """What points, bars and lines are, and which part of the sweep is shown."""
-        parts = [marks.points_text(np.concatenate(self._counts))]
-        parts.append(lines if self._theory else "No closed form holds here.")
-        if self.scale.kind == "ranked" and len(self.scale.values) > 2:
-            parts.append("The horizontal axis is in order but not to scale.")
-        for dim, positions in self.positions.items():
-            if len(positions) < (size := self.results.summary.sizes[dim]):
-                name = words(self.results.summary[dim])
-                parts.append(f"It shows {len(positions):,} of the {size:,} values of {name}.")
-        if self.place:
-            parts.append(f"Held fixed: {self.results.describe(self.place)}.")
-        return " ".join(parts)
+        return _caption(self._painter, lines)
 
 
-def held_within(results: Results, name: str, shown: Sequence[str] = ()) -> str:
-    """In words, the first position of a variable's dimensions within a run, but for the `shown`."""
-    held = [d for d in results.inner(name) if d not in shown and results.summary.sizes[d] > 1]
-    return results.describe(dict.fromkeys(held, 0))
+def compose(
+    parts: Sequence[Slice],
+    name: str,
+    title: str = "",
+    lead: str = "",
+    *,
+    lines: str = _LINES,
+    curve: Curve | None = None,
+    overlay: bool = False,
+    xscale: str = "auto",
+    yscale: str = "auto",
+    contour: Sequence[float | str] = (),
+) -> list[Plot]:
+    """A figure with a row for each variable and a column for each slice, or none if all are empty.
 
-
-def caveat(results: Results) -> str:
-    """A caption's sentence on why runs may part from the theory of timing, if these can."""
-    summary = results.summary
-    if not {"hidden", "init", "n_items", "n_features"} <= set(summary.coords):
-        return ""
-    narrow = (summary["hidden"] < summary["n_items"]) & (summary["hidden"] < summary["n_features"])
-    if not (narrow & (summary["init"] == "gaussian")).any():
-        return ""
-    return (
-        " The theory of timing takes the modes to be independent; from a Gaussian start, close "
-        "modes that compete for too few hidden units are learned more slowly."
+    A row's panels share their scales. With `overlay`, the slices are colours in one column.
+    `lead` opens the caption, and `lines` is its sentence on the theory of points.
+    """
+    parts = [part for part in parts if any(map(part.has, part.variables))]
+    if not parts:
+        return []
+    first, painter = parts[0], Painter(parts, overlay, xscale, yscale, contour)
+    dataset, view = first.results.dataset, first.view
+    names = [name for name in first.variables if any(part.has(name) for part in parts)]
+    columns = [parts] if overlay else [[part] for part in parts]
+    count = len(names) * len(columns)
+    width = (
+        len(columns) if 1 not in (len(names), len(columns)) else 2 if count == 4 else min(count, 3)
     )
+    figure, grid = panels(count, columns=width, height=2.5 if count < 3 else 2.0)
+    for index, axes in enumerate(grid):
+        row, column = divmod(index, len(columns))
+        if index and not view.y:
+            axes.sharex(grid[0])
+            if column:
+                axes.sharey(grid[index - column])
+        for part in columns[column]:
+            painter.draw(axes, part, names[row], curve)
+        if column and index % width and not view.y:
+            axes.yaxis.label.set_visible(False)
+            axes.tick_params(labelleft=False)
+        axes.xaxis.label.set_visible(index + width >= count)
+        settings = painter.title(part) + ["diverged"] * (
+            painter.timed and view.hue not in part.results.axes and part.diverged
+        )
+        _entitle(axes, [] if overlay or row else settings, width)
+    legend(figure, _handles(painter))
+    subtitle(figure, ", ".join(painter.held))
+
+    subject = listed(words(dataset[name]) for name in names) if len(names) < 3 else "measures"
+    over = listed(words(dataset[dim]) for dim in (view.x, view.y) if dim)
+    title = (
+        title or f"{sentence(subject)} {'over' if view.y or painter.timed else 'against'} {over}"
+    )
+    lead = lead or f"The variable{'s' * (len(names) > 1)} {listed(names)}."
+    caption = f"{lead} {_caption(painter, lines)}"
+    return [Plot(name, title, caption, figure, tuple(names), first.along)]
 
 
-def _same(a: Array, b: Array) -> bool:
-    return a.shape == b.shape and np.allclose(a, b, rtol=1e-6, atol=0, equal_nan=True)
+def _entitle(axes: Axes, settings: Sequence[str], columns: int) -> None:
+    """Put a panel's letter and its settings above the names of the phases."""
+    names = [text.get_text() for text in axes.texts if text.get_gid() == "phase"]
+    pad = 5 + 9 * max((name.count("\n") + 1 for name in names), default=0)
+    # A line breaks between two settings, and not within one.
+    text = ", ".join(settings).replace(" = ", "\xa0=\xa0")
+    text = textwrap.fill(text, 88 // max(columns, 2), max_lines=4)
+    axes.set_title(axes.get_title("left"), loc="left", fontsize=9, x=-0.04 * columns, pad=pad)
+    axes.set_title(text, pad=pad, fontsize=6.5 if columns > 3 else 8)
+
+
+def _marks(painter: Painter) -> set[str | None]:
+    return {mark.get_gid() for axes in painter.panels for mark in (*axes.lines, *axes.collections)}
+
+
+def _handles(painter: Painter) -> list[Line2D]:
+    def handle(look: Look, label: str) -> Line2D:
+        line = Line2D(
+            [], [], color=look.colour, ls="-." if look.hollow else "-", lw=1.5, label=label
+        )
+        return line if painter.timed else look.handle(label)
+
+    marks, used = _marks(painter), {hue for hue, _ in painter.series}
+    if painter.view.y:
+        return []
+    hues = [(look, label) for label, look in painter.looks.items() if label and label in used]
+    hues = [hues[at] for at in spread(len(hues), MAX_LEGEND)]
+    hues = hues or [(Look.nth(0), "measured")] * ("theory" in marks)
+    fills = {fill: Look(GREY, hollow=look.hollow) for (_, fill), look in painter.series.items()}
+    handles = [handle(*pair) for pair in hues]
+    handles += [handle(look, label) for label, look in fills.items() if label]
+    short = {"linestyle": ":"} if painter.timed else CROSS
+    further = {
+        "theory": Line2D([], [], label="theory", **DASHED) if painter.timed else theory_handle(),
+        "least": Line2D([], [], ls="none", marker="v", color=INK, label="least test loss"),
+        "incomplete": Line2D([], [], color=INK, label="incomplete: some seeds only", **short),
+    }
+    return handles + [entry for mark, entry in further.items() if mark in marks]
+
+
+def _caption(painter: Painter, lines: str) -> str:
+    marks, view, first = _marks(painter), painter.view, painter.slices[0]
+    counts = {int(n) for m in painter.drawn for n in np.unique(m.count[~m.incomplete])} - {0}
+    least, most = min(counts, default=0), max(counts, default=0)
+    seeds = f"{most} seeds" if least == most else f"{least} to {most} seeds"
+    what = "Cells" if view.y else "Curves" if painter.timed else "Points"
+    interval = f"Student's {CONFIDENCE:.0%} intervals"
+    levels = [number_text(level) for found in painter.levels.values() for level in found]
+    shares = [(m.count[m.incomplete] / m.runs[m.incomplete]).min(initial=1) for m in painter.drawn]
+    lacking = max(1 - min(shares, default=1), 0.01)
+    empty = any(((m.count == 0) & (m.runs > 0)).any() for m in painter.drawn)
+    short = {"Cells": "Hatched cells", "Curves": "Dotted stretches", "Points": "Crosses"}[what]
+    within = (part.within(name) for part in painter.slices for name in part.variables)
+    held = ", ".join(dict.fromkeys(filter(None, [*painter.held, *within])))
+    sentences = {
+        f"{what} are single runs, so they have no intervals.": most == 1,
+        f"{what} are means over {seeds}.": most > 1,
+        f"Bars are {interval}, and can be smaller than the points.": "interval" in marks,
+        f"Bands are {interval}, cut to the seeds' range.": "band" in marks,
+        f"{short} are incomplete, and may be biased: up to {lacking:.0%} of the seeds gave no "
+        "value, as when a run never crosses or diverges.": "incomplete" in marks,
+        "Where a point is absent, no seed gave a value.": empty and what == "Points",
+        "Grey cells have no value.": view.y and any((m.count == 0).any() for m in painter.drawn),
+        f"The white contour is at {listed(levels or [''])}.": "contour" in marks,
+        "Dashed lines are the theory." if what != "Points" else lines: "theory" in marks,
+        _caveat(first): "theory" in marks and {*first.variables} & {"strength", *TIMING},
+        "No closed form holds here.": "theory" not in marks and not view.y,
+        "A triangle marks a curve's least value.": "least" in marks,
+        "Upright lines are the borders of the phases.": "border" in marks,
+        "Where all seeds diverged, their course runs off the panel.": what == "Curves"
+        and any(part.diverged for part in painter.slices),
+        "The horizontal axis is in order but not to scale.": painter.scale.kind == "ranked"
+        and len(painter.scale.values) > 2,
+        " ".join(first.omissions()): True,
+        f"Held fixed: {held}.": held,
+    }
+    return " ".join(text for text, holds in sentences.items() if text and holds)
+
+
+def _caveat(part: Slice) -> str:
+    """A caption's sentence on why runs may part from the theory of timing, if these can."""
+    keys = part.data.coords
+    if not {"hidden", "init", "n_items", "n_features"} <= set(keys):
+        return ""
+    narrow = (keys["hidden"] < keys["n_items"]) & (keys["hidden"] < keys["n_features"])
+    return (
+        "The theory of timing takes the modes to be independent; from a Gaussian start, close "
+        "modes that compete for too few hidden units are learned more slowly."
+    ) * bool((narrow & (keys["init"] == "gaussian")).any())

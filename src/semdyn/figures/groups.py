@@ -37,6 +37,11 @@ class Grouping:
         names = tick_names(run["group_error"], "group")
         return cls(positions, [names[position] for position in positions], of_item)
 
+    def labels(self, items: Array) -> list[str]:
+        """The names of some items' groups, by the items' positions."""
+        known = dict(zip(self.positions.tolist(), self.names, strict=True))
+        return [known.get(group, "other groups") for group in self.of_item[items].tolist()]
+
     def colours(self, items: Array) -> list[str]:
         """The colours of some items, by their positions. Groups beyond the palette are grey."""
         known = dict(zip(self.positions.tolist(), PALETTE, strict=False))

@@ -56,11 +56,15 @@ _PHRASES = {
     "mode": "mode {}",
     "level": "level {}",
     "category": "category {}",
+    "phase": "phase {}",
+    "seed": "seed {}",
+    "illusion": "illusion {}",
 }
 _SPECIAL = {
     ("depth", "1"): "shallow (depth 1)",
     ("depth", "2"): "deep (depth 2)",
     ("init", "gaussian"): "Gaussian start",
+    ("illusion", "1"): "the largest illusion",
     ("hidden", "1"): "1 hidden unit",
 }
 _UNITS = {"1": "", "": "", "tau": "τ"}

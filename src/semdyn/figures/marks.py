@@ -1,24 +1,29 @@
 """Measurements as points with intervals, and theory as lines."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any, Self
 
 import numpy as np
 import xarray as xr
+from matplotlib import colormaps
 from matplotlib.axes import Axes
 from matplotlib.collections import LineCollection
+from matplotlib.colors import to_hex
 from matplotlib.lines import Line2D
 from numpy.typing import ArrayLike
 
 from semdyn.arrays import Array
-from semdyn.figures.scales import use_log
-from semdyn.figures.style import INK, MARKERS, PALETTE
+from semdyn.figures.scales import spans_decades, use_log
+from semdyn.figures.style import COLOUR_MAP, INK, MARKERS, MORE_COLOURS, PALETTE
 from semdyn.summary.seed_means import CONFIDENCE, Estimate, over_seeds
 
 # Beyond this many points in a row, they shrink to dots.
 DENSE = 60
 # A diverging run passes through values whose squares overflow.
 HUGE = 1e150
+# A loss falls to rounding errors, so its logarithmic scale shows this many powers of ten at most.
+DECADES = 8
 
 
 @dataclass(frozen=True)
@@ -37,6 +42,14 @@ class Look:
     def nth(cls, index: int, *, hollow: bool = False) -> Self:
         """The look of the palette's `index`th series."""
         return cls(PALETTE[index % len(PALETTE)], MARKERS[index % len(MARKERS)], hollow)
+
+    @classmethod
+    def several(cls, count: int) -> list[Self]:
+        """So many distinct looks. More than ten run from dark to light."""
+        colours = [*PALETTE, *MORE_COLOURS]
+        if count > len(colours):
+            return [cls(to_hex(rgb)) for rgb in colormaps[COLOUR_MAP](np.linspace(0, 0.9, count))]
+        return [cls(colours[at], MARKERS[at % len(MARKERS)]) for at in range(count)]
 
     def markers(self, *, dense: bool = False) -> dict[str, Any]:
         """Options of `Axes.plot`. An open marker is large enough to ring a filled one."""
@@ -84,40 +97,14 @@ def mean_of(variable: xr.DataArray) -> xr.DataArray:
     return bare.mean("seed") if "seed" in bare.dims else bare
 
 
+def laid_out(variable: xr.Variable, sizes: Mapping[str, int]) -> Array:
+    """A variable's values along some dimensions, repeated along those that it lacks."""
+    return np.asarray(variable.set_dims(sizes).values)  # type: ignore[no-untyped-call]
+
+
 def _tame(variable: xr.DataArray) -> xr.DataArray:
     values = variable.values.astype(float)
     return xr.DataArray(np.where(np.abs(values) < HUGE, values, np.nan), dims=variable.dims)
-
-
-def points(
-    axes: Axes,
-    x: ArrayLike,
-    measured: xr.DataArray,
-    theory: xr.DataArray | None = None,
-    *,
-    look: Look = PLAIN,
-    label: str = "",
-) -> Line2D:
-    """Draw means over seeds with their intervals, and a line through the theory's means.
-
-    Args:
-        axes: The panel.
-        x: The positions of the points.
-        measured: Values along `seed` and one more dimension, which is drawn at `x`.
-        theory: The theory's values, along the same dimensions.
-        look: The colour and marker.
-        label: The points' text in a legend.
-
-    Returns:
-        The points' artist.
-
-    Example:
-        >>> points(axes, summary.eps0, summary.t_half.sel(depth=2, init="gaussian", mode=1))
-    """
-    if theory is not None:
-        theory_line(axes, x, mean_of(theory).values, look)
-    found = estimate(measured)
-    return intervals(axes, x, found.mean.values, found.low.values, found.high.values, look, label)
 
 
 def intervals(
@@ -164,17 +151,18 @@ def theory_line(
         line.set(marker="_", markersize=11, markeredgewidth=1, markevery=alone.tolist())
 
 
-def fit_values(axes: Axes, means: Array) -> None:
-    """Suit the y axis to the measured means: logarithmic over decades, and blind to rounding."""
-    means = means[np.isfinite(means)]
+def fit_values(axes: Axes, means: Array, kind: str = "auto", *, falls: bool = False) -> None:
+    """Suit the y axis to the means: `linear`, `log` or either, and blind to rounding."""
+    means = means[means > 0 if kind == "log" else np.isfinite(means)]
     if not means.size:
         return
     low, high = means.min(), means.max()
-    if low > 0 and high > 200 * low and np.median(means) < 0.1 * high:
+    if kind == "log" or (kind == "auto" and spans_decades(means)):
+        low = max(low, falls * high / 10**DECADES)
+        margin = np.exp(0.06 * (np.log(high) - np.log(low)) + 0.01)
         use_log(axes.yaxis)
-        margin = np.exp(0.08 * (np.log(high) - np.log(low)))
         axes.set_ylim(low / margin, high * margin)
-    elif np.ptp(axes.dataLim.intervaly) < 1e-3 * abs(high):
+    elif max(high - low, np.ptp(axes.dataLim.intervaly)) < 1e-3 * abs(high):
         axes.set_ylim(low - 0.05 * abs(high), high + 0.05 * abs(high))
 
 

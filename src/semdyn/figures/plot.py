@@ -8,8 +8,11 @@ from concurrent.futures import ProcessPoolExecutor
 from dataclasses import dataclass
 from functools import cached_property
 from multiprocessing import get_context
+from os import PathLike
 from pathlib import Path
+from typing import Any
 
+import pandas as pd
 from matplotlib.figure import Figure
 from matplotlib.ticker import LogFormatter, NullFormatter, ScalarFormatter
 
@@ -18,13 +21,15 @@ from semdyn.figures.style import DPI, style
 from semdyn.store.files import replacing
 from semdyn.wording import number_text
 
+FORMATS = ("png", "pdf", "svg")
+
 
 @dataclass(frozen=True, eq=False)
 class Plot:
     """A finished figure, with its title and caption.
 
     `name` names its files. The general figures leave out the variables that it `shows` `along`
-    these dimensions.
+    these dimensions. `semdyn.plot` gives it the `table` of what was drawn.
 
     Example:
         >>> Plot("capacity", "What a narrow network cannot learn", "Points are means.", figure)
@@ -36,6 +41,7 @@ class Plot:
     figure: Figure
     shows: tuple[str, ...] = ()
     along: tuple[str, ...] = ()
+    table: pd.DataFrame | None = None
 
     @property
     def stem(self) -> str:
@@ -45,18 +51,33 @@ class Plot:
     @cached_property
     def files(self) -> dict[str, bytes]:
         """The content of its `png` and `pdf` files. The same figure gives the same bytes."""
-        png, pdf, save = io.BytesIO(), io.BytesIO(), self.figure.savefig
+        return {suffix: self._rendered(suffix) for suffix in ("png", "pdf")}
+
+    def save(self, path: str | PathLike[str]) -> None:
+        """Write it as a .png, .pdf or .svg file."""
+        with replacing(Path(path)) as temporary:
+            temporary.write_bytes(self._rendered(Path(path).suffix[1:].lower()))
+
+    def _repr_png_(self) -> bytes:
+        return self._rendered("png")
+
+    def _rendered(self, suffix: str) -> bytes:
+        notes: dict[str, dict[str, Any]] = {
+            "png": {"Software": _signature(self.stem)},
+            "pdf": {"Title": self.title, "CreationDate": None},
+            "svg": {"Title": self.title, "Date": None},
+        }
+        file, dpi = io.BytesIO(), DPI if suffix == "png" else 300
         with style():
             _settle(self.figure)
-            save(png, format="png", dpi=DPI, metadata={"Software": _signature(self.stem)})
-            save(pdf, format="pdf", dpi=300, metadata={"Title": self.title, "CreationDate": None})
-        return {"png": png.getvalue(), "pdf": pdf.getvalue()}
+            self.figure.savefig(file, format=suffix, dpi=dpi, metadata=notes[suffix])
+        return file.getvalue()
 
 
 _INHERITED: list[Plot] = []
 
 
-def _rendered(index: int) -> dict[str, bytes]:
+def _files_of(index: int) -> dict[str, bytes]:
     return _INHERITED[index].files
 
 
@@ -66,7 +87,7 @@ def render_together(plots: Sequence[Plot], workers: int) -> None:
         return
     _INHERITED[:] = plots
     with ProcessPoolExecutor(min(workers, len(plots)), mp_context=get_context("fork")) as pool:
-        futures = [pool.submit(_rendered, index) for index in range(len(plots))]
+        futures = [pool.submit(_files_of, index) for index in range(len(plots))]
     _INHERITED.clear()
     for plot, future in zip(plots, futures, strict=True):
         if not future.exception():

@@ -9,6 +9,7 @@ from matplotlib.axis import Axis, XAxis
 from matplotlib.ticker import FuncFormatter, Locator, MaxNLocator, NullLocator
 
 from semdyn.arrays import Array
+from semdyn.errors import InputError
 from semdyn.wording import number_text, value_texts
 
 MAX_TICKS = 12
@@ -19,6 +20,12 @@ FEW = 6
 def is_numeric(values: Array) -> bool:
     """Whether the values are numbers, and not text or truth values."""
     return values.dtype.kind in "iuf"
+
+
+def spans_decades(values: Array) -> bool:
+    """Whether values need a logarithmic scale. Those that reach down to rounding errors do not."""
+    low, high = values.min(), values.max()
+    return bool(1e-9 * high < low < high / 200 and np.median(values) < 0.3 * high)
 
 
 def spread(count: int, most: int) -> Array:
@@ -40,9 +47,14 @@ class Scale:
     values: Array  # distinct; ascending if they are numbers
 
     @classmethod
-    def of(cls, values: Array) -> Self:
-        """The scale on which the values are most evenly spread."""
+    def of(cls, values: Array, kind: str = "auto") -> Self:
+        """The scale on which the values are most evenly spread, unless `kind` names one."""
         values = np.ravel(values)
+        if kind in ("linear", "log"):
+            fit = values[np.isfinite(values)] if is_numeric(values) else np.empty(0)
+            if not (fit := np.unique(fit[fit > 0] if kind == "log" else fit)).size:
+                raise InputError(f"these values do not fit a {kind} scale. Use auto.", key="xscale")
+            return cls("log" if kind == "log" else "linear", fit)
         if not is_numeric(values):
             return cls("text", np.array(list(dict.fromkeys(values.tolist()))))
         values = np.unique(values[~np.isnan(values)])
@@ -77,6 +89,8 @@ class Scale:
         """The borders of cells around the values, for a heat map."""
         if not self.continuous:
             return np.arange(len(self.values) + 1) - 0.5
+        if len(self.values) == 1:
+            return np.asarray(self.values * [0.5, 1.5] + [-1, 1] * (self.values == 0))
         centres = np.log(self.values) if self.kind == "log" else self.values
         padded = np.pad(centres.astype(float), 1, mode="reflect", reflect_type="odd")
         edges = (padded[1:] + padded[:-1]) / 2
@@ -90,7 +104,7 @@ class Scale:
             axis.set_major_locator(MaxNLocator(6, integer=True, steps=[1, 2, 5, 10]))
         if self.continuous:
             gaps = np.diff(np.log(self.values) if self.kind == "log" else self.values)
-            if len(self.values) > FEW or gaps.min() < 0.12 * gaps.sum():
+            if not 1 < len(self.values) <= FEW or gaps.min() < 0.12 * gaps.sum():
                 return
         shown = self.values[spread(len(self.values), MAX_TICKS)]
         texts = value_texts(shown)

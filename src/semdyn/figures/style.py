@@ -16,6 +16,7 @@ from matplotlib.rcsetup import cycler
 
 # Okabe and Ito's palette. Each colour has its own marker, so that figures also read in grey.
 PALETTE = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9")
+MORE_COLOURS = ("#332288", "#999933", "#882255", "#777777")  # from Tol's muted scheme
 MARKERS = ("o", "s", "^", "D", "v", "P")
 INK = "#222222"
 GREY = "#8A8A8A"
@@ -55,6 +56,7 @@ _SETTINGS: dict[Any, Any] = {
     "figure.constrained_layout.w_pad": 0.06,
     "figure.constrained_layout.wspace": 0.05,
     "figure.constrained_layout.h_pad": 0.05,
+    "svg.hashsalt": "semdyn",  # or the ids in an SVG file are random
     "pdf.fonttype": 42,  # journals refuse Type 3. Embedding is slow, so use few typefaces
 }
 

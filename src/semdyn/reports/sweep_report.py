@@ -12,13 +12,16 @@ from typing import Any
 
 import xarray as xr
 
+from semdyn.errors import InputError
 from semdyn.figures.plot import Plot, render_together, save_plots
-from semdyn.figures.registry import FIGURES, Drawing
+from semdyn.figures.registry import FIGURES
+from semdyn.figures.requested import listed_makers
 from semdyn.figures.results import Results
 from semdyn.figures.style import style
 from semdyn.reports.page import Code, Notice, Part, Section, Table, write_page
 from semdyn.store.block import Status
 from semdyn.store.folder import Store
+from semdyn.summary.provenance import trained_by_rows
 from semdyn.sweep.schema import SECTIONS
 from semdyn.wording import counted
 
@@ -65,14 +68,16 @@ def publish(
         try:
             yield
         except Exception as error:
-            problem = f"The figure {name} could not be drawn: {error!r}"
-            warnings.warn(f"{problem}\n{traceback.format_exc()}", FigureWarning, stacklevel=2)
+            told = isinstance(error, InputError)
+            problem = f"The figure {name} could not be drawn: {error if told else repr(error)}"
+            trace = "" if told else f"\n{traceback.format_exc()}"
+            warnings.warn(problem + trace, FigureWarning, stacklevel=2)
             problems.append(problem)
 
-    drawing = Drawing(results)
-    for maker in FIGURES:
-        with guard(maker.__name__), style():
-            drawing.add(maker)
+    listed = listed_makers(results, lambda: store.sweep().figure_code)
+    for name, maker in (*listed.items(), *((maker.__name__, maker) for maker in FIGURES)):
+        with guard(name), style():
+            results.add(maker(results))
     render_together(results.drawn, workers)
     plots: list[Plot] = []
     for plot in results.drawn:
@@ -82,13 +87,14 @@ def publish(
     versions = [
         (name.removesuffix("_version").replace("_", " "), str(value))
         for name, value in summary.attrs.items()
-        if name.endswith(("_version", "_commit"))
+        if name.endswith(("_version", "_commit")) or name == "summarised_by"
     ] + [("matplotlib", version("matplotlib"))]
+    trained = [Table(header, rows) for header, rows in [trained_by_rows(summary.attrs)] if rows]
     sections = [
         Section("Runs", _runs(results)),
         Section("Figures", [*map(Notice, problems), *plots]),
         Section("The sweep as run", [*_axes(results), Code(_as_yaml(results.document))]),
-        Section("Versions", [Table(("part", "version"), versions)]),
+        Section("Versions", [Table(("part", "version"), versions), *trained]),
     ]
     *shape, seeds = summary["status"].shape
     counts = [counted(math.prod(shape) // (len(results.phases) or 1), "point")]
@@ -109,7 +115,8 @@ def _runs(results: Results) -> list[Part]:
         late = (status == Status.DONE) & (results.summary["converged"].values != 1)
         meaning = "among the done runs: a recorded mode had not settled by t_max"
         rows.insert(1, ("not converged", int(late.sum()), meaning))
-    parts: list[Part] = [Table(("status", "runs", "meaning"), rows)]
+    remarks = str(results.summary.attrs.get("remarks", "")).splitlines()
+    parts: list[Part] = [*map(Notice, remarks), Table(("status", "runs", "meaning"), rows)]
     wanted = status.size - counts["skipped"]
     if lacking := counts["missing"] + counts["failed"]:
         text = f"This sweep is incomplete: no result for {lacking:,} of {counted(wanted, 'run')}."
@@ -138,6 +145,8 @@ def _as_yaml(document: Mapping[str, Any]) -> str:
         if name in SECTIONS or name == "phases":
             lines.append(f"{name}:")
             lines += [f"  {k}: {json.dumps(v, ensure_ascii=False)}" for k, v in value.items()]
+        elif name == "figures":
+            lines += [f"{name}:", *(f"  - {json.dumps(v, ensure_ascii=False)}" for v in value)]
         else:
             lines.append(f"{name}: {json.dumps(value, ensure_ascii=False)}")
     return "\n".join(lines)

@@ -1,5 +1,6 @@
 """The options of one figure, as `semdyn plot` and a sweep file's `figures` give them."""
 
+import math
 import re
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -10,6 +11,8 @@ import numpy as np
 
 from semdyn.errors import InputError, keyed, suggest
 from semdyn.keys import declared, key
+from semdyn.measures.user import DIMS
+from semdyn.sweep.namespace import DIMENSIONS
 from semdyn.sweep.schema import bare
 from semdyn.sweep.sweep import Sweep
 from semdyn.sweep.values import Reader, read_keys, readers_of
@@ -17,7 +20,7 @@ from semdyn.sweep.where import matches
 from semdyn.usercode import UserFunction, names_function
 
 TIME, VARIABLE = "time", "variable"
-MAX_FIGURES, MAX_SHOWN = 50, 12
+MAX_FIGURES, MAX_SHOWN, MAX_PANELS, MAX_COLOURS, MAX_MEANS = 50, 12, 24, 200, 2_000_000
 _NAME = re.compile(r"[\w-]{1,100}")
 
 
@@ -37,7 +40,10 @@ class FigureKeys:
     y: str = key("", "The vertical axis of a heat map.")
     panels: tuple[str, ...] = key((), "Axes whose values each get a panel.")
     where: tuple[str, ...] = key((), "What to select, such as `depth=2` or `eps0=1e-16..1e-4`.")
-    contour: tuple[float, ...] = key((), "The values at which a heat map gets contour lines.")
+    contour: tuple[float | Literal["none"], ...] = key(
+        (),
+        "The values of a heat map's contour lines, or `none`. By default, halfway up its colours.",
+    )
     xscale: Literal["auto", "linear", "log"] = key("auto", "The scale of the horizontal axis.")
     yscale: Literal["auto", "linear", "log"] = key("auto", "The scale of the values.")
     title: str = key("", "The title in the caption.")
@@ -96,28 +102,41 @@ class FigureKeys:
             if axis == TIME:
                 raise InputError(keyed("time can only be `x`."), key=option)
 
-    def check(self, variables: Mapping[str, Sequence[str] | None], axes: Collection[str]) -> None:
-        """Refuse names that a sweep lacks.
-
-        `variables` gives each one's dimensions within a run, or None if they are not known yet.
-        """
+    def check(self, variables: Mapping[str, Sequence[str]], axes: Collection[str]) -> None:
+        """Refuse names that a sweep lacks. `variables` gives each one's dimensions within a run."""
         for name in self.names:
             if name not in variables:
                 mend = f"{suggest(name, variables)} Further measures need record.extra."
                 raise InputError(f"there is no variable {name}. {mend}", key="show")
-        shapes = [variables[name] for name in self.names]
-        inner = [TIME if dim == "snapshot" else dim for dims in shapes for dim in dims or ()]
-        known = dict.fromkeys([*axes, "seed", *inner])
+        inner = {
+            name: [TIME if dim == "snapshot" else dim for dim in variables[name]]
+            for name in self.names
+        }
+        known = dict.fromkeys([*axes, "seed", *(dim for dims in inner.values() for dim in dims)])
         for option, axis in self.axes:
-            if axis not in known and (option, axis) != ("by", VARIABLE) and None not in shapes:
+            if axis not in known and (option, axis) != ("by", VARIABLE):
                 fault = f"{self.names[0]} does not vary along {axis}. {suggest(axis, known)}"
                 raise InputError(fault, key=option)
-        for name, dims in zip(self.names, shapes, strict=True):
-            needed = [axis for axis in (self.x, self.y) if axis in inner]
-            for axis in needed if dims is not None else ():
-                if axis.replace(TIME, "snapshot") not in (dims or ()):
+            for name, dims in inner.items():
+                if option in ("x", "y") and axis not in (*axes, "seed", *dims):
                     fault = f"{name} does not vary along {axis}. Give it a figure of its own."
                     raise InputError(fault, key="show")
+
+    def check_sizes(self, sizes: Mapping[str, int]) -> None:
+        """Refuse more than a figure can show. `sizes` are the lengths of the axes, if known."""
+        lengths = {axis: sizes.get(axis.replace(TIME, "snapshot"), 1) for _, axis in self.axes}
+        if self.by[1:] and lengths[self.by[1]] > 2:
+            mend = keyed("Choose two with `where`, or give it to `panels`.")
+            raise InputError(f"{self.by[1]} has more than two values. " + mend, key="by")
+        rows = 1 if VARIABLE in self.by else len(self.show)
+        for what, count, most in (
+            ("panels", rows * math.prod(lengths[axis] for axis in self.panels), MAX_PANELS),
+            ("colours", lengths[self.by[0]] if self.by else 1, MAX_COLOURS),
+            ("means", math.prod(lengths.values()), MAX_MEANS),
+        ):
+            if count > most:
+                mend = keyed("Choose fewer with `where`.")
+                raise InputError(f"that is {count:,} {what}, and the limit is {most:,}. " + mend)
 
 
 def _never_an_axis(reader: Reader, raw: Any) -> Any:
@@ -159,10 +178,12 @@ def _check_against(keys: FigureKeys, sweep: Sweep) -> None:
     """Refuse what can be refused before any result is there."""
     own = [n for n in sweep.document.get("record", {}).get("extra", {}) if names_function(n)]
     stems = tuple(f"{name.rpartition(':')[2]}_" for name in own)
-    variables: dict[str, Sequence[str] | None] = {n: v.dims for n, v in sweep.variables.items()}
+    variables: dict[str, Sequence[str]] = {name: v.dims for name, v in sweep.variables.items()}
     for entry, name in zip(keys.show, keys.names, strict=True):
-        if names_function(entry) or (name not in variables and f"{name}_".startswith(stems)):
-            variables[name] = None
+        if names_function(entry):  # it may make any dimension
+            variables[name] = [axis for _, axis in keys.axes]
+        elif name not in variables and f"{name}_".startswith(stems):  # only its runs will tell
+            variables[name] = [*DIMS, *(f"{name}_dim{number}" for number in range(1, 9))]
 
     values: dict[str, list[Any]] = {"seed": list(sweep.seeds)}
     for point in sweep.points:
@@ -174,17 +195,22 @@ def _check_against(keys: FigureKeys, sweep: Sweep) -> None:
 
     for dim, size in sweep.sizes.items():
         values[dim] = list(np.arange(size) + (dim not in ("snapshot", "level")))
-    named = {"group", *(f"{dim}_name" for dim in sweep.sizes)}  # only the tables know these
+    sizes = {name: len(found) for name, found in values.items()}
+    # Only the tables and the runs know these values.
+    unknown = {*sweep.fixed, *(dim for name in keys.names for dim in variables[name])} - {*values}
+    unknown |= {"group", *(f"{dim}_name" for dim in DIMENSIONS)}
     for condition in keys.where:
         place, equals, text = condition.partition("=")
         name = bare(place.strip())
         try:
             if not equals:
                 raise ValueError("write it as {key: value}, {key: [a, b]} or {key: low..high}.")
-            if name in values.keys() - named:
-                found = [np.inf if value == "inf" else value for value in values[name]]
-                matches(np.array(found), text.strip())
-            elif name not in {*named, *sweep.fixed} and None not in variables.values():
+            if name not in (*values, *unknown):
                 raise ValueError(f"there is no such key. {suggest(name, values)}")
+            found = [np.inf if value == "inf" else value for value in values.get(name, ())]
+            count = 1 if name in unknown else int(matches(np.array(found), text.strip()).sum())
         except ValueError as error:
             raise InputError(f"{condition}: {error}", key="where") from None
+        together = next((group for group in sweep.dimensions if name in group), [name])
+        sizes |= {key.removesuffix("_name"): count for key in together}
+    keys.check_sizes(sizes)
