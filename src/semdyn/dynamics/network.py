@@ -43,11 +43,12 @@ def forward(
     for index, function in enumerate(functions):
         if index == 1 and "context" in patterns:
             below = xp.stacked(below, patterns["context"])
-        drive = weights[index] if below is None else xp.evaluated(weights[index] @ below)
+        drive = weights[index] if below is None else weights[index] @ below
+        drive = drive if function.linear else xp.evaluated(drive)
         drive = drive + biases[index] if biases else drive
-        activity = xp.evaluated(function.forward(xp, drive))
+        activity = function.forward(xp, drive)
         yield Layer(below, drive, activity)
-        below = activity
+        below = xp.evaluated(activity) if index + 1 < len(functions) else None
 
 
 def backward(
@@ -79,7 +80,7 @@ class Network:
         xp, functions, targets = self.xp, self.layout.functions, self.constants["targets"]
         self._layers = list(forward(xp, functions, self.weights, self.constants))
         _, drive, predictions = self._layers[-1]
-        error = xp.evaluated(targets - predictions)
+        error = xp.evaluated(targets - predictions, predictions)
         self._output = Output(functions[-1], drive, predictions, targets, error)
 
     def loss(self) -> Matrix:

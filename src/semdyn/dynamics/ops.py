@@ -45,8 +45,8 @@ class Ops(Protocol):
     def unpack(self, row: Matrix, shapes: Sequence[Shape]) -> list[Matrix]:
         """The matrices that lie one after another at the start of a single row."""
 
-    def evaluated(self, x: Matrix) -> Matrix:
-        """`x` itself. A lazy back end computes it now, and not again at each use."""
+    def evaluated(self, x: Matrix, *others: Matrix) -> Matrix:
+        """`x` itself. A lazy back end computes it now, and any others in the same pass."""
 
     def iterate(self, count: int, step: Callable[..., Sequence[Matrix]], *numbers: Matrix) -> Any:
         """The numbers after `count` rounds of `numbers = step(*numbers)`."""
@@ -97,7 +97,7 @@ class EagerOps:
             start += rows * columns
         return parts
 
-    def evaluated(self, x: Matrix) -> Matrix:
+    def evaluated(self, x: Matrix, *others: Matrix) -> Matrix:
         return x
 
     def iterate(self, count: int, step: Callable[..., Sequence[Matrix]], *numbers: Matrix) -> Any:

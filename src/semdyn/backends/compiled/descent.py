@@ -24,6 +24,7 @@ class CompiledDescent:
         self.block, self.previous, self.anchor = (
             kernel.scratch.new(kernel.watched, kernel.watched) for _ in range(3)
         )
+        self.strengths = kernel.scratch.new(kernel.watched)
 
     def write(self, steps: Value) -> Value:
         """Take at most `steps` epochs, and return how many.
@@ -46,6 +47,11 @@ class CompiledDescent:
         clock, lost, last, scale = variables = [code.variable(field[0]) for field in kept]
         live, epochs = code.variable(kernel.ended[0].equals(0.0)), code.variable(0)
         safe, upcoming = code.variable(0.0), code.variable(0.0)
+        self.items = {
+            name: target.by_columns(kernel.fields[name], live)
+            for name in PER_ITEM
+            if name in kernel.fields and layout.algorithm == "sgd"
+        }
         with code.repeat(lambda: target.any(live)):
             constants = kernel.constants()
             whole = network(xp, layout, constants, kernel.matrices(self.here))
@@ -57,13 +63,16 @@ class CompiledDescent:
             last.set(objective)
 
             xp.assign([self.block], [whole.block(kernel.watched)])
-            with target.each_run(live & (clock >= upcoming)):
-                with self.recorder.due(target.own(clock)):
-                    self.recorder.take(self.here, target.own(loss), self.block)
-                target.set_own(upcoming, self.recorder.upcoming())
             drift = crossings.drift(xp, xp.of(self.block), xp.of(self.anchor))
-            with target.each_run(live & ~(drift < safe)):
-                target.set_own(safe, self._cross(target.own(clock)))
+            due, near = live & (clock >= upcoming), live & ~(drift < safe)
+            with code.when(target.any(due | near)):
+                self.recorder.read(self.block, self.strengths)
+            with target.each_run(due):
+                with self.recorder.due(target.own(clock)):
+                    self.recorder.take(self.here, target.own(loss), self.strengths)
+                target.set_own(upcoming, self.recorder.upcoming())
+            with code.when(target.any(near)):  # a needless look changes nothing for the others
+                safe.set(self._cross(clock, live))
             target.copy(self.previous, self.block)
 
             unfinished = finite(objective) & (clock < constants["end"])
@@ -95,21 +104,18 @@ class CompiledDescent:
             self.here.set(self.there)
             self.there.set(here)
 
-    def _cross(self, clock: Value) -> Value:
+    def _cross(self, clock: Value, live: Value) -> Value:
         """Record the levels crossed in the last epoch. Returns the safe drift of the others."""
-        code, recorder = self.code, self.recorder
-        before, after = (self.kernel.scratch.new(self.kernel.watched) for _ in range(2))
-        recorder.read(self.block, after)
+        code, recorder, xp = self.code, self.recorder, self.xp
+        before, safe = self.kernel.scratch.new(self.kernel.watched), code.variable(math.inf)
         self.target.copy(self.anchor, self.block)
-        safe = code.variable(math.inf)
         for place, mode, level in recorder.waiting():
-            gap = after[mode] - level
-            with code.when(gap < 0.0):
-                safe.set(safe.at_most(crossings.safe_drift(self.xp, gap)))
-            with code.when(gap >= 0.0):
+            gap = self.strengths[mode] - level
+            safe.set(safe.at_most((gap < 0.0).pick(crossings.safe_drift(xp, gap), math.inf)))
+            with code.when(self.target.any(crossed := live & (gap >= 0.0))):
                 recorder.read(self.previous, before)
-                below = before[mode] - level
-                recorder.crossing[place] = crossings.between_epochs(self.xp, clock, below, gap)
+                time = crossings.between_epochs(xp, clock, before[mode] - level, gap)
+                recorder.crossing[place] = crossed.pick(time, recorder.crossing[place])
         return safe
 
     def _shuffled(self, going: Value) -> None:
@@ -118,7 +124,7 @@ class CompiledDescent:
         order, stream = kernel.scratch.new(layout.n_items + 1), kernel.run.new(8, name="stream")
         with self.target.each_run(going), self.target.alone():
             shuffle(kernel, stream, order)
-        heights = {"inputs": layout.n_items} | {n: fields[n].rows for n in PER_ITEM if n in fields}
+        heights = {"inputs": layout.n_items} | {n: fields[n].rows for n in self.items}
         whole_steps = layout.n_items - layout.n_items % layout.batch_size
         for start, stop in (0, whole_steps), (whole_steps, layout.n_items):
             if not (size := min(layout.batch_size, stop - start)):
@@ -139,7 +145,8 @@ class CompiledDescent:
     def _show(self, item: Value, shown: Mapping[str, View], place: Index) -> None:
         """Put an item into one column of a minibatch."""
         for name, view in shown.items():
-            if field := self.kernel.fields.get(name):
+            if name in self.items:
+                field = self.items[name]()
                 self.target.copy(
                     view.part(view.rows, 1, 0, place), field.part(view.rows, 1, 0, item)
                 )

@@ -15,46 +15,47 @@ class Precision(NamedTuple):
     bias: int  # of the exponent
     largest: float  # argument of exp
     ln2: tuple[float, float]  # in two parts: the first so short that its whole multiples are exact
-    exp_terms: int
+    degree: int  # of exp's Padé approximant
     log_terms: int
 
 
 PRECISIONS = {
-    DOUBLE: Precision("i64", 52, 1023, 700, (0.6931471803691238, 1.9082149292705877e-10), 13, 16),
-    SINGLE: Precision("i32", 23, 127, 86, (0.693359375, -2.1219444005469057e-4), 7, 7),
+    DOUBLE: Precision("i64", 52, 1023, 700, (0.6931471803691238, 1.9082149292705877e-10), 6, 16),
+    SINGLE: Precision("i32", 23, 127, 86, (0.693359375, -2.1219444005469057e-4), 3, 7),
 }
 
 
 def _polynomial(x: Value, coefficients: Sequence[float]) -> Value:
-    """Σ cₖxᵏ. Its even and odd terms go separately, so that neither waits for the other."""
-    square = (x * x).now()
-
-    def horner(terms: Sequence[float]) -> Value:
-        total = square.multiply_add(terms[-1], terms[-2])
-        for term in reversed(terms[:-2]):
-            total = total.multiply_add(square, term)
-        return total
-
-    return horner(coefficients[1::2]).multiply_add(x, horner(coefficients[::2]))
+    """Σ cₖxᵏ."""
+    total = x.multiply_add(coefficients[-1], coefficients[-2])
+    for coefficient in reversed(coefficients[:-2]):
+        total = total.multiply_add(x, coefficient)
+    return total
 
 
-def _reduced(x: Value, bound: float) -> tuple[Value, Value]:
-    """2ⁿ and eʳ − 1 for a small r, with eˣ = 2ⁿeʳ. Beyond ±`bound`, x counts as that."""
+def _reduced(x: Value, bound: float) -> tuple[Value, Value, Value]:
+    """2ⁿ, p and q with eˣ = 2ⁿ(p + q)/(p − q). Beyond ±`bound`, x counts as that.
+
+    p and q are the even and odd terms of Padé's approximant at x − n·ln 2. A quotient needs half
+    the terms of a series, and tanh and the sigmoid have to divide anyway.
+    """
     precision, x = PRECISIONS[x.element], x.at_least(-bound).at_most(bound)
-    # Added to a small number, this leaves that number's nearest integer in the lowest bits.
-    rounder = 1.5 * 2**precision.mantissa
+    # Added to a small number, this leaves the exponent of 2ⁿ in the lowest bits.
+    rounder, degree = 1.5 * 2**precision.mantissa + precision.bias, precision.degree
     shifted = x * (1 / math.log(2)) + rounder
     n = shifted - rounder
     r = x - n * precision.ln2[0] - n * precision.ln2[1]
-    series = _polynomial(r, [1 / math.factorial(k) for k in range(2, precision.exp_terms + 1)])
-    exponent = (shifted.cast("bitcast", precision.bits) + precision.bias) << precision.mantissa
-    return exponent.cast("bitcast", x.element), series.multiply_add(r * r, r)
+    terms = [math.comb(degree, k) / math.perm(2 * degree, k) for k in range(degree + 1)]
+    power = (shifted.cast("bitcast", precision.bits) << precision.mantissa).cast(
+        "bitcast", x.element
+    )
+    return power, _polynomial(square := r * r, terms[::2]), r * _polynomial(square, terms[1::2])
 
 
 def exp(x: Value) -> Value:
     """eˣ, for |x| up to 700, or 86 in float32."""
-    power, excess = _reduced(x, PRECISIONS[x.element].largest)
-    return power * excess + power
+    power, even, odd = _reduced(x, PRECISIONS[x.element].largest)
+    return power.multiply_add(2.0 * odd / (even - odd), power)
 
 
 def log1p(x: Value) -> Value:
@@ -67,11 +68,13 @@ def log1p(x: Value) -> Value:
 
 def tanh(x: Value) -> Value:
     """The hyperbolic tangent. A tiny x keeps all its digits."""
-    power, excess = _reduced(2.0 * x, 40.0)
-    grown = power * excess + (power - 1.0)
-    return grown / (grown + 2.0)
+    power, even, odd = _reduced(2.0 * x, 40.0)
+    less, more = power - 1.0, power + 1.0
+    return (less * even + more * odd) / (more * even + less * odd)
 
 
 def sigmoid(x: Value) -> Value:
     """The logistic function."""
-    return 1.0 / (exp(-x) + 1.0)
+    power, even, odd = _reduced(x, PRECISIONS[x.element].largest)
+    above = (power * (even + odd)).now()
+    return above / (above + (even - odd))

@@ -55,7 +55,7 @@ class CompiledFlow:
         self.glance(self.old.offset)
         recorder.read(self.block, self.before)
         with recorder.due(clock):
-            recorder.take(self.old.offset, self.look(self.old.offset), self.block)
+            self._take(self.old.offset)
         for place, mode, level in recorder.waiting():
             with code.when(self.before[mode] >= level):
                 recorder.crossing[place] = clock
@@ -124,17 +124,22 @@ class CompiledFlow:
 
     def _record(self, began: Value, reached: Value) -> None:
         """Note what lies within the step that has just been taken."""
-        recorder, trial = self.recorder, self.trial.offset
+        recorder = self.recorder
         self.glance(self.new.offset)
         recorder.read(self.block, self.after)
         self.has_terms[0] = 0.0
         with recorder.due(reached) as time:
             self.interpolate((time - began) / (reached - began))
-            recorder.take(trial, self.look(trial), self.block)
+            self._take(self.trial.offset)
         for place, mode, level in recorder.waiting():
             with self.code.when(self.after[mode] >= level):
                 recorder.crossing[place] = began + self._locate(mode, level) * (reached - began)
         self.copy(self.before, self.after)
+
+    def _take(self, state: Index) -> None:
+        loss = self.look(state)
+        self.recorder.read(self.block, self.within)
+        self.recorder.take(state, loss, self.within)
 
     def _locate(self, mode: Index, level: Value) -> Matrix:
         def gap_at(fraction: Value) -> Value:

@@ -1,8 +1,9 @@
 """The target with one run in each lane of a CPU's vectors."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
+from semdyn.backends.compiled.memory import Memory, View
 from semdyn.backends.compiled.target import Target
 from semdyn.backends.compiled.value import FLAG, INTEGER, Index, Number, Value, Variable
 
@@ -43,6 +44,19 @@ class Lanes(Target):
             with self._working_on(left.now().intrinsic("cttz", self.code.converted(1, FLAG)), 1):
                 yield
             left.set(left & (left - 1))
+
+    def by_columns(self, matrix: View, live: Value) -> Callable[[], View]:
+        """Each run gets a transposed copy to itself, or every entry would cost a cache line."""
+        size, plain = matrix.rows * matrix.columns, Memory(self.code.scratch)
+        start = self.scratch.new(size, element=matrix.element).offset * self.run.lanes
+
+        def copy() -> View:
+            offset = start + self.code.lane * size
+            return plain.at(offset, matrix.columns, matrix.rows, matrix.element).T
+
+        with self.each_run(live):
+            self.copy(copy(), matrix)
+        return copy
 
     def own(self, value: Value) -> Value:
         return value.lane(self.code.lane)

@@ -18,10 +18,9 @@ class Recorder:
         self.kernel, self.code, self.fields = kernel, kernel.code, kernel.fields
         self.crossing, self._taken = kernel.fields["crossing"], kernel.run.new(name="taken")
         self._strengths = self.code.routine(partial(strengths, kernel), INTEGER, INTEGER)
-        self._now = kernel.scratch.new(kernel.watched)
 
     def read(self, block: View, out: View) -> None:
-        """Put the strengths in a block of UᵀWV into a row. Both lie in scratch memory."""
+        """Put the strengths in a block of UᵀWV into a row, for all lanes. Both are scratch."""
         self._strengths(block.offset, out.offset)
 
     def upcoming(self) -> Value:
@@ -37,19 +36,21 @@ class Recorder:
             yield self.upcoming()
             self._taken[0] = self._taken[0] + 1.0
 
-    def take(self, state: Index, loss: Value, block: View) -> None:
+    def take(self, state: Index, loss: Value, strengths: View) -> None:
         """Store the snapshot that is due."""
         slot, copy = self._taken[0].integer(), self.kernel.target.copy
         self.fields["loss"][slot] = loss
-        self.read(block, self._now)
-        for name, source in ("strength", self._now), ("states", self.kernel.row(state)):
+        for name, source in ("strength", strengths), ("states", self.kernel.row(state)):
             if record := self.fields.get(name):
                 copy(record.part(1, record.columns, slot), source.part(1, record.columns))
 
     def waiting(self) -> Iterator[tuple[Index, Index, Value]]:
-        """A loop over the levels not crossed yet: the place in `crossing`, the mode, the level."""
+        """A loop over the levels that some run has still to cross.
+
+        Yields the place in `crossing`, the mode, and the level: NaN where it is crossed already.
+        """
         for mode in self.code.range(0, self.kernel.layout.modes):
             for place in self.code.range(3 * mode, 3 * mode + 3):
                 time = self.crossing[place]
-                with self.code.when(~time.equals(time)):
-                    yield place, mode, self.fields["levels"][place]
+                with self.code.when(self.kernel.target.any(waits := ~time.equals(time))):
+                    yield place, mode, waits.pick(self.fields["levels"][place], math.nan)

@@ -12,18 +12,19 @@ COSINE, MAX_SWEEPS = 1e-14, 30
 
 def strengths(kernel: Kernel, block: Index, out: Index) -> None:
     """Write those of the block at one offset in scratch memory to the row at another."""
-    code, count = kernel.code, kernel.watched
+    code, count, target = kernel.code, kernel.watched, kernel.target
     matrix, result = kernel.scratch.at(block, count, count), kernel.scratch.at(out, 1, count)
-    with kernel.target.alone():
-        kernel.target.copy(result, matrix.diagonal)
+    with target.alone(), target.together():
+        target.copy(result, matrix.diagonal)
         for mode in code.range(0, (count - 1) * ("ties" in kernel.fields)):
-            size = kernel.fields["ties"][mode].integer()
+            size = kernel.fields["ties"][mode]
             tied, values = matrix.pinned(mode, mode), result.pinned(0, mode)
-            with code.when(size.equals(2)):
+            with code.when(target.any(pair := size.equals(2.0))):
                 entries = (tied.load(row, column) for row in range(2) for column in range(2))
-                values[0], values[1] = tied_pair(kernel.xp, *entries)
-            with code.when(size > 2):
-                _singular_values(kernel, tied, size, values)
+                for place, strength in enumerate(tied_pair(kernel.xp, *entries)):
+                    values[place] = pair.pick(strength, values[place])
+            with target.each_run(size > 2.0):
+                _singular_values(kernel, tied, target.own(size).integer(), values)
 
 
 def _singular_values(kernel: Kernel, block: View, size: Value, out: View) -> None:

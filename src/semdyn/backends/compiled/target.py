@@ -66,6 +66,10 @@ class Target:
         """Zeroed room that only the routine being written uses."""
         return self.scratch.new(rows, columns, element=element)
 
+    def by_columns(self, matrix: View, live: Value) -> Callable[[], View]:
+        """What gives a matrix within `each_run`, laid out so that one column is quick to read."""
+        return lambda: matrix
+
     def loop(self, views: Sequence[View]) -> Loop:
         """What writes the loops over some matrices."""
         return self.code.range
@@ -141,7 +145,7 @@ class Target:
             b = turned
         vectors = math.ceil(out.columns / self.width)
         tall, wide = self._tile(out.rows, vectors, a.columns)
-        inner = range if a.columns * out.rows * vectors <= 64 or a.columns == 1 else loop
+        inner = range if a.columns * out.rows * vectors <= 128 or a.columns == 1 else loop
         for left, columns in _spans(loop, out.columns, wide * self.width):
             for top, rows in _spans(loop, out.rows, tall):
                 views = [view.pinned(top, left) for view in (*outs, *inputs)]

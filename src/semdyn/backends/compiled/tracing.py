@@ -42,9 +42,7 @@ class Traced:
         """Its memory. Unless it is stored already, it is computed now, into `room` if given."""
         if room is None and (stored := self.stored):
             return stored
-        room = room or self.xp.room(*self.shape)
-        self.xp.assign([room], [self])
-        self._view, self._scope = room, self.xp.code.scopes[-1]
+        self.xp.keep([self], [room := room or self.xp.room(*self.shape)])
         return room
 
     @property
@@ -156,7 +154,9 @@ class Tracer:
             start += rows * columns
         return parts
 
-    def evaluated(self, x: Traced) -> Traced:
+    def evaluated(self, x: Traced, *others: Traced) -> Traced:
+        lazy = [matrix for matrix in (x, *others) if not matrix.stored]
+        self.keep(lazy, [self.room(*matrix.shape) for matrix in lazy])
         if x.view().across != 1 and x.shape[1] > 1:  # a transpose is laid out in rows of its own
             x.view(self.room(*x.shape))
         return x
@@ -167,6 +167,12 @@ class Tracer:
             for variable, new in zip(variables, step(*(v.now() for v in variables)), strict=True):
                 variable.set(new)
         return [variable.now() for variable in variables]
+
+    def keep(self, matrices: Sequence[Traced], rooms: Sequence[View]) -> None:
+        """Store matrices, and from now on read them from there."""
+        self.assign(rooms, matrices)
+        for matrix, room in zip(matrices, rooms, strict=True):
+            matrix._view, matrix._scope = room, self.code.scopes[-1]
 
     def assign(self, outs: Sequence[View], matrices: Sequence[Traced]) -> None:
         """Store matrices. Those of one shape share a loop, and all that they have in common."""

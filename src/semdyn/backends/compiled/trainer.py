@@ -4,6 +4,7 @@ from functools import lru_cache
 
 import numpy as np
 
+from semdyn.arrays import padded
 from semdyn.backends.batch import Batch
 from semdyn.backends.compiled.jit import Program, vectors
 from semdyn.backends.compiled.kernel import Kernel, Signature
@@ -11,15 +12,27 @@ from semdyn.backends.compiled.lanes import Lanes
 from semdyn.backends.compiled.memory import HostMemory
 from semdyn.backends.compiled.program import LoadedBatch, step_effort, write_training
 from semdyn.backends.compiled.target import Target
+from semdyn.dynamics.layout import Layout
 
 # Multiplications between two chances to save: a few tenths of a second.
 BUDGET = 2e9
+# The most weights with which the lanes' runs, or those that see one item a step, still gain.
+LARGEST, LARGEST_ONLINE = 4_000, 40_000
 
 
 def in_lanes(batch: Batch) -> bool:
     """Whether a run in each lane is faster than one at a time. Both give the same bits."""
-    layout, lanes = batch.layout, vectors()[0]
-    return layout.algorithm != "flow" and layout.size <= 1500 and len(batch.state) >= lanes
+    layout, lanes, epochs = batch.layout, vectors()[0], batch.controls["end"]
+    longest = padded(epochs, (len(epochs) + -len(epochs) % lanes,)).reshape(-1, lanes).max(axis=1)
+    return bool(_gain(layout, lanes) * epochs.sum() > lanes * longest.sum())
+
+
+def _gain(layout: Layout, lanes: int) -> float:
+    """About how much faster full lanes are. A run alone fills its vectors with a row of items."""
+    items = layout.batch_size if layout.algorithm == "sgd" else layout.columns
+    if layout.algorithm == "flow" or layout.size > (LARGEST_ONLINE if items == 1 else LARGEST):
+        return 0
+    return 1 + 100 / (100 + layout.size) + 0.3 * (items % lanes > 0)
 
 
 @lru_cache(maxsize=64)
