@@ -88,10 +88,10 @@ FLOW = {"algorithm": "flow", "t_max": 20}
 H16, H64 = {"hidden": 16}, {"hidden": 64}
 PLANTED = {"model": "planted", "n_items": 1000, "n_features": 1600, "coherence": 2}
 RUMELHART = {"model": "rumelhart_patterns.py:patterns"}
-SIGMOID = {"depth": 3, "hidden": 15, "bias": True, "init_std": 0.1}
+SIGMOID: dict[str, Any] = {"depth": 3, "hidden": 15, "bias": True, "init_std": 0.1}
 SIGMOID |= {"activation": "sigmoid", "output_activation": "sigmoid"}
-PLAIN = {"learning_rate": 0.1, "epochs": 1000}
-ADAM = {"learning_rate": 0.001, "epochs": 1000, "objective": "cross_entropy", "optimizer": "adam"}
+PLAIN: dict[str, Any] = {"learning_rate": 0.1, "epochs": 1000}
+ADAM: dict[str, Any] = {"learning_rate": 0.001, "epochs": 1000, "objective": "cross_entropy", "optimizer": "adam"}
 REPLAY = read_yaml(EXAMPLES / "replay.yaml")
 
 WORKLOADS = {

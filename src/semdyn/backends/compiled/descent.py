@@ -38,10 +38,9 @@ class CompiledDescent:
         kernel, code, layout, xp, target = self.kernel, self.code, self.layout, self.xp, self.target
         # A step of the Gram form reads the state here and writes the next one there; then the two
         # change places. Other steps work in place.
-        self.here = self.there = kernel.new_row(layout.state_size).offset
-        if layout.gram:
-            other = kernel.new_row(layout.state_size).offset
-            self.here, self.there = map(code.variable, (self.here, other))
+        offsets = [kernel.new_row(layout.state_size).offset for _ in range(1 + layout.gram)]
+        self.swapped = [code.variable(offset) for offset in offsets if layout.gram]
+        self.here, self.there = self.swapped or offsets * 2
         target.copy(kernel.row(self.here), kernel.state)
         kept = kernel.clock, kernel.diverged, self.objective, self.scale
         clock, lost, last, scale = variables = [code.variable(field[0]) for field in kept]
@@ -99,10 +98,9 @@ class CompiledDescent:
         for weights in reversed(range(len(slots))):
             places = [weights, *slots[weights]]
             self.xp.assign([outs[place].view() for place in places], [new[n] for n in places])
-        if layout.gram:
-            here = self.here.now()
-            self.here.set(self.there)
-            self.there.set(here)
+        others = [offset.now() for offset in reversed(self.swapped)]
+        for offset, other in zip(self.swapped, others, strict=True):
+            offset.set(other)
 
     def _cross(self, clock: Value, live: Value) -> Value:
         """Record the levels crossed in the last epoch. Returns the safe drift of the others."""

@@ -40,9 +40,9 @@ class LoadedBatch:
         self._changing = {
             f"{self.path}.{name}": name for name in memory.fields if name not in given
         }
-        start = {"state": batch.state, **dict.fromkeys(batch.recorded, np.nan)}
+        start: dict[str, Array | float] = dict.fromkeys(batch.recorded, np.nan)
         start |= {"stream": batch.streams} if batch.streams.size else {}
-        for name, part in (given | start).items():
+        for name, part in (given | start | {"state": batch.state}).items():
             self._runs[name] = part
         self._runs["ended"] = 1.0  # in the lanes that no run fills
         self._runs["ended"] = np.zeros(len(batch.state))
