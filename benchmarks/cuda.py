@@ -73,7 +73,9 @@ class Timing(NamedTuple):
 def job(workload: Workload, options: Options, device: str, cores: int) -> Timing:
     """All the shards of a workload, one after another, on a device as torch names it."""
     manifests = cut([(workload.point, range(workload.runs))], options)
-    blocks, paths, seconds = [], set(), 0.0
+    blocks: list[Block] = []
+    paths: set[str] = set()
+    seconds = 0.0
     for manifest in manifests:
         with tempfile.TemporaryDirectory() as folder, tempfile.TemporaryFile() as scratch:
             began = time.perf_counter()

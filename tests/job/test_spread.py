@@ -10,10 +10,12 @@ from multiprocessing import Pipe
 import psutil
 import pytest
 from driving import opened, write
-from numpy.testing import assert_array_equal
+from numpy.testing import assert_allclose, assert_array_equal
 
+import semdyn
 from semdyn.job import spread
 from semdyn.job.helper import Helper, serve
+from semdyn.job.runner import run_shard
 from semdyn.job.work import Work
 from semdyn.store.block import merge, pairs
 from semdyn.store.checkpoint import Checkpoint
@@ -126,7 +128,7 @@ def test_slices_with_other_arrays_train_apart(tmp_path, calls):
     assert calls == [2] * 6
 
 
-@pytest.mark.parametrize("more", [PHASES, ""])
+@pytest.mark.parametrize("more", [PHASES, ""], ids=["phases", "unlike slices"])
 def test_a_stop_at_any_step_loses_no_training_and_changes_no_bit(more, tmp_path, calls):
     settings = ["seeds=3", "data_seed=0"] + ["weight_decay=[0,0.1]"] * (not more)
     round_, (job,) = opened(write(tmp_path, GD + more), tmp_path / "out", settings)
@@ -185,3 +187,13 @@ def test_a_job_dies_of_the_signal_that_kills_its_helper():
         "helper.receive()"
     )
     assert subprocess.run([sys.executable, "-c", script]).returncode == -signal.SIGSEGV
+
+
+@pytest.mark.cuda
+def test_a_whole_job_on_a_card_equals_the_cpu(tmp_path):
+    path, root = write(tmp_path, GD + PHASES + "seeds: 100"), tmp_path / "out"
+    round_, (job,) = opened(path, root, device="cuda", gpus=1)
+    assert run_shard(round_, job.name, cores=3)
+    found = semdyn.open_trajectories(root)
+    assert '"path": "kernel"' in found.attrs["trained_by"]
+    assert_allclose(found.loss, semdyn.simulate(path, device="cpu").loss, rtol=1e-9)

@@ -9,9 +9,12 @@ from contextlib import suppress
 from functools import cache
 from importlib.metadata import distribution, version
 from pathlib import Path
-from typing import NamedTuple, Protocol
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from semdyn.wording import counted, listed, sentence
+
+if TYPE_CHECKING:
+    from semdyn.store.shards import Shard
 
 _PACKAGE = Path(__file__).parents[1]
 # The packages that decide a run's numbers.
@@ -41,9 +44,9 @@ class Origin(NamedTuple):
         return f"{self.version} ({commit}code {self.code})"
 
 
-def origins_from(records: Iterable[Sequence[object]]) -> tuple[Origin, ...]:
+def origins_from(records: Iterable[Sequence[Any]]) -> tuple[Origin, ...]:
     """Origins as JSON gave them back. Files that have none come from an earlier release."""
-    return tuple(Origin(*row[:-1], tuple(row[-1])) for row in records) or (Origin(),)  # type: ignore[arg-type]
+    return tuple(Origin._make([*row, tuple(why)]) for *row, why in records) or (Origin(),)
 
 
 @cache
@@ -68,15 +71,7 @@ def _commit() -> str:
     return str(origin.get("vcs_info", {}).get("commit_id", "unknown"))
 
 
-class Traced(Protocol):
-    """A shard, as far as this module needs it."""
-
-    @property
-    def origins(self) -> Sequence[Origin]:
-        """The jobs that made it."""
-
-
-def remarks(shards: Sequence[Traced]) -> list[str]:
+def remarks(shards: Sequence["Shard"]) -> list[str]:
     """A sentence for each fallback, and for each way in which shards were not trained alike."""
 
     def tally(names: Callable[[Origin], Iterable[str]]) -> Counter[str]:

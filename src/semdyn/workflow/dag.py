@@ -71,11 +71,11 @@ class Dag:
         self._options = local_options(cores=resources.cores, **choices)
         self._planned_settings = self._options.job_settings()
         # As under `submit`, a profile that knows only the rule `train` is meant for every shard.
-        if {*resources.overwrite_resources, *resources.overwrite_threads} & {*SUFFIXES} == {
-            "train"
-        }:
+        tuned = {*resources.overwrite_resources, *resources.overwrite_threads}
+        if "train" in tuned and "train_cpu" not in tuned:
             if self._options.device == "auto":
-                self._options = local_options(cores=resources.cores, **choices | {"device": "cuda"})
+                choices["device"] = "cuda"
+                self._options = local_options(cores=resources.cores, **choices)
             self._planned_settings = replace(self._options.job_settings(), cpu_rule="train")
         for path in [paths] if isinstance(paths, str) else paths:
             sweep = load(Path(path))

@@ -1,0 +1,59 @@
+"""`semdyn doctor` on this machine, with fake cards. tests/cluster tries it on SLURM."""
+
+import json
+
+import fake_cards
+import pytest
+from fake_cards import A100, V100
+
+from semdyn.backends import trainer_for
+from semdyn.cli import main
+from semdyn.job import examination
+
+
+@pytest.fixture
+def doctor(monkeypatch, capsys):
+    """Calls it with some cards, whose kernel has an objection or none. Gives findings on GPUs."""
+
+    def call(*kinds, objection=None, **setup):
+        fake_cards.install(monkeypatch, *kinds, **setup)
+        monkeypatch.setattr(examination, "CARD_RUNS", 128)
+        monkeypatch.setattr(examination, "trainer_for", lambda batch, _: trainer_for(batch, "cpu"))
+        monkeypatch.setattr("semdyn.backends.cuda.check.objection", lambda *_: objection)
+        status = main(["doctor", "--json"])
+        answer = json.loads(capsys.readouterr().out)
+        assert status == (not answer["sound"])
+        return [(f["text"], f["sound"]) for f in answer["findings"] if "GPU" in f["topic"]], status
+
+    return call
+
+
+def test_a_machine_without_a_card_has_nothing_to_mend(doctor):
+    assert doctor() == ([("none; sweeps train on the CPU", True)], 0)
+
+
+def test_a_sound_card_is_checked_and_timed(doctor):
+    (card, kernel, speed), status = doctor(A100)
+    assert status == 0
+    assert card[0].startswith("NVIDIA A100, 40 GB")
+    assert kernel[0] == "the fused kernel matches the CPU for gd, sgd and flow"
+    assert "times as fast as a core" in speed[0]
+
+
+def test_a_refused_kernel_is_named(doctor):
+    (_, (text, sound), _), status = doctor(A100, objection="its check was killed by SIGSEGV.")
+    assert (sound, status) == (False, 1)
+    assert text.endswith("train with torch: its check was killed by SIGSEGV.")
+
+
+def test_a_card_that_torch_lacks_and_an_old_driver_are_named(doctor):
+    findings, status = doctor(V100, A100)
+    assert ([sound for _, sound in findings], status) == ([False, True, True, True], 1)
+    assert "Tesla V100" in findings[0][0]
+    assert "Update the driver" in doctor(A100, driver_version=12020)[0][0][0]
+
+
+def test_a_path_that_does_not_learn_is_a_fault(monkeypatch, capsys):
+    monkeypatch.setitem(examination.PROBES["gd"]["train"], "epochs", 3)
+    assert main(["doctor"]) == 1
+    assert "MEND  CPU" in capsys.readouterr().out
