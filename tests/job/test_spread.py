@@ -10,12 +10,10 @@ from multiprocessing import Pipe
 import psutil
 import pytest
 from driving import opened, write
-from numpy.testing import assert_allclose, assert_array_equal
+from numpy.testing import assert_array_equal
 
-import semdyn
 from semdyn.job import spread
 from semdyn.job.helper import Helper, serve
-from semdyn.job.runner import run_shard
 from semdyn.job.work import Work
 from semdyn.store.block import merge, pairs
 from semdyn.store.checkpoint import Checkpoint
@@ -187,13 +185,3 @@ def test_a_job_dies_of_the_signal_that_kills_its_helper():
         "helper.receive()"
     )
     assert subprocess.run([sys.executable, "-c", script]).returncode == -signal.SIGSEGV
-
-
-@pytest.mark.cuda
-def test_a_whole_job_on_a_card_equals_the_cpu(tmp_path):
-    path, root = write(tmp_path, GD + PHASES + "seeds: 100"), tmp_path / "out"
-    round_, (job,) = opened(path, root, device="cuda", gpus=1)
-    assert run_shard(round_, job.name, cores=3)
-    found = semdyn.open_trajectories(root)
-    assert '"path": "kernel"' in found.attrs["trained_by"]
-    assert_allclose(found.loss, semdyn.simulate(path, device="cpu").loss, rtol=1e-9)

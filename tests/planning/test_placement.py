@@ -70,6 +70,14 @@ def test_what_a_card_cannot_hold_stays_on_the_cpu():
     assert reasons(jobs) == {placement.LARGE}
 
 
+def test_a_kernels_batch_leaves_room_for_torch_to_take_over():
+    options = replace(RELEASED, memory_gb=2)
+    job = jobs_of(options, LONG, 20_000, {"model": "tree", "n_features": 36}, hidden=16)[0]
+    layout = job.points[0].layout
+    history = 8 * layout.chunk * layout.state_size  # the bytes of a run's chunk of steps
+    assert 1000 < job.batch_sizes[0] < 1e9 / history
+
+
 def test_a_workstations_other_cores_train_and_end_with_the_card():
     jobs = jobs_of(WORKSTATION, LONG, 20_000)
     outlook = Outlook(jobs, WORKSTATION)

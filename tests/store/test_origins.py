@@ -7,11 +7,14 @@ import shutil
 from importlib.metadata import version
 
 import pytest
-from driving import CHECKOUT, fill, opened, write
+import xarray as xr
+from driving import CHECKOUT, fill, opened, results, write
 
 import semdyn
 from semdyn.job import runner
 from semdyn.job.salvage import salvage
+from semdyn.planning.options import Options
+from semdyn.store.folder import Store
 from semdyn.store.ledger import Ledger
 from semdyn.store.origins import UNRECORDED, Origin, this_code
 from semdyn.store.shards import read_sidecar
@@ -114,3 +117,13 @@ def test_older_shards_are_not_credited_to_this_code(release, tmp_path):
     attributes = semdyn.open_summary(shutil.copytree(old, tmp_path / "tiny")).attrs
     assert attributes["git_commit"] == attributes["semdyn_version"] == UNRECORDED
     assert attributes["summarised_by"] == this_code().release
+
+
+def test_a_folder_of_format_3_opens_whole_and_needs_no_training(tmp_path):
+    folder = shutil.copytree(CHECKOUT / "tests" / "pipeline" / "format3", tmp_path / "format3")
+    root = folder / "results" / "tiny"
+    xr.testing.assert_equal(results(root), xr.load_dataset(folder / "expected.nc"))
+    (entry,) = json.loads(semdyn.open_summary(root).attrs["trained_by"])
+    assert (entry["version"], entry["host"], entry["jobs"]) == ("0.1.0", "node1", ["4711"])
+    assert Options.read(Store(root)).device == "cpu"
+    assert fill(folder / "tiny.yaml", root) == 0

@@ -1,5 +1,6 @@
 """What a run costs in time, memory and disk."""
 
+import math
 from dataclasses import dataclass
 from typing import NamedTuple, Self
 
@@ -61,6 +62,7 @@ class Machine(NamedTuple):
     device: str
     cores: int = 1  # that share its tables, starts and measures
     speed: float = 1.0  # of its card in float64, against the assumed one
+    memory: float = math.inf  # bytes
 
 
 class Cost(NamedTuple):
@@ -108,7 +110,9 @@ class Cost(NamedTuple):
             training = effort * KERNEL_EFFORT_SECONDS / speed
             # However few its runs, a batch takes as long as one of them does on its own threads.
             batch = KERNEL_START_SECONDS + effort * THREAD_EFFORT_SECONDS / threads_per_run(layout)
-            best: float = KERNEL_BATCH_RUNS
+            # Should the kernel be refused, torch must have room for the same batch.
+            working = _with_torch(layout, steps, DEVICES["cuda"], speed)[2]
+            best = max(1, min(KERNEL_BATCH_RUNS, machine.memory / 2 / (8 * working)))
         elif path == "compiled":
             shuffling = 4e-8 * layout.n_items * steps * (layout.algorithm == "sgd")
             training = _effort(layout, steps) * EFFORT_SECONDS + shuffling

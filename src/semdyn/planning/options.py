@@ -80,9 +80,9 @@ class Options:
 
     def machine(self, device: str) -> Machine:
         """What a job on a device works with."""
-        return (
-            Machine(device) if device == "cpu" else Machine(device, self.gpu_cores, self.gpu_speed)
-        )
+        if device == "cpu":
+            return Machine(device)
+        return Machine(device, self.gpu_cores, self.gpu_speed, self.memory_on(device))
 
     def slots(self, device: str, *, beside_gpus: bool = False) -> int:
         """The number of jobs on a device that are worth having however little there is to do."""
@@ -104,7 +104,7 @@ class Options:
         """The bytes that a job may use, within what its partition and its card allow."""
         card = self.gpu_memory_gb if device == "cuda" else None
         own = 1e9 * min(self.memory_gb, card or math.inf)
-        return min(own, most_bytes(self._limits(device), device, self.machine(device).cores))
+        return min(own, most_bytes(self._limits(device), device, self.gpu_cores))
 
     def fits(self, manifest: Manifest) -> bool:
         """Whether a shard that was cut earlier is within the memory that a job has now."""
