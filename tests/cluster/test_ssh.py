@@ -1,4 +1,4 @@
-"""Pulls through an sshd of the tests' own, on loopback."""
+"""Pulls through an sshd of the tests' own, on loopback. It greets, as login scripts do."""
 
 import getpass
 import shutil
@@ -34,6 +34,7 @@ def ssh_command(need, tmp_path_factory):
         PidFile {folder}/pid
         StrictModes no
         PasswordAuthentication no
+        ForceCommand printf 'Welcome!\\nNo newline'; eval "$SSH_ORIGINAL_COMMAND"
     """
     client = f"""
         Host cluster
@@ -103,3 +104,20 @@ def test_without_python_there_the_shards_are_reduced_here(pull, tmp_path):
 def test_a_wrong_folder_is_named(pull, tmp_path, capsys):
     assert main(["pull", f"cluster:{tmp_path}/absent"]) == 2
     assert "absent holds no sweep" in capsys.readouterr().err
+
+
+def test_shards_that_cannot_be_read_are_not_taken_for_none(pull, tmp_path, capsys):
+    fill(write(tmp_path, TINY), root := tmp_path / "r")
+    (root / "shards").rename(tmp_path / "away")
+    (root / "shards").symlink_to("/a disk that is not mounted")
+    for folder in (f"cluster:{root}", root):
+        assert main(["pull", str(folder), "--to", str(tmp_path / "a.nc")]) == 1
+    assert main(["status", str(root)]) == 1
+    assert capsys.readouterr().err.count(f"{root}") == 3
+    assert not (tmp_path / "a.nc").exists()
+
+
+def test_a_cache_that_cannot_be_written_is_named(pull, tmp_path, capsys):
+    write(tmp_path, "a file", "cache")
+    assert main(["pull", f"cluster:{tmp_path}"]) == 2
+    assert "Give --mirror DIR" in capsys.readouterr().err

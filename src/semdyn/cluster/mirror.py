@@ -21,11 +21,14 @@ from semdyn.store.files import checksum, read_if_sound, replacing, write_record
 from semdyn.store.folder import Store
 from semdyn.store.ledger import Ledger
 from semdyn.store.shards import Shard, scan
+from semdyn.summary.netcdf import read_netcdf
 from semdyn.sweep.point import digest
 
 _ADDRESS = re.compile(r"(?P<host>[^-/:\s][^/:\s]*):(?P<folder>.*)")
 _RECORD = re.compile(r"(\d+ \d+) \./((?:sweep|published|(?:shards|failures)/[0-9a-f]+)\.json)")
-_NO_SWEEP, _SSH_FAILED = 66, 255
+_NO_SWEEP, _UNREADABLE, _SSH_FAILED = 66, 77, 255
+# The line after which the output is ours. A login script may print anything before it.
+_BEGIN = "semdyn-output-begins"
 
 
 @dataclass(frozen=True)
@@ -46,14 +49,25 @@ class Remote:
 
     def default_mirror(self) -> Path:
         """The local folder that keeps its copy between pulls."""
-        cache = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache")
-        return cache / "semdyn" / digest([self.host, self.folder.rstrip("/")])
+        cache = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache", "semdyn")
+        try:
+            cache.mkdir(parents=True, exist_ok=True)
+            tempfile.TemporaryFile(dir=cache).close()
+        except OSError as error:
+            raise InputError(
+                f"What is pulled is kept in {cache}, which cannot be written ({error.strerror}). "
+                "Give --mirror DIR, or set XDG_CACHE_HOME."
+            ) from None
+        return cache / digest([self.host, self.folder.rstrip("/")])
 
     @contextmanager
     def output(self, script: str, lines: Sequence[str] = ()) -> Iterator[IO[bytes]]:
         """The output of a script that is run in the folder, with `lines` as its input."""
         folder = shlex.quote(self.folder if self.folder[0] == "/" else f"./{self.folder}")
-        script = f"cd {folder} 2>/dev/null && test -f sweep.json || exit {_NO_SWEEP}; {script}"
+        script = (
+            f"echo; echo {_BEGIN}; test -d {folder} || exit {_NO_SWEEP}; "
+            f"cd {folder} || exit {_UNREADABLE}; test -f sweep.json || exit {_NO_SWEEP}; {script}"
+        )
         ssh = shlex.split(os.environ.get("SEMDYN_SSH", "ssh"))
         with tempfile.TemporaryFile() as given:
             given.write("".join(f"{line}\n" for line in lines).encode())
@@ -61,11 +75,14 @@ class Remote:
             command = [*ssh, self.host, f"sh -c {shlex.quote(script)}"]
             with subprocess.Popen(command, stdin=given, stdout=subprocess.PIPE) as process:
                 assert process.stdout
+                begun = f"{_BEGIN}\n".encode() in iter(process.stdout.readline, b"")
                 yield process.stdout
                 process.stdout.read()
         if process.returncode == _NO_SWEEP:
             raise InputError(f"{self.host}:{self.folder} holds no sweep. Give a sweep's folder.")
-        if process.returncode == _SSH_FAILED:
+        if process.returncode == _UNREADABLE:
+            raise SetbackError(f"Some of {self.host}:{self.folder} cannot be read; see above.")
+        if process.returncode == _SSH_FAILED or not begun:
             raise SetbackError(f"ssh to {self.host} failed. Check that `ssh {self.host}` works.")
 
 
@@ -81,9 +98,15 @@ class Mirror:
 
     def update_records(self) -> None:
         """Bring the sweep and the sidecars up to date."""
-        find = "find ./*.json ./shards ./failures -name '*.json' -exec cksum {} + 2>/dev/null"
+        # A file may go while it is listed, so only one that is there and unreadable is a fault.
+        find = (
+            "for f in . shards failures; do test ! -e $f -a ! -h $f || ls $f/. >/dev/null "
+            f"|| exit {_UNREADABLE}; done; for f in ./*.json ./shards/* ./failures/*; do "
+            f'test -r "$f" -o ! -e "$f" || cat "$f" || exit {_UNREADABLE}; done; '
+            "find ./*.json ./shards/ ./failures/ -name '*.json' -exec cksum {} + 2>/dev/null"
+        )
         with self.remote.output(find) as listing:
-            lines = listing.read().decode(errors="replace").splitlines()
+            lines = listing.read().decode(errors="replace").replace("//", "/").splitlines()
         theirs = {match[2]: match[1] for match in map(_RECORD.fullmatch, lines) if match}
         ours: dict[str, str] = read_if_sound(self._index) or {}
         root = self.store.root
@@ -108,13 +131,13 @@ class Mirror:
         """The summary without the shards, or None if the other side cannot make it."""
         state, path = self._ledger().state, self.store.summary
         with suppress(OSError):
-            if (cached := xr.load_dataset(path, engine="netcdf4")).attrs["state"] == state:
+            if (cached := read_netcdf(path)).attrs["state"] == state:
                 return cached
         if (published := read_if_sound(self.store.published)) and published["state"] == state:
             self._fetch([path.name])
             with suppress(FileNotFoundError):
                 if checksum(path) == published["files"][path.name]:
-                    return xr.load_dataset(path, engine="netcdf4")
+                    return read_netcdf(path)
         # In mid-sweep, the Python that runs the sweep reduces its shards where they lie.
         python = self.store.interpreter.relative_to(self.store.root)
         script = (
@@ -123,7 +146,7 @@ class Mirror:
         )
         path.unlink(missing_ok=True)
         self._unpack(script, [], [path.name])
-        return xr.load_dataset(path, engine="netcdf4") if path.exists() else None
+        return read_netcdf(path) if path.exists() else None
 
     def _ledger(self) -> Ledger:
         """The other side's ledger, as its sidecars tell it."""
