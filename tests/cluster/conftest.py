@@ -31,6 +31,7 @@ def slurm():
     with tempfile.TemporaryDirectory(
         prefix="slurm-", dir="/tmp"
     ) as folder:  # sockets need short paths
+        Path(folder).chmod(0o755)  # a colleague needs its configuration too
         environment = os.environ | {"LOCAL_SLURM_KILLWAIT": "20"}
         subprocess.run(["bash", SCRIPT, "start", folder], check=True, env=environment)
         try:

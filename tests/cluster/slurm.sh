@@ -79,15 +79,16 @@ KillWait=${LOCAL_SLURM_KILLWAIT:-5}
 # squeue is the only record of finished jobs, so keep them for a long time.
 MinJobAge=3600
 GresTypes=gpu
-NodeName=node1 NodeHostname=$(hostname -s) NodeAddr=127.0.0.1 CPUs=${LOCAL_SLURM_CPUS:-8} RealMemory=${LOCAL_SLURM_MEM_MB:-16000} Gres=gpu:$gpus
+NodeName=node1 NodeHostname=$(hostname -s) NodeAddr=127.0.0.1 CPUs=${LOCAL_SLURM_CPUS:-8} RealMemory=${LOCAL_SLURM_MEM_MB:-16000} Gres=gpu:a100-80gb:$gpus
 PartitionName=cpu Nodes=node1 Default=YES MaxTime=INFINITE State=UP
 PartitionName=gpu Nodes=node1 MaxTime=INFINITE State=UP
+PartitionName=short Nodes=node1 MaxTime=4 MaxMemPerNode=1000 State=UP
 CONF
     : >"$dir/plugstack.conf"
     : >"$dir/gres.conf"
     for ((i = 0; i < gpus; i++)); do
         ln -sfn /dev/null "$dir/dev/gpu$i"
-        echo "Name=gpu File=$dir/dev/gpu$i" >>"$dir/gres.conf"
+        echo "Name=gpu Type=a100-80gb File=$dir/dev/gpu$i" >>"$dir/gres.conf"
     done
     # Snakemake's slurm-jobstep plugin drops SLURM_CONF before it calls srun.
     printf '#!/bin/sh\nSLURM_CONF=%s exec %s "$@"\n' "$SLURM_CONF" "$(PATH=/usr/bin:/usr/local/bin command -v srun)" >"$dir/bin/srun"

@@ -5,6 +5,7 @@ import shutil
 import signal
 import subprocess
 
+import matplotlib
 import pytest
 import xarray as xr
 from driving import (
@@ -25,6 +26,8 @@ from driving import (
 )
 
 import semdyn
+from semdyn.monitor.sweep_status import SweepStatus
+from semdyn.store.folder import Store
 
 pytestmark = [pytest.mark.usefixtures("slurm"), pytest.mark.xdist_group("slurm")]
 
@@ -32,6 +35,16 @@ QUICK = """
 slurm-init-seconds-before-status-checks: 1
 seconds-between-status-checks: 1
 latency-wait: 1
+"""
+QUOTA = """\
+sbatch: error: QOSMaxSubmitJobPerUserLimit
+sbatch: error: Batch job submission failed: Job violates accounting/QOS policy (job submit limit)
+"""
+KILLER = """
+import ctypes, time
+def kill(seed):
+    time.sleep(0.6)  # so that a checkpoint follows each run
+    return ctypes.string_at(0) if seed == 1 else seed
 """
 SUBMIT = ["submit", "sweep.yaml", "--profile", "site"]
 
@@ -87,7 +100,7 @@ def test_a_detached_sweep_asks_for_gpus_and_equals_the_local_one(tmp_path, root,
 def test_scancel_and_requeue_in_mid_training(tmp_path, root, slow_reference, monkeypatch):
     monkeypatch.setenv("HOLD", str(hold := write(tmp_path, "", "hold")))
     # Checkpoints come only from the signal here, and not from the timer.
-    process = begin(tmp_path, *SUBMIT, *SLOW_OPTIONS, "--checkpoint-seconds", "1000", "--wait")
+    process = begin(tmp_path, *SUBMIT, "--runs-per-job", "8", "--device", "cpu", "--wait")
     until(lambda: job_logs(root).count("Training 8 runs") == 2)
     cancelled, requeued = (job["JobId"] for job in jobs(root))
     subprocess.run(["scancel", cancelled], check=True)
@@ -133,7 +146,7 @@ def test_a_job_without_its_cuda_fails_clearly_and_cancel_empties_the_queue(
 ):
     monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "")
     write(tmp_path, TINY)
-    write(tmp_path, QUICK + "retries: 0\n", "site/config.yaml")
+    write(tmp_path, QUICK + "retries: 0\ndefault-resources: {gpu: 1}\n", "site/config.yaml")
     done = call(tmp_path, *SUBMIT, "--wait", expect=1)
     assert "6 failed: RuntimeError: this job was meant for CUDA" in done.stdout
 
@@ -141,7 +154,9 @@ def test_a_job_without_its_cuda_fails_clearly_and_cancel_empties_the_queue(
     monkeypatch.setenv("SQUEUE_PARTITION", "gpu")  # which would hide the job from a plain squeue
     call(tmp_path, *SUBMIT)
     until(lambda: jobs(root, ["PENDING"]))
-    assert "pending (JobHeldUser)" in call(tmp_path, "status", root, expect=1).stdout
+    told = call(tmp_path, "status", root, expect=1).stdout
+    assert "no job can start: JobHeldUser" in told
+    assert "time left" not in told
     call(tmp_path, "cancel", shutil.copytree(root, tmp_path / "copy", symlinks=True))
     assert jobs(root, ["PENDING"])
     os.kill(ask(tmp_path, "status", root)["controller"]["pid"], signal.SIGKILL)
@@ -163,7 +178,8 @@ def test_a_controller_in_a_job_outlasts_a_refusal_and_a_misleading_sacct(
         tmp_path,
         monkeypatch,
         "sbatch",
-        f"mkdir {tmp_path}/1 2>&- && echo 'sbatch: error: QOSMaxSubmitJobs' >&2 && exit 1\n"
+        'case "$*" in *--test-only*) exec "$real" "$@";; esac\n'
+        f"mkdir {tmp_path}/1 2>&- && echo 'sbatch: error: a plugin has failed' >&2 && exit 1\n"
         f'mkdir {tmp_path}/2 2>&- && echo 999999 && exit 0\nexec "$real" "$@"',
     )
     command = " ".join([*COMMAND, *SUBMIT, "--wait"])
@@ -176,6 +192,42 @@ def test_a_controller_in_a_job_outlasts_a_refusal_and_a_misleading_sacct(
     assert "ended 0" in output[0]
     [job] = jobs(root)
     assert "gpu" not in job["TRES"] + job.get("TresPerJob", "")
+
+
+def test_a_bad_night(tmp_path, monkeypatch):
+    """A short partition, a full quota, a run that crashes, an odd folder and no HOME, at once."""
+    write(tmp_path, KILLER, "killer.py")
+    write(tmp_path, "data: {model: four_items}\nrecord: {extra: [killer.py:kill]}\nseeds: 2")
+    job = "{slurm_partition: short, gpu_model: a100-80gb}"
+    write(tmp_path, QUICK + f"retries: 1\ndefault-resources: {job}\n", "site/config.yaml")
+    full = write(tmp_path, QUOTA, "full")
+    stub(tmp_path, monkeypatch, "sbatch", f'cat {full} >&2 2>&- && exit 1\nexec "$real" "$@"')
+    monkeypatch.setenv("MPLCONFIGDIR", matplotlib.get_cachedir())
+    monkeypatch.setenv("HOME", str(full))
+    monkeypatch.delenv("XDG_CACHE_HOME", raising=False)
+    root = tmp_path / "it's$(a)%j$b/sweep"
+    hook = '{ echo "$SEMDYN_SWEEP $SEMDYN_OUTCOME"; cat; } > draft; mv draft mail'
+    options = ["--results", root.parent, "--device", "cpu", "--checkpoint-seconds", "0.01"]
+    try:
+        assert "quota of jobs is full" in call(tmp_path, *SUBMIT, *options, "--on-end", hook).stdout
+        status = until(lambda: (now := SweepStatus.read(Store(root))).refusal and now).to_json()
+        assert "QOSMaxSubmitJobPerUserLimit" in status["obstacle"]
+        assert (status["failed"], status["seconds_left"]) == (0, None)
+        full.unlink()
+        until((tmp_path / "mail").exists, 400)
+    finally:
+        call(tmp_path, "cancel", root)
+
+    mail = (tmp_path / "mail").read_text()
+    assert mail.startswith("sweep incomplete\nsweep: 1 of 2 runs done, 1 failed")
+    assert "the run seed=1 kills its job with SIGSEGV" in mail
+    assert "killer.py" in job_logs(root)  # the line that crashed
+    asked = sorted(jobs(root), key=lambda job: int(job["JobId"]))
+    assert {(j["TimeLimit"], j["TresPerJob"]) for j in asked} == {
+        ("00:04:00", "gres:gpu:a100-80gb:1")
+    }
+    assert max(int(job["MinMemoryNode"][:-1]) for job in asked) == 1000
+    assert job_logs(root).count("Training 2 runs") == 2  # so the refusals cost no try
 
 
 def test_later_phases_go_on_from_the_weights_that_another_job_kept(tmp_path, root):

@@ -1,5 +1,6 @@
 """The commands `run`, `submit`, `resume` and `cancel`."""
 
+import os
 import shlex
 import shutil
 import signal
@@ -8,50 +9,66 @@ import sys
 import time
 from argparse import Namespace
 from collections.abc import Sequence
+from contextlib import ExitStack, suppress
 from dataclasses import replace
 
 from semdyn.cli.arguments import load_all, options_of
+from semdyn.cli.preflight import preflight
 from semdyn.cli.status import describe
+from semdyn.cluster.admission import admit, fitted
+from semdyn.cluster.queue import forget_jobs, restore_environment
 from semdyn.controller.loop import finish
-from semdyn.controller.recovery import freeze, in_charge
+from semdyn.controller.on_end import notify
+from semdyn.controller.recovery import freeze, in_charge, stop_jobs
 from semdyn.errors import InputError
+from semdyn.monitor.convergence import unconverged
 from semdyn.monitor.sweep_status import SweepStatus
 from semdyn.planning.options import Options
-from semdyn.planning.plan import make_plan
+from semdyn.store.files import FULL_DISK
 from semdyn.store.folder import Store
-from semdyn.store.lease import STALE_SECONDS, BusyError, ask_to_stop, holder
-from semdyn.store.ledger import Ledger
+from semdyn.store.lease import STALE_SECONDS, BusyError, Lease, ask_to_stop, holder
 from semdyn.sweep.sweep import Sweep
 
 
 def say(text: str) -> None:
     """Tell the user at once, also through a pipe."""
-    print(text, flush=True)
+    try:
+        print(text, flush=True)
+    except OSError as error:  # a log on a full disk must not keep jobs from being stopped
+        if error.errno not in FULL_DISK:
+            raise
 
 
 def run(arguments: Namespace) -> bool:
     """Run sweeps here, one after another."""
     sweeps = load_all(arguments.sweeps, arguments.results, arguments.settings)
-    return start(sweeps, options_of(arguments, cluster=False))
+    options = replace(options_of(arguments, cluster=False), on_end=arguments.on_end)
+    return start(sweeps, options, advise=True)
 
 
 def submit(arguments: Namespace) -> bool:
     """Run sweeps on SLURM, side by side."""
     sweeps = load_all(arguments.sweeps, arguments.results, arguments.settings)
-    return start(sweeps, replace(options_of(arguments, cluster=True), detached=not arguments.wait))
+    options = options_of(arguments, cluster=True)
+    options = replace(options, detached=not arguments.wait, on_end=arguments.on_end)
+    return start(sweeps, options, advise=True)
 
 
-def start(sweeps: Sequence[tuple[Store, Sweep]], options: Options) -> bool:
-    """Start sweeps as the options say. Returns whether all are complete, or safely detached."""
+def start(sweeps: Sequence[tuple[Store, Sweep]], options: Options, *, advise: bool = False) -> bool:
+    """Start sweeps as the options say. Returns whether all are complete, or safely detached.
+
+    With `advise`, the sweeps are the user's own, who is told of runs that did not converge.
+    """
     _check_slurm(options)
-    for store, sweep in sweeps:
-        make_plan(store, Ledger.read(store, sweep), options)  # refuses a run that cannot fit
+    options = fitted(options, say)
+    plans = preflight(sweeps, options, say)
+    admit(options, (job for plan in plans for job in plan.jobs), say)
     here = not options.on_cluster or (len(sweeps) == 1 and not options.detached)
     outcomes, frozen, refusals = [], [], []
     for store, sweep in sweeps:
         try:
             if here:
-                outcomes.append(_control(store, options, sweep))
+                outcomes.append(_control(store, options, sweep, advise=advise))
             else:
                 with in_charge(store, say):
                     freeze(store, sweep, options)
@@ -69,11 +86,15 @@ def resume(arguments: Namespace) -> bool:
     store = Store.existing(arguments.folder)
     options = Options.read(store)
     _check_slurm(options)
-    if options.detached and not arguments.wait:
+    if options.environment is not None:
+        restore_environment(options.environment)
+    detach = options.detached and not arguments.wait
+    if detach or arguments.on_end is not None:
         with in_charge(store, say):
             store.sweep()
-        return _detach(store)
-    return _control(store, options)
+            if arguments.on_end is not None:
+                (options := replace(options, on_end=arguments.on_end)).write(store)
+    return _detach(store) if detach else _control(store, options, advise=True)
 
 
 def cancel(arguments: Namespace) -> bool:
@@ -85,8 +106,14 @@ def cancel(arguments: Namespace) -> bool:
         deadline = time.monotonic() + 2 * STALE_SECONDS
         while holder(store) and time.monotonic() < deadline:
             time.sleep(0.1)
-    with in_charge(store, say):
-        say(f"Nothing of {store.root} is running. `semdyn resume {_quoted(store)}` goes on.")
+    with ExitStack() as held:
+        lease = None
+        with suppress(OSError):  # the disk is full, or the folder is a colleague's
+            lease = held.enter_context(Lease(store))
+        stop_jobs(store, say)
+        if lease:  # or else a new controller may just have announced its own
+            forget_jobs(store)
+    say(f"Nothing of {store.root} is running. `semdyn resume {_quoted(store)}` goes on.")
     return True
 
 
@@ -98,20 +125,36 @@ def _check_slurm(options: Options) -> None:
         )
 
 
-def _control(store: Store, options: Options, sweep: Sweep | None = None) -> bool:
+def _control(store: Store, options: Options, sweep: Sweep | None = None, *, advise: bool) -> bool:
     """Control a sweep from this process, until it is done or can get no further."""
     if signal.getsignal(signal.SIGHUP) != signal.SIG_IGN:
         signal.signal(signal.SIGHUP, signal.default_int_handler)
-    with in_charge(store, say) as lease:
-        if sweep:
-            freeze(store, sweep, options)
-        try:
-            ledger = finish(store, lease, options, say)
-        except KeyboardInterrupt:
-            say(f"`semdyn resume {_quoted(store)}` goes on from here.")
-            raise
-    say(describe(SweepStatus(store, ledger)))
-    return ledger.complete
+    ending, complete, resuming = None, False, f"`semdyn resume {_quoted(store)}` goes on from here."
+    try:
+        with in_charge(store, say) as lease:
+            if sweep:
+                freeze(store, sweep, options)
+            try:
+                ledger = finish(store, lease, options, say)
+            except KeyboardInterrupt:
+                if not (lease.revoked or os.isatty(0)):
+                    # Nobody asked for this: login nodes end long processes.
+                    ending = f"The controller of {store.root} was ended by a signal. {resuming}"
+                say(resuming)
+                raise
+        ending, complete = describe(SweepStatus(store, ledger)), ledger.complete
+        if advise and (note := unconverged(store)):
+            ending += f"\n{note}"
+        say(ending)
+        return complete
+    except BusyError:
+        raise
+    except Exception as error:
+        ending = ending or f"The controller of {store.root} gave up: {error}\n{resuming}"
+        raise
+    finally:
+        if options.on_end and ending:
+            notify(options.on_end, store, ending, say, complete=complete)
 
 
 def _controller_command(store: Store) -> list[str]:

@@ -12,13 +12,18 @@ from semdyn.monitor.sweep_status import SweepStatus
 from semdyn.store.folder import Store
 
 SHOWN_FAILURES = 5
+# `--watch` reads the disk each time, and asks the queue ever less often, down to once in this long.
+QUEUE_SECONDS = 120
 
 
 def status(arguments: Namespace) -> bool:
     """Print how far a sweep is. Returns whether it is complete."""
     store = Store.existing(arguments.folder)
+    state, began = None, (asked := time.monotonic())
     while True:
-        state = SweepStatus.read(store)
+        if (now := time.monotonic()) - asked >= min(now - began, QUEUE_SECONDS * 2) / 2:
+            state, asked = None, now
+        state = SweepStatus.read(store, recent=state)
         if arguments.watch and sys.stdout.isatty() and not arguments.json:
             print("\033[H\033[J", end="")
         print(json.dumps(state.to_json()) if arguments.json else describe(state), flush=True)
@@ -46,8 +51,15 @@ def describe(state: SweepStatus) -> str:
         lines.append("  SLURM jobs: " + ", ".join(f"{n} {state}" for state, n in states.items()))
     if state.queue_error:
         lines.append(f"  the queue is unknown: {state.queue_error}")
+    if state.refusal:
+        lines.append(f"  SLURM takes no further job for now: {state.refusal}")
+    if state.jobs and state.obstacle:
+        lines.append(f"  no job can start: {state.obstacle}")
     if state.active and facts["seconds_left"]:
-        lines.append(f"  time left: about {duration(facts['seconds_left'])} at this pace")
+        waiting = not state.working and any(job.state == "PENDING" for job in state.jobs)
+        when = "once its jobs start" if waiting else "at this pace"
+        lines.append(f"  time left: about {duration(facts['seconds_left'])} {when}")
+    lines += [f"  {remark}" for remark in facts["remarks"]]
     lines += [f"  damaged: {damage}" for damage in facts["damaged"]]
 
     errors: Counter[str] = Counter()

@@ -1,6 +1,6 @@
 """Snakemake profiles: ours, with a site's laid over it."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -8,14 +8,32 @@ import psutil
 from ruamel.yaml import YAML
 
 from semdyn.bundled import PROFILES
+from semdyn.cluster.queue import chosen_environment
+from semdyn.cluster.resources import (
+    Resources,
+    checked,
+    for_the_plugin,
+    gpus_asked,
+    names_gpu,
+    with_option,
+    without_gpu,
+)
 from semdyn.errors import InputError
 from semdyn.planning.options import CLUSTER_MEMORY_GB, Options
 from semdyn.store.files import replacing
+from semdyn.store.manifest import Manifest
 from semdyn.sweep.yaml_file import read_yaml
 
 Settings = Mapping[str, Any]
 # Snakemake's own names for a profile's file, in its order of preference.
 NAMES = ("profile.v9+.yaml", "config.v9+.yaml", "config.v8+.yaml", "profile.yaml", "config.yaml")
+RULES = ("train", "train_cpu")
+PARTITION = "slurm_partition"
+# Time to write a checkpoint before the limit. USR1 would kill Snakemake above the job.
+SIGNAL = "--signal=TERM@20"
+# The least time between two of Snakemake's questions to the queue, for short jobs and for long.
+POLL = "slurm-init-seconds-before-status-checks"
+SHORT_POLL_SECONDS, LONG_POLL_SECONDS = 10, 60
 _TABLES = ("default-resources", "set-resources", "set-threads", "resources")
 _REFUSED = {
     "slurm-array-jobs": "job arrays fail good tasks and can hang; use --job-minutes for fewer jobs",
@@ -45,12 +63,16 @@ def read_profile(folder: Path) -> dict[str, Any]:
     for name in _TABLES:
         if not isinstance(entries := profile.get(name, {}), Mapping):
             profile[name] = _table(entries if isinstance(entries, list) else [entries], path, name)
-    for rule, resources in profile.get("set-resources", {}).items():
-        if rule != "train" or not isinstance(resources, Mapping | None):
-            raise InputError(
-                f"{path}: set-resources: only the rule train goes to the cluster. Write "
-                "set-resources: {train: {runtime: 60}}, or use default-resources."
-            )
+    for name, kind in (("set-resources", Mapping | None), ("set-threads", int | str | None)):
+        for rule, value in profile.get(name, {}).items():
+            if rule not in (RULES if name == "set-resources" else (*RULES, "summarise", "draw")):
+                raise InputError(
+                    f"{path}: {name}: {rule}: only the rule train and the rule train_cpu go to the "
+                    f"cluster. Write {name}: {{train: …}}."
+                )
+            if not isinstance(value, kind):
+                example = "{runtime: 60}" if name == "set-resources" else 4
+                raise InputError(f"{path}: {name}: {rule}: write it as {rule}: {example}.")
     return profile
 
 
@@ -60,78 +82,79 @@ def _table(entries: list[Any], path: Path, name: str) -> dict[str, Any]:
         place, equals, value = str(entry).partition("=")
         if not equals:
             raise InputError(f"{path}: {name}: cannot read {entry!r}. Write it as name=value.")
-        rule, _, key = place.rpartition(":")
+        rule, _, key = place.strip().rpartition(":")
         resources = table.setdefault(rule, {}) if rule else table
         resources[key] = int(value) if value.isdigit() else value
     return table
 
 
-def _merged(below: Settings, above: Settings) -> dict[str, Any]:
-    result = dict(below)
-    for name, value in above.items():
-        if isinstance(value, Mapping):
-            result[name] = _merged(result.get(name) or {}, value)
-        elif name == "gpu" and not value:  # false and null as well
-            result[name] = 0
-        elif value is not None:
-            result[name] = value
-    return result
+def _rules(theirs: Settings) -> dict[str, Resources]:
+    """The resources of each rule that may go to the cluster."""
+    counted = theirs.get("resources", {})
+    general = checked(theirs.get("default-resources", {}), counted)
+    own = {r: checked(given or {}, counted) for r, given in theirs.get("set-resources", {}).items()}
+    # Only training goes to the cluster, so what a site says of all jobs overrules our estimates.
+    train = general | own.get("train", {})
+    rules = {"train": for_the_plugin(train if names_gpu(train) else train | {"gpu": 1})}
+    if "train_cpu" in own or not (own.get("train") or names_gpu(train) or PARTITION in train):
+        if gpus_asked(cpu := own.get("train_cpu", {}))[1]:
+            raise InputError("train_cpu is for jobs without a GPU. Ask for one under train.")
+        rules["train_cpu"] = without_gpu(general | cpu) | {"gpu": 0}
+    return {
+        rule: job if "--signal" in str(job.get("slurm_extra")) else with_option(job, SIGNAL)
+        for rule, job in rules.items()
+    }
 
 
-def _job_resources(profile: Settings) -> dict[str, Any]:
-    general = _merged({}, profile.get("default-resources", {}))
-    return _merged(general, profile.get("set-resources", {}).get("train") or {})
-
-
-def _unquoted(value: Any) -> str:
-    """A resource less its inner quotes, which are there since Snakemake evaluates it as Python."""
-    text = str(value)
-    return text[1:-1] if text[:1] in ("'", '"') and text[-1] == text[0] else text
-
-
-def _check(site: Path | None, profile: Settings, job: Settings, by_gres: bool) -> None:
+def _check(profile: Settings) -> None:
     jobs = str(profile.get("jobs", 1))
-    some_jobs = jobs == "unlimited" or (jobs.isdigit() and int(jobs))
-    for wrong, message in (
-        (profile.get("executor", "slurm") != "slurm", "executor: semdyn submits to SLURM only"),
-        (not some_jobs, "jobs: give a number above 0"),
-        (not str(job.get("gpu", 0)).isdigit(), "gpu: give a number; 0 is for no GPU"),
-        (by_gres and str(job.get("gpu", 0)) != "0", "gpu and gres would both be sent. Keep one"),
-        (
-            job.keys() & {"cluster", "clusters", "slurm_cluster"},
-            "clusters: squeue would not see those jobs. Export SLURM_CLUSTERS instead",
-        ),
-    ):
-        if wrong:
-            raise InputError(f"--profile {site}: {message}.")
+    if profile.get("executor", "slurm") != "slurm":
+        raise InputError("executor: semdyn submits to SLURM only.")
+    if not (jobs == "unlimited" or (jobs.isdigit() and int(jobs))):
+        raise InputError("jobs: give a number above 0.")
 
 
 def cluster_options(
     site: Path | None, *, device: str, memory_gb: float | None = None, **more: Any
 ) -> Options:
     """The options of a sweep that goes to SLURM."""
-    ours, theirs = read_profile(PROFILES / "slurm"), read_profile(site) if site else {}
-    job, chosen = _job_resources(ours), _job_resources(theirs)
-    # With both `gpu` and `gres` set, both would be sent. A site that names either, decides.
-    by_gres = "gpu" in str(chosen.get("gres"))
-    if by_gres or "gpu" in chosen or "gpu_model" in chosen:
-        del job["gpu"]
-    _check(site, theirs, chosen, by_gres)
-    if "--signal" not in (extra := _unquoted(chosen.get("slurm_extra", "--signal"))):
-        chosen["slurm_extra"] = repr(f"{extra} {_unquoted(job['slurm_extra'])}")
-    # Only training goes to the cluster, so what a site says of all jobs overrules our estimates.
-    job |= chosen
-    profile = _merged(ours, theirs) | {"set-resources": {"train": job}}
+    theirs = read_profile(site) if site else {}
+    try:
+        _check(theirs)
+        rules = _rules(theirs)
+    except InputError as error:
+        raise InputError(f"--profile {site}: {error}") from None
+    profile = read_profile(PROFILES / "slurm") | theirs | {"set-resources": rules}
     profile.pop("default-resources", None)
-    has_gpu = by_gres or str(job.get("gpu", 0)) != "0" or "gpu_model" in job
-    if device == "auto":
-        device = "cuda" if has_gpu else "cpu"
-    return Options(device=device, memory_gb=memory_gb or CLUSTER_MEMORY_GB, profile=profile, **more)
+    if threads := profile.pop("set-threads", None):
+        profile["set-threads"] = {rule: count for rule, count in threads.items() if count}
+    if device == "auto" and not gpus_asked(rules["train"])[1]:
+        device = "cpu"
+    elif device == "auto" and "train_cpu" not in rules:
+        device = "cuda"
+    return Options(
+        device=device,
+        memory_gb=memory_gb or CLUSTER_MEMORY_GB,
+        profile=profile,
+        environment=chosen_environment(),
+        **more,
+    )
 
 
-def write_profile(options: Options, folder: Path) -> None:
-    """Write the profile of one round."""
-    limits = {"gpu": options.gpus, "mem_mb": psutil.virtual_memory().total // 10**6}
-    profile = options.profile or read_profile(PROFILES / "local") | {"resources": limits}
+def round_profile(options: Options, manifests: Sequence[Manifest]) -> dict[str, Any]:
+    """The profile of a round. One that trains nothing runs here."""
+    local = read_profile(PROFILES / "local")
+    if options.profile is None or not manifests:
+        megabytes = psutil.virtual_memory().total // 10**6
+        return local | {"resources": {"gpu": options.gpus, "mem_mb": megabytes}}
+    long = max(manifest.seconds for manifest in manifests) >= 2 * LONG_POLL_SECONDS
+    poll = LONG_POLL_SECONDS if long else SHORT_POLL_SECONDS
+    return local | {POLL: poll, "seconds-between-status-checks": poll} | options.profile
+
+
+def write_profile(profile: Settings, folder: Path) -> None:
+    """Write a profile for Snakemake to read."""
     with replacing(folder / "config.yaml", durable=False) as temporary:
-        YAML(typ="safe", pure=True).dump(profile, temporary)
+        yaml = YAML(typ="safe", pure=True)
+        yaml.version = (1, 1)  # which Snakemake reads, and where a bare `no` is not a name
+        yaml.dump(dict(profile), temporary)

@@ -1,18 +1,20 @@
 """A sweep's jobs in SLURM's queue: names them, finds them and cancels them."""
 
-import getpass
 import os
+import re
 import shutil
 import subprocess
 import time
 import uuid
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
+from typing import Any
 
 from semdyn.errors import SetbackError
 from semdyn.store.files import DamagedError, read_record, write_record
 from semdyn.store.folder import Store
+from semdyn.wording import counted
 
 Say = Callable[[str], None]  # tells the user
 # How long a job has to write its checkpoint once it is told to stop.
@@ -20,6 +22,16 @@ GRACE_SECONDS = 60
 QUERY_SECONDS = 30
 # The state of a job that has been told to end. On a sick node it can last for days.
 ENDING = "COMPLETING"
+CLUSTERS = "SLURM_CLUSTERS"
+# Reasons for pending that pass as other jobs end, and reasons that never do. See squeue(1).
+_TURN = re.compile(
+    r"^(None|Priority|Resources|Prolog|Cleaning|Licenses)$|MaxJobs|Per(User|Account)"
+    r"|Grp(?!Wall|.*(?<!Run)Minutes)"
+)
+_NEVER = re.compile(
+    r"Partition(Time|Node)Limit|Per(Job|Node)|MaxMemPerLimit|^QOSMin|^Invalid|NotAllowed"
+    r"|BadConstraints|NeverSatisfied"
+)
 
 
 class QueueError(SetbackError):
@@ -33,45 +45,90 @@ class SlurmJob:
     id: str
     state: str
     reason: str
+    user: str = ""
+
+    @property
+    def blocked(self) -> bool:
+        """Whether it waits for something other than its turn."""
+        return self.state == "PENDING" and not _TURN.search(self.reason)
+
+    @property
+    def hopeless(self) -> bool:
+        """Whether it asks for what the site's rules never give."""
+        return self.state == "PENDING" and bool(_NEVER.search(self.reason))
 
 
-def _prefix(store: Store) -> str | None:
+def _submitted(store: Store) -> dict[str, Any] | None:
+    """How the sweep's jobs are named, whose they are, and on which cluster."""
     with suppress(DamagedError, FileNotFoundError):
         if store.has_identity((record := read_record(store.submitted))["folder"]):
-            return str(record["prefix"])
+            owner = store.submitted.stat().st_uid  # for a record of format 1 or 2
+            return {"users": [owner], "clusters": os.environ.get(CLUSTERS), **record}
     return None
 
 
 def announce_jobs(store: Store) -> str:
     """Note that jobs are about to be queued. Returns what their names must begin with."""
-    prefix = _prefix(store) or f"semdyn-{uuid.uuid4().hex[:10]}"
-    write_record(store.submitted, {"prefix": prefix, "folder": store.identity()})
-    return prefix
+    record = _submitted(store) or {"prefix": f"semdyn-{uuid.uuid4().hex[:10]}", "users": []}
+    record["users"] = sorted({*record["users"], os.getuid()})
+    record |= {"folder": store.identity(), "clusters": os.environ.get(CLUSTERS)}
+    write_record(store.submitted, record)
+    return str(record["prefix"])
+
+
+def forget_jobs(store: Store) -> None:
+    """Stop asking SLURM for the sweep's jobs, unless some may be another's, and hidden from us."""
+    if not (record := _submitted(store)) or record["users"] == [os.getuid()]:
+        store.submitted.unlink(missing_ok=True)
 
 
 def plain_environment() -> dict[str, str]:
     """The environment, less the defaults with which people narrow what SLURM's commands see."""
-    filters = ("SQUEUE_", "SCANCEL_", "SACCT_")
+    filters = ("SQUEUE_", "SCANCEL_", "SACCT_", "SINFO_")
     return {name: value for name, value in os.environ.items() if not name.startswith(filters)}
 
 
+def chosen_environment() -> dict[str, str]:
+    """The variables that choose the cluster and sbatch's defaults. `resume` needs them again."""
+    return {n: value for n, value in os.environ.items() if n == CLUSTERS or n.startswith("SBATCH_")}
+
+
+def restore_environment(chosen: Mapping[str, str]) -> None:
+    """Make this process, and all that it starts, reach the cluster as `submit` did."""
+    if CLUSTERS not in chosen:
+        os.environ.pop(CLUSTERS, None)
+    os.environ.update(chosen)
+
+
 def slurm_jobs(store: Store) -> list[SlurmJob]:
-    """The sweep's jobs in the queue. Raises `QueueError`."""
-    if not ((prefix := _prefix(store)) and shutil.which("squeue")):
+    """The sweep's jobs in the queue, whoever submitted them. Raises `QueueError`."""
+    if not ((record := _submitted(store)) and shutil.which("squeue")):
         return []
-    user = getpass.getuser()
-    lines = _ask(["squeue", "--noheader", "--all", f"--user={user}", "--format=%i|%T|%r|%j"])
-    rows = (line.split("|", 3) for line in lines.splitlines())
-    return [SlurmJob(*row[:3]) for row in rows if len(row) == 4 and row[3].startswith(prefix)]
+    users = ",".join(map(str, record["users"]))
+    command = ["squeue", "--noheader", "--all", f"--user={users}", "--format=%i|%T|%r|%u|%j"]
+    rows = (line.split("|", 4) for line in _ask_about(record, command).splitlines())
+    ours = (row for row in rows if len(row) == 5 and row[4].startswith(record["prefix"]))
+    return [SlurmJob(*row[:4]) for row in ours]
 
 
-def _ask(command: list[str]) -> str:
+def _ask_about(record: Mapping[str, Any], command: list[str]) -> str:
+    environment = {name: v for name, v in plain_environment().items() if name != CLUSTERS}
+    return ask(
+        command, environment | ({CLUSTERS: record["clusters"]} if record["clusters"] else {})
+    )
+
+
+def ask(command: list[str], environment: Mapping[str, str] | None = None) -> str:
+    """What one of SLURM's commands prints. Raises `QueueError`."""
+    environment = environment or plain_environment()
     try:
         answer = subprocess.run(
-            command, capture_output=True, text=True, timeout=QUERY_SECONDS, env=plain_environment()
+            command, capture_output=True, text=True, timeout=QUERY_SECONDS, env=environment
         )
     except subprocess.TimeoutExpired:
         raise QueueError(f"{command[0]} gave no answer in {QUERY_SECONDS} s") from None
+    except FileNotFoundError:
+        raise QueueError(f"there is no {command[0]} on this machine") from None
     if answer.returncode:
         raise QueueError(f"{command[0]} failed: {answer.stderr.strip()}")
     return answer.stdout
@@ -96,19 +153,30 @@ def cancel_jobs(store: Store, say: Say, patience: float) -> None:
     If SLURM gives no answer for `patience` seconds, raises `QueueError`.
     """
     told: set[str] = set()
-    deadline = time.monotonic() + 2 * GRACE_SECONDS
+    began = time.monotonic()
     while jobs := _jobs_once_known(store, patience, say):
         ids = [job.id for job in jobs]
-        if time.monotonic() > deadline:
+        if (waited := time.monotonic() - began) > 2 * GRACE_SECONDS:
             if any(job.state != ENDING for job in jobs):
                 raise QueueError(f"SLURM does not cancel the jobs {', '.join(ids)}.")
             say(f"The jobs {', '.join(ids)} hang in {ENDING}. Going on without them.")
             break
         if not told.issuperset(ids):
-            say(f"Stopping {len(ids)} SLURM job{'s' * (len(ids) > 1)}; their work is kept.")
+            say(f"Stopping {counted(len(ids), 'SLURM job')}; their work is kept.")
             told.update(ids)
-        if live := [job.id for job in jobs if job.state != ENDING]:
-            with suppress(QueueError):  # one may have ended just now; the queue will tell
-                _ask(["scancel", *live])
-        time.sleep(0.5)
-    store.submitted.unlink(missing_ok=True)
+        if live := [job for job in jobs if job.state != ENDING]:
+            _cancel(store, live)
+        time.sleep(max(0.5, waited / 3))
+
+
+def _cancel(store: Store, jobs: list[SlurmJob]) -> None:
+    try:
+        if record := _submitted(store):
+            _ask_about(record, ["scancel", *(job.id for job in jobs)])
+    except QueueError as error:  # one may have ended just now; the queue will tell
+        if "permission denied" in str(error).lower():
+            owners = " and ".join(sorted({job.user for job in jobs}))
+            raise QueueError(
+                f"The jobs of {store.root} belong to {owners}, and SLURM lets nobody else stop "
+                "them. They go on. Ask their owner to run `semdyn cancel`."
+            ) from None

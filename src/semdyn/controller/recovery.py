@@ -4,22 +4,23 @@ import os
 import sys
 import time
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 
 import psutil
 
-from semdyn.cluster.queue import GRACE_SECONDS, Say, cancel_jobs
-from semdyn.errors import InputError
+from semdyn.cluster.queue import GRACE_SECONDS, Say, cancel_jobs, forget_jobs
+from semdyn.errors import InputError, SetbackError
 from semdyn.planning.options import Options
 from semdyn.planning.plan import with_frozen_autos
 from semdyn.store.checkpoint import Checkpoint
-from semdyn.store.files import DamagedError
+from semdyn.store.files import DamagedError, listed, replacing
 from semdyn.store.folder import Store
 from semdyn.store.lease import Lease
 from semdyn.store.ledger import Ledger
 from semdyn.store.rounds import Round
-from semdyn.store.shards import discard, verify
+from semdyn.store.shards import discard, read_sidecar, scan, verify
 from semdyn.sweep.sweep import Sweep
+from semdyn.wording import counted
 
 
 @contextmanager
@@ -29,8 +30,9 @@ def in_charge(store: Store, say: Say) -> Iterator[Lease]:
         raise InputError(f"{store.root} is a file. Give the sweep another name or --results.")
     with Lease(store) as lease:
         stop_jobs(store, say)
-        with suppress(OSError):  # `cancel` must work on a full disk
-            store.interpreter.write_text(sys.executable)
+        forget_jobs(store)
+        with replacing(store.interpreter, durable=False) as temporary:
+            temporary.write_text(sys.executable)
         yield lease
 
 
@@ -39,6 +41,30 @@ def freeze(store: Store, sweep: Sweep, options: Options) -> None:
     ledger = Ledger.read(store, sweep)  # this also refuses a folder of another format version
     options.write(store)
     store.freeze(with_frozen_autos(sweep, ledger.trainings))
+
+
+def await_shards(store: Store, seconds: float, say: Say, claimed: Iterable[str] = ()) -> None:
+    """Wait for a shared disk to show each shard whole that has a sidecar, or is `claimed`."""
+
+    def shows(name: str) -> bool:
+        try:
+            read_sidecar(store, name)
+        except FileNotFoundError:
+            return store.failure(name).exists()  # if all its runs failed, it has no sidecar
+        except DamagedError:
+            return False
+        return True
+
+    if not seconds:
+        return
+    whole, damage = scan(store)
+    late = {*claimed, *(error.path.stem for error in damage)} - {shard.name for shard in whole}
+    deadline = time.monotonic() + seconds
+    if late := {name for name in late if not shows(name)}:
+        say(f"Waiting up to {seconds:g} s for the disk to show {counted(len(late), 'shard')}.")
+    while late and time.monotonic() < deadline:
+        time.sleep(0.5)
+        late = {name for name in late if not shows(name)}
 
 
 def audit(store: Store, sweep: Sweep, say: Say, *, every_byte: bool = False) -> Ledger:
@@ -55,7 +81,7 @@ def audit(store: Store, sweep: Sweep, say: Say, *, every_byte: bool = False) -> 
         say(f"{found}. It is set aside, and its runs are trained again.")
         discard(store, found)
     committed = {shard.name for shard in ledger.shards}
-    for path in store.checkpoints.glob("*.npz"):
+    for path in listed(store.checkpoints, ".npz"):
         try:
             if path.stem in committed:
                 path.unlink(missing_ok=True)
@@ -72,7 +98,7 @@ def stop_jobs(store: Store, say: Say, patience: float = 10) -> None:
     cancel_jobs(store, say, patience)
     jobs = (job for round_ in Round.all(store) for job in round_.progress().values())
     if processes := [process for job in jobs if (process := job.process.handle())]:
-        say(f"Stopping {len(processes)} job{'s' * (len(processes) > 1)}; their work is kept.")
+        say(f"Stopping {counted(len(processes), 'job')}; their work is kept.")
         stop_processes(processes)
 
 
@@ -81,8 +107,15 @@ def stop_processes(processes: Iterable[psutil.Process]) -> None:
     left = [process for process in processes if process.pid != os.getpid()]
     for stop, patience in ((psutil.Process.terminate, GRACE_SECONDS), (psutil.Process.kill, 5)):
         for process in left:
-            with suppress(psutil.Error):
+            try:
                 stop(process)
+            except psutil.AccessDenied:
+                raise SetbackError(
+                    f"The job with pid {process.pid} belongs to {process.username()}, and goes on. "
+                    "Ask its owner to run `semdyn cancel`."
+                ) from None
+            except psutil.Error:  # it has ended
+                continue
         deadline = time.monotonic() + patience
         while (left := [p for p in left if _running(p)]) and time.monotonic() < deadline:
             time.sleep(0.05)

@@ -4,6 +4,7 @@ import shutil
 import sys
 import time
 from collections.abc import Mapping
+from contextlib import suppress
 
 from tqdm import tqdm
 
@@ -62,4 +63,5 @@ class ProgressBar:
             postfix=f"{tqdm.format_interval(left)} left",
         )
         end = "" if self._on_terminal and not last else "\n"
-        print("\r" * self._on_terminal + line, end=end, file=sys.stderr, flush=True)
+        with suppress(OSError):  # a log on a full disk is no reason to stop the jobs
+            print("\r" * self._on_terminal + line, end=end, file=sys.stderr, flush=True)

@@ -1,9 +1,10 @@
 """A sweep's status and its time left, from the disk and the queue alone."""
 
 import statistics
+from collections import Counter
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, Self
 
@@ -16,7 +17,9 @@ from semdyn.store.files import DamagedError
 from semdyn.store.folder import Store
 from semdyn.store.lease import Process, holder
 from semdyn.store.ledger import Ledger
+from semdyn.store.origins import remarks
 from semdyn.store.rounds import Progress, Round
+from semdyn.wording import counted, sentence
 
 # Shards shorter than this say more about start-up than about the device's speed.
 CALIBRATING_SECONDS = 2.0
@@ -34,25 +37,35 @@ class SweepStatus:
     working: Mapping[str, Progress] = field(default_factory=dict)
     jobs: Sequence[SlurmJob] = ()
     queue_error: str | None = None
+    refusal: str | None = None  # why sbatch takes no further job for now
 
     @classmethod
-    def read(cls, store: Store) -> Self:
-        """The status now. What is alive is asked first, so an idle sweep's counts are final."""
-        controller, jobs, queue_error = holder(store), [], None
-        try:
-            jobs = slurm_jobs(store)
-        except QueueError as error:
-            queue_error = str(error)
+    def read(cls, store: Store, recent: Self | None = None) -> Self:
+        """The status now. What is alive is asked first, so an idle sweep's counts are final.
+
+        A `recent` status stands in for the queue, unless the controller or the last job has ended.
+        """
+        controller, refusal = holder(store), None
         pending: Pending = {}
         working: dict[str, Progress] = {}
         for round_ in Round.all(store)[-1:]:
-            working = round_.progress()
+            working, refusal = round_.progress(), round_.refusal() if controller else None
             with suppress(DamagedError, FileNotFoundError):
                 pending = round_.shards()
+        if recent and (recent.controller, bool(recent.working)) == (controller, bool(working)):
+            jobs, queue_error = recent.jobs, recent.queue_error
+        else:
+            try:
+                jobs, queue_error = slurm_jobs(store), None
+            except QueueError as error:
+                jobs, queue_error = [], str(error)
         ledger = Ledger.read(store, store.sweep())
+        if controller:  # a shared disk may show a shard only after its sidecar
+            damage = [error for error in ledger.damage if error.path.stem not in pending]
+            ledger = replace(ledger, damage=damage)
         stored = {shard.name for shard in ledger.shards}
         pending = {name: size for name, size in pending.items() if name not in stored}
-        return cls(store, ledger, controller, pending, working, jobs, queue_error)
+        return cls(store, ledger, controller, pending, working, jobs, queue_error, refusal)
 
     @property
     def active(self) -> bool:
@@ -70,9 +83,31 @@ class SweepStatus:
         return self.ledger.is_published(self.store, every_byte=False)
 
     @property
+    def obstacle(self) -> str | None:
+        """SLURM's reason, if no job is at work and none is only waiting for its turn."""
+        if self.working or not all(job.blocked for job in self.jobs):
+            return None
+        return ", ".join(dict.fromkeys(job.reason for job in self.jobs)) or self.refusal
+
+    @property
+    def remarks(self) -> list[str]:
+        """Why jobs train or trained in a slower way than was planned, and what else differs."""
+        live = Counter(fallback for job in self.working.values() for fallback in job.fallbacks)
+        return [
+            *(
+                f"{sentence(text).rstrip('.')} ({counted(n, 'running job')})."
+                for text, n in live.items()
+            ),
+            *remarks(self.ledger.used),
+        ]
+
+    @property
     def seconds_left(self) -> float | None:
-        """The plan's estimate, corrected by how finished shards compared with it."""
-        if not self.pending:
+        """The plan's estimate, corrected by how finished shards compared with it.
+
+        It is None where no job can start.
+        """
+        if not self.pending or self.obstacle:
             return 0.0 if self.ledger.complete else None
         ratios = [
             shard.seconds / (shard.estimate - START_SECONDS)
@@ -110,6 +145,9 @@ class SweepStatus:
             "controller": controller and {"host": controller.host, "pid": controller.pid},
             "slurm_jobs": [vars(job) for job in self.jobs],
             "queue_error": self.queue_error,
+            "refusal": self.refusal,
+            "obstacle": self.obstacle,
+            "remarks": self.remarks,
             "failures": [
                 {"runs": count, "error": failure.error, "log": str(self.store.root / failure.log)}
                 for failure, count in ledger.standing_failures()

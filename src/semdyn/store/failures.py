@@ -26,7 +26,12 @@ def write_failures(store: Store, name: str, failures: Sequence[Failure]) -> None
         store.failure(name).unlink(missing_ok=True)
 
 
+def failures_of(store: Store, name: str) -> list[Failure]:
+    """A shard's recorded failures. The runs of a damaged record count as missing."""
+    return [Failure(**entry) for entry in read_if_sound(store.failure(name)) or ()]
+
+
 def read_failures(store: Store) -> list[Failure]:
-    """All recorded failures. The runs of a damaged record count as missing."""
-    records = map(read_if_sound, listed(store.failures, ".json"))
-    return [Failure(**entry) for record in records for entry in record or ()]
+    """All recorded failures."""
+    names = (path.stem for path in listed(store.failures, ".json"))
+    return [failure for name in names for failure in failures_of(store, name)]

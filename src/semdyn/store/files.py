@@ -1,5 +1,6 @@
 """Atomic writes and checksummed records: a file is whole or absent, and damage shows."""
 
+import errno
 import hashlib
 import json
 import os
@@ -13,9 +14,10 @@ from typing import Any
 
 from semdyn.errors import InputError, SetbackError
 
-# The version of everything in a sweep's folder. docs/guide/results.md describes it.
+# The version of everything in a sweep's folder. docs/reference/datasets.md describes it.
 FORMAT = 3
 TEMPORARY = ".tmp"
+FULL_DISK = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 
 
 class DamagedError(Exception):

@@ -161,6 +161,7 @@ class Ledger:
                 sweep.refinement,
                 [shard.sha256 for shard in self.used],
                 np.flatnonzero(self.status == Status.FAILED).tolist(),
+                *sweep.figure_code.values(),
             ]
         )
 

@@ -73,6 +73,11 @@ class Round:
         """The folder of its receipts and heartbeats."""
         return self.store.work / self.name
 
+    @property
+    def heartbeats(self) -> Path:
+        """The folder in which each job at work keeps a record of its progress."""
+        return self.folder / "progress"
+
     def receipt(self, step: str) -> Path:
         """The file that tells Snakemake that a step is done."""
         return self.store.root / RECEIPT.format(prefix="", round=self.name, step=step)
@@ -93,6 +98,11 @@ class Round:
         """Each shard's number of runs and expected seconds. Jobs never read this: it grows."""
         return {name: tuple(row) for name, row in read_record(self.folder / "shards.json").items()}
 
+    def claimed(self) -> set[str]:
+        """The shards whose jobs have left a receipt."""
+        steps = {path.name.partition(".")[0] for path in listed(self.folder, ".done")}
+        return steps & self.shards().keys()
+
     def report(
         self, shard: str, runs: float, unmeasured: int, pace: float, fallbacks: Sequence[str] = ()
     ) -> None:
@@ -106,7 +116,7 @@ class Round:
 
     def progress(self) -> dict[str, Progress]:
         """The jobs that are alive, by shard."""
-        found, paths = {}, listed(self.folder / "progress", ".json")
+        found, paths = {}, listed(self.heartbeats, ".json")
         now = disk_time(self.store) if paths else 0
         for path in paths:
             with suppress(DamagedError, OSError):
@@ -128,8 +138,21 @@ class Round:
         """The deaths of a shard's jobs in this round, in order."""
         return [Death(**entry) for entry in read_if_sound(self._deaths(shard)) or ()]
 
+    @property
+    def refusals(self) -> Path:
+        """The folder of notes on jobs that sbatch refuses for the moment."""
+        return self.folder / "refusals"
+
+    def refusal(self) -> str | None:
+        """Why the next job waits to be submitted, if it does."""
+        for path in listed(self.refusals, ".txt"):
+            with suppress(FileNotFoundError):
+                if reason := path.read_text():
+                    return reason
+        return None
+
     def _heartbeat(self, shard: str) -> Path:
-        return self.folder / "progress" / f"{shard}.json"
+        return self.heartbeats / f"{shard}.json"
 
     def _deaths(self, shard: str) -> Path:
         return self.folder / "deaths" / f"{shard}.json"

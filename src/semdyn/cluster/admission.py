@@ -1,0 +1,181 @@
+"""What `submit` finds out before anyone logs out: whether SLURM would start the sweep's jobs."""
+
+import logging
+import os
+import re
+import shlex
+import subprocess
+import tempfile
+from collections.abc import Iterable, Mapping
+from dataclasses import replace
+from pathlib import Path
+from types import SimpleNamespace
+from typing import Any, NoReturn
+
+from semdyn.cluster.limits import Site
+from semdyn.cluster.profile import PARTITION, write_profile
+from semdyn.cluster.queue import QUERY_SECONDS, QueueError, Say, plain_environment
+from semdyn.cluster.resources import gpus_asked, is_formula, meant, unquoted
+from semdyn.cluster.submission import SILENCE, in_short, is_quota
+from semdyn.errors import InputError, suggest
+from semdyn.planning.options import Options
+from semdyn.planning.requests import Request, request
+from semdyn.store.manifest import Manifest
+from semdyn.wording import counted
+
+# What a profile may fix, and the limit that holds for it.
+_FIXED = {"runtime": "minutes", "mem_mb": "megabytes", "cpus_per_task": "threads"}
+_UNAVAILABLE = "node configuration is not available"
+
+
+def fitted(options: Options, say: Say) -> Options:
+    """The options with the cluster's present limits. If it is silent, they stay as they are."""
+    if options.profile is None:
+        return options
+    site, rules = Site(options.profile), options.profile["set-resources"]
+    try:
+        train = rules["train"]
+        by_default = PARTITION not in train and gpus_asked(train) == (None, 1)
+        if options.device == "auto" and by_default and not site.nodes_for(train):
+            say("The default partition has no GPUs, so all jobs train on the CPU.")
+            options = replace(options, device="cpu")
+        return replace(options, limits={rule: site.limits(job) for rule, job in rules.items()})
+    except QueueError as error:
+        say(f"The cluster's limits are unknown, since {error}.")
+        return options
+
+
+def admit(options: Options, manifests: Iterable[Manifest], say: Say) -> None:
+    """Raise `InputError` if Snakemake would refuse the profile, or SLURM a rule's largest job."""
+    if options.profile is None:
+        return
+    settings, site = options.job_settings(), Site(options.profile)
+    requests = sorted((request(m, settings) for m in manifests), key=lambda each: each.megabytes)
+    try:
+        _check_options(options.profile)
+        for rule, largest in {each.rule: each for each in requests}.items():
+            job = options.profile["set-resources"][rule]
+            _check_limits(site, job)
+            _try_out(site, job, largest, say)
+    except QueueError as error:
+        say(f"The profile could not be tried out, since {error}. The controller waits for SLURM.")
+    except InputError as error:
+        raise InputError(f"The profile: {error} Nothing was submitted.") from None
+
+
+def _check_options(profile: Mapping[str, Any]) -> None:
+    from snakemake.cli import get_argument_parser
+
+    def refuse(message: str) -> NoReturn:
+        raise InputError(re.sub(r"^argument --([\w-]+)\S*:", r"\1:", message) + ".")
+
+    with tempfile.TemporaryDirectory() as folder:
+        write_profile(profile, Path(folder))
+        parser = get_argument_parser(profiles=[folder])
+        known = sorted(set(re.findall(r"--([a-z][\w-]+)", parser.format_usage())))
+        for name in profile.keys() - set(known):
+            if resource := meant(name):
+                refuse(f"{name} is a resource. Write default-resources: {{{resource}: …}}")
+        parser.error = refuse
+        _, unknown = parser.parse_known_args([], env_vars={})
+    for word in unknown[:1]:
+        name = word.removeprefix("--").partition("=")[0]
+        raise InputError(f"{name} is not one of Snakemake's options. {suggest(name, known)}")
+
+
+def _check_limits(site: Site, job: Mapping[str, Any]) -> None:
+    for name in site.partitions_of(job):
+        if name not in site.partitions:
+            advice = suggest(name, site.partitions)
+            raise InputError(f"{PARTITION}: this cluster has no partition {name}. {advice}")
+    by_partition = site.limits_by_partition(job)
+    where = f"the partition {','.join(by_partition)}"
+    if by_partition and not site.nodes_for(job):
+        model, count = gpus_asked(job)
+        if not count:
+            raise InputError(f"{where} has no nodes.")
+        cards = counted(count, f"{model} GPU" if model else "GPU")
+        there = sorted({f"{n.partition} has {n.gres}" for n in site.nodes if n.has(None, 1)})
+        raise InputError(
+            f"no node of {where} has {cards}; {', '.join(there[:8]) or 'no partition has any'}. "
+            f"Change {PARTITION} or the GPU, or set gpu: 0 to train on CPUs."
+        )
+    for name, kind in _FIXED.items():
+        limits = [each.get(kind) for each in by_partition.values()]
+        asked = job.get(name)
+        if isinstance(asked, int) and limits and all(n and asked > n for n in limits):
+            raise InputError(
+                f"{name}: {asked:,} is above the {max(n or 0 for n in limits):,.0f} {kind} that "
+                f"your jobs get in {where}. Lower it, or leave it out: semdyn then stays within."
+            )
+
+
+class _Resources(dict[str, Any]):
+    """Resources as the plugin reads them: as items and as attributes."""
+
+    __getattr__ = dict.__getitem__
+
+
+def _command(site: Site, job: Mapping[str, Any], asked: Request) -> str:
+    """The call of sbatch, as Snakemake's plugin will write it."""
+    from snakemake.exceptions import WorkflowError
+    from snakemake_executor_plugin_slurm.accounts import validate_account
+    from snakemake_executor_plugin_slurm.submit_string import get_submit_command
+    from snakemake_executor_plugin_slurm.utils import set_gres_string
+    from snakemake_executor_plugin_slurm.validation import validate_slurm_extra
+
+    resources = _Resources(runtime=asked.minutes, mem_mb=asked.megabytes)
+    for name, value in job.items():
+        if not is_formula(value):
+            resources[name] = os.path.expandvars(unquoted(value)) if type(value) is str else value
+    trial = SimpleNamespace(resources=resources, threads=asked.threads)
+    account = str(resources.get("slurm_account", "")).split(",")[0]
+    partitions = ",".join(site.partitions_of(job))
+    names = dict.fromkeys(("run_uuid", "comment_str"), "semdyn-trial")
+    names |= {"slurm_logfile": os.devnull, "workdir": ""}
+    names |= {"account": f"-A {shlex.quote(account)}" * bool(account)}
+    names |= {"partition": f"-p {shlex.quote(partitions)}" * bool(partitions)}
+    keys = ("requeue", "no_requeue", "qos", "reservation")
+    settings = SimpleNamespace(
+        **{key: site.profile.get(f"slurm-{key.replace('_', '-')}") for key in keys}
+    )
+    try:
+        validate_slurm_extra(trial)
+        if account:
+            validate_account(account, logging.getLogger(__name__))
+        return str(get_submit_command(trial, names, settings) + set_gres_string(trial))
+    except WorkflowError as error:
+        raise InputError(" ".join(str(error).split()).removesuffix(".") + ".") from None
+
+
+def _try_out(site: Site, job: Mapping[str, Any], asked: Request, say: Say) -> None:
+    command = _command(site, job, asked)
+    try:
+        answer = subprocess.run(
+            f"{command} --test-only --wrap=true",
+            shell=True,  # as the plugin does, for slurm_extra
+            stdin=subprocess.DEVNULL,
+            capture_output=True,
+            text=True,
+            timeout=QUERY_SECONDS,
+            env=plain_environment(),
+        )
+    except subprocess.TimeoutExpired:
+        raise QueueError(f"sbatch gave no answer in {QUERY_SECONDS} s") from None
+    if not answer.returncode:
+        return
+    refusal = in_short(answer.stderr)
+    if SILENCE.search(refusal):
+        raise QueueError(f"sbatch failed: {refusal}")
+    if is_quota(answer.stderr):
+        if site.limits(job).get("jobs") == 0:
+            raise InputError(
+                f"your account may submit no jobs at all ({refusal}). Name another in "
+                "slurm_account; `sacctmgr show associations user=$USER` lists yours."
+            )
+        say(f"Your quota of jobs is full for now, and the controller waits for room: {refusal}.")
+    elif _UNAVAILABLE in refusal and not any(kind.in_service for kind in site.nodes_for(job)):
+        say("No node that could take these jobs is in service. They will wait in the queue.")
+    else:
+        shown = " ".join(command.partition("--comment semdyn-trial")[2].split())
+        raise InputError(f"SLURM refuses `sbatch {shown}`: {refusal}.")

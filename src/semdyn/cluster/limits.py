@@ -1,0 +1,161 @@
+"""The most that SLURM gives one job, by its partition, its QOS and its account.
+
+By default SLURM accepts a job that is over these limits, also with `--test-only`, and then never
+starts it. So they have to be read.
+"""
+
+import math
+import os
+import pwd
+import re
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, NamedTuple
+
+from semdyn.cluster.profile import PARTITION
+from semdyn.cluster.queue import ask
+from semdyn.cluster.resources import gpus_asked, is_formula, megabytes_of, minutes_of, unquoted
+
+Limits = dict[str, float]  # any of minutes, megabytes, threads, and `jobs` in the queue
+Row = Mapping[str, str]
+_IN_SERVICE = ("idle", "mixed", "allocated", "completing", "planned")
+
+
+class NodeKind(NamedTuple):
+    """Some like nodes of a partition."""
+
+    partition: str
+    megabytes: int
+    cores: int
+    gres: str
+    in_service: bool
+
+    def has(self, model: str | None, count: int) -> bool:
+        """Whether they have so many GPUs, of some kind or of any."""
+        cards = re.findall(r"(?:^|,)gpu:(?:([^:,(]+):)?(?:no_consume:)?(\d+)", self.gres)
+        return sum(int(n) for kind, n in cards if model in (None, kind)) >= count
+
+
+@dataclass(frozen=True, eq=False)
+class Site:
+    """A cluster's rules. Each part is asked for when first needed, and raises `QueueError`."""
+
+    profile: Mapping[str, Any]
+
+    @cached_property
+    def partitions(self) -> dict[str, Row]:
+        """The settings of each partition."""
+        lines = ask(["scontrol", "--all", "--oneliner", "show", "partition"]).splitlines()
+        rows = [dict(re.findall(r"(\w+)=(\S*)", line)) for line in lines]
+        return {row["PartitionName"]: row for row in rows if "PartitionName" in row}
+
+    @cached_property
+    def nodes(self) -> list[NodeKind]:
+        """The kinds of node in all partitions."""
+        lines = ask(["sinfo", "--all", "--exact", "--noheader", "--format=%R|%m|%c|%G|%T"])
+        rows = re.findall(r"^(.*)\|(\d+)\+?\|(\d+)\+?\|(.*)\|(.*)$", lines, re.MULTILINE)
+        return [
+            NodeKind(name, int(megabytes), int(cores), gres, state in _IN_SERVICE)
+            for name, megabytes, cores, gres, state in rows
+            if int(cores)
+        ]
+
+    @cached_property
+    def _accounting(self) -> tuple[list[Row], dict[str, Row]]:
+        """The user's associations, those of the default account first; and each QOS."""
+        config = dict(re.findall(r"(\w+) += (.*)", ask(["scontrol", "show", "config"])))
+        if "slurmdbd" not in config.get("AccountingStorageType", ""):
+            return [], {}
+        fields = "Account,DefaultAccount,Partition,DefaultQOS,MaxWall,MaxTRES,MaxSubmit"
+        user = ["user", f"name={_user()}", "withassoc", f"cluster={config['ClusterName']}"]
+        associations = _listing(user, fields)
+        associations.sort(key=lambda row: row["Account"] != row["DefaultAccount"])
+        fields = "Name,Flags,MaxWall,MaxTRES,MaxTRESPerNode,MaxTRESPU,MaxSubmitPU"
+        return associations, {row["Name"]: row for row in _listing(["qos"], fields)}
+
+    def partitions_of(self, job: Mapping[str, Any]) -> list[str]:
+        """The partitions that a job names, or else the default one."""
+        named = _text(job, PARTITION)
+        default = [name for name, row in self.partitions.items() if row.get("Default") == "YES"]
+        return named.split(",") if named else default
+
+    def nodes_for(self, job: Mapping[str, Any]) -> list[NodeKind]:
+        """The nodes of a job's partitions that have the GPUs that it asks for."""
+        names, gpus = self.partitions_of(job), gpus_asked(job)
+        return [kind for kind in self.nodes if kind.partition in names and kind.has(*gpus)]
+
+    def limits(self, job: Mapping[str, Any]) -> Limits:
+        """The limits within which a job can start in each of its partitions."""
+        return _least(self.limits_by_partition(job).values())
+
+    def limits_by_partition(self, job: Mapping[str, Any]) -> dict[str, Limits]:
+        """The limits of a job in each of its partitions."""
+        names = self.partitions.keys() & self.partitions_of(job)
+        return {name: self._limits_in(name, job) for name in sorted(names)}
+
+    def _limits_in(self, name: str, job: Mapping[str, Any]) -> Limits:
+        partition, (associations, qos_by_name) = self.partitions[name], self._accounting
+        account = _text(job, "slurm_account") or os.environ.get("SBATCH_ACCOUNT", "")
+        own = [row for row in associations if row["Partition"] in (name, "")]
+        association = next((row for row in own if account.lower() in ("", row["Account"])), {})
+        chosen = self.profile.get("slurm-qos") or _text(job, "qos") or os.environ.get("SBATCH_QOS")
+        qos = qos_by_name.get(chosen or association.get("DefaultQOS") or "normal", {})
+        flags, of_partition = qos.get("Flags", ""), qos_by_name.get(partition.get("QoS", ""), {})
+        # Of these, the last that sets a limit decides it.
+        order = (of_partition, qos) if "OverPartQOS" in flags else (qos, of_partition)
+        granted = {k: n for row in (association, *order) for k, n in _granted(row).items()}
+
+        nodes = [kind for kind in self.nodes_for(job) if kind.partition == name]
+        cores = max((kind.cores for kind in nodes), default=None)
+        per_core = megabytes_of(partition.get("MaxMemPerCPU", ""))
+        minutes = minutes_of(partition["MaxTime"]) if "PartitionTimeLimit" not in flags else None
+        return _least(
+            [
+                granted,
+                {"minutes": minutes, "megabytes": megabytes_of(partition.get("MaxMemPerNode", ""))},
+                {"megabytes": max((kind.megabytes for kind in nodes), default=None)},
+                {"threads": cores, "megabytes": per_core and cores and per_core * cores},
+                {"threads": _count(partition.get("MaxCPUsPerNode"))},
+            ]
+        )
+
+
+def _user() -> str:
+    return pwd.getpwuid(os.getuid()).pw_name
+
+
+def _text(job: Mapping[str, Any], name: str) -> str:
+    return "" if is_formula(value := job.get(name, "")) else os.path.expandvars(unquoted(value))
+
+
+def _listing(what: list[str], fields: str) -> list[Row]:
+    lines = ask(["sacctmgr", "--noheader", "--parsable2", "show", *what, f"format={fields}"])
+    names, rows = fields.split(","), (line.split("|") for line in lines.splitlines())
+    return [dict(zip(names, row, strict=True)) for row in rows if len(row) == len(names)]
+
+
+def _granted(row: Row) -> Limits:
+    """The limits that a QOS or an association sets."""
+    tres = ",".join(value for name, value in row.items() if name.startswith("MaxTRES"))
+    jobs = _count(row.get("MaxSubmit") or row.get("MaxSubmitPU"))
+    return _least(
+        [
+            {"minutes": minutes_of(row.get("MaxWall", "")), "jobs": jobs},
+            *({"megabytes": megabytes_of(size)} for size in re.findall(r"\bmem=([\w.]+)", tres)),
+            *({"threads": _count(count)} for count in re.findall(r"\bcpu=(\d+)", tres)),
+        ]
+    )
+
+
+def _count(text: str | None) -> int | None:
+    return int(text) if text and text.isdigit() else None
+
+
+def _least(some: Iterable[Mapping[str, float | None]]) -> Limits:
+    least: Limits = {}
+    for limits in some:
+        for name, limit in limits.items():
+            if limit is not None:
+                least[name] = min(limit, least.get(name, math.inf))
+    return least

@@ -1,0 +1,119 @@
+"""What a real SLURM says of a profile before anything is submitted, and whose jobs are whose."""
+
+import os
+import shutil
+import subprocess
+from dataclasses import replace
+
+import pytest
+from driving import TINY, opened, planned, until, write
+
+from semdyn import InputError
+from semdyn.cli import main
+from semdyn.cluster.admission import admit, fitted
+from semdyn.cluster.profile import cluster_options
+from semdyn.cluster.queue import announce_jobs, cancel_jobs, forget_jobs, slurm_jobs
+from semdyn.controller.watchdog import Ending, Watchdog
+from semdyn.errors import SetbackError
+from semdyn.planning.requests import request
+from semdyn.store.folder import Store
+
+pytestmark = [pytest.mark.usefixtures("slurm"), pytest.mark.xdist_group("admission")]
+
+
+def run(*command):
+    return subprocess.check_output(command, text=True)
+
+
+def queued(store, *options):
+    name = f"--job-name={announce_jobs(store)}"
+    run("sbatch", name, "--output=/dev/null", "--wrap=true", *options)
+
+
+def site(tmp_path, text, device="cpu"):
+    options = cluster_options(write(tmp_path, text, "site/config.yaml").parent, device=device)
+    return fitted(options, print)
+
+
+@pytest.fixture(scope="module")
+def manifest(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("plan")
+    return planned(write(folder, TINY), folder / "r")[1].manifests[0]
+
+
+def test_submit_refuses_a_misspelt_partition_and_writes_nothing(tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    write(tmp_path, "default-resources: {slurm_partition: gpuu}", "site/config.yaml")
+    assert main(["submit", str(write(tmp_path, TINY)), "--profile", "site"]) == 2
+    assert "no partition gpuu. Did you mean gpu?" in capsys.readouterr().err
+    assert not (tmp_path / "results").exists()
+
+
+@pytest.mark.parametrize(
+    ("text", "words"),
+    [
+        ("default-resources: {gpu_model: v100}", "1 v100 GPU; .*gpu has gpu:a100-80gb:2"),
+        ("default-resources: {gres: 'gpu:3'}", "has 3 GPUs"),
+        ("default-resources: {constraint: fast}", "Invalid feature"),
+        ("default-resources: {slurm_partition: short, runtime: '1:00:00'}", "above the 4 minutes"),
+        ("default-resources: {slurm_partition: short, mem: 2G}", "above the 1,000 megabytes"),
+        ("default-resources: {slurm_extra: \"'--exclusiv=x'\"}", "--exclusiv"),
+        ("default-resources: {slurm_extra: \"'--time=5'\"}", "not allowed in the 'slurm_extra'"),
+        ("slurm-reservation: mine", "reservation is invalid"),
+        ("latency-wiat: 5", "Did you mean latency-wait"),
+        ("latency-wait: long", "latency-wait: invalid int"),
+        ("slurm_partition: gpu", "default-resources: {slurm_partition"),
+    ],
+)
+def test_what_would_never_start_is_refused(tmp_path, manifest, text, words):
+    with pytest.raises(InputError, match=words):
+        admit(site(tmp_path, text), [manifest], print)
+
+
+@pytest.mark.parametrize("job", ["gres: 'gpu:a100-80gb:2'", "gpu: 1, runtime: attempt * 9"])
+def test_what_would_start_is_admitted_in_silence(tmp_path, manifest, job):
+    admit(site(tmp_path, f"default-resources: {{{job}}}"), [manifest], pytest.fail)
+
+
+def test_nodes_that_are_out_of_service_are_no_fault_of_the_profile(tmp_path, manifest, capsys):
+    run("scontrol", "update", "NodeName=node1", "State=DRAIN", "Reason=maintenance")
+    try:
+        admit(site(tmp_path, "jobs: 1"), [manifest], print)
+    finally:
+        run("scontrol", "update", "NodeName=node1", "State=RESUME")
+    assert "will wait" in capsys.readouterr().out
+
+
+def test_first_tries_and_retries_stay_within_the_partition(tmp_path, manifest):
+    settings = site(tmp_path, "default-resources: {slurm_partition: short}").job_settings(2)
+    long = replace(manifest, seconds=1800)
+    assert {request(long, settings, attempt)[2:] for attempt in (1, 3)} == {(4, 1000)}
+
+
+def test_a_limit_that_is_lowered_overnight_ends_the_round(tmp_path):
+    round_, _ = opened(write(tmp_path, TINY), tmp_path / "r")
+    run("scontrol", "create", "PartitionName=night", "Nodes=node1", "MaxTime=10")
+    options = site(tmp_path, "default-resources: {slurm_partition: night}")
+    run("scontrol", "update", "PartitionName=night", "MaxTime=5")
+    queued(round_.store, "--partition=night", "--time=10")
+    dog = Watchdog(round_, options, 0.05, print)
+    assert until(lambda: dog.verdict(all_stored=False), 30) == Ending()
+    assert fitted(options, print).limits["train"]["minutes"] == 5
+    cancel_jobs(round_.store, print, 0)
+
+
+def test_a_colleague_sees_the_jobs_and_can_neither_stop_nor_hide_them(tmp_path, monkeypatch):
+    queued(store := Store(tmp_path), "--hold")
+    with monkeypatch.context() as colleague:
+        colleague.setattr(os, "getuid", lambda: 65534)
+        scancel = shutil.which("scancel")
+        script = f'#!/bin/sh\nexec setpriv --reuid=65534 {scancel} "$@"'
+        write(tmp_path, script, "bin/scancel").chmod(0o755)
+        colleague.setenv("PATH", str(tmp_path / "bin"), prepend=os.pathsep)
+        with pytest.raises(SetbackError, match="belong to root"):
+            cancel_jobs(store, print, 0)
+        forget_jobs(store)
+    assert len(slurm_jobs(store)) == 1
+    cancel_jobs(store, print, 0)
+    forget_jobs(store)
+    assert not store.submitted.exists()

@@ -1,0 +1,132 @@
+"""Runs that kill their job. The real loop and real jobs, each in a fork in place of Snakemake."""
+
+import os
+import signal
+import traceback
+
+import pytest
+from driving import PHASED, fill, write
+
+from semdyn.controller import culprits, loop
+from semdyn.controller.recovery import freeze, in_charge
+from semdyn.controller.watchdog import Ending
+from semdyn.job import runner
+from semdyn.planning.options import Options
+from semdyn.store.block import Status
+from semdyn.store.folder import Store
+from semdyn.store.ledger import Ledger
+from semdyn.sweep.expansion import load
+from semdyn.workflow import rules
+
+pytestmark = [pytest.mark.slow, pytest.mark.filterwarnings("ignore:.*fork")]
+
+SWEEP = """
+data: {model: four_items}
+network: {eps0: [1e-3, 1e-6]}
+record: {snapshots: 5, extra: [mine.py:own]}
+seeds: 5
+"""
+MEASURE = """
+import os
+def own(seed, time):
+    with open({tally!r}, "a") as tally:
+        tally.write("." * (seed == 0))
+    if {when}:
+        {how}
+    return seed
+"""
+
+
+def forked_round(round_, plan, options, say):
+    for manifest in plan.manifests:
+        if not (job := os.fork()):
+            status = 1
+            try:
+                rules.train(round_, manifest.name, 1)
+                status = 0
+            except BaseException:
+                traceback.print_exc()
+            finally:
+                os._exit(status)
+        os.waitpid(job, 0)
+    return Ending()
+
+
+@pytest.fixture
+def finished(tmp_path, monkeypatch):
+    """The ledger of a sweep whose own measure does something fatal in some runs."""
+    monkeypatch.setattr(loop, "run_round", forked_round)
+    monkeypatch.setattr(Ledger, "is_published", lambda *_, **__: True)
+    monkeypatch.setattr("faulthandler.enable", lambda: None)
+    monkeypatch.setattr("semdyn.job.work.MEASURING_SECONDS", 0)
+    monkeypatch.setattr("semdyn.job.runner.CHECKPOINT_SHARE", 1e9)
+
+    def finished(when, how, text=SWEEP, **options):
+        code = MEASURE.format(when="False", how="pass", tally=os.devnull)
+        write(tmp_path, code, "mine.py")
+        fill(write(tmp_path, text), tmp_path / "warm")  # so that no fork has to compile
+        write(tmp_path, MEASURE.format(when=when, how=how, tally=str(tmp_path / "n")), "mine.py")
+        store, options = Store(tmp_path / "r"), Options(**options)
+        with in_charge(store, print) as lease:
+            freeze(store, load(tmp_path / "sweep.yaml"), options)
+            return loop.finish(store, lease, options, print)
+
+    return finished
+
+
+def errors(ledger):
+    return sorted(failure.error for failure, _ in ledger.standing_failures())
+
+
+@pytest.mark.parametrize(
+    ("how", "cause"),
+    [
+        (f"os.kill(os.getpid(), {signal.SIGKILL:d})", "SIGKILL (signal 9, killed)"),
+        ("os._exit(0)", "an abrupt exit with status 0"),
+        ("os.kill(os.getppid(), 9); os._exit(0)", "a signal"),
+    ],
+)
+def test_the_culprits_are_named_and_all_other_runs_are_kept(finished, how, cause):
+    ledger = finished("seed == 3", how)
+    assert ledger.count(Status.DONE) == 8
+    for error, eps0 in zip(errors(ledger), ("0.001", "1e-06"), strict=True):
+        assert error.startswith(f"the run eps0={eps0}, seed=3 kills its job with {cause}")
+
+
+def test_runs_that_a_checkpoint_holds_are_not_trained_again(finished, tmp_path):
+    ledger = finished("seed == 4", "os._exit(3)", checkpoint_seconds=0)
+    assert ledger.count(Status.DONE) == 8
+    assert (tmp_path / "n").read_text() == ".."
+
+
+def test_the_other_phases_of_a_culprit_are_kept(finished):
+    text = PHASED.replace("{snapshots: 5}", "{snapshots: 5, extra: [mine.py:own]}") + "seeds: 2"
+    ledger = finished("seed == 1 and time[-1] > 5", "os._exit(3)", text)
+    assert (ledger.status == Status.DONE).sum() == ledger.status.size - 1
+    [error] = errors(ledger)
+    assert "phase=first, seed=1 kills" in error
+
+
+def test_a_shard_that_runs_out_of_memory_is_split(finished, monkeypatch):
+    def within_memory(round_, manifest, *more):
+        if round_.store.root.name == "r" and manifest.n_runs > 2:
+            raise MemoryError
+        return work(round_, manifest, *more)
+
+    work = runner._work
+    monkeypatch.setattr(runner, "_work", within_memory)
+    assert finished("False", "pass").complete
+
+
+def test_one_death_splits_nothing(finished, tmp_path):
+    once = f"not os.path.exists({str(tmp_path / 'once')!r})"
+    ledger = finished(once, f"os.mkdir({str(tmp_path / 'once')!r}); os._exit(3)")
+    assert ledger.complete
+    assert len(ledger.shards) == 1
+
+
+def test_splitting_ends_where_every_run_is_fatal(finished, monkeypatch):
+    monkeypatch.setattr(culprits, "MOST_PARTS", 8)
+    ledger = finished("True", "os._exit(3)")
+    assert ledger.count(Status.FAILED) == 10
+    assert "some of these runs kill their job with an abrupt exit with status 3" in errors(ledger)

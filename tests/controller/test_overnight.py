@@ -1,0 +1,156 @@
+"""Slow disks, full disks, refusals and the queue's patience, without a cluster."""
+
+import errno
+import os
+import threading
+from pathlib import Path
+from types import SimpleNamespace
+
+import pytest
+from driving import TINY, fill, opened, write
+
+from semdyn.cli import main
+from semdyn.cli.status import describe
+from semdyn.cluster import queue
+from semdyn.cluster.queue import SlurmJob, announce_jobs, slurm_jobs
+from semdyn.cluster.submission import is_quota, will_pass
+from semdyn.controller import watchdog
+from semdyn.controller.recovery import await_shards
+from semdyn.monitor.convergence import unconverged
+from semdyn.monitor.sweep_status import SweepStatus
+from semdyn.planning.options import Options
+from semdyn.store.folder import Store
+from semdyn.store.lease import Lease
+from semdyn.store.shards import scan
+from semdyn.workflow import rules
+
+POLICY = "sbatch: error: Batch job submission failed: Job violates accounting/QOS policy (job su"
+
+
+@pytest.fixture
+def round_(tmp_path):
+    round_, _ = opened(write(tmp_path, TINY), tmp_path / "r")
+    round_.receipt("started").touch()
+    return round_
+
+
+@pytest.mark.parametrize(
+    ("refusal", "quota", "passes"),
+    [
+        (f"sbatch: error: QOSMaxSubmitJobPerUserLimit\n{POLICY}", True, True),
+        (f"sbatch: error: AssocGrpSubmitJobsLimit\n{POLICY}", True, True),
+        (POLICY, True, True),
+        (f"sbatch: error: QOSMaxWallDurationPerJobLimit\n{POLICY}", False, False),
+        ("sbatch: error: Socket timed out on send/recv operation", False, True),
+        ("sbatch: error: Unable to contact slurm controller (connect failure)", False, True),
+        ("sbatch: error: invalid partition specified: gpuu", False, False),
+    ],
+)
+def test_only_a_refusal_that_ends_by_itself_is_waited_out(refusal, quota, passes):
+    assert (is_quota(refusal), will_pass(refusal)) == (quota, passes)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("suffix", [".nc", ".json"])
+def test_a_file_that_shows_late_is_waited_for(tmp_path, suffix):
+    fill(write(tmp_path, TINY), (store := Store(tmp_path / "r")).root)
+    [path] = store.shards.glob(f"*{suffix}")
+    hidden = path.rename(tmp_path / "hidden")
+    with Lease(store):
+        assert SweepStatus.read(store).to_json()["damaged"] == []
+    timer = threading.Timer(0.1, hidden.rename, [path])
+    await_shards(store, 60, lambda _: timer.start(), {path.stem})
+    assert [len(found) for found in scan(store)] == [1, 0]
+
+
+def night(round_, monkeypatch, jobs, *, hours=1, beating=False):
+    """The watchdog's verdict, when it came, and the times at which it asked the queue."""
+    clock, asked = SimpleNamespace(now=0), []
+    monkeypatch.setattr(watchdog, "time", SimpleNamespace(monotonic=lambda: clock.now))
+    monkeypatch.setattr(watchdog, "slurm_jobs", lambda _: asked.append(clock.now) or jobs)
+    dog = watchdog.Watchdog(round_, Options(), 10, print)
+    round_.report("a", 0, 0, 0)
+    for clock.now in range(0, 3600 * hours, 20):
+        if beating:
+            os.utime(round_.heartbeats, (clock.now, clock.now))
+        if ending := dog.verdict(all_stored=False):
+            break
+    return ending, clock.now, asked
+
+
+def test_the_queue_is_not_asked_while_jobs_work_and_seldom_while_they_wait(round_, monkeypatch):
+    waiting = [SlurmJob("1", "PENDING", "Priority")]
+    assert night(round_, monkeypatch, waiting, beating=True)[::2] == (None, [])
+    ending, _, asked = night(round_, monkeypatch, waiting)
+    assert ending is None
+    assert 0 < sum(time > 600 for time in asked) <= 25
+
+
+def test_an_empty_queue_ends_the_round_unless_a_job_waits_for_room(round_, monkeypatch):
+    ending, when, _ = night(round_, monkeypatch, [])
+    assert (ending, when < 200) == (watchdog.Ending(), True)
+    write(round_.refusals, "QOSMaxSubmitJobPerUserLimit", "1.txt")
+    ending, when, _ = night(round_, monkeypatch, [], hours=13)
+    assert when // 3600 == 12
+    assert "QOSMaxSubmitJobPerUserLimit" in ending.obstacle
+
+
+@pytest.mark.parametrize(
+    ("reason", "blocked", "hopeless"),
+    [
+        ("Priority", False, False),
+        ("QOSMaxJobsPerUserLimit", False, False),
+        ("AssocGrpGRES", False, False),
+        ("AssocGrpCPUMinutesLimit", True, False),
+        ("ReqNodeNotAvail, Reserved for maintenance", True, False),
+        ("PartitionDown", True, False),
+        ("PartitionTimeLimit", True, True),
+        ("QOSMaxMemoryPerJob", True, True),
+    ],
+)
+def test_there_is_no_time_left_where_no_job_can_start(round_, reason, blocked, hopeless):
+    job = SlurmJob("1", "PENDING", reason)
+    status = SweepStatus(**vars(SweepStatus.read(round_.store)) | {"jobs": [job]})
+    assert (status.seconds_left is None, job.hopeless) == (blocked, hopeless)
+    assert (f"no job can start: {reason}" in describe(status)) == blocked
+
+
+def test_status_says_why_a_job_does_not_use_its_kernel(round_):
+    round_.report("a", 0, 0, 0, ["the kernel did not match the CPU"])
+    assert "did not match the CPU (1 running job)" in describe(SweepStatus.read(round_.store))
+
+
+@pytest.mark.parametrize(("then", "now"), [("north", None), (None, "south")])
+def test_a_fresh_shell_asks_the_cluster_that_has_the_jobs(round_, monkeypatch, then, now):
+    monkeypatch.setattr(os, "environ", {"SLURM_CLUSTERS": then} if then else {})
+    line = f"7|RUNNING|None|me|{announce_jobs(round_.store)}_x"
+    monkeypatch.setattr(os, "environ", {"SLURM_CLUSTERS": now} if now else {})
+    monkeypatch.setattr(queue.shutil, "which", lambda name: name)
+    monkeypatch.setattr(queue, "ask", lambda _, env: line * (env.get("SLURM_CLUSTERS") == then))
+    assert [job.id for job in slurm_jobs(round_.store)] == ["7"]
+
+
+def test_cancel_needs_no_room_on_the_disk(round_, monkeypatch):
+    def full(*_):
+        raise OSError(errno.ENOSPC, "No space left on device")
+
+    stopped = []
+    monkeypatch.setattr("semdyn.controller.recovery.cancel_jobs", lambda *_: stopped.append(1))
+    monkeypatch.setattr(Path, "write_text", full)
+    assert main(["cancel", str(round_.store.root)]) == 0
+    assert stopped
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    "text",
+    ["train: {t_max: [1, 20]}", "phases: {a: {t_max: 0.5}, b: {t_max: [1, 20]}, c: {t_max: 0}}"],
+)
+def test_runs_that_did_not_converge_are_counted(tmp_path, text):
+    sweep = write(
+        tmp_path, f"data: {{model: four_items}}\nrecord: {{snapshots: 5}}\nseeds: 2\n{text}"
+    )
+    fill(sweep, (store := Store(tmp_path / "r")).root)
+    rules.summarise(store, 1)
+    assert unconverged(store).startswith("2 of 4 runs had not converged")
+    assert "(now up to 1)" in unconverged(store)
