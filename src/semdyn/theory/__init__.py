@@ -1,4 +1,4 @@
-"""Closed forms from Saxe, McClelland and Ganguli (2019).
+"""Closed forms from Saxe, McClelland and Ganguli (2019), and exact solutions beyond them.
 
 Each function returns the array that its first sentence names. They share these arguments, whose
 numbers broadcast:
@@ -6,6 +6,7 @@ numbers broadcast:
     depth, time: The number L of weight matrices, and the time in τ.
     singular_value, start: A mode's s, and its strength ε₀ at time 0.
     gain, decay: The input variance along the mode, vᵀΣx v, and the weight decay.
+    imbalance: By how much a mode's squared norm in the first layer exceeds that in the second.
     analyzers, synthesizers, strengths: (…, item, mode), (…, feature, mode) and (…, mode).
     branching: Each level's children per node, from the root down.
     sigma: The σ of a graph's covariance, (Laplacian + I/σ²)⁻¹.
@@ -13,6 +14,7 @@ numbers broadcast:
     category, shape: The (items, features) of that category, and of the table.
 """
 
+from semdyn.theory.balanced import balanced_sequence, balanced_weights
 from semdyn.theory.behaviour import (
     behavioural_similarity,
     hidden_similarity,
@@ -32,7 +34,9 @@ from semdyn.theory.dynamics import (
     time_between,
     transition,
 )
+from semdyn.theory.frequencies import best_predictions, shallow_predictions
 from semdyn.theory.graphs import chain_eigenvalues, graph_tree_eigenvalues, ring_eigenvalues
+from semdyn.theory.imbalance import imbalanced_strength
 from semdyn.theory.planted import (
     marchenko_pastur_quantiles,
     planted_coherence,
@@ -40,6 +44,7 @@ from semdyn.theory.planted import (
     planted_probability,
     planted_singular_value,
 )
+from semdyn.theory.teacher import expected_teacher_loss, teacher_loss
 from semdyn.theory.trees import (
     category_eigenvalue,
     diffusion_similarity,
@@ -50,16 +55,21 @@ from semdyn.theory.trees import (
 
 __all__ = [
     "Transition",
+    "balanced_sequence",
+    "balanced_weights",
     "behavioural_similarity",
+    "best_predictions",
     "category_eigenvalue",
     "chain_eigenvalues",
     "deep_strength",
     "diffusion_similarity",
     "effective_start",
+    "expected_teacher_loss",
     "fixed_point",
     "graph_tree_eigenvalues",
     "hidden_similarity",
     "illusion_duration",
+    "imbalanced_strength",
     "induction",
     "level_times",
     "loss",
@@ -71,8 +81,10 @@ __all__ = [
     "planted_singular_value",
     "predictions",
     "ring_eigenvalues",
+    "shallow_predictions",
     "shallow_strength",
     "strength",
+    "teacher_loss",
     "time_between",
     "transition",
     "tree_eigenvalues",

@@ -1,6 +1,7 @@
-"""How one mode's strength moves, from a decoupled and balanced start.
+"""How one mode's strength moves, from a decoupled start.
 
-With L weight matrices, ȧ = L a^(2 − 2/L) (s − gain·a) − L·decay·a.
+With L balanced weight matrices, ȧ = L a^(2 − 2/L) (s − gain·a) − L·decay·a. An `imbalance` has a
+solution at depth 2 without decay, and gives NaN elsewhere.
 """
 
 from collections.abc import Iterable
@@ -11,6 +12,7 @@ from numpy.typing import ArrayLike
 
 from semdyn.arrays import Array, floats
 from semdyn.theory import incomplete_beta
+from semdyn.theory.imbalance import imbalanced_strength, imbalanced_time
 
 
 def _saturating(rate: Array, time: Array) -> Array:
@@ -60,6 +62,14 @@ def shallow_strength(
     return np.asarray(b * np.exp(-rate * t) + s * _saturating(rate, t))
 
 
+def _by_imbalance(
+    depth: int, decay: ArrayLike, imbalance: ArrayLike, even: Array, tilted: Array
+) -> Array:
+    """A result for balanced layers, or that for unbalanced ones where it holds."""
+    tilted = np.where(np.equal(decay, 0) & (depth == 2), tilted, np.nan)
+    return np.where(np.equal(imbalance, 0), even, tilted)
+
+
 def strength(
     depth: int,
     time: ArrayLike,
@@ -68,11 +78,17 @@ def strength(
     *,
     gain: ArrayLike = 1.0,
     decay: ArrayLike = 0.0,
+    imbalance: ArrayLike = 0.0,
 ) -> Array:
     """Strength at any depth. Beyond depth 2 it is NaN under weight decay.
 
     >>> strength(3, [0, 5, 10], singular_value=1, start=0.01)
     """
+    if np.any(imbalance):
+        goal = np.divide(singular_value, gain)
+        tilted = imbalanced_strength(np.multiply(gain, time), goal, start, imbalance)
+        even = strength(depth, time, singular_value, start, gain=gain, decay=decay)
+        return _by_imbalance(depth, decay, imbalance, even, tilted)
     if depth == 1:
         return shallow_strength(time, singular_value, start, gain=gain, decay=decay)
     if depth == 2:
@@ -90,6 +106,7 @@ def time_between(
     *,
     gain: ArrayLike = 1.0,
     decay: ArrayLike = 0.0,
+    imbalance: ArrayLike = 0.0,
 ) -> Array:
     """Time to rise from strength x to y (Eqs. 10–11): 0 if x ≥ y, NaN if y is never reached.
 
@@ -110,7 +127,11 @@ def time_between(
         time = incomplete_beta.time_between(depth, s, x, y, gain)
     reached = (room > 0) & ((x > 0) | (depth == 1))
     time = np.where(x >= y, 0.0, np.where(reached, time, np.nan))
-    return np.where((decay == 0) | (depth <= 2), time, np.nan)
+    time = np.where((decay == 0) | (depth <= 2), time, np.nan)
+    if not np.any(imbalance):
+        return time
+    tilted = np.where(room > 0, imbalanced_time(s / gain, x, y, *floats(imbalance)) / gain, np.nan)
+    return _by_imbalance(depth, decay, imbalance, time, np.where(x >= y, 0.0, tilted))
 
 
 @np.errstate(all="ignore")
@@ -149,6 +170,7 @@ def transition(
     *,
     gain: ArrayLike = 1.0,
     decay: ArrayLike = 0.0,
+    imbalance: ArrayLike = 0.0,
 ) -> Transition:
     """The times at which a mode passes `cutoff`, half, and 1 − `cutoff` of s/gain.
 
@@ -161,7 +183,9 @@ def transition(
     (cutoff,) = floats(cutoff)
 
     def rise(x: ArrayLike, y: Array) -> Array:
-        return time_between(depth, singular_value, x, y, gain=gain, decay=decay)
+        return time_between(
+            depth, singular_value, x, y, gain=gain, decay=decay, imbalance=imbalance
+        )
 
     t_tot = rise(start, (1 - cutoff) * final)
     # Timed by itself: after a long plateau, the difference of two times would lose it.
