@@ -7,7 +7,10 @@ from numpy.testing import assert_allclose
 from scipy.integrate import solve_ivp
 from scipy.signal import find_peaks
 
+from semdyn.dynamics.activations import ACTIVATIONS
 from semdyn.errors import InputError
+from semdyn.measures import illusions
+from semdyn.measures.net import Net
 
 DECOUPLED = {"init": "decoupled"}
 
@@ -182,3 +185,29 @@ def test_a_new_item_follows_the_flow_through_nonlinear_layers(train, activation,
 def test_a_target_out_of_reach_has_no_fixed_point(train):
     run = train("induction", network={"activation": "tanh"}, snapshots=2)
     assert run.new_item_projection.isnull().all("feature").values.tolist() == [True, False]
+
+
+@pytest.mark.slow
+def test_the_starts_own_offset_is_no_illusion(train):
+    network = {"hidden": 8, "output_activation": "sigmoid", "bias": True}
+    keys = {"network": network, "train": {"t_max": 80}, "snapshots": 300}
+    ignored, counted = (
+        train("weights", {"illusions": {"strongest": 28, "ignore_offset": ignore}}, **keys)
+        for ignore in ("auto", False)
+    )
+
+    def true_facts(run):
+        found = run.dropna("illusion", subset=["illusion_size"])
+        pairs = (found[f"illusion_{side}"].values.astype(int) - 1 for side in ("item", "feature"))
+        return run.table.values[tuple(pairs)].sum()
+
+    # Each item's own feature dips from ½ to its base rate, ¼. Its sibling's rises from there to ½.
+    assert (true_facts(ignored), true_facts(counted)) == (0, 4)
+    assert_allclose(ignored.illusion_size[:4], 0.25, atol=0.02)
+
+
+def test_an_illusion_after_the_offset_is_gone_still_counts():
+    trace = np.array([0.5, 0.51, 0.3, 0.1, 0.7, 0.4, 1])
+    nets, truth = [Net([ACTIVATIONS["linear"]], [trace[:, None, None]], None)], np.ones((1, 1))
+    begins = illusions._offset_shed(nets, truth, 0.05)
+    assert (begins.item(), illusions._sizes(nets, truth, begins).item()) == (3, pytest.approx(0.3))

@@ -15,7 +15,7 @@ from semdyn.sweep.schema import HOMES
 EVERYWHERE = [
     *("weights", "coupling", "levels", "typicality", "best_rank", "weight_norm"),
     *("similarity_structure", "errors", "sharpness"),
-    {"illusions": {"threshold": 0.01}},
+    {"illusions": {"threshold": 0.01, "ignore_offset": False}},
     {"predictions": {"items": [2, 4], "features": [4, 1]}},
     {"measured_coherence": {"items": [1, 2]}},
 ]

@@ -1,7 +1,10 @@
 """Illusory correlations: predictions that move away from the truth and come back."""
 
-from collections.abc import Iterable
-from dataclasses import dataclass
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, replace
+from itertools import chain
+from pathlib import Path
+from typing import Literal, Self
 
 import numpy as np
 
@@ -39,14 +42,31 @@ class Illusions(Measure):
         0.05, "Least size that counts, as a share of the table's largest absolute entry.", gt=0
     )
 
+    ignore_offset: bool | Literal["auto"] = key(
+        "auto",
+        "Pass over a prediction's first fall from its starting value towards 0. Set false for a "
+        "start that is trained already. Later phases always count it.",
+    )
+
+    def settle(self, model: Model, settings: Settings, folder: Path) -> Self:
+        # Sigmoid outputs always have an offset. Saying so keeps them apart from stored results
+        # that counted it.
+        sure = self.ignore_offset == "auto" and settings.network.output_activation == "sigmoid"
+        return replace(self, ignore_offset=True) if sure else self
+
     def sizes(self, model: Model, settings: Settings) -> dict[str, int]:
         return {"illusion": self.strongest}
 
     def measure(self, run: Run) -> dict[str, Array]:
         truth, known = run.table.values, ~np.isnan(selection.truth(run.table))
         unit = np.abs(truth).max()
+        begins = dict.fromkeys(("", "_theory"), np.zeros(truth.T.shape, dtype=int))
+        if self.ignore_offset and not run.problem.state.phases:
+            for end, nets in trajectories(run).items():
+                begins[end] = _offset_shed(nets, truth.T, self.threshold * unit)
         sizes = {
-            end: known * _sizes(nets, truth.T).T / unit for end, nets in trajectories(run).items()
+            end: known * _sizes(nets, truth.T, begins[end]).T / unit
+            for end, nets in trajectories(run).items()
         }
         found = np.flatnonzero(sizes[""] >= self.threshold)
         # Rounded, so that pairs which are equal by symmetry come in the table's order.
@@ -55,9 +75,10 @@ class Illusions(Measure):
 
         values = {"illusion_item": items + 1.0, "illusion_feature": features + 1.0}
         for suffix, traces in over_time(run, lambda net: net.entries(features, items)).items():
+            pairs = traces.T, truth[items, features], begins[suffix][features, items]
             traits = [
-                _traits(run.time, trace, true)
-                for trace, true in zip(traces.T, truth[items, features], strict=True)
+                _traits(run.time[begin:], trace[begin:], true)
+                for trace, true, begin in zip(*pairs, strict=True)
             ]
             for name, column in zip(_TRAITS, np.reshape(traits, (-1, len(_TRAITS))).T, strict=True):
                 values[name + suffix] = column
@@ -69,24 +90,49 @@ class Illusions(Measure):
         return values
 
 
-def _sizes(nets: Iterable[Net], truth: Array) -> Array:
-    """Every pair's illusion, (feature, item), in one pass that keeps no history."""
+def _each_snapshot(nets: Iterable[Net]) -> Iterator[Array]:
+    return chain.from_iterable(net.predictions for net in nets)
+
+
+def _offset_shed(nets: Iterable[Net], truth: Array, least: float) -> Array:
+    """The snapshot from which each pair, (feature, item), owes nothing to its start.
+
+    A start of at least `least` on the truth's side of 0 is right by luck, as a sigmoid's ½ is. That
+    is over when the prediction reaches 0, or at its lowest before it first recovers by `least`.
+    """
+    side, snapshots = np.sign(truth), _each_snapshot(nets)
+    lowest = side * next(snapshots)
+    falling, begins = lowest >= least, np.zeros(truth.shape, dtype=int)
+    for snapshot, predictions in enumerate(snapshots, 1):
+        if not falling.any():
+            break
+        height = side * predictions
+        lower = falling & (height < lowest)
+        begins[lower], lowest[lower] = snapshot, height[lower]
+        falling &= (height > 0) & (height < lowest + least)
+    return begins
+
+
+def _sizes(nets: Iterable[Net], truth: Array, begins: Array) -> Array:
+    """Every pair's illusion from a snapshot on, (feature, item), in one pass without a history."""
     truth = np.ascontiguousarray(truth)
     low = np.full(truth.shape, np.inf)  # the least error so far
     high, size = np.zeros(truth.shape), np.zeros(truth.shape)  # `high`: the most since then
-    was_above = None
-    for net in nets:
-        for predictions in net.predictions:
-            error = predictions - truth
-            above = error > 0
-            np.abs(error, out=error)
-            # An error that changes sign has been zero between the two snapshots.
-            dip = error if was_above is None else error * (above == was_above)
-            np.maximum(size, high - np.maximum(low, dip), out=size)
-            high *= dip > low
-            np.maximum(high, error, out=high)
-            np.minimum(low, dip, out=low)
-            was_above = above
+    was_above, latest = None, begins.max()
+    for snapshot, predictions in enumerate(_each_snapshot(nets)):
+        error = predictions - truth
+        above = error > 0
+        np.abs(error, out=error)
+        # An error that changes sign has been zero between the two snapshots.
+        dip = error if was_above is None else error * (above == was_above)
+        np.maximum(size, high - np.maximum(low, dip), out=size)
+        high *= dip > low
+        np.maximum(high, error, out=high)
+        np.minimum(low, dip, out=low)
+        was_above = above
+        if snapshot <= latest:
+            early = snapshot <= begins
+            low[early], high[early], size[early] = error[early], error[early], 0
     return size
 
 
