@@ -18,6 +18,11 @@ DESCENT = 1e-10  # BLAS differs by up to 4e-11 between processors
 FLOW = 5e-8  # five times the default rtol
 FLOAT32 = 1e-4
 WEIGHTS = ("w1(", "w2(", "w_input(", "w_inner(")
+SIGMOID = "sgd, sigmoid, sigmoid output"
+# The release counted predictions that only fell from a large start's own offset as illusions.
+FEWER_ILLUSIONS = ("gd, tanh, bias, depth 3", "illusion_count(seed)")
+# The release had no closed form for a mode with imbalance, and gave NaN.
+GAINED_TWINS = "gd, decoupled, imbalance"
 
 
 @pytest.mark.parametrize("name", IDS["shipped"])
@@ -25,7 +30,7 @@ def test_ids_of_the_shipped_sweeps(name):
     assert probes.ids(probes.CONFIG / name) == IDS["shipped"][name]
 
 
-@pytest.mark.parametrize("name", [name for name in cases.IDS if name != "unstable"])
+@pytest.mark.parametrize("name", [name for name in cases.IDS if name not in ("unstable", SIGMOID)])
 def test_ids(name, tmp_path):
     assert probes.ids(probes.sweep_file(cases.IDS[name], tmp_path)) == IDS["cases"][name]
 
@@ -36,6 +41,16 @@ def test_only_allow_unstable_itself_changes_the_id_of_an_unstable_point(tmp_path
     train = {key: value for key, value in point.train.items() if key != "allow_unstable"}
     released = IDS["cases"]["unstable"].split()[1]
     assert replace(point, train=train).hashed(point.extra) == released != point.id
+
+
+def test_only_the_ignored_offset_changes_the_id_of_illusions_with_sigmoid_outputs(tmp_path):
+    """The release took their fall from ½ for an illusion, so such runs are measured again."""
+    [point] = probes.load(probes.sweep_file(cases.IDS[SIGMOID], tmp_path)).points
+    extra = [
+        part._replace(keys={key: x for key, x in part.keys.items() if key != "ignore_offset"})
+        for part in point.extra
+    ]
+    assert point.hashed(extra) == IDS["cases"][SIGMOID].split()[1] != point.id
 
 
 @pytest.mark.parametrize("name", cases.MODELS)
@@ -57,12 +72,20 @@ def test_starts_and_results(name, compiled, tmp_path, monkeypatch):
 
     tolerance = FLOAT32 if "float32" in name else FLOW if name.startswith("flow") else DESCENT
     wrong = [key for key, x in RESULTS[name].items() if not close(found[key], x, tolerance, 1)]
+    wrong = [key for key in wrong if not corrected(name, key, found[key])]
     assert not wrong, "\n".join(f"{key}:\n{found[key]}\n{RESULTS[name][key]}" for key in wrong)
 
     # A start may be tiny, so it is held to its own size. Its axes are seed and snapshot.
     for key in (key for key in RESULTS[name] if key.startswith(WEIGHTS)):
         exact = FLOAT32 if "float32" in name else DESCENT
         assert close(found[key][:, 0], RESULTS[name][key][:, 0], exact, 0), f"the start of {key}"
+
+
+def corrected(name, key, found):
+    """Whether a variable differs from the release's in one of the ways named above."""
+    if (name, key) == FEWER_ILLUSIONS:
+        return (found < RESULTS[name][key]).all()
+    return name == GAINED_TWINS and "_theory(" in key and np.isnan(RESULTS[name][key]).all()
 
 
 def close(found, expected, tolerance, least_scale):

@@ -190,7 +190,7 @@ def test_a_user_s_parameter_or_measure_with_a_newer_key_s_name_wins(sweep):
     ],
 )
 def test_auto_trains_long_enough(keys, sweep):
-    result = semdyn.simulate(sweep(FOUR + "seeds: 4\n" + keys))
+    result = semdyn.simulate(sweep(FOUR + "seeds: 8\n" + keys))
     assert result.converged.mean() >= 0.9
 
 

@@ -1,14 +1,16 @@
 """The measures that every run gets, taken for a whole batch at once."""
 
 from collections.abc import Hashable, Sequence
+from typing import NamedTuple, Self
 
 import numpy as np
 
 from semdyn import theory
 from semdyn.arrays import Array, padded
 from semdyn.data import Model
+from semdyn.measures.exact import Solution, may_be_solved, solution_of
 from semdyn.measures.measure import Variable, with_theory
-from semdyn.measures.optimum import at_optimum, reaches_strengths
+from semdyn.measures.optimum import ROUNDING, at_optimum, reaches_strengths
 from semdyn.measures.validity import covered, predictable_start
 from semdyn.training.batching import per_point, per_task, shared
 from semdyn.training.problem import Problem
@@ -16,7 +18,7 @@ from semdyn.training.train import Outcome
 
 PER_MODE = ("mode",)
 VARIABLES = {
-    "converged": Variable((), "whether the recorded modes that fit ended within the cutoff"),
+    "converged": Variable((), "whether the run ended at its optimum, to within the cutoff"),
     **with_theory("singular_value", PER_MODE, "singular value"),
     **with_theory("final_strength", PER_MODE, "final strength"),
     **with_theory("final_loss", (), "final loss"),
@@ -38,8 +40,35 @@ def _point_and_task(problem: Problem) -> Hashable:
 
 def _starts_with_nulls(problem: Problem, width: int) -> Array:
     """`predictable_start`, and then 0 for the null modes of a task that the theory describes."""
+    start = predictable_start(problem)
+    if len(start) >= width:
+        return start[:width]
     any_units = covered(problem, "imbalance", "activation", "output_activation", "bias")
-    return padded(predictable_start(problem), (width,)) + (0 if any_units else np.nan)
+    return padded(start, (width,)) + (0 if any_units or not np.isnan(start).all() else np.nan)
+
+
+class _Modes(NamedTuple):
+    """A batch's modes, as (run, mode) or (run, 1) arrays: all that fit, and all recorded ones."""
+
+    s: Array
+    goal: Array
+    gain: Array
+    decay: Array
+    cutoff: Array
+    energy: Array
+    capacity: int
+
+    @classmethod
+    def of(cls, problems: Sequence[Problem]) -> Self:
+        layout = problems[0].layout
+        capacity = min([layout.n_items, layout.n_features, *layout.widths[1:-1]])
+        shape = (max(layout.modes, capacity),)
+        s = per_task(problems, lambda task: padded(task.modes.s, shape))
+        goal = per_task(problems, lambda task: padded(task.goals, shape))
+        decay = per_point(problems, lambda settings: settings.train.weight_decay)[:, None]
+        cutoff = per_point(problems, lambda settings: settings.record.cutoff)[:, None]
+        energy = per_task(problems, lambda task: task.energy)[:, None]
+        return cls(s, goal, np.where(s > 0, s / goal, 1), decay, cutoff, energy, capacity)
 
 
 @np.errstate(divide="ignore", invalid="ignore")
@@ -47,62 +76,87 @@ def measure_batch(
     models: Sequence[Model], problems: Sequence[Problem], outcome: Outcome
 ) -> dict[str, Array]:
     """Each of `VARIABLES`, with a leading axis of runs."""
-    layout = problems[0].layout
-    depth, count = layout.depth, layout.modes
-    # The loss needs every mode that the network can learn, recorded or not.
-    capacity = min([layout.n_items, layout.n_features, *layout.widths[1:-1]])
-    width = max(count, capacity)
-    s = per_task(problems, lambda task: padded(task.modes.s, (width,)))
-    goal = per_task(problems, lambda task: padded(task.goals, (width,)))
-    start = np.array([padded(problem.effective_start, (width,)) for problem in problems])
-    # Whether the closed forms hold from a start depends on the table and the keys, not the seed.
-    unknown = shared(problems, _point_and_task, lambda p: _starts_with_nulls(p, width))
-    start[np.isnan(unknown)] = np.nan
-    gain = np.where(s > 0, s / goal, 1)
-    decay = per_point(problems, lambda settings: settings.train.weight_decay)[:, None]
-    cutoff = per_point(problems, lambda settings: settings.record.cutoff)[:, None]
-    energy = per_task(problems, lambda task: task.energy)[:, None]
+    modes, count = _Modes.of(problems), problems[0].layout.modes
     expected = {id(model): model for model in models}
     spectra = {key: padded(model.spectrum_theory(), (count,)) for key, model in expected.items()}
+    twins = _decoupled_twins(problems, outcome.time, modes)
+    for row in np.flatnonzero(per_point(problems, may_be_solved)).tolist():
+        if solution := solution_of(problems[row]):
+            for name, value in _exact_twins(solution, outcome.time[row], modes.goal[row]).items():
+                twins[name][row] = value
 
-    time, keys = outcome.time[:, :, None], {"gain": gain[:, None], "decay": decay[:, None]}
-    if np.isnan(start).all():  # as in every later phase, where it would cost a tenth of a short run
-        curves = np.broadcast_to(np.nan, (*outcome.time.shape, width))
-        loss = curves[:, :, 0]
-    else:
-        curves = theory.strength(depth, time, s[:, None], start[:, None], **keys)
-        loss = energy - np.sum(curves * (s[:, None] - gain[:, None] * curves / 2), axis=2)
-    s, goal, start, gain = (part[:, :count] for part in (s, goal, start, gain))
-    begin, half, end = np.moveaxis(outcome.crossing, 2, 0)
-    final = outcome.strength[:, -1]
-    settled = np.abs(final - theory.fixed_point(depth, s, gain=gain, decay=decay)) <= cutoff * goal
-    exempt = (s == 0) | (np.arange(count) >= capacity)
-    converged = (settled | exempt).all(axis=1)
-    for row in np.flatnonzero(~shared(problems, _point_and_task, reaches_strengths)).tolist():
-        if not outcome.diverged[row]:
-            converged[row] = at_optimum(problems[row], outcome.final[row], outcome.loss[row, -1])
-    times = theory.transition(depth, s, start, cutoff, gain=gain, decay=decay)
-
+    measured = {"strength": outcome.strength, "loss": outcome.loss, **_times(outcome.crossing)}
     found = {
-        "converged": converged & ~outcome.diverged,
-        "singular_value": s,
+        "converged": _converged(problems, outcome, modes),
+        "singular_value": modes.s[:, :count],
         "singular_value_theory": [spectra[id(model)] for model in models],
-        "final_strength": final,
-        "final_strength_theory": curves[:, -1, :count],
-        "final_loss": outcome.loss[:, -1],
-        "final_loss_theory": np.maximum(loss[:, -1], 0),
-        "t_half": half,
-        "t_trans": end - begin,
-        "t_tot": end,
-        "transition_ratio": (end - begin) / end,
-        **{f"{name}_theory": value for name, value in times._asdict().items()},
         "time": outcome.time,
-        "strength": outcome.strength,
-        "strength_theory": curves[:, :, :count],
-        "loss": outcome.loss,
-        "loss_theory": np.maximum(loss, 0),
     }
+    for suffix, values in ("", measured), ("_theory", twins):
+        values |= {f"final_{name}": values[name][:, -1] for name in ("strength", "loss")}
+        found |= {name + suffix: value for name, value in values.items()}
     values = {name: np.array(found[name], dtype=np.float64) for name in VARIABLES}
     for name in _VOID:
         values[name][outcome.diverged] = np.nan
     return values
+
+
+def _times(crossing: Array) -> dict[str, Array]:
+    begin, half, end = np.moveaxis(crossing, -1, 0)
+    return theory.Transition(half, end - begin, end, (end - begin) / end)._asdict()
+
+
+def _decoupled_twins(problems: Sequence[Problem], time: Array, modes: _Modes) -> dict[str, Array]:
+    """The closed forms of single modes, from each run's effective start."""
+    s, _, gain, decay, cutoff, energy, _ = modes
+    depth, count, width = problems[0].layout.depth, problems[0].layout.modes, s.shape[1]
+    start = np.array([padded(problem.effective_start, (width,)) for problem in problems])
+    # Whether the closed forms hold from a start depends on the table and the keys, not the seed.
+    unknown = shared(problems, _point_and_task, lambda p: _starts_with_nulls(p, width))
+    start[np.isnan(unknown)] = np.nan
+    # A mode that does not fit has no weights, and so no imbalance.
+    imbalance = per_point(problems, lambda settings: settings.network.imbalance)[:, None]
+    keys = {"gain": gain, "decay": decay, "imbalance": imbalance * (start != 0)}
+
+    if np.isnan(start).all():  # as in every later phase, where it would cost a tenth of a short run
+        curves, loss = np.full((*time.shape, count), np.nan), np.full(time.shape, np.nan)
+    else:
+        over_time = {name: value[:, None] for name, value in keys.items()}
+        curves = theory.strength(depth, time[:, :, None], s[:, None], start[:, None], **over_time)
+        loss = energy - np.sum(curves * (s[:, None] - gain[:, None] * curves / 2), axis=2)
+    recorded = {name: value[:, :count] for name, value in keys.items()}
+    times = theory.transition(depth, s[:, :count], start[:, :count], cutoff, **recorded)
+    return {"strength": curves[:, :, :count], "loss": np.maximum(loss, 0), **times._asdict()}
+
+
+def _exact_twins(solution: Solution, time: Array, goal: Array) -> dict[str, Array]:
+    """The same readings of one run's exact flow."""
+    settings = solution.problem.settings
+    cutoff, goal = settings.record.cutoff, goal[: settings.modes, None]
+    levels = np.where(goal > 0, goal, np.nan) * [cutoff, 0.5, 1 - cutoff]
+    series = {"strength": solution.strength(time), "loss": solution.loss(time)}
+    return series | _times(solution.crossings(levels))
+
+
+def _converged(problems: Sequence[Problem], outcome: Outcome, modes: _Modes) -> Array:
+    """Whether each run is shown to be at its network's optimum, as far as its recorded modes go."""
+    layout, loss = problems[0].layout, outcome.loss[:, -1]
+    count = min(layout.modes, modes.capacity)
+    s, goal, gain = modes.s[:, :count], modes.goal[:, :count], modes.gain[:, :count]
+    best, room = (
+        theory.fixed_point(layout.depth, s, gain=gain, decay=modes.decay),
+        modes.cutoff * goal,
+    )
+    settled = (np.abs(outcome.strength[:, -1, :count] - best) <= room) | (s == 0)
+
+    # Strengths do not show weights beside the modes, or a tied block that is turned. The loss does.
+    least = modes.energy[:, 0] - np.sum(best * (s - gain * best / 2), axis=1)
+    allowed = np.sum(room * (np.abs(s - gain * best) + gain * room / 2), axis=1)
+    fitted = loss - least <= allowed + ROUNDING[layout.dtype] * modes.energy[:, 0]
+    converged = settled.all(axis=1) & (fitted | modes.s[:, count : modes.capacity].any(axis=1))
+    converged &= ~outcome.diverged
+
+    others = ~shared(problems, _point_and_task, reaches_strengths) & ~outcome.diverged
+    for row in np.flatnonzero(others).tolist():
+        converged[row] = at_optimum(problems[row], outcome.final[row], loss[row])
+    return np.asarray(converged)

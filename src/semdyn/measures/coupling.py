@@ -1,12 +1,14 @@
 """How far a run is from the decoupled solution."""
 
+from collections.abc import Iterable
 from functools import reduce
 
 import numpy as np
 
 from semdyn import theory
+from semdyn.data.modes import Modes
 from semdyn.measures.measure import Array, Measure, Run, Variable, with_theory
-from semdyn.measures.twins import Twin
+from semdyn.measures.twins import ExactTwin, Twin
 from semdyn.measures.validity import covered
 
 
@@ -25,15 +27,11 @@ class Coupling(Measure):
     }
 
     def measure(self, run: Run) -> dict[str, Array]:
-        squares = np.concatenate([_squares(run, piece) for piece in run.pieces()])
-        total, each = np.sqrt(squares.sum(axis=1) / 2), run.per_mode(np.sqrt(squares))
-        values = {
-            "coupling": total,
-            "peak_coupling": total.max(),
-            "mode_coupling": each,
-            "peak_mode_coupling": each.max(axis=0),
-        }
-        if Twin.of(run):
+        values = _readings(run, (_block(run, piece) for piece in run.pieces()))
+        if isinstance(twin := Twin.of(run), ExactTwin):
+            blocks = (twin.solution.block(run.time[at], run.modes.rank) for at in run.pieces())
+            values |= {f"{name}_theory": value for name, value in _readings(run, blocks).items()}
+        elif twin:
             values |= {f"{name}_theory": 0 * value for name, value in values.items()}
         return values | {
             "effective_start": run.per_mode(run.problem.effective_start),
@@ -42,16 +40,30 @@ class Coupling(Measure):
         }
 
 
-def _squares(run: Run, snapshots: slice) -> Array:
-    """(snapshot, mode): the squares in a mode's row and column, outside its own tied block."""
+def _readings(run: Run, blocks: Iterable[Array]) -> dict[str, Array]:
+    squares = np.concatenate([_squares(run.modes, block) for block in blocks])
+    total, each = np.sqrt(squares.sum(axis=1) / 2), run.per_mode(np.sqrt(squares))
+    return {
+        "coupling": total,
+        "peak_coupling": total.max(),
+        "mode_coupling": each,
+        "peak_mode_coupling": each.max(axis=0),
+    }
+
+
+def _block(run: Run, snapshots: slice) -> Array:
+    """UᵀWV, (snapshot, mode, mode)."""
     modes = run.modes
-    if run.problem.layout.rotate_input:
-        layers = run.rotated(snapshots)
-        layers[0] = layers[0][..., : modes.rank]
-        layers[-1] = layers[-1][..., : modes.rank, :]
-        block = reduce(np.matmul, reversed(layers))
-    else:
-        block = run.at(snapshots).between(modes.u, run.problem.task.probe)
+    if not run.problem.layout.rotate_input:
+        return run.at(snapshots).between(modes.u, run.problem.task.probe)
+    layers = run.rotated(snapshots)
+    layers[0] = layers[0][..., : modes.rank]
+    layers[-1] = layers[-1][..., : modes.rank, :]
+    return reduce(np.matmul, reversed(layers))
+
+
+def _squares(modes: Modes, block: Array) -> Array:
+    """(snapshot, mode): the squares in a mode's row and column, outside its own tied block."""
     squares = block**2 * (1 - np.eye(modes.rank))
     for low, high in modes.ties:
         squares[:, low:high, low:high] = 0

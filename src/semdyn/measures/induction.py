@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import reduce
 from pathlib import Path
 from typing import Self
 
@@ -14,7 +15,7 @@ from semdyn.keys import key
 from semdyn.measures.measure import Array, Measure, Model, Run, Settings, with_theory
 from semdyn.measures.net import Net
 from semdyn.measures.selection import check, find
-from semdyn.measures.twins import Twin
+from semdyn.measures.twins import DecoupledTwin, Twin
 
 # Descent has reached its fixed point when the error is this share of the target.
 SETTLED = 1e-12
@@ -62,9 +63,9 @@ class Induction(Measure):
         over_items, over_features = map(np.concatenate, zip(*pieces, strict=True))
         values = {"new_feature_projection": over_items, "new_item_projection": over_features}
         if twin := Twin.of(run):
-            v = run.on_items(twin.v)
-            values["new_feature_projection_theory"] = self.target * _closed_form(twin, v, item)
-            values["new_item_projection_theory"] = self.target * _closed_form(twin, twin.u, feature)
+            items, features = _closed_forms(twin, item, feature)
+            values["new_feature_projection_theory"] = self.target * items
+            values["new_item_projection_theory"] = self.target * features
         return values
 
 
@@ -144,12 +145,26 @@ def _new_item(net: Net, feature: int, target: float) -> Array:
     return Net(net.functions, [weights, *layers, *biases], None).predictions[..., 0]
 
 
-def _closed_form(twin: Twin, vectors: Array, taught: int) -> Array:
-    """hⱼᵀhᵢ/‖hᵢ‖², with h = a^(1 − 1/L) times an item's or a feature's row of `vectors`."""
-    power = 2 - 2 / twin.run.settings.network.depth
-    squares = twin.strength**power
-    overlaps = (squares * vectors[taught]) @ vectors.T
+def _closed_forms(twin: Twin, item: int, feature: int) -> tuple[Array, Array]:
+    """hⱼᵀhᵢ/‖hᵢ‖², for items' last hidden activities and features' weights from the first layer."""
+    run, floors = twin.run, [np.zeros(())] * 2
+    if isinstance(twin, DecoupledTwin):
+        power = 2 - 2 / run.settings.network.depth
+        floors = [twin.floor(x**2, power) for x in (run.on_items(twin.v)[item], twin.u[feature])]
+    pieces = [
+        (
+            _projection(net.activities[-1].mT, item, floors[0]),
+            _projection(reduce(np.matmul, net.layers[:0:-1]), feature, floors[1]),
+        )
+        for net in map(twin.at, run.pieces())
+    ]
+    items, features = map(np.concatenate, zip(*pieces, strict=True))
+    return items, features
+
+
+def _projection(vectors: Array, taught: int, floor: Array) -> Array:
+    """Of (snapshot, row, unit) vectors. NaN while the taught one's square is below a floor."""
+    overlaps = (vectors @ vectors[:, taught, :, None])[..., 0]
     own = overlaps[:, [taught]]
-    rounding = RESOLUTION**2 * (squares @ vectors.T**2).max(axis=1, keepdims=True)
-    floor = np.maximum(rounding, twin.floor(vectors[taught] ** 2, power))
-    return np.where(own > floor, overlaps / own, np.nan)
+    known = _represented(vectors, taught)[..., 0] & (own > floor)
+    return np.where(known, overlaps / own, np.nan)

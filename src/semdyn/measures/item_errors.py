@@ -1,12 +1,13 @@
 """The error of each item and of each group, and the error on entries that were not trained."""
 
-from pathlib import Path
-from typing import Self
+from collections.abc import Iterable
 
 import numpy as np
 
-from semdyn.errors import InputError
-from semdyn.measures.measure import Array, Measure, Model, Run, Settings, Variable
+from semdyn import theory
+from semdyn.measures.measure import Array, Measure, Model, Run, Settings, Variable, with_theory
+from semdyn.measures.net import Net
+from semdyn.measures.twins import DecoupledTwin, Twin, trajectories
 
 
 class Errors(Measure):
@@ -15,18 +16,10 @@ class Errors(Measure):
     name = "errors"
     needs_states = True
     variables = {
-        "item_error": Variable(("snapshot", "item"), "error of the item"),
-        "group_error": Variable(("snapshot", "group"), "mean error of the group's items"),
+        **with_theory("item_error", ("snapshot", "item"), "error of the item"),
+        **with_theory("group_error", ("snapshot", "group"), "mean error of the group's items"),
         "item_group": Variable(("group_level", "item"), "position of the item's group", bulky=True),
     }
-
-    def settle(self, model: Model, settings: Settings, folder: Path) -> Self:
-        taken = {"group", "group_level"} & {*(getattr(model, "arguments", None) or ())}
-        if model.groups and taken:
-            raise InputError(
-                f"{min(taken)} is one of its dimensions. Rename the model's parameter."
-            )
-        return self
 
     def sizes(self, model: Model, settings: Settings) -> dict[str, int]:
         return {"group": len(model.group_names), "group_level": model.group_levels}
@@ -35,17 +28,18 @@ class Errors(Measure):
         return {"group": tuple(run.table.group_members())}
 
     def measure(self, run: Run) -> dict[str, Array]:
-        table = run.table
-        errors = _errors(run, table.values, table.observed)
-        if not table.groups:
-            return {"item_error": errors}
-        members = table.group_members()
-        position = {name: at for at, name in enumerate(members, 1)}
-        return {
-            "item_error": errors,
-            "group_error": np.stack([errors[:, items].mean(1) for items in members.values()], 1),
-            "item_group": np.array([[position[name] for name in level] for level in table.groups]),
-        }
+        table, members, values = run.table, run.table.group_members(), {}
+        for suffix, nets in trajectories(run).items():
+            errors = values[f"item_error{suffix}"] = _errors(nets, table.values, table.observed)
+            if members:
+                means = [errors[:, items].mean(axis=1) for items in members.values()]
+                values[f"group_error{suffix}"] = np.stack(means, axis=1)
+        if table.groups:
+            position = {name: at for at, name in enumerate(members, 1)}
+            values["item_group"] = np.array(
+                [[position[n] for n in names] for names in table.groups]
+            )
+        return values
 
 
 class Generalisation(Measure):
@@ -54,9 +48,9 @@ class Generalisation(Measure):
     name = "generalisation"
     needs_states = True
     variables = {
-        "test_loss": Variable(("snapshot",), "loss on the test entries"),
-        "least_test_loss": Variable((), "least test loss of any snapshot"),
-        "t_least_test_loss": Variable((), "time of the snapshot of least test loss", "tau"),
+        **with_theory("test_loss", ("snapshot",), "loss on the test entries"),
+        **with_theory("least_test_loss", (), "least test loss of any snapshot"),
+        **with_theory("t_least_test_loss", (), "time of the snapshot of least test loss", "tau"),
     }
 
     def applies(self, model: Model, settings: Settings) -> bool:
@@ -65,16 +59,22 @@ class Generalisation(Measure):
     def measure(self, run: Run) -> dict[str, Array]:
         if (test := run.table.test_values) is None:  # a user's model may give none for this seed
             return {}
-        loss = _errors(run, test, ~np.isnan(test)).sum(axis=1)
-        return {
-            "test_loss": loss,
-            "least_test_loss": loss.min(),
-            "t_least_test_loss": run.time[loss.argmin()],
-        }
+        tested, twin = ~np.isnan(test), None if run.table.observed is not None else Twin.of(run)
+        losses = {"": _errors(map(run.at, run.pieces()), test, tested).sum(axis=1)}
+        if isinstance(twin, DecoupledTwin) and run.table.inputs is None and tested.all():
+            losses["_theory"] = theory.teacher_loss(twin.v, twin.strength, twin.u, test)
+        elif twin:
+            losses["_theory"] = _errors(map(twin.at, run.pieces()), test, tested).sum(axis=1)
+        values = {}
+        for suffix, loss in losses.items():
+            values[f"test_loss{suffix}"] = loss
+            values[f"least_test_loss{suffix}"] = loss.min()
+            values[f"t_least_test_loss{suffix}"] = run.time[loss.argmin()]
+        return values
 
 
-def _errors(run: Run, truth: Array, counted: Array | None) -> Array:
+def _errors(nets: Iterable[Net], truth: Array, counted: Array | None) -> Array:
     """½ the squared error, summed over each item's `counted` entries, (snapshot, item)."""
     where = True if counted is None else counted.T
-    squares = ((run.at(piece).predictions - truth.T) ** 2 for piece in run.pieces())
+    squares = ((net.predictions - truth.T) ** 2 for net in nets)
     return np.concatenate([part.sum(axis=1, where=where) / 2 for part in squares])

@@ -1,11 +1,13 @@
 """When each level of a hierarchy is learned."""
 
+from collections.abc import Callable
+
 import numpy as np
 
 from semdyn.data import Layered, Model
 from semdyn.data.modes import RESOLUTION
 from semdyn.measures.measure import Array, Measure, Run, Settings, with_theory
-from semdyn.measures.twins import Twin
+from semdyn.measures.twins import DecoupledTwin, ExactTwin, Twin
 
 # The closed form's crossing is bracketed this many times over, on this many points.
 ROUNDS, POINTS = 3, 33
@@ -58,10 +60,23 @@ class Levels(Measure):
         }
         if own:
             values["level_singular_value_theory"] = own.level_spectrum()
-        if twin := Twin.of(run):
+        if isinstance(twin := Twin.of(run), DecoupledTwin):
             shares = ((twin.u.T @ response) * (twin.v.T @ directions)) @ weights  # (mode, level)
-            values["level_strength_theory"] = twin.strength @ shares
-            values["level_t_half_theory"] = _half_time_theory(run, shares / goal)
+
+            def exact(time: Array) -> Array:
+                return np.asarray(run.strength_theory(time)[:, : len(shares)] @ shares)
+
+        elif isinstance(twin, ExactTwin):
+
+            def exact(time: Array) -> Array:
+                pieces = (time[at] for at in run.pieces(len(time)))
+                paired = [twin.solution.net(part).paired(response, probe) for part in pieces]
+                return np.asarray(np.concatenate(paired) @ weights)
+
+        else:
+            return values
+        values["level_strength_theory"] = exact(run.time)
+        values["level_t_half_theory"] = _half_time_theory(run.time, lambda t: exact(t) / goal)
         return values
 
 
@@ -105,13 +120,12 @@ def _half_time(time: Array, learned: Array) -> Array:
     return np.asarray(np.where(late > early, np.where(resolved, crossing, np.nan), late))
 
 
-def _half_time_theory(run: Run, shares: Array) -> Array:
-    def learned(time: Array) -> Array:
-        strength = run.strength_theory(np.nan_to_num(time))[..., : len(shares)]
-        return np.asarray(np.sum(strength * shares.T, axis=-1))
-
-    time = run.time[:, None]
+def _half_time_theory(time: Array, learned: Callable[[Array], Array]) -> Array:
+    """The same for a function from times to the (time, level) shares that are learned."""
+    time, shares = time[:, None], learned(time)
     for _ in range(ROUNDS):
-        early, late = _bracket(time, learned(time))[0]
+        early, late = _bracket(time, shares)[0]
         time = np.linspace(early, late, POINTS)
-    return _half_time(time, learned(time))
+        everywhere = learned(np.nan_to_num(time).ravel()).reshape(*time.shape, -1)
+        shares = np.diagonal(everywhere, axis1=1, axis2=2)
+    return _half_time(time, shares)

@@ -24,7 +24,8 @@ class Variable:
 
     Args:
         dims: Its dimensions within a run. All but `snapshot` are positions from 1.
-        long_name, units: Its attributes in a dataset.
+        long_name, units: Its attributes in a dataset. A name that begins with "position of" marks
+            an identifier, which is never averaged over seeds.
         bulky: Whether it is too large for the summary.
 
     Example:

@@ -1,15 +1,19 @@
-"""The best that a linear map can do on a task, and whether a run has come that far."""
+"""The best that a network can do on a task, and whether a run has come that far."""
+
+from dataclasses import replace
+from functools import reduce
 
 import numpy as np
 
 from semdyn.arrays import Array
 from semdyn.data.modes import RESOLUTION, Modes, decompose
 from semdyn.measures.net import Net
+from semdyn.measures.validity import keeps_leading_modes, ties_agree
 from semdyn.training.problem import Problem
 from semdyn.training.task import Task
 
-# The share of a task's energy below which a difference of losses is rounding.
-ROUNDING = 1e-13
+# By dtype, the share of a task's energy below which a difference of losses is rounding.
+ROUNDING = {"float64": 1e-13, "float32": 1e-6}
 
 
 def least_squares(task: Task) -> Array:
@@ -30,37 +34,91 @@ def best_modes(task: Task) -> Modes:
 
 
 def reaches_strengths(problem: Problem) -> bool:
-    """Whether the table's strengths are what the loss asks for, and what the network can reach."""
+    """Whether a network's optimum is the table's leading modes, each at its fixed point."""
     layout, task, settings = problem.layout, problem.task, problem.settings
     hindered = layout.frozen or layout.lesioned or task.shape.masked or task.shape.n_context
     if hindered or layout.objective != "squared":
         return False
-    if not task.shape.weighted:
+    linear, rank = settings.network.linear, task.modes.rank
+    if linear and keeps_leading_modes(problem):
         return True
-    room = settings.network.capacity(task.modes.rank) == task.modes.rank
-    return room and (task.aligned or not settings.train.weight_decay)
+    if settings.network.capacity(rank) < rank or settings.train.weight_decay:
+        return False
+    # Biases and nonlinear units can remove an error that the best linear map leaves.
+    left = task.energy - task.modes.s @ task.goals / 2
+    return ties_agree(task) and (linear or left <= RESOLUTION * task.energy)
 
 
 def at_optimum(problem: Problem, final: Array, loss: float) -> bool:
     """Whether all but cutoff² is gone of the squared error that a run can possibly remove."""
-    layout, task = problem.layout, problem.task
-    if layout.objective != "squared":
+    layout, task, settings = problem.layout, problem.task, problem.settings
+
+    def net() -> Net:
         weights = problem.state.basis.restore(final)
-        net = Net(layout.functions, weights, task.table.inputs, task.table.context)
-        loss = np.sum(task.importance * (net.predictions.T - task.table.values) ** 2) / 2
-    removable = task.energy
-    if problem.settings.network.linear and not task.shape.masked:
-        removable = float(np.sum(best_modes(task).s[: _greatest_rank(problem)] ** 2)) / 2
-    allowed = problem.settings.record.cutoff**2 * removable + ROUNDING * task.energy
-    return bool(loss - (task.energy - removable) <= allowed)
+        return Net(layout.functions, weights, task.table.inputs, task.table.context)
+
+    if layout.objective != "squared":
+        loss = np.sum(task.importance * (net().predictions.T - task.table.values) ** 2) / 2
+    floor = _least_error(problem, net() if layout.frozen else None)
+    excess = loss - floor
+    convex = settings.network.linear and layout.depth <= 2 and not layout.frozen
+    if convex and settings.train.weight_decay:
+        excess = min(excess, _duality_gap(task, net(), settings.train.weight_decay))
+    allowed = settings.record.cutoff**2 * (task.energy - floor)
+    return bool(excess <= allowed + ROUNDING[layout.dtype] * task.energy)
 
 
-def _greatest_rank(problem: Problem) -> int:
-    """The fewest rows or columns that are left of any matrix that all inputs pass through."""
+def _least_error(problem: Problem, net: Net | None) -> float:
+    """A squared error that the network cannot get below. `net` has any frozen layers' weights.
+
+    It is the least that it can reach if the layers that learn are linear, and all entries count.
+    """
+    layout, task, table = problem.layout, problem.task, problem.task.table
+    learning = [layer for layer in range(layout.depth) if layer not in layout.frozen]
+    first, last = (learning[0], learning[-1]) if learning else (0, layout.depth - 1)
+    if task.shape.masked or not all(function.linear for function in layout.functions[first:]):
+        reachable = np.clip(table.values, *(layout.functions[-1].limits or (None, np.inf)))
+        return float(np.sum(task.importance * (table.values - reachable) ** 2)) / 2
+
+    # Frozen layers below make the inputs, and biases take the means, of a plain regression.
+    if net and first:
+        context = table.context if first == 1 else None
+        table = replace(table, inputs=net.activities[first - 1].T, context=context)
+    if layout.bias:
+        shares = task.frequencies[:, 0] / task.frequencies.sum()
+        parts = {name: getattr(table, name) for name in ("values", "inputs", "context")}
+        table = replace(table, **{n: x - shares @ x for n, x in parts.items() if x is not None})
+    energy = (task if table is task.table else Task(table)).energy
+    if net and (above := net.layers[last + 1 :]) and not (layout.n_context and not last):
+        span = decompose(reduce(np.matmul, reversed(above))).u
+        table = replace(table, values=table.values @ span @ span.T)
+    s = best_modes(task if table is task.table else Task(table)).s
+    return energy - float(np.sum(s[: _greatest_rank(problem, first)] ** 2)) / 2
+
+
+def _greatest_rank(problem: Problem, first: int) -> int:
+    """The fewest rows or columns left of any matrix, from a first, that all inputs pass through."""
     layout, intact = problem.layout, problem.state.intact
     counts: list[int] = []
-    for index in range(bool(layout.n_context), layout.depth):
+    for index in range(max(first, bool(layout.n_context)), layout.depth):
         left = intact.get(index)
         shape = layout.table_shapes[index]
         counts += shape if left is None else [int(left.any(axis).sum()) for axis in (0, 1)]
     return min(counts)
+
+
+def _duality_gap(task: Task, net: Net, decay: float) -> float:
+    """The most by which a linear network's objective can lie above its least, under weight decay.
+
+    At its least the penalty is ½γ‖W‖² for one layer, and γ times W's nuclear norm for two. Both
+    are convex in W, so the residual gives a lower bound, which is tight at the optimum.
+    """
+    table = task.table
+    error = table.values - net.predictions.T
+    residual = task.importance * error
+    pull = residual.T if table.inputs is None else residual.T @ table.inputs
+    if len(net.layers) == 1:
+        return float(np.sum((pull - decay * net.layers[0]) ** 2) / (2 * decay))
+    loss, penalty = np.sum(residual * error) / 2, decay / 2 * sum(np.sum(w**2) for w in net.layers)
+    scale = decay / max(float(np.linalg.norm(pull, 2)), decay)
+    return float(loss + penalty - scale * np.sum(residual * table.values) + scale**2 * loss)

@@ -1,5 +1,6 @@
 """Hidden representations over time, and their paths under multidimensional scaling."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
@@ -8,7 +9,8 @@ from semdyn.arrays import Array, padded
 from semdyn.data.modes import decompose
 from semdyn.keys import key
 from semdyn.measures.measure import LayerMeasure, Model, Run, Settings, Variable, with_theory
-from semdyn.measures.twins import over_time
+from semdyn.measures.net import Net
+from semdyn.measures.twins import DecoupledTwin, Twin
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -29,15 +31,19 @@ class Representations(LayerMeasure):
         return {"mds_axis": self.dimensions}
 
     def measure(self, run: Run) -> dict[str, Array]:
-        values: dict[str, Array] = {}
-        for suffix, activity in over_time(run, lambda net: net.activities[self.layer - 1]).items():
-            path, share = _embed(activity, self.dimensions)
-            if suffix:  # an axis has no sign of its own, so the twin's follows the measured one
-                path *= np.where(np.sum(path * values["mds_path"], axis=(0, 1)) < 0, -1, 1)
-            else:
-                values["representation"] = activity
-            values |= {f"mds_path{suffix}": path, f"mds_share{suffix}": share}
+        activity = self._activity(run, run.at)
+        path, share = _embed(activity, self.dimensions)
+        values = {"representation": activity, "mds_path": path, "mds_share": share}
+        # An exact twin's hidden layer turns from one time to the next, and so has no path.
+        if isinstance(twin := Twin.of(run), DecoupledTwin) and twin.outgrown.any():
+            ideal, share = _embed(self._activity(run, twin.at), self.dimensions)
+            # An axis has no sign of its own, so the twin's follows the measured one.
+            ideal *= np.where(np.sum(ideal * path, axis=(0, 1)) < 0, -1, 1)
+            values |= {"mds_path_theory": ideal, "mds_share_theory": share}
         return values
+
+    def _activity(self, run: Run, at: Callable[[slice], Net]) -> Array:
+        return np.concatenate([at(piece).activities[self.layer - 1] for piece in run.pieces()])
 
 
 def _embed(activity: Array, dimensions: int) -> tuple[Array, Array]:

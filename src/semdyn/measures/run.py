@@ -10,6 +10,7 @@ from semdyn import theory
 from semdyn.arrays import Array
 from semdyn.data import Model, Table
 from semdyn.data.modes import Modes
+from semdyn.measures.exact import Solution, solution_of
 from semdyn.measures.net import Net
 from semdyn.measures.optimum import best_modes
 from semdyn.measures.validity import predictable_start
@@ -65,6 +66,11 @@ class Run:
         """The modes of the best predictions that a linear map makes, each item's times √p."""
         return best_modes(self.problem.task)
 
+    @cached_property
+    def solution(self) -> Solution | None:
+        """The exact flow from its starting weights, where single modes' forms do not serve."""
+        return solution_of(self.problem)
+
     def on_items(self, vectors: Array) -> Array:
         """Each item's input projected on (input, k) vectors, (item, k)."""
         return vectors if self.table.inputs is None else self.table.inputs @ vectors
@@ -75,12 +81,12 @@ class Run:
         result[..., : values.shape[-1]] = values[..., : self.settings.modes]
         return result
 
-    def pieces(self) -> Iterator[slice]:
-        """The snapshots, in stretches short enough to hold their predictions in memory."""
+    def pieces(self, count: int | None = None) -> Iterator[slice]:
+        """The snapshots, or `count` times, in stretches whose predictions fit in memory."""
         layout = self.problem.layout
         size = max(layout.size, layout.n_features * max(layout.n_items, layout.widths[-2]))
         step = max(1, PIECE // size)
-        return (slice(low, low + step) for low in range(0, layout.snapshots, step))
+        return (slice(low, low + step) for low in range(0, count or layout.snapshots, step))
 
     @cached_property
     def initial(self) -> Net:
@@ -105,9 +111,10 @@ class Run:
 
     def strength_theory(self, time: Array) -> Array:
         """The closed-form strength of all the table's modes, (…, mode); NaN where none holds."""
-        depth, decay = self.settings.network.depth, self.settings.train.weight_decay
+        network, decay = self.settings.network, self.settings.train.weight_decay
         s, start, time = self.modes.s, predictable_start(self.problem), np.asarray(time)[..., None]
-        return theory.strength(depth, time, s, start, gain=s / self.problem.task.goals, decay=decay)
+        keys = {"gain": s / self.problem.task.goals, "imbalance": network.imbalance * (start != 0)}
+        return theory.strength(network.depth, time, s, start, decay=decay, **keys)
 
     def _net(self, state: Array) -> Net:
         weights = self.problem.state.basis.restore(state)

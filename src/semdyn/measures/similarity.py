@@ -9,6 +9,7 @@ from semdyn.arrays import Array, Stream, generator
 from semdyn.data import Model, Table
 from semdyn.keys import key
 from semdyn.measures.measure import LayerMeasure, Run, Settings, Variable, with_theory
+from semdyn.measures.net import Net
 from semdyn.measures.selection import names
 from semdyn.measures.twins import Twin, at_end
 
@@ -87,15 +88,13 @@ class SimilarityStructure(LayerMeasure):
                 continue  # relative errors are still those of the random start
             _, s, vt = np.linalg.svd(hidden, full_matrices=False)
             values[f"squared_relation_error{suffix}"] = _distance(vt * s[:, None] ** 2, behaviour)
-            values[f"hidden_similarity_error{suffix}"] = (
-                np.zeros(()) if suffix else _distance(hidden, self._balanced(run))
-            )
+            values[f"hidden_similarity_error{suffix}"] = _distance(hidden, self._balanced(run, net))
         return values
 
-    def _balanced(self, run: Run) -> Array:
-        """The hidden activity of a decoupled, balanced network with the measured strengths."""
+    def _balanced(self, run: Run, net: Net) -> Array:
+        """The hidden activity of a decoupled, balanced network with another's strengths."""
         modes, power = run.modes, self.layer / run.settings.network.depth
-        block, vectors = run.final.between(modes.u, run.problem.task.probe), run.on_items(modes.v).T
+        block, vectors = net.between(modes.u, run.problem.task.probe), run.on_items(modes.v).T
         activity = np.abs(np.diagonal(block))[:, None] ** power * vectors
         for low, high in modes.ties:
             _, s, turn = np.linalg.svd(block[low:high, low:high])

@@ -58,7 +58,7 @@ def _keys(run: Run) -> dict[str, Any]:
     network, keys = settings.network, dict[str, Any](model=model.name)
     for section in (network, settings.train, settings.record, settings.damage):
         keys |= {name: getattr(section, name) for name in declared(section)}
-    del keys["keep"], keys["allow_unstable"]  # no part of a point
+    del keys["keep"]  # no part of a point
     names = declared(Model if isinstance(model, FromFile | UserModel) else model)
     data = {name: value for name in names if (value := getattr(model, name)) is not None}
     own: dict[str, Any] = {"aspect": model.shape[0] / model.shape[1]} if "aspect" in names else {}

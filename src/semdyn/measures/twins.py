@@ -1,50 +1,88 @@
 """The network that the closed forms describe, so that a twin is read off as its measurement is."""
 
+from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from typing import Self
 
 import numpy as np
 
 from semdyn.arrays import Array
 from semdyn.dynamics.activations import ACTIVATIONS
+from semdyn.measures.exact import Solution
 from semdyn.measures.net import Net
 from semdyn.measures.run import Run
 
 # A mode has left a random start behind at this many times ε₀, but not before it is 1% learned:
 # until then it shares directions with other growing modes. Half learned, it has in any case.
 OUTGROWN = 1e4
+# Below this share of the strongest mode, rounding shows in a mode's direction.
+FAINT = 1e-6
 
 
 @dataclass(frozen=True, eq=False)
-class Twin:
-    """A decoupled, balanced network with the closed-form strengths of the modes that fit."""
+class Twin(ABC):
+    """The network that theory gives for a run."""
 
     run: Run
-    u: Array  # (feature, mode)
-    v: Array  # (input, mode)
-    strength: Array  # (snapshot, mode)
 
-    @classmethod
-    def of(cls, run: Run) -> Self | None:
-        """The closed form of a run, or None where it fails for any mode that fits."""
+    @staticmethod
+    def of(run: Run) -> "Twin | None":
+        """A run's twin, or None unless one holds for every mode that fits and to the end."""
+        if solution := run.solution:
+            return ExactTwin(run, solution) if solution.horizon >= solution.end else None
         held = run.capacity
         strength = run.strength_theory(run.time)[:, :held]
         untrained = not run.settings.end and run.settings.network.init != "decoupled"
         if untrained or np.isnan(strength).any():
             return None
         u, v = _starting_vectors(run)
-        return cls(run, u[:, :held], v[:, :held], strength)
+        return DecoupledTwin(run, u[:, :held], v[:, :held], strength)
+
+    @abstractmethod
+    def at(self, snapshots: int | slice) -> Net:
+        """The network at one snapshot, or at several."""
+
+    @property
+    @abstractmethod
+    def outgrown(self) -> Array:
+        """Whether each mode that fits has ended far enough from its start to have a direction."""
+
+
+@dataclass(frozen=True, eq=False)
+class ExactTwin(Twin):
+    """The exact flow from the run's own weights."""
+
+    solution: Solution
 
     def at(self, snapshots: int | slice) -> Net:
-        """The network at one snapshot, or at several, with one hidden unit for each mode."""
+        return self.solution.net(self.run.time[snapshots])
+
+    @property
+    def outgrown(self) -> Array:
+        held = self.run.capacity
+        block = self.solution.block(self.run.time[-1:], held)[0]
+        return np.asarray(np.linalg.norm(block, axis=1) > self.run.problem.task.goals[:held] / 100)
+
+
+@dataclass(frozen=True, eq=False)
+class DecoupledTwin(Twin):
+    """A network with a hidden unit for each mode that fits, at its closed-form strength."""
+
+    u: Array  # (feature, mode)
+    v: Array  # (input, mode)
+    strength: Array  # (snapshot, mode)
+
+    def at(self, snapshots: int | slice) -> Net:
         network, strength = self.run.settings.network, self.strength[snapshots][..., None]
         if network.depth == 1:  # kept as two factors, which cost less than their product
             layers = [np.ones_like(strength) * self.v.T, self.u * strength.mT]
         else:
-            root = strength ** (1 / network.depth)
-            inner = [root * np.eye(self.u.shape[1]) for _ in range(network.depth - 2)]
-            layers = [root * self.v.T, *inner, self.u * root.mT]
+            first = last = strength ** (1 / network.depth)
+            inner = [first * np.eye(self.u.shape[1]) for _ in range(network.depth - 2)]
+            if half := abs(network.imbalance) / 2:
+                larger = np.sqrt(np.hypot(half, strength) + half)
+                first, last = [larger, strength / larger][:: 1 if network.imbalance > 0 else -1]
+            layers = [first * self.v.T, *inner, self.u * last.mT]
         return Net([ACTIVATIONS["linear"]] * len(layers), layers, self.run.table.inputs)
 
     def floor(self, shares: Array, power: float = 1) -> Array:
@@ -56,8 +94,8 @@ class Twin:
 
     @property
     def outgrown(self) -> Array:
-        """Whether each mode ends above its `floor`."""
-        return np.asarray(self.strength[-1] > self.floor(np.eye(self.run.capacity)))
+        final = self.strength[-1]
+        return np.asarray(final > self.floor(np.eye(len(final))).clip(FAINT * final.max()))
 
 
 def _starting_vectors(run: Run) -> tuple[Array, Array]:

@@ -6,7 +6,7 @@ from semdyn.data.modes import RESOLUTION, decompose
 from semdyn.measures.measure import Array, Measure, Run, Variable, with_theory
 from semdyn.measures.net import Net
 from semdyn.measures.optimum import least_squares
-from semdyn.measures.twins import Twin
+from semdyn.measures.twins import ExactTwin, Twin
 
 
 class Typicality(Measure):
@@ -32,13 +32,17 @@ class Typicality(Measure):
         v = run.on_items(v) if aligned else v
         v = v / np.linalg.norm(v, axis=0)
         prototype, typicality = _matched(run.final, u, dict(modes.ties))
-        known = _known(run)[:count] if aligned else False
+        twin = Twin.of(run)
+        exact = (
+            _matched(twin.at(-1), u, dict(modes.ties)) if isinstance(twin, ExactTwin) else (u, v)
+        )
+        known = _known(run, twin)[:count] if aligned else False
         values = {
             "typicality": typicality,
-            "typicality_theory": np.where(known, v, np.nan),
+            "typicality_theory": np.where(known, exact[1], np.nan),
             "typicality_alignment": np.sum(typicality * v, axis=0),
             "prototype": prototype,
-            "prototype_theory": np.where(known, u, np.nan),
+            "prototype_theory": np.where(known, exact[0], np.nan),
             "prototype_alignment": np.sum(prototype * u, axis=0),
         }
         return {name: run.per_mode(value).T for name, value in values.items()}
@@ -65,12 +69,12 @@ def _matched(net: Net, wanted: Array, ties: dict[int, int]) -> tuple[Array, Arra
     return left, right
 
 
-def _known(run: Run) -> Array:
+def _known(run: Run, twin: Twin | None) -> Array:
     """Whether the closed form has each of the table's modes among the trained map's."""
     known = np.zeros(run.modes.rank, dtype=bool)
-    if twin := Twin.of(run):
+    if twin:
         known[: run.capacity] = twin.outgrown
-    if run.settings.network.init == "gaussian":
+    if run.settings.network.init != "decoupled" or run.problem.state.phases:
         for low, high in run.modes.ties:  # of a block learned in part, chance decides which part
             known[low:high] = known[low:high].all()
     return known

@@ -24,11 +24,12 @@ class WeightNorm(Measure):
 
     def measure(self, run: Run) -> dict[str, Array]:
         network = run.settings.network
-        norm = np.sum([np.einsum("tij,tij->t", layer, layer) for layer in run.rotated()], axis=0)
+        norm = _summed_squares(run.rotated())
         values = {"weight_norm": norm, "final_weight_norm": norm[-1]}
         if twin := Twin.of(run):
-            least = theory.minimum_norm(twin.strength, depth=network.depth)
-            values |= {"weight_norm_theory": least, "final_weight_norm_theory": least[-1]}
+            pieces = (twin.at(piece).layers[-network.depth :] for piece in run.pieces())
+            exact = np.concatenate([*map(_summed_squares, pieces)])
+            values |= {"weight_norm_theory": exact, "final_weight_norm_theory": exact[-1]}
         layout = run.problem.layout
         if network.linear and not layout.n_context:
             trained = replace(run.final, inputs=None).svd[1]
@@ -36,6 +37,10 @@ class WeightNorm(Measure):
             if not (layout.frozen or layout.lesioned or run.problem.task.shape.masked):
                 values["minimum_weight_norm"] = _least(_best_spectrum(run), network.depth)
         return values
+
+
+def _summed_squares(layers: list[Array]) -> Array:
+    return np.asarray(np.sum([np.einsum("tij,tij->t", layer, layer) for layer in layers], axis=0))
 
 
 def _least(spectrum: Array, depth: int) -> Array:

@@ -49,7 +49,7 @@ class BalancedFlow:
     def __init__(
         self,
         modes: tuple[Array, Array, Array],
-        layers: tuple[Array, Array],
+        layers: Sequence[Array],
         imbalance: float,
         decay: float,
         end: float,
@@ -63,10 +63,9 @@ class BalancedFlow:
         turned = self._turned(reading[:rank], writing[:rank])
         self._start = np.vstack([reading, writing])
         state = np.vstack([*turned, reading[rank:], writing[rank:]])
-        if self._units > len(state):
-            state, self._start = (
-                part @ np.linalg.qr(self._start.T)[0] for part in (state, self._start)
-            )
+        if self._units > len(state):  # no more directions of the hidden layer are in use
+            used = np.linalg.qr(self._start.T)[0]
+            state, self._start = state @ used, self._start @ used
         outside = np.repeat([half, -half], [len(reading) - rank, len(writing) - rank])
         self._rates = np.concatenate([rates, -rates, outside]) - decay
         self._step = REACH / max(rates.max(initial=abs(half)), 1e-300)

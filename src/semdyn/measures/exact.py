@@ -1,0 +1,278 @@
+"""The exact flow from the weights that a run begins its phase with, whatever their directions.
+
+One layer has it for any inputs and frequencies. Two layers have it for white inputs, if
+W₁W₁ᵀ − W₂ᵀW₂ = δI.
+"""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Sequence
+from functools import partial
+
+import numpy as np
+
+from semdyn import theory
+from semdyn.arrays import Array, Stream, generator, padded
+from semdyn.dynamics.crossings import within_step
+from semdyn.dynamics.ops import NUMPY
+from semdyn.measures.net import Net
+from semdyn.measures.validity import EQUAL, from_known_start, linear_training, stable
+from semdyn.theory.balanced import REACH, BalancedFlow, balance
+from semdyn.training.problem import Problem
+from semdyn.training.settings import Settings
+from semdyn.training.task import Task
+
+# A solution is trusted while a nudge of its start moves it by less than this many `rtol`, or 1e-9.
+TRUSTED_RTOLS, LEAST_TOLERANCE = 100, 1e-9
+# The nudge is the start's own defect, and at least this many roundings.
+ROUNDINGS = 8
+# No solution is worked out that takes more steps, or whose steps hold more numbers.
+MAX_STEPS, MAX_NUMBERS = 10_000, 2**24
+# The numbers in the states of the times that are worked on together.
+TOGETHER = 2**19
+
+
+class Solution(ABC):
+    """A run's exact flow. Its methods take a vector of times within the phase."""
+
+    # The time after which rounding, or an error in the start, would decide the run's course.
+    horizon = np.inf
+
+    def __init__(self, problem: Problem) -> None:
+        self.problem, self.end = problem, problem.settings.end * problem.settings.tick
+
+    @abstractmethod
+    def net(self, time: Array) -> Net:
+        """The network, in the table's own basis. It also takes a single time."""
+
+    @abstractmethod
+    def block(self, time: Array, count: int) -> Array:
+        """UᵀWV for the leading modes, (time, mode, mode)."""
+
+    @abstractmethod
+    def _loss(self, time: Array) -> Array:
+        """The loss, less that of predicting nothing."""
+
+    @abstractmethod
+    def _grid(self) -> Array:
+        """Times from 0 to the end, so close that no strength turns twice between two."""
+
+    def loss(self, time: Array) -> Array:
+        """The loss, or NaN beyond the horizon."""
+        loss = np.maximum(self.problem.task.energy + self._in_pieces(self._loss, time), 0)
+        return np.where(time <= self.horizon, loss, np.nan)
+
+    def strength(self, time: Array) -> Array:
+        """The recorded modes' strengths, (time, mode), or NaN beyond the horizon."""
+        strength = self._in_pieces(self._strength, time)
+        return np.where(time[:, None] <= self.horizon, strength, np.nan)
+
+    def crossings(self, levels: Array) -> Array:
+        """When each recorded mode first reaches its (mode, k) levels, or NaN."""
+        grid = self._grid()
+        gaps = self.strength(grid)[:, :, None] - levels
+        after = (gaps >= 0).argmax(axis=0)
+        found = np.where(gaps[0] >= 0, 0, np.nan)
+        modes, kinds = np.nonzero(after)
+        after, each = after[modes, kinds], np.arange(len(modes))
+        early, length = grid[after - 1], grid[after] - grid[after - 1]
+
+        def gap_at(fraction: Array) -> Array:
+            return self.strength(early + fraction * length)[each, modes] - levels[modes, kinds]
+
+        if len(modes):
+            bracket = gaps[after - 1, modes, kinds], gaps[after, modes, kinds]
+            found[modes, kinds] = early + length * within_step(NUMPY, gap_at, *bracket)
+        return found
+
+    def _strength(self, time: Array) -> Array:
+        modes, count = self.problem.task.modes, self.problem.layout.modes
+        block = self.block(time, modes.whole(min(count, modes.rank)))
+        strength = np.diagonal(block, axis1=1, axis2=2).copy()
+        for low, high in modes.ties:
+            if low < count:
+                strength[:, low:high] = np.linalg.svdvals(block[:, low:high, low:high])
+        return padded(strength, (len(time), count))
+
+    def _in_pieces(self, read: Callable[[Array], Array], time: Array) -> Array:
+        step = max(1, TOGETHER // self.problem.layout.size)
+        return np.concatenate([read(time[low : low + step]) for low in range(0, len(time), step)])
+
+
+class ShallowSolution(Solution):
+    """One layer. Along each eigenvector of Σx, its weights relax at that eigenvalue."""
+
+    def __init__(self, problem: Problem) -> None:
+        super().__init__(problem)
+        task, (start,) = problem.task, problem.state.weights
+        self.gains, self._axes = task.frequencies[:, 0], None
+        if task.table.inputs is not None:
+            gains, self._axes = np.linalg.eigh(_input_correlation(task))
+            self.gains = np.maximum(gains, 0)
+        # W is the start, plus Σyx, with a share of each column of either: (2, feature, axis).
+        self._parts = self._along_axes(np.stack([start, task.table.correlation]))
+        self._products = np.einsum("afi,bfi->abi", self._parts, self._parts)
+
+    def _along_axes(self, rows: Array) -> Array:
+        return rows if self._axes is None else rows @ self._axes
+
+    def _shares(self, time: Array) -> Array:
+        """(…, 2, axis)."""
+        decay, unit = self.problem.settings.train.weight_decay, np.eye(2)[:, :, None]
+        time = np.asarray(time)[..., None, None]
+        return theory.shallow_strength(time, unit[1], unit[0], gain=self.gains, decay=decay)
+
+    def net(self, time: Array) -> Net:
+        weights = np.einsum("...ai,afi->...fi", self._shares(time), self._parts)
+        weights = weights if self._axes is None else weights @ self._axes.T
+        return Net(self.problem.layout.functions, [weights], self.problem.task.table.inputs)
+
+    def block(self, time: Array, count: int) -> Array:
+        modes = self.problem.task.modes
+        rows = np.einsum("tai,ami->tmi", self._shares(time), modes.u[:, :count].T @ self._parts)
+        return np.asarray(rows @ self._along_axes(modes.v[:, :count].T).T)
+
+    def _loss(self, time: Array) -> Array:
+        shares = self._shares(time)
+        squares = np.einsum("tai,abi,tbi->ti", shares, self._products, shares) @ self.gains
+        return np.asarray(squares / 2 - np.einsum("tai,ai->t", shares, self._products[1]))
+
+    def _grid(self) -> Array:
+        fastest = self.gains.max() + self.problem.settings.train.weight_decay
+        return _spreading(0.1 / fastest, self.end, ratio=1.1)
+
+
+class BalancedSolution(Solution):
+    """Two layers with Σx = gain·I, which is the flow for white inputs on a faster clock."""
+
+    def __init__(self, problem: Problem, gain: float, imbalance: float, nudge: float) -> None:
+        super().__init__(problem)
+        layout, modes = problem.layout, problem.task.modes
+        self._gain, self._layers = gain, problem.state.basis.matrices(problem.state.values)
+        self._rate = gain * np.hypot(modes.s[0] / gain, imbalance / 2)
+        u = np.eye(layout.widths[-1], modes.rank) if layout.rotate_output else modes.u
+        v = np.eye(layout.widths[0], modes.rank) if layout.rotate_input else modes.v
+        decay = problem.settings.train.weight_decay / gain
+
+        def flow(layers: Sequence[Array]) -> BalancedFlow:
+            return BalancedFlow((u, modes.s / gain, v), layers, imbalance, decay, gain * self.end)
+
+        self._flow = flow(self._layers)
+        if nudge:
+            self.horizon = self._parting(flow(_nudged(self._layers, nudge)))
+
+    def _parting(self, other: BalancedFlow) -> float:
+        """The last time at which another flow is seen to be within the tolerance of this one."""
+        checks = np.linspace(0, self.end, 2 + int(self._rate * self.end / 2))
+        ours, theirs = (
+            self._in_pieces(partial(_sketch, flow), self._gain * checks)
+            for flow in (self._flow, other)
+        )
+        scale = max(np.abs(ours).max(), self.problem.task.goals[0])
+        parted = np.abs(ours - theirs).max(axis=1) > _tolerance(self.problem) * scale
+        return float(checks[max(parted.argmax() - 1, 0)]) if parted.any() else np.inf
+
+    def net(self, time: Array) -> Net:
+        basis, layers = self.problem.state.basis, self._flow.layers(np.asarray(self._gain * time))
+        weights = [basis.turned_back(index, layer) for index, layer in enumerate(layers)]
+        return Net(self.problem.layout.functions, weights, self.problem.task.table.inputs)
+
+    def block(self, time: Array, count: int) -> Array:
+        reading, writing = self._flow.rotated(self._gain * time)
+        return np.asarray(writing[:, :count] @ reading[:, :count].mT)
+
+    def _loss(self, time: Array) -> Array:
+        (reading, writing), s = self._flow.rotated(self._gain * time), self.problem.task.modes.s
+        squares = np.sum((reading.mT @ reading) * (writing.mT @ writing), axis=(1, 2))
+        along = np.sum(reading[:, : len(s)] * writing[:, : len(s)], axis=2) @ s
+        return np.asarray(self._gain * squares / 2 - along)
+
+    def _grid(self) -> Array:
+        even = np.linspace(0, self.end, 2 + int(2 * self._rate * self.end))
+        # A large start shrinks faster at first than any mode grows.
+        size = self._gain * sum(np.sum(layer**2) for layer in self._layers)
+        fastest = self._rate + size + self.problem.settings.train.weight_decay
+        return np.union1d(even, _spreading(0.25 / fastest, min(2 / self._rate, self.end), 1.3))
+
+
+def may_be_solved(settings: Settings) -> bool:
+    """Whether a point's keys leave room for a `Solution`. Most do not, and pay for nothing more."""
+    network = settings.network
+    return network.depth == 1 or (network.depth == 2 and network.init != "gaussian")
+
+
+def solution_of(problem: Problem) -> Solution | None:
+    """A run's exact flow, where it has one and the closed forms of single modes do not serve."""
+    settings, task, values = problem.settings, problem.task, problem.state.values
+    simple = from_known_start(problem)
+    if settings.network.depth == 1:
+        simple = simple and not task.shape.weighted and task.aligned
+    if simple or not (may_be_solved(settings) and linear_training(problem, "imbalance")):
+        return None
+    if not (settings.end and task.modes.rank and np.isfinite(values).all()):
+        return None
+    if settings.network.depth == 1:
+        shallow = ShallowSolution(problem)
+        return shallow if stable(settings, shallow.gains.max()) else None
+
+    layers, gain = problem.state.basis.matrices(values), _common_gain(task)
+    imbalance, defect = balance(*layers)
+    size = sum(np.linalg.norm(layer, 2) ** 2 for layer in layers)
+    if settings.train.weight_decay:  # which would shrink any imbalance
+        imbalance, defect = 0, defect + abs(imbalance) / max(size, 1e-300)
+    if not gain or defect > _tolerance(problem):
+        return None
+    rate = np.hypot(task.modes.s[0], gain * imbalance / 2)
+    steps = rate * settings.end * settings.tick / REACH
+    if steps > min(MAX_STEPS, MAX_NUMBERS / problem.layout.size):
+        return None
+    if not stable(settings, max(2 * rate, gain * size)):
+        return None
+    nudge = max(defect, ROUNDINGS * float(np.finfo(settings.train.dtype).eps))
+    # Random directions are spared the second solution, unless the map is square. Then half of them
+    # lead to a saddle, since balanced layers cannot change the sign of its determinant.
+    random = settings.network.init == "balanced" and not problem.state.phases
+    random &= (task.shape.n_inputs or task.shape.n_items) != task.shape.n_features
+    return BalancedSolution(problem, gain, imbalance, 0 if random else nudge)
+
+
+def _tolerance(problem: Problem) -> float:
+    train = problem.settings.train
+    floor = LEAST_TOLERANCE if train.dtype == "float64" else 1e-4
+    return max(TRUSTED_RTOLS * train.rtol, floor)
+
+
+def _input_correlation(task: Task) -> Array:
+    inputs = np.asarray(task.table.inputs)
+    return np.asarray(inputs.T @ (task.frequencies * inputs))
+
+
+def _common_gain(task: Task) -> float:
+    """The c of Σx = cI, or 0 if there is none."""
+    gains = task.frequencies[:, 0]
+    if task.table.inputs is not None:
+        gains = np.linalg.eigvalsh(_input_correlation(task))
+    return float(gains.mean()) if np.ptp(gains) <= EQUAL * gains.max() else 0.0
+
+
+def _nudged(layers: list[Array], size: float) -> tuple[Array, Array]:
+    """Two layers with a fixed random error, relative to each input's and each output's weights."""
+    rng = generator(0, Stream.WEIGHTS)
+    first, second = (
+        layer + size * np.abs(layer).max(axis, keepdims=True) * rng.standard_normal(layer.shape)
+        for axis, layer in enumerate(layers)
+    )
+    return first, second
+
+
+def _sketch(flow: BalancedFlow, time: Array) -> Array:
+    """QQᵀ times a fixed unit vector, (time, row). It is free of the hidden layer's rotation."""
+    first, second = flow.layers(time)
+    stack = np.concatenate([first.mT, second], axis=1)
+    probe = np.cos(np.arange(stack.shape[1]) ** 2)
+    return np.asarray((stack @ (probe @ stack)[..., None])[..., 0] / np.linalg.norm(probe))
+
+
+def _spreading(first: float, end: float, ratio: float) -> Array:
+    """0, and then times from at most `first` to `end` that grow by a ratio."""
+    count = max(int(np.log(end / first) / np.log(ratio)) + 2, 1)
+    return np.append(0, end / ratio ** np.arange(count)[::-1])
