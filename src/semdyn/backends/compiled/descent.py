@@ -40,7 +40,8 @@ class CompiledDescent:
         # change places. Other steps work in place.
         offsets = [kernel.new_row(layout.state_size).offset for _ in range(1 + layout.gram)]
         self.swapped = [code.variable(offset) for offset in offsets if layout.gram]
-        self.here, self.there = self.swapped or offsets * 2
+        self.here: Index = (self.swapped or offsets)[0]
+        self.there: Index = (self.swapped or offsets)[-1]
         target.copy(kernel.row(self.here), kernel.state)
         kept = kernel.clock, kernel.diverged, self.objective, self.scale
         clock, lost, last, scale = variables = [code.variable(field[0]) for field in kept]

@@ -3,6 +3,8 @@
 from dataclasses import dataclass
 from typing import Self, TypeAlias
 
+import numpy as np
+
 from semdyn.backends.batch import Batch
 from semdyn.backends.compiled.memory import View
 from semdyn.backends.compiled.target import Target
@@ -20,6 +22,7 @@ class Signature:
 
     layout: Layout
     watched: int
+    large_ties: bool  # whether more than two modes tie in any run
     constants: Shapes
     others: Shapes  # the controls, and what is recorded
 
@@ -30,7 +33,9 @@ class Signature:
             tuple((name, part.shape[1:]) for name, part in arrays.items())
             for arrays in (batch.constants, batch.controls)
         )
-        return cls(batch.layout, batch.watched, constants, (*controls, *batch.recorded.items()))
+        large_ties = bool(np.max(batch.controls.get("ties", 0)) > 2)
+        others = (*controls, *batch.recorded.items())
+        return cls(batch.layout, batch.watched, large_ties, constants, others)
 
 
 class Kernel:
@@ -43,6 +48,7 @@ class Kernel:
 
     def __init__(self, signature: Signature, target: Target) -> None:
         self.layout, self.watched, self.target = signature.layout, signature.watched, target
+        self.large_ties = signature.large_ties
         self.code, self.run, self.scratch = target.code, target.run, target.scratch
         self.precision = SINGLE if self.layout.dtype == "float32" else DOUBLE  # of the weights
         self.xp = Tracer(target, self.precision)

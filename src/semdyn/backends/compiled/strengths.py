@@ -23,8 +23,9 @@ def strengths(kernel: Kernel, block: Index, out: Index) -> None:
                 entries = (tied.load(row, column) for row in range(2) for column in range(2))
                 for place, strength in enumerate(tied_pair(kernel.xp, *entries)):
                     values[place] = pair.pick(strength, values[place])
-            with target.each_run(size > 2.0):
-                _singular_values(kernel, tied, target.own(size).integer(), values)
+            if kernel.large_ties:
+                with target.each_run(size > 2.0):
+                    _singular_values(kernel, tied, target.own(size).integer(), values)
 
 
 def _singular_values(kernel: Kernel, block: View, size: Value, out: View) -> None:

@@ -145,7 +145,8 @@ class Target:
             b = turned
         vectors = math.ceil(out.columns / self.width)
         tall, wide = self._tile(out.rows, vectors, a.columns)
-        inner = range if a.columns * out.rows * vectors <= 128 or a.columns == 1 else loop
+        short = a.columns * out.rows * vectors <= (128 if self.width == 1 else 32)
+        inner = range if short else loop
         for left, columns in _spans(loop, out.columns, wide * self.width):
             for top, rows in _spans(loop, out.rows, tall):
                 views = [view.pinned(top, left) for view in (*outs, *inputs)]

@@ -55,7 +55,10 @@ def objection(batch: Batch, device: str) -> str | None:
 def _trial(batch: Batch) -> Batch:
     """Runs for more than one block, cut short, with levels that they cross in that time."""
     count = WARP + 2 if threads_per_run(batch.layout) == 1 else 3
-    trial = batch.part(np.linspace(0, len(batch.state) - 1, count).astype(int))
+    rows = np.linspace(0, len(batch.state) - 1, count).astype(int)
+    if "ties" in batch.controls:  # the largest decides which kernel it is
+        rows[1] = batch.controls["ties"].max((1, 2)).argmax()
+    trial = batch.part(rows)
     controls, flow = dict(trial.controls), batch.layout.algorithm == "flow"
     end = np.minimum(controls["end"], FIRST_STEPS * controls["first_step"] if flow else EPOCHS)
     schedule = end[:, None, None] * np.linspace(0, 1, batch.layout.snapshots)
