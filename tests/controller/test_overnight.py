@@ -7,7 +7,7 @@ from pathlib import Path
 from types import SimpleNamespace
 
 import pytest
-from driving import TINY, fill, opened, write
+from driving import PHASED, TINY, fill, opened, write
 
 from semdyn.cli import main
 from semdyn.cli.status import describe
@@ -19,6 +19,7 @@ from semdyn.controller.recovery import await_shards
 from semdyn.monitor.convergence import unconverged
 from semdyn.monitor.sweep_status import SweepStatus
 from semdyn.planning.options import Options
+from semdyn.store.failures import Failure, write_failures
 from semdyn.store.folder import Store
 from semdyn.store.lease import Lease
 from semdyn.store.shards import scan
@@ -113,6 +114,13 @@ def test_there_is_no_time_left_where_no_job_can_start(round_, reason, blocked, h
     status = SweepStatus(**vars(SweepStatus.read(round_.store)) | {"jobs": [job]})
     assert (status.seconds_left is None, job.hopeless) == (blocked, hopeless)
     assert (f"no job can start: {reason}" in describe(status)) == blocked
+
+
+def test_a_failure_counts_whole_runs_and_not_their_phases(tmp_path):
+    round_, [manifest] = opened(write(tmp_path, PHASED + "seeds: 2"), tmp_path / "r")
+    write_failures(round_.store, manifest.name, [Failure(manifest.runs, "no", "log", of_job=True)])
+    status = SweepStatus.read(round_.store).to_json()
+    assert status["failures"][0]["runs"] == status["failed"] == 3 * 2
 
 
 def test_status_says_why_a_job_does_not_use_its_kernel(round_):

@@ -145,11 +145,20 @@ class Ledger:
         return sum(int(np.count_nonzero(self._run_status == status)) for status in statuses)
 
     def standing_failures(self) -> Iterator[tuple[Failure, int]]:
-        """Each failure that no later job has made good, with its number of runs."""
+        """Each failure that no later job has made good, with its number of whole runs."""
         for failure in self.failures:
             places = self.index.find(failure.runs)[1]
-            if count := int(np.count_nonzero(self.status.flat[places] == Status.FAILED)):
-                yield failure, count
+            if len(places := places[self.status.flat[places] == Status.FAILED]):
+                yield failure, self._whole_runs(places)
+
+    def _whole_runs(self, places: Array) -> int:
+        """The number of runs that have a phase at any of some flat places in (point, seed)."""
+        if not self.sweep.phased:
+            return len(places)
+        chains, n_seeds = self.sweep.chains, len(self.sweep.seeds)
+        chains = chains[np.isin(chains, places // n_seeds).any(axis=1)]
+        phases = chains[:, :, None] * n_seeds + np.unique(places % n_seeds)
+        return int(np.isin(phases, places).any(axis=1).sum())
 
     @cached_property
     def state(self) -> str:
