@@ -8,7 +8,7 @@ BLOCKS = WARP, 2 * WARP, 4 * WARP, 8 * WARP
 THREAD_MULTIPLICATIONS, THREAD_STATE = 1200, 160
 # What is worth one more thread: multiplications in a step, or shared memory. Few large blocks fit
 # a multiprocessor, and so each must bring more threads.
-MULTIPLICATIONS_A_THREAD, BYTES_A_THREAD = 250, 200
+MULTIPLICATIONS_A_THREAD, BYTES_A_THREAD = 250, 400
 # The shared memory that a block can have on an A100. An H100 holds more, and most others less.
 SHARED_BYTES = 163 * 1024
 
