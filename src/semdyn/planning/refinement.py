@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
@@ -51,6 +52,7 @@ def _stored(store: Store, ledger: Ledger) -> Results:
 def next_round(sweep: Sweep, candidates: Sweep, blocks: Results) -> Sweep:
     """The sweep's next round, or the sweep with its outcome. `blocks` hold all of its runs."""
     from semdyn.planning.allocation import Curve, propose
+    from semdyn.planning.bisection import bisect
 
     assert sweep.refinement is not None
     state, how = sweep.refinement, RefineKeys(**sweep.document["refine"])
@@ -73,7 +75,8 @@ def next_round(sweep: Sweep, candidates: Sweep, blocks: Results) -> Sweep:
         Curve(position, points != SKIPPED, seeds, values[np.where(seeds > 0, row_of[points], -1)])
         for points, seeds in zip(by_curve(candidates.cells), by_curve(state["seeds"]), strict=True)
     ]
-    proposal = propose(
+    step = propose if how.level is None else partial(bisect, level=how.level)
+    proposal = step(
         curves, how.precision, lambda seeds: candidates.affords(by_cell(seeds), how.max_runs)
     )
     state = {**state, "error": proposal.error, "outcome": proposal.outcome}

@@ -30,6 +30,11 @@ class RefineKeys:
     max_runs: int = key(0, "Stop at this many runs in all, the first round's included.", ge=1)
     mode: int = key(1, "For a measure with a value for each mode or category: which one.", ge=1)
     halvings: int = key(4, "How often a step of the axis as given may be halved.", ge=0, le=10)
+    level: float | None = key(
+        None,
+        "Refine only the boundary where the mean passes this value: halve those steps until the "
+        "mean changes by at most `precision` across them. No seeds are added.",
+    )
 
     def check(self) -> None:
         """Refuse a section that lacks one of the keys that have no default."""
