@@ -83,7 +83,7 @@ def errors(ledger):
     [
         (f"os.kill(os.getpid(), {signal.SIGKILL:d})", "SIGKILL (signal 9, killed)"),
         ("os._exit(0)", "an abrupt exit with status 0"),
-        ("os.kill(os.getppid(), 9); os._exit(0)", "a signal"),
+        ("os.kill(os.getppid(), 9); os._exit(0)", "a signal, most likely SIGKILL"),
     ],
 )
 def test_the_culprits_are_named_and_all_other_runs_are_kept(finished, how, cause):

@@ -68,7 +68,7 @@ class Culprits:
         log = store.log(round_.name, name)
         if not (cause := next((death.cause for death in deaths[::-1] if death.cause), None)):
             line, log = last_error(round_, [name])
-            cause = f"a signal ({line})"
+            cause = f"a signal, most likely SIGKILL ({line})"
         if manifest.n_runs == 1:
             rest, error = manifest, f"{_run_name(sweep, manifest)} kills its job with {cause}"
         elif (salvaged := salvage(store, manifest)) is None:
