@@ -11,6 +11,7 @@ from driving import TINY, opened, planned, until, write
 from semdyn import InputError
 from semdyn.cli import main
 from semdyn.cluster.admission import admit, fitted
+from semdyn.cluster.limits import NodeKind
 from semdyn.cluster.profile import cluster_options
 from semdyn.cluster.queue import announce_jobs, cancel_jobs, forget_jobs, slurm_jobs
 from semdyn.controller.watchdog import Ending, Watchdog
@@ -68,6 +69,21 @@ def test_submit_refuses_a_misspelt_partition_and_writes_nothing(tmp_path, monkey
 def test_what_would_never_start_is_refused(tmp_path, manifest, text, words):
     with pytest.raises(InputError, match=words):
         admit(site(tmp_path, text), [manifest], print)
+
+
+@pytest.mark.parametrize("job", ["slurm_partition: gpuu", "constraint: fast"])
+def test_a_rule_that_this_plan_does_not_use_is_tried_too(tmp_path, manifest, job):
+    options = site(tmp_path, f"set-resources: {{train: {{{job}}}, train_cpu: }}", "auto")
+    assert options.rule(manifest) == "train_cpu"
+    with pytest.raises(InputError, match=r"gpuu|feature"):
+        admit(options, [manifest], print)
+
+
+def test_without_gpus_in_the_default_partition_all_jobs_go_to_cpus(monkeypatch, manifest):
+    monkeypatch.setattr(NodeKind, "has", lambda _, model, count: not count)
+    options = fitted(cluster_options(None, device="auto"), print)
+    assert options.device == "cpu"
+    admit(options, [manifest], pytest.fail)
 
 
 @pytest.mark.parametrize("job", ["gres: 'gpu:a100-80gb:2'", "gpu: 1, runtime: attempt * 9"])

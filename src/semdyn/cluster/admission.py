@@ -51,12 +51,16 @@ def admit(options: Options, manifests: Iterable[Manifest], say: Say) -> None:
         return
     settings, site = options.job_settings(), Site(options.profile)
     requests = sorted((request(m, settings) for m in manifests), key=lambda each: each.megabytes)
+    largest = {each.rule: each for each in requests}
     try:
         _check_options(options.profile)
-        for rule, largest in {each.rule: each for each in requests}.items():
-            job = options.profile["set-resources"][rule]
-            _check_limits(site, job)
-            _try_out(site, job, largest, say)
+        for rule, job in options.profile["set-resources"].items():
+            _check_partitions(site, job)
+            # A later round may use a rule that this plan does not, so try all that the site wrote.
+            written = options.device == "auto" and job.keys() - {"gpu", "slurm_extra"}
+            if rule in largest or written:
+                _check_limits(site, job)
+                _try_out(site, job, largest.get(rule, Request(rule, 1, 1, 500)), say)
     except QueueError as error:
         say(f"The profile could not be tried out, since {error}. The controller waits for SLURM.")
     except InputError as error:
@@ -83,11 +87,14 @@ def _check_options(profile: Mapping[str, Any]) -> None:
         raise InputError(f"{name} is not one of Snakemake's options. {suggest(name, known)}")
 
 
-def _check_limits(site: Site, job: Mapping[str, Any]) -> None:
+def _check_partitions(site: Site, job: Mapping[str, Any]) -> None:
     for name in site.partitions_of(job):
         if name not in site.partitions:
             advice = suggest(name, site.partitions)
             raise InputError(f"{PARTITION}: this cluster has no partition {name}. {advice}")
+
+
+def _check_limits(site: Site, job: Mapping[str, Any]) -> None:
     by_partition = site.limits_by_partition(job)
     where = f"the partition {','.join(by_partition)}"
     if by_partition and not site.nodes_for(job):

@@ -24,8 +24,9 @@ def unconverged(store: Store) -> str | None:
         )
     chains = np.reshape(sweep.cells, (-1, sweep.shape[-1] if sweep.phased else 1))
     judged = {}  # by its points, the cell of each distinct run
-    for row, chain in enumerate(chains.tolist()):
-        training = [n for n, p in enumerate(chain) if p != SKIPPED and sweep.points[p].trains]
+    for row in np.flatnonzero(chains[:, 0] != SKIPPED).tolist():
+        chain = chains[row].tolist()
+        training = [phase for phase, point in enumerate(chain) if sweep.points[point].trains]
         for phase in training[-1:]:
             judged[tuple(chain)] = row * len(chain) + phase
     cells = np.array(list(judged.values()), dtype=int)
