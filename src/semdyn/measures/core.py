@@ -95,7 +95,7 @@ def measure_batch(
     for suffix, values in ("", measured), ("_theory", twins):
         values |= {f"final_{name}": values[name][:, -1] for name in ("strength", "loss")}
         found |= {name + suffix: value for name, value in values.items()}
-    values = {name: np.array(found[name], dtype=np.float64) for name in VARIABLES}
+    values = {name: np.array(found[name], dtype=np.float64, order="C") for name in VARIABLES}
     for name in _VOID:
         values[name][outcome.diverged] = np.nan
     return values
@@ -121,12 +121,20 @@ def _decoupled_twins(problems: Sequence[Problem], time: Array, modes: _Modes) ->
     if np.isnan(start).all():  # as in every later phase, where it would cost a tenth of a short run
         curves, loss = np.full((*time.shape, count), np.nan), np.full(time.shape, np.nan)
     else:
-        over_time = {name: value[:, None] for name, value in keys.items()}
-        curves = theory.strength(depth, time[:, :, None], s[:, None], start[:, None], **over_time)
-        loss = energy - np.sum(curves * (s[:, None] - gain[:, None] * curves / 2), axis=2)
+        # (run, mode, snapshot), since NumPy is quick only along a long last axis.
+        values, gains = _once(s)[:, :, None], _once(gain)[:, :, None]
+        over_time = {name: _once(value)[:, :, None] for name, value in keys.items()}
+        curves = theory.strength(depth, _once(time)[:, None], values, start[..., None], **over_time)
+        loss = energy - np.sum(curves * (values - gains / 2 * curves), axis=1)
+        curves = curves.mT
     recorded = {name: value[:, :count] for name, value in keys.items()}
     times = theory.transition(depth, s[:, :count], start[:, :count], cutoff, **recorded)
     return {"strength": curves[:, :, :count], "loss": np.maximum(loss, 0), **times._asdict()}
+
+
+def _once(rows: Array) -> Array:
+    """A (run, …) array, or its first row alone if all are equal."""
+    return rows[:1] if (rows == rows[0]).all() else rows
 
 
 def _exact_twins(solution: Solution, time: Array, goal: Array) -> dict[str, Array]:

@@ -97,7 +97,8 @@ class Group:
             self._blocks[number].values[name][rows[own]]
             for number, own in zip(numbers, np.split(places, firsts[1:]), strict=True)
         ]
-        return np.asarray(np.concatenate(parts)[np.argsort(places)])
+        joined = parts[0] if len(parts) == 1 else np.concatenate(parts)
+        return np.asarray(joined[np.argsort(places)] if (np.diff(places) < 0).any() else joined)
 
 
 def grouped(blocks: Iterable[Block]) -> list[Group]:

@@ -38,6 +38,8 @@ def _spread(owners: Sequence[Hashable], parts: Sequence[Any], value: Callable[..
     values = np.array(list(map(value, distinct.values())))
     if len(values) == len(owners):
         return values
+    if len(values) == 1:
+        return values.repeat(len(owners), axis=0)
     rows = {owner: row for row, owner in enumerate(distinct)}
     return values[[rows[owner] for owner in owners]]
 
