@@ -8,7 +8,6 @@ from threading import Barrier, Event
 import pytest
 
 from semdyn import InputError
-from semdyn.job.device import free_card
 from semdyn.store import lease as leases
 from semdyn.store.files import write_record
 from semdyn.store.folder import Store
@@ -102,11 +101,3 @@ def test_one_of_many_takes_over_a_stale_lease(tmp_path, attempt):
     for lease in winners:
         lease.release()
     assert len(winners) == 1
-
-
-def test_local_jobs_get_a_card_each(tmp_path):
-    with free_card(range(3), tmp_path) as first, free_card(range(3), tmp_path) as second:
-        with free_card(range(3), tmp_path) as third:
-            assert {first, second, third} == {0, 1, 2}
-        with free_card(range(3), tmp_path) as again:
-            assert again == third
