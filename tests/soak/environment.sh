@@ -30,7 +30,8 @@ oldest)
     # PyPI's torch would bring gigabytes of CUDA libraries.
     from_forge "python=$(sed -nE 's/^requires-python = ">=(.*)"/\1/p' "$checkout/pyproject.toml")" \
         "pytorch-cpu=$(lower_bounds | sed -n 's/^torch==//p')"
-    install "$checkout" $(lower_bounds) pytest hypothesis
+    # A later pyparsing warns of how matplotlib 3.9 calls it, and some tests allow no warning.
+    install "$checkout" $(lower_bounds) "pyparsing<3.3" pytest hypothesis
     ;;
 newest)
     from_forge python

@@ -68,7 +68,7 @@ AccountingStorageTRES=gres/gpu
 PreemptType=preempt/qos
 PreemptMode=REQUEUE
 SelectType=select/cons_tres
-SelectTypeParameters=CR_CPU_Memory
+SelectTypeParameters=CR_CPU_Memory,CR_LLN
 DefMemPerCPU=500
 SchedulerParameters=batch_sched_delay=0,sched_min_interval=0,sched_interval=1,bf_interval=2
 SlurmdParameters=config_overrides
@@ -119,7 +119,7 @@ write_accounts() {
     sacctmgr -i add cluster soak
     sacctmgr -i add qos quota MaxSubmitJobsPerUser=2
     sacctmgr -i add qos scavenger PreemptMode=cancel
-    sacctmgr -i add qos urgent Priority=1000 Preempt=normal,scavenger
+    sacctmgr -i add qos urgent Priority=1000 Preempt=normal,quota,scavenger
     sacctmgr -i add account lab
     sacctmgr -i add user root Account=lab QOS=normal,quota,scavenger,urgent DefaultQOS=normal
     sacctmgr -i modify user root where Account=root set MaxSubmitJobs=0

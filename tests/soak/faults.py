@@ -1,0 +1,210 @@
+"""The faults. Each takes a trial and one of its jobs, or None, and returns whether it hit."""
+
+import os
+import signal
+import subprocess
+import time
+from contextlib import suppress
+
+import psutil
+from soak.trial import DISK_BYTES, SITE_SCRIPT, command, lives
+
+
+def within(seconds, condition):
+    """Whether a condition comes to hold in time."""
+    deadline = time.monotonic() + seconds
+    while not (held := condition()) and time.monotonic() < deadline:
+        time.sleep(0.05)
+    return bool(held)
+
+
+def _send(process, number):
+    with suppress(psutil.NoSuchProcess):
+        if lives(process):
+            process.send_signal(number)
+            return True
+    return False
+
+
+def _unharmed(job):
+    return job is not None and not job.struck and lives(job.process)
+
+
+def _below(process):
+    with suppress(psutil.NoSuchProcess):
+        return process.children(recursive=True)
+    return []
+
+
+def _running(trial, word):
+    """The controller's descendants that have a word in their command line."""
+    found = []
+    for process in _below(trial.controller):
+        with suppress(psutil.Error):
+            found += [process] * (word in process.cmdline())
+    return found
+
+
+def kill_job(trial, job):
+    """kill -9, also of a job that is just writing its last checkpoint."""
+    return job is not None and _send(job.process, signal.SIGKILL) and within(5, _ended(job))
+
+
+def _ended(job):
+    return lambda: not lives(job.process)
+
+
+def terminate_job(trial, job):
+    return _unharmed(job) and _send(job.process, signal.SIGTERM)
+
+
+def kill_controller(trial, job):
+    """kill -9 of the controller alone, which leaves its jobs running."""
+    killed = _send(trial.controller, signal.SIGKILL)
+    return killed and trial.controller.wait() == -signal.SIGKILL
+
+
+def interrupt_controller(trial, job):
+    """Ctrl-C, or a terminal that closes. Both reach the whole process group."""
+    if alive := not trial.controller_struck and lives(trial.controller):
+        os.killpg(trial.controller.pid, trial.rng.choice([signal.SIGINT, signal.SIGHUP]))
+    return alive
+
+
+def kill_everything(trial, job):
+    """kill -9 of the controller's whole process group, as when its machine dies."""
+    if alive := lives(trial.controller):
+        os.killpg(trial.controller.pid, signal.SIGKILL)
+    return alive and trial.controller.wait() == -signal.SIGKILL
+
+
+def kill_snakemake(trial, job):
+    return any(_send(process, signal.SIGKILL) for process in _running(trial, "--snakefile"))
+
+
+def fill_disk(trial, job):
+    """No room, or too little, until a job or the controller says so."""
+    if not (_unharmed(job) or (lives(trial.controller) and not trial.controller_struck)):
+        return False
+    before, slack = trial.complaints_of_a_full_disk(), trial.rng.choice([0, 4096, 16384])
+
+    def noticed():
+        size = psutil.disk_usage(str(trial.disk)).used + slack
+        # This is refused if a write came in between; the next call mends that.
+        subprocess.run(["mount", "-o", f"remount,size={size}", trial.disk], capture_output=True)
+        time.sleep(0.3)
+        return trial.complaints_of_a_full_disk() > before
+
+    try:
+        return within(6, noticed)
+    finally:
+        command("mount", "-o", f"remount,size={DISK_BYTES}", trial.disk)
+
+
+def _queue(*filters):
+    return command(
+        "squeue", "--noheader", "--qos=normal,scavenger", "--format=%i", *filters
+    ).split()
+
+
+def _on_a_node(job):
+    return _unharmed(job) and job.slurm_id in _queue("--states=RUNNING")
+
+
+def _cancel(slurm_id):
+    subprocess.run(["scancel", slurm_id], capture_output=True)
+    return slurm_id in _queue("--states=CANCELLED,COMPLETING")
+
+
+def cancel_running_job(trial, job):
+    return _on_a_node(job) and _cancel(job.slurm_id)
+
+
+def cancel_waiting_job(trial, job):
+    waiting = _queue("--states=PENDING")
+    return bool(waiting) and _cancel(trial.rng.choice(waiting))
+
+
+def requeue_job(trial, job):
+    words = ["scontrol", "requeue", job and job.slurm_id]
+    return _on_a_node(job) and not subprocess.run(words, capture_output=True).returncode
+
+
+def preempt_job(trial, job):
+    """An urgent job takes the whole node. By its QOS, ours is requeued or cancelled."""
+    if not _on_a_node(job):
+        return False
+    log = trial.site / "log/slurmctld.log"
+
+    def preemptions():
+        return log.read_text().count(f"preempted JobId={job.slurm_id} ")
+
+    before = preemptions()
+    urgent = ["--account=lab", "--qos=urgent", "--exclusive", f"--nodelist={job.node}"]
+    command("sbatch", *urgent, "--output=/dev/null", "--wrap=true")
+    return within(5, lambda: preemptions() > before)
+
+
+def crash_node(trial, job):
+    """A node's daemons and all that runs on it die at once. Then it boots again."""
+    if not _on_a_node(job):
+        return False
+    command(SITE_SCRIPT, "down", trial.site, job.node)
+    spool = str(trial.site / "spool" / job.node)
+    steps = {c.pid for c in psutil.net_connections("unix") if c.pid and c.laddr.startswith(spool)}
+    doomed = []
+    for pid in steps:
+        with suppress(psutil.NoSuchProcess):
+            doomed += [step := psutil.Process(pid), *_below(step)]
+    killed = [process for process in doomed if _send(process, signal.SIGKILL)]
+    command("scontrol", "update", f"NodeName={job.node}", "State=DOWN", "Reason=soak")
+    command(SITE_SCRIPT, "up", trial.site, job.node)
+    return job.process in killed
+
+
+def crash_slurm(trial, job):
+    """slurmctld dies, and stays away for longer than a question of the controller's waits."""
+    if not (_on_a_node(job) and lives(trial.controller)):
+        return False
+    command(SITE_SCRIPT, "down", trial.site, "slurmctld")
+    asked = within(15, lambda: any(_running(trial, word) for word in ("squeue", "sbatch")))
+    time.sleep(12 * asked)
+    command(SITE_SCRIPT, "up", trial.site, "slurmctld")
+    return asked
+
+
+# How often each is drawn, by place.
+_ANYWHERE = {
+    kill_job: 4,
+    terminate_job: 3,
+    kill_controller: 2,
+    interrupt_controller: 1,
+    kill_everything: 1,
+    fill_disk: 3,
+}
+WEIGHTS = {
+    "forked": _ANYWHERE,
+    "local": _ANYWHERE | {kill_snakemake: 2},
+    "slurm": _ANYWHERE
+    | {
+        terminate_job: 0,
+        kill_snakemake: 1,
+        cancel_running_job: 4,
+        cancel_waiting_job: 5,
+        requeue_job: 5,
+        preempt_job: 5,
+        crash_node: 4,
+        crash_slurm: 1,
+    },
+}
+# After one of these, the controller may end without having given up.
+OF_THE_CONTROLLER = {kill_controller, interrupt_controller, kill_everything, fill_disk}
+OF_A_JOB = {
+    kill_job,
+    terminate_job,
+    fill_disk,
+    cancel_running_job,
+    requeue_job,
+    preempt_job,
+    crash_node,
+}

@@ -1,0 +1,162 @@
+"""A trial: one sweep, on a small disk of its own, which a patient user sees through to its end."""
+
+import os
+import random
+import re
+import signal
+import subprocess
+from collections import Counter
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
+from pathlib import Path
+
+import psutil
+from driving import COMMAND, assert_same_bits, job_logs, write
+from soak.forking import control, forked
+
+from semdyn.store.files import checksum
+from semdyn.store.folder import Store
+from semdyn.store.rounds import Round
+
+SITE_SCRIPT = Path(__file__).with_name("site.sh")
+DISK_BYTES = 2**30
+OPTIONS = [
+    "--runs-per-job",
+    "48",
+    "--checkpoint-seconds",
+    "0.05",
+    "--device",
+    "cpu",
+    "--cores",
+    "2",
+]
+PROFILE = """
+jobs: 3
+slurm-init-seconds-before-status-checks: 2
+seconds-between-status-checks: 2
+latency-wait: 2
+set-resources: {{train: {{slurm_account: lab, qos: {qos}, gpu: 0}}}}
+"""
+NO_ROOM = re.compile("No space left|quota is full")
+
+
+def command(*words):
+    """What a program prints. It must succeed."""
+    return subprocess.check_output([*map(str, words)], text=True)
+
+
+@contextmanager
+def site(folder):
+    """The SLURM site of site.sh, which this process and its children then talk to."""
+    command(SITE_SCRIPT, "start", folder)
+    os.environ["SLURM_CONF"] = str(folder / "slurm.conf")
+    os.environ["PATH"] = f"{folder / 'bin'}{os.pathsep}{os.environ['PATH']}"
+    try:
+        yield folder
+    finally:
+        command(SITE_SCRIPT, "stop", folder)
+        del os.environ["SLURM_CONF"]
+
+
+def lives(process):
+    with suppress(psutil.NoSuchProcess):
+        return process.is_running() and process.status() != psutil.STATUS_ZOMBIE
+    return False
+
+
+@dataclass(eq=False)
+class Job:
+    """One attempt at a shard."""
+
+    shard: str
+    process: psutil.Process
+    slurm_id: str | None
+    node: str | None
+    struck: bool = False
+
+
+class Trial:
+    """A sweep under way. `place` is forked, local or slurm; `site` is the latter's folder."""
+
+    def __init__(self, sweep, folder, place, site, rng: random.Random):
+        self.sweep, self.folder, self.place, self.site, self.rng = sweep, folder, place, site, rng
+        self.disk, self.terminal = folder / "disk", folder / "terminal.log"
+        self.store = Store(self.disk / sweep.stem)
+        self.controller = None
+        self.controller_struck = False
+        self.tally = Counter()
+        self._jobs, self._stored = {}, {}
+        write(folder, PROFILE.format(qos=rng.choice(["normal", "scavenger"])), "site/config.yaml")
+
+    def __enter__(self):
+        self.disk.mkdir()
+        command("mount", "-t", "tmpfs", "-o", f"size={DISK_BYTES}", "soak", self.disk)
+        return self
+
+    def __exit__(self, failure, *_):
+        if failure:
+            if self.controller and lives(self.controller):
+                os.killpg(self.controller.pid, signal.SIGKILL)
+            subprocess.run([*COMMAND, "cancel", self.store.root], capture_output=True)
+            command("cp", "-a", self.disk, self.folder / "kept")
+        command("umount", "--lazy", self.disk)
+
+    def start(self):
+        """Start a controller: with the first command again, or with `resume`."""
+        words = ["run", self.sweep]
+        if self.place == "slurm":
+            words = ["submit", self.sweep, "--wait", "--profile", self.folder / "site"]
+        words += ["--results", self.disk, *OPTIONS]
+        if self.store.sweep_file.exists() and self.rng.random() < 0.7:
+            words = ["resume", self.store.root, "--wait"]
+        words = [*map(str, words)]
+
+        def begin():
+            os.setsid()
+            if self.place == "forked":
+                return control(words)
+            return os.execv(COMMAND[0], [*COMMAND, *words])
+
+        self.controller, self.controller_struck = forked(begin, self.terminal), False
+
+    def exit_status(self):
+        """The controller's, or None while it lives."""
+        return None if lives(self.controller) else self.controller.wait()
+
+    def jobs(self):
+        """The jobs at work, by their heartbeats."""
+        found = []
+        for round_ in Round.all(self.store)[-2:]:
+            for shard, progress in round_.progress().items():
+                with suppress(psutil.Error):
+                    if (process := progress.process.handle()) and process not in self._jobs:
+                        names = process.environ()
+                        where = names.get("SLURM_JOB_ID"), names.get("SLURMD_NODENAME")
+                        self._jobs[process] = Job(shard, process, *where)
+                    found += [self._jobs[process]] if process else []
+        return found
+
+    def complaints_of_a_full_disk(self):
+        return len(NO_ROOM.findall(self.terminal.read_text() + job_logs(self.store.root)))
+
+    def check_nothing_lost(self):
+        """A shard that was once stored stays, with the same bytes."""
+        for sidecar in self.store.shards.glob("*.json"):
+            if sidecar.stem not in self._stored:
+                self._stored[sidecar.stem] = checksum(self.store.shard(sidecar.stem))
+        for name, digest in self._stored.items():
+            assert self.store.sidecar(name).exists(), f"the stored shard {name} is gone"
+            assert checksum(self.store.shard(name)) == digest, f"the shard {name} has changed"
+
+    def check_finished(self, reference):
+        """The sweep is whole, equals the undisturbed one, and has left nothing running."""
+        self.check_nothing_lost()
+        assert_same_bits(self.store.root, reference)
+        assert self.store.report.exists()
+        assert not (self.store.root / "damaged").exists(), "a fault damaged a file"
+        assert "Traceback" not in self.terminal.read_text(), "the controller crashed"
+        assert not [job for job in self._jobs.values() if lives(job.process)]
+        self.tally["jobs"] = len(self._jobs)
+        self.tally["jobs that went on from a checkpoint"] = job_logs(self.store.root).count(
+            "Resuming from a checkpoint"
+        )
