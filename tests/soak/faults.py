@@ -188,7 +188,9 @@ WEIGHTS = {
     "slurm": _ANYWHERE
     | {
         terminate_job: 0,
-        kill_snakemake: 1,
+        interrupt_controller: 0.5,
+        kill_everything: 0.5,
+        kill_snakemake: 0.5,
         cancel_running_job: 4,
         cancel_waiting_job: 5,
         requeue_job: 5,

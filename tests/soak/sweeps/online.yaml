@@ -6,4 +6,4 @@ record: {snapshots: 8, keep: final}
 phases:
   first: {}
   relearn: {lesion_weights: [0.2, 0.6]}
-seeds: 48
+seeds: 72

@@ -7,4 +7,4 @@ phases:
   first: {frequency: {1: 0}}
   replay: {frequency: {2: [0, 0.5]}}
   damage: {lesion_units: [0.25, 0.5], weight_noise: 0.01, epochs: 0}
-seeds: 48
+seeds: 72

@@ -6,4 +6,4 @@ record: {snapshots: 8}
 phases:
   first: {}
   relearn: {lesion_units: [0.25, 0.5]}
-seeds: 48
+seeds: 72
