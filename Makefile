@@ -2,8 +2,11 @@ PYTHON ?= python3
 BIN := .venv/bin
 # The tests run side by side. Tests that need SLURM or sshd skip, saying why, where those are absent.
 PYTEST_FLAGS ?= -n 2 --dist loadgroup
+# What `make soak` strikes with: see docs/develop/soak.md.
+FAULTS ?= slurm=70 slurm=70 slurm=60 local=75 local=75 forked=325 forked=325
+SCRATCH ?= /tmp/semdyn-soak
 
-.PHONY: run check test lint docs bench
+.PHONY: run check test lint docs bench soak versions
 
 run: .venv/installed
 	$(BIN)/semdyn run config/sweeps/coherence.yaml config/sweeps/transitions.yaml
@@ -32,6 +35,19 @@ bench: .venv/installed
 	$(BIN)/python benchmarks/phases.py
 	$(BIN)/python benchmarks/pipeline.py
 	$(BIN)/python benchmarks/estimates.py
+
+# It needs root, micromamba and the Debian packages that it names.
+soak: export PATH := $(abspath $(BIN)):$(PATH)
+soak: .venv/installed
+	rm -rf $(SCRATCH)/claims $(SCRATCH)/faults
+	tests/soak/claims.sh $(SCRATCH)/claims
+	tests/soak/environment.sh cpu $(SCRATCH) tests/backends/test_paths.py
+	PYTHONPATH=tests python -m soak $(SCRATCH)/faults $(FAULTS)
+
+# It needs micromamba.
+versions:
+	tests/soak/environment.sh oldest $(SCRATCH)
+	tests/soak/environment.sh newest $(SCRATCH)
 
 .venv/installed: envs/requirements.txt envs/requirements-dev.txt pyproject.toml
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "semdyn needs Python 3.11 or later: make PYTHON=python3.11")'
