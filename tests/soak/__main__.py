@@ -20,8 +20,10 @@ os.environ.setdefault("OMP_NUM_THREADS", "1")  # a pool of threads does not surv
 import pandas as pd
 from driving import call
 from soak.faults import WEIGHTS
-from soak.night import SWEEPS, Night
+from soak.night import Night
 from soak.trial import OPTIONS
+
+SWEEPS = sorted(Path(__file__).with_name("sweeps").glob("*.yaml"))
 
 import semdyn
 
@@ -33,12 +35,12 @@ def share(text):
     return place, int(faults)
 
 
-def live_through(night, folder, references):
+def live_through(night, sweeps, folder, references):
     if night.place == "forked":  # load and compile once, for all forks
-        for sweep in SWEEPS:
+        for sweep in sweeps:
             semdyn.simulate(sweep, seeds=1, device="cpu")
         import_module("semdyn.reports.sweep_report")
-    return night.run(folder, references)
+    return night.run(sweeps, folder, references)
 
 
 def table(nights, counts):
@@ -56,6 +58,7 @@ def main():
         metavar="PLACE=FAULTS",
         help=f"they run side by side; a place is one of {', '.join(WEIGHTS)}, and may be repeated",
     )
+    parser.add_argument("--sweeps", nargs="+", type=Path, default=SWEEPS, metavar="FILE")
     parser.add_argument("--seed", type=int, default=0)
     parser.add_argument("--minutes", type=float, default=math.inf, help="strike no longer")
     parser.add_argument("--references", type=Path, help="an earlier folder's undisturbed sweeps")
@@ -64,13 +67,15 @@ def main():
     until, folder = time.time() + 60 * arguments.minutes, arguments.folder.absolute()
     folder.mkdir(parents=True)
     references = (arguments.references or folder / "references").absolute()
-    call(folder, "run", *SWEEPS, "--results", references, *OPTIONS)
+    sweeps = [path.absolute() for path in arguments.sweeps]
+    for sweep in sweeps:
+        call(folder, "run", sweep, "--results", references, *OPTIONS)
     nights = [
         Night(place, arguments.seed + number, faults, until)
         for number, (place, faults) in enumerate(arguments.shares)
     ]
     with ProcessPoolExecutor(len(nights), get_context("fork")) as pool:
-        started = [pool.submit(live_through, night, folder, references) for night in nights]
+        started = [pool.submit(live_through, night, sweeps, folder, references) for night in nights]
         nights = [night.result() for night in started]
 
     faults = table(nights, [night.faults for night in nights])

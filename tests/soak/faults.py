@@ -66,7 +66,7 @@ def kill_controller(trial, job):
 
 def interrupt_controller(trial, job):
     """Ctrl-C, or a terminal that closes. Both reach the whole process group."""
-    if alive := not trial.controller_struck and lives(trial.controller):
+    if alive := not trial.signalled and lives(trial.controller):
         os.killpg(trial.controller.pid, trial.rng.choice([signal.SIGINT, signal.SIGHUP]))
     return alive
 
@@ -84,8 +84,9 @@ def kill_snakemake(trial, job):
 
 def fill_disk(trial, job):
     """No room, or too little, until a job or the controller says so."""
-    if not (_unharmed(job) or (lives(trial.controller) and not trial.controller_struck)):
+    if not (_unharmed(job) or (lives(trial.controller) and not trial.signalled)):
         return False
+    trial.disk_filled = True  # even where no log has room to say so
     before, slack = trial.complaints_of_a_full_disk(), trial.rng.choice([0, 4096, 16384])
 
     def noticed():
@@ -199,8 +200,7 @@ WEIGHTS = {
         crash_slurm: 1,
     },
 }
-# After one of these, the controller may end without having given up.
-OF_THE_CONTROLLER = {kill_controller, interrupt_controller, kill_everything, fill_disk}
+OF_THE_CONTROLLER = {kill_controller, interrupt_controller, kill_everything}
 OF_A_JOB = {
     kill_job,
     terminate_job,

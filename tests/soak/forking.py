@@ -1,7 +1,8 @@
 """semdyn's controller and jobs as forks of this process, so that a restart costs next to nothing.
 
 Starting Python, Snakemake and the compiler takes most of a disturbed sweep's time. Here the
-controller, the jobs and the store are the real ones, and only Snakemake is left out.
+controller, the jobs and the store are the real ones, and only Snakemake and the figures are
+left out.
 """
 
 import os
@@ -14,6 +15,7 @@ from unittest.mock import patch
 import psutil
 
 from semdyn.cli import main
+from semdyn.controller.watchdog import Ending
 from semdyn.workflow import rules
 
 JOBS_AT_ONCE = 2
@@ -51,7 +53,7 @@ def control(words):
 
 def _run_round(round_, plan, *_):
     store, running = round_.store, []
-    steps = {m.name: partial(rules.train, round_, m.name) for m in plan.manifests}
+    steps = {m.name: partial(rules.train, round_, m.name, 1) for m in plan.manifests}
     store.log(round_.name, "report").parent.mkdir(parents=True, exist_ok=True)
     try:
         for name, step in (steps or {"report": partial(_publish, store)}).items():
@@ -63,8 +65,10 @@ def _run_round(round_, plan, *_):
         for process in psutil.wait_procs(running, timeout=0)[1]:
             process.terminate()
         psutil.wait_procs(running)
+    return Ending()
 
 
 def _publish(store):
     rules.summarise(store, 1)
-    rules.draw(store)
+    with patch("semdyn.reports.sweep_report.FIGURES", []):
+        rules.draw(store)

@@ -6,8 +6,7 @@ import time
 import traceback
 from collections import Counter
 from contextlib import nullcontext, suppress
-from itertools import count, cycle
-from pathlib import Path
+from itertools import count
 
 import psutil
 from soak.faults import OF_A_JOB, OF_THE_CONTROLLER, WEIGHTS
@@ -15,9 +14,8 @@ from soak.trial import Trial, site
 
 from semdyn.store.rounds import Round
 
-SWEEPS = sorted(Path(__file__).with_name("sweeps").glob("*.yaml"))
 # The chance that a further fault follows within a second, while semdyn deals with the last.
-FOLLOWED = 0.6
+FOLLOWED = 0.7
 # A sweep that gets no further for this long, or over this many restarts, has failed its trial.
 STALL_SECONDS, FUTILE_RESTARTS = 600, 3
 
@@ -26,7 +24,7 @@ class Night:
     """The trials of one place and seed. It strikes until `wanted` faults have hit, or `until`."""
 
     def __init__(self, place, seed, wanted, until):
-        self.place, self.wanted, self.until = place, wanted, until
+        self.place, self.seed, self.wanted, self.until = place, seed, wanted, until
         self.name = f"{place}-{seed}"
         self.rng = random.Random(self.name)
         self.faults, self.tally, self.failures = Counter(), Counter(), []
@@ -35,15 +33,14 @@ class Night:
     def striking(self):
         return self.faults.total() < self.wanted and time.time() < self.until
 
-    def run(self, folder, references):
+    def run(self, sweeps, folder, references):
         """Returns itself, with what it has counted."""
         (folder := folder / self.name).mkdir()
-        sweeps = cycle(self.rng.sample(SWEEPS, len(SWEEPS)))
         with site(folder / "site") if self.place == "slurm" else nullcontext() as cluster:
             for number in count(1):
                 if not self.striking:
                     return self
-                sweep = next(sweeps)
+                sweep = sweeps[(self.seed + number - 1) % len(sweeps)]
                 trial = Trial(
                     sweep, folder / f"{number}-{sweep.stem}", self.place, cluster, self.rng
                 )
@@ -66,7 +63,7 @@ class Night:
         trial.start()
         while (status := trial.exit_status()) != 0:
             if status is not None:
-                if not trial.controller_struck:
+                if not (trial.signalled or trial.disk_filled):
                     trial.tally["times that the controller gave up"] += 1
                     self._say(trial, f"the controller gave up, with status {status}")
                 restarts += 1
@@ -91,7 +88,7 @@ class Night:
             hits += 1
             self.faults[fault.__name__] += 1
             self._say(trial, f"{fault.__name__} {job.shard if job and fault in OF_A_JOB else ''}")
-            trial.controller_struck |= fault in OF_THE_CONTROLLER
+            trial.signalled |= fault in OF_THE_CONTROLLER
             if job and fault in OF_A_JOB:
                 job.struck = True
             if self.rng.random() > FOLLOWED:

@@ -83,7 +83,7 @@ class Trial:
         self.disk, self.terminal = folder / "disk", folder / "terminal.log"
         self.store = Store(self.disk / sweep.stem)
         self.controller = None
-        self.controller_struck = False
+        self.signalled = self.disk_filled = False  # under the present controller
         self.tally = Counter()
         self._jobs, self._stored = {}, {}
         write(folder, PROFILE.format(qos=rng.choice(["normal", "scavenger"])), "site/config.yaml")
@@ -117,7 +117,8 @@ class Trial:
                 return control(words)
             return os.execv(COMMAND[0], [*COMMAND, *words])
 
-        self.controller, self.controller_struck = forked(begin, self.terminal), False
+        self.controller = forked(begin, self.terminal)
+        self.signalled = self.disk_filled = False
 
     def exit_status(self):
         """The controller's, or None while it lives."""
