@@ -3,7 +3,7 @@ BIN := .venv/bin
 # The tests run side by side. Tests that need SLURM or sshd skip, saying why, where those are absent.
 PYTEST_FLAGS ?= -n 2 --dist loadgroup
 # What `make soak` strikes with: see docs/develop/soak.md.
-FAULTS ?= slurm=70 slurm=70 slurm=60 local=75 local=75 forked=325 forked=325
+FAULTS ?= slurm=75 slurm=75 local=50 local=50 forked=375 forked=375
 SCRATCH ?= /tmp/semdyn-soak
 
 .PHONY: run check test lint docs bench soak versions

@@ -10,8 +10,10 @@ import math
 import os
 import sys
 import time
+from collections import defaultdict
 from concurrent.futures import ProcessPoolExecutor
 from importlib import import_module
+from itertools import count
 from multiprocessing import get_context
 from pathlib import Path
 
@@ -23,9 +25,13 @@ from soak.faults import WEIGHTS
 from soak.night import Night
 from soak.trial import OPTIONS
 
-SWEEPS = sorted(Path(__file__).with_name("sweeps").glob("*.yaml"))
-
 import semdyn
+
+# Those whose jobs start soonest come first, since a small share gets through only one or two.
+SWEEPS = [
+    Path(__file__).with_name("sweeps") / f"{name}.yaml"
+    for name in ("online", "replay", "flow", "single")
+]
 
 
 def share(text):
@@ -70,10 +76,8 @@ def main():
     sweeps = [path.absolute() for path in arguments.sweeps]
     for sweep in sweeps:
         call(folder, "run", sweep, "--results", references, *OPTIONS)
-    nights = [
-        Night(place, arguments.seed + number, faults, until)
-        for number, (place, faults) in enumerate(arguments.shares)
-    ]
+    seeds = defaultdict(lambda: count(arguments.seed))
+    nights = [Night(place, next(seeds[place]), n, until) for place, n in arguments.shares]
     with ProcessPoolExecutor(len(nights), get_context("fork")) as pool:
         started = [pool.submit(live_through, night, sweeps, folder, references) for night in nights]
         nights = [night.result() for night in started]
