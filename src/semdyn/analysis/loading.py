@@ -49,7 +49,8 @@ def load_ratings(source: Any, column: str | None, keys: Mapping[str, Any]) -> Ju
         from semdyn.data.reading import read_ratings
 
         name = Path(source).name
-        source = read_ratings(Path(source), column, options, keep_missing=True)
+        # A row of totals does no harm here: it matches no item, and is listed as such.
+        source = read_ratings(Path(source), column, options, keep_missing=True, keep_totals=True)
     if not hasattr(source, "items"):
         raise InputError("give ratings as a file, a pandas Series or a dict of names and numbers.")
     pairs = list(source.items())

@@ -83,7 +83,11 @@ CASES = [
     Case("dog,1,4.5\ncat,0,4\n", "", "header: false", HEADLESS),
     Case("dog 1 4.5\ncat 0 4\n", "", "layout: vectors", HEADLESS),
     Case("dose,1,4.5\ncat,0,4\n", "", "skip_rows: 0", ("cat", "1 4.5", [[0, 4]])),
-    Case("Doses\ndose,1,4.5\ncat,0,4\n", "", "skip_rows: 1", ("cat", "1 4.5", [[0, 4]])),
+    Case("Pets\ndog,1,4.5\ncat,0,4\n", "skip_rows: 1", "header: false", HEADLESS),
+    Case("word d1 d2\ndog 1 4.5\ncat 0 4\n", "layout: vectors", "skip_rows: 1", HEADLESS),
+    Case("object 1 4.5\ncat 0 4\n", "", "layout: vectors", ("object cat", *HEADLESS[1:])),
+    Case("dog,x,4.5\ncat,0,4\n", "recode: [x=1]", "header: false", HEADLESS),
+    Case("1,dog,4.5\n0,cat,4\n", "item_column: 2", "header: false", HEADLESS),
     Case(
         "Doses\ndose,2,0.5,1\ncat,0,4,1\n", "", "item_column: dose", ("cat", "2 0.5 1", [[0, 4, 1]])
     ),
@@ -102,7 +106,7 @@ CASES = [
     Case(
         "v 2\ndog 1 4.5 0\ncat 0 4 0\n",
         "",
-        "skip_rows: 1; header: false",
+        "skip_rows: 1 > header: false",
         ("dog cat", None, [[1, 4.5, 0], [0, 4, 0]]),
     ),
     Case(WIDE, "header: false", "header: true", PETS),
@@ -166,12 +170,6 @@ CASES = [
     Case(LONG, "value_column: n", "layout: long", PETS),
     Case(WIDE, "layout: vectors; item_column: animal", "layout: wide", PETS),
     Case(
-        "1 4.5\n0 4\n",
-        "item_names_from: two.txt; item_column: none; skip_rows: 0",
-        "header: false",
-        HEADLESS,
-    ),
-    Case(
         "1 0 0\n4 4 2\n",
         "item_names_from: three.txt; header: false",
         "layout: transposed",
@@ -193,6 +191,9 @@ CASES = [
     ),
     Case(WIDE + "eel,,\n", "missing: mask", "omit_items: [eel]", PETS),
     Case(WIDE + "Total,1,8.5\n", "", "omit_items: [Total]", PETS),
+    Case(
+        WIDE + "Total,1,8.5\nMean,.5,4.25\n", "", "omit_items: [Total] > omit_items: [Mean]", PETS
+    ),
     Case(WIDE + "Total:,1,8.5\n", "", "omit_items: [3]", PETS),
     Case(WIDE + ",1,2\n", "", "omit_items: [3]", PETS),
     Case(
@@ -227,6 +228,16 @@ CASES = [
         ("dog cat", "legs barks", [[4.5, 1], [4, 0]]),
     ),
     Case("Pets,,Counts\n" + LONG, "layout: long", "skip_rows: 1", PETS),
+    Case("Pets,of,ours\n" + LONG, "layout: long", "skip_rows: 1", PETS),
+    Case("Pets,of,ours\nwho,what,present\n" + PAIRS, "layout: long", "skip_rows: 1", PETS),
+    Case(LONG, "layout: long; header: false", "header: true", PETS),
+    Case(LONG.replace(",1\n", ",y\n"), "layout: long", "skip_rows: 0", PETS),
+    Case(
+        "Pets\nowl,barks,1\ncat,legs,4\n",
+        "layout: long; skip_rows: 1",
+        "header: false",
+        ("owl cat", "barks legs", [[1, 0], [0, 4]]),
+    ),
     Case("Pets,of,ours\nwho,what,count\n" + PAIRS, "layout: long", "skip_rows: 1", PETS),
     Case(LONG + "Total,,9.5\n", "layout: long", "skip_footer: 1", PETS),
     Case(

@@ -111,6 +111,24 @@ def test_stray_quotes_never_lose_a_row(read, layout):
         assert (table.item_names, table.values.tolist()) == (tuple(items), values.tolist())
 
 
+@pytest.mark.parametrize("quoting", [csv.QUOTE_MINIMAL, csv.QUOTE_NONNUMERIC], ids=["Excel", "R"])
+def test_cells_of_several_lines_raise_no_question(read, quoting):
+    def prose(rng):
+        lines = (", ".join(rng.sample(NAMES[:3], rng.randint(1, 3))) for _ in range(4))
+        return "\n".join(list(lines)[: rng.randint(2, 4)])
+
+    for seed in range(100):
+        rng = random.Random(seed)
+        notes = rng.random() < 0.5
+        names = [f"i{at}" if notes else f"i{at} {prose(rng)}" for at in range(3)]
+        rows = [[name, at / 2, prose(rng)][: 2 + notes] for at, name in enumerate(names)]
+        writer = csv.writer(text := io.StringIO(), delimiter=rng.choice(",;\t"), quoting=quoting)
+        writer.writerows([["animal", "size", "notes"][: 2 + notes], *rows])
+        table = read(text.getvalue(), keep_features=("size",))
+        assert table.item_names == tuple(name.replace("\n", " ") for name in names)
+        assert table.values.tolist() == [[0], [0.5], [1]]
+
+
 @pytest.mark.parametrize("layout", ["wide", "transposed", "long", "bare"])
 def test_workbooks(read, layout):
     for seed in range(6):

@@ -99,9 +99,11 @@ def test_forms_of_one_table(read, content, keys):
             "line 3, column 1: this looks like a ditto",
         ),
         ("who,what\ndog,a\n〃,b\n", LONG, "spellings", "ditto"),
-        pytest.param(
-            WIDE + "x" * 200_000, {}, "separator", "line 4: a cell is too long", id="huge"
-        ),
+        (WIDE + "Mean,0.5,4.25\nSD,0.7,0.4\n", {}, "omit_items", "with any other summaries"),
+        ('n,a\n"we,oops\ndog,2\nsaid",3\n', {}, "quotes", "takes in the rows down to line 4"),
+        ('who,what\nno,"big\nnail,12"\n', LONG, "quotes", "takes in the rows down to line 3"),
+        ('n,a\n"we,x\nsaid",1\n', {"recode": ("x=1",)}, "quotes", "takes in the rows"),
+        ("Title\n3,1,2\n4,5,6\n", {"skip_rows": 1}, "header", "a letter before each heading"),
         (WIDE + ",0,0\n", {}, "path", "line 4, column 1: the item has no name"),
         (WIDE + "dog,0,0\n", {}, "duplicates", "line 4, column 1: the item 'dog' repeats line 2"),
         ("animal,a,a\ndog,1,0\n", {}, "duplicates", "column 3: the feature 'a' repeats"),
@@ -112,6 +114,7 @@ def test_forms_of_one_table(read, content, keys):
         ("animal;a;b\ndog;1.234;2\ncat;0;1\n", {}, "decimal", "decimals or thousands"),
         ("animal;a;b\ndog;1,5;2\ncat;0;1.5\n", {}, "decimal", "one mark"),
         ('animal,a,b\ndog,1.234,"0,5"\n', {}, "decimal", "one mark"),
+        ("dog,Y\ncat,NA\nowl,N\n", {"missing": "zero"}, "header", "header: false"),
         ("dog,Y,N\ncat,N,N\n", {}, "header", "header: false"),
         ("animal;a\ndog;1.5\n", {"decimal": "comma"}, "path", "'1.5' is not a number"),
         ("who,what,n\ndog,barks,1\ncat,purrs,1\n", {}, "path", "layout: long"),
@@ -128,7 +131,12 @@ def test_forms_of_one_table(read, content, keys):
         ("who,what,subject\ndog,a,7\n", NAMED, "value_column", "value_column: none"),
         ("value,what,who\n1,a,dog\n", LONG, "item_column", "value, what, who"),
         ("whom,what\ndog,a\n", NAMED, "item_column", "Did you mean whom?"),
-        ("Pets,,Counts\nwho,what,n\ndog,a,1\ncat,b,2\n", LONG, "item_column", "Pets, 2, Counts"),
+        (
+            "Pets,,Counts\nwho,what,count\ndog,a,1\ncat,b,2\n",
+            LONG,
+            "item_column",
+            "Pets, 2, Counts",
+        ),
     ],
 )
 def test_refusals(read, content, keys, key, message):
@@ -156,10 +164,30 @@ def test_quoted_numbers_between_commas(read):
     assert read('animal,a,b\ndog,"1.450,5","0,25"\n').values.tolist() == [[1450.5, 0.25]]
 
 
-@pytest.mark.parametrize("headings", ["1990,2000,2010", "2,1,0.5", "103,101,107"])
-def test_skip_rows_vouches_for_numbers_that_can_be_labels(read, headings):
-    table = read(f"Title\nanimal,{headings}\ndog,2,1,0\n", skip_rows=1)
-    assert table.feature_names == tuple(headings.split(","))
+@pytest.mark.parametrize("headings", [[1990], [2020, 2010, 2005], range(12), range(1, 11)])
+def test_skip_rows_vouches_for_years_and_a_long_count(read, headings):
+    line = ",".join(names := tuple(map(str, headings)))
+    table = read(f"Title\nanimal,{line}\ndog{',1' * len(names)}\n", skip_rows=1)
+    assert table.feature_names == names
+    with pytest.raises(InputError, match="header: false"):
+        read(f"Title\ncat,{line}\ndog,{line}\n", skip_rows=1)
+
+
+@pytest.mark.parametrize("row", ["1,2,3", "10,20,30", "2,1,0.5", "103,101,107", "5000"])
+def test_skip_rows_never_loses_a_first_row(read, row):
+    content = f"Title\ndog,{row}\ncat{',0' * (row.count(',') + 1)}\n"
+    with pytest.raises(InputError, match="header: false"):
+        read(content, skip_rows=1)
+    assert read(content, skip_rows=1, header=False).item_names == ("dog", "cat")
+
+
+def test_a_counter_s_heading_alone_raises_no_question(read):
+    content = "animal,row,index\ndog,4,7\ncat,1,2\nowl,3,5\n"
+    assert read(content).feature_names == ("row", "index")
+    assert read(content.replace("row", "id"), layout="transposed").item_names == ("id", "index")
+    for doubtful in (content.replace("row", "id"), "animal,row\ndog,1\ncat,2\nowl,3\n"):
+        with pytest.raises(InputError, match="seems to number the rows"):
+            read(doubtful)
 
 
 def test_features_that_count_up_are_no_row_numbers(read):
@@ -196,7 +224,7 @@ def test_filling_then_binarizing(read):
     assert read(content, missing="mean").values.tolist() == [[1, 1.5], [2.5, 3], [4, 0]]
     binary = read(content, missing="mean", binarize_above=1.5)
     assert binary.values.tolist() == [[0, 0], [1, 1], [1, 0]]
-    with pytest.raises(InputError, match="feature b has no value"):
+    with pytest.raises(InputError, match="feature b has nothing but blanks"):
         read(content, missing="mean", keep_items=("dog",))
 
 
@@ -254,6 +282,6 @@ def test_large_files_are_judged_by_their_start(read, monkeypatch):
     monkeypatch.setattr(limits, "MAX_CELLS", 300)
     with pytest.raises(InputError, match="holds at least 100 × 4"):
         read("1,0,1,0\n" * 100, header=False)
-    monkeypatch.setattr(text, "_SAMPLE_CHARACTERS", 160)
+    monkeypatch.setattr(text, "_SAMPLE_BYTES", 160)
     with pytest.raises(InputError, match="holds about 100 × 4"):
         read("1,0,1,0\n" * 100, header=False)

@@ -1,7 +1,6 @@
 """The cleaning of a table: rows left out, missing values, repeated names, totals and inputs."""
 
 import re
-from collections.abc import Callable
 from dataclasses import replace
 from itertools import count
 
@@ -15,8 +14,9 @@ from semdyn.data.table import Table
 from semdyn.errors import InputError, keyed
 
 _TOTAL = re.compile(r"(grand |sub)?(totals?|sums?|summe|gesamt|all|mean|average):?", re.IGNORECASE)
-# What pandas, R and people write above the rows' numbers.
-_COUNTER = re.compile(r"|unnamed: \d+(\.\d+)?|\.\.\.\d+|x\.\d+|level_0|index|id|row|#|no\.|nr\.?")
+# What programs write above the rows' numbers, and what people write but may also give as a name.
+_UNNAMED = re.compile(r"|unnamed: \d+(\.\d+)?|\.\.\.\d+|x\.\d+|level_0")
+_COUNTERS = ("id", "x", "index", "row", "#", "no.", "nr", "nr.")
 
 
 def feature_table(lazy: LazyTable, options: Options) -> Table:
@@ -25,12 +25,13 @@ def feature_table(lazy: LazyTable, options: Options) -> Table:
     inputs = None
     if columns.inputs:
         inputs = lazy.read(np.arange(rows.size), np.array(columns.inputs))
-        if options.missing == "mask" and len(gaps := np.argwhere(np.isnan(inputs))):
-            place = lazy.place(gaps[0, 0], columns.inputs[gaps[0, 1]])
-            fault = f"{source}, {place}: an input is missing, and only targets can be masked. "
-            raise InputError(fault + "Fill it in.", key="missing")
         screen_missing(inputs, options, source, lambda i, j: lazy.place(i, columns.inputs[j]))
-        fill_means(inputs, lambda j: (f"{source}: input {j + 1}", "Fill it in"))
+        gaps = np.isnan(inputs)
+        if (unfit := gaps & (options.missing == "mask" or gaps.all(axis=0))).any():
+            row, at = np.argwhere(unfit)[0]
+            fault = "an input is missing. Fill it in: only targets can be masked."
+            raise lazy.error(row, columns.inputs[at], fault, key="missing")
+        _fill_means(inputs)
         if rows.names is None:
             rows = _named_by_inputs(lazy, inputs)
     features = select(columns, options)
@@ -50,31 +51,22 @@ def feature_table(lazy: LazyTable, options: Options) -> Table:
         values = merge(values, item_groups, options.duplicates)
     if feature_groups is not None:
         values = np.ascontiguousarray(merge(values.T, feature_groups, options.duplicates).T)
-    observed = None
-    # Where each item and feature that remains after merging first stands in the file.
-    items_left, features_left = _firsts(items, item_groups), _firsts(features, feature_groups)
-    if options.missing == "mask" and (gaps := np.isnan(values)).any():
-        observed = ~gaps
-        if not (seen := observed.any(axis=1)).all():
-            name = item_names[seen.argmin()] if item_names else items[seen.argmin()] + 1
-            fault = f"{source}: item {name} has nothing but blanks. "
-            raise InputError(
-                fault + "Set " + rows.omission(items_left[seen.argmin()]) + ".", key="missing"
-            )
-        values[gaps] = 0
-
-    def empty_feature(at: int) -> tuple[str, str]:
-        name = feature_names[at] if feature_names else features[at] + 1
-        return f"{source}: feature {name}", "Leave it out with " + columns.omission(
-            features_left[at]
-        )
-
-    fill_means(values, empty_feature)
+    observed, gaps = None, np.isnan(values)
+    if options.missing == "mask" and gaps.any():
+        _refuse_blank(gaps, rows, _firsts(items, item_groups), "")
+        observed, values[gaps] = ~gaps, 0
+    elif gaps.any():
+        zero = keyed(", or set `missing: zero`")
+        _refuse_blank(gaps.T, columns, _firsts(features, feature_groups), zero)
+        _fill_means(values)
     if options.binarize_above is not None:
         values = ((values > options.binarize_above) & (observed is None or observed)).astype(float)
     context = None
     if inputs is not None:
-        inputs = _merged_inputs(inputs[items], item_groups, source)
+        every, inputs = inputs[items], _firsts(inputs[items], item_groups)
+        if item_groups is not None and not np.array_equal(inputs[item_groups], every):
+            fault = f"patterns in {source} share a name but not their inputs, and cannot be merged"
+            raise InputError(fault + keyed(". Set `duplicates: keep`."), key="duplicates")
         if (late := _context(lazy, options)).any():
             inputs, context = (np.ascontiguousarray(inputs[:, part]) for part in (~late, late))
         if inputs.shape[0] == inputs.shape[1] and np.array_equal(inputs, np.eye(len(inputs))):
@@ -110,18 +102,6 @@ def _firsts(rows: Array, groups: Array | None) -> Array:
     return rows if groups is None else rows[np.unique(groups, return_index=True)[1]]
 
 
-def _merged_inputs(inputs: Array, groups: Array | None, source: str) -> Array:
-    """The inputs of the items that remain."""
-    firsts = _firsts(inputs, groups)
-    if groups is not None and not np.array_equal(firsts[groups], inputs):
-        raise InputError(
-            f"patterns in {source} share a name but not their inputs, and cannot be merged. "
-            + keyed("Set `duplicates: keep`."),
-            key="duplicates",
-        )
-    return firsts
-
-
 def select(labels: Labels, options: Options) -> Array:
     """The indices that `keep_items` and `omit_items`, or the keys for features, leave."""
     among = labels.targets
@@ -153,17 +133,19 @@ def screen_missing(values: Array, options: Options, source: str, place: Place) -
     )
 
 
-def fill_means(values: Array, describe: Callable[[int], tuple[str, str]]) -> None:
-    """Replace NaN, in place, by its column's mean. `describe` gives an empty one and its mend."""
-    if not (gaps := np.isnan(values)).any():
-        return
-    counts = len(values) - gaps.sum(axis=0)
-    if not counts.all():
-        column, mend = describe(int(counts.argmin()))
-        fault = f"{column} has no value at all, and so no mean. "
-        raise InputError(fault + mend + keyed(", or set `missing: zero`."), key="missing")
+def _refuse_blank(gaps: Array, labels: Labels, chosen: Array, other: str) -> None:
+    """Refuse an item or a feature whose row of `gaps` is full. `other` is a second mend."""
+    if len(blank := chosen[gaps.all(axis=1)]):
+        name = labels.names[blank[0]] if labels.names else blank[0] + 1
+        fault = f"{labels.source}: {labels.noun} {name} has nothing but blanks. Set "
+        raise InputError(fault + labels.omission(blank[0]) + other + ".", key="missing")
+
+
+def _fill_means(values: Array) -> None:
+    """Replace NaN, in place, by its column's mean."""
+    gaps = np.isnan(values)
     values[gaps] = 0
-    np.copyto(values, values.sum(axis=0) / counts, where=gaps)
+    np.copyto(values, values.sum(axis=0) / (~gaps).sum(axis=0), where=gaps)
 
 
 def first_repeat(labels: Array) -> tuple[int, int] | None:
@@ -228,40 +210,40 @@ def _numbered(names: list[str]) -> tuple[str, ...]:
 
 def refuse_totals(values: Array, labels: Labels, chosen: Array) -> None:
     """Refuse a row that is called a total or a mean, and is that of the other rows."""
-    if labels.names is None or len(chosen) < 3:
-        return
     for row, at in enumerate(chosen):
-        if _TOTAL.fullmatch(name := labels.names[at]):
-            own = values[row]
-            others, there = np.nansum(values, axis=0) - own, ~np.isnan(own)
-            sums = others[there], others[there] / (len(chosen) - 1)
-            if own[there].any() and any(np.allclose(own[there], s, rtol=1e-2) for s in sums):
-                key = f"omit_{labels.noun}s"
-                fault = f"{quoted(name)} sums up the other {labels.noun}s. "
-                raise labels.error(at, fault + "Set " + labels.omission(at) + ".", key=key)
+        if not (labels.names and _TOTAL.fullmatch(name := labels.names[at])):
+            continue
+        there = ~np.isnan(own := values[row])
+        above, every = (np.nansum(part, axis=0)[there] for part in (values[:row], values))
+        own = own[there]
+        # Other summaries may follow it. Amid words, one number can be near the mean by chance.
+        sums = [(total, n) for total, n in ((above, row), (every - own, len(chosen) - 1)) if n > 1]
+        means = len(own) > 1 or not 0 < row < len(chosen) - 3
+        likes = [total / size for total, n in sums for size in (1, n if means else 1)]
+        if own.any() and any(np.allclose(own, like, rtol=1e-2) for like in likes):
+            fault = f"{quoted(name)} sums up the other {labels.noun}s. Set " + labels.omission(at)
+            fault += ", with any other summaries." if row < len(chosen) - 1 else "."
+            raise labels.error(at, fault, key=f"omit_{labels.noun}s")
 
 
 def _refuse_row_numbers(values: Array, labels: Labels, chosen: Array, options: Options) -> None:
-    """Refuse a column of the file that seems to number its rows, unless the user asked for it.
+    """Refuse a column of distinct whole numbers that seem to number the file's rows.
 
-    It holds distinct whole numbers, and either is headed so, or counts up before the names.
+    It takes two signs of three: a counter's heading, a place before the names, and counting up.
     """
     keep = f"keep_{labels.noun}s"
     if labels.leading is None or getattr(options, keep) or values.shape[1] < 3:
         return
     for own, at in zip(values, chosen, strict=True):
-        name, leads = labels.names[at].lower() if labels.names else None, at < labels.leading
-        headed = name is not None and (_COUNTER.fullmatch(name) or (leads and name == "x"))
-        if not (headed or leads) or (own % 1).any() or len(set(own)) < len(own):
+        name = labels.names[at].lower() if labels.names else "?"
+        sure = bool(_UNNAMED.fullmatch(name)) or (name, labels.noun) == ("id", "feature")
+        leads = at < labels.leading
+        signs = 2 * sure + leads + (name in _COUNTERS and (leads or name != "x"))
+        if not signs or (own % 1).any() or len(set(own)) < len(own):
             continue
-        if headed or (np.diff(own) == 1).all():
-            mend = "Set " + labels.omission(at)
-            if name != "":
-                mend += keyed(
-                    "; or, to use it, `{keep}: [1-{n}]`", keep=keep, n=len(labels.targets)
-                )
-            raise labels.error(
-                at,
-                "this column seems to number the rows. " + mend + ".",
-                key=keep.replace("keep", "omit"),
-            )
+        if signs + (np.diff(own) == 1).all() > 1:
+            mend = "this column seems to number the rows. Set " + labels.omission(at)
+            if name:
+                n = len(labels.targets)
+                mend += keyed("; or, to use it, `{keep}: [1-{n}]`", keep=keep, n=n)
+            raise labels.error(at, mend + ".", key=f"omit_{labels.noun}s")

@@ -23,7 +23,6 @@ from semdyn.errors import InputError
 # In place of the readers' mends, which name keys that apply only to the table itself.
 _FAULTS = {
     "encoding": "is not UTF-8 text. Save it as CSV in UTF-8.",
-    "separator": "has a line that is too long. Save it as CSV.",
     "sheet": "has several sheets. Save the one that is meant as a file of its own.",
     "decimal": "has numbers in which a mark could mean decimals or thousands. Write them with a "
     "decimal point and nothing between thousands, and separate the columns by commas.",
@@ -71,10 +70,8 @@ def side_file(file: str, folder: Path, *, key: str, holding: str = "") -> Iterat
     except InputError as error:
         message: str = error.message
         if error.key == "quotes":
-            message = (
-                message.partition(". If ")[0]
-                + '. Quote the whole cell, and write a quote inside it as "".'
-            )
+            message = message.partition(". If ")[0]
+            message += '. Quote the whole cell, and write a quote inside it as "".'
         elif error.key in _FAULTS:
             message = f"{Path(file).name} {_FAULTS[error.key]}"
         raise InputError(message, key="header" if error.key == "header" else key) from None

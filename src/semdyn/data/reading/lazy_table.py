@@ -10,6 +10,8 @@ from semdyn.arrays import Array
 from semdyn.data.reading.names import word_for
 from semdyn.errors import InputError, keyed
 
+# Gives the values at ascending rows and columns, in a new float64 array, with NaN where missing.
+Reader = Callable[[Array, Array], Array]
 Place = Callable[[int, int], str]  # where the value at a row and a column stands in the file
 
 
@@ -48,8 +50,7 @@ class LazyTable:
 
     rows: Labels
     columns: Labels
-    # The values at ascending rows and columns, in a new float64 array, with NaN where missing.
-    read: Callable[[Array, Array], Array]
+    read: Reader
     place: Place
     # Each column's position in the file, from 0, if the file has such columns.
     positions: tuple[int, ...] = ()
@@ -64,6 +65,10 @@ class LazyTable:
         """The columns' names at their `positions`, with blanks for the file's other columns."""
         named = dict(zip(self.positions, self.columns.names or (), strict=False))
         return [named.get(at, "") for at in range(self.positions[-1] + 1)]
+
+    def error(self, row: int, column: int, message: str, key: str = "path") -> InputError:
+        """An error that starts with the file and the place of a value."""
+        return InputError(f"{self.source}, {self.place(row, column)}: " + message, key=key)
 
     def transposed(self) -> Self:
         """The table with its rows as columns."""

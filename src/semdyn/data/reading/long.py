@@ -13,10 +13,15 @@ from semdyn.data.reading.names import DITTO_MARKS, folded, quoted, tidy
 from semdyn.data.reading.numbers import advise_recoding, is_value, read_numbers
 from semdyn.data.reading.options import NO_COLUMN, Options
 from semdyn.data.reading.region import Region
-from semdyn.errors import InputError, Mention, Message, keyed
+from semdyn.errors import InputError, keyed
 
 _SAMPLE = 200
 _BOOKKEEPING = re.compile(r"(?<![a-z])id(?![a-z])|participant|subject|respondent|rater|trial|rank")
+_SPELLED = keyed("Set `spellings: merge` if they are one, or `spellings: keep` if they are two.")
+_DITTO = keyed(
+    "this looks like a ditto mark. Write the name out in each row; or, if the mark is a name, "
+    "set `spellings: keep`."
+)
 
 
 def open_long(region: Region, options: Options) -> LazyTable:
@@ -43,6 +48,9 @@ def open_long(region: Region, options: Options) -> LazyTable:
 
     place_of = partial(cells.place, column=value_column)
 
+    def pair(item: int, feature: int) -> str:
+        return f"{quoted(items[item])}, {quoted(features[feature])}"
+
     def advise(row: int, column: int) -> str:
         mend = advise_recoding(cells.row(row)[column])
         if options.value_column or _holds_values(region, column, Options()):
@@ -66,14 +74,9 @@ def open_long(region: Region, options: Options) -> LazyTable:
         if repeat := first_repeat(pairs):
             if options.duplicates in ("error", "keep"):
                 i, j = divmod(pairs[repeat[1]], shape[1])
-                raise cells.error(
-                    at[repeat[1]],
-                    None,
-                    f"the pair {quoted(items[some_items[i]])}, {quoted(features[some_features[j]])}"
-                    f" repeats {cells.place(at[repeat[0]])}. "
-                    + keyed("Set `duplicates: sum`, mean or max."),
-                    key="duplicates",
-                )
+                fault = f"the pair {pair(some_items[i], some_features[j])} repeats "
+                fault += cells.place(at[repeat[0]]) + keyed(". Set `duplicates: sum`, mean or max.")
+                raise cells.error(at[repeat[1]], None, fault, key="duplicates")
             pairs, groups = np.unique(pairs, return_inverse=True)
             values = merge(values, groups, options.duplicates)
         filled = not np.isnan(values).any()
@@ -92,8 +95,7 @@ def open_long(region: Region, options: Options) -> LazyTable:
 
     def place(item: int, feature: int) -> str:
         found = rows[(item_of == item) & (feature_of == feature)]
-        pair = f"pair {quoted(items[item])}, {quoted(features[feature])}"
-        return place_of(found[0]) if len(found) else pair
+        return place_of(found[0]) if len(found) else f"pair {pair(item, feature)}"
 
     return LazyTable(labels(items, item_of), labels(features, feature_of), read, place)
 
@@ -111,53 +113,33 @@ def _names(
     codes = []
     for at, name in enumerate(map(tidy, encoded.dictionary.to_pylist())):
         first = seen.setdefault(folded(name), name)
-        if options.spellings == "error" and name in DITTO_MARKS:
-            raise region.cells.error(
-                region.rows[np.argmax(text_of_row == at)],
-                column,
-                "this looks like a ditto mark. Write the name out in each row; or, if the mark is "
-                + keyed("a name, set `spellings: keep`."),
-                key="spellings",
-            )
-        if options.spellings == "error" and first != name:
-            raise region.cells.error(
-                region.rows[np.argmax(text_of_row == at)],
-                column,
-                f"{quoted(name)} is also spelled {quoted(first)}. "
-                + keyed("Set `spellings: merge` if they are one, ")
-                + keyed("or `spellings: keep` if they are two."),
-                key="spellings",
-            )
+        if options.spellings == "error" and (name in DITTO_MARKS or first != name):
+            twice = f"{quoted(name)} is also spelled {quoted(first)}. " + _SPELLED
+            fault: str = _DITTO if first == name else twice
+            row = region.rows[np.argmax(text_of_row == at)]
+            raise region.cells.error(row, column, fault, key="spellings")
         codes.append(index.setdefault(first if options.spellings == "merge" else name, len(index)))
     of_row = np.array(codes)[text_of_row]
     if "" in index:
         row = region.rows[np.argmax(of_row == index[""])]
         fault = "the name is blank. Give each row both of its names, or remove the row."
-        # Names that are left blank where they repeat are no notes.
-        notes = (of_row[region.rows >= row] == index[""]).all()
-        blank_item = column == region.columns[0] and all(region.cells.row(row)[column + 1 :])
-        mend = region.footer_advice(row) if notes and not blank_item else ""
-        raise region.cells.error(row, column, fault + mend)
+        notes = (of_row[region.rows >= row] == index[""]).all()  # and not names that repeat
+        raise region.cells.error(row, column, fault + (region.footer_advice(row) if notes else ""))
     return list(index), of_row
 
 
 def _refuse_pair_as_header(
     region: Region, names: dict[int, list[str]], value_column: int | None, options: Options
 ) -> None:
-    recurs = [region.headings[column] in found for column, found in names.items()]
-    # `skip_rows` may have been meant for a title alone, so it excuses no heading that recurs.
-    recurring = any(recurs) or (value_column is not None and region.recurs(value_column))
-    valued = value_column is not None and region.headed_by_value(value_column)
-    column = next(iter(names))
-    if all(recurs) and (region.named or options.skip_rows is not None):
+    recurs, column = [region.headings[at] in names[at] for at in names], next(iter(names))
+    if all(recurs) and (region.confirmed or options.skip_rows is not None):
         row = region.rows[[*map(tidy, region.texts(column))].index(region.headings[column])]
         fault = "the header appears again. Remove this row; or, if both are data, set "
         raise region.cells.error(row, None, fault + keyed("`header: false`."))
-    if region.named or options.skip_rows == 0:
-        return
-    if recurring or (valued and options.skip_rows is None):
+    valued = value_column is not None and region.headed_by_values(np.array([value_column]), options)
+    if not region.confirmed and (any(recurs) or valued):
         fault = "this row looks like data, or appears again below. "
-        raise region.header_question(fault, "item_column", column, by_line=not recurring)
+        raise region.header_question(fault, "item_column", column)
 
 
 def _roles(region: Region, options: Options) -> tuple[int, int, int | None]:
@@ -172,9 +154,8 @@ def _roles(region: Region, options: Options) -> tuple[int, int, int | None]:
         key: region.column(word, key) for key in keys if (word := getattr(options, key)) is not None
     }
     if len(set(chosen.values())) < len(chosen):
-        first, *others = chosen
-        listed = Message(Mention(first), *(Message(", ", Mention(key)) for key in others))
-        raise InputError(listed + " must be different columns.", key=others[-1])
+        fault = "the items, the features and the values each need a column of their own."
+        raise InputError(fault, key=list(chosen)[-1])
     free = [int(column) for column in region.columns if column not in chosen.values()]
     names_chosen = "item_column" in chosen and "feature_column" in chosen
     for column in list(free):

@@ -33,8 +33,6 @@ class StoredArray:
 
 
 Variables = dict[str, StoredArray]
-# The last step of a name within a MATLAB struct or cell array, as in study.sim or trials{2}.
-_LAST_STEP = re.compile(r"[^.]*$")
 
 
 @contextmanager
@@ -66,17 +64,11 @@ def open_matrix(path: Path, variables: Variables, options: Options) -> LazyTable
     if options.layout not in ("wide", "transposed"):
         mend = keyed("Set `layout: wide` if its rows are items, or else `layout: transposed`.")
         raise InputError(f"{path.name} holds a matrix. " + mend, key="layout")
-    if options.content == "similarity":
-        variables = {name: _unfolded(variable) for name, variable in variables.items()}
     name = _choose(path, variables, options)
-    matrix = variables[name]
+    matrix = _unfolded(variables[name], options) or variables[name]
     if path.suffix.lower() == ".mat":  # names come from the matrix's own struct
-        struct = _LAST_STEP.sub("", name)
-        variables = {
-            other.removeprefix(struct): variable
-            for other, variable in variables.items()
-            if _LAST_STEP.sub("", other) == struct
-        }
+        struct, steps = name.rpartition(".")[0], {n: n.rpartition(".") for n in variables}
+        variables = {last: variables[n] for n, (own, _, last) in steps.items() if own == struct}
     source = path.name if path.suffix.lower() == ".npy" else f"{path.name}, variable {name}"
     check_cells(source, *matrix.shape)
     roles = ["item", "feature"][:: 1 if options.layout == "wide" else -1]
@@ -135,17 +127,13 @@ def _spell(entry: Any) -> str:
     return tidy(entry.decode() if isinstance(entry, bytes) else str(entry))
 
 
-@dataclass(frozen=True)
-class _Condensed(StoredArray):
-    """A square matrix that is stored as the vector of its pairs."""
-
-
-def _unfolded(variable: StoredArray) -> StoredArray:
-    """A vector with a number for each pair, in the order of `pdist`, as a matrix."""
+def _unfolded(variable: StoredArray, options: Options) -> StoredArray | None:
+    """Similarities that are a vector of pairs, in the order of `pdist`, as a matrix."""
     pairs = math.prod(variable.shape)
     size = (1 + math.isqrt(1 + 8 * pairs)) // 2
-    if not (variable.numeric and pairs in variable.shape and pairs == math.comb(size, 2) >= 3):
-        return variable
+    fits = pairs in variable.shape and pairs == math.comb(size, 2) >= 3
+    if not (options.content == "similarity" and variable.numeric and fits):
+        return None
 
     def load() -> Array:
         vector = np.ravel(variable.load())
@@ -153,7 +141,7 @@ def _unfolded(variable: StoredArray) -> StoredArray:
         matrix[np.triu_indices(size, 1)] = vector
         return matrix
 
-    return _Condensed((size, size), True, load)
+    return StoredArray((size, size), True, load)
 
 
 def _is_table(variable: StoredArray, least: int = 2) -> bool:
@@ -168,10 +156,9 @@ def _choose(path: Path, variables: Variables, options: Options) -> str:
         if not within or (chosen in names and variables[chosen].numeric):
             within = [names[locate(chosen, names, "variable", path.name, key="variable")]]
         names = within
-    matrices = [name for name in names if _is_table(variables[name], least=1)]
-    tables = [name for name in matrices if _is_table(variables[name])]
-    found = [name for name in tables if not isinstance(variables[name], _Condensed)]
-    found = found or tables or matrices
+    found = [name for name in names if _is_table(variables[name])]
+    found = found or [name for name in names if _unfolded(variables[name], options)]
+    found = found or [name for name in names if _is_table(variables[name], least=1)]
     if len(found) == 1:
         return found[0]
     ordered = sorted(variables.items(), key=lambda pair: pair[0] not in found)
@@ -179,11 +166,7 @@ def _choose(path: Path, variables: Variables, options: Options) -> str:
         f"{name} ({' × '.join(map(str, variable.shape)) if variable.numeric else 'not numbers'})"
         for name, variable in ordered[:12]
     )
-    need = (
-        keyed("Name the table with `variable`.")
-        if found
-        else "The table must be a matrix of numbers."
-    )
+    need = keyed("Name one with `variable`.") if found else "The table must be a matrix of numbers."
     raise InputError(f"{path.name} holds {listed or 'nothing'}. " + need, key="variable")
 
 

@@ -19,11 +19,8 @@ _TRUE = ("true", "t", "yes", "y", "present", "wahr", "vrai", "verdadero", "vero"
 _FALSE = ("false", "f", "no", "n", "absent", "falsch", "faux", "falso", "onwaar")
 _MISSING = ("", "na", "n/a", "#n/a", "<na>", "nan", "null", "none", "?", ".", "-", "–", "—")
 _INFINITE = ("inf", "+inf", "-inf", "infinity", "-infinity")
-WORDS = {
-    **dict.fromkeys(_TRUE, 1.0),
-    **dict.fromkeys(_FALSE, 0.0),
-    **dict.fromkeys(_MISSING + _INFINITE, np.nan),
-}
+TRUTHS = dict.fromkeys(_TRUE, 1.0) | dict.fromkeys(_FALSE, 0.0)
+_WORDS = TRUTHS | dict.fromkeys(_MISSING + _INFINITE, np.nan)
 _TO_ASCII = {ord("−"): ord("-")} | {code + 0xFEE0: code for code in b"0123456789+-.,"}  # full width
 # The separators of files in which a point may group thousands.
 _GROUPING = (";", "\t")
@@ -40,21 +37,26 @@ _NUMBER = {".": _number_pattern(".", ","), ",": _number_pattern(",", ".")}
 def parse(text: str, mark: str) -> float | None:
     """A cell's number with `mark` as the decimal mark, NaN if missing, or None if it is text."""
     text = tidy(text).lower().translate(_TO_ASCII)
-    if text in WORDS:
-        return WORDS[text]
+    if text in _WORDS:
+        return _WORDS[text]
     if not _NUMBER[mark].fullmatch(text):
         return None
     return float(re.sub(rf"[^\de+\-{mark}]", "", text).replace(mark, "."))
 
 
+def _number_in(text: str) -> float | None:
+    """What `parse` gives with the point as the decimal mark, or else with the comma."""
+    return parse(text, ",") if (value := parse(text, ".")) is None else value
+
+
 def is_value(text: str) -> bool:
-    """Whether a cell could be a value, present or missing, with either decimal mark."""
-    return any(parse(text, mark) is not None for mark in ".,")
+    """Whether a cell could be a value, present or missing."""
+    return _number_in(text) is not None
 
 
 def mostly_words(texts: list[str]) -> bool:
     """Whether cells look like names. NA may be a name or a gap, and counts for neither."""
-    values = [parse(text, "." if "." in text else ",") for text in texts[:1000]]
+    values = list(map(_number_in, texts[:1000]))
     return values.count(None) >= max(1, sum(v is not None and not np.isnan(v) for v in values))
 
 
@@ -175,20 +177,14 @@ def _decimal_mark(cells: Cells, rows: Array, columns: Array, options: Options) -
     point = proof(".", ",") if cells.separator in _GROUPING else first(".", r"[\d,]*\.\d[^,.]*")
     comma = proof(",", ".")
     if point and comma:
-        raise cells.error(
-            *comma[:2],
-            f"{quoted(comma[2])} has a decimal comma, but {quoted(point[2])} at "
-            f"{cells.place(*point[:2])} has a point. Use one mark throughout.",
-            key="decimal",
-        )
+        fault = f"{quoted(comma[2])} has a decimal comma, but {quoted(point[2])} at "
+        fault += f"{cells.place(*point[:2])} has a point. Use one mark throughout."
+        raise cells.error(*comma[:2], fault, key="decimal")
     if point or comma:
         return "." if point else ","
     for mark in ",." if cells.separator == ";" else ",":
         if unclear := first(mark, rf"\d{{1,3}}({re.escape(mark)}\d{{3}})+"):
-            raise cells.error(
-                *unclear[:2],
-                f"in {quoted(unclear[2])}, the {mark!r} could mark decimals or thousands. Say "
-                + keyed("which is the decimal mark, with `decimal: point` or `decimal: comma`."),
-                key="decimal",
-            )
+            fault = f"in {quoted(unclear[2])}, the {mark!r} could mark decimals or thousands. Say "
+            mend = keyed("which is the decimal mark, with `decimal: point` or `decimal: comma`.")
+            raise cells.error(*unclear[:2], fault + mend, key="decimal")
     return "."

@@ -119,7 +119,8 @@ _FEATURES_ONLY = (
     "input_columns",
     "binarize_above",
 )
-_LAYOUTS = {
+# The layouts that a key has a meaning with, where that is not all of them.
+LAYOUTS = {
     "item_column": ("wide", "long"),
     "feature_column": ("long", "transposed"),
     "value_column": ("long",),
@@ -132,17 +133,10 @@ _LAYOUTS = {
 }
 
 
-def suit_vectors(options: Options) -> bool:
-    """Whether the keys leave room for `layout: vectors` in a file that announces them."""
-    plain = options.layout == "wide" and options.content == "features"
-    above = options.skip_rows is None or (options.skip_rows == 1 and options.header)
-    return plain and above and all("vectors" in _LAYOUTS.get(k, "vectors") for k in given(options))
-
-
 def check_options(options: Options) -> None:
     """Refuse keys that would have no effect, since they show that the file is misunderstood."""
     for name in given(options):
-        if options.layout not in (layouts := _LAYOUTS.get(name, (options.layout,))):
+        if options.layout not in (layouts := LAYOUTS.get(name, (options.layout,))):
             raise InputError(
                 keyed("has no meaning with `layout: {it}`. ", it=options.layout)
                 + keyed("Set `layout: {first}`", first=layouts[0])

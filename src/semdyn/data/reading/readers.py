@@ -10,7 +10,7 @@ import numpy as np
 
 from semdyn.arrays import Array
 from semdyn.data.reading.cells import Cells
-from semdyn.data.reading.cleaning import distinct_names, feature_table, merge, select
+from semdyn.data.reading.cleaning import distinct_names, feature_table, merge, refuse_totals, select
 from semdyn.data.reading.lazy_table import Labels, LazyTable
 from semdyn.data.reading.long import open_long
 from semdyn.data.reading.matrices import (
@@ -78,6 +78,7 @@ def read_ratings(
     *,
     allow_missing: bool = False,
     keep_missing: bool = False,
+    keep_totals: bool = False,
 ) -> dict[str, float]:
     """Read one number for each named item, such as its typicality.
 
@@ -88,6 +89,7 @@ def read_ratings(
         options: How to read the file.
         allow_missing: Leave out unrated items, which are otherwise refused.
         keep_missing: Keep unrated items, as NaN.
+        keep_totals: Keep a row such as `Total` that sums up the others, which is otherwise refused.
 
     Returns:
         Each item's rating by its name, in the file's order.
@@ -101,11 +103,8 @@ def read_ratings(
     headings = lazy.columns.names or [""] * lazy.columns.size
     if column is None and len(headings) > 1 and "mean" not in map(str.lower, headings):
         listed = ", ".join(heading or str(at) for at, heading in enumerate(headings[:12], 1))
-        raise InputError(
-            f"{lazy.source} has {len(headings)} columns of ratings. Name one: {listed}"
-            f"{', …' if len(headings) > 12 else '.'}",
-            key="column",
-        )
+        fault = f"{lazy.source} has {len(headings)} columns of ratings. Name one: {listed}"
+        raise InputError(fault + (", …" if len(headings) > 12 else "."), key="column")
     if column is None:
         column = "1" if len(headings) == 1 else "mean"
     chosen = locate(column, headings, "column", lazy.source, key="column")
@@ -114,12 +113,11 @@ def read_ratings(
     if names is None:
         raise InputError(f"{lazy.source} does not name its items.", key="item_column")
     values = lazy.read(items, np.array([chosen]))
+    if not keep_totals:
+        refuse_totals(values, lazy.rows, items)
     if not (allow_missing or keep_missing) and (gaps := np.isnan(values)).any():
-        place = lazy.place(items[gaps.argmax()], chosen)
-        raise InputError(
-            f"{lazy.source}, {place}: the rating is missing. Fill it in, or remove the item.",
-            key="path",
-        )
+        fault = "the rating is missing. Fill it in, or remove the item."
+        raise lazy.error(items[gaps.argmax()], chosen, fault)
     if groups is not None:
         values = merge(values, groups, options.duplicates)
     pairs = zip(names, values[:, 0].tolist(), strict=True)
@@ -149,11 +147,8 @@ def read_similarity(
     table, place = stored_similarity(lazy, options)
     gaps = np.isnan(table.values) & ~np.eye(len(table.values), dtype=bool)
     if gaps.any() and not allow_missing:
-        raise InputError(
-            f"{lazy.source}, {place(*divmod(int(gaps.argmax()), len(gaps)))}: the similarity is "
-            "missing. Fill it in, or remove one of the items.",
-            key="path",
-        )
+        fault = f"{lazy.source}, {place(*np.argwhere(gaps)[0])}: the similarity is missing. "
+        raise InputError(fault + "Fill it in, or remove one of the items.", key="path")
     return table.item_names, table.values
 
 
@@ -212,17 +207,13 @@ def open_table(path: Path | str, options: Options, folder: Path) -> LazyTable:
     def names_in(word: str, key: str) -> list[str]:
         if word in variables:
             if (names := variable_names(path, variables[word])) is None:
-                raise InputError(
-                    f"{word} in {path.name} is not a list of names, or is pickled. In NumPy, save "
-                    "names as np.array(names, dtype=str).",
-                    key=key,
-                )
+                fault = f"{word} in {path.name} is not a list of names, or is pickled. In NumPy, "
+                raise InputError(fault + "save names as np.array(names, dtype=str).", key=key)
             return names
         file = resolve(word, folder)
         if variables and not file.exists():
-            raise InputError(
-                f"{word} is neither a file nor in {path.name}. {suggest(word, variables)}", key=key
-            )
+            fault = f"{word} is neither a file nor in {path.name}. "
+            raise InputError(fault + suggest(word, variables), key=key)
         return _read_names(file, options.encoding, key=key)
 
     def renamed(labels: Labels, where: Array, words: tuple[str | None, ...], what: str) -> Labels:
@@ -235,9 +226,6 @@ def open_table(path: Path | str, options: Options, folder: Path) -> LazyTable:
             if len(new) == lazy.rows.size + lazy.columns.size - len(where):
                 other = "transposed" if options.layout == "wide" else "wide"
                 mend += keyed(" If the table is turned round, set `layout: {it}`.", it=other)
-            names_rows = what == ("feature" if options.layout == "transposed" else "item")
-            if len(new) == len(where) + 1 and names_rows and options.header and not variables:
-                mend += keyed(" If the table has no header, set `header: false`.")
             fault = f"there are {len(new)} names in {origin}, but {len(where)} {what}s in "
             raise InputError(f"{fault}{lazy.source}. " + mend, key=key)
         names = np.array(labels.names or [""] * labels.size, dtype=object)

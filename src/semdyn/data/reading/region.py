@@ -1,5 +1,6 @@
 """The region of a file's cells that holds the table: its header, and its rows of data."""
 
+import re
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -7,16 +8,18 @@ import numpy as np
 from semdyn.arrays import Array
 from semdyn.data.reading.cells import Cells
 from semdyn.data.reading.names import locate, locate_all, tidy, word_for
-from semdyn.data.reading.numbers import is_code, is_value, mostly_words
+from semdyn.data.reading.numbers import TRUTHS, is_code, is_value, mostly_words
 from semdyn.data.reading.options import Options
 from semdyn.errors import InputError, keyed
 
 _TOP_ROWS = 30
+_YEAR = re.compile(r"(18|19|20)\d\d")
 # What people write above a column of names.
 NAME_HEADINGS = frozenset(
     {"", "id", "name", "label", "index", "item", "exemplar", "concept", "object", "word"}
     | {"stimulus", "feature", "attribute", "property", "items", "features", "names"}
 )
+HEADER_ADVICE = keyed(" If this row names the columns, set `header: true`.")
 
 
 @dataclass(frozen=True, eq=False)
@@ -28,7 +31,7 @@ class Region:
     headings: list[str]  # one for each column of the file; blank where there is none
     rows: Array  # the rows of data
     columns: Array  # the columns that hold anything, less `omit_columns`
-    named: bool  # whether the options name a column by its heading, which proves the header
+    confirmed: bool  # whether the options prove the header: by a heading, or `skip_rows: 0`
 
     def column(self, word: str, key: str) -> int:
         """The column that the value of `key` means."""
@@ -42,17 +45,20 @@ class Region:
         """A column's cells in the rows of data."""
         return list(self.cells.column(column, self.rows).to_pylist())
 
-    def header_question(self, fault: str, key: str, column: int, *, by_line: bool) -> InputError:
-        """The error for a header that could be data. `key` would choose the `column` of names.
+    def first_texts(self, column: int) -> list[str]:
+        """A column's cells in the first rows of data."""
+        return list(self.cells.column(column, self.rows[:_TOP_ROWS]).to_pylist())
 
-        `by_line` says that `skip_rows` would settle it, as it always does in the first line.
-        """
-        mend, above = keyed("Set `header: false`"), self.cells.lines[self.top] - 1
-        if by_line or not above:
-            mend += keyed("; or, if it is the header, `skip_rows: {n}`", n=above)
+    def header_question(self, fault: str, key: str, column: int) -> InputError:
+        """The error for a header that could be data. `key` would choose the `column` of names."""
+        mend = keyed("Set `header: false`; or, if it is the header, ")
+        if self.cells.lines[self.top] == 1:
+            mend += keyed("`skip_rows: 0`.")
         elif not is_value(name := self.headings[column]):
-            mend += keyed("; or, if it is the header, `{key}: {name}`", key=key, name=name)
-        return self.cells.error(self.top, None, fault + mend + ".", key="header")
+            mend += keyed("`{key}: {name}`.", key=key, name=name)
+        else:
+            mend += "put a letter before each heading."
+        return self.cells.error(self.top, None, fault + mend, key="header")
 
     def title_advice(self) -> str:
         """How to leave out the header, where the row below it could be the true one."""
@@ -87,22 +93,29 @@ class Region:
             )
         elif _count_values(cells, top) < _count_values(cells, full[-1]):
             message += _skip_title(cells, full[0])
-            if options.header and 2 * _count_values(cells, full[0]) >= usual:
-                message += keyed(" With no header below it, also set `header: false`.")
         return cells.error(row, None, message)
 
-    def recurs(self, column: int) -> bool:
-        """Whether a heading is also one of the first cells below it."""
-        below = self.cells.column(column, self.rows[:_TOP_ROWS]).to_pylist()
-        return self.headings[column] in below
+    def headed_by_values(self, columns: Array, options: Options) -> bool:
+        """Whether all these headings could be values, so that the header could be data.
 
-    def headed_by_value(self, column: int) -> bool:
-        """Whether a heading could be one of the column's values. `n` or `y` may be a true name."""
-        heading = self.headings[column].lower()
-        if len(heading) == 1 and heading.isalpha():
-            below = self.cells.column(column, self.rows[:1])[0].as_py()
-            return is_value(heading) and len(below) == 1 and below.isalpha()
-        return is_value(heading)
+        `skip_rows` may be meant for a title alone. It vouches only for what is plainly labels:
+        years, or a count of ten columns or more, that do not recur below.
+        """
+        headings = [self.headings[column].lower() for column in columns]
+        for column, heading in zip(columns, headings, strict=True):
+            # `n`, and with `skip_rows` also `present`, is a value only above other truth values.
+            named = heading in TRUTHS and (len(heading) == 1 or options.skip_rows is not None)
+            named = named and TRUTHS.keys().isdisjoint(map(str.lower, self.first_texts(column)))
+            if (named or not is_value(heading)) and not is_code(heading, options):
+                return False
+        if options.skip_rows is None:
+            return True
+        below = next(self.cells.take(self.rows[:_TOP_ROWS], columns))[1].unique().to_pylist()
+        if all(map(_YEAR.fullmatch, headings)):
+            return any(map(_YEAR.fullmatch, below))
+        count = [*map(str, range(len(headings) + 1))]
+        counted = len(headings) >= 10 and headings in (count[1:], count[:-1])
+        return not counted or headings[-1] in below
 
 
 def find_region(cells: Cells, options: Options) -> Region:
@@ -129,7 +142,7 @@ def find_region(cells: Cells, options: Options) -> Region:
     filled = cells.first_filled(rows, blank)
     headings = opening if options.header else [""] * len(opening)
     columns = np.setdiff1d(np.arange(len(opening)), blank[filled < 0])
-    region = Region(cells, top, headings, rows, columns, named == top)
+    region = Region(cells, top, headings, rows, columns, named == top or options.skip_rows == 0)
     if cells.separator is not None:
         misfits = filled[(filled >= 0) & (blank >= width)]
         if cells.separator == " " and options.content == "features":
@@ -147,7 +160,10 @@ def find_region(cells: Cells, options: Options) -> Region:
     columns = np.setdiff1d(columns, omitted)
     if not len(columns):
         raise InputError(f"leaves no columns of {cells.source}.", key="omit_columns")
-    return replace(region, columns=columns)
+    region = replace(region, columns=columns)
+    if named != top and options.skip_rows is None:
+        _refuse_heading_as_truth(region, options)
+    return region
 
 
 def name_key(options: Options) -> str:
@@ -220,6 +236,22 @@ def _starts_with_row_numbers(cells: Cells, rows: Array, columns: Array, options:
     counts = all(text.isdecimal() for text in first) and len(set(first)) == len(first)
     names = mostly_words(second) and not any(is_code(text, options) for text in second)
     return counts and (names or options.layout == "long")
+
+
+def _refuse_heading_as_truth(region: Region, options: Options) -> None:
+    """Refuse a first row without numbers whose `n` or `present` heads a column of numbers."""
+    cells, row = region.cells, region.rows[0]
+    first = dict(enumerate(cells.row(row)))
+    if any(is_value(text) for text in first.values() if text[-1:].isdigit()):
+        return
+    for column in (at for at in region.columns if first.get(at, "").lower() in TRUTHS):
+        below = region.first_texts(column)[1:]
+        if any(text[-1:].isdigit() for text in below) and not TRUTHS.keys() & map(str.lower, below):
+            mend = _skip_title(cells, row) if options.header else HEADER_ADVICE
+            above = cells.lines[region.top] - 1
+            mend += keyed(" If it is a value, set `skip_rows: {n}`.", n=above)
+            fault = f"{first[column]!r} could be a heading or a truth value."
+            raise cells.error(row, column, fault + mend, key="header")
 
 
 def _refuse_notes(cells: Cells, rows: Array) -> None:

@@ -52,7 +52,8 @@ def _column_order(lazy: LazyTable, rows: list[str], columns: list[str]) -> Array
     ]
     if set(respelled) == set(columns):
         rows = respelled
-    lone_rows, lone_columns = _lacking(rows, columns), _lacking(columns, rows)
+    lone_rows = np.flatnonzero(~np.isin(rows, columns)).tolist()
+    lone_columns = np.flatnonzero(~np.isin(columns, rows)).tolist()
     if lone_rows:
         name, mend = rows[lone_rows[0]], "Add its column, or remove the row."
         if lone_columns:
@@ -73,11 +74,6 @@ def _column_order(lazy: LazyTable, rows: list[str], columns: list[str]) -> Array
             raise labels.error(repeat[1], fault)
     position = {name: at for at, name in enumerate(columns)}
     return np.array([position[name] for name in rows])
-
-
-def _lacking(names: list[str], others: list[str]) -> list[int]:
-    known = set(others)
-    return [at for at, name in enumerate(names) if name not in known]
 
 
 def similarity_table(lazy: LazyTable, options: Options) -> Table:

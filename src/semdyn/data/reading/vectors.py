@@ -14,27 +14,30 @@ import numpy as np
 from semdyn.arrays import Array
 from semdyn.data.limits import check_cells
 from semdyn.data.reading.cells import JOINT, Cells
-from semdyn.data.reading.lazy_table import Labels, LazyTable
+from semdyn.data.reading.lazy_table import Labels, LazyTable, Reader
 from semdyn.data.reading.names import tidy
 from semdyn.data.reading.numbers import is_value, read_numbers, recode_numbers
-from semdyn.data.reading.options import Options, suit_vectors
+from semdyn.data.reading.options import LAYOUTS, Options
 from semdyn.data.reading.text import open_text
 from semdyn.errors import InputError, keyed
+from semdyn.keys import given
 
 # A first line that counts the words, and the numbers of each.
 _COUNTS = re.compile(r"\s*(\d{1,12}) (\d{1,12})\s*")
-_WORD = re.compile(r"[ \t]*([^ \t\n]*)")  # other white space can be part of a word
-
-# The words, the length of a vector, the place of a row, and a reader of some rows and columns.
-Vectors = tuple[list[str], int, Callable[[int], str], Callable[[Array, Array], Array]]
+_SPACES = re.compile(r"[ \t]+")  # other white space can be part of a word
 
 
 def holds_vectors(path: Path, options: Options) -> bool:
     """Whether `layout` says so, or the file does: by its two counts and a vector of that length."""
-    if not suit_vectors(options):
+    plain = options.layout == "wide" and options.content == "features"
+    above = options.skip_rows is None or (options.skip_rows == 1 and options.header)
+    suited = all("vectors" in LAYOUTS.get(key, "vectors") for key in given(options))
+    if not (plain and above and suited):
         return options.layout == "vectors"
-    if _binary_counts(path):
-        return True
+    if path.suffix.lower() == ".bin":
+        with path.open("rb") as raw:
+            start = raw.readline(100).decode("latin-1")
+        return "\0" in start or bool(_COUNTS.fullmatch(start))
     with open_text(path, options.encoding) as file:
         first, second = file.readline(100), file.readline(1 << 20)
     counts, numbers = _COUNTS.fullmatch(first), _cut(second)[1:]
@@ -43,36 +46,22 @@ def holds_vectors(path: Path, options: Options) -> bool:
 
 def open_vectors(path: Path, options: Options) -> LazyTable:
     """The table that has a row for each word."""
-    counts = _binary_counts(path)
-    if not counts and path.suffix.lower() == ".bin":
-        fault = f"{path.name} is not in word2vec's binary form. Of fastText, use the .vec file."
-        raise InputError(fault, key="path")
-    words, size, place, read = _binary(path, counts, options) if counts else _text(path, options)
-
-    def checked(rows: Array, columns: Array) -> Array:
-        check_cells(path.name, len(rows), len(columns))
-        return read(rows, columns)
-
-    return LazyTable(
-        Labels(path.name, len(words), words, place),
-        Labels(path.name, size, None, lambda j: f"number {j + 1}"),
-        checked,
-        lambda i, j: f"{place(i)}, number {j + 1}",
-    )
+    return (_binary if path.suffix.lower() == ".bin" else _text)(path, options)
 
 
-def _word(line: str) -> re.Match[str]:
-    match = _WORD.match(line)
-    assert match
-    return match
+def _table(
+    path: Path, words: list[str], size: int, place: Callable[[int], str], read: Reader
+) -> LazyTable:
+    columns = Labels(path.name, size, None, lambda j: f"number {j + 1}")
+    rows = Labels(path.name, len(words), words, place)
+    return LazyTable(rows, columns, read, lambda i, j: f"{place(i)}, {columns.place(j)}")
 
 
-def _cut(line: str) -> list[str]:
-    word = _word(line)
-    return [word[1], *line[word.end() :].split()]
+def _cut(line: str, most: int = 0) -> list[str]:
+    return _SPACES.split(line.strip(" \t\n"), most)
 
 
-def _text(path: Path, options: Options) -> Vectors:
+def _text(path: Path, options: Options) -> LazyTable:
     def lines() -> Iterator[tuple[int, str]]:
         with open_text(path, options.encoding) as file:
             numbered = islice(enumerate(file, 1), options.skip_rows, None)
@@ -84,7 +73,7 @@ def _text(path: Path, options: Options) -> Vectors:
         raise InputError(fault, key="path")
     counts = _COUNTS.fullmatch(top[0]) if size > 1 else None
     size = int(counts[2]) if counts else len(_cut(top[0])) - 1
-    words = {number: tidy(_word(line)[1]) for number, line in islice(lines(), bool(counts), None)}
+    words = {number: tidy(_cut(line, 1)[0]) for number, line in islice(lines(), bool(counts), None)}
     numbers = list(words)
     if counts and int(counts[1]) != len(words):
         raise InputError(
@@ -100,19 +89,23 @@ def _text(path: Path, options: Options) -> Vectors:
         if len(misfits := np.flatnonzero(cells.widths != size + 1)):
             fault = f"a word and {size} numbers should stand here. Mend or remove the line."
             raise cells.error(int(misfits[0]), None, fault)
-        return read_numbers(cells, np.arange(len(rows)), columns + 1, options)
 
-    return list(words.values()), size, lambda i: f"line {numbers[i]}", read
+        def advise(row: int, _: int) -> str:
+            header = keyed(" If this line is a header, set `skip_rows: {n}`.", n=numbers[0])
+            return "Mend it." + ("" if rows[row] else header)
+
+        return read_numbers(cells, np.arange(len(rows)), columns + 1, options, advise)
+
+    return _table(path, list(words.values()), size, lambda i: f"line {numbers[i]}", read)
 
 
-def _binary_counts(path: Path) -> re.Match[str] | None:
-    with path.open("rb") as file:
-        binary = path.suffix.lower() == ".bin"
-        return _COUNTS.fullmatch(file.readline(100).decode("latin-1")) if binary else None
-
-
-def _binary(path: Path, counts: re.Match[str], options: Options) -> Vectors:
+def _binary(path: Path, options: Options) -> LazyTable:
     """In word2vec's binary form, each word is followed by a space and by 32-bit floats."""
+    with path.open("rb") as file:
+        counts = _COUNTS.fullmatch(file.readline(100).decode("latin-1"))
+    if not counts:
+        fault = f"{path.name} is not in word2vec's binary form. Of fastText, use the .vec file."
+        raise InputError(fault, key="path")
     words, starts, size, end = [], [], int(counts[2]), counts.end()
     with path.open("rb") as file, mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as data:
         while (space := data.find(b" ", end)) >= 0:
@@ -125,6 +118,7 @@ def _binary(path: Path, counts: re.Match[str], options: Options) -> Vectors:
             raise InputError(fault + "Fetch it again, or save the vectors as text.", key="path")
 
     def read(rows: Array, columns: Array) -> Array:
+        check_cells(path.name, len(rows), len(columns))
         values = np.empty((len(rows), len(columns)))
         with path.open("rb") as file:
             for vector, row in zip(values, rows, strict=True):
@@ -132,4 +126,4 @@ def _binary(path: Path, counts: re.Match[str], options: Options) -> Vectors:
                 vector[:] = np.frombuffer(file.read(4 * size), "<f4")[columns]
         return recode_numbers(values, options)
 
-    return words, size, lambda i: f"word {i + 1}", read
+    return _table(path, words, size, lambda i: f"word {i + 1}", read)

@@ -12,11 +12,10 @@ from semdyn.data.reading.numbers import (
     is_code,
     is_value,
     mostly_words,
-    parse,
     read_numbers,
 )
 from semdyn.data.reading.options import NO_COLUMN, Options
-from semdyn.data.reading.region import NAME_HEADINGS, Region, name_key
+from semdyn.data.reading.region import HEADER_ADVICE, NAME_HEADINGS, Region, name_key
 from semdyn.errors import InputError, keyed
 
 _FEATURE_WORDS = ("feature", "attribute", "property", "propertie")
@@ -30,7 +29,7 @@ def open_wide(region: Region, options: Options) -> LazyTable:
     inputs = locate_all(
         options.input_columns, region.headings, "column", cells.source, key="input_columns"
     )
-    if options.header and not region.named and options.skip_rows != 0:
+    if options.header and not region.confirmed:
         _refuse_values_as_header(region, options)
     if options.header and options.layout == "wide" and options.item_column is None:
         _refuse_other_layouts(region)
@@ -52,11 +51,11 @@ def open_wide(region: Region, options: Options) -> LazyTable:
         text, words = cells.row(row)[column], not any(map(is_value, filter(None, cells.row(row))))
         mend = advise_recoding(text)
         if words and not options.header and row == top:
-            header = keyed("If this row names the columns, set `header: true`.")
-            return header + keyed(" If it is a title, set `skip_rows: {n}`.", n=cells.lines[row])
+            title = keyed(" If it is a title, set `skip_rows: {n}`.", n=cells.lines[row])
+            return "This row holds no values." + HEADER_ADVICE + title
         if words and len(columns) > 1:
             return mend + (region.title_advice() if row == rows[0] else region.footer_advice(row))
-        if any(map(is_value, filter(None, cells.column(column, rows[:50]).to_pylist()))):
+        if any(map(is_value, filter(None, region.first_texts(column)))):
             return mend
         return mend + keyed(
             " For a column of words, set `omit_columns: [{label}]`, `{key}: {label}` if they are "
@@ -110,31 +109,25 @@ def _refuse_other_layouts(region: Region) -> None:
 
 
 def _refuse_values_as_header(region: Region, options: Options) -> None:
-    """A row of values is the header only if the user says so.
-
-    `skip_rows` may have been meant for a title alone, so it says so only of numbers that can be
-    labels: those in order, as years are, or whole numbers that stand nowhere else.
-    """
-    corner, *rest = (region.headings[column] for column in region.columns)
-    valued = region.columns[1:] if rest else region.columns
-    if corner.casefold() in NAME_HEADINGS or not all(map(region.headed_by_value, valued)):
+    """A row that has values in all columns but one is the header only if the user says so."""
+    headings, naming = region.headings, region.columns[0]
+    corner, spaced = headings[naming].casefold(), region.cells.separator == " "
+    if corner in NAME_HEADINGS and not (corner and spaced and "." in headings[-1]):
+        return  # among word vectors, `name` and `object` are words like any other
+    if is_value(corner) and not corner.isalpha():
+        naming = next((at for at in region.columns if not is_value(headings[at])), naming)
+    valued = np.setdiff1d(region.columns, naming) if len(region.columns) > 1 else region.columns
+    if not region.headed_by_values(valued, options):
         return
-    if not is_value(corner) and rest == region.texts(region.columns[0]):
+    word = not is_value(headings[naming])
+    if word and [headings[at] for at in valued] == region.texts(naming):
         return  # a square matrix, with the same numbers as names on both sides
-    texts = [text for text in (corner, *rest) if text and is_value(text)]
-    steps = np.diff(np.array([parse(t, "." if "." in t else ",") for t in texts], dtype=float))
-    whole = all(map(str.isdecimal, texts)) and len(set(texts)) == len(texts)
-    labels = (
-        (steps > 0).all() or (steps < 0).all() or (whole and not any(map(region.recurs, valued)))
-    )
-    if options.skip_rows is None or not labels:
-        fault = "this row holds values where the header should be. "
-        if options.skip_rows is None and region.cells.lines[region.top] > 1:
-            fault += "The lines above were taken for a title. "
-        if region.cells.separator == " " and not is_value(corner):
-            fault += keyed("For word vectors, set `layout: vectors`. ")
-        column = int(region.columns[0])
-        raise region.header_question(fault, name_key(options), column, by_line=bool(labels))
+    fault = "this row holds values where the header should be. "
+    if options.skip_rows is None and region.cells.lines[region.top] > 1:
+        fault += "The lines above were taken for a title. "
+    if spaced and word:
+        fault += keyed("For word vectors, set `layout: vectors`. ")
+    raise region.header_question(fault, name_key(options), naming)
 
 
 def _name_column(region: Region, options: Options, key: str, inputs: Array) -> int | None:
@@ -146,12 +139,11 @@ def _name_column(region: Region, options: Options, key: str, inputs: Array) -> i
     uncoded = [text for text in texts if not is_code(text, options)]
     if mostly_words(uncoded) or any(re.fullmatch(r"0\d+", text) for text in texts):
         return column
-    named_elsewhere = getattr(options, key.replace("column", "names_from"))
     if not options.header:
         return None
     if region.headings[column].casefold() in NAME_HEADINGS:
         return column
-    if named_elsewhere or column in inputs:
+    if getattr(options, key.replace("column", "names_from")) or column in inputs:
         return None
     if texts == [region.headings[other] for other in region.columns[1:]]:
         return column
