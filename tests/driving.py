@@ -90,10 +90,10 @@ def kill_all(process):
     with suppress(ProcessLookupError):
         os.killpg(process.pid, signal.SIGKILL)
     process.wait()
-    until(lambda: not any(_lives(member) for member in members))
+    until(lambda: not any(lives(member) for member in members))
 
 
-def _lives(process):
+def lives(process):
     with suppress(psutil.NoSuchProcess):
         return process.is_running() and process.status() != psutil.STATUS_ZOMBIE
     return False

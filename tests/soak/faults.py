@@ -7,7 +7,8 @@ import time
 from contextlib import suppress
 
 import psutil
-from soak.trial import DISK_BYTES, SITE_SCRIPT, command, lives
+from driving import lives
+from soak.trial import DISK_BYTES, SITE_SCRIPT, command
 
 
 def within(seconds, condition):
@@ -66,7 +67,9 @@ def kill_controller(trial, job):
 
 def interrupt_controller(trial, job):
     """Ctrl-C, or a terminal that closes. Both reach the whole process group."""
-    if alive := not trial.signalled and lives(trial.controller):
+    # While Python itself starts, Ctrl-C gives a traceback that no program can prevent.
+    alive = lives(trial.controller) and sum(trial.controller.cpu_times()[:2]) > 0.2
+    if alive := alive and not trial.signalled:
         os.killpg(trial.controller.pid, trial.rng.choice([signal.SIGINT, signal.SIGHUP]))
     return alive
 

@@ -16,6 +16,7 @@ import psutil
 
 from semdyn.cli import main
 from semdyn.controller.watchdog import Ending
+from semdyn.job.supervisor import STOP_SIGNALS
 from semdyn.workflow import rules
 
 JOBS_AT_ONCE = 2
@@ -24,12 +25,16 @@ JOBS_AT_ONCE = 2
 def forked(function, log):
     """A child process that calls `function`, prints to `log`, and exits with what it returns."""
     sys.stdout.flush()
+    # Python prints and drops a KeyboardInterrupt that comes while it forks.
+    signal.pthread_sigmask(signal.SIG_BLOCK, STOP_SIGNALS)
     if pid := os.fork():
+        signal.pthread_sigmask(signal.SIG_UNBLOCK, STOP_SIGNALS)
         return psutil.Process(pid)
     status = 1
     try:
         signal.signal(signal.SIGTERM, signal.SIG_DFL)
         signal.signal(signal.SIGINT, signal.default_int_handler)
+        signal.pthread_sigmask(signal.SIG_UNBLOCK, STOP_SIGNALS)
         with log.open("a") as output:
             for stream in (sys.stdout, sys.stderr):
                 os.dup2(output.fileno(), stream.fileno())

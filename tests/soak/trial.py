@@ -11,7 +11,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import psutil
-from driving import COMMAND, assert_same_bits, job_logs, write
+from driving import COMMAND, assert_same_bits, job_logs, lives, until, write
 from soak.forking import control, forked
 
 from semdyn.store.files import checksum
@@ -56,12 +56,6 @@ def site(folder):
     finally:
         command(SITE_SCRIPT, "stop", folder)
         del os.environ["SLURM_CONF"]
-
-
-def lives(process):
-    with suppress(psutil.NoSuchProcess):
-        return process.is_running() and process.status() != psutil.STATUS_ZOMBIE
-    return False
 
 
 @dataclass(eq=False)
@@ -119,6 +113,7 @@ class Trial:
 
         self.controller = forked(begin, self.terminal)
         self.signalled = self.disk_filled = False
+        until(lambda: os.getpgid(self.controller.pid) == self.controller.pid)
 
     def exit_status(self):
         """The controller's, or None while it lives."""
