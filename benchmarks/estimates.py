@@ -19,7 +19,7 @@ from common import figure, print_table, timed, use_one_core
 use_one_core()
 
 import psutil  # noqa: E402
-from workloads import FLOW, LARGE, SMALL, tree  # noqa: E402
+from workloads import FLOW, HERE, LARGE, SMALL, WORKLOADS, tree  # noqa: E402
 
 from semdyn.job.work import Work  # noqa: E402
 from semdyn.planning.cost import START_SECONDS  # noqa: E402
@@ -57,6 +57,9 @@ CASES = {
     "shallow": case(tree(128, 256), {}, 8, depth=1),
     "tied": case(tree(32, 1) | {"n_features": "inf"}, {}, 64),
     "weights": case(tree(16, 200), FLOW, 64) | {"record": {"extra": ["weights"]}},
+    "balanced": case({"model": "four_items"}, SMALL, 256, init="balanced"),
+    "long": case({"model": "four_items"}, SMALL | {"t_max": 2000}, 512, hidden=4),
+    "rumelhart": WORKLOADS["rumelhart-sgd"].document(128),
     "large": case(tree(256, 512), LARGE | {"t_max": 5}, 2, hidden=256),
 }
 
@@ -64,7 +67,7 @@ CASES = {
 def job(name: str, path: str) -> tuple[int, float, float, float, float]:
     """Runs, planned and taken seconds, planned bytes, and the bytes that the process grew by."""
     os.environ["SEMDYN_COMPILED"] = str(int(path == "compiled"))
-    sweep = expand({"name": "estimate"} | CASES[name], SHIPPED)
+    sweep = expand({"name": "estimate"} | CASES[name], HERE)
     manifest = cut([(point, sweep.seeds) for point in sweep.points], Options())[0]
     before = psutil.Process().memory_info().rss
 

@@ -95,6 +95,9 @@ class Cost(NamedTuple):
         measuring = 2.5e-8 * stored + 4e-8 * layout.snapshots * min(rank, across)
         measuring += 1e-3 * (len(point.extra) + (point.data.name == "planted"))
         measuring += 1e-10 * layout.snapshots * entries * across * point.keeps_states
+        if has_exact_twin(point):
+            lines = layout.widths[0] + layout.widths[-1] + across
+            measuring += 6e-3 + 250 * lines * across**2 * 2e-10  # as many QR decompositions
         held: float = 8 * (3 * entries + rank**2 + 2 * drawn + 2 * states + 3 * stored)
         held += 8 * 8 * layout.snapshots * min(rank, across)  # the closed form of every mode
 
@@ -132,6 +135,17 @@ class Cost(NamedTuple):
             memory += RECORDER_BYTES / best
         disk = 8 * (stored + point.kept_numbers) + 40
         return cls(training, host, batch, table / machine.cores, memory, disk, int(best))
+
+
+def has_exact_twin(point: Point) -> bool:
+    """Whether its twin is likely to take `measures.exact`, which costs more than a small run."""
+    layout, init = point.layout, point.network.get("init", "gaussian")
+    if layout.depth == 2:
+        solved = init != "gaussian" and (init != "decoupled" or point.previous)
+    else:
+        solved = layout.depth == 1 and (point.weighted or point.start or point.previous)
+    plain = layout.state_size == layout.size and not layout.bias
+    return bool(solved and plain and all(function.linear for function in layout.functions))
 
 
 def _effort(layout: Layout, steps: float) -> float:

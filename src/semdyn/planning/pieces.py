@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 from semdyn.data.user_model import UserModel
 from semdyn.errors import InputError
-from semdyn.planning.cost import START_BYTES, Cost
+from semdyn.planning.cost import START_BYTES, Cost, has_exact_twin
 from semdyn.planning.families import Family, Training
 from semdyn.planning.options import Options
 from semdyn.sweep.grid import MAX_RUNS
@@ -114,7 +114,8 @@ def costs_of(kind: Iterable[Family], options: Options, device: str) -> list[Cost
         key: Hashable = family
         if family.lone:
             length = round(20 * math.log1p(point.steps * family.root.to_train))  # to within 5%
-            key = length, point.numbers, len(point.extra), point.keep, point.data.name
+            measures = point.numbers, len(point.extra), point.data.name, has_exact_twin(point)
+            key = length, point.keep, measures
         if key not in known:
             known[key] = family_cost(family, options, device)
         costs.append(known[key])
