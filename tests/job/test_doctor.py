@@ -1,14 +1,20 @@
-"""`semdyn doctor` on this machine, with fake cards. tests/cluster tries it on SLURM."""
+"""`semdyn doctor`, with fake cards and a fake cluster."""
 
 import json
+from contextlib import suppress
 
 import fake_cards
 import pytest
+from driving import write
 from fake_cards import A100, V100
 
 from semdyn.backends import trainer_for
 from semdyn.cli import main
 from semdyn.job import examination
+from semdyn.planning.plan import make_plan
+from semdyn.store.ledger import Ledger
+from semdyn.store.rounds import Round
+from semdyn.workflow import rules
 
 
 @pytest.fixture
@@ -57,3 +63,33 @@ def test_a_path_that_does_not_learn_is_a_fault(monkeypatch, capsys):
     monkeypatch.setitem(examination.PROBES["gd"]["train"], "epochs", 3)
     assert main(["doctor"]) == 1
     assert "MEND  CPU" in capsys.readouterr().out
+
+
+def test_each_kind_of_job_examines_its_node(tmp_path, monkeypatch, capsys):
+    asked = []
+
+    def start(sweeps, options):
+        """The cluster: it runs the one job here, and has no card."""
+        [(store, sweep)] = sweeps
+        store.freeze(sweep)
+        [job] = make_plan(store, Ledger.read(store, sweep), options).manifests
+        (round_ := Round.new(store)).open([job], options.job_settings())
+        asked.append(options.rule(job))
+        with suppress(RuntimeError):
+            rules.train(round_, job.name, 1)
+        return Ledger.read(store, sweep).complete
+
+    fake_cards.install(monkeypatch)
+    monkeypatch.setattr("semdyn.cli.doctor.start", start)
+    monkeypatch.setattr("semdyn.cli.doctor.fitted", lambda options, _: options)
+    monkeypatch.setattr(rules, "supervise", lambda *_: None)
+    monkeypatch.chdir(write(tmp_path, "jobs: 5", "site/config.yaml").parents[1])
+    assert main(["doctor", "--profile", "site"]) == 1
+    lines = capsys.readouterr().out.splitlines()
+    assert asked == ["train_cpu", "train"]
+    assert lines[0].startswith("ok    CPU job  it started")
+    assert "test runs a second" in lines[2]
+    job, card = (line for line in lines if line.startswith("MEND"))
+    assert "meant for CUDA" in job
+    assert "the job sees none" in card
+    assert len(list(tmp_path.glob("semdyn-doctor-*"))) == 1  # that of the failed job

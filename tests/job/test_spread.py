@@ -126,6 +126,7 @@ def test_slices_with_other_arrays_train_apart(tmp_path, calls):
     assert calls == [2] * 6
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("more", [PHASES, ""], ids=["phases", "unlike slices"])
 def test_a_stop_at_any_step_loses_no_training_and_changes_no_bit(more, tmp_path, calls):
     settings = ["seeds=3", "data_seed=0"] + ["weight_decay=[0,0.1]"] * (not more)

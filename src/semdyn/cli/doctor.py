@@ -11,8 +11,9 @@ from dataclasses import replace
 from pathlib import Path
 
 from semdyn.cli.start import start
+from semdyn.cluster.admission import fitted
 from semdyn.cluster.profile import cluster_options
-from semdyn.job.examination import examine
+from semdyn.job.examination import PROBES, examine
 from semdyn.planning.options import Options
 from semdyn.store.findings import Finding, read_findings, write_findings
 from semdyn.store.folder import Store
@@ -21,7 +22,7 @@ from semdyn.store.origins import remarks, this_code
 from semdyn.sweep.expansion import expand
 from semdyn.wording import counted, printable
 
-TRIAL = {"name": "doctor", "data": {"model": "four_items"}, "record": {"snapshots": 5}, "seeds": 4}
+TRIAL = {"name": "doctor", "data": {"model": "four_items"}, "seeds": 4} | PROBES["gd"]
 KINDS = {"cpu": "CPU job", "cuda": "GPU job"}
 
 
@@ -41,8 +42,14 @@ def doctor(arguments: Namespace) -> bool:
     return not faults
 
 
+def _note(text: str) -> None:
+    print(text, file=sys.stderr, flush=True)
+
+
 def _cluster(profile: Path) -> Iterator[Finding]:
     options = cluster_options(profile, device="auto")
+    if shutil.which("sbatch"):  # or else `start` says so
+        options = fitted(options, _note)
     for device, kind in KINDS.items():
         if options.device in (device, "auto"):
             once = {**(options.profile or {}), "retries": 0}
@@ -56,7 +63,7 @@ def _trial(kind: str, options: Options) -> Iterator[Finding]:
     sweep, keep = expand(TRIAL, Path()), False
     try:
         write_findings(store, [])
-        print(f"Waiting for a short {kind}. Ctrl-C cancels it.", file=sys.stderr, flush=True)
+        _note(f"Waiting for a short {kind}. Ctrl-C cancels it.")
         with redirect_stdout(sys.stderr):
             keep = not start([(store, sweep)], options)
         ledger, findings = Ledger.read(store, sweep), read_findings(store) or []
