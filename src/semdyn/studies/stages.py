@@ -1,0 +1,187 @@
+"""Where learning in stages gives way to smooth learning, over the start's size and imbalance."""
+
+from typing import Any
+
+import numpy as np
+import xarray as xr
+from matplotlib.axes import Axes
+from matplotlib.collections import QuadMesh
+from matplotlib.ticker import LogLocator
+
+from semdyn.arrays import Array
+from semdyn.errors import InputError
+from semdyn.estimates import Interval
+from semdyn.estimates.seed_bootstrap import FEWEST_SEEDS, resampled_means
+from semdyn.figures import Look, Plot, legend, name_axis, panels, use_log, value_text
+from semdyn.figures.marks import intervals, theory_handle, theory_line
+from semdyn.figures.scales import Scale, spread
+from semdyn.figures.style import COLOUR_MAP, INK
+from semdyn.reports.page import Table
+from semdyn.store.block import Status
+from semdyn.studies.study import Answer, Study, spectrum
+
+AXES = ("init", "eps0", "imbalance")
+RATIO = "transition_ratio"
+# At the boundary a mode waits on its plateau for as long as it then takes to rise.
+LEVEL = 0.5
+
+
+def expected_boundary(start: Array, s: float, cutoff: float) -> Array:
+    """The imbalance at which a decoupled mode has the ratio ½; NaN if it is above that at any.
+
+    While a ≪ s, the mode grows as a balanced one from (ε₀ + √(ε₀² + δ²/4))/2. That has the ratio ½
+    from ε* = s/(1 + (1/f − 1)³). So δ = 4√(ε*(ε* − ε₀)), up to terms in δ/(f·s).
+    """
+    critical = s / (1 + (1 / cutoff - 1) ** 3)
+    return 4 * np.sqrt(np.where(start < critical, critical * (critical - start), np.nan))
+
+
+def boundary(curve: xr.DataArray) -> tuple[Interval, float]:
+    """Where the mean of (imbalance, seed) ratios first reaches ½, and the step that brackets it.
+
+    The step is the ratio of two neighbouring imbalances. Between them 1/ratio is interpolated in
+    ln δ, along which the plateau's length is straight.
+    """
+    curve = curve.isel(imbalance=(curve.count("seed") >= FEWEST_SEEDS).values)
+    if curve.sizes["imbalance"] < 2:
+        return Interval(np.nan, -np.inf, np.inf), np.nan
+    waits, position = 1 / resampled_means(curve.values), np.log(curve["imbalance"].values)
+    after, rows = (waits <= 1 / LEVEL).argmax(axis=1), np.arange(len(waits))
+    low, high = waits[rows, after - 1], waits[rows, after]
+    steps = np.where(after > 0, position[after] - position[after - 1], np.nan)
+    found = np.exp(position[after] - steps * (high - 1 / LEVEL) / (high - low))
+    return Interval.of(found, int(curve.count("seed")[after[0]])), float(np.exp(steps[0]))
+
+
+def analyse(runs: xr.Dataset) -> Answer:
+    """The first mode's boundary at every start, beside the exact solution's on the same runs."""
+    if runs["imbalance"].min() <= 0:
+        raise InputError("the boundary is sought along ln(imbalance). Give values above 0.")
+    s, cutoff = float(spectrum(runs)[0]), runs["cutoff"].item()
+    trained, exact = (runs[name].isel(mode=0, drop=True) for name in (RATIO, f"{RATIO}_theory"))
+    # A mean without the seeds that were too slow would describe only the quick ones.
+    unfinished = (trained.isnull() & (runs["status"] == Status.DONE)).any("seed")
+    trained = trained.where(~unfinished)
+    starts, inits = runs["eps0"].values, runs["init"].values.tolist()
+    limits = expected_boundary(starts, s, cutoff)
+    records: list[dict[str, Any]] = []
+    for init in inits:
+        for start, limit in zip(starts.tolist(), limits.tolist(), strict=True):
+            place = {"init": init, "eps0": start}
+            found, step = boundary(trained.sel(place))
+            solved = boundary(exact.sel(place))[0].value
+            records.append(
+                place | {"boundary": found, "step": step, "exact": solved, "limit": limit}
+            )
+    gaps = abs(trained - exact)
+    check = {"runs": int(gaps.count()), "largest_gap": float(gaps.max())}
+
+    unit = 10.0 ** np.floor(np.log10(expected_boundary(np.zeros(1), s, cutoff)[0]))
+    rows = []
+    for row, (start, limit) in enumerate(zip(starts, limits / unit, strict=True)):
+        measured = (_in_units(record["boundary"], unit) for record in records[row :: len(starts)])
+        rows.append([value_text(start), *measured, "none" if np.isnan(limit) else f"{limit:.4f}"])
+    method = (
+        f"The imbalance, in units of {value_text(unit)}, below which the first mode's mean "
+        "transition ratio is under ½, so that it waits for longer than it rises; with 95% "
+        "intervals over seeds. The last column is 4√(ε*(ε* − ε₀)). "
+    ) + (
+        f"The trained ratio is within {check['largest_gap']:.1g} of the exact solution's, in the "
+        f"{check['runs']:,} runs that have one."
+        if check["runs"]
+        else "No run has an exact solution to check it."
+    )
+    if left_out := int(unfinished.sum()):
+        method += f" {left_out:,} points are left out, where a seed is not learned. Raise t_max."
+    table = Table(["ε₀", *inits, "closed form"], rows)
+    plot = _plot(trained, exact, records, s, cutoff)
+    return Answer({"check": check, "boundary": records}, table, method, plot)
+
+
+def _in_units(found: Interval, unit: float) -> str:
+    if np.isnan(found.value):
+        return "none"
+    if found.high - found.low < 1e-4 * unit:  # all seeds agree
+        return f"{found.value / unit:.4f}"
+    return str(Interval(found.value / unit, found.low / unit, found.high / unit))
+
+
+def _plot(
+    trained: xr.DataArray,
+    exact: xr.DataArray,
+    records: list[dict[str, Any]],
+    s: float,
+    cutoff: float,
+) -> Plot:
+    figure, (diagram, cuts, close_up) = panels(3, height=2.4)
+    starts, inits = trained["eps0"].values, trained["init"].values
+    shown = {"init": inits[-1]}
+    mesh = _diagram(diagram, trained.sel(shown).mean("seed"))
+    figure.colorbar(mesh, ax=diagram, pad=0.02, label="transition ratio")
+    diagram.set_title(f"{inits[-1]} start")
+
+    critical = float(expected_boundary(np.zeros(1), s, cutoff)[0]) / 4
+    between = critical * (1 - np.geomspace(1, 1e-16, 300))
+    between = np.union1d(between[between > starts[0]], np.geomspace(starts[0], critical, 100)[:-1])
+    line = expected_boundary(between, s, cutoff)
+    diagram.plot(between, line, color="white", linewidth=0.9, scalex=False, scaley=False)
+    theory_line(close_up, between / critical, line / critical)
+    handles = []
+    for index, init in enumerate(inits):
+        ends = [tuple(vars(r["boundary"]).values()) for r in records if r["init"] == init]
+        bounded = np.isfinite(ends).all(axis=1, keepdims=True)
+        value, low, high = np.where(bounded, ends, np.nan).T / critical
+        if init == shown["init"]:
+            diagram.plot(starts, value * critical, "s", color="white", markersize=2.2)
+        look = Look(INK, "os^D"[index % 4], hollow=init != inits[-1])
+        intervals(close_up, starts / critical, value, low, high, look)
+        handles.append(look.handle(f"boundary, {init} start"))
+    close_up.set(xlabel="starting strength ε₀/ε*", ylabel="boundary δ/ε*")
+    close_up.set(xlim=(-0.05, 1.25), ylim=(0, 4.4))
+
+    for index, column in enumerate(spread(len(starts), 4)):
+        look, place = Look.nth(index), shown | {"eps0": starts[column]}
+        mean, solved = (x.sel(place).mean("seed").dropna("imbalance") for x in (trained, exact))
+        intervals(cuts, mean["imbalance"].values, *[mean.values] * 3, look)
+        theory_line(cuts, solved["imbalance"].values, solved.values, look)
+        handles.append(look.handle(f"ε₀ = {value_text(starts[column])}"))
+    cuts.axhline(LEVEL, color=INK, linewidth=0.6, linestyle=":")
+    cuts.set(ylabel="transition ratio", ylim=(0, 1.04), title=f"{inits[-1]} start")
+    use_log(cuts.xaxis)
+    name_axis(cuts.xaxis, trained["imbalance"])
+    legend(figure, [*handles, theory_handle()])
+    caption = (
+        "The share of the first mode's learning time that its transition takes, as a mean over "
+        "seeds. (a) Dark is a long plateau and a sudden rise, and light is smooth learning. Each "
+        "column is interpolated between the imbalances that it has. White squares are the measured "
+        "boundary, at the ratio ½, and the line its closed form. (b) Some columns, with the exact "
+        "solution from the same starting weights. (c) The measured boundary with its 95% "
+        f"interval, in units of ε* = {critical:.3g}, against δ = 4√(ε*(ε* − ε₀))."
+    )
+    return Plot("stages", "From stages to smooth learning", caption, figure)
+
+
+def _diagram(axes: Axes, mean: xr.DataArray) -> QuadMesh:
+    """A map over (eps0, imbalance), whose columns have values at different imbalances."""
+    filled = mean.assign_coords(position=np.log(mean["imbalance"]))
+    filled = filled.interpolate_na("imbalance", use_coordinate="position")
+    across, up = (Scale("log", mean[axis].values) for axis in ("eps0", "imbalance"))
+    mesh = axes.pcolormesh(
+        across.edges(), up.edges(), filled.values.T, vmin=0, vmax=1, cmap=COLOUR_MAP
+    )
+    mesh.set_rasterized(True)
+    for axis, scale, name in (axes.xaxis, across, "eps0"), (axes.yaxis, up, "imbalance"):
+        scale.apply(axis)
+        name_axis(axis, mean[name])
+    axes.xaxis.set_major_locator(LogLocator(numticks=4))
+    axes.spines[:].set_visible(True)
+    return mesh
+
+
+STUDY = Study(
+    "stages",
+    "Where does learning in stages give way to smooth learning?",
+    AXES,
+    (RATIO, f"{RATIO}_theory", "singular_value"),
+    analyse,
+)
