@@ -103,5 +103,5 @@ def _run_name(sweep: Sweep, manifest: Manifest) -> str:
     if point in ids:  # or else the sweep has been edited since
         places = np.unravel_index(list(sweep.cells).index(ids.index(point)), sweep.shape)
         axes = zip(sweep.dims, sweep.dimensions, places, strict=True)
-        values = [f"{dim}={keys[dim][place]}" for dim, keys, place in axes]
+        values = [f"{dim}={keys[dim][int(place)]}" for dim, keys, place in axes]
     return f"the run {', '.join([*values, f'seed={seed}'])}"
