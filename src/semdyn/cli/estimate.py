@@ -13,7 +13,7 @@ from semdyn.api import open_summary
 from semdyn.errors import InputError
 from semdyn.estimates import PowerLaw, Threshold, power_law, threshold
 from semdyn.estimates.finite_size_scaling import EXPONENT
-from semdyn.estimates.selection import slices
+from semdyn.estimates.selection import slices, why_left_out
 from semdyn.reports.strict_json import plain
 from semdyn.store.block import Status
 from semdyn.summary import select
@@ -55,12 +55,16 @@ def _text(row: dict[str, Any]) -> str:
     found = row["estimate"]
     if isinstance(found, Threshold):
         sizes = ", ".join(f"{n:g} ({k})" for n, k in zip(found.sizes, found.seeds, strict=True))
-        lines = [
-            f"threshold of {found.measure} in {found.axis}: {found.location}",
+        title = f"threshold of {found.measure} in {found.axis}"
+        lines = [f"{title}, at infinite size: {found.limit}"] if found.limit else []
+        lines += [
+            f"{'crossing' if lines else title}, at these sizes: {found.location}",
             f"finite-size bias, not in that interval: {found.bias}",
             f"second estimate, from the peak of the variance: {found.peak}",
             f"from {found.size} (seeds) {sizes}, assuming the exponent {found.exponent:.3g}",
         ]
+        if found.no_limit:
+            lines.append(f"The crossing can be 0.1 off, and is not corrected: {found.no_limit}")
     elif isinstance(found, PowerLaw):
         lines = [
             f"exponent of {found.measure} in {found.axis}: {found.exponent}",
@@ -70,5 +74,7 @@ def _text(row: dict[str, Any]) -> str:
         ]
     else:
         lines = [f"no estimate: {row['error']}"]
+    if found and found.left_out:
+        lines.append(why_left_out(found.measure, found.left_out))
     place = ", ".join(f"{key}={value}" for key, value in row["where"].items())
     return "\n  ".join([place, *lines]) if place else "\n".join(lines)

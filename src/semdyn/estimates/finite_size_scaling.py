@@ -14,7 +14,8 @@ import xarray as xr
 from semdyn.arrays import Array
 from semdyn.errors import InputError
 from semdyn.estimates.seed_bootstrap import FEWEST_SEEDS, Interval, resampled_means, slope_weights
-from semdyn.estimates.selection import along
+from semdyn.estimates.selection import along, left_out, why_left_out
+from semdyn.estimates.spike_fit import AXIS, SIZE, spike_threshold
 
 # θ for a spike that leaves the edge of a random matrix's spectrum.
 EXPONENT = 1 / 3
@@ -25,10 +26,13 @@ _GRID = 64
 
 @dataclass(frozen=True)
 class Threshold:
-    """An estimated threshold. `location`'s interval covers the seeds' noise, and not the `bias`.
+    """An estimated threshold: the crossing at the sweep's sizes, and its limit for infinite ones.
+
+    `location`'s interval covers the seeds' noise, and not the `bias`. For a planted category, use
+    `limit`, which allows for that model's corrections.
 
     Example:
-        >>> threshold(semdyn.open_summary("results/coherence")).bias
+        >>> threshold(semdyn.open_summary("results/coherence")).limit
     """
 
     measure: str
@@ -40,6 +44,9 @@ class Threshold:
     exponent: float  # θ, as assumed
     sizes: tuple[float, ...]
     seeds: tuple[int, ...]  # at each size, beside the threshold
+    limit: Interval | None = None  # what `spike_threshold` gives, where that applies
+    no_limit: str = ""  # otherwise, why it does not
+    left_out: tuple[str, ...] = ()  # points at which some seeds ended without the measure
 
 
 def threshold(
@@ -60,7 +67,8 @@ def threshold(
         exponent: The assumed θ.
 
     Returns:
-        The crossing with its interval, its finite-size bias, and a second estimate.
+        The crossing with its interval, its finite-size bias, a second estimate, and for a planted
+        category the `limit`.
 
     Example:
         >>> threshold(semdyn.open_summary("results/coherence")).location
@@ -77,7 +85,8 @@ def threshold(
     if len(rows) < FEWEST_SIZES:
         raise InputError(
             f"a threshold needs {FEWEST_SIZES} values of {size}, each with {FEWEST_SEEDS} seeds at "
-            f"{FEWEST_POINTS} values of {axis}, and there are {len(rows)}. Widen the sweep."
+            f"{FEWEST_POINTS} values of {axis}, and there are {len(rows)}. "
+            + (why_left_out(measure, left_out(runs)) or "Widen the sweep.")
         )
     sizes, counts, used, values = sizes[rows], counts[rows], used[rows], runs.values[rows]
     if (values[used] < 0).any() or (np.nansum(values[used], axis=1) == 0).any():
@@ -123,6 +132,12 @@ def threshold(
     trust = seeds / reach**2
     slope = peaks @ slope_weights(reach, trust)
     peak = np.average(peaks, axis=1, weights=trust) - slope * np.average(reach, weights=trust)
+    limit, no_limit = None, ""
+    if (axis, size, exponent) == (AXIS, SIZE, EXPONENT):
+        try:
+            limit = spike_threshold(summary, measure)
+        except InputError as error:
+            no_limit = str(error)
     return Threshold(
         measure=measure,
         axis=axis,
@@ -133,6 +148,9 @@ def threshold(
         exponent=exponent,
         sizes=tuple(runs[size].values[rows].tolist()),
         seeds=tuple(seeds.tolist()),
+        limit=limit,
+        no_limit=no_limit,
+        left_out=left_out(runs),
     )
 
 

@@ -7,7 +7,7 @@ import xarray as xr
 
 from semdyn.errors import InputError
 from semdyn.estimates.seed_bootstrap import FEWEST_SEEDS, Interval, resampled_means, slope_weights
-from semdyn.estimates.selection import along
+from semdyn.estimates.selection import along, left_out, why_left_out
 
 FEWEST_POINTS = 3
 
@@ -28,6 +28,7 @@ class PowerLaw:
     span: tuple[float, float]  # of the axis
     points: int
     seeds: int  # the fewest at any point
+    left_out: tuple[str, ...] = ()  # points at which some seeds ended without the measure
 
 
 def power_law(summary: xr.Dataset, measure: str, axis: str) -> PowerLaw:
@@ -36,7 +37,8 @@ def power_law(summary: xr.Dataset, measure: str, axis: str) -> PowerLaw:
     Args:
         summary: A summary that varies along nothing but the axis and `seed`.
         measure: A positive variable. Each point counts by its number of seeds.
-        axis: A numeric axis. Values that have no logarithm are left out.
+        axis: A numeric axis. Values that have no logarithm are left out, and so are those at which
+            a run diverged or ended without the measure.
 
     Returns:
         The exponent with its interval, and a `drift` that is 0 for a true power law.
@@ -48,10 +50,12 @@ def power_law(summary: xr.Dataset, measure: str, axis: str) -> PowerLaw:
     x, values = runs[axis].values.astype(float), runs.values
     counts = np.isfinite(values).sum(axis=1)
     used = (counts >= FEWEST_SEEDS) & (x > 0) & np.isfinite(x)
+    censored = left_out(runs)
     if used.sum() < FEWEST_POINTS:
         raise InputError(
             f"an exponent needs {FEWEST_POINTS} positive values of {axis} at which "
-            f"{FEWEST_SEEDS} seeds have {measure}, and there are {used.sum()}. Widen the sweep."
+            f"{FEWEST_SEEDS} seeds have {measure}, and there are {used.sum()}. "
+            + (why_left_out(measure, censored) or "Widen the sweep.")
         )
     x, values, counts = x[used], values[used], counts[used]
     if (bad := (values <= 0).any(axis=1)).any():
@@ -74,4 +78,5 @@ def power_law(summary: xr.Dataset, measure: str, axis: str) -> PowerLaw:
         span=(float(x[0]), float(x[-1])),
         points=len(x),
         seeds=seeds,
+        left_out=censored,
     )

@@ -13,7 +13,11 @@ from semdyn.store.block import Status
 
 
 def along(summary: xr.Dataset, measure: str, axes: Sequence[str]) -> xr.DataArray:
-    """A measure as (*axes, seed), with ascending axes, and NaN unless a run is done."""
+    """A measure as (*axes, seed), with ascending axes, and NaN unless a run is done.
+
+    A point is all NaN, and marked in the coordinate `censored`, if one of its runs diverged or
+    ended without a value. The others are then the lucky ones, whose mean would be biased.
+    """
     variable = _variable(summary, measure, axes)
     if others := [str(d) for d, n in variable.sizes.items() if d not in (*axes, "seed") and n > 1]:
         raise InputError(f"{measure} also varies with {' and '.join(others)}. Select one value.")
@@ -22,11 +26,31 @@ def along(summary: xr.Dataset, measure: str, axes: Sequence[str]) -> xr.DataArra
             f"an interval needs {FEWEST_SEEDS} seeds or more, and there are "
             f"{variable.sizes['seed']}. Raise seeds."
         )
-    kept = np.isfinite(variable)
-    if "status" in summary:
-        kept = kept & (summary["status"] == Status.DONE)
-    variable = variable.where(kept).transpose(..., *axes, "seed")
+    kept = xr.ufuncs.isfinite(variable)
+    status = summary.get("status", xr.where(kept, Status.DONE, Status.MISSING))
+    kept = kept & (status == Status.DONE)
+    censored = (~kept & status.isin([Status.DONE, Status.DIVERGED])).any("seed")
+    variable = variable.where(kept & ~censored).assign_coords(censored=censored)
+    variable = variable.transpose(..., *axes, "seed")
     return variable.isel(dict.fromkeys(variable.dims[: -len(axes) - 1], 0)).sortby(list(axes))
+
+
+def left_out(runs: xr.DataArray) -> tuple[str, ...]:
+    """The censored points of what `along` gave, each as `eps0=1e-07`."""
+    axes = runs["censored"].dims
+    return tuple(
+        ", ".join(f"{axis}={runs[axis].values[at]:g}" for axis, at in zip(axes, place, strict=True))
+        for place in np.argwhere(runs["censored"].values)
+    )
+
+
+def why_left_out(measure: str, points: Sequence[str]) -> str:
+    """Sentences that name censored points and the mend; empty if there are none."""
+    listed = "; ".join(points[:6]) + "; …" * (len(points) > 6)
+    return bool(points) * (
+        f"Left out, because some seeds diverged or ended without {measure}: {listed}. "
+        "If they were too slow, raise t_max."
+    )
 
 
 def slices(
