@@ -24,7 +24,7 @@ def test_every_table_key_is_an_option():
 
 
 def test_the_reference_names_every_option_that_is_no_table_key(command, capsys):
-    page = (ROOT / "docs" / "guide" / "analyze.md").read_text()
+    page = (ROOT / "docs" / "reference" / "analysis.md").read_text()
     keys = {f"--{key.replace('_', '-')}" for key in declared(FromFile)} | {"--help"}
     for name in ("analyze", "exponent"):
         with pytest.raises(SystemExit):
@@ -59,13 +59,13 @@ def test_names_stay_text(command):
     file = Path("..<b>\x1b$x$.csv")
     table.to_csv(file)
     pd.Series(range(7), [*names, "<i>\x07"], name="mean").rename_axis("item").to_csv("r.csv")
-    status, output, _ = command("analyze", file, "--typicality", "r.csv", "--modes", "2")
+    status, output, _ = command("analyze", file, *["--typicality", "r.csv"] * 2, "--modes", "2")
     [report] = Path("results/analyses").glob("*/report.html")
     page = report.read_text()
     assert status == 0 and re.fullmatch(r"[\w-]+", report.parent.name)
     assert not set("\x1b\x07\u202e") & set(output + page) and r"\x1b[2Jred" in output
     assert "&lt;script&gt;" in page and not re.search("<script|<i>|<b>\\\\", page)
-    assert page.count('src="data:image/png') == page.count("src=") == 5
+    assert page.count('src="data:image/png') == page.count("src=") == 6
     assert json.loads((report.parent / "analysis.json").read_text())["typicality"]["n_items"] == 6
     assert "\x1b" not in command("analyze", file, "--omit-items", "2Jred")[2]
 
@@ -98,6 +98,52 @@ def test_errors_speak_of_options(command, text, options, expected):
     assert (status, output) == (2, "")
     assert all(words in errors for words in expected), errors
     assert not re.search(r"\b(path|layout|missing|header|duplicates): (long|zero|false)", errors)
+
+
+def ratings_files():
+    names = pd.read_csv(EXAMPLE, comment="#", index_col=0).index
+    for file, part in (("a.csv", names[:6]), ("b.csv", names[6:13])):
+        order = np.arange(len(part))
+        pd.DataFrame({"mean": order, "turned": -order}, part).to_csv(file)
+    return "analyze", EXAMPLE, "--shuffles", 0, "--typicality", "a.csv"
+
+
+def test_every_file_and_column_that_is_named_is_compared(record):
+    first = ratings_files()
+    found = record(*first, "--typicality", "b.csv")
+    assert [(one["source"], one["n_items"]) for one in found["comparisons"]] == [
+        ("a.csv", 6),
+        ("b.csv", 7),
+    ]
+    assert found["typicality"]["source"] == "b.csv"
+    columns = "--typicality-column", "mean", "--typicality-column", "turned"
+    rho, turned = (one["predictions"][0]["rho"] for one in record(*first, *columns)["comparisons"])
+    assert rho["value"] == pytest.approx(-turned["value"])
+    paired = record(*first, "--typicality", "b.csv", *columns)["comparisons"]
+    assert [(one["source"], one["column"]) for one in paired] == [
+        ("a.csv", "mean"),
+        ("b.csv", "turned"),
+    ]
+
+
+@pytest.mark.parametrize(
+    ("words", "message"),
+    [
+        ("--rename a=b --rename a=c", "gives 'a' both 'b' and 'c'"),
+        ("--typicality-key sheet=1 --typicality-key sheet=2", "gives 'sheet' both"),
+        ("--typicality b.csv" + " --typicality-column mean" * 3, "2 files, and"),
+    ],
+)
+def test_repeats_that_conflict_are_refused(command, words, message):
+    status, _, errors = command(*ratings_files(), *words.split())
+    assert status == 2 and message in errors
+
+
+def test_the_first_and_the_last_feature_kept_are_named(command, record):
+    features = pd.read_csv(EXAMPLE, comment="#", index_col=0).columns
+    words = "analyze", EXAMPLE, "--keep-features", "3-15", "--shuffles", 0
+    assert record(*words)["first_and_last_feature"] == [features[2], features[14]]
+    assert f"…, {features[14]}" in " ".join(command(*words, "--no-report")[1].split())
 
 
 def test_a_sweeps_report_is_never_replaced(command):

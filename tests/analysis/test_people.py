@@ -2,7 +2,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from scipy.linalg import fractional_matrix_power, sqrtm
-from scipy.spatial.distance import pdist, squareform
+from scipy.spatial.distance import cdist, pdist, squareform
 from scipy.stats import bootstrap, pearsonr, rankdata, spearmanr
 
 from semdyn import InputError
@@ -14,6 +14,7 @@ from semdyn.analysis import (
     fit_exponent,
 )
 from semdyn.analysis.item_bootstrap import rank_correlations, weights
+from semdyn.analysis.matching import match
 
 NAMES = [f"item {letter * 3}" for letter in "abcdefghijklmnopqrstuvwx"]
 TABLE = pd.DataFrame(np.random.default_rng(0).integers(0, 3, (24, 30)), index=NAMES)
@@ -48,6 +49,64 @@ def test_typicality_uses_the_rated_rows_in_any_order():
     assert (found.rho.low, found.rho.high) == pytest.approx(reference, abs=0.05)
     assert compare_typicality(analyze(TABLE), ratings).rho == found.rho
     assert compare_typicality(analyze(TABLE, seed=1), ratings).rho != found.rho
+
+
+def test_the_lead_is_over_the_best_of_the_fields_baselines():
+    rows = (TABLE.to_numpy() > 1) * 1.0
+    # Rosch and Mervis: each of an item's features scores the number of members that have it.
+    resemblance = [sum(rows[:, feature].sum() for feature in np.flatnonzero(row)) for row in rows]
+    centroid = 1 - cdist(rows, [rows.mean(axis=0)], "cosine")[:, 0]
+    ratings = dict(enumerate(centroid + 1e-3 * np.random.default_rng(0).normal(size=24), 1))
+    found = compare_typicality(analyze(rows), ratings)
+    _, family, cosine = found.baselines
+    np.testing.assert_allclose([family.values, cosine.values], [resemblance, centroid])
+    assert found.best_baseline is cosine
+    assert found.predictions[0].lead.value == pytest.approx(found.rho.value - cosine.rho.value)
+    assert found.predictions[0].advantage.value > 0 and "does worse" in found.verdict
+    assert found.ceiling is None
+
+
+def test_the_theory_wins_only_where_it_differs_from_the_raw_rows():
+    values = TABLE.to_numpy(float)
+    raw, hidden = (
+        compare_similarity(
+            analyze(TABLE), pd.DataFrame(1 - squareform(pdist(rows, "cosine")), NAMES, NAMES)
+        )
+        for rows in (values, sqrtm(sqrtm(values @ values.T)))
+    )
+    assert [one.same_as for one in raw.predictions] == ["raw cosine", None]
+    assert "adds nothing" in raw.verdict and "tests nothing" in raw.notes[0]
+    assert hidden.verdict == "The theory beats every baseline, with its hidden cosine."
+
+
+@pytest.mark.slow
+def test_the_noise_ceiling_is_what_the_true_values_reach(tmp_path):
+    rng, names = np.random.default_rng(0), [str(at) for at in range(1, 301)]
+    truth = rng.normal(size=300)
+    raters = pd.DataFrame(truth[:, None] + 2 * rng.normal(size=(300, 8)), names, list("ABCDEFGH"))
+    raters.iloc[::7, 0] = np.nan
+    summary = {"mean": raters.mean(axis=1).round(2), "SD": raters.std(axis=1), "kind": "bird"}
+    table, file = analyze(rng.random((300, 5))), tmp_path / "ratings.csv"
+    raters.assign(**summary)[::-1].to_csv(file, index_label="item")
+    ceiling = compare_typicality(table, file).ceiling
+    assert ceiling.raters == 8
+    assert ceiling.value == pytest.approx(spearmanr(truth, summary["mean"])[0], abs=0.03)
+    # Columns whose mean is not the rating are no raters.
+    raters.assign(mean=truth).to_csv(file, index_label="item")
+    assert compare_typicality(table, file).ceiling is None
+
+
+SAME = "Bär:bar sea-gull:seagull flies:fly wolf:wolves bat:bat_(animal) sparrow:sparow "
+SAME += "ostrich:ostritch pengiun:penguin"
+OTHER = "magpie:bagpipe pheasant:peasant crow:crown swallow:shallow parrot:carrot ?:! "
+OTHER += "item1011:item101"
+
+
+@pytest.mark.parametrize("pair", [*SAME.split(), *OTHER.split()])
+def test_only_spellings_of_the_same_word_are_offered(pair):
+    rated, known = pair.split(":")
+    found = match([*"abcd", known], [*"abcd", rated], None)
+    assert found.unmatched == {rated: known if pair in SAME else None}
 
 
 def test_a_resample_of_pairs_is_that_of_repeated_items():
@@ -93,7 +152,9 @@ def test_doubtful_similarities_are_pointed_out():
     distances.iloc[2, 3] += 1
     found = compare_similarity(analyze(TABLE), distances)
     assert len(found.observed) == 275
-    for note, words in zip(found.notes, ["1 of the pairs", "averaged", "distances"], strict=True):
+    for note, words in zip(
+        found.notes[:3], ["1 of the pairs", "averaged", "distances"], strict=True
+    ):
         assert words in note
 
 
@@ -103,7 +164,7 @@ def test_near_names_are_offered_and_never_matched():
     found = compare_typicality(analyze(TABLE), ratings)
     assert found.match.names == tuple(NAMES[:6])
     assert found.match.unmatched == {"ITEM GGG": "item ggg", "item hh": "item hhh", "zebra": None}
-    assert found.notes == ("Left out for a missing rating: item jjj.",)
+    assert found.notes[0] == "Left out for a missing rating: item jjj."
     renamed = compare_typicality(analyze(TABLE), ratings, rename={"item hh": "item hhh"})
     assert renamed.match.names[-1] == "item hhh" and renamed.observed[-1] == 2
 

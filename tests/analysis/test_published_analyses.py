@@ -59,6 +59,9 @@ def test_the_leuven_ratings(record, kind, rho, baseline):
     assert found["typicality"]["baseline"]["rho"]["value"] == pytest.approx(baseline, abs=5e-4)
     assert 0 < theory["rho"]["low"] < rho < theory["rho"]["high"] < 1
     assert not found["typicality"]["unmatched"]
+    others = [one["rho"]["value"] for one in found["typicality"]["baselines"][1:]]
+    assert kind == "fish" or others == pytest.approx([0.570, 0.679], abs=5e-4)
+    assert all("adds nothing" in one["verdict"] for one in found["comparisons"])
 
     rated = pd.read_csv(pairs, index_col=0)
     cosines = -pdist(pd.read_csv(table, index_col=0).loc[rated.index], "cosine")

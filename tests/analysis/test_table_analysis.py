@@ -59,13 +59,28 @@ def test_illusions_and_times_are_those_of_an_integrated_network():
     states = solve_ivp(flow, (0, 25), np.append(vt, u) / 100, t_eval=time, rtol=1e-9, atol=1e-12).y
     outputs = np.array([(second @ first).T for first, second in map(layers, states.T)])
     peaks = np.where(table == 0, outputs.max(axis=0), 0)
-    expected = np.sort(peaks, axis=None)[::-1][:5]
+    expected = np.sort(peaks.max(axis=0))[::-1][:5]  # one for each feature
     np.testing.assert_allclose([one.size for one in analysis.illusions], expected, atol=1e-4)
     largest = analysis.illusions[0]
     trace = outputs[:, int(largest.item) - 1, int(largest.feature) - 1]
     assert largest.duration == pytest.approx(np.ptp(time[trace > trace.max() / 2]), abs=0.005)
     strength = np.einsum("tif,f,i->t", outputs, u[:, 1], vt[1])
     assert analysis.modes[1].t_half == pytest.approx(np.interp(s[1] / 2, strength, time), rel=1e-4)
+
+
+def test_a_features_second_illusion_waits_for_every_other_features_first():
+    table = groups(np.random.default_rng(1), 9, 12)
+    every = analyze(table, illusions=1000).illusions
+    features = {one.feature for one in every}
+    assert len({one.feature for one in every[: len(features)]}) < len(features)
+    listed = analyze(table, illusions=len(features) + 1).illusions
+    assert {one.feature for one in listed} == features
+    assert [one.size for one in listed] == sorted((one.size for one in listed), reverse=True)
+
+
+def test_the_starts_own_offset_is_no_illusion():
+    # Centred, every lacking feature is below 0, where predictions start. They only fall.
+    assert analyze(np.kron(np.eye(2), np.ones((3, 4))), center="features").illusions == []
 
 
 def test_a_bounded_search_finds_the_largest_illusion(monkeypatch):

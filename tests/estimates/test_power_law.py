@@ -3,9 +3,11 @@ import pytest
 import xarray as xr
 from scipy import stats
 
+import semdyn
 from semdyn import InputError
 from semdyn.estimates import Interval, power_law
 from semdyn.reports.strict_json import plain
+from semdyn.store.block import Status
 
 X = np.geomspace(1e-6, 1e-1, 6)
 
@@ -68,3 +70,32 @@ def test_an_open_interval_in_text_and_in_json():
     interval = Interval(0.5, -0.25, np.inf)
     assert str(interval) == "0.50 [−0.25, ∞]"
     assert plain([interval]) == [{"value": 0.5, "low": -0.25, "high": None}]
+
+
+@pytest.mark.parametrize("status", [Status.DONE, Status.DIVERGED])
+def test_a_point_that_lost_its_slowest_seeds_is_left_out_and_named(status):
+    values = noisy(np.random.default_rng(4), 16)
+    whole = dataset(values).assign(status=(("std", "seed"), np.zeros(values.shape, int)))
+    lost = whole["gap"] > np.sort(values[3])[-1]
+    cut = whole.assign(gap=whole["gap"].where(~lost), status=xr.where(lost, status, Status.DONE))
+    found = power_law(cut, "gap", "std")
+    assert found.left_out == ("std=0.01", "std=0.1")
+    assert found.exponent == power_law(whole.isel(std=slice(4)), "gap", "std").exponent
+    with pytest.raises(InputError, match=r"without gap: std=0\.01; std=0\.1\. .* raise t_max"):
+        power_law(cut.isel(std=slice(2, None)), "gap", "std")
+    # Runs that are yet to be trained say nothing about their values.
+    waiting = cut.assign(status=xr.where(lost, Status.MISSING, Status.DONE))
+    assert power_law(waiting, "gap", "std").left_out == ()
+
+
+@pytest.mark.slow
+def test_seeds_that_never_cross_do_not_flatten_a_deep_networks_exponent():
+    def exponent(t_max):
+        network = {"depth": 3, "hidden": 4, "eps0": {"geomspace": [1e-7, 1e-5, 5]}}
+        sweep = {"data": {"model": "four_items"}, "record": {"modes": 1, "snapshots": 2}}
+        runs = semdyn.simulate(sweep, network=network, train={"t_max": t_max}, seeds=16)
+        return power_law(runs, "t_half", "eps0").exponent.value
+
+    with pytest.raises(InputError, match="ended without t_half: eps0=1e-07"):
+        exponent(30)
+    assert exponent(1000) == pytest.approx(-1 / 3, abs=0.01)  # the plateau lasts ε₀^(2/L − 1)

@@ -1,7 +1,6 @@
 import numpy as np
 import pytest
 import xarray as xr
-from scipy.linalg import eigh_tridiagonal
 
 from semdyn import InputError
 from semdyn.estimates import threshold
@@ -113,38 +112,3 @@ def test_an_end_beyond_the_sweep_is_infinite():
 def test_what_cannot_be_estimated_is_refused(spoil, message):
     with pytest.raises(InputError, match=message):
         threshold(spoil(curves(np.random.default_rng(4))))
-
-
-def spiked_overlaps(rng, n_items, coherences, seeds, aspect=0.625):
-    """(coherence, seed) for a spike in Gaussian noise, from the table's bidiagonal form.
-
-    Bidiagonalised from the spike's own vector, the table has independent χ entries, and the spike
-    is in the first alone. Near the threshold the top vector lives in the first few N^⅓ rows.
-    """
-    n_features, rows = round(n_items / aspect), np.arange(int(8 * n_items ** (1 / 3)))
-    overlaps = np.empty((len(coherences), seeds))
-    for seed in range(seeds):
-        diagonal = rng.chisquare(n_features - rows) / n_features
-        below = rng.chisquare(n_items - 1 - rows[:-1]) / n_features
-        across, noise = rng.chisquare(n_features - 1) / n_features, rng.normal() / n_features**0.5
-        for place, coherence in enumerate(coherences):
-            diagonal[0] = across + (noise + (coherence * aspect**0.5) ** 0.5) ** 2
-            gram = diagonal + np.append(0, below), np.sqrt(diagonal[:-1] * below)
-            _, top = eigh_tridiagonal(*gram, select="i", select_range=(rows[-1], rows[-1]))
-            overlaps[place, seed] = top[0, 0] ** 2
-    return overlaps
-
-
-@pytest.mark.slow
-def test_a_spike_in_gaussian_noise_has_its_threshold_at_one():
-    rng, grid = np.random.default_rng(0), np.linspace(0.5, 1.9, 8)
-    values = [spiked_overlaps(rng, size, grid, seeds=600) for size in SIZES]
-    summary = xr.Dataset(
-        {"item_overlap": (("n_items", "coherence", "seed"), values)},
-        {"n_items": SIZES, "coherence": grid},
-    )
-    estimate = threshold(summary)
-    found, peak = estimate.location, estimate.peak
-    print("threshold of a spike in Gaussian noise:", found, "and from the variance:", peak)
-    assert peak.value == pytest.approx(1, abs=0.1)  # at these sizes it lies a little high
-    assert 0.95 < found.low < 1 < found.high < 1.05

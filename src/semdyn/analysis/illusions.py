@@ -34,7 +34,10 @@ class Illusion:
 def find_illusions(
     learning: Learning, values: Array, items: Sequence[str], features: Sequence[str], count: int
 ) -> list[Illusion]:
-    """The largest illusions, among pairs whose item has less of the feature than the mean item."""
+    """Illusions by size, among pairs whose item has less of the feature than the mean item.
+
+    The features take turns, so that the list is not one common feature over and over.
+    """
     first = np.nanmin(learning.times.t_half) / 2
     last = learning.end(int(np.sum(learning.s > WEAKEST * learning.s[0])))
     rows, columns = _candidates(learning, values, np.geomspace(first, last, _COARSE), count)
@@ -44,8 +47,9 @@ def find_illusions(
     sizes = traces.max(axis=1) - np.maximum(truths, 0)
     # Rounded, so that pairs which are equal by symmetry come in the table's order.
     order = np.lexsort((columns, rows, -(sizes / unit).round(9)))
+    order = order[sizes[order] >= LEAST * unit]
     found = []
-    for at in order[sizes[order] >= LEAST * unit][:count]:
+    for at in order[np.sort(_in_turns(columns[order])[:count])]:
         trace, size = traces[at], float(sizes[at])
         top, pair = int(trace.argmax()), (items[rows[at]], features[columns[at]])
         truth, peak, when = float(truths[at]), float(trace[top]), float(time[top])
@@ -71,9 +75,21 @@ def _candidates(learning: Learning, values: Array, time: Array, count: int) -> t
         np.maximum(peak, predicted, out=peak)
     lacking = truth < values.mean(axis=0)[columns] - 1e-9 * np.abs(truth).max()
     sizes = np.where(lacking, peak - np.maximum(truth, 0), 0).ravel()
-    best = np.argsort(-sizes, kind="stable")[: _CANDIDATES + 2 * count]
-    i, j = np.unravel_index(best[sizes[best] > 0], truth.shape)
-    return rows[i], columns[j]
+    # The coarse grid can miss a little of a peak.
+    best = np.flatnonzero(sizes >= LEAST / 2 * max(values.max(), -values.min()))
+    i, j = np.unravel_index(best[np.argsort(-sizes[best], kind="stable")], truth.shape)
+    # The largest of all, in case a feature's first falls short, and the first few of each feature.
+    most = _CANDIDATES + 2 * count
+    chosen = np.union1d(np.arange(len(j))[:most], _in_turns(j)[:most])
+    return rows[i[chosen]], columns[j[chosen]]
+
+
+def _in_turns(features: Array) -> Array:
+    """The positions of each feature's first entry, then of each one's second, and so on."""
+    order = np.argsort(features, kind="stable")
+    turns = np.empty(len(features), int)
+    turns[order] = np.arange(len(order)) - np.searchsorted(features[order], features[order])
+    return np.argsort(turns, kind="stable")
 
 
 def _heaviest(loadings: Array, count: int) -> Array:

@@ -81,6 +81,12 @@ def rank_correlations(
     return np.asarray(np.clip(found, -1, 1))
 
 
+def spearman(first: Array, second: Array) -> float:
+    """Spearman's ρ of the sample alone; NaN if either side does not vary."""
+    one, other = (_standard_ranks(tie_groups(x), np.ones(len(x))) for x in (first, second))
+    return float(one @ other)
+
+
 def tie_groups(values: Array) -> Array:
     """Each value's place among the distinct values, from 0."""
     order = np.argsort(values)

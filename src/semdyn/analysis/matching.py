@@ -1,8 +1,10 @@
-"""The pairing of two lists of items by name. Only equal names match; near ones are offered."""
+"""The pairing of two lists of items by name. Equal names match; other spellings are offered."""
 
-from collections.abc import Mapping, Sequence
+import re
+import unicodedata
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from difflib import get_close_matches
+from string import ascii_lowercase
 
 import numpy as np
 
@@ -12,7 +14,11 @@ from semdyn.data.reading.names import quoted, tidy
 from semdyn.errors import InputError
 
 LEAST_ITEMS = 4
-_MAX_COMPARISONS = 200_000  # of two spellings, in the search for near matches
+_MAX_SEARCHED = 1000  # names whose other spellings are tried
+# In a shorter word, a slip of one letter too often makes another word: crow and crown.
+_SLIPS = range(6, 41)
+_ENDINGS = [("", "s"), ("y", "ies"), ("f", "ves"), ("fe", "ves")]
+_ENDINGS += [(end, f"{end}es") for end in ("s", "x", "ch", "sh", "o")]
 
 
 @dataclass(frozen=True, eq=False)
@@ -52,14 +58,36 @@ def match(known: Sequence[str], rated: Sequence[str], rename: Mapping[str, str] 
 
 
 def _near(names: Sequence[str], free: Sequence[str]) -> dict[str, str | None]:
-    def plain(name: str) -> str:
-        return "".join(filter(str.isalnum, name.casefold()))
-
-    spellings = {plain(name): name for name in reversed(free)}
-    near: dict[str, str | None] = {}
+    """For each name, a free one that is the same word in another spelling, or None."""
+    known = {_plain(re.sub(r"\(.*\)", "", name)): name for name in reversed(free)}  # bat (animal)
+    known |= {_plain(name): name for name in reversed(free)}
+    known.pop("", None)
+    near = {}
     for at, name in enumerate(names):
-        close = [plain(name)]
-        if close[0] not in spellings and at * len(free) < _MAX_COMPARISONS:
-            close = get_close_matches(close[0], spellings, n=1, cutoff=0.75) or close
-        near[name] = spellings.get(close[0])
+        words = _spellings(name) if at < _MAX_SEARCHED else [_plain(name)]
+        near[name] = next((known[word] for word in words if word in known), None)
     return near
+
+
+def _plain(name: str) -> str:
+    """A name without case, accents, spaces or punctuation."""
+    return "".join(filter(str.isalnum, unicodedata.normalize("NFKD", name.casefold())))
+
+
+def _spellings(name: str) -> Iterator[str]:
+    """A plain name, its plural or singular, then each with a letter dropped, added or swapped.
+
+    The first two letters and the last must stay, and none is replaced: that gives other words,
+    as from parrot to carrot or from pheasant to peasant.
+    """
+    yield (word := _plain(name))
+    for one, other in (*_ENDINGS, *(pair[::-1] for pair in _ENDINGS)):
+        if word.endswith(one) and len(word) > 2:
+            yield word.removesuffix(one) + other
+    for at in range(2, len(word)) if len(word) in _SLIPS else ():
+        head, tail = word[:at], word[at:]
+        yield from (head + letter + tail for letter in ascii_lowercase)
+        if len(tail) > 1 and tail[0].isalpha() and len(word) - 1 in _SLIPS:
+            yield head + tail[1:]
+        if len(tail) > 2 and tail[:2].isalpha():
+            yield head + tail[1] + tail[0] + tail[2:]

@@ -1,40 +1,51 @@
 """The theory's predictions against people's judgements of the same items."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, Literal
 
 import numpy as np
 
-from semdyn.analysis.item_bootstrap import Interval, interval, observations, rank_correlations
+from semdyn.analysis.item_bootstrap import (
+    Interval,
+    interval,
+    observations,
+    rank_correlations,
+    tie_groups,
+)
 from semdyn.analysis.leading_modes import modes_of
 from semdyn.analysis.loading import Judgements, check_pairing, load_ratings, load_similarity
 from semdyn.analysis.matching import Match, match
+from semdyn.analysis.noise_ceiling import Ceiling, noise_ceiling
 from semdyn.analysis.table_analysis import Analysis
 from semdyn.arrays import Array
 from semdyn.errors import InputError
 
 Kind = Literal["typicality", "acquisition", "similarity"]
+_ROUNDING = 1e-9
 
 
 @dataclass(frozen=True, eq=False)
 class Predictor:
-    """One prediction, with Spearman's `rho` and its `advantage` over the baseline's."""
+    """One prediction or baseline, with Spearman's `rho`. Only predictions have the other fields."""
 
     name: str
     values: Array = field(repr=False)
     rho: Interval
-    advantage: Interval | None
+    advantage: Interval | None = None  # over the simplest baseline
+    lead: Interval | None = None  # over the best one
+    same_as: str | None = None  # a baseline that ranks the items in just the same way
 
 
 @dataclass(frozen=True, eq=False)
 class Comparison:
-    """Rank correlations of people's judgements with the theory's predictions and a baseline.
+    """Rank correlations of people's judgements with the theory's predictions and with baselines.
 
-    The first of `predictions` is the theory's own. Positive correlations agree with it.
+    The first of `predictions` is the theory's own, and `baseline` is the simplest of `baselines`.
+    Positive correlations agree with the predictor.
 
     Example:
-        >>> compare_typicality(analyze("animals.csv"), "birds.csv").baseline.rho
+        >>> compare_typicality(analyze("animals.csv"), "birds.csv").verdict
     """
 
     kind: Kind
@@ -45,11 +56,35 @@ class Comparison:
     baseline: Predictor
     resamples: int
     notes: tuple[str, ...]
+    baselines: tuple[Predictor, ...] = ()
+    ceiling: Ceiling | None = None  # where the file holds each rater's numbers
+    column: str | None = None  # of the file, if one was named
 
     @property
     def rho(self) -> Interval:
         """The rank correlation of the theory's prediction with the judgements."""
         return self.predictions[0].rho
+
+    @property
+    def best_baseline(self) -> Predictor:
+        """The baseline that agrees most with the judgements."""
+        rivals = self.baselines or (self.baseline,)
+        return max(rivals, key=lambda one: np.nan_to_num(one.rho.value, nan=-np.inf))
+
+    @property
+    def verdict(self) -> str:
+        """What the theory adds to the best baseline, by the intervals of its leads."""
+        best = self.best_baseline.name
+        leads = {
+            one.name: one.lead for one in self.predictions if one.lead and np.isfinite(one.lead.low)
+        }
+        if not leads:
+            return "The theory cannot be compared with a baseline here."
+        if ahead := [name for name, lead in leads.items() if lead.low > _ROUNDING]:
+            return f"The theory beats every baseline, with its {' and its '.join(ahead)}."
+        if all(lead.high < -_ROUNDING for lead in leads.values()):
+            return f"The theory does worse than the best baseline ({best})."
+        return f"The theory adds nothing to the best baseline ({best}) that these data can show."
 
 
 def compare_typicality(
@@ -70,7 +105,7 @@ def compare_typicality(
         **keys: How to read the file, as for a table.
 
     Returns:
-        Spearman's ρ of the prediction and of a baseline, with intervals.
+        Spearman's ρ of the prediction and of the baselines, with intervals.
 
     Example:
         >>> compare_typicality(analyze("animals.csv"), "birds.csv", rename={"Hen": "hen"}).rho
@@ -89,8 +124,11 @@ def compare_typicality(
             "The rated items lie at both ends of their first mode, so |v₁| says how extreme they "
             "are. Typicality needs the members of one category, and as a rule no centring."
         )
-    predicted = {"typicality |v₁|": np.abs(v), "row sum": analysis.as_read[found.known].sum(axis=1)}
-    return _compare("typicality", analysis.settings.seed, rated, found, predicted, *notes)
+    predicted, seed = {"typicality |v₁|": np.abs(v)}, analysis.settings.seed
+    plain = _centrality(analysis, found)
+    comparison = _compare("typicality", seed, rated, found, predicted, plain, *notes)
+    ceiling = noise_ceiling(ratings, keys, rated, found, seed)
+    return replace(comparison, ceiling=ceiling, column=column)
 
 
 def compare_acquisition(
@@ -113,7 +151,7 @@ def compare_acquisition(
         **keys: How to read the file, as for a table.
 
     Returns:
-        Spearman's ρ of the prediction and of a baseline, with intervals.
+        Spearman's ρ of the prediction and of the baselines, with intervals.
 
     Example:
         >>> compare_acquisition(analyze("animals.csv"), "ages.csv", column="age").rho
@@ -130,11 +168,11 @@ def compare_acquisition(
             "it is learned. Leave it out.",
             key="omit_items",
         )
-    predicted = {
-        "mean learning time": shares @ learning.times.t_half[rises] / totals,
-        "row sum, negated": -analysis.as_read[found.known].sum(axis=1),
-    }
-    return _compare("acquisition", analysis.settings.seed, rated, found, predicted)
+    predicted = {"mean learning time": shares @ learning.times.t_half[rises] / totals}
+    plain = {f"{name}, negated": -values for name, values in _centrality(analysis, found).items()}
+    seed = analysis.settings.seed
+    comparison = _compare("acquisition", seed, rated, found, predicted, plain)
+    return replace(comparison, ceiling=noise_ceiling(ages, keys, rated, found, seed), column=column)
 
 
 def compare_similarity(
@@ -149,7 +187,7 @@ def compare_similarity(
         **keys: How to read the file, as for a table.
 
     Returns:
-        Spearman's ρ of both cosines and of a baseline, with intervals.
+        Spearman's ρ of both cosines and of the baselines, with intervals.
 
     Example:
         >>> compare_similarity(analyze("animals.csv"), "people.csv").predictions
@@ -163,32 +201,88 @@ def compare_similarity(
     outputs = analysis.table.values[found.known] if one_hot else hidden * np.sqrt(learning.final)
     predicted = {"output cosine": _cosines(outputs), "hidden cosine": _cosines(hidden)}
     if analysis.from_similarities:
-        predicted["similarity as read"] = read[:, found.known]
+        given = read[:, found.known]
+        lengths = np.sqrt(np.maximum(np.diag(given), 0))
+        cosines = _over(given, np.outer(lengths, lengths))
+        plain = {"similarity as read": given, "raw cosine": cosines}
     else:
         present = (read > 0).astype(float)
-        predicted["shared features"] = present @ present.T
-    return _compare("similarity", analysis.settings.seed, rated, found, predicted)
+        plain = {"shared features": present @ present.T, "raw cosine": _cosines(read)}
+    return _compare("similarity", analysis.settings.seed, rated, found, predicted, plain)
+
+
+def _centrality(analysis: Analysis, found: Match) -> dict[str, Array]:
+    """The usual measures of how central each rated item is among them, from the table as read."""
+    rows = analysis.as_read[found.known]
+    if analysis.from_similarities:
+        resemblance, squares = rows[:, found.known].sum(axis=1), np.diag(rows[:, found.known])
+    else:
+        # Rosch and Mervis: each of an item's features counts by how much of it the category has.
+        resemblance, squares = rows @ rows.sum(axis=0), np.sum(rows**2, axis=1)
+    lengths = np.sqrt(np.maximum(squares * resemblance.sum(), 0))
+    return {
+        "row sum": rows.sum(axis=1),
+        "family resemblance": resemblance,
+        "cosine to the centroid": _over(resemblance, lengths),
+    }
+
+
+def _over(values: Array, lengths: Array) -> Array:
+    """A quotient that is 0 where the length is nothing but rounding."""
+    known = lengths > 1e-10 * lengths.max()
+    return np.asarray(np.divide(values, lengths, out=np.zeros(values.shape), where=known))
 
 
 def _cosines(rows: Array) -> Array:
-    norms = np.linalg.norm(rows, axis=1, keepdims=True)
-    units = np.divide(rows, norms, out=np.zeros(rows.shape), where=norms > 1e-10 * norms.max())
+    units = _over(rows, np.linalg.norm(rows, axis=1, keepdims=True))
     return np.asarray(units @ units.T)
 
 
 def _compare(
-    kind: Kind, seed: int, rated: Judgements, found: Match, predicted: dict[str, Array], *own: str
+    kind: Kind,
+    seed: int,
+    rated: Judgements,
+    found: Match,
+    predicted: dict[str, Array],
+    plain: dict[str, Array],
+    *own: str,
 ) -> Comparison:
-    """The comparison with each of `predicted`, whose last is the baseline. `own` are notes."""
+    """The comparison with `predicted`, and with the baselines in `plain`. `own` are notes."""
     observed, owners, sampled = observations(rated, found, seed, fewest=3)
+    values = {name: each[tuple(owners)] for name, each in (predicted | plain).items()}
+    correlations = rank_correlations(observed, [*values.values()], owners, seed).T
+    rhos = dict(zip(values, correlations, strict=True))
+    ranks = {name: tie_groups(each) for name, each in values.items()}
+    # Each resample has its own best baseline, so the lead's interval allows for that choice.
+    simplest, best = correlations[len(predicted)], np.fmax.reduce(correlations[len(predicted) :])
+    theory = tuple(
+        Predictor(
+            name,
+            values[name],
+            interval(rhos[name]),
+            interval(rhos[name] - simplest),
+            interval(rhos[name] - best),
+            next((other for other in plain if np.array_equal(ranks[name], ranks[other])), None),
+        )
+        for name in predicted
+    )
+    baselines = tuple(Predictor(name, values[name], interval(rhos[name])) for name in plain)
+    flat = [name for name, rho in rhos.items() if np.isnan(rho[0])]
     notes = [*rated.notes, *own, *sampled]
-    values = [prediction[tuple(owners)] for prediction in predicted.values()]
-    rhos = rank_correlations(observed, values, owners, seed).T
-    predictors = []
-    for name, value, rho in zip(predicted, values, rhos, strict=True):
-        advantage = None if value is values[-1] else interval(rho - rhos[-1])
-        predictors.append(Predictor(name, value, interval(rho), advantage))
-        if np.isnan(rho[0]):
-            notes.append(f"There is no correlation for “{name}”: it does not vary.")
-    theory, baseline, resamples = tuple(predictors[:-1]), predictors[-1], rhos.shape[1] - 1
-    return Comparison(kind, rated.source, found, observed, theory, baseline, resamples, (*notes,))
+    notes += [f"There is no correlation for “{name}”: it does not vary." for name in flat]
+    notes += [
+        f"“{one.name}” has just the ranks of the baseline “{one.same_as}”, so it tests nothing."
+        for one in theory
+        if one.same_as and one.name not in flat
+    ]
+    return Comparison(
+        kind,
+        rated.source,
+        found,
+        observed,
+        theory,
+        baselines[0],
+        len(best) - 1,
+        (*notes,),
+        baselines,
+    )

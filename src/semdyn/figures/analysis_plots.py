@@ -48,7 +48,15 @@ def draw(result: Analysis | ExponentFit, comparisons: Sequence[Comparison] = ())
             plots = [make(result) for make in makers]
         else:
             plots = [_exponent(result)]
-        return {plot.name: plot for plot in (*plots, *map(_people, comparisons))}
+        plots += map(_people, comparisons, plot_names(comparisons))
+        return {plot.name: plot for plot in plots}
+
+
+def plot_names(comparisons: Sequence[Comparison]) -> list[str]:
+    """The name of each comparison's plot: `typicality`, then `typicality_2` and so on."""
+    kinds = [one.kind for one in comparisons]
+    places = [kinds[: at + 1].count(kind) for at, kind in enumerate(kinds)]
+    return [kind + f"_{place}" * (place > 1) for kind, place in zip(kinds, places, strict=True)]
 
 
 def _predicted(analysis: Analysis) -> str:
@@ -191,13 +199,13 @@ def _paths(analysis: Analysis) -> Plot:
     return Plot("paths", "Paths through the hidden layer", caption, figure)
 
 
-def _people(comparison: Comparison) -> Plot:
-    predictors, observed = (*comparison.predictions, comparison.baseline), comparison.observed
+def _people(comparison: Comparison, name: str) -> Plot:
+    predictors, observed = (*comparison.predictions, comparison.best_baseline), comparison.observed
     figure, grid = panels(len(predictors), height=5.4 / len(predictors), sharey=True)
     for axes, one in zip(grid, predictors, strict=True):
-        plain = one is comparison.baseline
+        plain = one is predictors[-1]
         _scatter(axes, one.values, observed, GREY if plain else PALETTE[0])
-        axes.set_xlabel(f"{'baseline' if plain else 'theory'}: {one.name}")
+        axes.set_xlabel(f"{'best baseline' if plain else 'theory'}: {one.name}")
         axes.set_title(f"ρ = {bounds(one.rho, '.2f')}")
     grid[0].set_ylabel(JUDGED[comparison.kind])
     names, pairs = comparison.match.names, comparison.kind == "similarity"
@@ -211,7 +219,7 @@ def _people(comparison: Comparison) -> Plot:
         f"{printable(comparison.source)}. Above each panel is Spearman's ρ, with its "
         f"{CONFIDENCE:.0%} interval from a bootstrap over items."
     )
-    return Plot(comparison.kind, f"The theory against {JUDGED[comparison.kind]}", caption, figure)
+    return Plot(name, f"The theory against {JUDGED[comparison.kind]}", caption, figure)
 
 
 def _exponent(fit: ExponentFit) -> Plot:

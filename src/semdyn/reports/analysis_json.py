@@ -32,8 +32,12 @@ def to_record(
     else:
         record = {"behavioural": result.sources[0], "neural": result.sources[1]}
         record |= _bootstrapped(result, "exponent", "r", "verdict", "rivals")
-    for one in comparisons:
-        record[one.kind] = {"source": one.source} | _bootstrapped(one, "predictions", "baseline")
+    for one in comparisons:  # each kind's own entry is its last
+        fields = "predictions", "baseline", "baselines", "best_baseline", "ceiling", "verdict"
+        record[one.kind] = {"source": one.source, "column": one.column} | _bootstrapped(
+            one, *fields
+        )
+        record.setdefault("comparisons", []).append({"kind": one.kind} | record[one.kind])
     return dict(plain(record))
 
 
@@ -43,6 +47,8 @@ def _analysis(analysis: Analysis) -> dict[str, Any]:
         "source": analysis.name,
         "n_items": len(analysis.items),
         "n_features": len(analysis.features),
+        "first_and_last_item": [analysis.items[0], analysis.items[-1]],
+        "first_and_last_feature": [analysis.features[0], analysis.features[-1]],
         "singular_values": analysis.singular_values,
         "spectrum_complete": analysis.learning.complete,
         "keys": analysis.keys,

@@ -13,7 +13,7 @@ from semdyn.analysis.people import Comparison
 from semdyn.analysis.table_analysis import Analysis
 from semdyn.errors import InputError
 from semdyn.figures import Plot, save_plots
-from semdyn.figures.analysis_plots import JUDGED, draw
+from semdyn.figures.analysis_plots import JUDGED, draw, plot_names
 from semdyn.reports.analysis_json import to_record
 from semdyn.reports.page import Notice, Part, Section, Table, write_page
 from semdyn.reports.strict_json import write_json
@@ -24,11 +24,13 @@ from semdyn.wording import bounds, counted, names_text, number, number_text, pri
 Result = Analysis | ExponentFit
 _PREDICTED = {
     "typicality": "The prediction is each item's weight on the first mode of the rated items' "
-    "rows. The baseline is the sum of its row, which for zeros and ones counts its features.",
+    "rows. Family resemblance counts each of an item's features by how much of it the rated items "
+    "have, and the centroid is their mean row.",
     "acquisition": "The prediction is the mean t_half of the modes, weighted by their shares of "
-    "the item's features. The baseline has items with fewer features learned later.",
+    "the item's features. The baselines have items learned later if they have fewer features, or "
+    "are less like the other rated items.",
     "similarity": "The predictions are the cosines between two items' outputs, and between their "
-    "hidden vectors, once the whole table is learned.",
+    "hidden vectors, once the whole table is learned. The raw cosine is that of their rows.",
 }
 _MOST_UNMATCHED = 100
 
@@ -107,7 +109,10 @@ def _sections(
         section("Typical items and prototypes", _ends(result), "modes"),
         section("Illusory correlations (predicted)", _illusions(result), "illusions"),
         section("Hidden paths (predicted)", [], "paths"),
-        *(section(f"Against people: {JUDGED[c.kind]}", _people(c), c.kind) for c in comparisons),
+        *(
+            section(f"Against people: {JUDGED[one.kind]}", _people(one), name)
+            for one, name in zip(comparisons, plot_names(comparisons), strict=True)
+        ),
     ]
 
 
@@ -115,8 +120,8 @@ def _as_read(analysis: Analysis) -> list[Part]:
     values = analysis.as_read
     span = f"from {number(values.min(), 'g')} to {number(values.max(), 'g')}"
     rows = [
-        ("items", names_text(analysis.items, 6)),
-        ("features", names_text(analysis.features, 6)),
+        ("items", _both_ends(analysis.items)),
+        ("features", _both_ends(analysis.features)),
         ("values", f"{span}; {(values != 0).mean():.1%} are not 0"),
     ]
     keys = [
@@ -126,6 +131,10 @@ def _as_read(analysis: Analysis) -> list[Part]:
     if keys:
         rows.append(("keys", printable(", ".join(keys))))
     return [Table((), rows), *map(Notice, analysis.notes)]
+
+
+def _both_ends(names: Sequence[str]) -> str:
+    return names_text(names if len(names) <= 7 else [*names[:5], "…", names[-1]])
 
 
 def _spectrum(analysis: Analysis) -> list[Part]:
@@ -198,15 +207,20 @@ def _illusions(analysis: Analysis) -> list[Part]:
 
 def _people(comparison: Comparison) -> list[Part]:
     rows = [
-        (f"theory: {one.name}", bounds(one.rho), bounds(one.advantage))
-        for one in comparison.predictions
+        (f"theory: {one.name}", bounds(one.rho), bounds(one.lead)) for one in comparison.predictions
     ]
-    rows.append((f"baseline: {comparison.baseline.name}", bounds(comparison.baseline.rho), ""))
+    rows += [(f"baseline: {one.name}", bounds(one.rho), "") for one in comparison.baselines]
+    noise = "There is no noise ceiling, which needs each rater's column beside their mean."
+    if ceiling := comparison.ceiling:
+        rows.append(("noise ceiling", number(ceiling.value, ".3f"), ""))
+        noise = f"The ceiling is the ρ that {ceiling.raters:,} raters' disagreement allows."
     pairs = f", {counted(len(comparison.observed), 'pair')}" * (comparison.kind == "similarity")
+    source = ", ".join(filter(None, (comparison.source, comparison.column)))
     return [
-        f"{printable(comparison.source)}: {counted(len(comparison.match.names), 'item')}{pairs}.",
-        Table(("predictor", "Spearman's ρ", "lead over the baseline"), rows),
-        f"{_PREDICTED[comparison.kind]} {_intervals(comparison.resamples)}",
+        f"{printable(source)}: {counted(len(comparison.match.names), 'item')}{pairs}. "
+        + comparison.verdict,
+        Table(("predictor", "Spearman's ρ", "lead over the best baseline"), rows),
+        f"{_PREDICTED[comparison.kind]} {noise} {_intervals(comparison.resamples)}",
         *_caveats(comparison, "the table"),
     ]
 
