@@ -10,4 +10,4 @@ network: {hidden: 32, eps0: 1e-8}
 record:
   snapshots: 200
   extra: [levels]
-seeds: 8
+seeds: 96 # it takes 72 that all agree to show a share above 0.95

@@ -10,6 +10,6 @@ network: {hidden: 4, eps0: 1e-6}
 train: {t_max: 20}
 record:
   modes: 1
-  snapshots: 20
-  extra: [typicality, weights]
+  snapshots: 401 # the category rises within about 0.5
+  extra: [weights]
 seeds: 8 # each draws its own table, and the next seed's table is its control

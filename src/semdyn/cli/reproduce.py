@@ -37,8 +37,9 @@ def reproduce(arguments: Namespace) -> bool:
     say("")
     for finding in findings:
         measured, expected, control = values(finding.headline)
-        detail = finding.note or f"{measured}, expected {expected}; control {control}"
-        say(f"{finding.claim.id:<4}{finding.claim.title:<35}{finding.verdict:<14}{detail}")
+        detail = f"{measured}, expected {expected}; control {control}" if measured else ""
+        line = f"{finding.claim.id:<4}{finding.claim.title:<35}{finding.verdict:<14}{detail}"
+        say(f"{line.rstrip()}\n    {finding.note}" if finding.note else line)
     entries = [finding.to_json() for finding in findings]
     record = write_json(folder / "claims.json", entries, indent=2, ensure_ascii=False)
     report = write_report(folder, findings, results)

@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from typing import Self
 
 import numpy as np
-from scipy.special import ndtri, stdtrit
+from scipy.special import betaincinv, ndtri, stdtrit
 
 from semdyn.arrays import Array, Stream, generator
 from semdyn.summary.seed_means import CONFIDENCE
@@ -60,6 +60,26 @@ class Interval:
         places = min(max(1 - math.floor(math.log10(width)), 2), 4) if 0 < width < math.inf else 2
         value, low, high = (f"{x:z.{places}f}" for x in (self.value, self.low, self.high))
         return f"{value} [{low}, {high}]".replace("-", "−").replace("inf", "∞")
+
+
+def share_interval(flags: Array) -> Interval:
+    """The share of the seeds' flags that are 1, which is unknown if one is NaN.
+
+    The interval is Clopper and Pearson's, since a bootstrap's has no width if all seeds agree.
+    """
+    if not len(flags) or np.isnan(flags).any():
+        return Interval(math.nan, -math.inf, math.inf)
+    kept, lost = float(np.sum(flags)), float(np.sum(1 - flags))
+    low = betaincinv(kept, lost + 1, 1 - _UPPER) if kept else 0
+    high = betaincinv(kept + 1, lost, _UPPER) if lost else 1
+    return Interval(kept / len(flags), float(low), float(high))
+
+
+def mean_interval(values: Array) -> Interval:
+    """The mean of the seeds' values, which is unknown if one of them is, or if they are too few."""
+    if len(values) < FEWEST_SEEDS or not np.isfinite(values).all():
+        return Interval(math.nan, -math.inf, math.inf)
+    return Interval.of(resampled_means(values), len(values))
 
 
 def resampled_means(values: Array) -> Array:

@@ -16,7 +16,9 @@ _RULE = (
     "A check is a statistic of trained networks, the value that the claim expects, and a tolerance "
     "set by reasoning. Its control is the same statistic where the claim should not apply. A claim "
     "holds if every check lies within its tolerance and every control lies outside. Where a check "
-    "covers several cases, the tables give the worst, and the control that comes nearest."
+    "covers several cases, the tables give the worst, and the control that comes nearest. Values "
+    "in brackets are 95% intervals, which must lie inside or outside as a whole. What we ask "
+    "beyond the paper has verdicts of its own."
 )
 
 
@@ -29,8 +31,8 @@ def write_report(
         for claim in (finding.claim for finding in findings if finding.complete):
             plots[claim.id] = list(claim.draw(*(sweeps[name] for name in claim.sweeps)))
     save_plots([plot for each in plots.values() for plot in each], folder / "figures")
-    header = ("", "claim", "verdict", "measured", "expected", "control")
-    rows = [(f.claim.id, f.claim.title, f.verdict, *values(f.headline)) for f in findings]
+    header = ("", "claim", "verdict", "measured", "expected", "control", "note")
+    rows = [(f.claim.id, f.claim.title, f.verdict, *values(f.headline), f.note) for f in findings]
     sections = [
         Section("Verdicts", [Table(header, rows), _RULE]),
         *(_section(finding, plots.get(finding.claim.id, [])) for finding in findings),
@@ -44,9 +46,13 @@ def write_report(
 
 
 def tally(findings: Sequence[Finding]) -> str:
-    """The count of each verdict: `Holds: 10. Fails: 1. Not testable: 1.`"""
-    counts = Counter(finding.verdict for finding in findings)
-    return " ".join(f"{sentence(verdict)}: {count}." for verdict, count in counts.most_common())
+    """The count of each verdict, as `Holds: 11. Not testable: 1.`, and then beyond the paper."""
+    counts = Counter(finding.verdict for finding in findings).most_common()
+    further = Counter(one for finding in findings for one in finding.beyond.values()).most_common()
+    parts = [f"{sentence(verdict)}: {count}." for verdict, count in counts]
+    if further:
+        parts.append(f"Beyond the paper, {', '.join(f'{one}: {n}' for one, n in further)}.")
+    return " ".join(parts)
 
 
 def values(check: Check | None) -> tuple[str, str, str]:
@@ -57,20 +63,25 @@ def values(check: Check | None) -> tuple[str, str, str]:
     expected = number_text(rule.expected)
     if rule.tolerance:
         expected += f"\N{NO-BREAK SPACE}±\N{NO-BREAK SPACE}{number_text(rule.tolerance)}"
-    both = (check.measured, check.control)
-    measured, control = (number_text(value, 3 if abs(value) < 0.1 else 4) for value in both)
+    measured, control = (
+        str(one) if one.low < one.high else number_text(one.value, 3 if abs(one.value) < 0.1 else 4)
+        for one in (check.measured, check.control)
+    )
     return measured, expected, control
 
 
 def _section(finding: Finding, plots: Sequence[Plot]) -> Section:
     claim, verdict = finding.claim, f"Verdict: {finding.verdict}. {finding.note}".strip()
     parts: list[Part] = [claim.statement]
-    parts.append(verdict if finding.verdict == "holds" else Notice(verdict))
+    parts.append(
+        verdict if {finding.verdict, *finding.beyond.values()} == {"holds"} else Notice(verdict)
+    )
     rows, reasons = [], []
     for number, check in enumerate(finding.checks, 1):
-        rule, if_met = check.criterion, "passed" if check.passed else "CONTROL DOES NOT DIFFER"
-        result = if_met if check.met else "NOT MET"
-        rows.append((f"{number}. {rule.statistic}", *values(check), result))
+        rule, failure = check.criterion, "CONTROL DOES NOT DIFFER" if check.met else "NOT MET"
+        result = {"holds": "passed", "undecided": "UNDECIDED", "fails": failure}[check.verdict]
+        scope = "Beyond the paper: " * bool(rule.beyond)
+        rows.append((f"{number}. {scope}{rule.statistic}", *values(check), result))
         reasons.append((f"{number}. {rule.control}", rule.reason))
     if rows:
         header = ("check", "measured", "expected", "control", "result")

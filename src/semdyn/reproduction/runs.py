@@ -1,13 +1,15 @@
 """The shipped sweeps, and their results as the claims read them."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import Any
 
 import xarray as xr
 
 from semdyn.api import open_summary, open_trajectories
+from semdyn.arrays import Array
 from semdyn.bundled import ROOT
+from semdyn.estimates import Interval
 from semdyn.reports.sweep_report import status_counts
 from semdyn.sweep.yaml_file import read_yaml
 
@@ -44,3 +46,11 @@ def pick(runs: xr.Dataset, variables: Iterable[str], **where: Any) -> xr.Dataset
 def seed_mean(array: xr.DataArray) -> xr.DataArray:
     """The mean over seeds. A seed without a value makes it NaN, so that none drops out unseen."""
     return array.mean("seed", skipna=False)
+
+
+def seed_intervals(array: xr.DataArray, interval: Callable[[Array], Interval]) -> xr.DataArray:
+    """An array of `Interval` objects, each from the values along `seed`."""
+    found: xr.DataArray = xr.apply_ufunc(
+        interval, array, input_core_dims=[["seed"]], vectorize=True, output_dtypes=[object]
+    )
+    return found

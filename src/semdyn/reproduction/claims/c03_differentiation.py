@@ -18,7 +18,7 @@ STATEMENT = (
     "broader ones are stronger. A deep network therefore learns broad distinctions before fine "
     "ones, level by level."
 )
-SWEEPS = ("tree",)
+SWEEPS = ("tree", "levels")
 
 ORDER = Criterion(
     statistic="share of the runs that learn the levels from the root down",
@@ -48,21 +48,21 @@ WAVELETS = Criterion(
     reason="Sampling leaks λλ′/N(λ − λ′)² into each mode of another level, about 0.06 in all.",
     control="the same networks with their items shuffled",
 )
-_LINEAR = {"model": "tree", "activation": "linear"}
+_LINEAR = {"activation": "linear"}
 
 
 def _model(tree: xr.Dataset) -> Layered:
-    point = tree["status"].sel(model="tree")
-    keys = {name: point[name].item() for name in ("flip", "n_features", "n_items")}
+    keys = {name: tree[name].item() for name in ("flip", "n_features", "n_items")}
     model = analyzers.model_of("tree", keys)
     assert isinstance(model, Layered)
     return model
 
 
-def judge(tree: xr.Dataset) -> list[Check]:
-    runs, model = pick(tree, [*VARIABLES, "behavioural_similarity"], **_LINEAR), _model(tree)
-    every, s = runs["level"].values.tolist(), model.level_spectrum()
-    order, ahead = in_order(runs, every), head_start(runs, every)
+def judge(tree: xr.Dataset, levels: xr.Dataset) -> list[Check]:
+    many, every = pick(levels, VARIABLES, model="tree", **_LINEAR), levels["level"].values.tolist()
+    order, ahead = in_order(many, every), head_start(many, every)
+    runs, model = pick(tree, ["level_t_half", "behavioural_similarity"], **_LINEAR), _model(tree)
+    s = model.level_spectrum()
     times = seed_mean(runs["level_t_half"]) / theory.time_between(2, s, runs["eps0"].item(), s / 2)
     gap = abs(times - 1).max("level", skipna=False)
     trained = analyzers.trained_analyzers(runs["behavioural_similarity"].sel(depth=2).values)
@@ -73,7 +73,7 @@ def judge(tree: xr.Dataset) -> list[Check]:
     return [ORDER.deep(order), SEPARATE.deep(ahead), TIMES.deep(gap), WAVELETS.judge(kept, mixed)]
 
 
-def draw(tree: xr.Dataset) -> list[Plot]:
+def draw(tree: xr.Dataset, _levels: xr.Dataset) -> list[Plot]:
     figure, grid = panels(4, height=2.3)
     variables = ["time", "level_strength", "level_strength_theory", "behavioural_similarity"]
     runs, model = pick(tree, variables, seed=[0], **_LINEAR), _model(tree)

@@ -6,6 +6,9 @@ import numpy as np
 import xarray as xr
 
 from semdyn import theory
+from semdyn.errors import InputError
+from semdyn.estimates import Interval, spike_threshold
+from semdyn.estimates.seed_bootstrap import resampled_means
 from semdyn.figures import Plot, Results
 from semdyn.figures.category_recovery import overlap
 from semdyn.figures.results import OVERLAPS
@@ -20,9 +23,24 @@ STATEMENT = (
 )
 SWEEPS = ("threshold",)
 
-# A finite table blurs the threshold over about N^(−1/3), so points near C = 1 are not judged.
+# A finite table blurs the threshold over about N^(−1/3), so the limits are compared only out here.
 BELOW, ABOVE = 0.5, 2
 
+PLACED = Criterion(
+    statistic="threshold for an infinite table, from the item overlaps at all sizes",
+    expected=1,
+    tolerance=0.25,
+    reason="On synthetic tables, the quick size's interval reaches about 0.1 to either side of an "
+    "estimate that scatters by 0.05. benchmarks/threshold.py trains enough networks for ± 0.05.",
+    control="the same runs, with every coherence stated at twice its value",
+)
+AT_ONE = Criterion(
+    statistic="distance from 1 to the threshold's interval",
+    tolerance=0.03,
+    reason="The interval covers the seeds' noise. On synthetic tables, the estimator's own error "
+    "was up to 0.023.",
+    control=PLACED.control,
+)
 RECOVERED = Criterion(
     statistic=f"gap between the mean item or feature overlap and Eqs. S25–S26, at C ≥ {ABOVE}",
     tolerance=0.05,
@@ -41,14 +59,23 @@ FASTER = Criterion(
     expected=1,
     tolerance=0.1,
     reason="The time is ln(s/ε₀)/2s, and the formula for s is off by a few percent in a finite "
-    "table. That law needs independent modes: from a random start, a weak category must also win "
-    "one of four hidden units from the noise, and the speed-up is larger.",
+    "table.",
     control=f"the speed-up from the smallest C to {BELOW}, where only noise is learned",
+)
+FASTER_FROM_RANDOM = replace(
+    FASTER,
+    statistic="that speed-up from random weights, with four hidden units",
+    reason="The same. The paper's law is for independent modes; here the category must also win a "
+    "hidden unit from hundreds of modes of noise.",
+    beyond="the timing law from random weights in a narrow network",
 )
 
 
 def judge(threshold: xr.Dataset) -> list[Check]:
-    """Overlaps and learning times on the largest table."""
+    """The threshold from all sizes; overlaps and learning times on the largest table."""
+    sizes = pick(threshold, ["item_overlap", "status"], init="gaussian")
+    places = [_threshold(sizes.assign_coords(coherence=k * sizes["coherence"])) for k in (1, 2)]
+
     size = threshold["n_items"].max().item()
     runs = pick(threshold, [*OVERLAPS, "t_half"], n_items=size, mode=1)
     c, aspect = runs["coherence"].values, size / runs["n_features"].item()
@@ -56,17 +83,30 @@ def judge(threshold: xr.Dataset) -> list[Check]:
     below, above = overlaps[:, c <= BELOW], overlaps[:, c >= ABOVE]
     expected = np.array(theory.planted_overlaps(c[c >= ABOVE], aspect))
 
-    time = seed_mean(runs["t_half"].sel(init="decoupled"))
     weak, strong = theory.planted_singular_value([ABOVE, c.max()], aspect)
-    speed_ups = (
-        time.sel(coherence=low).item() / time.sel(coherence=high).item() * weak / strong
-        for low, high in ((ABOVE, c.max()), (c.min(), BELOW))
-    )
+
+    def speed_up(init: str, low: float, high: float) -> Interval:
+        times = runs["t_half"].sel(init=init, coherence=[low, high]).transpose(..., "seed").values
+        slow, fast = resampled_means(np.where(np.isfinite(times).all(), times, np.nan)).T
+        return Interval.of(slow / fast * weak / strong, runs.sizes["seed"])
+
+    # From random weights, a narrow network may never learn the noise's first mode.
+    in_noise = speed_up("decoupled", c.min(), BELOW)
     return [
+        PLACED.judge(*places),
+        AT_ONE.judge(*(PLACED.gaps(place)[0] for place in places)),
         RECOVERED.judge(above - expected, below[..., None] - expected[:, None]),
         LOST.judge(below, above),
-        FASTER.judge(*speed_ups),
+        FASTER.judge(speed_up("decoupled", ABOVE, c.max()), in_noise),
+        FASTER_FROM_RANDOM.judge(speed_up("gaussian", ABOVE, c.max()), in_noise),
     ]
+
+
+def _threshold(runs: xr.Dataset) -> Interval:
+    try:
+        return spike_threshold(runs)
+    except InputError:  # curves that show no threshold fail the claim
+        return Interval(np.nan, np.nan, np.nan)
 
 
 def draw(threshold: xr.Dataset) -> list[Plot]:

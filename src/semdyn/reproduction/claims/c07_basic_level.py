@@ -31,9 +31,9 @@ BASIC_FIRST = Criterion(
     statistic="share of the runs that learn the basic level first, where siblings are less alike "
     "than cousins",
     expected=1,
-    tolerance=0,
+    tolerance=0.05,
     reason="At least 0.1 from the crossover, the two times differ by 19% or more, and a random "
-    "start moves each by under 2%.",
+    "start moves each by under 2%. No interval could show a share of exactly 1.",
     control="hierarchies whose similarity rises with depth",
 )
 BROAD_FIRST = replace(

@@ -15,17 +15,17 @@ from semdyn.reproduction.claim import Check
 from semdyn.reproduction.claims import c03_differentiation
 from semdyn.reproduction.level_order import VARIABLES, head_start, in_order
 from semdyn.reproduction.runs import pick
-from semdyn.wording import listed
 
 TITLE = "Nonlinear networks"
 STATEMENT = (
-    "Networks with nonlinear hidden units differentiate their items as the linear network does: in "
-    "separate stages, and in the order of the table's singular values. The paper shows this for "
-    "one network in one picture; we ask it of three kinds of unit."
+    "A nonlinear network differentiates its items as the linear network does: from broad to fine, "
+    "and in separate stages. The paper shows this for one network of sigmoid units, in one "
+    "picture. Beyond the paper, we ask the same of tanh and relu units, and whether the order is "
+    "that of the singular values where those run against the hierarchy."
 )
-SWEEPS = ("tree",)
+SWEEPS = ("tree", "levels")
 
-SMOOTH = ["tanh", "sigmoid"]
+UNITS = ["sigmoid", "tanh", "relu"]  # the paper's first
 # The root tells no items apart, and units with a mean activity learn it as a bias would.
 BROAD_FIRST, MIDDLE_FIRST = [1, 2, 3], [2, 1]
 
@@ -41,33 +41,35 @@ BY_STRENGTH = replace(
     statistic="share of the runs that learn level 2 first, where it is stronger than level 1",
     control="the same networks on the tree",
 )
+_REORDERED = "sigmoid units on a reordered hierarchy"
 
 
-def judge(tree: xr.Dataset) -> list[Check]:
-    """The checks of smooth units, then those of rectifiers, so that a failure says which it is."""
-    return [*_checks(tree, SMOOTH), *_checks(tree, ["relu"])]
+def judge(_tree: xr.Dataset, levels: xr.Dataset) -> list[Check]:
+    return [check for unit in UNITS for check in _checks(levels, unit)]
 
 
-def _checks(tree: xr.Dataset, units: list[str]) -> Iterator[Check]:
+def _checks(levels: xr.Dataset, unit: str) -> Iterator[Check]:
     """The order of the levels, on two tables that call for different orders."""
-    deep = pick(tree, VARIABLES, depth=2, activation=units)
-    both = deep.sel(model="tree"), deep.sel(model="hierarchy")
-    for criterion, values in (
-        (ORDER, [in_order(runs, BROAD_FIRST) for runs in both]),
-        (SEPARATE, [head_start(runs, BROAD_FIRST).max("level", skipna=False) for runs in both]),
-        (BY_STRENGTH, [in_order(runs, MIDDLE_FIRST) for runs in reversed(both)]),
+    deep = pick(levels, VARIABLES, depth=2, activation=unit)
+    both, beyond = (deep.sel(model="tree"), deep.sel(model="hierarchy")), f"{unit} units"
+    beyond *= unit != UNITS[0]
+    for criterion, values, topic in (
+        (ORDER, [in_order(runs, BROAD_FIRST) for runs in both], beyond),
+        (SEPARATE, [head_start(runs, BROAD_FIRST) for runs in both], beyond),
+        (BY_STRENGTH, [in_order(runs, MIDDLE_FIRST) for runs in both[::-1]], beyond or _REORDERED),
     ):
-        yield replace(criterion, statistic=f"{listed(units)}: {criterion.statistic}").judge(*values)
+        named = replace(criterion, statistic=f"{unit}: {criterion.statistic}", beyond=topic)
+        yield named.judge(*values)
 
 
-def draw(tree: xr.Dataset) -> list[Plot]:
-    kinds = ["linear", *SMOOTH, "relu"]
+def draw(tree: xr.Dataset, _levels: xr.Dataset) -> list[Plot]:
+    kinds = ["linear", *UNITS]
     figure, grid = panels(2 * len(kinds), columns=len(kinds), height=1.8)
     variables = [*VARIABLES, "representation", "level_strength_theory"]
     angles = 2 * np.pi * (np.arange(tree.sizes["item"]) + 0.5) / tree.sizes["item"]
     guide = np.c_[-np.sin(angles), np.cos(angles)]
     for top, bottom, kind in zip(grid, grid[len(kinds) :], kinds, strict=False):
-        runs = pick(tree, variables, model="tree", depth=2, activation=kind, seed=[0])
+        runs = pick(tree, variables, depth=2, activation=kind, seed=[0])
         activity = runs["representation"].sel(seed=0)
         draw_paths(top, unfolded(activity.values, guide), tick_names(activity, "item"))
         top.set_title(kind)
