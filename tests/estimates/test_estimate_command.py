@@ -44,6 +44,13 @@ def test_each_slice_gets_its_threshold_or_the_reason_why_not(folder, capsys):
     assert "Add higher values" in beyond["error"]
 
 
+def test_points_with_seeds_that_never_crossed_are_named(summary, tmp_path, capsys):
+    slow = (summary.coherence == 0.5) & (summary.seed == 3)
+    summary.assign(t_half=summary.t_half.where(~slow)).to_netcdf(tmp_path / "summary.nc")
+    assert main(["estimate", str(tmp_path), "--power-law", "t_half", "--axis", "coherence"]) == 0
+    assert "ended without t_half: coherence=0.5." in capsys.readouterr().out
+
+
 def test_an_exponent_as_text(folder, capsys):
     words = [
         "--power-law",

@@ -9,10 +9,12 @@ from semdyn.reproduction.runs import sweep_file
 SMALLER = {
     "stages": {"network": {"eps0": [1e-4, 1e-64]}, "record": {"snapshots": 60}, "seeds": 2},
     "four_items": {"train": {"learning_rate": 0.005}, "record": {"snapshots": 81}, "seeds": 3},
-    "tree": {"train": {"learning_rate": 0.002}, "record": {"snapshots": 100}, "seeds": 6},
+    "tree": {"train": {"learning_rate": 0.002}, "record": {"snapshots": 100}, "seeds": 4},
+    "levels": {"train": {"learning_rate": 0.002}, "record": {"snapshots": 100}, "seeds": 6},
     "typicality": {"seeds": 3},
     "threshold": {
-        "data": {"n_items": [400], "coherence": [0.25, 0.5, 2, 5]},
+        "data": {"n_items": [100, 200, 400], "coherence": [0.25, 0.5, 1, 1.5, 2, 5]},
+        "train": {"t_max": 60},
         "record": {"snapshots": 2},
         "seeds": 6,
     },

@@ -3,13 +3,14 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
+from scipy.stats import binomtest
 
-import semdyn
 from semdyn.analysis.hidden_paths import unfolded
+from semdyn.estimates import Interval
+from semdyn.estimates.seed_bootstrap import share_interval
 from semdyn.figures import style
 from semdyn.reproduction.claim import Criterion, Finding
 from semdyn.reproduction.claims import CLAIMS
-from semdyn.reproduction.runs import sweep_file
 from semdyn.store.block import Status
 
 RULE = Criterion(statistic="x", expected=1, tolerance=0.1, reason="", control="")
@@ -21,6 +22,8 @@ def flipped(runs, axis):
 
 
 def scrambled(runs, name):
+    if name not in runs:
+        return runs
     order = np.random.default_rng(5).permutation(runs.sizes["item"])
     return runs.assign({name: runs[name].copy(data=runs[name].values[..., order, :][..., order])})
 
@@ -41,13 +44,13 @@ SPOIL = {
     "C3": lambda runs: scrambled(flipped(runs, "depth"), "behavioural_similarity"),
     "C4": lambda runs: flipped(runs, "depth"),
     "C5": lambda runs: runs.assign(table=runs.table.roll(seed=1)),
-    "C6": lambda runs: flipped(runs, "coherence"),
+    "C6": lambda runs: flipped(runs, "coherence").assign_coords(p=runs["p"]),
     "C7": lambda runs: flipped(runs, "similarity_1"),
     "C8": lambda runs: scrambled(runs, "hidden_similarity"),
     "C9": all_from_the_large_start,
     "C10": unlearned,
     "C11": lambda runs: flipped(runs, "eps0"),
-    "C12": lambda runs: flipped(runs, "model"),
+    "C12": lambda runs: flipped(runs, "model") if "model" in runs.dims else runs,
 }
 each_claim = pytest.mark.parametrize("claim", CLAIMS.values(), ids=CLAIMS)
 
@@ -64,12 +67,13 @@ def test_trained_networks_pass_without_any_theory_variable(claim, small):
         for name, runs in small(claim).items()
     }
     finding = Finding.of(claim, sweeps)
-    # Rectifiers lie at the edge of their tolerances, where a few seeds can fall on either side.
-    settled = [c for c in finding.checks if not c.criterion.statistic.startswith("relu")]
-    assert [check for check in settled if not check.passed] == []
-    assert replace(finding, checks=settled).verdict == (
-        "not testable" if claim.id == "C11" else "holds"
-    )
+    own = [check for check in finding.checks if not check.criterion.beyond]
+    # So few seeds leave an interval undecided. Every other check must pass.
+    exact = [check for check in own if check.measured.low == check.measured.high]
+    assert [check for check in own if check.verdict == "fails"] == []
+    assert [check for check in exact if not check.met] == []
+    undecided = claim.id in ("C3", "C6", "C7", "C11", "C12")
+    assert finding.verdict == ("not testable" if undecided else "holds")
 
 
 @each_claim
@@ -94,36 +98,28 @@ def test_it_draws_trained_networks(claim, small):
         assert any(axes.has_data() for axes in plot.figure.axes)
 
 
-def c12(tree, **units):
-    """C12's entry in claims.json, with each kind of unit taking the runs of the one named."""
-    runs = tree.sel(activation=list(units.values())).assign_coords(activation=list(units))
-    return Finding.of(CLAIMS["C12"], {"tree": runs}).to_json()
+def c12(small, relu=lambda times: times):
+    """C12 on one orderly seed repeated 80 times, with tanh's times, changed, in place of relu's."""
+    sweeps = small(CLAIMS["C12"])
+    runs = sweeps["levels"].isel(seed=[0] * 80).sel(activation=["sigmoid", "tanh", "tanh"])
+    runs = runs.assign_coords(seed=range(80), activation=["sigmoid", "tanh", "relu"])
+    times = runs["level_t_half"]
+    runs["level_t_half"] = times.where(times["activation"] != "relu", relu(times))
+    return Finding.of(CLAIMS["C12"], sweeps | {"levels": runs}).to_json()
 
 
+@pytest.mark.parametrize(("swapped", "verdict"), [(0, "holds"), (5, "undecided"), (20, "fails")])
 @pytest.mark.slow
-def test_relu_units_fail_c12_at_the_values_that_the_manual_gives():
-    network, record = {"depth": [2], "activation": ["relu"]}, {"extra": ["levels"]}
-    tree = semdyn.simulate(sweep_file("tree"), network=network, record=record, exclude=[])
-    entry = c12(tree, tanh="relu", sigmoid="relu", relu="relu")
-    relu = [check for check in entry["checks"] if check["statistic"].startswith("relu: ")]
-    assert [(c["expected"], c["tolerance"], c["passed"]) for c in relu] == [
-        (1, 0.05, False),
-        (0, 0.25, False),
-        (1, 0.05, True),
-    ]
-    assert [c["measured"] for c in relu] == pytest.approx([28 / 32, 0.261, 1], abs=0.002)
-    assert [c["control"]["measured"] for c in relu] == pytest.approx([0, 0.92, 0.06], abs=0.005)
+def test_relu_units_get_a_verdict_of_their_own(small, swapped, verdict):
+    def swap(times):
+        last_first = times.where(times["level"] != 3, times.sel(level=1, drop=True) / 2)
+        return times.where((times["seed"] >= swapped) | (times["model"] != "tree"), last_first)
 
-
-@pytest.mark.slow
-def test_relu_units_alone_can_decide_c12(small):
-    tree = small(CLAIMS["C12"])["tree"]
-    assert c12(tree, tanh="tanh", sigmoid="sigmoid", relu="tanh")["verdict"] == "holds"
-    times = tree["level_t_half"]
-    spoilt = times.where(tree["activation"] != "relu", flipped(times, "level").variable)
-    entry = c12(tree.assign(level_t_half=spoilt), tanh="tanh", sigmoid="sigmoid", relu="relu")
-    assert (entry["verdict"], entry["statistic"].partition(":")[0]) == ("fails", "relu")
-    assert [check["passed"] for check in entry["checks"][:3]] == [True] * 3
+    entry = c12(small, swap)
+    assert (entry["verdict"], entry["statistic"].partition(":")[0]) == ("holds", "sigmoid")
+    assert entry["beyond_the_paper"]["tanh units"] == "holds"
+    assert entry["beyond_the_paper"]["relu units"] == verdict
+    assert ("fails for relu units" in entry["note"]) == (verdict == "fails")
 
 
 @pytest.mark.slow
@@ -148,7 +144,31 @@ def test_one_run_without_a_result_withholds_the_verdict(flag, small):
 
 def test_a_check_takes_the_worst_case_and_the_nearest_control():
     check = RULE.judge([1.01, 0.95], [[3, 0.8], [0, 2]])
-    assert (check.measured, check.control, check.passed) == (0.95, 0.8, True)
+    assert (check.measured.value, check.control.value, check.passed) == (0.95, 0.8, True)
+
+
+@pytest.mark.parametrize(
+    ("measured", "control", "verdict"),
+    [
+        ([(0.95, 1.05)], [(2, 3)], "holds"),
+        ([(0.95, 1.15)], [(2, 3)], "undecided"),
+        ([(0.95, 1.05)], [(1.05, 3)], "undecided"),
+        ([(0.5, 1.05), (1.11, 1.12)], [(2, 3)], "fails"),
+        ([(0.95, 1.15)], [(0.5, 3), (1.01, 1.02)], "fails"),
+    ],
+)
+def test_an_interval_counts_only_as_a_whole(measured, control, verdict):
+    cases = ([Interval(np.mean(ends), *ends) for ends in side] for side in (measured, control))
+    finding = Finding(CLAIMS["C1"], [RULE.judge(*cases)], "")
+    assert finding.headline.verdict == verdict
+    assert finding.verdict == verdict.replace("undecided", "not testable")
+    assert ("--full" in finding.note) == (verdict == "undecided")
+
+
+@pytest.mark.parametrize("kept", [0, 1, 28, 32])
+def test_a_shares_interval_is_clopper_and_pearsons(kept):
+    found = share_interval(np.arange(32.0) < kept)
+    assert (found.low, found.high) == pytest.approx(binomtest(kept, 32).proportion_ci())
 
 
 @pytest.mark.parametrize("lacking", [[], [np.nan], [1, np.nan], [5, np.inf]])

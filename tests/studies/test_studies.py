@@ -85,6 +85,16 @@ def test_a_linear_schedule_has_the_closed_forms_separation():
     assert found.plot.files
 
 
+@pytest.mark.slow
+def test_a_mean_lead_is_withheld_while_a_seed_is_still_learning():
+    runs = semdyn.simulate(
+        STUDIES["ring"].sweep_file, network={"hidden": [8, 32], "eps0": [1e-8]}, seeds=5
+    )
+    runs["t_half"].loc[{"hidden": 8, "seed": 0, "mode": 3}] = np.nan
+    narrow, wide = STUDIES["ring"].answer(runs).estimates["points"]
+    assert np.isnan(narrow["lead"].value) and wide["lead"].value > 0
+
+
 @pytest.mark.parametrize("hidden", [3, 4, 20])
 def test_the_expected_lead_is_that_of_random_pairs(hidden):
     pairs = np.random.default_rng(0).standard_normal((20_000, hidden - 1, 2))

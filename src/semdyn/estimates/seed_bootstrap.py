@@ -68,7 +68,7 @@ def share_interval(flags: Array) -> Interval:
     The interval is Clopper and Pearson's, since a bootstrap's has no width if all seeds agree.
     """
     if not len(flags) or np.isnan(flags).any():
-        return Interval(math.nan, -math.inf, math.inf)
+        return Interval(math.nan, 0, 1)
     kept, lost = float(np.sum(flags)), float(np.sum(1 - flags))
     low = betaincinv(kept, lost + 1, 1 - _UPPER) if kept else 0
     high = betaincinv(kept + 1, lost, _UPPER) if lost else 1

@@ -13,11 +13,7 @@ from semdyn.store.block import Status
 
 
 def along(summary: xr.Dataset, measure: str, axes: Sequence[str]) -> xr.DataArray:
-    """A measure as (*axes, seed), with ascending axes, and NaN unless a run is done.
-
-    A point is all NaN, and marked in the coordinate `censored`, if one of its runs diverged or
-    ended without a value. The others are then the lucky ones, whose mean would be biased.
-    """
+    """A measure as (*axes, seed), `uncensored`, with ascending axes."""
     variable = _variable(summary, measure, axes)
     if others := [str(d) for d, n in variable.sizes.items() if d not in (*axes, "seed") and n > 1]:
         raise InputError(f"{measure} also varies with {' and '.join(others)}. Select one value.")
@@ -26,13 +22,23 @@ def along(summary: xr.Dataset, measure: str, axes: Sequence[str]) -> xr.DataArra
             f"an interval needs {FEWEST_SEEDS} seeds or more, and there are "
             f"{variable.sizes['seed']}. Raise seeds."
         )
-    kept = xr.ufuncs.isfinite(variable)
-    status = summary.get("status", xr.where(kept, Status.DONE, Status.MISSING))
-    kept = kept & (status == Status.DONE)
-    censored = (~kept & status.isin([Status.DONE, Status.DIVERGED])).any("seed")
-    variable = variable.where(kept & ~censored).assign_coords(censored=censored)
+    variable = uncensored(variable, summary.get("status"))
     variable = variable.transpose(..., *axes, "seed")
     return variable.isel(dict.fromkeys(variable.dims[: -len(axes) - 1], 0)).sortby(list(axes))
+
+
+def uncensored(variable: xr.DataArray, status: xr.DataArray | None) -> xr.DataArray:
+    """A variable that is NaN unless a run is done. Without a `status`, NaN stands for no run.
+
+    A point is all NaN, and marked in the coordinate `censored`, if one of its runs diverged or
+    ended without a value. The others are then the lucky ones, whose mean would be biased.
+    """
+    kept = xr.ufuncs.isfinite(variable)
+    if status is None:
+        status = xr.where(kept, Status.DONE, Status.MISSING)
+    kept = kept & (status == Status.DONE)
+    censored = (~kept & status.isin([Status.DONE, Status.DIVERGED])).any("seed")
+    return variable.where(kept & ~censored).assign_coords(censored=censored)
 
 
 def left_out(runs: xr.DataArray) -> tuple[str, ...]:

@@ -7,7 +7,7 @@ import xarray as xr
 
 from semdyn.errors import InputError
 from semdyn.estimates import Threshold, threshold
-from semdyn.estimates.selection import along
+from semdyn.estimates.selection import along, why_left_out
 from semdyn.figures.labels import name_axis, setting, words
 from semdyn.figures.marks import Look, estimate, intervals, points_text
 from semdyn.figures.plot import Plot
@@ -52,7 +52,7 @@ def collapse_plot(summary: xr.Dataset, found: Threshold, held: str = "") -> Plot
     crossing.set_ylim(np.min(means[means > 0]) / 1.6, np.nanmax(means) * 1.3)
     ends = crossing.get_xlim()
     band = crossing.axvspan(*np.clip([place.low, place.high], *ends), color=BLANK, linewidth=0)
-    band.set(zorder=0, label="95% interval of the threshold")
+    band.set(zorder=0, label="95% interval of the crossing")
     crossing.set_xlim(ends)
     crossing.axvline(place.value, color=GREY, linestyle=":", gid="threshold")
     collapsed.axvline(0, color=GREY, linestyle=":")
@@ -63,15 +63,19 @@ def collapse_plot(summary: xr.Dataset, found: Threshold, held: str = "") -> Plot
     quantity = words(summary[found.measure]).replace("$", r"\$")
     crossing.set_ylabel(f"{quantity} × $N^{{{power}}}$", parse_math=True)
     collapsed.set_xlabel(f"({symbol} − {symbol}*) $N^{{{power}}}$", parse_math=True)
-    crossing.set_title(f"{symbol}* = {place}")
-    collapsed.set_title(f"finite-size bias: {found.bias}")
+    crossing.set_title(f"crossing at {symbol}* = {place}")
+    limit = f"at infinite size: {found.limit}" if found.limit else f"finite-size bias: {found.bias}"
+    collapsed.set_title(limit)
     legend(figure, [*handles, band])
     caption = (
         f"(a) Scaled by the size N to the assumed power {power}, the curves cross at {symbol}* = "
         f"{place}, with a 95% bootstrap interval over whole seeds. No closed form is used. The "
         f"interval leaves out the finite-size bias ({found.bias}), which is judged from how the "
-        "crossing drifts with size. (b) The same points about that threshold; near it, all sizes "
+        "crossing drifts with size. (b) The same points about that crossing; near it, all sizes "
         f"should lie on one curve. {points_text(np.concatenate(counts))}"
     )
+    if found.limit:
+        caption += f" Corrected for the tables' finite size, the threshold is {found.limit}."
+    caption += f" {why_left_out(found.measure, found.left_out)}" * bool(found.left_out)
     caption += f" Held fixed: {held}." * bool(held)
     return Plot("collapse", "The threshold by finite-size scaling", caption, figure)

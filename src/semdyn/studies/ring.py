@@ -10,6 +10,7 @@ from semdyn.arrays import Array
 from semdyn.errors import InputError
 from semdyn.estimates import Interval, PowerLaw
 from semdyn.estimates.seed_bootstrap import FEWEST_SEEDS, resampled_means
+from semdyn.estimates.selection import uncensored
 from semdyn.figures import Look, Plot, legend, name_axis, panels, use_log, value_text
 from semdyn.figures.marks import intervals, theory_handle, theory_line
 from semdyn.figures.scales import spread
@@ -43,7 +44,7 @@ def analyse(runs: xr.Dataset) -> Answer:
     lead, transition = second - first, runs["t_trans"].isel(mode=pair[0], drop=True)
     measures = {"lead": lead, "share_of_transition": lead / transition}
     measures["share_of_time"] = lead / second
-    means = {name: _means(values) for name, values in measures.items()}
+    means = {name: _means(uncensored(each, runs["status"])) for name, each in measures.items()}
     leads = runs.assign(lead=lead)
     widths, starts = (runs[axis].values for axis in AXES)
     expected = expected_lead(widths, s[pair[0]], pair[0])
@@ -73,7 +74,8 @@ def analyse(runs: xr.Dataset) -> Answer:
         "The mean time, in τ, between the two axes' half-rises, with 95% intervals. The limit is "
         "the closed form for ε₀ → 0, and the last column is the lead at the smallest start over "
         f"the leading axis's t_trans. The lead's exponent in width is {_fitted(in_width)}, and in "
-        f"ε₀ it is {_fitted(in_start)}."
+        f"ε₀ it is {_fitted(in_start)}. A mean is not determined while a seed has not learned "
+        "both axes."
     )
     plot = _plot(runs, means, s[pair[0]], pair[0])
     return Answer(estimates, Table(header, rows), method, plot)

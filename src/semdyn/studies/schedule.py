@@ -8,17 +8,18 @@ import numpy as np
 import xarray as xr
 from matplotlib.axes import Axes
 from matplotlib.collections import QuadMesh
-from scipy.stats import binomtest
 
 from semdyn.errors import InputError
 from semdyn.estimates import Interval
+from semdyn.estimates.seed_bootstrap import share_interval
+from semdyn.estimates.selection import uncensored
 from semdyn.figures import Plot, Scale, name_axis, panels, value_text
 from semdyn.figures.scales import spread
 from semdyn.figures.style import BLANK, COLOUR_MAP, INK
 from semdyn.reports.page import Table
 from semdyn.store.block import Status
 from semdyn.studies.study import Answer, Study, blocks, spectrum
-from semdyn.summary.seed_means import CONFIDENCE, over_seeds
+from semdyn.summary.seed_means import over_seeds
 
 AXES = ("activation", "hidden", "eps0")
 MOST_LABELLED = 7  # starts
@@ -51,21 +52,19 @@ def schedules(runs: xr.Dataset) -> xr.Dataset:
 def analyse(runs: xr.Dataset) -> Answer:
     """The share of seeds that keep the order, and the separation, at every point."""
     found = schedules(runs)
-    reduced = over_seeds(found["separation"])
-    # A mean over a minority of the seeds would describe only the lucky ones.
-    enough = 2 * reduced.count > found["ordered"].count("seed")
-    separation = [part.where(enough) for part in (reduced.mean, reduced.low, reduced.high)]
+    reduced = over_seeds(uncensored(found["separation"], runs["status"]))
+    separation = [reduced.mean, reduced.low, reduced.high]
     records, rows = [], []
     for activation, hidden in product(*(runs[axis].values.tolist() for axis in AXES[:2])):
         line: list[dict[str, Any]] = []
         for eps0 in runs["eps0"].values.tolist():
             place = dict(zip(AXES, (activation, hidden, eps0), strict=True))
             point = found.sel(place)
-            seeds = int(point["ordered"].count())
+            ordered = point["ordered"].dropna("seed").values
             measured = {
-                "seeds": seeds,
+                "seeds": len(ordered),
                 "unlearned": int(point["unlearned"].sum()),
-                "ordered": _share(int(point["ordered"].sum()), seeds),
+                "ordered": share_interval(ordered),
                 "separation": Interval(*(float(part.sel(place)) for part in separation)),
             }
             line.append(place | measured)
@@ -79,18 +78,11 @@ def analyse(runs: xr.Dataset) -> Answer:
     method = (
         "The order counts as kept where the 95% interval of the share of seeds that keep it lies "
         "above ½, there and at all smaller starts. κ is the exponent in t ∝ s^(−κ) between the "
-        "strongest and the weakest level: 1 is the linear schedule, and 0 is all at once."
+        "strongest and the weakest level: 1 is the linear schedule, and 0 is all at once. It is "
+        "not determined if a seed has none."
     )
     plot = _plot(found["ordered"].mean("seed"), separation[0], int(runs.sizes["seed"]))
     return Answer({"points": records}, Table(header, rows), method, plot)
-
-
-def _share(kept: int, seeds: int) -> Interval:
-    """A share with Clopper and Pearson's interval: a bootstrap's has no width if all agree."""
-    if not seeds:
-        return Interval(np.nan, 0, 1)
-    low, high = binomtest(kept, seeds).proportion_ci(CONFIDENCE)
-    return Interval(kept / seeds, float(low), float(high))
 
 
 def _plot(share: xr.DataArray, separation: xr.DataArray, seeds: int) -> Plot:
@@ -114,7 +106,7 @@ def _plot(share: xr.DataArray, separation: xr.DataArray, seeds: int) -> Plot:
         "of their singular values. A level's time is the median half-rise time of its modes. "
         "Below: the mean exponent κ in "
         "t ∝ s^(−κ) between the strongest and the weakest level, which tends to 1 in a linear "
-        "network as the start shrinks. In grey cells most runs have no κ, because a level is "
+        "network as the start shrinks. In grey cells some runs have no κ, because a level is "
         "there from the start or is never learned. The axes are in order, but not to scale."
     )
     return Plot("schedule", "Where the order of learning holds", caption, figure)
