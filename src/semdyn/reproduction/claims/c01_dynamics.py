@@ -63,8 +63,8 @@ def draw(stages: xr.Dataset, four_items: xr.Dataset) -> list[Plot]:
     }
     figure = course_panels(cases, "strength", "mode", until=12, height=2.1)
     caption = (
-        "The four modes of the paper's four-item table, in one run each from ε₀ = 10⁻⁶. Points are "
-        "the trained network; lines are Eq. 6 or Eq. 9 from the run's own start, with nothing "
+        "The four modes of the paper's four-item table, in one run each from ε₀ = 10⁻⁶. Lines are "
+        "the trained network; dashes are Eq. 6 or Eq. 9 from the run's own start, with nothing "
         "fitted. (b) is trained as in the paper, one item at a time from random weights. Modes 3 "
         "and 4 have the same singular value."
     )

@@ -90,7 +90,7 @@ def draw(stages: xr.Dataset) -> list[Plot]:
     caption = (
         "The four-item table from random weights. (a, b) The loss of a deep network falls in "
         "steps, and that of a shallow one at once. (c) The share of the first mode's learning time "
-        f"that its transition takes. Points are means over {stages.sizes['seed']} seeds, and lines "
-        "are the theory."
+        f"that its transition takes. All are means over {stages.sizes['seed']} seeds. The theory "
+        "is dashed in (a, b), and a line in (c)."
     )
     return [Plot("c02_stages", "Stages need depth and a small start", caption, figure)]

@@ -4,7 +4,7 @@ import xarray as xr
 
 from semdyn import theory
 from semdyn.data import Layered
-from semdyn.figures import Plot, legend, panels, theory_handle
+from semdyn.figures import Plot, legend, panels
 from semdyn.figures.matrices import draw_matrix, tick_names
 from semdyn.figures.time_course import draw_course
 from semdyn.reproduction import analyzers
@@ -91,7 +91,7 @@ def draw(tree: xr.Dataset, _levels: xr.Dataset) -> list[Plot]:
     for axes, depth, title in zip(grid[2:], (2, 1), ("deep", "shallow"), strict=True):
         handles = draw_course(axes, runs.sel(depth=depth), "level_strength", "level")
         axes.set_title(title)
-    legend(figure, [*handles, theory_handle()])
+    legend(figure, handles)
     caption = (
         "One table of 400 features that diffused down a 2 × 2 × 2 tree. (a) The similarity of a "
         "trained network's predictions, and (b) its eigenvectors, each of which splits one node. "

@@ -49,6 +49,6 @@ def draw(four_items: xr.Dataset) -> list[Plot]:
         "What networks predict for “can fly”, under online descent from random weights. Only the "
         "canary flies in the table. (a) While the deep network knows animals from plants, but not "
         "birds from fish, it holds that the salmon half flies. (b) The shallow one never does; its "
-        f"salmon and oak coincide. Points are means over {four_items.sizes['seed']} seeds."
+        f"salmon and oak coincide. Curves are means over {four_items.sizes['seed']} seeds."
     )
     return [Plot("c04_illusion", "An illusory correlation", caption, figure)]

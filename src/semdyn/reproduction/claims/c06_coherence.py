@@ -10,7 +10,7 @@ from semdyn.errors import InputError
 from semdyn.estimates import Interval, spike_threshold
 from semdyn.estimates.seed_bootstrap import resampled_means
 from semdyn.figures import Plot, Results
-from semdyn.figures.category_recovery import overlap
+from semdyn.figures.phase_diagrams import overlap
 from semdyn.figures.results import OVERLAPS
 from semdyn.reproduction.claim import Check, Criterion
 from semdyn.reproduction.runs import pick, seed_mean

@@ -96,6 +96,7 @@ def draw(sweep: xr.Dataset) -> list[Plot]:
         "A 2 × 2 × 2 hierarchy in which cousins, in different superordinate groups, overlap by "
         f"{cousins:g}. (a) If sibling basic categories overlap less than that, the basic level is "
         "learned first. (b) If they overlap more, the broad level is. (c) The order turns where "
-        f"the two are equal (dotted). Points are means over {sweep.sizes['seed']} seeds."
+        f"the two are equal (dotted). All are means over {sweep.sizes['seed']} seeds. The "
+        "theory is dashed in (a, b), and a line in (c)."
     )
     return [Plot("c07_basic_level", "The basic level", caption, figure)]

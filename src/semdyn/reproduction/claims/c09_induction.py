@@ -88,6 +88,6 @@ def draw(four_items: xr.Dataset) -> list[Plot]:
         "At each time the network is frozen, and a new output unit is trained to give 1 for the "
         "canary. (a, b) Once the first mode is learned, the fact spreads to all living things; "
         "later only to animals; and at last mostly to the canary. (c) From a large start it "
-        f"hardly spreads at any time. Points are means over {four_items.sizes['seed']} seeds."
+        f"hardly spreads at any time. Curves are means over {four_items.sizes['seed']} seeds."
     )
     return [Plot("c09_induction", "Induction narrows with learning", caption, figure)]

@@ -7,7 +7,7 @@ import numpy as np
 import xarray as xr
 
 from semdyn.analysis.hidden_paths import unfolded
-from semdyn.figures import Plot, legend, panels, theory_handle
+from semdyn.figures import Plot, legend, panels
 from semdyn.figures.matrices import tick_names
 from semdyn.figures.mds_paths import draw_paths
 from semdyn.figures.time_course import draw_course
@@ -68,16 +68,17 @@ def draw(tree: xr.Dataset, _levels: xr.Dataset) -> list[Plot]:
     variables = [*VARIABLES, "representation", "level_strength_theory"]
     angles = 2 * np.pi * (np.arange(tree.sizes["item"]) + 0.5) / tree.sizes["item"]
     guide = np.c_[-np.sin(angles), np.cos(angles)]
+    handles = []
     for top, bottom, kind in zip(grid, grid[len(kinds) :], kinds, strict=False):
         runs = pick(tree, variables, depth=2, activation=kind, seed=[0])
         activity = runs["representation"].sel(seed=0)
         draw_paths(top, unfolded(activity.values, guide), tick_names(activity, "item"))
         top.set_title(kind)
         top.set_axis_off()
-        early = runs["time"].values[0] <= 1.6 * runs["level_t_half"].values.max()
-        handles = draw_course(bottom, runs.isel(snapshot=early), "level_strength", "level")
+        early = runs["time"].values[0] <= 1.6 * runs["level_t_half"].fillna(np.inf).values.max()
+        handles += draw_course(bottom, runs.isel(snapshot=early), "level_strength", "level")
         bottom.yaxis.label.set_visible(kind == kinds[0])
-    legend(figure, [*handles, theory_handle()])
+    legend(figure, [*{handle.get_label(): handle for handle in handles}.values()])
     caption = (
         "Four networks on one table from a 2 × 2 × 2 tree. (a–d) The paths of the eight items' "
         "hidden activities about their mean, from the start (+), by metric multidimensional "
