@@ -9,7 +9,7 @@ from semdyn.reproduction.runs import sweep_file
 SMALLER = {
     "stages": {"network": {"eps0": [1e-4, 1e-64]}, "record": {"snapshots": 60}, "seeds": 2},
     "four_items": {"train": {"learning_rate": 0.005}, "record": {"snapshots": 81}, "seeds": 3},
-    "tree": {"train": {"learning_rate": 0.002}, "record": {"snapshots": 100}, "seeds": 4},
+    "tree": {"train": {"learning_rate": 0.002}, "record": {"snapshots": 100}, "seeds": 6},
     "levels": {"train": {"learning_rate": 0.002}, "record": {"snapshots": 100}, "seeds": 6},
     "typicality": {"seeds": 3},
     "threshold": {

@@ -72,7 +72,7 @@ def test_trained_networks_pass_without_any_theory_variable(claim, small):
     exact = [check for check in own if check.measured.low == check.measured.high]
     assert [check for check in own if check.verdict == "fails"] == []
     assert [check for check in exact if not check.met] == []
-    undecided = claim.id in ("C3", "C6", "C7", "C11", "C12")
+    undecided = claim.id in ("C3", "C7", "C11", "C12")
     assert finding.verdict == ("not testable" if undecided else "holds")
 
 
