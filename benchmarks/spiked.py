@@ -61,7 +61,7 @@ def _bits(
     steps = _steps(shape[0])
     basis, lengths = np.zeros((len(p), steps + 1, shape[0]), np.float32), []
     basis[:, 0, :rows] = rows**-0.5
-    features, below = np.float32(0), np.float32(0)
+    features, below = (np.zeros((len(p), n), np.float32) for n in (shape[1], 1))
     for step in range(steps):
         items, earlier = basis[:, step], basis[:, : step + 1]
         features = items @ noise - below * features
@@ -72,7 +72,7 @@ def _bits(
         items -= np.vecmat(np.matvec(earlier, items), earlier)  # or rounding would clone the mode
         basis[:, step + 1] = items / (below := np.linalg.norm(items, axis=1, keepdims=True))
         lengths.append(np.hstack([diagonal, below]))
-    return np.stack(lengths, axis=2, dtype=float) ** 2
+    return np.asarray(np.stack(lengths, axis=2), dtype=float) ** 2
 
 
 def _top_overlap(diagonal: Array, below: Array) -> float:

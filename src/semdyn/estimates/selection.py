@@ -35,7 +35,7 @@ def uncensored(variable: xr.DataArray, status: xr.DataArray | None) -> xr.DataAr
     """
     kept = xr.ufuncs.isfinite(variable)
     if status is None:
-        status = xr.where(kept, Status.DONE, Status.MISSING)
+        status = xr.full_like(kept, Status.DONE, int).where(kept, Status.MISSING)
     kept = kept & (status == Status.DONE)
     censored = (~kept & status.isin([Status.DONE, Status.DIVERGED])).any("seed")
     return variable.where(kept & ~censored).assign_coords(censored=censored)

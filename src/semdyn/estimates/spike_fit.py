@@ -106,7 +106,7 @@ def _as_in_gaussian_noise(runs: xr.DataArray, measure: str) -> tuple[Array, Arra
 
     def key(name: str, default: object = None) -> Array:
         value = grid.coords.get(name, xr.DataArray(default))
-        return value.broadcast_like(grid).transpose(*grid.dims).values
+        return np.asarray(value.broadcast_like(grid).transpose(*grid.dims))
 
     coherence = key(AXIS)
     if "p" not in grid.coords:  # not a table of bits
@@ -151,7 +151,7 @@ def _fit(signal: Array, sizes: Array, means: Array, counts: Array) -> tuple[Arra
     parameters, error = start, rounding / np.sqrt(counts)
     for _ in range(3):
         fit = least_squares(residuals, parameters, method="lm", args=[error])
-        parameters, response = fit.x, np.linalg.pinv(fit.jac)[0, : len(error)] / error
+        parameters, response = fit.x, np.linalg.pinv(np.asarray(fit.jac))[0, : len(error)] / error
         mean, error = curve(parameters)
     fits = np.mean((mean - means[0]) ** 2 / (error**2 + (MISFIT * mean) ** 2)) < 3
     return parameters[0] + (means - means[0]) @ response, bool(fits)

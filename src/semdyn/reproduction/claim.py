@@ -163,10 +163,12 @@ class Finding:
         parts = [self.obstacle]
         if self.headline and self.headline.verdict == "undecided":
             parts.append("These seeds are too few to decide it; use --full.")
+        further = []
         for verdict in _WORST_FIRST:
             if topics := [topic for topic, found in self.beyond.items() if found == verdict]:
                 words = "is undecided" if verdict == "undecided" else verdict
-                parts.append(f"Beyond the paper, it {words} for {listed(topics)}.")
+                further.append(f"{words} for {listed(topics)}")
+        parts.append(f"Beyond the paper, it {'; it '.join(further)}." * bool(further))
         return " ".join(filter(None, parts))
 
     def to_json(self) -> dict[str, Any]:

@@ -98,10 +98,10 @@ def judge(sweep: xr.Dataset) -> list[Check]:
             pearsonr(net.credited[seed][lacking], net.expected[table][lacking]).statistic,
         ]
 
-    seeds = np.arange(len(net.response))
+    seeds = list(range(len(net.response)))
     own, other = (
         map(mean_interval, np.transpose([*map(correlations, seeds, tables)]))
-        for tables in (seeds, np.roll(seeds, -1))
+        for tables in (seeds, seeds[1:] + seeds[:1])
     )
     return list(map(Criterion.judge, (RESPONSE, SOONER, CREDITED), own, other))
 
