@@ -23,4 +23,4 @@ on_site() {
     ((jobs > 0))
 }
 on_site reproduce "$@"
-on_site study ring
+on_site study ring --set seeds=64 --runs-per-job 750 # three jobs, so that one must wait
