@@ -3,8 +3,8 @@ BIN := .venv/bin
 # The tests run side by side. Tests that need SLURM or sshd skip, saying why, where those are absent.
 PYTEST_FLAGS ?= -n 2 --dist loadgroup
 # What `make soak` strikes with: see docs/develop/soak.md.
-FAULTS ?= slurm=75 slurm=75 local=50 local=50 forked=375 forked=375
-SCRATCH ?= /tmp/semdyn-soak
+FAULTS ?= slurm=75 slurm=75 local=50 local=50 forked=200 forked=200 forked=175 forked=175
+SOAK_DIR ?= /tmp/semdyn-soak
 
 .PHONY: run check test lint docs bench soak versions
 
@@ -39,15 +39,15 @@ bench: .venv/installed
 # It needs root, micromamba and the Debian packages that it names.
 soak: export PATH := $(abspath $(BIN)):$(PATH)
 soak: .venv/installed
-	rm -rf $(SCRATCH)/claims $(SCRATCH)/faults
-	tests/soak/claims.sh $(SCRATCH)/claims
-	tests/soak/environment.sh cpu $(SCRATCH) tests/backends/test_paths.py
-	PYTHONPATH=tests python -m soak $(SCRATCH)/faults $(FAULTS)
+	rm -rf $(SOAK_DIR)/claims $(SOAK_DIR)/faults
+	tests/soak/claims.sh $(SOAK_DIR)/claims
+	tests/soak/environment.sh cpu $(SOAK_DIR) tests/backends/test_paths.py
+	PYTHONPATH=tests python -m soak $(SOAK_DIR)/faults $(FAULTS)
 
 # It needs micromamba.
 versions:
-	tests/soak/environment.sh oldest $(SCRATCH)
-	tests/soak/environment.sh newest $(SCRATCH)
+	tests/soak/environment.sh oldest $(SOAK_DIR)
+	tests/soak/environment.sh newest $(SOAK_DIR)
 
 .venv/installed: envs/requirements.txt envs/requirements-dev.txt pyproject.toml
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "semdyn needs Python 3.11 or later: make PYTHON=python3.11")'

@@ -13,6 +13,7 @@ set -euo pipefail
 kind=$1 dir=$(realpath -m -- "$2")/$1
 shift 2
 checkout=$(realpath "$(dirname "$0")/../..")
+for_tests=(pytest hypothesis greenlet cuda-bindings nvidia-cuda-nvcc-cu12)
 unset PYTHONPATH
 
 create() { micromamba create --quiet --yes --prefix "$dir/env" "$@"; }
@@ -31,16 +32,16 @@ oldest)
     from_forge "python=$(sed -nE 's/^requires-python = ">=(.*)"/\1/p' "$checkout/pyproject.toml")" \
         "pytorch-cpu=$(lower_bounds | sed -n 's/^torch==//p')"
     # A later pyparsing warns of how matplotlib 3.9 calls it, and some tests allow no warning.
-    install "$checkout" $(lower_bounds) "pyparsing<3.3" pytest hypothesis
+    install "$checkout" $(lower_bounds) "pyparsing<3.3" "${for_tests[@]}"
     ;;
 newest)
     from_forge python
-    install "$checkout" pytest hypothesis
+    install "$checkout" "${for_tests[@]}"
     ;;
 cpu)
     create --file "$checkout/envs/cpu.yaml"
     pip install --quiet --no-deps "$checkout"
-    pip install --quiet --constraint "$checkout/envs/requirements-dev.txt" pytest hypothesis
+    pip install --quiet --constraint "$checkout/envs/requirements-dev.txt" "${for_tests[@]}"
     ;;
 esac
 python - $(lower_bounds | cut -d= -f1) <<'PYTHON'
