@@ -10,6 +10,7 @@ from semdyn.keys import declared
 from semdyn.measures import AUTOMATIC, EXTRAS, Variable, core
 from semdyn.sweep.candidates import RefineKeys
 from semdyn.sweep.conditions import CONDITIONS
+from semdyn.sweep.figure_list import FigureKeys
 from semdyn.sweep.sampling import SampleKeys
 from semdyn.sweep.schema import SECTIONS
 from semdyn.sweep.values import Reader
@@ -99,12 +100,15 @@ def parts() -> Iterator[str]:
         "phases": declared(DamageKeys),
         "sample": declared(SampleKeys),
         "refine": declared(RefineKeys),
+        "figures": declared(FigureKeys),
     }
     for name, entries in sections.items():
         if name != "data":
             yield f"## `{name}`"
             if name == "phases":
                 yield "A [phase](../guide/phases.md) takes any key of `data` or `train`, and these:"
+            if name == "figures":
+                yield "A list of [figures](../guide/figures.md), each with these keys:"
             yield keys(entries)
     yield "## Variables of every run"
     yield (

@@ -111,7 +111,7 @@ def parts() -> Iterator[str]:
         yield f"## `{package.__name__}`"
         yield "\n".join(entry(name, getattr(package, name)) for name in sorted(package.__all__))
     yield "## Other import paths"
-    yield "These serve for [adding a figure](../guide/figures.md#adding-a-figure)."
+    yield "These serve for [adding a figure](../reference/drawing.md#adding-a-figure)."
     yield "\n".join(f"- `from {at} import {', '.join(names)}`" for at, names in MODULES.items())
     yield "## Commands"
     yield "`semdyn COMMAND --help` explains each flag, and `semdyn --version` prints the version."

@@ -139,7 +139,7 @@ def test_unknown_variables_are_drawn_against_the_axes(single):
     summary = summary.assign(
         cost=cost.assign_attrs(long_name="cost", units="tau"),
         cost_theory=2 * cost,
-        illusion_item=cost,  # a position, which has no mean
+        table_fingerprint=cost,  # a position, which has no mean
         agreement=3 * cost.mean("seed"),
         per_mode=cost * summary["mode"].drop_attrs(),
         per_item=cost * items,
@@ -166,10 +166,8 @@ def test_a_users_measure_leads_without_constant_panels_or_a_scale_for_rounding(s
     (axes,) = first.figure.axes
     assert (first.shows, axes.get_yscale()) == (("mine_gap",), "linear")
     assert "not drawn: mine_size and mine_noise" in first.caption
-    # The second illusion is another pair in each seed.
-    (illusions,) = [plot for plot in rest if "illusion_size" in plot.shows]
-    assert len(measured(illusions.figure.axes[0])) == 1
-    assert "the largest illusion" in illusions.caption
+    # An illusion is another pair in each seed.
+    assert not [plot for plot in rest if "illusion_size" in plot.shows]
 
 
 def test_without_axes_a_scalar_is_drawn_for_each_seed(starts):

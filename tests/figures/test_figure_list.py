@@ -74,3 +74,14 @@ def test_they_come_first_and_a_change_only_redraws(tmp_path, monkeypatch):
     shown = ["twice-eps0", "time_course", "time_course-automatic"]
     assert re.findall('<figure id="(.*?)"', page) == shown
     assert "2 * runs" not in str(open_summary(root).attrs)
+
+
+def test_editing_a_figures_function_changes_what_is_published(tmp_path):
+    path = sweep(tmp_path, "[{show: view.py:shown, x: eps0}]")
+    states, ids = set(), set()
+    for factor in 2, 3:
+        write(tmp_path, f"def shown(runs):\n    return {factor} * runs.t_half", "view.py")
+        ledger = planned(path, tmp_path / "out")[1].ledger
+        states.add(ledger.state)
+        ids.add(tuple(point.id for point in ledger.sweep.points))
+    assert (len(states), len(ids)) == (2, 1)

@@ -3,12 +3,12 @@ import pytest
 
 import semdyn
 from semdyn.figures import Results, panels, style
-from semdyn.figures.matrices import similarities, typicalities
+from semdyn.figures.matrices import matrices
 from semdyn.figures.mds_paths import draw_paths, mds_paths
 from semdyn.figures.registry import FIGURES
 from semdyn.figures.time_course import courses
 
-MAKERS = (courses, mds_paths, similarities, typicalities)
+MAKERS = (courses, mds_paths, matrices)
 COURSES = {"prediction", "level_strength", "new_feature_projection", "new_item_projection"}
 COURSES |= {"best_rank_distance", "weight_norm", "coupling", "mode_coupling"}
 EXTRA = [
@@ -29,10 +29,10 @@ def test_each_measure_gets_a_figure_of_what_was_measured():
     record = {"snapshots": 30, "extra": EXTRA}
     runs, plots = drawn(data={"model": "four_items"}, record=record, seeds=1)
     assert set(MAKERS) <= set(FIGURES)
-    assert set(plots) == {*COURSES, "mds_paths", "similarity", "typicality"}
+    assert set(plots) == {*COURSES, "mds_paths", "similarity", "typicality", "prototype"}
 
     run = runs.isel(seed=0)
-    image = plots["similarity"].figure.axes[0].images[0]
+    image = plots["similarity"].figure.axes[0].collections[0]
     np.testing.assert_array_equal(image.get_array(), run.hidden_similarity)
     paths = [line for line in plots["mds_paths"].figure.axes[0].lines if line.get_gid() == "path"]
     np.testing.assert_array_equal(paths[1].get_xydata(), run.mds_path.sel(item_name="salmon"))

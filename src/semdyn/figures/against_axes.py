@@ -15,8 +15,6 @@ from semdyn.wording import listed
 PER_FIGURE = 6
 # Variables of each kind, over all axes. They bound the time to draw.
 MAX_MAIN, MAX_FURTHER, MAX_INNER_DIMS = 8, 24, 4
-# A position along these is another pair or direction in each run, so only the first is drawn.
-RANKED = ("illusion", "mds_axis")
 
 
 def views(results: Results) -> list[View]:
@@ -63,7 +61,7 @@ def _against_axes(
         # A figure has one legend, so where colour is free it needs one inner dimension.
         groups: dict[str | None, list[str]] = {}
         for name in fresh:
-            inner = [dim for dim in results.inner(name) if dim not in (*RANKED, "snapshot")]
+            inner = [dim for dim in results.inner(name) if dim != "snapshot"]
             hue = view.hue or next((dim for dim in inner if results.dataset.sizes[dim] > 1), None)
             groups.setdefault(hue, []).append(name)
         if "mode" in groups and None in groups:
@@ -110,7 +108,7 @@ def profiles(results: Results) -> Iterator[Plot]:
     groups = {"mode": [name for name in ("singular_value", "t_half") if name in results.summary]}
     for name in results.further:
         for inner in results.inner(name)[:1]:
-            if inner not in RANKED and not results.shown(name, [inner]):
+            if not results.shown(name, [inner]):
                 groups.setdefault(inner, []).append(name)
     for inner, names in list(groups.items())[:MAX_INNER_DIMS]:
         # Up to two positions, the figures against the axes say enough.

@@ -182,7 +182,7 @@ def _caption(painter: Painter, lines: str) -> str:
         "value, as when a run never crosses or diverges.": "incomplete" in marks,
         "Where a point is absent, no seed gave a value.": empty and what == "Points",
         "Grey cells have no value.": view.y and any((m.count == 0).any() for m in painter.drawn),
-        f"The white contour is at {listed(levels or [''])}.": "contour" in marks,
+        f"The contour is at {listed(levels or [''])}.": "contour" in marks,
         "Dashed lines are the theory." if what != "Points" else lines: "theory" in marks,
         _caveat(first): "theory" in marks and {*first.variables} & {"strength", *TIMING},
         "No closed form holds here.": "theory" not in marks and not view.y,
@@ -194,6 +194,11 @@ def _caption(painter: Painter, lines: str) -> str:
         and len(painter.scale.values) > 2,
         " ".join(first.omissions()): True,
         f"Held fixed: {held}.": held,
+        **{
+            f"In {part.sweep}: {', '.join(painter.title(part)[1:])}.": painter.title(part)[1:]
+            for part in painter.slices
+            if part.sweep and len({other.sweep for other in painter.slices}) == len(painter.slices)
+        },
     }
     return " ".join(text for text, holds in sentences.items() if text and holds)
 

@@ -11,7 +11,7 @@ from scipy.spatial.distance import pdist, squareform
 
 from semdyn.arrays import Array
 from semdyn.figures.groups import Grouping
-from semdyn.figures.matrices import tick_names
+from semdyn.figures.labels import tick_names
 from semdyn.figures.plot import Plot
 from semdyn.figures.results import Results
 from semdyn.figures.scales import spread

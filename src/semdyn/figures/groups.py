@@ -7,7 +7,7 @@ import numpy as np
 from matplotlib.lines import Line2D
 
 from semdyn.arrays import Array
-from semdyn.figures.matrices import tick_names
+from semdyn.figures.labels import tick_names
 from semdyn.figures.results import Place, Results
 from semdyn.figures.style import GREY, PALETTE
 

@@ -7,13 +7,13 @@ import numpy as np
 import xarray as xr
 from matplotlib.axes import Axes
 from matplotlib.collections import QuadMesh
-from matplotlib.colors import LogNorm, Normalize
+from matplotlib.colors import CenteredNorm, LogNorm, Normalize
 
 from semdyn.arrays import Array
 from semdyn.figures.labels import name_axis
 from semdyn.figures.means import Means
 from semdyn.figures.scales import Scale, spans_decades
-from semdyn.figures.style import BLANK, COLOUR_MAP
+from semdyn.figures.style import BLANK, COLOUR_MAP, INK, SIGNED_MAP
 
 # Beyond this many cells, the PDF holds the map as an image.
 MAX_VECTOR_CELLS = 400
@@ -39,18 +39,29 @@ def cells(axes: Axes, values: xr.DataArray, *, limits: tuple[float, float] | Non
 
 
 def colour_scale(values: Array, kind: str = "auto") -> Normalize:
-    """The scale of colours for some values: `linear`, `log`, or whichever suits them."""
+    """The scale of colours for some values: `linear`, `log`, or whichever suits them.
+
+    Values of both signs get a scale that is centred on 0.
+    """
     values = values[values > 0 if kind == "log" else np.isfinite(values)]
     low, high = float(values.min()), float(values.max())
     if kind == "log" or (kind == "auto" and spans_decades(values)):
         return LogNorm(low, high)
+    if min(-low, high) > 0.1 * max(-low, high):
+        return CenteredNorm(halfrange=max(-low, high))
     margin = 0.05 * abs(high) * (high - low < 1e-3 * abs(high))  # or colour would show rounding
     return Normalize(low - margin, high + margin)
 
 
+def line_colour(norm: Normalize) -> str:
+    """A colour that shows on the middle of a scale."""
+    return INK if isinstance(norm, CenteredNorm) else "white"
+
+
 def draw_mesh(axes: Axes, across: Scale, up: Scale, values: Array, norm: Normalize) -> QuadMesh:
     """(y, x) values as cells, which are grey where there is none."""
-    cmap = mpl.colormaps[COLOUR_MAP].with_extremes(bad=BLANK)
+    signed = isinstance(norm, CenteredNorm)
+    cmap = mpl.colormaps[SIGNED_MAP if signed else COLOUR_MAP].with_extremes(bad=BLANK)
     mesh = axes.pcolormesh(across.edges(), up.edges(), values, norm=norm, cmap=cmap)
     mesh.set_rasterized(values.size > MAX_VECTOR_CELLS)
     across.apply(axes.xaxis)
@@ -78,7 +89,9 @@ def draw_map(
         values = norm(np.ma.masked_invalid(values))
         inside = values.count() and any(values.min() < at < values.max() for at in heights)
         if inside and min(values.shape) > 1:
-            lines = axes.contour(*centres, values, heights, colors="white", linestyles=look)
+            lines = axes.contour(
+                *centres, values, heights, colors=line_colour(norm), linestyles=look
+            )
             lines.set(transform=axes.transLimits + axes.transAxes, gid=gid, linewidth=1)
     axes.set(xlim=across.edges()[[0, -1]], ylim=up.edges()[[0, -1]])
     return mesh

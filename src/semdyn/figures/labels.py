@@ -6,6 +6,8 @@ from typing import NamedTuple
 import xarray as xr
 from matplotlib.axis import Axis
 
+from semdyn.wording import value_texts
+
 
 class Name(NamedTuple):
     """How a key or a variable is called."""
@@ -33,6 +35,7 @@ NAMES = {
     "t_max": Name("training time", "t_max", r"t_\mathrm{max}"),
     "lesion_units": Name("share of units lesioned"),
     "lesion_weights": Name("share of weights lesioned"),
+    "group": Name("group"),
     "item_error": Name("item's error"),
     "group_error": Name("group's mean error"),
     "test_loss": Name("test loss"),
@@ -58,13 +61,11 @@ _PHRASES = {
     "category": "category {}",
     "phase": "phase {}",
     "seed": "seed {}",
-    "illusion": "illusion {}",
 }
 _SPECIAL = {
     ("depth", "1"): "shallow (depth 1)",
     ("depth", "2"): "deep (depth 2)",
     ("init", "gaussian"): "Gaussian start",
-    ("illusion", "1"): "the largest illusion",
     ("hidden", "1"): "1 hidden unit",
 }
 _UNITS = {"1": "", "": "", "tau": "τ"}
@@ -111,6 +112,14 @@ def name_axis(axis: Axis, array: xr.DataArray, note: str = "") -> None:
     tex = str(array.name) in NAMES and "$" not in label(array) + note
     text = label(array, tex=True) if tex else wrapped(label(array))
     axis.set_label_text(f"{text}\n{wrapped(note)}" if note else text, parse_math=tex)
+
+
+def tick_names(array: xr.DataArray, dim: str) -> list[str]:
+    """What one run calls the positions of a dimension: their names, or else their numbers."""
+    for name in (f"{dim}_name", dim):
+        if name in array.coords and all(texts := value_texts(array[name].values)):
+            return texts
+    return [str(position + 1) for position in range(array.sizes[dim])]
 
 
 def wrapped(text: str, width: int = 34) -> str:

@@ -8,8 +8,7 @@ from matplotlib.axes import Axes
 from semdyn.arrays import Array
 from semdyn.figures.dendrogram import distinct_items
 from semdyn.figures.groups import Grouping
-from semdyn.figures.labels import wrapped
-from semdyn.figures.matrices import tick_names
+from semdyn.figures.labels import tick_names, wrapped
 from semdyn.figures.plot import Plot
 from semdyn.figures.point_names import name_points
 from semdyn.figures.results import Results

@@ -16,8 +16,8 @@ from semdyn.figures.style import INK
 
 DASHED: dict[str, Any] = {"color": INK, "linestyle": (0, (2.5, 2.5)), "linewidth": 0.7}
 CROSS: dict[str, Any] = {"linestyle": "none", "marker": "x", "markersize": 4.5, "mew": 0.8}
-# More incomplete means than this in a row do not each get their count written beside them.
-MAX_COUNTS = 12
+# Up to this many in a row, incomplete means have their counts beside them, and snapshots are dots.
+FEW = 12
 
 
 @dataclass(frozen=True, eq=False)
@@ -74,7 +74,7 @@ class Means:
         short = self[self.incomplete]
         if short.x.size:
             axes.plot(short.x, short.mean, color=look.colour, gid="incomplete", zorder=3, **CROSS)
-        for at in range(short.x.size if counts and short.x.size <= MAX_COUNTS else 0):
+        for at in range(short.x.size if counts and short.x.size <= FEW else 0):
             text, point = (
                 f"{short.count[at]:.0f}/{short.runs[at]:.0f}",
                 (short.x[at], short.mean[at]),
@@ -86,9 +86,10 @@ class Means:
 
     def draw_curve(self, axes: Axes, look: Look, *, band: bool = True) -> None:
         """One row as a line, dotted where it is incomplete, with a band and the theory dashed."""
-        line: dict[str, Any] = {"color": look.colour, "linewidth": 1.5 if band else 0.8}
+        twin = np.isfinite(self.theory).any()
+        line: dict[str, Any] = {"color": look.colour, "linewidth": 1.5 if band or twin else 0.8}
         whole = np.where(self.incomplete, np.nan, self.mean)
-        marker = "o" if len(whole) == 1 else ""
+        marker = "o" * (len(whole) <= FEW)  # or they would pass for a straight course
         axes.plot(self.x, whole, marker + ("-." if look.hollow else "-"), gid="measured", **line)
         if self.incomplete.any():
             axes.plot(self.x, np.where(self.incomplete, self.mean, np.nan), ":", **line)
@@ -99,7 +100,7 @@ class Means:
             fill = axes.fill_between(self.x, low, high, known.tolist(), color=look.colour)
             fill.set(alpha=0.2, linewidth=0, gid="band")
             axes.dataLim.set(limits)
-        if np.isfinite(self.theory).any():
+        if twin:
             axes.plot(self.x, self.theory, gid="theory", zorder=3, **DASHED)
 
 

@@ -12,7 +12,7 @@ from semdyn.arrays import Array
 from semdyn.errors import InputError, keyed
 from semdyn.figures.closed_forms import smooth
 from semdyn.figures.groups import Grouping
-from semdyn.figures.heat_map import colour_scale, draw_map
+from semdyn.figures.heat_map import colour_scale, draw_map, line_colour
 from semdyn.figures.labels import name_axis, setting
 from semdyn.figures.marks import Look, fit_values, theory_line
 from semdyn.figures.means import Means
@@ -122,7 +122,8 @@ class Painter:
         fills = self.labels(part, view.fill) if view.fill else [""]
         coloured = view.hue in (None, *part.results.dataset[name].dims)
         plain = Look(GREY if self.timed else INK)  # dashes show on grey
-        alone = means.incomplete.any(axis=-1).sum() == 1 and not self.overlay
+        beside = [other.means(name) for other in self.slices] if self.overlay else [means]
+        alone = sum(other.incomplete.any(axis=-1).sum() for other in beside) == 1
         lines: list[tuple[Array, Array, Look]] = []
         for hue, fill in np.ndindex(means.mean.shape[:2]):
             one = means[hue, fill]
@@ -136,7 +137,7 @@ class Painter:
             self.drawn.append(one)
             self.series[label, fills[fill]] = look
             if self.timed:
-                one.draw_curve(axes, look, band=len(means.mean) <= MAX_BANDS)
+                one.draw_curve(axes, look, band=len(means.mean) <= MAX_BANDS and not part.diverged)
                 least = one[np.nan_to_num(one.mean, nan=np.inf).argmin()]
                 if name == "test_loss" and least.mean < 0.99 * one.mean[[0, -1]].min():
                     axes.plot(least.x, least.mean, "v", c=look.colour, ms=7, mec="w", gid="least")
@@ -144,15 +145,18 @@ class Painter:
             if self.scale.kind == "text" and coloured:  # side by side, so that ties stay visible
                 rank = list(self.looks).index(label) - (len(self.looks) - 1) / 2
                 one = replace(one, x=one.x + 0.5 * rank / len(self.looks))
+            axes.update_datalim(np.c_[one.x, one.x], updatey=False)  # also where none has a value
             one.draw_points(axes, look, counts=alone)
             series = part.series(hue, fill)
             offered = curve(name, series) if curve and self.scale.continuous else None
             along, line = offered or smooth(name, series, view.x, self.scale) or (one.x, one.theory)
             lines += [(along, line, look)] * bool(np.isfinite(line).any())
-        joined = self.scale.kind != "text" and "sample" not in part.data["status"].coords
-        _draw_theory(axes, lines, joined=joined)
+        # Neighbouring samples differ in other keys too.
+        samples = "sample" in part.data.coords and part.data["sample"].dims == (view.x,)
+        _draw_theory(axes, lines, joined=self.scale.kind != "text" and not samples)
         if part.phased:
-            _mark_phases(axes, part, means.x, named=name == part.variables[0])
+            alike = all(np.array_equal(other.x, means.x, equal_nan=True) for other in beside)
+            _mark_phases(axes, part, means.x, named=alike and name == part.variables[0])
 
     def _draw_map(self, axes: Axes, part: Slice, name: str, values: Array) -> None:
         assert self.view.y
@@ -170,18 +174,20 @@ class Painter:
         means = means[:, [last[value] for value in across.values.tolist()]]
         norm = colour_scale(values, self.yscale)
         levels = [float(level) for level in self.contour if level != "none"]
-        if not self.contour and "text" not in (across.kind, up.kind):
+        swept = {*self.view.dims} <= {*part.results.axes, "snapshot"}
+        if swept and not self.contour and "text" not in (across.kind, up.kind):
             levels = [float(f"{norm.inverse(0.5):.2g}")]
         mesh = draw_map(axes, across, up, means, norm, levels)
         self.drawn.append(means)
         self.levels[name] = levels
         name_axis(axes.yaxis, part.results.dataset[self.view.y])
+        axes.yaxis.set_inverted(self.view.y not in part.results.axes)  # as a matrix is read
         if part is self.slices[-1]:
             row = self.panels[-len(self.slices) :]
             bar = axes.figure.colorbar(mesh, ax=row, pad=0.02)
             name_axis(bar.ax.yaxis, part.results.dataset[name], part.within(name))
             for level in levels:
-                bar.ax.plot([0, 1], [level, level], color="white", scalex=False, scaley=False)
+                bar.ax.plot([0, 1], [level, level], line_colour(norm), scalex=False, scaley=False)
 
 
 def _draw_theory(axes: Axes, lines: list[tuple[Array, Array, Look]], *, joined: bool) -> None:
@@ -221,4 +227,4 @@ def _sane(values: Array, share: float) -> tuple[float, float]:
     """Limits that show how a run diverged, and not only its last, huge values."""
     values = np.append(values[np.isfinite(values)], 0)
     reach = (2 if share == 1 else 10) * float(np.quantile(np.abs(values), share)) or 1.0
-    return (-reach if values.min() < 0 else -0.05 * reach), reach
+    return (-reach if values.min() < -0.05 * reach else -0.05 * reach), reach

@@ -8,7 +8,7 @@ from semdyn.figures.adaptive import effort, sampled
 from semdyn.figures.against_axes import further_measures, main_measures, own_measures, profiles
 from semdyn.figures.collapse import collapse
 from semdyn.figures.dendrogram import dendrograms
-from semdyn.figures.matrices import similarities, typicalities
+from semdyn.figures.matrices import matrices
 from semdyn.figures.mds_paths import mds_paths
 from semdyn.figures.phase_diagrams import heat_map, overlap, transition
 from semdyn.figures.plot import Plot
@@ -30,8 +30,7 @@ FIGURES: list[Callable[[Results], Iterable[Plot]]] = [
     dendrograms,
     courses,
     mds_paths,
-    similarities,
-    typicalities,
+    matrices,
     heat_map,
     # These leave out what the figures above have shown, so a measure's own figure goes above.
     further_measures,

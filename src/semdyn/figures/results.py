@@ -28,8 +28,9 @@ TIMING = ("t_half", "t_trans", "t_tot", "transition_ratio")
 SHARES = (*OVERLAPS, "transition_ratio")  # these lie between 0 and 1
 # The measures that say most about a run, in order.
 MAIN = (*OVERLAPS, "t_half", "transition_ratio", "singular_value", "final_strength", "final_loss")
-# These name something, so their mean over seeds has no meaning.
-IDENTIFIERS = ("illusion_item", "illusion_feature", "other_item_position", "table_fingerprint")
+# A mean over seeds of these has no meaning: they name something, or lie along a dimension whose
+# positions are other pairs or directions in each run.
+IDENTIFIERS, RANKED = ("other_item_position", "table_fingerprint"), {"illusion", "mds_axis"}
 MAX_PHASES = 3
 _KNOWN = {"status", *VARIABLES, *(f"{name}{end}" for name in OVERLAPS for end in ("", "_svd"))}
 
@@ -136,6 +137,7 @@ class Results:
         variables = {str(name): array for name, array in self.dataset.data_vars.variables.items()}
         left_out = {*_KNOWN, *IDENTIFIERS, *(f"{name}_theory" for name in variables)}
         numeric = [name for name, v in variables.items() if v.size and v.dtype.kind in "biuf"]
+        left_out |= {name for name, v in variables.items() if RANKED & {*v.dims}}
         return sorted((n for n in numeric if n not in left_out), key=lambda n: not self._is_own(n))
 
     def _is_own(self, name: str) -> bool:

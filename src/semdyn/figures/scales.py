@@ -106,13 +106,17 @@ class Scale:
             gaps = np.diff(np.log(self.values) if self.kind == "log" else self.values)
             if not 1 < len(self.values) <= FEW or gaps.min() < 0.12 * gaps.sum():
                 return
+            if max(map(len, value_texts(self.values))) > 7:
+                return
         shown = self.values[spread(len(self.values), MAX_TICKS)]
         texts = value_texts(shown)
         axis.set_ticks(self.place(shown), texts)
         if isinstance(axis, XAxis):
             if len(texts) * (max(map(len, texts), default=0) + 1) > 34:
                 for text in axis.get_ticklabels():
-                    text.set(rotation=35, horizontalalignment="right", rotation_mode="anchor")
+                    text.set(
+                        rotation=35 if len(texts) < 9 else 60, ha="right", rotation_mode="anchor"
+                    )
             if not self.continuous:
                 axis.axes.set_xlim(-0.5, max(len(self.values), 1) - 0.5)
 

@@ -22,6 +22,7 @@ INK = "#222222"
 GREY = "#8A8A8A"
 BLANK = "#DDDDDD"  # a cell without a value
 COLOUR_MAP = "viridis"
+SIGNED_MAP = "RdBu_r"  # blue and red stay apart for all readers, and zero is white
 WIDTH = 7.0  # inches: both columns of a journal's page
 DPI = 200
 
@@ -122,6 +123,7 @@ def legend(figure: Figure, handles: Sequence[Artist]) -> None:
         widest = max(len(str(handle.get_label())) for handle in handles)
         fit = max(1, int(figure.get_figwidth() / (0.06 * widest + 0.4)))
         columns = math.ceil(len(handles) / math.ceil(len(handles) / fit))
+        figure.set_figheight(figure.get_figheight() + 0.15 * ((len(handles) - 1) // columns))
         labels = [str(handle.get_label()) for handle in handles]
         figure.legend(handles, labels, loc="outside lower center", ncols=columns)
 

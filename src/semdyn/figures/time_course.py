@@ -12,9 +12,8 @@ from matplotlib.lines import Line2D
 
 from semdyn.figures.chart import compose
 from semdyn.figures.groups import Grouping
-from semdyn.figures.labels import name_axis, setting
+from semdyn.figures.labels import name_axis, setting, tick_names
 from semdyn.figures.marks import Look, mean_of
-from semdyn.figures.matrices import tick_names
 from semdyn.figures.means import DASHED, Means
 from semdyn.figures.plot import Plot
 from semdyn.figures.results import Place, Results
@@ -24,6 +23,7 @@ from semdyn.figures.style import PALETTE, legend, panels
 from semdyn.sweep.figure_list import TIME
 
 MAX_COLUMNS, MAX_ITEMS, MAX_COURSES = 4, 64, 12
+FEWEST_SNAPSHOTS = 8  # with fewer, a sweep's author did not ask for the course of learning
 
 
 def few_points(results: Results, most: int) -> list[Place]:
@@ -38,6 +38,8 @@ def time_course(results: Results) -> Iterator[Plot]:
     """Each mode's strength and the loss over time, if some run has a trajectory."""
     names = ["strength", "loss"]
     if not {TIME, *names} <= {*results.trajectories} or results.shown("strength", ["snapshot"]):
+        return
+    if results.trajectories.sizes["snapshot"] < FEWEST_SNAPSHOTS:
         return
     count = results.trajectories.sizes["mode"]
     modes = np.arange(min(count, len(PALETTE)))
