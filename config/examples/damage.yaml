@@ -17,7 +17,7 @@ phases:
 seeds: 32
 figures:
   - name: levels
-    title: Fine distinctions are lost first, and relearned last
+    title: Fine distinctions suffer most, before relearning and after it
     show: [relative_error_domain, relative_error_kind, relative_error_item]
     x: damage_lesion_units
     by: variable

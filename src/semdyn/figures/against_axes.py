@@ -73,7 +73,7 @@ def _against_axes(
             own = replace(view, hue=hue)
             parts = slices(results, own, group, places, positions)
             telling = [name for name in group if any(_tells(part, name) for part in parts)]
-            if fallback and not telling and not any(results.shown(n, [view.x]) for n in names):
+            if fallback and not telling and not _seen(results, view.x, names):
                 telling = [name for name in group if any(part.has(name) for part in parts)][:2]
             dull = [name for name in group if name not in telling and name not in MAIN]
             telling, omitted, room = telling[:room], telling[room:], max(0, room - len(telling))
@@ -89,6 +89,12 @@ def _against_axes(
                     notes = {"Constant or empty, and not drawn": dull, "Not drawn": omitted}
                     text = "".join(f" {why}: {listed(n)}." for why, n in notes.items() if n)
                     yield replace(plot, caption=plot.caption + text * (not first))
+
+
+def _seen(results: Results, axis: str, names: Sequence[str]) -> bool:
+    """Whether a figure shows one of some further variables along an axis, or else anything."""
+    further = {*names} - {*MAIN}
+    return any(axis in p.along and (further & {*p.shows} or not further) for p in results.drawn)
 
 
 def _tells(part: Slice, name: str) -> bool:

@@ -166,7 +166,7 @@ def _caption(painter: Painter, lines: str) -> str:
     seeds = f"{most} seeds" if least == most else f"{least} to {most} seeds"
     what = "Cells" if view.y else "Curves" if painter.timed else "Points"
     interval = f"Student's {CONFIDENCE:.0%} intervals"
-    levels = [number_text(level) for found in painter.levels.values() for level in found]
+    levels = dict.fromkeys(map(number_text, painter.levels))
     shares = [(m.count[m.incomplete] / m.runs[m.incomplete]).min(initial=1) for m in painter.drawn]
     lacking = max(1 - min(shares, default=1), 0.01)
     empty = any(((m.count == 0) & (m.runs > 0)).any() for m in painter.drawn)

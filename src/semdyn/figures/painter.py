@@ -44,7 +44,7 @@ class Painter:
     panels: list[Axes] = field(default_factory=list)
     drawn: list[Means] = field(default_factory=list)
     series: dict[tuple[str, str], Look] = field(default_factory=dict)  # by hue's and fill's label
-    levels: dict[str, list[float]] = field(default_factory=dict)
+    levels: list[float] = field(default_factory=list)
 
     def __post_init__(self) -> None:
         self.view, self.timed = self.slices[0].view, self.slices[0].view.x == TIME
@@ -179,7 +179,7 @@ class Painter:
             levels = [float(f"{norm.inverse(0.5):.2g}")]
         mesh = draw_map(axes, across, up, means, norm, levels)
         self.drawn.append(means)
-        self.levels[name] = levels
+        self.levels += levels
         name_axis(axes.yaxis, part.results.dataset[self.view.y])
         axes.yaxis.set_inverted(self.view.y not in part.results.axes)  # as a matrix is read
         if part is self.slices[-1]:

@@ -21,6 +21,7 @@ from semdyn.summary import select
 from semdyn.sweep.figure_list import MAX_PANELS, TIME, VARIABLE, FigureKeys, read_figures
 from semdyn.sweep.schema import bare
 from semdyn.usercode import UserFunction, names_function
+from semdyn.wording import listed
 
 _NUMBERS = ["mean", "low", "high", "count", "partial"]
 Function = Callable[[xr.Dataset], Any]
@@ -70,7 +71,8 @@ def requested(
     if not overlay and len(parts) * len(parts[0].variables) > MAX_PANELS:
         raise InputError(f"that is over {MAX_PANELS} panels. Compare fewer sweeps at once.")
     scales: dict[str, Any] = {"xscale": keys.xscale, "yscale": keys.yscale, "contour": keys.contour}
-    (plot,) = compose(parts, keys.stem, keys.title, overlay=overlay, **scales)
+    lead = f"The variable{'s' * (len(keys.show) > 1)} {listed(keys.show)}."
+    (plot,) = compose(parts, keys.stem, keys.title, lead, overlay=overlay, **scales)
     # A figure of part of the sweep does not stand in for an automatic one of all of it.
     part_only = any(chosen.sizes[a] < dataset.sizes[a] for a in Results(dataset, dataset).varied)
     return replace(plot, shows=() if part_only else tuple(keys.names)), parts
@@ -131,13 +133,14 @@ def _stacked(dataset: xr.Dataset, names: Sequence[str]) -> tuple[xr.Dataset, lis
     """The dataset with some variables as one, along the dimension `variable`, and its name."""
     dataset = dataset.drop_vars(VARIABLE, errors="ignore")
     stem = os.path.commonprefix(list(names)).rpartition("_")[0]  # noqa: RUF071
+    stem *= len(stem) > 1  # the t of t_half is no word
     texts = [name.removeprefix(f"{stem}_") if stem else words(dataset[name]) for name in names]
     units = {dataset[name].attrs.get("units", "1") for name in names}
     attrs = {
         "long_name": stem.replace("_", " ") or "value",
         "units": min(units) * (len(units) == 1),
     }
-    name = f"{stem or 'value'}s"
+    name = listed(names)
     for end in ("", "_theory"):
         parts = {own: dataset.get(own + end, dataset[own] * np.nan) for own in names}
         dataset[name + end] = xr.Dataset(parts).to_dataarray(VARIABLE).assign_attrs(attrs)

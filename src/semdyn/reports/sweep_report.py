@@ -30,7 +30,7 @@ _MEANINGS = {
     "missing": "not trained yet; semdyn resume trains them",
     "diverged": "the loss rose; their times and final values are left out of the means",
     "failed": "stopped by an error; semdyn status names the logs",
-    "skipped": "left out by exclude",
+    "skipped": "left out by exclude, or not needed by refine",
 }
 
 
@@ -89,7 +89,8 @@ def publish(
         for name, value in summary.attrs.items()
         if name.endswith(("_version", "_commit")) or name == "summarised_by"
     ] + [("matplotlib", version("matplotlib"))]
-    trained = [Table(header, rows) for header, rows in [trained_by_rows(summary.attrs)] if rows]
+    header, rows = trained_by_rows(summary.attrs)
+    trained: list[Part] = ["What trained the runs:", Table(header, rows)] if rows else []
     sections = [
         Section("Runs", _runs(results)),
         Section("Figures", [*map(Notice, problems), *plots]),
@@ -113,7 +114,7 @@ def _runs(results: Results) -> list[Part]:
     rows = [(name, count, _MEANINGS[name]) for name, count in counts.items()]
     if "converged" in results.summary:
         late = (status == Status.DONE) & (results.summary["converged"].values != 1)
-        meaning = "among the done runs: a recorded mode had not settled by t_max"
+        meaning = "among the done runs: not shown to be at its optimum by t_max"
         rows.insert(1, ("not converged", int(late.sum()), meaning))
     remarks = str(results.summary.attrs.get("remarks", "")).splitlines()
     parts: list[Part] = [*map(Notice, remarks), Table(("status", "runs", "meaning"), rows)]
