@@ -12,7 +12,7 @@ from semdyn.api import open_summary, open_trajectories
 from semdyn.errors import InputError
 from semdyn.figures.plot import FORMATS, Plot
 from semdyn.figures.requested import Function, as_table, requested
-from semdyn.figures.results import Results
+from semdyn.figures.results import Results, unindexed
 from semdyn.figures.style import style
 from semdyn.store.files import replacing
 from semdyn.store.folder import Store
@@ -109,5 +109,5 @@ def _dataset(source: Source) -> xr.Dataset:
             dataset = Results(dataset, open_trajectories(source)).dataset
     if not {"status", "seed"} <= {*dataset.variables} or "sweep" not in dataset.attrs:
         raise InputError("this dataset has no runs' status and seeds. Pull it without --reduce.")
-    dataset = dataset if "seed" in dataset.dims else dataset.expand_dims("seed")
+    dataset = unindexed(dataset if "seed" in dataset.dims else dataset.expand_dims("seed"))
     return dataset.assign(status=dataset["status"].transpose(..., "seed"))

@@ -91,6 +91,14 @@ def test_a_time_series_against_an_axis_is_its_last_value(phased):
     assert len({axes.get_ylim() for axes in drawn.figure.axes}) == 1
 
 
+def test_a_function_can_select_items_by_name(phased):
+    def salmon(runs):
+        return runs.item_error.sel(item_name="salmon")
+
+    table = plot(phased, salmon, "phase", where={"cut_lesion_units": 0.5}).table
+    assert_allclose(table["mean"], phased.item_error.values[1, :, :, -1, 1].mean(axis=1))
+
+
 def test_a_heat_maps_contour_lies_where_the_values_cross_its_level(planted):
     def product(runs):
         return np.log2(runs.n_items / 18) + runs.coherence + 0 * runs.final_loss

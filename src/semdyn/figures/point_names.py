@@ -20,6 +20,7 @@ def name_points(axes: Axes, points: Array, names: Sequence[str], *, avoid: Array
 
     A name covers no other, no named point and no point of `avoid`. A line leads to its point.
     """
+    limits = axes.dataLim.frozen()
     marks = np.concatenate([points, avoid[spread(len(avoid), MAX_MARKS)]])
     _, _, texts, _ = textalloc.allocate(
         axes,
@@ -38,4 +39,4 @@ def name_points(axes: Axes, points: Array, names: Sequence[str], *, avoid: Array
     )
     for text in filter(None, texts):
         text.set(bbox=_BACKING, in_layout=False)
-    axes.autoscale(False)
+    axes.dataLim.set(limits)  # the lines to the names must not move the points

@@ -18,6 +18,7 @@ from semdyn.figures.plot import Plot
 from semdyn.figures.results import Results
 from semdyn.figures.slicing import Slice, View, slices
 from semdyn.summary import select
+from semdyn.summary.template import selectable
 from semdyn.sweep.figure_list import MAX_PANELS, TIME, VARIABLE, FigureKeys, read_figures
 from semdyn.sweep.schema import bare
 from semdyn.usercode import UserFunction, names_function
@@ -97,16 +98,16 @@ def _called(name: str, function: Function, dataset: xr.Dataset) -> xr.DataArray:
     if name in (*dataset.coords, "status", TIME):
         raise InputError(f"the sweep already has a {name}. Rename the function.", key="show")
     try:
-        values = function(dataset.copy())
+        values = function(selectable(dataset.copy()))
         if np.shape(values) == dataset["status"].shape and isinstance(values, np.ndarray):
             values = xr.DataArray(values, dims=dataset["status"].dims)
         if not isinstance(values, xr.DataArray) or values.dtype.kind not in "biuf":
             raise TypeError("it must give a DataArray of numbers, such as 2 * dataset.t_half")
-        values = values.reset_coords(drop=True).drop_attrs(deep=False).astype(float)
+        values = values.drop_vars(values.coords.keys() - values.dims).drop_attrs(deep=False)
         values = values.reindex({d: dataset[d] for d in values.indexes if d in dataset.indexes})
     except Exception as error:
         raise InputError(f"{name}: {last_line(error)}. Mend the function.", key="show") from error
-    return values.assign_attrs(long_name=name.replace("_", " "))
+    return values.astype(float).assign_attrs(long_name=name.replace("_", " "))
 
 
 def _slices(dataset: xr.Dataset, keys: FigureKeys, *, compared: bool) -> list[Slice]:

@@ -35,6 +35,11 @@ MAX_PHASES = 3
 _KNOWN = {"status", *VARIABLES, *(f"{name}{end}" for name in OVERLAPS for end in ("", "_svd"))}
 
 
+def unindexed(dataset: xr.Dataset) -> xr.Dataset:
+    """The dataset without the indexes of `item_name` and the like, which xarray cannot align."""
+    return dataset.drop_indexes([name for name in dataset.xindexes if name not in dataset.dims])
+
+
 @dataclass(frozen=True, eq=False)
 class Results:
     """A sweep's datasets, and the questions that every figure asks of them.
@@ -60,9 +65,12 @@ class Results:
     @cached_property
     def dataset(self) -> xr.Dataset:
         """Both datasets in one, with each axis of a phase labelled as its key is."""
-        both = self.summary.copy()
+        both = unindexed(self.summary).copy()
         if self.trajectories is not self.summary:
-            parts, same = [both, self.trajectories], {"compat": "override", "join": "override"}
+            parts, same = (
+                [both, unindexed(self.trajectories)],
+                {"compat": "override", "join": "override"},
+            )
             both = xr.merge(parts, combine_attrs="override", **same)  # type: ignore[call-overload]
         for axis in both.coords:
             phase, key = self.split(str(axis))
