@@ -72,7 +72,7 @@ def _bits(
         items -= np.vecmat(np.matvec(earlier, items), earlier)  # or rounding would clone the mode
         basis[:, step + 1] = items / (below := np.linalg.norm(items, axis=1, keepdims=True))
         lengths.append(np.hstack([diagonal, below]))
-    return np.asarray(np.stack(lengths, axis=2), dtype=float) ** 2
+    return np.asarray(np.square(np.stack(lengths, axis=2), dtype=float))
 
 
 def _top_overlap(diagonal: Array, below: Array) -> float:
