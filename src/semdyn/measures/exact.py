@@ -25,6 +25,8 @@ from semdyn.training.task import Task
 TRUSTED_RTOLS, LEAST_TOLERANCE = 100, 1e-9
 # The nudge is the start's own defect, and at least this many roundings.
 ROUNDINGS = 8
+# A level counts as reached once a strength exceeds it by this share.
+GRAZED = 1e-11
 # No solution is worked out that takes more steps, or whose steps hold more numbers.
 MAX_STEPS, MAX_NUMBERS = 10_000, 2**24
 # The numbers in the states of the times that are worked on together.
@@ -70,7 +72,8 @@ class Solution(ABC):
         """When each recorded mode first reaches its (mode, k) levels, or NaN."""
         grid = self._grid()
         gaps = self.strength(grid)[:, :, None] - levels
-        after = (gaps >= 0).argmax(axis=0)
+        # A level that weight decay makes a fixed point is reached only by rounding.
+        after = (gaps >= 0).argmax(axis=0) * (gaps > GRAZED * levels).any(axis=0)
         found = np.where(gaps[0] >= 0, 0, np.nan)
         modes, kinds = np.nonzero(after)
         after, each = after[modes, kinds], np.arange(len(modes))

@@ -33,9 +33,9 @@ class Typicality(Measure):
         v = v / np.linalg.norm(v, axis=0)
         prototype, typicality = _matched(run.final, u, dict(modes.ties))
         twin = Twin.of(run)
-        exact = (
-            _matched(twin.at(-1), u, dict(modes.ties)) if isinstance(twin, ExactTwin) else (u, v)
-        )
+        # Frequencies make the modes orthogonal only where items are weighted, which these are not.
+        solved = isinstance(twin, ExactTwin) or task.shape.weighted
+        exact = _matched(twin.at(-1), u, dict(modes.ties)) if twin and solved else (u, v)
         known = _known(run, twin)[:count] if aligned else False
         values = {
             "typicality": typicality,

@@ -125,7 +125,8 @@ def time_between(
     else:
         room = s - gain * y
         time = incomplete_beta.time_between(depth, s, x, y, gain)
-    reached = (room > 0) & ((x > 0) | (depth == 1))
+    # A level that decay makes the fixed point is never reached, however it is rounded.
+    reached = (room > 1e-12 * decay) & ((x > 0) | (depth == 1))
     time = np.where(x >= y, 0.0, np.where(reached, time, np.nan))
     time = np.where((decay == 0) | (depth <= 2), time, np.nan)
     if not np.any(imbalance):
