@@ -142,7 +142,7 @@ def _plot(
     for index, column in enumerate(spread(len(starts), 4)):
         look, place = Look.nth(index), shown | {"eps0": starts[column]}
         mean, solved = (x.sel(place).mean("seed").dropna("imbalance") for x in (trained, exact))
-        intervals(cuts, mean["imbalance"].values, *[mean.values] * 3, look)
+        cuts.plot(mean["imbalance"].values, mean.values, zorder=3, **look.markers())
         theory_line(cuts, solved["imbalance"].values, solved.values, look)
         handles.append(look.handle(f"ε₀ = {value_text(starts[column])}"))
     cuts.axhline(LEVEL, color=INK, linewidth=0.6, linestyle=":")
