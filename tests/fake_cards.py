@@ -31,4 +31,5 @@ def install(patch, *kinds, driver_version=13000, built_for="13.0", oldest=(7, 5)
     patch.setattr(driver, "cards", lambda: found)
     patch.setattr(driver, "driver_version", lambda: driver_version)
     for module in ("planning.options", "job.examination"):
-        patch.setattr(f"semdyn.{module}.survey", lambda: list(map(cards.verdict, found)))
+        patch.setattr(f"semdyn.{module}.survey", lambda: list(map(cards.examined, found)))
+    patch.setattr("semdyn.job.device.verdict", cards.examined)

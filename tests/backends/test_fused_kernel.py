@@ -13,7 +13,7 @@ from simulated_card import ORDERS
 
 from semdyn.backends import path_of
 from semdyn.backends.cuda.driver import DriverError
-from semdyn.backends.cuda.sizing import working_bytes
+from semdyn.backends.cuda.sizing import threads_per_run, working_bytes
 from semdyn.backends.cuda.trainer import kernel_of
 from semdyn.training.batching import batch_of
 from semdyn.training.phase import Phase
@@ -103,12 +103,12 @@ def test_neither_launches_nor_a_checkpoint_change_a_bit(threads, card, use_threa
         train(problems, device="cuda"),
         *(begin(problems, "cuda") for _ in "ab"),
     )
-    stopped.steps = 3
+    stopped.steps_a_launch = 3
     stopped.advance()
     assert stopped.progress == 0.75
     resumed.restore(stopped.save())
     while not resumed.finished:
-        resumed.steps = 1
+        resumed.steps_a_launch = 1
         resumed.advance()
     for name, expected in vars(whole).items():
         assert_array_equal(getattr(outcome_of(problems, resumed), name), expected, err_msg=name)
@@ -184,3 +184,9 @@ def test_the_estimate_of_shared_memory_is_near_the_kernels():
         kernel = kernel_of(batch_of([problem], keep_states=False))
         assert 2 / 3 < working_bytes(problem.layout) / kernel.shared_bytes < 1.5
     assert path_of(problem_of(np.eye(300), hidden=100).layout, "cuda") == "torch"
+
+
+def test_a_tiny_network_with_many_tied_modes_is_not_left_to_one_thread():
+    problem = problem_of(np.eye(64), hidden=1, modes=1, algorithm="gd", **SHORT)
+    assert threads_per_run(problem.layout) == 1
+    assert kernel_of(batch_of([problem], keep_states=False)).shared_bytes

@@ -1,8 +1,10 @@
 """No kernel serves before it has matched the CPU, and a bad one costs a job nothing."""
 
 import sys
+from dataclasses import replace
 from pathlib import Path
 
+import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 from plain import FOUR_ITEMS, problem_of
@@ -44,7 +46,8 @@ def assert_trains_by(path, problems):
 
 
 def test_a_kernel_that_matches_serves_and_is_checked_once(simulated, child):
-    child(ON_A_SIMULATED_CARD % "")
+    # Neither a login script's words nor a signal that is meant for the job disturbs the check.
+    child(ON_A_SIMULATED_CARD % "import os; print('a banner'); os.kill(os.getpid(), 15)")
     assert_trains_by("kernel", [problem_of(FOUR_ITEMS, **KEYS)])
     child("raise SystemExit('not again')")
     assert_trains_by("kernel", [problem_of(FOUR_ITEMS, seed=1, **KEYS)])
@@ -71,9 +74,10 @@ SLIGHTLY_WRONG = (
         (ON_A_SIMULATED_CARD % SLIGHTLY_WRONG, "differs from the CPU's by"),
         (ON_A_SIMULATED_CARD % "card.fault = 'any'", "gave CUDA_ERROR_ILLEGAL_ADDRESS"),
         ("import os; os.kill(os.getpid(), 11)", "killed by SIGSEGV"),
+        ("print('a banner')", "gave no answer"),
         ("import time; time.sleep(60)", "had not ended after"),
     ],
-    ids=["wrong", "fault", "crash", "hang"],
+    ids=["wrong", "fault", "crash", "silent", "hang"],
 )
 def test_torch_trains_in_place_of_a_bad_kernel(program, reason, simulated, child, monkeypatch):
     child(program)
@@ -82,6 +86,15 @@ def test_torch_trains_in_place_of_a_bad_kernel(program, reason, simulated, child
     (said,) = backends.distrust()
     assert reason in said
     assert simulated.launches == 0
+
+
+def test_a_loss_that_is_only_rounding_is_no_cause_for_distrust():
+    problem = problem_of(np.tile(FOUR_ITEMS, (6, 4)) / 5, hidden=6, **KEYS | {"t_max": 90.0})
+    trained = replace(batch_of([problem], False), state=train([problem]).final)
+    wanted = check._on_cpu(trained)
+    assert problem.layout.gram and wanted["loss"].max() < 1e-9
+    assert check._difference(trained, wanted | {"loss": wanted["loss"] + 4e-15}, wanted) is None
+    assert check._difference(trained, wanted | {"loss": wanted["loss"] + 1e-6}, wanted)
 
 
 def test_a_kernel_too_large_for_the_card_is_no_cause_for_distrust(simulated, child):

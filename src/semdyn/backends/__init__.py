@@ -50,7 +50,7 @@ def _kernel_serves(batch: Batch, device: str) -> bool:
         try:
             fits = check.fits(batch, device)
             reason = check.objection(batch, device) if fits else None
-        except RuntimeError as error:  # the driver's or LLVM's
+        except (RuntimeError, OSError) as error:  # the driver's, LLVM's or the child's
             fits, reason = False, str(error)
         _verdicts[key] = fits and not reason, reason
     return _verdicts[key][0]

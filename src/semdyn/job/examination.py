@@ -118,7 +118,7 @@ def _probe(name: str) -> tuple[Point, Batch]:
 
 def _timed(batch: Batch, device: str) -> tuple[float, Trainer]:
     """The seconds that a run takes once the code is compiled, and the finished trainer."""
-    trainer_for(batch.part(np.arange(1)), device).advance()
+    trainer_for(batch.part(np.arange(CORE_RUNS)), device).advance()
     began, trainer = time.perf_counter(), trainer_for(batch, device)
     while not trainer.finished:
         trainer.advance()

@@ -53,7 +53,7 @@ def visible_cards() -> list[Card]:
     ]
 
 
-def verdict(card: Card) -> Verdict:
+def examined(card: Card) -> Verdict:
     """The verdict on a card. This loads torch, and gives the process a context on that card."""
     named = "{} (compute capability {}.{})".format(card.name, *card.capability)
     return Verdict(card, _unusable(card, named), _outdated(card, named))
@@ -112,10 +112,21 @@ def _release(version: int) -> str:
 
 @cache
 def survey() -> list[Verdict]:
-    """The verdict on every card. Another process finds it, so that this one stays off the cards."""
+    """The verdict on every card."""
     if not (shutil.which("nvidia-smi") or DRIVER_FILE.exists()):  # spare others the wait
         return []
-    command = [sys.executable, "-P", "-c", f"import {__name__} as cards; cards.print_verdicts()"]
+    return _examined_apart(None)
+
+
+def verdict(card: Card) -> Verdict:
+    """The verdict on one card."""
+    return _examined_apart(card.index)[0]
+
+
+def _examined_apart(index: int | None) -> list[Verdict]:
+    """Another process finds verdicts, so that this one stays off the cards: some admit only one."""
+    program = f"import {__name__} as cards; cards.print_verdicts({index})"
+    command = [sys.executable, "-P", "-c", program]
     try:
         answer = subprocess.run(
             command, capture_output=True, text=True, timeout=SURVEY_SECONDS, check=True
@@ -129,6 +140,6 @@ def survey() -> list[Verdict]:
     return [Verdict(Card(i, name, tuple(c), *more), *why) for (i, name, c, *more), *why in rows]
 
 
-def print_verdicts() -> None:
-    """The other end of `survey`."""
-    print(json.dumps([verdict(card) for card in visible_cards()]))
+def print_verdicts(index: int | None) -> None:
+    """The other end of `_examined_apart`: for the card at an index, or for all."""
+    print(json.dumps([examined(card) for card in visible_cards() if index in (None, card.index)]))

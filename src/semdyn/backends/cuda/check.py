@@ -7,8 +7,10 @@ import pickle
 import signal
 import subprocess
 import sys
+import tempfile
 from collections.abc import Mapping
 from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
 
@@ -20,6 +22,7 @@ from semdyn.backends.cuda.sizing import WARP, threads_per_run
 from semdyn.backends.cuda.trainer import KernelTrainer, card_index, kernel_of
 
 CHILD = (sys.executable, "-P", "-m", __name__)
+STOP_SIGNALS = signal.SIGTERM, signal.SIGINT, signal.SIGHUP
 # For the child to start, for the driver to compile the kernel, and for the runs.
 SECONDS = 180
 # The runs are too short for training to magnify a rounding: so many epochs, or first steps.
@@ -36,20 +39,25 @@ def fits(batch: Batch, device: str) -> bool:
 def objection(batch: Batch, device: str) -> str | None:
     """Why a batch's kernel is not to be trusted on a card; None if it matches the CPU."""
     trial = _trial(batch)
-    pipes = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.PIPE)
-    child = subprocess.Popen(CHILD, **pipes)  # type: ignore[call-overload]
-    try:
-        answer, errors = child.communicate(pickle.dumps((trial, device)), SECONDS)
-    except subprocess.TimeoutExpired:
-        return f"the kernel's check had not ended after {SECONDS} s."
-    finally:
-        child.kill()  # it is not waited for: a hung driver may never let it go
-    if (status := child.returncode) < 0:
-        return f"the kernel's check was killed by {signal.Signals(-status).name}."
-    if status:
-        said = errors.decode(errors="replace").strip().splitlines() or [f"status {status}."]
-        return f"the kernel's check failed: {said[-1]}"
-    return _difference(trial, pickle.loads(answer), _on_cpu(trial))
+    with tempfile.TemporaryDirectory() as folder:
+        (file := Path(folder) / "trial").write_bytes(pickle.dumps((trial, device)))
+        # A signal that stops the job is the job's to answer, and says nothing about the kernel.
+        mask = signal.pthread_sigmask(signal.SIG_BLOCK, STOP_SIGNALS)
+        try:
+            child = subprocess.Popen([*CHILD, file], stderr=subprocess.PIPE, errors="replace")
+        finally:
+            signal.pthread_sigmask(signal.SIG_SETMASK, mask)
+        try:
+            said = child.communicate(timeout=SECONDS)[1].strip().rpartition("\n")[2]
+        except subprocess.TimeoutExpired:
+            return f"the kernel's check had not ended after {SECONDS} s."
+        finally:
+            child.kill()  # it is not waited for: a hung driver may never let it go
+        if child.returncode < 0:
+            return f"the kernel's check was killed by {signal.Signals(-child.returncode).name}."
+        if child.returncode or not (answer := file.with_name("record")).exists():
+            return f"the kernel's check failed: {said or 'it gave no answer.'}"
+        return _difference(trial, pickle.loads(answer.read_bytes()), _on_cpu(trial))
 
 
 def _trial(batch: Batch) -> Batch:
@@ -88,6 +96,9 @@ def _difference(
     for name in (*trial.recorded, "state"):
         ours, theirs = (record[name].reshape(len(sound), -1)[sound] for record in (found, wanted))
         scale = np.abs(np.nan_to_num(theirs)).max(axis=1, keepdims=True, initial=1e-300)
+        if name == "loss":  # it is a difference of numbers of the table's size, however small it is
+            table = trial.constants.get("targets", trial.constants.get("values", np.empty(0)))
+            scale += np.sum(table[sound] ** 2, axis=(1, 2))[:, None]
         gaps = np.where(np.isnan(ours) & np.isnan(theirs), 0, np.abs(ours - theirs) / scale)
         if not (worst := gaps.max(initial=0)) <= tolerance * (10 if name == "crossing" else 1):
             return f"the kernel's {name} differs from the CPU's by {worst:.1e} of its size."
@@ -95,15 +106,15 @@ def _difference(
 
 
 def main() -> None:
-    """The card's side: read a batch and a device, train, and write the record."""
+    """The card's side: train the batch in a file on its device, and leave the record beside it."""
     signal.alarm(2 * SECONDS)  # in case the job is gone by then
-    batch, device = pickle.load(sys.stdin.buffer)
+    batch, device = pickle.loads((file := Path(sys.argv[1])).read_bytes())
     try:
         trainer = KernelTrainer(batch, device)
-        trainer.steps = 2  # so that a launch has to take up another's work
+        trainer.steps_a_launch = 2  # so that a launch has to take up another's work
         while not trainer.finished:
             trainer.advance()
-        pickle.dump(trainer.record(), sys.stdout.buffer)
+        file.with_name("record").write_bytes(pickle.dumps(trainer.record()))
     except DriverError as error:
         sys.exit(str(error))
 

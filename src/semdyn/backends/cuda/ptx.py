@@ -10,7 +10,7 @@ from semdyn.backends.compiled.kernel import Kernel, Signature
 from semdyn.backends.compiled.memory import Memory
 from semdyn.backends.compiled.program import write_training
 from semdyn.backends.compiled.value import INTEGER, Value
-from semdyn.backends.cuda.card_target import GLOBAL, SHARED, CardTarget, PerBlock, PerThread
+from semdyn.backends.cuda.card_target import GLOBAL, CardTarget, PerBlock, PerThread
 from semdyn.backends.cuda.driver import MIN_CAPABILITY
 
 # Its parameters are the addresses of all runs' memory and of their status, and a number of steps.
@@ -23,9 +23,14 @@ class FusedKernel:
 
     ptx: str
     threads: int  # in a block
-    shared_bytes: int  # of a block
+    scratch_bytes: int  # of a run
     run: Memory  # of a block's runs
     status: Memory  # their `clock` and `ended` again, which is all that is fetched after a launch
+
+    @property
+    def shared_bytes(self) -> int:
+        """The shared memory of a block. Threads that each have a run need none."""
+        return self.scratch_bytes * (self.run.lanes == 1)
 
 
 @lru_cache(maxsize=64)
@@ -36,8 +41,7 @@ def fused_kernel(signature: Signature, threads_per_run: int) -> FusedKernel:
     # Without the second bound, the assembler spills registers to fit more blocks side by side.
     bounds = f'ptr @{KERNEL}, !"maxntidx", i32 {target.threads}, !"minctasm", i32 1'
     ptx = to_ptx(f"{target.code}\n!nvvm.annotations = !{{!0}}\n!0 = !{{{bounds}}}")
-    shared = 8 * target.scratch.size * (target.code.scratch.kind == SHARED)
-    return FusedKernel(ptx, target.threads, shared, target.run, status)
+    return FusedKernel(ptx, target.threads, 8 * target.scratch.size, target.run, status)
 
 
 def _write(kernel: Kernel, target: CardTarget) -> Memory:

@@ -6,6 +6,8 @@ WARP = 32
 BLOCKS = WARP, 2 * WARP, 4 * WARP, 8 * WARP
 # A thread keeps about a hundred numbers in registers, and its code is unrolled.
 THREAD_MULTIPLICATIONS, THREAD_STATE = 1200, 160
+# A card sets a thread's own memory aside for as many threads as it can hold: 3 GB for this much.
+THREAD_BYTES = 12 * 1024
 # What is worth one more thread: multiplications in a step, or shared memory. Few large blocks fit
 # a multiprocessor, and so each must bring more threads.
 MULTIPLICATIONS_A_THREAD, BYTES_A_THREAD = 250, 400
@@ -15,9 +17,10 @@ SHARED_BYTES = 163 * 1024
 
 def threads_per_run(layout: Layout) -> int:
     """1 for a tiny network, a warp or several for one that fits shared memory, and else 0."""
-    if layout.multiplications <= THREAD_MULTIPLICATIONS and layout.state_size <= THREAD_STATE:
+    size, few = working_bytes(layout), layout.multiplications <= THREAD_MULTIPLICATIONS
+    if few and layout.state_size <= THREAD_STATE and size <= THREAD_BYTES:
         return 1
-    if (size := working_bytes(layout)) > SHARED_BYTES:
+    if size > SHARED_BYTES:
         return 0
     steps = -(-layout.n_items // layout.batch_size) if layout.algorithm == "sgd" else 1
     worth = max(layout.multiplications / steps / MULTIPLICATIONS_A_THREAD, size / BYTES_A_THREAD)

@@ -14,7 +14,7 @@ from semdyn.backends.compiled.memory import HostMemory
 from semdyn.backends.compiled.program import LoadedBatch, step_effort
 from semdyn.backends.cuda.driver import api, call
 from semdyn.backends.cuda.ptx import KERNEL, FusedKernel, fused_kernel
-from semdyn.backends.cuda.sizing import threads_per_run
+from semdyn.backends.cuda.sizing import THREAD_BYTES, WARP, threads_per_run
 
 # A launch should last about this long: a job can stop only between two, and a card that drives a
 # display ends any that takes seconds.
@@ -30,7 +30,10 @@ def card_index(device: str) -> int:
 
 def kernel_of(batch: Batch) -> FusedKernel:
     """The kernel that trains a batch."""
-    return fused_kernel(Signature.of(batch), threads_per_run(batch.layout))
+    signature, threads = Signature.of(batch), threads_per_run(batch.layout)
+    kernel = fused_kernel(signature, threads)
+    too_large = threads == 1 and kernel.scratch_bytes > THREAD_BYTES  # as by many tied modes
+    return fused_kernel(signature, WARP) if too_large else kernel
 
 
 @cache
@@ -86,11 +89,13 @@ class KernelTrainer(LoadedBatch):
         self._function = _function(self._kernel.ptx, self._kernel.shared_bytes, self._card)
         self._mirrors[0].send()
         # A card takes as long for one run as for a few thousand.
-        self.steps = max(int(FIRST_LAUNCH / step_effort(batch) / max(len(batch.state), 2000)), 1)
+        self.steps_a_launch = max(
+            int(FIRST_LAUNCH / step_effort(batch) / max(len(batch.state), 2000)), 1
+        )
 
     def advance(self) -> None:
         kernel, began = self._kernel, time.monotonic()
-        values = (*(int(mirror.address) for mirror in self._mirrors), self.steps)
+        values = (*(int(mirror.address) for mirror in self._mirrors), self.steps_a_launch)
         parameters = values, (ctypes.c_void_p, ctypes.c_void_p, ctypes.c_int64)
         grid, block, stream = (len(self._runs.whole), 1, 1), (kernel.threads, 1, 1), 0
         shape = *grid, *block, kernel.shared_bytes
@@ -100,7 +105,7 @@ class KernelTrainer(LoadedBatch):
         for name in kernel.status.fields:
             self._runs[name] = self._status[name]
         seconds = max(time.monotonic() - began, LAUNCH_SECONDS / GROWTH)
-        self.steps = max(int(self.steps * LAUNCH_SECONDS / seconds), 1)
+        self.steps_a_launch = max(int(self.steps_a_launch * LAUNCH_SECONDS / seconds), 1)
 
     def save(self) -> dict[str, Array]:
         self._mirrors[0].fetch()
