@@ -1,5 +1,6 @@
 """What a real SLURM says of a profile before anything is submitted, and whose jobs are whose."""
 
+import json
 import os
 import shutil
 import subprocess
@@ -10,10 +11,11 @@ from driving import TINY, opened, planned, until, write
 
 from semdyn import InputError
 from semdyn.cli import main
+from semdyn.cluster import limits
 from semdyn.cluster.admission import admit, fitted
 from semdyn.cluster.limits import NodeKind
 from semdyn.cluster.profile import cluster_options
-from semdyn.cluster.queue import announce_jobs, cancel_jobs, forget_jobs, slurm_jobs
+from semdyn.cluster.queue import QueueError, announce_jobs, cancel_jobs, forget_jobs, slurm_jobs
 from semdyn.controller.watchdog import Ending, Watchdog
 from semdyn.errors import SetbackError
 from semdyn.planning.requests import request
@@ -89,6 +91,42 @@ def test_without_gpus_in_the_default_partition_all_jobs_go_to_cpus(monkeypatch, 
 @pytest.mark.parametrize("job", ["gres: 'gpu:a100-80gb:2'", "gpu: 1, runtime: attempt * 9"])
 def test_what_would_start_is_admitted_in_silence(tmp_path, manifest, job):
     admit(site(tmp_path, f"default-resources: {{{job}}}"), [manifest], pytest.fail)
+
+
+def test_sbatch_decides_where_a_site_reroutes_jobs_and_forbids_mem(tmp_path, manifest, monkeypatch):
+    script = '#!/bin/sh\ncase "$*" in *--mem*) exit 1;; esac'
+    write(tmp_path, script, "bin/sbatch").chmod(0o755)
+    monkeypatch.setenv("PATH", str(tmp_path / "bin"), prepend=os.pathsep)
+    text = "default-resources: {slurm_partition: alias, mem_mb: 0}"
+    admit(site(tmp_path, text), [manifest], pytest.fail)
+
+
+def test_a_silent_database_hides_no_limit_of_the_partition(tmp_path, manifest, monkeypatch, capsys):
+    def ask(command):
+        if command[0] == "sacctmgr":
+            raise QueueError("sacctmgr failed")
+        return real(command).replace("accounting_storage/none", "slurmdbd")
+
+    real = limits.ask
+    monkeypatch.setattr(limits, "ask", ask)
+    options = site(tmp_path, "default-resources: {slurm_partition: short, constraint: fast}")
+    assert options.limits["train"]["minutes"] == 4
+    assert "QOS and account are unknown" in capsys.readouterr().out
+    with pytest.raises(InputError, match="Invalid feature"):
+        admit(options, [manifest], print)
+    known = replace(options, limits={"train": {"minutes": 2}})
+    assert fitted(known, print) == known
+
+
+def test_plan_cuts_jobs_for_the_partition(tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    write(tmp_path, "data: {model: four_items}\ntrain: {algorithm: gd, epochs: 1e7}\nseeds: 2000")
+    jobs = []
+    for partition in ("cpu", "short"):
+        write(tmp_path, f"default-resources: [slurm_partition={partition}, gpu=0]", "s/config.yaml")
+        assert main(["plan", "sweep.yaml", "--profile", "s", "--json"]) == 0
+        jobs.append(json.loads(capsys.readouterr().out)["jobs"])
+    assert jobs[0] < jobs[1]
 
 
 def test_nodes_that_are_out_of_service_are_no_fault_of_the_profile(tmp_path, manifest, capsys):

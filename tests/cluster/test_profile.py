@@ -68,6 +68,8 @@ def test_cpu_jobs_share_the_defaults_but_for_the_gpu(tmp_path):
         ("runtime: 24*60", "runtime", "24*60"),
         ("mem: 16G", "mem_mb", 16384),
         ("mem_mb: 2GB", "mem_mb", 2048),
+        ("mem_mb: 0", "mem_mb", 0),
+        ("runtime: 0", "runtime", 0),
     ],
 )
 def test_times_and_sizes_mean_what_they_mean_to_slurm(tmp_path, given, name, value):
@@ -76,7 +78,7 @@ def test_times_and_sizes_mean_what_they_mean_to_slurm(tmp_path, given, name, val
 
 def test_the_queue_is_asked_once_a_minute_when_jobs_are_long(tmp_path):
     short, long = ([SimpleNamespace(seconds=seconds)] for seconds in (20, 1800))
-    assert round_profile(options(tmp_path, "jobs: 5"), short)[POLL] == 10
+    assert round_profile(options(tmp_path, "jobs: 5"), short)[POLL] == 30
     assert round_profile(options(tmp_path, "jobs: 5"), long)[POLL] == 60
     assert round_profile(options(tmp_path, f"{POLL}: 3"), long)[POLL] == 3
 
@@ -111,7 +113,7 @@ def test_the_shipped_site_profile_reads_as_it_is_and_with_its_options_on(tmp_pat
         ("default-resources: {slurm_partiton: gpu}", "Did you mean slurm_partition"),
         ("set-resources: {train: {time: 60}}", "Write runtime"),
         ("set-resources: {train: {runtime: soon}}", "runtime: cannot use 'soon'"),
-        ("set-resources: {train: {runtime: 0}}", "runtime: cannot use 0"),
+        ("set-resources: {train: {runtime: -5}}", "runtime: cannot use -5"),
         ("set-resources: {train: {mem_mb: lots}}", "mem_mb: cannot use"),
         ("set-resources: {train: {gpu: a100}}", "gpu_model"),
         ("set-resources: {train_cpu: {gres: 'gpu:1'}}", "without a GPU"),

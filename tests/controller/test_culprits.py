@@ -125,6 +125,20 @@ def test_one_death_splits_nothing(finished, tmp_path):
     assert len(ledger.shards) == 1
 
 
+def test_no_run_is_blamed_for_a_preemption(finished, monkeypatch):
+    def preempted(round_, plan, *more):
+        line = "slurmstepd: error: *** JOB 7 ON n1 CANCELLED AT 03:00 DUE TO PREEMPTION ***"
+        for manifest in plan.manifests:
+            write(round_.store.slurm_logs(round_.name), line, f"rule_train/{manifest.name}/7.log")
+            round_.report(manifest.name, 0, 0, 0)
+        return Ending()
+
+    monkeypatch.setattr(loop, "run_round", preempted)
+    monkeypatch.setattr(loop, "stop_jobs", lambda *_: None)
+    [error] = errors(finished("False", "pass"))
+    assert error.startswith("*** JOB 7")
+
+
 def test_splitting_ends_where_every_run_is_fatal(finished, monkeypatch):
     monkeypatch.setattr(culprits, "MOST_PARTS", 8)
     ledger = finished("True", "os._exit(3)")

@@ -6,12 +6,13 @@ import threading
 from pathlib import Path
 from types import SimpleNamespace
 
+import psutil
 import pytest
 from driving import PHASED, TINY, fill, opened, write
 
 from semdyn.cli import main
 from semdyn.cli.status import describe
-from semdyn.cluster import queue
+from semdyn.cluster import queue, submission
 from semdyn.cluster.queue import SlurmJob, announce_jobs, slurm_jobs
 from semdyn.cluster.submission import is_quota, will_pass
 from semdyn.controller import watchdog
@@ -102,6 +103,7 @@ def test_an_empty_queue_ends_the_round_unless_a_job_waits_for_room(round_, monke
         ("Priority", False, False),
         ("QOSMaxJobsPerUserLimit", False, False),
         ("AssocGrpGRES", False, False),
+        ("BeginTime", False, False),
         ("AssocGrpCPUMinutesLimit", True, False),
         ("ReqNodeNotAvail, Reserved for maintenance", True, False),
         ("PartitionDown", True, False),
@@ -121,6 +123,17 @@ def test_a_failure_counts_whole_runs_and_not_their_phases(tmp_path):
     write_failures(round_.store, manifest.name, [Failure(manifest.runs, "no", "log", of_job=True)])
     status = SweepStatus.read(round_.store).to_json()
     assert status["failures"][0]["runs"] == status["failed"] == 3 * 2
+
+
+def test_running_and_queued_count_whole_runs_too(tmp_path):
+    sweep = write(tmp_path, PHASED.replace("[0.25, 0.5, 0.75]", "0.5") + "seeds: 6")
+    round_, manifests = opened(sweep, tmp_path / "r", runs_per_job=4)
+    round_.report(manifests[0].name, 0, 0, 0)
+    seeds = {seed for _, own in manifests[0].runs for seed in own}
+    assert len(seeds) < manifests[0].n_runs
+    with Lease(round_.store):
+        status = SweepStatus.read(round_.store).to_json()
+    assert (status["running"], status["queued"]) == (len(seeds), 6 - len(seeds))
 
 
 def test_status_says_why_a_job_does_not_use_its_kernel(round_):
@@ -147,6 +160,44 @@ def test_cancel_needs_no_room_on_the_disk(round_, monkeypatch):
     monkeypatch.setattr(Path, "write_text", full)
     assert main(["cancel", str(round_.store.root)]) == 0
     assert stopped
+
+
+def test_cancel_without_squeue_neither_claims_nor_forgets_the_jobs(round_, monkeypatch, capsys):
+    announce_jobs(round_.store)
+    monkeypatch.setenv("PATH", "")
+    assert main(["cancel", str(round_.store.root)]) == 1
+    assert "no squeue on this machine" in capsys.readouterr().err
+    assert round_.store.submitted.exists()
+
+
+def test_jobs_are_cancelled_though_the_terminal_has_gone(round_, monkeypatch):
+    def gone(_):
+        raise BrokenPipeError
+
+    asked, line = [], f"7|RUNNING|None|me|{announce_jobs(round_.store)}"
+    monkeypatch.setattr(queue.shutil, "which", lambda name: name)
+    monkeypatch.setattr(queue, "ask", lambda command, _: asked.append(command) or line)
+    with pytest.raises(BrokenPipeError):
+        queue.cancel_jobs(round_.store, gone, 0)
+    assert ["scancel", "7"] in asked
+
+
+def test_jobs_are_submitted_where_other_users_processes_are_hidden(monkeypatch):
+    def parent(process):
+        if process.pid != os.getpid():
+            raise psutil.AccessDenied
+        return psutil.Process(os.getppid())
+
+    monkeypatch.setattr(psutil.Process, "parent", parent)
+    assert submission._descends_from(os.getppid())
+    assert not submission._descends_from(os.getpid())
+
+
+def test_submit_refuses_an_install_whose_sbatch_cannot_run(tmp_path, monkeypatch, capsys):
+    monkeypatch.setattr(queue.shutil, "which", lambda name: name)
+    monkeypatch.setattr("semdyn.cli.start.SBATCH", write(tmp_path, "", "sbatch"))
+    assert main(["submit", str(write(tmp_path, TINY)), "--results", str(tmp_path / "r")]) == 2
+    assert "chmod +x" in capsys.readouterr().err
 
 
 @pytest.mark.slow

@@ -12,15 +12,16 @@ from collections.abc import Sequence
 from contextlib import ExitStack, suppress
 from dataclasses import replace
 
+from semdyn.bundled import SBATCH
 from semdyn.cli.arguments import load_all, options_of
 from semdyn.cli.preflight import preflight
 from semdyn.cli.status import describe
 from semdyn.cluster.admission import admit, fitted
-from semdyn.cluster.queue import forget_jobs, restore_environment
+from semdyn.cluster.queue import forget_jobs, out_of_sight, restore_environment
 from semdyn.controller.loop import finish
 from semdyn.controller.on_end import notify
 from semdyn.controller.recovery import freeze, in_charge, stop_jobs
-from semdyn.errors import InputError
+from semdyn.errors import InputError, SetbackError
 from semdyn.monitor.convergence import unconverged
 from semdyn.monitor.sweep_status import SweepStatus
 from semdyn.planning.options import Options
@@ -102,7 +103,13 @@ def cancel(arguments: Namespace) -> bool:
     store = Store.existing(arguments.folder)
     if controller := holder(store):
         say(f"Stopping the controller (pid {controller.pid} on {controller.host}).")
-        ask_to_stop(store)
+        try:
+            ask_to_stop(store)
+        except PermissionError:
+            raise SetbackError(
+                f"You may not write to {store.root}, so its controller goes on. Ask its owner to "
+                "run `semdyn cancel`."
+            ) from None
         deadline = time.monotonic() + 2 * STALE_SECONDS
         while holder(store) and time.monotonic() < deadline:
             time.sleep(0.1)
@@ -113,6 +120,11 @@ def cancel(arguments: Namespace) -> bool:
         stop_jobs(store, say)
         if lease:  # or else a new controller may just have announced its own
             forget_jobs(store)
+    if out_of_sight(store):
+        raise SetbackError(
+            f"{store.root} may still have jobs on SLURM, and there is no squeue on this machine. "
+            "Run `semdyn cancel` on the cluster's login node."
+        )
     say(f"Nothing of {store.root} is running. `semdyn resume {_quoted(store)}` goes on.")
     return True
 
@@ -123,12 +135,21 @@ def _check_slurm(options: Options) -> None:
             "there is no sbatch on this machine. Submit from a cluster's login node, or use "
             "`semdyn run` to run here."
         )
+    if options.on_cluster and not os.access(SBATCH, os.X_OK):  # a shell would pass over it
+        raise InputError(
+            f"{SBATCH} is missing or cannot be run, and jobs are submitted through it. Give it "
+            "`chmod +x`, or install semdyn again, on a disk that lets programs run."
+        )
+
+
+def _stop_on_hangup() -> None:
+    if signal.getsignal(signal.SIGHUP) != signal.SIG_IGN:
+        signal.signal(signal.SIGHUP, signal.default_int_handler)
 
 
 def _control(store: Store, options: Options, sweep: Sweep | None = None, *, advise: bool) -> bool:
     """Control a sweep from this process, until it is done or can get no further."""
-    if signal.getsignal(signal.SIGHUP) != signal.SIG_IGN:
-        signal.signal(signal.SIGHUP, signal.default_int_handler)
+    _stop_on_hangup()
     ending, complete, resuming = None, False, f"`semdyn resume {_quoted(store)}` goes on from here."
     try:
         with in_charge(store, say) as lease:
@@ -185,7 +206,9 @@ def _detach(store: Store) -> bool:
 
 
 def _side_by_side(stores: Sequence[Store]) -> list[bool]:
-    processes = [subprocess.Popen(_controller_command(store)) for store in stores]
+    """Ctrl-C reaches the controllers only through us: a second signal would cut their end short."""
+    _stop_on_hangup()
+    processes = [subprocess.Popen(_controller_command(store), process_group=0) for store in stores]
     try:
         return [process.wait() == 0 for process in processes]
     finally:

@@ -36,9 +36,14 @@ def fitted(options: Options, say: Say) -> Options:
     try:
         train = rules["train"]
         by_default = PARTITION not in train and gpus_asked(train) == (None, 1)
+        by_default = by_default and bool(site.partitions_of(train))
         if options.device == "auto" and by_default and not site.nodes_for(train):
             say("The default partition has no GPUs, so all jobs train on the CPU.")
             options = replace(options, device="cpu")
+        if silence := site.accounting.silence:
+            say(f"The limits of your QOS and account are unknown, since {silence}.")
+            if options.limits:
+                return options
         return replace(options, limits={rule: site.limits(job) for rule, job in rules.items()})
     except QueueError as error:
         say(f"The cluster's limits are unknown, since {error}.")
@@ -55,7 +60,6 @@ def admit(options: Options, manifests: Iterable[Manifest], say: Say) -> None:
     try:
         _check_options(options.profile)
         for rule, job in options.profile["set-resources"].items():
-            _check_partitions(site, job)
             # A later round may use a rule that this plan does not, so try all that the site wrote.
             written = options.device == "auto" and job.keys() - {"gpu", "slurm_extra"}
             if rule in largest or written:
@@ -87,17 +91,14 @@ def _check_options(profile: Mapping[str, Any]) -> None:
         raise InputError(f"{name} is not one of Snakemake's options. {suggest(name, known)}")
 
 
-def _check_partitions(site: Site, job: Mapping[str, Any]) -> None:
-    for name in site.partitions_of(job):
+def _explain(site: Site, job: Mapping[str, Any]) -> None:
+    """Raise a plainer cause than sbatch's. Only sbatch decides: a site may reroute jobs."""
+    for name in (names := site.partitions_of(job)):
         if name not in site.partitions:
             advice = suggest(name, site.partitions)
             raise InputError(f"{PARTITION}: this cluster has no partition {name}. {advice}")
-
-
-def _check_limits(site: Site, job: Mapping[str, Any]) -> None:
-    by_partition = site.limits_by_partition(job)
-    where = f"the partition {','.join(by_partition)}"
-    if by_partition and not site.nodes_for(job):
+    if names and not site.nodes_for(job):
+        where = f"the partition {','.join(names)}"
         model, count = gpus_asked(job)
         if not count:
             raise InputError(f"{where} has no nodes.")
@@ -107,6 +108,11 @@ def _check_limits(site: Site, job: Mapping[str, Any]) -> None:
             f"no node of {where} has {cards}; {', '.join(there[:8]) or 'no partition has any'}. "
             f"Change {PARTITION} or the GPU, or set gpu: 0 to train on CPUs."
         )
+
+
+def _check_limits(site: Site, job: Mapping[str, Any]) -> None:
+    by_partition = site.limits_by_partition(job)
+    where = f"the partition {','.join(by_partition)}"
     for name, kind in _FIXED.items():
         limits = [each.get(kind) for each in by_partition.values()]
         asked = job.get(name)
@@ -174,6 +180,8 @@ def _try_out(site: Site, job: Mapping[str, Any], asked: Request, say: Say) -> No
     refusal = in_short(answer.stderr)
     if SILENCE.search(refusal):
         raise QueueError(f"sbatch failed: {refusal}")
+    _explain(site, job)
+    nodes = site.nodes_for(job)
     if is_quota(answer.stderr):
         if site.limits(job).get("jobs") == 0:
             raise InputError(
@@ -181,7 +189,7 @@ def _try_out(site: Site, job: Mapping[str, Any], asked: Request, say: Say) -> No
                 "slurm_account; `sacctmgr show associations user=$USER` lists yours."
             )
         say(f"Your quota of jobs is full for now, and the controller waits for room: {refusal}.")
-    elif _UNAVAILABLE in refusal and not any(kind.in_service for kind in site.nodes_for(job)):
+    elif _UNAVAILABLE in refusal and nodes and not any(kind.in_service for kind in nodes):
         say("No node that could take these jobs is in service. They will wait in the queue.")
     else:
         shown = " ".join(command.partition("--comment semdyn-trial")[2].split())

@@ -14,7 +14,7 @@ from functools import cached_property
 from typing import Any, NamedTuple
 
 from semdyn.cluster.profile import PARTITION
-from semdyn.cluster.queue import ask
+from semdyn.cluster.queue import QueueError, ask
 from semdyn.cluster.resources import gpus_asked, is_formula, megabytes_of, minutes_of, unquoted
 
 Limits = dict[str, float]  # any of minutes, megabytes, threads, and `jobs` in the queue
@@ -35,6 +35,14 @@ class NodeKind(NamedTuple):
         """Whether they have so many GPUs, of some kind or of any."""
         cards = re.findall(r"(?:^|,)gpu:(?:([^:,(]+):)?(?:no_consume:)?(\d+)", self.gres)
         return sum(int(n) for kind, n in cards if model in (None, kind)) >= count
+
+
+class Accounting(NamedTuple):
+    """What a cluster's database holds on the user."""
+
+    associations: list[Row]  # those of the default account first
+    qos: dict[str, Row]
+    silence: QueueError | None = None  # why both are empty: it can be down while jobs still run
 
 
 @dataclass(frozen=True, eq=False)
@@ -62,17 +70,22 @@ class Site:
         ]
 
     @cached_property
-    def _accounting(self) -> tuple[list[Row], dict[str, Row]]:
-        """The user's associations, those of the default account first; and each QOS."""
+    def accounting(self) -> Accounting:
+        """The user's associations, and each QOS."""
         config = dict(re.findall(r"(\w+) += (.*)", ask(["scontrol", "show", "config"])))
         if "slurmdbd" not in config.get("AccountingStorageType", ""):
-            return [], {}
+            return Accounting([], {})
         fields = "Account,DefaultAccount,Partition,DefaultQOS,MaxWall,MaxTRES,MaxSubmit"
         user = ["user", f"name={_user()}", "withassoc", f"cluster={config['ClusterName']}"]
-        associations = _listing(user, fields)
+        try:
+            associations = _listing(user, fields)
+            qos = _listing(
+                ["qos"], "Name,Flags,MaxWall,MaxTRES,MaxTRESPerNode,MaxTRESPU,MaxSubmitPU"
+            )
+        except QueueError as error:
+            return Accounting([], {}, error)
         associations.sort(key=lambda row: row["Account"] != row["DefaultAccount"])
-        fields = "Name,Flags,MaxWall,MaxTRES,MaxTRESPerNode,MaxTRESPU,MaxSubmitPU"
-        return associations, {row["Name"]: row for row in _listing(["qos"], fields)}
+        return Accounting(associations, {row["Name"]: row for row in qos})
 
     def partitions_of(self, job: Mapping[str, Any]) -> list[str]:
         """The partitions that a job names, or else the default one."""
@@ -95,7 +108,7 @@ class Site:
         return {name: self._limits_in(name, job) for name in sorted(names)}
 
     def _limits_in(self, name: str, job: Mapping[str, Any]) -> Limits:
-        partition, (associations, qos_by_name) = self.partitions[name], self._accounting
+        partition, (associations, qos_by_name, _) = self.partitions[name], self.accounting
         account = _text(job, "slurm_account") or os.environ.get("SBATCH_ACCOUNT", "")
         own = [row for row in associations if row["Partition"] in (name, "")]
         association = next((row for row in own if account.lower() in ("", row["Account"])), {})
@@ -108,13 +121,15 @@ class Site:
 
         nodes = [kind for kind in self.nodes_for(job) if kind.partition == name]
         cores = max((kind.cores for kind in nodes), default=None)
+        # A site that hands out whole nodes may leave their memory at SLURM's default of 1.
+        largest = max((kind.megabytes for kind in nodes if kind.megabytes > 1), default=None)
         per_core = megabytes_of(partition.get("MaxMemPerCPU", ""))
         minutes = minutes_of(partition["MaxTime"]) if "PartitionTimeLimit" not in flags else None
         return _least(
             [
                 granted,
                 {"minutes": minutes, "megabytes": megabytes_of(partition.get("MaxMemPerNode", ""))},
-                {"megabytes": max((kind.megabytes for kind in nodes), default=None)},
+                {"megabytes": largest},
                 {"threads": cores, "megabytes": per_core and cores and per_core * cores},
                 {"threads": _count(partition.get("MaxCPUsPerNode"))},
             ]

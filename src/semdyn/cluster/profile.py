@@ -33,7 +33,7 @@ PARTITION = "slurm_partition"
 SIGNAL = "--signal=TERM@20"
 # The least time between two of Snakemake's questions to the queue, for short jobs and for long.
 POLL = "slurm-init-seconds-before-status-checks"
-SHORT_POLL_SECONDS, LONG_POLL_SECONDS = 10, 60
+SHORT_POLL_SECONDS, LONG_POLL_SECONDS = 30, 60
 _TABLES = ("default-resources", "set-resources", "set-threads", "resources")
 _REFUSED = {
     "slurm-array-jobs": "job arrays fail good tasks and can hang; use --job-minutes for fewer jobs",

@@ -25,7 +25,7 @@ ENDING = "COMPLETING"
 CLUSTERS = "SLURM_CLUSTERS"
 # Reasons for pending that pass as other jobs end, and reasons that never do. See squeue(1).
 _TURN = re.compile(
-    r"^(None|Priority|Resources|Prolog|Cleaning|Licenses)$|MaxJobs|Per(User|Account)"
+    r"^(None|Priority|Resources|Prolog|Cleaning|Licenses|BeginTime)$|MaxJobs|Per(User|Account)"
     r"|Grp(?!Wall|.*(?<!Run)Minutes)"
 )
 _NEVER = re.compile(
@@ -76,9 +76,15 @@ def announce_jobs(store: Store) -> str:
     return str(record["prefix"])
 
 
+def out_of_sight(store: Store) -> bool:
+    """Whether the sweep may have jobs in a queue that this machine has no means to ask."""
+    return bool(_submitted(store)) and not shutil.which("squeue")
+
+
 def forget_jobs(store: Store) -> None:
-    """Stop asking SLURM for the sweep's jobs, unless some may be another's, and hidden from us."""
-    if not (record := _submitted(store)) or record["users"] == [os.getuid()]:
+    """Stop asking SLURM for the sweep's jobs, unless some may have been hidden from us."""
+    record = _submitted(store)
+    if not record or (record["users"] == [os.getuid()] and not out_of_sight(store)):
         store.submitted.unlink(missing_ok=True)
 
 
@@ -161,11 +167,12 @@ def cancel_jobs(store: Store, say: Say, patience: float) -> None:
                 raise QueueError(f"SLURM does not cancel the jobs {', '.join(ids)}.")
             say(f"The jobs {', '.join(ids)} hang in {ENDING}. Going on without them.")
             break
+        # Cancel first: after Ctrl-C or a hang-up, there may be no output left to write to.
+        if live := [job for job in jobs if job.state != ENDING]:
+            _cancel(store, live)
         if not told.issuperset(ids):
             say(f"Stopping {counted(len(ids), 'SLURM job')}; their work is kept.")
             told.update(ids)
-        if live := [job for job in jobs if job.state != ENDING]:
-            _cancel(store, live)
         time.sleep(max(0.5, waited / 3))
 
 

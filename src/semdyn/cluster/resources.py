@@ -99,7 +99,7 @@ def checked(given: Mapping[str, Any], counted: Collection[str]) -> Resources:
         *((size, megabytes_of, "megabytes, or a size such as 16G") for size in _SIZES),
     ):
         if name in resources and not is_formula(value := resources[name]):
-            if not (number := read(unquoted(value).strip())):
+            if (number := read(unquoted(value).strip())) is None:  # 0 asks for nothing
                 raise InputError(f"{name}: cannot use {value!r}. Give {example}.")
             del resources[name]
             resources[name if name in ("runtime", "mem_mb_per_cpu") else "mem_mb"] = number

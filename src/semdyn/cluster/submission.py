@@ -57,6 +57,16 @@ def _literal(arguments: list[str], script: bytes) -> tuple[list[str], bytes]:
     return [word.replace(HERE, folder) for word in arguments], script
 
 
+def _descends_from(pid: int) -> bool:
+    """It looks no further up than it must, since login nodes hide other users' processes."""
+    process: psutil.Process | None = psutil.Process()
+    with suppress(psutil.Error):
+        while process := process and process.parent():
+            if process.pid == pid:
+                return True
+    return False
+
+
 def main(arguments: list[str]) -> int:
     """Submit a job. While it waits, a note in `$SEMDYN_REFUSALS` says why."""
     script = sys.stdin.buffer.read() if "/dev/stdin" in arguments else b""
@@ -65,7 +75,7 @@ def main(arguments: list[str]) -> int:
     controller = int(os.environ["SEMDYN_CONTROLLER"])
     try:
         # Once the controller is dead, nobody would know of the job.
-        while any(parent.pid == controller for parent in psutil.Process().parents()):
+        while _descends_from(controller):
             answer = subprocess.run(["sbatch", *arguments], input=script, capture_output=True)
             refusal = answer.stderr.decode(errors="replace")
             if not (answer.returncode and will_pass(refusal)):

@@ -27,6 +27,7 @@ PARTS = 8
 # Where most runs kill their job, splitting stops at this many parts. `resume` goes on from there.
 MOST_PARTS = 256
 _OUT_OF_MEMORY = re.compile(r"\w*MemoryError\b")
+_BY_THE_SITE = re.compile(r"DUE TO (NODE FAILURE|PREEMPTION|JOB REQUEUE)|'NODE_FAIL'")
 
 
 class Culprits:
@@ -53,6 +54,9 @@ class Culprits:
             name, progress = manifest.name, checkpointed.get(manifest.name, 0)
             round_.note_death(name)
             new = round_.deaths(name)
+            seen = [death for death in new if death.cause]
+            if seen != new and _BY_THE_SITE.search(last_error(round_, [name])[0]):
+                new = seen  # no run is to blame, and a split would drop those in mid-training
             if error := _ran_out_of_memory(round_, name):
                 new.append(Death(error, progress))
             deaths = [death for death in self._deaths[name] + new if death.checkpointed >= progress]

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import psutil
 
-from semdyn.bundled import PROFILES, SNAKEFILE
+from semdyn.bundled import SBATCH, SNAKEFILE
 from semdyn.cluster.profile import POLL, round_profile, write_profile
 from semdyn.cluster.queue import Say, announce_jobs, plain_environment
 from semdyn.cluster.submission import HERE
@@ -71,6 +71,7 @@ def run_round(round_: Round, plan: Plan, options: Options, say: Say) -> Ending:
         with suppress(psutil.Error):
             process.suspend()
             children = process.children(recursive=True)
+        with suppress(psutil.Error):  # whatever went wrong above, it must not stay suspended
             process.kill()
         process.wait()
         stop_processes(children)
@@ -93,7 +94,7 @@ def _cluster_environment(round_: Round) -> dict[str, str]:
         for name in [n for n in environment if n.startswith("SLURM_") and n not in kept]:
             del environment[name]
     return environment | {  # for `cluster.submission`
-        "PATH": os.pathsep.join([str(PROFILES / "slurm" / "bin"), environment["PATH"]]),
+        "PATH": os.pathsep.join([str(SBATCH.parent), environment["PATH"]]),
         "SEMDYN_PYTHON": sys.executable,
         "SEMDYN_CONTROLLER": str(os.getpid()),
         "SEMDYN_REFUSALS": str(round_.refusals.relative_to(round_.store.root)),

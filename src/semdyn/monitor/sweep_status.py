@@ -2,7 +2,7 @@
 
 import statistics
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -13,7 +13,7 @@ from semdyn.planning.cost import START_SECONDS
 from semdyn.planning.refinement import describe_refinement
 from semdyn.store.block import Status
 from semdyn.store.checkpoint import checkpointed_runs
-from semdyn.store.files import DamagedError
+from semdyn.store.files import DamagedError, read_if_sound
 from semdyn.store.folder import Store
 from semdyn.store.lease import Process, holder
 from semdyn.store.ledger import Ledger
@@ -123,12 +123,19 @@ class SweepStatus:
         training = wall_time(work_left(pending, behind), len(self.working))
         return max(training, measuring_time(pending, self.working))
 
+    def _runs_of(self, shards: Iterable[str]) -> int:
+        """The whole runs that some pending shards work on. A shard itself counts each phase."""
+        if not self.ledger.sweep.phased:
+            return sum(self.pending[name][0] for name in shards)
+        manifests = filter(None, (read_if_sound(self.store.manifest(name)) for name in shards))
+        return self.ledger.missing_among([run for each in manifests for run in each["runs"]])
+
     def to_json(self) -> dict[str, Any]:
         """The output of `status --json`. Counts are runs; `missing` includes running and queued."""
         ledger, controller = self.ledger, self.controller
         missing = ledger.count(Status.MISSING)
-        running = sum(runs for name, (runs, _) in self.pending.items() if name in self.working)
-        waiting = sum(runs for runs, _ in self.pending.values()) - running
+        running = self._runs_of(self.pending.keys() & self.working.keys())
+        waiting = self._runs_of(self.pending) - running if controller or self.jobs else 0
         running = min(running, missing)
         return {
             "name": ledger.sweep.name,
@@ -140,7 +147,7 @@ class SweepStatus:
             "active": self.active,
             "published": self.published,
             "running": running,
-            "queued": min(waiting, missing - running) if controller or self.jobs else 0,
+            "queued": min(waiting, missing - running),
             "seconds_left": self.seconds_left,
             "controller": controller and {"host": controller.host, "pid": controller.pid},
             "slurm_jobs": [vars(job) for job in self.jobs],

@@ -144,6 +144,13 @@ class Ledger:
         """The number of whole runs with any of some statuses."""
         return sum(int(np.count_nonzero(self._run_status == status)) for status in statuses)
 
+    def missing_among(self, runs: Runs) -> int:
+        """The number of whole runs that are missing, and have a phase among some runs."""
+        among = np.zeros_like(self.status, dtype=bool)
+        among.flat[self.index.find(runs)[1]] = True
+        missing = self._run_status == Status.MISSING
+        return int(np.count_nonzero(among[self.sweep.chains].any(axis=1) & missing))
+
     def standing_failures(self) -> Iterator[tuple[Failure, int]]:
         """Each failure that no later job has made good, with its number of whole runs."""
         for failure in self.failures:
