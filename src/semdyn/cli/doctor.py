@@ -47,9 +47,7 @@ def _note(text: str) -> None:
 
 
 def _cluster(profile: Path) -> Iterator[Finding]:
-    options = cluster_options(profile, device="auto")
-    if shutil.which("sbatch"):  # or else `start` says so
-        options = fitted(options, _note)
+    options = fitted(cluster_options(profile, device="auto"), _note)
     for device, kind in KINDS.items():
         if options.device in (device, "auto"):
             once = {**(options.profile or {}), "retries": 0}

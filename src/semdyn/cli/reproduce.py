@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from semdyn.cli.arguments import load_all, options_of
 from semdyn.cli.start import say, start
 from semdyn.cli.units import duration, size
+from semdyn.cluster.admission import fitted
 from semdyn.errors import InputError
 from semdyn.planning.options import Options
 from semdyn.planning.plan import make_plan
@@ -28,7 +29,7 @@ def reproduce(arguments: Namespace) -> bool:
         sweeps += load_all([sweep_file(name)], folder, full_settings(name) * arguments.full)
     options = options_of(arguments, cluster=arguments.profile is not None)
     if arguments.plan:
-        _plan(sweeps, options)
+        _plan(sweeps, fitted(options, say))
         return True
 
     start(sweeps, options)

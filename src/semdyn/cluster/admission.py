@@ -4,6 +4,7 @@ import logging
 import os
 import re
 import shlex
+import shutil
 import subprocess
 import tempfile
 from collections.abc import Iterable, Mapping
@@ -29,8 +30,8 @@ _UNAVAILABLE = "node configuration is not available"
 
 
 def fitted(options: Options, say: Say) -> Options:
-    """The options with the cluster's present limits. If it is silent, they stay as they are."""
-    if options.profile is None:
+    """The options with the cluster's present limits. If it is silent or absent, they stay."""
+    if options.profile is None or not shutil.which("sbatch"):
         return options
     site, rules = Site(options.profile), options.profile["set-resources"]
     try:
