@@ -7,6 +7,7 @@ from argparse import Namespace
 from semdyn.cli.arguments import load_all, options_of, plans_for_cluster
 from semdyn.cli.preflight import lack_of_space, takeover
 from semdyn.cli.units import duration, size
+from semdyn.cluster.admission import fitted
 from semdyn.planning.cost import ROUND_SECONDS, SUMMARY_SECONDS
 from semdyn.planning.outlook import Outlook
 from semdyn.planning.plan import free_bytes, make_plan
@@ -19,6 +20,8 @@ def plan(arguments: Namespace) -> bool:
     """Print what is left to do and what it would cost."""
     [(store, sweep)] = load_all(arguments.sweeps, arguments.results, arguments.settings)
     options = options_of(arguments, cluster=plans_for_cluster(arguments))
+    if arguments.profile:
+        options = fitted(options, lambda text: print(text, file=sys.stderr))
     made = make_plan(store, Ledger.read(store, sweep), options)
     longest = max((manifest.seconds for manifest in made.jobs), default=0)
     outlook = Outlook(made.jobs, options)
