@@ -9,7 +9,7 @@ import xarray as xr
 from numpy.testing import assert_allclose
 
 import semdyn
-from semdyn.figures import Scale, draw, value_text
+from semdyn.figures import Scale, draw, panels, value_text
 
 
 def by_name(*datasets):
@@ -46,6 +46,12 @@ def test_scale_suits_the_values(values, kind):
     assert scale.kind == kind
     places, edges = scale.place(scale.values), scale.edges()
     assert ((edges[:-1] < places) & (places < edges[1:])).all()
+
+
+def test_a_logarithmic_axis_has_one_notation():
+    _, (axes,) = panels(1)
+    Scale.of(np.array([1e-9, 1e-6, 1e-3])).apply(axes.xaxis)
+    assert [text.get_text() for text in axes.get_xticklabels()] == ["10⁻⁹", "10⁻⁶", "10⁻³"]
 
 
 def test_values_are_printed_as_in_a_paper():

@@ -2,10 +2,12 @@
 
 import numpy as np
 import pytest
+import xarray as xr
 from numpy.testing import assert_allclose
 from scipy import stats
 
-from semdyn.figures import Results, draw
+from semdyn.figures import Results, draw, style
+from semdyn.figures.against_axes import main_measures, profiles
 from semdyn.figures.phase_diagrams import overlap
 
 
@@ -61,6 +63,8 @@ def test_heat_map_cells_hold_the_means_in_ascending_order(planted, coherence_plo
     assert_allclose(axes.collections[0].get_array(), expected)
     assert [text.get_text() for text in axes.get_yticklabels()] == ["18", "36"]
     assert marks(axes, "contour") and marks(axes, "theory")
+    (threshold,) = marks(axes, "threshold")
+    assert list(threshold.get_xdata()) == [1, 1]
 
 
 def test_categories_get_a_colour_each(planted):
@@ -106,3 +110,16 @@ def test_every_axis_of_a_plot_is_labelled(coherence_plots, start_plots):
     for plot in (coherence_plots["overlap"], start_plots["transition"], start_plots["by_mode"]):
         assert all(axes.get_xlabel() and axes.get_ylabel() for axes in plot.figure.axes)
         assert "means over 3 seeds" in plot.caption
+
+
+def test_the_start_gives_singular_values_neither_a_panel_nor_colours(starts):
+    sizes = starts.isel(depth=1).rename(init="table")  # as if a second axis changed the table
+    sizes["singular_value"] = sizes["singular_value"] * xr.DataArray([1, 2], dims="table")
+    results = Results(sizes, sizes)
+    with style():
+        (against_start,), (by_mode,) = main_measures(results), profiles(results)
+    assert "singular_value" not in against_start.shows
+    colours = [
+        {line.get_color() for line in marks(axes, "measured")} for axes in by_mode.figure.axes
+    ]
+    assert list(map(len, colours)) == [1, 3]

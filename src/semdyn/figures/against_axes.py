@@ -3,6 +3,8 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
+import numpy as np
+
 from semdyn.figures.chart import compose
 from semdyn.figures.groups import Grouping
 from semdyn.figures.marks import mean_of
@@ -101,6 +103,9 @@ def _tells(part: Slice, name: str) -> bool:
     """Whether a variable tells anything. A fully learned final state is s again, or rounding."""
     if not (part.has(name) and part.varies(name, 0.02 if name in MAIN else 1e-6)):
         return False
+    if name == "singular_value":  # it is the table's, so the network's keys leave it as it is
+        means = part.means(name).mean
+        return bool((np.fmax.reduce(means, -1) > 1.02 * np.fmin.reduce(means, -1)).any())
     if not name.startswith("final_") or not part.has("singular_value"):
         return True
     s, values = part.data["singular_value"], part.data[name]

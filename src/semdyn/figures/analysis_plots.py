@@ -153,15 +153,17 @@ def _rows(weights: Array) -> Sequence[int]:
 
 def _illusions(analysis: Analysis) -> Plot:
     illusions = (analysis.illusions or [])[:MAX_TRACES]
-    figure, grid = panels(len(illusions), height=1.45 if len(illusions) > 1 else 2, sharey=True)
+    height, end = 1.45 if len(illusions) > 1 else 2, 0.0
+    figure, grid = panels(len(illusions), height=height, sharex=True, sharey=True)
     for axes, one in zip(grid, illusions, strict=True):
         time, trace = one.course
         unsettled = np.flatnonzero(np.abs(trace - trace[-1]) > 0.1 * one.size)
-        end = 1.25 * max(one.time, time[unsettled[-1]] if len(unsettled) else 0)
+        end = max(end, 1.25 * one.time, *1.25 * time[unsettled[-1:]])
         axes.axhline(one.truth, color=GREY, linestyle="--", linewidth=0.8)
-        axes.plot(time[time <= end], trace[time <= end], color=PALETTE[0])
+        axes.plot(time, trace, color=PALETTE[0])
         axes.set_title(f"{short(one.item, 22)}:\n{short(one.feature, 26)}", size=7.5)
         axes.set(xlabel=_TIME, xlim=(0, end))
+        axes.tick_params(labelbottom=True)
         axes.xaxis.set_major_locator(MaxNLocator(4, steps=[1, 2, 5, 10]))
         if axes.get_subplotspec().is_first_col():  # type: ignore[union-attr]
             axes.set_ylabel("output")

@@ -9,7 +9,7 @@ from matplotlib.axes import Axes
 from matplotlib.lines import Line2D
 
 from semdyn.figures.labels import words
-from semdyn.figures.marks import Look, theory_handle
+from semdyn.figures.marks import Look, seeds_text, theory_handle
 from semdyn.figures.means import CROSS, DASHED
 from semdyn.figures.painter import Curve, Painter
 from semdyn.figures.plot import Plot
@@ -162,8 +162,6 @@ def _handles(painter: Painter) -> list[Line2D]:
 def _caption(painter: Painter, lines: str) -> str:
     marks, view, first = _marks(painter), painter.view, painter.slices[0]
     counts = {int(n) for m in painter.drawn for n in np.unique(m.count[~m.incomplete])} - {0}
-    least, most = min(counts, default=0), max(counts, default=0)
-    seeds = f"{most} seeds" if least == most else f"{least} to {most} seeds"
     what = "Cells" if view.y else "Curves" if painter.timed else "Points"
     interval = f"Student's {CONFIDENCE:.0%} intervals"
     levels = dict.fromkeys(map(number_text, painter.levels))
@@ -174,8 +172,8 @@ def _caption(painter: Painter, lines: str) -> str:
     within = (part.within(name) for part in painter.slices for name in part.variables)
     held = ", ".join(dict.fromkeys(filter(None, [*painter.held, *within])))
     sentences = {
-        f"{what} are single runs, so they have no intervals.": most == 1,
-        f"{what} are means over {seeds}.": most > 1,
+        f"{what} are single runs, so they have no intervals.": counts == {1},
+        f"{what} are means over {seeds_text(counts)}.": counts - {1},
         f"Bars are {interval}, and can be smaller than the points.": "interval" in marks,
         f"Bands are {interval}, cut to the seeds' range.": "band" in marks,
         f"{short} are incomplete, and may be biased: up to {lacking:.0%} of the seeds gave no "

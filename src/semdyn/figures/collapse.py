@@ -9,7 +9,7 @@ from semdyn.errors import InputError
 from semdyn.estimates import Threshold, threshold
 from semdyn.estimates.selection import along, why_left_out
 from semdyn.figures.labels import name_axis, setting, words
-from semdyn.figures.marks import Look, estimate, intervals, points_text
+from semdyn.figures.marks import Look, estimate, intervals, seeds_text
 from semdyn.figures.plot import Plot
 from semdyn.figures.results import Results
 from semdyn.figures.scales import spread, use_log
@@ -38,7 +38,7 @@ def collapse_plot(summary: xr.Dataset, found: Threshold, held: str = "") -> Plot
     shown = np.array(found.sizes)[spread(len(found.sizes), len(PALETTE))]
     place, x = found.location, runs[found.axis].values
     figure, (crossing, collapsed) = panels(2, height=2.6, sharey=True)
-    handles, counts = [], []
+    handles, counts = [], set()
     for index, size in enumerate(shown):
         factor, look = float(size) ** found.exponent, Look.nth(index)
         scaled = estimate(factor * runs.sel({found.size: size}))
@@ -46,7 +46,7 @@ def collapse_plot(summary: xr.Dataset, found: Threshold, held: str = "") -> Plot
         intervals(crossing, x, *parts, look)
         intervals(collapsed, (x - place.value) * factor, *parts, look)
         handles.append(look.handle(setting(found.size, value_text(size))))
-        counts.append(scaled.count.values)
+        counts.update(scaled.count.values.tolist())
     means = np.concatenate([line.get_ydata() for line in crossing.lines])
     use_log(crossing.yaxis)
     crossing.set_ylim(np.min(means[means > 0]) / 1.6, np.nanmax(means) * 1.3)
@@ -72,7 +72,8 @@ def collapse_plot(summary: xr.Dataset, found: Threshold, held: str = "") -> Plot
         f"{place}, with a 95% bootstrap interval over whole seeds. No closed form is used. The "
         f"interval leaves out the finite-size bias ({found.bias}), which is judged from how the "
         "crossing drifts with size. (b) The same points about that crossing; near it, all sizes "
-        f"should lie on one curve. {points_text(np.concatenate(counts))}"
+        f"should lie on one curve. Points are means over {seeds_text(counts - {0})}, with "
+        "Student's 95% intervals."
     )
     if found.limit:
         caption += f" Corrected for the tables' finite size, the threshold is {found.limit}."

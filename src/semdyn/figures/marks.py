@@ -1,6 +1,6 @@
 """Measurements as points with intervals, and theory as lines."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 from typing import Any, Self
 
@@ -16,7 +16,7 @@ from numpy.typing import ArrayLike
 from semdyn.arrays import Array
 from semdyn.figures.scales import spans_decades, use_log
 from semdyn.figures.style import COLOUR_MAP, INK, MARKERS, MORE_COLOURS, PALETTE
-from semdyn.summary.seed_means import CONFIDENCE, Estimate, over_seeds
+from semdyn.summary.seed_means import Estimate, over_seeds
 
 # Beyond this many points in a row, they shrink to dots.
 DENSE = 60
@@ -166,15 +166,7 @@ def fit_values(axes: Axes, means: Array, kind: str = "auto", *, falls: bool = Fa
         axes.set_ylim(low - 0.05 * abs(high), high + 0.05 * abs(high))
 
 
-def points_text(counts: ArrayLike) -> str:
-    """A caption's sentence on points and bars, from the number of seeds behind each point."""
-    counts = np.asarray(counts)
-    counts = counts[counts > 0]
-    if not counts.size or counts.max() == 1:
-        return "Points are single measurements, so they have no intervals."
-    most, least = int(counts.max()), int(counts.min())
-    seeds = f"{most} seeds" if least == most else f"the {least} to {most} seeds that have a value"
-    return (
-        f"Points are means over {seeds}; bars are Student's {CONFIDENCE:.0%} intervals of the "
-        "mean, and can be smaller than the points."
-    )
+def seeds_text(counts: Collection[int]) -> str:
+    """The seeds behind some means, from each one's count: `4 to 16 seeds`."""
+    least, most = min(counts, default=0), max(counts, default=0)
+    return f"{least} to " * (least < most) + f"{most} seeds"

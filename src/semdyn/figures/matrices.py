@@ -1,48 +1,18 @@
 """The further measures that are matrices: similarities, typicalities and prototypes."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from dataclasses import replace
 
 import numpy as np
-from matplotlib.axes import Axes
-from matplotlib.image import AxesImage
 
-from semdyn.arrays import Array
 from semdyn.figures.chart import compose
-from semdyn.figures.labels import tick_names
 from semdyn.figures.plot import Plot
 from semdyn.figures.results import Results
 from semdyn.figures.scales import spread
 from semdyn.figures.slicing import MAX_SIDE, View, slices
-from semdyn.figures.style import SIGNED_MAP
 
-__all__ = ["draw_matrix", "matrices", "tick_names"]
-
-MAX_NAMES = 16
 SEEDS, MAX_MATRICES = 3, 6
 STEMS = {"hidden_similarity": "similarity", "behavioural_similarity": "similarity"}
-
-
-def draw_matrix(
-    axes: Axes,
-    values: Array,
-    rows: Sequence[str] = (),
-    columns: Sequence[str] = (),
-    limit: float | None = None,
-) -> AxesImage:
-    """Signed values as colours, from −`limit` to `limit`. Sides without names get no ticks."""
-    limit = limit or float(np.nanmax(np.abs(values))) or 1.0
-    image = axes.imshow(
-        values, cmap=SIGNED_MAP, vmin=-limit, vmax=limit, interpolation="nearest", aspect="auto"
-    )
-    for axis, names in ((axes.yaxis, rows), (axes.xaxis, columns)):
-        longest = max(map(len, names), default=0)
-        shown = spread(len(names), MAX_NAMES if len(names) <= 8 or longest > 4 else 4)
-        upright = axis is axes.xaxis and longest > 4
-        axis.set_ticks(shown, [names[i] for i in shown], rotation=90 * upright)
-    axes.spines[:].set_visible(True)
-    axes.tick_params(length=0)
-    return image
 
 
 def matrices(results: Results) -> Iterator[Plot]:

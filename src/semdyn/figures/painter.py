@@ -10,13 +10,13 @@ from matplotlib.axes import Axes
 
 from semdyn.arrays import Array
 from semdyn.errors import InputError, keyed
-from semdyn.figures.closed_forms import smooth
+from semdyn.figures.closed_forms import THRESHOLD, smooth
 from semdyn.figures.groups import Grouping
 from semdyn.figures.heat_map import colour_scale, draw_map, line_colour
 from semdyn.figures.labels import name_axis, setting
 from semdyn.figures.marks import Look, fit_values, theory_line
 from semdyn.figures.means import Means
-from semdyn.figures.results import SHARES
+from semdyn.figures.results import OVERLAPS, SHARES
 from semdyn.figures.scales import Scale, is_numeric
 from semdyn.figures.slicing import Slice
 from semdyn.figures.style import GREY, INK, PALETTE
@@ -102,6 +102,8 @@ class Painter:
         zipped = part.results.zipped(self.view.x)
         note = f"with {listed(zipped)}" if zipped else ""
         name_axis(axes.xaxis, part.results.dataset[self.view.x], note)
+        if name in OVERLAPS and self.view.x == "coherence":
+            _mark_threshold(axes, self.scale, "white" if self.view.y else "#555555")
         if self.view.y:
             self._draw_map(axes, part, name, np.array([0, 1]) if name in SHARES else values)
             return
@@ -121,6 +123,8 @@ class Painter:
         means, view, hues = part.means(name), self.view, self._hues[part]
         fills = self.labels(part, view.fill) if view.fill else [""]
         coloured = view.hue in (None, *part.results.dataset[name].dims)
+        if name == "singular_value" and len(hues) > 1 and not self.overlay:
+            coloured &= not all(_same(row, means.mean[0]) for row in means.mean)  # one table
         plain = Look(GREY if self.timed else INK)  # dashes show on grey
         beside = [other.means(name) for other in self.slices] if self.overlay else [means]
         alone = sum(other.incomplete.any(axis=-1).sum() for other in beside) == 1
@@ -203,6 +207,17 @@ def _draw_theory(axes: Axes, lines: list[tuple[Array, Array, Look]], *, joined: 
 
 def _same(a: Array, b: Array) -> bool:
     return a.shape == b.shape and np.allclose(a, b, rtol=1e-6, atol=0, equal_nan=True)
+
+
+def _mark_threshold(axes: Axes, scale: Scale, colour: str) -> None:
+    drawn = any(line.get_gid() == "threshold" for line in axes.lines)
+    if scale.values[0] <= THRESHOLD <= scale.values[-1] and not drawn:
+        x = float(np.interp(THRESHOLD, scale.values, scale.place(scale.values)))
+        axes.axvline(x, color=colour, linestyle=":", zorder=1.5, gid="threshold")
+        gap, side = (4, "left") if scale.values[-1] > THRESHOLD else (-4, "right")
+        tag = axes.annotate("threshold, C = 1", (x, 1), (gap, -2), textcoords="offset points")
+        tag.set(ha=side, va="top", color=colour, size=7.5)
+        tag.xycoords = axes.get_xaxis_transform()
 
 
 def _mark_phases(axes: Axes, part: Slice, time: Array, *, named: bool) -> None:

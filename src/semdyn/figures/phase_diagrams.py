@@ -5,16 +5,12 @@ from dataclasses import replace
 
 import numpy as np
 import xarray as xr
-from matplotlib.axes import Axes
 
 from semdyn.arrays import Array
 from semdyn.figures.chart import compose
-from semdyn.figures.closed_forms import THRESHOLD
 from semdyn.figures.plot import Plot
 from semdyn.figures.results import OVERLAPS, Results
-from semdyn.figures.scales import Scale
 from semdyn.figures.slicing import Slice, View, slices
-from semdyn.figures.style import GREY
 
 
 def overlap(results: Results) -> Iterator[Plot]:
@@ -29,21 +25,7 @@ def overlap(results: Results) -> Iterator[Plot]:
         "category's (a) items and (b) features. The theory recovers nothing below C = 1."
     )
     lines = "Lines are the theory for an infinitely large table (Eqs. S25–S26)."
-    for plot in compose(
-        [part], "overlap", "Category recovery against coherence", lead, lines=lines
-    ):
-        for axes in plot.figure.axes:
-            _mark_threshold(axes, Scale.of(part.ticks("coherence")))
-        yield plot
-
-
-def _mark_threshold(axes: Axes, scale: Scale) -> None:
-    if scale.values[0] <= THRESHOLD <= scale.values[-1]:
-        x = float(np.interp(THRESHOLD, scale.values, scale.place(scale.values)))
-        axes.axvline(x, color=GREY, linestyle=":", zorder=1.5, gid="threshold")
-        gap, side = (4, "left") if scale.values[-1] > THRESHOLD else (-4, "right")
-        tag = axes.annotate("threshold, C = 1", (x, 1), (gap, 0), textcoords="offset points")
-        tag.set(ha=side, va="top", color="#555555", size=7.5)
+    yield from compose([part], "overlap", "Category recovery against coherence", lead, lines=lines)
 
 
 def transition(results: Results) -> Iterator[Plot]:
@@ -86,6 +68,4 @@ def heat_map(results: Results) -> Iterator[Plot]:
     part = Slice(results, view, wanted)
     if names := [name for name in wanted if part.has(name) and part.varies(name)][:2]:
         for plot in compose(slices(results, view, names, [part.place]), "heat_map"):
-            yield replace(
-                plot, shows=()
-            )  # it has no intervals, so the points are still worth drawing
+            yield replace(plot, shows=())  # it has no intervals, so points are still worth drawing

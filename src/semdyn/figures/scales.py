@@ -110,6 +110,8 @@ class Scale:
                 return
         shown = self.values[spread(len(self.values), MAX_TICKS)]
         texts = value_texts(shown)
+        if self.kind == "log" and shown[0] < 5e-4:  # one notation along the axis
+            texts = [number_text(value, power=True) for value in shown]
         axis.set_ticks(self.place(shown), texts)
         if isinstance(axis, XAxis):
             if len(texts) * (max(map(len, texts), default=0) + 1) > 34:

@@ -1,25 +1,18 @@
 """Variables over time, at a few points of the sweep: strengths, losses and further measures."""
 
 import math
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator
 from dataclasses import replace
 
 import numpy as np
-import xarray as xr
-from matplotlib.axes import Axes
-from matplotlib.figure import Figure
-from matplotlib.lines import Line2D
 
 from semdyn.figures.chart import compose
 from semdyn.figures.groups import Grouping
-from semdyn.figures.labels import name_axis, setting, tick_names
-from semdyn.figures.marks import Look, mean_of
-from semdyn.figures.means import DASHED, Means
 from semdyn.figures.plot import Plot
 from semdyn.figures.results import Place, Results
-from semdyn.figures.scales import spread, use_log
+from semdyn.figures.scales import spread
 from semdyn.figures.slicing import Slice, View, slices
-from semdyn.figures.style import PALETTE, legend, panels
+from semdyn.figures.style import PALETTE
 from semdyn.sweep.figure_list import TIME
 
 MAX_COLUMNS, MAX_ITEMS, MAX_COURSES = 4, 64, 12
@@ -94,42 +87,3 @@ def courses(results: Results) -> Iterator[Plot]:
         places = few_points(results, MAX_COLUMNS if dims else len(PALETTE))
         parts = slices(results, View(TIME, *dims), [name], places, positions)
         yield from compose(parts, name, overlay=not dims)
-
-
-def draw_course(
-    axes: Axes, runs: xr.Dataset, name: str, dim: str | None, single: Look | None = None
-) -> list[Line2D]:
-    """One point's runs over time: a curve per position of `dim`, or one with the look `single`.
-
-    Returns the legend's entries, with the theory's last if it has one.
-    """
-    time, dims = mean_of(runs[TIME]), [dim or "_hue", "snapshot"]
-    means, handles = Means.of(runs[name], dims, time, runs.get(f"{name}_theory")), []
-    if "spacing" in runs.coords and runs["spacing"].item() == "log":
-        means = means[:, time.values > 0]
-        use_log(axes.xaxis)
-    labels: Sequence[str] = tick_names(runs[name], dim) if dim else ["measured"]
-    for index, label in enumerate(labels):
-        if means.count[index].any():
-            look = single or Look.nth(index)
-            means[index].draw_curve(axes, look)
-            text = setting(dim, label).replace(" = ", " ") if dim and label.isdigit() else label
-            handles.append(Line2D([], [], color=look.colour, linewidth=1.5, label=text))
-    name_axis(axes.xaxis, runs[TIME])
-    name_axis(axes.yaxis, runs[name])
-    return handles + [Line2D([], [], label="theory", **DASHED)] * bool(
-        np.isfinite(means.theory).any()
-    )
-
-
-def course_panels(
-    cases: Mapping[str, xr.Dataset], name: str, dim: str, *, until: float, height: float
-) -> Figure:
-    """A panel of `draw_course` for each titled case, up to the time `until`."""
-    figure, grid = panels(len(cases), height=height, sharey=True)
-    for axes, (title, runs) in zip(grid, cases.items(), strict=True):
-        handles = draw_course(axes, runs.isel(snapshot=runs[TIME].values[0] <= until), name, dim)
-        axes.set_title(title)
-        axes.yaxis.label.set_visible(axes is grid[0])
-    legend(figure, handles)
-    return figure

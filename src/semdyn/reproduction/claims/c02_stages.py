@@ -6,8 +6,8 @@ import xarray as xr
 from semdyn import theory
 from semdyn.figures import Look, Plot, legend, name_axis, panels, points, theory_handle, use_log
 from semdyn.figures.marks import theory_line
-from semdyn.figures.time_course import draw_course
 from semdyn.reproduction.claim import Check, Criterion
+from semdyn.reproduction.drawing import draw_course
 from semdyn.reproduction.runs import pick, seed_mean
 from semdyn.wording import number_text
 

@@ -5,10 +5,10 @@ import xarray as xr
 from semdyn import theory
 from semdyn.data import Layered
 from semdyn.figures import Plot, legend, panels
-from semdyn.figures.matrices import draw_matrix, tick_names
-from semdyn.figures.time_course import draw_course
+from semdyn.figures.labels import tick_names
 from semdyn.reproduction import analyzers
 from semdyn.reproduction.claim import Check, Criterion
+from semdyn.reproduction.drawing import draw_course, draw_matrix
 from semdyn.reproduction.level_order import VARIABLES, head_start, in_order
 from semdyn.reproduction.runs import pick, seed_mean
 

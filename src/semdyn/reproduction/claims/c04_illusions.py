@@ -3,8 +3,8 @@
 import xarray as xr
 
 from semdyn.figures import Plot
-from semdyn.figures.time_course import course_panels
 from semdyn.reproduction.claim import Check, Criterion
+from semdyn.reproduction.drawing import course_panels
 from semdyn.reproduction.runs import pick, seed_mean
 
 TITLE = "Illusory correlations"

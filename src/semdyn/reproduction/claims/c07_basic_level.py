@@ -9,8 +9,8 @@ from semdyn import theory
 from semdyn.arrays import Array
 from semdyn.figures import Look, Plot, legend, panels, points, theory_handle, theory_line
 from semdyn.figures.style import GREY
-from semdyn.figures.time_course import draw_course
 from semdyn.reproduction.claim import Check, Criterion
+from semdyn.reproduction.drawing import draw_course
 from semdyn.reproduction.level_order import in_order
 from semdyn.reproduction.runs import pick, seed_mean
 

@@ -8,10 +8,10 @@ from semdyn import theory
 from semdyn.arrays import Array
 from semdyn.data import Model
 from semdyn.figures import Look, Plot, legend, theory_handle
-from semdyn.figures.matrices import draw_matrix
 from semdyn.figures.style import INK, WIDTH
 from semdyn.reproduction import analyzers
 from semdyn.reproduction.claim import Check, Criterion
+from semdyn.reproduction.drawing import draw_matrix
 
 TITLE = "Structural forms"
 STATEMENT = (

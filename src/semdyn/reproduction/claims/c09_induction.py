@@ -8,9 +8,9 @@ import xarray as xr
 from semdyn import theory
 from semdyn.arrays import Array
 from semdyn.figures import Plot
-from semdyn.figures.time_course import course_panels
 from semdyn.reproduction.analyzers import model_of
 from semdyn.reproduction.claim import Check, Criterion
+from semdyn.reproduction.drawing import course_panels
 from semdyn.reproduction.runs import pick, seed_mean
 
 TITLE = "Inductive projection"

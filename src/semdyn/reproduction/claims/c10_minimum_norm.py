@@ -6,9 +6,9 @@ from dataclasses import replace
 import xarray as xr
 
 from semdyn.figures import Look, Plot, legend, name_axis, panels, points, theory_handle, use_log
-from semdyn.figures.matrices import draw_matrix
 from semdyn.figures.style import INK
 from semdyn.reproduction.claim import Check, Criterion
+from semdyn.reproduction.drawing import draw_matrix
 from semdyn.wording import number_text
 
 TITLE = "Minimum norm, shared similarity"

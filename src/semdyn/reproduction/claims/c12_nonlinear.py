@@ -8,11 +8,11 @@ import xarray as xr
 
 from semdyn.analysis.hidden_paths import unfolded
 from semdyn.figures import Plot, legend, panels
-from semdyn.figures.matrices import tick_names
+from semdyn.figures.labels import tick_names
 from semdyn.figures.mds_paths import draw_paths
-from semdyn.figures.time_course import draw_course
 from semdyn.reproduction.claim import Check
 from semdyn.reproduction.claims import c03_differentiation
+from semdyn.reproduction.drawing import draw_course
 from semdyn.reproduction.level_order import VARIABLES, head_start, in_order
 from semdyn.reproduction.runs import pick
 
