@@ -137,10 +137,8 @@ def _stacked(dataset: xr.Dataset, names: Sequence[str]) -> tuple[xr.Dataset, lis
     stem *= len(stem) > 1  # the t of t_half is no word
     texts = [name.removeprefix(f"{stem}_") if stem else words(dataset[name]) for name in names]
     units = {dataset[name].attrs.get("units", "1") for name in names}
-    attrs = {
-        "long_name": stem.replace("_", " ") or "value",
-        "units": min(units) * (len(units) == 1),
-    }
+    kind = stem.replace("_", " ") or ("time" if units == {"tau"} else "value")
+    attrs = {"long_name": kind, "units": min(units) * (len(units) == 1)}
     name = listed(names)
     for end in ("", "_theory"):
         parts = {own: dataset.get(own + end, dataset[own] * np.nan) for own in names}
