@@ -24,11 +24,13 @@ WORKER = """
 import importlib, multiprocessing, sys
 import estimates
 from common import timed
-from workloads import WORKLOADS, Workload
+from workloads import WORKLOADS
 def seconds(row):
+    if row.partition(":")[0] not in (*WORKLOADS, *estimates.CASES):
+        return "nan"  # it is newer than this checkout
     if row not in WORKLOADS:
         return estimates.job(*row.split(":"))[2]
-    Workload(**vars(WORKLOADS[row]) | {"runs": 1}).run()
+    WORKLOADS[row].run()
     return timed(WORKLOADS[row].run)[0]
 for library in (*estimates.LIBRARIES, "scipy.integrate"):
     importlib.import_module(library)

@@ -99,7 +99,7 @@ def test_a_failing_function_and_a_diverging_run_are_reported(tmp_path):
     write(
         tmp_path,
         "data: {model: mine.py:f, size: [2, 3]}\n"
-        "train: {algorithm: gd, relative_rate: [0.1, 1.5], allow_unstable: true, t_max: 30}",
+        "train: {algorithm: gd, relative_rate: [0.1, 3], allow_unstable: true, t_max: 30}",
     )
     assert (
         "2 failed: AssertionError: too large"

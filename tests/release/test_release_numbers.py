@@ -27,7 +27,9 @@ GAINED_TWINS = "gd, decoupled, imbalance"
 
 @pytest.mark.parametrize("name", IDS["shipped"])
 def test_ids_of_the_shipped_sweeps(name):
-    assert probes.ids(probes.CONFIG / name) == IDS["shipped"][name]
+    """Where a claim has since been given another sweep, the release's own file is kept."""
+    kept = probes.HERE / "inputs" / name
+    assert probes.ids(kept if kept.exists() else probes.CONFIG / name) == IDS["shipped"][name]
 
 
 @pytest.mark.parametrize("name", [name for name in cases.IDS if name not in ("unstable", SIGMOID)])
