@@ -7,7 +7,7 @@ from semdyn.backends.compiled.kernel import Kernel
 from semdyn.backends.compiled.memory import View
 from semdyn.backends.compiled.recorder import Recorder
 from semdyn.backends.compiled.shuffle import shuffle
-from semdyn.backends.compiled.value import DOUBLE, Index, Value
+from semdyn.backends.compiled.value import DOUBLE, Index, Value, Variable
 from semdyn.dynamics import crossings
 from semdyn.dynamics.descent import descend, diverged, finite
 from semdyn.dynamics.network import PER_ITEM, Network, network
@@ -62,18 +62,10 @@ class CompiledDescent:
             lost.set(rising.pick(1.0, lost))
             last.set(objective)
 
-            xp.assign([self.block], [whole.block(kernel.watched)])
-            drift = crossings.drift(xp, xp.of(self.block), xp.of(self.anchor))
-            due, near = live & (clock >= upcoming), live & ~(drift < safe)
-            with code.when(target.any(due | near)):
-                self.recorder.read(self.block, self.strengths)
-            with target.each_run(due):
-                with self.recorder.due(target.own(clock)):
-                    self.recorder.take(self.here, target.own(loss), self.strengths)
-                target.set_own(upcoming, self.recorder.upcoming())
-            with code.when(target.any(near)):  # a needless look changes nothing for the others
-                safe.set(self._cross(clock, live))
-            target.copy(self.previous, self.block)
+            # Once every level is crossed, only a snapshot needs the modes.
+            with code.when(target.any(live & ((safe < math.inf) | (clock >= upcoming)))):
+                xp.assign([self.block], [whole.block(kernel.watched)])
+                self._observe(live, clock, loss, safe, upcoming)
 
             unfinished = finite(objective) & (clock < constants["end"])
             going, ended = live & unfinished & (epochs < steps), unfinished.pick(0.0, 1.0)
@@ -102,6 +94,23 @@ class CompiledDescent:
         others = [offset.now() for offset in reversed(self.swapped)]
         for offset, other in zip(self.swapped, others, strict=True):
             offset.set(other)
+
+    def _observe(
+        self, live: Value, clock: Value, loss: Value, safe: Variable, upcoming: Variable
+    ) -> None:
+        """Take the snapshots that are due, and look for crossings if the modes have drifted far."""
+        code, target, recorder, xp = self.code, self.target, self.recorder, self.xp
+        drift = crossings.drift(xp, xp.of(self.block), xp.of(self.anchor))
+        due, near = live & (clock >= upcoming), live & ~(drift < safe)
+        with code.when(target.any(due | near)):
+            recorder.read(self.block, self.strengths)
+        with target.each_run(due):
+            with recorder.due(target.own(clock)):
+                recorder.take(self.here, target.own(loss), self.strengths)
+            target.set_own(upcoming, recorder.upcoming())
+        with code.when(target.any(near)):  # a needless look changes nothing for the others
+            safe.set(self._cross(clock, live))
+        target.copy(self.previous, self.block)
 
     def _cross(self, clock: Value, live: Value) -> Value:
         """Record the levels crossed in the last epoch. Returns the safe drift of the others."""
