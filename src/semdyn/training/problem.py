@@ -94,7 +94,7 @@ def _carried(state: State, phase: Phase, layout: Layout, same_basis: bool) -> Pr
     if math.isnan(values[0]):
         basis, values = Basis(layout, phase.task), np.full(layout.state_size, np.nan)
     elif same_basis:
-        basis = Basis(layout, basis.task, basis.drawn, basis.vectors)
+        basis = basis if before is layout else Basis(layout, basis.task, basis.drawn, basis.vectors)
         values = values if goes_on else values[: layout.size]
     else:
         parts = NUMPY.unpack(values[None], before.state_shapes)

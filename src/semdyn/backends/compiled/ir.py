@@ -1,5 +1,6 @@
 """A module of LLVM's intermediate representation, written through Python's `with` and `for`."""
 
+import struct
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from itertools import count
@@ -14,6 +15,7 @@ from semdyn.backends.compiled.value import (
     Number,
     Value,
     Variable,
+    parts,
     vector,
 )
 
@@ -74,16 +76,12 @@ class Code:
 
     def converted(self, number: Number, kind: str) -> Value:
         """A number as a value of a type."""
-        wanted = Value(self, kind, "poison")
         if not isinstance(number, Value):
-            if wanted.real:
-                exact = np.float32(number) if wanted.element == SINGLE else number
-                text = f"0x{np.float64(exact).view(np.uint64):016X}"
-            else:
-                text = str(int(number))
-            lanes = ", ".join([f"{wanted.element} {text}"] * wanted.width)
-            return Value(self, kind, text if wanted.width == 1 else f"<{lanes}>")
+            return Value(self, kind, _constant(number, kind))
         number = number.now() if isinstance(number, Variable) else number
+        if number.kind == kind:
+            return number
+        wanted = Value(self, kind, "poison")
         if number.element != wanted.element:
             number = number.cast("fpext" if wanted.element == DOUBLE else "fptrunc", wanted.element)
         if number.width == wanted.width:
@@ -177,6 +175,16 @@ class Code:
             return self.emit(DOUBLE, f"call {head}({_listed(given)})")
 
         return call
+
+
+def _constant(number: float, kind: str) -> str:
+    element, width = parts(kind)
+    if element in (DOUBLE, SINGLE):  # LLVM takes either as the bits of a double
+        exact = float(np.float32(number)) if element == SINGLE else number
+        text = "0x" + struct.pack(">d", exact).hex().upper()
+    else:
+        text = str(int(number))
+    return text if width == 1 else f"<{', '.join([f'{element} {text}'] * width)}>"
 
 
 def _listed(values: Sequence[Value]) -> str:

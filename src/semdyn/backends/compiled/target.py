@@ -32,6 +32,8 @@ class Target:
         lanes: The runs that lie side by side in memory.
     """
 
+    vectors_a_turn = 1  # of a loop over entries
+
     def __init__(
         self, width: int, registers: int, code: Code | None = None, lanes: int = 1
     ) -> None:
@@ -83,14 +85,9 @@ class Target:
         views = along_rows((*outs, *inputs))
         loop = self.loop(views)
         for row in loop(0, views[0].rows):
-            for column, width in self._pieces(loop, views[0].columns, 2):
-                put(views, len(outs), function, row, column, width)
-
-    def _pieces(self, loop: Loop, length: int, vectors: int) -> Iterator[tuple[Index, int]]:
-        """The start and width of each vector along a row, several in each turn of a loop."""
-        for first, span in _spans(loop, length, vectors * self.width):
-            for start, width in self._vectors(span):
-                yield first + start, width
+            for first, span in _spans(loop, views[0].columns, self.width * self.vectors_a_turn):
+                for start, width in self._vectors(span):
+                    put(views, len(outs), function, row, first + start, width)
 
     def _vectors(self, span: int) -> list[tuple[int, int]]:
         return [(start, min(self.width, span - start)) for start in range(0, span, self.width)]
@@ -130,7 +127,7 @@ class Target:
 
     def columns(self, loop: Loop, count: int) -> Iterator[tuple[Index, int]]:
         """A loop over independent columns. Yields the first of each turn, and how many."""
-        return self._pieces(loop, count, 1)
+        return _spans(loop, count, self.width)
 
     def product(
         self, outs: Sequence[View], a: View, b: View, function: Entries, *inputs: View

@@ -1,6 +1,7 @@
 """Numbers in written code. Python's operators on them write LLVM's instructions."""
 
 from collections.abc import Callable, Sequence
+from functools import cache
 from typing import TYPE_CHECKING, TypeAlias
 
 if TYPE_CHECKING:
@@ -16,6 +17,12 @@ def vector(element: str, width: int) -> str:
     return element if width == 1 else f"<{width} x {element}>"
 
 
+@cache
+def parts(kind: str) -> tuple[str, int]:
+    """The inverse of `vector`."""
+    return (kind.split()[-1][:-1], int(kind[1:].split()[0])) if kind[0] == "<" else (kind, 1)
+
+
 class Value:
     """A number, or a vector of them, in the code being written. Scalars spread over vectors.
 
@@ -25,8 +32,7 @@ class Value:
 
     def __init__(self, code: "Code", kind: str, name: str) -> None:
         self.code, self.kind, self._name = code, kind, name
-        self.width = int(kind[1:].split()[0]) if kind[0] == "<" else 1
-        self.element = kind.split()[-1][:-1] if kind[0] == "<" else kind
+        self.element, self.width = parts(kind)
         self._factors: tuple[Value, Value] | None = None
 
     @property
