@@ -32,7 +32,7 @@ def _gain(layout: Layout, lanes: int) -> float:
     items = layout.batch_size if layout.algorithm == "sgd" else layout.columns
     if layout.algorithm == "flow" or layout.size > (LARGEST_ONLINE if items == 1 else LARGEST):
         return 0
-    return 1 + 100 / (100 + layout.size) + 0.3 * (items % lanes > 0)
+    return 1 + 50 / (50 + layout.size) + 0.3 * (items % lanes > 0)
 
 
 @lru_cache(maxsize=64)
