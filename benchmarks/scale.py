@@ -70,7 +70,9 @@ def measure(title: str, *arguments: object) -> None:
     if os.waitstatus_to_exitcode(status) not in (0, int("status" in command)):
         raise SystemExit(f"{command} failed")
     wall, cpu = time.perf_counter() - began, usage.ru_utime + usage.ru_stime
-    print(f"| {title} | {wall:,.1f} s | {cpu:,.1f} s | {usage.ru_maxrss / 1e3:,.0f} MB |", flush=True)
+    print(
+        f"| {title} | {wall:,.1f} s | {cpu:,.1f} s | {usage.ru_maxrss / 1e3:,.0f} MB |", flush=True
+    )
 
 
 def train_quietly(round_: Round, name: str) -> bool:

@@ -91,7 +91,12 @@ RUMELHART = {"model": "rumelhart_patterns.py:patterns"}
 SIGMOID: dict[str, Any] = {"depth": 3, "hidden": 15, "bias": True, "init_std": 0.1}
 SIGMOID |= {"activation": "sigmoid", "output_activation": "sigmoid"}
 PLAIN: dict[str, Any] = {"learning_rate": 0.1, "epochs": 1000}
-ADAM: dict[str, Any] = {"learning_rate": 0.001, "epochs": 1000, "objective": "cross_entropy", "optimizer": "adam"}
+ADAM: dict[str, Any] = {
+    "learning_rate": 0.001,
+    "epochs": 1000,
+    "objective": "cross_entropy",
+    "optimizer": "adam",
+}
 REPLAY = read_yaml(EXAMPLES / "replay.yaml")
 
 WORKLOADS = {

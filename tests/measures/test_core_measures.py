@@ -6,6 +6,8 @@ import realdata
 from numpy.testing import assert_allclose
 from scipy.integrate import solve_ivp
 
+import semdyn
+
 DECOUPLED = {"init": "decoupled"}
 OVERLAPS = {"item": [0, 0.538, 0.704, 0.829], "feature": [0, 0.459, 0.625, 0.766]}
 TIMES = ("t_half", "t_trans", "t_tot", "transition_ratio")
@@ -120,3 +122,17 @@ def test_overlap_is_that_of_the_trained_map(train, forward, network):
         assert_allclose(run[f"item_overlap{suffix}"], vt[0, :12].sum() ** 2 / 12)
         assert_allclose(run[f"feature_overlap{suffix}"], u[:14, 0].sum() ** 2 / 14)
     assert abs(run.item_overlap - run.item_overlap_svd) > 0.1
+
+
+def test_under_decay_a_deep_mode_is_best_at_zero_if_it_costs_more_than_it_explains():
+    runs = semdyn.simulate(
+        {
+            "data": {"model": "four_items"},
+            "network": {"init": "decoupled", "depth": 3, "eps0": [0.05, 0.5]},
+            "train": {"weight_decay": 0.44, "t_max": 300},
+            "record": {"extra": ["weight_norm"], "snapshots": 3},
+        }
+    ).squeeze("seed")
+    objective = runs.final_loss + 0.22 * runs.weight_norm.isel(snapshot=-1)
+    assert objective[0] < objective[1] - 0.05
+    assert runs.converged.values.tolist() == [1, 0]

@@ -18,7 +18,7 @@ from semdyn.training.train import Outcome
 
 PER_MODE = ("mode",)
 VARIABLES = {
-    "converged": Variable((), "whether the run ended at its optimum, to within the cutoff"),
+    "converged": Variable((), "whether the run ended at its optimum, in the modes it records"),
     **with_theory("singular_value", PER_MODE, "singular value"),
     **with_theory("final_strength", PER_MODE, "final strength"),
     **with_theory("final_loss", (), "final loss"),
@@ -151,10 +151,11 @@ def _converged(problems: Sequence[Problem], outcome: Outcome, modes: _Modes) -> 
     layout, loss = problems[0].layout, outcome.loss[:, -1]
     count = min(layout.modes, modes.capacity)
     s, goal, gain = modes.s[:, :count], modes.goal[:, :count], modes.gain[:, :count]
-    best, room = (
-        theory.fixed_point(layout.depth, s, gain=gain, decay=modes.decay),
-        modes.cutoff * goal,
-    )
+    best = theory.fixed_point(layout.depth, s, gain=gain, decay=modes.decay)
+    if (depth := layout.depth) > 2:  # under decay 0 is stable too, and may be the better of the two
+        penalty = modes.decay * depth / 2 * best ** (2 / depth)
+        best = np.where(penalty > best * (s - gain * best / 2), 0, best)
+    room = modes.cutoff * goal
     settled = (np.abs(outcome.strength[:, -1, :count] - best) <= room) | (s == 0)
 
     # Strengths do not show weights beside the modes, or a tied block that is turned. The loss does.

@@ -40,5 +40,5 @@ def unconverged(store: Store) -> str | None:
     return (
         f"{late.sum():,} of {done.sum():,} runs had not converged by t_max, so their late times "
         f"may be NaN. If they should, raise t_max (now up to {longest:g}), or give the network "
-        "more hidden units or a larger eps0."
+        "more hidden units or a larger eps0. Nonlinear ones count only if they fit the table."
     )
