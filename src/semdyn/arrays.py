@@ -1,5 +1,6 @@
 """Array types, and the random streams that a seed stands for."""
 
+from collections.abc import Sequence
 from enum import IntEnum
 from typing import Any, TypeAlias
 
@@ -39,6 +40,12 @@ def bernoulli(words: Array, probability: float) -> Array:
 def floats(*values: ArrayLike) -> tuple[Array, ...]:
     """Each value as a float64 array. Shapes stay as they are, so small operands stay cheap."""
     return tuple(np.asarray(value, dtype=np.float64) for value in values)
+
+
+def taken(array: Array, rows: Sequence[int] | Array) -> Array:
+    """Some rows of `array`; itself, if they are all of them in their order."""
+    whole = len(rows) == len(array) and (rows == np.arange(len(array))).all()
+    return array if whole else array[rows]
 
 
 def padded(array: Array, shape: tuple[int, ...]) -> Array:

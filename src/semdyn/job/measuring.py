@@ -6,7 +6,7 @@ from typing import Self
 
 import numpy as np
 
-from semdyn.arrays import Array
+from semdyn.arrays import Array, taken
 from semdyn.data import Model
 from semdyn.measures import AUTOMATIC, EXTRAS, Measure, Run, Variable, core
 from semdyn.store.block import Block, Header, group_by_point
@@ -50,8 +50,8 @@ class Trained:
     ) -> Block:
         """Some (row, point) with the core measures, the weights to keep, and `more` variables."""
         names = [*core.VARIABLES, *list(KEPT)[: WEIGHTS.index(keep)], *more]
-        rows = [row for row, _ in runs]
-        values = {name: self.known.values[name][rows] for name in names}
+        rows = np.array([row for row, _ in runs])
+        values = {name: taken(self.known.values[name], rows) for name in names}
         variables = {name: self.known.header.variables[name] for name in names}
         sizes = {
             dim: size

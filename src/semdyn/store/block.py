@@ -10,7 +10,7 @@ from typing import Any, Self
 
 import numpy as np
 
-from semdyn.arrays import Array
+from semdyn.arrays import Array, taken
 from semdyn.measures import Variable
 from semdyn.sweep.sweep import variable_from_json
 
@@ -94,11 +94,11 @@ class Group:
         places = np.argsort(sources, kind="stable")
         numbers, firsts = np.unique(sources[places], return_index=True)
         parts = [
-            self._blocks[number].values[name][rows[own]]
+            taken(self._blocks[number].values[name], rows[own])
             for number, own in zip(numbers, np.split(places, firsts[1:]), strict=True)
         ]
         joined = parts[0] if len(parts) == 1 else np.concatenate(parts)
-        return np.asarray(joined[np.argsort(places)] if (np.diff(places) < 0).any() else joined)
+        return taken(joined, np.argsort(places))
 
 
 def grouped(blocks: Iterable[Block]) -> list[Group]:

@@ -39,9 +39,10 @@ def deep_strength(
     growth = s - decay
     # Either branch holds only a decaying exponential, so nothing overflows.
     fading = np.exp(-2 * np.abs(growth) * t)
+    above, below = np.where(growth >= 0, 1, fading), np.where(growth >= 0, fading, 1)
+    a = np.where(a < 0, np.nan, a)
     crowding = gain * a * _saturating(np.abs(growth), 2 * t)
-    moved = np.where(growth >= 0, a / (fading + crowding), a * fading / (1 + crowding))
-    return np.where(a > 0, moved, np.where(a == 0, 0.0, np.nan))
+    return np.where(a == 0, 0.0, a * above / (below + crowding))
 
 
 @np.errstate(all="ignore")

@@ -99,7 +99,8 @@ def rotate_random(
     """Random layers, (run, to, from), in their runs' bases; and those bases."""
     layers, last = list(drawn), drawn[-1]
     if layout.rotate_output:
-        inside = np.array(list(map(Task.project, tasks, last)))
+        shared = tasks.count(tasks[0]) == len(tasks)
+        inside = tasks[0].project(last) if shared else np.array([*map(Task.project, tasks, last)])
         layers[-1] = _compress(last, inside, lambda: [t.span for t in tasks], layout.widths[-1])
     first = layers[0].mT
     if layout.rotate_input:
