@@ -111,6 +111,23 @@ def test_snapshots_fall_on_whole_epochs_and_report_the_true_time(path):
     assert_allclose(outcome.time[0], [0, 0.3, 0.6, 0.6, 0.9])
 
 
+def test_cross_entropy_that_blows_up_between_two_snapshots_is_diverged(path):
+    keys = {"output_activation": "sigmoid", "objective": "cross_entropy", "optimizer": "adam"}
+    keys |= {"algorithm": "gd", "epochs": 60}
+
+    def outcome(snapshots):
+        rates = np.geomspace(1, 8, 16).tolist()
+        runs = [problem_of(FOUR_ITEMS, learning_rate=r, snapshots=snapshots, **keys) for r in rates]
+        return train(runs)
+
+    every, ends = outcome(61), outcome(2)
+    beyond = every.loss > 10 * (every.loss[:, :1] + FOUR_ITEMS.sum() / 2)
+    assert (beyond.any(axis=1) & ~beyond[:, -1]).any()
+    assert not beyond[0].any()
+    assert ends.diverged.tolist() == beyond.any(axis=1).tolist()
+    assert_allclose(ends.loss, every.loss[:, ::60], rtol=1e-12)
+
+
 def test_a_cycling_or_exploding_run_is_diverged_and_spares_its_batch(path):
     def run(relative):
         return problem_of(FOUR_ITEMS, algorithm="gd", learning_rate=relative / 7**0.5, t_max=60.0)

@@ -88,6 +88,11 @@ class Network:
         losses = OBJECTIVES[self.layout.objective].loss(self.xp, self._output)
         return self.xp.sum(self._weighted(losses))
 
+    def ceiling(self) -> Matrix | None:
+        """A cheaper number that `loss` never exceeds, if the objective has one."""
+        ceiling = OBJECTIVES[self.layout.objective].ceiling
+        return ceiling and self.xp.sum(self._weighted(ceiling(self.xp, self._output)))
+
     def _weighted(self, entries: Matrix) -> Matrix:
         return entries * self.constants["importance"] if "importance" in self.constants else entries
 

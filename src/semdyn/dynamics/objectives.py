@@ -26,6 +26,7 @@ class Objective:
     delta: Callable[[Ops, Output], Matrix]  # minus its derivative by the drive
     invariant: bool = False  # whether rotating the features leaves it as it is
     output: str | None = None  # the activation that it needs there, with targets in its range
+    ceiling: Callable[[Ops, Output], Matrix] | None = None  # never below `loss`, and much cheaper
 
 
 SQUARED = Objective(
@@ -41,7 +42,12 @@ def _cross_entropy(xp: Ops, out: Output) -> Matrix:
     return softplus - out.targets * out.drive
 
 
-OBJECTIVES = {
-    "squared": SQUARED,
-    "cross_entropy": Objective(_cross_entropy, lambda xp, out: out.error, output="sigmoid"),
-}
+CROSS_ENTROPY = Objective(
+    _cross_entropy,
+    lambda xp, out: out.error,
+    output="sigmoid",
+    # The loss is the prediction's own entropy, at most ln 2, less error × drive.
+    ceiling=lambda xp, out: 0.7 - out.error * out.drive,
+)
+
+OBJECTIVES = {"squared": SQUARED, "cross_entropy": CROSS_ENTROPY}

@@ -55,7 +55,7 @@ class CompiledDescent:
         with code.repeat(lambda: target.any(live)):
             constants = kernel.constants()
             whole = network(xp, layout, constants, kernel.matrices(self.here))
-            loss = whole.loss()
+            loss = self._loss(whole, live, clock >= upcoming, scale)
             objective, first = whole.penalised(loss), clock.equals(0.0)
             scale.set(first.pick(objective + constants["energy"], scale))
             rising = diverged(layout, objective, first.pick(objective, last), scale)
@@ -82,6 +82,17 @@ class CompiledDescent:
                 clock.set(clock + 1.0)
                 epochs.set(epochs + 1)
         return epochs
+
+    def _loss(self, whole: Network, live: Value, due: Value, scale: Value) -> Value:
+        """The loss. Where it may rise, a ceiling serves between snapshots if it shows no harm."""
+        if self.layout.monotone or (ceiling := whole.ceiling()) is None:
+            return whole.loss()  # type: ignore[no-any-return]
+        loss, most = self.code.variable(ceiling), whole.penalised(ceiling)
+        with self.code.when(
+            self.target.any(live & (due | diverged(self.layout, most, most, scale)))
+        ):
+            loss.set(whole.loss())
+        return loss.now()
 
     def _step(self, shown: Network, share: float = 1) -> None:
         layout, kernel = self.layout, self.kernel

@@ -144,8 +144,8 @@ class Target:
         tall, wide = self._tile(out.rows, vectors, a.columns)
         short = a.columns * out.rows * vectors <= (128 if self.width == 1 else 32)
         inner = range if short else loop
-        for left, columns in _spans(loop, out.columns, wide * self.width):
-            for top, rows in _spans(loop, out.rows, tall):
+        for top, rows in _spans(loop, out.rows, tall):
+            for left, columns in _spans(loop, out.columns, wide * self.width):
                 views = [view.pinned(top, left) for view in (*outs, *inputs)]
                 factors = a.part(rows, a.columns, top), b.part(b.rows, columns, 0, left)
                 sums = self.tile(inner, *factors, range(rows), self._vectors(columns))
