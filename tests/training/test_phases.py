@@ -57,6 +57,41 @@ def test_drawn_combinations(seed):
     assert_equals_autograd(drawn_phases(seed), seed)
 
 
+def with_long_inputs(rng, rank):
+    inputs = rng.normal(size=(4, rank)) @ rng.normal(size=(rank, 11)) / 8
+    return Task(Table(rng.random((4, 6)) / 2, inputs=inputs, frequencies=np.arange(4.0)))
+
+
+@pytest.mark.parametrize(
+    ("keys", "narrowed"),
+    [
+        ({}, True),
+        ({"algorithm": "sgd", "activation": "tanh", "bias": True}, True),
+        ({"depth": 1}, True),
+        ({"momentum": 0.5}, False),
+        ({"optimizer": "adam"}, False),
+        ({"weight_decay": 0.1}, False),
+        ({"lesion_weights": 0.3}, False),
+    ],
+    ids=str,
+)
+def test_long_inputs_are_stepped_in_their_span_only_where_that_is_exact(keys, narrowed):
+    rng = np.random.default_rng(0)
+    phases = [(with_long_inputs(rng, rank), BASE | keys) for rank in (4, 2)]
+    assert_equals_autograd(phases)
+    (problem,) = start_runs([(Phase(phases[0][0], Settings.of(BASE | keys)), 0)])
+    assert problem.layout.stepped.widths[0] == (4 if narrowed else 11)
+
+
+def test_weights_kept_from_long_inputs_are_whole_at_every_snapshot(path):
+    task = with_long_inputs(np.random.default_rng(0), 3)
+    problems = start_runs([(Phase(task, Settings.of(BASE)), seed) for seed in range(3)])
+    states = train(problems, keep_states=True).states
+    assert_array_equal(states[:, 0], [problem.state.values for problem in problems])
+    halfway = run([(task, BASE | {"epochs": 6})], seed=2)[0][2].final[0]
+    assert_allclose(states[2, 1], halfway, rtol=0, atol=1e-14)
+
+
 @pytest.mark.parametrize(
     "keys",
     [

@@ -1,7 +1,7 @@
 """The layout of a run: all that decides the shapes of its arrays and the code that steps it."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import islice, pairwise
 
@@ -35,6 +35,15 @@ class Layout:
     dtype: str
     snapshots: int
     modes: int
+    long_inputs: bool  # whether the first layer is stepped only in the span of the input patterns
+
+    @cached_property
+    def stepped(self) -> "Layout":
+        """The layout that a back end is given: with `long_inputs`, one input for each item."""
+        if not self.long_inputs:
+            return self
+        widths = self.n_items, *self.widths[1:]
+        return replace(self, n_inputs=self.n_items, widths=widths, long_inputs=False)
 
     @property
     def depth(self) -> int:

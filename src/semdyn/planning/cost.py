@@ -100,8 +100,9 @@ class Cost(NamedTuple):
             measuring += 6e-3 + 250 * lines * across**2 * 2e-10  # as many QR decompositions
         held: float = 8 * (3 * entries + rank**2 + 2 * drawn + 2 * states + 3 * stored)
         held += 8 * 8 * layout.snapshots * min(rank, across)  # the closed form of every mode
+        held += 8 * (6 * layout.size + states) * layout.long_inputs
 
-        steps = point.steps * trained
+        layout, steps = layout.stepped, point.steps * trained
         if layout.algorithm == "flow" and layout.depth > 2:
             steps *= 0.7  # that count assumes the largest curvature all the way
         path, host = path_of(layout, machine.device), (starting + measuring) / machine.cores

@@ -1,5 +1,6 @@
 """Problems of one layout as the plain arrays that a back end takes. Arrays have a row per run."""
 
+import math
 from collections.abc import Callable, Hashable, Sequence
 from typing import Any
 
@@ -7,6 +8,8 @@ import numpy as np
 
 from semdyn.arrays import Array, Stream, generator, padded
 from semdyn.backends.batch import Batch, stream_words
+from semdyn.dynamics.layout import Layout
+from semdyn.dynamics.ops import NUMPY
 from semdyn.training.problem import Problem
 from semdyn.training.settings import Settings
 from semdyn.training.task import Task
@@ -53,15 +56,37 @@ def batch_of(problems: Sequence[Problem], keep_states: bool) -> Batch:
         for problem in problems
         if layout.algorithm == "sgd"
     ]
+    state, tables = np.array([p.state.values for p in problems]), _tables(problems, watched)
+    if layout.long_inputs:
+        frames = per_task(problems, lambda task: task.input_frame)
+        state = _with_first_layer(state, layout, lambda weights: weights @ frames)
+        tables["inputs"] = frames.mT @ tables["inputs"]
     return Batch(
-        layout,
-        np.array([problem.state.values for problem in problems]),
-        _tables(problems, watched) | _rates(problems),
+        layout.stepped,
+        state,
+        tables | _rates(problems),
         _controls(problems, watched),
         watched,
         keep_states,
         np.reshape(streams, (len(problems), -1)),
     )
+
+
+def whole_states(problems: Sequence[Problem], stepped: Array) -> Array:
+    """(run, snapshot, size) states of `Layout.stepped` as those of the problems' own layout."""
+    if not (layout := problems[0].layout).long_inputs:
+        return stepped
+    frames = per_task(problems, lambda task: task.input_frame)[:, None]
+    start = np.array([p.state.basis.matrices(p.state.values)[0] for p in problems])[:, None]
+    return _with_first_layer(
+        stepped, layout.stepped, lambda weights: start + (weights - start @ frames) @ frames.mT
+    )
+
+
+def _with_first_layer(states: Array, layout: Layout, change: Callable[[Array], Array]) -> Array:
+    (first,) = NUMPY.unpack(states[..., None, :], layout.shapes[:1])
+    rest = states[..., math.prod(layout.shapes[0]) :]
+    return np.concatenate([change(first).reshape(*states.shape[:-1], -1), rest], axis=-1)
 
 
 def _tables(problems: Sequence[Problem], watched: int) -> dict[str, Array]:

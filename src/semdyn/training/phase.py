@@ -6,6 +6,7 @@ from functools import lru_cache, partial
 from semdyn.dynamics.activations import ACTIVATIONS
 from semdyn.dynamics.layout import Layout
 from semdyn.dynamics.objectives import OBJECTIVES
+from semdyn.dynamics.optimizers import OPTIMIZERS
 from semdyn.training.settings import Settings
 from semdyn.training.start import STARTS, Start
 from semdyn.training.task import Task, TaskShape
@@ -44,6 +45,13 @@ def layout_of(
     )
     white = shape.n_inputs is None and not shape.weighted
     rotate_input = rotate_output and network.linear and white and train.algorithm != "sgd"
+    # A plain step adds only input patterns to the first layer. Decay and slots reach beyond them.
+    long_inputs = (
+        (shape.n_inputs or 0) >= 2 * shape.n_items
+        and settings.changed <= KNOWN_TO_THE_BASIS
+        and train.rule is OPTIMIZERS["plain"]
+        and not (train.algorithm == "flow" or train.weight_decay or lesioned)
+    )
     start = None if before or settings.damage else STARTS.get(network.init)
 
     def compressed(size: int, across: int) -> int:
@@ -77,6 +85,7 @@ def layout_of(
         dtype=train.dtype,
         snapshots=settings.record.snapshots,
         modes=settings.modes,
+        long_inputs=long_inputs,
     )
     layout = sized(widths=(first, *hidden, last))
     if before and keeps_basis(before, layout, settings, same_task):

@@ -117,6 +117,15 @@ class Task:
         return np.asarray(self.span.T @ self.table.values.T)
 
     @cached_property
+    def input_frame(self) -> Array:
+        """(input, item) vectors that span the input patterns, and keep their lengths and angles.
+
+        As the patterns' polar factor they are the same on every machine, whatever the rank.
+        """
+        patterns = decompose(np.asarray(self.table.inputs).T)
+        return np.asarray(patterns.u @ patterns.v.T)
+
+    @cached_property
     def probe(self) -> Array:
         """(item, mode) weights that turn a linear network's predictions into W·v."""
         inputs, roots = self.table.inputs, np.sqrt(self.frequencies)

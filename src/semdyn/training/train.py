@@ -9,7 +9,7 @@ from semdyn.arrays import Array
 from semdyn.backends import trainer_for
 from semdyn.backends.batch import Trainer
 from semdyn.dynamics.descent import BLOW_UP
-from semdyn.training.batching import batch_of, per_point, per_task
+from semdyn.training.batching import batch_of, per_point, per_task, whole_states
 from semdyn.training.problem import Problem
 from semdyn.training.settings import Settings
 
@@ -48,8 +48,8 @@ def outcome_of(problems: Sequence[Problem], trainer: Trainer) -> Outcome:
         loss=record["loss"],
         crossing=record["crossing"] * tick[:, None, None],
         diverged=record["diverged"] | lost,
-        final=record["state"].astype(np.float64),
-        states=record.get("states"),
+        final=whole_states(problems, record["state"][:, None].astype(np.float64))[:, 0],
+        states=whole_states(problems, record["states"]) if "states" in record else None,
     )
 
 
