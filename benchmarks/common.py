@@ -1,5 +1,6 @@
 """What the speed benchmarks share: one core, a clock and Markdown tables."""
 
+import gc
 import os
 import platform
 import time
@@ -12,7 +13,8 @@ ONE_THREAD = dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_
 
 
 def use_one_core() -> None:
-    """Give every library the same single core, as a job has. Call it before they load."""
+    """Set the process up as a job is, on one core. Call it before any library loads."""
+    gc.set_threshold(100_000)
     os.environ.update(ONE_THREAD)
     if hasattr(os, "sched_setaffinity"):
         os.sched_setaffinity(0, {max(os.sched_getaffinity(0))})

@@ -1,6 +1,5 @@
 """Array types, and the random streams that a seed stands for."""
 
-from collections.abc import Sequence
 from enum import IntEnum
 from typing import Any, TypeAlias
 
@@ -42,10 +41,9 @@ def floats(*values: ArrayLike) -> tuple[Array, ...]:
     return tuple(np.asarray(value, dtype=np.float64) for value in values)
 
 
-def taken(array: Array, rows: Sequence[int] | Array) -> Array:
+def taken(array: Array, rows: Array) -> Array:
     """Some rows of `array`; itself, if they are all of them in their order."""
-    whole = len(rows) == len(array) and (rows == np.arange(len(array))).all()
-    return array if whole else array[rows]
+    return array if np.array_equal(rows, np.arange(len(array))) else array[rows]
 
 
 def padded(array: Array, shape: tuple[int, ...]) -> Array:
