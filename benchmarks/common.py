@@ -9,6 +9,8 @@ from pathlib import Path
 from typing import TypeVar
 
 Result = TypeVar("Result")
+Timer = Callable[[], float]
+TURNS_SECONDS = 15
 ONE_THREAD = dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"), "1")
 
 
@@ -31,6 +33,22 @@ def timed(
         times.append(clock() - began)
         if len(times) >= repeats or times[-1] > 2:
             return min(times), result
+
+
+def timer(
+    work: Callable[[], object], runs: int, clock: Callable[[], float] = time.process_time
+) -> Timer:
+    """What does some runs' work once more, and gives its seconds for each."""
+    return lambda: timed(work, 1, clock)[0] / runs
+
+
+def in_turns(*timers: Timer) -> list[float]:
+    """The least of each timer. They take turns, so that a busy spell cannot fall on one alone."""
+    turns: list[list[float]] = []
+    end = time.perf_counter() + TURNS_SECONDS
+    while len(turns) < 3 or time.perf_counter() < end:
+        turns.append([each() for each in timers])
+    return list(map(min, zip(*turns, strict=True)))
 
 
 def processor() -> str:

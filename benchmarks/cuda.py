@@ -21,7 +21,7 @@ from importlib.util import find_spec
 from pathlib import Path
 from typing import NamedTuple
 
-from common import ONE_THREAD, figure, print_table
+from common import ONE_THREAD, Timer, figure, print_table
 
 os.environ.update(ONE_THREAD)
 os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")  # JAX and torch share the card
@@ -100,8 +100,8 @@ def difference(results: Block, reference: Block) -> float:
     return float(max(gaps))
 
 
-def with_jax(workload: Workload, device: str) -> tuple[float, float]:
-    """JAX's seconds for each run, and the final loss of the first."""
+def with_jax(workload: Workload, device: str) -> tuple[Timer, float]:
+    """JAX's timer, and the final loss of the first."""
     import jax
     import peers
     import peers_jax
@@ -115,9 +115,9 @@ def with_jax(workload: Workload, device: str) -> tuple[float, float]:
     if layout.n_inputs is not None:
         return peers_patterns.descend([problems], [count], card)
     given = peers.Given.of(problems)
-    seconds, (first, second) = peers_jax.descend(given, [count], card)
+    again, (first, second) = peers_jax.descend(given, [count], card)
     hidden = first[0] if given.settings.network.linear else np.tanh(first[0])
-    return seconds, float(np.sum((given.table[0] - second[0] @ hidden) ** 2) / 2)
+    return again, float(np.sum((given.table[0] - second[0] @ hidden) ** 2) / 2)
 
 
 def sized(name: str, *, on_card: bool) -> Workload:
@@ -142,7 +142,8 @@ def rows(names: Sequence[str], claim: Claim, cores: int, failed: list[str]) -> I
         card = job(workload, options if on_card else Options(), claim.device, cores)
         gap, peer = difference(card.results, core.results), None
         if find_spec("jax") and layout.algorithm != "flow":
-            peer, loss = with_jax(workload, claim.device)
+            again, loss = with_jax(workload, claim.device)
+            peer = min(again() for _ in range(3))
             gap = float(np.max([gap, abs(loss - core.results.values["final_loss"][0])]))
         if not gap < EQUAL[layout.algorithm]:
             failed.append(name)

@@ -10,7 +10,7 @@ from dataclasses import replace
 from functools import cache
 from importlib.metadata import version
 
-from common import figure, print_table, processor, timed, use_one_core
+from common import figure, in_turns, print_table, processor, timed, timer, use_one_core
 
 use_one_core()
 
@@ -74,11 +74,11 @@ def descent_row(workload: Workload) -> list[str]:
     """Against autograd and JAX."""
     from peers_jax import descend
 
-    seconds, block = ours(workload)
-    problems = workload.problems(max(workload.batches))
+    block, problems = workload.run(), workload.problems(max(workload.batches))
     given = peers.Given.of(problems)
     looped, weights = timed(lambda: peers.autograd(given, 0), 2)
-    mapped, (first, second) = descend(given, workload.batches)
+    again, (first, second) = descend(given, workload.batches)
+    seconds, mapped = in_turns(timer(workload.run, workload.runs), again)
     worst = max(difference(problems[0], block, w) for w in (weights, (first[0], second[0])))
     return [
         *(figure(1e3 * time) for time in (seconds, looped, mapped)),
@@ -92,9 +92,10 @@ def pattern_row(workload: Workload) -> list[str]:
     """Against JAX, on networks where the table's SVD is of little or no help."""
     from peers_patterns import descend
 
-    seconds, block = ours(workload)
+    block = workload.run()
     count, phases = max(workload.batches), range(len(workload.point.chain))
-    mapped, loss = descend([workload.problems(count, phase) for phase in phases], workload.batches)
+    again, loss = descend([workload.problems(count, phase) for phase in phases], workload.batches)
+    seconds, mapped = in_turns(timer(workload.run, workload.runs), again)
     if not (gap := abs(loss - block.values["final_loss"][-workload.runs])) < EQUAL:
         raise RuntimeError(f"JAX's final loss differs from semdyn's by {gap:.1e}.")
     times = (figure(1e3 * time) for time in (seconds, mapped))

@@ -7,7 +7,7 @@ from typing import Any, TypeVar
 import jax
 import jax.numpy as jnp
 import numpy as np
-from common import timed
+from common import Timer, timer
 from peers import Form, Given, Pair, forms
 
 jax.config.update("jax_enable_x64", True)
@@ -43,8 +43,8 @@ def fastest(
     ways: Mapping[Way, tuple[Callable[..., Any], Sequence[Any]]],
     batches: Sequence[int],
     device: Any = None,
-) -> tuple[float, Way, Any]:
-    """Seconds a run for the fastest way and batch, that way, and its result.
+) -> tuple[Timer, Way, Any]:
+    """The timer of the fastest way and batch, that way, and its result.
 
     A way is a function that trains one run, and its arguments, each with a leading axis of runs.
     Compiling is not timed.
@@ -58,14 +58,14 @@ def fastest(
         return lambda: jax.block_until_ready(compiled(*placed))
 
     options = [(way, count, prepared(way, count)) for way in ways for count in batches]
-    tried = [timed(work, 1, clock)[0] / count for _, count, work in options]
-    way, count, work = options[int(np.argmin(tried))]
-    seconds, result = timed(work, 3, clock)
-    return min(seconds / count, *tried), way, result
+    timers = [timer(work, count, clock) for _, count, work in options]
+    best = int(np.argmin(np.min([[each() for each in timers] for _ in range(2)], axis=0)))
+    way, _, work = options[best]
+    return timers[best], way, work()
 
 
-def descend(given: Given, batches: Sequence[int], device: Any = None) -> tuple[float, Pair]:
-    """Seconds a run, and final weights, for the fastest form and batch."""
+def descend(given: Given, batches: Sequence[int], device: Any = None) -> tuple[Timer, Pair]:
+    """The timer, and final weights, for the fastest form and batch."""
     ways = {f: (_trainer(given, f), (*f.arguments(given), given.order)) for f in forms(given)}
-    seconds, form, (first, second) = fastest(ways, batches, device)
-    return seconds, (np.asarray(first), form.arranged(second))
+    again, form, (first, second) = fastest(ways, batches, device)
+    return again, (np.asarray(first), form.arranged(second))

@@ -6,6 +6,7 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 import numpy as np
+from common import Timer
 from peers_jax import fastest
 
 from semdyn.training.batching import batch_of
@@ -73,8 +74,8 @@ def _trainer(phases: Sequence[Problem], turned: bool) -> Callable[..., Any]:
 
 def descend(
     phases: Sequence[Sequence[Problem]], batches: Sequence[int], device: Any = None
-) -> tuple[float, float]:
-    """Seconds a run, and the first run's final loss. `phases` has some runs of each phase."""
+) -> tuple[Timer, float]:
+    """The timer, and the first run's final loss. `phases` has some runs of each phase."""
     runs, layout = phases[0], phases[0][0].layout
     start = [np.array(part) for part in zip(*(run.state.weights for run in runs), strict=True)]
     layers, biases = start[: layout.depth], [bias[..., 0] for bias in start[layout.depth :]]
@@ -94,5 +95,5 @@ def descend(
         )
         for turned in (False, True)
     }
-    seconds, _, losses = fastest(ways, batches, device)
-    return seconds, float(losses[0])
+    again, _, losses = fastest(ways, batches, device)
+    return again, float(losses[0])

@@ -5,10 +5,11 @@ against an autograd loop. semdyn's time is a job's: tables, starts, training and
 """
 
 from collections.abc import Iterator
+from functools import partial
 from pathlib import Path
 from typing import Any
 
-from common import figure, print_table, timed, use_one_core
+from common import figure, in_turns, print_table, timed, timer, use_one_core
 
 use_one_core()
 
@@ -40,12 +41,6 @@ def run(sweep: Sweep) -> dict[tuple[str, int], float]:
     }
 
 
-def seconds(*sweeps: Sweep) -> list[float]:
-    """The least time of each, taken in turns, once it is compiled."""
-    turns = [[timed(lambda sweep=sweep: run(sweep))[0] for sweep in sweeps] for _ in range(6)]  # type: ignore[misc]
-    return list(map(min, zip(*turns, strict=True)))
-
-
 def split_rows() -> Iterator[list[str]]:
     """Each phase gets half of the time, and half or all of the 100 snapshots."""
     for name in ("gd-4x7", "gd-8x36", "gd-8x1000", "gd-64x4096", "sgd-8x1000", "flow-8x1000"):
@@ -54,8 +49,9 @@ def split_rows() -> Iterator[list[str]]:
         half = {"t_max": workload.train["t_max"] / 2}
         split = whole | {"phases": {"a": half, "b": half}}
         documents = whole, split | {"record": {"snapshots": 50}}, split
-        one, *two = seconds(*(expand(document, Path()) for document in documents))
-        yield [workload.label, figure(1e3 * one / workload.runs), *(f"{t / one:.2f}×" for t in two)]
+        sweeps = (expand(document, Path()) for document in documents)
+        one, *two = in_turns(*(timer(partial(run, sweep), workload.runs) for sweep in sweeps))
+        yield [workload.label, figure(1e3 * one), *(f"{t / one:.2f}×" for t in two)]
 
 
 def autograd(point: Point, seed: int) -> float:
