@@ -1,9 +1,12 @@
+from dataclasses import replace
+
 import pytest
 from driving import planned, write
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from semdyn import InputError
+from semdyn.job.schedule import schedule
 from semdyn.store.block import pairs
 
 PLANTED = "data: {model: planted, n_items: [100, 800], aspect: 0.625, coherence: [1, 2, 3]}\n"
@@ -24,6 +27,18 @@ def test_every_run_is_in_exactly_one_shard(tmp_path_factory, seeds, **options):
     if options["runs_per_job"]:
         assert len(plan.manifests) == -(-6 * seeds // options["runs_per_job"])
     assert not (folder / "none").exists()
+
+
+@settings(max_examples=30, deadline=None, derandomize=True)
+@given(seeds=st.integers(1, 300), size=st.integers(1, 70))
+def test_batches_hold_each_run_once_and_large_ones_fill_the_lanes(tmp_path_factory, seeds, size):
+    folder = tmp_path_factory.getbasetemp()
+    sweep = write(folder, f"data: {{model: four_items}}\nseeds: {seeds}")
+    (manifest,) = planned(sweep, folder / "none", runs_per_job=seeds)[1].manifests
+    batches = [batch for (batch,) in schedule(replace(manifest, batch_sizes=[size]), {})]
+    assert [seed for batch in batches for _, seed in batch] == list(range(seeds))
+    assert all(0 < len(batch) <= size for batch in batches)
+    assert size < 24 or all(len(batch) % 8 == 0 for batch in batches[:-1])
 
 
 def test_shards_are_cut_to_the_time_and_memory_of_a_job(tmp_path):

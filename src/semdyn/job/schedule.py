@@ -9,6 +9,7 @@ from semdyn.store.manifest import Manifest
 from semdyn.store.trainings import StoredTraining
 
 Batch = list[tuple[Training, int]]  # with their seeds
+LANES = 8  # large batches are cut at multiples of this, so that no vector lane idles
 
 
 def schedule(
@@ -56,6 +57,8 @@ def _by_kind(runs: Batch) -> Iterable[Batch]:
 def _cut(runs: Batch, size: int) -> Iterator[Batch]:
     """Batches of about equal size, with the runs on one table together."""
     runs = sorted(runs, key=lambda run: (run[0].point.data_id, run[0].point.table_seed(run[1])))
-    count = -(-len(runs) // size)
+    unit = LANES if size >= 3 * LANES else 1
+    units = -(-len(runs) // unit)
+    count = -(-units // (size // unit))
     for index in range(count):
-        yield runs[index * len(runs) // count : (index + 1) * len(runs) // count]
+        yield runs[index * units // count * unit : (index + 1) * units // count * unit]
