@@ -106,7 +106,7 @@ def fixed_point(depth: int, s: Array, gain: Array, decay: Array) -> Array:
     high = s / gain
     low = high * power / (1 + power)  # where the left side peaks
     dies = ~grows(low) & ~np.isnan(high + decay)
-    for _ in range(60):
+    for _ in range(60 if decay.any() else 0):
         middle = (low + high) / 2
         up = grows(middle)
         low, high = np.where(up, middle, low), np.where(up, high, middle)

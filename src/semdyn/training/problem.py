@@ -17,8 +17,8 @@ from semdyn.training.settings import DamageKeys, Settings
 from semdyn.training.start import STARTS
 from semdyn.training.task import Task
 
-# Starting weights that are drawn and rotated together. They should fit in the cache.
-DRAWN_TOGETHER = 2**16
+# Starting weights that are drawn and rotated together: a few megabytes.
+DRAWN_TOGETHER = 2**19
 
 
 @dataclass(frozen=True, eq=False)
