@@ -244,3 +244,27 @@ def test_the_command_compares_folders_and_writes_its_files(tmp_path, monkeypatch
 
     assert main([*command, "--contour", "1"]) == 2
     assert "--contour: is for a heat map. Add --y." in capsys.readouterr().err
+
+
+def test_items_are_chosen_by_name_or_by_group_and_keep_their_group_s_colour(tmp_path):
+    kinds = dict(zip("abcdefghi", ["fish"] * 2 + ["birds"] * 4 + ["trees"] * 3, strict=True))
+    groups = write(
+        tmp_path, "item,kind\n" + "".join(f"{i},{k}\n" for i, k in kinds.items()), "g.csv"
+    )
+    table = tmp_path / "table.csv"
+    pd.DataFrame(np.tri(9), list(kinds), [f"is {n}" for n in kinds]).to_csv(
+        table, index_label="item"
+    )
+    data = {"model": "table", "path": str(table), "groups_from": str(groups)}
+    dataset = semdyn.simulate(data=data, record={"snapshots": 3, "extra": ["errors"]}, seeds=1)
+
+    def shown(**where):
+        drawn = plot(dataset, "item_error", "time", by="item", where=where)
+        return "".join(drawn.table["item_name"].unique()), legend(drawn)[:2]
+
+    assert shown(item=["c", "h"]) == ("ch", ["c", "h"])
+    assert shown(group="trees") == ("ghi", ["g", "h"])
+    assert shown(group=["birds", "trees"]) == ("cdefghi", ["birds", "trees"])
+    assert shown(item="3..inf") == ("cdefghi", ["birds", "trees"])
+    with pytest.raises(InputError, match="none of these items"):
+        shown(group="trees", item="a")

@@ -174,6 +174,7 @@ def _caption(painter: Painter, lines: str) -> str:
     sentences = {
         f"{what} are single runs, so they have no intervals.": counts == {1},
         f"{what} are means over {seeds_text(counts)}.": counts - {1},
+        "Each item has the colour of its group.": painter.by_group,
         f"Bars are {interval}, and can be smaller than the points.": "interval" in marks,
         f"Bands are {interval}, cut to the seeds' range.": "band" in marks,
         f"{short} are incomplete, and may be biased: up to {lacking:.0%} of the seeds gave no "

@@ -45,6 +45,7 @@ class Painter:
     drawn: list[Means] = field(default_factory=list)
     series: dict[tuple[str, str], Look] = field(default_factory=dict)  # by hue's and fill's label
     levels: list[float] = field(default_factory=list)
+    by_group: bool = False  # whether items have the colours of their groups
 
     def __post_init__(self) -> None:
         self.view, self.timed = self.slices[0].view, self.slices[0].view.x == TIME
@@ -64,7 +65,8 @@ class Painter:
             return results.settings(dim, positions)
         many = dim == "item" and len(positions) > len(PALETTE)
         if many and (grouping := Grouping.at(results, results.centre() | dict(part.place))):
-            return grouping.labels(results.dataset["item"].values[positions] - 1)
+            self.by_group = True
+            return grouping.labels(positions)
         if is_numeric(ticks := part.ticks(dim)):
             return [setting(dim, text).replace(" = ", " ") for text in value_texts(ticks)]
         return [short(str(name), 40) for name in ticks]

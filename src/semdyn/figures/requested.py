@@ -20,7 +20,7 @@ from semdyn.figures.slicing import Slice, View, slices
 from semdyn.summary import select
 from semdyn.summary.template import selectable
 from semdyn.sweep.figure_list import MAX_PANELS, TIME, VARIABLE, FigureKeys, read_figures
-from semdyn.sweep.schema import bare
+from semdyn.sweep.where import key_in
 from semdyn.usercode import UserFunction, names_function
 from semdyn.wording import listed
 
@@ -83,7 +83,7 @@ def _selected(
     dataset: xr.Dataset, where: Sequence[str], functions: Mapping[str, Function], known: set[str]
 ) -> xr.Dataset:
     """What `where` keeps, with the functions' variables. Only seeds are chosen before those."""
-    keyed_by = [(bare(condition.partition("=")[0].strip()), condition) for condition in where]
+    keyed_by = [(key_in(condition), condition) for condition in where]
     dataset = select.where(dataset, [text for key, text in keyed_by if key == "seed"])
     for name, function in functions.items():
         dataset = dataset.drop_vars(f"{name}_theory", errors="ignore").assign(

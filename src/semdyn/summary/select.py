@@ -8,18 +8,17 @@ import xarray as xr
 
 from semdyn.arrays import Array
 from semdyn.errors import InputError, suggest
-from semdyn.sweep.schema import bare
-from semdyn.sweep.where import matches
+from semdyn.sweep.where import key_in, matches
 
 
 def where(dataset: xr.Dataset, conditions: Sequence[str]) -> xr.Dataset:
     """Keep what meets every `key=a,b` or `key=low..high`. Dimensions stay, however short.
 
-    The values given for one key add up, as if they were one list.
+    The values given for one key add up, as if they were one list. Groups bring their items.
     """
     by_key: dict[str, dict[str, Array]] = defaultdict(dict)
     for condition in conditions:
-        name = bare(condition.partition("=")[0].strip())
+        name = key_in(condition)
         try:
             by_key[name][condition] = _mask(dataset, name, condition)
         except ValueError as error:
@@ -36,7 +35,21 @@ def where(dataset: xr.Dataset, conditions: Sequence[str]) -> xr.Dataset:
                     f"--where: nothing meets all of {' and '.join(along)}. To keep several "
                     f"values, list them as {name}=a,b."
                 )
-    return dataset.isel({dim: np.flatnonzero(mask) for dim, mask in kept.items()})
+    dataset = dataset.isel({dim: np.flatnonzero(mask) for dim, mask in kept.items()})
+    grouped = "group" in kept and "item_group" in dataset
+    return _members(dataset, kept["group"]) if grouped else dataset
+
+
+def _members(dataset: xr.Dataset, kept: Array) -> xr.Dataset:
+    """Only the items of the groups that are `kept`, which `item_group` then counts anew."""
+    before = dataset["item_group"].compute()
+    if not before.count():  # no run has a result yet
+        return dataset
+    positions = np.append(np.nan, np.where(kept, kept.cumsum(), np.nan))
+    after = before.copy(data=positions[before.fillna(0).astype(int)])
+    if not (members := after.count(set(after.dims) - {"item"}).values).any():
+        raise InputError("--where: none of these items is in these groups. Leave one of them out.")
+    return dataset.assign(item_group=after.variable).isel(item=np.flatnonzero(members))
 
 
 def _mask(dataset: xr.Dataset, name: str, condition: str) -> Array:

@@ -16,7 +16,7 @@ from semdyn.sweep.namespace import DIMENSIONS
 from semdyn.sweep.schema import bare
 from semdyn.sweep.sweep import Sweep
 from semdyn.sweep.values import Reader, read_keys, readers_of
-from semdyn.sweep.where import matches
+from semdyn.sweep.where import key_in, matches
 from semdyn.usercode import UserFunction, names_function
 
 TIME, VARIABLE = "time", "variable"
@@ -200,8 +200,7 @@ def _check_against(keys: FigureKeys, sweep: Sweep) -> None:
     unknown = {*sweep.fixed, *(dim for name in keys.names for dim in variables[name])} - {*values}
     unknown |= {"group", *(f"{dim}_name" for dim in DIMENSIONS)}
     for condition in keys.where:
-        place, equals, text = condition.partition("=")
-        name = bare(place.strip())
+        name, (_, equals, text) = key_in(condition), condition.partition("=")
         try:
             if not equals:
                 raise ValueError("write it as {key: value}, {key: [a, b]} or {key: low..high}.")

@@ -1,4 +1,4 @@
-"""The values that a user means by the right-hand side of `--where key=…`."""
+"""The key and the values that a user means by `--where key=…`."""
 
 from contextlib import suppress
 
@@ -6,6 +6,17 @@ import numpy as np
 
 from semdyn.arrays import Array
 from semdyn.keys import rounded
+from semdyn.sweep.schema import bare
+
+
+def key_in(condition: str) -> str:
+    """The coordinate that `key=…` is about. Items and features may be given by their names."""
+    place, _, text = condition.partition("=")
+    key, words = bare(place.strip()), text.strip("[] ").replace("..", ",").split(",")
+    with suppress(ValueError):
+        np.array([word for word in words if word.strip()], dtype=float)
+        return key
+    return f"{key}_name" if key in ("item", "feature") else key
 
 
 def matches(values: Array, text: str) -> Array:
