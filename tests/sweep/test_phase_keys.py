@@ -60,6 +60,8 @@ def sweep(tmp_path):
         ),
         (GD + "phases: {a: {}, b: {model: tree}}", "phases.b: its table has 8 items.*had 4"),
         (GD + "phases: {a: {frequency: {ose: 0}}}", "phases.a.frequency: .*rose"),
+        (GD + "phases: {a: {frequency: {rose:0}}}", "entry 'rose:0' has no value.*a space"),
+        (GD + "phases: {a: {frequency: {rose: 0,5}}}", "entry '?5'? has no value.*decimal point"),
         (GD + "phases: {a: {hidden: 3}}", "phases.a.hidden: all phases share it"),
         (GD + "phases: {a: {train: {epochs: 3}}}", "a phase has no sections"),
         (GD + "phases: {a: {epoch: 3}}", "Did you mean epochs"),
@@ -98,6 +100,19 @@ def sweep(tmp_path):
 def test_what_makes_no_sense_is_refused(text, message, sweep):
     with pytest.raises(InputError, match=message):
         load(sweep(text))
+
+
+def test_a_fault_of_every_point_is_not_offered_for_exclusion(sweep):
+    with pytest.raises(InputError, match="Did you mean rose") as error:
+        load(sweep(GD + "phases: {a: {frequency: {ose: 0}}, b: {epochs: [1, 2]}}"))
+    assert "exclude" not in str(error.value)
+
+
+def test_set_takes_an_entry_of_a_vector_by_its_dimension_s_name(sweep):
+    text = GD + "network: {depth: 3, hidden: {1: 4, 2: %s}}\nphases: {a: {frequency: {rose: %s}}}"
+    changed = load(sweep(text % (4, 0)), ["a_frequency_rose=[0.5, 2]", "hidden_2=6"])
+    written = load(sweep(text % (6, [0.5, 2])))
+    assert [point.id for point in changed.points] == [point.id for point in written.points]
 
 
 def test_spellings_of_one_training_have_one_id(sweep):

@@ -75,8 +75,19 @@ class _Walker:
                 yield [] if excluded(cell) else list(self._phases(cell))
             except InputError as error:
                 fault = error.key and error.key.rpartition(".")[2]
-                offer = "" if fault in _NO_CORNER else self.grid.corner(cell, fault)
+                general = fault in _NO_CORNER or self._at_both_ends(error)
+                offer = "" if general else self.grid.corner(cell, fault)
                 raise InputError(error.message + offer, key=error.key) from None
+
+    def _at_both_ends(self, error: InputError) -> bool:
+        """Whether the grid's first and last cell both have this fault, so no axis causes it."""
+        faults = []
+        for place in 0, self.grid.size - 1:
+            try:
+                list(self._phases(*self.grid.cells(range(place, place + 1))))
+            except InputError as other:
+                faults.append(str(other))
+        return faults == [str(error)] * 2
 
     def _phases(self, cell: Cell) -> Iterator[Point]:
         file, builder, used = self.file, self.builder, self.builder.gathered.used

@@ -1,6 +1,6 @@
 """The values that `--set` and the arguments of `simulate` lay over a sweep file."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -42,7 +42,8 @@ def overridden(
         name, equals, text = setting.partition("=")
         if not equals or not name.strip():
             raise InputError(f"--set {setting}: write it as key=value, such as seeds=8.")
-        path = _in_phases(name.strip(), document.get("phases")) or name.strip().split(".")
+        path = _in_phases(name := name.strip(), document.get("phases"))
+        path = path or _entries(document).get(name) or name.split(".")
         if path[0] in YIELDING and path[0] in _own_parameters(document, folder):
             path.insert(0, "data")
         elif path[0] not in SweepFile.model_fields:
@@ -65,6 +66,23 @@ def _in_phases(name: str, phases: Any) -> list[str] | None:
         if name.startswith(f"{phase}_") and (key := name.removeprefix(f"{phase}_")) in PHASE_KEYS:
             return ["phases", phase, key]
     return None
+
+
+def _entries(document: Mapping[str, Any]) -> dict[str, list[Any]]:
+    """The paths of the vectors' entries, by the names of their dimensions: `frequency_birds`."""
+
+    def inside(part: Any) -> Iterable[tuple[Any, Any]]:
+        return part.items() if isinstance(part, Mapping) else ()
+
+    holders = [("", [name], document.get(name)) for name in ("data", "network")]
+    holders += [(f"{n}_", ["phases", n], keys) for n, keys in inside(document.get("phases"))]
+    return {
+        name: [*path, key, entry]
+        for lead, path, keys in holders
+        for key, vector in inside(keys)
+        for entry, _ in inside(vector)
+        if (name := f"{lead}{key}_{entry}") not in HOMES
+    }
 
 
 def _own_parameters(document: Mapping[str, Any], folder: Path) -> set[str]:

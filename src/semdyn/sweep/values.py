@@ -116,6 +116,11 @@ class Reader:
         if (vector := self._arguments(dict)) and raw.keys().isdisjoint(_RANGES + _DRAWS):
             if not raw:
                 raise ValueError("is empty. Give entries such as {1: 0.5}.")
+            if lacking := [name for name, entry in raw.items() if str(entry) in ("", "None")]:
+                raise ValueError(
+                    f"its entry {reprlib.repr(lacking[0])} has no value. Write entries as "
+                    "{name: 0.5}, with a space after the colon and a decimal point."
+                )
             index, value = Reader(vector[0], {"ge": 0}), Reader(vector[1], self.bounds)
             return {index.one(name): value.read(entry) for name, entry in raw.items()}
         if len(raw) != 1 or (form := next(iter(raw))) not in _RANGES + _DRAWS:
