@@ -19,6 +19,8 @@ import numpy as np
 from semdyn.arrays import Array
 from semdyn.errors import InputError, last_line, suggest
 
+_FROZEN = " (as planned)"
+
 
 def names_function(text: object) -> bool:
     """Whether a model or a measure is meant as `file.py:name`."""
@@ -124,11 +126,17 @@ class UserFunction:
                 raise RuntimeError(f"{self.reference} ran out of memory: {error}") from error
 
 
+def place_of(error: BaseException) -> str:
+    """Where in a user's code an exception last was, in brackets; no text if it never was there."""
+    frames = [f for f in traceback.extract_tb(error.__traceback__) if f.filename.endswith(_FROZEN)]
+    return "".join(f" ({f.filename.removesuffix(_FROZEN)}, line {f.lineno})" for f in frames[-1:])
+
+
 @lru_cache(maxsize=32)
 def _module(file: str, source: str) -> ModuleType:
     module = ModuleType(f"semdyn_user_{zlib.crc32(source.encode()):08x}")
     # Tracebacks show the frozen lines, whatever the file says by now.
-    label = f"{file} (as planned)"
+    label = file + _FROZEN
     linecache.cache[label] = (len(source), None, source.splitlines(keepends=True), label)
     sys.modules[module.__name__] = module  # dataclasses look themselves up here
     with redirect_stdout(sys.stderr):

@@ -202,14 +202,18 @@ def test_submit_refuses_an_install_whose_sbatch_cannot_run(tmp_path, monkeypatch
 
 @pytest.mark.slow
 @pytest.mark.parametrize(
-    "text",
-    ["train: {t_max: [1, 20]}", "phases: {a: {t_max: 0.5}, b: {t_max: [1, 20]}, c: {t_max: 0}}"],
+    ("text", "key"),
+    [
+        ("train: {t_max: [1, 20]}", "t_max"),
+        ("phases: {a: {t_max: 0.5}, b: {t_max: [1, 20]}, c: {t_max: 0}}", "b_t_max"),
+        ("train: {algorithm: gd, learning_rate: 0.1, epochs: [1, 200]}", "epochs"),
+    ],
 )
-def test_runs_that_did_not_converge_are_counted(tmp_path, text):
+def test_runs_that_did_not_converge_are_counted(tmp_path, text, key):
     sweep = write(
         tmp_path, f"data: {{model: four_items}}\nrecord: {{snapshots: 5}}\nseeds: 2\n{text}"
     )
     fill(sweep, (store := Store(tmp_path / "r")).root)
     rules.summarise(store, 1)
     assert unconverged(store).startswith("2 of 4 runs had not converged")
-    assert "(now up to 1)" in unconverged(store)
+    assert f"raise {key} (now up to 1)" in unconverged(store)

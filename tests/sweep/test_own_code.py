@@ -4,6 +4,8 @@ from driving import fill, planned, results, write
 from numpy.testing import assert_allclose
 
 import semdyn
+from semdyn.cli.status import describe
+from semdyn.monitor.sweep_status import SweepStatus
 from semdyn.store.failures import read_failures
 from semdyn.sweep.expansion import load
 
@@ -75,7 +77,12 @@ def test_an_exception_fails_its_own_runs_and_no_others(folder, capsys):
     assert results(folder / "r").status.values.tolist() == [[0, 0, 3], [3, 3, 3]]
     store, plan = planned(path, folder / "r")
     errors = {failure.error for failure in read_failures(store)}
-    assert errors == {"ValueError: too noisy", "ZeroDivisionError: unlucky"}
+    lines = {word: CODE[: CODE.index(word)].count("\n") + 1 for word in ("too noisy", "unlucky")}
+    assert errors == {
+        f"ValueError: too noisy (mine.py, line {lines['too noisy']})",
+        f"ZeroDivisionError: unlucky (mine.py, line {lines['unlucky']})",
+    }
+    assert "`run` or `submit` the sweep file again" in describe(SweepStatus.read(store))
     assert 'raise ValueError("too noisy")' in capsys.readouterr().out
     assert plan.todo == 4
 

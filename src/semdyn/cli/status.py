@@ -71,6 +71,11 @@ def describe(state: SweepStatus) -> str:
         lines += [f"  {count:,} failed: {error}", f"    log: {logs[error]}"]
     if len(errors) > SHOWN_FAILURES:
         lines.append(f"  and {len(errors) - SHOWN_FAILURES} other errors, which --json lists")
+    if errors and ".py:" in str(state.ledger.sweep.document):
+        lines.append(
+            "  If you mend your own code, `run` or `submit` the sweep file again: `resume` uses "
+            "the code as it was. What was stored before is kept."
+        )
 
     if state.published:
         lines.append(f"  report: {store.report}")

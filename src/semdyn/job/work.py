@@ -30,6 +30,7 @@ from semdyn.store.trainings import FINAL, read_stored, stored_trainings
 from semdyn.sweep.point import Point
 from semdyn.training.problem import Problem
 from semdyn.training.train import begin, outcome_of
+from semdyn.usercode import place_of
 
 # Measuring hands back after this long, so that the job can stop or checkpoint.
 MEASURING_SECONDS = 0.5
@@ -267,7 +268,7 @@ class Work:
         except MemoryError:  # the job's fault and not the run's: a retry gets more
             raise
         except (Exception, SystemExit) as error:
-            line, name = last_line(error), training.point.id
+            line, name = last_line(error) + place_of(error), training.point.id
             if line not in self.errors:
                 print(f"Point {name}, seed {seed} failed:\n{traceback.format_exc()}", flush=True)
             runs = [(point.id, seed) for later in training.tree() for point in later.measured]

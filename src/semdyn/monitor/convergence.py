@@ -34,11 +34,13 @@ def unconverged(store: Store) -> str | None:
     late = done & (converged[cells] == 0)
     if not late.any():
         return None
-    longest = max(
-        sweep.points[sweep.cells[c]].settings.train.t_max for c in cells[late.any(axis=1)]
-    )
+    trains = {c: sweep.points[sweep.cells[c]].settings.train for c in cells[late.any(axis=1)]}
+    longest = max(trains, key=lambda cell: trains[cell].t_max)
+    key = "t_max" if trains[longest].epochs is None else "epochs"
+    lead = f"{list(sweep.document['phases'])[longest % chains.shape[1]]}_" if sweep.phased else ""
     return (
-        f"{late.sum():,} of {done.sum():,} runs had not converged by t_max, so their late times "
-        f"may be NaN. If they should, raise t_max (now up to {longest:g}), or give the network "
-        "more hidden units or a larger eps0. Nonlinear ones count only if they fit the table."
+        f"{late.sum():,} of {done.sum():,} runs had not converged by their end, so their late "
+        f"times may be NaN. If they should, raise {lead}{key} (now up to "
+        f"{getattr(trains[longest], key):g}), or give the network more hidden units or a larger "
+        "start. Nonlinear ones count only if they fit the table."
     )
