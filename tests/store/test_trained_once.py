@@ -233,3 +233,13 @@ def test_a_checkpoint_after_every_step_of_every_phase_changes_no_bit(
         assert ours.header.runs == theirs.header.runs
         for name, values in theirs.values.items():
             assert_array_equal(ours.values[name], values)
+
+
+def test_a_checkpoint_of_another_engine_keeps_none_of_its_training(tmp_path, monkeypatch):
+    round_, (job,) = opened(write(tmp_path, GD), tmp_path / "out")
+    (begun := work.Work(job, "cpu")).step()
+    begun.checkpoint(0).write(round_.store, job.name)
+    assert Checkpoint.read(round_.store, job.name).state
+    monkeypatch.setattr("semdyn.store.checkpoint.ENGINE_STATE", 0)
+    saved = Checkpoint.read(round_.store, job.name)
+    assert (saved.training, saved.state) == ([], {})

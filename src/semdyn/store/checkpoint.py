@@ -17,7 +17,7 @@ from semdyn.store.folder import Store
 from semdyn.store.origins import Origin, origins_from
 
 # Raise it when the engine's state changes form. Finished batches are kept all the same.
-ENGINE_STATE = 2
+ENGINE_STATE = 3
 
 
 @dataclass(frozen=True, eq=False)
@@ -85,7 +85,9 @@ class Checkpoint:
             }
         except KeyError:
             raise DamagedError(store.checkpoint(name), "lacks some of its arrays") from None
-        training = index["training"] if index["engine"] == ENGINE_STATE else []
+        training, state = (
+            (index["training"], state) if index["engine"] == ENGINE_STATE else ([], {})
+        )
         numbers, origins = (index["seconds"], index["progress"]), index.get("origins", ())
         return cls(
             blocks, index["errors"], training, state, *numbers, finals, origins_from(origins)
