@@ -59,6 +59,7 @@ def test_drawn_combinations(seed):
 
 def with_long_inputs(rng, rank):
     inputs = rng.normal(size=(4, rank)) @ rng.normal(size=(rank, 11)) / 8
+    inputs[1] *= 1e-12
     return Task(Table(rng.random((4, 6)) / 2, inputs=inputs, frequencies=np.arange(4.0)))
 
 
@@ -67,6 +68,7 @@ def with_long_inputs(rng, rank):
     [
         ({}, True),
         ({"algorithm": "sgd", "activation": "tanh", "bias": True}, True),
+        ({"activation": "relu", "bias": True}, True),
         ({"depth": 1}, True),
         ({"momentum": 0.5}, False),
         ({"optimizer": "adam"}, False),

@@ -3,7 +3,8 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from plain import FOUR_ITEMS, parameters, problem_of
 
-from semdyn.data.modes import decompose
+from semdyn.data import Table
+from semdyn.data.modes import decompose, modes_of
 from semdyn.training.train import begin, outcome_of, train
 
 ALGORITHMS = ["flow", "gd", "sgd"]
@@ -108,6 +109,20 @@ def test_signs_and_tied_vectors_do_not_depend_on_the_features_basis(seed):
     assert modes.ties == ((2, 4),)
     assert_allclose(modes.v, wavelets / np.linalg.norm(wavelets, axis=0), atol=1e-13)
     assert_allclose(modes.u * modes.s @ modes.v.T, turn @ FOUR_ITEMS.T, atol=1e-13)
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_modes_found_in_the_span_of_long_inputs_are_those_of_the_whole_correlation(seed):
+    rng = np.random.default_rng(seed)
+    drawn = rng.normal(size=(4, rank := rng.integers(1, 5))) @ rng.normal(size=(rank, 9))
+    for table in (
+        Table(FOUR_ITEMS, inputs=drawn, frequencies=rng.integers(0, 3, 4) + np.eye(4)[0]),
+        Table(FOUR_ITEMS, inputs=rng.permutation(FOUR_ITEMS, axis=1)),  # two modes tie
+    ):
+        found, whole = modes_of(table), decompose(table.correlation)
+        assert found.ties == whole.ties
+        for name in ("u", "s", "v"):
+            assert_allclose(getattr(found, name), getattr(whole, name), rtol=0, atol=1e-11)
 
 
 @pytest.mark.parametrize("smallest", [0.02, 1e-4, 1e-8])

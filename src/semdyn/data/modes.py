@@ -1,6 +1,6 @@
 """A table's modes: its SVD, with one choice of signs and of tied vectors on every machine."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property, reduce
 from itertools import pairwise
 
@@ -43,14 +43,24 @@ class Modes:
         return max([count, *(stop for start, stop in self.ties if start < count)])
 
 
-def decompose(matrix: Array, leading: int | None = None) -> Modes:
+def modes_of(table: Table, leading: int | None = None) -> Modes:
+    """The modes of a table's Σyx. With more inputs than items, it is formed only in their span."""
+    if table.inputs is None or table.inputs.shape[1] <= len(table.inputs):
+        return decompose(table.correlation, leading)
+    frame, patterns = np.linalg.qr(table.inputs.T)
+    return decompose(replace(table, inputs=patterns.T).correlation, leading, frame)
+
+
+def decompose(matrix: Array, leading: int | None = None, frame: Array | None = None) -> Modes:
     """The modes of a (feature, input) matrix; of a large one, only the `leading` ones if given.
 
     Each v sums to a positive number or, if to zero, has a positive first entry. A tied block is
     spanned by the projections of the first inputs on it, made orthogonal in their order.
+    With an orthonormal `frame`, they are the modes of matrix · frameᵀ.
     """
     partial = leading and min(matrix.shape) > FULL_SVD_LIMIT and matrix.any()
     (*table, u), s, v = _leading(matrix, leading) if leading and partial else _svd(matrix)
+    v = v if frame is None else frame @ v
     least = RESOLUTION * s[0]
     rank = int(np.count_nonzero(s > least))
     u, s, v = u[:, :rank], s[:rank], v[:, :rank]
@@ -121,8 +131,8 @@ class ExpectedModes:
 
 def measure_modes(table: Table, *, max_rank: int) -> ExpectedModes:
     """The modes of one table, for a model without a closed form. The arrays are read-only."""
-    inputs, correlation = table.inputs, table.correlation
-    modes = decompose(correlation, LEADING_MODES)
+    inputs, modes = table.inputs, modes_of(table, LEADING_MODES)
+    side = min(table.values.shape + (() if inputs is None else inputs.shape))
     values, vectors, gains, largest_gain = modes.s, modes.v, np.ones(modes.rank), 1.0
     weights = np.ones(len(table.values)) if table.frequencies is None else table.frequencies
     if inputs is not None:
@@ -131,8 +141,8 @@ def measure_modes(table: Table, *, max_rank: int) -> ExpectedModes:
         largest_gain = float(decompose(np.sqrt(weights)[:, None] * inputs, 1).s.max(initial=0) ** 2)
     elif table.frequencies is not None:
         gains, largest_gain = weights @ vectors**2, float(weights.max())
-    if modes.rank == LEADING_MODES and min(correlation.shape) > FULL_SVD_LIMIT:
-        tail = (0, min(max_rank, *correlation.shape) - modes.rank)
+    if modes.rank == LEADING_MODES and side > FULL_SVD_LIMIT:
+        tail = (0, min(max_rank, side) - modes.rank)
         values, gains = np.pad(values, tail, mode="edge"), np.pad(gains, tail, mode="edge")
     vectors = signed(vectors)
     for array in (values, vectors, gains):

@@ -35,15 +35,15 @@ class Layout:
     dtype: str
     snapshots: int
     modes: int
-    long_inputs: bool  # whether the first layer is stepped only in the span of the input patterns
+    narrowed: bool  # whether the first layer is stepped only in the span of the input patterns
 
     @cached_property
     def stepped(self) -> "Layout":
-        """The layout that a back end is given: with `long_inputs`, one input for each item."""
-        if not self.long_inputs:
+        """The layout that a back end is given: with `narrowed`, one input for each item."""
+        if not self.narrowed:
             return self
         widths = self.n_items, *self.widths[1:]
-        return replace(self, n_inputs=self.n_items, widths=widths, long_inputs=False)
+        return replace(self, n_inputs=self.n_items, widths=widths, narrowed=False)
 
     @property
     def depth(self) -> int:

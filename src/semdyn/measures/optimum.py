@@ -1,12 +1,13 @@
 """The best that a network can do on a task, and whether a run has come that far."""
 
 from dataclasses import replace
-from functools import reduce
+from functools import lru_cache, reduce
 
 import numpy as np
 
 from semdyn.arrays import Array
 from semdyn.data.modes import RESOLUTION, Modes, decompose
+from semdyn.dynamics.layout import Layout
 from semdyn.measures.net import Net
 from semdyn.measures.validity import keeps_leading_modes, ties_agree
 from semdyn.training.problem import Problem
@@ -16,6 +17,7 @@ from semdyn.training.task import Task
 ROUNDING = {"float64": 1e-13, "float32": 1e-6}
 
 
+@lru_cache(maxsize=1)
 def least_squares(task: Task) -> Array:
     """The predictions, (item, feature), of the smallest linear map that fits all entries best."""
     table, roots = task.table, np.sqrt(task.frequencies)
@@ -73,12 +75,22 @@ def _least_error(problem: Problem, net: Net | None) -> float:
 
     It is the least that it can reach if the layers that learn are linear, and all entries count.
     """
-    layout, task, table = problem.layout, problem.task, problem.task.table
+    layout = problem.layout
     learning = [layer for layer in range(layout.depth) if layer not in layout.frozen]
     first, last = (learning[0], learning[-1]) if learning else (0, layout.depth - 1)
+    energy, s = _regression(problem.task, layout, net, first, last)
+    return energy - float(np.sum(s[: _greatest_rank(problem, first)] ** 2)) / 2
+
+
+@lru_cache(maxsize=1)  # the runs on one table follow each other
+def _regression(
+    task: Task, layout: Layout, net: Net | None, first: int, last: int
+) -> tuple[float, Array]:
+    """An error, and the singular values of the fit by which layers `first` to `last` lower it."""
+    table = task.table
     if task.shape.masked or not all(function.linear for function in layout.functions[first:]):
         reachable = np.clip(table.values, *(layout.functions[-1].limits or (None, np.inf)))
-        return float(np.sum(task.importance * (table.values - reachable) ** 2)) / 2
+        return float(np.sum(task.importance * (table.values - reachable) ** 2)) / 2, np.zeros(0)
 
     # Frozen layers below make the inputs, and biases take the means, of a plain regression.
     if net and first:
@@ -92,8 +104,7 @@ def _least_error(problem: Problem, net: Net | None) -> float:
     if net and (above := net.layers[last + 1 :]) and not (layout.n_context and not last):
         span = decompose(reduce(np.matmul, reversed(above))).u
         table = replace(table, values=table.values @ span @ span.T)
-    s = best_modes(task if table is task.table else Task(table)).s
-    return energy - float(np.sum(s[: _greatest_rank(problem, first)] ** 2)) / 2
+    return energy, best_modes(task if table is task.table else Task(table)).s
 
 
 def _greatest_rank(problem: Problem, first: int) -> int:

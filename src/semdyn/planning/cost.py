@@ -15,6 +15,8 @@ START_BYTES = 4.5e8
 # Snakemake's start, the summary and the figures: seconds for a sweep, and for each of its runs.
 ROUND_SECONDS, SUMMARY_SECONDS = 6.0, 1e-5
 RATES_PER_FLOW_STEP = 15
+# Input patterns are decomposed several times: an entry of theirs costs as much as so many others.
+PATTERN_PASSES = 4
 # What the torch path gathers at a time to take snapshots.
 RECORDER_BYTES = 6e7
 # The compiled path: seconds for each unit of `Layout.effort`, and to compile a layer.
@@ -87,7 +89,8 @@ class Cost(NamedTuple):
         layout = point.layout
         entries, rank = layout.n_items * layout.n_features, min(layout.n_items, layout.n_features)
         across = layout.widths[1] if layout.depth > 1 else layout.widths[0]
-        drawn = (layout.n_items + layout.n_features) * across
+        drawn = ((layout.n_inputs or layout.n_items) + layout.n_features) * across
+        entries += PATTERN_PASSES * layout.n_items * (layout.n_inputs or 0)
         stored, snapshots = point.numbers, point.keeps_states or point.keep == "snapshots"
         states = layout.snapshots * layout.size * snapshots
         table = 1.5e-4 + entries * (8e-9 + 5e-11 * rank) + rank**2 * (7e-8 + 1.3e-10 * rank)
@@ -100,7 +103,7 @@ class Cost(NamedTuple):
             measuring += 6e-3 + 250 * lines * across**2 * 2e-10  # as many QR decompositions
         held: float = 8 * (3 * entries + rank**2 + 2 * drawn + 2 * states + 3 * stored)
         held += 8 * 8 * layout.snapshots * min(rank, across)  # the closed form of every mode
-        held += 8 * (6 * layout.size + states) * layout.long_inputs
+        held += 8 * (6 * layout.size + states) * layout.narrowed
 
         layout, steps = layout.stepped, point.steps * trained
         if layout.algorithm == "flow" and layout.depth > 2:

@@ -11,7 +11,7 @@ import numpy as np
 from semdyn import theory
 from semdyn.arrays import Array
 from semdyn.data import Model, Planted
-from semdyn.data.modes import LEADING_MODES, decompose
+from semdyn.data.modes import LEADING_MODES, modes_of
 from semdyn.dynamics.activations import ACTIVATIONS
 from semdyn.dynamics.layout import Layout
 from semdyn.keys import rounded
@@ -52,7 +52,7 @@ class Expectation:
         rank = len(spectrum)
         if model.weighted:
             unweighted = replace(model.table(0), frequencies=None)
-            rank = decompose(unweighted.correlation, LEADING_MODES).rank
+            rank = modes_of(unweighted, LEADING_MODES).rank
         categories = model.n_categories if isinstance(model, Planted) else 0
         return cls(spectrum, gains, largest, TaskShape.of(model), rank, model.sampled, categories)
 

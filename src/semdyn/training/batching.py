@@ -56,15 +56,14 @@ def batch_of(problems: Sequence[Problem], keep_states: bool) -> Batch:
         for problem in problems
         if layout.algorithm == "sgd"
     ]
-    state, tables = np.array([p.state.values for p in problems]), _tables(problems, watched)
-    if layout.long_inputs:
+    state = np.array([problem.state.values for problem in problems])
+    if layout.narrowed:
         frames = per_task(problems, lambda task: task.input_frame)
         state = _with_first_layer(state, layout, lambda weights: weights @ frames)
-        tables["inputs"] = frames.mT @ tables["inputs"]
     return Batch(
         layout.stepped,
         state,
-        tables | _rates(problems),
+        _tables(problems, watched) | _rates(problems),
         _controls(problems, watched),
         watched,
         keep_states,
@@ -74,7 +73,7 @@ def batch_of(problems: Sequence[Problem], keep_states: bool) -> Batch:
 
 def whole_states(problems: Sequence[Problem], stepped: Array) -> Array:
     """(run, snapshot, size) states of `Layout.stepped` as those of the problems' own layout."""
-    if not (layout := problems[0].layout).long_inputs:
+    if not (layout := problems[0].layout).narrowed:
         return stepped
     frames = per_task(problems, lambda task: task.input_frame)[:, None]
     start = np.array([p.state.basis.matrices(p.state.values)[0] for p in problems])[:, None]
@@ -105,7 +104,9 @@ def _tables(problems: Sequence[Problem], watched: int) -> dict[str, Array]:
     else:
         arrays["targets"] = per_task(problems, lambda task: task.table.values.T)
         arrays["left"] = per_task(problems, lambda task: padded(task.modes.u, (last, watched)))
-    if layout.n_inputs is not None:
+    if layout.narrowed:
+        arrays["inputs"] = per_task(problems, lambda task: (task.table.inputs @ task.input_frame).T)
+    elif layout.n_inputs is not None:
         arrays["inputs"] = per_task(problems, lambda task: np.asarray(task.table.inputs).T)
     if layout.n_context:
         arrays["context"] = per_task(problems, lambda task: np.asarray(task.table.context).T)

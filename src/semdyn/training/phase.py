@@ -46,7 +46,7 @@ def layout_of(
     white = shape.n_inputs is None and not shape.weighted
     rotate_input = rotate_output and network.linear and white and train.algorithm != "sgd"
     # A plain step adds only input patterns to the first layer. Decay and slots reach beyond them.
-    long_inputs = (
+    narrowed = (
         (shape.n_inputs or 0) >= 2 * shape.n_items
         and settings.changed <= KNOWN_TO_THE_BASIS
         and train.rule is OPTIMIZERS["plain"]
@@ -85,7 +85,7 @@ def layout_of(
         dtype=train.dtype,
         snapshots=settings.record.snapshots,
         modes=settings.modes,
-        long_inputs=long_inputs,
+        narrowed=narrowed,
     )
     layout = sized(widths=(first, *hidden, last))
     if before and keeps_basis(before, layout, settings, same_task):

@@ -8,7 +8,7 @@ import numpy as np
 
 from semdyn.arrays import Array
 from semdyn.data.model import Model
-from semdyn.data.modes import RESOLUTION, Modes, decompose
+from semdyn.data.modes import RESOLUTION, Modes, decompose, modes_of
 from semdyn.data.table import Table
 
 
@@ -67,7 +67,7 @@ class Task:
     @cached_property
     def modes(self) -> Modes:
         """The modes of Σyx."""
-        return decompose(self.table.correlation)
+        return modes_of(self.table)
 
     @cached_property
     def form(self) -> Form:
@@ -118,11 +118,14 @@ class Task:
 
     @cached_property
     def input_frame(self) -> Array:
-        """(input, item) vectors that span the input patterns, and keep their lengths and angles.
+        """An (input, item) matrix F with FFᵀx = x for each input pattern x.
 
-        As the patterns' polar factor they are the same on every machine, whatever the rank.
+        It is the polar factor of the patterns, each brought to one size. So it is the same on
+        every machine, and orthonormal if they are independent.
         """
-        patterns = decompose(np.asarray(self.table.inputs).T)
+        inputs = np.asarray(self.table.inputs)
+        sizes = np.abs(inputs).max(axis=1)
+        patterns = decompose(inputs.T / np.where(sizes > 0, sizes, 1))
         return np.asarray(patterns.u @ patterns.v.T)
 
     @cached_property

@@ -84,7 +84,10 @@ class CompiledDescent:
         return epochs
 
     def _loss(self, whole: Network, live: Value, due: Value, scale: Value) -> Value:
-        """The loss. Where it may rise, a ceiling serves between snapshots if it shows no harm."""
+        """The loss, or else a ceiling on it, which is never recorded.
+
+        Between snapshots, a loss that may rise is needed only to rule out divergence.
+        """
         if self.layout.monotone or (ceiling := whole.ceiling()) is None:
             return whole.loss()  # type: ignore[no-any-return]
         loss, most = self.code.variable(ceiling), whole.penalised(ceiling)
