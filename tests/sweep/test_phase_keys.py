@@ -17,6 +17,8 @@ def drawn(rng, shapes):
     return [0.1 * rng.normal(size=shape) for shape in shapes]
 def fixed():
     return {"w1": np.full((3, 4), 0.1), "w2": np.full((7, 3), 0.2)}
+def scaled(shapes, size, tilt=1.0, scale=1):
+    return [np.full(shapes[0], size * tilt), np.full(shapes[1], size)]
 def broken():
     raise KeyError("oops")
 def table(epochs=2, momentum=1.0, group=3):
@@ -32,6 +34,7 @@ def sweep(tmp_path):
     rng = np.random.default_rng(0)
     np.savez(tmp_path / "start.npz", w1=rng.normal(size=(5, 4)) / 9, w2=rng.normal(size=(7, 5)) / 9)
     np.savez(tmp_path / "turned.npz", w1=np.ones((4, 5)), w2=np.ones((5, 7)))
+    np.savez(tmp_path / "unnamed.npz", np.ones((5, 4)), np.ones((7, 5)))
     np.savez(tmp_path / "nan.npz", w1=np.full((5, 4), np.nan))
     write(tmp_path, "item,x,y,z\nelm,1,0,0\noak,0,1,0\nash,0,0,1\n", "a.csv")
     write(tmp_path, "item,x,y,z\noak,0,1,0\nelm,1,0,0\nash,0,0,1\n", "b.csv")
@@ -94,6 +97,10 @@ def sweep(tmp_path):
         (GD + "network: {init: start.npz, hidden: 6}", r"needs \(6, 4\)"),
         (GD + "network: {init: start.npz, depth: 1}", "no place for w2"),
         (GD + "network: {init: start.npz, eps0: 0.1}", "eps0: .*built-in init"),
+        (GD + "network: {init: unnamed.npz}", "called arr_0. Name the layers w1"),
+        (GD + "network: {init: mine.py:scaled}", "needs size"),
+        (GD + "network: {init: mine.py:scaled, size: 1, scale: 2}", "network.scale: .*Rename"),
+        (GD + "phases: {a: {frozen: [[], [1]]}}", "frozen: takes one list, and is no axis"),
         (GD + "network: {init: mine.py:broken}", "KeyError: 'oops'"),
     ],
 )
@@ -113,6 +120,16 @@ def test_set_takes_an_entry_of_a_vector_by_its_dimension_s_name(sweep):
     changed = load(sweep(text % (4, 0)), ["a_frequency_rose=[0.5, 2]", "hidden_2=6"])
     written = load(sweep(text % (6, [0.5, 2])))
     assert [point.id for point in changed.points] == [point.id for point in written.points]
+
+
+def test_a_start_s_parameters_are_keys_of_the_network(sweep):
+    text = GD + "network: {init: mine.py:scaled, size: [0.1, 0.2]}\nrecord: {extra: [weights]}\n"
+    path = sweep(text + "phases: {a: {}, b: {}}")
+    start = semdyn.simulate(path, network={"tilt": 3}).isel(phase=0, seed=0, snapshot=0)
+    assert_allclose(start.w1.mean(["unit", "item"]).sel(size=[0.1, 0.2]), [0.3, 0.6])
+    ids = [{p.id for p in load(path, given).points} for given in ([], ["tilt=1"], ["tilt=2"])]
+    assert ids[0] == ids[1]
+    assert ids[0].isdisjoint(ids[2])
 
 
 def test_spellings_of_one_training_have_one_id(sweep):

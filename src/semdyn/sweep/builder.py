@@ -133,7 +133,7 @@ class Builder:
             asked = replace(asked, network=previous.settings.network)
             auto += ["init_std"] * ("init_std" in previous.auto)
         elif asked.network.init not in STARTS:
-            own, asked = self._starts.fit(asked, keys, model, expect, self.registry.folder)
+            own, asked = self._starts.fit(asked, keys, model, expect, self.registry)
             start, auto = Described.of(own, self.gathered.inputs), [*auto, "init_std"]
         asked = guards.with_widths(asked)
         guards.check_network(asked, expect)

@@ -44,8 +44,10 @@ def overridden(
             raise InputError(f"--set {setting}: write it as key=value, such as seeds=8.")
         path = _in_phases(name := name.strip(), document.get("phases"))
         path = path or _entries(document).get(name) or name.split(".")
-        if path[0] in YIELDING and path[0] in _own_parameters(document, folder):
+        if path[0] in YIELDING and path[0] in _own_parameters(document, "model", folder):
             path.insert(0, "data")
+        elif path[0] not in HOMES and path[0] in _own_parameters(document, "init", folder):
+            path.insert(0, "network")
         elif path[0] not in SweepFile.model_fields:
             if path[0] not in HOMES and ".py:" not in str(document.get("data")):
                 mend = suggest(path[0], [*HOMES, *SweepFile.model_fields])
@@ -85,9 +87,9 @@ def _entries(document: Mapping[str, Any]) -> dict[str, list[Any]]:
     }
 
 
-def _own_parameters(document: Mapping[str, Any], folder: Path) -> set[str]:
-    """The parameters of the user's own models in a document that has not been checked yet."""
-    data, registry = document.get("data"), Registry(folder)
-    named = data.get("model") if isinstance(data, dict) else None
-    models = named if isinstance(named, list) else [named]
-    return {name for model in models for name in registry.own_keys(str(model), "model")}
+def _own_parameters(document: Mapping[str, Any], key: str, folder: Path) -> set[str]:
+    """The parameters of the functions under `model` or `init`, in a document not yet checked."""
+    section, registry = document.get(HOMES[key]), Registry(folder)
+    named = section.get(key) if isinstance(section, dict) else None
+    functions = named if isinstance(named, list) else [named]
+    return {name for function in functions for name in registry.own_keys(str(function), key)}

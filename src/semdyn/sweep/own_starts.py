@@ -2,7 +2,6 @@
 
 from collections.abc import Hashable
 from dataclasses import dataclass, field, replace
-from pathlib import Path
 
 import numpy as np
 
@@ -12,6 +11,8 @@ from semdyn.keys import rounded
 from semdyn.sweep import guards
 from semdyn.sweep.auto import Expectation, with_sizes
 from semdyn.sweep.conditions import Keys
+from semdyn.sweep.registry import Registry
+from semdyn.sweep.schema import HOMES
 from semdyn.training.own_start import OwnStart
 from semdyn.training.phase import layout_of
 from semdyn.training.settings import NetworkKeys, Settings
@@ -25,16 +26,18 @@ class OwnStarts:
     _known: dict[Hashable, tuple[OwnStart, NetworkKeys]] = field(default_factory=dict)
 
     def fit(
-        self, asked: Settings, keys: Keys, model: Model, expect: Expectation, folder: Path
+        self, asked: Settings, keys: Keys, model: Model, expect: Expectation, registry: Registry
     ) -> tuple[OwnStart, Settings]:
         """The start that `init` names, and the settings with the depth, widths and σ that it has.
 
         `depth` and `hidden` are taken from it only where `keys` leave them out.
         """
-        label = repr((asked.network, asked.record.modes, "depth" in keys)), expect
+        names = registry.own_keys(asked.network.init, "init").keys() - HOMES.keys()
+        own = {name: keys[name] for name in sorted(names) if name in keys}
+        label = repr((own, asked.network, asked.record.modes, "depth" in keys)), expect
         if label not in self._known:
             try:
-                start = OwnStart.read(asked.network.init, folder)
+                start = OwnStart.read(asked.network.init, own, registry.folder)
                 self._known[label] = start, _network(start, asked, "depth" in keys, model, expect)
             except InputError as error:
                 raise InputError(error.message, key=error.key or "init") from None

@@ -16,6 +16,7 @@ from semdyn.measures.supplied import ALWAYS
 from semdyn.measures.user import UserMeasure
 from semdyn.sweep.schema import HOMES
 from semdyn.sweep.values import Reader, readers_of
+from semdyn.training import own_start
 from semdyn.usercode import UserFunction, names_function
 
 _OWN = "Or name a function of your own, as file.py:name."
@@ -43,7 +44,7 @@ class Registry:
         """The parameters of a user's function that is given under `key`; else none."""
         if not names_function(name):
             return {}
-        supplied = SUPPLIED if key == "model" else ALWAYS
+        supplied = {"model": SUPPLIED, "init": own_start.SUPPLIED, "extra": ALWAYS}[key]
         try:
             parameters = UserFunction.read(name, self.folder).parameters(supplied)
         except InputError as error:

@@ -33,7 +33,9 @@ _FORMS = {
 }
 
 # Keys in the order of the file, as values, axes, or vectors of those. It may be left empty.
-Section = Annotated[dict[str, Any], BeforeValidator(lambda raw: raw or {})]
+Section = Annotated[
+    dict[str, Any], BeforeValidator(lambda raw: raw if hasattr(raw, "ndim") else raw or {})
+]
 
 
 class SweepFile(BaseModel, extra="forbid", frozen=True):
@@ -74,6 +76,8 @@ class SweepFile(BaseModel, extra="forbid", frozen=True):
         readers = readers_of(SECTIONS[section])
         if section == "data":
             readers |= _own_parameters(raw, registry)
+        elif section == "network":
+            readers |= _start_parameters(raw, registry)
         for name in raw:
             if name not in readers and HOMES.get(name) != section:
                 known = [key for key, home in HOMES.items() if home == section]
@@ -247,6 +251,16 @@ def _unknown(name: str, known: Iterable[str], *, key: str) -> InputError:
     elif name in PHASE_KEYS:
         mend = f"Give it in a phase, as in {_FORMS['phases']}."
     return InputError(f"there is no such key. {mend}", key=key)
+
+
+def _start_parameters(network: Mapping[str, Any], registry: Registry) -> dict[str, Reader]:
+    """The readers of the keys of `network` that belong to users' starts."""
+    named = network.get("init")
+    starts = map(str, named if isinstance(named, list | tuple) else [named])
+    own = {n: r for start in starts for n, r in registry.own_keys(start, "init").items()}
+    for name in own.keys() & network.keys() & {*RESERVED, *HOMES, *PHASE_KEYS}:
+        raise InputError("semdyn uses this name. Rename your parameter.", key=f"network.{name}")
+    return own
 
 
 def _own_parameters(data: Mapping[str, Any], registry: Registry) -> dict[str, Reader]:

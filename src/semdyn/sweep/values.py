@@ -108,6 +108,8 @@ class Reader:
         raw = raw.tolist() if isinstance(raw, np.ndarray | np.generic) else raw
         if entry := self._arguments(tuple):
             entries = raw if isinstance(raw, list | tuple) else [raw]
+            if any(isinstance(each, list | tuple) for each in entries):
+                raise ValueError("takes one list, and is no axis. Write a sweep for each list.")
             return tuple(map(Reader(entry[0], self.bounds).one, entries))
         if isinstance(raw, list | tuple | range):
             return self._axis(raw)

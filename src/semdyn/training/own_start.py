@@ -1,5 +1,6 @@
 """The user's own starting weights, from an archive or a function."""
 
+import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -31,16 +32,17 @@ class OwnStart(Unrotated):
     version: ClassVar[int] = 1
 
     function: str = key("", "The function, as `file.py:name`, unless the weights are fixed.")
+    arguments: dict[str, Any] | None = key(None, "Its parameters.")
     # The arrays, or the function's source. It is hashed into the id and frozen with the plan.
     attachment: Mapping[str, Array] = field(default_factory=dict, compare=False, repr=False)
 
     @classmethod
-    def read(cls, init: str, folder: Path) -> Self:
+    def read(cls, init: str, arguments: Mapping[str, Any], folder: Path) -> Self:
         """The start that a value of `init` names. Raises `InputError`."""
         if names_function(init):
             code = UserFunction.read(init, folder)
-            code.settled({}, SUPPLIED)
-            return cls(function=code.reference, attachment=code.attachment)
+            settled = code.settled(arguments, SUPPLIED) or None
+            return cls(function=code.reference, arguments=settled, attachment=code.attachment)
         if not init.lower().endswith(".npz"):
             mend = "Or give weights of your own, as start.npz or file.py:name."
             raise InputError(f"{init!r} is not known. {suggest(init, STARTS)} {mend}")
@@ -66,7 +68,8 @@ class OwnStart(Unrotated):
             "shapes": lambda: list(shapes),
             "table": table.values.copy,
         }
-        result = UserFunction.attached(self.function, self.attachment).call({}, supply)
+        code = UserFunction.attached(self.function, self.attachment)
+        result = code.call(self.arguments or {}, supply)
         if not isinstance(result, Mapping):
             layers = result if isinstance(result, list | tuple) else [result]
             result = {f"w{number}": layer for number, layer in enumerate(layers, 1)}
@@ -77,6 +80,9 @@ class OwnStart(Unrotated):
         arrays = self.given(shapes[:depth], task.table, seed)
         wanted = {f"{'wb'[n // depth]}{n % depth + 1}": shape for n, shape in enumerate(shapes)}
         if extra := sorted(arrays.keys() - wanted.keys()):
+            if not re.fullmatch(r"[wb]\d+", extra[0]):
+                mend = "Name the layers w1, w2, … and any biases b1, b2, …."
+                raise InputError(f"it has an array called {extra[0]}. {mend}")
             mend = "Set bias: true" if extra[0][0] == "b" and not layout.bias else "Check depth"
             raise InputError(f"the network has no place for {extra[0]}. {mend}, or remove it.")
         weights = []
@@ -85,6 +91,8 @@ class OwnStart(Unrotated):
             array = array.reshape(-1, 1) if name[0] == "b" else array
             if array.shape != shape:
                 found = f"has the shape {array.shape}" if array.size else "is missing"
+                if name == "w1" and array.ndim == 2 and len(array) == shape[1] != array.shape[1]:
+                    raise InputError(f"w1 {found}, and layers are (to, from). Transpose them.")
                 raise InputError(
                     f"{name} {found}, and the network needs {shape}, as (to, from). Mend it, or "
                     "check hidden and depth."
