@@ -268,3 +268,5 @@ def test_items_are_chosen_by_name_or_by_group_and_keep_their_group_s_colour(tmp_
     assert shown(item="3..inf") == ("cdefghi", ["birds", "trees"])
     with pytest.raises(InputError, match="none of these items"):
         shown(group="trees", item="a")
+    with pytest.raises(InputError, match="loss does not vary along group"):
+        plot(dataset, "loss", "time", where={"group": "trees"})

@@ -39,11 +39,14 @@ def pull(arguments: Namespace) -> bool:
     dataset = select.where(dataset, arguments.where)
     status = dataset["status"]
     if arguments.variables:
-        dataset = select.only(dataset, [name.strip() for name in arguments.variables.split(",")])
+        names = [name.strip() for name in arguments.variables.split(",")]
+        if idle := select.without_effect(dataset, arguments.where, names):
+            print(f"{idle} That --where selects nothing.", file=sys.stderr)
+        dataset = select.only(dataset, names)
     elif left_out := beyond_rows(dataset, [str(dim) for dim in status.dims], target):
         dataset = dataset.drop_vars(left_out)
-        names = ", ".join(left_out)
-        print(f"Not in this table: {names}. Name them with --variables, or pull a .nc.")
+        absent = ", ".join(left_out)
+        print(f"Not in this table: {absent}. Name them with --variables, or pull a .nc.")
     export(_means(dataset) if arguments.reduce else dataset, target)
     counts = {flag.name.lower(): int((status == flag).sum()) for flag in Status}
     told = ", ".join(f"{n:,} {kind}" for kind, n in counts.items() if n)

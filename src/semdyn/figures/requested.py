@@ -58,6 +58,8 @@ def requested(
         try:
             chosen = _selected(dataset, keys.where, functions, known)
             found = _slices(chosen, keys, compared=len(sweeps) > 1)
+            if idle := select.without_effect(chosen, keys.where, keys.names):
+                raise InputError(f"{idle} Leave that out.", key="where")
         except InputError as error:
             lead = f"{label}: " * (len(sweeps) > 1)
             raise InputError(lead + error.message, key=error.key) from None

@@ -114,7 +114,7 @@ class Scale:
             texts = [number_text(value, power=True) for value in shown]
         axis.set_ticks(self.place(shown), texts)
         if isinstance(axis, XAxis):
-            if len(texts) * (max(map(len, texts), default=0) + 1) > 34:
+            if len(texts) * (max(map(len, texts), default=0) + 1) > 26:
                 for text in axis.get_ticklabels():
                     text.set(
                         rotation=35 if len(texts) < 9 else 60, ha="right", rotation_mode="anchor"

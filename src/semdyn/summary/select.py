@@ -9,6 +9,7 @@ import xarray as xr
 from semdyn.arrays import Array
 from semdyn.errors import InputError, suggest
 from semdyn.sweep.where import key_in, matches
+from semdyn.wording import listed
 
 
 def where(dataset: xr.Dataset, conditions: Sequence[str]) -> xr.Dataset:
@@ -55,12 +56,24 @@ def _members(dataset: xr.Dataset, kept: Array) -> xr.Dataset:
 def _mask(dataset: xr.Dataset, name: str, condition: str) -> Array:
     if "=" not in condition:
         raise ValueError("write it as key=value, key=a,b or key=low..high.")
+    if name == "group" and name not in dataset.coords:
+        raise ValueError("groups need groups_from, the measure errors, and in pull --trajectories.")
     if name not in dataset.coords:
         raise ValueError(f"there is no such key. {suggest(name, map(str, dataset.coords))}")
     if (coordinate := dataset[name]).ndim > 1:
         dims = " and ".join(map(str, coordinate.dims))
         raise ValueError(f"{name} varies with {dims}. Select by those.")
     return matches(np.atleast_1d(coordinate.values), condition.partition("=")[2].strip())
+
+
+def without_effect(dataset: xr.Dataset, conditions: Sequence[str], names: Sequence[str]) -> str:
+    """A sentence on the first condition that lies along a dimension which some variables lack."""
+    dims = {dim for name in ("status", *names) if name in dataset for dim in dataset[name].dims}
+    dims |= {"group"} if "item" in dims else set()
+    for key in map(key_in, conditions):
+        if key in dataset.coords and not {*dataset[key].dims} <= dims:
+            return f"{listed(names)} {'do' if names[1:] else 'does'} not vary along {key}."
+    return ""
 
 
 def only(dataset: xr.Dataset, names: Sequence[str]) -> xr.Dataset:

@@ -192,6 +192,10 @@ def _check_against(keys: FigureKeys, sweep: Sweep) -> None:
     axes = {name: list(axis) for dimension in sweep.dimensions for name, axis in dimension.items()}
     values = {name: list(dict.fromkeys(found)) for name, found in values.items()} | axes
     keys.check(variables, [*axes, *(name for name, found in values.items() if len(found) > 1)])
+    for dimension in sweep.dimensions:
+        if len(both := [pair for pair in keys.axes if pair[1] in dimension]) > 1:
+            (_, first), (option, second) = both[:2]
+            raise InputError(f"{second} moves with {first}. Keep one of them.", key=option)
 
     for dim, size in sweep.sizes.items():
         values[dim] = list(np.arange(size) + (dim not in ("snapshot", "level")))

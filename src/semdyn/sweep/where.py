@@ -10,13 +10,13 @@ from semdyn.sweep.schema import bare
 
 
 def key_in(condition: str) -> str:
-    """The coordinate that `key=…` is about. Items and features may be given by their names."""
+    """The coordinate that `key=…` is about. Items, features and pairs may go by name."""
     place, _, text = condition.partition("=")
     key, words = bare(place.strip()), text.strip("[] ").replace("..", ",").split(",")
     with suppress(ValueError):
         np.array([word for word in words if word.strip()], dtype=float)
         return key
-    return f"{key}_name" if key in ("item", "feature") else key
+    return f"{key}_name" if key in ("item", "other_item", "feature", "pair") else key
 
 
 def matches(values: Array, text: str) -> Array:
