@@ -9,6 +9,7 @@ from collections import Counter
 
 from semdyn.cli.units import duration
 from semdyn.monitor.sweep_status import SweepStatus
+from semdyn.store.checkpoint import checkpointed_runs
 from semdyn.store.folder import Store
 
 SHOWN_FAILURES = 5
@@ -39,6 +40,8 @@ def describe(state: SweepStatus) -> str:
     others = ("running", "queued", "not started", "diverged", "failed")
     counts = "".join(f", {facts[kind]:,} {kind}" for kind in others if facts[kind])
     lines = [f"{facts['name']}: {facts['done']:,} of {facts['runs']:,} runs done{counts}"]
+    if not (state.active or state.ledger.complete) and checkpointed_runs(store):
+        lines.append("  checkpoints hold further work, which counts once its job has ended")
     if facts["refinement"]:
         lines.append(f"  {facts['refinement']}")
     if controller := state.controller:

@@ -104,7 +104,8 @@ def read_ratings(
     if column is None and len(headings) > 1 and "mean" not in map(str.lower, headings):
         listed = ", ".join(heading or str(at) for at, heading in enumerate(headings[:12], 1))
         fault = f"{lazy.source} has {len(headings)} columns of ratings. Name one: {listed}"
-        raise InputError(fault + (", …" if len(headings) > 12 else "."), key="column")
+        mend = " If they are raters, add a column called mean."
+        raise InputError(fault + (", …" if len(headings) > 12 else ".") + mend, key="column")
     if column is None:
         column = "1" if len(headings) == 1 else "mean"
     chosen = locate(column, headings, "column", lazy.source, key="column")
