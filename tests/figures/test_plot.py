@@ -270,3 +270,32 @@ def test_items_are_chosen_by_name_or_by_group_and_keep_their_group_s_colour(tmp_
         shown(group="trees", item="a")
     with pytest.raises(InputError, match="loss does not vary along group"):
         plot(dataset, "loss", "time", where={"group": "trees"})
+
+
+def test_tables_on_an_axis_are_matched_by_name(tmp_path):
+    kinds = dict(zip("abcdef", ["fish"] * 2 + ["birds"] * 3 + ["trees"], strict=True))
+    lines = "".join(f"{item},{kind}\n" for item, kind in kinds.items())
+    groups = write(tmp_path, "item,kind\n" + lines, "g.csv")
+    table = pd.DataFrame(np.tri(6), list(kinds), [f"is {item}" for item in kinds])
+    paths = [str(tmp_path / name) for name in ("all.csv", "some.csv")]
+    for path, rows in zip(paths, (table, table[:1:-1]), strict=True):
+        rows.to_csv(path, index_label="item")
+    data = {"model": "table", "path": paths, "groups_from": str(groups)}
+    record = {"snapshots": 2, "extra": ["errors"]}
+    dataset = semdyn.simulate(data=data, network={"eps0": 1e-16}, record=record, seeds=1)
+    start = {item: (row + 1) / 2 for row, item in enumerate(kinds)}  # each item's first error
+
+    def shown(x, **where):
+        found = plot(dataset, f"{x}_error", x, by="path", where=where | {"snapshot": 0}).table
+        found = found[found["count"] > 0]
+        names = found["item_name" if x == "item" else "group"]
+        return sorted(zip(names, found["mean"].round(5), strict=True))
+
+    assert shown("item") == sorted((item, start[item]) for item in "abcdefcdef")
+    assert shown("item", path=paths[1]) == [(item, start[item]) for item in "cdef"]
+    assert shown("item", group="trees") == [("f", 3.0)] * 2
+    assert shown("item", item="c") == [("c", 1.5)] * 2
+    assert shown("group") == [("birds", 2.0)] * 2 + [("fish", 0.75)] + [("trees", 3.0)] * 2
+    apart = {path: dataset.sel(path=[path]) for path in paths[::-1]}
+    held = plot(apart, "item_error", "time").table
+    assert_allclose(held["mean"][held["time"] == 0], [3.0, 3.0], atol=1e-5)

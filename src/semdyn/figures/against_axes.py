@@ -74,6 +74,7 @@ def _against_axes(
             positions = {"group": grouping.positions} if grouping else {}
             own = replace(view, hue=hue)
             parts = slices(results, own, group, places, positions)
+            group = [name for name in group if not parts[0].mixes(name)] if parts else group
             telling = [name for name in group if any(_tells(part, name) for part in parts)]
             if fallback and not telling and not _seen(results, view.x, names):
                 telling = [name for name in group if any(part.has(name) for part in parts)][:2]

@@ -117,8 +117,8 @@ def name_axis(axis: Axis, array: xr.DataArray, note: str = "") -> None:
 def tick_names(array: xr.DataArray, dim: str) -> list[str]:
     """What one run calls the positions of a dimension: their names, or else their numbers."""
     for name in (f"{dim}_name", dim):
-        if name in array.coords and all(texts := value_texts(array[name].values)):
-            return texts
+        if name in array.coords and any(texts := value_texts(array[name].values)):
+            return [text or str(position + 1) for position, text in enumerate(texts)]
     return [str(position + 1) for position in range(array.sizes[dim])]
 
 

@@ -111,7 +111,8 @@ class Painter:
             return
         self.scale.apply(axes.xaxis)
         self._draw_series(axes, part, name, curve)
-        name_axis(axes.yaxis, part.results.dataset[name], part.within(name))
+        alike = all(other.within(name) == part.within(name) for other in self.slices)
+        name_axis(axes.yaxis, part.results.dataset[name], part.within(name) * alike)
         if self.timed and any(other.diverged for other in self.slices) and self.yscale != "log":
             calm = [other.means(name).mean.ravel() for other in self.slices if not other.diverged]
             axes.set_ylim(_sane(np.concatenate(calm or [values]), 1 if calm else 0.5))

@@ -18,9 +18,10 @@ from semdyn.figures.plot import Plot
 from semdyn.figures.results import Results
 from semdyn.figures.slicing import Slice, View, slices
 from semdyn.summary import select
+from semdyn.summary.names import by_name
 from semdyn.summary.template import selectable
 from semdyn.sweep.figure_list import MAX_PANELS, TIME, VARIABLE, FigureKeys, read_figures
-from semdyn.sweep.where import key_in
+from semdyn.sweep.where import NAMED, key_in
 from semdyn.usercode import UserFunction, names_function
 from semdyn.wording import listed
 
@@ -57,6 +58,7 @@ def requested(
     for label, dataset in sweeps.items():
         try:
             chosen = _selected(dataset, keys.where, functions, known)
+            chosen = _held_alike(chosen, parts[0], keys) if parts else chosen
             found = _slices(chosen, keys, compared=len(sweeps) > 1)
             if idle := select.without_effect(chosen, keys.where, keys.names):
                 raise InputError(f"{idle} Leave that out.", key="where")
@@ -93,7 +95,18 @@ def _selected(
         )
     # Of several sweeps, some may lack a key.
     rest = [text for key, text in keyed_by if key in dataset.coords or key not in known]
-    return select.where(dataset, rest)
+    return by_name(select.where(dataset, rest))
+
+
+def _held_alike(dataset: xr.Dataset, first: Slice, keys: FigureKeys) -> xr.Dataset:
+    """A further sweep at the item, or the like, at which the first is held, if it has that one."""
+    for dim in {*NAMED, "group"} - {axis for _, axis in keys.axes}:
+        key = dim if dim == "group" else f"{dim}_name"
+        ours, theirs = (each.coords.get(key) for each in (dataset, first.results.dataset))
+        if ours is not None and theirs is not None and ours.ndim == theirs.ndim == 1:
+            same = np.flatnonzero(ours.values == theirs.values[0])
+            dataset = dataset.isel({dim: same}) if same.size else dataset
+    return dataset
 
 
 def _called(name: str, function: Function, dataset: xr.Dataset) -> xr.DataArray:

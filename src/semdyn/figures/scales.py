@@ -12,7 +12,7 @@ from semdyn.arrays import Array
 from semdyn.errors import InputError
 from semdyn.wording import number_text, value_texts
 
-MAX_TICKS = 12
+MAX_TICKS, MAX_NAMES = 12, 18
 # Up to this many values, each gets a tick of its own.
 FEW = 6
 
@@ -108,13 +108,16 @@ class Scale:
                 return
             if max(map(len, value_texts(self.values))) > 7:
                 return
-        shown = self.values[spread(len(self.values), MAX_TICKS)]
+        most = MAX_NAMES if self.kind == "text" and isinstance(axis, XAxis) else MAX_TICKS
+        shown = self.values[spread(len(self.values), most)]
         texts = value_texts(shown)
         if self.kind == "log" and shown[0] < 5e-4:  # one notation along the axis
             texts = [number_text(value, power=True) for value in shown]
         axis.set_ticks(self.place(shown), texts)
         if isinstance(axis, XAxis):
-            if len(texts) * (max(map(len, texts), default=0) + 1) > 26:
+            if len(texts) > MAX_TICKS:
+                axis.set_tick_params(labelrotation=90, labelsize=7)
+            elif len(texts) * (max(map(len, texts), default=0) + 1) > 26:
                 for text in axis.get_ticklabels():
                     text.set(
                         rotation=35 if len(texts) < 9 else 60, ha="right", rotation_mode="anchor"

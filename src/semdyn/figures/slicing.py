@@ -89,10 +89,21 @@ class Slice:
         if "snapshot" in dims and not whole:
             self.positions["seed"] = np.arange(min(results.dataset.sizes["seed"], MAX_SEEDS))
         self.positions |= positions or {}
+        for dim in view.dims:  # without the padding up to the largest table
+            self.positions[dim] = self.positions[dim][self.positions[dim] < self._size(dim)]
         # In words, where it lies: what panels share goes above them, and the rest in their titles.
         self.settings = [results.describe({d: p}) for d, p in self.place.items() if d in dims]
         self.sweep = ""  # its sweep's name, where several are compared
         self._means: dict[str, Means] = {}
+
+    def _names(self, dim: str) -> xr.DataArray | None:
+        names = self.results.dataset.coords.get(f"{dim}_name")
+        return None if names is None else names.isel(self.place, missing_dims="ignore")
+
+    def mixes(self, name: str) -> bool:
+        """Whether a variable's positions mean other items or groups at the points that it shows."""
+        found = map(self._names, self.results.inner(name))
+        return any(names is not None and names.ndim > 1 for names in found)
 
     def _default(self, dim: str, *, whole: bool) -> Array:
         if whole:
@@ -126,14 +137,19 @@ class Slice:
         """x, and the other dimensions of the view that it shows in full."""
         return tuple(dim for dim in self.view.dims if dim == self.view.dims[0] or self._all(dim))
 
+    def _size(self, dim: str) -> int:
+        names = self._names(dim)
+        named = 0 if names is None or names.ndim > 1 else int((names != "").sum())
+        return named or self.results.dataset.sizes[dim]
+
     def _all(self, dim: str) -> bool:
-        return len(self.positions[dim]) == self.results.dataset.sizes[dim]
+        return len(self.positions[dim]) == self._size(dim)
 
     def omissions(self) -> list[str]:
         """A caption's sentences on the positions that it leaves out."""
         dataset = self.results.dataset
         return [
-            f"It shows {len(some):,} of the {dataset.sizes[dim]:,} "
+            f"It shows {len(some):,} of the {self._size(dim):,} "
             + (f"values of {words(dataset[dim])}." if dim in self.results.axes else f"{dim}s.")
             for dim, some in self.positions.items()
             if not self._all(dim)

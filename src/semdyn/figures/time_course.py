@@ -80,10 +80,14 @@ def courses(results: Results) -> Iterator[Plot]:
         dims = [dim for dim in results.inner(name) if dim != "snapshot"]
         if len(dims) > 1 or results.shown(name, ["snapshot"]):
             continue
-        positions = {}
-        if dims in (["group"], ["item"]) and (grouping := Grouping.at(results, results.centre())):
-            items = spread(results.trajectories.sizes["item"], MAX_ITEMS)
-            positions[dims[0]] = grouping.positions if dims == ["group"] else items
         places = few_points(results, MAX_COLUMNS if dims else len(PALETTE))
-        parts = slices(results, View(TIME, *dims), [name], places, positions)
+        parts = slices(results, View(TIME, *dims), [name], places)
+        centre = results.centre()
+        for index, part in enumerate(parts):
+            if dims in (["group"], ["item"]) and (
+                grouping := Grouping.at(results, {**centre, **part.place})
+            ):
+                items = spread(len(grouping.of_item), MAX_ITEMS)
+                shown = {dims[0]: grouping.positions if dims == ["group"] else items}
+                parts[index] = Slice(results, part.view, [name], at=part.place, positions=shown)
         yield from compose(parts, name, overlay=not dims)

@@ -8,6 +8,7 @@ import xarray as xr
 
 from semdyn.arrays import Array
 from semdyn.errors import InputError, suggest
+from semdyn.summary.names import by_name
 from semdyn.sweep.where import key_in, matches
 from semdyn.wording import listed
 
@@ -16,7 +17,19 @@ def where(dataset: xr.Dataset, conditions: Sequence[str]) -> xr.Dataset:
     """Keep what meets every `key=a,b` or `key=low..high`. Dimensions stay, however short.
 
     The values given for one key add up, as if they were one list. Groups bring their items.
+    Where the points that are kept have different names, those are matched before one is sought.
     """
+    names = [text for text in conditions if _seeks_name(dataset, text)]
+    dataset = _where(dataset, [text for text in conditions if text not in names])
+    return _where(by_name(dataset), names) if names else dataset
+
+
+def _seeks_name(dataset: xr.Dataset, condition: str) -> bool:
+    key = key_in(condition)
+    return key == "group" or (key.endswith("_name") and key.removesuffix("_name") in dataset.dims)
+
+
+def _where(dataset: xr.Dataset, conditions: Sequence[str]) -> xr.Dataset:
     by_key: dict[str, dict[str, Array]] = defaultdict(dict)
     for condition in conditions:
         name = key_in(condition)

@@ -8,6 +8,9 @@ from semdyn.arrays import Array
 from semdyn.keys import rounded
 from semdyn.sweep.schema import bare
 
+# The dimensions whose positions may have names, in a coordinate such as `item_name`.
+NAMED = ("item", "other_item", "feature", "pair")
+
 
 def key_in(condition: str) -> str:
     """The coordinate that `key=…` is about. Items, features and pairs may go by name."""
@@ -16,7 +19,7 @@ def key_in(condition: str) -> str:
     with suppress(ValueError):
         np.array([word for word in words if word.strip()], dtype=float)
         return key
-    return f"{key}_name" if key in ("item", "other_item", "feature", "pair") else key
+    return f"{key}_name" if key in NAMED else key
 
 
 def matches(values: Array, text: str) -> Array:
