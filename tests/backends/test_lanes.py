@@ -64,6 +64,11 @@ def test_the_width_of_a_processors_vectors_changes_no_bit(lanes, trained, monkey
     assert_same(*outcomes)
 
 
+def test_a_layer_of_32_units_has_the_same_bits_in_lanes(trained):
+    problems = [problem_of(FOUR_ITEMS, hidden=32, activation="tanh", bias=True, **KEYS)]
+    assert_same(trained(problems, lanes=True), trained(problems, lanes=False))
+
+
 def test_a_checkpoint_from_the_lanes_goes_on_outside_them(trained, monkeypatch):
     problems = [problem_of(FOUR_ITEMS, seed=seed, **KEYS) for seed in range(9)]
     whole = trained(problems, lanes=True)

@@ -1,10 +1,10 @@
 """The target with one run in each lane of a CPU's vectors."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 
 from semdyn.backends.compiled.memory import Memory, View
-from semdyn.backends.compiled.target import Target
+from semdyn.backends.compiled.target import Entries, Target
 from semdyn.backends.compiled.value import FLAG, INTEGER, Index, Number, Value, Variable
 
 
@@ -59,6 +59,14 @@ class Lanes(Target):
         with self.each_run(live):
             self.copy(copy(), matrix)
         return copy
+
+    def product(
+        self, outs: Sequence[View], a: View, b: View, function: Entries, *inputs: View
+    ) -> None:
+        """A transpose whose columns would crowd two sets of the cache is read along its rows."""
+        if a.across % 32 == 0:
+            a, b, outs, inputs = b.T, a.T, [out.T for out in outs], tuple(v.T for v in inputs)
+        super().product(outs, a, b, function, *inputs)
 
     def own(self, value: Value) -> Value:
         return value.lane(self.code.lane)
