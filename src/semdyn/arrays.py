@@ -21,7 +21,9 @@ class Stream(IntEnum):
 
 def generator(seed: int, stream: Stream) -> np.random.Generator:
     """The generator of one stream. It depends on the seed alone, never on the point."""
-    return np.random.Generator(np.random.PCG64([stream, seed]))
+    # NumPy reads an array much faster than a list, and makes the same of both.
+    words = np.array([stream, seed], np.uint32) if seed < 2**32 else [stream, seed]
+    return np.random.Generator(np.random.PCG64(words))
 
 
 def uniform_words(rng: np.random.Generator, rows: int, columns: int) -> Array:

@@ -3,6 +3,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from plain import FOUR_ITEMS, parameters, problem_of
 
+from semdyn.arrays import Stream, generator
 from semdyn.data import Table
 from semdyn.data.modes import decompose, modes_of
 from semdyn.training.train import begin, outcome_of, train
@@ -123,6 +124,11 @@ def test_modes_found_in_the_span_of_long_inputs_are_those_of_the_whole_correlati
         assert found.ties == whole.ties
         for name in ("u", "s", "v"):
             assert_allclose(getattr(found, name), getattr(whole, name), rtol=0, atol=1e-11)
+
+
+@pytest.mark.parametrize("seed", [0, 7, 2**32 - 1, 2**32, 2**70])
+def test_a_stream_is_numpy_s_for_its_number_and_the_seed(seed):
+    assert generator(seed, Stream.WEIGHTS).random() == np.random.default_rng([1, seed]).random()
 
 
 @pytest.mark.parametrize("smallest", [0.02, 1e-4, 1e-8])

@@ -42,15 +42,20 @@ class Problems:
         self._tasks = dict(list(self._tasks.items())[-1:])
         runs, phases, problems = [], [], []
         starts = {training: training.point.build_start() for training, _ in batch}
+        firsts: dict[tuple[Training, int], Phase] = {}  # which the seeds on one table share
         for training, seed in batch:
             point = training.point
             state = point.previous and self.states.get((point.previous.training_id, seed))
             if point.previous and not state:  # it has failed, and with it all that follow
                 continue
-            with self._guard(training, seed):
-                task = state.basis.task if state and point.same_task else self._task(point, seed)
-                phase = Phase(task, point.settings, starts[training])
-                problems += [continue_run(state, phase, point.layout)] if state else []
+            table = training, point.table_seed(seed)
+            if not (phase := None if state else firsts.get(table)):
+                with self._guard(training, seed):
+                    same = state and point.same_task and state.basis.task
+                    made = Phase(same or self._task(point, seed), point.settings, starts[training])
+                    problems += [continue_run(state, made, point.layout)] if state else []
+                    phase = firsts[table] = made
+            if phase:
                 runs.append((training, seed))
                 phases.append((phase, seed))
         return (runs, problems) if problems else self._start(runs, phases)
