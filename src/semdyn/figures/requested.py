@@ -18,10 +18,10 @@ from semdyn.figures.plot import Plot
 from semdyn.figures.results import Results
 from semdyn.figures.slicing import Slice, View, slices
 from semdyn.summary import select
-from semdyn.summary.names import by_name
+from semdyn.summary.names import named_dims
 from semdyn.summary.template import selectable
 from semdyn.sweep.figure_list import MAX_PANELS, TIME, VARIABLE, FigureKeys, read_figures
-from semdyn.sweep.where import NAMED, key_in
+from semdyn.sweep.where import key_in
 from semdyn.usercode import UserFunction, names_function
 from semdyn.wording import listed
 
@@ -94,13 +94,13 @@ def _selected(
             {name: _called(name, function, dataset)}
         )
     # Of several sweeps, some may lack a key.
-    rest = [text for key, text in keyed_by if key in dataset.coords or key not in known]
-    return by_name(select.where(dataset, rest))
+    lacking = known - {*dataset.coords, *(f"{dim}_name" for dim in named_dims(dataset))}
+    return select.where(dataset, [text for key, text in keyed_by if key not in lacking], match=True)
 
 
 def _held_alike(dataset: xr.Dataset, first: Slice, keys: FigureKeys) -> xr.Dataset:
     """A further sweep at the item, or the like, at which the first is held, if it has that one."""
-    for dim in {*NAMED, "group"} - {axis for _, axis in keys.axes}:
+    for dim in {*named_dims(dataset)} - {axis for _, axis in keys.axes}:
         key = dim if dim == "group" else f"{dim}_name"
         ours, theirs = (each.coords.get(key) for each in (dataset, first.results.dataset))
         if ours is not None and theirs is not None and ours.ndim == theirs.ndim == 1:

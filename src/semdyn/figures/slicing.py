@@ -16,6 +16,7 @@ from semdyn.figures.means import Means
 from semdyn.figures.results import Place, Results
 from semdyn.figures.style import PALETTE
 from semdyn.store.block import Status
+from semdyn.summary.names import unpadded
 from semdyn.sweep.figure_list import TIME
 
 # What an automatic figure shows at most, so that a sweep of any size is drawn in seconds.
@@ -139,7 +140,7 @@ class Slice:
 
     def _size(self, dim: str) -> int:
         names = self._names(dim)
-        named = 0 if names is None or names.ndim > 1 else int((names != "").sum())
+        named = 0 if names is None or names.ndim > 1 else len(unpadded(names.values))
         return named or self.results.dataset.sizes[dim]
 
     def _all(self, dim: str) -> bool:

@@ -1,31 +1,63 @@
 """Items, features and groups of different tables, matched by their names."""
 
+from collections.abc import Collection
+from itertools import dropwhile
+
 import numpy as np
 import xarray as xr
 
 from semdyn.store.block import Status
 from semdyn.sweep.where import NAMED
 
+# By dimension, the variables whose values are positions along it, from 1.
+_POINTERS = {
+    "item": ("illusion_item", "other_item_position"),
+    "feature": ("illusion_feature",),
+    "group": ("item_group",),
+}
 
-def by_name(dataset: xr.Dataset) -> xr.Dataset:
+
+def named_dims(dataset: xr.Dataset) -> list[str]:
+    """The dimensions within a run that may have names. A user's own axis `group` is not one."""
+    return [d for d in (*NAMED, "group") if d in dataset.dims and d not in dataset["status"].dims]
+
+
+def unpadded(names: Collection[str]) -> list[str]:
+    """One table's names, without the blanks that fill them up to the largest table."""
+    return list(dropwhile(lambda name: not name, list(names)[::-1]))[::-1]
+
+
+def by_name(dataset: xr.Dataset, dims: Collection[str]) -> xr.Dataset:
     """The dataset with one position for each name, and NaN at the points that lack that name.
 
-    A dimension stays as it is where a table has no names, or one twice.
+    A dimension stays as it is where a table has no names, a blank one, or one twice.
+    Groups and the columns of a similarity matrix consist of items, so they go with those.
     """
-    for dim in (*NAMED, "group"):
-        if f"{dim}_name" in dataset.coords and dataset[f"{dim}_name"].ndim > 1:
+    if {"item", "other_item", "group"} & {*dims}:
+        dims = {*dims, "item", "other_item"}
+    for dim in named_dims(dataset):
+        if dim in dims and f"{dim}_name" in dataset.coords and dataset[f"{dim}_name"].ndim > 1:
             dataset = _matched(dataset, dim)
     return dataset
+
+
+def _union(dataset: xr.Dataset, dim: str, rows: list[list[str]]) -> list[str]:
+    """All names, in the order in which they first come. Columns are in the order of the items."""
+    found = dict.fromkeys(name for row in rows for name in row)
+    if dim != "other_item":
+        return list(found)
+    items = dataset.coords.get("item_name")
+    return [] if items is None or items.ndim > 1 else [n for n in items.values if n in found]
 
 
 def _matched(dataset: xr.Dataset, dim: str) -> xr.Dataset:
     names = dataset[f"{dim}_name"].transpose(..., dim)
     axes, shape = names.dims[:-1], names.shape[:-1]
-    rows = [[name for name in row if name] for row in names.values.reshape(-1, names.shape[-1])]
+    rows = [unpadded(row) for row in names.values.reshape(-1, names.shape[-1])]
     done = (dataset["status"] == Status.DONE).transpose(*axes, ...).values.reshape(len(rows), -1)
     unnamed = (ran and not row for ran, row in zip(map(any, done), rows, strict=True))
-    union = list(dict.fromkeys(name for row in rows for name in row))
-    if any(unnamed) or any(len(set(row)) < len(row) for row in rows) or not union:
+    union = _union(dataset, dim, rows)
+    if any(unnamed) or any(len({*row} - {""}) < len(row) for row in rows) or not union:
         return dataset
     places = [{name: at for at, name in enumerate(row)} for row in rows]
     old = [[place.get(name, -1) for name in union] for place in places]
@@ -36,11 +68,14 @@ def _matched(dataset: xr.Dataset, dim: str) -> xr.Dataset:
         found = (array.isel({dim: index}) * there).transpose(*array.dims)
         return xr.Variable(found.dims, found.data, array.attrs)
 
-    matched = {n: moved(v) for n, v in dataset.data_vars.variables.items() if dim in v.dims}
+    def renumbered(pointer: xr.Variable) -> xr.Variable:
+        own = pointer.compute()
+        meant = (index + 1 == own).transpose(*own.dims, dim).values
+        return own.copy(data=np.where(meant.any(-1), meant.argmax(-1) + 1, np.nan))
+
+    variables = dataset.data_vars.variables
+    matched = {name: moved(array) for name, array in variables.items() if dim in array.dims}
+    matched |= {n: renumbered(variables[n]) for n in _POINTERS.get(dim, ()) if n in variables}
     labels = {dim: (dim, np.arange(len(union)) + 1, dataset[dim].attrs)}
     labels[dim if dim == "group" else f"{dim}_name"] = dim, np.array(union), names.attrs
-    if dim == "group" and "item_group" in dataset:  # which counts a table's own groups, from 1
-        own = dataset["item_group"].variable.compute()
-        meant = (index + 1 == own).transpose(*own.dims, dim)
-        matched["item_group"] = own.copy(data=meant.values.argmax(-1) + 1 + 0 * own.values)
     return dataset.drop_dims(dim).assign_coords(labels).assign(matched)[list(dataset.data_vars)]

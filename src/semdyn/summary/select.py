@@ -8,35 +8,34 @@ import xarray as xr
 
 from semdyn.arrays import Array
 from semdyn.errors import InputError, suggest
-from semdyn.summary.names import by_name
-from semdyn.sweep.where import key_in, matches
+from semdyn.summary.names import by_name, named_dims
+from semdyn.sweep.schema import bare
+from semdyn.sweep.where import NAMED, key_in, matches
 from semdyn.wording import listed
 
 
-def where(dataset: xr.Dataset, conditions: Sequence[str]) -> xr.Dataset:
+def where(dataset: xr.Dataset, conditions: Sequence[str], *, match: bool = False) -> xr.Dataset:
     """Keep what meets every `key=a,b` or `key=low..high`. Dimensions stay, however short.
 
     The values given for one key add up, as if they were one list. Groups bring their items.
-    Where the points that are kept have different names, those are matched before one is sought.
+    Where the points that are kept have different names, those are matched if one is sought, or
+    with `match`. Positions then count along all the names.
     """
-    names = [text for text in conditions if _seeks_name(dataset, text)]
-    dataset = _where(dataset, [text for text in conditions if text not in names])
-    return _where(by_name(dataset), names) if names else dataset
-
-
-def _seeks_name(dataset: xr.Dataset, condition: str) -> bool:
-    key = key_in(condition)
-    return key == "group" or (key.endswith("_name") and key.removesuffix("_name") in dataset.dims)
+    dims = named_dims(dataset)
+    within = [text for text in conditions if key_in(text).removesuffix("_name") in dims]
+    dataset = _where(dataset, [text for text in conditions if text not in within])
+    sought = [key.removesuffix("_name") for key in map(key_in, within) if key not in NAMED]
+    return _where(by_name(dataset, dims if match else sought), within)
 
 
 def _where(dataset: xr.Dataset, conditions: Sequence[str]) -> xr.Dataset:
     by_key: dict[str, dict[str, Array]] = defaultdict(dict)
     for condition in conditions:
-        name = key_in(condition)
         try:
-            by_key[name][condition] = _mask(dataset, name, condition)
+            mask = _mask(dataset, key_in(condition), condition)
         except ValueError as error:
             raise InputError(f"--where {condition}: {error}") from None
+        by_key[bare(condition.partition("=")[0].strip())][condition] = mask
     kept: dict[str, Array] = {}
     for name, masks in by_key.items():
         ranged = dataset[name].dtype.kind in "iuf" and any(".." in text for text in masks)
@@ -50,7 +49,7 @@ def _where(dataset: xr.Dataset, conditions: Sequence[str]) -> xr.Dataset:
                     f"values, list them as {name}=a,b."
                 )
     dataset = dataset.isel({dim: np.flatnonzero(mask) for dim, mask in kept.items()})
-    grouped = "group" in kept and "item_group" in dataset
+    grouped = "group" in kept and "group" in named_dims(dataset) and "item_group" in dataset
     return _members(dataset, kept["group"]) if grouped else dataset
 
 
@@ -72,6 +71,8 @@ def _mask(dataset: xr.Dataset, name: str, condition: str) -> Array:
     if name == "group" and name not in dataset.coords:
         raise ValueError("groups need groups_from, the measure errors, and in pull --trajectories.")
     if name not in dataset.coords:
+        if (dim := name.removesuffix("_name")) in NAMED and dim in dataset.dims:
+            raise ValueError(f"these {dim}s have no names. Give their numbers, from 1.")
         raise ValueError(f"there is no such key. {suggest(name, map(str, dataset.coords))}")
     if (coordinate := dataset[name]).ndim > 1:
         dims = " and ".join(map(str, coordinate.dims))
