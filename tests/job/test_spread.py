@@ -35,6 +35,11 @@ def process(seed):
         raise ValueError("not this one")
     return os.getpid()
 """
+# Which of the helpers at work a step hears. It gives them no time while it has a batch to train.
+HEARD = {
+    "all at once": lambda working, seconds: list(working),
+    "one by one, after training": lambda working, seconds: list(working)[:1] if seconds else [],
+}
 
 
 class ThreadHelper(Helper):
@@ -128,12 +133,16 @@ def test_slices_with_other_arrays_train_apart(tmp_path, calls):
 
 @pytest.mark.slow
 @pytest.mark.parametrize("more", [PHASES, ""], ids=["phases", "unlike slices"])
-def test_a_stop_at_any_step_loses_no_training_and_changes_no_bit(more, tmp_path, calls):
+@pytest.mark.parametrize("heard", HEARD)
+def test_a_stop_at_any_step_loses_no_training_and_changes_no_bit(
+    heard, more, tmp_path, calls, monkeypatch
+):
+    monkeypatch.setattr(spread, "wait", HEARD[heard])
     settings = ["seeds=3", "data_seed=0"] + ["weight_decay=[0,0.1]"] * (not more)
     round_, (job,) = opened(write(tmp_path, GD + more), tmp_path / "out", settings)
     with in_threads(2, job) as straight:
         finished(straight)
-    needed, saved, stops = sum(calls), None, 0
+    needed, saved, stops = calls.copy(), None, []
     while True:
         with in_threads(2, job, saved) as work:
             before = len(calls), work.unmeasured
@@ -142,9 +151,11 @@ def test_a_stop_at_any_step_loses_no_training_and_changes_no_bit(more, tmp_path,
             if work.finished:
                 break
             work.checkpoint(0).write(round_.store, job.name)
-        saved, stops = Checkpoint.read(round_.store, job.name), stops + 1
-    assert stops >= 7
-    assert sum(calls) == 2 * needed
+            stops.append((len(calls) - len(needed), work.unmeasured))
+        saved = Checkpoint.read(round_.store, job.name)
+    assert {made for made, _ in stops} >= set(range(1, len(needed) + 1))
+    assert any(0 < unmeasured < job.n_runs for _, unmeasured in stops)
+    assert sum(calls) == 2 * sum(needed)
     assert_same(work, straight)
 
 
