@@ -9,8 +9,7 @@ import xarray as xr
 from semdyn.arrays import Array
 from semdyn.errors import InputError, suggest
 from semdyn.summary.names import by_name, named_dims
-from semdyn.sweep.schema import bare
-from semdyn.sweep.where import NAMED, key_in, matches
+from semdyn.sweep.where import NAMED, key_in, matches, written_key
 from semdyn.wording import listed
 
 
@@ -35,7 +34,7 @@ def _where(dataset: xr.Dataset, conditions: Sequence[str]) -> xr.Dataset:
             mask = _mask(dataset, key_in(condition), condition)
         except ValueError as error:
             raise InputError(f"--where {condition}: {error}") from None
-        by_key[bare(condition.partition("=")[0].strip())][condition] = mask
+        by_key[written_key(condition)][condition] = mask
     kept: dict[str, Array] = {}
     for name, masks in by_key.items():
         ranged = dataset[name].dtype.kind in "iuf" and any(".." in text for text in masks)

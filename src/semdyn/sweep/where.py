@@ -12,10 +12,15 @@ from semdyn.sweep.schema import bare
 NAMED = ("item", "other_item", "feature", "pair")
 
 
+def written_key(condition: str) -> str:
+    """The key of `key=…` without its section, whether numbers or names follow."""
+    return bare(condition.partition("=")[0].strip())
+
+
 def key_in(condition: str) -> str:
     """The coordinate that `key=…` is about. Items, features and pairs may go by name."""
-    place, _, text = condition.partition("=")
-    key, words = bare(place.strip()), text.strip("[] ").replace("..", ",").split(",")
+    key, text = written_key(condition), condition.partition("=")[2]
+    words = text.strip("[] ").replace("..", ",").split(",")
     with suppress(ValueError):
         np.array([word for word in words if word.strip()], dtype=float)
         return key
