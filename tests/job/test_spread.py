@@ -153,6 +153,8 @@ def test_a_stop_at_any_step_loses_no_training_and_changes_no_bit(
             work.checkpoint(0).write(round_.store, job.name)
             stops.append((len(calls) - len(needed), work.unmeasured))
         saved = Checkpoint.read(round_.store, job.name)
+    # Heard at once, the first slice's results come in the same step as a call of the trainer.
+    assert len(stops) >= (6 if heard == "all at once" and not more else 7)
     assert {made for made, _ in stops} >= set(range(1, len(needed) + 1))
     assert any(0 < unmeasured < job.n_runs for _, unmeasured in stops)
     assert sum(calls) == 2 * sum(needed)
