@@ -47,8 +47,8 @@ class CompiledDescent:
         clock, lost, last, scale = variables = [code.variable(field[0]) for field in kept]
         live, epochs = code.variable(kernel.ended[0].equals(0.0)), code.variable(0)
         safe, upcoming = code.variable(0.0), code.variable(0.0)
-        self.items = {
-            name: target.by_columns(kernel.fields[name], live)
+        self.readers = {
+            name: target.column_reader(kernel.fields[name], live)
             for name in PER_ITEM
             if name in kernel.fields and layout.algorithm == "sgd"
         }
@@ -146,7 +146,7 @@ class CompiledDescent:
         order, stream = kernel.scratch.new(layout.n_items + 1), kernel.run.new(8, name="stream")
         with self.target.each_run(going), self.target.alone():
             shuffle(kernel, stream, order)
-        heights = {"inputs": layout.n_items} | {n: fields[n].rows for n in self.items}
+        heights = {"inputs": layout.n_items} | {n: fields[n].rows for n in self.readers}
         whole_steps = layout.n_items - layout.n_items % layout.batch_size
         for start, stop in (0, whole_steps), (whole_steps, layout.n_items):
             if not (size := min(layout.batch_size, stop - start)):
@@ -157,20 +157,17 @@ class CompiledDescent:
             for first in code.range(start, stop, size):
                 if "inputs" not in fields:
                     self.target.each([shown["inputs"]], lambda: [0.0])
-                with self.target.each_run(going):
-                    for place in code.range(0, size):
-                        self._show(order[first + place].integer(), shown, place)
+                for place in code.range(0, size):
+                    self._show(order[first + place].integer(), shown, place, going)
                 constants = kernel.constants() | {n: self.xp.of(view) for n, view in shown.items()}
                 minibatch = network(self.xp, layout, constants, kernel.matrices(self.here))
                 self._step(minibatch, size / layout.n_items)
 
-    def _show(self, item: Value, shown: Mapping[str, View], place: Index) -> None:
-        """Put an item into one column of a minibatch."""
+    def _show(self, item: Value, shown: Mapping[str, View], place: Index, going: Value) -> None:
+        """Put each run's item into one column of a minibatch."""
         for name, view in shown.items():
-            if name in self.items:
-                field = self.items[name]()
-                self.target.copy(
-                    view.part(view.rows, 1, 0, place), field.part(view.rows, 1, 0, item)
-                )
+            if name in self.readers:
+                self.readers[name](view.part(view.rows, 1, 0, place), item)
             else:  # one-hot inputs
-                view.store(item, place, 1.0)
+                with self.target.each_run(going):
+                    view.store(self.target.own(item), place, 1.0)

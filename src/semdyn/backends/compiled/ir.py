@@ -1,9 +1,10 @@
 """A module of LLVM's intermediate representation, written through Python's `with` and `for`."""
 
 import struct
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
-from itertools import count
+from itertools import chain, count, islice, zip_longest
+from typing import TypeVar
 
 import numpy as np
 
@@ -18,6 +19,11 @@ from semdyn.backends.compiled.value import (
     parts,
     vector,
 )
+
+# Chains of work that a processor gets at once. More would spill its registers.
+INTERLEAVED = 4
+
+Piece = TypeVar("Piece")
 
 
 class Code:
@@ -132,6 +138,21 @@ class Code:
         with self.repeat(lambda: index < stop):
             yield index.now()
             index.set(index + step)
+
+    def interleaved(self, pieces: Iterable[Piece]) -> Iterator[Piece]:
+        """A loop over independent pieces of work without branches, whose instructions take turns.
+
+        A processor looks only so far ahead. It then finds other work there while a result is due.
+        """
+        lines, left = self._lines, iter(pieces)
+        while group := list(islice(left, INTERLEAVED)):
+            written = []
+            for piece in group:
+                self._lines = []
+                yield piece
+                written.append(self._lines)
+            lines += filter(None, chain(*zip_longest(*written)))
+        self._lines = lines
 
     def define(self, opening: str, body: Callable[[], str]) -> None:
         """Add a function. `body` writes it, and returns its last instruction."""

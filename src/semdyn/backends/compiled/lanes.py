@@ -1,10 +1,11 @@
 """The target with one run in each lane of a CPU's vectors."""
 
+import math
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 
 from semdyn.backends.compiled.memory import Memory, View
-from semdyn.backends.compiled.target import Entries, Target
+from semdyn.backends.compiled.target import Entries, Target, spans
 from semdyn.backends.compiled.value import FLAG, INTEGER, Index, Number, Value, Variable
 
 
@@ -14,8 +15,6 @@ class Lanes(Target):
     What only some of them need at an epoch, such as a snapshot, is done for each in turn. No
     instruction mixes two lanes.
     """
-
-    vectors_a_turn = 2  # whose long chains of dependent work then overlap
 
     def __init__(self, lanes: int, registers: int) -> None:
         super().__init__(1, registers, lanes=lanes)
@@ -47,18 +46,30 @@ class Lanes(Target):
                 yield
             left.set(left & (left - 1))
 
-    def by_columns(self, matrix: View, live: Value) -> Callable[[], View]:
+    def column_reader(self, matrix: View, live: Value) -> Callable[[View, Value], None]:
         """Each run gets a transposed copy to itself, or every entry would cost a cache line."""
-        size, plain = matrix.rows * matrix.columns, Memory(self.code.scratch)
-        start = self.scratch.new(size, element=matrix.element).offset * self.run.lanes
+        code, lanes, plain = self.code, self.run.lanes, Memory(self.code.scratch)
+        shape = matrix.columns, matrix.rows + -matrix.rows % lanes
+        start = self.scratch.new(*shape, element=matrix.element).offset * lanes
 
         def copy() -> View:
-            offset = start + self.code.lane * size
-            return plain.at(offset, matrix.columns, matrix.rows, matrix.element).T
+            return plain.at(start + code.lane * math.prod(shape), *shape, matrix.element)
 
         with self.each_run(live):
-            self.copy(copy(), matrix)
-        return copy
+            self.copy(copy().part(matrix.columns, matrix.rows).T, matrix)
+
+        def read(out: View, column: Value) -> None:
+            sources = []
+            for lane in range(lanes):
+                with self._working_on(lane, 1):
+                    sources.append(copy().pinned(self.own(column), 0))
+            for top, count in spans(code.range, out.rows, lanes):
+                with self._working_on(0, 1):
+                    pieces = [source.load(0, top, lanes) for source in sources]
+                for row, entries in enumerate(_transposed(pieces)[:count]):
+                    out.store(top + row, 0, entries)
+
+        return read
 
     def product(
         self, outs: Sequence[View], a: View, b: View, function: Entries, *inputs: View
@@ -73,3 +84,16 @@ class Lanes(Target):
 
     def set_own(self, variable: Variable, number: Number) -> None:
         variable.set(variable.with_lane(self.code.lane, number))
+
+
+def _transposed(vectors: Sequence[Value]) -> list[Value]:
+    """The columns of a square whose rows are some vectors. Ever larger blocks change places."""
+    rows, size, block = list(vectors), len(vectors), 1
+    while block < size:
+        kept = [lane + size - block if lane & block else lane for lane in range(size)]
+        for top in (row for row in range(size) if not row & block):
+            upper, lower = rows[top], rows[top + block]
+            rows[top] = upper.shuffled(kept, lower)
+            rows[top + block] = upper.shuffled([lane + block for lane in kept], lower)
+        block *= 2
+    return rows

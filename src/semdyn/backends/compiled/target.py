@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from typing import TypeAlias
 
-from semdyn.backends.compiled.ir import Code
+from semdyn.backends.compiled.ir import INTERLEAVED, Code
 from semdyn.backends.compiled.memory import Memory, View
 from semdyn.backends.compiled.value import Index, Number, Value, Variable, vector
 
@@ -31,8 +31,6 @@ class Target:
         code: The module to write into.
         lanes: The runs that lie side by side in memory.
     """
-
-    vectors_a_turn = 1  # of a loop over entries
 
     def __init__(
         self, width: int, registers: int, code: Code | None = None, lanes: int = 1
@@ -68,9 +66,9 @@ class Target:
         """Zeroed room that only the routine being written uses."""
         return self.scratch.new(rows, columns, element=element)
 
-    def by_columns(self, matrix: View, live: Value) -> Callable[[], View]:
-        """What gives a matrix within `each_run`, laid out so that one column is quick to read."""
-        return lambda: matrix
+    def column_reader(self, matrix: View, live: Value) -> Callable[[View, Value], None]:
+        """What copies one column of a matrix that stays as it is. Each run may ask for another."""
+        return lambda out, column: self.copy(out, matrix.part(out.rows, 1, 0, column))
 
     def loop(self, views: Sequence[View]) -> Loop:
         """What writes the loops over some matrices."""
@@ -85,8 +83,8 @@ class Target:
         views = along_rows((*outs, *inputs))
         loop = self.loop(views)
         for row in loop(0, views[0].rows):
-            for first, span in _spans(loop, views[0].columns, self.width * self.vectors_a_turn):
-                for start, width in self._vectors(span):
+            for first, span in spans(loop, views[0].columns, self.width * INTERLEAVED):
+                for start, width in self.code.interleaved(self._vectors(span)):
                     put(views, len(outs), function, row, first + start, width)
 
     def _vectors(self, span: int) -> list[tuple[int, int]]:
@@ -102,7 +100,7 @@ class Target:
         count = len(self._vectors(min(PARTIAL_SUMS, columns)))
         totals = [self._total(start, views[0], self.width) for _ in range(count)]
         for row in loop(0, views[0].rows):
-            for first, span in _spans(loop, columns, PARTIAL_SUMS):
+            for first, span in spans(loop, columns, PARTIAL_SUMS):
                 for total, (offset, width) in zip(totals, self._vectors(span), strict=False):
                     (value,) = function(*(view.load(row, first + offset, width) for view in views))
                     assert isinstance(value, Value)
@@ -118,16 +116,18 @@ class Target:
     ) -> None:
         """`fold` down each column, into the single row `out`."""
         loop = self.loop([out, *inputs])
-        for column, width in self.columns(loop, out.columns):
-            total = self._total(start, out, width)
+        for first, span in self.columns(loop, out.columns):
+            totals = {piece: self._total(start, out, piece[1]) for piece in self._vectors(span)}
             for row in loop(0, inputs[0].rows):
-                (value,) = function(*(view.load(row, column, width) for view in inputs))
-                total.set(join(total, value))
-            out.store(0, column, total, width)
+                views = [view.pinned(row, first) for view in inputs]
+                for piece, total in totals.items():
+                    total.set(join(total, *function(*(view.load(0, *piece) for view in views))))
+            for (column, width), total in totals.items():
+                out.store(0, first + column, total, width)
 
     def columns(self, loop: Loop, count: int) -> Iterator[tuple[Index, int]]:
         """A loop over independent columns. Yields the first of each turn, and how many."""
-        return _spans(loop, count, self.width)
+        return spans(loop, count, self.width * INTERLEAVED)
 
     def product(
         self, outs: Sequence[View], a: View, b: View, function: Entries, *inputs: View
@@ -144,8 +144,8 @@ class Target:
         tall, wide = self._tile(out.rows, vectors, a.columns)
         short = a.columns * out.rows * vectors <= (128 if self.width == 1 else 32)
         inner = range if short else loop
-        for top, rows in _spans(loop, out.rows, tall):
-            for left, columns in _spans(loop, out.columns, wide * self.width):
+        for top, rows in spans(loop, out.rows, tall):
+            for left, columns in spans(loop, out.columns, wide * self.width):
                 views = [view.pinned(top, left) for view in (*outs, *inputs)]
                 factors = a.part(rows, a.columns, top), b.part(b.rows, columns, 0, left)
                 sums = self.tile(inner, *factors, range(rows), self._vectors(columns))
@@ -204,7 +204,7 @@ def along_rows(matrices: Sequence[View]) -> Sequence[View]:
     return [matrix.T for matrix in matrices] if columns == 1 else matrices
 
 
-def _spans(loop: Loop, length: int, span: int) -> Iterator[tuple[Index, int]]:
+def spans(loop: Loop, length: int, span: int) -> Iterator[tuple[Index, int]]:
     """A loop that covers `length` in spans, and then what is left."""
     stop = length - length % span
     for start in loop(0, stop, span):

@@ -130,7 +130,7 @@ class Tracer:
         return self.of(out if axis == -2 else out.T)
 
     def correlate(self, a: Traced, b: Traced) -> Traced:
-        return a @ b.mT
+        return a * b.mT if a.shape[1] == 1 else a @ b.mT
 
     def resized(self, x: Traced, rows: int, columns: int) -> Traced:
         if x.shape == (rows, columns):

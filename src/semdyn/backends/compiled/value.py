@@ -181,8 +181,8 @@ class Value:
         value, place = self.code.converted(number, self.element), self.code.index(index)
         return self.code.emit(self.kind, f"insertelement {self}, {value}, {place}")
 
-    def shuffled(self, lanes: Sequence[int], filler: float = 0.0) -> "Value":
-        """Some of a vector's numbers. The lane after its last holds `filler`."""
+    def shuffled(self, lanes: Sequence[int], filler: Number = 0.0) -> "Value":
+        """Some of a vector's numbers. The lanes after its last are those of `filler`."""
         if self.width == 1:
             return self.code.converted(filler, vector(self.element, len(lanes))).with_lane(0, self)
         if len(lanes) == 1:
