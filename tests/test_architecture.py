@@ -11,7 +11,7 @@ from semdyn.sweep import namespace
 from semdyn.sweep.schema import HOMES, SECTIONS
 
 ORDER = [
-    ["errors", "wording", "keys", "arrays"],
+    ["errors", "wording", "keys", "arrays", "seeding"],
     ["usercode", "bundled"],
     ["theory"],
     ["data"],

@@ -212,7 +212,7 @@ class Model(ABC):
         Returns:
             The table, centred and scaled, with all that the shared keys add to it.
         """
-        return self._prepared(self.draw(generator(seed, Stream.TABLE)), seed)
+        return table_of(self, seed, generator(seed, Stream.TABLE))
 
     def _prepared(self, drawn: Table, seed: int) -> Table:
         table = standardised(drawn, self.center, self._divisor(drawn.values.shape))
@@ -226,6 +226,8 @@ class Model(ABC):
             inputs = seen if self.autoassociate else correlated_inputs(seen, self.input_correlation)
         frequencies = self._frequencies(table.frequencies, len(table.values))
         groups = self._groups_read or table.groups
+        if inputs is table.inputs and frequencies is table.frequencies and groups is table.groups:
+            return table
         return replace(table, inputs=inputs, frequencies=frequencies, groups=groups)
 
     def _frequencies(self, own: Array | None, n_items: int) -> Array | None:
@@ -295,6 +297,11 @@ class Model(ABC):
     def _max_rank(self) -> int:
         items, features = self.shape
         return min(items - (self.center == "features"), features - (self.center == "items"))
+
+
+def table_of(model: Model, seed: int, rng: np.random.Generator) -> Table:
+    """`model.table(seed)`, for a caller that has made the seed's generator."""
+    return model._prepared(model.draw(rng), seed)
 
 
 class Layered(Model):

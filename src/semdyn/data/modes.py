@@ -1,5 +1,6 @@
 """A table's modes: its SVD, with one choice of signs and of tied vectors on every machine."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, reduce
 from itertools import pairwise
@@ -61,25 +62,52 @@ def decompose(matrix: Array, leading: int | None = None, frame: Array | None = N
     partial = leading and min(matrix.shape) > FULL_SVD_LIMIT and matrix.any()
     (*table, u), s, v = _leading(matrix, leading) if leading and partial else _svd(matrix)
     v = v if frame is None else frame @ v
-    least = RESOLUTION * s[0]
-    rank = int(np.count_nonzero(s > least))
+    rank = int(np.count_nonzero(s > RESOLUTION * s[0]))
     u, s, v = u[:, :rank], s[:rank], v[:, :rank]
     ties: tuple[tuple[int, int], ...] = ()
-    if not (apart := s[:-1] - s[1:] > least).all():
+    if not (apart := _apart(s)).all():
         edges = [0, *(np.flatnonzero(apart) + 1).tolist(), rank]
         ties = tuple((start, stop) for start, stop in pairwise(edges) if stop - start > 1)
     for start, stop in ties:
         turn = _in_input_order(v[:, start:stop])
         u[:, start:stop] = u[:, start:stop] @ turn
         v[:, start:stop] = v[:, start:stop] @ turn
-    leading = v.sum(axis=0)
-    if (balanced := np.abs(leading) <= NEGLIGIBLE).any():
-        first = v[(np.abs(v) > NEGLIGIBLE).argmax(axis=0), np.arange(rank)]
-        leading = np.where(balanced, first, leading)
-    signs = np.sign(leading)
+    signs = _signs(v)
     u *= signs
     v *= signs
     return Modes(s, v, ties, (*table, u))
+
+
+def decompose_together(matrices: Sequence[Array]) -> list[Modes]:
+    """`decompose` for matrices of one shape, no wider than tall. They share each NumPy call."""
+    s, v, accurate = _from_gram(np.array([matrix.T @ matrix for matrix in matrices]))
+    v *= _signs(v)
+    plain, u = (accurate & _apart(s).all(axis=1)).tolist(), v / np.where(s > 0, s, 1)[:, None]
+    return [
+        Modes(s[n], v[n], (), (matrix, u[n])) if plain[n] else decompose(matrix)
+        for n, matrix in enumerate(matrices)
+    ]
+
+
+def _apart(s: Array) -> Array:
+    """Whether each of some (…, mode) singular values is not tied with the next."""
+    return np.asarray(s[..., :-1] - s[..., 1:] > RESOLUTION * s[..., :1])
+
+
+def _signs(v: Array) -> Array:
+    """What turns (…, input, mode) vectors the way that `decompose` promises, (…, 1, mode)."""
+    leading = v.sum(axis=-2, keepdims=True)
+    if (balanced := np.abs(leading) <= NEGLIGIBLE).any():
+        first = (np.abs(v) > NEGLIGIBLE).argmax(axis=-2, keepdims=True)
+        leading = np.where(balanced, np.take_along_axis(v, first, -2), leading)
+    return np.asarray(np.sign(leading))
+
+
+def _from_gram(gram: Array) -> tuple[Array, Array, Array]:
+    """s and v from (…, input, input) Gram matrices, and whether they are accurate."""
+    squares, v = np.linalg.eigh(gram)
+    accurate = (squares[..., 0] * GRAM_CONDITION**2 > squares[..., -1]) & (squares[..., -1] > 0)
+    return np.sqrt(np.abs(squares[..., ::-1])), np.ascontiguousarray(v[..., ::-1]), accurate
 
 
 def _svd(matrix: Array) -> tuple[tuple[Array, ...], Array, Array]:
@@ -87,9 +115,8 @@ def _svd(matrix: Array) -> tuple[tuple[Array, ...], Array, Array]:
     if matrix.shape[0] < matrix.shape[1]:
         factors, s, u = _svd(matrix.T)
         return (u,), s, reduce(np.matmul, factors)
-    squares, v = np.linalg.eigh(matrix.T @ matrix)
-    if squares[0] * GRAM_CONDITION**2 > squares[-1] > 0:
-        s, v = np.sqrt(squares[::-1]), np.ascontiguousarray(v[:, ::-1])
+    s, v, accurate = _from_gram(matrix.T @ matrix)
+    if accurate:
         return (matrix, v / s), s, v
     u, s, vt = np.linalg.svd(matrix, full_matrices=False)
     return (u,), s, vt.T

@@ -3,9 +3,14 @@
 from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager, suppress
 
-from semdyn.data import Model
+import numpy as np
+
+from semdyn.arrays import Stream
+from semdyn.data.model import Model, table_of
+from semdyn.data.user_model import UserModel
 from semdyn.job.schedule import Batch
 from semdyn.planning.families import Training
+from semdyn.seeding import generators
 from semdyn.sweep.point import Point
 from semdyn.training.phase import Phase
 from semdyn.training.problem import Problem, State, continue_run, start_runs
@@ -13,6 +18,7 @@ from semdyn.training.task import Task
 
 # A context in which an exception costs only one run of a training.
 Guard = Callable[[Training, int], AbstractContextManager[None]]
+Generators = dict[tuple[str, int], np.random.Generator]  # of tables, by `data_id` and seed
 Started = tuple[Batch, list[Problem]]
 
 
@@ -40,7 +46,7 @@ class Problems:
         """The runs of a batch that can begin, and their problems."""
         # Runs are sorted by table, so only the last of one batch can recur in the next.
         self._tasks = dict(list(self._tasks.items())[-1:])
-        runs, phases, problems = [], [], []
+        runs, phases, problems, rngs = [], [], [], _generators(batch)
         starts = {training: training.point.build_start() for training, _ in batch}
         firsts: dict[tuple[Training, int], Phase] = {}  # which the seeds on one table share
         for training, seed in batch:
@@ -52,7 +58,8 @@ class Problems:
             if not (phase := None if state else firsts.get(table)):
                 with self._guard(training, seed):
                     same = state and point.same_task and state.basis.task
-                    made = Phase(same or self._task(point, seed), point.settings, starts[training])
+                    task = same or self._task(point, seed, rngs)
+                    made = Phase(task, point.settings, starts[training])
                     problems += [continue_run(state, made, point.layout)] if state else []
                     phase = firsts[table] = made
             if phase:
@@ -72,15 +79,26 @@ class Problems:
                 started.append(run)
         return started, problems
 
-    def _task(self, point: Point, seed: int) -> Task:
+    def _task(self, point: Point, seed: int, rngs: Generators) -> Task:
         key = point.data_id, point.table_seed(seed)
         if key not in self._tasks:
-            task = Task(self.model(point).table(key[1]))
+            model, rng = self.model(point), rngs.pop(key, None)
+            task = Task(table_of(model, key[1], rng) if rng else model.table(key[1]))
             if task.shape != point.task_shape:
                 raise ValueError(
                     f"seed {key[1]} gives {task.shape}, where the plan has {point.task_shape}. "
                     "A table's shape must not depend on the seed."
                 )
-            _ = task.form  # the SVD, here where a failure costs only this table's runs
             self._tasks[key] = task
         return self._tasks[key]
+
+
+def _generators(batch: Batch) -> Generators:
+    """Those of the tables that a batch draws from built-in models."""
+    points = ((training.point, seed) for training, seed in batch)
+    keys = {
+        (point.data_id, point.table_seed(seed))
+        for point, seed in points
+        if not point.same_task and point.data.name != UserModel.name
+    }
+    return dict(zip(keys, generators([seed for _, seed in keys], Stream.TABLE), strict=True))

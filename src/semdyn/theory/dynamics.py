@@ -15,9 +15,12 @@ from semdyn.theory import incomplete_beta
 from semdyn.theory.imbalance import imbalanced_strength, imbalanced_time
 
 
-def _saturating(rate: Array, time: Array) -> Array:
-    """(1 − e^(−rate·time))/rate, and its limit at rate 0."""
-    return np.where(rate == 0, time, -np.expm1(-rate * time) / rate)
+def _relaxing(rate: Array, time: Array) -> tuple[Array, Array]:
+    """e^(−rate·time); and (1 − e^(−rate·time))/rate, or its limit at rate 0."""
+    fading = np.exp(exponent := -rate * time)
+    # expm1 is slow, and gains digits only where little has faded.
+    faded = np.expm1(exponent, out=np.asarray(fading - 1), where=exponent > -1)
+    return fading, faded / -rate if rate.all() else np.where(rate == 0, time, faded / -rate)
 
 
 @np.errstate(all="ignore")
@@ -38,10 +41,13 @@ def deep_strength(
     t, s, a, gain, decay = floats(time, singular_value, start, gain, decay)
     growth = s - decay
     # Either branch holds only a decaying exponential, so nothing overflows.
-    fading = np.exp(-2 * np.abs(growth) * t)
-    above, below = np.where(growth >= 0, 1, fading), np.where(growth >= 0, fading, 1)
+    fading, saturating = _relaxing(np.abs(growth), 2 * t)
     a = np.where(a < 0, np.nan, a)
-    crowding = gain * a * _saturating(np.abs(growth), 2 * t)
+    crowding, rising = np.asarray(gain * a * saturating), growth >= 0
+    if rising.all() and a.all():  # as nearly always. It needs no further large array
+        crowding += fading
+        return np.divide(a, crowding, out=crowding)
+    above, below = np.where(rising, 1, fading), np.where(rising, fading, 1)
     return np.where(a == 0, 0.0, a * above / (below + crowding))
 
 
@@ -59,8 +65,8 @@ def shallow_strength(
     >>> shallow_strength([0, 1, 2], singular_value=1, start=1e-4)
     """
     t, s, b, gain, decay = floats(time, singular_value, start, gain, decay)
-    rate = gain + decay
-    return np.asarray(b * np.exp(-rate * t) + s * _saturating(rate, t))
+    fading, saturating = _relaxing(gain + decay, t)
+    return np.asarray(b * fading + s * saturating)
 
 
 def _by_imbalance(

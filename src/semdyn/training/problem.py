@@ -15,7 +15,7 @@ from semdyn.training.damage import damaged, intact_after
 from semdyn.training.phase import Phase, keeps_basis, layout_of
 from semdyn.training.settings import DamageKeys, Settings
 from semdyn.training.start import STARTS
-from semdyn.training.task import Task
+from semdyn.training.task import Task, find_modes
 
 # Starting weights that are drawn and rotated together: a few megabytes.
 DRAWN_TOGETHER = 2**19
@@ -114,6 +114,7 @@ def _carried(state: State, phase: Phase, layout: Layout, same_basis: bool) -> Pr
 
 def start_runs(runs: Sequence[tuple[Phase, int]]) -> list[Problem]:
     """The first problem of each (phase, seed). Small runs that are alike share each NumPy call."""
+    find_modes(phase.task for phase, _ in runs)
     alike = defaultdict(list)
     for row, (phase, _) in enumerate(runs):
         alike[id(phase.settings), phase.task.form].append(row)

@@ -8,10 +8,11 @@ from typing import ClassVar
 import numpy as np
 
 from semdyn import theory
-from semdyn.arrays import Array, Stream, generator, padded
+from semdyn.arrays import Array, Stream, padded
 from semdyn.data.modes import Modes
 from semdyn.dynamics.layout import Layout
 from semdyn.dynamics.ops import NUMPY, Shape
+from semdyn.seeding import generators
 from semdyn.training.basis import Basis, orthonormal, rotate_any, rotate_random
 from semdyn.training.settings import NetworkKeys
 from semdyn.training.task import Task
@@ -148,8 +149,8 @@ STARTS: dict[str, Start] = {
 def _normal(shapes: Sequence[Shape], seeds: Sequence[int]) -> list[Array]:
     """Standard normal matrices, (run, …), one after another from each seed's stream."""
     numbers = np.empty((len(seeds), 1, sum(rows * columns for rows, columns in shapes)))
-    for row, seed in zip(numbers, seeds, strict=True):
-        generator(seed, Stream.WEIGHTS).standard_normal(out=row)
+    for row, rng in zip(numbers, generators(seeds, Stream.WEIGHTS), strict=True):
+        rng.standard_normal(out=row)
     return NUMPY.unpack(numbers, shapes)
 
 

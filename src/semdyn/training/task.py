@@ -1,5 +1,7 @@
 """The task of a phase."""
 
+from collections import defaultdict
+from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple, Self
@@ -8,8 +10,11 @@ import numpy as np
 
 from semdyn.arrays import Array
 from semdyn.data.model import Model
-from semdyn.data.modes import RESOLUTION, Modes, decompose, modes_of
+from semdyn.data.modes import RESOLUTION, Modes, decompose, decompose_together, modes_of
 from semdyn.data.table import Table
+
+# Up to so many items, NumPy's calls cost an SVD more than its arithmetic does.
+FEW_ITEMS = 32
 
 
 class TaskShape(NamedTuple):
@@ -152,3 +157,16 @@ class Task:
         image = self.frequencies * (modes.v if inputs is None else inputs @ modes.v)
         image = image if inputs is None else inputs.T @ image
         return bool(np.allclose(image * self.goals / modes.s, modes.v, rtol=0, atol=1e-8))
+
+
+def find_modes(tasks: Iterable[Task]) -> None:
+    """Give small tasks their `modes` together, which is quicker and changes no bit."""
+    alike = defaultdict(list)
+    for task in dict.fromkeys(tasks):
+        items, features = shape = task.table.values.shape
+        if task.white and items <= min(features, FEW_ITEMS) and "modes" not in vars(task):
+            alike[shape].append(task)
+    for some in alike.values():
+        found = decompose_together([task.table.correlation for task in some])
+        for task, modes in zip(some, found, strict=True):
+            vars(task)["modes"] = modes

@@ -168,16 +168,18 @@ class Target:
 
     def _tile(self, rows: int, vectors: int, inner: int) -> tuple[int, int]:
         """The rows and vectors of the tile that needs the fewest loads."""
+        # A short sum gains nothing from a large tile, which takes long to compile. With AVX2 it
+        # loses: nine sums keep the multipliers busy, and the stores of more hold the next tile up.
+        most = min(4 * inner + 4, 9 if self.registers == 16 and inner <= 24 else self.registers)
 
         def option(wide: int) -> tuple[float, int, int]:
-            # A short sum gains nothing from a large tile, which takes long to compile.
-            room = min(self.registers - wide - 1, 4 * inner + 4)
+            room = min(self.registers - wide - 1, most)
             down = math.ceil(rows / max(room // wide, 1))
             tall, along = math.ceil(rows / down), math.ceil(vectors / wide)
             ragged = (rows % tall > 0) + (vectors % wide > 0)
             return (along * rows + down * vectors) * (1 + 0.15 * ragged), tall, wide
 
-        widest = min(vectors, self.registers // 2 - 1, 4 * inner + 4)
+        widest = min(vectors, self.registers // 2 - 1, most)
         return min(map(option, range(1, widest + 1)))[1:]
 
 
