@@ -4,6 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import asdict, dataclass, replace
 from enum import IntEnum
+from functools import cached_property
 from itertools import groupby
 from operator import itemgetter
 from typing import Any, Self
@@ -88,17 +89,23 @@ class Group:
         self._sources = np.searchsorted(starts, order, side="right") - 1
         self._rows = np.array(order) - np.array(starts)[self._sources]
 
-    def read(self, name: str, window: slice = slice(None)) -> Array:
-        """Some runs' values of one variable. Only the blocks that hold them are read."""
+    def read(self, name: str, window: slice | None = None) -> Array:
+        """One variable's values, or some runs'. Only the blocks that hold them are read."""
+        pieces, order = self._pieces(window) if window else self._all_pieces
+        parts = [taken(self._blocks[number].values[name], rows) for number, rows in pieces]
+        return taken(parts[0] if len(parts) == 1 else np.concatenate(parts), order)
+
+    @cached_property
+    def _all_pieces(self) -> tuple[list[tuple[int, Array]], Array]:
+        return self._pieces(slice(None))
+
+    def _pieces(self, window: slice) -> tuple[list[tuple[int, Array]], Array]:
+        """The blocks that hold some runs, each with its rows; and the order of all those rows."""
         sources, rows = self._sources[window], self._rows[window]
         places = np.argsort(sources, kind="stable")
         numbers, firsts = np.unique(sources[places], return_index=True)
-        parts = [
-            taken(self._blocks[number].values[name], rows[own])
-            for number, own in zip(numbers, np.split(places, firsts[1:]), strict=True)
-        ]
-        joined = parts[0] if len(parts) == 1 else np.concatenate(parts)
-        return taken(joined, np.argsort(places))
+        pieces = zip(numbers.tolist(), np.split(rows[places], firsts[1:]), strict=True)
+        return list(pieces), np.argsort(places)
 
 
 def grouped(blocks: Iterable[Block]) -> list[Group]:
