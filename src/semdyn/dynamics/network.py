@@ -44,8 +44,8 @@ def forward(
         if index == 1 and "context" in patterns:
             below = xp.stacked(below, patterns["context"])
         drive = weights[index] if below is None else weights[index] @ below
-        drive = drive if function.linear else xp.evaluated(drive)
         drive = drive + biases[index] if biases else drive
+        drive = drive if function.linear else xp.evaluated(drive)
         activity = function.forward(xp, drive)
         yield Layer(below, drive, activity)
         below = xp.evaluated(activity) if index + 1 < len(functions) else None
