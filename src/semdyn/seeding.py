@@ -28,7 +28,7 @@ def generators(seeds: Sequence[int], stream: Stream) -> Iterator[np.random.Gener
         pool[others] = mixed ^ mixed >> 16
     halves = _hashed(np.vstack([pool, pool]), _keys(*READING)).astype(np.uint64)
     states = np.ascontiguousarray((halves[::2] | halves[1::2] << 32).T)
-    return (np.random.Generator(np.random.PCG64(_Seeded(state))) for state in states)
+    return (np.random.Generator(np.random.PCG64(_Seeded(state))) for state in states)  # type: ignore[arg-type]
 
 
 def _keys(key: int, factor: int) -> Iterator[tuple[int, int]]:

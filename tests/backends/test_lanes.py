@@ -64,6 +64,22 @@ def test_the_width_of_a_processors_vectors_changes_no_bit(lanes, trained, monkey
     assert_same(*outcomes)
 
 
+@pytest.mark.parametrize("vectors", [(4, 16), (8, 32)])
+@pytest.mark.parametrize(
+    "keys", [{}, pytest.param({"batch_size": 3, "dtype": "float32"}, marks=pytest.mark.slow)]
+)
+def test_each_lane_is_shown_its_own_items(vectors, keys, trained, monkeypatch):
+    """Every run has its own patterns, whose lengths leave a remainder at either width."""
+    monkeypatch.setattr(trainer, "vectors", lambda: vectors)
+    monkeypatch.setattr(trainer, "_compiled", trainer.lru_cache(trainer._compiled.__wrapped__))
+    rng, keys = np.random.default_rng(0), KEYS | keys | {"algorithm": "sgd", "t_max": 1.0}
+    keys |= {"output_activation": "sigmoid"}
+    problems = [
+        problem_of(rng.random((7, 19)), inputs=rng.random((7, 5)), seed=n, **keys) for n in range(9)
+    ]
+    assert_same(trained(problems, lanes=True), trained(problems, lanes=False))
+
+
 def test_a_layer_of_32_units_has_the_same_bits_in_lanes(trained):
     problems = [problem_of(FOUR_ITEMS, hidden=32, activation="tanh", bias=True, **KEYS)]
     assert_same(trained(problems, lanes=True), trained(problems, lanes=False))

@@ -1,5 +1,7 @@
 """Strengths and times against SciPy's integrators and against published values."""
 
+from decimal import Decimal, localcontext
+
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
@@ -62,6 +64,15 @@ def test_strength_at_the_extremes(depth):
     assert np.isnan(
         theory.strength(depth, [np.nan, 1, 1], [1, np.nan, 1], [0.1, 0.1, np.nan])
     ).all()
+
+
+@pytest.mark.parametrize("start", [1e-8, 1e8])
+def test_strength_keeps_its_digits_however_much_has_faded(start):
+    times = np.geomspace(1e-15, 30, 200)
+    with localcontext(prec=50):
+        fading, a = [(-2 * Decimal(time)).exp() for time in times], Decimal(start)
+        exact = [float(a / (left + a * (1 - left))) for left in fading]
+    assert_allclose(theory.strength(2, times, 1.0, start), exact, rtol=1e-15)
 
 
 @pytest.mark.parametrize("depth", [2, 3])

@@ -46,7 +46,7 @@ def deep_strength(
     crowding, rising = np.asarray(gain * a * saturating), growth >= 0
     if rising.all() and a.all():  # as nearly always. It needs no further large array
         crowding += fading
-        return np.divide(a, crowding, out=crowding)
+        return np.asarray(np.divide(a, crowding, out=crowding))
     above, below = np.where(rising, 1, fading), np.where(rising, fading, 1)
     return np.where(a == 0, 0.0, a * above / (below + crowding))
 
