@@ -9,10 +9,11 @@ from semdyn.arrays import Array, Stream, generator
 
 # Below so many seeds, hashing them together gains nothing.
 FEW = 8
-# Of NumPy's `SeedSequence`: the words in its pool, the first key and the factor to the next, for
-# filling the pool and for reading it; and the two factors that mix a pair of words.
-POOL, FILLING, READING = 4, (0x43B0D7E5, 0x931E8875), (0x8B51F9DD, 0x58F38DED)
-MIXING = 0xCA01F9DD, 0x4973F715
+# The constants of NumPy's `SeedSequence`, which hashes a seed into a pool and then reads that.
+POOL = 4  # words
+FILLING = 0x43B0D7E5, 0x931E8875  # the first key, and the factor from each key to the next
+READING = 0x8B51F9DD, 0x58F38DED
+MIXING = 0xCA01F9DD, 0x4973F715  # the factors of a word, and of the one that is mixed into it
 
 
 def generators(seeds: Sequence[int], stream: Stream) -> Iterator[np.random.Generator]:
@@ -45,7 +46,7 @@ def _hashed(words: Array, keys: Iterator[tuple[int, int]]) -> Array:
 
 
 class _Seeded(ISeedSequence):
-    """The four words that PCG64 asks a seed for."""
+    """A seed for PCG64 alone, which always asks for four words of 64 bits."""
 
     def __init__(self, words: Array) -> None:
         self._words = words

@@ -44,6 +44,12 @@ def summary(folder, text, name="results", **options):
 
 SHORT = "train: {algorithm: gd, learning_rate: 0.02, epochs: 40}\nrecord: {snapshots: 5}\n"
 OWN = "data: {model: mine.py:table}\n" + SHORT
+HUGE = """
+from semdyn.data import Table
+def table(rng, seed, later):
+    size = 1 if seed != 5 else 1e200 if later else 1e100
+    return Table(rng.random((3, 5)) * size, inputs=rng.random((3, 2)) / size**later)
+"""
 
 
 def test_runs_on_tables_of_their_own_are_the_same_alone_and_in_a_batch(tmp_path):
@@ -69,3 +75,22 @@ def test_a_table_that_cannot_be_decomposed_costs_only_its_own_run(tmp_path, monk
     monkeypatch.setattr(np.linalg, "eigh", failing)
     write(tmp_path, "def table(seed):\n    return [[1 + (seed == 5) * 3, 0], [0, 2]]\n", "mine.py")
     assert summary(tmp_path, OWN).status.values.tolist() == [3 * (n == 5) for n in range(FEW + 2)]
+
+
+def test_so_does_one_in_a_later_phase_of_a_run_that_has_diverged(tmp_path):
+    write(tmp_path, HUGE, "mine.py")
+    text = "data: {model: mine.py:table, later: 0}\nphases: {a: {}, b: {later: 1}}\n" + SHORT
+    status = summary(tmp_path, text).status
+    assert status.sel(seed=5).values.tolist() == [2, 3]
+    assert (status.drop_sel(seed=5) == 0).all()
+
+
+@pytest.mark.parametrize("inputs", ["None", "rng.random((3, 2))"])
+@pytest.mark.parametrize("train", ["{t_max: 1}", "{algorithm: gd, learning_rate: 0.02, epochs: 9}"])
+def test_a_seed_whose_table_is_all_zeros_is_trained_like_any_other(tmp_path, train, inputs):
+    code = f"    return Table(rng.random((3, 5)) * (seed != 5), inputs={inputs})\n"
+    write(tmp_path, "from semdyn.data import Table\ndef table(rng, seed):\n" + code, "mine.py")
+    found = summary(tmp_path, f"data: {{model: mine.py:table}}\ntrain: {train}\n")
+    assert (found.status == 0).all()
+    assert (found.singular_value.sel(seed=5) == 0).all()
+    assert found.t_half.sel(seed=5).isnull().all()

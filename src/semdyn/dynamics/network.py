@@ -45,6 +45,7 @@ def forward(
             below = xp.stacked(below, patterns["context"])
         drive = weights[index] if below is None else weights[index] @ below
         drive = drive + biases[index] if biases else drive
+        # The bias is fused into the product. The long work of a function gets a loop of its own.
         drive = drive if function.linear else xp.evaluated(drive)
         activity = function.forward(xp, drive)
         yield Layer(below, drive, activity)

@@ -60,7 +60,9 @@ class Problems:
                     same = state and point.same_task and state.basis.task
                     task = same or self._task(point, seed, rngs)
                     made = Phase(task, point.settings, starts[training])
-                    problems += [continue_run(state, made, point.layout)] if state else []
+                    if state:
+                        _ = task.form  # its SVDs, here where a failure costs only this run
+                        problems.append(continue_run(state, made, point.layout))
                     phase = firsts[table] = made
             if phase:
                 runs.append((training, seed))
@@ -94,7 +96,7 @@ class Problems:
 
 
 def _generators(batch: Batch) -> Generators:
-    """Those of the tables that a batch draws from built-in models."""
+    """The generators of a batch's tables. A user's model needs one that NumPy has seeded."""
     points = ((training.point, seed) for training, seed in batch)
     keys = {
         (point.data_id, point.table_seed(seed))

@@ -38,9 +38,6 @@ MEASURING_SECONDS = 0.5
 TRAINING_SHARE = 0.9
 # What all the phases that give no results count for together, so that their progress shows.
 UNMEASURED_SHARE = 0.05
-# Once glibc has freed a block of this size, it keeps twice as much for reuse (see mallopt(3)).
-# Otherwise each batch gets fresh pages from the system, which costs a tiny run a fifth of its time.
-REUSED_BYTES = 31 * 2**20
 
 RunId = tuple[str, int]  # the id of a point or of a training, and a seed
 
@@ -48,6 +45,14 @@ RunId = tuple[str, int]  # the id of a point or of a training, and a seed
 def draws_ahead(device: str) -> bool:
     """Whether a thread draws the next batch while this one trains, so that a card need not wait."""
     return device != "cpu"
+
+
+def _reuse_memory() -> None:
+    """Have one batch's memory serve the next. Fresh pages cost a tiny run a fifth of its time.
+
+    glibc keeps twice the largest block below 32 MiB that it has freed; see mallopt(3).
+    """
+    np.empty(31 * 2**20, np.uint8)
 
 
 @dataclass(eq=False)
@@ -76,7 +81,7 @@ class Work:
         store: Store | None = None,
         share: tuple[int, int] = (0, 1),
     ) -> None:
-        np.empty(REUSED_BYTES, np.uint8)
+        _reuse_memory()
         self.device, self._store, self._saved = device, store, saved
         self._results = SpillFile(scratch)
         earlier = saved.blocks if saved else []

@@ -104,8 +104,8 @@ def _curvature(problem: Problem) -> float:
     network, task = problem.settings.network, problem.task
     s, goals = task.modes.s, task.goals
     if task.white:  # plain numbers, which cost a short run less
-        largest, gain = float(s[0]), 1.0
+        largest, gain = float(s[0]) if len(s) else 0.0, 1.0
     else:
-        largest, gain = float(goals.max()), float((s / goals).max())
+        largest, gain = float(goals.max(initial=0)), float((s / goals).max(initial=0))
     largest = max(largest, network.start) ** (2 - 2 / network.depth)
     return float(gain * (network.depth * largest + abs(network.imbalance)))

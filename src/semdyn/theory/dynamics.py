@@ -41,10 +41,10 @@ def deep_strength(
     t, s, a, gain, decay = floats(time, singular_value, start, gain, decay)
     growth = s - decay
     # Either branch holds only a decaying exponential, so nothing overflows.
-    fading, saturating = _relaxing(np.abs(growth), 2 * t)
+    fading, saturating = _relaxing(2 * np.abs(growth), t)
     a = np.where(a < 0, np.nan, a)
-    crowding, rising = np.asarray(gain * a * saturating), growth >= 0
-    if rising.all() and a.all():  # as nearly always. It needs no further large array
+    crowding, rising = np.asarray(gain * a * 2 * saturating), growth >= 0
+    if rising.all() and a.all():  # the usual case, which can be done in place
         crowding += fading
         return np.asarray(np.divide(a, crowding, out=crowding))
     above, below = np.where(rising, 1, fading), np.where(rising, fading, 1)

@@ -168,6 +168,6 @@ class CompiledDescent:
         for name, view in shown.items():
             if name in self.readers:
                 self.readers[name](view.part(view.rows, 1, 0, place), item)
-            else:  # one-hot inputs
+            else:  # one-hot inputs, where each run sets an entry of its own
                 with self.target.each_run(going):
                     view.store(self.target.own(item), place, 1.0)

@@ -47,22 +47,25 @@ class Lanes(Target):
             left.set(left & (left - 1))
 
     def column_reader(self, matrix: View, live: Value) -> Callable[[View, Value], None]:
-        """Each run gets a transposed copy to itself, or every entry would cost a cache line."""
+        """Each run gets a transposed copy to itself, or every entry would cost a cache line.
+
+        Its rows are padded to whole vectors. Idle lanes read too, and so need a valid column.
+        """
         code, lanes, plain = self.code, self.run.lanes, Memory(self.code.scratch)
         shape = matrix.columns, matrix.rows + -matrix.rows % lanes
         start = self.scratch.new(*shape, element=matrix.element).offset * lanes
 
-        def copy() -> View:
+        def own_copy() -> View:
             return plain.at(start + code.lane * math.prod(shape), *shape, matrix.element)
 
         with self.each_run(live):
-            self.copy(copy().part(matrix.columns, matrix.rows).T, matrix)
+            self.copy(own_copy().part(matrix.columns, matrix.rows).T, matrix)
 
         def read(out: View, column: Value) -> None:
             sources = []
             for lane in range(lanes):
                 with self._working_on(lane, 1):
-                    sources.append(copy().pinned(self.own(column), 0))
+                    sources.append(own_copy().pinned(self.own(column), 0))
             for top, count in spans(code.range, out.rows, lanes):
                 with self._working_on(0, 1):
                     pieces = [source.load(0, top, lanes) for source in sources]

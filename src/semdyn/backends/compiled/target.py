@@ -168,8 +168,9 @@ class Target:
 
     def _tile(self, rows: int, vectors: int, inner: int) -> tuple[int, int]:
         """The rows and vectors of the tile that needs the fewest loads."""
-        # A short sum gains nothing from a large tile, which takes long to compile. With AVX2 it
-        # loses: nine sums keep the multipliers busy, and the stores of more hold the next tile up.
+        # A short sum gains nothing from a large tile, which takes long to compile. With AVX2's 16
+        # registers it loses, as measured up to 24 terms: nine sums keep the multipliers busy, and
+        # the stores of more hold the next tile up.
         most = min(4 * inner + 4, 9 if self.registers == 16 and inner <= 24 else self.registers)
 
         def option(wide: int) -> tuple[float, int, int]:

@@ -130,6 +130,7 @@ class Tracer:
         return self.of(out if axis == -2 else out.T)
 
     def correlate(self, a: Traced, b: Traced) -> Traced:
+        # An outer product has no sums to keep in a tile, and is quicker row by row.
         return a * b.mT if a.shape[1] == 1 else a @ b.mT
 
     def resized(self, x: Traced, rows: int, columns: int) -> Traced:
