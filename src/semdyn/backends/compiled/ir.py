@@ -3,7 +3,7 @@
 import struct
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
-from itertools import chain, count, islice, zip_longest
+from itertools import chain, count, zip_longest
 from typing import TypeVar
 
 import numpy as np
@@ -19,9 +19,6 @@ from semdyn.backends.compiled.value import (
     parts,
     vector,
 )
-
-# Chains of work that a processor gets at once. More would spill its registers.
-INTERLEAVED = 4
 
 Piece = TypeVar("Piece")
 
@@ -144,15 +141,13 @@ class Code:
 
         A processor looks only so far ahead. It then finds other work there while a result is due.
         """
-        lines, left = self._lines, iter(pieces)
-        while group := list(islice(left, INTERLEAVED)):
-            written = []
-            for piece in group:
-                self._lines = []
-                yield piece
-                written.append(self._lines)
-            lines += filter(None, chain(*zip_longest(*written)))
+        lines, written = self._lines, []
+        for piece in pieces:
+            self._lines = []
+            yield piece
+            written.append(self._lines)
         self._lines = lines
+        lines += filter(None, chain(*zip_longest(*written)))
 
     def define(self, opening: str, body: Callable[[], str]) -> None:
         """Add a function. `body` writes it, and returns its last instruction."""

@@ -16,6 +16,8 @@ class Lanes(Target):
     instruction mixes two lanes.
     """
 
+    vectors_a_turn = 4  # whose long chains of dependent work then overlap. More would spill
+
     def __init__(self, lanes: int, registers: int) -> None:
         super().__init__(1, registers, lanes=lanes)
 

@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from typing import TypeAlias
 
-from semdyn.backends.compiled.ir import INTERLEAVED, Code
+from semdyn.backends.compiled.ir import Code
 from semdyn.backends.compiled.memory import Memory, View
 from semdyn.backends.compiled.value import Index, Number, Value, Variable, vector
 
@@ -31,6 +31,8 @@ class Target:
         code: The module to write into.
         lanes: The runs that lie side by side in memory.
     """
+
+    vectors_a_turn = 1  # of a loop over entries. More would take the flow long to compile
 
     def __init__(
         self, width: int, registers: int, code: Code | None = None, lanes: int = 1
@@ -83,7 +85,7 @@ class Target:
         views = along_rows((*outs, *inputs))
         loop = self.loop(views)
         for row in loop(0, views[0].rows):
-            for first, span in spans(loop, views[0].columns, self.width * INTERLEAVED):
+            for first, span in spans(loop, views[0].columns, self.width * self.vectors_a_turn):
                 for start, width in self.code.interleaved(self._vectors(span)):
                     put(views, len(outs), function, row, first + start, width)
 
@@ -127,7 +129,7 @@ class Target:
 
     def columns(self, loop: Loop, count: int) -> Iterator[tuple[Index, int]]:
         """A loop over independent columns. Yields the first of each turn, and how many."""
-        return spans(loop, count, self.width * INTERLEAVED)
+        return spans(loop, count, self.width * self.vectors_a_turn)
 
     def product(
         self, outs: Sequence[View], a: View, b: View, function: Entries, *inputs: View
