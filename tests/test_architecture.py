@@ -11,8 +11,8 @@ from semdyn.sweep import namespace
 from semdyn.sweep.schema import HOMES, SECTIONS
 
 ORDER = [
-    ["errors", "wording", "keys", "arrays", "seeding"],
-    ["usercode", "bundled"],
+    ["errors", "wording", "keys", "arrays"],
+    ["usercode", "bundled", "seeding"],
     ["theory"],
     ["data"],
     ["dynamics"],
