@@ -1,4 +1,4 @@
-"""The generators of many seeds at once. NumPy takes longer to seed one than a tiny run to train."""
+"""The generators of many seeds at once. One by one, NumPy's seeding slows tiny runs down."""
 
 from collections.abc import Iterator, Sequence
 

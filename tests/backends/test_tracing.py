@@ -11,7 +11,7 @@ from semdyn.backends.compiled.memory import HostMemory
 from semdyn.backends.compiled.target import Target
 from semdyn.backends.compiled.tracing import Tracer
 from semdyn.backends.compiled.value import DOUBLE, INTEGER, SINGLE, Value
-from semdyn.dynamics.ops import EagerOps
+from semdyn.dynamics.ops import EagerOps, correlate
 
 REFERENCE = EagerOps(np, expit)
 
@@ -64,7 +64,7 @@ def test_products_and_what_is_fused_into_them(seed):
         return [
             c - 2.0 * shared,
             shared * shared,
-            at.mT @ b + xp.correlate(a, bt),
+            at.mT @ b + correlate(a, bt),
             (at.mT @ bt.mT).mT @ c,
         ]
 

@@ -226,8 +226,6 @@ class Model(ABC):
             inputs = seen if self.autoassociate else correlated_inputs(seen, self.input_correlation)
         frequencies = self._frequencies(table.frequencies, len(table.values))
         groups = self._groups_read or table.groups
-        if inputs is table.inputs and frequencies is table.frequencies and groups is table.groups:
-            return table
         return replace(table, inputs=inputs, frequencies=frequencies, groups=groups)
 
     def _frequencies(self, own: Array | None, n_items: int) -> Array | None:

@@ -17,7 +17,7 @@ from typing import NamedTuple, TypeAlias
 from semdyn.dynamics.activations import Activation
 from semdyn.dynamics.layout import Layout
 from semdyn.dynamics.objectives import OBJECTIVES, Output
-from semdyn.dynamics.ops import Matrix, Ops
+from semdyn.dynamics.ops import Matrix, Ops, correlate
 
 Constants: TypeAlias = Mapping[str, Matrix]
 # The constants that have a column for each item.
@@ -124,7 +124,7 @@ class Network:
         delta = self._weighted(OBJECTIVES[layout.objective].delta(xp, self._output))
         deltas = backward(xp, layout.functions, self.weights, self._layers, delta)
         matrices = [
-            delta if layer.below is None else xp.correlate(delta, layer.below)
+            delta if layer.below is None else correlate(delta, layer.below)
             for delta, layer in zip(deltas, self._layers, strict=True)
         ]
         return matrices + [xp.sum(delta, -1) for delta in deltas if layout.bias]

@@ -33,9 +33,6 @@ class Ops(Protocol):
     def max(self, x: Matrix, axis: int | None = None) -> Matrix:
         """The largest entry, likewise."""
 
-    def correlate(self, a: Matrix, b: Matrix) -> Matrix:
-        """a·bᵀ: the sum of the outer products of their columns."""
-
     def resized(self, x: Matrix, rows: int, columns: int) -> Matrix:
         """`x` cut, or filled with zeros, to a shape."""
 
@@ -50,6 +47,12 @@ class Ops(Protocol):
 
     def iterate(self, count: int, step: Callable[..., Sequence[Matrix]], *numbers: Matrix) -> Any:
         """The numbers after `count` rounds of `numbers = step(*numbers)`."""
+
+
+def correlate(a: Matrix, b: Matrix) -> Matrix:
+    """a·bᵀ: the sum of the outer products of their columns."""
+    # With one column a product is slow on every back end, and torch's on CUDA needs a compiler.
+    return a * b.mT if a.shape[-1] == 1 else a @ b.mT
 
 
 class EagerOps:
@@ -72,10 +75,6 @@ class EagerOps:
 
     def max(self, x: Matrix, axis: int | None = None) -> Matrix:
         return self._library.amax(x, axis or (-2, -1), keepdims=True)
-
-    def correlate(self, a: Matrix, b: Matrix) -> Matrix:
-        # With one column a batched product is slow, and on CUDA needs a compiler.
-        return a * b.mT if a.shape[-1] == 1 else a @ b.mT
 
     def resized(self, x: Matrix, rows: int, columns: int) -> Matrix:
         if x.shape[-2] > rows or x.shape[-1] > columns:

@@ -20,7 +20,9 @@ def _relaxing(rate: Array, time: Array) -> tuple[Array, Array]:
     fading = np.exp(exponent := -rate * time)
     # expm1 is slow, and gains digits only where little has faded.
     faded = np.expm1(exponent, out=np.asarray(fading - 1), where=exponent > -1)
-    return fading, faded / -rate if rate.all() else np.where(rate == 0, time, faded / -rate)
+    faded /= -rate
+    np.copyto(faded, time, where=rate == 0)
+    return fading, faded
 
 
 @np.errstate(all="ignore")
@@ -43,12 +45,15 @@ def deep_strength(
     # Either branch holds only a decaying exponential, so nothing overflows.
     fading, saturating = _relaxing(2 * np.abs(growth), t)
     a = np.where(a < 0, np.nan, a)
-    crowding, rising = np.asarray(gain * a * 2 * saturating), growth >= 0
-    if rising.all() and a.all():  # the usual case, which can be done in place
-        crowding += fading
-        return np.asarray(np.divide(a, crowding, out=crowding))
-    above, below = np.where(rising, 1, fading), np.where(rising, fading, 1)
-    return np.where(a == 0, 0.0, a * above / (below + crowding))
+    above, below = np.ones(()), fading
+    if not (rising := growth >= 0).all():
+        above, below = np.where(rising, 1, fading), np.where(rising, fading, 1)
+    # In place, since it is large: a·above / (below + gain·a·2·saturating).
+    result = np.asarray(gain * a * 2 * saturating)
+    result += below
+    np.divide(a * above, result, out=result)
+    np.copyto(result, 0.0, where=a == 0)
+    return result
 
 
 @np.errstate(all="ignore")

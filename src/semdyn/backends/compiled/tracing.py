@@ -129,10 +129,6 @@ class Tracer:
         self.target.fold_columns(out, join, start, function, *views)
         return self.of(out if axis == -2 else out.T)
 
-    def correlate(self, a: Traced, b: Traced) -> Traced:
-        # An outer product has no sums to keep in a tile, and is quicker row by row.
-        return a * b.mT if a.shape[1] == 1 else a @ b.mT
-
     def resized(self, x: Traced, rows: int, columns: int) -> Traced:
         if x.shape == (rows, columns):
             return x
