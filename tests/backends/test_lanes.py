@@ -47,7 +47,8 @@ def test_neighbours_that_diverge_end_early_or_tie_otherwise_change_nothing(algor
     problems = [problem_of(tables[n % 3], seed=n, **keys | changes[n % 4]) for n in range(12)]
     alone = trained(problems, lanes=False)
     assert alone.diverged.sum() == 3
-    for order in (np.arange(12), rng.permutation(12)[:9]):
+    untied = np.arange(2, 12, 3)  # by themselves, they get code that follows only the diagonal
+    for order in (np.arange(12), rng.permutation(12)[:9], untied):
         assert_same(trained([problems[row] for row in order], lanes=True), alone, order)
 
 

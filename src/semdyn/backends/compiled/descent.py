@@ -21,6 +21,7 @@ class CompiledDescent:
         self.layout, self.xp, self.target = kernel.layout, kernel.xp, kernel.target
         self.objective, self.scale = (kernel.run.new(name=name) for name in ("objective", "scale"))
         # The watched block: at this epoch, at the one before, and when crossings were last sought.
+        # Only what is `_needed` of them is written.
         self.block, self.previous, self.anchor = (
             kernel.scratch.new(kernel.watched, kernel.watched) for _ in range(3)
         )
@@ -64,8 +65,8 @@ class CompiledDescent:
 
             # Once every level is crossed, only a snapshot needs the modes.
             with code.when(target.any(live & ((safe < math.inf) | (clock >= upcoming)))):
-                xp.assign([self.block], [whole.block(kernel.watched)])
-                self._observe(live, clock, loss, safe, upcoming)
+                block = whole.block(kernel.watched).view()
+                self._observe(block, live, clock, loss, safe, upcoming)
 
             unfinished = finite(objective) & (clock < constants["end"])
             going, ended = live & unfinished & (epochs < steps), unfinished.pick(0.0, 1.0)
@@ -109,28 +110,34 @@ class CompiledDescent:
         for offset, other in zip(self.swapped, others, strict=True):
             offset.set(other)
 
+    def _needed(self, block: View) -> View:
+        """The part of a block of UᵀWV that the strengths depend on."""
+        return block if "ties" in self.kernel.fields else block.diagonal
+
     def _observe(
-        self, live: Value, clock: Value, loss: Value, safe: Variable, upcoming: Variable
+        self, now: View, live: Value, clock: Value, loss: Value, safe: Variable, upcoming: Variable
     ) -> None:
         """Take the snapshots that are due, and look for crossings if the modes have drifted far."""
         code, target, recorder, xp = self.code, self.target, self.recorder, self.xp
-        drift = crossings.drift(xp, xp.of(self.block), xp.of(self.anchor))
+        now, previous, anchor = map(self._needed, (now, self.previous, self.anchor))
+        drift = crossings.drift(xp, xp.of(anchor), xp.of(now))  # in the precision of the first
         due, near = live & (clock >= upcoming), live & ~(drift < safe)
         with code.when(target.any(due | near)):
+            target.copy(self._needed(self.block), now)
             recorder.read(self.block, self.strengths)
         with target.each_run(due):
             with recorder.due(target.own(clock)):
                 recorder.take(self.here, target.own(loss), self.strengths)
             target.set_own(upcoming, recorder.upcoming())
         with code.when(target.any(near)):  # a needless look changes nothing for the others
+            target.copy(anchor, now)
             safe.set(self._cross(clock, live))
-        target.copy(self.previous, self.block)
+        target.copy(previous, now)
 
     def _cross(self, clock: Value, live: Value) -> Value:
         """Record the levels crossed in the last epoch. Returns the safe drift of the others."""
         code, recorder, xp = self.code, self.recorder, self.xp
         before, safe = self.kernel.scratch.new(self.kernel.watched), code.variable(math.inf)
-        self.target.copy(self.anchor, self.block)
         for place, mode, level in recorder.waiting():
             gap = self.strengths[mode] - level
             safe.set(safe.at_most((gap < 0.0).pick(crossings.safe_drift(xp, gap), math.inf)))
