@@ -21,7 +21,7 @@ class CompiledDescent:
         self.layout, self.xp, self.target = kernel.layout, kernel.xp, kernel.target
         self.objective, self.scale = (kernel.run.new(name=name) for name in ("objective", "scale"))
         # The watched block: at this epoch, at the one before, and when crossings were last sought.
-        # Only what is `_needed` of them is written.
+        # Only what is `_needed` of them is kept up.
         self.block, self.previous, self.anchor = (
             kernel.scratch.new(kernel.watched, kernel.watched) for _ in range(3)
         )
@@ -65,8 +65,9 @@ class CompiledDescent:
 
             # Once every level is crossed, only a snapshot needs the modes.
             with code.when(target.any(live & ((safe < math.inf) | (clock >= upcoming)))):
-                block = whole.block(kernel.watched).view()
-                self._observe(block, live, clock, loss, safe, upcoming)
+                block = whole.block(kernel.watched)
+                now = block.stored or block.view(self.block)
+                self._observe(now, live, clock, loss, safe, upcoming)
 
             unfinished = finite(objective) & (clock < constants["end"])
             going, ended = live & unfinished & (epochs < steps), unfinished.pick(0.0, 1.0)
