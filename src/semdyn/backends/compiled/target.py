@@ -170,10 +170,10 @@ class Target:
 
     def _tile(self, rows: int, vectors: int, inner: int) -> tuple[int, int]:
         """The rows and vectors of the tile that needs the fewest loads."""
-        # A short sum gains nothing from a large tile, which takes long to compile. With AVX2's 16
-        # registers it loses, as measured up to 24 terms: nine sums keep the multipliers busy, and
-        # the stores of more hold the next tile up.
-        most = min(4 * inner + 4, 9 if self.registers == 16 and inner <= 24 else self.registers)
+        # A short sum loses by a large tile, as measured up to 24 terms: 9 sums keep AVX2's
+        # multipliers busy and 12 AVX-512's, and the stores of more hold the next tile up.
+        enough = {16: 9, 32: 12}.get(self.registers) if inner <= 24 else None
+        most = min(4 * inner + 4, enough or self.registers)
 
         def option(wide: int) -> tuple[float, int, int]:
             room = min(self.registers - wide - 1, most)
