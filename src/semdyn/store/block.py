@@ -7,7 +7,7 @@ from enum import IntEnum
 from functools import cached_property
 from itertools import groupby
 from operator import itemgetter
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
@@ -68,6 +68,14 @@ class Block:
     values: Mapping[str, Array]  # each (run, …)
 
 
+class _Piece(NamedTuple):
+    """Some rows of a block, and their places among the runs that are read."""
+
+    block: Block
+    rows: Array
+    places: Array
+
+
 class Group:
     """Blocks of one kind, read as one that is sorted by point and seed."""
 
@@ -91,21 +99,27 @@ class Group:
 
     def read(self, name: str, window: slice | None = None) -> Array:
         """One variable's values, or some runs'. Only the blocks that hold them are read."""
-        pieces, order = self._pieces(window) if window else self._all_pieces
-        parts = [taken(self._blocks[number].values[name], rows) for number, rows in pieces]
-        return taken(parts[0] if len(parts) == 1 else np.concatenate(parts), order)
+        pieces = self._pieces(window) if window else self._all_pieces
+        parts = [taken(block.values[name], rows) for block, rows, _ in pieces]
+        if len(parts) == 1:
+            return parts[0]
+        whole = np.empty((sum(map(len, parts)), *parts[0].shape[1:]), np.result_type(*parts))
+        for part, piece in zip(parts, pieces, strict=True):
+            whole[piece.places] = part
+        return whole
 
     @cached_property
-    def _all_pieces(self) -> tuple[list[tuple[int, Array]], Array]:
+    def _all_pieces(self) -> list[_Piece]:
         return self._pieces(slice(None))
 
-    def _pieces(self, window: slice) -> tuple[list[tuple[int, Array]], Array]:
-        """The blocks that hold some runs, each with its rows; and the order of all those rows."""
+    def _pieces(self, window: slice) -> list[_Piece]:
         sources, rows = self._sources[window], self._rows[window]
         places = np.argsort(sources, kind="stable")
         numbers, firsts = np.unique(sources[places], return_index=True)
-        pieces = zip(numbers.tolist(), np.split(rows[places], firsts[1:]), strict=True)
-        return list(pieces), np.argsort(places)
+        return [
+            _Piece(self._blocks[number], rows[some], some)
+            for number, some in zip(numbers.tolist(), np.split(places, firsts[1:]), strict=True)
+        ]
 
 
 def grouped(blocks: Iterable[Block]) -> list[Group]:
