@@ -16,6 +16,8 @@ from semdyn.training.batching import per_point, per_task, shared
 from semdyn.training.problem import Problem
 from semdyn.training.train import Outcome
 
+# Raise it when the same run would get other values. Stored runs are then measured again.
+VERSION = 2
 PER_MODE = ("mode",)
 VARIABLES = {
     "converged": Variable((), "whether the run ended at its optimum, in the modes it records"),

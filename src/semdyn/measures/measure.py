@@ -63,13 +63,15 @@ class Measure(ABC):
     """
 
     name: ClassVar[str]
-    # Raise it when the same run would be measured differently: it is part of a point's id.
+    # Raise it when the same run would be measured differently. Stored runs are then measured again.
     version: ClassVar[int] = 1
     variables: ClassVar[Mapping[str, Variable]]
     # Those that only some runs or `across_seeds` give, and that no summary gets as a blank.
     occasional: ClassVar[Mapping[str, Variable]] = {}
     # Whether it reads the weights at every snapshot, and not only at the end.
     needs_states: ClassVar[bool] = False
+    # Whether it reads all the modes that the network can hold, and not only the recorded ones.
+    whole_table: ClassVar[bool] = False
     # Completes "it needs …" in the error for a measure that applies to no point of a sweep.
     needs: ClassVar[str] = "nothing"
 

@@ -51,7 +51,7 @@ class Described(NamedTuple):
     """A model, a measure or a start, in a form that can be stored and hashed."""
 
     name: str
-    version: int
+    version: int  # a measure's is always 1 here, since its real one is no part of an id
     keys: Mapping[str, Any]  # those that differ from their defaults, as JSON data
     input: str | None = None  # the digest of its attachment
 
@@ -61,15 +61,17 @@ class Described(NamedTuple):
         name = digest_arrays(part.attachment) if part.attachment else None
         if name:
             inputs[name] = part.attachment
-        return cls(part.name, part.version, json.loads(json.dumps(given(part))), name)
+        version = 1 if isinstance(part, Measure) else part.version
+        return cls(part.name, version, json.loads(json.dumps(given(part))), name)
 
     def to_json(self) -> dict[str, Any]:
         """It as plain data."""
         return {name: value for name, value in self._asdict().items() if value is not None}
 
     def build(self, kind: type[Part], inputs: Inputs) -> Part:
-        """The part itself. Raises if this release has another version of it."""
-        _check_version(kind.name, self.version, kind.version)
+        """The part itself. Raises if this release has another version of a model or a start."""
+        if not issubclass(kind, Measure):
+            _check_version(kind.name, self.version, kind.version)
         keys = _restored(self.keys, kind)
         return kind(**keys, attachment=inputs[self.input] if self.input else {})
 
@@ -106,6 +108,7 @@ class Point:
     previous: "Point | None" = None
     keep: str = "none"  # the `WEIGHTS` that its runs store
     reads: Sequence[str] | None = None  # the `WEIGHTS` that each of `extra` reads
+    whole_table: bool = False  # whether a measure that reads all modes made `t_max: auto` longer
     inputs: Inputs = field(compare=False, repr=False)  # the sweep's
 
     def to_json(self) -> dict[str, Any]:
@@ -134,6 +137,7 @@ class Point:
             "start": self.start and self.start.to_json(),
             "damage": self.damage,
             "previous": self.previous and self.previous.training_id,
+            "whole_table": self.whole_table,
         }
         return digest(
             {
