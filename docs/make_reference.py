@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any, Literal, get_args, get_origin
 
 from semdyn.data import MODELS, Model
+from semdyn.data.reading.side_file import SideFile
 from semdyn.keys import declared
 from semdyn.measures import AUTOMATIC, EXTRAS, Variable, core
 from semdyn.sweep.candidates import RefineKeys
@@ -17,7 +18,13 @@ from semdyn.sweep.values import Reader
 from semdyn.training.settings import DamageKeys
 
 PAGE = Path(__file__).parent / "reference" / "keys.md"
-NOUNS = {int: "whole number", float: "number", bool: "true, false", str: "text"}
+NOUNS = {
+    int: "whole number",
+    float: "number",
+    bool: "true, false",
+    str: "text",
+    SideFile: "mapping",
+}
 KEY_COLUMNS = ["key", "values", "default", "meaning"]
 SIGNS = {"gt": ">", "ge": "≥", "lt": "<", "le": "≤"}
 
@@ -31,6 +38,8 @@ def table(header: Iterable[str], rows: Iterable[Iterable[str]]) -> str:
 def kind_text(kind: Any) -> str:
     if get_origin(kind) is Literal:
         return ", ".join(f"`{word}`" for word in get_args(kind))
+    if kind is SideFile:
+        return "mapping"
     return {tuple: "list", dict: "vector"}.get(get_origin(kind)) or NOUNS[kind]
 
 

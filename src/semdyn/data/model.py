@@ -15,6 +15,7 @@ from semdyn.data.groups import Groups, members
 from semdyn.data.limits import MAX_ENTRIES, check_dense
 from semdyn.data.modes import ExpectedModes, measure_modes
 from semdyn.data.preprocessing import correlated_inputs, count_held_out, held_out, standardised
+from semdyn.data.reading.side_file import SideFile
 from semdyn.data.table import Table
 from semdyn.errors import InputError, keyed
 from semdyn.keys import key
@@ -64,9 +65,15 @@ class Model(ABC):
         ge=0,
     )
     zipf: float = key(0.0, "The i-th item has the frequency 1/i to this power.", ge=0)
-    frequency_from: str | None = key(None, "A file with a name and a frequency in each row.")
-    groups_from: str | None = key(
-        None, "A file with item names, and a column of labels for each level, broad to fine."
+    frequency_from: str | SideFile | None = key(
+        None,
+        "A file of item names and frequencies: its path, or a mapping with the keys of a table's "
+        "file, as `{path: subtlex.txt, item_column: Word, value_column: FREQcount}`.",
+    )
+    groups_from: str | SideFile | None = key(
+        None,
+        "A file of item names and their labels at each level, broad to fine: its path, or a "
+        "mapping, as `{path: kinds.csv, group_columns: [domain, kind]}`.",
     )
     holdout: float = key(
         0.0, "The share of entries that are left out of the loss, and tested instead.", ge=0, lt=1

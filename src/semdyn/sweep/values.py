@@ -15,8 +15,9 @@ import pydantic
 from pydantic import AfterValidator, BeforeValidator, FiniteFloat, TypeAdapter, ValidationError
 
 from semdyn.arrays import Array
+from semdyn.data.reading.side_file import SideFile, SideKeys
 from semdyn.errors import InputError, suggest
-from semdyn.keys import rounded
+from semdyn.keys import declared, rounded
 
 MAX_AXIS = 200_000
 _SIGNS = {"gt": ">", "ge": "≥", "lt": "<", "le": "≤"}
@@ -45,6 +46,10 @@ def plain(value: Any) -> Any:
     """What was read, as a sweep file would give it."""
     if isinstance(value, Draw):
         return {value[0]: value[1:3]}
+    if isinstance(value, SideFile):
+        return value.entries
+    if isinstance(value, Axis):
+        return Axis(map(plain, value))
     return {name: plain(v) for name, v in value.items()} if isinstance(value, Mapping) else value
 
 
@@ -113,7 +118,7 @@ class Reader:
             return tuple(map(Reader(entry[0], self.bounds).one, entries))
         if isinstance(raw, list | tuple | range):
             return self._axis(raw)
-        if not isinstance(raw, Mapping):
+        if not isinstance(raw, Mapping) or SideFile in self.kinds:
             return self.one(raw)
         if (vector := self._arguments(dict)) and raw.keys().isdisjoint(_RANGES + _DRAWS):
             if not raw:
@@ -135,6 +140,8 @@ class Reader:
     def one(self, raw: Any) -> Any:
         """A single value. Floats are rounded to 12 significant digits."""
         raw = raw.item() if isinstance(raw, np.generic) else raw
+        if SideFile in self.kinds:
+            return _side_file(raw) if isinstance(raw, Mapping) else Reader(str).one(raw)
         if raw is None or raw == "":
             raise ValueError("has no value. Give one, or remove the key.")
         # Pydantic would take True for 1, and `str` would take anything.
@@ -195,6 +202,18 @@ class Reader:
         if form == "linspace":  # a value that should be 0 comes out as a rounding of the ends
             values[np.abs(values) < 1e-14 * max(abs(first), abs(last)) * (first * last < 0)] = 0
         return self._axis([round(value) if self.whole else value for value in values.tolist()])
+
+
+def _side_file(raw: Mapping[str, Any]) -> str:
+    """A file with its reading keys, in one spelling; or the bare path, if it has no others."""
+    keys = read_keys(raw, readers_of(declared(SideKeys)), "")
+    if "path" not in keys:
+        raise ValueError("needs the file as well, as in {path: words.txt, encoding: cp1252}.")
+    for name, value in keys.items():
+        if isinstance(value, Axis):
+            raise ValueError(f"{name} takes one value. For an axis, list a mapping for each.")
+    path: str = keys.pop("path")
+    return SideFile({"path": path} | dict(sorted(keys.items()))) if keys else path
 
 
 def read_keys(

@@ -6,6 +6,7 @@ for other items need no keys.
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from dataclasses import replace
 from difflib import get_close_matches
 from pathlib import Path
 
@@ -18,6 +19,7 @@ from semdyn.data.reading.names import DITTO_MARKS, folded, quoted, tidy
 from semdyn.data.reading.numbers import is_value, read_numbers
 from semdyn.data.reading.options import Options
 from semdyn.data.reading.readers import read_cells, resolve
+from semdyn.data.reading.side_file import SideFile, SideKeys
 from semdyn.errors import InputError
 
 # In place of the readers' mends, which name keys that apply only to the table itself.
@@ -65,8 +67,9 @@ def side_file(file: str, folder: Path, *, key: str, holding: str = "") -> Iterat
 
     Of several sheets, the one is read that has a cell `holding` that text near its top.
     """
+    keys = SideKeys(**file.entries) if isinstance(file, SideFile) else SideKeys(path=file)
     try:
-        yield read_cells(resolve(file, folder), Options(item_column=holding or None))
+        yield read_cells(resolve(keys.path, folder), replace(keys, item_column=holding or None))
     except InputError as error:
         message: str = error.message
         if error.key == "quotes":
