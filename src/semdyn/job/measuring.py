@@ -98,7 +98,9 @@ class Trained:
                         raise ValueError(
                             f"{name} has length {size} along {dim}, not {sizes[dim] or 1}."
                         )
-        named = {dim: names for dim, names in labels.items() if names and dim in sizes}
+        # An illusion points at an item and a feature, so it needs their names too.
+        dims = {*sizes, *(("item", "feature") if "illusion_item" in variables else ())}
+        named = {dim: names for dim, names in labels.items() if names and dim in dims}
         return Block(replace(header, variables=variables, sizes=sizes, labels=named), values)
 
 
