@@ -39,7 +39,7 @@ def open_summary(folder: str | PathLike[str]) -> xr.Dataset:
         NaN, and `status` says why.
 
     Example:
-        >>> open_summary("results/transitions").t_half.mean("seed")
+        >>> open_summary("results/transitions").t_half.mean("seed", skipna=False)
     """
     store = Store(Path(folder))
     if store.summary.exists() and not store.sweep_file.exists():  # only the summary was copied

@@ -36,7 +36,7 @@ def test_overlap_points_are_means_with_student_intervals(planted, coherence_plot
         assert line.get_color() == keys[f"{size} items"]
         assert_allclose(line.get_xydata(), np.c_[[0.4, 1.7, 3], runs.mean(axis=1)])
         expected = stats.t.interval(0.95, 2, runs.mean(axis=1), stats.sem(runs, axis=1))
-        assert_allclose(np.array(bars.get_segments())[:, :, 1].T, expected)
+        assert_allclose(np.array(bars.get_segments())[:, :, 1].T, np.clip(expected, 0, 1))
 
 
 @pytest.mark.parametrize(("panel", "root"), [(0, 0.5**0.5), (1, 2**0.5)])

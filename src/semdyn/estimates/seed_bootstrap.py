@@ -10,10 +10,10 @@ from dataclasses import dataclass
 from typing import Self
 
 import numpy as np
-from scipy.special import betaincinv, ndtri, stdtrit
+from scipy.special import ndtri, stdtrit
 
 from semdyn.arrays import Array, Stream, generator
-from semdyn.summary.seed_means import CONFIDENCE
+from semdyn.summary.seed_means import CONFIDENCE, binomial_interval
 
 RESAMPLES = 1000
 # A point with fewer seeds says too little about its own noise, and is left out.
@@ -69,10 +69,9 @@ def share_interval(flags: Array) -> Interval:
     """
     if not len(flags) or np.isnan(flags).any():
         return Interval(math.nan, 0, 1)
-    kept, lost = float(np.sum(flags)), float(np.sum(1 - flags))
-    low = betaincinv(kept, lost + 1, 1 - _UPPER) if kept else 0
-    high = betaincinv(kept + 1, lost, _UPPER) if lost else 1
-    return Interval(kept / len(flags), float(low), float(high))
+    hits = float(np.sum(flags))
+    low, high = binomial_interval(hits, len(flags))
+    return Interval(hits / len(flags), float(low), float(high))
 
 
 def mean_interval(values: Array) -> Interval:

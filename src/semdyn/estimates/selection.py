@@ -10,6 +10,7 @@ import xarray as xr
 from semdyn.errors import InputError, suggest
 from semdyn.estimates.seed_bootstrap import FEWEST_SEEDS
 from semdyn.store.block import Status
+from semdyn.summary.seed_means import finished, usable
 
 
 def along(summary: xr.Dataset, measure: str, axes: Sequence[str]) -> xr.DataArray:
@@ -22,23 +23,28 @@ def along(summary: xr.Dataset, measure: str, axes: Sequence[str]) -> xr.DataArra
             f"an interval needs {FEWEST_SEEDS} seeds or more, and there are "
             f"{variable.sizes['seed']}. Raise seeds."
         )
+    if "status" not in summary and "sweep" in summary.attrs and variable.isnull().any():
+        raise InputError(
+            f"some runs lack {measure}, and only their status tells whether that biases its mean. "
+            f'Keep it in what you select: summary[["{measure}", "status"]].'
+        )
     variable = uncensored(variable, summary.get("status"))
     variable = variable.transpose(..., *axes, "seed")
     return variable.isel(dict.fromkeys(variable.dims[: -len(axes) - 1], 0)).sortby(list(axes))
 
 
 def uncensored(variable: xr.DataArray, status: xr.DataArray | None) -> xr.DataArray:
-    """A variable that is NaN unless a run is done. Without a `status`, NaN stands for no run.
+    """A variable with only its `usable` values. Without a `status`, NaN stands for no run.
 
     A point is all NaN, and marked in the coordinate `censored`, if one of its runs diverged or
     ended without a value. The others are then the lucky ones, whose mean would be biased.
     """
-    kept = xr.ufuncs.isfinite(variable)
     if status is None:
-        status = xr.full_like(kept, Status.DONE, int).where(kept, Status.MISSING)
-    kept = kept & (status == Status.DONE)
-    censored = (~kept & status.isin([Status.DONE, Status.DIVERGED])).any("seed")
-    return variable.where(kept & ~censored).assign_coords(censored=censored)
+        there = xr.ufuncs.isfinite(variable)
+        status = xr.full_like(there, Status.DONE, int).where(there, Status.MISSING)
+    variable = usable(variable, status)
+    censored = (variable.isnull() & finished(status)).any("seed")
+    return variable.where(~censored).assign_coords(censored=censored)
 
 
 def left_out(runs: xr.DataArray) -> tuple[str, ...]:
@@ -68,7 +74,8 @@ def slices(
     needed = summary[[name for name in (measure, "status") if name in summary]]
     for positions in product(*(range(summary.sizes[dim]) for dim in others)):
         part = needed.isel(dict(zip(others, positions, strict=True)))
-        yield {dim: part[dim].item() for dim in others}, part
+        keys = [key for dim in others for key in (dim, f"{dim}_name") if key in part]
+        yield {key: part[key].item() for key in keys if not part[key].dims}, part
 
 
 def _variable(summary: xr.Dataset, measure: str, axes: Sequence[str]) -> xr.DataArray:

@@ -163,7 +163,9 @@ def _caption(painter: Painter, lines: str) -> str:
     marks, view, first = _marks(painter), painter.view, painter.slices[0]
     counts = {int(n) for m in painter.drawn for n in np.unique(m.count[~m.incomplete])} - {0}
     what = "Cells" if view.y else "Curves" if painter.timed else "Points"
-    interval = f"Student's {CONFIDENCE:.0%} intervals"
+    kinds = {"binomial" if m.binomial.any() else "Student's" for m in painter.drawn}
+    interval = f"{' or '.join(sorted(kinds))} {CONFIDENCE:.0%} intervals"
+    cut = ", cut to the seeds' range" if "Student's" in kinds else ""
     levels = dict.fromkeys(map(number_text, painter.levels))
     shares = [(m.count[m.incomplete] / m.runs[m.incomplete]).min(initial=1) for m in painter.drawn]
     lacking = max(1 - min(shares, default=1), 0.01)
@@ -176,7 +178,7 @@ def _caption(painter: Painter, lines: str) -> str:
         f"{what} are means over {seeds_text(counts)}.": counts - {1},
         "Each item has the colour of its group.": painter.by_group,
         f"Bars are {interval}, and can be smaller than the points.": "interval" in marks,
-        f"Bands are {interval}, cut to the seeds' range.": "band" in marks,
+        f"Bands are {interval}{cut}.": "band" in marks,
         f"{short} are incomplete, and may be biased: up to {lacking:.0%} of the seeds gave no "
         "value, as when a run never crosses or diverges.": "incomplete" in marks,
         "Where a point is absent, no seed gave a value.": empty and what == "Points",
@@ -187,8 +189,8 @@ def _caption(painter: Painter, lines: str) -> str:
         "No closed form holds here.": "theory" not in marks and not view.y,
         "A triangle marks a curve's least value.": "least" in marks,
         "Upright lines are the borders of the phases.": "border" in marks,
-        "Where all seeds diverged, their course runs off the panel.": what == "Curves"
-        and any(part.diverged for part in painter.slices),
+        "Where all seeds diverged, there is no mean, and the curve is the first seed's.": "diverged"
+        in marks,
         "The horizontal axis is in order but not to scale.": painter.scale.kind == "ranked"
         and len(painter.scale.values) > 2,
         " ".join(first.omissions()): True,

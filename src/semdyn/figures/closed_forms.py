@@ -6,6 +6,7 @@ import xarray as xr
 from semdyn import theory
 from semdyn.arrays import Array
 from semdyn.figures.marks import mean_of
+from semdyn.figures.means import twin_mean
 from semdyn.figures.results import OVERLAPS, TIMING
 from semdyn.figures.scales import Scale
 
@@ -22,8 +23,9 @@ def smooth(name: str, series: xr.Dataset, x: str, scale: Scale) -> tuple[Array, 
         return None
     if not (scale.continuous and {f"{name}_theory", *keys} <= {*series.variables}):
         return None
-    series = series.isel({x: np.isfinite(mean_of(series[f"{name}_theory"]).values)})
-    at, recorded = series[x].values, mean_of(series[f"{name}_theory"]).values
+    recorded = twin_mean(series[f"{name}_theory"], series["status"]).values
+    series, recorded = series.isel({x: np.isfinite(recorded)}), recorded[np.isfinite(recorded)]
+    at = series[x].values
     if not at.size or not np.allclose(form(name, series, at), recorded, rtol=1e-6, atol=1e-12):
         return None
     grid = np.union1d(scale.between(), THRESHOLD)

@@ -41,12 +41,12 @@ def collapse_plot(summary: xr.Dataset, found: Threshold, held: str = "") -> Plot
     handles, counts = [], set()
     for index, size in enumerate(shown):
         factor, look = float(size) ** found.exponent, Look.nth(index)
-        scaled = estimate(factor * runs.sel({found.size: size}))
-        parts = scaled.mean.values, scaled.low.values, scaled.high.values
+        plain = estimate(runs.sel({found.size: size}))
+        parts = factor * plain.mean.values, factor * plain.low.values, factor * plain.high.values
         intervals(crossing, x, *parts, look)
         intervals(collapsed, (x - place.value) * factor, *parts, look)
         handles.append(look.handle(setting(found.size, value_text(size))))
-        counts.update(scaled.count.values.tolist())
+        counts.update(plain.count.values.tolist())
     means = np.concatenate([line.get_ydata() for line in crossing.lines])
     use_log(crossing.yaxis)
     crossing.set_ylim(np.min(means[means > 0]) / 1.6, np.nanmax(means) * 1.3)

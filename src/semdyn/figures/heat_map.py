@@ -28,7 +28,7 @@ def cells(axes: Axes, values: xr.DataArray, *, limits: tuple[float, float] | Non
         limits: The values at the ends of the colours (default: the least and the largest).
 
     Example:
-        >>> cells(axes, summary.final_loss.sel(init="gaussian").mean("seed").sortby("eps0"))
+        >>> cells(axes, summary.final_loss.sel(init="gaussian", seed=0).sortby("eps0"))
     """
     y, x = (values[dim] for dim in values.dims)
     norm = colour_scale(np.array(limits) if limits else values.values)

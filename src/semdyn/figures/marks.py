@@ -16,6 +16,7 @@ from numpy.typing import ArrayLike
 from semdyn.arrays import Array
 from semdyn.figures.scales import spans_decades, use_log
 from semdyn.figures.style import COLOUR_MAP, INK, MARKERS, MORE_COLOURS, PALETTE
+from semdyn.summary.ranges import FLAG
 from semdyn.summary.seed_means import Estimate, over_seeds
 
 # Beyond this many points in a row, they shrink to dots.
@@ -87,13 +88,13 @@ def theory_handle(label: str = "theory") -> Line2D:
 
 def estimate(variable: xr.DataArray) -> Estimate:
     """`over_seeds` for any numeric variable: it may lack `seed`, or hold infinities."""
-    bare = _tame(variable)
+    bare = tame(variable)
     return over_seeds(bare if "seed" in bare.dims else bare.expand_dims("seed"))
 
 
 def mean_of(variable: xr.DataArray) -> xr.DataArray:
     """The mean of `estimate` alone, which is much quicker."""
-    bare = _tame(variable)
+    bare = tame(variable)
     return bare.mean("seed") if "seed" in bare.dims else bare
 
 
@@ -102,9 +103,12 @@ def laid_out(variable: xr.Variable, sizes: Mapping[str, int]) -> Array:
     return np.asarray(variable.set_dims(sizes).values)  # type: ignore[no-untyped-call]
 
 
-def _tame(variable: xr.DataArray) -> xr.DataArray:
+def tame(variable: xr.DataArray) -> xr.DataArray:
+    """A variable as floats without coordinates, and with NaN for what is too large to draw."""
     values = variable.values.astype(float)
-    return xr.DataArray(np.where(np.abs(values) < HUGE, values, np.nan), dims=variable.dims)
+    values = np.where(np.abs(values) < HUGE, values, np.nan)
+    attrs = FLAG if variable.dtype == bool else variable.attrs
+    return xr.DataArray(values, dims=variable.dims, attrs=attrs)
 
 
 def intervals(

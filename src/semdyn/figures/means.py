@@ -11,8 +11,11 @@ from matplotlib.lines import Line2D
 from numpy.typing import ArrayLike
 
 from semdyn.arrays import Array
-from semdyn.figures.marks import PLAIN, Look, estimate, intervals, laid_out, mean_of, theory_line
+from semdyn.figures.marks import PLAIN, Look, estimate, intervals, laid_out, tame, theory_line
 from semdyn.figures.style import INK
+from semdyn.store.block import Status
+from semdyn.summary.ranges import is_flag
+from semdyn.summary.seed_means import finished, usable
 
 DASHED: dict[str, Any] = {"color": INK, "linestyle": (0, (2.5, 2.5)), "linewidth": 0.7}
 CROSS: dict[str, Any] = {"linestyle": "none", "marker": "x", "markersize": 4.5, "mew": 0.8}
@@ -26,13 +29,15 @@ class Means:
 
     x: Array
     mean: Array
-    low: Array  # the ends of Student's interval
+    low: Array  # the ends of the mean's interval
     high: Array
-    least: Array  # the seeds' range
+    least: Array  # the seeds' range, or a flag's
     most: Array
     count: Array  # of the seeds that have a value
     runs: Array  # and of those that could have one
     theory: Array
+    binomial: Array  # 1 where the mean is a share of runs
+    runaway: Array  # where all runs diverged, the values of the first
 
     @classmethod
     def of(
@@ -41,26 +46,48 @@ class Means:
         dims: Sequence[str],
         x: xr.DataArray,
         theory: xr.DataArray | None = None,
-        runs: xr.DataArray | None = None,
+        status: xr.DataArray | None = None,
     ) -> Self:
-        """Along `dims`, with length 1 where `values` lacks one. All seeds are `runs` by default."""
-        found, seeds = estimate(values), [dim for dim in values.dims if dim == "seed"]
+        """Along `dims`, with length 1 where `values` lacks one. By default all runs are done."""
+        seeds, runaway = [dim for dim in values.dims if dim == "seed"], xr.DataArray(np.nan)
+        runs = xr.DataArray(values.sizes.get("seed", 1))
+        twin = xr.DataArray(np.nan) if theory is None else twin_mean(theory, status)
+        if status is not None and seeds:
+            runs = finished(status).sum("seed")
+        if status is not None and {*status.dims} <= {*values.dims}:
+            if (status == Status.DIVERGED).any():
+                runaway = _runaway(values, status)
+            # A run that stands for itself is no mean, and is shown even if it diverged.
+            values = usable(values, status) if seeds else values.where(finished(status))
+        found, bare, flag = estimate(values), values.variable, is_flag(values)
         sizes = {dim: values.sizes.get(dim, 1) for dim in dims}
         sizes |= {dim: size for dim, size in x.sizes.items() if dim == dims[-1]}
-        if runs is None or not seeds:
-            runs = xr.DataArray(values.sizes.get("seed", 1))
-        bare, twin = values.variable, xr.DataArray(np.nan) if theory is None else mean_of(theory)
         parts = [x.variable, found.mean.variable, found.low.variable, found.high.variable]
-        parts += [bare.min(seeds), bare.max(seeds), found.count.variable, runs.variable]
+        parts += (
+            [xr.Variable((), 0), xr.Variable((), 1)] if flag else [bare.min(seeds), bare.max(seeds)]
+        )
+        parts += [found.count.variable, runs.variable, twin.variable]
+        parts += [xr.Variable((), flag), runaway.variable]
 
         def spread(part: xr.Variable) -> Array:
             first = {dim: 0 for dim, size in part.sizes.items() if sizes.get(str(dim)) != size}
             return laid_out(part.isel(first), sizes).astype(float)
 
-        return cls(*map(spread, [*parts, twin.variable]))
+        return cls(*map(spread, parts))
+
+    @classmethod
+    def joined(cls, several: Sequence[Self], axis: int) -> Self:
+        """Some means side by side, along an axis on which each has length 1."""
+        fields = zip(*(vars(means).values() for means in several), strict=True)
+        return cls(*(np.concatenate(np.broadcast_arrays(*parts), axis) for parts in fields))
 
     def __getitem__(self, index: Any) -> Self:
         return type(self)(*(part[index] for part in vars(self).values()))
+
+    @property
+    def course(self) -> Array:
+        """What a curve over time shows: the mean, or else a run that diverged."""
+        return np.where(self.count > 0, self.mean, self.runaway)
 
     @property
     def incomplete(self) -> Array:
@@ -100,8 +127,30 @@ class Means:
             fill = axes.fill_between(self.x, low, high, known.tolist(), color=look.colour)
             fill.set(alpha=0.2, linewidth=0, gid="band")
             axes.dataLim.set(limits)
+        if np.isfinite(self.runaway).any():
+            axes.plot(self.x, self.runaway, marker + "-", gid="diverged", **line)
         if twin:
             axes.plot(self.x, self.theory, gid="theory", zorder=3, **DASHED)
+
+
+def twin_mean(theory: xr.DataArray, status: xr.DataArray | None) -> xr.DataArray:
+    """The theory's mean over the runs that are done. It is NaN if one of them has no twin."""
+    if "seed" not in theory.dims:
+        return tame(theory)
+    runs: xr.DataArray | int = theory.sizes["seed"]
+    if status is not None:
+        theory, runs = usable(theory, status), (status == Status.DONE).sum("seed")
+    theory = tame(theory)
+    return theory.mean("seed").where(theory.count("seed") >= runs)
+
+
+def _runaway(values: xr.DataArray, status: xr.DataArray) -> xr.DataArray:
+    """The values of a point's first diverged run, where none is done."""
+    if "seed" not in status.dims or values.dtype == bool:
+        return xr.DataArray(np.nan)
+    diverged = (status == Status.DIVERGED) & ~(status == Status.DONE).any("seed")
+    first = diverged & (diverged.cumsum("seed") == 1)
+    return tame(values.where(first)).sum("seed", min_count=1)
 
 
 def points(
@@ -120,7 +169,8 @@ def points(
     Args:
         axes: The panel.
         x: The positions of the points.
-        measured: Values along `seed` and one more dimension, which is drawn at `x`.
+        measured: Values along `seed` and one more dimension, which is drawn at `x`. They should be
+            NaN for runs that are not done, as the summary's are.
         theory: The theory's values, along the same dimensions.
         look: The colour and marker.
         label: The points' text in a legend.

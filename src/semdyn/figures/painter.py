@@ -16,10 +16,11 @@ from semdyn.figures.heat_map import colour_scale, draw_map, line_colour
 from semdyn.figures.labels import name_axis, setting
 from semdyn.figures.marks import Look, fit_values, theory_line
 from semdyn.figures.means import Means
-from semdyn.figures.results import OVERLAPS, SHARES
+from semdyn.figures.results import OVERLAPS
 from semdyn.figures.scales import Scale, is_numeric
 from semdyn.figures.slicing import Slice
 from semdyn.figures.style import GREY, INK, PALETTE
+from semdyn.summary.ranges import SHARES
 from semdyn.sweep.figure_list import TIME
 from semdyn.wording import listed, short, value_texts
 
@@ -98,7 +99,7 @@ class Painter:
     def draw(self, axes: Axes, part: Slice, name: str, curve: Curve | None = None) -> None:
         """One variable with its `_theory` twin. `curve` may offer a smooth line in its place."""
         self.panels.append(axes)
-        values = np.concatenate([other.means(name).mean.ravel() for other in self.slices])
+        values = np.concatenate([other.shown(name) for other in self.slices])
         if self.yscale == "log" and not (values > 0).any():
             raise InputError(f"{name} has no value above 0. Use linear.", key="yscale")
         zipped = part.results.zipped(self.view.x)
@@ -106,17 +107,18 @@ class Painter:
         name_axis(axes.xaxis, part.results.dataset[self.view.x], note)
         if name in OVERLAPS and self.view.x == "coherence":
             _mark_threshold(axes, self.scale, "white" if self.view.y else "#555555")
+        share = name in SHARES or part.means(name).binomial.all()
         if self.view.y:
-            self._draw_map(axes, part, name, np.array([0, 1]) if name in SHARES else values)
+            self._draw_map(axes, part, name, np.array([0, 1]) if share else values)
             return
         self.scale.apply(axes.xaxis)
         self._draw_series(axes, part, name, curve)
         alike = all(other.within(name) == part.within(name) for other in self.slices)
         name_axis(axes.yaxis, part.results.dataset[name], part.within(name) * alike)
         if self.timed and any(other.diverged for other in self.slices) and self.yscale != "log":
-            calm = [other.means(name).mean.ravel() for other in self.slices if not other.diverged]
+            calm = [other.shown(name) for other in self.slices if not other.diverged]
             axes.set_ylim(_sane(np.concatenate(calm or [values]), 1 if calm else 0.5))
-        elif name in SHARES and self.yscale == "auto":
+        elif share and self.yscale == "auto":
             axes.set_ylim(-0.03, 1.03)
         else:
             kind = self.yscale.replace("auto", "linear") if self.timed else self.yscale
@@ -137,7 +139,10 @@ class Painter:
             if not self.timed:
                 one = replace(one, x=self.scale.place(part.ticks(view.x)))
             one = one[(one.runs > 0) & (one.x > (0 if self.scale.kind == "log" else -np.inf))]
-            if not one.count.any() and np.isnan(one.theory).all():
+            if (
+                np.isnan(one.course if self.timed else one.mean).all()
+                and np.isnan(one.theory).all()
+            ):
                 continue
             label = hues[hue] if coloured else ""
             look = replace(self.looks[label] if coloured else plain, hollow=fill > 0)

@@ -17,8 +17,10 @@ from semdyn.figures.labels import words
 from semdyn.figures.plot import Plot
 from semdyn.figures.results import Results
 from semdyn.figures.slicing import Slice, View, slices
+from semdyn.store.block import Status
 from semdyn.summary import select
 from semdyn.summary.names import named_dims
+from semdyn.summary.seed_means import identifiers, usable
 from semdyn.summary.template import selectable
 from semdyn.sweep.figure_list import MAX_PANELS, TIME, VARIABLE, FigureKeys, read_figures
 from semdyn.sweep.where import key_in
@@ -112,6 +114,10 @@ def _held_alike(dataset: xr.Dataset, first: Slice, keys: FigureKeys) -> xr.Datas
 def _called(name: str, function: Function, dataset: xr.Dataset) -> xr.DataArray:
     if name in (*dataset.coords, "status", TIME):
         raise InputError(f"the sweep already has a {name}. Rename the function.", key="show")
+    status = dataset["status"]
+    if (status == Status.DIVERGED).any():  # a function may average over seeds itself
+        series = [v for v in dataset.values() if {"seed", "snapshot"} <= {*v.dims}]
+        dataset = dataset.assign({v.name: usable(v, status) for v in series})
     try:
         values = function(selectable(dataset.copy()))
         if np.shape(values) == dataset["status"].shape and isinstance(values, np.ndarray):
@@ -122,7 +128,8 @@ def _called(name: str, function: Function, dataset: xr.Dataset) -> xr.DataArray:
         values = values.reindex({d: dataset[d] for d in values.indexes if d in dataset.indexes})
     except Exception as error:
         raise InputError(f"{name}: {last_line(error)}. Mend the function.", key="show") from error
-    return values.astype(float).assign_attrs(long_name=name.replace("_", " "))
+    values = values if values.dtype == bool else values.astype(float)
+    return values.assign_attrs(long_name=name.replace("_", " "))
 
 
 def _slices(dataset: xr.Dataset, keys: FigureKeys, *, compared: bool) -> list[Slice]:
@@ -137,6 +144,10 @@ def _slices(dataset: xr.Dataset, keys: FigureKeys, *, compared: bool) -> list[Sl
             dataset = dataset.swap_dims({dims[0]: key})
     results, names = Results(dataset, dataset), keys.names
     keys.check({str(name): results.inner(str(name)) for name in dataset}, results.axes)
+    if dataset.sizes["seed"] > 1 and "seed" not in [axis for _, axis in keys.axes]:
+        for name in {*names} & {*identifiers(dataset)}:
+            mend = keyed("Show each seed, as with `by: seed`, or choose one with `where`.")
+            raise InputError(f"{name} is a position, and has no mean. " + mend, key="show")
     if VARIABLE in keys.by and VARIABLE not in results.axes:
         dataset, names = _stacked(dataset, names)
         results = Results(dataset, dataset)
@@ -155,9 +166,8 @@ def _stacked(dataset: xr.Dataset, names: Sequence[str]) -> tuple[xr.Dataset, lis
     kind = stem.replace("_", " ") or ("time" if units == {"tau"} else "value")
     attrs = {"long_name": kind, "units": min(units) * (len(units) == 1)}
     name = listed(names)
-    for end in ("", "_theory"):
-        parts = {own: dataset.get(own + end, dataset[own] * np.nan) for own in names}
-        dataset[name + end] = xr.Dataset(parts).to_dataarray(VARIABLE).assign_attrs(attrs)
+    stack = xr.Dataset({own: dataset[own] for own in names}).to_dataarray(VARIABLE)
+    dataset[name] = stack.assign_attrs(attrs, stacked=list(names))
     return dataset.assign_coords({f"{VARIABLE}_name": (VARIABLE, texts)}), [name]
 
 

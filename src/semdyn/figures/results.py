@@ -17,6 +17,7 @@ from semdyn.figures.plot import Plot
 from semdyn.figures.scales import is_numeric, spread
 from semdyn.measures.core import VARIABLES
 from semdyn.store.block import Status
+from semdyn.summary.seed_means import finished
 from semdyn.sweep.schema import HOMES, SECTIONS
 from semdyn.wording import value_text, value_texts
 
@@ -25,7 +26,6 @@ Place = Mapping[str, int]
 
 OVERLAPS = ("item_overlap", "feature_overlap")
 TIMING = ("t_half", "t_trans", "t_tot", "transition_ratio")
-SHARES = (*OVERLAPS, "transition_ratio")  # these lie between 0 and 1
 # The measures that say most about a run, in order.
 MAIN = (*OVERLAPS, "t_half", "transition_ratio", "singular_value", "final_strength", "final_loss")
 # A mean over seeds of these has no meaning: they name something, or lie along a dimension whose
@@ -189,8 +189,7 @@ class Results:
 
     def places(self, dims: Sequence[str], most: int = 10**6) -> list[Place]:
         """At most `most` combinations of positions, spread over those at which some run ended."""
-        status = self.summary["status"].variable
-        ran = status.copy(data=np.isin(status.values, (Status.DONE, Status.DIVERGED)))
+        ran = finished(self.summary["status"]).variable
         ran = ran.any([dim for dim in ran.dims if dim not in dims])
         ended = laid_out(ran, {dim: self.dataset.sizes[dim] for dim in dims})
         cells = itertools.product(*(self.order(dim).tolist() for dim in dims))

@@ -17,7 +17,8 @@ from semdyn.figures.results import Place, Results
 from semdyn.figures.style import PALETTE
 from semdyn.store.block import Status
 from semdyn.summary.names import unpadded
-from semdyn.sweep.figure_list import TIME
+from semdyn.summary.seed_means import usable
+from semdyn.sweep.figure_list import TIME, VARIABLE
 
 # What an automatic figure shows at most, so that a sweep of any size is drawn in seconds.
 MAX_POINTS, MAX_SIDE, MAX_SEEDS = 1000, 400, 64
@@ -119,9 +120,10 @@ class Slice:
     def data(self) -> xr.Dataset:
         """The sweep's variables, in memory, with only the view's dimensions and `seed`."""
         wanted = {TIME} if self.view.x == TIME else set()
-        wanted |= {*self.variables, *(f"{name}_theory" for name in self.variables)}
+        names = [own for name in self.variables for own in self._stacked(name) or [name]]
+        wanted |= {*names, *(f"{name}_theory" for name in names)}
         data = self.results.dataset
-        data = data.drop_vars([name for name in self.results.bulky if name not in wanted])
+        data = data.drop_vars(self.results.bulky - {*wanted, *self.variables})
         free = [dim for dim, size in data.sizes.items() if size and dim != "seed"]
         held = {dim: -(dim == "snapshot") for dim in free if dim not in self._shown}
         data = data.isel(held | dict(self.place), missing_dims="ignore")
@@ -158,11 +160,16 @@ class Slice:
 
     def has(self, name: str) -> bool:
         """Whether a variable has any value in the slice."""
-        return name in self.data and bool(self.means(name).count.any())
+        return name in self.data and bool(np.isfinite(self.shown(name)).any())
+
+    def shown(self, name: str) -> Array:
+        """All the values that are drawn of a variable, in a row."""
+        means = self.means(name)
+        return (means.course if self.view.x == TIME and not self.view.y else means.mean).ravel()
 
     def varies(self, name: str, share: float = 1e-6) -> bool:
         """Whether a variable changes along the sweep's axes by more than a share of its size."""
-        mean = mean_of(self.data[name])
+        mean = mean_of(usable(self.data[name], self.data["status"]))
         dims = [dim for dim in mean.dims if dim in self.results.axes]
         least = max(share * float(abs(mean).max()), ROUNDING)
         return bool((mean.max(dims) - mean.min(dims) > least).any())
@@ -197,27 +204,29 @@ class Slice:
             self._means[name] = self._average(name)
         return self._means[name]
 
+    def _stacked(self, name: str) -> list[str]:
+        """The variables that `by: variable` has joined into this one, if it is such."""
+        return list(self.results.dataset.variables[name].attrs.get("stacked", ()))
+
     def _average(self, name: str) -> Means:
         data, view = self.data.reset_coords(drop=True), self.view
+        if names := self._stacked(name):  # each has its own kind of mean
+            axis = (view.hue, view.fill).index(VARIABLE)
+            return Means.joined([self.means(names[at]) for at in self.positions[VARIABLE]], axis)
         values, theory, status = data[name], data.get(f"{name}_theory"), data["status"]
         seeds = [dim for dim in status.dims if dim == "seed"]
-        done, runs = status == Status.DONE, status.isin([Status.DONE, Status.DIVERGED])
-        own = values.dtype == bool or "snapshot" in self.results.inner(name)
-        if own and {*status.dims} <= {*values.dims}:
-            # A diverged run's course is shown only where there is no other. False may be no result.
-            values = values.where(done | (runs & ~done.any(seeds) & (values.dtype != bool)))
         roles = (view.hue or view.y or "_hue", view.fill or "_fill", view.x)
         dims = [_DIMS.get(dim, dim) for dim in roles]
         if view.x != TIME:
             x = xr.DataArray(np.arange(data.sizes[dims[-1]]), dims=dims[-1])
-            return Means.of(values, dims, x, theory, runs.sum(seeds))
+            return Means.of(values, dims, x, theory, status)
         x = data[TIME].max(seeds)
         # A phase of no length has one moment.
         x = x.where((x.max("snapshot") > 0) | (x["snapshot"] == x["snapshot"][-1]))
         if not self.phased:
-            return Means.of(values, dims, x, theory, runs.sum(seeds))
+            return Means.of(values, dims, x, theory, status)
         x = x + self.data["phase_start"].variable
-        parts = Means.of(values, [*dims[:2], "phase", "snapshot"], x, theory, runs.sum(seeds))
+        parts = Means.of(values, [*dims[:2], "phase", "snapshot"], x, theory, status)
         return Means(*(part.reshape(*part.shape[:2], -1) for part in vars(parts).values()))
 
 

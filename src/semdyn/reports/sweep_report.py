@@ -28,7 +28,7 @@ from semdyn.wording import counted
 _MEANINGS = {
     "done": "trained and measured",
     "missing": "not trained yet; semdyn resume trains them",
-    "diverged": "the loss rose; their times and final values are left out of the means",
+    "diverged": "the loss rose; they are left out of the means, and count as not converged",
     "failed": "stopped by an error; semdyn status names the logs",
     "skipped": "left out by exclude, or not needed by refine",
 }

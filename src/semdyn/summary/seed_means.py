@@ -1,15 +1,19 @@
-"""Means over seeds, with their intervals."""
+"""Means over seeds, with their intervals: the one rule of tables, figures and estimates."""
 
 from dataclasses import dataclass
 
 import numpy as np
 import xarray as xr
-from scipy.special import stdtrit
+from scipy.special import betaincinv, stdtrit
 
+from semdyn.arrays import Array
 from semdyn.store.block import Status
+from semdyn.summary.ranges import FLAG, is_flag, value_range
 
 CONFIDENCE = 0.95
-_FINISHED = [Status.DONE, Status.DIVERGED]
+_UPPER = (1 + CONFIDENCE) / 2
+# These are settled before training begins, so a run that diverges has them as any other does.
+_BEFORE_TRAINING = ("time", "singular_value", "singular_value_theory")
 _PARTS = {
     "": "mean over seeds",
     "_low": f"lower end of the mean's {CONFIDENCE:.0%} interval",
@@ -24,49 +28,86 @@ class Estimate:
     """A mean over the seeds whose value is not NaN, with its interval and their count."""
 
     mean: xr.DataArray
-    low: xr.DataArray  # Student's interval for the mean; NaN for fewer than two seeds
+    low: xr.DataArray  # NaN for fewer than two seeds
     high: xr.DataArray
     count: xr.DataArray
 
 
+def finished(status: xr.DataArray) -> xr.DataArray:
+    """Which runs have ended. A mean that lacks one of them is incomplete, and so biased."""
+    return status.isin([Status.DONE, Status.DIVERGED])
+
+
+def usable(variable: xr.DataArray, status: xr.DataArray) -> xr.DataArray:
+    """A variable with NaN for each run that must not enter its mean.
+
+    Those are the runs that are not done, and those without a finite value. A boolean answers for
+    every finished run, so a run that diverged counts as one that has not `converged`.
+    """
+    if variable.dtype == bool:
+        return variable.where(finished(status)).assign_attrs(FLAG)
+    runs = finished(status) if variable.name in _BEFORE_TRAINING else status == Status.DONE
+    return variable.where(xr.ufuncs.isfinite(variable) & runs).assign_attrs(variable.attrs)
+
+
 def over_seeds(variable: xr.DataArray) -> Estimate:
-    """A variable's mean over seeds. That of a lazy variable is lazy."""
-    count = variable.count("seed")
-    mean = variable.sum("seed") / count.where(count > 0)
-    freedom = (count - 1).where(count > 1)
-    error = np.sqrt(((variable - mean) ** 2).sum("seed") / freedom / count)
-    half = error * xr.apply_ufunc(stdtrit, freedom, (1 + CONFIDENCE) / 2, dask="parallelized")
-    return Estimate(mean, mean - half, mean + half, count)
+    """The mean over seeds of a variable that is `usable`. That of a lazy variable is lazy.
+
+    A flag's interval is binomial. Any other is Student's, cut to the variable's range.
+    """
+    count, total = variable.count("seed"), variable.sum("seed")
+    mean, several = total / count.where(count > 0), count.where(count > 1)
+    if is_flag(variable):
+        low, high = xr.apply_ufunc(
+            binomial_interval, total, several, output_core_dims=[[], []], dask="parallelized"
+        )
+        return Estimate(mean, low, high, count)
+    error = np.sqrt(((variable - mean) ** 2).sum("seed") / (several - 1) / count)
+    half = error * xr.apply_ufunc(stdtrit, several - 1, _UPPER, dask="parallelized")
+    least, most = value_range(variable)
+    # Rounding can put a mean just outside its range, and the interval must still hold it.
+    low = xr.ufuncs.maximum(mean - half, mean.clip(max=least))
+    high = xr.ufuncs.minimum(mean + half, mean.clip(min=most))
+    return Estimate(mean, low, high, count)
+
+
+def binomial_interval(hits: Array | float, count: Array | float) -> tuple[Array, Array]:
+    """Clopper and Pearson's interval for the share `hits`/`count`. It is NaN where `count` is."""
+    misses = count - hits
+    low = np.where(hits == 0, 0 * count, betaincinv(hits, misses + 1, 1 - _UPPER))
+    high = np.where(misses == 0, 1, betaincinv(hits + 1, misses, _UPPER))
+    return low, high
 
 
 def identifiers(dataset: xr.Dataset) -> list[str]:
     """The variables that point at an item, a feature or a group, and so have no mean."""
-    return [str(n) for n, v in dataset.items() if v.attrs["long_name"].startswith("position of")]
+    names = {str(name): v.attrs.get("long_name", "") for name, v in dataset.variables.items()}
+    return [name for name, words in names.items() if words.startswith("position of")]
 
 
 def reduced(dataset: xr.Dataset) -> xr.Dataset:
     """Each variable's mean over seeds under its own name, beside `_low`, `_high` and `_count`.
 
     `status` becomes the number of runs of each kind: `runs_done`, `runs_missing` and so on.
-    `identifiers` are left out. Where only some finished runs have a value, as when the slow ones
-    never cross, their mean is biased: it goes to `_partial`, and the plain mean is NaN. That
-    holds for the summary; a time series has only its `_count`.
+    `identifiers` are left out. Where some finished runs have diverged or have no value, as when
+    the slow ones never cross, the mean of the others is biased: it goes to `_partial`, and the
+    plain mean is NaN. A variable in memory has a `_partial` only if it needs one.
     """
     status, result = dataset["status"], {}
     for flag in Status:
         attrs = {"long_name": f"number of {flag.name.lower()} runs", "units": "1"}
         result[f"runs_{flag.name.lower()}"] = _labelled((status == flag).sum("seed"), attrs)
-    finished = result["runs_done"] + result["runs_diverged"]
+    runs = finished(status).sum("seed")
     for name, variable in dataset.drop_vars(["status", *identifiers(dataset)]).items():
         if "seed" not in variable.dims:
             result[str(name)] = variable
             continue
-        flags = variable.dtype == bool  # False also stands for no result
-        over = over_seeds(variable.where(status.isin(_FINISHED)) if flags else variable)
+        over = over_seeds(usable(variable, status))
         parts = {"": over.mean, "_low": over.low, "_high": over.high}
-        if variable.chunks is None and (some := (over.count > 0) & (over.count < finished)).any():
-            parts = {suffix: part.where(~some) for suffix, part in parts.items()}
-            parts["_partial"] = over.mean.where(some)
+        incomplete = (over.count > 0) & (over.count < runs)
+        if name != "time" and (variable.chunks is not None or incomplete.any()):
+            parts = {suffix: part.where(~incomplete) for suffix, part in parts.items()}
+            parts["_partial"] = over.mean.where(incomplete)
         for suffix, part in (parts | {"_count": over.count}).items():
             units = "1" if suffix == "_count" else variable.attrs["units"]
             attrs = {

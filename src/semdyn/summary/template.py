@@ -17,6 +17,7 @@ from semdyn.store.block import Header, Status
 from semdyn.store.files import FORMAT
 from semdyn.store.trainings import KEPT
 from semdyn.summary.provenance import provenance
+from semdyn.summary.ranges import FLAG, range_attrs
 from semdyn.sweep.grid import flatten
 from semdyn.sweep.point import Point
 from semdyn.sweep.registry import model_class
@@ -88,6 +89,7 @@ class Template:
         for name, array in arrays.items():
             variable = self.variables[name]
             attrs = {"long_name": variable.long_name, "units": variable.units}
+            attrs |= self._range(name, array)
             # A user's function `t` that returns {"max": …} meets the key t_max.
             key = f"{name}_measure" if name in coords else name
             data[key] = (outer + variable.dims, array == 1 if name == "converged" else array, attrs)
@@ -103,6 +105,18 @@ class Template:
         dataset = xr.Dataset(data, coords, about | provenance())
         single = dataset.sizes.get("category") == 1
         return dataset.squeeze("category", drop=True) if single else dataset
+
+    def _range(self, name: str, array: Any) -> dict[str, Any]:
+        """The attributes that say which values a variable can take.
+
+        A user's own measure declares nothing. It is a flag if all that it gave is 0 or 1.
+        """
+        variable = self.variables[name]
+        if variable == self.sweep.variables.get(name):
+            return range_attrs(name, variable)
+        if variable.in_summary and np.isin(array[~np.isnan(array)], (0, 1)).all():
+            return FLAG
+        return {}
 
     def _keys(self) -> dict[str, Any]:
         """Axes, and every other key that was given or resolved, along the axes where it varies."""
