@@ -22,7 +22,7 @@ from semdyn.summary.netcdf import read_netcdf
 from semdyn.summary.template import selectable
 from semdyn.summary.trajectories import trajectories
 from semdyn.sweep.expansion import expand
-from semdyn.sweep.overrides import laid_over
+from semdyn.sweep.overrides import changed, laid_over
 from semdyn.sweep.yaml_file import read_yaml
 
 MAX_SIMULATED_BYTES = 4e9
@@ -85,6 +85,7 @@ def simulate(
         sweep: A sweep file, or a mapping like one.
         device: `cpu`, `cuda`, or `auto` for a GPU where there is one and it pays.
         **sections: Sections and top-level keys of a sweep file. They add to `sweep` or override it.
+            One phase that is added to a sweep without any goes on from its run, the phase `first`.
 
     Returns:
         The summary and the trajectories in one dataset, along the sweep's axes and `seed`.
@@ -102,7 +103,7 @@ def simulate(
     elif sweep is not None:
         document |= sweep
     for name, value in sections.items():
-        document = laid_over(document, [name], value)
+        document = (laid_over if sweep is None else changed)(document, [name], value)
 
     expanded = expand(document, folder)
     largest = max(point.numbers for point in expanded.points)

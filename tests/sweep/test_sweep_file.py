@@ -107,6 +107,10 @@ def test_set_overrides_with_or_without_the_section(read):
         ("phases: {a: {t_max: 1}}", "phases={a: {rtol: 1e-9}, b: {}}",
          "phases: {a: {t_max: 1, rtol: 1e-9}, b: {}}"),
         (DRAWN + "sample: {count: 2, seed: 1}", "sample=3", DRAWN + "sample: {count: 3, seed: 1}"),
+        ("", "phases.rest={t_max: 1}", "phases: {first: {}, rest: {t_max: 1}}"),
+        ("", "phases={rest: {}}", "phases: {first: {}, rest: {}}"),
+        ("", "phases.first={t_max: 1}", "phases: {first: {t_max: 1}}"),
+        ("", "phases={a: {t_max: 1}, b: {}}", "phases: {a: {t_max: 1}, b: {}}"),
         (DRAWN + "sample: 3", "sample.seed=1", DRAWN + "sample: {count: 3, seed: 1}"),
     ],
 )  # fmt: skip

@@ -11,6 +11,20 @@ from semdyn.sweep.schema import HOMES, PHASE_KEYS
 from semdyn.sweep.sweep_file import SweepFile
 from semdyn.sweep.yaml_file import parse_yaml
 
+# The phase that a sweep's own run becomes when another is added to it.
+FIRST = "first"
+
+
+def changed(document: Mapping[str, Any], path: Sequence[str], value: Any) -> dict[str, Any]:
+    """A sweep with a value at a path. A phase that is added to it goes on from its run.
+
+    Several phases that are given at once are all of its phases, as they would be in a file.
+    """
+    one_phase = len(path) > 1 or (isinstance(value, Mapping) and len(value) == 1)
+    if path[0] == "phases" and one_phase and not document.get("phases"):
+        document = {**document, "phases": {FIRST: {}}}
+    return laid_over(document, path, value)
+
 
 def laid_over(document: Mapping[str, Any], path: Sequence[str], value: Any) -> dict[str, Any]:
     """A copy with a value at a path. A section or a phase keeps the keys that the value lacks."""
@@ -27,6 +41,8 @@ def laid_over(document: Mapping[str, Any], path: Sequence[str], value: Any) -> d
         return result
     place = result
     for part in path[:-1]:
+        if part in ("frequency_from", "groups_from") and isinstance(place.get(part), str):
+            place[part] = {"path": place[part]}  # a bare path is short for this
         inner = dict(place[part]) if isinstance(place.get(part), Mapping) else {}
         place[part], place = inner, inner
     if not (len(path) <= holds_keys and isinstance(value, Mapping) and path[-1] in place):
@@ -53,7 +69,7 @@ def overridden(
                 mend = suggest(path[0], [*HOMES, *SweepFile.model_fields])
                 raise InputError(f"--set {setting}: there is no key {path[0]}. {mend}")
             path.insert(0, HOMES.get(path[0], "data"))  # or else a function's own parameter
-        document = laid_over(document, path, parse_yaml(text, f"--set {name}"))
+        document = changed(document, path, parse_yaml(text, f"--set {name}"))
     return document
 
 
