@@ -18,7 +18,7 @@ from semdyn.figures.scales import is_numeric, spread
 from semdyn.measures.core import VARIABLES
 from semdyn.store.block import Status
 from semdyn.summary.seed_means import finished
-from semdyn.sweep.schema import HOMES, SECTIONS
+from semdyn.sweep.schema import HOMES, SECTIONS, bare
 from semdyn.wording import value_text, value_texts
 
 # Positions along some of the sweep's axes, as `isel` takes them.
@@ -132,8 +132,9 @@ class Results:
 
     def zipped(self, dim: str) -> list[str]:
         """The keys that move together with an axis."""
-        groups = [[key.rpartition(".")[2] for key in keys] for keys in self.document.get("zip", [])]
-        return [key for keys in groups if dim in keys for key in keys if key != dim]
+        keys = [bare(key) for group in self.document.get("zip", []) for key in group]
+        along = [key for key in keys if key in self.summary and self.summary[key].dims == (dim,)]
+        return [key for key in along if key != dim]
 
     def inner(self, name: str) -> list[str]:
         """A variable's dimensions within one run, such as `mode`."""
@@ -246,16 +247,17 @@ class Results:
             return ["at the end"]
         names = self.names(dim)
         if names.name != dim:
-            return value_texts(names.values[positions])
+            texts = value_texts(names.values[positions])
+            return [f"the {dim} named {text}" if text.isdigit() else text for text in texts]
         columns, last = [], ""
         for key in (dim, *self.zipped(dim)):
-            phase, bare = self.split(key)
+            phase, name = self.split(key)
             lead, last = f"{phase}: " * (phase not in ("", last)), phase
             texts = value_texts(self.dataset[key].values[positions])
-            vector, entry = bare.rpartition("_")[::2]  # its entries need its name only once
+            vector, entry = name.rpartition("_")[::2]  # its entries need its name only once
             if key != dim and vector in HOMES and dim.startswith(key.removesuffix(entry)):
-                bare = entry
-            columns.append([lead + setting(bare, text) for text in texts])
+                name = entry
+            columns.append([lead + setting(name, text) for text in texts])
         return [", ".join(parts) for parts in zip(*columns, strict=True)]
 
     def describe(self, place: Place) -> str:

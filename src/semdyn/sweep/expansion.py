@@ -133,7 +133,7 @@ def _build(
     zips: Sequence[Sequence[str]],
     workers: int,
 ) -> Sweep:
-    grid = Grid.of(keys, zips, len(file.seeds))
+    grid = Grid.of(keys, zips, len(file.seeds), taken=file.own_measures)
     if file.phases:
         _check_axes_matter(file)
         # For the limits.

@@ -2,9 +2,9 @@
 
 import math
 from collections import Counter
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from itertools import islice, product
+from itertools import count, islice, product
 from typing import Any
 
 from semdyn.errors import InputError, suggest
@@ -15,6 +15,8 @@ from semdyn.sweep.values import Axis, Reader, axis_named
 MAX_CELLS = 200_000
 MAX_RUNS = 20_000_000
 MAX_AXES = 20
+# The dimension of zipped keys that all repeat a value.
+CONDITION = "condition"
 
 Cell = dict[str, Any]
 
@@ -46,8 +48,10 @@ class Grid:
     dimensions: list[dict[str, Axis]]
 
     @classmethod
-    def of(cls, keys: Cell, zips: Sequence[Sequence[str]], n_seeds: int) -> "Grid":
-        """The grid of flattened keys."""
+    def of(
+        cls, keys: Cell, zips: Sequence[Sequence[str]], n_seeds: int, taken: Collection[str] = ()
+    ) -> "Grid":
+        """The grid of flattened keys. No dimension gets one of the names that are `taken`."""
         axes = {name: value for name, value in keys.items() if isinstance(value, Axis)}
         groups = {name: [name] for name in axes}
         for group in zips:
@@ -55,14 +59,12 @@ class Grid:
             _check_zip(names, axes, groups)
             for name in names[1:]:
                 groups[names[0]] += groups.pop(name)
-        for name in groups:
-            value, times = Counter(axes[name]).most_common(1)[0]
-            if times > 1:
-                raise InputError(
-                    f"{value} is in the axis twice, at 12 digits. Keep one of each value.", key=name
-                )
+        dimensions: list[dict[str, Axis]] = []
+        for names in groups.values():
+            used = {*keys, *taken, *(name for dimension in dimensions for name in dimension)}
+            dimensions.append(_dimension({name: axes[name] for name in names}, used))
         fixed = {name: value for name, value in keys.items() if name not in axes}
-        grid = cls(fixed, [{name: axes[name] for name in names} for names in groups.values()])
+        grid = cls(fixed, dimensions)
         cells = grid.size
         if cells > MAX_CELLS or cells * n_seeds > MAX_RUNS or len(groups) > MAX_AXES:
             raise InputError(
@@ -101,6 +103,27 @@ class Grid:
         names = [n for n, size in zip(names, self.shape, strict=True) if size > 1 or n == fault]
         rule = ", ".join(f"{name}: {cell[name]}" for name in names)
         return f"\nOr skip this corner with exclude: [{{{rule}}}]."
+
+
+def _dimension(axes: dict[str, Axis], taken: Collection[str]) -> dict[str, Axis]:
+    """Axes that move together, led by one that tells their conditions apart.
+
+    That is the first whose values all differ, or else a new one that numbers them.
+    """
+    conditions = list(zip(*axes.values(), strict=True))
+    values, times = Counter(conditions).most_common(1)[0]
+    if times > 1 and len(axes) == 1:
+        message = f"{values[0]} is in the axis twice, at 12 digits. Keep one of each value."
+        raise InputError(message, key=next(iter(axes)))
+    if times > 1:
+        condition = ", ".join(f"{name}: {value}" for name, value in zip(axes, values, strict=True))
+        raise InputError(f"{{{condition}}} comes twice, at 12 digits. Keep one.", key="zip")
+    for name, axis in axes.items():
+        if len(set(axis)) == len(axis):
+            return {name: axis} | axes
+    names = (f"{CONDITION}_{number}" if number > 1 else CONDITION for number in count(1))
+    name = next(name for name in names if name not in taken)
+    return {name: Axis(range(1, len(conditions) + 1))} | axes
 
 
 def _check_zip(names: list[str], axes: Mapping[str, Axis], groups: Mapping[str, list[str]]) -> None:
