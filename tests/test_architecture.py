@@ -12,7 +12,7 @@ from semdyn.sweep.schema import HOMES, SECTIONS
 
 ORDER = [
     ["errors", "wording", "keys", "arrays"],
-    ["usercode", "bundled", "seeding"],
+    ["usercode", "bundled", "seeding", "intervals"],
     ["theory"],
     ["data"],
     ["dynamics"],

@@ -5,6 +5,7 @@ import pytest
 import xarray as xr
 
 from semdyn.cli import main
+from semdyn.estimates import threshold
 from semdyn.figures import Results, style
 from semdyn.figures.collapse import collapse
 from semdyn.figures.registry import FIGURES
@@ -49,6 +50,26 @@ def test_points_with_seeds_that_never_crossed_are_named(summary, tmp_path, capsy
     summary.assign(t_half=summary.t_half.where(~slow)).to_netcdf(tmp_path / "summary.nc")
     assert main(["estimate", str(tmp_path), "--power-law", "t_half", "--axis", "coherence"]) == 0
     assert "ended without t_half: coherence=0.5." in capsys.readouterr().out
+
+
+def test_a_planted_category_gets_no_bias_and_no_peak_since_neither_holds(summary):
+    plain = summary.sel(hidden=1)
+    planted = threshold(plain.assign_coords(model="planted"))
+    assert np.isfinite(threshold(plain).bias.value)
+    assert np.isnan([planted.bias.value, planted.peak.value]).all()
+
+
+def test_an_estimate_is_of_the_item_that_is_named(summary, tmp_path, capsys):
+    times = summary.t_half.sel(coherence=[1]).rename(hidden="item")
+    named = xr.Dataset(
+        {"t_half": times, "status": summary.status.sel(hidden=1, coherence=[1], drop=True)}
+    )
+    named.assign_coords(item_name=("item", ["0", "1", "2"])).to_netcdf(tmp_path / "summary.nc")
+    words = ["--power-law", "t_half", "--axis", "n_items", "--where", "item=2", "--json"]
+    assert main(["estimate", str(tmp_path), *words]) == 0
+    [row] = json.loads(capsys.readouterr().out)
+    assert row["where"]["item_name"] == "2"
+    assert row["estimate"]["exponent"]["value"] == pytest.approx(3)
 
 
 def test_an_exponent_as_text(folder, capsys):

@@ -3,6 +3,7 @@
 import numpy as np
 import pandas as pd
 import pytest
+import xarray as xr
 from driving import write
 from numpy.testing import assert_allclose, assert_array_equal
 
@@ -80,10 +81,60 @@ def test_an_own_key_called_group_is_an_axis_like_any_other(tmp_path):
     assert "".join(chosen["item_name"].values) == "dca"
 
 
-@pytest.mark.parametrize("groups", [("a c", "abc"), ("a c",)])
+@pytest.mark.parametrize("groups", [("a c", "abc"), ("a c",), ("ab ", "abc"), ("ab ",)])
 def test_a_blank_name_moves_no_value_and_hides_none(tmp_path, groups):
     drawn = plot(own(tmp_path, *groups), "item_error", "item", by="group", where={"snapshot": 0})
     assert_allclose(drawn.table["mean"], [0.5, 2, 4.5] * len(groups), atol=1e-5)
+
+
+def test_a_blank_last_name_is_not_lost_when_tables_are_matched(tmp_path):
+    errors = where(own(tmp_path, "ab ", "ba "), [], match=True).item_error.isel(snapshot=0, seed=0)
+    assert_allclose(errors, [[0.5, 2, 4.5]] * 2, atol=1e-5)
+
+
+def test_names_that_differ_between_seeds_label_no_seed_wrongly(tmp_path):
+    code = OWN.replace("[name.strip() for name in group]", "list(rng.permutation(list(group)))")
+    model = f"{write(tmp_path, code, 'mine.py')}:model"
+    runs = semdyn.simulate(data={"model": model, "group": "abc"}, **ERRORS | {"seeds": 4})
+    assert "item_name" not in runs.coords
+
+
+@pytest.mark.parametrize("dim", ["item", "feature"])
+@pytest.mark.parametrize("match", [False, True])
+def test_an_illusion_has_the_names_that_its_positions_mean(tables, dim, match):
+    run = where(tables, [], match=match).isel(path=1, seed=0)
+    names, positions = run[f"{dim}_name"].values, run[f"illusion_{dim}"].values
+    expected = [names[int(at) - 1] if at > 0 else "" for at in positions]
+    assert any(expected)
+    assert run[f"illusion_{dim}_name"].values.tolist() == expected
+
+
+@pytest.mark.parametrize(
+    ("names", "condition", "kept"),
+    [
+        ("012", "item=2", "2"),
+        ("012", "item=0", "0"),
+        ("012", "item=3", "2"),
+        ("012", "item=1,2", "12"),
+        ("012", "item=1..2", "12"),
+        ("789", "item=1..2", "78"),
+        ("3a1", "item=1,a", "a1"),
+        ("3a1", "item=1..1", "3"),
+        ("3ab", "item=2,b", "ab"),
+    ],
+)
+def test_a_name_that_is_a_number_wins_over_the_position(names, condition, kept):
+    coords = {"item": [1, 2, 3], "item_name": ("item", list(names))}
+    runs = xr.Dataset({"status": ("seed", [0])}, coords)
+    assert "".join(where(runs, [condition])["item_name"].values) == kept
+
+
+def test_it_wins_in_every_table_and_in_a_listed_figure(tmp_path):
+    model = f"{write(tmp_path, OWN, 'mine.py')}:model"
+    figure = {"show": "item_error", "x": "group", "where": {"item": 7, "snapshot": 0}}
+    data = {"model": model, "group": ["7ab", "ba7"]}
+    runs = semdyn.simulate(data=data, figures=[figure], **ERRORS)
+    assert_allclose(plot(runs, **figure).table["mean"], [0.5, 4.5], atol=1e-5)
 
 
 def test_a_name_is_refused_by_a_compared_sweep_that_has_none(tables):

@@ -84,6 +84,27 @@ def test_identifiers_are_not_averaged(pull, capsys):
     assert "no mean: illusion_item, illusion_feature" in capsys.readouterr().out
 
 
+def test_pulled_illusions_have_names(tmp_path):
+    text = "data: {model: four_items}\nrecord: {snapshots: 30, extra: [illusions]}"
+    fill(write(tmp_path, text), tmp_path / "r")
+    table = semdyn.simulate(tmp_path / "sweep.yaml", record={"extra": ["illusions", "weights"]})
+    variables = "illusion_item_name,illusion_feature"
+    for name, read in (
+        ("a.csv", pd.read_csv),
+        ("a.parquet", pd.read_parquet),
+        ("a.xlsx", pd.read_excel),
+    ):
+        target = tmp_path / name
+        assert (
+            main(["pull", str(tmp_path / "r"), "--to", str(target), "--variables", variables]) == 0
+        )
+        found = read(target).dropna(subset="illusion_item")
+        assert len(found)
+        for dim in ("item", "feature"):
+            names = table[f"{dim}_name"].sel({dim: found[f"illusion_{dim}"].values})
+            assert found[f"illusion_{dim}_name"].tolist() == names.values.tolist()
+
+
 def test_a_mean_over_only_the_seeds_that_crossed_is_no_plain_mean():
     sweep = {"data": {"model": "four_items"}, "record": {"modes": 1}, "seeds": 6}
     times = np.sort(semdyn.simulate(sweep, train={"t_max": 9}).t_half.values.ravel())

@@ -101,6 +101,22 @@ def test_a_precision_that_is_said_to_be_met_mostly_is():
     assert np.mean(np.array(gaps) < 0.05) >= 0.85
 
 
+def test_a_share_of_runs_is_not_known_exactly_because_a_few_agree():
+    x = np.arange(3.0)
+    proposal = propose([Curve(x, x >= 0, np.full(3, 12), np.ones((3, 12)))], 0.05, lambda _: True)
+    assert proposal.error == pytest.approx(1 - stats.binomtest(12, 12).proportion_ci().low)
+    assert proposal.outcome is None
+
+
+def test_a_mean_over_only_the_seeds_that_crossed_is_no_part_of_a_refined_curve():
+    x, values = np.arange(4.0), np.full((4, 12), 2.0)
+    values[3] = [*range(6), *[np.nan] * 6]
+    assert propose([Curve(x, x >= 0, np.full(4, 12), values)], 0.05, lambda _: True).error == 0
+    values[:, 0] = np.nan
+    proposal = propose([Curve(x, x >= 0, np.full(4, 12), values)], 0.05, lambda _: True)
+    assert proposal.outcome == "no values"
+
+
 @pytest.mark.parametrize("budget", [20, 33, 60])
 def test_the_budget_is_kept_over_all_curves(kinked, budget):
     data = {"size": [1, 2]} if budget > 40 else {}

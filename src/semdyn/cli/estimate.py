@@ -34,7 +34,7 @@ def estimate(arguments: Namespace) -> bool:
         measure, exponent = arguments.threshold or "item_overlap", arguments.exponent or EXPONENT
         size, axis = axes = [arguments.size or "n_items", arguments.axis or "coherence"]
         estimator = partial(threshold, measure=measure, axis=axis, size=size, exponent=exponent)
-    summary = select.where(open_summary(arguments.folder), arguments.where)
+    summary = select.where(open_summary(arguments.folder), arguments.where, match=True)
     if lacking := int(summary["status"].isin([Status.MISSING, Status.FAILED]).sum()):
         print(f"The sweep is incomplete: {lacking:,} runs have no result.", file=sys.stderr)
     rows: list[dict[str, Any]] = []
@@ -55,16 +55,16 @@ def _text(row: dict[str, Any]) -> str:
     found = row["estimate"]
     if isinstance(found, Threshold):
         sizes = ", ".join(f"{n:g} ({k})" for n, k in zip(found.sizes, found.seeds, strict=True))
-        title = f"threshold of {found.measure} in {found.axis}"
-        lines = [f"{title}, at infinite size: {found.limit}"] if found.limit else []
+        subject, lines = f"of {found.measure} in {found.axis}", []
+        if found.limit or found.no_limit:
+            limit = found.limit or f"not determined, since {found.no_limit}"
+            lines.append(f"threshold {subject}, at infinite size: {limit}")
         lines += [
-            f"{'crossing' if lines else title}, at these sizes: {found.location}",
+            f"crossing {subject}, at these sizes: {found.location}",
             f"finite-size bias, not in that interval: {found.bias}",
             f"second estimate, from the peak of the variance: {found.peak}",
             f"from {found.size} (seeds) {sizes}, assuming the exponent {found.exponent:.3g}",
         ]
-        if found.no_limit:
-            lines.append(f"The crossing can be 0.1 off, and is not corrected: {found.no_limit}")
     elif isinstance(found, PowerLaw):
         lines = [
             f"exponent of {found.measure} in {found.axis}: {found.exponent}",

@@ -12,6 +12,7 @@ import numpy as np
 import xarray as xr
 
 from semdyn.arrays import Array
+from semdyn.data import Planted
 from semdyn.errors import InputError
 from semdyn.estimates.seed_bootstrap import FEWEST_SEEDS, Interval, resampled_means, slope_weights
 from semdyn.estimates.selection import along, left_out, why_left_out
@@ -28,8 +29,8 @@ _GRID = 64
 class Threshold:
     """An estimated threshold: the crossing at the sweep's sizes, and its limit for infinite ones.
 
-    `location`'s interval covers the seeds' noise, and not the `bias`. For a planted category, use
-    `limit`, which allows for that model's corrections.
+    `location`'s interval covers the seeds' noise, and not the `bias`. A planted category's
+    corrections fall too slowly for `bias` and `peak`, which are NaN: its threshold is `limit`.
 
     Example:
         >>> threshold(semdyn.open_summary("results/coherence")).limit
@@ -132,6 +133,9 @@ def threshold(
     trust = seeds / reach**2
     slope = peaks @ slope_weights(reach, trust)
     peak = np.average(peaks, axis=1, weights=trust) - slope * np.average(reach, weights=trust)
+    bias = drift * reaches[0] / (reaches[1] - reaches[2])
+    if np.any(runs.coords.get("model") == Planted.name):  # its corrections are not in N^(−θ)
+        bias = peak = np.full(len(peak), np.nan)
     limit, no_limit = None, ""
     if (axis, size, exponent) == (AXIS, SIZE, EXPONENT):
         try:
@@ -143,7 +147,7 @@ def threshold(
         axis=axis,
         size=size,
         location=Interval.of(location, int(seeds.min())),
-        bias=Interval.of(drift * reaches[0] / (reaches[1] - reaches[2]), int(seeds.min())),
+        bias=Interval.of(bias, int(seeds.min())),
         peak=Interval.of(peak, int(seeds.min())),
         exponent=exponent,
         sizes=tuple(runs[size].values[rows].tolist()),

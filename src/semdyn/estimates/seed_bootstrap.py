@@ -13,12 +13,11 @@ import numpy as np
 from scipy.special import ndtri, stdtrit
 
 from semdyn.arrays import Array, Stream, generator
-from semdyn.summary.seed_means import CONFIDENCE, binomial_interval
+from semdyn.intervals import UPPER, binomial_interval
 
 RESAMPLES = 1000
 # A point with fewer seeds says too little about its own noise, and is left out.
 FEWEST_SEEDS = 3
-_UPPER = (1 + CONFIDENCE) / 2
 
 
 @dataclass(frozen=True)
@@ -44,9 +43,9 @@ class Interval:
         if not math.isfinite(value):
             return cls(math.nan, -math.inf, math.inf)
         unknown = np.isnan(others)
-        low = np.quantile(np.where(unknown, -np.inf, others), 1 - _UPPER, method="lower")
-        high = np.quantile(np.where(unknown, np.inf, others), _UPPER, method="higher")
-        stretch = math.sqrt((seeds + 1) / (seeds - 1)) * stdtrit(seeds - 1, _UPPER) / ndtri(_UPPER)
+        low = np.quantile(np.where(unknown, -np.inf, others), 1 - UPPER, method="lower")
+        high = np.quantile(np.where(unknown, np.inf, others), UPPER, method="higher")
+        stretch = math.sqrt((seeds + 1) / (seeds - 1)) * stdtrit(seeds - 1, UPPER) / ndtri(UPPER)
         return cls(value, *(float(value + stretch * (end - value)) for end in (low, high)))
 
     def holds(self, value: float) -> bool:

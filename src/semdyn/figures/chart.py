@@ -17,7 +17,7 @@ from semdyn.figures.results import TIMING
 from semdyn.figures.scales import Scale, spread
 from semdyn.figures.slicing import Slice, View
 from semdyn.figures.style import GREY, INK, legend, panels, subtitle
-from semdyn.summary.seed_means import CONFIDENCE
+from semdyn.intervals import CONFIDENCE
 from semdyn.wording import listed, number_text, sentence
 
 __all__ = ["Chart", "View", "compose"]

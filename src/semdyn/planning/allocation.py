@@ -8,9 +8,9 @@ import numpy as np
 from scipy.special import ndtri, stdtrit
 
 from semdyn.arrays import Array
+from semdyn.intervals import UPPER, binomial_interval
 from semdyn.sweep.candidates import FEWEST_SEEDS
 
-CONFIDENCE = 0.95
 # The gap between the curve and its straight lines may be this share of the precision.
 GAP_SHARE = 2 / 3
 # A round costs a wait in the queue, so it aims low enough to multiply the runs by this.
@@ -20,7 +20,7 @@ BORROWED_FREEDOM = 4
 # Stopping as soon as an interval is narrow rewards luck. Below this many seeds, it counts double.
 TRUSTED_SEEDS = 10
 
-Outcome = Literal["precision", "budget", "resolution"]
+Outcome = Literal["precision", "budget", "resolution", "no values"]
 
 
 @dataclass(frozen=True, eq=False)
@@ -38,7 +38,7 @@ class Proposal:
     """The seeds that each curve's values should have next, or why nothing is added."""
 
     seeds: list[Array]
-    error: float  # the present one, as `precision` means it
+    error: float | None  # the present one, as `precision` means it
     outcome: Outcome | None
 
 
@@ -48,7 +48,8 @@ class _Errors:
     def __init__(self, curve: Curve) -> None:
         self.curve = curve
         counts = np.isfinite(curve.values).sum(axis=1)
-        self.nodes = nodes = np.flatnonzero(counts >= 2)
+        # A mean without some of its seeds would be biased, so it is no part of the curve.
+        self.nodes = nodes = np.flatnonzero((counts >= 2) & (counts == curve.seeds))
         self.x, values, counts = curve.position[nodes], curve.values[nodes], counts[nodes]
         self.spread = self.noise = np.zeros(len(nodes))
         self.gap = np.zeros(max(len(nodes) - 1, 0))
@@ -60,10 +61,16 @@ class _Errors:
         own = counts - 1
         pooled = own * variance + BORROWED_FREEDOM * (beside[:-2] + beside[2:]) / 2
         variance = np.maximum(variance, pooled / (own + BORROWED_FREEDOM))
-        self.noise = stdtrit(own, (1 + CONFIDENCE) / 2) * np.sqrt(variance / counts)
+        self.noise = stdtrit(own, UPPER) * np.sqrt(variance / counts)
         self.noise[counts < TRUSTED_SEEDS] *= 2
         # The interval of a single seed, once there are enough to know their spread.
-        self.spread = ndtri((1 + CONFIDENCE) / 2) * np.sqrt(variance * curve.seeds[nodes] / counts)
+        self.spread = ndtri(UPPER) * np.sqrt(variance)
+        if np.isin(values[np.isfinite(values)], (0, 1)).all():
+            # A share of runs is uncertain even where all of them agree.
+            hits = np.nansum(values, axis=1)
+            low, high = binomial_interval(hits, counts)
+            self.noise = np.maximum(hits / counts - low, high - hits / counts)
+            self.spread = self.noise * np.sqrt(counts)
         if len(nodes) > 2:
             inner = [self._curvature(values, n) for n in range(1, len(nodes) - 1)]
             curvature = np.pad(inner, 1, mode="edge")
@@ -111,6 +118,8 @@ def propose(
     """One round's additions. They go where the error is largest, over all curves."""
     errors = [_Errors(curve) for curve in curves]
     present = [curve.seeds for curve in curves]
+    if not any(len(e.nodes) for e in errors):
+        return Proposal(present, None, "no values")
     error, reducible = (max(e.largest(reducible=flag) for e in errors) for flag in (False, True))
     if reducible <= precision:
         return Proposal(present, error, "precision" if error <= precision else "resolution")

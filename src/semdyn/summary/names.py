@@ -1,7 +1,6 @@
 """Items, features and groups of different tables, matched by their names."""
 
 from collections.abc import Collection
-from itertools import dropwhile
 
 import numpy as np
 import xarray as xr
@@ -15,6 +14,10 @@ _POINTERS = {
     "feature": ("illusion_feature",),
     "group": ("item_group",),
 }
+# The coordinates that name what an illusion points at, and the dimension of each.
+ILLUSION_NAMES = {"illusion_item_name": "item", "illusion_feature_name": "feature"}
+# What stands for a blank among a table's names. A true blank is padding, or a table without names.
+BLANK = "(blank)"
 
 
 def named_dims(dataset: xr.Dataset) -> list[str]:
@@ -24,7 +27,7 @@ def named_dims(dataset: xr.Dataset) -> list[str]:
 
 def unpadded(names: Collection[str]) -> list[str]:
     """One table's names, without the blanks that fill them up to the largest table."""
-    return list(dropwhile(lambda name: not name, list(names)[::-1]))[::-1]
+    return [name for name in names if name]
 
 
 def by_name(dataset: xr.Dataset, dims: Collection[str]) -> xr.Dataset:
@@ -57,7 +60,7 @@ def _matched(dataset: xr.Dataset, dim: str) -> xr.Dataset:
     done = (dataset["status"] == Status.DONE).transpose(*axes, ...).values.reshape(len(rows), -1)
     unnamed = (ran and not row for ran, row in zip(map(any, done), rows, strict=True))
     union = _union(dataset, dim, rows)
-    if any(unnamed) or any(len({*row} - {""}) < len(row) for row in rows) or not union:
+    if any(unnamed) or any(len({*row} - {BLANK}) < len(row) for row in rows) or not union:
         return dataset
     places = [{name: at for at, name in enumerate(row)} for row in rows]
     old = [[place.get(name, -1) for name in union] for place in places]

@@ -4,14 +4,12 @@ from dataclasses import dataclass
 
 import numpy as np
 import xarray as xr
-from scipy.special import betaincinv, stdtrit
+from scipy.special import stdtrit
 
-from semdyn.arrays import Array
+from semdyn.intervals import CONFIDENCE, UPPER, binomial_interval
 from semdyn.store.block import Status
 from semdyn.summary.ranges import FLAG, is_flag, value_range
 
-CONFIDENCE = 0.95
-_UPPER = (1 + CONFIDENCE) / 2
 # These are settled before training begins, so a run that diverges has them as any other does.
 _BEFORE_TRAINING = ("time", "singular_value", "singular_value_theory")
 _PARTS = {
@@ -63,20 +61,12 @@ def over_seeds(variable: xr.DataArray) -> Estimate:
         )
         return Estimate(mean, low, high, count)
     error = np.sqrt(((variable - mean) ** 2).sum("seed") / (several - 1) / count)
-    half = error * xr.apply_ufunc(stdtrit, several - 1, _UPPER, dask="parallelized")
+    half = error * xr.apply_ufunc(stdtrit, several - 1, UPPER, dask="parallelized")
     least, most = value_range(variable)
     # Rounding can put a mean just outside its range, and the interval must still hold it.
     low = xr.ufuncs.maximum(mean - half, mean.clip(max=least))
     high = xr.ufuncs.minimum(mean + half, mean.clip(min=most))
     return Estimate(mean, low, high, count)
-
-
-def binomial_interval(hits: Array | float, count: Array | float) -> tuple[Array, Array]:
-    """Clopper and Pearson's interval for the share `hits`/`count`. It is NaN where `count` is."""
-    misses = count - hits
-    low = np.where(hits == 0, 0 * count, betaincinv(hits, misses + 1, 1 - _UPPER))
-    high = np.where(misses == 0, 1, betaincinv(hits + 1, misses, _UPPER))
-    return low, high
 
 
 def identifiers(dataset: xr.Dataset) -> list[str]:

@@ -8,8 +8,8 @@ import xarray as xr
 
 from semdyn.arrays import Array
 from semdyn.errors import InputError, suggest
-from semdyn.summary.names import by_name, named_dims
-from semdyn.sweep.where import NAMED, key_in, matches, written_key
+from semdyn.summary.names import ILLUSION_NAMES, by_name, named_dims
+from semdyn.sweep.where import NAMED, key_in, matches, matches_named, text_in, uses_names
 from semdyn.wording import listed
 
 
@@ -23,18 +23,26 @@ def where(dataset: xr.Dataset, conditions: Sequence[str], *, match: bool = False
     dims = named_dims(dataset)
     within = [text for text in conditions if key_in(text).removesuffix("_name") in dims]
     dataset = _where(dataset, [text for text in conditions if text not in within])
-    sought = [key.removesuffix("_name") for key in map(key_in, within) if key not in NAMED]
+    sought = [key_in(text).removesuffix("_name") for text in within if _by_name(dataset, text)]
     return _where(by_name(dataset, dims if match else sought), within)
+
+
+def _by_name(dataset: xr.Dataset, condition: str) -> bool:
+    """Whether a condition on items, features, pairs or groups goes by their names."""
+    key = key_in(condition)
+    names = dataset.coords.get(f"{key}_name")
+    known = np.array([], dtype=str) if names is None else np.unique(names)
+    return key not in NAMED or uses_names(known, text_in(condition))
 
 
 def _where(dataset: xr.Dataset, conditions: Sequence[str]) -> xr.Dataset:
     by_key: dict[str, dict[str, Array]] = defaultdict(dict)
     for condition in conditions:
         try:
-            mask = _mask(dataset, key_in(condition), condition)
+            mask = _mask(dataset, condition)
         except ValueError as error:
             raise InputError(f"--where {condition}: {error}") from None
-        by_key[written_key(condition)][condition] = mask
+        by_key[key_in(condition)][condition] = mask
     kept: dict[str, Array] = {}
     for name, masks in by_key.items():
         ranged = dataset[name].dtype.kind in "iuf" and any(".." in text for text in masks)
@@ -64,11 +72,15 @@ def _members(dataset: xr.Dataset, kept: Array) -> xr.Dataset:
     return dataset.assign(item_group=after.variable).isel(item=np.flatnonzero(members))
 
 
-def _mask(dataset: xr.Dataset, name: str, condition: str) -> Array:
+def _mask(dataset: xr.Dataset, condition: str) -> Array:
+    key = name = key_in(condition)
     if "=" not in condition:
         raise ValueError("write it as key=value, key=a,b or key=low..high.")
     if name == "group" and name not in dataset.coords:
         raise ValueError("groups need groups_from, the measure errors, and in pull --trajectories.")
+    may_have_names = key in NAMED or f"{key}_name" in dataset.coords
+    if key in named_dims(dataset) and may_have_names and _by_name(dataset, condition):
+        name = f"{key}_name"
     if name not in dataset.coords:
         if (dim := name.removesuffix("_name")) in NAMED and dim in dataset.dims:
             raise ValueError(f"these {dim}s have no names. Give their numbers, from 1.")
@@ -76,7 +88,9 @@ def _mask(dataset: xr.Dataset, name: str, condition: str) -> Array:
     if (coordinate := dataset[name]).ndim > 1:
         dims = " and ".join(map(str, coordinate.dims))
         raise ValueError(f"{name} varies with {dims}. Select by those.")
-    return matches(np.atleast_1d(coordinate.values), condition.partition("=")[2].strip())
+    if name != key:
+        return matches_named(dataset[key].values, coordinate.values, text_in(condition))
+    return matches(np.atleast_1d(coordinate.values), text_in(condition))
 
 
 def without_effect(dataset: xr.Dataset, conditions: Sequence[str], names: Sequence[str]) -> str:
@@ -90,7 +104,9 @@ def without_effect(dataset: xr.Dataset, conditions: Sequence[str], names: Sequen
 
 
 def only(dataset: xr.Dataset, names: Sequence[str]) -> xr.Dataset:
-    """Keep some variables, and `status`."""
+    """Keep some variables, and `status`. The names of illusions come with their positions."""
+    named = ILLUSION_NAMES.keys() & dataset.coords.keys()
+    names = [name.removesuffix("_name") if name in named else name for name in names]
     for name in names:
         if name not in dataset.data_vars:
             mend = suggest(name, map(str, dataset.data_vars))

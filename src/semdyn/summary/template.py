@@ -16,13 +16,14 @@ from semdyn.measures import Variable
 from semdyn.store.block import Header, Status
 from semdyn.store.files import FORMAT
 from semdyn.store.trainings import KEPT
+from semdyn.summary.names import BLANK, ILLUSION_NAMES
 from semdyn.summary.provenance import provenance
 from semdyn.summary.ranges import FLAG, range_attrs
 from semdyn.sweep.grid import flatten
 from semdyn.sweep.point import Point
 from semdyn.sweep.registry import model_class
 from semdyn.sweep.schema import DataKeys
-from semdyn.sweep.sweep import Sweep
+from semdyn.sweep.sweep import SKIPPED, Sweep
 from semdyn.training.settings import DamageKeys, NetworkKeys, RecordKeys, TrainKeys
 
 
@@ -35,7 +36,7 @@ class Template:
         self.sizes = dict(sweep.sizes)
         self._labels: dict[str, dict[str, Sequence[str]]] = defaultdict(dict)
         self._seen: dict[str, set[str]] = defaultdict(set)
-        unstable = set()
+        unstable, unlike = set(), set()
         for header in headers:
             for name, variable in header.variables.items():
                 if (
@@ -47,7 +48,14 @@ class Template:
                 self.sizes[dim] = max(size, self.sizes.get(dim, 0))
                 self._seen[dim].update(point for point, _ in header.runs)
             for dim, names in header.labels.items():
-                self._labels[dim] |= {point: names for point, _ in header.runs}
+                if not any(names):
+                    continue
+                names = tuple(name or BLANK for name in names)
+                for point, _ in header.runs:
+                    if self._labels[dim].setdefault(point, names) != names:
+                        unlike.add((dim, point))
+        for dim, point in unlike:  # a user's model gave its seeds other names, so none fits all
+            del self._labels[dim][point]
         for name in unstable:  # a user's measure; it must not cost the others
             del self.variables[name]
             warnings.warn(f"{name} is left out: its dimensions differ between runs.", stacklevel=2)
@@ -85,7 +93,7 @@ class Template:
         }
         data: dict[str, Any] = {"status": (outer, self.spread(np.append(status, skipped)), flags)}
         inner = {dim: None for name in arrays for dim in self.variables[name].dims}
-        coords = self._keys() | self._positions(inner)
+        coords = self._keys() | self._positions(inner) | self._illusion_names(arrays)
         for name, array in arrays.items():
             variable = self.variables[name]
             attrs = {"long_name": variable.long_name, "units": variable.units}
@@ -198,6 +206,22 @@ class Template:
                 coords[f"{dim}_name"] = ((*along, dim), array, attrs)
                 if dim == "group" and not along:  # where all points share them, they are its labels
                     coords[dim] = coords.pop("group_name")
+        return coords
+
+    def _illusion_names(self, arrays: Mapping[str, Any]) -> dict[str, Any]:
+        """The name of each illusion's item and feature, where tables have names."""
+        coords = {}
+        for name, dim in ILLUSION_NAMES.items():
+            positions = arrays.get(name.removesuffix("_name"))
+            if positions is None or not self._labels[dim]:
+                continue
+            found = np.full(positions.shape, "", dtype=object)
+            for cell, row in np.ndenumerate(self.cells):
+                if row != SKIPPED and (names := self._labels[dim].get(self.sweep.points[row].id)):
+                    known = np.array(["", *names], dtype=object)  # positions count from 1
+                    found[cell] = known[np.nan_to_num(positions[cell]).astype(int)]
+            attrs = {"long_name": f"name of the illusion's {dim}", "units": "1"}
+            coords[name] = ((*self.sweep.dims, "seed", "illusion"), found, attrs)
         return coords
 
 

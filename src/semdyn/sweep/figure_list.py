@@ -16,7 +16,7 @@ from semdyn.sweep.namespace import DIMENSIONS
 from semdyn.sweep.schema import bare
 from semdyn.sweep.sweep import Sweep
 from semdyn.sweep.values import Reader, read_keys, readers_of
-from semdyn.sweep.where import key_in, matches
+from semdyn.sweep.where import NAMED, key_in, matches, text_in
 from semdyn.usercode import UserFunction, names_function
 
 TIME, VARIABLE = "time", "variable"
@@ -57,7 +57,9 @@ class FigureKeys:
             if isinstance(given.get(name), str):
                 given[name] = [part.strip() for part in given[name].split(",")]
         if isinstance(where := given.get("where"), Mapping):
-            texts = (",".join(map(str, np.ravel(value))) for value in where.values())
+            texts = (
+                ",".join(map(str, np.array(value, dtype=object).flat)) for value in where.values()
+            )
             given["where"] = [f"{name}={text}" for name, text in zip(where, texts, strict=True)]
         keys = cls(**read_keys(given, readers_of(declared(cls)), "", _never_an_axis))
         by, panels = (tuple(map(bare, names)) for names in (keys.by, keys.panels))
@@ -202,16 +204,16 @@ def _check_against(keys: FigureKeys, sweep: Sweep) -> None:
     sizes = {name: len(found) for name, found in values.items()}
     # Only the tables and the runs know these values.
     unknown = {*sweep.fixed, *(dim for name in keys.names for dim in variables[name])} - {*values}
-    unknown |= {"group", *(f"{dim}_name" for dim in DIMENSIONS)}
+    unknown |= {"group", *NAMED, *(f"{dim}_name" for dim in DIMENSIONS)}
     for condition in keys.where:
-        name, (_, equals, text) = key_in(condition), condition.partition("=")
+        name, text = key_in(condition), text_in(condition)
         try:
-            if not equals:
+            if "=" not in condition:
                 raise ValueError("write it as {key: value}, {key: [a, b]} or {key: low..high}.")
             if name not in (*values, *unknown):
                 raise ValueError(f"there is no such key. {suggest(name, values)}")
             found = [np.inf if value == "inf" else value for value in values.get(name, ())]
-            count = 1 if name in unknown else int(matches(np.array(found), text.strip()).sum())
+            count = 1 if name in unknown else int(matches(np.array(found), text).sum())
         except ValueError as error:
             raise InputError(f"{condition}: {error}", key="where") from None
         together = next((group for group in sweep.dimensions if name in group), [name])

@@ -12,19 +12,61 @@ from semdyn.sweep.schema import bare
 NAMED = ("item", "other_item", "feature", "pair")
 
 
-def written_key(condition: str) -> str:
-    """The key of `key=…` without its section, whether numbers or names follow."""
+def key_in(condition: str) -> str:
+    """The key of `key=…`, without its section."""
     return bare(condition.partition("=")[0].strip())
 
 
-def key_in(condition: str) -> str:
-    """The coordinate that `key=…` is about. Items, features and pairs may go by name."""
-    key, text = written_key(condition), condition.partition("=")[2]
-    words = text.strip("[] ").replace("..", ",").split(",")
+def text_in(condition: str) -> str:
+    """What follows the key in `key=…`."""
+    return condition.partition("=")[2].strip()
+
+
+def uses_names(names: Array, text: str) -> bool:
+    """Whether `a,b` or `low..high` goes by name at all, and not only by position."""
+    if _is_range(text):
+        return bool(_in_numerals(names, text).any()) or text in names
+    return any(word in names or not _is_number(word) for word in _words(text))
+
+
+def matches_named(positions: Array, names: Array, text: str) -> Array:
+    """Which items, or the like, a text means. A word is a name if it can be, and else a position.
+
+    A range is one of names if they are all numbers, and some lie within it.
+    """
+    if text in names:
+        return matches(names, text)
+    if _is_range(text):
+        mask = _in_numerals(names, text)
+        return mask if mask.any() else matches(positions, text)
+    masks = [
+        matches(names if word in names or not _is_number(word) else positions, word)
+        for word in _words(text)
+    ]
+    return np.asarray(np.any(masks, axis=0))
+
+
+def _in_numerals(names: Array, text: str) -> Array:
+    """Which names lie in a range. None do, unless all but the padding are numbers."""
     with suppress(ValueError):
-        np.array([word for word in words if word.strip()], dtype=float)
-        return key
-    return f"{key}_name" if key in NAMED else key
+        return matches(np.array([float(name or "nan") for name in names.tolist()]), text)
+    return np.zeros(len(names), dtype=bool)
+
+
+def _words(text: str) -> list[str]:
+    return [word.strip() for word in text.strip("[]").split(",")]
+
+
+def _is_range(text: str) -> bool:
+    return ".." in text and all(_is_number(end or "0") for end in text.split("..", 1))
+
+
+def _is_number(word: str) -> bool:
+    try:
+        float(word)
+    except ValueError:
+        return False
+    return True
 
 
 def matches(values: Array, text: str) -> Array:
@@ -39,7 +81,7 @@ def matches(values: Array, text: str) -> Array:
         mask = [first <= _number(label, whole) <= last for label in labels]
         absent = [] if any(mask) else [text]
     else:
-        words = [text] if text in labels else [word.strip() for word in text.strip("[]").split(",")]
+        words = [text] if text in labels else _words(text)
         if numeric:
             numbers = [_number(word, whole) for word in words]
             words = [str(n) if isinstance(n, int) else f"{n:.12g}" for n in numbers]
