@@ -6,7 +6,7 @@ from numpy.testing import assert_allclose
 
 from semdyn.data import MODELS
 from semdyn.errors import InputError
-from semdyn.keys import given
+from semdyn.keys import declared, given
 
 INFINITE = {"n_features": "inf", "scale": "per_feature"}
 PLAIN = "source,target,weight\n007,NA,0.5\nNA,Zoë,2\nZoë,1.0,1\n"
@@ -93,7 +93,7 @@ def test_a_settled_graph_needs_no_file(graph, tmp_path):
         ("from,to,weight,\na,b,0,5\n", True, "line 2: an edge is two node names"),
         ("node,weight\na,2\n", True, "two columns of node names"),
         ('a,b\n"""",c\n', False, "line 2: an edge is two node names, written out"),
-        ('a,"b\nb,c\nc,d"\n', False, "line 1: a quote opens .* line 3. Quote the whole cell"),
+        ('a,"b\nb,c\nc,d"\n', False, "line 1: a quote opens .* line 3. .*quotes: text"),
         ("a,b,1\nb,a,2\n", False, "line 2: .* at line 1"),
         ("a,a\n", False, "no edge"),
         ("", False, "empty"),
@@ -104,7 +104,22 @@ def test_a_settled_graph_needs_no_file(graph, tmp_path):
 def test_bad_lists_are_refused(graph, text, header, words):
     with pytest.raises(InputError, match=words) as error:
         graph(text, header=header)
-    assert error.value.key in ("path", "header")
+    assert error.value.key in declared(MODELS["graph"])
+
+
+@pytest.mark.parametrize(
+    ("text", "keys"),
+    [
+        (PLAIN.encode("cp1252"), {"encoding": "cp1252"}),
+        (PLAIN.replace(",", ":"), {"separator": ":"}),
+        (PLAIN.replace(",", ";").replace("0.5", "0,500"), {"decimal": "comma"}),
+        ("Edges,as,drawn\n" + PLAIN + "Drawn in May\n", {"skip_rows": 1, "skip_footer": 1}),
+    ],
+)
+def test_an_edge_list_takes_the_readers_keys(graph, text, keys):
+    plain, other = graph(PLAIN), graph(text, **keys)
+    assert given(other) == given(plain)
+    np.testing.assert_equal(dict(other.attachment), dict(plain.attachment))
 
 
 def test_weights_share_one_decimal_mark(graph):

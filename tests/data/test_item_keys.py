@@ -81,7 +81,7 @@ def test_the_best_maps_under_zipfs_law(settled):
     [
         "rose,0\noak,4\nsalmon,.5\ncanary,2",
         "\ufeffCounts\r\n\r\nword;n\r\nCanary;2\r\nsalmon;0,5\r\nelm;?\r\noak;4\r\nrose;-0\r\n",
-        ',word,n\n0,"canary",2\n1,salmon,5e-1\n2, oak ,4\n3,rose,0\n4,rose,0\n',
+        ',word,n\n0,"canary",2\n1,salmon,5e-1\n2, oak ,4\n3,rose,0\n',
     ],
 )
 def test_forms_of_a_file_of_frequencies(settled, content):
@@ -136,7 +136,7 @@ def test_unnamed_items_go_by_position(settled):
         ({"frequency_from": COUNTS.replace("oak", "oaks")}, "frequency_from: .*'oak'.*'oaks'"),
         ({"frequency_from": COUNTS.replace("0.5", "")}, "frequency_from: .*line 3, column 2"),
         ({"frequency_from": COUNTS.replace("0.5", "-2")}, "frequency_from: .*0 or more"),
-        ({"frequency_from": COUNTS.replace("0.5", "0,5")}, "frequency_from: .*one number"),
+        ({"frequency_from": COUNTS.replace("0.5", "0,5")}, "frequency_from: .*line 3: .* 3 cells"),
         ({"frequency_from": COUNTS.replace("0.5", '"1,250"')}, "frequency_from: .*thousands"),
         ({"frequency_from": COUNTS + "oak,5\n"}, "frequency_from: .*repeats line 4"),
         ({"groups_from": KINDS.replace("oak", "elm")}, "groups_from: .*no row for the item 'oak'"),
@@ -146,10 +146,10 @@ def test_unnamed_items_go_by_position(settled):
         ({"groups_from": KINDS.replace("k,plants", "k,Plants")}, "groups_from: .*also spelled"),
         ({"groups_from": KINDS.replace("k,plants", "k,plants.")}, "groups_from: .*also spelled"),
         ({"groups_from": KINDS.replace("e,plants", 'e,""""')}, "groups_from: .*ditto"),
-        ({"groups_from": "canary\nsalmon\noak\nrose\n"}, "groups_from: .*a column after"),
+        ({"groups_from": "canary\nsalmon\noak\nrose\n"}, "groups_from: .*a column of labels"),
         (
             {"groups_from": "x,canary,a\nx,salmon,a\ny,oak,b\ny,rose,b"},
-            "groups_from: .*names first",
+            "groups_from: .*group_columns",
         ),
         ({"groups_from": KINDS.encode("utf-16")}, "groups_from: .*UTF-8"),
     ],

@@ -68,9 +68,9 @@ def _mean(ratings: Array) -> Array:
 def _other_columns(path: Path, options: Options, wanted: list[str]) -> Array:
     """The columns of numbers that are not headed as a statistic, as (item of `wanted`, column)."""
     from semdyn.data.reading.cleaning import distinct_names, merge, select
-    from semdyn.data.reading.readers import open_table
+    from semdyn.data.reading.readers import open_ratings
 
-    lazy = open_table(path, options, Path())
+    lazy = open_ratings(path, options)
     items = select(lazy.rows, options)
     names, groups = distinct_names(lazy.rows, items, options)
     columns = [np.empty((len(items), 0))]

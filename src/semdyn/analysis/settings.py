@@ -8,6 +8,7 @@ from typing import Any
 from semdyn.errors import InputError, suggest
 from semdyn.keys import declared, key
 from semdyn.sweep.values import Reader
+from semdyn.sweep.yaml_file import parse_yaml
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -41,8 +42,21 @@ def checked(owner: type, keys: Mapping[str, Any]) -> dict[str, Any]:
             continue
         reader = Reader.of(known[name])
         read = reader.read if isinstance(known[name].default, tuple) else reader.one
+        if name.endswith("_names_from"):
+            raw = (
+                [_file(name, one) for one in raw]
+                if isinstance(raw, list | tuple)
+                else _file(name, raw)
+            )
         try:
-            values[name] = read(fspath(raw) if isinstance(raw, PathLike) else raw)
+            values[name] = read(raw)
         except ValueError as error:
             raise InputError(str(error), key=name) from None
     return values
+
+
+def _file(key: str, raw: Any) -> Any:
+    """A side file's path or mapping. The command line gives a mapping as text, in braces."""
+    if isinstance(raw, str) and raw.startswith("{") and raw.endswith("}"):
+        return parse_yaml(str(raw), key)
+    return fspath(raw) if isinstance(raw, PathLike) else raw

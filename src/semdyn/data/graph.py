@@ -10,13 +10,14 @@ import numpy as np
 from semdyn.arrays import Array
 from semdyn.data.modes import signed
 from semdyn.data.random_field import GraphField
+from semdyn.data.reading.options import CellKeys, Options
 from semdyn.data.table import Table
 from semdyn.errors import InputError
-from semdyn.keys import key
+from semdyn.keys import declared, key
 
 
 @dataclass(frozen=True, kw_only=True)
-class Graph(GraphField):
+class Graph(CellKeys, GraphField):
     """A field on an edge list, each of whose nodes is an item. Settled, it is in `attachment`."""
 
     name = "graph"
@@ -24,14 +25,14 @@ class Graph(GraphField):
     path: str | None = key(
         None, "The edge list, relative to the sweep file: two node names and an optional weight."
     )
-    header: bool = key(True, "Whether the first row names the columns.")
 
     def settle(self, folder: Path) -> Self:
         if self.path is not None:
             from semdyn.data.reading.edge_list import read_edges
 
-            graph = read_edges(self.path, folder, header=self.header)
-            return replace(self, path=None, header=True, attachment=graph).settle(folder)
+            options = Options(**{name: getattr(self, name) for name in declared(CellKeys)})
+            graph = read_edges(self.path, folder, options)
+            return replace(self, path=None, attachment=graph, **vars(CellKeys())).settle(folder)
         if not self.attachment:
             raise InputError("the graph model needs an edge list. Add its path.", key="path")
         return super().settle(folder)

@@ -15,7 +15,8 @@ import pydantic
 from pydantic import AfterValidator, BeforeValidator, FiniteFloat, TypeAdapter, ValidationError
 
 from semdyn.arrays import Array
-from semdyn.data.reading.side_file import SideFile, SideKeys
+from semdyn.data.reading.side_file import SideFile
+from semdyn.data.reading.side_keys import SideKeys
 from semdyn.errors import InputError, suggest
 from semdyn.keys import declared, rounded
 
@@ -48,8 +49,8 @@ def plain(value: Any) -> Any:
         return {value[0]: value[1:3]}
     if isinstance(value, SideFile):
         return value.entries
-    if isinstance(value, Axis):
-        return Axis(map(plain, value))
+    if isinstance(value, tuple):
+        return tuple(map(plain, value))
     return {name: plain(v) for name, v in value.items()} if isinstance(value, Mapping) else value
 
 

@@ -3,7 +3,7 @@
 import ast
 import re
 import shlex
-from io import BytesIO
+from io import BytesIO, StringIO
 from pathlib import Path
 from typing import NamedTuple
 
@@ -30,13 +30,24 @@ WIDE = "animal,barks,legs\ndog,1,4.5\ncat,0,4\n"
 PAIRS = "dog,barks,1\ndog,legs,4.5\ncat,legs,4\n"
 LONG = "who,what,n\n" + PAIRS
 COUNTED = "{},animal,barks,legs\n1,dog,1,4\n2,cat,0,4\n3,owl,0,2\n"
+NUMBERED, BARE = "1,5\n2,0\n3,2\n4,2\n", "1,4.5\n0,4\n"
 SIMILAR = "content: similarity"
-SIDE_FILES = {"two.txt": "dog\ncat\n", "three.txt": "dog\ncat\nowl\n"}
+SIDE_FILES = {
+    "two.txt": "dog\ncat\n",
+    "three.txt": "dog\ncat\nowl\n",
+    "headed.txt": "pet\ndog\ncat\n",
+}
 
 
 def saved(save):
     save(file := BytesIO())
     return file.getvalue()
+
+
+def two_sheets(file):
+    with pd.ExcelWriter(file) as book:
+        for sheet in ("others", "pets"):
+            pd.read_csv(StringIO(WIDE)).to_excel(book, sheet_name=sheet, index=False)
 
 
 NPZ = saved(lambda file: np.savez(file, y=PETS[2], z=np.eye(2)))
@@ -79,6 +90,9 @@ CASES = [
     Case('n,a\n"x,\ny",1\n', "", "quotes: enclose", (("x, y",), "a", [[1]])),
     Case("n;a\ndog;1,234\n", "", "decimal: point", ("dog", "a", [[1234]])),
     Case("n;a\ndog;1,234\n", "", "decimal: comma", ("dog", "a", [[1.234]])),
+    Case("n\ta\ndog\t84.000\n", "", "decimal: comma", ("dog", "a", [[84000]])),
+    Case("n a\ndog 84.000\n", "", "decimal: point", ("dog", "a", [[84]])),
+    Case("n,a,b\ndog,4.100,2.345.678\n", "", "decimal: comma", ("dog", "a b", [[4100, 2345678]])),
     # Where the table starts and ends
     Case("dog,1,4.5\ncat,0,4\n", "", "header: false", HEADLESS),
     Case("dog 1 4.5\ncat 0 4\n", "", "layout: vectors", HEADLESS),
@@ -174,6 +188,25 @@ CASES = [
         "item_names_from: three.txt; header: false",
         "layout: transposed",
         (THREE[0], None, THREE[2]),
+    ),
+    Case(NUMBERED, "header: false", "item_column: 1", ("1 2 3 4", None, [[5], [0], [2], [2]])),
+    Case(
+        NUMBERED,
+        "header: false",
+        "item_column: none",
+        (None, None, [[1, 5], [2, 0], [3, 2], [4, 2]]),
+    ),
+    Case(
+        "attribute,who,n\nbarks,dog,1\nlegs,dog,4.5\nlegs,cat,4\n",
+        "layout: long",
+        "item_column: who; feature_column: attribute",
+        PETS,
+    ),
+    Case(
+        BARE,
+        "header: false; item_names_from: headed.txt",
+        "item_names_from: {path: headed.txt, header: true}",
+        HEADLESS,
     ),
     # Values and names
     Case(WIDE.replace(",1,", ",x,"), "", "recode: [x=1]", PETS),
@@ -292,6 +325,7 @@ CASES = [
         (("a", "a (2)"), ("a", "a (2)"), [[1, 0], [0, 1]]),
     ),
     # Other formats
+    Case(saved(two_sheets), "", "sheet: pets", PETS, "t.xlsx"),
     Case(NPZ, "", "variable: y", (None, None, PETS[2]), "t.npz"),
     Case(NPY, "layout: long", "layout: wide", (None, None, PETS[2]), "t.npy"),
     Case(NPY, "layout: long", "layout: transposed", (None, None, [[1, 0], [4.5, 4]]), "t.npy"),
@@ -362,7 +396,9 @@ def test_the_command_line_gives_the_same_advice(taken):
 def test_no_advice_is_left_out(taken):
     """Each key that a template in the readers mentions is followed in some case above."""
     files = set(Path(reading.__file__).parent.glob("*.py"))
-    files -= {Path(reading.__file__).with_name("edge_list.py")}  # see tests/data/test_graph.py
+    # Their advice is followed in test_side_files.py and in tests/data/test_graph.py.
+    elsewhere = ("edge_list.py", "item_files.py", "item_rows.py", "name_files.py", "side_keys.py")
+    files = {file for file in files if file.name not in elsewhere}
     templates = {
         node.args[0].value
         for file in files

@@ -188,3 +188,65 @@ def test_netcdf(tmp_path, form):
 def test_damaged_files(read, suffix):
     with pytest.raises(InputError, match="damaged"):
         read("item,a\ndog,1\n", f"t{suffix}")
+
+
+SPARSE = np.array([[2, 0, 1, 0, 0], [0, 3, 0, 0, 1], [1, 0, 0, 4, 0], [0, 1, 2, 0, 0]])
+
+
+@pytest.mark.parametrize("form", ["csr", "csc", "coo", "bsr", "dia"])
+@pytest.mark.parametrize("dtype", [int, bool, np.float32])
+def test_sparse_matrices_from_scipy(tmp_path, form, dtype):
+    matrix = SPARSE.astype(dtype)
+    sparse.save_npz(tmp_path / "t.npz", sparse.coo_array(matrix).asformat(form))
+    assert parts(tmp_path / "t.npz")[2] == matrix.tolist()
+    part = parts(tmp_path / "t.npz", layout="transposed", keep_items=("2-3",), omit_features=("1",))
+    assert part[2] == matrix.T[1:3, 1:].tolist()
+
+
+@pytest.mark.parametrize(
+    ("matrix", "field"),
+    [
+        (SPARSE, None),
+        (sparse.coo_array(SPARSE), None),
+        (sparse.coo_array(SPARSE @ SPARSE.T / 8), None),  # stored as one triangle
+        (sparse.coo_array(np.sign(SPARSE)), "pattern"),
+    ],
+)
+def test_matrix_market(tmp_path, matrix, field):
+    io.mmwrite(tmp_path / "t.mtx", matrix, field=field)
+    assert parts(tmp_path / "t.mtx")[2] == sparse.coo_array(matrix).toarray().tolist()
+    (tmp_path / "t.txt").write_bytes(content := (tmp_path / "t.mtx").read_bytes())
+    with pytest.raises(InputError, match=r"End its name in \.mtx"):
+        parts(tmp_path / "t.txt")
+    (tmp_path / "t.mtx").write_bytes(content.rsplit(b"\n", 2)[0] + b"\n")
+    with pytest.raises(InputError, match="damaged"):
+        parts(tmp_path / "t.mtx")
+
+
+def test_a_sparse_matrix_is_judged_by_its_shape(tmp_path):
+    huge = sparse.coo_array(([1.0], ([0], [0])), shape=(10**9, 10**9))
+    sparse.save_npz(tmp_path / "t.npz", huge)
+    io.mmwrite(tmp_path / "t.mtx", huge, symmetry="general")
+    for file in ("t.npz", "t.mtx"):
+        with pytest.raises(InputError, match="1,000,000,000 × 1,000,000,000 cells"):
+            parts(tmp_path / file)
+
+
+def test_a_sparse_triangle_of_similarities(tmp_path):
+    whole = SPARSE @ SPARSE.T
+    sparse.save_npz(tmp_path / "t.npz", sparse.triu(whole))
+    features = np.array(parts(tmp_path / "t.npz", content="similarity")[2])
+    np.testing.assert_allclose(features @ features.T, whole, atol=1e-12)
+
+
+def test_a_checklist_is_not_passed_over_for_a_sheet_of_numbers(tmp_path):
+    book = openpyxl.Workbook()
+    for row in (["pet", "barks", "legs"], ["dog", "yes", "yes"], ["cat", "no", "yes"]):
+        book.active.append(row)
+    totals = book.create_sheet("counts")
+    for row in (["kind", "n"], ["barking", 1], ["walking", 2]):
+        totals.append(row)
+    book.save(tmp_path / "t.xlsx")
+    with pytest.raises(InputError, match="several sheets: Sheet, counts"):
+        parts(tmp_path / "t.xlsx")
+    assert parts(tmp_path / "t.xlsx", sheet="Sheet")[2] == [[1, 1], [0, 1]]

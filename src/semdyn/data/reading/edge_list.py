@@ -8,7 +8,7 @@ import numpy as np
 from semdyn.arrays import Array
 from semdyn.data.limits import check_dense
 from semdyn.data.reading.cells import Cells
-from semdyn.data.reading.item_files import side_file
+from semdyn.data.reading.formats import read_cells, resolve
 from semdyn.data.reading.names import DITTO_MARKS, quoted, tidy
 from semdyn.data.reading.numbers import read_numbers
 from semdyn.data.reading.options import Options
@@ -17,18 +17,18 @@ from semdyn.errors import InputError, keyed
 _HEADINGS = (("source", "target"), ("from", "to"), ("node1", "node2"), ("item1", "item2"))
 
 
-def read_edges(file: str, folder: Path, *, header: bool) -> dict[str, Array]:
+def read_edges(file: str, folder: Path, options: Options) -> dict[str, Array]:
     """The nodes' `names` in order of appearance, the sorted `edges`, (edge, 2), and `weights`.
 
     An edge may be listed again, either way round, with the same weight. A row that joins a node
     to itself, or has weight 0, only names nodes.
     """
-    with side_file(file, folder, key="path") as cells:
-        top, columns = _locate(cells, header)
-        rows = range(top + header, len(cells))
-        fields = [_fields(cells, row, columns) for row in rows]
-        _check_header(cells, top, columns, fields, header)
-        weights = _weights(cells, np.array(rows), [text for *_, text in fields], columns[2])
+    cells, header = read_cells(resolve(file, folder), options), options.header
+    top, columns = _locate(cells, header)
+    rows = range(top + header, len(cells) - options.skip_footer)
+    fields = [_fields(cells, row, columns) for row in rows]
+    _check_header(cells, top, columns, fields, header)
+    weights = _weights(cells, np.array(rows), [text for *_, text in fields], columns[2], options)
     nodes: dict[str, int] = {}
     found: dict[tuple[int, int], tuple[float, int]] = {}
     for row, (one, other, _), weight in zip(rows, fields, weights, strict=True):
@@ -104,7 +104,7 @@ def _check_header(
         raise cells.error(0, None, message, key="header")
 
 
-def _weights(cells: Cells, rows: Array, texts: list[str], column: int) -> Array:
+def _weights(cells: Cells, rows: Array, texts: list[str], column: int, options: Options) -> Array:
     """Each row's weight, which is 1 where its text is blank."""
 
     def advise(row: int, _: int) -> str:
@@ -112,7 +112,7 @@ def _weights(cells: Cells, rows: Array, texts: list[str], column: int) -> Array:
         return "Give a weight, 0 or more." + above
 
     weights, given = np.ones(len(rows)), np.flatnonzero(list(map(bool, texts)))
-    weights[given] = read_numbers(cells, rows[given], np.array([column]), Options(), advise).ravel()
+    weights[given] = read_numbers(cells, rows[given], np.array([column]), options, advise).ravel()
     if not (fit := (weights >= 0) & (weights <= 1e100)).all():
         fault = f"{quoted(texts[fit.argmin()])} is not a weight. Give a finite number, 0 or more."
         raise cells.error(rows[fit.argmin()], column, fault)

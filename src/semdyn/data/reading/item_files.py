@@ -1,129 +1,153 @@
-"""Files that say something about each item of a table: its frequency, or its groups.
+"""Files that say something about each item of a table: its frequency, or its groups."""
 
-Rows are found by the items' names. So their order is free, and a header, a title, notes and rows
-for other items need no keys.
-"""
-
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+import re
+from collections.abc import Sequence
 from dataclasses import replace
-from difflib import get_close_matches
 from pathlib import Path
 
 import numpy as np
 
 from semdyn.arrays import Array
 from semdyn.data.groups import members
-from semdyn.data.reading.cells import Cells
-from semdyn.data.reading.names import DITTO_MARKS, folded, quoted, tidy
-from semdyn.data.reading.numbers import is_value, read_numbers
-from semdyn.data.reading.options import Options
-from semdyn.data.reading.readers import read_cells, resolve
-from semdyn.data.reading.side_file import SideFile, SideKeys
-from semdyn.errors import InputError
-
-# In place of the readers' mends, which name keys that apply only to the table itself.
-_FAULTS = {
-    "encoding": "is not UTF-8 text. Save it as CSV in UTF-8.",
-    "sheet": "has several sheets. Save the one that is meant as a file of its own.",
-    "decimal": "has numbers in which a mark could mean decimals or thousands. Write them with a "
-    "decimal point and nothing between thousands, and separate the columns by commas.",
-}
+from semdyn.data.reading.cleaning import first_repeat, merge
+from semdyn.data.reading.formats import read_cells, resolve
+from semdyn.data.reading.item_rows import ItemRows, find_items, is_numeral, spelled
+from semdyn.data.reading.names import DITTO_MARKS, folded, locate_all, quoted
+from semdyn.data.reading.numbers import GROUPED, decimal_mark, is_code, read_numbers
+from semdyn.data.reading.side_keys import SideKeys, side_keys
+from semdyn.errors import InputError, keyed
 
 
 def read_frequencies(file: str, folder: Path, names: Sequence[str]) -> Array:
     """The number beside each of `names`, (item,). Unnamed items are blank, and go by position."""
-    with side_file(file, folder, key="frequency_from", holding=names[0]) as cells:
-        rows, columns = _locate(cells, names)
-        texts = (filter(None, cells.column(at, np.sort(rows)).to_pylist()) for at in columns)
-        if any(valued := [any(map(is_value, column)) for column in texts]):
-            columns = columns[valued]  # the others hold remarks
-        if len(columns) > 1:
-            row = cells.first_filled(np.sort(rows), columns[1:2])[0]
-            raise cells.error(row, columns[1], "give only a name and one number in each row.")
-        ascending, back = np.unique(rows, return_inverse=True)
-        values = read_numbers(cells, ascending, columns, Options(), lambda *_: "Mend it.")[back, 0]
-        if not (fit := values >= 0).all():
-            row = rows[fit.argmin()]
-            raise cells.error(row, columns[0], "give the item a frequency, 0 or more.")
-        return np.asarray(values + 0.0)  # −0.0 would hash differently
+    with side_keys(file, "frequency_from") as keys:
+        if keys.missing == "mask" or keys.duplicates == "keep":
+            key = "missing" if keys.missing == "mask" else "duplicates"
+            raise InputError(f"{key} cannot be {getattr(keys, key)}: each item needs one number.")
+        found = _find(keys, folder, names)
+        if keys.missing == "error":
+            found.check_complete(names, keyed(", or set `missing: zero`"))
+        values = _counts(found, _value_column(found))
+        repeat = first_repeat(found.items)
+        if repeat and keys.duplicates == "error":
+            fix = keyed("Set `duplicates: sum`, mean or max.")
+            raise _repeated(found, *repeat, fix, key="duplicates")
+        merged = merge(values, found.items, keys.duplicates)[:, 0]
+        frequencies = np.pad(merged, (0, len(names) - len(merged)), constant_values=np.nan)
+        gaps = np.isnan(frequencies)
+        mean = keys.missing == "mean" and not gaps.all()
+        frequencies[gaps] = frequencies[~gaps].mean() if mean else 0
+        return np.asarray(frequencies + 0.0)  # −0.0 would hash differently
 
 
 def read_groups(file: str, folder: Path, names: Sequence[str]) -> Array:
     """The labels beside each of `names`, (level, item)."""
-    with side_file(file, folder, key="groups_from", holding=names[0]) as cells:
-        rows, columns = _locate(cells, names)
-        groups = tuple(_labels(cells, rows, column) for column in columns)
+    with side_keys(file, "groups_from") as keys:
+        found = _find(keys, folder, names)
+        found.check_complete(names)
+        found.check_aligned()
+        labels = np.array([_labels(found, column) for column in _group_columns(found)])
+        firsts = np.unique(found.items, return_index=True)[1]
+        differs = (labels != labels[:, firsts[found.items]]).any(axis=0)
+        if differs.any():
+            second = int(differs.argmax())
+            raise _repeated(found, firsts[found.items[second]], second, "Their labels differ.")
         try:
-            members(groups)
+            members(tuple(map(tuple, labels[:, firsts].tolist())))
         except ValueError as error:
-            raise InputError(f"{cells.source}: {error}") from None
-        return np.array(groups)
+            raise InputError(f"{found.cells.source}: {error}") from None
+        return np.ascontiguousarray(labels[:, firsts])
 
 
-@contextmanager
-def side_file(file: str, folder: Path, *, key: str, holding: str = "") -> Iterator[Cells]:
-    """The cells of a file that has no keys of its own. Whatever goes wrong is the fault of `key`.
-
-    Of several sheets, the one is read that has a cell `holding` that text near its top.
-    """
-    keys = SideKeys(**file.entries) if isinstance(file, SideFile) else SideKeys(path=file)
-    try:
-        yield read_cells(resolve(keys.path, folder), replace(keys, item_column=holding or None))
-    except InputError as error:
-        message: str = error.message
-        if error.key == "quotes":
-            message = message.partition(". If ")[0]
-            message += '. Quote the whole cell, and write a quote inside it as "".'
-        elif error.key in _FAULTS:
-            message = f"{Path(file).name} {_FAULTS[error.key]}"
-        raise InputError(message, key="header" if error.key == "header" else key) from None
+def _find(keys: SideKeys, folder: Path, names: Sequence[str]) -> ItemRows:
+    return find_items(
+        read_cells(resolve(keys.path, folder), keys, naming=spelled(names)), keys, names
+    )
 
 
-def _locate(cells: Cells, names: Sequence[str]) -> tuple[Array, Array]:
-    """Each item's row, and the columns that hold anything after the one with most of the names."""
-    wanted = [tidy(name) or str(at) for at, name in enumerate(names, 1)]
-    lowered, everywhere = {name.casefold() for name in wanted}, np.arange(len(cells))
-    width = int(cells.widths.max())
-    texts = [[*map(tidy, cells.column(at, everywhere).to_pylist())] for at in range(width)]
-    naming = int(np.argmax([len(lowered & {*map(str.casefold, column)}) for column in texts]))
-    found: dict[str, list[int]] = {}
-    for row, text in enumerate(texts[naming]):
-        found.setdefault(text.casefold(), []).append(row)
-
-    rows, exact = [], set(wanted)
-    for name in wanted:
-        near = found.get(name.casefold(), [])
-        own = [row for row in near if texts[naming][row] == name]
-        own = own or [row for row in near if texts[naming][row] not in exact]
-        if not own:
-            mend = "Add one, with the item's name first."
-            if not any(names):
-                mend = "The table has no names, so items go by their positions, from 1."
-            others = [text for text in texts[naming] if text and text.casefold() not in lowered]
-            if close := get_close_matches(name, others, n=1) if any(names) else []:
-                mend = f"Add one, or mend the spelling of {quoted(close[0])}."
-            raise InputError(f"{cells.source} has no row for the item {quoted(name)}. {mend}")
-        for row in own[1:]:
-            if any(column[row] != column[own[0]] for column in texts[naming + 1 :]):
-                fault = f"{quoted(name)} repeats {cells.place(own[0])}, and differs. Keep one."
-                raise cells.error(row, None, fault)
-        rows.append(own[0])
-    columns = [at for at in range(naming + 1, width) if any(texts[at][row] for row in rows)]
-    before = "".join(column[row] for column in texts[:naming] for row in rows)
-    if not columns or before.strip("0123456789"):  # a count of the rows may come first
-        raise InputError(f"{cells.source} needs the items' names first, and a column after them.")
-    return np.array(rows), np.array(columns)
+def _repeated(found: ItemRows, first: int, second: int, fix: str, key: str = "path") -> InputError:
+    name, place = found.texts(found.naming)[second], found.cells.place(found.rows[first])
+    fault = f"{quoted(name)} repeats {place}. "
+    return found.cells.error(found.rows[second], None, fault + fix, key=key)
 
 
-def _labels(cells: Cells, rows: Array, column: int) -> tuple[str, ...]:
-    labels = cells.column(column, np.arange(len(cells))).take(rows).to_pylist()
+def _value_column(found: ItemRows) -> int:
+    """The column that `value_column` chooses, or else the only one that holds numbers."""
+    keys = found.keys
+    if keys.value_column is not None:
+        found.check_aligned()
+        return found.column(keys.value_column, "value_column")
+    columns = [
+        column
+        for column in found.other_columns
+        if any(is_numeral(text) or is_code(text, keys) for text in found.texts(column))
+    ]
+    if len(columns) == 1:
+        return columns[0]
+    found.check_aligned()
+    if columns:
+        raise found.question("has several columns of numbers", "value_column", columns)
+    fault = f"{found.cells.source} has no numbers beside the names, unless they count its rows. "
+    fix = keyed("Add a column of frequencies, or name it as `value_column`.")
+    raise InputError(fault + fix, key="value_column")
+
+
+def _counts(found: ItemRows, column: int) -> Array:
+    """The numbers in the items' rows, (row, 1), with NaN where `missing` allows a gap."""
+    cells, keys, columns = found.cells, found.keys, np.array([column])
+    if any(re.fullmatch(GROUPED, text) for text in found.texts(column)):
+        # The rows of other words may show what the mark in 84.000 means.
+        mark = decimal_mark(cells, found.body, columns, keys)
+        keys = replace(keys, decimal="comma" if mark == "," else "point")
+    values = read_numbers(cells, found.rows, columns, keys)
+    if (values < 0).any():
+        row = found.rows[(values < 0).argmax()]
+        raise cells.error(row, column, "give the item a frequency, 0 or more.")
+    if keys.missing == "error" and np.isnan(values).any():
+        fault = keyed("the frequency is missing. Fill it in, or set `missing: zero`.")
+        raise cells.error(found.rows[np.isnan(values).argmax()], column, fault, key="missing")
+    return values
+
+
+def _group_columns(found: ItemRows) -> list[int]:
+    """The columns that `group_columns` chooses, or else all others if they can only be labels."""
+    source, key = found.cells.source, "group_columns"
+    if found.keys.group_columns:
+        spans = (
+            locate_all([word], found.headings, "column", source, key=key)
+            for word in found.keys.group_columns
+        )
+        return [column for span in spans for column in span.tolist()]
+    columns = found.other_columns
+    if not columns:
+        raise InputError(f"{source} needs a column of labels beside the items' names.")
+    labels = {column: set(found.texts(column)) for column in columns}
+    # Numbers that no two items share are more likely a count or a rating than classes.
+    measured = any(
+        len(own) == len(set(found.items)) and all(map(is_numeral, own)) for own in labels.values()
+    )
+    if not measured and (len(columns) == 1 or columns[0] > found.naming):
+        return columns
+    broad_first = sorted(columns, key=lambda column: len(labels[column]))[:12]
+    raise InputError(
+        f"{source} leaves open which columns hold groups. List those that do, broad to fine: "
+        + keyed(
+            "`group_columns: [{all}]` if all do.", all=", ".join(map(found.label, broad_first))
+        ),
+        key=key,
+    )
+
+
+def _labels(found: ItemRows, column: int) -> list[str]:
+    cells, labels = found.cells, found.texts(column)
     spellings: dict[str, str] = {}
-    for row, label in zip(rows, labels := tuple(map(tidy, labels)), strict=True):
+    for row, label in zip(found.rows, labels, strict=True):
         if not label or label in DITTO_MARKS:
-            fault = "a ditto mark" if label else "blank"
-            raise cells.error(row, column, f"the label is {fault}. Write one out at every level.")
-        if (first := spellings.setdefault(folded(label), label)) != label:
+            fault = f"the label is {'a ditto mark' if label else 'blank'}. Write one out at "
+            fault += keyed("every level, or choose the columns with `group_columns`.")
+            raise cells.error(row, column, fault)
+        first = spellings.setdefault(folded(label), label)
+        if first != label:
             fault = f"{quoted(label)} is also spelled {quoted(first)}. Use one spelling."
             raise cells.error(row, column, fault)
     return labels

@@ -12,7 +12,7 @@ from semdyn.data.reading.lazy_table import Labels, LazyTable
 from semdyn.data.reading.names import DITTO_MARKS, folded, quoted, tidy
 from semdyn.data.reading.numbers import advise_recoding, is_value, read_numbers
 from semdyn.data.reading.options import NO_COLUMN, Options
-from semdyn.data.reading.region import Region
+from semdyn.data.reading.region import FEATURE_HEADINGS, Region
 from semdyn.errors import InputError, keyed
 
 _SAMPLE = 200
@@ -24,10 +24,10 @@ _DITTO = keyed(
 )
 
 
-def open_long(region: Region, options: Options) -> LazyTable:
+def open_long(region: Region, options: Options, unlisted: float = 0) -> LazyTable:
     """The table of a long file, with names in order of first appearance.
 
-    A pair that is not listed is 0, or missing if it is a similarity.
+    A pair that is not listed has the value `unlisted`, or is missing if it is a similarity.
     """
     cells, rows = region.cells, region.rows
     item_column, feature_column, value_column = _roles(region, options)
@@ -86,7 +86,7 @@ def open_long(region: Region, options: Options) -> LazyTable:
                 "List the pairs to leave out, with blank values.",
                 key="missing",
             )
-        table = np.full(shape, np.nan) if square else np.zeros(shape)
+        table = np.full(shape, np.nan if square else unlisted, dtype=float)
         table.ravel()[pairs] = values[:, 0]
         return table
 
@@ -171,6 +171,8 @@ def _roles(region: Region, options: Options) -> tuple[int, int, int | None]:
         guessed = dict(zip(unknown, free, strict=False))
         headed = all(region.headings[column] for column in free)
         fits &= headed or not options.header
+        if "item_column" in guessed:
+            fits &= region.headings[guessed["item_column"]].lower() not in FEATURE_HEADINGS
         # Their order tells items from features only in a file that has its values last.
         if len(unknown) == 2 and free and "value_column" in chosen:
             fits &= chosen["value_column"] > free[-1]

@@ -1,4 +1,7 @@
-"""Matrices, and the names beside them, in MATLAB, NumPy and netCDF files. Nothing is unpickled."""
+"""Matrices, and the names beside them, in MATLAB, NumPy, SciPy, MatrixMarket and netCDF files.
+
+Nothing is unpickled.
+"""
 
 import math
 import re
@@ -20,6 +23,10 @@ from semdyn.data.reading.names import locate, locate_all, tidy
 from semdyn.data.reading.numbers import recode_numbers
 from semdyn.data.reading.options import Options
 from semdyn.errors import InputError, keyed
+
+MATRIX_MARKET = (".mtx", ".mm")
+_UNNAMED = "an array"  # of a file that holds only one
+_SPARSE_PARTS = {"format", "shape", "data"}  # what `scipy.sparse.save_npz` always writes
 
 
 @dataclass(frozen=True)
@@ -51,11 +58,13 @@ def decoding(path: Path) -> Iterator[None]:
 def list_variables(path: Path, options: Options) -> Variables:
     """The arrays that a file holds, by name."""
     with decoding(path):
-        if (suffix := path.suffix.lower()) == ".npz":
-            names = (archive := zipfile.ZipFile(path)).namelist()
-            return {n.removesuffix(".npy"): _numpy(zipfile.Path(archive, n)) for n in names}
+        suffix = path.suffix.lower()
+        if suffix == ".npz":
+            return _npz(path)
         if suffix == ".npy":
-            return {"an array": _numpy(path)}
+            return {_UNNAMED: _numpy(path)}
+        if suffix in MATRIX_MARKET:
+            return {_UNNAMED: _matrix_market(path)}
         return _matlab(path, options) if suffix == ".mat" else _netcdf(path)
 
 
@@ -69,7 +78,7 @@ def open_matrix(path: Path, variables: Variables, options: Options) -> LazyTable
     if path.suffix.lower() == ".mat":  # names come from the matrix's own struct
         struct, steps = name.rpartition(".")[0], {n: n.rpartition(".") for n in variables}
         variables = {last: variables[n] for n, (own, _, last) in steps.items() if own == struct}
-    source = path.name if path.suffix.lower() == ".npy" else f"{path.name}, variable {name}"
+    source = path.name if name == _UNNAMED else f"{path.name}, variable {name}"
     check_cells(source, *matrix.shape)
     roles = ["item", "feature"][:: 1 if options.layout == "wide" else -1]
     if [dimension.lower().removesuffix("s") for dimension in matrix.dimensions] == roles[::-1]:
@@ -89,7 +98,11 @@ def open_matrix(path: Path, variables: Variables, options: Options) -> LazyTable
     columns = np.setdiff1d(np.arange(matrix.shape[1]), omitted)
 
     def read(some_rows: Array, some_columns: Array) -> Array:
-        part = values[np.ix_(some_rows, columns[some_columns])]
+        wanted = columns[some_columns]
+        if isinstance(values, np.ndarray):
+            part = values[np.ix_(some_rows, wanted)]
+        else:
+            part = values.tocsr()[some_rows][:, wanted].astype(np.float64).toarray()
         return recode_numbers(np.ascontiguousarray(part, dtype=np.float64), options)
 
     column_names = column_names and [headings[j] for j in columns]
@@ -115,10 +128,14 @@ def variable_names(path: Path, variable: StoredArray) -> list[str] | None:
         if loaded is None or loaded.dtype.names or sum(size > 1 for size in np.shape(loaded)) > 1:
             return None
         # Each entry of a MATLAB cell array is an array again.
-        entries = [np.ravel(entry).tolist() for entry in np.ravel(loaded)]
+        entries = [np.ravel(entry).tolist() for entry in np.ravel(_dense(loaded))]
         if any(len(entry) > 1 for entry in entries):
             return None
         return [_spell(entry[0]) if entry else "" for entry in entries]
+
+
+def _dense(array: Any) -> Any:
+    return array.toarray() if hasattr(array, "toarray") else array
 
 
 def _spell(entry: Any) -> str:
@@ -136,7 +153,7 @@ def _unfolded(variable: StoredArray, options: Options) -> StoredArray | None:
         return None
 
     def load() -> Array:
-        vector = np.ravel(variable.load())
+        vector = np.ravel(_dense(variable.load()))
         matrix = np.full((size, size), np.nan, dtype=np.result_type(vector, float))
         matrix[np.triu_indices(size, 1)] = vector
         return matrix
@@ -167,6 +184,8 @@ def _choose(path: Path, variables: Variables, options: Options) -> str:
         for name, variable in ordered[:12]
     )
     need = keyed("Name one with `variable`.") if found else "The table must be a matrix of numbers."
+    if not found and path.suffix.lower() == ".npz":
+        need += " Save a sparse one with scipy.sparse.save_npz."
     raise InputError(f"{path.name} holds {listed or 'nothing'}. " + need, key="variable")
 
 
@@ -197,8 +216,7 @@ def _matlab(path: Path, options: Options) -> Variables:
     from scipy import io
 
     def load(name: str) -> Any:
-        array = io.loadmat(path, variable_names=[name])[name]
-        return array.toarray() if hasattr(array, "toarray") else array
+        return io.loadmat(path, variable_names=[name])[name]
 
     if io.matlab.matfile_version(path)[0] == 2:
         raise InputError(
@@ -223,7 +241,7 @@ def _matlab(path: Path, options: Options) -> Variables:
 def _members(name: str, array: Any) -> Iterator[tuple[str, StoredArray]]:
     """A loaded MATLAB array and all within it, under the names that MATLAB uses for them."""
     numeric = array.dtype.kind in "biufc"
-    yield name, StoredArray(array.shape, numeric, getattr(array, "toarray", lambda: array))
+    yield name, StoredArray(array.shape, numeric, lambda: array)
     if type(array) is not np.ndarray or not array.dtype.hasobject:  # subclasses hold objects
         return
     for at, entry in enumerate(array.ravel("F"), 1):
@@ -232,6 +250,23 @@ def _members(name: str, array: Any) -> Iterator[tuple[str, StoredArray]]:
             yield from _members(f"{own}.{field}", entry[field])
         if not array.dtype.names and entry is not None and entry.dtype.kind != "U":
             yield from _members(f"{name}{{{at}}}", entry)
+
+
+def _npz(path: Path) -> Variables:
+    archive = zipfile.ZipFile(path)
+    arrays = {n.removesuffix(".npy"): _numpy(zipfile.Path(archive, n)) for n in archive.namelist()}
+    if not arrays.keys() >= _SPARSE_PARTS or arrays["format"].shape:
+        return arrays
+    from scipy.sparse import load_npz
+
+    shape = tuple(arrays["shape"].load().tolist())
+    return {_UNNAMED: StoredArray(shape, True, partial(load_npz, path))}
+
+
+def _matrix_market(path: Path) -> StoredArray:
+    from scipy.io import mminfo, mmread
+
+    return StoredArray(mminfo(path)[:2], True, partial(mmread, path))
 
 
 def _numpy(file: Path | zipfile.Path) -> StoredArray:

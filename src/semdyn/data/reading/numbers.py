@@ -22,8 +22,10 @@ _INFINITE = ("inf", "+inf", "-inf", "infinity", "-infinity")
 TRUTHS = dict.fromkeys(_TRUE, 1.0) | dict.fromkeys(_FALSE, 0.0)
 _WORDS = TRUTHS | dict.fromkeys(_MISSING + _INFINITE, np.nan)
 _TO_ASCII = {ord("−"): ord("-")} | {code + 0xFEE0: code for code in b"0123456789+-.,"}  # full width
-# The separators of files in which a point may group thousands.
-_GROUPING = (";", "\t")
+# A number whose marks could part thousands.
+GROUPED = r"\d{1,3}(?:[.,]\d{3})+"
+# The separators of files whose point is a decimal point: commas, and none in a sheet or Parquet.
+_DECIMAL_POINT = (",", None)
 
 
 def _number_pattern(mark: str, other: str) -> re.Pattern[str]:
@@ -109,20 +111,20 @@ def read_numbers(
     By default that is to recode it.
     """
     words = {code: value for code, value in codes(options).items() if isinstance(code, str)}
-    decimal_mark = cache(lambda: _decimal_mark(cells, rows, columns, options))
+    mark = cache(lambda: decimal_mark(cells, rows, columns, options))
     # Where the point may mark thousands, a clean conversion proves nothing.
-    doubt = options.decimal == "comma" or cells.separator in _GROUPING or bool(words)
+    doubt = options.decimal == "comma" or cells.separator not in _DECIMAL_POINT or bool(words)
     values = np.empty((len(rows), len(columns)))
     for span, strings in cells.take(rows, columns):
         block = None if doubt else _convert(strings, ".")
         if block is None and not words:
-            block = _convert(strings, decimal_mark())
+            block = _convert(strings, mark())
         if block is not None:
             block = recode_numbers(block, options)
         else:
             encoded = strings.dictionary_encode()
             texts, index = encoded.dictionary.to_pylist(), encoded.indices.to_numpy()
-            parsed = [parse(text, decimal_mark()) for text in texts]
+            parsed = [parse(text, mark()) for text in texts]
             known = recode_numbers(np.array(parsed, dtype=float), options)
             for at, text in enumerate(texts):
                 if words and (word := tidy(text).lower()) in words:
@@ -152,7 +154,7 @@ def _convert(strings: Strings, mark: str) -> Array | None:
         return None
 
 
-def _decimal_mark(cells: Cells, rows: Array, columns: Array, options: Options) -> str:
+def decimal_mark(cells: Cells, rows: Array, columns: Array, options: Options) -> str:
     """The mark that the numbers themselves prove. 1,234 and 1.234 prove nothing."""
     if options.decimal is not None:
         return "," if options.decimal == "comma" else "."
@@ -168,23 +170,26 @@ def _decimal_mark(cells: Cells, rows: Array, columns: Array, options: Options) -
 
     def proof(mark: str, other: str) -> tuple[int, int, str] | None:
         m, o = re.escape(mark), re.escape(other)
-        return first(
-            mark,
+        decimals = (
             rf"\d*{m}(\d{{1,2}}|\d{{4,}}|\d*[eE][+-]?\d+)|(0\d*|\d{{4,}})?{m}\d{{3}}"
-            rf"|\d{{1,3}}([{o}'’\pZ]\d{{3}})+{m}\d+",
+            rf"|\d{{1,3}}([{o}'’\pZ]\d{{3}})+{m}\d+"
         )
+        return first(mark, decimals) or first(other, rf"\d{{1,3}}({o}\d{{3}}){{2,}}")
 
-    point = proof(".", ",") if cells.separator in _GROUPING else first(".", r"[\d,]*\.\d[^,.]*")
-    comma = proof(",", ".")
+    point, comma = proof(".", ","), proof(",", ".")
+    if cells.separator in _DECIMAL_POINT:
+        point = point or first(".", r"[\d,]*\.\d[^,.]*")
     if point and comma:
-        fault = f"{quoted(comma[2])} has a decimal comma, but {quoted(point[2])} at "
-        fault += f"{cells.place(*point[:2])} has a point. Use one mark throughout."
+        fault = f"{quoted(comma[2])} needs the comma as its decimal mark, but {quoted(point[2])} "
+        fault += f"at {cells.place(*point[:2])} seems to have the point. Use one mark throughout, "
+        fault += keyed("or name it as `decimal`.")
         raise cells.error(*comma[:2], fault, key="decimal")
     if point or comma:
         return "." if point else ","
-    for mark in ",." if cells.separator == ";" else ",":
-        if unclear := first(mark, rf"\d{{1,3}}({re.escape(mark)}\d{{3}})+"):
-            fault = f"in {quoted(unclear[2])}, the {mark!r} could mark decimals or thousands. Say "
-            mend = keyed("which is the decimal mark, with `decimal: point` or `decimal: comma`.")
-            raise cells.error(*unclear[:2], fault + mend, key="decimal")
+    for mark in ",.":
+        if unclear := first(mark, GROUPED):
+            fault = f"in {quoted(unclear[2])}, the {unclear[2][-4]!r} could mark decimals or "
+            fault += "thousands. Say which is the decimal mark, "
+            fault += keyed("with `decimal: point` or `decimal: comma`.")
+            raise cells.error(*unclear[:2], fault, key="decimal")
     return "."

@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from typing import Literal
 
+from semdyn.data.reading.side_file import SideFile
 from semdyn.errors import InputError, keyed
 from semdyn.keys import given, key
 
@@ -11,47 +12,11 @@ NO_COLUMN = "none"
 
 
 @dataclass(frozen=True, kw_only=True)
-class Options:
-    """The keys that say how to read a file. They are also the keys of the data model `table`.
+class CellKeys:
+    """The keys that say how to find the cells in a text file or a workbook, whatever they hold."""
 
-    The arguments are the fields below, by keyword; the reference of keys describes each. Columns,
-    items and features go by name, or else by position from 1.
-
-    Example:
-        >>> Options(layout="long", value_column="rating", omit_items=("oak", "1-3")).layout
-        'long'
-    """
-
-    layout: Literal["wide", "transposed", "long", "vectors"] = key(
-        "wide",
-        "Each row of the file is an item, a feature, an (item, feature) pair, or a word vector.",
-    )
     header: bool = key(True, "Whether the first row names the columns; false for bare numbers.")
-    item_column: str | None = key(
-        None, "The column of item names, by name or position (default: the first), or `none`."
-    )
-    feature_column: str | None = key(
-        None, "The column of feature names in a long or transposed file, by name or position."
-    )
-    value_column: str | None = key(
-        None, "The column of values in a long file, or `none` to count each row as 1."
-    )
-    duplicates: Literal["error", "sum", "mean", "max", "keep"] = key(
-        "error", "Refuse or merge repeated pairs and names; `keep` numbers repeated names."
-    )
-    spellings: Literal["error", "merge", "keep"] = key(
-        "error", "Refuse, merge or keep apart a long file's names that differ as Dog and dog do."
-    )
-    missing: Literal["error", "zero", "mean", "mask"] = key(
-        "error",
-        "Refuse blanks, NaN and Inf, fill them with 0 or with the feature's mean, or, in a sweep, "
-        "`mask` them out of the loss.",
-    )
-
     sheet: str | None = key(None, "The sheet of a workbook, by name or position.")
-    variable: str | None = key(
-        None, "The matrix in a MATLAB, .npz or netCDF file, such as `data` or `study.ratings`."
-    )
     separator: str | None = key(
         None, "`comma`, `semicolon`, `tab`, `space` or one character (default: as the file shows)."
     )
@@ -68,15 +33,61 @@ class Options:
         None, "Lines above the table (default: those that look like a title).", ge=0
     )
     skip_footer: int = key(0, "Rows of notes below the table, not counting empty ones.", ge=0)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Options(CellKeys):
+    """The keys that say how to read a file. They are also the keys of the data model `table`.
+
+    The arguments are the keys, by keyword; the reference of keys describes each. Columns,
+    items and features go by name, or else by position from 1.
+
+    Example:
+        >>> Options(layout="long", value_column="rating", omit_items=("oak", "1-3")).layout
+        'long'
+    """
+
+    layout: Literal["wide", "transposed", "long", "vectors"] = key(
+        "wide",
+        "Each row of the file is an item, a feature, an (item, feature) pair, or a word vector.",
+    )
+    item_column: str | None = key(
+        None, "The column of item names, by name or position (default: the first), or `none`."
+    )
+    feature_column: str | None = key(
+        None, "The column of feature names in a long or transposed file, by name or position."
+    )
+    value_column: str | None = key(
+        None,
+        "The column of frequencies, of ratings, or of a long file's values; "
+        "`none` counts each row of a long file as 1.",
+    )
+    duplicates: Literal["error", "sum", "mean", "max", "keep"] = key(
+        "error", "Refuse or merge repeated pairs and names; `keep` numbers repeated names."
+    )
+    spellings: Literal["error", "merge", "keep"] = key(
+        "error", "Refuse, merge or keep apart a long file's names that differ as Dog and dog do."
+    )
+    missing: Literal["error", "zero", "mean", "mask"] = key(
+        "error",
+        "Refuse blanks, NaN and Inf, fill them with 0 or with the feature's mean, or, in a sweep, "
+        "`mask` them out of the loss.",
+    )
+
+    variable: str | None = key(
+        None, "The matrix in a MATLAB, .npz or netCDF file, such as `data` or `study.ratings`."
+    )
     recode: tuple[str, ...] = key(
         (), "What codes in the cells stand for, such as `x=1`, `absent=0` or `-999=missing`."
     )
 
-    item_names_from: str | None = key(
-        None, "A file with one item name per line, or a variable beside the matrix."
+    item_names_from: str | SideFile | None = key(
+        None,
+        "A file with one item name per line, or a variable beside the matrix, or a mapping such "
+        "as `{path: items.csv, item_column: Name}`.",
     )
-    feature_names_from: str | None = key(
-        None, "A file with one feature name per line, or a variable beside the matrix."
+    feature_names_from: str | SideFile | None = key(
+        None, "The features' names, in any form that `item_names_from` takes."
     )
     input_columns: tuple[str, ...] = key(
         (), "The columns of a pattern file that are inputs, such as `1-12`. The rest are targets."
@@ -84,7 +95,7 @@ class Options:
     context_columns: tuple[str, ...] = key(
         (), "Those of `input_columns` that enter at the second hidden layer, such as `9-12`."
     )
-    input_names_from: tuple[str, ...] = key(
+    input_names_from: tuple[str | SideFile, ...] = key(
         (), "Files that together name the inputs. A pattern is then named by its active inputs."
     )
 

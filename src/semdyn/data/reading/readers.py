@@ -1,44 +1,41 @@
-"""The readers that users call: of a table, ratings, similarities or bare cells, in any format."""
+"""The readers that users call: of a table, ratings or similarities, in any format."""
 
-import csv
-import os
-import re
 from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 
 from semdyn.arrays import Array
-from semdyn.data.reading.cells import Cells
 from semdyn.data.reading.cleaning import distinct_names, feature_table, merge, refuse_totals, select
+from semdyn.data.reading.formats import (
+    MATRICES,
+    PACKED,
+    PARQUET,
+    UNREAD,
+    WORKBOOKS,
+    check_file,
+    read_cells,
+    resolve,
+)
 from semdyn.data.reading.lazy_table import Labels, LazyTable
 from semdyn.data.reading.long import open_long
 from semdyn.data.reading.matrices import (
     StoredArray,
-    decoding,
     list_variables,
     open_matrix,
     variable_names,
 )
-from semdyn.data.reading.names import locate, tidy
+from semdyn.data.reading.name_files import read_names
+from semdyn.data.reading.names import locate
 from semdyn.data.reading.options import Options, check_options
 from semdyn.data.reading.region import find_region
+from semdyn.data.reading.side_file import SideFile, entries_of
+from semdyn.data.reading.side_keys import side_keys
 from semdyn.data.reading.similarity import features_of, similarity_table, stored_similarity
-from semdyn.data.reading.text import open_text, read_text
 from semdyn.data.reading.vectors import holds_vectors, open_vectors
 from semdyn.data.reading.wide import open_wide
 from semdyn.data.table import Table
 from semdyn.errors import InputError, keyed, suggest
-
-_WORKBOOKS = {".xlsx", ".xlsm"}
-_MATRICES = {".mat", ".npy", ".npz", ".nc", ".nc4", ".cdf"}
-_PARQUET = {".parquet", ".pq"}
-_PACKED = {".gz", ".bz2", ".xz", ".zip"}
-_UNREAD = {
-    *(".xls", ".xlsb", ".ods", ".numbers", ".json", ".feather", ".h5", ".hdf5"),
-    *(".pkl", ".pickle", ".pt", ".rds", ".rda", ".rdata", ".sav"),
-}
-_NUMBERED = re.compile(r'"?(\d+)"?(?:[,;]|[.:)]? ) ?(.+)')
 
 
 def read_table(path: Path | str, options: Options | None = None, *, folder: Path = Path()) -> Table:
@@ -85,7 +82,7 @@ def read_ratings(
     Args:
         path: A file with a row for each item.
         column: A heading, or a position among the columns after the names. By default, the only
-            such column, or the one headed `mean`.
+            such column, or the one headed `mean`. `value_column` can take its place.
         options: How to read the file.
         allow_missing: Leave out unrated items, which are otherwise refused.
         keep_missing: Keep unrated items, as NaN.
@@ -99,16 +96,21 @@ def read_ratings(
         1.0
     """
     options = options or Options()
-    lazy = open_table(path, options, Path())
+    lazy = open_ratings(path, options)
     headings = lazy.columns.names or [""] * lazy.columns.size
-    if column is None and len(headings) > 1 and "mean" not in map(str.lower, headings):
+    if options.value_column is not None and options.layout == "wide":
+        if column is not None:
+            raise InputError("the column of ratings is named twice. Keep one.", key="value_column")
+        chosen = _value_column(lazy, options.value_column)
+    elif column is None and len(headings) > 1 and "mean" not in map(str.lower, headings):
         listed = ", ".join(heading or str(at) for at, heading in enumerate(headings[:12], 1))
         fault = f"{lazy.source} has {len(headings)} columns of ratings. Name one: {listed}"
         mend = " If they are raters, add a column called mean."
         raise InputError(fault + (", …" if len(headings) > 12 else ".") + mend, key="column")
-    if column is None:
-        column = "1" if len(headings) == 1 else "mean"
-    chosen = locate(column, headings, "column", lazy.source, key="column")
+    elif column is None and len(headings) == 1:
+        chosen = 0
+    else:
+        chosen = locate(column or "mean", headings, "column", lazy.source, key="column")
     items = select(lazy.rows, options)
     names, groups = distinct_names(lazy.rows, items, options)
     if names is None:
@@ -123,6 +125,24 @@ def read_ratings(
         values = merge(values, groups, options.duplicates)
     pairs = zip(names, values[:, 0].tolist(), strict=True)
     return {name: value for name, value in pairs if keep_missing or not np.isnan(value)}
+
+
+def open_ratings(path: Path | str, options: Options) -> LazyTable:
+    """Locate all columns of ratings. One that a long file does not list is missing, and not 0."""
+    if options.layout == "wide":
+        options = replace(options, value_column=None)
+    return open_table(path, options, Path(), unlisted=np.nan)
+
+
+def _value_column(lazy: LazyTable, word: str) -> int:
+    """The table's column that is the file's column `word`."""
+    positions = lazy.positions or tuple(range(lazy.columns.size))
+    headings = replace(lazy, positions=positions).headings
+    position = locate(word, headings, "column", lazy.source, key="value_column")
+    if position not in positions:
+        fault = f"column {position + 1} of {lazy.source} holds names, is empty or is omitted."
+        raise InputError(fault, key="value_column")
+    return positions.index(position)
 
 
 def read_similarity(
@@ -153,55 +173,32 @@ def read_similarity(
     return table.item_names, table.values
 
 
-def read_cells(path: Path | str, options: Options | None = None) -> Cells:
-    """Read the cells of a text file or of a workbook's sheet, as text.
+def open_table(path: Path | str, options: Options, folder: Path, unlisted: float = 0) -> LazyTable:
+    """Locate the table, with items as rows. Relative paths start at `folder`.
 
-    Args:
-        path: A delimited or space-separated text file, an .xlsx or .xlsm workbook, or Parquet.
-        options: Only `sheet`, `separator`, `quotes`, `encoding` and `skip_rows` apply.
-
-    Returns:
-        The cells. Iterating over them gives each row as a list.
-
-    Example:
-        >>> read_cells("config/sweeps/living_things.csv").row(1)[0]
-        'robin'
+    `unlisted` is the value of a pair that a long file leaves out.
     """
-    path, options = resolve(path, Path()), options or Options()
-    if (suffix := path.suffix.lower()) in _UNREAD | _MATRICES | _PACKED:
-        mend = "Unpack it first." if suffix in _PACKED else "Save the table as CSV or .xlsx."
-        raise InputError(f"{path.name}: {path.suffix} files are not read here. {mend}", key="path")
-    _check_file(path)
-    if suffix in _WORKBOOKS:
-        from semdyn.data.reading.workbook import read_workbook as read
-    elif suffix in _PARQUET:
-        from semdyn.data.reading.parquet import read_parquet as read
-    else:
-        return read_text(path, options)
-    with decoding(path):
-        return read(path, options)
-
-
-def open_table(path: Path | str, options: Options, folder: Path) -> LazyTable:
-    """Locate the table, with items as rows. Relative paths start at `folder`."""
     check_options(options)
-    _check_file(path := resolve(path, folder))
+    check_file(path := resolve(path, folder))
     suffix = path.suffix.lower()
-    text = suffix not in _WORKBOOKS | _PARQUET | _UNREAD | _PACKED
+    text = suffix not in WORKBOOKS | PARQUET | UNREAD | PACKED
     variables: dict[str, StoredArray] = {}
-    if suffix in _MATRICES:
+    if suffix in MATRICES:
         variables = list_variables(path, options)
         lazy = open_matrix(path, variables, options)
-    elif options.layout == "vectors" and suffix in _WORKBOOKS | _PARQUET:
+    elif options.layout == "vectors" and suffix in WORKBOOKS | PARQUET:
         mend = keyed("Set `layout: wide`.")
         raise InputError(f"{path.name} has columns, as any table does. " + mend, key="layout")
     elif text and holds_vectors(path, options):
         lazy = open_vectors(path, options)
     else:
-        if suffix in _PARQUET:  # its header is beyond doubt
+        if suffix in PARQUET:  # its header is beyond doubt
             options = replace(options, skip_rows=0)
         region = find_region(read_cells(path, options), options)
-        lazy = (open_long if options.layout == "long" else open_wide)(region, options)
+        if options.layout == "long":
+            lazy = open_long(region, options, unlisted)
+        else:
+            lazy = open_wide(region, options)
     if options.layout == "transposed":
         lazy = lazy.transposed()
 
@@ -211,19 +208,22 @@ def open_table(path: Path | str, options: Options, folder: Path) -> LazyTable:
                 fault = f"{word} in {path.name} is not a list of names, or is pickled. In NumPy, "
                 raise InputError(fault + "save names as np.array(names, dtype=str).", key=key)
             return names
-        file = resolve(word, folder)
-        if variables and not file.exists():
+        if variables and not isinstance(word, SideFile) and not resolve(word, folder).exists():
             fault = f"{word} is neither a file nor in {path.name}. "
             raise InputError(fault + suggest(word, variables), key=key)
-        return _read_names(file, options.encoding, key=key)
+        with side_keys(word, key, encoding=options.encoding, header=False) as keys:
+            return read_names(resolve(keys.path, folder), keys)
 
     def renamed(labels: Labels, where: Array, words: tuple[str | None, ...], what: str) -> Labels:
         if not (sources := [word for word in words if word]):
             return labels
-        key, origin = f"{what}_names_from", " and ".join(Path(word).name for word in sources)
+        key, origin = f"{what}_names_from", " and ".join(sources)
         new = [name for word in sources for name in names_in(word, key)]
         if len(new) != len(where):
             mend = "Give one name for each, with no heading."
+            if len(new) == len(where) + 1 and len(sources) == 1 and sources[0] not in variables:
+                headed = SideFile({**entries_of(sources[0]), "header": True})
+                mend += keyed(" If it has one, set `{key}: {file}`.", key=key, file=headed)
             if len(new) == lazy.rows.size + lazy.columns.size - len(where):
                 other = "transposed" if options.layout == "wide" else "wide"
                 mend += keyed(" If the table is turned round, set `layout: {it}`.", it=other)
@@ -242,37 +242,3 @@ def open_table(path: Path | str, options: Options, folder: Path) -> LazyTable:
     columns = renamed(lazy.columns, lazy.columns.targets, (options.feature_names_from,), "feature")
     columns = renamed(columns, np.array(columns.inputs), options.input_names_from, "input")
     return replace(lazy, rows=rows, columns=columns)
-
-
-def _read_names(path: Path, encoding: str, *, key: str) -> list[str]:
-    """The names in a file that has one per line. A count in front of them is left out."""
-    _check_file(path, key)
-    try:
-        with open_text(path, encoding) as file:
-            names = [name for line in file if (name := tidy(line))]
-    except InputError:  # `encoding` would change how the table is read as well
-        fault = f"{path.name} is not {encoding.removesuffix('-sig')} text. Save it as that."
-        raise InputError(fault, key=key) from None
-    numbered = [match for name in names if (match := _NUMBERED.fullmatch(name))]
-    counts = [int(match[1]) for match in numbered]
-    if counts in (list(range(len(names))), list(range(1, len(names) + 1))):
-        names = [match[2] for match in numbered]
-    return [
-        tidy(next(csv.reader([name]))[0]) if re.fullmatch(r'"([^"]|"")*"', name) else name
-        for name in names
-    ]
-
-
-def _check_file(path: Path, key: str = "path") -> None:
-    """Refuse a path that is not a file that can be read."""
-    try:
-        if path.exists() and not path.is_file():
-            raise InputError(f"{path} is not a file.", key=key)
-        path.open("rb").close()
-    except OSError as error:
-        raise InputError(f"cannot read {path}: {error.strerror}.", key=key) from None
-
-
-def resolve(path: Path | str, folder: Path) -> Path:
-    """A user's path, from `folder` or from a home. A file's own name may start with a tilde."""
-    return folder / os.path.expanduser(path)  # noqa: PTH111

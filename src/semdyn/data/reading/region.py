@@ -12,13 +12,14 @@ from semdyn.data.reading.numbers import TRUTHS, is_code, is_value, mostly_words
 from semdyn.data.reading.options import Options
 from semdyn.errors import InputError, keyed
 
-_TOP_ROWS = 30
+TOP_ROWS = 30
 _YEAR = re.compile(r"(18|19|20)\d\d")
 # What people write above a column of names.
 NAME_HEADINGS = frozenset(
     {"", "id", "name", "label", "index", "item", "exemplar", "concept", "object", "word"}
     | {"stimulus", "feature", "attribute", "property", "items", "features", "names"}
 )
+FEATURE_HEADINGS = ("feature", "features", "attribute", "attributes", "property", "properties")
 HEADER_ADVICE = keyed(" If this row names the columns, set `header: true`.")
 
 
@@ -47,7 +48,7 @@ class Region:
 
     def first_texts(self, column: int) -> list[str]:
         """A column's cells in the first rows of data."""
-        return list(self.cells.column(column, self.rows[:_TOP_ROWS]).to_pylist())
+        return list(self.cells.column(column, self.rows[:TOP_ROWS]).to_pylist())
 
     def header_question(self, fault: str, key: str, column: int) -> InputError:
         """The error for a header that could be data. `key` would choose the `column` of names."""
@@ -68,7 +69,7 @@ class Region:
 
     def footer_advice(self, row: int) -> str:
         """How to leave out a row and all below it, where they are few enough to be notes."""
-        if self.rows[-1] - row >= min(_TOP_ROWS, len(self.rows) // 2):
+        if self.rows[-1] - row >= min(TOP_ROWS, len(self.rows) // 2):
             return ""
         count = len(self.cells) - row
         return keyed(" If the table ends above it, set `skip_footer: {n}`.", n=count)
@@ -110,7 +111,7 @@ class Region:
                 return False
         if options.skip_rows is None:
             return True
-        below = next(self.cells.take(self.rows[:_TOP_ROWS], columns))[1].unique().to_pylist()
+        below = next(self.cells.take(self.rows[:TOP_ROWS], columns))[1].unique().to_pylist()
         if all(map(_YEAR.fullmatch, headings)):
             return any(map(_YEAR.fullmatch, below))
         count = [*map(str, range(len(headings) + 1))]
@@ -123,7 +124,7 @@ def find_region(cells: Cells, options: Options) -> Region:
     end = len(cells) - options.skip_footer
     if end <= 0:
         raise InputError(f"leaves no rows of {cells.source}.", key="skip_footer")
-    first = [cells.row(row) for row in range(min(end, _TOP_ROWS))]
+    first = [cells.row(row) for row in range(min(end, TOP_ROWS))]
     named = _row_that_names_columns(first, options)
     top = 0
     if options.skip_rows is None:
@@ -133,7 +134,7 @@ def find_region(cells: Cells, options: Options) -> Region:
         raise cells.error(top, None, "there is a header but no data below it.", key="header")
 
     opening = [tidy(cell) for cell in first[top]]
-    if options.header and _lacks_corner(cells, opening, rows, options):
+    if options.header and lacks_corner(cells, opening, rows, options):
         opening.insert(0, "")
     _refuse_notes(cells, rows)
     width = len(opening)
@@ -218,7 +219,7 @@ def _below_title(cells: Cells, first: list[list[str]], header: bool) -> int:
     return 0
 
 
-def _lacks_corner(cells: Cells, header: list[str], rows: Array, options: Options) -> bool:
+def lacks_corner(cells: Cells, header: list[str], rows: Array, options: Options) -> bool:
     """Whether the header starts at the second column, as R writes it."""
     last = np.array([len(header)])
     if cells.separator is None or not header[-1] or np.median(cells.widths[rows]) != last[0] + 1:
@@ -256,7 +257,7 @@ def _refuse_heading_as_truth(region: Region, options: Options) -> None:
 
 def _refuse_notes(cells: Cells, rows: Array) -> None:
     """Refuse lone cells that a gap sets apart at the end: they could pass for items."""
-    for count, row in enumerate(rows[:0:-1][:_TOP_ROWS], 1):
+    for count, row in enumerate(rows[:0:-1][:TOP_ROWS], 1):
         if sum(map(bool, cells.row(row))) > 1:
             return
         if cells.lines[row] > cells.lines[row - 1] + 1 and sum(map(bool, cells.row(row - 1))) > 1:

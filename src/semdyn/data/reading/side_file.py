@@ -1,19 +1,7 @@
-"""The value of `frequency_from` and `groups_from`: a file, and the keys that say how to read it."""
+"""The value of a key that names a side file, where it also says how to read that file."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
 from typing import Any, Self
-
-from semdyn.data.reading.options import Options
-from semdyn.keys import key
-
-
-@dataclass(frozen=True, kw_only=True)
-class SideKeys(Options):
-    """The keys of a side file: those of a table's file, and these."""
-
-    path: str = key("", "The file, relative to the sweep file.")
-    group_columns: tuple[str, ...] = key((), "The columns of labels, broad to fine.")
 
 
 class SideFile(str):
@@ -36,6 +24,13 @@ class SideFile(str):
 
     def __getnewargs__(self) -> tuple[Any]:
         return (self.entries,)
+
+
+def entries_of(file: str | Mapping[str, Any]) -> Mapping[str, Any]:
+    """A side file's keys, whether it is given as a mapping or as a bare path."""
+    if isinstance(file, SideFile):
+        return file.entries
+    return file if isinstance(file, Mapping) else {"path": file}
 
 
 def _spelled(value: Any) -> str:

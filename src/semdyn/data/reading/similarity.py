@@ -39,10 +39,23 @@ def stored_similarity(lazy: LazyTable, options: Options) -> tuple[Table, Place]:
         raise InputError(fault + keyed("Set `duplicates: keep`."), key="duplicates")
     ascending, back = np.unique(order[items], return_inverse=True)
     matrix = np.ascontiguousarray(lazy.read(items, ascending)[:, back])
+    if options.asymmetric == "error":
+        blank_unused_triangle(matrix)
     np.copyto(matrix, matrix.T.copy(), where=np.isnan(matrix))
     if options.self_similarity is not None:
         np.fill_diagonal(matrix, options.self_similarity)
     return Table(matrix, names, names), lambda i, j: lazy.place(items[i], order[items[j]])
+
+
+def blank_unused_triangle(matrix: Array) -> None:
+    """Set one triangle to NaN, in place, if it is all zeros and the other is complete.
+
+    `numpy.triu` and MATLAB pad half a matrix with zeros, and a sparse file leaves it out.
+    """
+    below = np.tri(len(matrix), k=-1, dtype=bool)
+    for half, other in ((below, below.T), (below.T, below)):
+        if len(matrix) > 2 and not matrix[half].any() and np.isfinite(matrix[other]).all():
+            matrix[half] = np.nan
 
 
 def _column_order(lazy: LazyTable, rows: list[str], columns: list[str]) -> Array:

@@ -58,7 +58,12 @@ def read_text(path: Path, options: Options) -> Cells:
     """The cells of a delimited or space-separated file, below `skip_rows` or leading comments."""
     with open_text(path, options.encoding) as file:
         _refuse_huge(path, options)
-        declared = re.match(r'"?sep=(.)"?$', file.readline(100))
+        opening = file.readline(100)
+        if opening.startswith("%%MatrixMarket"):
+            raise InputError(
+                f"{path.name} is a MatrixMarket file. End its name in .mtx.", key="path"
+            )
+        declared = re.match(r'"?sep=(.)"?$', opening)
         file.seek(0)
         lines: Iterator[Line] = enumerate(file, 1)
         lines = islice(lines, max(options.skip_rows or 0, bool(declared)), None)

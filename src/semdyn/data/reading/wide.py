@@ -15,10 +15,15 @@ from semdyn.data.reading.numbers import (
     read_numbers,
 )
 from semdyn.data.reading.options import NO_COLUMN, Options
-from semdyn.data.reading.region import HEADER_ADVICE, NAME_HEADINGS, Region, name_key
+from semdyn.data.reading.region import (
+    FEATURE_HEADINGS,
+    HEADER_ADVICE,
+    NAME_HEADINGS,
+    Region,
+    name_key,
+)
 from semdyn.errors import InputError, keyed
 
-_FEATURE_WORDS = ("feature", "attribute", "property", "propertie")
 _PAIRS = keyed(" If each row is a pair, set `layout: long`.")
 
 
@@ -96,10 +101,10 @@ def open_wide(region: Region, options: Options) -> LazyTable:
 
 def _refuse_other_layouts(region: Region) -> None:
     """A header can say outright that the rows are not items."""
-    headings = [region.headings[column].casefold().removesuffix("s") for column in region.columns]
-    if len(headings) == 3 and headings[1] in _FEATURE_WORDS:
+    headings = [region.headings[column].casefold() for column in region.columns]
+    if len(headings) == 3 and headings[1] in FEATURE_HEADINGS:
         layout, rows = "long", "pairs"
-    elif headings[0] in _FEATURE_WORDS:
+    elif headings[0] in FEATURE_HEADINGS:
         layout, rows = "transposed", "features"
     else:
         return
@@ -140,6 +145,15 @@ def _name_column(region: Region, options: Options, key: str, inputs: Array) -> i
     if mostly_words(uncoded) or any(re.fullmatch(r"0\d+", text) for text in texts):
         return column
     if not options.header:
+        counts = [[*map(str, range(start, start + len(texts)))] for start in (0, 1)]
+        if len(texts) > 3 and texts in counts and column not in inputs:
+            fault: str = keyed(
+                "this column seems to number the rows. Set `{key}: {c}` for names, or "
+                "`{key}: none` for values.",
+                key=key,
+                c=column + 1,
+            )
+            raise region.cells.error(region.rows[0], column, fault, key=key)
         return None
     if region.headings[column].casefold() in NAME_HEADINGS:
         return column

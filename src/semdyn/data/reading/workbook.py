@@ -1,7 +1,7 @@
 """The cells of a sheet of an Excel workbook."""
 
 import warnings
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from contextlib import closing
 from itertools import islice
 from pathlib import Path
@@ -10,14 +10,15 @@ from typing import Any
 import openpyxl
 
 from semdyn.data.reading.cells import JOINT, Cells
-from semdyn.data.reading.names import locate
+from semdyn.data.reading.names import locate, tidy
+from semdyn.data.reading.numbers import is_value
 from semdyn.data.reading.options import Options
-from semdyn.errors import InputError
+from semdyn.errors import InputError, keyed
 
 _SAMPLE_ROWS = 50
 
 
-def read_workbook(path: Path, options: Options) -> Cells:
+def read_workbook(path: Path, options: Options, naming: Collection[str]) -> Cells:
     """The cells of one sheet below `skip_rows`. Formulas give their last computed values."""
     with warnings.catch_warnings():
         # openpyxl warns of styles and extensions that it would lose on saving.
@@ -25,12 +26,12 @@ def read_workbook(path: Path, options: Options) -> Cells:
         with closing(openpyxl.load_workbook(path, read_only=True, data_only=True)) as book:
             for sheet in book.worksheets:
                 sheet.reset_dimensions()  # some programs store a wrong extent
-            sheet = _choose(book.worksheets, path.name, options)
+            sheet = _choose(book.worksheets, path.name, options, naming)
             source = f"{path.name}, sheet {sheet.title}"
             return Cells.from_records(_records(sheet, options), source, None)
 
 
-def _choose(sheets: list[Any], source: str, options: Options) -> Any:
+def _choose(sheets: list[Any], source: str, options: Options, naming: Collection[str]) -> Any:
     """The sheet named, or else the only one that can hold the table."""
     if options.sheet is not None:
         titles = [sheet.title for sheet in sheets]
@@ -43,11 +44,25 @@ def _choose(sheets: list[Any], source: str, options: Options) -> Any:
     sheets = [s for s in sheets if s.sheet_state == "visible"] or sheets
     sheets = [s for s in sheets if tops[s]] or sheets[:1]
     sheets = [s for s in sheets if columns <= tops[s]] or sheets
-    sheets = [s for s in sheets if any(isinstance(cell, int | float) for cell in tops[s])] or sheets
+    if len(sheets) > 1 and naming:
+        names = {name.casefold() for name in naming}
+        sheets = [s for s in sheets if not names.isdisjoint(_texts(s))] or sheets
+    else:  # a sheet of nothing but prose holds notes
+        sheets = [s for s in sheets if any(map(_could_be_value, tops[s]))] or sheets
     if len(sheets) > 1:
         listed = ", ".join(sheet.title for sheet in sheets)
-        raise InputError(f"{source} has several sheets. Name one: {listed}.", key="sheet")
+        fault = f"{source} has several sheets: {listed}. " + keyed("Name one as `sheet`.")
+        raise InputError(fault, key="sheet")
     return sheets[0]
+
+
+def _texts(sheet: Any) -> Iterator[str]:
+    return (tidy(str(cell)).casefold() for row in sheet.values for cell in row if cell is not None)
+
+
+def _could_be_value(cell: Any) -> bool:
+    """Whether a cell is a number, a truth value, or a single sign such as a cross."""
+    return len(str(cell).strip()) == 1 or is_value(str(cell))
 
 
 def _records(sheet: Any, options: Options) -> Iterator[tuple[int, str]]:
