@@ -12,9 +12,11 @@ from semdyn.analysis import (
     compare_similarity,
     compare_typicality,
     fit_exponent,
+    load_similarity,
 )
 from semdyn.analysis.item_bootstrap import rank_correlations, weights
 from semdyn.analysis.matching import match
+from semdyn.data import Table
 
 NAMES = [f"item {letter * 3}" for letter in "abcdefghijklmnopqrstuvwx"]
 TABLE = pd.DataFrame(np.random.default_rng(0).integers(0, 3, (24, 30)), index=NAMES)
@@ -146,16 +148,47 @@ def test_similarity_is_compared_with_cosines_and_shared_features():
     )
 
 
-def test_doubtful_similarities_are_pointed_out():
-    distances = pd.DataFrame(squareform(pdist(TABLE)), NAMES, NAMES)
-    distances.iloc[0, 1] = distances.iloc[1, 0] = np.nan
-    distances.iloc[2, 3] += 1
-    found = compare_similarity(analyze(TABLE), distances)
+def test_gaps_and_unequal_orders_are_pointed_out():
+    rated = pd.DataFrame(-squareform(pdist(TABLE)), NAMES, NAMES)
+    rated.iloc[0, 1] = rated.iloc[1, 0] = np.nan
+    rated.iloc[2, 3] += 1
+    found = compare_similarity(analyze(TABLE), rated)
     assert len(found.observed) == 275
-    for note, words in zip(
-        found.notes[:3], ["1 of the pairs", "averaged", "distances"], strict=True
-    ):
-        assert words in note
+    assert "1 of the pairs" in found.notes[0] and "averaged" in found.notes[1]
+
+
+def test_a_low_diagonal_could_mean_distances():
+    cosines = pd.DataFrame(squareform(1 - pdist(TABLE, "cosine")), NAMES, NAMES)
+    with pytest.raises(InputError, match=r"Distances.*self_similarity"):
+        compare_similarity(analyze(TABLE), cosines)
+    found = compare_similarity(analyze(TABLE), cosines, self_similarity=1)
+    assert found.rho.value == pytest.approx(1)
+
+
+@pytest.mark.parametrize("half", [np.triu, np.tril])
+def test_the_zeros_beside_half_a_matrix_are_no_similarities(half):
+    assert fit_exponent(neural() @ neural(), half(neural())).exponent.value == 2
+
+
+def test_similarities_with_coupled_inputs_are_those_of_a_trained_network():
+    rng = np.random.default_rng(0)
+    inputs, targets = rng.random((8, 4)), rng.random((8, 5))
+    first, second = 1e-5 * rng.standard_normal((4, 4)), 1e-5 * rng.standard_normal((4, 5))
+    for _ in range(30_000):
+        pull = 0.02 * inputs.T @ (targets - inputs @ first @ second)
+        first, second = first + pull @ second.T, second + first.T @ pull
+    found = compare_similarity(analyze(Table(targets, inputs=inputs)), targets @ targets.T)
+    for predictor, rows in zip(found.predictions, (first @ second, first), strict=True):
+        np.testing.assert_allclose(predictor.values, 1 - pdist(inputs @ rows, "cosine"), atol=0.01)
+
+
+@pytest.mark.parametrize(
+    ("table", "message"),
+    [(np.kron(np.eye(2), [[1], [2]]), "tied"), ([[3, 1], [2, 0], [1, 1], [-2, 0]], "'1' and '4'")],
+)
+def test_items_without_one_shared_mode_have_no_typicality(table, message):
+    with pytest.raises(InputError, match=message):
+        compare_typicality(analyze(np.array(table)), {1: 4, 2: 3, 3: 2, 4: 1})
 
 
 def test_near_names_are_offered_and_never_matched():
@@ -212,8 +245,13 @@ def test_unrelated_matrices_support_no_exponent():
     assert fit_exponent(neural(1), neural(2)).verdict.startswith("No power")
 
 
-def test_negative_eigenvalues_are_reported():
-    assert "Negative eigenvalues" in fit_exponent(neural(), noisy(neural(), 0.5, 0)).notes[0]
+def test_large_negative_eigenvalues_are_refused_unless_they_may_be_clipped():
+    people, brain = neural(2) @ neural(2), noisy(neural(2), 0.5, 2)
+    with pytest.raises(InputError, match="indefinite: clip"):
+        fit_exponent(people, brain)
+    clipped = fit_exponent(people, load_similarity(brain, indefinite="clip"))
+    assert "Negative eigenvalues" in clipped.notes[0]
+    assert fit_exponent(people, neural(2).round(1)).exponent.value == pytest.approx(2, abs=0.05)
 
 
 @pytest.mark.parametrize(

@@ -7,7 +7,7 @@ from scipy.spatial.distance import pdist
 import semdyn.analysis.illusions
 import semdyn.analysis.leading_modes
 from semdyn import InputError
-from semdyn.analysis import analyze, describe
+from semdyn.analysis import analyze, describe, draw, to_record
 from semdyn.data import Table
 
 FOUR = pd.DataFrame(
@@ -144,7 +144,36 @@ def test_correlated_inputs_are_exact_only_where_they_leave_the_modes_uncoupled()
     np.testing.assert_allclose(aligned.learning.predictions(100), FOUR, atol=1e-12)
     inputs = np.eye(4) + np.triu(np.ones((4, 4)), 1)
     coupled = analyze(Table(FOUR.to_numpy(), inputs=inputs))
-    assert coupled.illusions is None and "approximate" in coupled.notes[0]
+    assert (coupled.illusions, coupled.paths) == (None, None) and "no times" in coupled.notes[0]
+    assert np.isnan([coupled.modes[0].t_half, *coupled.learning.strength(1.0)]).all()
+    assert to_record(coupled)["hidden_paths"] is None and [*draw(coupled)] == ["spectrum", "modes"]
+
+
+def test_times_with_correlated_inputs_are_near_a_networks_or_absent():
+    def flow(_, weights, inputs, targets):
+        first, second = weights[:16].reshape(4, 4), weights[16:].reshape(4, 6)
+        pull = inputs.T @ (targets - inputs @ first @ second)
+        return np.append(pull @ second.T, first.T @ pull)
+
+    timed = []
+    for seed in range(40):
+        rng = np.random.default_rng(seed)
+        targets, inputs = rng.normal(size=(12, 6)), np.linalg.qr(rng.normal(size=(12, 4)))[0]
+        inputs += rng.uniform(0, 0.1) * rng.normal(size=(12, 4))
+        found = analyze(Table(targets, inputs=inputs))
+        timed.append(found.learning.timed)
+        if not timed[-1]:
+            continue
+        v, _, u = np.linalg.svd(inputs.T @ targets, full_matrices=False)
+        time, start = np.linspace(0, 2 * found.modes[-1].t_tot, 2000), 1e-3 * np.append(v, u)
+        path = solve_ivp(
+            flow, time[[0, -1]], start, "LSODA", time, args=(inputs, targets), rtol=1e-8, atol=1e-12
+        ).y.T
+        maps = path[:, :16].reshape(-1, 4, 4) @ path[:, 16:].reshape(-1, 4, 6)
+        strength = np.einsum("im,tif,mf->tm", v, maps, u)
+        halves = time[np.argmax(strength > strength[-1] / 2, axis=0)]
+        np.testing.assert_allclose([mode.t_half for mode in found.modes], halves, rtol=0.05)
+    assert 10 < sum(timed) < 35
 
 
 def test_paths_keep_the_distances_that_fit_in_a_plane():

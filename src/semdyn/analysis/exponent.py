@@ -22,6 +22,8 @@ from semdyn.errors import InputError, keyed
 GRID = 2.0 ** (np.arange(-48, 73) / 24)  # ¼ to 8
 RIVALS = (0.5, 1.0, 2.0, 3.0, 4.0)
 MAX_PAIRS = 50_000
+# The share of negative eigenvalues that rounding may explain. Noise beyond it biases the exponent.
+MAX_NEGATIVE = 0.02
 _BATCH = 100  # resamples at a time
 _FLAT = 1e-9
 
@@ -148,6 +150,13 @@ def _spectrum(neural: Judgements) -> tuple[Array, Array, float]:
     values, vectors = np.linalg.eigh(matrix)
     values = values / values[-1]
     clipped = float(-values[values < 0].sum() / np.abs(values).sum())
+    if clipped > MAX_NEGATIVE and not neural.may_clip:
+        raise InputError(
+            f"{name} holds no inner products or correlations, or very noisy ones: {clipped:.1%} of "
+            "its eigenvalues' total is negative. Check its diagonal, or set "
+            + keyed("`indefinite: clip` to set those to 0 and accept an exponent that is biased."),
+            key="indefinite",
+        )
     # A small power would turn rounding into structure.
     return np.where(values > len(values) * np.finfo(float).eps, values, 0), vectors, clipped
 

@@ -14,6 +14,8 @@ from semdyn.data import Table
 from semdyn.errors import InputError
 
 CUTOFF = 0.01
+# The most that Σx may turn a mode, as a tangent, for the closed forms to time the modes.
+MAX_COUPLING = 0.2
 LARGEST = 1e100  # squares of squares of larger values overflow
 
 
@@ -28,7 +30,7 @@ class Learning:
     eps0: float
     energy: float  # the sum of all squared singular values
     complete: bool  # whether these are all of the table's modes
-    exact: bool  # whether the inputs leave the modes uncoupled, as the closed forms assume
+    coupling: float  # how far the modes are from eigenvectors of Σx, as the closed forms assume
 
     @classmethod
     def of(cls, table: Table, eps0: float) -> Self:
@@ -42,13 +44,14 @@ class Learning:
                 "the table is all zeros, as read or once centred, so it has no modes to learn."
             )
         modes = modes_of(matrix)
-        v, exact = modes.v, True
+        v, coupling = modes.v, 0.0
         if inputs is not None:
             v = inputs @ modes.v
-            exact = np.allclose(inputs.T @ v / np.sum(v**2, axis=0), modes.v, rtol=0, atol=1e-8)
+            turned = inputs.T @ v / np.sum(v**2, axis=0) - modes.v
+            coupling = float(np.linalg.norm(turned, axis=0).max())
         complete = not is_large(matrix.shape) or len(modes.s) < LEADING
         energy = float(np.einsum("ij,ij->", matrix, matrix))
-        learning = cls(modes.u, modes.s, v, modes.ties, eps0, energy, complete, exact)
+        learning = cls(modes.u, modes.s, v, modes.ties, eps0, energy, complete, coupling)
         if eps0 > CUTOFF * learning.final[0]:
             raise InputError(
                 f"{eps0:g} is no small start for a first mode that ends at "
@@ -56,6 +59,16 @@ class Learning:
                 key="eps0",
             )
         return learning
+
+    @property
+    def exact(self) -> bool:
+        """Whether the inputs leave the modes uncoupled."""
+        return self.coupling < 1e-7
+
+    @property
+    def timed(self) -> bool:
+        """Whether the closed forms give the modes' course. If not, times and strengths are NaN."""
+        return self.coupling <= MAX_COUPLING
 
     @cached_property
     def gain(self) -> Array:
@@ -71,7 +84,7 @@ class Learning:
     def times(self) -> theory.Transition:
         """When each mode is learned. NaN for one that is weaker than its start."""
         times = theory.transition(2, self.s, self.eps0, CUTOFF, gain=self.gain)
-        rises = self.final > 2 * self.eps0
+        rises = (self.final > 2 * self.eps0) & self.timed
         return theory.Transition(*(np.where(rises, part, np.nan) for part in times))
 
     def end(self, count: int) -> float:
@@ -80,7 +93,9 @@ class Learning:
 
     def strength(self, time: ArrayLike) -> Array:
         """Every mode's strength, (…, mode)."""
-        return theory.deep_strength(np.asarray(time)[..., None], self.s, self.eps0, gain=self.gain)
+        time = np.asarray(time)[..., None]
+        strength = theory.deep_strength(time, self.s, self.eps0, gain=self.gain)
+        return strength if self.timed else np.full_like(strength, np.nan)
 
     def hidden(self, time: ArrayLike) -> Array:
         """Every item's hidden vector, up to a rotation, as (…, item, mode) (Eq. 7)."""

@@ -15,15 +15,18 @@ from semdyn.data import Model, Table
 from semdyn.data.from_file import FromFile
 from semdyn.data.reading import Options
 from semdyn.data.reading.names import quoted, tidy
-from semdyn.errors import InputError
+from semdyn.data.reading.similarity import blank_unused_triangle
+from semdyn.errors import InputError, keyed
 from semdyn.keys import declared
 
 # Keys of a table that nothing in a file of judgements answers to.
 UNUSED_KEYS = (
-    *("content", "missing", "asymmetric", "indefinite", "binarize_above"),
+    *("content", "missing", "asymmetric", "binarize_above"),
     *("input_columns", "input_names_from", "feature_names_from", "keep_features", "omit_features"),
     "context_columns",
 )
+# Keys that say what similarities mean, and so apply to those in memory too.
+_MEANINGS = ("self_similarity", "indefinite")
 # Keys of a table that bear only on training, and so not on its analysis.
 TRAINING_KEYS = (
     *("autoassociate", "frequency", "zipf", "frequency_from", "groups_from", "holdout"),
@@ -40,6 +43,7 @@ class Judgements:
     values: Array
     notes: tuple[str, ...] = ()
     named: bool = True
+    may_clip: bool = False  # whether negative eigenvalues may be set to 0, however large
 
 
 def load_ratings(source: Any, column: str | None, keys: Mapping[str, Any]) -> Judgements:
@@ -68,7 +72,8 @@ def load_similarity(source: Any, /, **keys: Any) -> Judgements:
 
     Args:
         source: A file, a square pandas DataFrame, or a square array, which has no names.
-        **keys: How to read the file, as for a table.
+        **keys: How to read the file, as for a table. `self_similarity` and `indefinite` also
+            apply to values in memory.
 
     Returns:
         The items' `names`, and symmetric `values` that are NaN where a pair is not rated.
@@ -92,9 +97,23 @@ def load_similarity(source: Any, /, **keys: Any) -> Judgements:
     if matrix.ndim != 2 or len(matrix) != matrix.shape[1]:
         raise InputError(f"similarities must be square, and these have the shape {matrix.shape}.")
     matrix = np.where(np.isfinite(matrix), matrix, np.nan)
+    blank_unused_triangle(matrix)
     matrix = np.where(np.isnan(matrix), matrix.T, matrix)
+    pairs = matrix[~np.eye(len(matrix), dtype=bool)]
+    if np.isnan(pairs).all():
+        raise InputError(f"{name} has no similarity between two items.")
+    if options.self_similarity is not None:
+        np.fill_diagonal(matrix, options.self_similarity)
+    elif np.all(np.diag(matrix) < np.nanmean(pairs)):
+        raise InputError(
+            f"in {name} items are less like themselves than like others. Distances must first be "
+            "made similarities. If these are similarities, give the top of their scale as "
+            + keyed("`self_similarity`."),
+            key="self_similarity",
+        )
     labels = names or tuple(str(at + 1) for at in range(len(matrix)))
-    return Judgements(name, labels, (matrix + matrix.T) / 2, _doubts(matrix, name), bool(names))
+    notes, may_clip = _notes(matrix, name), options.indefinite == "clip"
+    return Judgements(name, labels, (matrix + matrix.T) / 2, notes, bool(names), may_clip)
 
 
 def check_pairing(known: int, named: bool, judgements: Judgements) -> None:
@@ -108,20 +127,13 @@ def check_pairing(known: int, named: bool, judgements: Judgements) -> None:
     )
 
 
-def _doubts(matrix: Array, name: str) -> tuple[str, ...]:
-    pairs, own = matrix[~np.eye(len(matrix), dtype=bool)], np.diag(matrix)
-    gaps, known = int(np.isnan(pairs).sum()) // 2, pairs[np.isfinite(pairs)]
-    if not len(known):
-        raise InputError(f"{name} has no similarity between two items.")
-    notes = {
-        f"{gaps:,} of the pairs in {name} have no value, and are left out.": gaps > 0,
-        f"In {name} the two orders of a pair can differ, and are averaged.": (
-            np.nanmax(np.abs(matrix - matrix.T)) > 1e-9 * np.abs(known).max()
-        ),
-        f"In {name} items are less like themselves than like others. If it holds distances, "
-        "the correlations have the opposite sign.": bool(np.all(own < known.mean())),
-    }
-    return tuple(note for note, holds in notes.items() if holds)
+def _notes(matrix: Array, name: str) -> tuple[str, ...]:
+    pairs, notes = matrix[~np.eye(len(matrix), dtype=bool)], []
+    if gaps := int(np.isnan(pairs).sum()) // 2:
+        notes.append(f"{gaps:,} of the pairs in {name} have no value, and are left out.")
+    if np.nanmax(np.abs(matrix - matrix.T)) > 1e-9 * np.nanmax(np.abs(pairs)):
+        notes.append(f"In {name} the two orders of a pair can differ, and are averaged.")
+    return tuple(notes)
 
 
 def _options(source: Any, keys: Mapping[str, Any]) -> Options:
@@ -129,7 +141,7 @@ def _options(source: Any, keys: Mapping[str, Any]) -> Options:
     for name in values:
         if name in UNUSED_KEYS:
             raise InputError("has no meaning for people's judgements. Remove it.", key=name)
-        if not isinstance(source, str | PathLike):
+        if name not in _MEANINGS and not isinstance(source, str | PathLike):
             raise InputError("says how to read a file, and these values are in memory.", key=name)
     return Options(**values)
 

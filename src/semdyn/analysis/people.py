@@ -19,6 +19,7 @@ from semdyn.analysis.matching import Match, match
 from semdyn.analysis.noise_ceiling import Ceiling, noise_ceiling
 from semdyn.analysis.table_analysis import Analysis
 from semdyn.arrays import Array
+from semdyn.data.reading.names import quoted
 from semdyn.errors import InputError
 
 Kind = Literal["typicality", "acquisition", "similarity"]
@@ -115,18 +116,22 @@ def compare_typicality(
     rows = analysis.table.values[found.known]
     if not rows.any():
         raise InputError("the rated items have no features, so none is more typical than another.")
-    modes, notes = modes_of(rows.T), []
+    modes = modes_of(rows.T)
     v = modes.v[:, 0]
     if modes.ties and modes.ties[0][0] == 0:
-        notes.append("The rated items' first mode is tied, so their typicality is not unique.")
+        raise InputError(
+            "the rated items' first mode is tied with the next, so the theory gives them no "
+            "typicality. Rate the members of one category."
+        )
     if v.min() < -1e-9:
-        notes.append(
-            "The rated items lie at both ends of their first mode, so |v₁| says how extreme they "
-            "are. Typicality needs the members of one category, and as a rule no centring."
+        ends = " and ".join(quoted(found.names[at]) for at in (v.argmax(), v.argmin()))
+        raise InputError(
+            f"{ends} lie at opposite ends of the rated items' first mode, so it sets them against "
+            "each other and is no typicality. Rate the members of one category, and do not centre."
         )
     predicted, seed = {"typicality |v₁|": np.abs(v)}, analysis.settings.seed
     plain = _centrality(analysis, found)
-    comparison = _compare("typicality", seed, rated, found, predicted, plain, *notes)
+    comparison = _compare("typicality", seed, rated, found, predicted, plain)
     ceiling = noise_ceiling(ratings, keys, rated, found, seed)
     return replace(comparison, ceiling=ceiling, column=column)
 
@@ -159,6 +164,11 @@ def compare_acquisition(
     rated = load_ratings(ages, column, keys)
     found = match(analysis.items, rated.names, rename)
     learning = analysis.learning
+    if not learning.timed:
+        raise InputError(
+            "the table's inputs couple its modes, so the theory gives no times to compare with "
+            "ages. Train networks in a sweep, with the measure errors."
+        )
     rises = np.isfinite(learning.times.t_half)
     shares = (learning.v[found.known] * learning.final)[:, rises] ** 2
     totals = shares.sum(axis=1)
@@ -195,10 +205,17 @@ def compare_similarity(
     rated = load_similarity(similarity, **keys)
     check_pairing(len(analysis.items), analysis.table.item_names is not None, rated)
     found = match(analysis.items, rated.names, rename)
-    learning, read = analysis.learning, analysis.as_read[found.known]
-    hidden = learning.v[found.known] * np.sqrt(learning.final)
-    one_hot = analysis.table.inputs is None
-    outputs = analysis.table.values[found.known] if one_hot else hidden * np.sqrt(learning.final)
+    learning, table, read = analysis.learning, analysis.table, analysis.as_read[found.known]
+    if table.inputs is None:
+        outputs, hidden = (
+            table.values[found.known],
+            learning.v[found.known] * np.sqrt(learning.final),
+        )
+    else:  # the network ends at the least-squares map, split evenly between its layers
+        final = np.linalg.lstsq(table.inputs, table.values, rcond=None)[0]
+        directions, strengths, _ = np.linalg.svd(final, full_matrices=False)
+        inputs = table.inputs[found.known]
+        outputs, hidden = inputs @ final, inputs @ directions * np.sqrt(strengths)
     predicted = {"output cosine": _cosines(outputs), "hidden cosine": _cosines(hidden)}
     if analysis.from_similarities:
         given = read[:, found.known]
@@ -245,9 +262,8 @@ def _compare(
     found: Match,
     predicted: dict[str, Array],
     plain: dict[str, Array],
-    *own: str,
 ) -> Comparison:
-    """The comparison with `predicted`, and with the baselines in `plain`. `own` are notes."""
+    """The comparison with `predicted`, and with the baselines in `plain`."""
     observed, owners, sampled = observations(rated, found, seed, fewest=3)
     values = {name: each[tuple(owners)] for name, each in (predicted | plain).items()}
     correlations = rank_correlations(observed, [*values.values()], owners, seed).T
@@ -268,7 +284,7 @@ def _compare(
     )
     baselines = tuple(Predictor(name, values[name], interval(rhos[name])) for name in plain)
     flat = [name for name, rho in rhos.items() if np.isnan(rho[0])]
-    notes = [*rated.notes, *own, *sampled]
+    notes = [*rated.notes, *sampled]
     notes += [f"There is no correlation for “{name}”: it does not vary." for name in flat]
     notes += [
         f"“{one.name}” has just the ranks of the baseline “{one.same_as}”, so it tests nothing."

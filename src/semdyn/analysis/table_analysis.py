@@ -161,8 +161,10 @@ class Analysis:
         )
 
     @cached_property
-    def paths(self) -> Paths:
-        """The items' paths through the hidden layer."""
+    def paths(self) -> Paths | None:
+        """The items' paths through the hidden layer, or None where they are not predicted."""
+        if not self.learning.timed:
+            return None
         count = min(self.settings.modes, len(self.learning.s))
         return hidden_paths(self.learning, self.items, count)
 
@@ -170,10 +172,10 @@ class Analysis:
     def notes(self) -> list[str]:
         """What limits this analysis."""
         notes = {
-            "The inputs are correlated in a way that couples the modes. Times and paths are "
-            "approximate, and illusions are not predicted: train a network to measure them.": (
-                not self.learning.exact
-            ),
+            "The inputs couple the modes slightly. Times are within about 5%, and illusions are "
+            "not predicted.": self.learning.timed and not self.learning.exact,
+            "The inputs couple the modes, so the closed forms give no times, paths or illusions. "
+            "Train networks in a sweep to measure them.": not self.learning.timed,
             "The file holds similarities, which leave the features open. So there are no "
             "prototypes and no illusions.": self.from_similarities,
             f"The table is large, so only its first {len(self.learning.s)} modes are estimated and "

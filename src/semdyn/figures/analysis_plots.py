@@ -10,6 +10,7 @@ from matplotlib.lines import Line2D
 from matplotlib.ticker import MaxNLocator, NullLocator
 
 from semdyn.analysis.exponent import GRID, ExponentFit
+from semdyn.analysis.hidden_paths import Paths
 from semdyn.analysis.item_bootstrap import CONFIDENCE
 from semdyn.analysis.people import Comparison
 from semdyn.analysis.table_analysis import Analysis
@@ -44,8 +45,11 @@ def draw(result: Analysis | ExponentFit, comparisons: Sequence[Comparison] = ())
     """
     with style():
         if isinstance(result, Analysis):
-            makers = [_spectrum, _modes, *[_illusions] * bool(result.illusions), _paths]
-            plots = [make(result) for make in makers]
+            plots = [_spectrum(result), _modes(result)]
+            if result.illusions:
+                plots.append(_illusions(result))
+            if result.paths:
+                plots.append(_paths(result, result.paths))
         else:
             plots = [_exponent(result)]
         plots += map(_people, comparisons, plot_names(comparisons))
@@ -65,8 +69,9 @@ def _predicted(analysis: Analysis) -> str:
 
 
 def _spectrum(analysis: Analysis) -> Plot:
-    figure, (left, right) = panels(2)
     learning, floor = analysis.learning, analysis.floor
+    figure, grid = panels(2 if learning.timed else 1)
+    left, right = grid[0], grid[-1]
     s = learning.s[:MAX_SPECTRUM]
     numbers, mean = np.arange(1, len(s) + 1), analysis.is_mean[: len(s)]
     above = ~mean if analysis.above_floor is None else analysis.above_floor[: len(s)] & ~mean
@@ -85,6 +90,10 @@ def _spectrum(analysis: Analysis) -> Plot:
     left.set_ylim(bottom=0)
     left.xaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1, steps=[1, 2, 5, 10]))
     left.legend(loc="upper right")
+    shown = f"The first {len(s)} singular values" if len(s) < len(learning.s) else "Singular values"
+    against = f", against the {floor.level:.0%} level of shuffled tables" if floor else ""
+    if not learning.timed:
+        return Plot("spectrum", "The modes", f"{shown} of the table{against}.", figure)
 
     count = len(analysis.modes)
     time = np.linspace(0, learning.end(count), 600)
@@ -93,8 +102,6 @@ def _spectrum(analysis: Analysis) -> Plot:
     right.plot(time, strength)
     right.set(xlabel=_TIME, ylabel="mode strength a", xlim=(0, 1.1 * time[-1]), ylim=(0, None))
     _number_lines(right, time[-1], strength[-1])
-    shown = f"The first {len(s)} singular values" if len(s) < len(learning.s) else "Singular values"
-    against = f", against the {floor.level:.0%} level of shuffled tables" if floor else ""
     caption = (
         f"(a) {shown} of the table{against}. (b) Each mode's strength as it is learned; numbers "
         f"name the modes. {_predicted(analysis)}"
@@ -173,8 +180,7 @@ def _illusions(analysis: Analysis) -> Plot:
     return Plot("illusions", "The likeliest illusory correlations", caption, figure)
 
 
-def _paths(analysis: Analysis) -> Plot:
-    paths = analysis.paths
+def _paths(analysis: Analysis, paths: Paths) -> Plot:
     extent = np.ptp(paths.points, axis=(0, 1))
     figure, (axes,) = panels(1, height=float(np.clip(5.2 * extent[1] / extent[0], 1.8, 4.6)))
     figure.set_figwidth(WIDTH)

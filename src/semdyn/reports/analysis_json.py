@@ -58,7 +58,8 @@ def _analysis(analysis: Analysis) -> dict[str, Any]:
         "modes": analysis.modes,
         "closed_forms_exact": analysis.learning.exact,
         "illusions": analysis.illusions,
-        "hidden_paths": {
+        "hidden_paths": paths
+        and {
             "modes": paths.modes,
             "stress": paths.stress,
             "time": paths.time[::-5][::-1],

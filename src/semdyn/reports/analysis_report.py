@@ -162,6 +162,8 @@ def _spectrum(analysis: Analysis) -> list[Part]:
             f"{counted(floor.shuffles, 'shuffled table')} (seed {analysis.settings.seed}): "
             f"{floor.null}."
         )
+    if not analysis.learning.timed:
+        return parts
     parts.append(
         "The times are the theory's predictions; no network was trained. They are for a linear "
         f"network with one hidden layer whose modes start at ε₀ = "
