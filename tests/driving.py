@@ -8,11 +8,13 @@ import sys
 import time
 from contextlib import suppress
 from pathlib import Path
+from unittest.mock import patch
 
 import psutil
 import xarray as xr
 
 import semdyn
+from semdyn.job import work
 from semdyn.job.runner import run_shard
 from semdyn.planning.options import Options
 from semdyn.planning.plan import make_plan
@@ -143,6 +145,23 @@ def fill(path, root, settings=(), jobs=None, **options):
     for manifest in manifests[:jobs]:
         assert run_shard(round_, manifest.name)
     return sum(manifest.n_runs for manifest in manifests[:jobs])
+
+
+def fill_in_rounds(path, root, settings=(), **options):
+    """Run a sweep to its end. Returns the phases of runs that took steps, and each round's jobs."""
+    trained, jobs, begin = [], [], work.begin
+
+    def counting(problems, *arguments):
+        trained.extend(problem for problem in problems if problem.settings.end)
+        return begin(problems, *arguments)
+
+    promised = planned(path, root, settings, **options)[1].trainings
+    with patch.object(work, "begin", counting):
+        while (opening := opened(path, root, settings, **options))[1]:
+            assert len(jobs) < 4
+            jobs.append(len([run_shard(opening[0], job.name) for job in opening[1]]))
+    assert len(trained) == promised
+    return len(trained), jobs
 
 
 def flip_a_byte(path, share=0.5):

@@ -157,9 +157,10 @@ def test_the_first_releases_folder_opens_resumes_and_extends(tmp_path):
     for name in expected.data_vars:
         xr.testing.assert_equal(first[name].where(done), expected[name].where(done))
 
-    call(folder, "resume", store)
-    assert "Resuming from a checkpoint" in "".join(p.read_text() for p in store.glob("logs/*/*"))
-    xr.testing.assert_allclose(pulled()[list(expected.data_vars)], expected, atol=1e-6)
+    said = call(folder, "resume", store).stdout
+    assert said.startswith(f"tiny: {int(done.sum())} runs are outdated, and are measured again")
+    trained = ["status", "time", "strength", "loss", "t_half", "t_tot", "halfway"]
+    xr.testing.assert_allclose(pulled()[trained], expected[trained], atol=1e-6)
 
     assert fill(folder / "tiny.yaml", store, ["seeds=3"]) == done.size // 2
     assert all(path.stat().st_mtime_ns == time for path, time in stored.items())

@@ -8,7 +8,7 @@ from importlib.metadata import version
 
 import pytest
 import xarray as xr
-from driving import CHECKOUT, fill, opened, results, write
+from driving import CHECKOUT, fill, fill_in_rounds, opened, results, write
 
 import semdyn
 from semdyn.job import runner
@@ -126,4 +126,4 @@ def test_a_folder_of_format_3_opens_whole_and_needs_no_training(tmp_path):
     (entry,) = json.loads(semdyn.open_summary(root).attrs["trained_by"])
     assert (entry["version"], entry["host"], entry["jobs"]) == ("0.1.0", "node1", ["4711"])
     assert Options.read(Store(root)).device == "cpu"
-    assert fill(folder / "tiny.yaml", root) == 0
+    assert fill_in_rounds(folder / "tiny.yaml", root)[0] == 0

@@ -5,7 +5,7 @@ import shutil
 import numpy as np
 import pytest
 import xarray as xr
-from driving import CHECKOUT, flip_a_byte, opened, planned, results, write
+from driving import CHECKOUT, fill_in_rounds, flip_a_byte, opened, planned, results, write
 from numpy.testing import assert_allclose, assert_array_equal
 
 import semdyn
@@ -37,26 +37,12 @@ def size(w1):
 
 
 @pytest.fixture
-def finish(monkeypatch, tmp_path):
-    """Runs a sweep round by round. Gives the phases of runs that took steps, and the jobs."""
-    trained, begin = [], work.begin
-
-    def counting(problems, *arguments):
-        trained.extend(problem for problem in problems if problem.settings.end)
-        return begin(problems, *arguments)
-
-    monkeypatch.setattr(work, "begin", counting)
+def finish(tmp_path):
+    """`fill_in_rounds` for the text of a sweep."""
     write(tmp_path, MEASURES, "mine.py")
 
     def run(text, *settings, root="out", **options):
-        path, jobs = write(tmp_path, text), []
-        trained.clear()
-        promised = planned(path, tmp_path / root, settings, **options)[1].trainings
-        while (opening := opened(path, tmp_path / root, settings, **options))[1]:
-            assert len(jobs) < 4
-            jobs.append(len([run_shard(opening[0], job.name) for job in opening[1]]))
-        assert len(trained) == promised
-        return len(trained), jobs
+        return fill_in_rounds(write(tmp_path, text), tmp_path / root, settings, **options)
 
     return run
 
@@ -190,9 +176,7 @@ def test_a_folder_of_format_1_is_measured_again_and_extended(finish, tmp_path):
     write(tmp_path, MEASURES, "more.py")
     text, root = (tmp_path / "tiny.yaml").read_text(), "results/tiny"
     before = results(tmp_path / root)
-    plan = planned(write(tmp_path, text), tmp_path / root)[1]
-    assert plan.done > 0
-    finish(text, root=root)
+    assert finish(text, root=root)[0] == (before.status != 0).sum()
     assert finish(text, "extra=[more.py:last]", root=root)[0] == 0
     assert finish(text, "phases={a: {}, b: {t_max: 1}}", root=root)[0] > 0
     after, done = results(tmp_path / root).sel(phase="a"), before.status == 0

@@ -13,6 +13,7 @@ from semdyn.planning.outlook import Outlook
 from semdyn.planning.plan import free_bytes, make_plan
 from semdyn.planning.reasons import reasons
 from semdyn.planning.refinement import describe_refinement
+from semdyn.planning.updating import outdated_runs
 from semdyn.store.ledger import Ledger
 
 
@@ -33,6 +34,7 @@ def plan(arguments: Namespace) -> bool:
         "runs": sweep.n_runs,
         "done": made.done,
         "todo": made.todo,
+        "outdated": outdated_runs(made.ledger),
         "trainings": made.trainings,
         "jobs": len(made.jobs),
         "cpu_jobs": len(outlook.on("cpu")),
@@ -55,7 +57,8 @@ def plan(arguments: Namespace) -> bool:
     axes = " × ".join(f"{n} {dim}" for dim, n in zip(sweep.dims, sweep.shape, strict=True))
     print(f"{sweep.name} → {store.root}")
     print(f"  points  {len(sweep.chains):,}" + (f", of {axes}" if axes else ""))
-    print(f"  runs    {sweep.n_runs:,}: {made.done:,} done, {made.todo:,} to do")
+    again = f", of which {facts['outdated']:,} are outdated" if facts["outdated"] else ""
+    print(f"  runs    {sweep.n_runs:,}: {made.done:,} done, {made.todo:,} to do{again}")
     if made.trainings != made.todo:
         print(f"  train   {made.trainings:,} phases of runs, counting shared ones once")
     if made.jobs:

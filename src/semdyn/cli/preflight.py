@@ -10,6 +10,7 @@ from semdyn.cli.units import size
 from semdyn.errors import InputError
 from semdyn.planning.options import Options
 from semdyn.planning.plan import Plan, free_bytes, make_plan
+from semdyn.planning.reasons import announce
 from semdyn.store.folder import Store
 from semdyn.store.ledger import Ledger
 from semdyn.sweep.sweep import Sweep
@@ -27,6 +28,7 @@ def preflight(
     for store, plan in plans:
         if note := takeover(store, plan.ledger):
             say(note)
+        announce(plan.ledger, say)
     return [plan for _, plan in plans]
 
 
@@ -50,9 +52,8 @@ def takeover(store: Store, ledger: Ledger) -> str | None:
         new, old = ledger.sweep, store.sweep()
         if old.source == new.source:
             return None
-        staying = {(at.shard.name, at.block): at.rows for at in ledger.locations}
         if not all(
-            np.isin(at.rows, staying.get((at.shard.name, at.block), [])).all()
+            np.isin(at.rows, ledger.index.find(at.shard.blocks[at.block]["runs"])[0]).all()
             for at in replace(ledger, sweep=old).locations
         ):
             return (

@@ -25,10 +25,14 @@ from semdyn.errors import InputError, SetbackError
 from semdyn.monitor.convergence import unconverged
 from semdyn.monitor.sweep_status import SweepStatus
 from semdyn.planning.options import Options
+from semdyn.planning.reasons import announce
+from semdyn.planning.updating import resumable
 from semdyn.store.files import FULL_DISK
 from semdyn.store.folder import Store
 from semdyn.store.lease import STALE_SECONDS, BusyError, Lease, ask_to_stop, holder
+from semdyn.store.ledger import Ledger
 from semdyn.sweep.sweep import Sweep
+from semdyn.sweep.versions import current
 
 
 def say(text: str) -> None:
@@ -90,9 +94,12 @@ def resume(arguments: Namespace) -> bool:
     if options.environment is not None:
         restore_environment(options.environment)
     detach = options.detached and not arguments.wait
+    if (sweep := store.sweep()).versions != current():
+        updated = resumable(Ledger.read(store, sweep))  # which refuses before anything is touched
+        if detach:  # or else only the controller's log would say so
+            announce(Ledger.read(store, updated), say)
     if detach or arguments.on_end is not None:
         with in_charge(store, say):
-            store.sweep()
             if arguments.on_end is not None:
                 (options := replace(options, on_end=arguments.on_end)).write(store)
     return _detach(store) if detach else _control(store, options, advise=True)

@@ -6,11 +6,14 @@ import sys
 import time
 from argparse import Namespace
 from collections import Counter
+from typing import Any
 
 from semdyn.cli.units import duration
 from semdyn.monitor.sweep_status import SweepStatus
+from semdyn.planning.updating import outdated_runs
 from semdyn.store.checkpoint import checkpointed_runs
 from semdyn.store.folder import Store
+from semdyn.wording import counted
 
 SHOWN_FAILURES = 5
 # `--watch` reads the disk each time, and asks the queue ever less often, down to once in this long.
@@ -27,21 +30,30 @@ def status(arguments: Namespace) -> bool:
         state = SweepStatus.read(store, recent=state)
         if arguments.watch and sys.stdout.isatty() and not arguments.json:
             print("\033[H\033[J", end="")
-        print(json.dumps(state.to_json()) if arguments.json else describe(state), flush=True)
+        print(json.dumps(_facts(state)) if arguments.json else describe(state), flush=True)
         if not (arguments.watch and state.active):
             return state.complete
         time.sleep(arguments.watch)
 
 
+def _facts(state: SweepStatus) -> dict[str, Any]:
+    return state.to_json() | {"outdated": outdated_runs(state.ledger)}
+
+
 def describe(state: SweepStatus) -> str:
     """A sweep's status in words."""
-    facts, store = state.to_json(), state.store
+    facts, store = _facts(state), state.store
     facts["not started"] = facts["missing"] - facts["running"] - facts["queued"]
     others = ("running", "queued", "not started", "diverged", "failed")
     counts = "".join(f", {facts[kind]:,} {kind}" for kind in others if facts[kind])
     lines = [f"{facts['name']}: {facts['done']:,} of {facts['runs']:,} runs done{counts}"]
     if not (state.active or state.ledger.complete) and checkpointed_runs(store):
         lines.append("  checkpoints hold further work, which counts once its job has ended")
+    if facts["outdated"] and not state.active:
+        lines.append(
+            f"  outdated: {counted(facts['outdated'], 'run')}. `semdyn plan` on the sweep file "
+            "says why, and `run` or `submit` takes them again"
+        )
     if facts["refinement"]:
         lines.append(f"  {facts['refinement']}")
     if controller := state.controller:

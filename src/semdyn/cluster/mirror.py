@@ -152,7 +152,7 @@ class Mirror:
         """The other side's ledger, as its sidecars tell it."""
         sidecars = map(read_if_sound, sorted(self.store.shards.glob("*.json")))
         shards = [Shard(**sidecar) for sidecar in sidecars if sidecar]
-        return Ledger(self.store.sweep(), shards, [], read_failures(self.store))
+        return Ledger(self.store, self.store.sweep(), shards, [], read_failures(self.store))
 
     def _fetch(self, names: Sequence[str]) -> None:
         if names:

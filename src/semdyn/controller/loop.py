@@ -12,7 +12,9 @@ from semdyn.controller.watchdog import OUTAGE_SECONDS
 from semdyn.errors import SetbackError
 from semdyn.planning.options import Options
 from semdyn.planning.plan import Plan, make_plan
+from semdyn.planning.reasons import announce
 from semdyn.planning.refinement import describe_refinement, latest_round
+from semdyn.planning.updating import resumable
 from semdyn.store.checkpoint import checkpointed_runs
 from semdyn.store.failures import Failure, write_failures
 from semdyn.store.folder import Store
@@ -35,6 +37,11 @@ def finish(store: Store, lease: Lease, options: Options, say: Say) -> Ledger:
     ledger, idle_rounds, given_up = audit(store, sweep, say, every_byte=True), 0, False
     try:
         while True:
+            if (updated := resumable(ledger)) is not sweep:
+                freeze(store, updated, options)
+                sweep = store.sweep()
+                ledger = Ledger.read(store, sweep)
+                announce(ledger, say)
             if sweep.refining and (refined := latest_round(store, sweep)) is not sweep:
                 freeze(store, refined, options)
                 sweep = store.sweep()

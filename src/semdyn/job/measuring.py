@@ -45,6 +45,13 @@ class Trained:
         outcome = Outcome(*series, crossing, diverged, final, values.get(SNAPSHOTS))
         return cls(models, problems, outcome, block)
 
+    def with_core_again(self) -> Self:
+        """A stored batch whose core measures are taken again, from its trajectories and weights."""
+        values = core.measure_batch(self.models, self.problems, self.outcome)
+        header = self.known.header
+        header = replace(header, variables={**header.variables, **core.VARIABLES})
+        return replace(self, known=Block(header, {**self.known.values, **values}))
+
     def plain(
         self, runs: Sequence[tuple[int, Point]], keep: str, more: Iterable[str] = ()
     ) -> Block:
@@ -65,12 +72,14 @@ class Trained:
     def extended(
         self, row: int, point: Point, measures: Sequence[Measure], stored: StoredTraining | None
     ) -> Block:
-        """One run with its automatic and extra measures. Those that were stored are copied."""
+        """One run with its automatic and extra measures. Current stored ones are copied."""
         run = Run(self.models[row], self.problems[row], self.outcome, row)
         labels = {"item": run.table.item_names, "feature": run.table.feature_names}
         if stored:
-            extras = zip(point.extra, measures[len(measures) - len(point.extra) :], strict=True)
-            measures = [measure for described, measure in extras if not stored.has(described)]
+            automatic = measures[: len(measures) - len(point.extra)]
+            extras = zip(point.extra, measures[len(automatic) :], strict=True)
+            measures = [m for m in automatic if m.name in stored.outdated_measures]
+            measures += [measure for described, measure in extras if not stored.has(described)]
             had = [described for described in point.extra if stored.has(described)]
             block = self.plain([(row, point)], "none", _copied(stored, had, self.known.header))
             labels |= {dim: tuple(names) for dim, names in self.known.header.labels.items()}
@@ -121,16 +130,17 @@ def _displaces(name: str, variable: Variable) -> bool:
     return name in YIELDING and variable.long_name == name.replace("_", " ")
 
 
-def _declared(extras: Sequence[Described]) -> set[str]:
-    """The variables of the automatic measures, and of the built-in ones among some extras."""
-    kinds = [type(measure) for measure in AUTOMATIC]
+def _declared(automatic: Iterable[Measure], extras: Sequence[Described]) -> set[str]:
+    """The variables of some automatic measures, and of the built-in ones among some extras."""
+    kinds = [type(measure) for measure in automatic]
     kinds += [EXTRAS[measure.name] for measure in extras if not own_stem(measure)]
     return {name for kind in kinds for name in (*kind.variables, *kind.occasional)}
 
 
 def _copied(stored: StoredTraining, wanted: Sequence[Described], header: Header) -> list[str]:
-    """The stored variables that belong to an automatic measure, or to some of the stored extras."""
-    declared, built_in = _declared(wanted), _declared(stored.point.extra)
+    """The stored variables of the current automatic measures, and of some of the extras."""
+    automatic = [measure for measure in AUTOMATIC if measure.name not in stored.outdated_measures]
+    declared, built_in = _declared(automatic, wanted), _declared(AUTOMATIC, stored.point.extra)
     stems = {own_stem(measure): measure in wanted for measure in stored.point.extra}
 
     def is_wanted(name: str, variable: Variable) -> bool:

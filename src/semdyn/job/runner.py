@@ -21,11 +21,16 @@ from semdyn.store.manifest import Manifest
 from semdyn.store.origins import Origin, this_code
 from semdyn.store.rounds import Round
 from semdyn.store.shards import read_sidecar, verify, write_shard
+from semdyn.sweep.versions import current
 
 Report = Callable[[float, int, float, Sequence[str]], None]  # the entries of a `Progress`
 REPORT_SECONDS = 1.0
 # However short the timer, at most about this share of a job goes to writing checkpoints.
 CHECKPOINT_SHARE = 0.5
+OTHER_VERSIONS = (
+    "The job's semdyn measures or trains in another way than the one that planned it. Install "
+    "the same release on every node, and run or submit the sweep file again."
+)
 
 
 def run_shard(round_: Round, name: str, cores: int = 1) -> bool:
@@ -65,6 +70,9 @@ def _work(
     report: Report,
 ) -> dict[str, list[tuple[str, int]]] | None:
     """The runs that failed, by their error; or None if the job was stopped."""
+    if manifest.versions != current():
+        print(OTHER_VERSIONS)
+        return {OTHER_VERSIONS: pairs(manifest.runs)}
     # Loading the engine takes a while. By now the job can be found, and can be stopped cleanly.
     from semdyn.job.spread import spread
 

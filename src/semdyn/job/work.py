@@ -28,6 +28,7 @@ from semdyn.store.shards import Shard, read_sidecar, verify
 from semdyn.store.spill_file import SpillFile
 from semdyn.store.trainings import FINAL, read_stored, stored_trainings
 from semdyn.sweep.point import Point
+from semdyn.sweep.versions import CORE
 from semdyn.training.problem import Problem
 from semdyn.training.train import begin, outcome_of
 from semdyn.usercode import place_of
@@ -102,7 +103,8 @@ class Work:
 
         self.paths: set[str] = set()  # of the engine, that it has trained on
         self.sources = sound_sources(store, manifest)
-        whole = schedule(manifest, stored_trainings(self.sources))
+        stored = stored_trainings(store, self.sources, manifest.versions) if store else {}
+        whole = schedule(manifest, stored)
         groups = [[batch for batch in share_of(group, *share) if batch] for group in whole]
         self._unmeasured_batches = sum(not b[0][0].measured for group in groups for b in group)
         self._batches = deque(batch for group in groups for batch in self._left(group))
@@ -237,6 +239,8 @@ class Work:
             finals = block.values.get(FINAL, np.empty((len(runs), problems[0].layout.state_size)))
             diverged = np.isin(range(len(runs)), block.header.diverged)
             trained = Trained.stored(models, problems, block) if active.unmeasured else None
+            if trained and CORE in sources[0][0].outdated_measures:
+                trained = trained.with_core_again()
         else:
             finals, diverged = np.array([self._finals[_id(r)] for r in runs]), np.zeros(len(runs))
         for run, problem, final in zip(

@@ -105,8 +105,9 @@ def _supply(
 ) -> list[int]:
     """For each seed, the first of `options` that serves a training; or `_COMING`, or `_NONE`."""
     choice = dict.fromkeys(coming if training.children and not training.measured else (), _COMING)
+    wanted = set(seeds)
     for index, own in reversed(list(enumerate(options))):
-        if own.point.resolved == training.point.resolved:
+        if own.point.resolved == training.point.resolved and not wanted.isdisjoint(own.seeds):
             choice |= dict.fromkeys(own.serves(training.measured, bool(training.children)), index)
     return [choice.get(seed, _NONE) for seed in seeds]
 
@@ -125,6 +126,9 @@ def _alike(
 
 def _by_column(table: Array, seeds: Array) -> Iterator[tuple[list[int], list[int]]]:
     """Each distinct column of a table, with the seeds that have it."""
+    if (table == table[:, :1]).all():  # as is usual, and `unique` is slow
+        yield table[:, 0].tolist(), seeds.tolist()
+        return
     columns, which = np.unique(table, axis=1, return_inverse=True)
     for number, column in enumerate(columns.T.tolist()):
         yield column, seeds[which.ravel() == number].tolist()

@@ -13,6 +13,7 @@ from semdyn.arrays import Array
 from semdyn.planning.cutting import cut_in_turns
 from semdyn.planning.families import families
 from semdyn.planning.options import Options
+from semdyn.planning.updating import refuse_newer
 from semdyn.store.block import Status
 from semdyn.store.files import DamagedError
 from semdyn.store.folder import Store
@@ -78,16 +79,21 @@ def free_bytes(path: Path) -> int:
 
 
 def with_frozen_autos(sweep: Sweep, stored: Mapping[str, Sequence[StoredTraining]]) -> Sweep:
-    """The sweep with each `auto` as it was first resolved, so that added seeds match the old."""
+    """The sweep with each `auto` as it was first resolved, so that added seeds match the old.
+
+    An outdated training has no say.
+    """
 
     def frozen(point: Point) -> Point:
         if point.previous and (previous := frozen(point.previous)) is not point.previous:
             point = replace(point, previous=previous, network=previous.network)
-        old = stored[point.training_id][0].point if point.training_id in stored else point
+        sound = (own.point for own in stored.get(point.training_id, ()) if not own.outdated_ways)
+        old = next(sound, point)
         if old.resolved == point.resolved:
             return point
         sections = {"network": old.network, "train": old.train, "record": old.record}
-        return replace(point, **sections, steps=old.steps, coordinates=old.coordinates)  # type: ignore[arg-type]
+        coordinates = {**point.coordinates, **old.coordinates}
+        return replace(point, **sections, steps=old.steps, coordinates=coordinates)  # type: ignore[arg-type]
 
     return replace(sweep, points=list(map(frozen, sweep.points))) if stored else sweep
 
@@ -95,6 +101,8 @@ def with_frozen_autos(sweep: Sweep, stored: Mapping[str, Sequence[StoredTraining
 def make_plan(store: Store, ledger: Ledger, options: Options, *, retry: bool = True) -> Plan:
     """Unless `retry`, runs whose own table or measure has failed are left alone."""
     wanted = ledger.left
+    if wanted.any():
+        refuse_newer(ledger)
     stored = ledger.trainings if wanted.any() else {}
     sweep = with_frozen_autos(ledger.sweep, stored)
     if sweep.phased:
@@ -148,12 +156,15 @@ def _lacking_weights(
 
 
 def _unfinished(store: Store, ledger: Ledger) -> list[tuple[Manifest, bool]]:
-    """Stored manifests without a shard, and whether each has a checkpoint; those that do first."""
+    """Stored manifests without a shard, and whether each has a checkpoint; those that do first.
+
+    Those of other versions are passed over, since their checkpoints hold outdated work.
+    """
     committed, found = {shard.name for shard in ledger.shards}, []
     for path in sorted(store.manifests.glob("*.json")):
         if path.stem not in committed:
             with suppress(DamagedError, FileNotFoundError):  # its runs are simply cut anew
-                found.append(
-                    (Manifest.read(store, path.stem), store.checkpoint(path.stem).exists())
-                )
+                manifest = Manifest.read(store, path.stem)
+                if manifest.versions == ledger.sweep.versions:
+                    found.append((manifest, store.checkpoint(path.stem).exists()))
     return sorted(found, key=lambda pair: not pair[1])

@@ -1,26 +1,45 @@
 """Why a folder that has results would train anything, in words."""
 
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
+from semdyn.measures.user import UserMeasure
 from semdyn.planning.families import Training, families
 from semdyn.planning.plan import with_frozen_autos
 from semdyn.store.ledger import Ledger
-from semdyn.store.trainings import StoredTraining
+from semdyn.store.trainings import TIED_TIMES, StoredTraining
 from semdyn.sweep.point import Point
+from semdyn.sweep.versions import CORE, NEED_TRAINING
+from semdyn.wording import listed
 
 # Each new point is held against each stored one, so only so many of either are looked at.
 COMPARED = 500
+OUTDATED = "are outdated"
+MEASURED = "are only measured, and not trained"
+NEW_SEEDS = "are seeds that their point lacks"
 
 
 def reasons(ledger: Ledger) -> list[str]:
-    """A line for each reason, the commonest first."""
-    lines = [f"{error}, and is redone" for error in ledger.damage]
+    """A line for each reason: damage, then outdated results, and the commonest first."""
+    damage = [f"{error}, and is redone" for error in ledger.damage]
+    return damage + sorted(_lines(ledger), key=lambda line: OUTDATED not in line)
+
+
+def announce(ledger: Ledger, say: Callable[[str], None]) -> None:
+    """Say which stored results are outdated, and how they are taken again."""
+    if any(shard.versions != ledger.sweep.versions for shard in ledger.shards):
+        for line in _lines(ledger):
+            if OUTDATED in line:
+                say(f"{ledger.sweep.name}: {line}.")
+
+
+def _lines(ledger: Ledger) -> list[str]:
     if not (ledger.left.any() and (stored := ledger.trainings)):
-        return lines
+        return []
     sweep, seeds = with_frozen_autos(ledger.sweep, stored), np.array(ledger.sweep.seeds)
     rows = zip(sweep.points, ledger.left, strict=True)
     todo = [(point, seeds[left].tolist()) for point, left in rows if left.any()]
@@ -30,10 +49,16 @@ def reasons(ledger: Ledger) -> list[str]:
     for family in families(todo, stored):
         for training in family.root.tree():
             point, count = training.point, len(family.seeds)
-            if training.stored or not point.trains:
-                counts["are only measured, and not trained"] += count * len(training.measured)
+            if training.stored:
+                counts[_measured(training.stored)] += count * len(training.measured)
+            elif not point.trains:
+                taken = _again(training, stored.get(point.training_id, []), family.seeds)
+                for why, number in Counter(taken).items():
+                    counts[why if OUTDATED in why else MEASURED] += number * len(training.measured)
             elif point.training_id in stored:
                 counts.update(_again(training, stored[point.training_id], family.seeds))
+            elif shorter := _shorter(point, stored):
+                counts.update(_longer(point, shorter, family.seeds))
             elif point.previous and point.previous.training_id in stored:
                 counts["go on from a phase that is stored"] += count
             elif (new := new + 1) > COMPARED:
@@ -49,22 +74,64 @@ def reasons(ledger: Ledger) -> list[str]:
                     count
                 )
     unit = "phases of runs" if sweep.phased else "runs"
-    return lines + [f"{count:,} {unit} {why}" for why, count in counts.most_common() if count]
+    return [f"{count:,} {unit} {why}" for why, count in counts.most_common() if count]
 
 
-def _again(
-    training: Training, stored: Sequence[StoredTraining], seeds: Sequence[int]
-) -> Iterator[str]:
+def _measured(stored: StoredTraining) -> str:
+    if not stored.outdated_measures:
+        return MEASURED
+    return f"{OUTDATED}, and are measured again without training: {_corrected(stored)}"
+
+
+def _corrected(stored: StoredTraining) -> str:
+    words = {CORE: "the core measures", UserMeasure.name: "what your own measures are given"}
+    names = (words.get(name, name) for name in stored.outdated_measures)
+    return f"this semdyn corrects {listed(names)}"
+
+
+def _again(training: Training, stored: Sequence[StoredTraining], seeds: Sequence[int]) -> list[str]:
     """Why each seed of a training that the store knows is trained."""
     why: dict[int, str] = {}
-    for own in stored:
-        if lacking := own.lacking(training.measured, bool(training.children)):
+    again = f"{OUTDATED}, and are {'trained' if training.point.trains else 'taken'} again"
+    for own in reversed(stored):  # so that the most recent have the last word
+        outdated = own.outdated_measures if training.measured else []
+        causes = [way.reason for way in own.outdated_ways]
+        causes = causes or [NEED_TRAINING[name] for name in outdated if name in NEED_TRAINING]
+        if causes:
+            why |= dict.fromkeys(own.seeds, f"{again}: {'; '.join(causes)}")
+        elif lacking := own.lacking(training.measured, bool(training.children)):
             keep, needer = lacking
             weights = "the final weights" if keep == "final" else "the weights at every snapshot"
-            reason = f"are trained again: {needer} needs {weights}, "
-            reason += f"and `keep: {keep}` would have saved that"
+            lead = f"{again}: {_corrected(own)};" if outdated else "are trained again:"
+            reason = f"{lead} {needer} needs {weights}, and `keep: {keep}` would have saved that"
             why |= dict.fromkeys(own.seeds, reason)
-    return (why.get(seed, "are seeds that their point lacks") for seed in seeds)
+        elif outdated:
+            why |= dict.fromkeys(own.untimed, f"{again}: {TIED_TIMES}")
+    return [why.get(seed, NEW_SEEDS) for seed in seeds]
+
+
+def _shorter(
+    point: Point, stored: Mapping[str, Sequence[StoredTraining]]
+) -> Sequence[StoredTraining]:
+    """What is stored of a point from when `t_max: auto` covered only the recorded modes."""
+    if not any(phase.whole_table for phase in point.chain):
+        return []
+    before = None
+    for phase in point.chain:
+        before = replace(phase, previous=before, whole_table=False, extra=[])
+        before = replace(before, id=before.hashed([]))
+    return stored.get(before.id, []) if before else []
+
+
+def _longer(point: Point, shorter: Sequence[StoredTraining], seeds: Sequence[int]) -> list[str]:
+    """Why each seed of such a point is trained. It is outdated if it had the same measures."""
+    cause = "`t_max: auto` is longer, for a measure that reads all modes"
+    why: dict[int, str] = {}
+    for own in shorter:
+        same = list(own.point.extra) == list(point.extra)
+        lead = f"{OUTDATED}, and are trained again" if same else "are trained again"
+        why |= dict.fromkeys(own.seeds, f"{lead}: {cause}")
+    return [why.get(seed, NEW_SEEDS) for seed in seeds]
 
 
 def _flat(point: Point) -> dict[str, Any]:
@@ -73,7 +140,7 @@ def _flat(point: Point) -> dict[str, Any]:
         "model": point.data[:2],
         "the content of an input file": point.data.input,
         "data_seed": point.data_seed,
-        "the algorithm's version": point.algorithm_version,
+        "the modes that `t_max: auto` covers": point.whole_table,
         "the starting weights": point.start,
         "an earlier phase": point.previous and point.previous.training_id,
         **point.data.keys,

@@ -1,5 +1,6 @@
 """The rounds of a refined sweep. Each is a pure function of the results so far."""
 
+from collections import defaultdict
 from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from dataclasses import replace
@@ -9,7 +10,7 @@ import numpy as np
 
 from semdyn.arrays import Array
 from semdyn.errors import InputError
-from semdyn.store.block import Runs
+from semdyn.store.block import Runs, group_by_point, pairs
 from semdyn.store.files import DamagedError
 from semdyn.store.folder import Store
 from semdyn.store.ledger import Ledger, RunIndex
@@ -27,12 +28,13 @@ def latest_round(store: Store, sweep: Sweep) -> Sweep:
     if sweep.candidates and store.sweep_file.exists():
         stored = None
         with suppress(InputError):  # the stored state only spares going through its rounds
-            stored = store.sweep().refinement
+            frozen = store.sweep()
+            stored = frozen.refinement if frozen.versions == sweep.versions else None
         if stored and stored["of"] == sweep.refinement["of"]:
             sweep = sweep.candidates.narrowed(stored)
     while sweep.refining and not (ledger := Ledger.read(store, sweep)).left.any():
         try:
-            candidates = sweep.candidates or store.candidates()
+            candidates = sweep.candidates or replace(store.candidates(), versions=sweep.versions)
             sweep = next_round(sweep, candidates, _stored(store, ledger))
         except DamagedError:  # the controller names it, and has its runs trained again
             break
@@ -41,12 +43,18 @@ def latest_round(store: Store, sweep: Sweep) -> Sweep:
 
 def _stored(store: Store, ledger: Ledger) -> Results:
     name = ledger.sweep.document["refine"]["measure"]
-    for shard in ledger.used:
-        wanted = {n: [name] for n, block in enumerate(shard.blocks) if name in block["variables"]}
+    locations = defaultdict(list)
+    for location in ledger.locations:
+        if name in location.shard.blocks[location.block]["variables"]:
+            locations[location.shard].append(location)
+    for shard, own in locations.items():
+        wanted = {location.block: [name] for location in own}
         if isinstance(found := read_values(store, (shard.name, shard.sha256, wanted)), Exception):
             raise found
-        for index, values in found.items():
-            yield shard.blocks[index]["runs"], values
+        for location in own:  # whose block may hold outdated runs too
+            runs = pairs(shard.blocks[location.block]["runs"])
+            counting = group_by_point(runs[row] for row in location.rows.tolist())
+            yield counting, {name: found[location.block][name][location.rows]}
 
 
 def next_round(sweep: Sweep, candidates: Sweep, blocks: Results) -> Sweep:

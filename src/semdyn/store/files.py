@@ -15,7 +15,7 @@ from typing import Any
 from semdyn.errors import InputError, SetbackError
 
 # The version of everything in a sweep's folder. docs/reference/datasets.md describes it.
-FORMAT = 3
+FORMAT = 4
 TEMPORARY = ".tmp"
 FULL_DISK = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 

@@ -1,5 +1,6 @@
 """The ledger: which of a sweep's runs are stored, and where."""
 
+from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -13,9 +14,10 @@ from semdyn.store.failures import Failure, read_failures
 from semdyn.store.files import DamagedError, checksum, read_if_sound
 from semdyn.store.folder import Store
 from semdyn.store.shards import Shard, scan
-from semdyn.store.trainings import FINAL, StoredTraining, stored_trainings
+from semdyn.store.trainings import FINAL, StoredTraining, stored_trainings, trainings_in
 from semdyn.sweep.point import digest
 from semdyn.sweep.sweep import Sweep
+from semdyn.sweep.versions import CORE, Changes
 
 
 class RunIndex:
@@ -56,8 +58,13 @@ class Location:
 
 @dataclass(frozen=True, eq=False)
 class Ledger:
-    """The status of a sweep's runs at one moment. It reads sidecars, and no shard itself."""
+    """The status of a sweep's runs at one moment. It reads sidecars, and no shard itself.
 
+    A run counts only if its measures and its training have the sweep's versions. So an old folder
+    shows all that it holds until its sweep is frozen anew, and no dataset mixes versions.
+    """
+
+    store: Store
     sweep: Sweep
     shards: Sequence[Shard]  # also those of runs that the sweep no longer has
     damage: Sequence[DamagedError]
@@ -66,7 +73,7 @@ class Ledger:
     @classmethod
     def read(cls, store: Store, sweep: Sweep) -> Self:
         """The ledger of a sweep in a store."""
-        return cls(sweep, *scan(store), read_failures(store))
+        return cls(store, sweep, *scan(store), read_failures(store))
 
     def without(self, damage: Sequence[DamagedError]) -> Self:
         """The ledger once more shards are known to be damaged."""
@@ -86,13 +93,34 @@ class Ledger:
         A run may have been stored again for the sake of its weights. Its first results come later
         here, and so are the ones that count.
         """
-        found = (
-            Location(shard, index, *self.index.find(block["runs"]))
-            for shard in self.shards
-            for index, block in enumerate(shard.blocks)
-        )
-        used = [location for location in found if len(location.rows)]
+        used = [location for shard in self.shards for location in self._current(shard)]
         return sorted(used, key=lambda at: FINAL not in at.shard.blocks[at.block]["variables"])
+
+    def _current(self, shard: Shard) -> Iterator[Location]:
+        """The sweep's runs in each block of a shard, without the outdated ones."""
+        changes = Changes.between(shard.versions, self.sweep.versions)
+        if CORE in changes.measures:  # which every run has
+            return
+        outdated: dict[int, list[int]] = defaultdict(list)
+        for own in trainings_in(self.store, shard, changes) if changes else ():
+            if own.outdated_measures or own.outdated_ways:
+                outdated[own.block] += own.rows.values()
+        for number, block in enumerate(shard.blocks):
+            rows, places = self.index.find(block["runs"])
+            if number in outdated:
+                counting = ~np.isin(rows, outdated[number])
+                rows, places = rows[counting], places[counting]
+            if len(rows):
+                yield Location(shard, number, rows, places)
+
+    @cached_property
+    def outdated(self) -> Array:
+        """The mask of runs that are stored only with other versions, (point, seed)."""
+        stored, left = np.zeros_like(self.status, dtype=bool), self.left
+        for shard in self.shards if left.any() else ():
+            for block in shard.blocks if shard.versions != self.sweep.versions else ():
+                stored.flat[self.index.find(block["runs"])[1]] = True
+        return np.asarray(stored & left)
 
     @cached_property
     def used(self) -> list[Shard]:
@@ -102,7 +130,7 @@ class Ledger:
     @cached_property
     def trainings(self) -> Mapping[str, Sequence[StoredTraining]]:
         """All that the shards hold, by the id of the training."""
-        return stored_trainings(self.shards)
+        return stored_trainings(self.store, self.shards, self.sweep.versions)
 
     @cached_property
     def status(self) -> Array:
@@ -178,6 +206,7 @@ class Ledger:
                 [shard.sha256 for shard in self.used],
                 np.flatnonzero(self.status == Status.FAILED).tolist(),
                 *sweep.figure_code.values(),
+                *sorted(sweep.versions.items()),
             ]
         )
 

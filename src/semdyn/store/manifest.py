@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Collection, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import compress
 from typing import Self
@@ -11,6 +11,7 @@ from semdyn.store.block import Runs
 from semdyn.store.files import read_record, write_record
 from semdyn.store.folder import Store
 from semdyn.sweep.point import Point, digest
+from semdyn.sweep.versions import Versions, current
 
 # What part of a shard is expected to take at least: the start of its job, and a little more.
 SHORTEST_SECONDS = 2.1
@@ -32,12 +33,14 @@ class Manifest:
     trainings: int | None = None  # the phases of runs that it trains, if not one for each of `runs`
     device: str = "cpu"  # that it was cut for
     reasons: Mapping[str, int] | None = None  # why the plan chose that, each for so many runs
+    versions: Versions = field(default_factory=current)  # of the release that cut it
 
     @cached_property
     def name(self) -> str:
-        """The shard's name. Runs that are stored again, with their weights, get another."""
+        """The shard's name. Runs that are stored again, with weights or corrected, get another."""
         keeps = any(point.keep != "none" for point in self.points)
-        return digest([self.runs, self.trainings] if keeps else self.runs)[:16]
+        content = [self.runs, self.trainings] if keeps else self.runs
+        return digest([content, self.versions] if self.versions else content)[:16]
 
     @property
     def n_runs(self) -> int:
@@ -78,4 +81,5 @@ class Manifest:
     def read(cls, store: Store, name: str) -> Self:
         """A stored manifest. One of another format version is refused."""
         content, inputs = read_record(store.manifest(name)), store.inputs
-        return cls(**content | {"points": [Point.from_json(p, inputs) for p in content["points"]]})
+        points = [Point.from_json(point, inputs) for point in content["points"]]
+        return cls(**{"versions": {}, **content, "points": points})

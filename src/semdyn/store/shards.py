@@ -1,8 +1,9 @@
 """Shards: netCDF4 files of results, each committed by a sidecar."""
 
+import json
 import math
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -23,6 +24,7 @@ from semdyn.store.folder import Store
 from semdyn.store.manifest import Manifest
 from semdyn.store.origins import Origin, origins_from
 from semdyn.store.spill_file import HELD_BYTES
+from semdyn.sweep.versions import Versions
 
 # A shard's name and checksum, and the variables to read from each of some blocks.
 Request = tuple[str, str, Mapping[int, Sequence[str]]]
@@ -41,6 +43,7 @@ class Shard:
     seconds: float  # what it took
     estimate: float  # what the plan expected
     origins: Sequence[Origin]  # the jobs that worked on it, or stored what it went on from
+    versions: Versions = field(default_factory=dict)  # of its measures and its training
 
 
 def write_shard(
@@ -57,13 +60,15 @@ def write_shard(
     with replacing(store.shard(name)) as temporary:
         with netcdf_errors(temporary), netCDF4.Dataset(temporary, "w") as file:
             file.format_version = FORMAT
+            file.versions = json.dumps(manifest.versions)
             for index, group in enumerate(groups):
                 _write_group(file.createGroup(f"block{index}"), group)
         size, sha256 = temporary.stat().st_size, checksum(temporary)
     headers = [group.header.to_json() for group in groups]
     stored = {point for group in groups for point, _ in group.header.runs}
     points = [point.to_json() for point in manifest.points if point.id in stored]
-    shard = Shard(name, size, sha256, headers, points, seconds, manifest.seconds, origins)
+    estimate, versions = manifest.seconds, manifest.versions
+    shard = Shard(name, size, sha256, headers, points, seconds, estimate, origins, versions)
     write_record(store.sidecar(name), vars(shard))
 
 

@@ -1,17 +1,21 @@
 """Trainings that are stored already, and can be measured again or trained further."""
 
 from collections import defaultdict
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import compress
 
 import numpy as np
 
-from semdyn.measures import Variable
+from semdyn.arrays import Array
+from semdyn.data.modes import RESOLUTION
+from semdyn.measures import AUTOMATIC, Variable
 from semdyn.store.block import Block, Header
 from semdyn.store.folder import Store
-from semdyn.store.shards import Shard, open_shard
+from semdyn.store.shards import Shard, open_shard, read_rows
 from semdyn.sweep.point import WEIGHTS, Described, Point
+from semdyn.sweep.versions import CORE, NEED_TRAINING, Changes, Versions, Way
 
 # A shard's variables for the weights that its runs keep, in the basis of training. Datasets leave
 # them out, and no measure's variable can have such a name.
@@ -20,17 +24,75 @@ KEPT = {
     FINAL: Variable(("kept.state",), "final state", bulky=True),
     SNAPSHOTS: Variable(("snapshot", "kept.weight"), "weights at the snapshots"),
 }
+# Why core measures of version 1 may need training. No kept weights show when a level was crossed.
+TIED_TIMES = "tied modes that start above half their goal are now followed differently"
+
+
+@dataclass(frozen=True, eq=False)
+class _Source:
+    """One block of a shard, and what has changed since it was stored."""
+
+    store: Store
+    shard: Shard
+    block: int
+    changes: Changes
+
+    @cached_property
+    def early_ties(self) -> tuple[Array, Array]:
+        """The masks of rows in which a tied mode, or else the last recorded one, has `t_half` 0.
+
+        It skips the checksum, which would read all of the shard. A job checks that first.
+        """
+        try:
+            with open_shard(self.store, self.shard.name) as file:
+                s, t_half = (read_rows(file, self.block, n) for n in ("singular_value", "t_half"))
+        except (OSError, RuntimeError):  # damaged, so its runs will be trained
+            runs = sum(len(seeds) for _, seeds in self.shard.blocks[self.block]["runs"])
+            return np.ones(runs, dtype=bool), np.ones(runs, dtype=bool)
+        early, tied = t_half == 0, -np.diff(s) <= RESOLUTION * s[:, :1]
+        return (tied & (early[:, :-1] | early[:, 1:])).any(axis=1), early[:, -1]
 
 
 @dataclass(frozen=True, eq=False)
 class StoredTraining:
     """Some runs of one point, in one block of a shard."""
 
-    shard: Shard
-    block: int
+    source: _Source
     point: Point
     first_row: int
     seeds: Sequence[int]
+
+    @property
+    def shard(self) -> Shard:
+        """The shard that holds them."""
+        return self.source.shard
+
+    @property
+    def block(self) -> int:
+        """The number of their block in it."""
+        return self.source.block
+
+    @cached_property
+    def outdated_ways(self) -> list[Way]:
+        """The ways in which they were trained that have changed. With any, they serve nothing."""
+        return self.source.changes.to_training(self.point)
+
+    @cached_property
+    def outdated_measures(self) -> list[str]:
+        """The names of their measures that have changed."""
+        variables = self.shard.blocks[self.block]["variables"]
+        return self.source.changes.to_measures(self.point, variables)
+
+    @cached_property
+    def untimed(self) -> set[int]:
+        """The seeds whose outdated core measures need training, for the reason `TIED_TIMES`."""
+        if CORE not in self.outdated_measures or CORE in self.shard.versions:
+            return set()
+        rows = slice(self.first_row, self.first_row + len(self.seeds))
+        tied, last = (mask[rows] for mask in self.source.early_ties)
+        if self.shard.blocks[self.block]["sizes"]["mode"] < min(self.point.shape):
+            tied = tied | last  # which may be tied with one that is not recorded
+        return set(compress(self.seeds, tied.tolist()))
 
     @cached_property
     def rows(self) -> dict[int, int]:
@@ -52,21 +114,37 @@ class StoredTraining:
         """Whether it holds a measure's results, and they can be told from the others'."""
         stems = [f"{stem}_" for stem in map(own_stem, self.point.extra) if stem]
         mixed = any(a != b and a.startswith(b) for a in stems for b in stems)
-        return measure in self.point.extra and not (mixed and own_stem(measure))
+        held = measure in self.point.extra and measure.name not in self.outdated_measures
+        return held and not (mixed and own_stem(measure))
 
-    def lacking(self, points: Iterable[Point], followed: bool) -> tuple[str, str] | None:
+    def lacking(self, points: Sequence[Point], followed: bool) -> tuple[str, str] | None:
         """The `keep` that it lacks for some points and any later phase, and what needs that."""
         needs = [("final", "a later phase")] * followed
         for point in points:
-            unknown = ["snapshots" if point.keeps_states else "final"] * len(point.extra)
-            pairs = zip(point.reads or unknown, point.extra, strict=True)
+            pairs = zip(point.extra_reads, point.extra, strict=True)
             needs += [(reads, own_stem(m) or m.name) for reads, m in pairs if not self.has(m)]
+        if points and (outdated := self.outdated_measures):
+            needs += [(m.reads, m.name) for m in AUTOMATIC if m.name in outdated]
+            if CORE in outdated and _converged_reads_weights(self.point):
+                needs.append(("final", "converged"))
         most = max(needs, key=lambda need: WEIGHTS.index(need[0]), default=("none", ""))
         return most if WEIGHTS.index(most[0]) > WEIGHTS.index(self.weights) else None
 
-    def serves(self, points: Iterable[Point], followed: bool) -> Collection[int]:
+    def serves(self, points: Sequence[Point], followed: bool) -> Collection[int]:
         """The seeds that need no training for some points, and for any later phase."""
-        return self.diverged if self.lacking(points, followed) else self.rows.keys()
+        if self.outdated_ways:
+            return ()
+        unmeasurable = points and NEED_TRAINING.keys() & self.outdated_measures
+        if unmeasurable or self.lacking(points, followed):
+            return self.diverged
+        return self.rows.keys() - self.untimed if points and self.untimed else self.rows.keys()
+
+
+def _converged_reads_weights(point: Point) -> bool:
+    """Whether it may. The loss and the strengths suffice for a plain linear network."""
+    layout, settings = point.layout, point.settings
+    hindered = layout.frozen or layout.lesioned or point.masked or settings.train.weight_decay
+    return bool(hindered or layout.objective != "squared" or not settings.network.linear)
 
 
 def own_stem(measure: Described) -> str:
@@ -74,18 +152,25 @@ def own_stem(measure: Described) -> str:
     return str(measure.keys.get("function", "")).rpartition(":")[2]
 
 
-def stored_trainings(shards: Iterable[Shard]) -> Mapping[str, list[StoredTraining]]:
-    """What some shards hold, by the id of the training."""
+def stored_trainings(
+    store: Store, shards: Iterable[Shard], versions: Versions
+) -> Mapping[str, list[StoredTraining]]:
+    """What some shards hold, by the id of the training. Those with these versions come first."""
     found = defaultdict(list)
-    for shard in shards:
-        points = {data["id"]: Point.from_json(data, {}) for data in shard.points}
-        for number, block in enumerate(shard.blocks):
-            row = 0
-            for name, seeds in block["runs"]:
-                stored = StoredTraining(shard, number, points[name], row, seeds)
-                found[points[name].training_id].append(stored)
-                row += len(seeds)
+    for shard in sorted(shards, key=lambda shard: shard.versions != versions):
+        for stored in trainings_in(store, shard, Changes.between(shard.versions, versions)):
+            found[stored.point.training_id].append(stored)
     return dict(found)
+
+
+def trainings_in(store: Store, shard: Shard, changes: Changes) -> Iterator[StoredTraining]:
+    """What one shard holds, in the order of its blocks and rows."""
+    points = {data["id"]: Point.from_json(data, {}) for data in shard.points}
+    for number, block in enumerate(shard.blocks):
+        source, row = _Source(store, shard, number, changes), 0
+        for name, seeds in block["runs"]:
+            yield StoredTraining(source, points[name], row, seeds)
+            row += len(seeds)
 
 
 def read_stored(

@@ -17,7 +17,7 @@ from semdyn.measures import AUTOMATIC, Measure
 from semdyn.sweep.registry import measure_class, model_class
 from semdyn.training.own_start import OwnStart
 from semdyn.training.phase import layout_of
-from semdyn.training.settings import ALGORITHM_VERSIONS, NetworkKeys, Settings, TrainKeys
+from semdyn.training.settings import NetworkKeys, Settings, TrainKeys
 from semdyn.training.task import TaskShape
 
 # What was read from files, by the digest of its content.
@@ -70,8 +70,11 @@ class Described(NamedTuple):
 
     def build(self, kind: type[Part], inputs: Inputs) -> Part:
         """The part itself. Raises if this release has another version of a model or a start."""
-        if not issubclass(kind, Measure):
-            _check_version(kind.name, self.version, kind.version)
+        if not issubclass(kind, Measure) and self.version != kind.version:
+            raise RuntimeError(
+                f"{kind.name} was planned at version {self.version} and is now at {kind.version}. "
+                "Run or submit the sweep file again."
+            )
         keys = _restored(self.keys, kind)
         return kind(**keys, attachment=inputs[self.input] if self.input else {})
 
@@ -87,7 +90,7 @@ class Point:
     data: Described
     data_seed: int | None
     extra: Sequence[Described]
-    algorithm_version: int
+    algorithm_version: int = 1  # only stored: `sweep.versions` has what counts
     # The sections' keys as JSON data, resolved and without defaults; and those that were `auto`.
     network: Mapping[str, Any]
     train: Mapping[str, Any]
@@ -144,7 +147,7 @@ class Point:
                 "data": self.data.to_json(),
                 "data_seed": self.data_seed,
                 "extra": [measure.to_json() for measure in extra],
-                "algorithm_version": self.algorithm_version,
+                "algorithm_version": 1,
             }
             | {
                 s: {k: v for k, v in keys.items() if k not in self.auto}
@@ -182,6 +185,11 @@ class Point:
     def input_digests(self) -> list[str]:
         """The entries of the sweep's inputs that it needs, apart from its earlier phases'."""
         return [part.input for part in (self.data, self.start, *self.extra) if part and part.input]
+
+    @property
+    def extra_reads(self) -> Sequence[str]:
+        """The `WEIGHTS` that each of `extra` reads; where that is not stored, the most it may."""
+        return self.reads or ["snapshots" if self.keeps_states else "final"] * len(self.extra)
 
     @cached_property
     def settings(self) -> Settings:
@@ -225,9 +233,7 @@ class Point:
         return seed if self.data_seed is None else self.data_seed
 
     def build_model(self) -> Model:
-        """Its data model. Raises if this release would train it to other numbers than planned."""
-        algorithm = self.settings.train.algorithm
-        _check_version(algorithm, self.algorithm_version, ALGORITHM_VERSIONS[algorithm])
+        """Its data model. Raises if this release would draw other tables than planned."""
         return self.data.build(model_class(self.data.name), self.inputs)
 
     def build_start(self) -> OwnStart | None:
@@ -243,14 +249,6 @@ class Point:
 
 
 _STORED = {entry.name: entry.default for entry in fields(Point) if entry.compare}
-
-
-def _check_version(name: str, planned: int, present: int) -> None:
-    if planned != present:
-        raise RuntimeError(
-            f"{name} was planned at version {planned} and is now at {present}. "
-            "Run or submit the sweep file again."
-        )
 
 
 def _restored(keys: Mapping[str, Any], owner: type) -> dict[str, Any]:

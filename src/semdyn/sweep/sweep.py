@@ -12,6 +12,7 @@ from semdyn.arrays import Array
 from semdyn.measures import Variable
 from semdyn.sweep.grid import MAX_RUNS
 from semdyn.sweep.point import Inputs, Point
+from semdyn.sweep.versions import Versions, current, in_full, measures_of
 
 SKIPPED = -1
 MAX_SUMMARY_BYTES = 8e9
@@ -42,6 +43,7 @@ class Sweep:
     # The source of each function that `figures` shows. No dataset holds it.
     figure_code: Mapping[str, str] = field(default_factory=dict, repr=False)
     source: str | None = None  # the sweep file, only to tell it from another of the same name
+    versions: Versions = field(default_factory=current)  # only results that agree with them count
 
     @property
     def dims(self) -> tuple[str, ...]:
@@ -81,6 +83,13 @@ class Sweep:
     def refining(self) -> bool:
         """Whether further rounds may add runs."""
         return self.refinement is not None and not self.refinement["outcome"]
+
+    @property
+    def versions_in_full(self) -> dict[str, int]:
+        """The version of each of its measures, and of every way of training."""
+        kinds = {tuple(measure.name for measure in point.extra): point for point in self.points}
+        names = [name for point in kinds.values() for name in measures_of(point, self.variables)]
+        return in_full(self.versions, names)
 
     @property
     def summary_bytes_per_run(self) -> int:
@@ -153,7 +162,7 @@ class Sweep:
         """The inverse of `to_json`."""
         points = [Point.from_json(point, inputs) for point in data["points"]]
         variables = {name: variable_from_json(v) for name, v in data["variables"].items()}
-        return cls(**{**data, "points": points, "variables": variables})
+        return cls(**{"versions": {}, **data, "points": points, "variables": variables})
 
 
 def variable_from_json(data: Mapping[str, Any]) -> Variable:

@@ -17,6 +17,7 @@ from semdyn.controller.recovery import audit, freeze, in_charge
 from semdyn.errors import InputError
 from semdyn.planning.options import CHOICES, local_options
 from semdyn.planning.plan import Plan, make_plan
+from semdyn.planning.reasons import announce
 from semdyn.planning.refinement import latest_round
 from semdyn.planning.requests import Request, request
 from semdyn.store.folder import LOG, RECEIPT, Store
@@ -81,6 +82,7 @@ class Dag:
             sweep = load(Path(path))
             store = Store(Path(config.get("results", "results")) / sweep.name)
             plan = make_plan(store, Ledger.read(store, latest_round(store, sweep)), self._options)
+            announce(plan.ledger, print)
             if plan.manifests or not plan.ledger.is_published(store):
                 self._rounds.append(round_ := Round.new(store))
                 self._planned[round_] = plan
