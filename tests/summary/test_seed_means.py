@@ -77,6 +77,7 @@ def test_plot_and_pull_agree_whatever_became_of_the_runs(runs, seed):
     odds = rng.dirichlet([3, 0.5, 0.5])
     status = rng.choice([Status.DONE, Status.MISSING, Status.DIVERGED], (2, 12), p=odds)
     status[0] = np.where(status[0] == Status.DIVERGED, Status.DONE, status[0])
+    status[1, :2] = Status.DONE, Status.DIVERGED
     runs = runs.assign(status=runs.status.copy(data=status))
     names = ["loss", "loss_theory", "t_half", "converged", "singular_value", "ahead"]
     lazy = runs[names].chunk().assign(status=runs.status)
@@ -85,7 +86,7 @@ def test_plot_and_pull_agree_whatever_became_of_the_runs(runs, seed):
     table = plot(runs, names, "learning_rate", by="variable").table
     for name, (_, drawn) in zip(names, table.groupby("variable", sort=False), strict=True):
         for column in ("mean", "low", "high", "count", "partial"):
-            pulled = means[name if column == "mean" else f"{name}_{column}"]
+            pulled = means.get(name if column == "mean" else f"{name}_{column}", np.nan)
             assert_allclose(drawn.get(column, np.nan), pulled, err_msg=f"{name} {column}")
         whole = uncensored(runs[name], runs.status).isel(mode=0, snapshot=-1, missing_dims="ignore")
         assert_allclose(drawn["mean"], whole.mean("seed"))
@@ -103,6 +104,15 @@ def test_a_share_of_runs_has_a_binomial_interval(runs, name, rate, seeds, hits):
     drawn = plot(some, name, "learning_rate")
     assert_allclose(drawn.table[["mean", "low", "high", "count"]], [expected])
     assert "binomial 95% intervals" in drawn.caption
+
+
+def test_a_time_series_that_some_done_runs_lack_has_no_plain_mean(runs):
+    calm = runs.sel(learning_rate=0.05)
+    means = reduced(
+        xr.Dataset({"status": calm.status, "loss": calm.loss.where(calm.seed > 0).chunk()})
+    )
+    assert means.loss.isnull().all()
+    assert (means.loss_count == 11).all()
 
 
 def test_a_function_gives_shares_too_and_never_sees_a_diverged_course(runs):

@@ -8,6 +8,7 @@ from hypothesis import strategies as st
 
 from semdyn import InputError
 from semdyn.sweep.expansion import load
+from semdyn.sweep.overrides import overridden
 from semdyn.sweep.sweep import SKIPPED, Sweep
 from semdyn.sweep.values import Reader
 
@@ -304,3 +305,8 @@ def test_a_point_does_not_depend_on_its_grid_and_survives_freezing(tmp_path_fact
     assert (point.id, point.settings) == (alone.points[0].id, alone.points[0].settings)
     again = load(write(folder, json.dumps(sweep.document)))
     assert ids(again) == ids(sweep)
+
+
+def test_a_key_of_a_side_file_is_added_to_its_bare_path():
+    document = overridden({"data": {"frequency_from": "a.txt"}}, ["frequency_from.value_column=n"])
+    assert document["data"]["frequency_from"] == {"path": "a.txt", "value_column": "n"}

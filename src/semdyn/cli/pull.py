@@ -59,11 +59,7 @@ def _means(dataset: xr.Dataset) -> xr.Dataset:
     if names := identifiers(dataset):
         print(f"Left out, since a position has no mean: {', '.join(names)}.")
     means = reduced(dataset)
-    # Time series are read only as they are written, so it takes the runs' status to tell of them.
-    diverged = ((means["runs_diverged"] > 0) & (means["runs_done"] > 0)).any()
-    names = [str(name) for name in dataset if f"{name}_partial" in means]
-    names = [name for name in names if diverged or dataset[name].chunks is None]
-    if names:
+    if names := [str(name) for name in dataset if f"{name}_partial" in means]:
         print(
             f"Some means are incomplete, and left empty: {', '.join(names)}. Some seeds diverged "
             "there or have no value, as when they never cross by t_max. NAME_partial is the biased "

@@ -81,13 +81,15 @@ def reduced(dataset: xr.Dataset) -> xr.Dataset:
     `status` becomes the number of runs of each kind: `runs_done`, `runs_missing` and so on.
     `identifiers` are left out. Where some finished runs have diverged or have no value, as when
     the slow ones never cross, the mean of the others is biased: it goes to `_partial`, and the
-    plain mean is NaN. A variable in memory has a `_partial` only if it needs one.
+    plain mean is NaN. A lazy variable has a `_partial` only if runs diverged, since to learn of
+    other gaps it would have to be read twice.
     """
     status, result = dataset["status"], {}
     for flag in Status:
         attrs = {"long_name": f"number of {flag.name.lower()} runs", "units": "1"}
         result[f"runs_{flag.name.lower()}"] = _labelled((status == flag).sum("seed"), attrs)
     runs = finished(status).sum("seed")
+    some_diverged = ((result["runs_diverged"] > 0) & (result["runs_done"] > 0)).any()
     for name, variable in dataset.drop_vars(["status", *identifiers(dataset)]).items():
         if "seed" not in variable.dims:
             result[str(name)] = variable
@@ -95,8 +97,12 @@ def reduced(dataset: xr.Dataset) -> xr.Dataset:
         over = over_seeds(usable(variable, status))
         parts = {"": over.mean, "_low": over.low, "_high": over.high}
         incomplete = (over.count > 0) & (over.count < runs)
-        if name != "time" and (variable.chunks is not None or incomplete.any()):
-            parts = {suffix: part.where(~incomplete) for suffix, part in parts.items()}
+        parts = {suffix: part.where(~incomplete) for suffix, part in parts.items()}
+        if variable.chunks is None:
+            has_partial = incomplete.any()
+        else:
+            has_partial = some_diverged and name not in _BEFORE_TRAINING
+        if has_partial:
             parts["_partial"] = over.mean.where(incomplete)
         for suffix, part in (parts | {"_count": over.count}).items():
             units = "1" if suffix == "_count" else variable.attrs["units"]
