@@ -89,7 +89,7 @@ def reduced(dataset: xr.Dataset) -> xr.Dataset:
         attrs = {"long_name": f"number of {flag.name.lower()} runs", "units": "1"}
         result[f"runs_{flag.name.lower()}"] = _labelled((status == flag).sum("seed"), attrs)
     runs = finished(status).sum("seed")
-    some_diverged = ((result["runs_diverged"] > 0) & (result["runs_done"] > 0)).any()
+    some_diverged = bool(((result["runs_diverged"] > 0) & (result["runs_done"] > 0)).any())
     for name, variable in dataset.drop_vars(["status", *identifiers(dataset)]).items():
         if "seed" not in variable.dims:
             result[str(name)] = variable
@@ -99,7 +99,7 @@ def reduced(dataset: xr.Dataset) -> xr.Dataset:
         incomplete = (over.count > 0) & (over.count < runs)
         parts = {suffix: part.where(~incomplete) for suffix, part in parts.items()}
         if variable.chunks is None:
-            has_partial = incomplete.any()
+            has_partial = bool(incomplete.any())
         else:
             has_partial = some_diverged and name not in _BEFORE_TRAINING
         if has_partial:

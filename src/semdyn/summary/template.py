@@ -105,6 +105,7 @@ class Template:
             "title": sweep.name,
             "sweep": json.dumps(sweep.document),
             "format_version": FORMAT,
+            "versions": json.dumps(sweep.versions_in_full),
         }
         if state := sweep.refinement:
             about["refine_outcome"] = state["outcome"] or "unfinished"
