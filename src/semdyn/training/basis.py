@@ -6,8 +6,10 @@ matters, so they compress to as many lines as their matrix is wide.
 """
 
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import count
 
 import numpy as np
 
@@ -15,6 +17,9 @@ from semdyn.arrays import Array, padded
 from semdyn.dynamics.layout import Layout
 from semdyn.dynamics.ops import NUMPY
 from semdyn.training.task import Task
+
+# Random columns count as dependent on a table if chance brings them so close to it this rarely.
+COINCIDENCE = 1e-9
 
 
 @dataclass(frozen=True, eq=False)
@@ -87,28 +92,48 @@ def _holding(span: Array, matrices: Sequence[Array], width: int) -> Array:
     """
     units, columns = len(span), np.hstack(matrices)
     if width == units:
-        return _vectors(span, np.random.default_rng(0).standard_normal((units, units)), width)
+        return _completed(span)
     u, _, vt = np.linalg.svd(columns - span @ (span.T @ columns), full_matrices=False)
     beyond = u @ vt
     return padded(np.hstack([span, beyond - span @ (span.T @ beyond)]), (units, width))
 
 
+def _completed(span: Array) -> Array:
+    """A square orthogonal matrix that begins with a span, and is the same on every machine.
+
+    Fixed random columns fill it up. A table may be made of those very numbers, and then the next
+    seed's serve.
+    """
+    units = len(span)
+    for seed in count():
+        drawn = np.random.default_rng(seed).standard_normal((units, units))
+        if _compress(drawn[None], span.T @ drawn[None], lambda: span, units)[1].all():
+            break
+    return _vectors(span, drawn, units)
+
+
 def rotate_random(
     layout: Layout, tasks: Sequence[Task], drawn: Sequence[Array]
 ) -> tuple[list[Array], list[Basis]]:
-    """Random layers, (run, to, from), in their runs' bases; and those bases."""
-    layers, last = list(drawn), drawn[-1]
+    """Standard normal layers, (run, to, from), in their runs' bases; and those bases."""
+    layers, last, independent = list(drawn), drawn[-1], np.ones(len(tasks), dtype=bool)
     if layout.rotate_output:
         shared = tasks.count(tasks[0]) == len(tasks)
         inside = tasks[0].project(last) if shared else np.array([*map(Task.project, tasks, last)])
-        layers[-1] = _compress(last, inside, lambda: [t.span for t in tasks], layout.widths[-1])
+        layers[-1], independent = _compress(
+            last, inside, lambda: [task.span for task in tasks], layout.widths[-1]
+        )
     first = layers[0].mT
     if layout.rotate_input:
         spans = np.array([task.modes.v for task in tasks])
-        layers[0] = _compress(first, spans.mT @ first, lambda: spans, layout.widths[0]).mT
-    return layers, [
-        Basis(layout, task, (a, b)) for task, a, b in zip(tasks, first, last, strict=True)
-    ]
+        turned, apart = _compress(first, spans.mT @ first, lambda: spans, layout.widths[0])
+        layers[0], independent = turned.mT, independent & apart
+    bases = [Basis(layout, task, (a, b)) for task, a, b in zip(tasks, first, last, strict=True)]
+    for run in np.flatnonzero(~independent):  # its table is made of the same random numbers
+        groups, bases[run] = rotate_any(layout, tasks[run], [[layer[run]] for layer in drawn])
+        for layer, (matrix,) in zip(layers, groups, strict=True):
+            layer[run] = matrix
+    return layers, bases
 
 
 def orthonormal(matrix: Array) -> Array:
@@ -131,17 +156,28 @@ def _vectors(span: Array, drawn: Array | None, width: int) -> Array:
 
 def _compress(
     drawn: Array, inside: Array, spans: Callable[[], Sequence[Array] | Array], width: int
-) -> Array:
-    """Random (run, unit, k) weights along `_vectors`, given their part `inside` the spans."""
-    (count, units, columns), rank = drawn.shape, inside.shape[1]
+) -> tuple[Array, Array]:
+    """Standard normal (run, unit, k) weights along `_vectors`, given their part `inside` the spans.
+
+    That holds only if each column adds a direction to the span and the columns before it. So the
+    second result says for each run whether they do.
+    """
+    (runs, units, columns), rank = drawn.shape, inside.shape[1]
     spare = min(units - rank, columns)
-    result = np.zeros((count, width, columns))
+    result = np.zeros((runs, width, columns))
     result[:, :rank] = inside
+    if not spare:
+        return result, np.ones(runs, dtype=bool)
+    r = None
     if units - rank >= 4 * columns + 16:
         # So tall a random matrix is well conditioned: Cholesky gives QR's R at less cost.
-        gram = drawn.mT @ drawn - inside.mT @ inside
-        result[:, rank : rank + spare] = np.linalg.cholesky(gram).mT
-    elif spare:
+        with suppress(np.linalg.LinAlgError):
+            r = np.linalg.cholesky(drawn.mT @ drawn - inside.mT @ inside).mT
+    if r is None:
         r = np.asarray(np.linalg.qr(drawn - np.asarray(spans()) @ inside, mode="r"))[:, :spare]
-        result[:, rank : rank + spare] = r * _signs(r)[:, :, None]
-    return result
+        r = r * _signs(r)[:, :, None]
+    result[:, rank : rank + spare] = r
+    # A pivot is the length of a normal vector in the d dimensions left, and is below x about as
+    # often as x to the power d.
+    least = COINCIDENCE ** (1 / (units - rank - np.arange(spare)))
+    return result, (np.diagonal(r, axis1=1, axis2=2) > least).all(axis=1)
