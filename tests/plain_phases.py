@@ -1,6 +1,7 @@
 """Runs with phases, and the same runs by plain autograd with torch.optim."""
 
 import os
+from dataclasses import replace
 from unittest.mock import patch
 
 import numpy as np
@@ -56,9 +57,22 @@ def loss_of(table, keys, weights, items):
     return (losses if table.observed is None else losses[table.observed[items]]).sum()
 
 
+def epoch_items(table, seed, epoch):
+    """The items of an epoch of `sgd`. Each earns its frequency, and is shown for each whole 1."""
+    if table.frequencies is None:
+        return np.arange(len(table.values))
+    items = np.flatnonzero(table.frequencies)
+    words = np.random.default_rng([5, seed]).bit_generator.random_raw(len(items)).view("<u4")
+    earned = words[: len(items)] / 2**32 + np.outer([epoch, epoch + 1], table.frequencies[items])
+    return np.repeat(items, np.diff(np.floor(earned), axis=0)[0].astype(int))
+
+
 def downhill(table, keys, weights, intact, items):
     """Sets each gradient; a frozen layer has none."""
-    decay = keys.get("weight_decay", 0) * len(items) / len(table.values)
+    epoch = len(table.values)
+    if keys["algorithm"] == "sgd" and table.frequencies is not None:
+        table, epoch = replace(table, frequencies=None), table.frequencies.sum()
+    decay = keys.get("weight_decay", 0) * len(items) / epoch
     objective = (
         loss_of(table, keys, weights, items) + decay * sum(w.square().sum() for w in weights) / 2
     )
@@ -99,7 +113,7 @@ def assert_equals_autograd(phases, seed=0, paths="10", device="cpu"):
     ours = [run(phases, seed, compiled, device) for compiled in paths]
     weights = [torch.tensor(np.ascontiguousarray(w), requires_grad=True) for w in ours[0][0][0]]
     intact, optimizer = [torch.ones_like(w) for w in weights], None
-    rng = np.random.default_rng([2, seed])
+    rng, shuffles = np.random.default_rng([2, seed]), 0
     for (task, keys), *results in zip(phases, *ours, strict=True):
         table, begun, depth = task.table, results[0][0], keys.get("depth", 2)
         count, layer = len(table.values), keys.get("lesion_layer", 1) - 1
@@ -125,8 +139,9 @@ def assert_equals_autograd(phases, seed=0, paths="10", device="cpu"):
             for _ in range(keys["epochs"]):
                 order, size = np.arange(count), count
                 if keys["algorithm"] == "sgd":
-                    order, size = np.argsort(rng.random(count)), keys.get("batch_size", 1)
-                for low in range(0, count, size):
+                    items, size = epoch_items(table, seed, shuffles), keys.get("batch_size", 1)
+                    order, shuffles = items[np.argsort(rng.random(len(items)))], shuffles + 1
+                for low in range(0, len(order), size):
                     downhill(table, keys, weights, intact, order[low : low + size])
                     optimizer.step()
         loss = loss_of(table, keys, weights, np.arange(count)).item()

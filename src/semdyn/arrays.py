@@ -17,6 +17,7 @@ class Stream(IntEnum):
     ORDER = 2
     HOLDOUT = 3
     DAMAGE = 4
+    CREDIT = 5
 
 
 def generator(seed: int, stream: Stream) -> np.random.Generator:

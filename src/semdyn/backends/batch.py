@@ -8,6 +8,7 @@ import numpy as np
 
 from semdyn.arrays import Array
 from semdyn.dynamics.layout import Layout
+from semdyn.dynamics.showings import BITS, Showings
 
 
 @dataclass(frozen=True, eq=False)
@@ -19,27 +20,52 @@ class Batch:
     - `end`, and `schedule` (1, snapshot): the clock at the end, and at each snapshot;
     - `levels` (mode, 3): the strengths whose crossings are wanted, or NaN;
     - `ties` (1, watched), if modes tie: the size of each tied block, at its first mode;
+    - if the layout is `resampled`, the `frequency` and `credit` (1, item) of `Showings`, and
+      `mean_shown`, the items of an average epoch;
     - for descent `energy`, which is ½‖O‖²; for the flow `rtol` and `first_step`.
     """
 
     layout: Layout
     state: Array  # (run, state size)
     constants: Mapping[str, Array]  # what the weights are computed with, in their precision
-    controls: Mapping[str, Array]  # always in float64
+    controls: Mapping[str, Array]  # which back ends hold in float64
     watched: int  # the recorded modes, and all that tie with them
     keep_states: bool  # whether the weights are recorded at every snapshot
     streams: Array  # each run's `stream_words` for the order of its items; (run, 0) without `sgd`
 
+    @property
+    def most_shown(self) -> int:
+        """The most items that an epoch of any of its runs can have."""
+        if not self.layout.resampled:
+            return self.layout.n_items
+        return int(self.epoch_lengths.max(initial=1))
+
+    @property
+    def epoch_lengths(self) -> Array:
+        """The most items in an epoch of each run, if the layout is `resampled`."""
+        return np.asarray(np.ceil(self.controls["frequency"] / 2**BITS).sum(axis=(1, 2)))
+
     def orders(self, row: int, done: int, epochs: int) -> Array:
-        """A run's (epoch, item) orders after `done` epochs. Each sorts the next random numbers."""
+        """A run's (epoch, place) orders after `done` epochs. Each sorts the next random numbers.
+
+        Where an epoch has fewer items than `most_shown`, the places after them hold −1.
+        """
         state, increment = (
             int.from_bytes(half.astype("<u4").tobytes(), "little")
             for half in self.streams[row].reshape(2, -1)
         )
-        bits, items = np.random.PCG64(0), self.layout.n_items
+        bits, count = np.random.PCG64(0), self.layout.n_items
         bits.state = bits.state | {"state": {"state": state, "inc": increment}}
-        numbers = np.random.Generator(bits.advance(done * items)).random((epochs, items))
-        return np.argsort(numbers, axis=1)
+        if not self.layout.resampled:
+            numbers = np.random.Generator(bits.advance(done * count)).random((epochs, count))
+            return np.argsort(numbers, axis=1)
+        showings = Showings(*(self.controls[name][row, 0] for name in Showings._fields))
+        rng = np.random.Generator(bits.advance(showings.total(done)))
+        orders = np.full((epochs, self.most_shown), -1)
+        for epoch, order in enumerate(orders, done):
+            items = showings.items(epoch)
+            order[: len(items)] = items[np.argsort(rng.random(len(items)))]
+        return orders
 
     def part(self, rows: Array) -> Self:
         """The batch of some of its runs."""
@@ -69,6 +95,7 @@ class Trainer(Protocol):
     """A batch in training. No run's numbers depend on where it is stopped and taken up again."""
 
     path: str  # as `backends.path_of` names it
+    batch: Batch
 
     @property
     def finished(self) -> bool:

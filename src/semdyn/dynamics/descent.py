@@ -15,10 +15,10 @@ ROUNDINGS = 1000
 BLOW_UP = 10
 
 
-def descend(network: Network, state: Sequence[Matrix], share: float = 1) -> list[Matrix]:
+def descend(network: Network, state: Sequence[Matrix], share: Matrix = 1) -> list[Matrix]:
     """The matrices of the state after one step on the items that `network` is shown.
 
-    All layers move at once. `share` is the part of the table that those items are.
+    All layers move at once. `share` is the part of an epoch that those items are.
     """
     layout, xp, directions = network.layout, network.xp, network.directions(share)
     moved = [

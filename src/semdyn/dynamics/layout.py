@@ -32,6 +32,7 @@ class Layout:
     lesioned: bool  # whether some weights have been removed
     algorithm: str
     batch_size: int
+    resampled: bool  # whether `sgd` shows items as often as their frequencies say
     dtype: str
     snapshots: int
     modes: int

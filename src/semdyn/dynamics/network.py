@@ -103,7 +103,7 @@ class Network:
             return loss
         return loss + 0.5 * decay * sum(self.xp.sum(part * part) for part in self.weights)
 
-    def directions(self, share: float = 1) -> list[Matrix]:
+    def directions(self, share: Matrix = 1) -> list[Matrix]:
         """Minus the objective's gradient, for each of `weights`; 0 where they cannot move.
 
         `share` is the part of an epoch that is shown, and so of the penalty that applies.

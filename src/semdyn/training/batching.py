@@ -52,7 +52,7 @@ def batch_of(problems: Sequence[Problem], keep_states: bool) -> Batch:
     layout = problems[0].layout
     watched = max(task.modes.whole(layout.modes) for task in {p.phase.task for p in problems})
     streams = [
-        stream_words(generator(problem.seed, Stream.ORDER), problem.state.shuffles * layout.n_items)
+        stream_words(generator(problem.seed, Stream.ORDER), problem.state.shown)
         for problem in problems
         if layout.algorithm == "sgd"
     ]
@@ -157,6 +157,10 @@ def _controls(problems: Sequence[Problem], watched: int) -> dict[str, Array]:
 
     if (ties := per_task(problems, tie_sizes)).any():
         controls["ties"] = ties
+    if layout.resampled:
+        frequency, credit = np.array([problem.showings for problem in problems]).swapaxes(0, 1)
+        controls |= {"frequency": frequency[:, None], "credit": credit[:, None]}
+        controls["mean_shown"] = per_task(problems, lambda task: task.frequencies.sum())
     if layout.algorithm != "flow":
         # Against an infinite scale no rise is large, so only an overflow ends such a run.
         energy = per_task(problems, lambda task: task.energy)

@@ -52,6 +52,7 @@ def layout_of(
         and train.rule is OPTIMIZERS["plain"]
         and not (train.algorithm == "flow" or train.weight_decay or lesioned)
     )
+    resampled = train.algorithm == "sgd" and shape.weighted
     start = None if before or settings.damage else STARTS.get(network.init)
 
     def compressed(size: int, across: int) -> int:
@@ -81,7 +82,8 @@ def layout_of(
         frozen=tuple(layer - 1 for layer in train.frozen),
         lesioned=lesioned,
         algorithm=train.algorithm,
-        batch_size=min(train.batch_size, shape.n_items),
+        batch_size=train.batch_size if resampled else min(train.batch_size, shape.n_items),
+        resampled=resampled,
         dtype=train.dtype,
         snapshots=settings.record.snapshots,
         modes=settings.modes,

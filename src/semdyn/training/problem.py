@@ -4,12 +4,14 @@ import math
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 
 import numpy as np
 
 from semdyn.arrays import Array, padded
 from semdyn.dynamics.layout import Layout
 from semdyn.dynamics.ops import NUMPY
+from semdyn.dynamics.showings import Showings
 from semdyn.training.basis import Basis, rotate_any
 from semdyn.training.damage import damaged, intact_after
 from semdyn.training.phase import Phase, keeps_basis, layout_of
@@ -29,9 +31,11 @@ class State:
     values: Array  # the weights and the optimiser's slots, in the order of `Layout.state_shapes`
     seed: int
     floor: Array  # each layer's largest weight at the run's start: the flow's smallest scale
-    shuffles: int = 0  # the orders of items that it has used up
+    shuffles: int = 0  # its epochs of `sgd` so far
     phases: int = 0  # that lie behind it
     intact: Mapping[int, Array] = field(default_factory=dict)  # as `damage.intact_after` gives
+    shown: int = 0  # the items that `sgd` has shown it, each of which used up a random number
+    error: float = 0  # the largest relative error that its training so far may have made
 
     @property
     def weights(self) -> list[Array]:
@@ -67,12 +71,26 @@ class Problem:
         """The shape in which it trains."""
         return self.state.basis.layout
 
+    @cached_property
+    def showings(self) -> Showings:
+        """When its items are shown, if the layout is `resampled`."""
+        return Showings.of(self.task.frequencies[:, 0], self.seed, self.state.shuffles)
+
     def end(self, final: Array) -> State:
         """The state that the phase leaves, given its values. They are NaN if the run diverged."""
-        state, shuffled = self.state, self.layout.algorithm == "sgd"
-        shuffles = state.shuffles + int(self.settings.end) * shuffled
+        state, layout, settings = self.state, self.layout, self.settings
+        epochs = int(settings.end) if layout.algorithm == "sgd" else 0
+        shown = self.showings.total(epochs) if layout.resampled else epochs * layout.n_items
         return State(
-            state.basis, final, state.seed, state.floor, shuffles, state.phases + 1, state.intact
+            state.basis,
+            final,
+            state.seed,
+            state.floor,
+            state.shuffles + epochs,
+            state.phases + 1,
+            state.intact,
+            state.shown + shown,
+            max(state.error, settings.error),
         )
 
 
@@ -108,7 +126,7 @@ def _carried(state: State, phase: Phase, layout: Layout, same_basis: bool) -> Pr
         parts = [group[0] for group in groups] + [slot for group in groups for slot in group[1:]]
         values = np.concatenate([part.ravel() for part in parts])
     values = padded(values, (layout.state_size,))
-    state = State(basis, values, state.seed, state.floor, state.shuffles, state.phases, intact)
+    state = State(**vars(state) | {"basis": basis, "values": values, "intact": intact})
     return Problem(phase, state, np.full(phase.task.modes.rank, np.nan))
 
 

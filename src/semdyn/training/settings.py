@@ -280,6 +280,12 @@ class Settings:
         end = float(self.train.t_max) / self.tick
         return end if self.train.algorithm == "flow" or not end else float(max(1, round(end)))
 
+    @cached_property
+    def error(self) -> float:
+        """The relative error that training may leave in the weights: the flow's, or rounding."""
+        integrates = self.train.algorithm == "flow" and self.end
+        return self.train.rtol if integrates else float(np.finfo(self.train.dtype).eps)
+
     def schedule(self) -> Array:
         """The clock's reading at each snapshot."""
         count = self.record.snapshots

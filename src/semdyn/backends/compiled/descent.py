@@ -1,16 +1,17 @@
 """The loop of gradient descent in written code, on the whole table or on shuffled items."""
 
 import math
-from collections.abc import Mapping
 
 from semdyn.backends.compiled.kernel import Kernel
 from semdyn.backends.compiled.memory import View
 from semdyn.backends.compiled.recorder import Recorder
 from semdyn.backends.compiled.shuffle import shuffle
-from semdyn.backends.compiled.value import DOUBLE, Index, Value, Variable
+from semdyn.backends.compiled.value import DOUBLE, Index, Value, Variable, vector
 from semdyn.dynamics import crossings
 from semdyn.dynamics.descent import descend, diverged, finite
 from semdyn.dynamics.network import PER_ITEM, Network, network
+from semdyn.dynamics.ops import Matrix
+from semdyn.dynamics.showings import minibatch_importance
 
 
 class CompiledDescent:
@@ -78,7 +79,7 @@ class CompiledDescent:
             live.set(going)
             with code.when(target.any(going)):
                 if layout.algorithm == "sgd":
-                    self._shuffled(going)
+                    self._shuffled(going, clock)
                 else:
                     self._step(whole)
                 clock.set(clock + 1.0)
@@ -99,9 +100,12 @@ class CompiledDescent:
             loss.set(whole.loss())
         return loss.now()
 
-    def _step(self, shown: Network, share: float = 1) -> None:
-        layout, kernel = self.layout, self.kernel
-        new, outs = descend(shown, kernel.matrices(self.here), share), kernel.matrices(self.there)
+    def _step(self, shown: Network, share: Matrix = 1, moving: Value | None = None) -> None:
+        """One step, of all runs in the lanes or of those that are `moving`."""
+        layout, kernel, old = self.layout, self.kernel, self.kernel.matrices(self.here)
+        new, outs = descend(shown, old, share), kernel.matrices(self.there)
+        if moving is not None:
+            new = [self.xp.where(moving, *pair) for pair in zip(new, old, strict=True)]
         slots = layout.slots(range(len(new)))
         # The last layer goes first: with one-hot inputs, its gradient may read the first one.
         for weights in reversed(range(len(slots))):
@@ -148,34 +152,60 @@ class CompiledDescent:
                 recorder.crossing[place] = crossed.pick(time, recorder.crossing[place])
         return safe
 
-    def _shuffled(self, going: Value) -> None:
-        """Show every item once, `batch_size` at a step."""
-        kernel, code, layout, fields = self.kernel, self.code, self.layout, self.kernel.fields
-        order, stream = kernel.scratch.new(layout.n_items + 1), kernel.run.new(8, name="stream")
+    def _shuffled(self, going: Value, clock: Value) -> None:
+        """Show the epoch's items, `batch_size` at a step."""
+        kernel, code, layout = self.kernel, self.code, self.layout
+        size = min(layout.batch_size, kernel.most_shown)
+        order, count = kernel.scratch.new(kernel.most_shown + size), kernel.scratch.new()
+        stream = kernel.run.new(8, name="stream")
         with self.target.each_run(going), self.target.alone():
-            shuffle(kernel, stream, order)
-        heights = {"inputs": layout.n_items} | {n: fields[n].rows for n in self.readers}
-        whole_steps = layout.n_items - layout.n_items % layout.batch_size
+            count[0] = code.real(shuffle(kernel, stream, self.target.own(clock), order))
+        if layout.resampled:
+            self._uneven_steps(going, order, count[0], size)
+            return
+        whole_steps = layout.n_items - layout.n_items % size
         for start, stop in (0, whole_steps), (whole_steps, layout.n_items):
-            if not (size := min(layout.batch_size, stop - start)):
-                continue
-            shown = {
-                n: kernel.new_row(rows * size).shaped(rows, size) for n, rows in heights.items()
-            }
-            for first in code.range(start, stop, size):
-                if "inputs" not in fields:
-                    self.target.each([shown["inputs"]], lambda: [0.0])
-                for place in code.range(0, size):
-                    self._show(order[first + place].integer(), shown, place, going)
-                constants = kernel.constants() | {n: self.xp.of(view) for n, view in shown.items()}
-                minibatch = network(self.xp, layout, constants, kernel.matrices(self.here))
-                self._step(minibatch, size / layout.n_items)
+            width = min(size, stop - start)
+            for first in code.range(start, stop, max(width, 1)):
+                constants = self._minibatch(going, order, first, width)
+                shown = network(self.xp, layout, constants, kernel.matrices(self.here))
+                self._step(shown, width / layout.n_items)
 
-    def _show(self, item: Value, shown: Mapping[str, View], place: Index, going: Value) -> None:
-        """Put each run's item into one column of a minibatch."""
-        for name, view in shown.items():
-            if name in self.readers:
-                self.readers[name](view.part(view.rows, 1, 0, place), item)
-            else:  # one-hot inputs, where each run sets an entry of its own
-                with self.target.each_run(going):
-                    view.store(self.target.own(item), place, 1.0)
+    def _uneven_steps(self, going: Value, order: View, count: Value, size: int) -> None:
+        """The steps of an epoch whose `count` of items is known only as the code runs.
+
+        Every minibatch has `size` columns, of which those past the count have no weight. A run
+        whose epoch is over stands still until those in the other lanes are through.
+        """
+        kernel, code, xp = self.kernel, self.code, self.xp
+        first, filled = code.variable(0), kernel.new_row(size)
+        with code.repeat(lambda: self.target.any(going & (count > code.real(first)))):
+            left = count - code.real(first)
+            for place in code.range(0, size):
+                filled[place] = (left > code.real(place)).pick(1.0, 0.0)
+            constants = self._minibatch(going, order, first.now(), size)
+            importance = minibatch_importance(xp, constants["importance"], xp.of(filled))
+            constants["importance"] = importance
+            shown = network(xp, self.layout, constants, kernel.matrices(self.here))
+            share = left.at_most(float(size)) / constants["mean_shown"]
+            self._step(
+                shown, code.converted(share, vector(kernel.precision, share.width)), left > 0
+            )
+            first.set(first + size)
+
+    def _minibatch(self, going: Value, order: View, first: Index, size: int) -> dict[str, Matrix]:
+        """The constants, with only the columns of some items: `size` of each run's `order`."""
+        kernel, fields = self.kernel, self.kernel.fields
+        heights = {"inputs": self.layout.n_items} | {n: fields[n].rows for n in self.readers}
+        shown = {n: kernel.new_row(rows * size).shaped(rows, size) for n, rows in heights.items()}
+        if "inputs" not in fields:
+            self.target.each([shown["inputs"]], lambda: [0.0])
+        for place in self.code.range(0, size):
+            item = order[first + place].integer()
+            for name, view in shown.items():
+                if name in self.readers:
+                    self.readers[name](view.part(view.rows, 1, 0, place), item)
+                else:  # one-hot inputs, where each run sets an entry of its own
+                    with self.target.each_run(going):
+                        view.store(self.target.own(item), place, 1.0)
+        return kernel.constants() | {name: self.xp.of(view) for name, view in shown.items()}

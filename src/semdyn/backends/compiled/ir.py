@@ -69,6 +69,10 @@ class Code:
         """An index as a value."""
         return self.converted(index, INTEGER)
 
+    def real(self, index: Index) -> Value:
+        """An index as a real number."""
+        return self.index(index).cast("sitofp", DOUBLE)
+
     def matched(self, *numbers: Number, width: int = 1) -> list[Value]:
         """The numbers as values of one type: the widest and most precise among them."""
         values = [number for number in numbers if isinstance(number, Value)]

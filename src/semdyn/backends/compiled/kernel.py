@@ -23,6 +23,7 @@ class Signature:
     layout: Layout
     watched: int
     large_ties: bool  # whether more than two modes tie in any run
+    most_shown: int  # room for the items of an epoch
     constants: Shapes
     others: Shapes  # the controls, and what is recorded
 
@@ -35,7 +36,10 @@ class Signature:
         )
         large_ties = bool(np.max(batch.controls.get("ties", 0)) > 2)
         others = (*controls, *batch.recorded.items())
-        return cls(batch.layout, batch.watched, large_ties, constants, others)
+        room = batch.most_shown
+        if batch.layout.resampled:  # so that like frequencies share a program
+            room = max(2 ** (room - 1).bit_length(), 8)
+        return cls(batch.layout, batch.watched, large_ties, room, constants, others)
 
 
 class Kernel:
@@ -48,7 +52,7 @@ class Kernel:
 
     def __init__(self, signature: Signature, target: Target) -> None:
         self.layout, self.watched, self.target = signature.layout, signature.watched, target
-        self.large_ties = signature.large_ties
+        self.large_ties, self.most_shown = signature.large_ties, signature.most_shown
         self.code, self.run, self.scratch = target.code, target.run, target.scratch
         self.precision = SINGLE if self.layout.dtype == "float32" else DOUBLE  # of the weights
         self.xp = Tracer(target, self.precision)

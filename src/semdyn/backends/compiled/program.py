@@ -26,7 +26,8 @@ def step_effort(batch: Batch) -> float:
     """The time of an epoch, or of a step of the flow, counted in multiplications."""
     layout = batch.layout
     look = batch.watched**2 * (layout.widths[-2] + 20 * batch.watched * ("ties" in batch.controls))
-    return layout.effort * (15 if layout.algorithm == "flow" else 1) + look
+    passes = 15 if layout.algorithm == "flow" else max(batch.most_shown / layout.n_items, 1)
+    return layout.effort * passes + look
 
 
 class LoadedBatch:

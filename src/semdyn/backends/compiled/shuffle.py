@@ -1,28 +1,37 @@
 """The order of an epoch's items in written code. It is the one that `Batch.orders` gives."""
 
+from collections.abc import Iterator
+
 from semdyn.backends.compiled.kernel import Kernel
 from semdyn.backends.compiled.memory import View
-from semdyn.backends.compiled.value import DOUBLE, INTEGER, Value, Variable
+from semdyn.backends.compiled.value import DOUBLE, INTEGER, Index, Value, Variable
+from semdyn.dynamics.showings import Showings, times_shown
 
 # NumPy's PCG64 is a linear congruence on 128 bits, with this multiplier.
 MULTIPLIER, WIDE = 0x2360ED051FC65DA44385DF649FCCF645, "i128"
 EMPTY = 2.0  # above every random number
 
 
-def shuffle(kernel: Kernel, stream: View, order: View) -> None:
-    """Sort the items by the next numbers of a stream of `stream_words`, into a row one longer.
+def shuffle(kernel: Kernel, stream: View, epoch: Value, order: View) -> Index:
+    """Sort an epoch's items by the next numbers of a stream of `stream_words`; return their count.
 
-    Uniform numbers are sorted in linear time: each goes to the slot that its size points to, and
-    pushes larger ones on.
+    `order` must have room for one more. Uniform numbers are sorted in linear time: each goes to the
+    slot that its size points to, and pushes larger ones on.
     """
-    code, count = kernel.code, kernel.layout.n_items
-    numbers, items = (kernel.scratch.new(3 * count) for _ in range(2))
+    code = kernel.code
+    count: Index = kernel.layout.n_items
+    if kernel.layout.resampled:
+        total = code.variable(0)
+        for each in code.range(0, count):
+            total.set(total + _times(kernel, each, epoch))
+        count = total.now()
+    numbers, items = (kernel.scratch.new(3 * kernel.most_shown) for _ in range(2))
     kernel.target.each([numbers], lambda: [EMPTY])
     state, increment = code.variable(_joined(stream, 0)), _joined(stream, 4)
-    for new in code.range(0, count):
+    for new in _showings(kernel, epoch):
         state.set(state * MULTIPLIER + increment)
-        number, item = map(code.variable, (_uniform(state), code.index(new).cast("sitofp", DOUBLE)))
-        slot = code.variable((number * (2.0 * count)).integer())
+        number, item = map(code.variable, (_uniform(state), code.real(new)))
+        slot = code.variable((number * code.real(2 * count)).integer())
         with code.repeat(lambda: number < EMPTY):  # noqa: B023
             earlier = number < numbers[slot]
             for slots, carried in (numbers, number), (items, item):
@@ -36,6 +45,20 @@ def shuffle(kernel: Kernel, stream: View, order: View) -> None:
     for index in code.range(0, 3 * count):
         order[place] = items[index]
         place.set(place + (numbers[index] < EMPTY).cast("zext", INTEGER))
+    return count
+
+
+def _showings(kernel: Kernel, epoch: Value) -> Iterator[Index]:
+    """A loop over the items, which has each as often as the epoch shows it."""
+    for item in kernel.code.range(0, kernel.layout.n_items):
+        times = _times(kernel, item, epoch) if kernel.layout.resampled else 1
+        for _ in kernel.code.range(0, times):
+            yield item
+
+
+def _times(kernel: Kernel, item: Index, epoch: Value) -> Index:
+    frequency, credit = (kernel.fields[name][item].integer() for name in Showings._fields)
+    return times_shown(frequency, credit, epoch.integer())  # type: ignore[no-any-return]
 
 
 def _joined(words: View, first: int) -> Value:

@@ -66,6 +66,8 @@ def _trial(batch: Batch) -> Batch:
     rows = np.linspace(0, len(batch.state) - 1, count).astype(int)
     if "ties" in batch.controls:  # the largest decides which kernel it is
         rows[1] = batch.controls["ties"].max((1, 2)).argmax()
+    if "frequency" in batch.controls:  # and so does the longest epoch
+        rows[2] = batch.epoch_lengths.argmax()
     trial = batch.part(rows)
     controls, flow = dict(trial.controls), batch.layout.algorithm == "flow"
     end = np.minimum(controls["end"], FIRST_STEPS * controls["first_step"] if flow else EPOCHS)

@@ -22,7 +22,7 @@ Chunk: TypeAlias = Callable[[Tensors], Tensors]
 def uses_graphs(layout: Layout, device: torch.device) -> bool:
     """Whether batches of a layout are launched as graphs."""
     wanted = os.environ.get("SEMDYN_CUDA_GRAPHS") == "1"
-    return wanted and device.type == "cuda" and layout.size <= MAX_SIZE
+    return wanted and device.type == "cuda" and layout.size <= MAX_SIZE and not layout.resampled
 
 
 def captured(chunk: Chunk, example: Tensors) -> Chunk:

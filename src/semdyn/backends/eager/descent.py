@@ -1,5 +1,7 @@
 """Gradient descent on torch, on the whole table or on shuffled items."""
 
+import math
+
 import numpy as np
 import torch
 from torch import Tensor
@@ -9,6 +11,7 @@ from semdyn.backends.eager.trainer import TORCH, TorchTrainer, packed
 from semdyn.dynamics import crossings
 from semdyn.dynamics.descent import descend, diverged, finite
 from semdyn.dynamics.network import PER_ITEM, network
+from semdyn.dynamics.showings import minibatch_importance
 
 
 class TorchDescent(TorchTrainer):
@@ -26,7 +29,8 @@ class TorchDescent(TorchTrainer):
         runs, live = self.runs, ~self.runs["ended"]
         steps = min(self.layout.chunk, int((self.constants["end"] - runs["clock"])[live].min()))
         if self.layout.algorithm == "sgd":
-            done = int(runs["clock"][0])
+            done, passes = int(runs["clock"][0]), self.batch.most_shown / self.layout.n_items
+            steps = min(steps, math.ceil(self.layout.chunk / passes))
             orders = [self.batch.orders(row, done, steps) for row in runs["index"].tolist()]
             runs = runs | {"orders": torch.tensor(np.array(orders), device=self.device)}
         return runs, steps
@@ -63,16 +67,33 @@ class TorchDescent(TorchTrainer):
         } | ({"states": torch.stack(states).masked_fill_(beyond_end, torch.nan)} if states else {})
 
     def _shuffled(self, state: list[Tensor], order: Tensor) -> list[Tensor]:
-        """The state after every item has been shown once, `batch_size` at a step."""
+        """The state after an epoch's items have been shown, `batch_size` at a step."""
         layout, whole = self.layout, self.constants
         if "inputs" not in whole:
             one_hot = torch.eye(layout.n_items, dtype=self.dtype, device=self.device)
             whole = whole | {"inputs": one_hot.expand(len(order), -1, -1)}
         names = [name for name in PER_ITEM if name in whole]
+        if layout.resampled:
+            return self._uneven_steps(state, order, whole, names)
         columns = (whole[n].take_along_dim(order, 2).split(layout.batch_size, 2) for n in names)
         for parts in zip(*columns, strict=True):
             shown = network(TORCH, layout, whole | dict(zip(names, parts, strict=True)), state)
             state = descend(shown, state, share=parts[0].shape[2] / layout.n_items)
+        return state
+
+    def _uneven_steps(
+        self, state: list[Tensor], order: Tensor, whole: Tensors, names: list[str]
+    ) -> list[Tensor]:
+        """The same where the runs' epochs differ in length. One that is through stands still."""
+        layout, longest = self.layout, int((order >= 0).sum(2).max())
+        for first in range(0, longest, layout.batch_size):
+            items = order[..., first : min(first + layout.batch_size, longest)]
+            filled = (items >= 0).to(self.dtype)
+            parts = {name: whole[name].take_along_dim(items.clamp(min=0), 2) for name in names}
+            parts["importance"] = minibatch_importance(TORCH, parts["importance"], filled)
+            share = (TORCH.sum(filled) / whole["mean_shown"]).to(self.dtype)
+            moved = descend(network(TORCH, layout, whole | parts, state), state, share)
+            state = [new.where(share > 0, old) for new, old in zip(moved, state, strict=True)]
         return state
 
     def observe(self, history: Tensors, live: Tensor) -> None:
