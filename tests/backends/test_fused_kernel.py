@@ -15,10 +15,12 @@ from semdyn.backends import path_of
 from semdyn.backends.cuda.driver import DriverError
 from semdyn.backends.cuda.sizing import threads_per_run, working_bytes
 from semdyn.backends.cuda.trainer import kernel_of
+from semdyn.data import Table
 from semdyn.training.batching import batch_of
 from semdyn.training.phase import Phase
 from semdyn.training.problem import start_runs
 from semdyn.training.settings import Settings
+from semdyn.training.task import Task
 from semdyn.training.train import begin, outcome_of, train
 
 pytestmark = pytest.mark.slow
@@ -36,6 +38,7 @@ KINDS = {
     "shallow": ((3, 4), ["frequencies"], {"depth": 1}, 1),
     "online": ((5, 3), ["observed"], SGD | DAMAGED, 1),
     "rumelhart": ((5, 13), ["inputs", "context", "observed"], SGD | DEEP | ADAM, 32),
+    "shown": ((4, 3), ["frequencies"], SGD | ADAM | {"hidden": 2, "weight_decay": 0.1}, 1),
     "adam": ((3, 2), ["inputs"], ADAM | {"hidden": 2}, 1),
     "damaged": ((9, 12), ["frequencies"], SGD | DAMAGED | {"hidden": 8}, 128),
     "flow-thread": ((2, 3), [], FLOW | {"hidden": 2}, 1),
@@ -92,6 +95,18 @@ def test_the_record_is_that_of_torch(
     tolerance = 1e-10 if dtype == "float64" else 1e-4
     for name, expected in vars(theirs).items():
         assert_allclose(getattr(ours, name), expected, rtol=tolerance, atol=tolerance, err_msg=name)
+
+
+@pytest.mark.parametrize(("algorithm", "threads"), [("sgd", 1), ("gd", 32), ("flow", 32)])
+def test_the_least_test_loss_is_that_of_torch(algorithm, threads, card, use_threads, monkeypatch):
+    use_threads(threads)
+    table = Table(TIED + np.eye(5)[0], test_values=TIED / 2)
+    keys = SHORT | {"algorithm": algorithm, "hidden": 2, "modes": 1, "learning_rate": 0.1}
+    problems = start_runs([(Phase(Task(table), Settings.of(keys)), seed) for seed in range(2)])
+    ours = train(problems, device="cuda").least_test_loss
+    monkeypatch.setenv("SEMDYN_COMPILED", "0")
+    assert ((ours[:, 1] > 0) & (ours[:, 1] < 4)).all()
+    assert_allclose(ours, train(problems).least_test_loss, rtol=1e-7)
 
 
 @pytest.mark.parametrize("threads", [1, 32])

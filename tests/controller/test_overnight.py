@@ -205,7 +205,6 @@ def test_submit_refuses_an_install_whose_sbatch_cannot_run(tmp_path, monkeypatch
     ("text", "key"),
     [
         ("train: {t_max: [1, 20]}", "t_max"),
-        ("phases: {a: {t_max: 0.5}, b: {t_max: [1, 20]}, c: {t_max: 0}}", "b_t_max"),
         ("train: {algorithm: gd, learning_rate: 0.1, epochs: [1, 200]}", "epochs"),
     ],
 )

@@ -47,11 +47,13 @@ def test_without_noise_the_spectrum_is_the_signal():
     assert_allclose(teacher(signal={1: 2, 2: 3}, noise=0).spectrum_theory(), [3, 2])
 
 
-def test_the_clean_table_is_centred_scaled_and_held_out_alike():
-    keys = {"n_items": 6, "center": "features", "scale": "per_item"}
-    clean, held = teacher(noise=0, **keys).table(2).values, teacher(holdout=0.5, **keys).table(2)
-    assert_allclose(teacher(**keys).table(2).test_values, clean)
-    assert_allclose(held.test_values, np.where(held.observed, np.nan, clean))
+@pytest.mark.parametrize("holdout", [0, 0.5])
+def test_the_clean_table_is_centred_on_the_training_entries_and_scaled(holdout):
+    drawn = teacher(n_items=6).table(2)
+    table = teacher(n_items=6, center="features", scale="per_item", holdout=holdout).table(2)
+    seen = table.observed if holdout else True
+    clean = (drawn.test_values - drawn.values.mean(axis=0, where=seen)) / 6
+    assert_allclose(table.test_values, np.where(seen, np.nan, clean) if holdout else clean)
 
 
 def test_a_seed_keeps_its_noise_and_its_leading_mode():

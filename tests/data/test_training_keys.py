@@ -57,7 +57,8 @@ def test_a_models_modes_are_those_of_its_table(seed):
     table, items = model.table(0), model.shape[0]
     inputs = np.eye(items) if table.inputs is None else table.inputs
     weights = np.diag(np.ones(items) if table.frequencies is None else table.frequencies)
-    correlation, covariance = table.values.T @ weights @ inputs, inputs.T @ weights @ inputs
+    seen = table.values * (1 if table.observed is None else table.observed)
+    correlation, covariance = seen.T @ weights @ inputs, inputs.T @ weights @ inputs
     assert_allclose(table.correlation, correlation, atol=1e-12)
     s = np.linalg.svd(correlation, compute_uv=False)
     assert_allclose(model.spectrum(), s[s > 1e-9 * s[0]], rtol=1e-7)

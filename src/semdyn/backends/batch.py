@@ -22,6 +22,7 @@ class Batch:
     - `ties` (1, watched), if modes tie: the size of each tied block, at its first mode;
     - if the layout is `resampled`, the `frequency` and `credit` (1, item) of `Showings`, and
       `mean_shown`, the items of an average epoch;
+    - `test_beyond`, if runs are tested: the constant that `Network.test_loss` leaves out;
     - for descent `energy`, which is ½‖O‖²; for the flow `rtol` and `first_step`.
     """
 
@@ -82,7 +83,15 @@ class Batch:
         """The shapes of what is recorded of a run. All of it starts as NaN."""
         snapshots, modes = self.layout.snapshots, self.layout.modes
         shapes = {"strength": (snapshots, modes), "loss": (snapshots,), "crossing": (modes, 3)}
+        if "test_beyond" in self.controls:
+            shapes["least"] = (2,)  # the least test loss, and the clock at it
         return shapes | ({"states": (snapshots, self.layout.size)} if self.keep_states else {})
+
+    def completed(self, record: dict[str, Array]) -> dict[str, Array]:
+        """A back end's record, with `test_beyond` added to the least test loss."""
+        if "least" not in record:
+            return record
+        return record | {"least": record["least"] + np.outer(self.controls["test_beyond"], [1, 0])}
 
 
 def stream_words(generator: np.random.Generator, used: int) -> Array:
@@ -95,7 +104,6 @@ class Trainer(Protocol):
     """A batch in training. No run's numbers depend on where it is stopped and taken up again."""
 
     path: str  # as `backends.path_of` names it
-    batch: Batch
 
     @property
     def finished(self) -> bool:

@@ -8,6 +8,7 @@ from typing import Self
 import numpy as np
 
 from semdyn.data.model import Model
+from semdyn.data.preprocessing import with_blanks_filled
 from semdyn.data.reading.options import Options
 from semdyn.data.table import Table
 from semdyn.errors import InputError, keyed
@@ -16,6 +17,9 @@ from semdyn.keys import key
 # In the attachment: its values are similarities. A factorisation's last bits differ between
 # machines, so it is left to `draw` and never reaches a point's id.
 _SIMILARITIES = "holds_similarities"
+# In the attachment: its blanks get their features' means once entries are held out, and then the
+# table is binarised above this value, unless that is NaN.
+_FILLED_LATER = "filled_later"
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -36,6 +40,14 @@ class FromFile(Options, Model):
         from semdyn.data.reading.readers import read_exact
 
         attachment = read_exact(self.path, self, folder).to_arrays()
+        if self.holdout and self.missing == "mean" and self.content == "features":
+            gappy = read_exact(
+                self.path, replace(self, missing="mask", binarize_above=None), folder
+            )
+            if gappy.observed is not None:
+                attachment = gappy.to_arrays() | {
+                    _FILLED_LATER: np.array(self.binarize_above, float)
+                }
         if self.input_correlation and "inputs" in attachment:
             message = keyed("must be 0 for a file with `input_columns`.")
             raise InputError(message, key="input_correlation")
@@ -45,6 +57,16 @@ class FromFile(Options, Model):
         if self.content == "similarity":
             attachment[_SIMILARITIES] = np.array(True)
         return replace(self, path=None, attachment=attachment, **vars(Options())).settle(folder)
+
+    def _split(self, drawn: Table, seed: int) -> Table:
+        table = super()._split(drawn, seed)
+        if _FILLED_LATER not in self.attachment:
+            return table
+        table = with_blanks_filled(table, ~self.attachment["observed"])
+        if np.isnan(threshold := self.attachment[_FILLED_LATER]):
+            return table
+        values, test = (np.heaviside(x - threshold, 0) for x in (table.values, table.test_values))
+        return replace(table, values=values, test_values=test)
 
     @property
     def shape(self) -> tuple[int, int]:

@@ -60,7 +60,8 @@ class Model(ABC):
     autoassociate: bool = key(False, "Whether an item's input is its own row of the table.")
     frequency: dict[str, float] | None = key(
         None,
-        "How much each item counts in the loss, by its name, its position or a group, as "
+        "How much each item counts in the loss, or with `sgd` how often an epoch shows it: by its "
+        "name, its position or a group, as "
         "`{robin: 3, plants: 0}`. The rest are 1. It multiplies `zipf` or `frequency_from`.",
         ge=0,
     )
@@ -222,18 +223,20 @@ class Model(ABC):
         return table_of(self, seed, generator(seed, Stream.TABLE))
 
     def _prepared(self, drawn: Table, seed: int) -> Table:
-        table = standardised(drawn, self.center, self._divisor(drawn.values.shape))
-        if self.holdout:
-            table = held_out(table, self.holdout, generator(seed, Stream.HOLDOUT))
+        table = self._split(drawn, seed) if self.holdout else drawn
+        table = standardised(table, self.center, self._divisor(drawn.values.shape))
         inputs = table.inputs
-        if self.autoassociate or self.input_correlation:
-            seen = table.values
-            if table.observed is not None:  # so that held-out entries do not leak
-                seen = np.where(table.observed, seen, 0.0)
-            inputs = seen if self.autoassociate else correlated_inputs(seen, self.input_correlation)
+        if self.autoassociate:
+            inputs = table.training_values
+        elif self.input_correlation:
+            inputs = correlated_inputs(table.training_values, self.input_correlation)
         frequencies = self._frequencies(table.frequencies, len(table.values))
         groups = self._groups_read or table.groups
         return replace(table, inputs=inputs, frequencies=frequencies, groups=groups)
+
+    def _split(self, drawn: Table, seed: int) -> Table:
+        """The table with its entries held out. That comes before all that is computed from it."""
+        return held_out(drawn, self.holdout, generator(seed, Stream.HOLDOUT))
 
     def _frequencies(self, own: Array | None, n_items: int) -> Array | None:
         """The product of a drawn table's frequencies and those of the keys; None if all are 1."""
@@ -255,8 +258,7 @@ class Model(ABC):
     def spectrum_theory(self) -> Array:
         """`spectrum` with NaN where it is a planning estimate and no closed form."""
         known = self.spectrum().copy()
-        varies = self.seeded if self.autoassociate or self.input_correlation else self.sampled
-        known[0 if varies else self._modes.analyzers.shape[1] :] = np.nan
+        known[0 if self.sampled or self.masked else self._modes.analyzers.shape[1] :] = np.nan
         return known
 
     def input_spectrum(self) -> tuple[Array, float]:

@@ -46,23 +46,31 @@ class Modes:
 
 def modes_of(table: Table, leading: int | None = None) -> Modes:
     """The modes of a table's Σyx. With more inputs than items, it is formed only in their span."""
-    if table.inputs is None or table.inputs.shape[1] <= len(table.inputs):
+    if table.inputs is None:
         return decompose(table.correlation, leading)
+    # Inputs may be uncorrelated with the targets, as in XOR. What rounding leaves is no mode.
+    targets = replace(table, inputs=None).correlation
+    rounding = 1e-14 * float(np.linalg.norm(targets) * np.linalg.norm(table.inputs))
+    if table.inputs.shape[1] <= len(table.inputs):
+        return decompose(targets @ table.inputs, leading, null=rounding)
     frame, patterns = np.linalg.qr(table.inputs.T)
-    return decompose(replace(table, inputs=patterns.T).correlation, leading, frame)
+    return decompose(targets @ patterns.T, leading, frame, rounding)
 
 
-def decompose(matrix: Array, leading: int | None = None, frame: Array | None = None) -> Modes:
+def decompose(
+    matrix: Array, leading: int | None = None, frame: Array | None = None, null: float = 0
+) -> Modes:
     """The modes of a (feature, input) matrix; of a large one, only the `leading` ones if given.
 
     Each v sums to a positive number or, if to zero, has a positive first entry. A tied block is
     spanned by the projections of the first inputs on it, made orthogonal in their order.
-    With an orthonormal `frame`, they are the modes of matrix · frameᵀ.
+    With an orthonormal `frame`, they are the modes of matrix · frameᵀ. Singular values up to `null`
+    count as 0.
     """
     partial = leading and min(matrix.shape) > FULL_SVD_LIMIT and matrix.any()
     (*table, u), s, v = _leading(matrix, leading) if leading and partial else _svd(matrix)
     v = v if frame is None else frame @ v
-    rank = int(np.count_nonzero(s > RESOLUTION * s[0]))
+    rank = int(np.count_nonzero(s > max(RESOLUTION * s[0], null)))
     u, s, v = u[:, :rank], s[:rank], v[:, :rank]
     ties: tuple[tuple[int, int], ...] = ()
     if not (apart := _apart(s)).all():

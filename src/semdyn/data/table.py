@@ -19,7 +19,8 @@ class Table:
         item_names: A name for each row.
         feature_names: A name for each column.
         inputs: Each item's input pattern, (item, input). Without them, inputs are one-hot.
-        frequencies: Each item's weight in the loss, (item,). Without them, all are 1.
+        frequencies: Each item's weight in the loss, or its showings in an epoch of `sgd`, (item,).
+            Without them, all are 1.
         observed: Which entries are in the loss, (item, feature). Of the others, those that are
             held out keep their value in `values`, and blank ones are 0 there.
         test_values: What predictions are tested against, (item, feature); NaN where they are not.
@@ -42,9 +43,15 @@ class Table:
     context: Array | None = None  # (item, context), float64
 
     @property
+    def training_values(self) -> Array:
+        """`values` with 0 wherever an entry is not observed. Training may see no others."""
+        return self.values if self.observed is None else np.where(self.observed, self.values, 0.0)
+
+    @property
     def correlation(self) -> Array:
-        """Σyx = Oᵀ·diag(p)·X, whose modes a network learns, (feature, input)."""
-        targets = self.values.T if self.frequencies is None else self.values.T * self.frequencies
+        """Σyx = Oᵀ·diag(p)·X, of the `training_values`, (feature, input)."""
+        targets = self.training_values.T
+        targets = targets if self.frequencies is None else targets * self.frequencies
         return targets if self.inputs is None else targets @ self.inputs
 
     def group_members(self) -> dict[str, Array]:

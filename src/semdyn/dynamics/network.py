@@ -8,7 +8,10 @@
 - `importance` (1 or output, item): each entry's weight in the loss, unless all are 1;
 - `left` (output, mode) and `right` (item, mode), where that side is not rotated;
 - `weight_decay`, if there is any;
-- `intact0`, `intact1`, …: 0 for each removed entry of a matrix or bias, if it has lost any.
+- `intact0`, `intact1`, …: 0 for each removed entry of a matrix or bias, if it has lost any;
+- `test`, if the run is tested: the test values, like `targets`. If only some entries are, it and
+  the mask `tested` are in the table's own basis, to which `test_outputs` and `test_inputs` lead.
+  Otherwise the Gram form has it as the product of `test_left` and `test_right`ᵀ.
 """
 
 from collections.abc import Iterator, Mapping, Sequence
@@ -94,6 +97,23 @@ class Network:
         ceiling = OBJECTIVES[self.layout.objective].ceiling
         return ceiling and self.xp.sum(self._weighted(ceiling(self.xp, self._output)))
 
+    @property
+    def predictions(self) -> Matrix:
+        """The output for each item that it is shown."""
+        return self._output.predictions
+
+    def test_loss(self) -> Matrix:
+        """½ the squared error on the test entries, less a constant."""
+        constants, predictions = self.constants, self.predictions
+        if "test_outputs" in constants:
+            predictions = constants["test_outputs"] @ predictions
+        if "test_inputs" in constants:
+            predictions = predictions @ constants["test_inputs"]
+        error = predictions - constants["test"]
+        if "tested" in constants:
+            error = error * constants["tested"]
+        return 0.5 * self.xp.sum(error * error)
+
     def _weighted(self, entries: Matrix) -> Matrix:
         return entries * self.constants["importance"] if "importance" in self.constants else entries
 
@@ -131,7 +151,7 @@ class Network:
 
     def block(self, count: int) -> Matrix:
         """The leading count × count block of UᵀWV, whose diagonal is the modes' strengths."""
-        return _block(self.xp, self.constants, self._output.predictions, count)
+        return _block(self.xp, self.constants, self.predictions, count)
 
 
 class GramNetwork(Network):
@@ -151,6 +171,18 @@ class GramNetwork(Network):
         xp, values = self.xp, self.constants["values"]
         squares = xp.sum(self._grams[0] * self._grams[1]) + xp.sum(values * values)
         return xp.maximum(0.5 * squares - xp.sum(self._reading * self._held(self.weights[1])), 0.0)
+
+    @property
+    def predictions(self) -> Matrix:
+        return self.weights[1] @ self.weights[0]
+
+    def test_loss(self) -> Matrix:
+        if "test" in self.constants:
+            return super().test_loss()
+        xp, (first, second) = self.xp, self.weights
+        reading = xp.evaluated(first @ self.constants["test_right"])
+        writing = xp.evaluated(second.mT @ self.constants["test_left"])
+        return 0.5 * xp.sum(self._grams[0] * self._grams[1]) - xp.sum(reading * writing)
 
     def _downhill(self) -> list[Matrix]:
         xp, (first, second) = self.xp, self.weights

@@ -11,6 +11,7 @@ from semdyn.data import Model
 from semdyn.measures.exact import Solution, may_be_solved, solution_of
 from semdyn.measures.measure import Variable, with_theory
 from semdyn.measures.optimum import ROUNDING, at_optimum, reaches_strengths
+from semdyn.measures.times import falling, seeded_by_error, turned
 from semdyn.measures.validity import covered, predictable_start
 from semdyn.training.batching import per_point, per_task, shared
 from semdyn.training.problem import Problem
@@ -20,7 +21,7 @@ from semdyn.training.train import Outcome
 VERSION = 2
 PER_MODE = ("mode",)
 VARIABLES = {
-    "converged": Variable((), "whether the run ended at its optimum, in the modes it records"),
+    "converged": Variable((), "whether the run ended at the least loss within its reach"),
     **with_theory("singular_value", PER_MODE, "singular value"),
     **with_theory("final_strength", PER_MODE, "final strength"),
     **with_theory("final_loss", (), "final loss"),
@@ -33,7 +34,7 @@ VARIABLES = {
     **with_theory("loss", ("snapshot",), "loss"),
 }
 # What a diverged run has no meaningful value for. Its trajectories stay, to show what happened.
-_VOID = ("final_strength", "final_loss", "t_half", "t_trans", "t_tot", "transition_ratio")
+_VOID = ("final_strength", "final_loss", *theory.Transition._fields)
 
 
 def _point_and_task(problem: Problem) -> Hashable:
@@ -88,9 +89,15 @@ def measure_batch(
                 twins[name][row] = value
 
     measured = {"strength": outcome.strength, "loss": outcome.loss, **_times(outcome.crossing)}
+    s, goal = modes.s[:, :count], modes.goal[:, :count]
+    void = falling(outcome, goal, modes.cutoff) | turned(problems, outcome, s, goal)
+    void |= seeded_by_error(problems, outcome, np.isnan(twins["t_half"]))
+    for name in theory.Transition._fields if void.any() else ():
+        measured[name], twins[name] = (np.where(void, np.nan, x[name]) for x in (measured, twins))
+    masked = per_task(problems, lambda task: task.shape.masked)[:, None]
     found = {
         "converged": _converged(problems, outcome, modes),
-        "singular_value": modes.s[:, :count],
+        "singular_value": np.where(masked, np.nan, s),
         "singular_value_theory": [spectra[id(model)] for model in models],
         "time": outcome.time,
     }
@@ -149,23 +156,25 @@ def _exact_twins(solution: Solution, time: Array, goal: Array) -> dict[str, Arra
 
 
 def _converged(problems: Sequence[Problem], outcome: Outcome, modes: _Modes) -> Array:
-    """Whether each run is shown to be at its network's optimum, as far as its recorded modes go."""
-    layout, loss = problems[0].layout, outcome.loss[:, -1]
-    count = min(layout.modes, modes.capacity)
-    s, goal, gain = modes.s[:, :count], modes.goal[:, :count], modes.gain[:, :count]
+    """Whether each run is shown to be at its network's optimum."""
+    layout, loss, energy = problems[0].layout, outcome.loss[:, -1], modes.energy[:, 0]
+    s, goal, gain = (part[:, : modes.capacity] for part in (modes.s, modes.goal, modes.gain))
     best = theory.fixed_point(layout.depth, s, gain=gain, decay=modes.decay)
+    worth = best * (s - gain * best / 2)  # by how much a mode lowers the loss
     if (depth := layout.depth) > 2:  # under decay 0 is stable too, and may be the better of the two
-        penalty = modes.decay * depth / 2 * best ** (2 / depth)
-        best = np.where(penalty > best * (s - gain * best / 2), 0, best)
-    room = modes.cutoff * goal
-    settled = (np.abs(outcome.strength[:, -1, :count] - best) <= room) | (s == 0)
+        kept = modes.decay * depth / 2 * best ** (2 / depth) <= worth
+        best, worth = best * kept, worth * kept
+    room, count = modes.cutoff * goal, min(layout.modes, modes.capacity)
+    gaps = np.abs(outcome.strength[:, -1, :count] - best[:, :count])
+    settled = (gaps <= room[:, :count]) | (s[:, :count] == 0)
 
-    # Strengths do not show weights beside the modes, or a tied block that is turned. The loss does.
-    least = modes.energy[:, 0] - np.sum(best * (s - gain * best / 2), axis=1)
+    # Only the loss shows unrecorded modes, weights beside the modes, and a tied block that is
+    # turned. What it allows the strong modes must not hide that a weak one is missing.
     allowed = np.sum(room * (np.abs(s - gain * best) + gain * room / 2), axis=1)
-    fitted = loss - least <= allowed + ROUNDING[layout.dtype] * modes.energy[:, 0]
-    converged = settled.all(axis=1) & (fitted | modes.s[:, count : modes.capacity].any(axis=1))
-    converged &= ~outcome.diverged
+    weakest = worth[:, count:].min(axis=1, initial=np.inf, where=worth[:, count:] > 0)
+    allowed = np.minimum(allowed, weakest / 4) + ROUNDING[layout.dtype] * energy
+    fitted = loss - (energy - worth.sum(axis=1)) <= allowed
+    converged = settled.all(axis=1) & fitted & ~outcome.diverged
 
     others = ~shared(problems, _point_and_task, reaches_strengths) & ~outcome.diverged
     for row in np.flatnonzero(others).tolist():

@@ -14,6 +14,7 @@ class Errors(Measure):
     """½‖o − ŷ‖² of each item, over its observed entries and whatever its frequency."""
 
     name = "errors"
+    version = 2
     needs_states = True
     variables = {
         **with_theory("item_error", ("snapshot", "item"), "error of the item"),
@@ -46,11 +47,12 @@ class Generalisation(Measure):
     """½ the summed squared error on held-out entries, or against the teacher's clean table."""
 
     name = "generalisation"
+    version = 2
     needs_states = True
     variables = {
         **with_theory("test_loss", ("snapshot",), "loss on the test entries"),
-        **with_theory("least_test_loss", (), "least test loss of any snapshot"),
-        **with_theory("t_least_test_loss", (), "time of the snapshot of least test loss", "tau"),
+        **with_theory("least_test_loss", (), "least test loss"),
+        **with_theory("t_least_test_loss", (), "time of the least test loss", "tau"),
     }
 
     def applies(self, model: Model, settings: Settings) -> bool:
@@ -70,6 +72,9 @@ class Generalisation(Measure):
             values[f"test_loss{suffix}"] = loss
             values[f"least_test_loss{suffix}"] = loss.min()
             values[f"t_least_test_loss{suffix}"] = run.time[loss.argmin()]
+        assert run.outcome.least_test_loss is not None
+        least, values["t_least_test_loss"] = run.outcome.least_test_loss[run.row]
+        values["least_test_loss"] = min(least, losses[""].min())  # they may differ by rounding
         return values
 
 

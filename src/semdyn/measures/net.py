@@ -1,7 +1,7 @@
 """A network at one moment or at several, as the measures read it."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
 from functools import cached_property
 from itertools import islice
 
@@ -21,6 +21,7 @@ class Net:
     weights: list[Array]  # the matrices, (…, to, from), and then any biases, (…, to, 1)
     inputs: Array | None  # (item, input), or None for one-hot inputs
     context: Array | None = None  # (item, input), for the second hidden layer
+    alive: Mapping[int, Array] = field(default_factory=dict)  # as `damage.units_left` gives
 
     @property
     def layers(self) -> list[Array]:
@@ -33,11 +34,12 @@ class Net:
         return self.weights[len(self.functions) :]
 
     def respond(self, count: int) -> list[Array]:
-        """The activity of the first `count` layers, each (…, unit, item)."""
+        """The activity of the first `count` layers, each (…, unit, item). Removed units have 0."""
         given = {"inputs": self.inputs, "context": self.context}
         patterns = {name: part.T for name, part in given.items() if part is not None}
         layers = forward(NUMPY, self.functions, self.weights, patterns)
-        return [layer.activity for layer in islice(layers, count)]
+        activities = enumerate(layer.activity for layer in islice(layers, count))
+        return [each * self.alive[n] if n in self.alive else each for n, each in activities]
 
     @cached_property
     def activities(self) -> list[Array]:

@@ -61,13 +61,24 @@ def at_optimum(problem: Problem, final: Array, loss: float) -> bool:
 
     if layout.objective != "squared":
         loss = np.sum(task.importance * (net().predictions.T - task.table.values) ** 2) / 2
-    floor = _least_error(problem, net() if layout.frozen else None)
+    floor, cutoff = _least_error(problem, net() if layout.frozen else None), settings.record.cutoff
     excess = loss - floor
     convex = settings.network.linear and layout.depth <= 2 and not layout.frozen
     if convex and settings.train.weight_decay:
         excess = min(excess, _duality_gap(task, net(), settings.train.weight_decay))
-    allowed = settings.record.cutoff**2 * (task.energy - floor)
-    return bool(excess <= allowed + ROUNDING[layout.dtype] * task.energy)
+    allowed, rounding = cutoff**2 * (task.energy - floor), ROUNDING[layout.dtype] * task.energy
+    if _variation(task) > rounding:  # a large mean must not hide that the items are not told apart
+        allowed = min(allowed, cutoff * _variation(task))
+    return bool(excess <= allowed + rounding)
+
+
+@lru_cache(maxsize=1)
+def _variation(task: Task) -> float:
+    """The squared error of a network that predicts each feature's mean for every item."""
+    values = task.table.training_values
+    weights = np.broadcast_to(task.importance, values.shape)
+    means = np.sum(weights * values, axis=0) / np.maximum(weights.sum(axis=0), 1e-300)
+    return float(np.sum(weights * (values - means) ** 2)) / 2
 
 
 def _least_error(problem: Problem, net: Net | None) -> float:

@@ -14,6 +14,7 @@ from semdyn.measures.exact import Solution, solution_of
 from semdyn.measures.net import Net
 from semdyn.measures.optimum import best_modes
 from semdyn.measures.validity import predictable_start
+from semdyn.training.damage import units_left
 from semdyn.training.problem import Problem
 from semdyn.training.settings import Settings
 from semdyn.training.train import Outcome
@@ -118,4 +119,6 @@ class Run:
 
     def _net(self, state: Array) -> Net:
         weights = self.problem.state.basis.restore(state)
-        return Net(self.problem.layout.functions, weights, self.table.inputs, self.table.context)
+        layout, table = self.problem.layout, self.table
+        alive = units_left(self.problem.state.intact, layout)
+        return Net(layout.functions, weights, table.inputs, table.context, alive)

@@ -11,7 +11,8 @@ import numpy as np
 from semdyn import theory
 from semdyn.arrays import Array
 from semdyn.data import Model, Planted
-from semdyn.data.modes import LEADING_MODES, modes_of
+from semdyn.data.analytic import Analytic
+from semdyn.data.modes import ExpectedModes, measure_modes
 from semdyn.dynamics.activations import ACTIVATIONS
 from semdyn.dynamics.layout import Layout
 from semdyn.keys import rounded
@@ -28,6 +29,8 @@ PATIENT_FLOW_STEPS, PATIENT_EPOCHS = 3e5, 4e6
 ADAM_RATE, ADAM_TIME = 1e-3, 10
 # How much longer a fit to some of the entries takes, whose last errors fade slowly.
 MASKED_SLOWDOWN = 10
+# Beside the last recorded mode, one that is this much weaker is not waited for.
+FAINT_MODE = 1e-3
 # Weights are kept if training takes this many multiplications, a few milliseconds, and this many
 # for each number that is stored.
 KEPT_EFFORT, KEPT_EFFORT_PER_NUMBER = 5e7, 3e4
@@ -44,17 +47,37 @@ class Expectation:
     rank: int  # with all frequencies 1: an item may yet come in a later phase
     sampled: bool
     categories: int  # planted ones: their overlaps need that many modes, recorded or not
+    seed: int = 0  # of the table that stands for all, where one has to be looked at
+    # Where items have frequencies: the same without them, and the items of an epoch of `sgd`.
+    unweighted: "Expectation | None" = None
+    shown: float = 0
 
     @classmethod
-    def of(cls, model: Model) -> Self:
+    def of(cls, model: Model, data_seed: int | None = None) -> Self:
         """Ask the model once, for all the points that share it."""
+        shape, seed = TaskShape.of(model), data_seed or 0
+        if model.sampled or isinstance(model, Analytic) or not model.holdout:
+            seed = 0  # otherwise seed 0 would train on entries that these runs hold out
         spectrum, (gains, largest) = model.spectrum(), model.input_spectrum()
-        rank = len(spectrum)
-        if model.weighted:
-            unweighted = replace(model.table(0), frequencies=None)
-            rank = modes_of(unweighted, LEADING_MODES).rank
         categories = model.n_categories if isinstance(model, Planted) else 0
-        return cls(spectrum, gains, largest, TaskShape.of(model), rank, model.sampled, categories)
+        expect = cls(
+            spectrum, gains, largest, shape, len(spectrum), model.sampled, categories, seed
+        )
+        if seed:
+            expect = expect._with(measure_modes(model.table(seed), max_rank=min(model.shape)))
+        if model.weighted:
+            table = model.table(seed)
+            modes = measure_modes(replace(table, frequencies=None), max_rank=min(model.shape))
+            plain, shown = expect._with(modes), np.sum(table.frequencies)
+            expect = replace(expect, rank=plain.rank, unweighted=plain, shown=float(shown))
+        # The rank of a table with gaps is unknown. It is what a network is asked to find out.
+        return replace(expect, rank=min(model.shape)) if model.masked else expect
+
+    def _with(self, modes: ExpectedModes) -> Self:
+        spectrum, gains, largest = modes.spectrum, modes.gains, modes.largest_gain
+        return replace(
+            self, spectrum=spectrum, gains=gains, largest_gain=largest, rank=len(spectrum)
+        )
 
     @property
     def shape(self) -> tuple[int, int]:
@@ -64,7 +87,7 @@ class Expectation:
     @cached_property
     def largest_goal(self) -> float:
         """The largest strength that any mode ends with."""
-        return float(np.max(self.spectrum / self.gains))
+        return float(np.max(self.spectrum / self.gains, initial=0))
 
     def sharpness(self, settings: Settings) -> float:
         """The largest curvature of a linear network's loss at its balanced minimum."""
@@ -93,12 +116,18 @@ def with_sizes(settings: Settings, expect: Expectation) -> Settings:
         hidden = max(rank * (rank <= SMALL_RANK), 2 * max(modes, expect.categories))
         settings = settings.having(hidden=hidden)
     if record.modes == "auto":
-        settings = settings.having(modes=min(len(expect.spectrum), MAX_AUTO_MODES))
+        present = rank if expect.task.masked else max(len(expect.spectrum), 1)
+        settings = settings.having(modes=min(present, MAX_AUTO_MODES))
     return settings
 
 
-def resolve(settings: Settings, expect: Expectation, *, first: bool = True) -> Settings:
-    """`settings` with a number for each `auto` that applies, in a run's `first` phase or later."""
+def resolve(
+    settings: Settings, expect: Expectation, *, first: bool = True, whole_table: bool = False
+) -> Settings:
+    """`settings` with a number for each `auto` that applies, in a run's `first` phase or later.
+
+    With `whole_table`, `t_max` covers all the modes that fit, and not only the recorded ones.
+    """
     settings = with_sizes(settings, expect)
     train = settings.train
     if train.relative_rate is not None:
@@ -111,7 +140,11 @@ def resolve(settings: Settings, expect: Expectation, *, first: bool = True) -> S
     if train.epochs is not None:
         return settings.having(t_max=rounded(train.epochs * float(settings.train.learning_rate)))
     if train.t_max == "auto":
-        time = _whole_duration(settings, expect, first)
+        awaited = settings
+        if whole_table:
+            faint = FAINT_MODE * expect.spectrum[: settings.modes][-1]
+            awaited = settings.having(modes=int(np.count_nonzero(expect.spectrum > faint)))
+        time = _whole_duration(awaited, expect, first)
         return settings.having(t_max=_two_digits(time, math.ceil))
     return settings
 
@@ -170,7 +203,10 @@ def _step(settings: Settings, expect: Expectation) -> float:
     network = settings.network
     e_folds = max(math.log(expect.spectrum[0] / network.start), 5) if network.depth > 1 else 10
     rate = expect.sharpness(settings) / min(network.depth, 2)
-    return min(0.1 / (rate * e_folds), 0.5 / expect.stiffness(settings))
+    step = min(0.1 / (rate * e_folds), 0.5 / expect.stiffness(settings))
+    if settings.train.algorithm == "sgd" and expect.unweighted:  # a rare item's step is a whole one
+        return min(step, _step(settings, expect.unweighted))
+    return step
 
 
 def _duration(settings: Settings, expect: Expectation) -> float:

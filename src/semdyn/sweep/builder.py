@@ -10,7 +10,7 @@ from typing import Any, Self
 from semdyn.data import Model
 from semdyn.errors import InputError
 from semdyn.keys import given, rounded
-from semdyn.measures import AUTOMATIC, Measure, Variable, core
+from semdyn.measures import AUTOMATIC, EXTRAS, Measure, Variable, core
 from semdyn.measures.user import UserMeasure
 from semdyn.sweep import guards
 from semdyn.sweep.auto import Expectation, resolve, worth_keeping
@@ -138,7 +138,11 @@ class Builder:
         asked = guards.with_widths(asked)
         guards.check_network(asked, expect)
         guards.check_objective(asked, lambda: source.value_range)
-        settings = resolve(asked, expect, first=not previous)
+        settings, whole_table = resolve(asked, expect, first=not previous), False
+        if "t_max" in auto and self._reads_whole_table(options, model, settings):
+            longer = resolve(asked, expect, first=not previous, whole_table=True)
+            if float(longer.train.t_max) > float(settings.train.t_max):
+                settings, whole_table = longer, True
         before = previous.layout if previous else None
         data_seed = data.get("data_seed") if model.seeded else 0
         same = bool(
@@ -148,7 +152,9 @@ class Builder:
         guards.check_start(
             settings, layout, not before or keeps_basis(before, layout, settings, same)
         )
-        guards.check_step(settings, expect)
+        guards.check_step(settings, expect, layout)
+        if settings.damage:
+            guards.check_lesion(settings, layout)
         steps = guards.count_steps(settings, expect)
 
         self.registry.note_namesakes(options, data["model"], {*data, *others})
@@ -178,7 +184,7 @@ class Builder:
             n_inputs=expect.task.n_inputs,
             steps=steps,
             numbers=self.gathered.declare(model, settings, measures),
-            keeps_states=any(measure.needs_states for measure in measures),
+            keeps_states=expect.task.masked or any(measure.needs_states for measure in measures),
             coordinates=source.derived | {n: v for n, v in standing.items() if type(v) is not dict},
             n_context=expect.task.n_context,
             weighted=expect.task.weighted,
@@ -188,6 +194,7 @@ class Builder:
             previous=previous,
             keep=keep,
             reads=[measure.reads for measure in extras] or None,
+            whole_table=whole_table,
             inputs=self.gathered.inputs,
         )
         # The id is a hash of the rest, and what is at hand need not be worked out again.
@@ -200,11 +207,12 @@ class Builder:
 
     def _source(self, data: Keys) -> _Source:
         keys = {n: data[n] for n in self.registry.model_keys(data["model"]) if n in data}
-        label = repr((data["model"], keys))
+        data_seed = data.get("data_seed") if data.get("holdout") else None
+        label = repr((data["model"], keys, data_seed))
         if label not in self._sources:
             model = self.registry.model(data["model"], keys)
             model.check_size()
-            expect = Expectation.of(model)
+            expect = Expectation.of(model, data_seed)
             guards.check_table(expect)
             described = Described.of(model, self.gathered.inputs)
             source = _Source(model, described, digest(described.to_json()), expect, model.derived())
@@ -214,6 +222,15 @@ class Builder:
                 del self._sources[next(iter(self._sources))]
             self._sources[label] = source
         return self._sources[label]
+
+    def _reads_whole_table(
+        self, options: Mapping[str, Keys], model: Model, settings: Settings
+    ) -> bool:
+        return any(
+            self.registry.measure(name, keys).applies(model, settings)
+            for name, keys in options.items()
+            if name in EXTRAS and EXTRAS[name].whole_table
+        )
 
     def _extras(
         self, options: Mapping[str, Keys], model: Model, settings: Settings

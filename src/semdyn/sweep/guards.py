@@ -8,6 +8,7 @@ from semdyn.dynamics.layout import Layout
 from semdyn.dynamics.objectives import OBJECTIVES
 from semdyn.errors import InputError
 from semdyn.sweep.auto import MAX_AUTO_MODES, SMALL_RANK, Expectation
+from semdyn.training.damage import count_removed
 from semdyn.training.settings import Settings
 from semdyn.training.task import TaskShape
 
@@ -18,6 +19,8 @@ SMALLEST_RTOL = {"float64": 1e-13, "float32": 1e-6}
 # Beyond this many steps a run takes weeks, and float64 time no longer resolves a transition.
 MAX_STEPS = 1e9
 MAX_FLOW_STEPS = 1e8
+# The items that an epoch of `sgd` may show, in a table that has fewer. It is shuffled as a whole.
+MAX_SHOWN = 100_000
 # Squares and cubes of singular values must stay within the range of either dtype.
 SPECTRUM_RANGE = (1e-12, 1e12)
 
@@ -47,6 +50,8 @@ def with_rtol(settings: Settings, *, chosen: bool) -> Settings:
 def check_table(expect: Expectation) -> None:
     """Refuse a table that has nothing to learn, or whose numbers would leave floating point."""
     if not len(expect.spectrum):
+        if expect.task.n_inputs:  # then it depends on the network
+            return
         raise InputError("the table is all zeros as trained on. Check center.", key="model")
     if not SPECTRUM_RANGE[0] <= expect.spectrum[0] <= SPECTRUM_RANGE[1]:
         raise InputError(
@@ -54,6 +59,23 @@ def check_table(expect: Expectation) -> None:
             f"to bring that between {SPECTRUM_RANGE[0]:g} and {SPECTRUM_RANGE[1]:g}.",
             key="model",
         )
+
+
+def _check_without_modes(settings: Settings, expect: Expectation) -> None:
+    """Where Σyx = 0, as in XOR, linear theory says nothing. So it gives no `auto` value either."""
+    network, train = settings.network, settings.train
+    fault = "the table's inputs are uncorrelated with its targets, so"
+    if network.linear and not expect.task.n_context:
+        mend = "a linear network learns nothing. Set activation, or check center."
+        raise InputError(f"{fault} {mend}", key="model")
+    open_keys = {
+        "hidden": network.hidden == "auto" and network.depth > 1,
+        "learning_rate": train.learning_rate == "auto" and train.algorithm != "flow",
+        "t_max": train.t_max == "auto" and train.epochs is None,
+    }
+    if wanted := [name for name, is_open in open_keys.items() if is_open]:
+        mend = f"it has no modes from which to choose {' and '.join(wanted)}. Give a number."
+        raise InputError(f"{fault} {mend}", key=wanted[0])
 
 
 def with_possible_modes(settings: Settings, expect: Expectation) -> Settings:
@@ -160,6 +182,14 @@ def check_network(settings: Settings, expect: Expectation) -> None:
     """The checks that must pass before `auto` can be resolved."""
     network = settings.network
     _check_layers(settings, expect)
+    if not len(expect.spectrum):
+        _check_without_modes(settings, expect)
+    if settings.train.algorithm == "sgd" and expect.shown > max(MAX_SHOWN, expect.task.n_items):
+        raise InputError(
+            f"sgd shows an item as often as its frequency says, which makes {expect.shown:,.0f} "
+            f"steps an epoch; the limit is {MAX_SHOWN:,}. Divide the frequencies, or use gd.",
+            key="algorithm",
+        )
     if settings.train.algorithm == "flow" and not ACTIVATIONS[network.activation].smooth:
         raise InputError(
             f"the flow of a {network.activation} network slides along kinks, where no step meets a "
@@ -171,6 +201,22 @@ def check_network(settings: Settings, expect: Expectation) -> None:
         and not -250 < network.depth * math.log10(network.init_std) < 30
     ):
         raise InputError("is too far from 1 for this depth. Give eps0 instead.", key="init_std")
+
+
+def check_lesion(settings: Settings, layout: Layout) -> None:
+    """Refuse a lesion that is rounded to nothing."""
+    damage = settings.damage
+    rows, columns = layout.table_shapes[damage.lesion_layer - 1]
+    kinds = zip(
+        ("units", "weights"), (rows, rows * columns), count_removed(damage, layout), strict=True
+    )
+    for kind, count, removed in kinds:
+        if (share := getattr(damage, f"lesion_{kind}")) and not removed:
+            raise InputError(
+                f"{share:g} of {count:,} {kind} removes none. Use 0, or {1 / count:.3g} for each "
+                "that is to go.",
+                key=f"lesion_{kind}",
+            )
 
 
 def check_start(settings: Settings, layout: Layout, first_basis: bool) -> None:
@@ -204,13 +250,19 @@ def check_start(settings: Settings, layout: Layout, first_basis: bool) -> None:
         )
 
 
-def check_step(settings: Settings, expect: Expectation) -> None:
+def check_step(settings: Settings, expect: Expectation, layout: Layout) -> None:
     """Refuse a step that cannot converge. At depth 2 that is λs₁ ≥ 1, which may merely cycle."""
     train = settings.train
-    # The limit is a linear network's. Sigmoid units and frozen layers flatten the loss by an amount
-    # that is not known beforehand, and Adam's steps do not depend on it.
+    # The limit is that of plain steps of a whole linear network, on every entry at its weight in
+    # the loss. Any other run is judged by what it does.
     unknown = (
-        "sigmoid" in settings.network.activations or train.frozen or train.optimizer != "plain"
+        not settings.network.linear
+        or train.frozen
+        or train.optimizer != "plain"
+        or layout.lesioned
+        or layout.resampled
+        or layout.n_context
+        or expect.task.masked
     )
     if train.algorithm == "flow" or train.allow_unstable or unknown or not settings.end:
         return
@@ -247,6 +299,8 @@ def count_steps(settings: Settings, expect: Expectation) -> float:
         steps, limit = stiff + _accurate_steps(settings, expect), MAX_FLOW_STEPS
     else:
         steps, limit = float(train.t_max) / settings.tick, MAX_STEPS
+        if train.algorithm == "sgd":  # an epoch counts for as many tables as it shows
+            steps *= max(expect.shown / expect.task.n_items, 1)
     if not steps <= limit:
         plateau = network.depth > 2 and network.start < 1e-9
         cause = "At this depth the plateau grows as a power of 1/ε₀. Raise eps0, or lower"
@@ -260,7 +314,7 @@ def count_steps(settings: Settings, expect: Expectation) -> float:
 
 
 def _accurate_steps(settings: Settings, expect: Expectation) -> float:
-    network, top = settings.network, float(expect.spectrum[0])
+    network, top = settings.network, float(expect.spectrum[0]) if len(expect.spectrum) else 1.0
     per_fold = (1e-8 / settings.train.rtol) ** (1 / 8)
     if network.depth == 1:
         return float(16 * per_fold)

@@ -13,6 +13,7 @@ from semdyn.dynamics.ops import NUMPY
 from semdyn.training.problem import Problem
 from semdyn.training.settings import Settings
 from semdyn.training.task import Task
+from semdyn.training.testing import tests_of
 
 
 def shared(
@@ -60,13 +61,14 @@ def batch_of(problems: Sequence[Problem], keep_states: bool) -> Batch:
     if layout.narrowed:
         frames = per_task(problems, lambda task: task.input_frame)
         state = _with_first_layer(state, layout, lambda weights: weights @ frames)
+    tests, beyond = tests_of(problems)
     return Batch(
         layout.stepped,
         state,
-        _tables(problems, watched) | _rates(problems),
-        _controls(problems, watched),
+        _tables(problems, watched) | _rates(problems) | tests,
+        _controls(problems, watched) | ({"test_beyond": beyond} if tests else {}),
         watched,
-        keep_states,
+        keep_states or any(problem.task.shape.masked for problem in problems),
         np.reshape(streams, (len(problems), -1)),
     )
 
@@ -102,7 +104,7 @@ def _tables(problems: Sequence[Problem], watched: int) -> dict[str, Array]:
     if layout.rotate_output:
         arrays["targets"] = per_task(problems, lambda task: padded(task.targets, (last, items)))
     else:
-        arrays["targets"] = per_task(problems, lambda task: task.table.values.T)
+        arrays["targets"] = per_task(problems, lambda task: task.table.training_values.T)
         arrays["left"] = per_task(problems, lambda task: padded(task.modes.u, (last, watched)))
     if layout.narrowed:
         arrays["inputs"] = per_task(problems, lambda task: (task.table.inputs @ task.input_frame).T)
@@ -138,7 +140,8 @@ def _rates(problems: Sequence[Problem]) -> dict[str, Array]:
 
 def _controls(problems: Sequence[Problem], watched: int) -> dict[str, Array]:
     layout, schedule = problems[0].layout, per_point(problems, Settings.schedule)
-    goals = per_task(problems, lambda task: padded(task.goals, (layout.modes,)))
+    # A table with gaps sets its modes no goals.
+    goals = per_task(problems, lambda t: padded(t.goals, (layout.modes,)) * (not t.shape.masked))
     cutoff = per_point(problems, lambda settings: settings.record.cutoff)
     # A transition begins, is half done, and ends.
     shares = np.stack([cutoff, np.full_like(cutoff, 0.5), 1 - cutoff], axis=1)

@@ -11,6 +11,23 @@ from semdyn.training.settings import DamageKeys
 UNITS, WEIGHTS, NOISE = range(3)
 
 
+def count_removed(damage: DamageKeys, layout: Layout) -> tuple[int, int]:
+    """How many of its layer's units, and how many of its weights, a lesion's shares stand for."""
+    rows, columns = layout.table_shapes[damage.lesion_layer - 1]
+    units, weights = damage.lesion_units * rows, damage.lesion_weights * (rows * columns)
+    return int(units + 0.5 + 1e-9), int(weights + 0.5 + 1e-9)
+
+
+def units_left(intact: Mapping[int, Array], layout: Layout) -> dict[int, Array]:
+    """Which units still have a weight in or out, (unit, 1), by hidden layer where any may not."""
+    left = {}
+    for layer in range(layout.depth - 1):
+        if layer in intact and layer + 1 in intact:
+            reading = intact[layer].any(axis=1)
+            left[layer] = (reading | intact[layer + 1].any(axis=0)[: len(reading)])[:, None]
+    return left
+
+
 def intact_after(
     damage: DamageKeys, layout: Layout, seed: int, before: Mapping[int, Array]
 ) -> dict[int, Array]:
@@ -21,17 +38,19 @@ def intact_after(
     """
     intact, layer, shapes = dict(before), damage.lesion_layer - 1, layout.table_shapes
 
-    def spared(kind: int, count: int, share: float) -> Array:
-        return _generator(seed, kind, layer).permutation(count) >= int(share * count + 0.5 + 1e-9)
+    def spared(kind: int, count: int) -> Array:
+        return (
+            _generator(seed, kind, layer).permutation(count) >= count_removed(damage, layout)[kind]
+        )
 
     def remove(index: int, left: Array) -> None:
         intact[index] = intact.get(index, np.ones(shapes[index], dtype=bool)) & left
 
     rows, columns = shapes[layer]
     if damage.lesion_weights:
-        remove(layer, spared(WEIGHTS, rows * columns, damage.lesion_weights).reshape(rows, columns))
+        remove(layer, spared(WEIGHTS, rows * columns).reshape(rows, columns))
     if damage.lesion_units:
-        units = spared(UNITS, rows, damage.lesion_units)
+        units = spared(UNITS, rows)
         for index in range(layer, len(shapes), layout.depth):  # their weights, and their biases
             remove(index, units[:, None])
         remove(layer + 1, np.pad(units, (0, shapes[layer + 1][1] - rows), constant_values=True))

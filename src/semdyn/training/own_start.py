@@ -66,7 +66,7 @@ class OwnStart(Unrotated):
             "rng": lambda: generator(seed, Stream.WEIGHTS),
             "seed": lambda: seed,
             "shapes": lambda: list(shapes),
-            "table": table.values.copy,
+            "table": table.training_values.copy,
         }
         code = UserFunction.attached(self.function, self.attachment)
         result = code.call(self.arguments or {}, supply)

@@ -96,7 +96,7 @@ class Task:
         """The squared-error loss of a network that predicts nothing."""
         if self.white and self.table.observed is None:
             return float(self.modes.s @ self.modes.s) / 2
-        return float(np.sum(self.importance * self.table.values**2)) / 2
+        return float(np.sum(self.importance * self.table.training_values**2)) / 2
 
     @cached_property
     def span(self) -> Array:
@@ -146,7 +146,7 @@ class Task:
         """Each mode's strength in the least-squares map: s, or s/d for inputs of variance d."""
         if self.white:
             return self.modes.s
-        return np.asarray(np.sum((self.table.values @ self.modes.u) * self.probe, axis=0))
+        return np.asarray(np.sum((self.table.training_values @ self.modes.u) * self.probe, axis=0))
 
     @cached_property
     def aligned(self) -> bool:

@@ -63,6 +63,8 @@ class CompiledDescent:
             rising = diverged(layout, objective, first.pick(objective, last), scale)
             lost.set(rising.pick(1.0, lost))
             last.set(objective)
+            if "least" in kernel.fields:
+                self.recorder.note_test(whole.test_loss(), clock, live)
 
             # Once every level is crossed, only a snapshot needs the modes.
             with code.when(target.any(live & ((safe < math.inf) | (clock >= upcoming)))):

@@ -7,7 +7,7 @@ from semdyn.backends.compiled.memory import LINE
 from semdyn.backends.compiled.recorder import Recorder
 from semdyn.backends.compiled.tracing import Traced
 from semdyn.backends.compiled.value import DOUBLE, FLAG, INTEGER, Index, Value
-from semdyn.dynamics import crossings, flow
+from semdyn.dynamics import crossings, flow, least
 from semdyn.dynamics.network import mode_block, network
 from semdyn.dynamics.ops import Matrix
 
@@ -40,6 +40,8 @@ class CompiledFlow:
         corner = self.layout.rotate_input and self.layout.depth == 2
         self.glance = code.routine(self._glance, INTEGER) if corner else self.look
         self.interpolate = code.routine(self._interpolate, DOUBLE)
+        if "least" in kernel.fields:
+            self.test_loss = code.routine(self._test_loss, INTEGER)
 
     def write(self, steps: Value) -> Value:
         """Try at least one step and at most `steps`, and return how many.
@@ -59,6 +61,8 @@ class CompiledFlow:
         for place, mode, level in recorder.waiting():
             with code.when(self.before[mode] >= level):
                 recorder.crossing[place] = clock
+        if "least" in kernel.fields:
+            recorder.note_test(self.test_loss(self.old.offset), clock)
 
         going, tried = code.variable(1, FLAG), code.variable(0)
         with code.repeat(lambda: going):
@@ -135,6 +139,24 @@ class CompiledFlow:
             with self.code.when(self.after[mode] >= level):
                 recorder.crossing[place] = began + self._locate(mode, level) * (reached - began)
         self.copy(self.before, self.after)
+        if "least" in self.kernel.fields:
+            self._seek_least(began, reached)
+
+    def _test_loss(self, state: Index) -> Matrix:
+        kernel = self.kernel
+        return network(self.xp, self.layout, kernel.constants(), kernel.matrices(state)).test_loss()
+
+    def _seek_least(self, began: Value, reached: Value) -> None:
+        def loss_at(fraction: Value) -> Value:
+            self.interpolate(fraction)
+            return self.test_loss(self.trial.offset)
+
+        curve, last = least.Curve(loss_at, self.layout.dtype), self.test_loss(self.new.offset)
+        slopes = curve.slope(0.0), curve.slope(1.0)
+        with self.code.when(least.dips(*slopes, last, self.kernel.fields["least"][0])):
+            fraction = curve.lowest(self.xp, *slopes)
+            self.recorder.note_test(loss_at(fraction), began + fraction * (reached - began))
+        self.recorder.note_test(last, reached)
 
     def _take(self, state: Index) -> None:
         loss = self.look(state)

@@ -68,4 +68,4 @@ class LoadedBatch:
 
     def record(self) -> dict[str, Array]:
         record = {name: self._runs[name] for name in (*self.batch.recorded, "state")}
-        return record | {"diverged": self._runs["diverged"] > 0}
+        return self.batch.completed(record) | {"diverged": self._runs["diverged"] > 0}

@@ -1,4 +1,4 @@
-"""Snapshots and crossing times in written code."""
+"""Snapshots, crossing times and the least test loss in written code."""
 
 import math
 from collections.abc import Iterator
@@ -9,6 +9,7 @@ from semdyn.backends.compiled.kernel import Kernel
 from semdyn.backends.compiled.memory import View
 from semdyn.backends.compiled.strengths import strengths
 from semdyn.backends.compiled.value import INTEGER, Index, Value
+from semdyn.dynamics import least
 
 
 class Recorder:
@@ -43,6 +44,14 @@ class Recorder:
         for name, source in ("strength", strengths), ("states", self.kernel.row(state)):
             if record := self.fields.get(name):
                 copy(record.part(1, record.columns, slot), source.part(1, record.columns))
+
+    def note_test(self, loss: Value, clock: Value, live: Value | None = None) -> None:
+        """Store a test loss and its clock, for each `live` run whose least it is so far."""
+        record = self.fields["least"]
+        lower = least.lower(loss, record[0])
+        lower = lower if live is None else lower & live
+        for place, value in enumerate((loss, clock)):
+            record[place] = lower.pick(value, record[place])
 
     def waiting(self) -> Iterator[tuple[Index, Index, Value]]:
         """A loop over the levels that some run has still to cross.

@@ -97,8 +97,10 @@ def _difference(
     tolerance, sound = max(TOLERANCES[trial.layout.dtype], 100 * rtol), ~wanted["diverged"]
     for name in (*trial.recorded, "state"):
         ours, theirs = (record[name].reshape(len(sound), -1)[sound] for record in (found, wanted))
+        if name == "least":  # its time is left to rounding wherever the test loss is flat
+            ours, theirs = ours[:, :1], theirs[:, :1]
         scale = np.abs(np.nan_to_num(theirs)).max(axis=1, keepdims=True, initial=1e-300)
-        if name == "loss":  # it is a difference of numbers of the table's size, however small it is
+        if name in ("loss", "least"):  # a difference of numbers of the table's size, however small
             table = trial.constants.get("targets", trial.constants.get("values", np.empty(0)))
             scale += np.sum(table[sound] ** 2, axis=(1, 2))[:, None]
         gaps = np.where(np.isnan(ours) & np.isnan(theirs), 0, np.abs(ours - theirs) / scale)

@@ -39,12 +39,14 @@ class TorchDescent(TorchTrainer):
         layout, constants, watched = self.layout, self.constants, self.batch.watched
         state = [part.contiguous() for part in TORCH.unpack(runs["state"], layout.state_shapes)]
         blocks = runs["state"].new_empty((steps + 1, len(runs["state"]), watched, watched))
-        losses, objectives, states = [], [], []
+        losses, objectives, states, tests = [], [], [], []
         for epoch in range(steps + 1):
             whole = network(TORCH, layout, constants, state)
             blocks[epoch] = whole.block(watched)
             losses.append(whole.loss())
             objectives.append(whole.penalised(losses[-1]))
+            if "least" in self.recorded:
+                tests.append(whole.test_loss())
             if self.batch.keep_states:
                 states.append(packed(whole.weights))
             if epoch < steps and layout.algorithm == "sgd":
@@ -57,14 +59,15 @@ class TorchDescent(TorchTrainer):
         lost = diverged(layout, objective, previous, constants["scale"]).any(0)
         sound = finite(objective)
         beyond_end = (~sound).cumsum(0) > (~sound).int()
+        series = {"loss": losses, "states": states, "test_loss": tests}
+        history = {name: torch.stack(nodes) for name, nodes in series.items() if nodes}
+        history["block"] = blocks
         return {
             "state": packed(state),
             "clock": clock,
             "diverged": runs["diverged"] | lost,
             "ended": runs["ended"] | (clock >= constants["end"]) | ~sound.all(0),
-            "block": blocks.masked_fill_(beyond_end, torch.nan),
-            "loss": torch.stack(losses).masked_fill_(beyond_end, torch.nan),
-        } | ({"states": torch.stack(states).masked_fill_(beyond_end, torch.nan)} if states else {})
+        } | {name: nodes.masked_fill_(beyond_end, torch.nan) for name, nodes in history.items()}
 
     def _shuffled(self, state: list[Tensor], order: Tensor) -> list[Tensor]:
         """The state after an epoch's items have been shown, `batch_size` at a step."""
@@ -106,6 +109,10 @@ class TorchDescent(TorchTrainer):
                 n: history[n][nodes, rows] for n in ("block", "loss", "states") if n in history
             }
             self.snapshot(rows, slots, **taken)
+        if "test_loss" in history:
+            rows = live.nonzero()[:, 0]
+            lowest, node = history["test_loss"][:, rows].nan_to_num(torch.inf, torch.inf).min(0)
+            self.note_test(rows, lowest, first[rows] + node)
 
         if not (waiting := self.waiting(live)).any():
             return

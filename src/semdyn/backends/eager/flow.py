@@ -7,7 +7,7 @@ from torch import Tensor
 
 from semdyn.backends.eager.cuda_graph import Tensors
 from semdyn.backends.eager.trainer import TORCH, TorchTrainer, packed
-from semdyn.dynamics import crossings, flow
+from semdyn.dynamics import crossings, flow, least
 from semdyn.dynamics.network import mode_block, network
 
 # Numbers gathered at a time, which bounds the memory that many snapshots in one chunk take.
@@ -85,6 +85,8 @@ class TorchFlow(TorchTrainer):
             self.snapshot(
                 rows, slots, seen.block(self.batch.watched), loss=seen.loss(), states=state
             )
+        if "least" in self.recorded:
+            self._seek_least(history, live.nonzero()[:, 0])
 
         if not (waiting := self.waiting(live)).any():
             return
@@ -100,6 +102,37 @@ class TorchFlow(TorchTrainer):
             clock = torch.lerp(clocks[rows, steps], clocks[rows, after], fraction)
             clock = clock.where(after > 0, clocks[rows, 0])
             self.recorded["crossing"][self.runs["index"][rows], modes, kinds] = clock
+
+    def _seek_least(self, history: Tensors, rows: Tensor) -> None:
+        clocks, zero = history["clocks"], history["clocks"].new_zeros(len(rows))
+        self.note_test(rows, self._test_curve(history, rows, 0).at(zero), clocks[rows, 0])
+        for step in range(len(history["terms"])):
+            curve = self._test_curve(history, rows, step)
+            first_slope, last_slope, last = (
+                curve.slope(zero),
+                curve.slope(zero + 1),
+                curve.at(zero + 1),
+            )
+            so_far = self.recorded["least"][self.runs["index"][rows], 0]
+            if (dips := least.dips(first_slope, last_slope, last, so_far)).any():
+                some = rows[dips]
+                curve = self._test_curve(history, some, step)
+                fraction = curve.lowest(TORCH, first_slope[dips], last_slope[dips])
+                clock = torch.lerp(clocks[some, step], clocks[some, step + 1], fraction)
+                self.note_test(some, curve.at(fraction), clock)
+            self.note_test(rows, last, clocks[rows, step + 1])
+
+    def _test_curve(self, history: Tensors, rows: Tensor, step: int) -> least.Curve:
+        """The test loss of some rows, within one step of a chunk."""
+        constants = self._constants(rows)
+        parts = self._step(history, rows, torch.full_like(rows, step))
+
+        def loss_at(fraction: Tensor) -> Tensor:
+            weights = TORCH.unpack(self._within(parts, fraction), self.layout.shapes)
+            loss: Tensor = network(TORCH, self.layout, constants, weights).test_loss()
+            return loss.flatten().double()
+
+        return least.Curve(loss_at, self.layout.dtype)
 
     def _locate(
         self, step: Sequence[Tensor], rows: Tensor, modes: Tensor, level: Tensor, *gaps: Tensor

@@ -11,6 +11,7 @@ from torch import Tensor
 from semdyn.arrays import Array
 from semdyn.backends.batch import Batch
 from semdyn.backends.eager.cuda_graph import Chunk, Tensors, captured, uses_graphs
+from semdyn.dynamics import least
 from semdyn.dynamics.crossings import tied_pair
 from semdyn.dynamics.ops import EagerOps, Ops
 
@@ -142,6 +143,12 @@ class TorchTrainer(ABC):
                 shaped = values.reshape(len(rows), *record.shape[2:])
                 record[self.runs["index"][rows], slots] = shaped.double()
 
+    def note_test(self, rows: Tensor, loss: Tensor, clock: Tensor) -> None:
+        """Store a test loss and its clock, for each of some rows whose least it is so far."""
+        record, runs = self.recorded["least"], self.runs["index"][rows]
+        new = torch.stack([loss.flatten().double(), clock.flatten()], dim=1)
+        record[runs] = new.where(least.lower(new[:, :1], record[runs, :1]), record[runs])
+
     def _changing(self) -> list[tuple[str, Tensors, str]]:
         owners = {"torch": self.runs, "record": self.recorded}
         return [(f"{o}.{name}", parts, name) for o, parts in owners.items() for name in parts]
@@ -157,5 +164,5 @@ class TorchTrainer(ABC):
                 parts[name] = torch.tensor(saved[key], device=self.device)
 
     def record(self) -> dict[str, Array]:
-        record = {name: part.cpu().numpy() for name, part in self.recorded.items()}
+        record = self.batch.completed({n: part.cpu().numpy() for n, part in self.recorded.items()})
         return record | {"state": record["state"][:, 0], "diverged": record["diverged"][:, 0, 0]}
