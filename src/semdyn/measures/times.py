@@ -45,7 +45,7 @@ def seeded_by_error(problems: Sequence[Problem], outcome: Outcome, unproven: Arr
 
     A balanced linear network cannot change the sign of a mode. When its table asks for that, the
     exact flow ends on the saddle at 0, and only the integrator's error, or rounding, leads away. A
-    mode that has been negative is taken for such a case if it rises no sooner than that error would.
+    mode that has been negative is taken for such a case unless it rises sooner than that error.
     """
     depth, half = problems[0].layout.depth, outcome.crossing[:, :, 1]
     suspect = unproven & (half > 0) & (depth > 1)

@@ -68,7 +68,7 @@ class Expectation:
         if model.weighted:
             table = model.table(seed)
             modes = measure_modes(replace(table, frequencies=None), max_rank=min(model.shape))
-            plain, shown = expect._with(modes), np.sum(table.frequencies)
+            plain, shown = expect._with(modes), np.sum(np.asarray(table.frequencies))
             expect = replace(expect, rank=plain.rank, unweighted=plain, shown=float(shown))
         # The rank of a table with gaps is unknown. It is what a network is asked to find out.
         return replace(expect, rank=min(model.shape)) if model.masked else expect

@@ -23,7 +23,7 @@ def units_left(intact: Mapping[int, Array], layout: Layout) -> dict[int, Array]:
     left = {}
     for layer in range(layout.depth - 1):
         if layer in intact and layer + 1 in intact:
-            reading = intact[layer].any(axis=1)
+            reading = np.asarray(intact[layer].any(axis=1))
             left[layer] = (reading | intact[layer + 1].any(axis=0)[: len(reading)])[:, None]
     return left
 

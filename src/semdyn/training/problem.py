@@ -126,7 +126,7 @@ def _carried(state: State, phase: Phase, layout: Layout, same_basis: bool) -> Pr
         parts = [group[0] for group in groups] + [slot for group in groups for slot in group[1:]]
         values = np.concatenate([part.ravel() for part in parts])
     values = padded(values, (layout.state_size,))
-    state = State(**vars(state) | {"basis": basis, "values": values, "intact": intact})
+    state = replace(state, basis=basis, values=values, intact=intact)
     return Problem(phase, state, np.full(phase.task.modes.rank, np.nan))
 
 

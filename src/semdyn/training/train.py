@@ -51,7 +51,7 @@ def outcome_of(problems: Sequence[Problem], trainer: Trainer) -> Outcome:
         least = np.stack([np.maximum(loss, 0), clock * tick], axis=1)
     strength, states = record["strength"], record.get("states")
     states = None if states is None else whole_states(problems, states)
-    for row in np.flatnonzero(per_task(problems, lambda task: task.shape.masked)):
+    for row in np.flatnonzero(per_task(problems, lambda task: task.shape.masked)).tolist():
         assert states is not None
         strength[row] = _singular_values(problems[row], states[row])
     return Outcome(
@@ -80,11 +80,11 @@ def _singular_values(problem: Problem, states: Array) -> Array:
         *_, last = forward(NUMPY, layout.functions, weights, patterns)
         predictions = last.activity
         if layout.depth > 1 and layout.functions[-1].linear:  # so they have few rows, once turned
-            writing, reading = weights[layout.depth - 1], last.below
+            writing, reading = weights[layout.depth - 1], np.asarray(last.below)
             if layout.bias:
                 writing = np.hstack([writing, weights[-1]])
                 reading = np.vstack([reading, np.ones(layout.n_items)])
-            predictions = np.linalg.qr(writing, mode="r") @ reading
+            predictions = np.asarray(np.linalg.qr(writing, mode="r")) @ reading
         if np.isfinite(predictions).all():
             strength[snapshot] = padded(np.linalg.svdvals(predictions), (layout.modes,))
     return strength
