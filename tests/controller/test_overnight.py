@@ -10,6 +10,7 @@ import psutil
 import pytest
 from driving import PHASED, TINY, fill, opened, write
 
+from semdyn import open_summary
 from semdyn.cli import main
 from semdyn.cli.status import describe
 from semdyn.cluster import queue, submission
@@ -200,19 +201,39 @@ def test_submit_refuses_an_install_whose_sbatch_cannot_run(tmp_path, monkeypatch
     assert "chmod +x" in capsys.readouterr().err
 
 
+def note_on(folder, text):
+    sweep = write(folder, f"data: {{model: four_items}}\nseeds: 2\n{text}")
+    fill(sweep, (store := Store(folder / "r")).root)
+    rules.summarise(store, 1)
+    return unconverged(store), open_summary(store.root).converged
+
+
 @pytest.mark.slow
 @pytest.mark.parametrize(
-    ("text", "key"),
+    ("text", "advice"),
     [
-        ("train: {t_max: [1, 20]}", "t_max"),
-        ("train: {algorithm: gd, learning_rate: 0.1, epochs: [1, 200]}", "epochs"),
+        ("train: {t_max: [1, 20]}", "t_max (now up to 1)"),
+        ("train: {algorithm: gd, learning_rate: 0.1, epochs: [1, 200]}", "epochs (now up to 1)"),
+        ("train: {t_max: [6, 20]}\nrecord: {modes: 1, extra: [illusions]}", "t_max (now up to 6)"),
+        ("phases: {a: {t_max: [1e-9, 20]}, b: {frozen: [1]}}", "b_t_max"),
     ],
 )
-def test_runs_that_did_not_converge_are_counted(tmp_path, text, key):
-    sweep = write(
-        tmp_path, f"data: {{model: four_items}}\nrecord: {{snapshots: 5}}\nseeds: 2\n{text}"
-    )
-    fill(sweep, (store := Store(tmp_path / "r")).root)
-    rules.summarise(store, 1)
-    assert unconverged(store).startswith("2 of 4 runs had not converged")
-    assert f"raise {key} (now up to 1)" in unconverged(store)
+def test_runs_that_were_cut_short_are_counted(tmp_path, text, advice):
+    note, _ = note_on(tmp_path, text)
+    assert note.startswith("2 of 4 runs had not converged")
+    assert f"Raise {advice}" in note
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    "text",
+    [
+        "record: {modes: 1}",
+        "train: {weight_decay: 0.2}\nrecord: {modes: 1}",
+        "phases: {a: {}, b: {lesion_weights: 0.8}}",
+        "phases: {a: {t_max: 1}, b: {t_max: 1}}",
+    ],
+)
+def test_those_that_lack_nothing_that_was_asked_for_are_not(tmp_path, text):
+    note, converged = note_on(tmp_path, text)
+    assert note is None and not converged.all()

@@ -21,6 +21,28 @@ def test_a_bottleneck_has_not_converged_on_the_mode_that_rose_first(train, table
         assert np.isnan(run.final_loss_theory)
 
 
+def test_modes_that_are_not_recorded_must_be_learned_too(train, table):
+    """Even those that a tolerance of 1% on the strongest would hide."""
+    keys = {"data": table(np.diag([300, 2, 1, 0.5])), "network": {"hidden": 4}, "modes": 1}
+    runs = train(**keys, train={"t_max": [0.2, 10, 60]})
+    assert runs.t_tot.notnull().all()
+    assert runs.converged.values.tolist() == [False, False, True]
+
+
+def test_a_large_mean_does_not_hide_that_items_are_not_told_apart(train, table):
+    data = table(100 + np.eye(4)) | {"holdout": 0.1}
+    runs = train(data=data, network={"hidden": 4}, train={"t_max": [0.2, 30]})
+    assert runs.final_loss[0] > 0.5
+    assert runs.converged.values.tolist() == [False, True]
+
+
+def test_t_max_waits_for_the_modes_that_a_measure_reads(train):
+    keys = {"data": {"model": "hierarchy", "n_items": 16}, "modes": 2, "network": {"hidden": 16}}
+    plain, searched = train(**keys), train("illusions", **keys)
+    assert not plain.converged and searched.converged
+    assert searched.t_max > 2 * plain.t_max
+
+
 def test_strengths_in_place_are_not_enough(train, table, tmp_path):
     """Both starts have the right strengths: one has a tied block turned, and one a stray weight."""
     starts = {"turned": [[0, 1], [1, 0], [0, 0]], "stray": [[1, 0], [0, 1], [1, 0]]}
@@ -79,7 +101,8 @@ def test_a_catapult_is_a_result_if_instability_is_allowed():
     assert ((strict.status == 2).sum(), bounded.sum()) == (13, 13)
     assert ((lenient.status == 0) == bounded).all()
     assert (lenient.converged == bounded).all()
-    assert (lenient.t_tot.notnull().all("mode") == bounded).all()
+    rising = lenient.strength.isel(snapshot=0) < lenient.singular_value
+    assert (lenient.t_tot.notnull() == (rising & bounded)).all()
     # A catapult throws a run from too sharp a start to where its step is stable.
     steepness = (lenient.sharpness * lenient.learning_rate).where(bounded & (strict.status == 2))
     assert steepness.isel(snapshot=0).min() > 1.9

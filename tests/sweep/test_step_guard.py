@@ -1,5 +1,6 @@
 """The guard on the step refuses only what cannot train, also where inputs are patterns."""
 
+import numpy as np
 import pytest
 from driving import CHECKOUT
 
@@ -39,3 +40,43 @@ def test_a_linear_network_takes_steps_that_the_largest_variance_would_forbid(alg
 def test_a_step_that_cannot_train_is_still_refused(algorithm, rate):
     with pytest.raises(InputError, match="unstable step"):
         final_loss({}, algorithm, rate)
+
+
+def xor(folder, delta=0.0):
+    """With `delta`, a third input gives the answer away, very faintly."""
+    first, second = np.array([[1, 1, -1, -1], [1, -1, 1, -1]])
+    columns = [0.7 * first, 0.9 * second, delta * first * second, first * second]
+    np.save(folder / "xor.npy", np.transpose(columns))
+    return {"model": "table", "path": str(folder / "xor.npy"), "input_columns": ["1-3"]}
+
+
+@pytest.mark.parametrize("delta", [0, 1e-17, 0.001])
+def test_linear_theory_does_not_judge_a_nonlinear_network(delta, tmp_path):
+    runs = semdyn.simulate(
+        data=xor(tmp_path, delta),
+        network={"hidden": 32, "activation": "relu", "init_std": 0.1},
+        train={"algorithm": "gd", "learning_rate": 0.02, "epochs": 3000},
+    )
+    assert runs.converged.all() and runs.final_loss < 1e-20
+    assert runs.singular_value.item() == pytest.approx(4 * delta * (delta > 1e-9), abs=1e-25)
+
+
+@pytest.mark.parametrize(
+    ("network", "message"),
+    [({}, "a linear network learns nothing"), ({"activation": "tanh"}, "hidden and t_max. Give")],
+)
+def test_a_table_without_modes_says_what_it_needs(network, message, tmp_path):
+    with pytest.raises(InputError, match=f"uncorrelated .*{message}"):
+        semdyn.simulate(data=xor(tmp_path), network=network)
+
+
+def test_the_automatic_step_of_sgd_suits_rare_items():
+    data = {"model": "four_items", "frequency": {"1-4": 0.01}}
+    assert semdyn.simulate(data=data, train={"algorithm": "sgd"}).converged.all()
+
+
+def test_an_epoch_of_too_many_showings_is_refused():
+    with pytest.raises(InputError, match=r"2,000,003 steps an epoch.*Divide the frequencies"):
+        semdyn.simulate(
+            data={"model": "four_items", "frequency": {"oak": 2e6}}, train={"algorithm": "sgd"}
+        )

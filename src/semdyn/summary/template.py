@@ -24,6 +24,7 @@ from semdyn.sweep.point import Point
 from semdyn.sweep.registry import model_class
 from semdyn.sweep.schema import DataKeys
 from semdyn.sweep.sweep import SKIPPED, Sweep
+from semdyn.training.damage import count_removed
 from semdyn.training.settings import DamageKeys, NetworkKeys, RecordKeys, TrainKeys
 
 
@@ -148,6 +149,8 @@ class Template:
                 for n, v in fixed.items()
                 if n not in {*replaced, *sweep.document.get("train", ())}
             }
+        if any(point.settings.damage.removes for point in sweep.points if point.damage):
+            settled = [_removed(point) | k for k, point in zip(settled, sweep.points, strict=True)]
         for name, value in fixed.items():
             if value != "auto":
                 text = ", ".join(map(str, value)) if isinstance(value, list | tuple) else value
@@ -233,6 +236,17 @@ def _of_phase(point: Point, fixed: Mapping[str, Any]) -> dict[str, Any]:
     own["epochs"] = None if settings.train.algorithm == "flow" else int(settings.end)
     keys = {name: own[name] for name in fixed if own.get(name) not in (None, "auto")}
     return {**keys, **point.coordinates, "phase_start": point.phase_start}
+
+
+def _removed(point: Point) -> dict[str, Any]:
+    """What the lesions have removed by a phase. In one layer, a share includes any smaller one."""
+    most: dict[int, Array] = {}
+    for phase in point.chain:
+        damage = phase.settings.damage
+        earlier = most.get(damage.lesion_layer, 0)
+        most[damage.lesion_layer] = np.maximum(earlier, count_removed(damage, phase.layout))
+    units, weights = np.sum([*most.values()], axis=0).tolist()
+    return {"units_removed": units, "weights_removed": weights}
 
 
 def _blank_like(value: Any) -> Any:

@@ -129,7 +129,7 @@ def rotate_random(
         turned, apart = _compress(first, spans.mT @ first, lambda: spans, layout.widths[0])
         layers[0], independent = turned.mT, independent & apart
     bases = [Basis(layout, task, (a, b)) for task, a, b in zip(tasks, first, last, strict=True)]
-    for run in np.flatnonzero(~independent).tolist():  # its table is made of the same random numbers
+    for run in np.flatnonzero(~independent).tolist():  # its table is made of the same numbers
         groups, bases[run] = rotate_any(layout, tasks[run], [[layer[run]] for layer in drawn])
         for layer, (matrix,) in zip(layers, groups, strict=True):
             layer[run] = matrix
