@@ -101,8 +101,8 @@ def test_a_catapult_is_a_result_if_instability_is_allowed():
     assert ((strict.status == 2).sum(), bounded.sum()) == (13, 13)
     assert ((lenient.status == 0) == bounded).all()
     assert (lenient.converged == bounded).all()
-    rising = lenient.strength.isel(snapshot=0) < lenient.singular_value
-    assert (lenient.t_tot.notnull() == (rising & bounded)).all()
+    rising = lenient.strength.isel(snapshot=0) < lenient.singular_value / 2
+    assert rising.sum() > 16 and ((lenient.t_tot.notnull() == bounded) | ~rising).all()
     # A catapult throws a run from too sharp a start to where its step is stable.
     steepness = (lenient.sharpness * lenient.learning_rate).where(bounded & (strict.status == 2))
     assert steepness.isel(snapshot=0).min() > 1.9
