@@ -150,6 +150,7 @@ def test_a_flag_that_two_releases_gave_differently_is_taken_again(tmp_path, caps
     path, root = folder / "tiny.yaml", folder / "results/tiny"
     before = results(root)
     assert before.converged.values.tolist() == [True, True, False, False]
+    assert set(json.loads(semdyn.open_summary(root).attrs["versions"]).values()) == {1}
     main(["status", str(root), "--json"])
     facts = json.loads(capsys.readouterr().out)
     assert (facts["done"], facts["outdated"]) == (4, 4)
@@ -167,6 +168,7 @@ def test_a_flag_that_two_releases_gave_differently_is_taken_again(tmp_path, caps
     # The second mode would leave a loss of 0.52, and the first leaves 4.52.
     np.testing.assert_allclose(after.final_loss, 4.52, atol=1e-3)
     assert not after.converged.any()
+    assert json.loads(semdyn.open_trajectories(root).attrs["versions"])["core"] == core.VERSION
     xr.testing.assert_equal(after.strength.sel(seed=before.seed), before.strength)
 
 
@@ -202,6 +204,15 @@ def test_an_automatic_measure_is_taken_again_only_where_it_applies(tmp_path, roo
     trainings, lines = retaken(path, root, ["overlap"], "keep=snapshots")
     assert trainings == 0
     assert lines.startswith("2 runs are outdated")
+
+
+def test_a_measure_that_is_added_copies_nothing_outdated(path, root):
+    with earlier("core", "typicality"):
+        fill(path, root, ["keep=final", "extra=[typicality]"])
+    more = "extra=[typicality, own.py:total]"
+    assert "outdated" in why(path, root, more)[0]
+    assert fill_in_rounds(path, root, [more])[0] == 0
+    assert_as_fresh(path, root, more)
 
 
 def test_a_change_that_touches_no_run_outdates_none(path, root):

@@ -118,7 +118,8 @@ def describe_refinement(sweep: Sweep) -> str:
     if not state["outcome"]:
         return f"refining {how.measure} along {how.axis}: round {state['round']}, {spent}"
     if state["outcome"] == "no values":
-        return f"nothing to refine: no run has a value of {how.measure}. Check its name, and t_max"
+        lacking = f"at no point do all seeds have {how.measure}"
+        return f"nothing to refine: {lacking}. Check its name, and t_max"
     reached = (
         f"{how.measure} is known to {state['error']:.3g} after {state['round']} rounds and {spent}"
     )
