@@ -150,7 +150,9 @@ class Template:
                 if n not in {*replaced, *sweep.document.get("train", ())}
             }
         if any(point.settings.damage.removes for point in sweep.points if point.damage):
-            settled = [_removed(point) | k for k, point in zip(settled, sweep.points, strict=True)]
+            settled = [
+                {**_removed(point), **k} for k, point in zip(settled, sweep.points, strict=True)
+            ]
         for name, value in fixed.items():
             if value != "auto":
                 text = ", ".join(map(str, value)) if isinstance(value, list | tuple) else value

@@ -24,7 +24,8 @@ def units_left(intact: Mapping[int, Array], layout: Layout) -> dict[int, Array]:
     for layer in range(layout.depth - 1):
         if layer in intact and layer + 1 in intact:
             reading = np.asarray(intact[layer].any(axis=1))
-            left[layer] = (reading | intact[layer + 1].any(axis=0)[: len(reading)])[:, None]
+            writing = np.asarray(intact[layer + 1].any(axis=0))
+            left[layer] = np.logical_or(reading, writing[: len(reading)])[:, None]
     return left
 
 
