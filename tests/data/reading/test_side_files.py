@@ -157,6 +157,7 @@ def test_keys_of_frequencies(settle, content, keys, expected):
         (COLUMNS, "missing: mask", "one number"),
         (listed("{word} {i} {n}", "Word Film count Count\n"), "value_column: Count", "3 cells"),
         (listed("{word} {n}").replace("840", "1 840"), "value_column: 2", "3 cells"),
+        ("otter,8,alder,2\nheron,5,elm,1\n", "value_column: 2, missing: zero", "names in several"),
         (listed("{word} n"), "", "no numbers"),
         (listed("{word},{i}0", "word,rank\n"), "", "no numbers"),
         (listed("{word} {n}k {i}0"), "", "several columns"),
@@ -194,9 +195,11 @@ def test_groups_are_read_or_asked_about(settle, content, steps, expected):
     assert follow(settle, "groups_from", content, steps).groups == expected
 
 
-@pytest.mark.parametrize("last", ["{n}", ""])
-def test_counts_and_remarks_are_no_groups(settle, last):
-    content = listed("{word},{realm}," + last, "item,realm,more\n").replace("plant,", "plant,9")
+@pytest.mark.parametrize(
+    ("heading", "cell"), [("size", "{n}"), ("Notes", "seen as {kind}"), ("checked", "yes")]
+)
+def test_counts_and_remarks_are_no_groups(settle, heading, cell):
+    content = listed("{word},{realm}," + cell, f"item,realm,{heading}\n")
     with pytest.raises(InputError, match="group_columns"):
         settle("groups_from", content)
     assert settle("groups_from", content, "group_columns: realm").groups == (REALMS,)

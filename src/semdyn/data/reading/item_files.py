@@ -17,6 +17,8 @@ from semdyn.data.reading.numbers import GROUPED, decimal_mark, is_code, read_num
 from semdyn.data.reading.side_keys import SideKeys, side_keys
 from semdyn.errors import InputError, keyed
 
+_REMARKS = re.compile(r"\b(note|remark|comment|description)s?\b", re.IGNORECASE)
+
 
 def read_frequencies(file: str, folder: Path, names: Sequence[str]) -> Array:
     """The number beside each of `names`, (item,). Unnamed items are blank, and go by position."""
@@ -55,7 +57,8 @@ def read_groups(file: str, folder: Path, names: Sequence[str]) -> Array:
         try:
             members(tuple(map(tuple, labels[:, firsts].tolist())))
         except ValueError as error:
-            raise InputError(f"{found.cells.source}: {error}") from None
+            fix = keyed(" `group_columns` chooses the levels and their order.")
+            raise InputError(f"{found.cells.source}: {error}" + fix) from None
         return np.ascontiguousarray(labels[:, firsts])
 
 
@@ -126,7 +129,8 @@ def _group_columns(found: ItemRows) -> list[int]:
     measured = any(
         len(own) == len(set(found.items)) and all(map(is_numeral, own)) for own in labels.values()
     )
-    if not measured and (len(columns) == 1 or columns[0] > found.naming):
+    remarked = any(_REMARKS.search(found.headings[column]) for column in columns)
+    if not (measured or remarked) and (len(columns) == 1 or columns[0] > found.naming):
         return columns
     broad_first = sorted(columns, key=lambda column: len(labels[column]))[:12]
     raise InputError(

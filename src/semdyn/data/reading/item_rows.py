@@ -155,10 +155,16 @@ def find_items(cells: Cells, keys: SideKeys, names: Sequence[str]) -> ItemRows:
     if not any(counts.values()):
         fault = f"{cells.source} names none of the table's items, such as {quoted(wanted[0])}"
         where = "" if keys.item_column is None else f", in the column {keys.item_column}"
-        raise InputError(f"{fault}{where}. Check its names and its " + keyed("`separator`."))
+        fix = "Give it a column of their names"
+        if cells.separator is not None:
+            fix += keyed(", or set `separator`")
+        raise InputError(f"{fault}{where}. " + fix + ".")
     # Columns that name the same items in the same rows leave no doubt.
     best = [at for at in columns if counts[at] == max(counts.values())]
     best = [best[0], *(at for at in best if matches[at] != matches[best[0]])]
+    if keys.missing != "error":  # an item that another column names is not simply missing
+        named = set(matches[best[0]].values())
+        best += [at for at in columns if at not in best and set(matches[at].values()) - named]
     at, items = np.array(sorted(matches[best[0]].items())).T
     found = ItemRows(cells, keys, body, header, headings, best[0], body[at], items)
     if header is None and keys.header:
