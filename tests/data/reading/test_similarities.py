@@ -39,7 +39,7 @@ def test_the_features_give_back_the_similarities(read, content, keys):
         (",a,b\na,1,2\nb,2,1\n", {}, "from -1 to 3"),
         (",a,b\na,0,2\nb,2,0\n", {"indefinite": "clip"}, "Distances"),
         (",a,b\na,1,0\nc,0,1\n", {}, "'c' has no column"),
-        (",A,B\nb,1,0\na,0,1\n", {}, r"The column 'B' has no row. Spell .* sides\.$"),
+        (",a.,b.\nb,1,0\na,0,1\n", {}, r"The column 'b.' has no row. Spell .* sides\.$"),
         (",a,a,b\na,1,1,0\nb,0,0,1\n", {"duplicates": "keep"}, "'a' repeats .* Rename one"),
         ("1 0 0\n0 1 0\n", {"header": False}, "2 rows and 3 columns"),
         (PAIRS, {"layout": "long"}, "self_similarity"),
@@ -106,3 +106,9 @@ def test_a_summary_is_no_rated_item(tmp_path, summary):
 def test_a_rated_word_may_be_mean(tmp_path):
     (file := tmp_path / "r.csv").write_text("word,rating\nant,2\nmean,3\nowl,4\nsee,1\nzoo,5\n")
     assert read_ratings(file)["mean"] == 3
+
+
+def test_a_header_in_another_case_is_matched_to_the_rows(tmp_path):
+    (tmp_path / "s.csv").write_text(",OWL,Dog\ndog,0.5,2\nowl,1,0.5\n")
+    names, matrix = read_similarity(tmp_path / "s.csv")
+    assert (names, matrix.tolist()) == (("dog", "owl"), [[2, 0.5], [0.5, 1]])

@@ -112,11 +112,12 @@ def read_numbers(
     """
     words = {code: value for code, value in codes(options).items() if isinstance(code, str)}
     mark = cache(lambda: decimal_mark(cells, rows, columns, options))
-    # Where the point may mark thousands, a clean conversion proves nothing.
-    doubt = options.decimal == "comma" or cells.separator not in _DECIMAL_POINT or bool(words)
     values = np.empty((len(rows), len(columns)))
     for span, strings in cells.take(rows, columns):
-        block = None if doubt else _convert(strings, ".")
+        # Where the point may mark thousands, a clean conversion proves nothing.
+        doubt = options.decimal == "comma" or cells.separator not in _DECIMAL_POINT
+        doubt = doubt and pc.any(pc.match_substring(strings, ".")).as_py()
+        block = None if doubt or words else _convert(strings, ".")
         if block is None and not words:
             block = _convert(strings, mark())
         if block is not None:
@@ -170,13 +171,15 @@ def decimal_mark(cells: Cells, rows: Array, columns: Array, options: Options) ->
 
     def proof(mark: str, other: str) -> tuple[int, int, str] | None:
         m, o = re.escape(mark), re.escape(other)
-        decimals = (
+        return first(
+            mark,
             rf"\d*{m}(\d{{1,2}}|\d{{4,}}|\d*[eE][+-]?\d+)|(0\d*|\d{{4,}})?{m}\d{{3}}"
-            rf"|\d{{1,3}}([{o}'’\pZ]\d{{3}})+{m}\d+"
+            rf"|\d{{1,3}}([{o}'’\pZ]\d{{3}})+{m}\d+",
         )
-        return first(mark, decimals) or first(other, rf"\d{{1,3}}({o}\d{{3}}){{2,}}")
 
     point, comma = proof(".", ","), proof(",", ".")
+    if not (point or comma):  # a mark that a number has twice parts thousands
+        point, comma = (first(mark, rf"\d{{1,3}}([{mark}]\d{{3}}){{2,}}") for mark in ",.")
     if cells.separator in _DECIMAL_POINT:
         point = point or first(".", r"[\d,]*\.\d[^,.]*")
     if point and comma:

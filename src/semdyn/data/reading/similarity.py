@@ -59,12 +59,15 @@ def blank_unused_triangle(matrix: Array) -> None:
 
 
 def _column_order(lazy: LazyTable, rows: list[str], columns: list[str]) -> Array:
-    """Each row's column, by their names. R respells a header, and `polar bear` is `polar.bear`."""
+    """Each row's column, by their names in any case. R respells `polar bear` as `polar.bear`."""
     respelled = [
         re.sub(r"[^\w.]", ".", re.sub(r"^(?![^\W\d_]|\.(?!\d))", "X", name)) for name in rows
     ]
     if set(respelled) == set(columns):
         rows = respelled
+    headings = {name.casefold(): name for name in columns}
+    if len(headings) == len(columns) and headings.keys() == {name.casefold() for name in rows}:
+        rows = [headings[name.casefold()] for name in rows]
     lone_rows = np.flatnonzero(~np.isin(rows, columns)).tolist()
     lone_columns = np.flatnonzero(~np.isin(columns, rows)).tolist()
     if lone_rows:
