@@ -89,6 +89,27 @@ def test_blanks_get_the_means_of_the_training_entries_and_are_never_tested(tmp_p
     assert_array_equal(table.observed, ~held)
 
 
+@pytest.mark.parametrize(
+    ("text", "keys"),
+    [
+        ("item,feature,value\na,x,1\na,y,2\nb,x,3\nc,y,1\n", {"layout": "long"}),
+        ("n,i,j,p,q\na,1,,1,2\nb,0,1,,3\nc,1,1,2,1\n", {"input_columns": ("i", "j")}),
+        ("n,p,q\na,1,2\nb,,3\nc,4,1\n", {"binarize_above": 0.5}),
+    ],
+)
+def test_a_holdout_changes_no_entry_that_is_not_a_mean(text, keys, tmp_path):
+    (tmp_path / "t.csv").write_text(text)
+    whole, split = (
+        MODELS["table"](path="t.csv", missing="mean", holdout=share, **keys)
+        .settle(tmp_path)
+        .table(0)
+        for share in (0, 0.2)
+    )
+    assert held_out(split).sum() == 1
+    assert (whole.values != split.values).sum() <= ("input_columns" in keys)
+    assert_array_equal(whole.inputs, split.inputs)
+
+
 @pytest.mark.parametrize("sign", [1, -1])
 def test_an_entry_of_a_symmetric_table_leaves_with_its_mirror_image(sign, tmp_path):
     values = np.random.default_rng(0).normal(size=(9, 9))

@@ -39,15 +39,10 @@ class FromFile(Options, Model):
             raise InputError("the model `table` needs the path of a file.", key="path")
         from semdyn.data.reading.readers import read_exact
 
-        attachment = read_exact(self.path, self, folder).to_arrays()
-        if self.holdout and self.missing == "mean" and self.content == "features":
-            gappy = read_exact(
-                self.path, replace(self, missing="mask", binarize_above=None), folder
-            )
-            if gappy.observed is not None:
-                attachment = gappy.to_arrays() | {
-                    _FILLED_LATER: np.array(self.binarize_above, float)
-                }
+        table = read_exact(self.path, self, folder, fill=not self.holdout)
+        attachment = table.to_arrays()
+        if self.missing == "mean" and table.observed is not None:
+            attachment[_FILLED_LATER] = np.array(self.binarize_above, float)
         if self.input_correlation and "inputs" in attachment:
             message = keyed("must be 0 for a file with `input_columns`.")
             raise InputError(message, key="input_correlation")

@@ -78,6 +78,12 @@ WAYS = (
         "a change of basis could lose weights, between phases or at the start",
         _completes_a_basis,
     ),
+    Way(
+        "removed_units",
+        2,
+        "a sigmoid unit that is removed now has the activity 0",
+        lambda point: bool(point.damage) and point.settings.network.activation == "sigmoid",
+    ),
 )
 # The measures that are taken during training, so that no kept weights can give them.
 NEED_TRAINING = {"generalisation": "the least test loss is now followed during training"}

@@ -19,8 +19,11 @@ _UNNAMED = re.compile(r"|unnamed: \d+(\.\d+)?|\.\.\.\d+|x\.\d+|level_0")
 _COUNTERS = ("id", "x", "index", "row", "#", "no.", "nr", "nr.")
 
 
-def feature_table(lazy: LazyTable, options: Options) -> Table:
-    """The items × features that `options` choose, with no gap, total or repeated name."""
+def feature_table(lazy: LazyTable, options: Options, *, fill: bool = True) -> Table:
+    """The items × features that `options` choose, with no gap, total or repeated name.
+
+    Unless `fill`, the gaps of `missing: mean` are left unobserved, and then nothing is binarised.
+    """
     source, rows, columns = lazy.source, lazy.rows, replace(lazy.columns, noun="feature")
     inputs = None
     if columns.inputs:
@@ -58,7 +61,11 @@ def feature_table(lazy: LazyTable, options: Options) -> Table:
     elif gaps.any():
         zero = keyed(", or set `missing: zero`")
         _refuse_blank(gaps.T, columns, _firsts(features, feature_groups), zero)
-        _fill_means(values)
+        if fill:
+            _fill_means(values)
+        else:
+            observed, values[gaps] = ~gaps, 0
+            options = replace(options, binarize_above=None)
     if options.binarize_above is not None:
         values = ((values > options.binarize_above) & (observed is None or observed)).astype(float)
     context = None

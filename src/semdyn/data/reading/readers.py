@@ -58,10 +58,16 @@ def read_table(path: Path | str, options: Options | None = None, *, folder: Path
     return features_of(table) if options.content == "similarity" else table
 
 
-def read_exact(path: Path | str, options: Options, folder: Path) -> Table:
-    """`read_table`, short of factorising similarities: the same bits on every machine."""
-    make = similarity_table if options.content == "similarity" else feature_table
-    table = make(open_table(path, options, folder), options)
+def read_exact(path: Path | str, options: Options, folder: Path, *, fill: bool = True) -> Table:
+    """`read_table`, short of factorising similarities: the same bits on every machine.
+
+    `fill` is as for `feature_table`.
+    """
+    lazy = open_table(path, options, folder)
+    if options.content == "similarity":
+        table = similarity_table(lazy, options)
+    else:
+        table = feature_table(lazy, options, fill=fill)
     for array in (table.values, table.inputs, table.context):
         if array is not None:
             array += 0.0  # −0.0 equals 0.0, but would hash differently
