@@ -57,7 +57,7 @@ def parts(manifest: Manifest, count: int) -> list[Manifest]:
     """
     trees = defaultdict(list)
     for point, (_, seeds) in zip(manifest.points, manifest.runs, strict=True):
-        first = point.chain[0].training_id
+        first = point.first.training_id
         for seed in seeds:
             trees[first, seed].append((point.id, seed))
     units = list(trees.values())

@@ -73,7 +73,7 @@ def families(
     """The families of what is to do. `coming` has, by training, the seeds that jobs will keep."""
     related = defaultdict(list)
     for point, seeds in todo:
-        related[point.chain[0].training_id].append((point, seeds))
+        related[point.first.training_id].append((point, seeds))
     for name, members in related.items():
         point, seeds = members[0]
         if len(members) == 1 and not (point.previous or coming or name in stored):  # as most are
@@ -137,17 +137,12 @@ def _by_column(table: Array, seeds: Array) -> Iterator[tuple[list[int], list[int
 def _tree(points: Iterable[Point]) -> Training:
     """The root of the trainings that some related points need."""
     known: dict[str, Training] = {}
-
-    def training_of(point: Point) -> Training:
-        if point.training_id not in known:
-            parent = training_of(point.previous) if point.previous else None
-            known[point.training_id] = Training(point)
-            if parent:
-                parent.children.append(known[point.training_id])
-        return known[point.training_id]
-
     for point in points:
-        training_of(point).measured.append(point)
+        for phase in point.phases_after(lambda phase: phase.training_id in known):
+            known[phase.training_id] = Training(phase)
+            if phase.previous:
+                known[phase.previous.training_id].children.append(known[phase.training_id])
+        known[point.training_id].measured.append(point)
     return next(iter(known.values()))
 
 

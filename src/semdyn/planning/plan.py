@@ -83,9 +83,13 @@ def with_frozen_autos(sweep: Sweep, stored: Mapping[str, Sequence[StoredTraining
 
     An outdated training has no say.
     """
+    if not stored:
+        return sweep
+    done: dict[str, Point] = {}
 
     def frozen(point: Point) -> Point:
-        if point.previous and (previous := frozen(point.previous)) is not point.previous:
+        previous = done[point.previous.id] if point.previous else None
+        if previous and previous is not point.previous:
             point = replace(point, previous=previous, network=previous.network)
         sound = (own.point for own in stored.get(point.training_id, ()) if not own.outdated_ways)
         old = next(sound, point)
@@ -95,7 +99,10 @@ def with_frozen_autos(sweep: Sweep, stored: Mapping[str, Sequence[StoredTraining
         coordinates = {**point.coordinates, **old.coordinates}
         return replace(point, **sections, steps=old.steps, coordinates=coordinates)  # type: ignore[arg-type]
 
-    return replace(sweep, points=list(map(frozen, sweep.points))) if stored else sweep
+    for point in sweep.points:
+        for phase in point.phases_after(lambda phase: phase.id in done):
+            done[phase.id] = frozen(phase)
+    return replace(sweep, points=[done[point.id] for point in sweep.points])
 
 
 def make_plan(store: Store, ledger: Ledger, options: Options, *, retry: bool = True) -> Plan:

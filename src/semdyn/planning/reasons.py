@@ -1,7 +1,7 @@
 """Why a folder that has results would train anything, in words."""
 
 from collections import Counter
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -45,6 +45,7 @@ def _lines(ledger: Ledger) -> list[str]:
     todo = [(point, seeds[left].tolist()) for point, left in rows if left.any()]
     known = [_flat(own[0].point) for own in list(stored.values())[:COMPARED]]
     counts: Counter[str] = Counter()
+    shortened: dict[str, Point] = {}
     new = 0
     for family in families(todo, stored):
         for training in family.root.tree():
@@ -57,7 +58,7 @@ def _lines(ledger: Ledger) -> list[str]:
                     counts[why if OUTDATED in why else MEASURED] += number * len(training.measured)
             elif point.training_id in stored:
                 counts.update(_again(training, stored[point.training_id], family.seeds))
-            elif shorter := _shorter(point, stored):
+            elif shorter := stored.get(_shorter(point, shortened).training_id):
                 counts.update(_longer(point, shorter, family.seeds))
             elif point.previous and point.previous.training_id in stored:
                 counts["go on from a phase that is stored"] += count
@@ -110,17 +111,19 @@ def _again(training: Training, stored: Sequence[StoredTraining], seeds: Sequence
     return [why.get(seed, NEW_SEEDS) for seed in seeds]
 
 
-def _shorter(
-    point: Point, stored: Mapping[str, Sequence[StoredTraining]]
-) -> Sequence[StoredTraining]:
-    """What is stored of a point from when `t_max: auto` covered only the recorded modes."""
-    if not any(phase.whole_table for phase in point.chain):
-        return []
-    before = None
-    for phase in point.chain:
-        before = replace(phase, previous=before, whole_table=False, extra=[])
-        before = replace(before, id=before.hashed([]))
-    return stored.get(before.id, []) if before else []
+def _shorter(point: Point, known: dict[str, Point]) -> Point:
+    """A point's training as it was when `t_max: auto` covered only the recorded modes.
+
+    `known` holds the answers so far, by the id of the point.
+    """
+    for phase in point.phases_after(lambda phase: phase.id in known):
+        before = known[phase.previous.id] if phase.previous else None
+        if phase.whole_table or before is not phase.previous:
+            plain = replace(phase, previous=before, whole_table=False, extra=[])
+            known[phase.id] = replace(plain, id=plain.hashed([]))
+        else:
+            known[phase.id] = phase
+    return known[point.id]
 
 
 def _longer(point: Point, shorter: Sequence[StoredTraining], seeds: Sequence[int]) -> list[str]:

@@ -5,12 +5,13 @@ from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import compress
-from typing import Self
+from typing import Any, Self
 
 from semdyn.store.block import Runs
 from semdyn.store.files import read_record, write_record
 from semdyn.store.folder import Store
 from semdyn.sweep.point import Point, digest
+from semdyn.sweep.point_records import points_from_json, points_to_json
 from semdyn.sweep.versions import Versions, current
 
 # What part of a shard is expected to take at least: the start of its job, and a little more.
@@ -67,6 +68,17 @@ class Manifest:
             reasons=self.reasons and {why: math.ceil(n * share) for why, n in self.reasons.items()},
         )
 
+    def __getstate__(self) -> tuple[list[Point], dict[str, Any]]:
+        """Pickle gets all phases in order first, or it would recurse along each chain."""
+        phases: dict[int, Point] = {}
+        for point in self.points:
+            for phase in point.phases_after(lambda phase: id(phase) in phases):
+                phases[id(phase)] = phase
+        return list(phases.values()), vars(self)
+
+    def __setstate__(self, state: tuple[list[Point], dict[str, Any]]) -> None:
+        vars(self).update(state[1])
+
     def write(self, store: Store) -> None:
         """Store it under its name."""
         content = {
@@ -74,12 +86,12 @@ class Manifest:
             for name, value in vars(self).items()
             if name != "name" and value is not None
         }
-        points = [point.to_json() for point in self.points]
+        points = points_to_json(self.points)
         write_record(store.manifest(self.name), content | {"points": points})
 
     @classmethod
     def read(cls, store: Store, name: str) -> Self:
         """A stored manifest. One of another format version is refused."""
         content, inputs = read_record(store.manifest(name)), store.inputs
-        points = [Point.from_json(point, inputs) for point in content["points"]]
+        points = points_from_json(content["points"], inputs)
         return cls(**{"versions": {}, **content, "points": points})

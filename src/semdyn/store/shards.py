@@ -24,6 +24,7 @@ from semdyn.store.folder import Store
 from semdyn.store.manifest import Manifest
 from semdyn.store.origins import Origin, origins_from
 from semdyn.store.spill_file import HELD_BYTES
+from semdyn.sweep.point_records import points_to_json
 from semdyn.sweep.versions import Versions
 
 # A shard's name and checksum, and the variables to read from each of some blocks.
@@ -39,7 +40,7 @@ class Shard:
     size: int
     sha256: str
     blocks: Sequence[Mapping[str, Any]]  # `Header`s as JSON
-    points: Sequence[Mapping[str, Any]]  # specs, with each `auto` as it was resolved
+    points: Sequence[Mapping[str, Any]]  # as `points_to_json` gives them, with each `auto` resolved
     seconds: float  # what it took
     estimate: float  # what the plan expected
     origins: Sequence[Origin]  # the jobs that worked on it, or stored what it went on from
@@ -66,7 +67,7 @@ def write_shard(
         size, sha256 = temporary.stat().st_size, checksum(temporary)
     headers = [group.header.to_json() for group in groups]
     stored = {point for group in groups for point, _ in group.header.runs}
-    points = [point.to_json() for point in manifest.points if point.id in stored]
+    points = points_to_json([point for point in manifest.points if point.id in stored])
     estimate, versions = manifest.seconds, manifest.versions
     shard = Shard(name, size, sha256, headers, points, seconds, estimate, origins, versions)
     write_record(store.sidecar(name), vars(shard))

@@ -15,6 +15,7 @@ from semdyn.store.block import Block, Header
 from semdyn.store.folder import Store
 from semdyn.store.shards import Shard, open_shard, read_rows
 from semdyn.sweep.point import WEIGHTS, Described, Point
+from semdyn.sweep.point_records import points_from_json
 from semdyn.sweep.versions import CORE, NEED_TRAINING, Changes, Versions, Way
 
 # A shard's variables for the weights that its runs keep, in the basis of training. Datasets leave
@@ -165,7 +166,7 @@ def stored_trainings(
 
 def trainings_in(store: Store, shard: Shard, changes: Changes) -> Iterator[StoredTraining]:
     """What one shard holds, in the order of its blocks and rows."""
-    points = {data["id"]: Point.from_json(data, {}) for data in shard.points}
+    points = {point.id: point for point in points_from_json(shard.points, {})}
     for number, block in enumerate(shard.blocks):
         source, row = _Source(store, shard, number, changes), 0
         for name, seeds in block["runs"]:

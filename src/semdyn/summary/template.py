@@ -4,7 +4,7 @@ import json
 import math
 import warnings
 from collections import defaultdict
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -150,9 +150,7 @@ class Template:
                 if n not in {*replaced, *sweep.document.get("train", ())}
             }
         if any(point.settings.damage.removes for point in sweep.points if point.damage):
-            settled = [
-                {**_removed(point), **k} for k, point in zip(settled, sweep.points, strict=True)
-            ]
+            settled = [{**r, **k} for r, k in zip(_removed(sweep.points), settled, strict=True)]
         for name, value in fixed.items():
             if value != "auto":
                 text = ", ".join(map(str, value)) if isinstance(value, list | tuple) else value
@@ -240,15 +238,17 @@ def _of_phase(point: Point, fixed: Mapping[str, Any]) -> dict[str, Any]:
     return {**keys, **point.coordinates, "phase_start": point.phase_start}
 
 
-def _removed(point: Point) -> dict[str, Any]:
-    """What the lesions have removed by a phase. In one layer, a share includes any smaller one."""
-    most: dict[int, Array] = {}
-    for phase in point.chain:
-        damage = phase.settings.damage
-        earlier = most.get(damage.lesion_layer, 0)
-        most[damage.lesion_layer] = np.maximum(earlier, count_removed(damage, phase.layout))
-    units, weights = np.sum([*most.values()], axis=0).tolist()
-    return {"units_removed": units, "weights_removed": weights}
+def _removed(points: Iterable[Point]) -> Iterator[dict[str, Any]]:
+    """What lesions have removed by each phase. In one layer, a share includes any smaller one."""
+    by_layer: dict[str, dict[int, Array]] = {}  # by the id of the point
+    for point in points:
+        for phase in point.phases_after(lambda phase: phase.id in by_layer):
+            most = by_layer[phase.id] = dict(by_layer[phase.previous.id]) if phase.previous else {}
+            damage = phase.settings.damage
+            earlier = most.get(damage.lesion_layer, 0)
+            most[damage.lesion_layer] = np.maximum(earlier, count_removed(damage, phase.layout))
+        units, weights = np.sum([*by_layer[point.id].values()], axis=0).tolist()
+        yield {"units_removed": units, "weights_removed": weights}
 
 
 def _blank_like(value: Any) -> Any:

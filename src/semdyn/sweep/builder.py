@@ -128,7 +128,7 @@ class Builder:
         if previous:
             guards.check_same_shape(previous.task_shape, expect.task)
             guards.check_same_order(self._names[previous.data_id], model.names)
-            if "hidden" in previous.auto and not previous.chain[0].start:
+            if "hidden" in previous.auto and not previous.first.start:
                 guards.check_room(previous.settings, expect)
             asked = replace(asked, network=previous.settings.network)
             auto += ["init_std"] * ("init_std" in previous.auto)

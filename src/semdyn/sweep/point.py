@@ -2,8 +2,9 @@
 
 import hashlib
 import json
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, fields
+from fractions import Fraction
 from functools import cached_property
 from typing import Any, NamedTuple, Self, TypeVar, get_args
 
@@ -84,6 +85,7 @@ class Point:
     """Everything but the seed that decides a run's numbers, and what planning needs to know.
 
     In a sweep with phases each phase is a point, which holds the one before it as `previous`.
+    There may be a thousand, so nothing recurses over them or walks them anew for each point.
     """
 
     id: str  # `hashed(extra)`
@@ -108,30 +110,28 @@ class Point:
     masked: bool = False
     start: Described | None = None  # the user's own
     damage: Mapping[str, Any] | None = None
-    previous: "Point | None" = None
+    previous: "Point | None" = field(default=None, compare=False, repr=False)  # `id` covers it
     keep: str = "none"  # the `WEIGHTS` that its runs store
     reads: Sequence[str] | None = None  # the `WEIGHTS` that each of `extra` reads
     whole_table: bool = False  # whether a measure that reads all modes made `t_max: auto` longer
     inputs: Inputs = field(compare=False, repr=False)  # the sweep's
 
     def to_json(self) -> dict[str, Any]:
-        """All but the content of the input files, as plain data."""
+        """Its record, with the id of the phase before it, and without the content of files."""
         data = {
             n: value for n, default in _STORED.items() if (value := getattr(self, n)) != default
         }
-        parts = {
-            name: data[name].to_json() for name in ("data", "start", "previous") if name in data
-        }
+        parts = {name: data[name].to_json() for name in ("data", "start") if name in data}
+        if self.previous:
+            data["previous"] = self.previous.id
         return data | parts | {"extra": [part.to_json() for part in self.extra]}
 
     @classmethod
-    def from_json(cls, data: Mapping[str, Any], inputs: Inputs) -> Self:
-        """The inverse of `to_json`."""
+    def from_json(cls, data: Mapping[str, Any], previous: "Point | None", inputs: Inputs) -> Self:
+        """The inverse of `to_json`, given the phase before it."""
         parts: dict[str, Any] = {n: Described(**data[n]) for n in ("data", "start") if n in data}
         parts["extra"] = [Described(**part) for part in data["extra"]]
-        if "previous" in data:
-            parts["previous"] = cls.from_json(data["previous"], inputs)
-        return cls(**{**data, **parts}, inputs=inputs)
+        return cls(**{**data, **parts, "previous": previous}, inputs=inputs)
 
     def hashed(self, extra: Sequence[Described]) -> str:
         """The hash of some measures, the keys that apply and are not `auto`, and input files."""
@@ -159,7 +159,10 @@ class Point:
     @cached_property
     def training_id(self) -> str:
         """The id that it would have without its extra measures. Points that share it train once."""
-        return self.hashed([]) if self.extra else self.id
+        if not self.extra:
+            return self.id
+        self._cache_earlier("training_id")
+        return self.hashed([])
 
     @property
     def resolved(self) -> tuple[Mapping[str, Any], ...]:
@@ -169,7 +172,32 @@ class Point:
     @property
     def chain(self) -> list["Point"]:
         """Its run's phases, from the first to itself."""
-        return [*self.previous.chain, self] if self.previous else [self]
+        return self.phases_after(lambda _: False)
+
+    def phases_after(self, known: Callable[["Point"], bool]) -> list["Point"]:
+        """The part of its chain after the last phase that is `known`."""
+        phases = []
+        phase: Point | None = self
+        while phase and not known(phase):
+            phases.append(phase)
+            phase = phase.previous
+        return phases[::-1]
+
+    def _cache_earlier(self, name: str) -> None:
+        """Fill a cached property of the earlier phases in order, so that none has to recurse."""
+        if self.previous:
+            for phase in self.previous.phases_after(lambda phase: name in vars(phase)):
+                getattr(phase, name)
+
+    @property
+    def first(self) -> "Point":
+        """Its run's first phase."""
+        return self.previous._first if self.previous else self
+
+    @cached_property
+    def _first(self) -> "Point":
+        self._cache_earlier("_first")
+        return self.first
 
     @property
     def trains(self) -> bool:
@@ -179,7 +207,14 @@ class Point:
     @property
     def phase_start(self) -> float:
         """The time that the phases before it take."""
-        return sum(point.settings.end * point.settings.tick for point in self.chain[:-1])
+        return float(self.previous._phase_end) if self.previous else 0.0
+
+    @cached_property
+    def _phase_end(self) -> Fraction:
+        """The time at its end. The sum is exact, so that ten phases of 0.1 end at 1."""
+        self._cache_earlier("_phase_end")
+        start = self.previous._phase_end if self.previous else 0
+        return start + Fraction(self.settings.end * self.settings.tick)
 
     @property
     def input_digests(self) -> list[str]:
@@ -212,6 +247,7 @@ class Point:
     @cached_property
     def layout(self) -> Layout:
         """The shape in which it trains."""
+        self._cache_earlier("layout")
         before = self.previous.layout if self.previous else None
         return layout_of(self.task_shape, self.settings, before, self.same_task)
 

@@ -12,6 +12,7 @@ from semdyn.arrays import Array
 from semdyn.measures import Variable
 from semdyn.sweep.grid import MAX_RUNS
 from semdyn.sweep.point import Inputs, Point
+from semdyn.sweep.point_records import points_from_json, points_to_json
 from semdyn.sweep.versions import Versions, current, in_full, measures_of
 
 SKIPPED = -1
@@ -153,14 +154,14 @@ class Sweep:
         return {
             n: value for n, value in vars(self).items() if n not in ("candidates", "chains")
         } | {
-            "points": [point.to_json() for point in self.points],
+            "points": points_to_json(self.points),
             "variables": {name: asdict(variable) for name, variable in self.variables.items()},
         }
 
     @classmethod
     def from_json(cls, data: Mapping[str, Any], inputs: Inputs) -> Self:
         """The inverse of `to_json`."""
-        points = [Point.from_json(point, inputs) for point in data["points"]]
+        points = points_from_json(data["points"], inputs)
         variables = {name: variable_from_json(v) for name, v in data["variables"].items()}
         return cls(**{"versions": {}, **data, "points": points, "variables": variables})
 

@@ -5,7 +5,7 @@ them, so a corrected run is the same run, and takes the place of the outdated on
 """
 
 from collections.abc import Callable, Collection, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
 from semdyn.data.user_model import UserModel
@@ -132,6 +132,8 @@ class Changes:
 
     measures: frozenset[str]
     ways: tuple[Way, ...]
+    # What `to_training` has found, by the id of the point. So it serves one shard, or one sweep.
+    _applying: dict[str, list[Way]] = field(default_factory=dict, compare=False, repr=False)
 
     @classmethod
     def between(cls, old: Versions, new: Versions) -> "Changes":
@@ -153,4 +155,9 @@ class Changes:
 
     def to_training(self, point: Point) -> list[Way]:
         """The changed ways in which a point trains, or any phase before it."""
-        return [way for way in self.ways if any(map(way.applies, point.chain))]
+        if not self.ways:
+            return []
+        for phase in point.phases_after(lambda phase: phase.id in self._applying):
+            earlier = self._applying[phase.previous.id] if phase.previous else []
+            self._applying[phase.id] = [w for w in self.ways if w in earlier or w.applies(phase)]
+        return self._applying[point.id]
