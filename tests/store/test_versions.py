@@ -310,6 +310,15 @@ def test_no_summary_mixes_versions_while_seeds_are_added_and_jobs_stop_or_fail(
     xr.testing.assert_equal(results(root).final_loss, right)
 
 
+@pytest.mark.parametrize("skipped", [0, 4096])
+def test_scattered_runs_of_a_shard_are_taken_again(skipped, path, root, monkeypatch):
+    monkeypatch.setattr("semdyn.store.trainings.SKIPPED_NUMBERS", skipped)
+    with earlier("core"):
+        fill(path, root, ["seeds=12"])
+    assert fill_in_rounds(path, root, ["seeds=[11, 1, 2, 7, 5]"])[0] == 0
+    assert_as_fresh(path, root, "seeds=[11, 1, 2, 7, 5]")
+
+
 def test_a_damaged_outdated_shard_is_trained_again(path, root):
     with release(1 - core.VERSION, "core"):
         fill(path, root)

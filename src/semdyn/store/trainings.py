@@ -1,10 +1,12 @@
 """Trainings that are stored already, and can be measured again or trained further."""
 
+import math
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import compress
+from typing import Any
 
 import numpy as np
 
@@ -27,6 +29,8 @@ KEPT = {
 }
 # Why core measures of version 1 may need training. No kept weights show when a level was crossed.
 TIED_TIMES = "tied modes that start above half their goal are now followed differently"
+# Reading past this many numbers costs less than a further call of netCDF4.
+SKIPPED_NUMBERS = 4096
 
 
 @dataclass(frozen=True, eq=False)
@@ -183,6 +187,13 @@ def read_stored(
     distinct, order = np.unique(rows, return_inverse=True)
     names = [name for name in header.variables if everything or name == FINAL]
     with open_shard(store, shard.name) as file:
-        values = {name: file[f"block{number}"][name][distinct][order] for name in names}
+        values = {name: _rows(file[f"block{number}"][name], distinct)[order] for name in names}
     diverged = np.flatnonzero(np.isin(rows, header.diverged)).tolist()
     return Block(Header([], diverged, header.variables, header.sizes, header.labels), values)
+
+
+def _rows(variable: Any, rows: Array) -> Array:
+    """Some ascending rows of a netCDF variable. Given a list, netCDF4 reads them one by one."""
+    gap = 1 + SKIPPED_NUMBERS // math.prod(variable.shape[1:])
+    stretches = np.split(rows, np.flatnonzero(np.diff(rows) > gap) + 1)
+    return np.concatenate([variable[some[0] : some[-1] + 1][some - some[0]] for some in stretches])
