@@ -148,3 +148,38 @@ def draw(rng):
             "later": LATER[rng.integers(len(LATER))] | _drawn(rng, DAMAGE),
         }
     return sweep | {"seeds": rng.integers(10**6, size=2).tolist()}
+
+
+# Tables of 8 items, with close and with tied modes, as users first meet them.
+USUAL = [
+    *({"model": name, "n_items": 8} for name in ("tree", "hierarchy", "ring", "chain", "clusters")),
+    {"model": "tree", "n_items": 8, "n_features": "inf", "scale": "per_feature"},
+    {"model": "ring", "n_items": 8, "n_features": "inf", "scale": "per_feature"},
+    {"model": "clusters", "n_items": 8, "n_features": "inf", "scale": "per_feature"},
+    {"model": "ordering", "n_items": 8},
+    {"model": "teacher", "n_items": 8, "n_features": 12},
+    {"model": "four_items"},
+]
+# One of these is changed, or none. The first three are the defaults, under each algorithm.
+CHANGES = [
+    *({}, {"train": {"algorithm": "gd"}}, {"train": {"algorithm": "sgd"}}),
+    {"network": {"hidden": 2}},
+    {"train": GD | {"relative_rate": 0.015}},
+    {"data": {"input_correlation": 0.3}},
+    {"network": {"init": "balanced"}, "train": GD},
+    {"network": {"eps0": 1e-3}},
+    *({"network": {"hidden": hidden}} for hidden in (3, 8)),
+    *({"network": {"init": "decoupled"}, "train": {"algorithm": name}} for name in ("gd", "sgd")),
+    {"network": {"depth": 3, "init": "decoupled", "eps0": 1e-3}, "train": GD},
+    {"data": {"center": "features"}},
+    {"data": {"autoassociate": True}},
+]
+
+
+def usual(table, change, seeds):
+    """A sweep with every measure, whose other keys have their defaults but for one change."""
+    layered = table["model"] in ("four_items", "tree", "hierarchy")
+    extra = [measure for measure in EXTRA if measure != "sharpness"]
+    extra += ["representations", "induction"] + ["levels"] * layered
+    data = table | change.get("data", {})
+    return change | {"data": data, "record": {"extra": extra}, "seeds": seeds}

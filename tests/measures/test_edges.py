@@ -8,19 +8,6 @@ import semdyn
 PLANTED = {"model": "planted", "n_items": 40, "n_features": 64, "coherence": 4}
 
 
-def test_a_levels_time_is_right_or_nan_however_coarse_the_snapshots():
-    result = semdyn.simulate(
-        data={"model": "tree"},
-        train={"t_max": [1, 3, 10, 30, 100]},
-        record={"extra": ["levels"]},
-        seeds=3,
-    )
-    error = result.level_t_half / result.level_t_half.sel(t_max=1) - 1
-    assert error.sel(t_max=3).notnull().all()
-    assert abs(error).max() < 0.03
-    assert error.sel(t_max=100).isnull().all()
-
-
 @pytest.mark.parametrize(
     ("network", "train"), [({"activation": "tanh"}, {}), ({}, {"weight_decay": 5})], ids=str
 )

@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 
-from semdyn.measures import AUTOMATIC, EXTRAS, core
+from semdyn.measures import AUTOMATIC, EXTRAS, best_rank, core, resolution
 from semdyn.measures import run as run_module
 from semdyn.sweep.schema import HOMES
 
@@ -97,6 +97,9 @@ def case(request, train, tmp_path_factory):
         data = data | {"path": f"{folder}/table.csv", "groups_from": f"{folder}/groups.csv"}
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(run_module, "PIECE", 2000)  # several stretches of snapshots, as a large table
+        # Peaks are checked against the stored weights here. test_resolution.py looks between them.
+        patch.setattr(resolution, "BEND", np.inf)
+        patch.setattr(best_rank, "FLAT", np.inf)
         data = {"model": "four_items", **data}
         keys = {"data": data, "network": network, "train": training}
         run = train(*extra, **keys, phases=PHASES.get(request.param), snapshots=60, modes=4)
@@ -124,6 +127,12 @@ def absent(run, network):
         "(minimum|excess)_weight_norm": nonlinear(network),
         "minimum_weight_norm": later or masked or "frozen" in run.coords,
         "(least_)?best_rank_distance|t_best_rank": masked,
+        ".*coupling|effective_start|strength_gap|.*_alignment|hidden_similarity_error": masked,
+        "(level_)?(singular_value|t_half)": masked,
+        # The network is still on its way to each predictor, or stays there.
+        "t_best_rank": (run.best_rank_distance[-1] <= run.least_best_rank_distance + 1e-6)
+        .where(run.least_best_rank_distance.notnull(), True)
+        .all(),
         "effective_start": gaussian and depth > 2,
         "effective_start|strength_gap": later or network.get("init") == "balanced",
         "strength_gap": depth > 2 and (gaussian or "weight_decay" in run.coords),
@@ -151,14 +160,9 @@ def test_twins_are_right_or_absent(case):
         if tolerance is None:
             assert not known.any(), name
             continue
-        if name == "t_best_rank":  # at the last rank that fits, the distance ends in a flat floor
-            known[min(run.sizes["unit"], int((run.singular_value > 0).sum())) - 1 :] = False
-            known &= np.ptp(run.best_rank_distance.values[-10:], axis=0) > 1e-3
-        else:
-            assert known.any() or name in absent(run, network), name
-        # A level's time is interpolated between snapshots, and a random start shows in ratios.
-        loose = name == "level_t_half" or ("projection" in name and run.init == "gaussian")
-        limit = 0.03 if loose else tolerance
+        # A flat minimum has no twin for its time.
+        assert known.any() or name in {*absent(run, network), "t_best_rank"}, name
+        limit = max(tolerance, 1e-3) if name == "level_t_half" else tolerance  # it is interpolated
         if name == "illusion_time":  # the highest snapshot of a flat peak
             assert np.all(np.abs(measured - twin)[known] < 1.01 * run.time.values[1])
             continue
@@ -179,6 +183,9 @@ def test_predictions_and_loss(case, forward):
 
 def test_coupling(case, forward):
     run, network, _ = case
+    if "observed" in run:
+        assert run.coupling.isnull().all()
+        return
     inputs = run.inputs.values if "inputs" in run else np.eye(run.sizes["item"])
     u, s, vt = np.linalg.svd(run.table.values.T * frequencies(run) @ inputs, full_matrices=False)
     u, s, vt = u[:, s > 1e-9], s[s > 1e-9], vt[s > 1e-9]
@@ -220,7 +227,8 @@ def test_best_rank(case, forward):
     distance = np.linalg.norm(forward(run, **network)[1] * roots - best, axis=(1, 2)) / s[0]
     assert_allclose(run.best_rank_distance.sel(mode=1), distance, atol=1e-7)
     assert_allclose(run.least_best_rank_distance.sel(mode=1), distance.min(), atol=1e-7)
-    assert run.t_best_rank.sel(mode=1) == run.time[distance.argmin()]
+    passed = distance[-1] > distance.min() + 1e-6
+    assert_allclose(run.t_best_rank[0], run.time[distance.argmin()] if passed else np.nan)
 
 
 def test_weight_norm(case):

@@ -26,8 +26,8 @@ def test_the_gap_to_the_sigmoid_closes_with_the_start(train):
 
 @pytest.mark.slow
 def test_effective_starts_and_their_gap(train):
-    runs = train("coupling", "weights", network={"hidden": 6}, seeds=200, snapshots=20)
-    run = runs.isel(seed=0)
+    runs = train("coupling", network={"hidden": 6}, train={"t_max": 0}, seeds=200, snapshots=2)
+    run = train("coupling", "weights", network={"hidden": 6}, snapshots=1000)
     u, _, vt = np.linalg.svd(run.table.values.T)
     first, second = ((run.w1.values[0] @ vt[n] + u[:, n] @ run.w2.values[0]) / 2 for n in (0, 1))
     second -= first * (first @ second) / (first @ first)

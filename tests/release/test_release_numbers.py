@@ -19,10 +19,22 @@ FLOW = 5e-8  # five times the default rtol
 FLOAT32 = 1e-4
 WEIGHTS = ("w1(", "w2(", "w_input(", "w_inner(")
 SIGMOID = "sgd, sigmoid, sigmoid output"
-# The release counted predictions that only fell from a large start's own offset as illusions.
-FEWER_ILLUSIONS = ("gd, tanh, bias, depth 3", "illusion_count(seed)")
 # The release had no closed form for a mode with imbalance, and gave NaN.
 GAINED_TWINS = "gd, decoupled, imbalance"
+# The release called a run converged whose unrecorded modes were still unlearned.
+NOT_CONVERGED = ("gd, auto", "gd, own model and measures")
+# The release read these off the few snapshots alone. tests/measures/test_resolution.py holds them.
+LARGER = ("peak_coupling", "peak_mode_coupling", "strength_gap")
+SMALLER = ("least_best_rank_distance",)
+MOVED = ("t_best_rank", "level_t_half", "largest_illusion", "illusion_")
+# The release gave twins that a large step, or a large random start, had left far behind.
+LOST_TWINS = (
+    *("gd, correlated", "gd, tied, decoupled, decay", "gd, wide table", "gd, seeds compared"),
+    *("gd, float32", "sgd, linear", "sgd, batches of 3, correlated", "gd, own model and measures"),
+    "gd, auto",  # only that of the loss: its start is large beside the unrecorded modes
+)
+# These twins now follow the run's own Gaussian start, and so lie closer to what is measured.
+CLOSER_TWINS = ("flow, gaussian", "flow, shallow", "sgd, shallow, decay")
 
 
 @pytest.mark.parametrize("name", IDS["shipped"])
@@ -74,7 +86,7 @@ def test_starts_and_results(name, compiled, tmp_path, monkeypatch):
 
     tolerance = FLOAT32 if "float32" in name else FLOW if name.startswith("flow") else DESCENT
     wrong = [key for key, x in RESULTS[name].items() if not close(found[key], x, tolerance, 1)]
-    wrong = [key for key in wrong if not corrected(name, key, found[key])]
+    wrong = [key for key in wrong if not corrected(name, key, found)]
     assert not wrong, "\n".join(f"{key}:\n{found[key]}\n{RESULTS[name][key]}" for key in wrong)
 
     # A start may be tiny, so it is held to its own size. Its axes are seed and snapshot.
@@ -83,11 +95,25 @@ def test_starts_and_results(name, compiled, tmp_path, monkeypatch):
         assert close(found[key][:, 0], RESULTS[name][key][:, 0], exact, 0), f"the start of {key}"
 
 
-def corrected(name, key, found):
+def corrected(name, key, results):
     """Whether a variable differs from the release's in one of the ways named above."""
-    if (name, key) == FEWER_ILLUSIONS:
-        return (found < RESULTS[name][key]).all()
-    return name == GAINED_TWINS and "_theory(" in key and np.isnan(RESULTS[name][key]).all()
+    found, released, twin = results[key], RESULTS[name][key], "_theory(" in key
+    if key == "converged(seed)":
+        return name in NOT_CONVERGED and not found.any()
+    if twin and name in LOST_TWINS:
+        return np.isnan(found).all() or np.isclose(found, released)[~np.isnan(found)].all()
+    if key.startswith(MOVED):
+        return True
+    if key.startswith(LARGER):
+        return not (found < released - DESCENT).any()
+    if key.startswith(SMALLER):
+        return not (found > released + FLOAT32).any()
+    if twin and name in CLOSER_TWINS:
+        measured = results[key.replace("_theory", "")]
+        errors = [np.nanmax(np.abs(each - measured)) for each in (found, released)]
+        slack = FLOW if name.startswith("flow") else 1e-3  # descent's own error may hide the gain
+        return errors[0] <= errors[1] + slack and not np.isnan(found[~np.isnan(released)]).any()
+    return name == GAINED_TWINS and twin and np.isnan(released).all()
 
 
 def close(found, expected, tolerance, least_scale):

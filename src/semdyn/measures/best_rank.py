@@ -7,15 +7,21 @@ import numpy as np
 from semdyn.data.modes import Modes
 from semdyn.measures.measure import Array, Measure, Run, with_theory
 from semdyn.measures.net import Net
-from semdyn.measures.twins import over_time
+from semdyn.measures.resolution import PARTS, resolved, rises
+from semdyn.measures.twins import Twin, over_time, sharp_time
 
 _WHAT = "relative distance from the best predictor whose rank is `mode`"
+# The least distance is found once the snapshots beside it are at most this much further.
+FLAT = 0.02
+# A distance within this of the last one is that of a network which has come to rest.
+RESTING = 1e-6
 
 
 class BestRank(Measure):
     """‖Ŷ − Oₖ‖/‖Oₖ‖, for the best predictions Oₖ of rank k. Along `mode`, k counts from 1."""
 
     name = "best_rank"
+    version = 2
     needs_states = True
     variables = {
         **with_theory("best_rank_distance", ("snapshot", "mode"), _WHAT),
@@ -28,14 +34,37 @@ class BestRank(Measure):
             return {}
         best, roots = run.best, np.sqrt(run.problem.task.frequencies)
         count = best.whole(min(run.settings.modes, best.rank))
-        values: dict[str, Array] = {}
-        for suffix, distance in over_time(run, partial(_distances, best, roots, count)).items():
-            values |= {
-                f"best_rank_distance{suffix}": distance,
-                f"least_best_rank_distance{suffix}": distance.min(axis=0),
-                f"t_best_rank{suffix}": run.time[distance.argmin(axis=0)],
-            }
+        read = partial(_distances, best, roots, count)
+        series = over_time(run, read)
+        values = {f"best_rank_distance{suffix}": curve for suffix, curve in series.items()}
+
+        def coarse(run: Run) -> Array:
+            distance = np.concatenate([read(run.at(piece)) for piece in run.pieces()])
+            return np.asarray(np.maximum(_coarse(distance), rises(run)))
+
+        fine, whole = resolved(run, coarse)
+        if whole:
+            twin = Twin.of(run)
+            for suffix, distance in (series if fine is run else over_time(fine, read)).items():
+                least, time = distance.min(axis=0), fine.time[distance.argmin(axis=0)]
+                if suffix and twin:
+                    time = sharp_time(fine.time, distance, max(twin.error / 4, RESTING))
+                # A network that stays at a predictor passes it at no one time.
+                resting = distance[-1] <= least + RESTING
+                values[f"least_best_rank_distance{suffix}"] = least
+                values[f"t_best_rank{suffix}"] = np.where(resting, np.nan, time)
         return {name: run.per_mode(value) for name, value in values.items()}
+
+
+def _coarse(distance: Array) -> Array:
+    """The parts that each interval needs to find the minima of (snapshot, rank) distances."""
+    parts = np.ones(len(distance) - 1)
+    for curve in distance.T:
+        least = int(curve.argmin())
+        beside = slice(max(least - 1, 0), least + 1)
+        if curve[beside.start : least + 2].max() - curve[least] > FLAT:
+            parts[beside] = PARTS / 2
+    return parts
 
 
 def _distances(best: Modes, roots: Array, count: int, net: Net) -> Array:

@@ -26,6 +26,7 @@ class MeasuredCoherence(Measure):
     """
 
     name = "measured_coherence"
+    version = 2
     needs = "the planted model with scale: none, or the option `items`"
     variables = {
         **with_theory("measured_coherence", _EACH, "measured coherence"),

@@ -8,8 +8,9 @@ import numpy as np
 from semdyn import theory
 from semdyn.arrays import Array, padded
 from semdyn.data import Model
-from semdyn.measures.exact import Solution, may_be_solved, solution_of
+from semdyn.measures.exact import Solution, may_be_solved, solution_of, stray_solution
 from semdyn.measures.measure import Variable, with_theory
+from semdyn.measures.mixing import strays
 from semdyn.measures.optimum import ROUNDING, at_optimum, reaches_strengths
 from semdyn.measures.times import falling, seeded_by_error, turned
 from semdyn.measures.validity import covered, predictable_start
@@ -82,9 +83,9 @@ def measure_batch(
     modes, count = _Modes.of(problems), problems[0].layout.modes
     expected = {id(model): model for model in models}
     spectra = {key: padded(model.spectrum_theory(), (count,)) for key, model in expected.items()}
-    twins = _decoupled_twins(problems, outcome.time, modes)
-    for row in np.flatnonzero(per_point(problems, may_be_solved)).tolist():
-        if solution := solution_of(problems[row]):
+    twins, strayed = _decoupled_twins(problems, outcome.time, modes)
+    for row in np.flatnonzero(strayed | per_point(problems, may_be_solved)).tolist():
+        if solution := (stray_solution if strayed[row] else solution_of)(problems[row]):
             for name, value in _exact_twins(solution, outcome.time[row], modes.goal[row]).items():
                 twins[name][row] = value
 
@@ -115,14 +116,18 @@ def _times(crossing: Array) -> dict[str, Array]:
     return theory.Transition(half, end - begin, end, (end - begin) / end)._asdict()
 
 
-def _decoupled_twins(problems: Sequence[Problem], time: Array, modes: _Modes) -> dict[str, Array]:
-    """The closed forms of single modes, from each run's effective start."""
+def _decoupled_twins(
+    problems: Sequence[Problem], time: Array, modes: _Modes
+) -> tuple[dict[str, Array], Array]:
+    """The closed forms of single modes from each run's effective start; and which runs stray."""
     s, _, gain, decay, cutoff, energy, _ = modes
     depth, count, width = problems[0].layout.depth, problems[0].layout.modes, s.shape[1]
     start = np.array([padded(problem.effective_start, (width,)) for problem in problems])
     # Whether the closed forms hold from a start depends on the table and the keys, not the seed.
     unknown = shared(problems, _point_and_task, lambda p: _starts_with_nulls(p, width))
     start[np.isnan(unknown)] = np.nan
+    misshapen, mistimed = strays(problems, start)
+    start[misshapen] = np.nan
     # A mode that does not fit has no weights, and so no imbalance.
     imbalance = per_point(problems, lambda settings: settings.network.imbalance)[:, None]
     keys = {"gain": gain, "decay": decay, "imbalance": imbalance * (start != 0)}
@@ -136,9 +141,11 @@ def _decoupled_twins(problems: Sequence[Problem], time: Array, modes: _Modes) ->
         curves = theory.strength(depth, _once(time)[:, None], values, start[..., None], **over_time)
         loss = energy - np.sum(curves * (values - gains / 2 * curves), axis=1)
         curves = curves.mT
+    start[mistimed] = np.nan
     recorded = {name: value[:, :count] for name, value in keys.items()}
     times = theory.transition(depth, s[:, :count], start[:, :count], cutoff, **recorded)
-    return {"strength": curves[:, :, :count], "loss": np.maximum(loss, 0), **times._asdict()}
+    twins = {"strength": curves[:, :, :count], "loss": np.maximum(loss, 0), **times._asdict()}
+    return twins, mistimed.any(axis=1)
 
 
 def _once(rows: Array) -> Array:

@@ -8,7 +8,8 @@ import numpy as np
 from semdyn import theory
 from semdyn.data.modes import Modes
 from semdyn.measures.measure import Array, Measure, Run, Variable, with_theory
-from semdyn.measures.twins import ExactTwin, Twin
+from semdyn.measures.resolution import bends, resolved, rises
+from semdyn.measures.twins import FAINT, ExactTwin, Twin
 from semdyn.measures.validity import covered
 
 
@@ -16,6 +17,7 @@ class Coupling(Measure):
     """The entries of UᵀWV that join different modes, and the gap to the closed-form strength."""
 
     name = "coupling"
+    version = 2
     needs_states = True
     variables = {
         **with_theory("coupling", ("snapshot",), "norm of the coupling between modes"),
@@ -27,28 +29,43 @@ class Coupling(Measure):
     }
 
     def measure(self, run: Run) -> dict[str, Array]:
-        values = _readings(run, (_block(run, piece) for piece in run.pieces()))
-        if isinstance(twin := Twin.of(run), ExactTwin):
-            blocks = (twin.solution.block(run.time[at], run.modes.rank) for at in run.pieces())
-            values |= {f"{name}_theory": value for name, value in _readings(run, blocks).items()}
-        elif twin:
-            values |= {f"{name}_theory": 0 * value for name, value in values.items()}
-        return values | {
+        if run.problem.task.shape.masked:  # the modes of some entries are not the table's
+            return {}
+
+        def coarse(run: Run) -> Array:
+            curves = _curves(run, (_block(run, piece) for piece in run.pieces()))
+            scale = max(curves[:, 0].max(), FAINT * run.problem.task.goals.max())
+            # Coupling can peak within a transition and leave no trace on either side of it.
+            return np.asarray(np.maximum(bends(run.time, np.nan_to_num(curves), scale), rises(run)))
+
+        fine, whole = resolved(run, coarse)
+        own = np.searchsorted(fine.time, run.time)
+        curves = {"": _curves(fine, (_block(fine, piece) for piece in fine.pieces()))}
+        twin = Twin.of(run)
+        if isinstance(twin, ExactTwin):
+            blocks = (twin.solution.block(fine.time[at], run.modes.rank) for at in fine.pieces())
+            curves["_theory"] = _curves(fine, blocks)
+        elif twin and run.settings.network.init == "decoupled":
+            curves["_theory"] = 0 * curves[""]
+        values = {
             "effective_start": run.per_mode(run.problem.effective_start),
             "effective_start_theory": run.per_mode(_mean_start(run)),
-            "strength_gap": _gap(run),
         }
+        for suffix, curve in curves.items():
+            values[f"coupling{suffix}"] = curve[own, 0]
+            values[f"mode_coupling{suffix}"] = curve[own, 1:]
+            if whole:
+                values[f"peak_coupling{suffix}"] = curve[:, 0].max()
+                values[f"peak_mode_coupling{suffix}"] = curve[:, 1:].max(axis=0)
+        if whole:
+            values["strength_gap"] = _gap(fine)
+        return values
 
 
-def _readings(run: Run, blocks: Iterable[Array]) -> dict[str, Array]:
+def _curves(run: Run, blocks: Iterable[Array]) -> Array:
+    """The coupling of all modes, and then that of each recorded one, (snapshot, 1 + mode)."""
     squares = np.concatenate([_squares(run.modes, block) for block in blocks])
-    total, each = np.sqrt(squares.sum(axis=1) / 2), run.per_mode(np.sqrt(squares))
-    return {
-        "coupling": total,
-        "peak_coupling": total.max(),
-        "mode_coupling": each,
-        "peak_mode_coupling": each.max(axis=0),
-    }
+    return np.asarray(np.sqrt(np.column_stack([squares.sum(axis=1) / 2, run.per_mode(squares)])))
 
 
 def _block(run: Run, snapshots: slice) -> Array:

@@ -1,7 +1,7 @@
 """The exact flow from the weights that a run begins its phase with, whatever their directions.
 
 One layer has it for any inputs and frequencies. Two layers have it for white inputs, if
-W₁W₁ᵀ − W₂ᵀW₂ = δI.
+W₁W₁ᵀ − W₂ᵀW₂ = δI. Small weights come close enough to that whatever they are.
 """
 
 from abc import ABC, abstractmethod
@@ -14,8 +14,17 @@ from semdyn import theory
 from semdyn.arrays import Array, Stream, generator, padded
 from semdyn.dynamics.crossings import within_step
 from semdyn.dynamics.ops import NUMPY
+from semdyn.measures.mixing import wide
 from semdyn.measures.net import Net
-from semdyn.measures.validity import EQUAL, from_known_start, linear_training, stable
+from semdyn.measures.validity import (
+    EQUAL,
+    SMALL_STEP,
+    descent_error,
+    from_known_start,
+    linear_training,
+    outgrows_start,
+    step_gain,
+)
 from semdyn.theory.balanced import REACH, BalancedFlow, balance
 from semdyn.training.problem import Problem
 from semdyn.training.settings import Settings
@@ -25,6 +34,10 @@ from semdyn.training.task import Task
 TRUSTED_RTOLS, LEAST_TOLERANCE = 100, 1e-9
 # The nudge is the start's own defect, and at least this many roundings.
 ROUNDINGS = 8
+# Under descent the nudge is this share of its error, and may move the solution by as much as that.
+DESCENT_NUDGE = 0.1
+# The error up to which a small random start counts as balanced.
+SMALL_DRIFT = 0.04
 # A level counts as reached once a strength exceeds it by this share.
 GRAZED = 1e-11
 # No solution is worked out that takes more steps, or whose steps hold more numbers.
@@ -38,6 +51,8 @@ class Solution(ABC):
 
     # The time after which rounding, or an error in the start, would decide the run's course.
     horizon = np.inf
+    # How far descent's steps, or a start that is not quite balanced, may take the run from it.
+    error = 0.0
 
     def __init__(self, problem: Problem) -> None:
         self.problem, self.end = problem, problem.settings.end * problem.settings.tick
@@ -114,6 +129,7 @@ class ShallowSolution(Solution):
         # W is the start, plus Σyx, with a share of each column of either: (2, feature, axis).
         self._parts = self._along_axes(np.stack([start, task.table.correlation]))
         self._products = np.einsum("afi,bfi->abi", self._parts, self._parts)
+        self.error = descent_error(problem, step_gain(problem, self.gains.max()), 0)
 
     def _along_axes(self, rows: Array) -> Array:
         return rows if self._axes is None else rows @ self._axes
@@ -147,13 +163,15 @@ class ShallowSolution(Solution):
 class BalancedSolution(Solution):
     """Two layers with Σx = gain·I, which is the flow for white inputs on a faster clock."""
 
-    def __init__(self, problem: Problem, gain: float, imbalance: float, nudge: float) -> None:
+    def __init__(
+        self, problem: Problem, gain: float, imbalance: float, nudge: float, error: float
+    ) -> None:
         super().__init__(problem)
-        layout, modes = problem.layout, problem.task.modes
+        self.error = error
+        modes = problem.task.modes
         self._gain, self._layers = gain, problem.state.basis.matrices(problem.state.values)
         self._rate = gain * np.hypot(modes.s[0] / gain, imbalance / 2)
-        u = np.eye(layout.widths[-1], modes.rank) if layout.rotate_output else modes.u
-        v = np.eye(layout.widths[0], modes.rank) if layout.rotate_input else modes.v
+        u, v = _vectors(problem)
         decay = problem.settings.train.weight_decay / gain
 
         def flow(layers: Sequence[Array]) -> BalancedFlow:
@@ -171,7 +189,8 @@ class BalancedSolution(Solution):
             for flow in (self._flow, other)
         )
         scale = max(np.abs(ours).max(), self.problem.task.goals[0])
-        parted = np.abs(ours - theirs).max(axis=1) > _tolerance(self.problem) * scale
+        tolerance = max(_tolerance(self.problem), self.error)
+        parted = np.abs(ours - theirs).max(axis=1) > tolerance * scale
         return float(checks[max(parted.argmax() - 1, 0)]) if parted.any() else np.inf
 
     def net(self, time: Array) -> Net:
@@ -205,37 +224,97 @@ def may_be_solved(settings: Settings) -> bool:
 
 def solution_of(problem: Problem) -> Solution | None:
     """A run's exact flow, where it has one and the closed forms of single modes do not serve."""
-    settings, task, values = problem.settings, problem.task, problem.state.values
+    settings, task = problem.settings, problem.task
     simple = from_known_start(problem)
     if settings.network.depth == 1:
         simple = simple and not task.shape.weighted and task.aligned
+        simple = simple and (settings.network.init == "decoupled" or all(outgrows_start(problem)))
     if simple or not (may_be_solved(settings) and linear_training(problem, "imbalance")):
         return None
+    return _solved(problem, small=False)
+
+
+def gaussian_solution(problem: Problem) -> Solution | None:
+    """The flow from a run's small Gaussian start, which follows how the start mixes the modes.
+
+    It costs milliseconds, so the core measures do with the closed forms of single modes.
+    """
+    network = problem.settings.network
+    first = network.init == "gaussian" and not problem.state.phases
+    if not (first and network.depth <= 2 and linear_training(problem)):
+        return None
+    return _solved(problem, small=True)
+
+
+def stray_solution(problem: Problem) -> Solution | None:
+    """`gaussian_solution` for the core twins of a run that strays from the closed forms.
+
+    That is rare in a wide network. In a narrow one it is the rule, and too slow to mend.
+    """
+    return gaussian_solution(problem) if wide(problem) else None
+
+
+def _solved(problem: Problem, *, small: bool) -> Solution | None:
+    settings, task, values = problem.settings, problem.task, problem.state.values
     if not (settings.end and task.modes.rank and np.isfinite(values).all()):
         return None
     if settings.network.depth == 1:
         shallow = ShallowSolution(problem)
-        return shallow if stable(settings, shallow.gains.max()) else None
+        return shallow if shallow.error <= SMALL_STEP else None
 
-    layers, gain = problem.state.basis.matrices(values), _common_gain(task)
+    gain, end = _common_gain(task), settings.end * settings.tick
+    if not gain:
+        return None
+    layers = problem.state.basis.matrices(values)
     imbalance, defect = balance(*layers)
     size = sum(np.linalg.norm(layer, 2) ** 2 for layer in layers)
     if settings.train.weight_decay:  # which would shrink any imbalance
         imbalance, defect = 0, defect + abs(imbalance) / max(size, 1e-300)
-    if not gain or defect > _tolerance(problem):
-        return None
     rate = np.hypot(task.modes.s[0], gain * imbalance / 2)
-    steps = rate * settings.end * settings.tick / REACH
-    if steps > min(MAX_STEPS, MAX_NUMBERS / problem.layout.size):
+    if rate * end / REACH > min(MAX_STEPS, MAX_NUMBERS / problem.layout.size):
         return None
-    if not stable(settings, max(2 * rate, gain * size)):
+    rises = np.minimum(_rise_times(problem, layers), end)
+    folds = 2 * float(np.max(task.modes.s[: len(rises)] ** 2 * rises)) / rate
+    error = descent_error(problem, step_gain(problem, gain) * max(2 * rate / gain, size), folds)
+    if error > SMALL_STEP:
         return None
-    nudge = max(defect, ROUNDINGS * float(np.finfo(settings.train.dtype).eps))
+
+    if small:
+        # What the layers lack of balance never changes, and adds to the rate of each mode's rise.
+        first, second = layers
+        lack = first @ first.T - second.T @ second - imbalance * np.eye(len(first))
+        drift = gain * float(np.linalg.norm(lack, 2) * rises.max())
+        if drift > SMALL_DRIFT:
+            return None
+        return BalancedSolution(problem, gain, imbalance, 0, error + drift)
+    if defect > _tolerance(problem):
+        return None
+    nudge = max(
+        defect, ROUNDINGS * float(np.finfo(settings.train.dtype).eps), DESCENT_NUDGE * error
+    )
     # Random directions are spared the second solution, unless the map is square. Then half of them
     # lead to a saddle, since balanced layers cannot change the sign of its determinant.
     random = settings.network.init == "balanced" and not problem.state.phases
     random &= (task.shape.n_inputs or task.shape.n_items) != task.shape.n_features
-    return BalancedSolution(problem, gain, imbalance, 0 if random else nudge)
+    return BalancedSolution(problem, gain, imbalance, 0 if random else nudge, error)
+
+
+@np.errstate(divide="ignore")
+def _rise_times(problem: Problem, layers: list[Array]) -> Array:
+    """About how long each mode that fits takes from its effective start to its goal."""
+    task, (u, v) = problem.task, _vectors(problem)
+    held = problem.settings.network.capacity(task.modes.rank)
+    start = theory.effective_start(layers[0] @ v[:, :held], layers[1].T @ u[:, :held])
+    growth = np.abs(task.modes.s[:held] - problem.settings.train.weight_decay)
+    return np.asarray(np.maximum(np.log(task.goals[:held] / start), 1) / (2 * growth))
+
+
+def _vectors(problem: Problem) -> tuple[Array, Array]:
+    """The modes' u and v in the basis of training."""
+    layout, modes = problem.layout, problem.task.modes
+    u = np.eye(layout.widths[-1], modes.rank) if layout.rotate_output else modes.u
+    v = np.eye(layout.widths[0], modes.rank) if layout.rotate_input else modes.v
+    return u, v
 
 
 def _tolerance(problem: Problem) -> float:

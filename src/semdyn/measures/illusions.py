@@ -12,7 +12,8 @@ from semdyn.keys import key
 from semdyn.measures import selection
 from semdyn.measures.measure import Array, Measure, Model, Run, Settings, Variable, with_theory
 from semdyn.measures.net import Net
-from semdyn.measures.twins import over_time, trajectories
+from semdyn.measures.resolution import bends, resolved
+from semdyn.measures.twins import SHARP, Twin, over_time, sharp_time, trajectories
 
 _EACH = ("illusion",)
 _TRAITS = ("illusion_size", "illusion_prediction", "illusion_time", "illusion_duration")
@@ -23,7 +24,9 @@ class Illusions(Measure):
     """Illusions, each as large as the most by which a pair's error grows and later shrinks."""
 
     name = "illusions"
+    version = 2
     needs_states = True
+    whole_table = True
     variables = {
         **with_theory("illusion_count", (), "number of pairs with an illusion"),
         **with_theory("largest_illusion", (), "size of the largest illusion"),
@@ -60,6 +63,15 @@ class Illusions(Measure):
     def measure(self, run: Run) -> dict[str, Array]:
         truth, known = run.table.values, ~np.isnan(selection.truth(run.table))
         unit = np.abs(truth).max()
+
+        def coarse(run: Run) -> Array:
+            return bends(run.time, _each_snapshot(map(run.at, run.pieces())), unit)
+
+        run, whole = resolved(run, coarse)
+        if not whole:
+            return {}
+        twin = Twin.of(run)
+        errors = {"": 0.0, "_theory": twin.error if twin else 0.0}
         begins = dict.fromkeys(("", "_theory"), np.zeros(truth.T.shape, dtype=int))
         if self.ignore_offset and not run.problem.state.phases:
             for end, nets in trajectories(run).items():
@@ -77,7 +89,7 @@ class Illusions(Measure):
         for suffix, traces in over_time(run, lambda net: net.entries(features, items)).items():
             pairs = traces.T, truth[items, features], begins[suffix][features, items]
             traits = [
-                _traits(run.time[begin:], trace[begin:], true)
+                _traits(run.time[begin:], trace[begin:], true, errors[suffix] * unit)
                 for trace, true, begin in zip(*pairs, strict=True)
             ]
             for name, column in zip(_TRAITS, np.reshape(traits, (-1, len(_TRAITS))).T, strict=True):
@@ -85,7 +97,9 @@ class Illusions(Measure):
         spare = np.full(self.strongest - len(items), np.nan)
         values = {name: np.append(value, spare) for name, value in values.items()}
         for suffix, size in sizes.items():
-            values[f"illusion_count{suffix}"] = np.sum(size >= self.threshold)
+            count = np.sum(size >= self.threshold)
+            doubtful = np.sum(np.abs(size - self.threshold) < errors[suffix] / 10)
+            values[f"illusion_count{suffix}"] = np.where(doubtful > SHARP * count, np.nan, count)
             values[f"largest_illusion{suffix}"] = size.max() * unit
         return values
 
@@ -136,19 +150,22 @@ def _sizes(nets: Iterable[Net], truth: Array, begins: Array) -> Array:
     return size
 
 
-def _traits(time: Array, trace: Array, truth: float) -> tuple[float, ...]:
-    """`_TRAITS` of one pair's predictions over time."""
+def _traits(time: Array, trace: Array, truth: float, error: float) -> tuple[float, ...]:
+    """`_TRAITS` of one pair's predictions over time. Those that an error could upset are NaN."""
     errors = np.stack([trace - truth, truth - trace])  # too high, and too low
     before = np.minimum.accumulate(errors, axis=1)
     after = np.minimum.accumulate(errors[:, ::-1], axis=1)[:, ::-1]
     excess = errors - np.maximum(np.maximum(before, after), 0)
     side, peak = np.unravel_index(excess.argmax(), excess.shape)
-    if (size := excess[side, peak]) <= 0:
-        return 0, np.nan, np.nan, np.nan
+    size = excess[side, peak]
+    # A small peak is lost in the error, and one on the other side may be the larger.
+    if size <= 5 * error or (error and size - excess[1 - side].max() <= error):
+        return max(size, 0), np.nan, np.nan, np.nan
     height = errors[side] - (errors[side, peak] - size / 2)
     outside = np.flatnonzero(height < 0)
     first, last = outside[outside < peak][-1], outside[outside > peak][0]
     begin, end = (
         np.interp(0, height[ends], time[ends]) for ends in ([first, first + 1], [last, last - 1])
     )
-    return size, trace[peak], time[peak], end - begin
+    when = sharp_time(time, -excess[side, :, None], error / 10)[0] if error else time[peak]
+    return size, trace[peak], when, end - begin

@@ -15,13 +15,15 @@ from semdyn.keys import key
 from semdyn.measures.measure import Array, Measure, Model, Run, Settings, with_theory
 from semdyn.measures.net import Net
 from semdyn.measures.selection import check, find
-from semdyn.measures.twins import DecoupledTwin, Twin
+from semdyn.measures.twins import ExactTwin, Twin
 
 # Descent has reached its fixed point when the error is this share of the target.
 SETTLED = 1e-12
 MAX_STEPS = 2000
 # The longest step in front of a unit that saturates, which keeps descent close to the flow.
 STRIDE = 0.02
+# A projection's twin needs a taught vector this many times as long as the twin's error in it.
+CLEAR = 10
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -29,6 +31,7 @@ class Induction(Measure):
     """The spread of one fact that a new unit alone is trained on, from zero, at each snapshot."""
 
     name = "induction"
+    version = 2
     needs_states = True
     needs = "a hidden layer"
     variables = {
@@ -62,7 +65,9 @@ class Induction(Measure):
         ]
         over_items, over_features = map(np.concatenate, zip(*pieces, strict=True))
         values = {"new_feature_projection": over_items, "new_item_projection": over_features}
-        if twin := Twin.of(run):
+        twin = Twin.of(run)
+        # Ratios show the directions of a random start, of which a decoupled twin knows nothing.
+        if twin and (run.settings.network.init != "gaussian" or isinstance(twin, ExactTwin)):
             items, features = _closed_forms(twin, item, feature)
             values["new_feature_projection_theory"] = self.target * items
             values["new_item_projection_theory"] = self.target * features
@@ -147,14 +152,11 @@ def _new_item(net: Net, feature: int, target: float) -> Array:
 
 def _closed_forms(twin: Twin, item: int, feature: int) -> tuple[Array, Array]:
     """hⱼᵀhᵢ/‖hᵢ‖², for items' last hidden activities and features' weights from the first layer."""
-    run, floors = twin.run, [np.zeros(())] * 2
-    if isinstance(twin, DecoupledTwin):
-        power = 2 - 2 / run.settings.network.depth
-        floors = [twin.floor(x**2, power) for x in (run.on_items(twin.v)[item], twin.u[feature])]
+    run, floor = twin.run, CLEAR * twin.error
     pieces = [
         (
-            _projection(net.activities[-1].mT, item, floors[0]),
-            _projection(reduce(np.matmul, net.layers[:0:-1]), feature, floors[1]),
+            _projection(net.activities[-1].mT, item, floor),
+            _projection(reduce(np.matmul, net.layers[:0:-1]), feature, floor),
         )
         for net in map(twin.at, run.pieces())
     ]
@@ -162,9 +164,11 @@ def _closed_forms(twin: Twin, item: int, feature: int) -> tuple[Array, Array]:
     return items, features
 
 
-def _projection(vectors: Array, taught: int, floor: Array) -> Array:
-    """Of (snapshot, row, unit) vectors. NaN while the taught one's square is below a floor."""
+def _projection(vectors: Array, taught: int, floor: float) -> Array:
+    """Of (snapshot, row, unit) vectors. NaN while the taught one is short beside the others."""
     overlaps = (vectors @ vectors[:, taught, :, None])[..., 0]
     own = overlaps[:, [taught]]
-    known = _represented(vectors, taught)[..., 0] & (own > floor)
+    known = _represented(vectors, taught)[..., 0] & (
+        own > floor**2 * np.sum(vectors**2, axis=2).max(axis=1, keepdims=True)
+    )
     return np.where(known, overlaps / own, np.nan)

@@ -1,28 +1,35 @@
 """When each level of a hierarchy is learned."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 
 import numpy as np
 
-from semdyn.data import Layered, Model
+from semdyn.data import Layered, Model, Table
 from semdyn.data.modes import RESOLUTION
 from semdyn.measures.measure import Array, Measure, Run, Settings, with_theory
-from semdyn.measures.twins import DecoupledTwin, ExactTwin, Twin
+from semdyn.measures.net import Net
+from semdyn.measures.resolution import PARTS, alone, resolved
+from semdyn.measures.selection import truth
+from semdyn.measures.times import seeded_by_error
+from semdyn.measures.twins import SHARP, Twin
 
-# The closed form's crossing is bracketed this many times over, on this many points.
-ROUNDS, POINTS = 3, 33
-# A snapshot this close to nothing or to all is outside the transition, and cannot place it.
-RESOLVED = 1e-3
+# The twin's crossing is bracketed this many times over, on this many points.
+ROUNDS, POINTS = 4, 17
+# Two snapshots place a crossing if a level gains at most this share of its goal between them, and
+# they lie at most this share of their time apart.
+GAIN, SPAN = 0.3, 0.1
 
 
 class Levels(Measure):
-    """Each level's strength: the map's response to its analyzers, along the table's own.
+    """Each level's strength: the predictions' response to its analyzers, along the table's own.
 
     Where those analyzers are the table's, that is the mean strength of the level's modes.
     """
 
     name = "levels"
+    version = 2
     needs_states = True
+    whole_table = True
     needs = "a model with levels, such as tree, hierarchy or four_items, or `groups_from`"
     variables = {
         **with_theory("level_singular_value", ("level",), "singular value of the level"),
@@ -38,45 +45,50 @@ class Levels(Measure):
         return {"level": len(own.level_spectrum()) if own else model.group_levels + 2}
 
     def measure(self, run: Run) -> dict[str, Array]:
-        own = _own_levels(run.model)
-        bases = (own or run.table).level_analyzers()
+        table, own = run.table, _own_levels(run.model)
+        if np.isnan(truth(table)).any():  # a blank would pass for a feature that its item lacks
+            return {}
+        bases = _analyzers(run, (own or table).level_analyzers())
         counts = np.array([basis.shape[1] for basis in bases])
         # (analyzer, level). A level of groups that splits nothing has no analyzer.
         mean = np.repeat(np.eye(len(counts)) / np.maximum(counts, 1), counts, axis=0)
-        probe, directions = _probe(run, np.hstack(bases), mean)
-        response = run.table.values.T @ probe
+        probe, mixed = _probe(run, np.hstack(bases), mean)
+        response = table.values.T @ probe
         goal = np.sqrt(np.sum(response**2, axis=0) @ mean)
         present = goal > RESOLUTION * goal.max()
         goal = np.where(present, goal, np.nan)
         weights = np.nan_to_num(mean / goal)
 
-        paired = [run.at(piece).paired(response, probe) for piece in run.pieces()]
-        strength = np.concatenate(paired) @ weights
-        spectrum = np.sqrt(np.sum((run.table.correlation @ directions) ** 2, axis=0) @ mean)
-        values = {
-            "level_singular_value": spectrum * present,
-            "level_strength": strength,
-            "level_t_half": _half_time(run.time[:, None], strength / goal),
-        }
+        def strength(nets: Iterable[Net]) -> Array:
+            paired = np.concatenate([net.paired(response, probe) for net in nets])
+            return np.asarray(paired @ weights)
+
+        def learned(run: Run) -> Array:
+            return np.asarray(strength(map(run.at, run.pieces())) / goal)
+
+        values = {"level_strength": strength(map(run.at, run.pieces()))}
+        if table.observed is not None:  # training need not reach what held-out entries add
+            return values
+        spectrum = np.sqrt(np.sum((table.values.T @ mixed) ** 2, axis=0) @ mean)
+        values["level_singular_value"] = spectrum * present
         if own:
             values["level_singular_value_theory"] = own.level_spectrum()
-        if isinstance(twin := Twin.of(run), DecoupledTwin):
-            shares = ((twin.u.T @ response) * (twin.v.T @ directions)) @ weights  # (mode, level)
+        fine, placed = resolved(run, lambda run: _coarse(run.time, learned(run)))
+        shares, twin = learned(fine), Twin.of(run)
+        times = np.where(placed, _half_time(fine.time[:, None], shares), np.nan)
+        unproven = np.full((1, run.settings.modes), twin is None)
+        if seeded_by_error([run.problem], alone(run), unproven).any():
+            times[shares.min(axis=0) < 0] = np.nan
+        values["level_t_half"] = times
+
+        if twin:
 
             def exact(time: Array) -> Array:
-                return np.asarray(run.strength_theory(time)[:, : len(shares)] @ shares)
+                return strength(twin.when(time[piece]) for piece in run.pieces(len(time)))
 
-        elif isinstance(twin, ExactTwin):
-
-            def exact(time: Array) -> Array:
-                pieces = (time[at] for at in run.pieces(len(time)))
-                paired = [twin.solution.net(part).paired(response, probe) for part in pieces]
-                return np.asarray(np.concatenate(paired) @ weights)
-
-        else:
-            return values
-        values["level_strength_theory"] = exact(run.time)
-        values["level_t_half_theory"] = _half_time_theory(run.time, lambda t: exact(t) / goal)
+            values["level_strength_theory"] = exact(run.time)
+            times = _half_time_theory(fine.time, lambda time: exact(time) / goal, twin.error)
+            values["level_t_half_theory"] = times
         return values
 
 
@@ -85,47 +97,123 @@ def _own_levels(model: Model) -> Layered | None:
     return model if isinstance(model, Layered) and not model.groups else None
 
 
-def _probe(run: Run, analyzers: Array, mean: Array) -> tuple[Array, Array]:
-    """Weights on the items for each analyzer, and the direction of the input that they add up to.
+def _made_inputs(model: Model) -> bool:
+    """Whether the inputs are made from the table's values, one for each item."""
+    return model.autoassociate or bool(model.input_correlation)
 
-    Where an input stands for an item, that direction is the analyzer. Other inputs are mixed by the
-    analyzer, and scaled so that a level's directions have a mean square of 1.
+
+def _analyzers(run: Run, bases: list[Array]) -> list[Array]:
+    """Each level's analyzers, (row, analyzer), among the rows that are shown.
+
+    Where several rows ask about one item, each in another relation, an analyzer sums over them, and
+    has no part in a contrast between relations.
+    """
+    table, shown = run.table, run.problem.task.frequencies > 0
+    rows = len(table.values)
+    items, relations = np.arange(rows), np.empty((rows, 0))
+    if table.inputs is not None and not _made_inputs(run.model):
+        items, relations = _items_and_relations(table)
+    n_items = items.max() + 1
+    if n_items == rows and shown.all():
+        return bases
+    root = _span(shown * bases[0], np.empty((rows, 0)))
+    taken = np.hstack([root, _span(shown * relations, root)])
+    found = [root]
+    for basis in (*bases[1:-1], np.eye(n_items)[items]):
+        found.append(_span(shown * basis, taken))
+        taken = np.hstack([taken, found[-1]])
+    rows_of_an_item = shown.sum() / len(np.unique(items[shown[:, 0]]))
+    return [basis * np.sqrt(rows_of_an_item) for basis in found]
+
+
+def _items_and_relations(table: Table) -> tuple[Array, Array]:
+    """The number of each row's item, and the (row, k) inputs that say what is asked about it.
+
+    The relation is the context. Without one it is the inputs that cut across the finest groups, if
+    the others, which stay within one group each, give every row something.
+    """
+    inputs = np.asarray(table.inputs)
+    labels = table.groups[-1] if table.groups else [""] * len(inputs)
+    group = np.unique(labels, return_inverse=True)[1]
+    relations = np.empty((len(inputs), 0)) if table.context is None else table.context
+    nested = np.array([len(set(group[column != 0])) <= 1 for column in inputs.T])
+    if table.context is None and inputs[:, nested].any(axis=1).all():
+        inputs, relations = inputs[:, nested], inputs[:, ~nested]
+    return np.unique(np.column_stack([group, inputs]), axis=0, return_inverse=True)[1], relations
+
+
+def _span(vectors: Array, taken: Array) -> Array:
+    """An orthonormal basis of what some columns have beyond an orthonormal basis."""
+    u, s, _ = np.linalg.svd(vectors - taken @ (taken.T @ vectors), full_matrices=False)
+    return np.asarray(u[:, s > RESOLUTION * np.linalg.norm(vectors)])
+
+
+def _probe(run: Run, analyzers: Array, mean: Array) -> tuple[Array, Array]:
+    """Weights on the items for each analyzer: to read the predictions, and to read Σyx.
+
+    Both are the analyzer, unless the inputs are made from the table. Then the first adds the inputs
+    up to a unit vector, on average over a level, and the second is each input's share in that.
     """
     inputs = run.table.inputs
-    if inputs is None:
+    if inputs is None or not _made_inputs(run.model):
         return analyzers, analyzers
     if run.model.input_correlation:
-        return np.linalg.solve(inputs.T, analyzers), analyzers
+        return np.linalg.solve(inputs.T, analyzers), inputs @ analyzers
     size = np.sqrt((mean > 0) @ (np.sum((inputs.T @ analyzers) ** 2, axis=0) @ mean))
     probe = analyzers / np.where(size > RESOLUTION * size.max(), size, np.inf)
-    return probe, inputs.T @ probe
+    return probe, inputs @ (inputs.T @ probe)
 
 
-def _bracket(time: Array, learned: Array) -> tuple[Array, Array]:
-    """The two times, and shares learned, about each column's first rise to ½; NaN without one."""
+def _first_rise(learned: Array) -> Array:
+    """The first row at which each column of shares has reached ½; -1 if it never does.
+
+    A level that starts further than that above its goal falls to it, and has no rise either.
+    """
     reached = learned >= 0.5
-    after = reached.argmax(axis=0)
-    rows, columns = np.stack([np.maximum(after - 1, 0), after]), np.arange(len(after))
-    times = np.broadcast_to(time, learned.shape)[rows, columns]
-    return np.where(reached.any(axis=0), times, np.nan), learned[rows, columns]
+    return np.where(reached.any(axis=0) & (learned[0] <= 1.5), reached.argmax(axis=0), -1)
+
+
+def _coarse(time: Array, learned: Array) -> Array:
+    """The parts that each interval needs to place the crossings."""
+    after, parts = _first_rise(learned), np.ones(len(time) - 1)
+    for level in np.flatnonzero(after > 0):
+        at, shares = after[level], learned[:, level]
+        if shares[at] - shares[at - 1] > GAIN or time[at] - time[at - 1] > SPAN * time[at]:
+            parts[at - 1] = PARTS
+    return parts
 
 
 @np.errstate(divide="ignore", invalid="ignore")
 def _half_time(time: Array, learned: Array) -> Array:
     """Interpolates the logit, along which the sigmoid of Eq. 6 is straight."""
-    (early, late), shares = _bracket(time, learned)
+    after = _first_rise(learned)
+    rows, columns = np.maximum([after - 1, after], 0), np.arange(len(after))
+    early, late = np.broadcast_to(time, learned.shape)[rows, columns]
+    shares = np.clip(learned[rows, columns], 1e-3, 1 - 1e-3)
     below, above = np.log(shares) - np.log1p(-shares)
-    crossing = early + (late - early) * below / (below - above)
-    resolved = (shares[0] > RESOLVED) & (shares[1] < 1 - RESOLVED)
-    return np.asarray(np.where(late > early, np.where(resolved, crossing, np.nan), late))
+    crossing = np.where(after > 0, early + (late - early) * below / (below - above), late)
+    return np.where(after < 0, np.nan, crossing)
 
 
-def _half_time_theory(time: Array, learned: Callable[[Array], Array]) -> Array:
-    """The same for a function from times to the (time, level) shares that are learned."""
-    time, shares = time[:, None], learned(time)
+def _half_time_theory(time: Array, learned: Callable[[Array], Array], error: float) -> Array:
+    """The same for a function from times to the (time, level) shares that are learned.
+
+    It is NaN where the share lingers so near ½ that the twin's error could move the time.
+    """
+
+    def each(times: Array) -> Array:
+        everywhere = learned(np.nan_to_num(times).ravel()).reshape(*times.shape, -1)
+        return np.diagonal(everywhere, axis1=1, axis2=2)
+
+    times, shares = time[:, None], learned(time)
+    rises = _first_rise(shares) >= 0
     for _ in range(ROUNDS):
-        early, late = _bracket(time, shares)[0]
-        time = np.linspace(early, late, POINTS)
-        everywhere = learned(np.nan_to_num(time).ravel()).reshape(*time.shape, -1)
-        shares = np.diagonal(everywhere, axis1=1, axis2=2)
-    return _half_time(time, shares)
+        after = np.maximum(_first_rise(shares), 0)
+        rows, columns = np.maximum([after - 1, after], 0), np.arange(len(after))
+        early, late = np.broadcast_to(times, shares.shape)[rows, columns]
+        times = np.linspace(early, late, POINTS)
+        shares = each(times)
+    found = _half_time(times, shares)
+    before, later = each(np.minimum(np.outer([1 - SHARP, 1 + SHARP], found), time[-1]))
+    sharp = ((before < 0.5 - error / 2) | (found == 0)) & (later > 0.5 + error / 2)
+    return np.where(rises & sharp, found, np.nan)

@@ -18,6 +18,7 @@ class Overlap(Measure):
     """
 
     name = "overlap"
+    version = 2
     variables = {
         f"{side}_overlap{suffix}": Variable(("category",), f"squared {side} overlap{source}")
         for side in ("item", "feature")
@@ -36,8 +37,11 @@ class Overlap(Measure):
         assert isinstance(model, Planted)
         items, features = model.indicators()
         count, values = len(items), {}
-        own = decompose(run.table.values.T) if model.autoassociate else run.modes
-        vectors = {"": run.final.svd[::2], "_svd": (own.u, own.v)}
+        vectors = {"": run.final.svd[::2]}
+        if not run.problem.task.shape.masked:
+            plain = not (model.autoassociate or model.weighted)
+            own = run.modes if plain else decompose(run.table.values.T)
+            vectors["_svd"] = own.u, own.v
         for suffix, (u, v) in vectors.items():
             values[f"item_overlap{suffix}"] = np.sum((items @ v[:, :count]) ** 2, axis=1)
             values[f"feature_overlap{suffix}"] = np.sum((features @ u[:, :count]) ** 2, axis=1)

@@ -16,6 +16,7 @@ class Predictions(Measure):
     """Predictions for the n-th item and n-th feature. A single one goes with all the others."""
 
     name = "predictions"
+    version = 2
     needs_states = True
     variables = {
         **with_theory("prediction", ("snapshot", "pair"), "prediction"),

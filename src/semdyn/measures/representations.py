@@ -10,7 +10,11 @@ from semdyn.data.modes import decompose
 from semdyn.keys import key
 from semdyn.measures.measure import LayerMeasure, Model, Run, Settings, Variable, with_theory
 from semdyn.measures.net import Net
-from semdyn.measures.twins import DecoupledTwin, Twin
+from semdyn.measures.twins import ExactTwin, Twin
+from semdyn.measures.validity import from_known_start
+
+# An axis has a twin if its spread differs from its neighbours' by this many times the twin's error.
+APART = 2
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -18,6 +22,7 @@ class Representations(LayerMeasure):
     """Hidden activity, and one classical MDS embedding of every item at every snapshot."""
 
     name = "representations"
+    version = 2
     needs_states = True
     variables = {
         "representation": Variable(("snapshot", "unit", "item"), "hidden activity"),
@@ -32,26 +37,52 @@ class Representations(LayerMeasure):
 
     def measure(self, run: Run) -> dict[str, Array]:
         activity = self._activity(run, run.at)
-        path, share = _embed(activity, self.dimensions)
-        values = {"representation": activity, "mds_path": path, "mds_share": share}
-        # An exact twin's hidden layer turns from one time to the next, and so has no path.
-        if isinstance(twin := Twin.of(run), DecoupledTwin) and twin.outgrown.any():
-            ideal, share = _embed(self._activity(run, twin.at), self.dimensions)
-            # An axis has no sign of its own, so the twin's follows the measured one.
-            ideal *= np.where(np.sum(ideal * path, axis=(0, 1)) < 0, -1, 1)
-            values |= {"mds_path_theory": ideal, "mds_share_theory": share}
-        return values
+        path, spread = _embed(activity, self.dimensions)
+        values = {"representation": activity, "mds_path": path, "mds_share": self._share(spread)}
+        twin = Twin.of(run)
+        if not (twin and from_known_start(run.problem) and twin.outgrown.any()):
+            return values
+        hidden = _unturned(twin) if isinstance(twin, ExactTwin) else self._activity(run, twin.at)
+        ideal, spread = _embed(hidden, self.dimensions)
+        # An axis has no sign of its own, so the twin's follows the measured one.
+        ideal *= np.where(np.sum(ideal * path, axis=(0, 1)) < 0, -1, 1)
+        # Axes of nearly equal spread turn into each other at the least error.
+        each = padded(spread, (self.dimensions + 1,))
+        close = (each[:-1] > 0) & (-np.diff(each) < APART * twin.error * each[:-1])
+        ideal[..., close | np.append(False, close[:-1])] = np.nan
+        return values | {"mds_path_theory": ideal, "mds_share_theory": self._share(spread)}
+
+    def _share(self, spread: Array) -> Array:
+        return padded(spread**2 / np.sum(spread**2), (self.dimensions,))
 
     def _activity(self, run: Run, at: Callable[[slice], Net]) -> Array:
         return np.concatenate([at(piece).activities[self.layer - 1] for piece in run.pieces()])
 
 
+def _unturned(twin: ExactTwin) -> Array:
+    """An exact twin's hidden activity, (snapshot, unit, item), in one frame for all snapshots.
+
+    The solution leaves the hidden layer's rotation open at each time. The flow itself never rotates
+    it, so each snapshot is turned to lie as near as it can to the one before.
+    """
+    activity, before = [], None
+    for net in map(twin.at, twin.run.pieces()):
+        for first, second, hidden in zip(*net.layers, net.activities[0], strict=True):
+            weights = np.hstack([first, second.T])
+            left, _, right = np.linalg.svd((weights if before is None else before) @ weights.T)
+            before = left @ right @ weights
+            activity.append(left @ right @ hidden)
+    return np.array(activity)
+
+
 def _embed(activity: Array, dimensions: int) -> tuple[Array, Array]:
-    """Classical MDS of Euclidean distances, which is PCA of the points and needs no distances."""
+    """Classical MDS of Euclidean distances, which is PCA of the points and needs no distances.
+
+    Returns the paths, and the spread along each axis that there is.
+    """
     n_snapshots, n_units, n_items = activity.shape
     # With the last snapshot first, the trained items decide the signs and the tied axes.
     points = activity[::-1].transpose(1, 0, 2).reshape(n_units, -1)
     axes = decompose(points - points.mean(axis=1, keepdims=True))
     path = padded(axes.v * axes.s, (points.shape[1], dimensions))
-    share = padded(axes.s**2 / np.sum(axes.s**2), (dimensions,))
-    return path.reshape(n_snapshots, n_items, dimensions)[::-1], share
+    return path.reshape(n_snapshots, n_items, dimensions)[::-1], axes.s

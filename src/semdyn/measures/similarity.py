@@ -29,6 +29,7 @@ class SimilarityStructure(LayerMeasure):
     """HᵀH and YᵀY at the end. A shallow network has only the second."""
 
     name = "similarity_structure"
+    version = 2
     occasional = {
         f"{kind}_similarity_{name}": Variable((), f"{kind} similarity: {meaning}")
         for kind in _KINDS
@@ -88,7 +89,9 @@ class SimilarityStructure(LayerMeasure):
                 continue  # relative errors are still those of the random start
             _, s, vt = np.linalg.svd(hidden, full_matrices=False)
             values[f"squared_relation_error{suffix}"] = _distance(vt * s[:, None] ** 2, behaviour)
-            values[f"hidden_similarity_error{suffix}"] = _distance(hidden, self._balanced(run, net))
+            if not run.problem.task.shape.masked:  # the modes of some entries are not the table's
+                balanced = self._balanced(run, net)
+                values[f"hidden_similarity_error{suffix}"] = _distance(hidden, balanced)
         return values
 
     def _balanced(self, run: Run, net: Net) -> Array:

@@ -77,6 +77,15 @@ def _of_table(name: str, default: Callable[[int, int], Array | None]) -> Supply:
     return Supply(get)
 
 
+def _of_modes(name: str) -> Supply:
+    def get(run: Run) -> Array:
+        part: Array = getattr(run.modes, name)
+        # A table with gaps has no modes. Those of its zero-filled copy are artefacts.
+        return np.full_like(part, np.nan) if run.problem.task.shape.masked else part.copy()
+
+    return Supply(get)
+
+
 def _of_network(suffix: str, reads: str, net: Callable[[Run], Net]) -> dict[str, Supply]:
     return {
         f"weights{suffix}": Supply(lambda run: [w.copy() for w in net(run).layers], reads),
@@ -88,9 +97,9 @@ def _of_network(suffix: str, reads: str, net: Callable[[Run], Net]) -> dict[str,
 # These are supplied whatever the function or the sweep says of them.
 ALWAYS = {
     "table": Supply(lambda run: run.table.values.copy()),
-    "singular_value": Supply(lambda run: run.modes.s.copy()),
-    "analyzers": Supply(lambda run: run.modes.v.copy()),
-    "synthesizers": Supply(lambda run: run.modes.u.copy()),
+    "singular_value": _of_modes("s"),
+    "analyzers": _of_modes("v"),
+    "synthesizers": _of_modes("u"),
     "time": Supply(lambda run: run.time.copy()),
     "strength": Supply(lambda run: run.outcome.strength[run.row].copy()),
     "loss": Supply(lambda run: run.outcome.loss[run.row].copy()),

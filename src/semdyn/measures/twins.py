@@ -3,18 +3,23 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from functools import lru_cache
 
 import numpy as np
 
 from semdyn.arrays import Array
 from semdyn.dynamics.activations import ACTIVATIONS
-from semdyn.measures.exact import Solution
+from semdyn.measures.exact import MAX_NUMBERS, Solution, gaussian_solution
+from semdyn.measures.mixing import mixing
 from semdyn.measures.net import Net
 from semdyn.measures.run import Run
+from semdyn.measures.validity import decoupled_descent_error
+from semdyn.training.problem import Problem
 
-# A mode has left a random start behind at this many times ε₀, but not before it is 1% learned:
-# until then it shares directions with other growing modes. Half learned, it has in any case.
-OUTGROWN = 1e4
+# The error up to which the decoupled network is the twin of a Gaussian start.
+SMALL_MIXING = 0.04
+# A twin has a time or a count only if its own error could change that by at most this share.
+SHARP = 0.1
 # Below this share of the strongest mode, rounding shows in a mode's direction.
 FAINT = 1e-6
 
@@ -24,19 +29,39 @@ class Twin(ABC):
     """The network that theory gives for a run."""
 
     run: Run
+    # How far the run may be from it, as a share of a reading's largest value. Like the twin itself,
+    # that follows from the run's start and keys, and never from its training.
+    error: float
 
     @staticmethod
     def of(run: Run) -> "Twin | None":
         """A run's twin, or None unless one holds for every mode that fits and to the end."""
-        if solution := run.solution:
-            return ExactTwin(run, solution) if solution.horizon >= solution.end else None
+        network, train = run.settings.network, run.settings.train
+        error = 10 * train.rtol if train.algorithm == "flow" else 0.0
+        error = max(error, 1e-4 if train.dtype == "float32" else 1e-10)
+        if solution := run.solution or _gaussian_solution(run.problem):
+            whole = solution.horizon >= solution.end
+            return ExactTwin(run, error + solution.error, solution) if whole else None
         held = run.capacity
         strength = run.strength_theory(run.time)[:, :held]
-        untrained = not run.settings.end and run.settings.network.init != "decoupled"
+        untrained = not run.settings.end and network.init != "decoupled"
         if untrained or np.isnan(strength).any():
             return None
+        if network.init == "gaussian":
+            if held**2 * run.modes.rank**2 > MAX_NUMBERS:  # too many modes to judge
+                return None
+            errors = mixing(run.problem)
+            mixed = float(np.max([errors.strength, errors.coupling]))
+            if not mixed < SMALL_MIXING:
+                return None
+            error += mixed
         u, v = _starting_vectors(run)
-        return DecoupledTwin(run, u[:, :held], v[:, :held], strength)
+        error += decoupled_descent_error(run.problem)
+        return DecoupledTwin(run, error, u[:, :held], v[:, :held], strength)
+
+    @abstractmethod
+    def when(self, time: Array) -> Net:
+        """The network at a vector of times within the phase."""
 
     @abstractmethod
     def at(self, snapshots: int | slice) -> Net:
@@ -54,8 +79,11 @@ class ExactTwin(Twin):
 
     solution: Solution
 
+    def when(self, time: Array) -> Net:
+        return self.solution.net(time)
+
     def at(self, snapshots: int | slice) -> Net:
-        return self.solution.net(self.run.time[snapshots])
+        return self.when(self.run.time[snapshots])
 
     @property
     def outgrown(self) -> Array:
@@ -72,8 +100,14 @@ class DecoupledTwin(Twin):
     v: Array  # (input, mode)
     strength: Array  # (snapshot, mode)
 
+    def when(self, time: Array) -> Net:
+        return self._net(self.run.strength_theory(time)[:, : self.run.capacity])
+
     def at(self, snapshots: int | slice) -> Net:
-        network, strength = self.run.settings.network, self.strength[snapshots][..., None]
+        return self._net(self.strength[snapshots])
+
+    def _net(self, strength: Array) -> Net:
+        network, strength = self.run.settings.network, strength[..., None]
         if network.depth == 1:  # kept as two factors, which cost less than their product
             layers = [np.ones_like(strength) * self.v.T, self.u * strength.mT]
         else:
@@ -85,17 +119,17 @@ class DecoupledTwin(Twin):
             layers = [first * self.v.T, *inner, self.u * last.mT]
         return Net([ACTIVATIONS["linear"]] * len(layers), layers, self.run.table.inputs)
 
-    def floor(self, shares: Array, power: float = 1) -> Array:
-        """Up to where a random start still shows in Σ shares·a^power, for (mode, …) shares."""
-        network, goals = self.run.settings.network, self.run.problem.task.goals
-        final = goals[: len(shares)] ** power @ shares
-        floor = np.clip(OUTGROWN * network.start**power, final / 100, final / 2)
-        return np.asarray(floor * (network.init == "gaussian"))
-
     @property
     def outgrown(self) -> Array:
-        final = self.strength[-1]
-        return np.asarray(final > self.floor(np.eye(len(final))).clip(FAINT * final.max()))
+        final, goals = self.strength[-1], self.run.problem.task.goals
+        if self.run.settings.network.init == "gaussian":
+            return np.asarray(final > goals[: len(final)] / 2)
+        return np.asarray(final > FAINT * final.max())
+
+
+@lru_cache(maxsize=1)  # a run's measures follow each other
+def _gaussian_solution(problem: Problem) -> Solution | None:
+    return gaussian_solution(problem)
 
 
 def _starting_vectors(run: Run) -> tuple[Array, Array]:
@@ -107,16 +141,20 @@ def _starting_vectors(run: Run) -> tuple[Array, Array]:
     width = modes.whole(run.capacity)
     u, v = modes.u[:, :width].copy(), modes.v[:, :width].copy()
     layers = run.initial.layers
-    if network.depth == 1:
-        start = u.T @ layers[0] @ v
-    else:
-        start = np.asarray(np.linalg.qr(layers[0] @ v + layers[1].T @ u, mode="r"))
+    start = np.asarray(np.linalg.qr(layers[0] @ v + layers[1].T @ u, mode="r"))
     for low, high in ties:
         block = start[low:high, low:high]
-        symmetric = block + block.T if network.depth == 1 else block.T @ block
-        turn = np.linalg.eigh(symmetric)[1][:, ::-1]
+        turn = np.linalg.eigh(block.T @ block)[1][:, ::-1]
         u[:, low:high], v[:, low:high] = u[:, low:high] @ turn, v[:, low:high] @ turn
     return u, v
+
+
+def sharp_time(time: Array, curve: Array, error: float) -> Array:
+    """When each column of a (snapshot, k) curve is least; NaN where an error could move that."""
+    least = curve.argmin(axis=0)
+    rivals = curve <= curve.min(axis=0) + error
+    far = np.abs(time[:, None] - time[least]) > SHARP * time[least]
+    return np.where((rivals & far).any(axis=0), np.nan, time[least])
 
 
 def at_end(run: Run, twin: Twin | None) -> dict[str, Net]:

@@ -13,6 +13,7 @@ class Typicality(Measure):
     """The singular vectors of the trained network's predictions, matched to the table's modes."""
 
     name = "typicality"
+    version = 2
     variables = {
         **with_theory("typicality", ("mode", "item"), "typicality"),
         **with_theory("prototype", ("mode", "feature"), "prototype"),
@@ -25,6 +26,10 @@ class Typicality(Measure):
     def measure(self, run: Run) -> dict[str, Array]:
         # Inputs or frequencies that mix the modes of Σyx leave the predictions with other modes.
         task = run.problem.task
+        if task.shape.masked:  # the modes of some entries are not the table's, and can sort nothing
+            u, s, v = run.final.svd
+            held = np.where(s > RESOLUTION * s[0], np.where(v.sum(axis=0) < 0, -1, 1), np.nan)
+            return {"typicality": run.per_mode(v * held).T, "prototype": run.per_mode(u * held).T}
         aligned = task.aligned and not task.shape.n_context
         modes = run.modes if aligned else decompose(least_squares(task).T)
         count = modes.whole(min(run.settings.modes, modes.rank))

@@ -1,10 +1,11 @@
 """Where the closed forms hold. A twin is NaN unless its formula is known to cover the run."""
 
+import math
+
 import numpy as np
 
 from semdyn.arrays import Array
 from semdyn.training.problem import Problem
-from semdyn.training.settings import Settings
 from semdyn.training.task import Task
 
 # The keys that the theory of linear networks takes into account. Any other key must have its
@@ -14,10 +15,10 @@ LINEAR_THEORY = frozenset(
     | {"algorithm", "learning_rate", "relative_rate", "allow_unstable", "batch_size"}
     | {"rtol", "dtype", "epochs"}
 )
-# A Gaussian start counts as small for a mode while its own curvature is below this share of s.
-SMALL_START = 0.25
-# A mode follows the closed form only while modes that do not fit take less of it than this.
-CROWDED = 0.05
+# By depth, a Gaussian start is small for a mode while its own size is below this share of s.
+SMALL_START = {1: 0.05, 2: 0.12}
+# The `descent_error` up to which the flow is a twin of descent. `learning_rate: auto` gives 0.02.
+SMALL_STEP = 0.05
 # Two modes' gains, or their worths, count as equal within this share.
 EQUAL = 1e-9
 
@@ -40,10 +41,26 @@ def covered(problem: Problem, *more: str) -> bool:
     return from_known_start(problem) and not weighted and linear_training(problem, *more)
 
 
-def stable(settings: Settings, curvature: float) -> bool:
-    """Whether training can settle where the flow does, given the largest curvature on its way."""
-    train = settings.train
-    return train.algorithm == "flow" or settings.tick * (curvature + train.weight_decay) < 2
+def descent_error(problem: Problem, curvature: float, folds: float) -> float:
+    """How far training falls from the flow, as a share of a strength or a time. 0 for the flow.
+
+    Steps of λ change every rate by up to λ·curvature/2 of itself. They also delay a rise that takes
+    some e-folds of growth, which shows where the rise is steepest.
+    """
+    settings = problem.settings
+    if settings.train.algorithm == "flow":
+        return 0.0
+    delay = folds * (1 - 1 / settings.network.depth) / 8
+    return settings.tick * (curvature + settings.train.weight_decay) * (0.5 + delay)
+
+
+def step_gain(problem: Problem, gain: float) -> float:
+    """The input variance that a step meets. `sgd` takes a whole step for even a rare item."""
+    task = problem.task
+    if problem.settings.train.algorithm != "sgd" or not task.shape.weighted:
+        return gain
+    inputs = task.table.inputs
+    return max(gain, 1.0 if inputs is None else float(np.sum(inputs**2, axis=1).max()))
 
 
 def ties_agree(task: Task) -> bool:
@@ -74,38 +91,47 @@ def keeps_leading_modes(problem: Problem) -> bool:
 
 def predictable_start(problem: Problem) -> Array:
     """Each mode's effective start where the closed forms hold from it, and NaN elsewhere."""
-    settings, task, layout = problem.settings, problem.task, problem.layout
+    settings, task = problem.settings, problem.task
     network, s, start = settings.network, task.modes.s, problem.effective_start
     decoupled = network.init == "decoupled"
     if not (
         from_known_start(problem)
         and linear_training(problem, *["imbalance"] * decoupled)
         and keeps_leading_modes(problem)
-        and (settings.train.algorithm == "flow" or stable(settings, _curvature(problem)))
+        and decoupled_descent_error(problem) <= SMALL_STEP
     ):
         return np.full(len(s), np.nan)
     if decoupled:
         return start
+    if network.depth == 2 and not task.white:
+        # A later mode that removes more error goes on growing in the units of an earlier one.
+        worth = s * task.goals
+        if np.any(worth[1:] > worth[:-1] * (1 + EQUAL)):
+            return np.full(len(s), np.nan)
+    return np.where(outgrows_start(problem), start, np.nan)
+
+
+def outgrows_start(problem: Problem) -> Array:
+    """Whether a Gaussian start is small beside each mode."""
+    network, layout = problem.settings.network, problem.layout
     n_inputs = layout.n_inputs or layout.n_items
     size = network.start_curvature(n_inputs, layout.n_features)
     if network.depth == 1:
         size = network.std * (n_inputs**0.5 + layout.n_features**0.5)
-    holds = size < SMALL_START * s
-    if network.depth == 2 and (outside := s[task.modes.whole(network.units) :]).size:
-        # Modes that do not fit grow too, and by the time that one rises have taken this much of it.
-        held = slice(network.units)
-        taken = (network.start / s[held, None]) ** (1 - outside / s[held, None])
-        holds[held] &= taken.sum(axis=1) < CROWDED
-    return np.where(holds, start, np.nan)
+    return np.asarray(problem.task.modes.s > size / SMALL_START[min(network.depth, 2)])
 
 
-def _curvature(problem: Problem) -> float:
-    """The largest curvature along any mode, at its start or at its end."""
+def decoupled_descent_error(problem: Problem) -> float:
+    """`descent_error` from the strength ε₀, for the largest curvature along any mode."""
     network, task = problem.settings.network, problem.task
+    if problem.settings.train.algorithm == "flow":
+        return 0.0
     s, goals = task.modes.s, task.goals
     if task.white:  # plain numbers, which cost a short run less
         largest, gain = float(s[0]) if len(s) else 0.0, 1.0
     else:
         largest, gain = float(goals.max(initial=0)), float((s / goals).max(initial=0))
-    largest = max(largest, network.start) ** (2 - 2 / network.depth)
-    return float(gain * (network.depth * largest + abs(network.imbalance)))
+    largest, imbalance = max(largest, network.start), abs(network.imbalance)
+    curvature = network.depth * largest ** (2 - 2 / network.depth) + imbalance
+    folds = max(math.log(largest) - math.log(max(network.start, imbalance / 4)), 0)
+    return descent_error(problem, step_gain(problem, gain) * curvature, folds)

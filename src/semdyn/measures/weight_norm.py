@@ -14,6 +14,7 @@ class WeightNorm(Measure):
     """Σ‖Wₗ‖² over the weight matrices. Only a linear network has a known minimum."""
 
     name = "weight_norm"
+    version = 2
     needs_states = True
     variables = {
         **with_theory("weight_norm", ("snapshot",), "summed squared weights"),

@@ -1,0 +1,202 @@
+"""How far a Gaussian start at depth 2 takes each mode from its closed form.
+
+Mode α grows along a random direction z_α of the hidden layer. Its effective start assumes that the
+stronger modes are fully learned when it rises, and have taken their share of z_α, while the weaker
+ones have taken nothing. Close singular values break both assumptions, by an amount that the angles
+between the run's own z decide.
+
+While the start is small, that amount follows from the start alone. Let M have a row
+z_α·e^(s_α·t)/√goal_α for each mode. Then M(I + MᵀM)⁻¹Mᵀ is UᵀWV, in units of the goals.
+"""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from typing import NamedTuple, Self
+
+import numpy as np
+
+from semdyn.arrays import Array, padded
+from semdyn.dynamics.ops import NUMPY
+from semdyn.training.batching import per_point, per_task
+from semdyn.training.problem import Problem
+
+# The error up to which a mode keeps its twins. It leaves room for that of its estimate, which is
+# larger in a network that is not `wide`.
+ALLOWED, ALLOWED_IF_NARROW = 0.095, 0.06
+# In a `wide` network, a run is looked at only if a rise may be shifted by this many e-folds, for a
+# mode as strong as any; or if it may be stretched by this many.
+NOTABLE_SHIFT, NOTABLE_STRETCH = 0.28, 1.1
+# A mode counts as fully learned this many e-folds after half strength.
+SATURATED = 18
+
+
+class Mixing(NamedTuple):
+    """The errors of the closed form, each (run, mode)."""
+
+    strength: Array  # as a share of the largest goal
+    time: Array  # as a share of `t_half` or of `t_tot`, or of twice `t_trans`
+    coupling: Array  # the largest entry of its row of UᵀWV off the diagonal, in the same units
+
+
+class _Growth(NamedTuple):
+    """How the modes of some runs grow. The runs' tasks have one form."""
+
+    directions: Array  # (run, unit, mode)
+    start: Array  # (run, mode)
+    goal: Array  # (run, mode)
+    rate: Array  # (run, mode), in e-folds of strength
+    drag: Array  # (run, mode): what weights beside the modes, and descent's steps, take off it
+    time: Array  # (run, 3, mode): when a mode begins its transition, is half learned, and ends it
+
+    @classmethod
+    def of(cls, problems: Sequence[Problem], count: int) -> Self:
+        directions, layout = _directions(problems), problems[0].layout
+        start = np.diagonal(directions, axis1=1, axis2=2) ** 2
+        end, step, decay, cutoff, variance = per_point(
+            problems,
+            lambda settings: np.array(
+                [
+                    settings.end * settings.tick,
+                    0 if settings.train.algorithm == "flow" else settings.tick,
+                    settings.train.weight_decay,
+                    settings.record.cutoff,
+                    settings.network.std**2,
+                ]
+            ),
+        ).T[..., None]
+        s = per_task(problems, lambda task: task.modes.s)
+        rate = 2 * np.maximum(s - decay, 0)
+        goal = per_task(problems, lambda task: task.goals) * np.where(rate > 0, rate / (2 * s), 1)
+        drag = variance * (layout.n_features + layout.n_items) + step * rate**2 / 4
+
+        rising = slice(min(count, start.shape[1]))
+        edges = np.log(1 / cutoff - 1)[:, None] * np.array([[-1], [0], [1]])
+        folds = np.maximum(np.log(goal[:, rising] / start[:, rising])[:, None] + edges, 0)
+        time = np.where(rate[:, None, rising] > 0, folds / rate[:, None, rising], end[:, None])
+        return cls(directions, padded(start, s.shape), goal, rate, drag, time)
+
+    def exponents(self) -> Array:
+        """ln(e^(2st)/goal) of every mode at each of `time`, (run, 3, rising mode, mode)."""
+        goal, rate = self.goal[:, None, None], self.rate[:, None, None]
+        return np.asarray(self.time[..., None] * rate - np.log(goal))
+
+
+def wide(problem: Problem) -> bool:
+    """Whether a network holds every mode, with as many units to spare as `hidden: auto` gives."""
+    settings = problem.settings
+    return settings.network.units >= max(problem.task.modes.rank, 2 * settings.modes)
+
+
+@np.errstate(divide="ignore", over="ignore", invalid="ignore")
+def strays(problems: Sequence[Problem], start: Array) -> Array:
+    """Whether modes are too far from the closed forms, (2, run, mode): in strength, and in time.
+
+    `start` has the effective starts, (run, mode), and NaN where there is no closed form anyway.
+    """
+    found, layout = np.zeros((2, *start.shape), dtype=bool), problems[0].layout
+    if layout.depth != 2:
+        return found
+    gaussian = per_point(problems, lambda settings: settings.network.init == "gaussian")
+    alike = defaultdict(list)
+    for row in np.flatnonzero(gaussian & (start > 0).any(axis=1)).tolist():
+        alike[problems[row].task.form].append(row)
+    for rows in map(np.array, alike.values()):
+        first = problems[rows[0]]
+        growth = _Growth.of([problems[row] for row in rows], layout.modes)
+        allowed = ALLOWED_IF_NARROW
+        if wide(first):
+            allowed = ALLOWED
+            notable = _notable(growth)
+            rows, growth = rows[notable], _Growth(*(part[notable] for part in growth))
+        if len(rows):
+            errors = _errors(growth, first.task.modes.ties, layout.modes)
+            far = ~(np.stack([errors.strength, np.maximum(errors.strength, errors.time)]) < allowed)
+            # A mode that does not fit may rise at any time in the room that such a one leaves.
+            held = growth.directions.shape[1]
+            far[:, :, held:] |= far[0, :, :held].any(axis=1, keepdims=True)
+            found[:, rows, : far.shape[2]] = far
+    return found
+
+
+@np.errstate(divide="ignore", over="ignore", invalid="ignore")
+def mixing(problem: Problem) -> Mixing:
+    """The errors of one run, in all modes."""
+    modes = problem.task.modes
+    return _errors(_Growth.of([problem], modes.rank), modes.ties, modes.rank)
+
+
+def _notable(growth: _Growth) -> Array:
+    """Whether each run needs a closer look. It takes the modes in pairs, which is quick."""
+    squares, rising = growth.directions**2, growth.time.shape[2]
+    # In e-folds, (run, 3, mode): what stronger modes still leave of a z, and weaker ones take.
+    fading = np.exp(-np.minimum(growth.exponents(), 600))
+    within = 1 / (fading + growth.start[:, None, None])
+    stronger = np.tril(squares[:, :, :rising].mT, -1) / growth.start[:, :rising, None]
+    left = np.log1p(np.einsum("rmo,rtmo,rtmo->rtm", stronger, fading, within))
+    taken = np.log1p(np.einsum("rmo,rtmo->rtm", np.triu(squares[:, :rising], 1), within))
+    shift = np.maximum(left[:, 1], taken[:, 1]) + growth.drag[:, :rising] * growth.time[:, 1]
+    size = growth.goal[:, :rising] / growth.goal.max(axis=1, keepdims=True)
+    notable = (size * shift > NOTABLE_SHIFT) | (left[:, 0] + taken[:, 2] + shift > NOTABLE_STRETCH)
+    return np.asarray(notable.any(axis=1))
+
+
+def _errors(growth: _Growth, ties: Sequence[tuple[int, int]], count: int) -> Mixing:
+    """Compares UᵀWV with the closed forms wherever one of the first `count` modes rises."""
+    directions, rate, time = growth.directions, growth.rate[:, None, None], growth.time
+    (runs, units, rank), rising = directions.shape, time.shape[2]
+    count, own = min(count, rank), np.arange(rising)
+    seen = max([count, *(high for low, high in ties if low < count)])
+    exponents, start = growth.exponents(), growth.start[:, None, None]
+    limit = SATURATED - np.log(np.sum(directions**2, axis=1))[:, None, None]
+    rows = np.exp(np.minimum(exponents, limit) / 2)[..., None] * directions.mT[:, None, None]
+    # (run, 3, rising mode, seen mode, mode)
+    block = rows[..., :seen, :] @ np.linalg.inv(np.eye(units) + rows.mT @ rows) @ rows.mT
+    diagonal = np.diagonal(block, axis1=-2, axis2=-1)
+    shares, apart = diagonal.copy(), 1 - np.eye(seen, rank)
+    for tie in (slice(low, high) for low, high in ties if low < count):
+        shares[..., tie] = np.linalg.eigvalsh(block[..., tie, tie])[..., ::-1]
+    logits = (exponents + np.log(start))[..., :count]
+    size = growth.goal / growth.goal[:, :units].max(axis=1, keepdims=True)
+    delay = padded(growth.drag[:, :rising] * time[:, 1], (runs, count))
+    expected = 1 / (1 + np.exp(-logits))
+    gaps = np.abs(shares[..., :count] - expected).max(axis=(1, 2))
+    links = np.abs(block * apart * np.sqrt(size[:, :seen, None] * size[:, None])[:, None, None])
+
+    # One step of Newton's method, on the logit of a mode's share, says how early it is.
+    share, along = shares[:, :, own, own], diagonal[:, :, own, own]
+    speed = rate[:, 0, :, :rising] * along - np.sum(rate * block[:, :, own, own] ** 2, axis=-1)
+    lead = (
+        np.log(share / (1 - share)) - logits[:, :, own, own] - growth.drag[:, None, :rising] * time
+    )
+    early = np.where(time > 0, lead * along * (1 - along) / speed, 0)
+    lasting = np.abs(early[:, 2] - early[:, 0]) / (2 * (time[:, 2] - time[:, 0]))
+    off = np.maximum(np.abs(early[:, 1:] / time[:, 1:]).max(axis=1), lasting)
+    # A mode may also begin its transition long before, in a direction that it then loses.
+    before = time[..., None] < (time[:, 0] - (time[:, 2] - time[:, 0]) / 7)[:, None, None]
+    begun = shares[..., :rising] > 0.8 * expected[:, 0, own, own][:, None, None]
+    off[(before & begun).any(axis=(1, 2))] = np.inf
+    return Mixing(
+        size[:, :count] * (gaps + delay / 4),
+        padded(np.where(growth.rate[:, :rising] > 0, off, 0), (runs, count)),
+        links.max(axis=(1, 2, 4))[:, :count],
+    )
+
+
+def _directions(problems: Sequence[Problem]) -> Array:
+    """Each mode's z in the frame that the modes which fit make in their order, (run, unit, mode).
+
+    Tied modes are first turned to the principal axes along which they grow.
+    """
+    layout, modes = problems[0].layout, problems[0].task.modes
+    states = np.array([problem.state.values for problem in problems])
+    reading, writing = NUMPY.unpack(states[:, None], layout.shapes[:2])
+    if not layout.rotate_input:
+        reading = reading @ per_task(problems, lambda task: task.modes.v)
+    if not layout.rotate_output:
+        writing = per_task(problems, lambda task: task.modes.u).mT @ writing
+    growing = (reading[:, :, : modes.rank] + writing[:, : modes.rank].mT) / 2
+    frame = np.asarray(np.linalg.qr(growing, mode="r"))
+    ties = [slice(low, high) for low, high in modes.ties if low < frame.shape[1]]
+    for block in ties:
+        frame[:, :, block] = frame[:, :, block] @ np.linalg.svd(frame[:, block, block])[2].mT
+    return np.asarray(np.linalg.qr(frame, mode="r")) if ties else frame
