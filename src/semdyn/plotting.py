@@ -18,7 +18,7 @@ from semdyn.store.files import replacing
 from semdyn.store.folder import Store
 from semdyn.summary.export import escaped
 from semdyn.sweep.figure_list import FigureKeys
-from semdyn.usercode import UserFunction, names_function
+from semdyn.usercode import UserFunction, forget_code, names_function
 
 Source = str | PathLike[str] | xr.Dataset
 
@@ -62,9 +62,10 @@ def plot(
     unnamed = iter(functions)
     names = ",".join(next(unnamed) if callable(entry) else entry for entry in shown)
     keys = FigureKeys.read({"show": names, "x": x, **options})
+    forget_code()
     for entry in filter(names_function, keys.show):
         code = UserFunction.read(entry, Path())
-        functions[code.name] = code.function
+        functions[code.name] = code.apply
 
     with style():
         drawn, parts = requested(_opened(sweeps), keys, functions)

@@ -114,7 +114,7 @@ def test_the_source_is_part_of_the_id_and_is_frozen(folder):
 )
 def test_mistakes_are_refused_before_any_job(folder, text, words):
     write(folder, "x = 1\ndef f(:\n", "broken.py")
-    write(folder, "import mine\n", "lonely.py")
+    write(folder, "import nowhere\n", "lonely.py")
     with pytest.raises(semdyn.InputError, match=words):
         semdyn.simulate(write(folder, text))
 

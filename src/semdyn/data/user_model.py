@@ -63,6 +63,10 @@ class UserModel(Model):
         return UserFunction.attached(self.function, self.attachment)
 
     @cached_property
+    def _code_entries(self) -> set[str]:
+        return set(self._code.attachment)
+
+    @cached_property
     def _pilot(self) -> tuple[int, Table] | None:
         for seed in PILOT_SEEDS if self.sampled else [0]:
             with suppress(Exception, SystemExit):
@@ -94,13 +98,18 @@ class UserModel(Model):
         def seed() -> int:
             return int(rng.bit_generator.seed_seq.entropy[-1])  # type: ignore[attr-defined]
 
-        result = self._code.call(self.arguments or {}, {"rng": lambda: rng, "seed": seed})
+        def unused() -> np.random.Generator:  # a call that misses a file is made again
+            rng.bit_generator.state = state
+            return rng
+
+        state = rng.bit_generator.state
+        result = self._code.call(self.arguments or {}, {"rng": unused, "seed": seed})
         if hasattr(result, "columns"):  # a DataFrame
             result = Table(result, tuple(result.index), tuple(result.columns))
         return _checked(result if isinstance(result, Table) else Table(result), self.function)
 
     def _prepared(self, drawn: Table, seed: int) -> Table:
-        by_item = self.frequency or self.attachment.keys() != {"source"}
+        by_item = self.frequency or self.attachment.keys() != self._code_entries
         if by_item and (drawn.item_names or ("",) * len(drawn.values)) != self._names:
             raise ValueError(
                 f"{self.function} gave other items for seed {seed}. Frequencies and groups need "

@@ -32,13 +32,13 @@ Function = Callable[[xr.Dataset], Any]
 
 
 def listed_makers(
-    results: Results, code: Callable[[], Mapping[str, str]] | None = None
+    results: Results, code: Callable[[], Mapping[str, Any]] | None = None
 ) -> dict[str, Callable[[Results], Iterator[Plot]]]:
     """By name, what draws each of a sweep's `figures`. `code` gives the source of functions."""
 
     def make(keys: FigureKeys, results: Results) -> Iterator[Plot]:
         functions = {
-            name: UserFunction(os.path.basename(entry), code()[entry]).function  # noqa: PTH119
+            name: UserFunction.stored(entry, code()[entry]).apply
             for entry, name in zip(keys.show, keys.names, strict=True)
             if code and names_function(entry)
         }

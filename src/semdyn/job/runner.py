@@ -17,6 +17,7 @@ from semdyn.store.block import group_by_point, pairs
 from semdyn.store.checkpoint import Checkpoint
 from semdyn.store.failures import Failure, write_failures
 from semdyn.store.files import DamagedError
+from semdyn.store.folder import Store
 from semdyn.store.manifest import Manifest
 from semdyn.store.origins import Origin, this_code
 from semdyn.store.rounds import Round
@@ -38,7 +39,8 @@ def run_shard(round_: Round, name: str, cores: int = 1) -> bool:
 
     A job on a card spreads its other work over its `cores`.
     """
-    store = round_.store
+    store = Store(round_.store.root.absolute())  # own code runs in a folder of its own
+    round_ = replace(round_, store=store)
     with suppress(DamagedError, FileNotFoundError):
         verify(store, name, read_sidecar(store, name).sha256)
         print("The shard is already stored.")

@@ -13,6 +13,7 @@ from semdyn.store.archive import read_arrays, write_arrays
 from semdyn.store.files import TEMPORARY, DamagedError, read_record, write_record
 from semdyn.sweep.point import digest_arrays
 from semdyn.sweep.sweep import Sweep
+from semdyn.usercode import PLACES
 
 # What Snakemake's rules declare. `prefix` is empty, or a sweep's folder with a slash.
 RECEIPT = "{prefix}work/{round}/{step}.done"
@@ -171,8 +172,9 @@ class FrozenInputs(Mapping[str, Mapping[str, Array]]):
         return sum(1 for _ in self)
 
     def keep(self, name: str, arrays: Mapping[str, Array]) -> None:
-        """Store arrays, unless a sound copy is there."""
-        try:
-            self[name]
-        except DamagedError:
-            write_arrays(self.folder / f"{name}.npz", arrays.items())
+        """Store arrays, unless a sound copy is there. Own code is stored anew if it has moved."""
+        with suppress(DamagedError):
+            if bytes(self[name].get(PLACES, b"")) == bytes(arrays.get(PLACES, b"")):
+                return
+        write_arrays(self.folder / f"{name}.npz", arrays.items())
+        self._loaded.pop(name, None)

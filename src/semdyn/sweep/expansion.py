@@ -24,6 +24,7 @@ from semdyn.sweep.sweep import MAX_SUMMARY_BYTES, SKIPPED, Sweep
 from semdyn.sweep.sweep_file import SweepFile
 from semdyn.sweep.values import Axis, Reader
 from semdyn.sweep.yaml_file import read_yaml
+from semdyn.usercode import forget_code
 
 
 def load(path: Path, settings: Sequence[str] = (), workers: int = 1) -> Sweep:
@@ -42,6 +43,7 @@ def expand(document: Mapping[str, Any], folder: Path, workers: int = 1) -> Sweep
 
     A large one is checked by so many `workers`, which are processes.
     """
+    forget_code()
     registry, homes = Registry(folder), dict(HOMES)
     try:
         file = SweepFile.read(document, registry)

@@ -169,7 +169,7 @@ def with_figures(sweep: Sweep, folder: Path) -> Sweep:
     for number, keys in enumerate(read_figures(sweep.document.get("figures", [])), 1):
         try:
             for entry in filter(names_function, keys.show):
-                code[entry] = UserFunction.read(entry, folder).source
+                code[entry] = UserFunction.read(entry, folder).code.to_texts()
             _check_against(keys, sweep)
         except InputError as error:
             raise InputError(f"number {number}: {error}", key="figures") from None

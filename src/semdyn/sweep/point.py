@@ -20,6 +20,7 @@ from semdyn.training.own_start import OwnStart
 from semdyn.training.phase import layout_of
 from semdyn.training.settings import NetworkKeys, Settings, TrainKeys
 from semdyn.training.task import TaskShape
+from semdyn.usercode import PLACES
 
 # What was read from files, by the digest of its content.
 Inputs = Mapping[str, Mapping[str, Array]]
@@ -35,11 +36,12 @@ def digest(content: Any) -> str:
 
 
 def digest_arrays(arrays: Mapping[str, Array]) -> str:
-    """A short hash of named arrays."""
+    """A short hash of named arrays, apart from the note of where own code lay."""
     return digest(
         {
             name: [array.dtype.str, array.shape, hashlib.sha256(_bytes(array)).hexdigest()]
             for name, array in arrays.items()
+            if name != PLACES
         }
     )
 

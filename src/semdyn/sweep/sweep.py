@@ -41,8 +41,8 @@ class Sweep:
     quotas: Sequence[int] | None = None
     refinement: Mapping[str, Any] | None = field(default=None, repr=False)
     candidates: "Sweep | None" = field(default=None, repr=False)
-    # The source of each function that `figures` shows. No dataset holds it.
-    figure_code: Mapping[str, str] = field(default_factory=dict, repr=False)
+    # The code of each function that `figures` shows. No dataset holds it.
+    figure_code: Mapping[str, Any] = field(default_factory=dict, repr=False)
     source: str | None = None  # the sweep file, only to tell it from another of the same name
     versions: Versions = field(default_factory=current)  # only results that agree with them count
 

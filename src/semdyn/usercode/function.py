@@ -1,25 +1,18 @@
-"""Users' own functions. The source travels with the plan, and is part of a point's id."""
+"""A user's function, as a sweep names it."""
 
 import inspect
-import linecache
-import sys
 import tokenize
-import traceback
-import zlib
 from collections.abc import Callable, Collection, Mapping
-from contextlib import redirect_stdout
 from dataclasses import dataclass
-from functools import lru_cache
+from functools import cached_property
 from pathlib import Path
-from types import ModuleType
 from typing import Any, Self
-
-import numpy as np
 
 from semdyn.arrays import Array
 from semdyn.errors import InputError, last_line, suggest
-
-_FROZEN = " (as planned)"
+from semdyn.usercode.code import Code
+from semdyn.usercode.freezing import freeze, refuse_copies
+from semdyn.usercode.loading import Loaded, last_place, loaded
 
 
 def names_function(text: object) -> bool:
@@ -29,10 +22,10 @@ def names_function(text: object) -> bool:
 
 @dataclass(frozen=True)
 class UserFunction:
-    """A user's function, with the source of its file, which may import installed packages."""
+    """A user's function, with its frozen code."""
 
     reference: str  # `file.py:name`, without the file's folder
-    source: str
+    code: Code
 
     @classmethod
     def read(cls, reference: str, folder: Path) -> Self:
@@ -43,21 +36,22 @@ class UserFunction:
         path = folder / Path(f"{file}.py").expanduser()
         try:
             with tokenize.open(path) as text:
-                found = cls(f"{path.name}:{name}", text.read())
+                source = text.read()
         except OSError as error:
             raise InputError(f"{path}: {error.strerror}. Paths start at the sweep file.") from None
         except (SyntaxError, UnicodeDecodeError):
             raise InputError(f"{path}: this is not UTF-8 text. Save it as UTF-8.") from None
         try:
-            module = _module(path.name, found.source)
+            found = cls(f"{path.name}:{name}", freeze(path, source, folder))
         except (Exception, SystemExit) as error:
-            frames = traceback.extract_tb(error.__traceback__)
-            lines = [frame.lineno for frame in frames if path.name in frame.filename]
-            line = lines[-1] if lines else getattr(error, "lineno", 1)
+            where, line = last_place(error) or (path.name, 1)
+            lead = path if where == path.name else f"{path} imports {where}"
             mend = "Mend that line."
-            if isinstance(error, ImportError) or "__file__" in str(error):
-                mend = "Jobs get this one file: it can import only installed packages."
-            raise InputError(f"{path}: line {line}: {last_line(error)}. {mend}") from None
+            if isinstance(error, ModuleNotFoundError):
+                mend = "Own code can import installed packages, and the files beside it."
+            raise InputError(f"{lead}: line {line}: {last_line(error)}. {mend}") from None
+        refuse_copies(found.code)
+        module = found._loaded.module
         if not callable(getattr(module, name, None)):
             own = [n for n, value in vars(module).items() if inspect.isfunction(value)]
             raise InputError(f"{path} has no function {name}. {suggest(name, own) if own else ''}")
@@ -65,31 +59,43 @@ class UserFunction:
 
     @classmethod
     def attached(cls, reference: str, attachment: Mapping[str, Array]) -> Self:
-        """The function whose source is in an `attachment`."""
-        return cls(reference, attachment["source"].tobytes().decode())
+        """The function whose code is in an `attachment`."""
+        return cls(reference, Code.from_arrays(attachment))
+
+    @classmethod
+    def stored(cls, entry: str, texts: Mapping[str, str] | str) -> Self:
+        """The function `path.py:name` whose code has been stored by `Code.to_texts`."""
+        return cls(Path(entry).name, Code.from_texts(texts))
 
     @property
     def attachment(self) -> dict[str, Array]:
-        """The source, as a model or a measure carries it."""
-        return {"source": np.frombuffer(self.source.encode(), dtype=np.uint8)}
+        """The code, as a model or a measure carries it."""
+        return self.code.to_arrays()
 
     @property
     def name(self) -> str:
         """The function's own name."""
         return self.reference.rpartition(":")[2]
 
+    @cached_property
+    def _loaded(self) -> Loaded:
+        return loaded(self.reference.rpartition(":")[0], self.code)
+
     @property
     def function(self) -> Callable[..., Any]:
-        """The function itself."""
-        module = _module(self.reference.rpartition(":")[0], self.source)
-        function: Callable[..., Any] = getattr(module, self.name)
+        """The function itself, to look at. Only `apply` and `call` give it its modules."""
+        function: Callable[..., Any] = getattr(self._loaded.module, self.name)
         return function
+
+    @cached_property
+    def _signature(self) -> inspect.Signature:
+        return inspect.signature(self.function)
 
     def parameters(self, supplied: Collection[str] = ()) -> dict[str, inspect.Parameter]:
         """Its named parameters, but for those that semdyn supplies."""
         return {
             name: parameter
-            for name, parameter in inspect.signature(self.function).parameters.items()
+            for name, parameter in self._signature.parameters.items()
             if name not in supplied
             and parameter.kind in (parameter.POSITIONAL_OR_KEYWORD, parameter.KEYWORD_ONLY)
         }
@@ -118,27 +124,16 @@ class UserFunction:
 
     def call(self, arguments: Mapping[str, Any], supply: Mapping[str, Callable[[], Any]]) -> Any:
         """Call it, with whichever of `supply` it names."""
-        supplied = {name: supply[name]() for name in self.parameters() if name in supply}
-        with redirect_stdout(sys.stderr):  # what it prints must not get into --json
-            try:
-                return self.function(**arguments, **supplied)
-            except MemoryError as error:  # which would otherwise count as the whole job's
-                raise RuntimeError(f"{self.reference} ran out of memory: {error}") from error
+        wanted = [name for name in self.parameters() if name in supply]
 
+        def attempt() -> Any:
+            return self.function(**arguments, **{name: supply[name]() for name in wanted})
 
-def place_of(error: BaseException) -> str:
-    """Where in a user's code an exception last was, in brackets; no text if it never was there."""
-    frames = [f for f in traceback.extract_tb(error.__traceback__) if f.filename.endswith(_FROZEN)]
-    return "".join(f" ({f.filename.removesuffix(_FROZEN)}, line {f.lineno})" for f in frames[-1:])
+        try:
+            return self._loaded.run(attempt)
+        except MemoryError as error:  # which would otherwise count as the whole job's
+            raise RuntimeError(f"{self.reference} ran out of memory: {error}") from error
 
-
-@lru_cache(maxsize=32)
-def _module(file: str, source: str) -> ModuleType:
-    module = ModuleType(f"semdyn_user_{zlib.crc32(source.encode()):08x}")
-    # Tracebacks show the frozen lines, whatever the file says by now.
-    label = file + _FROZEN
-    linecache.cache[label] = (len(source), None, source.splitlines(keepends=True), label)
-    sys.modules[module.__name__] = module  # dataclasses look themselves up here
-    with redirect_stdout(sys.stderr):
-        exec(compile(source, label, "exec"), vars(module))
-    return module
+    def apply(self, argument: Any) -> Any:
+        """Call it with one argument."""
+        return self._loaded.run(lambda: self.function(argument))
