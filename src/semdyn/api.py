@@ -17,7 +17,8 @@ from semdyn.planning.refinement import next_round
 from semdyn.store.block import Block
 from semdyn.store.folder import Store
 from semdyn.store.ledger import Ledger
-from semdyn.summary.build import from_blocks, from_shards
+from semdyn.store.losses import lost_shards, open_ledger
+from semdyn.summary.build import from_blocks, read_summary
 from semdyn.summary.netcdf import read_netcdf
 from semdyn.summary.template import selectable
 from semdyn.summary.trajectories import trajectories
@@ -45,7 +46,7 @@ def open_summary(folder: str | PathLike[str]) -> xr.Dataset:
     if store.summary.exists() and not store.sweep_file.exists():  # only the summary was copied
         return selectable(read_netcdf(store.summary))
     store = Store.existing(store.root)
-    summary, ledger = from_shards(store, Ledger.read(store, store.sweep()))
+    summary, ledger = read_summary(store)
     _warn_of_damage(ledger)
     return selectable(summary)
 
@@ -63,12 +64,14 @@ def open_trajectories(folder: str | PathLike[str]) -> xr.Dataset:
         >>> open_trajectories("results/transitions").strength.sel(seed=0, mode=1).compute()
     """
     store = Store.existing(Path(folder))
-    ledger = Ledger.read(store, store.sweep())
+    ledger = open_ledger(store)
     _warn_of_damage(ledger)
     return selectable(trajectories(store, ledger))
 
 
 def _warn_of_damage(ledger: Ledger) -> None:
+    if loss := lost_shards(ledger):
+        warnings.warn(loss, stacklevel=3)
     for error in ledger.damage:
         warnings.warn(f"{error}; `semdyn resume` trains its runs again.", stacklevel=3)
 

@@ -14,8 +14,8 @@ from semdyn.figures.plot import FORMATS, Plot
 from semdyn.figures.requested import Function, as_table, requested
 from semdyn.figures.results import Results, unindexed
 from semdyn.figures.style import style
-from semdyn.store.files import replacing
 from semdyn.store.folder import Store
+from semdyn.store.outputs import check_output, output
 from semdyn.summary.export import escaped
 from semdyn.sweep.figure_list import FigureKeys
 from semdyn.usercode import UserFunction, forget_code, names_function
@@ -54,6 +54,8 @@ def plot(
         if path and (Path(path).suffix[1:].lower() not in suffixes or Path(path).is_dir()):
             endings = " or ".join(f".{suffix}" for suffix in suffixes)
             raise InputError(f"{path}: name a file that ends in {endings}.", key=option)
+        if path:
+            check_output(Path(path), sources=_stores(sweeps))
     shown = [show] if isinstance(show, str) or callable(show) else list(show)
     own = [entry for entry in shown if callable(entry)]
     functions = {getattr(f, "__name__", "<lambda>").replace("<lambda>", "value"): f for f in own}
@@ -73,9 +75,17 @@ def plot(
     if to:
         drawn.save(to)
     if data:
-        with replacing(Path(data)) as temporary:
+        with output(Path(data)) as temporary:
             escaped(table.copy()).to_csv(temporary, index=False)
     return drawn
+
+
+def _stores(sweeps: Source | Sequence[Source] | Mapping[str, Source]) -> list[Store]:
+    """The folders among some sweeps."""
+    if isinstance(sweeps, str | PathLike | xr.Dataset):
+        sweeps = [sweeps]
+    sources = sweeps.values() if isinstance(sweeps, Mapping) else sweeps
+    return [Store(Path(s)) for s in sources if not isinstance(s, xr.Dataset) and Path(s).is_dir()]
 
 
 def _opened(sweeps: Source | Sequence[Source] | Mapping[str, Source]) -> dict[str, xr.Dataset]:

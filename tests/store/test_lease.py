@@ -101,3 +101,19 @@ def test_one_of_many_takes_over_a_stale_lease(tmp_path, attempt):
     for lease in winners:
         lease.release()
     assert len(winners) == 1
+
+
+def test_a_lease_needs_no_hard_links_and_holds_from_the_moment_that_it_is_named(
+    tmp_path, monkeypatch
+):
+    store, rename, seen = Store(tmp_path), os.replace, []
+
+    def slow(draft, path):  # the lease's file is still empty, as a released one is
+        seen.append(holder(store))
+        rename(draft, path)
+
+    monkeypatch.delattr(os, "link")
+    monkeypatch.setattr(os, "replace", slow)
+    with Lease(store):
+        assert [process.pid for process in seen] == [os.getpid()]
+    assert holder(store) is None

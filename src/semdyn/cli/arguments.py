@@ -1,6 +1,7 @@
 """The sweeps and the options that parsed arguments name."""
 
 import gc
+import shlex
 import sys
 from argparse import Namespace
 from collections.abc import Sequence
@@ -12,6 +13,8 @@ from semdyn.planning.cards import survey
 from semdyn.planning.options import CHOICES, Options, local_options, usable_cores
 from semdyn.planning.refinement import latest_round
 from semdyn.store.folder import Store
+from semdyn.store.outputs import check_folder
+from semdyn.store.ownership import check_owner
 from semdyn.sweep.expansion import load
 from semdyn.sweep.sweep import Sweep
 
@@ -53,5 +56,18 @@ def load_all(
                 "share a folder. Give one of them another name."
             )
         found[sweep.name] = path, sweep
-    stores = {name: Store(results / name) for name in found}
-    return [(stores[name], latest_round(stores[name], sweep)) for name, (_, sweep) in found.items()]
+    sweeps = []
+    for name, (_, sweep) in found.items():
+        check_folder(store := Store(results / name))
+        sweeps.append((store, latest_round(store, sweep)))
+        check_owner(*sweeps[-1])
+    return sweeps
+
+
+def local_store(folder: str, command: str) -> Store:
+    """The sweep in a folder, for a command that cannot reach another host."""
+    host, colon, there = folder.partition(":")
+    if colon and "/" not in host and not Path(folder).exists():
+        line = shlex.join(["ssh", host, "semdyn", command, there])
+        raise InputError(f"{command} works only on this machine's folders. Use `{line}`.")
+    return Store.existing(folder)

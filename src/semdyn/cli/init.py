@@ -1,10 +1,12 @@
 """The command `init`."""
 
+import os
 import shutil
 from argparse import Namespace
 from pathlib import Path
 
 from semdyn.bundled import PROFILES, SWEEPS
+from semdyn.store.outputs import output
 
 EXAMPLES = SWEEPS.with_name("examples")
 
@@ -15,11 +17,11 @@ def init(arguments: Namespace) -> bool:
     copies = {Path(f.name, p.name): p for f in folders for p in sorted(f.iterdir()) if p.is_file()}
     copies[Path("profiles/site/config.yaml")] = PROFILES / "site" / "config.yaml"
     for target, source in copies.items():
-        if target.exists():
+        if os.path.lexists(target):
             print(f"kept   {target}")
             continue
-        target.parent.mkdir(parents=True, exist_ok=True)
-        shutil.copyfile(source, target)
+        with output(target) as temporary:
+            shutil.copyfile(source, temporary)
         print(f"wrote  {target}")
     print("Next: semdyn run sweeps/transitions.yaml")
     return True

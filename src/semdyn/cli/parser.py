@@ -164,7 +164,9 @@ def build_parser(arguments: Sequence[str] = ()) -> ArgumentParser:
     submit.add_argument("--profile", **_DIR, help="your site's Snakemake profile")
     submit.add_argument("--wait", action="store_true", help="stay until the sweep is done")
 
-    status = on_folder("status", "status:status", "show progress, time left and failures")
+    status = command("status", "status:status", "show progress, time left and failures")
+    several = "a sweep's folder; several, or a folder of them, get a line each (default: results)"
+    status.add_argument("folders", nargs="*", default=["results"], metavar="DIR", help=several)
     status.add_argument("--json", action="store_true", help="print JSON")
     watch, period = "repeat until nothing runs any more", _positive(float)
     status.add_argument("--watch", type=period, nargs="?", const=5.0, metavar="SECONDS", help=watch)
@@ -175,6 +177,8 @@ def build_parser(arguments: Sequence[str] = ()) -> ArgumentParser:
     for starter in (run, submit, resume):
         starter.add_argument("--on-end", metavar="COMMAND", help=on_end)
     on_folder("cancel", "start:cancel", "stop the controller and its jobs; their work is kept")
+    prune = on_folder("prune", "prune:prune", "say what a sweep no longer uses, or free it")
+    prune.add_argument("--yes", action="store_true", help="delete it")
 
     doctor = command("doctor", "doctor:doctor", "check this machine or a cluster; say what to mend")
     doctor.add_argument("--profile", **_DIR, help="check this cluster, by a short job of each kind")

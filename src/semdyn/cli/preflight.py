@@ -44,7 +44,7 @@ def lack_of_space(store: Store, needed: float) -> str | None:
 
 
 def takeover(store: Store, ledger: Ledger) -> str | None:
-    """The message for a sweep that would put another file's results out of the summary."""
+    """The message for a sweep that would put a vanished file's results out of the summary."""
     stored = (seeds for shard in ledger.shards for b in shard.blocks for _, seeds in b["runs"])
     if sum(map(len, stored)) == sum(len(location.rows) for location in ledger.locations):
         return None  # which spares reading the folder's sweep
@@ -58,7 +58,7 @@ def takeover(store: Store, ledger: Ledger) -> str | None:
         ):
             return (
                 f"{store.root} holds the results of {old.source or 'another sweep'}, and "
-                f"{new.source} replaces their summary and report. Those runs stay stored: run "
-                "that file again to see them. To keep both, give one file another `name:`."
+                f"{new.source} replaces their summary and report. Those runs stay stored until "
+                "the folder is pruned."
             )
     return None

@@ -13,28 +13,35 @@ from semdyn.planning.options import usable_cores
 from semdyn.store.block import Status
 from semdyn.store.folder import Store
 from semdyn.store.ledger import Ledger
+from semdyn.store.losses import lost_shards
+from semdyn.store.outputs import check_output
 from semdyn.store.shards import discard
 from semdyn.summary import select
-from semdyn.summary.build import from_shards
+from semdyn.summary.build import read_summary
 from semdyn.summary.export import beyond_rows, check_target, export
 from semdyn.summary.seed_means import identifiers, reduced
 from semdyn.summary.trajectories import trajectories
 
-# With fewer shards than this, starting processes costs more than it saves.
-MANY_SHARDS, MAX_WORKERS = 200, 8
+MAX_WORKERS = 8
 
 
 def pull(arguments: Namespace) -> bool:
     """Write what is finished. It reads only, so it is safe at any moment."""
     if arguments.to:
         check_target(arguments.to)
+    loss = None
     if remote := Remote.parse(arguments.folder):
-        dataset = _fetched(Mirror(remote, arguments.mirror or remote.default_mirror()), arguments)
+        mirror = Mirror(remote, arguments.mirror or remote.default_mirror())
+        store, dataset = mirror.store, _fetched(mirror, arguments)
     elif arguments.mirror:
         raise InputError(f"--mirror is for HOST:DIR, and {arguments.folder} is here. Leave it out.")
     else:
-        dataset, _ = _read(Store.existing(arguments.folder), arguments)
+        dataset, ledger = _read(store := Store.existing(arguments.folder), arguments)
+        loss = lost_shards(ledger)
     target = arguments.to or Path(f"{dataset.attrs['title']}.nc")
+    _check_replaceable(target, store, dataset, loss)
+    if loss:
+        print(loss, file=sys.stderr)
 
     dataset = select.where(dataset, arguments.where)
     status = dataset["status"]
@@ -54,6 +61,15 @@ def pull(arguments: Namespace) -> bool:
     return True
 
 
+def _check_replaceable(target: Path, store: Store, dataset: xr.Dataset, loss: str | None) -> None:
+    """An earlier export may be the last copy of results that the folder no longer has."""
+    check_output(target, sources=[store])
+    if not (loss or dataset["status"].isin([Status.DONE, Status.DIVERGED]).any()):
+        loss = "No run of the sweep has a result yet."
+    if loss and target.exists() and target.stat().st_size:
+        raise InputError(f"{loss} {target} is left as it is; give another name with --to.")
+
+
 def _means(dataset: xr.Dataset) -> xr.Dataset:
     """The means over seeds, with a word on those that there cannot be."""
     if names := identifiers(dataset):
@@ -69,9 +85,7 @@ def _means(dataset: xr.Dataset) -> xr.Dataset:
 
 
 def _read(store: Store, arguments: Namespace) -> tuple[xr.Dataset, Ledger]:
-    ledger = Ledger.read(store, store.sweep())
-    workers = min(usable_cores(), MAX_WORKERS) if len(ledger.used) >= MANY_SHARDS else 1
-    dataset, ledger = from_shards(store, ledger, workers)
+    dataset, ledger = read_summary(store, min(usable_cores(), MAX_WORKERS))
     for error in ledger.damage:
         print(f"{error}. Its runs count as missing; `semdyn resume` redoes them.", file=sys.stderr)
     if arguments.trajectories:

@@ -17,6 +17,7 @@ from semdyn.reproduction.claims_report import tally, values, write_report
 from semdyn.reproduction.runs import full_settings, open_runs, sweep_file
 from semdyn.store.folder import Store
 from semdyn.store.ledger import Ledger
+from semdyn.store.outputs import check_output
 from semdyn.sweep.sweep import Sweep
 
 
@@ -32,6 +33,8 @@ def reproduce(arguments: Namespace) -> bool:
         _plan(sweeps, fitted(options, say))
         return True
 
+    for name in ("report.html", "claims.json"):
+        check_output(folder / name)
     start(sweeps, options)
     results = {sweep.name: open_runs(store.root) for store, sweep in sweeps}
     findings = [Finding.of(claim, results) for claim in claims]

@@ -31,6 +31,7 @@ from semdyn.store.files import FULL_DISK
 from semdyn.store.folder import Store
 from semdyn.store.lease import STALE_SECONDS, BusyError, Lease, ask_to_stop, holder
 from semdyn.store.ledger import Ledger
+from semdyn.store.ownership import claim
 from semdyn.sweep.sweep import Sweep
 from semdyn.sweep.versions import current
 
@@ -76,6 +77,7 @@ def start(sweeps: Sequence[tuple[Store, Sweep]], options: Options, *, advise: bo
                 outcomes.append(_control(store, options, sweep, advise=advise))
             else:
                 with in_charge(store, say):
+                    claim(store, sweep)
                     freeze(store, sweep, options)
                 frozen.append(store)
         except BusyError as error:  # which is no reason to hold the other sweeps up
@@ -161,6 +163,7 @@ def _control(store: Store, options: Options, sweep: Sweep | None = None, *, advi
     try:
         with in_charge(store, say) as lease:
             if sweep:
+                claim(store, sweep)
                 freeze(store, sweep, options)
             try:
                 ledger = finish(store, lease, options, say)

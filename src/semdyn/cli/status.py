@@ -1,39 +1,155 @@
 """The command `status`."""
 
 import json
+import os
 import shlex
 import sys
 import time
 from argparse import Namespace
 from collections import Counter
+from collections.abc import Iterator, Sequence
+from pathlib import Path
 from typing import Any
 
-from semdyn.cli.units import duration
+from semdyn.cli.arguments import local_store
+from semdyn.cli.units import duration, size
+from semdyn.errors import InputError
 from semdyn.monitor.sweep_status import SweepStatus
 from semdyn.planning.updating import outdated_runs
 from semdyn.store.checkpoint import checkpointed_runs
 from semdyn.store.folder import Store
+from semdyn.store.losses import lost_shards
+from semdyn.store.unused import Unused
+from semdyn.store.usage import hours_used
+from semdyn.sweep.versions import newer
 from semdyn.wording import counted
 
 SHOWN_FAILURES = 5
 # `--watch` reads the disk each time, and asks the queue ever less often, down to once in this long.
 QUEUE_SECONDS = 120
+# How far below a folder sweeps are sought. `reproduce` and `study` keep theirs at 2.
+DEPTH = 3
 
 
 def status(arguments: Namespace) -> bool:
-    """Print how far a sweep is. Returns whether it is complete."""
-    store = Store.existing(arguments.folder)
-    state, began = None, (asked := time.monotonic())
+    """Print how far a sweep is, or a line for each of several. Returns whether all are complete."""
+    states: dict[Store, SweepStatus] = {}
+    began = asked = time.monotonic()
     while True:
         if (now := time.monotonic()) - asked >= min(now - began, QUEUE_SECONDS * 2) / 2:
-            state, asked = None, now
-        state = SweepStatus.read(store, recent=state)
+            states, asked = {}, now
+        stores = _stores(arguments.folders)
+        alone = [store.root for store in stores] == [Path(arguments.folders[0])]
+        recent, states, rows = states, {}, []
+        for store in stores:
+            try:
+                state = SweepStatus.read(store, recent=recent.get(store))
+                rows.append({"folder": str(store.root)} | _facts(state) | _costs(state))
+                states[store] = state
+            except (InputError, OSError) as error:  # one such folder must not hide the others
+                if alone:
+                    raise
+                rows.append({"folder": str(store.root), "error": str(error)})
+        if arguments.json:
+            text = json.dumps(rows[0] if alone else rows)
+        else:
+            text = _in_full(states[stores[0]], rows[0]) if alone else _table(rows, states)
         if arguments.watch and sys.stdout.isatty() and not arguments.json:
             print("\033[H\033[J", end="")
-        print(json.dumps(_facts(state)) if arguments.json else describe(state), flush=True)
-        if not (arguments.watch and state.active):
-            return state.complete
+        print(text, flush=True)
+        if not (arguments.watch and any(state.active for state in states.values())):
+            return all(store in states and states[store].complete for store in stores)
         time.sleep(arguments.watch)
+
+
+def _stores(folders: Sequence[str]) -> list[Store]:
+    """The sweeps in or below some folders, each once."""
+    found: dict[Path, Store] = {}
+    for folder in folders:
+        for store in list(_below(Path(folder), DEPTH)) or [local_store(folder, "status")]:
+            found.setdefault(store.root.resolve(), store)
+    return list(found.values())
+
+
+def _below(folder: Path, depth: int) -> Iterator[Store]:
+    if not (os.access(folder, os.X_OK) and folder.is_dir()):
+        return
+    store = Store(folder)
+    if store.sweep_file.exists() and (
+        not os.access(store.sweep_file, os.R_OK) or store.holds_sweep
+    ):
+        yield store
+    elif depth:
+        for inner in sorted(folder.glob("[!.]*")):
+            yield from _below(inner, depth - 1)
+
+
+def _costs(state: SweepStatus) -> dict[str, float]:
+    """The hours used and the bytes unused. What a later release has stored may all be of use."""
+    ledger = state.ledger
+    unused = 0 if newer(ledger.sweep.versions) else sum(Unused.find(ledger).sizes.values())
+    return hours_used(state.store, ledger.shards)._asdict() | {"unused_bytes": unused}
+
+
+def _in_full(state: SweepStatus, row: dict[str, Any]) -> str:
+    lines = [describe(state)]
+    if loss := lost_shards(state.ledger):
+        lines.append(f"  {loss}")
+    if row["core_hours"] >= 0.005:
+        cards = f" and {_hours(row['gpu_hours'])} GPU-hours" if row["gpu_hours"] else ""
+        lines.append(f"  used: {_hours(row['core_hours'])} core-hours{cards}")
+    if row["unused_bytes"] and not state.active:
+        folder = shlex.quote(row["folder"])
+        lines.append(f"  unused: {size(row['unused_bytes'])}; see semdyn prune {folder}")
+    return "\n".join(lines)
+
+
+def _table(rows: Sequence[dict[str, Any]], states: dict[Store, SweepStatus]) -> str:
+    """A line for each sweep, under a header and above the sums."""
+    keys = ("done", "runs", "core_hours", "gpu_hours", "unused_bytes")
+
+    def cells(row: dict[str, Any]) -> list[str]:
+        done, runs, cores, gpus, unused = (row[key] for key in keys)
+        return [f"{done:,}", f"{runs:,}", _hours(cores), _hours(gpus), size(unused)]
+
+    table = [["sweep", "done", "runs", "core-h", "GPU-h", "unused", "state"]]
+    for row in rows:
+        if "error" in row:
+            table.append([row["folder"], *[""] * len(keys), row["error"]])
+        else:
+            state = states[Store(Path(row["folder"]))]
+            table.append([row["folder"], *cells(row), _in_short(state, row)])
+    table.append(["all", *cells({key: sum(row.get(key, 0) for row in rows) for key in keys}), ""])
+    widths = [max(map(len, column)) for column in zip(*table, strict=True)]
+    return "\n".join(
+        "  ".join([name.ljust(widths[0]), *map(str.rjust, numbers, widths[1:]), words]).rstrip()
+        for name, *numbers, words in table
+    )
+
+
+def _in_short(state: SweepStatus, row: dict[str, Any]) -> str:
+    if not state.active:
+        words = ["complete" if state.complete else "stopped"]
+    elif state.obstacle:
+        words = [f"no job can start ({state.obstacle})"]
+    else:
+        words = ["queued" if state.jobs and not state.working else "running"]
+        if row["seconds_left"]:
+            words.append(f"about {duration(row['seconds_left'])} left")
+        if not state.controller:
+            words.append("no controller")
+    words += [f"{row[kind]:,} {kind}" for kind in ("failed", "diverged", "outdated") if row[kind]]
+    if row["damaged"]:
+        words.append(counted(len(row["damaged"]), "damaged shard"))
+    if lost_shards(state.ledger):
+        words.append("shards are lost")
+    if state.queue_error:
+        words.append("the queue is unknown")
+    return ", ".join(words)
+
+
+def _hours(hours: float) -> str:
+    return f"{hours:,.2f}"
 
 
 def _facts(state: SweepStatus) -> dict[str, Any]:

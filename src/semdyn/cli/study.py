@@ -7,6 +7,7 @@ from semdyn.cli.arguments import load_all, options_of
 from semdyn.cli.start import say, start
 from semdyn.errors import InputError, suggest
 from semdyn.store.block import Status
+from semdyn.store.outputs import check_output
 from semdyn.studies import STUDIES
 from semdyn.studies.answer_report import as_text, publish
 
@@ -19,6 +20,8 @@ def study(arguments: Namespace) -> bool:
     settings = [*(chosen.full_settings() if arguments.full else []), *arguments.settings]
     ((store, sweep),) = load_all([chosen.sweep_file], arguments.results / "studies", settings)
     chosen.check(sweep)
+    for name in ("report.html", "estimates.json"):
+        check_output(store.root / "study" / name)
     complete = start([(store, sweep)], options_of(arguments, cluster=arguments.profile is not None))
 
     summary = open_summary(store.root)

@@ -7,7 +7,7 @@ import shutil
 import subprocess
 import tarfile
 import tempfile
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -17,9 +17,10 @@ import xarray as xr
 
 from semdyn.errors import InputError, SetbackError
 from semdyn.store.failures import read_failures
-from semdyn.store.files import checksum, read_if_sound, replacing, write_record
+from semdyn.store.files import checksum, is_record, read_if_sound, replacing, write_record
 from semdyn.store.folder import Store
 from semdyn.store.ledger import Ledger
+from semdyn.store.outputs import check_output
 from semdyn.store.shards import Shard, scan
 from semdyn.summary.netcdf import read_netcdf
 from semdyn.sweep.point import digest
@@ -92,9 +93,15 @@ class Mirror:
     def __init__(self, remote: Remote, root: Path) -> None:
         self.remote, self.store = remote, Store(root)
         self.moved = 0  # bytes
-        self._index = root / "mirror.json"
-        if not self._index.exists() and root.exists() and any(root.iterdir()):
-            raise InputError(f"--mirror {root}: it holds other files. Give a new or empty folder.")
+        self._index = self.store.mirror_index
+        if not (is_record(self._index) or is_record(self.store.mirror_address)):
+            if root.is_dir() and any(root.iterdir()):
+                raise InputError(
+                    f"--mirror {root}: it holds other files. Give a new or empty folder."
+                )
+            check_output(self._index)
+        if self.store.options_file.exists():
+            raise InputError(f"--mirror {root}: a sweep has been run in it. Give a new folder.")
 
     def update_records(self) -> None:
         """Bring the sweep and the sidecars up to date."""
@@ -110,16 +117,39 @@ class Mirror:
         theirs = {match[2]: match[1] for match in map(_RECORD.fullmatch, lines) if match}
         ours: dict[str, str] = read_if_sound(self._index) or {}
         root = self.store.root
+        self._check_source(ours, theirs)
         stale = [name for name in ours | theirs if ours.get(name) != theirs.get(name)]
         write_record(self._index, {name: ours[name] for name in ours.keys() - stale})
         for name in stale:
             (root / name).unlink(missing_ok=True)
             if name.startswith("shards/"):
                 (root / name).with_suffix(".nc").unlink(missing_ok=True)
+        write_record(self.store.mirror_address, vars(self.remote))
         self._fetch([name for name in theirs if not (root / name).exists()])
         write_record(self._index, theirs)
         if not self.store.sweep_file.exists():
             raise SetbackError(f"{self.remote.host} sent no sweep. Are find, cksum and tar there?")
+
+    def _check_source(self, ours: Mapping[str, str], theirs: Mapping[str, str]) -> None:
+        """Refuse to drop every shard for a folder that has lost its own, or for another sweep."""
+        held = {name for name in ours if name.startswith("shards/")}
+        if not held or any(ours[name] == theirs.get(name) for name in held):
+            return
+        there, root = f"{self.remote.host}:{self.remote.folder}", self.store.root
+        address = read_if_sound(self.store.mirror_address) or vars(self.remote)
+        if (address["host"], Path(address["folder"])) != (
+            self.remote.host,
+            Path(self.remote.folder),
+        ):
+            raise InputError(
+                f"--mirror {root} holds {address['host']}:{address['folder']}, and {there} has "
+                "other results. Give a new folder."
+            )
+        if "sweep.json" in theirs and not any(name.startswith("shards/") for name in theirs):
+            raise InputError(
+                f"{there} has nothing in shards/, where its results are kept. What was pulled "
+                f"before stays in {root}. Pull again once it has results."
+            )
 
     def update_shards(self) -> None:
         """Fetch the sweep's shards that are not here yet."""

@@ -9,7 +9,7 @@ from contextlib import contextmanager
 import psutil
 
 from semdyn.cluster.queue import GRACE_SECONDS, Say, cancel_jobs, forget_jobs
-from semdyn.errors import InputError, SetbackError
+from semdyn.errors import SetbackError
 from semdyn.planning.options import Options
 from semdyn.planning.plan import with_frozen_autos
 from semdyn.store.checkpoint import Checkpoint
@@ -17,6 +17,7 @@ from semdyn.store.files import DamagedError, listed, replacing
 from semdyn.store.folder import Store
 from semdyn.store.lease import Lease
 from semdyn.store.ledger import Ledger
+from semdyn.store.outputs import check_folder
 from semdyn.store.rounds import Round
 from semdyn.store.shards import discard, read_sidecar, scan, verify
 from semdyn.sweep.sweep import Sweep
@@ -26,8 +27,7 @@ from semdyn.wording import counted
 @contextmanager
 def in_charge(store: Store, say: Say) -> Iterator[Lease]:
     """Hold the lease, with no job of an earlier controller alive."""
-    if store.root.exists() and not store.root.is_dir():
-        raise InputError(f"{store.root} is a file. Give the sweep another name or --results.")
+    check_folder(store)
     with Lease(store) as lease:
         stop_jobs(store, say)
         forget_jobs(store)

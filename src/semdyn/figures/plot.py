@@ -18,7 +18,9 @@ from matplotlib.ticker import LogFormatter, NullFormatter, ScalarFormatter
 
 from semdyn.figures.scales import log_formatter
 from semdyn.figures.style import DPI, style
-from semdyn.store.files import replacing
+from semdyn.store.folder import Store
+from semdyn.store.outputs import check_output, output
+from semdyn.store.signatures import written_by_semdyn
 from semdyn.wording import number_text
 
 FORMATS = ("png", "pdf", "svg")
@@ -51,19 +53,20 @@ class Plot:
     @cached_property
     def files(self) -> dict[str, bytes]:
         """The content of its `png` and `pdf` files. The same figure gives the same bytes."""
-        return {suffix: self._rendered(suffix) for suffix in ("png", "pdf")}
+        return {suffix: self._rendered(suffix, self.stem) for suffix in ("png", "pdf")}
 
     def save(self, path: str | PathLike[str]) -> None:
-        """Write it as a .png, .pdf or .svg file."""
-        with replacing(Path(path)) as temporary:
+        """Write it as a .png, .pdf or .svg file. It replaces none that semdyn did not write."""
+        with output(Path(path)) as temporary:
             temporary.write_bytes(self._rendered(Path(path).suffix[1:].lower()))
 
     def _repr_png_(self) -> bytes:
         return self._rendered("png")
 
-    def _rendered(self, suffix: str) -> bytes:
+    def _rendered(self, suffix: str, stem: str = "") -> bytes:
+        """Only a file that is signed with its own `stem` is ever removed by `save_plots`."""
         notes: dict[str, dict[str, Any]] = {
-            "png": {"Software": _signature(self.stem)},
+            "png": {"Software": _signature(stem)},
             "pdf": {"Title": self.title, "CreationDate": None},
             "svg": {"Title": self.title, "Date": None},
         }
@@ -115,12 +118,20 @@ def _signature(stem: str) -> str:
     return f"semdyn figure <{stem.encode('ascii', 'backslashreplace').decode()}>"
 
 
-def save_plots(plots: Iterable[Plot], folder: Path) -> list[Path]:
+def check_plots(plots: Iterable[Plot], folder: Path, owner: Store | None = None) -> None:
+    """Refuse plots whose files in a folder would replace a user's own."""
+    for plot in plots:
+        for suffix in plot.files:
+            check_output(folder / f"{plot.stem}.{suffix}", owner=owner)
+
+
+def save_plots(plots: Iterable[Plot], folder: Path, *, owner: Store | None = None) -> list[Path]:
     """Write each plot as PNG and PDF, and remove the others that an earlier call wrote there.
 
     Args:
         plots: Plots with distinct names.
         folder: Where they go. A user's own files there stay, as does a figure that was renamed.
+        owner: The sweep whose own figures they are, if any.
 
     Returns:
         The paths written.
@@ -128,18 +139,20 @@ def save_plots(plots: Iterable[Plot], folder: Path) -> list[Path]:
     Example:
         >>> save_plots(draw(summary), Path("figures"))
     """
-    written = []
+    plots, written = list(plots), []
+    check_plots(plots, folder, owner)
     for plot in plots:
         for suffix, content in plot.files.items():
             path = folder / f"{plot.stem}.{suffix}"
             if path in written:
                 raise ValueError(f"two plots are named {plot.name}")
-            with replacing(path) as temporary:
+            with output(path, owner=owner) as temporary:
                 temporary.write_bytes(content)
             written.append(path)
     for path in set(folder.glob("*.png")) - set(written):
         if path.is_file() and _signed(path):
-            path.with_suffix(".pdf").unlink(missing_ok=True)
+            if written_by_semdyn(path.with_suffix(".pdf")):
+                path.with_suffix(".pdf").unlink()
             path.unlink(missing_ok=True)
     return written
 

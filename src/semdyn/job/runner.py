@@ -22,6 +22,7 @@ from semdyn.store.manifest import Manifest
 from semdyn.store.origins import Origin, this_code
 from semdyn.store.rounds import Round
 from semdyn.store.shards import read_sidecar, verify, write_shard
+from semdyn.store.usage import metered
 from semdyn.sweep.versions import current
 
 Report = Callable[[float, int, float, Sequence[str]], None]  # the entries of a `Progress`
@@ -83,6 +84,7 @@ def _work(
     store.checkpoints.mkdir(exist_ok=True)
     with (
         claimed(manifest.device_under(settings.device), settings.device) as claim,
+        metered(store, name, cores, claim.device),
         tempfile.TemporaryFile(dir=store.checkpoints) as scratch,
         spread(
             cores if claim.device != "cpu" else 1, manifest, claim.device, saved, scratch, store

@@ -19,6 +19,7 @@ from semdyn.reports.page import Notice, Part, Section, Table, write_page
 from semdyn.reports.strict_json import write_json
 from semdyn.reports.terminal import as_text
 from semdyn.store.folder import Store
+from semdyn.store.outputs import check_output
 from semdyn.wording import bounds, counted, names_text, number, number_text, printable, short
 
 Result = Analysis | ExponentFit
@@ -73,6 +74,8 @@ def write_report(
         raise InputError(f"{blocking} is a file. Give a folder for the report.")
     if Store(folder).sweep_file.exists():
         raise InputError(f"{folder} holds a sweep, with its own report. Give another folder.")
+    for name in ("report.html", "analysis.json"):
+        check_output(folder / name)
     plots = draw(result, comparisons)
     save_plots(plots.values(), folder / "figures")
     write_json(folder / "analysis.json", to_record(result, comparisons))

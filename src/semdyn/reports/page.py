@@ -9,7 +9,8 @@ from pathlib import Path
 from jinja2 import Environment, StrictUndefined
 
 from semdyn.figures.plot import Plot
-from semdyn.store.files import replacing
+from semdyn.store.folder import Store
+from semdyn.store.outputs import output
 
 
 @dataclass(frozen=True)
@@ -61,14 +62,22 @@ class Section:
     parts: Sequence[Part]
 
 
-def write_page(path: Path, title: str, sections: Sequence[Section], *, lead: str = "") -> Path:
+def write_page(
+    path: Path,
+    title: str,
+    sections: Sequence[Section],
+    *,
+    lead: str = "",
+    owner: Store | None = None,
+) -> Path:
     """Write a web page in one file.
 
     Args:
-        path: The file.
+        path: The file. One that semdyn did not write is not replaced.
         title: Its heading.
         sections: Its content. Sections without parts are left out.
         lead: A line under the title.
+        owner: The sweep whose own report it is, if any.
 
     Returns:
         `path`.
@@ -86,6 +95,6 @@ def write_page(path: Path, title: str, sections: Sequence[Section], *, lead: str
     text = environment.from_string(template).render(
         title=title, lead=lead, sections=[section for section in sections if section.parts]
     )
-    with replacing(path) as temporary:
+    with output(path, owner=owner) as temporary:
         temporary.write_text(text, encoding="utf-8")
     return path

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from semdyn.store.files import replacing
+from semdyn.store.outputs import output
 
 
 def plain(value: Any) -> Any:
@@ -29,6 +29,6 @@ def plain(value: Any) -> Any:
 
 def write_json(path: Path, content: Any, **options: Any) -> Path:
     """Replace a file by `content`, and return its path. `options` are those of `json.dumps`."""
-    with replacing(path) as temporary:
+    with output(path) as temporary:
         temporary.write_text(json.dumps(plain(content), **options) + "\n", encoding="utf-8")
     return path

@@ -13,7 +13,7 @@ from typing import Any
 import xarray as xr
 
 from semdyn.errors import InputError
-from semdyn.figures.plot import Plot, render_together, save_plots
+from semdyn.figures.plot import Plot, check_plots, render_together, save_plots
 from semdyn.figures.registry import FIGURES
 from semdyn.figures.requested import listed_makers
 from semdyn.figures.results import Results
@@ -82,8 +82,9 @@ def publish(
     plots: list[Plot] = []
     for plot in results.drawn:
         with guard(plot.name):
-            plots += [plot] if plot.files else []
-    written = save_plots(plots, store.figures)
+            check_plots([plot], store.figures, store)
+            plots.append(plot)
+    written = save_plots(plots, store.figures, owner=store)
     versions = [
         (name.removesuffix("_version").replace("_", " "), str(value))
         for name, value in summary.attrs.items()
@@ -101,7 +102,8 @@ def publish(
     counts = [counted(math.prod(shape) // (len(results.phases) or 1), "point")]
     counts += [counted(len(results.phases), "phase")] * bool(results.phases)
     lead = f"A semdyn sweep of {' × '.join(counts)} × {counted(seeds, 'seed')}."
-    return [*written, write_page(store.report, str(results.document["name"]), sections, lead=lead)]
+    title = str(results.document["name"])
+    return [*written, write_page(store.report, title, sections, lead=lead, owner=store)]
 
 
 def status_counts(summary: xr.Dataset) -> dict[str, int]:

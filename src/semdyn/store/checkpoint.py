@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 from itertools import chain
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 
@@ -94,11 +94,16 @@ class Checkpoint:
         )
 
 
-def checkpointed_runs(store: Store) -> dict[str, float]:
-    """Each checkpoint's `progress`, without reading its arrays."""
+def checkpoint_indices(store: Store) -> dict[str, dict[str, Any]]:
+    """What each checkpoint says of itself, without reading its arrays."""
     found = {}
     for path in listed(store.checkpoints, ".npz"):
         # A damaged one counts for nothing here. Whoever reads it whole will name it.
         with suppress(Exception), np.load(path, allow_pickle=False) as arrays:
-            found[path.stem] = json.loads(arrays["index"].tobytes())["progress"]
+            found[path.stem] = json.loads(arrays["index"].tobytes())
     return found
+
+
+def checkpointed_runs(store: Store) -> dict[str, float]:
+    """Each checkpoint's `progress`."""
+    return {name: index["progress"] for name, index in checkpoint_indices(store).items()}

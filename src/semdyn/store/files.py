@@ -4,6 +4,7 @@ import errno
 import hashlib
 import json
 import os
+import re
 import shutil
 import uuid
 import zlib
@@ -17,6 +18,8 @@ from semdyn.errors import InputError, SetbackError
 # The version of everything in a sweep's folder. docs/reference/datasets.md describes it.
 FORMAT = 4
 TEMPORARY = ".tmp"
+_TEMPORARY_NAME = re.compile(r"\.(.+\.[0-9a-f]{12}|[0-9a-f]{32})\.tmp")
+_RECORD_START = re.compile(rb'\{"format":\s*\d+,\s*"crc32":')
 FULL_DISK = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 
 
@@ -31,6 +34,16 @@ class DamagedError(Exception):
         return f"{self.path} {self.reason}"
 
 
+def temporary_for(path: Path) -> Path:
+    """A hidden name beside a file, which no other process will choose."""
+    return path.with_name(f".{path.name[:100]}.{uuid.uuid4().hex[:12]}{TEMPORARY}")
+
+
+def is_temporary(path: Path) -> bool:
+    """Whether a file has one of semdyn's temporary names."""
+    return bool(_TEMPORARY_NAME.fullmatch(path.name))
+
+
 @contextmanager
 def replacing(path: Path, *, durable: bool = True) -> Iterator[Path]:
     """Yield a temporary path, then sync it and rename it to `path`.
@@ -38,7 +51,7 @@ def replacing(path: Path, *, durable: bool = True) -> Iterator[Path]:
     Whoever has the old file open keeps reading the old file.
     """
     path.parent.mkdir(parents=True, exist_ok=True)
-    temporary = path.with_name(f".{path.name[:100]}.{uuid.uuid4().hex[:12]}{TEMPORARY}")
+    temporary = temporary_for(path)
     try:
         yield temporary
         if durable:
@@ -98,6 +111,14 @@ def dump_record(content: Any) -> str:
     """JSON text that carries the format version and a check of its content."""
     body = json.dumps(content, separators=(",", ":"))
     return f'{{"format":{FORMAT},"crc32":{zlib.crc32(body.encode())},"content":{body}}}\n'
+
+
+def is_record(path: Path) -> bool:
+    """Whether a file begins as a record does, of whatever format version."""
+    if not path.is_file():
+        return False
+    with path.open("rb") as file:
+        return bool(_RECORD_START.match(file.read(40)))
 
 
 def write_record(path: Path, content: Any, *, durable: bool = True) -> None:

@@ -1,16 +1,25 @@
 """The layout of a sweep's folder, and the frozen sweep and inputs in it."""
 
+import re
 import shutil
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field
+from itertools import chain
 from pathlib import Path
 from typing import Any, Self
 
 from semdyn.arrays import Array
 from semdyn.errors import InputError
 from semdyn.store.archive import read_arrays, write_arrays
-from semdyn.store.files import TEMPORARY, DamagedError, read_record, write_record
+from semdyn.store.files import (
+    DamagedError,
+    is_record,
+    is_temporary,
+    listed,
+    read_record,
+    write_record,
+)
 from semdyn.sweep.point import digest_arrays
 from semdyn.sweep.sweep import Sweep
 from semdyn.usercode import PLACES
@@ -18,6 +27,8 @@ from semdyn.usercode import PLACES
 # What Snakemake's rules declare. `prefix` is empty, or a sweep's folder with a slash.
 RECEIPT = "{prefix}work/{round}/{step}.done"
 LOG = "{prefix}work/{round}/{step}.log"
+_ROUND_NAME = re.compile(r"\d{8}-\d{6}-[0-9a-f]+")
+_SHARD_RECORD = re.compile(r"[0-9a-f]{16}\.json")
 
 
 @dataclass(frozen=True)
@@ -38,11 +49,15 @@ class Store:
 
     sweep_file = _Entry("sweep.json")  # the sweep as last started
     options_file = _Entry("options.json")  # how it was started
+    source_file = _Entry("source.json")  # where its sweep file lies, seen from here
     candidates_file = _Entry("candidates.json")  # all points that a refined sweep may come to have
     manifests = _Entry("manifests")  # what each shard's job is to do
     checkpoints = _Entry("checkpoints")  # unfinished shards
     shards = _Entry("shards")  # finished ones, and their sidecars
     failures = _Entry("failures")  # since the sweep was last started or resumed
+    damaged = _Entry("damaged")  # files that were set aside
+    usage = _Entry("usage")  # each job's time
+    pruned = _Entry("pruned.json")  # the names of the shards that `prune` has deleted
     summary = _Entry("summary.nc")
     figures = _Entry("figures")
     report = _Entry("report.html")
@@ -51,13 +66,30 @@ class Store:
     leases = _Entry("lease")  # who controls the sweep
     submitted = _Entry("lease/submitted")  # SLURM is asked for jobs only while this exists
     interpreter = _Entry("lease/python")  # the last controller's, for a pull from another host
+    logs = _Entry("logs")  # a folder for each round
     controller_log = _Entry("logs/controller.log")  # where a detached controller writes
+    snakemake = _Entry(".snakemake")
+    mirror_index = _Entry("mirror.json")  # in a mirror of another host's folder: what it has
+    mirror_address = _Entry("remote.json")  # and where that came from
+
+    @classmethod
+    def entries(cls) -> set[str]:
+        """The names in a sweep's folder that are semdyn's."""
+        paths = (entry.relative for entry in vars(Store).values() if isinstance(entry, _Entry))
+        return {"inputs", "findings.json", *(path.partition("/")[0] for path in paths)}
+
+    @property
+    def holds_sweep(self) -> bool:
+        """Whether semdyn has begun a sweep here. Any record shows it, since some may be damaged."""
+        first = (self.sweep_file, self.options_file, self.source_file, self.root / "findings.json")
+        rest = (path for f in (self.manifests, self.shards) for path in f.glob("*.json"))
+        return any(map(is_record, chain(first, rest)))
 
     @classmethod
     def existing(cls, root: Path | str) -> Self:
         """The store of a sweep that has been started."""
         store = cls(Path(root))
-        if not store.sweep_file.exists():
+        if not (store.sweep_file.exists() and store.holds_sweep):
             inside = sorted(path.parent for path in store.root.glob("*/sweep.json"))
             example = inside[0] if inside else "results/coherence"
             raise InputError(f"{root} holds no sweep. Give a sweep's folder, such as {example}.")
@@ -73,7 +105,7 @@ class Store:
 
     def log(self, round_name: str, step: str) -> Path:
         """The log of a step, over all its attempts. The one that a rule declares links to it."""
-        return self.root / "logs" / round_name / f"{step}.log"
+        return self.logs / round_name / f"{step}.log"
 
     def slurm_logs(self, round_name: str) -> Path:
         """The folder of what SLURM itself writes for a round's jobs."""
@@ -132,17 +164,27 @@ class Store:
     def set_aside(self, path: Path) -> None:
         """Move a damaged file out of the way. It is kept, under `damaged/`."""
         with suppress(FileNotFoundError):
-            (self.root / "damaged").mkdir(exist_ok=True)
-            path.replace(self.root / "damaged" / f"{path.parent.name}-{path.name}")
+            self.damaged.mkdir(exist_ok=True)
+            path.replace(self.damaged / f"{path.parent.name}-{path.name}")
+
+    @staticmethod
+    def round_folders(folder: Path) -> list[Path]:
+        """The rounds' folders in `work` or `logs`, oldest first."""
+        return [path for path in listed(folder, "") if _ROUND_NAME.fullmatch(path.name)]
+
+    def temporary_files(self) -> list[Path]:
+        """The folder's own files that are being written, or whose writer was killed."""
+        names = self.entries() - {self.leases.name}
+        found = (self.root.glob(pattern) for n in names for pattern in (f".{n}.*", f"{n}/.*"))
+        return sorted(filter(is_temporary, chain.from_iterable(found)))
 
     def tidy(self) -> None:
         """Remove what earlier controllers and their jobs left. None of them may still be alive."""
-        for folder in (self.work, self.failures, self.root / ".snakemake"):
+        for folder in (*self.round_folders(self.work), self.snakemake):
             shutil.rmtree(folder, ignore_errors=True)
-        for pattern in (f".*{TEMPORARY}", f"*/.*{TEMPORARY}"):
-            for path in self.root.glob(pattern):
-                if path.parent != self.leases:
-                    path.unlink(missing_ok=True)
+        failures = [p for p in listed(self.failures, ".json") if _SHARD_RECORD.fullmatch(p.name)]
+        for path in (*failures, *self.temporary_files()):
+            path.unlink(missing_ok=True)
 
 
 @dataclass(frozen=True, eq=False)

@@ -5,7 +5,6 @@ import signal
 import socket
 import threading
 import time
-import uuid
 from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass
@@ -15,7 +14,15 @@ from typing import Any, Self
 import psutil
 
 from semdyn.errors import InputError
-from semdyn.store.files import TEMPORARY, DamagedError, dump_record, listed, read_record
+from semdyn.store.files import (
+    FULL_DISK,
+    TEMPORARY,
+    DamagedError,
+    dump_record,
+    listed,
+    read_record,
+    temporary_for,
+)
 from semdyn.store.folder import Store
 
 HEARTBEAT_SECONDS = 0.5
@@ -91,8 +98,18 @@ def living(store: Store, record: Mapping[str, Any], age: float) -> Process | Non
 
 
 def _holder(store: Store, path: Path, watch_seconds: float) -> Process | None:
+    """An empty lease has been released, unless a live process is about to move its draft there."""
+    drafts = []
+    with suppress(FileNotFoundError):
+        if not path.read_bytes():
+            drafts = list(store.leases.glob(f".{path.name}.*{TEMPORARY}"))
+    writers = (_writer(store, file, watch_seconds) for file in (*drafts, path))
+    return next(filter(None, writers), None)
+
+
+def _writer(store: Store, path: Path, watch_seconds: float) -> Process | None:
     """A lease that looks stale may only be stamped by another clock, so see whether it beats."""
-    with suppress(DamagedError, FileNotFoundError):  # a released lease is empty
+    with suppress(DamagedError, FileNotFoundError):
         first, record = _touched(path), read_record(path)
         process = living(store, record, age=0)
         if not process or living(store, record, time.time() - first):
@@ -117,7 +134,10 @@ def ask_to_stop(store: Store) -> None:
         with suppress(FileExistsError, FileNotFoundError):
             try:
                 path.with_suffix(".stop").touch()
-            except OSError:  # a full quota of files still allows a second name for one
+            except OSError as error:
+                if error.errno not in FULL_DISK:
+                    raise
+                # A full quota of files still allows a second name for one.
                 os.link(path, path.with_suffix(".stop"))
 
 
@@ -135,10 +155,11 @@ class Lease:
         if earlier and (process := _holder(store, earlier[-1], TAKEOVER_SECONDS)):
             raise self._refusal(process)
         self.path = store.leases / f"{int(earlier[-1].stem) + 1 if earlier else 1}.json"
-        draft = store.leases / f".{uuid.uuid4().hex}{TEMPORARY}"
+        draft = temporary_for(self.path)
         try:
             draft.write_text(dump_record(heartbeat(store)))
-            os.link(draft, self.path)  # unlike a rename, this fails if the name is taken
+            self.path.touch(exist_ok=False)  # unlike a rename, this fails if the name is taken
+            draft.replace(self.path)
         except FileExistsError:
             raise self._refusal(holder(store)) from None
         finally:

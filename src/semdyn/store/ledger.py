@@ -199,11 +199,12 @@ class Ledger:
     def state(self) -> str:
         """A digest that changes whenever the summary would."""
         sweep = self.sweep
+        checksums = {shard.first_name: shard.first_sha256 for shard in self.used}
         return digest(
             [
                 [sweep.document, sweep.dims, [point.id for point in sweep.points]],
                 sweep.refinement,
-                [shard.sha256 for shard in self.used],
+                list(checksums.values()),
                 np.flatnonzero(self.status == Status.FAILED).tolist(),
                 *sweep.figure_code.values(),
                 *sorted(sweep.versions.items()),

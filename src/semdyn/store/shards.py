@@ -2,14 +2,14 @@
 
 import json
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
 
 from semdyn.arrays import Array
-from semdyn.store.block import Block, Group, Status, grouped, pairs
+from semdyn.store.block import Block, Header, Status, grouped, pairs
 from semdyn.store.files import (
     FORMAT,
     DamagedError,
@@ -30,6 +30,7 @@ from semdyn.sweep.versions import Versions
 # A shard's name and checksum, and the variables to read from each of some blocks.
 Request = tuple[str, str, Mapping[int, Sequence[str]]]
 Values = dict[int, dict[str, Array]]  # by block and variable
+Reader = Callable[[str, slice], Array]  # gives a variable's values for some runs
 
 
 @dataclass(frozen=True, eq=False)
@@ -45,6 +46,17 @@ class Shard:
     estimate: float  # what the plan expected
     origins: Sequence[Origin]  # the jobs that worked on it, or stored what it went on from
     versions: Versions = field(default_factory=dict)  # of its measures and its training
+    original: Sequence[str] | None = None  # its name and SHA-256 before `prune` took runs out
+
+    @property
+    def first_name(self) -> str:
+        """The name under which its job stored it."""
+        return self.original[0] if self.original else self.name
+
+    @property
+    def first_sha256(self) -> str:
+        """The checksum with which its job stored it."""
+        return self.original[1] if self.original else self.sha256
 
 
 def write_shard(
@@ -55,16 +67,9 @@ def write_shard(
     origins: Sequence[Origin],
 ) -> None:
     """Write a shard, and then the sidecar that makes it count."""
-    import netCDF4
-
     name, groups = manifest.name, grouped(blocks)
-    with replacing(store.shard(name)) as temporary:
-        with netcdf_errors(temporary), netCDF4.Dataset(temporary, "w") as file:
-            file.format_version = FORMAT
-            file.versions = json.dumps(manifest.versions)
-            for index, group in enumerate(groups):
-                _write_group(file.createGroup(f"block{index}"), group)
-        size, sha256 = temporary.stat().st_size, checksum(temporary)
+    readers = [(group.header, group.read) for group in groups]
+    size, sha256 = write_results(store, name, readers, manifest.versions)
     headers = [group.header.to_json() for group in groups]
     stored = {point for group in groups for point, _ in group.header.runs}
     points = points_to_json([point for point in manifest.points if point.id in stored])
@@ -73,8 +78,23 @@ def write_shard(
     write_record(store.sidecar(name), vars(shard))
 
 
-def _write_group(group: Any, results: Group) -> None:
-    header, runs = results.header, pairs(results.header.runs)
+def write_results(
+    store: Store, name: str, groups: Sequence[tuple[Header, Reader]], versions: Versions
+) -> tuple[int, str]:
+    """Write a shard's netCDF file. Returns its size and checksum, for the sidecar."""
+    import netCDF4
+
+    with replacing(store.shard(name)) as temporary:
+        with netcdf_errors(temporary), netCDF4.Dataset(temporary, "w") as file:
+            file.format_version = FORMAT
+            file.versions = json.dumps(versions)
+            for index, (header, read) in enumerate(groups):
+                _write_group(file.createGroup(f"block{index}"), header, read)
+        return temporary.stat().st_size, checksum(temporary)
+
+
+def _write_group(group: Any, header: Header, read: Reader) -> None:
+    runs = pairs(header.runs)
     for dim, size in {"run": len(runs), **header.sizes}.items():
         group.createDimension(dim, size)
     ids = np.array([point for point, _ in runs], dtype="S")
@@ -93,7 +113,7 @@ def _write_group(group: Any, results: Group) -> None:
         step = math.ceil(HELD_BYTES / 8 / max(math.prod(variable.shape[1:]), 1))
         for low in range(0, len(runs), step):
             window = slice(low, min(low + step, len(runs)))
-            variable[window] = results.read(name, window)
+            variable[window] = read(name, window)
 
 
 def read_sidecar(store: Store, name: str) -> Shard:

@@ -19,6 +19,7 @@ from semdyn.store.block import Block, Status
 from semdyn.store.files import DamagedError
 from semdyn.store.folder import Store
 from semdyn.store.ledger import Ledger, RunIndex
+from semdyn.store.losses import open_ledger
 from semdyn.store.shards import Request, Values, read_values
 from semdyn.summary.provenance import provenance
 from semdyn.summary.template import Template, place
@@ -28,6 +29,18 @@ from semdyn.sweep.sweep import Sweep
 SHARDS_PER_TASK = 16
 # Tasks per worker between two hand-overs, which bounds what waits in memory.
 TASKS_PER_WAVE = 4
+# With fewer shards than this, a reader's processes cost more than they save.
+MANY_SHARDS = 200
+
+
+def read_summary(store: Store, workers: int = 1) -> tuple[xr.Dataset, Ledger]:
+    """`from_shards` for a reader without the lease. It starts over if `prune` moves a shard."""
+    while True:
+        ledger = open_ledger(store)
+        many = len(ledger.used) >= MANY_SHARDS
+        summary, ledger = from_shards(store, ledger, workers if many else 1)
+        if all(store.sidecar(error.path.stem).exists() for error in ledger.damage):
+            return summary, ledger
 
 
 def from_shards(store: Store, ledger: Ledger, workers: int = 1) -> tuple[xr.Dataset, Ledger]:

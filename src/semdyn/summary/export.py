@@ -14,7 +14,7 @@ import xarray as xr
 
 from semdyn.errors import InputError
 from semdyn.planning.plan import free_bytes
-from semdyn.store.files import replacing
+from semdyn.store.outputs import check_output, output
 from semdyn.summary.netcdf import stored_share, tiles, write_netcdf
 from semdyn.summary.trajectories import chunk_shape
 
@@ -36,6 +36,7 @@ def check_target(path: Path) -> None:
     """Refuse a file that could not be written, before any work is done."""
     if path.suffix.lower() not in SUFFIXES or path.is_dir():
         raise InputError(f"--to {path}: name a file that ends in .nc, .csv, .xlsx or .parquet.")
+    check_output(path)
 
 
 def beyond_rows(dataset: xr.Dataset, axes: Sequence[str], path: Path) -> list[str]:
@@ -49,6 +50,7 @@ def export(dataset: xr.Dataset, path: Path) -> None:
     """Replace `path` whole, in the format that its suffix names."""
     if (suffix := path.suffix.lower()).startswith(".nc"):
         _check_size(dataset.nbytes * stored_share(dataset), path)
+        check_output(path)
         write_netcdf(dataset, path)
         return
     dims = list(dict.fromkeys(dim for variable in dataset.values() for dim in variable.dims))
@@ -61,7 +63,7 @@ def export(dataset: xr.Dataset, path: Path) -> None:
             f"--to {path}: the table has {rows:,} rows, and a sheet holds {MAX_SHEET_ROWS:,}. "
             f"{_LESS}, or pull a .csv."
         )
-    with replacing(path) as temporary:
+    with output(path) as temporary:
         if suffix == ".parquet":
             _write_parquet(_frames(dataset, dims), temporary, dataset.attrs)
         else:

@@ -44,7 +44,7 @@ def _grouped(shards: Sequence[Shard]) -> list[dict[str, Any]]:
     groups: dict[Origin, list[tuple[str, str]]] = defaultdict(list)
     for shard in shards:
         for origin in shard.origins:
-            groups[origin._replace(job="", fallbacks=())].append((origin.job, shard.name))
+            groups[origin._replace(job="", fallbacks=())].append((origin.job, shard.first_name))
     return [
         {
             name: value

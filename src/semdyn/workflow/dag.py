@@ -23,6 +23,7 @@ from semdyn.planning.requests import Request, request
 from semdyn.store.folder import LOG, RECEIPT, Store
 from semdyn.store.ledger import Ledger
 from semdyn.store.manifest import Manifest
+from semdyn.store.ownership import check_owner, claim
 from semdyn.store.rounds import JobSettings, Round
 from semdyn.sweep.expansion import load
 from semdyn.sweep.yaml_file import read_yaml
@@ -81,7 +82,8 @@ class Dag:
         for path in [paths] if isinstance(paths, str) else paths:
             sweep = load(Path(path))
             store = Store(Path(config.get("results", "results")) / sweep.name)
-            plan = make_plan(store, Ledger.read(store, latest_round(store, sweep)), self._options)
+            check_owner(store, sweep := latest_round(store, sweep))
+            plan = make_plan(store, Ledger.read(store, sweep), self._options)
             announce(plan.ledger, print)
             if plan.manifests or not plan.ledger.is_published(store):
                 self._rounds.append(round_ := Round.new(store))
@@ -95,6 +97,7 @@ class Dag:
             store, sweep = round_.store, plan.ledger.sweep
             try:
                 leases.enter_context(in_charge(store, print))
+                claim(store, sweep)
             except InputError as error:
                 raise WorkflowError(str(error)) from None
             store.tidy()
