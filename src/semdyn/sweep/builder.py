@@ -19,7 +19,7 @@ from semdyn.sweep.own_starts import OwnStarts
 from semdyn.sweep.point import Described, Point, digest
 from semdyn.sweep.registry import Registry, measure_class
 from semdyn.training.phase import keeps_basis, layout_of
-from semdyn.training.settings import ALGORITHM_VERSIONS, Settings
+from semdyn.training.settings import Settings
 from semdyn.training.start import STARTS
 
 # Coordinates of every summary, whether the sweep gives them or not.
@@ -175,7 +175,6 @@ class Builder:
             data=source.described,
             data_seed=data_seed,
             extra=[described for _, described in settled],
-            algorithm_version=ALGORITHM_VERSIONS[asked.train.algorithm],
             network=_plain(settings.network),
             train=_plain(settings.train),
             record=_plain(settings.record, "keep"),  # it changes no number

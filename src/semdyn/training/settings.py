@@ -22,7 +22,7 @@ else:  # whatever the registries hold
     ActivationName, ObjectiveName = Literal[*ACTIVATIONS], Literal[*OBJECTIVES]
     OptimizerName = Literal[*OPTIMIZERS]
 
-# Part of a point's id: raise an entry when that algorithm's results change.
+# Raise an entry when that algorithm's results change. Stored runs are then trained again.
 ALGORITHM_VERSIONS = {"flow": 1, "gd": 1, "sgd": 1}
 
 
