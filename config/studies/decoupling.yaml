@@ -10,5 +10,5 @@ network:
   hidden: 8
   init_std: [1e-2, 1e-3, 1e-4, 1e-5, 1e-6, 1e-7, 1e-8, 1e-10, 1e-12, 1e-14, 1e-16]
 train: {rtol: 1e-12} # the floor of the gaps that are measured
-record: {modes: 3, snapshots: 400, extra: [coupling]} # peaks are taken over the snapshots
+record: {modes: 3, snapshots: 400, extra: [coupling]}
 seeds: 16

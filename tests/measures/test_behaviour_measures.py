@@ -211,3 +211,14 @@ def test_an_illusion_after_the_offset_is_gone_still_counts():
     nets, truth = [Net([ACTIVATIONS["linear"]], [trace[:, None, None]], None)], np.ones((1, 1))
     begins = illusions._offset_shed(nets, truth, 0.05)
     assert (begins.item(), illusions._sizes(nets, truth, begins).item()) == (3, pytest.approx(0.3))
+
+
+def test_what_trained_weights_of_ones_own_forget_is_an_illusion(train, table, tmp_path):
+    """Most of one fact is known at first, and is lost while a stronger one is learned."""
+    np.savez(tmp_path / "known.npz", w1=[[1, -1], [0.01, 0.01]], w2=[[0.7, 0.01], [0, 0.01]])
+    keys = {"data": table([[1, 0], [3, 0.1]]), "network": {"init": str(tmp_path / "known.npz")}}
+    auto, counted, ignored = (
+        train({"illusions": {"ignore_offset": ignore}}, **keys, train={"t_max": 6})
+        for ignore in ("auto", False, True)
+    )
+    assert auto.largest_illusion == counted.largest_illusion > ignored.largest_illusion + 0.5

@@ -16,9 +16,9 @@ from semdyn.keys import declared
 from semdyn.training.settings import DamageKeys, NetworkKeys, RecordKeys, TrainKeys
 
 DRAWS = int(os.environ.get("SEMDYN_TWIN_DRAWS", "16"))
-# The single seeds have a zero frequency on mixed inputs, a level that is a fixed point, and inputs
-# that make a later mode remove more error than an earlier one.
-SEEDS = [1084, 1191, 2119, *range(2000, 2000 + DRAWS)]
+# The single seeds have a zero frequency on mixed inputs, a level that is a fixed point, inputs that
+# make a later mode remove more error than an earlier one, and weights left in a null mode.
+SEEDS = [1084, 1191, 2119, 3024, *range(2000, 2000 + DRAWS)]
 # Twins of the model, and not of the run.
 OF_THE_MODEL = {"singular_value", "level_singular_value", "effective_start"}
 # Readings that are interpolated, or pick a snapshot, an axis or a count.

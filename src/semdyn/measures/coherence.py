@@ -27,6 +27,7 @@ class MeasuredCoherence(Measure):
 
     name = "measured_coherence"
     version = 2
+    whole_table = True
     needs = "the planted model with scale: none, or the option `items`"
     variables = {
         **with_theory("measured_coherence", _EACH, "measured coherence"),

@@ -79,8 +79,9 @@ class Solution(ABC):
         return np.where(time <= self.horizon, loss, np.nan)
 
     def strength(self, time: Array) -> Array:
-        """The recorded modes' strengths, (time, mode), or NaN beyond the horizon."""
+        """The recorded modes' strengths, (time, mode). NaN beyond the horizon and the rank."""
         strength = self._in_pieces(self._strength, time)
+        strength[:, self.problem.task.modes.rank :] = np.nan
         return np.where(time[:, None] <= self.horizon, strength, np.nan)
 
     def crossings(self, levels: Array) -> Array:

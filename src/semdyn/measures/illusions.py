@@ -47,8 +47,8 @@ class Illusions(Measure):
 
     ignore_offset: bool | Literal["auto"] = key(
         "auto",
-        "Pass over a prediction's first fall from its starting value towards 0. Set false for a "
-        "start that is trained already. Later phases always count it.",
+        "Pass over a prediction's first fall from its starting value towards 0. `auto` does, "
+        "unless the weights are your own and the outputs linear. Later phases always count it.",
     )
 
     def settle(self, model: Model, settings: Settings, folder: Path) -> Self:
@@ -73,7 +73,9 @@ class Illusions(Measure):
         twin = Twin.of(run)
         errors = {"": 0.0, "_theory": twin.error if twin else 0.0}
         begins = dict.fromkeys(("", "_theory"), np.zeros(truth.T.shape, dtype=int))
-        if self.ignore_offset and not run.problem.state.phases:
+        own_start = run.problem.phase.own_start is not None
+        ignored = not own_start if self.ignore_offset == "auto" else self.ignore_offset
+        if ignored and not run.problem.state.phases:
             for end, nets in trajectories(run).items():
                 begins[end] = _offset_shed(nets, truth.T, self.threshold * unit)
         sizes = {

@@ -32,6 +32,7 @@ class Induction(Measure):
 
     name = "induction"
     version = 2
+    whole_table = True
     needs_states = True
     needs = "a hidden layer"
     variables = {

@@ -75,7 +75,8 @@ class Levels(Measure):
             values["level_singular_value_theory"] = own.level_spectrum()
         fine, placed = resolved(run, lambda run: _coarse(run.time, learned(run)))
         shares, twin = learned(fine), Twin.of(run)
-        times = np.where(placed, _half_time(fine.time[:, None], shares), np.nan)
+        falls = shares[0] > 1 + run.settings.record.cutoff  # and so has no rise to time
+        times = np.where(placed & ~falls, _half_time(fine.time[:, None], shares), np.nan)
         unproven = np.full((1, run.settings.modes), twin is None)
         if seeded_by_error([run.problem], alone(run), unproven).any():
             times[shares.min(axis=0) < 0] = np.nan
@@ -88,7 +89,7 @@ class Levels(Measure):
 
             values["level_strength_theory"] = exact(run.time)
             times = _half_time_theory(fine.time, lambda time: exact(time) / goal, twin.error)
-            values["level_t_half_theory"] = times
+            values["level_t_half_theory"] = np.where(falls, np.nan, times)
         return values
 
 
@@ -165,12 +166,9 @@ def _probe(run: Run, analyzers: Array, mean: Array) -> tuple[Array, Array]:
 
 
 def _first_rise(learned: Array) -> Array:
-    """The first row at which each column of shares has reached ½; -1 if it never does.
-
-    A level that starts further than that above its goal falls to it, and has no rise either.
-    """
+    """The first row at which each column of shares has reached ½; -1 if it never does."""
     reached = learned >= 0.5
-    return np.where(reached.any(axis=0) & (learned[0] <= 1.5), reached.argmax(axis=0), -1)
+    return np.where(reached.any(axis=0), reached.argmax(axis=0), -1)
 
 
 def _coarse(time: Array, learned: Array) -> Array:

@@ -17,6 +17,7 @@ class Predictions(Measure):
 
     name = "predictions"
     version = 2
+    whole_table = True
     needs_states = True
     variables = {
         **with_theory("prediction", ("snapshot", "pair"), "prediction"),

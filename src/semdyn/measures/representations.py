@@ -23,6 +23,7 @@ class Representations(LayerMeasure):
 
     name = "representations"
     version = 2
+    whole_table = True
     needs_states = True
     variables = {
         "representation": Variable(("snapshot", "unit", "item"), "hidden activity"),

@@ -30,6 +30,7 @@ class SimilarityStructure(LayerMeasure):
 
     name = "similarity_structure"
     version = 2
+    whole_table = True
     occasional = {
         f"{kind}_similarity_{name}": Variable((), f"{kind} similarity: {meaning}")
         for kind in _KINDS

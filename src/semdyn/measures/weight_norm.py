@@ -15,6 +15,7 @@ class WeightNorm(Measure):
 
     name = "weight_norm"
     version = 2
+    whole_table = True
     needs_states = True
     variables = {
         **with_theory("weight_norm", ("snapshot",), "summed squared weights"),
