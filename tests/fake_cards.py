@@ -16,7 +16,10 @@ OLD_DRIVER = "The NVIDIA driver on your system is too old (found version 12020).
 
 def install(patch, *kinds, driver_version=13000, built_for="13.0", oldest=(7, 5)):
     """Give this process some cards, a driver, and a torch for some CUDA and capabilities."""
-    found, ones = [Card(index, *kind) for index, kind in enumerate(kinds)], torch.ones
+    found, ones = (
+        [Card(index, *kind, uuid=f"{index}") for index, kind in enumerate(kinds)],
+        torch.ones,
+    )
 
     def ones_on(shape, device="cpu", **more):
         if str(device).startswith("cuda"):

@@ -7,6 +7,8 @@ from barrier to barrier, in an order that the test chooses, and every index is h
 """
 
 import ctypes
+import fcntl
+import os
 import random
 import re
 import subprocess
@@ -23,7 +25,8 @@ from greenlet import getcurrent, greenlet
 from semdyn.backends.compiled.jit import host_machine, tidied
 from semdyn.backends.cuda import ptx
 
-INVALID_VALUE, NOT_INITIALIZED, NO_DEVICE, INVALID_DEVICE = 1, 3, 100, 101
+INVALID_VALUE, OUT_OF_MEMORY, NOT_INITIALIZED, UNAVAILABLE = 1, 2, 3, 46
+NO_DEVICE, INVALID_DEVICE = 100, 101
 INVALID_CONTEXT, INVALID_PTX, NOT_FOUND, ILLEGAL_ADDRESS = 201, 218, 500, 700
 ORDERS = {
     "forward": lambda threads: threads,
@@ -123,7 +126,8 @@ class SimulatedCard:
     def reset(self, *, plugged):
         self.plugged, self.order, self.shared_memory = plugged, "shuffled", 227 * 1024
         self.mutation = lambda code: code  # what a test breaks in a kernel
-        self.fault, self.launches = None, 0
+        self.fault, self.launches, self.free_bytes = None, 0, 2**33
+        self.exclusive = None  # in exclusive-process mode, a file that the card's holder locks
 
     @takes(c_uint, context=False)
     def cuInit(self, flags):
@@ -151,6 +155,11 @@ class SimulatedCard:
         need(device == 7, INVALID_DEVICE)
         ctypes.memmove(out, b"Simulated card\0left over", min(length, 24))
 
+    @takes(c_void_p, c_int, context=False)
+    def cuDeviceGetUuid(self, out, device):
+        need(device == 7, INVALID_DEVICE)
+        ctypes.memmove(out, bytes(range(16)), 16)
+
     @takes(POINTER(c_size_t), c_int, context=False)
     def cuDeviceTotalMem(self, out, device):
         out[0] = 2**33
@@ -162,6 +171,11 @@ class SimulatedCard:
     @takes(POINTER(c_void_p), c_int, context=False)
     def cuDevicePrimaryCtxRetain(self, out, device):
         need(device == 7, INVALID_DEVICE)
+        if self.exclusive:
+            try:  # the lock lasts as long as the process
+                fcntl.lockf(os.open(self.exclusive, os.O_RDWR), fcntl.LOCK_EX | fcntl.LOCK_NB)
+            except OSError:
+                raise Refusal(UNAVAILABLE) from None
         out[0] = 0xC0  # it does not become current
 
     @takes(c_void_p, context=False)
@@ -188,6 +202,7 @@ class SimulatedCard:
     @takes(POINTER(c_uint64), c_size_t)
     def cuMemAlloc(self, out, size):
         need(size > 0)
+        need(size <= self.free_bytes, OUT_OF_MEMORY)
         allocation = Allocation(size)
         self.memory[allocation.address], out[0] = allocation, allocation.address
 

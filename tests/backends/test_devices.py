@@ -67,3 +67,24 @@ def test_float32_keeps_three_digits_at_its_smallest_start_outside_the_two_sided_
         for d in ("float32", "float64")
     )
     assert_allclose(single.crossing, double.crossing, rtol=1e-3, equal_nan=False)
+
+
+@pytest.mark.parametrize("algorithm", ["gd", "flow"])
+@pytest.mark.parametrize("allowed", ["high", "medium"])
+def test_float32_is_never_multiplied_in_fewer_bits(algorithm, allowed, monkeypatch):
+    class Watching(torch.overrides.TorchFunctionMode):
+        def __torch_function__(self, function, types, arguments=(), keywords=None):
+            if function.__name__.endswith(("mm", "matmul")):
+                seen.add(torch.backends.cuda.matmul.allow_tf32)
+            return function(*arguments, **(keywords or {}))
+
+    seen, keys = set(), {"algorithm": algorithm, "t_max": 1.0, "learning_rate": 0.1}
+    monkeypatch.setenv("SEMDYN_COMPILED", "0")
+    torch.set_float32_matmul_precision(allowed)  # TORCH_ALLOW_TF32_CUBLAS_OVERRIDE=1 means high
+    try:
+        with Watching():
+            train([problem_of(FOUR_ITEMS, dtype="float32", **keys)])
+        assert torch.get_float32_matmul_precision() == allowed
+    finally:
+        torch.set_float32_matmul_precision("highest")
+    assert seen == {False}

@@ -1,16 +1,19 @@
 """No kernel serves before it has matched the CPU, and a bad one costs a job nothing."""
 
+import subprocess
 import sys
 from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 import pytest
+from driving import write
 from numpy.testing import assert_allclose
 from plain import FOUR_ITEMS, problem_of
 
 from semdyn import backends
 from semdyn.backends.cuda import check, driver
+from semdyn.backends.cuda.trainer import KernelTrainer
 from semdyn.training.batching import batch_of
 from semdyn.training.train import begin, outcome_of, train
 
@@ -103,9 +106,51 @@ def test_a_kernel_too_large_for_the_card_is_no_cause_for_distrust(simulated, chi
     assert backends.distrust() == []
 
 
+def test_a_full_card_raises_a_memory_error(simulated):
+    simulated.free_bytes = 64
+    with pytest.raises(MemoryError, match="cuMemAlloc gave CUDA_ERROR_OUT_OF_MEMORY"):
+        KernelTrainer(batch_of([problem_of(FOUR_ITEMS, **KEYS)], False), "cuda")
+
+
 def test_the_driver_describes_its_cards_or_says_why_not(simulated, child):
-    assert driver.cards() == [driver.Card(0, "Simulated card", (9, 0), 2**33, 4, 227 * 1024)]
+    uuid = "00010203-0405-0607-0809-0a0b0c0d0e0f"
+    assert driver.cards() == [driver.Card(0, "Simulated card", (9, 0), 2**33, 4, 227 * 1024, uuid)]
     assert driver.driver_version() == 13000
     simulated.plugged = False
     assert_trains_by("torch", [problem_of(FOUR_ITEMS, **KEYS)])
     assert backends.distrust() == ["cuInit gave CUDA_ERROR_NO_DEVICE."]
+
+
+DOCTORS_JOB = """
+import sys
+from pathlib import Path
+sys.path.append({tests!r})
+import simulated_card
+from driving import opened
+from semdyn.backends.cuda import check, trainer
+from semdyn.job import device, examination
+from semdyn.planning.cards import Verdict
+from semdyn.store.findings import Finding, read_findings, write_findings
+from semdyn.store.ledger import Ledger
+from semdyn.workflow import rules
+
+(card := simulated_card.installed()).reset(plugged=True)
+card.exclusive, check.CHILD = "holder", (sys.executable, "-c", {child!r})
+device.verdict = lambda card: Verdict(card, None, None)
+examination.examine = lambda cards: [Finding("GPU", str(bool(trainer._context(0))))]
+rules.supervise = lambda *_: None
+round_, [job] = opened(Path("sweep.yaml"), "r", device="cuda")
+write_findings(round_.store, [])
+rules.train(round_, job.name, 1)
+[shard] = Ledger.read(round_.store, round_.store.sweep()).used
+print(read_findings(round_.store)[0].text, shard.origins[0].path)
+"""
+
+
+def test_the_examination_leaves_an_exclusive_card_to_its_job(simulated, tmp_path):
+    write(tmp_path, "data: {model: four_items}\ntrain: {algorithm: gd, epochs: 20}")
+    write(tmp_path, "", "holder")
+    child = ON_A_SIMULATED_CARD % "card.exclusive = 'holder'"
+    program = DOCTORS_JOB.format(tests=str(Path(__file__).parents[1]), child=child)
+    printed = subprocess.check_output([sys.executable, "-c", program], cwd=tmp_path, text=True)
+    assert printed.splitlines()[-1] == "True kernel"

@@ -7,6 +7,7 @@ import traceback
 import pytest
 from driving import PHASED, fill, write
 
+from semdyn.backends.cuda.driver import CardMemoryError
 from semdyn.controller import culprits, loop
 from semdyn.controller.recovery import freeze, in_charge
 from semdyn.controller.watchdog import Ending
@@ -107,10 +108,18 @@ def test_the_other_phases_of_a_culprit_are_kept(finished):
     assert "phase=first, seed=1 kills" in error
 
 
-def test_a_shard_that_runs_out_of_memory_is_split(finished, monkeypatch):
+@pytest.mark.parametrize(
+    "error",
+    [
+        MemoryError(),
+        CardMemoryError("cuMemAlloc gave CUDA_ERROR_OUT_OF_MEMORY."),
+        RuntimeError("CUDA error: out of memory"),
+    ],
+)
+def test_a_shard_that_runs_out_of_memory_is_split(finished, monkeypatch, error):
     def within_memory(round_, manifest, *more):
         if round_.store.root.name == "r" and manifest.n_runs > 2:
-            raise MemoryError
+            raise error
         return work(round_, manifest, *more)
 
     work = runner._work

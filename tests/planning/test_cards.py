@@ -11,6 +11,8 @@ from driving import write
 from fake_cards import A100, KEPLER, V100
 
 from semdyn import InputError
+from semdyn.backends.cuda import driver
+from semdyn.backends.cuda.driver import Card
 from semdyn.job.device import claimed, free_card
 from semdyn.planning import cards
 from semdyn.planning.options import local_options
@@ -62,11 +64,41 @@ def test_a_job_takes_the_sound_card_among_others(monkeypatch, tmp_path):
 
 
 def test_local_jobs_get_a_card_each(tmp_path):
-    with free_card(range(3), tmp_path) as first, free_card(range(3), tmp_path) as second:
-        with free_card(range(3), tmp_path) as third:
-            assert {first, second, third} == {0, 1, 2}
-        with free_card(range(3), tmp_path) as again:
+    three = [Card(index, *A100, uuid=name) for index, name in enumerate("abc")]
+    with free_card(three, tmp_path) as first, free_card(three, tmp_path) as second:
+        with free_card(three, tmp_path) as third:
+            assert {first, second, third} == set(three)
+        with free_card(three, tmp_path) as again:
             assert again == third
+
+
+def test_a_lock_goes_by_the_card_and_not_by_its_index_in_one_job(tmp_path, monkeypatch):
+    monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "0,1")  # in every job, under cgroups
+    ours, others, overlapping = (
+        [Card(index, *A100, uuid=name) for index, name in enumerate(names)]
+        for names in ("ab", "cd", "ca")
+    )
+    with free_card(ours, tmp_path) as first, free_card(others, tmp_path) as second:
+        assert (first.uuid, second.uuid) == ("a", "c")
+    with free_card(others, tmp_path), free_card(overlapping, tmp_path) as second:
+        assert second.uuid == "a"
+
+
+def test_a_card_that_is_counted_and_does_not_start_leaves_the_job_its_cpu(monkeypatch):
+    def fail(*_):
+        raise driver.DriverError("cuInit gave CUDA_ERROR_UNKNOWN.")
+
+    def fail_in_torch(_):
+        raise RuntimeError("CUDA unknown error")
+
+    monkeypatch.setattr(driver, "cards", fail)
+    monkeypatch.setattr("torch.cuda.device_count", lambda: 1)
+    monkeypatch.setattr("torch.cuda.get_device_properties", fail_in_torch)
+    with claimed("cuda", "auto") as claim:
+        assert claim.device == "cpu"
+        assert "CUDA does not start: RuntimeError: CUDA unknown error" in claim.fallback
+    with pytest.raises(RuntimeError, match="CUDA unknown error"), claimed("cuda", "cuda"):
+        pass
 
 
 @pytest.mark.parametrize(

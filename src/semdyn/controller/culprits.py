@@ -26,7 +26,10 @@ TO_SPLIT, TO_BLAME = 2, 3
 PARTS = 8
 # Where most runs kill their job, splitting stops at this many parts. `resume` goes on from there.
 MOST_PARTS = 256
-_OUT_OF_MEMORY = re.compile(r"\w*MemoryError\b")
+# As Python, the card's driver, cuBLAS and torch's allocator for the host say it.
+_OUT_OF_MEMORY = re.compile(
+    r"MemoryError\b|out of memory|OUT_OF_MEMORY|_ALLOC_FAILED|can't allocate memory"
+)
 _BY_THE_SITE = re.compile(r"DUE TO (NODE FAILURE|PREEMPTION|JOB REQUEUE)|'NODE_FAIL'")
 
 
@@ -97,7 +100,7 @@ class Culprits:
 
 def _ran_out_of_memory(round_: Round, shard: str) -> str | None:
     errors = (failure.error for failure in failures_of(round_.store, shard) if failure.of_job)
-    return next(filter(_OUT_OF_MEMORY.match, errors), None)
+    return next(filter(_OUT_OF_MEMORY.search, errors), None)
 
 
 def _run_name(sweep: Sweep, manifest: Manifest) -> str:

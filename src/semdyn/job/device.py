@@ -11,6 +11,7 @@ from itertools import cycle
 from pathlib import Path
 from typing import NamedTuple
 
+from semdyn.backends.cuda.driver import Card, DriverError
 from semdyn.planning.cards import verdict, visible_cards
 
 
@@ -31,13 +32,16 @@ def claimed(device: str, chosen: str) -> Iterator[Claim]:
     if device == "cpu":
         yield Claim(device, cpu_name())
         return
-    cards, objections = {card.index: card for card in visible_cards()}, []
+    try:
+        cards, objections = list(visible_cards()), []
+    except DriverError as error:
+        cards, objections = [], [str(error)]
     alone = len(cards) == 1  # as under SLURM, which has done the sharing
     while cards:
-        with free_card(list(cards), None if alone else Path(tempfile.gettempdir())) as index:
-            card = cards.pop(index)
+        with free_card(cards, None if alone else Path(tempfile.gettempdir())) as card:
+            cards.remove(card)
             if (objection := verdict(card).objection(chosen)) is None:
-                yield Claim(f"cuda:{index}", card.name)
+                yield Claim(f"cuda:{card.index}", card.name)
                 return
         objections.append(objection)
     why = " ".join(dict.fromkeys(objections)) or (
@@ -53,15 +57,13 @@ def claimed(device: str, chosen: str) -> Iterator[Claim]:
 
 
 @contextmanager
-def free_card(cards: Sequence[int], locks: Path | None) -> Iterator[int]:
+def free_card(cards: Sequence[Card], locks: Path | None) -> Iterator[Card]:
     """Hold one of some cards, by a file in `locks`. The system frees it however the job ends."""
     if locks is None:
         yield cards[0]
         return
-    visible = os.environ.get("CUDA_VISIBLE_DEVICES")
     for card in cycle(cards):
-        name = visible.replace("/", "-").split(",")[card] if visible else card
-        with (locks / f"semdyn-{os.getuid()}-gpu-{name}.lock").open("w") as lock:
+        with (locks / f"semdyn-{os.getuid()}-gpu-{card.uuid}.lock").open("w") as lock:
             try:
                 fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
             except BlockingIOError:

@@ -1,5 +1,6 @@
 """The examination of a machine: whether its devices train correctly, and how fast."""
 
+import multiprocessing
 import platform
 import time
 from collections.abc import Iterator
@@ -17,7 +18,8 @@ from semdyn.job.device import cpu_name
 from semdyn.planning.cards import float64_speed, survey
 from semdyn.planning.cost import KERNEL_START_SECONDS, Cost, Machine
 from semdyn.planning.options import usable_cores
-from semdyn.store.findings import Finding
+from semdyn.store.findings import Finding, write_findings
+from semdyn.store.folder import Store
 from semdyn.store.origins import this_code
 from semdyn.sweep.expansion import expand
 from semdyn.sweep.point import Point
@@ -74,6 +76,20 @@ def examine(*, cards: bool | None) -> Iterator[Finding]:
             yield _speed_finding(topic, card, point, batch, seconds)
         except RuntimeError as error:  # as torch and the driver raise
             yield Finding(topic, f"training on it failed: {last_line(error)}", sound=False)
+
+
+def examine_apart(store: Store, *, cards: bool) -> None:
+    """Store the findings, from a process that ends before the caller's own work on a card.
+
+    The examination takes a context, and a card in exclusive-process mode admits only one.
+    """
+    fork = multiprocessing.get_context("fork")
+    child = fork.Process(target=lambda: write_findings(store, examine(cards=cards)))
+    child.start()
+    child.join()
+    if child.exitcode:
+        text = f"its examination ended with status {child.exitcode}. Run `semdyn doctor` there."
+        write_findings(store, [Finding(platform.node(), text, sound=False)])
 
 
 def _kernel_finding(topic: str, card: Card) -> Finding:

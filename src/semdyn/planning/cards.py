@@ -41,14 +41,27 @@ def float64_speed(card: Card) -> float:
 
 
 def visible_cards() -> list[Card]:
-    """The cards as the driver lists them, or as torch does if the driver's bindings cannot."""
+    """The cards as the driver lists them, or as torch does if the driver's bindings cannot.
+
+    Raises `DriverError` if there are cards, and CUDA does not start.
+    """
     with suppress(DriverError):
         return driver.cards()
     import torch
 
-    found = map(torch.cuda.get_device_properties, range(torch.cuda.device_count()))
+    try:  # torch counts cards through NVML, which needs no working CUDA
+        found = [torch.cuda.get_device_properties(i) for i in range(torch.cuda.device_count())]
+    except (RuntimeError, AssertionError) as error:
+        raise DriverError(f"CUDA does not start: {last_line(error).rstrip('.')}.") from None
     return [
-        Card(index, it.name, (it.major, it.minor), it.total_memory, it.multi_processor_count)
+        Card(
+            index,
+            it.name,
+            (it.major, it.minor),
+            it.total_memory,
+            it.multi_processor_count,
+            uuid=str(it.uuid),
+        )
         for index, it in enumerate(found)
     ]
 
@@ -120,7 +133,8 @@ def survey() -> list[Verdict]:
 
 def verdict(card: Card) -> Verdict:
     """The verdict on one card."""
-    return _examined_apart(card.index)[0]
+    found = _examined_apart(card.index)
+    return found[0] if found else Verdict(card, f"The {card.name} has stopped answering.", None)
 
 
 def _examined_apart(index: int | None) -> list[Verdict]:

@@ -11,7 +11,7 @@ from typing import Any
 from semdyn.job.runner import run_shard
 from semdyn.job.supervisor import supervise
 from semdyn.store.files import checksum, write_record
-from semdyn.store.findings import read_findings, write_findings
+from semdyn.store.findings import read_findings
 from semdyn.store.folder import Store
 from semdyn.store.ledger import Ledger
 from semdyn.store.rounds import Round
@@ -44,9 +44,9 @@ def train(round_: Round, shard: str, cores: int) -> None:
     """Train a shard. A job that stops at a checkpoint fails, so that it is tried again."""
     supervise(round_, shard)
     if read_findings(round_.store) is not None:  # the sweep is one of `semdyn doctor`
-        from semdyn.job.examination import examine
+        from semdyn.job.examination import examine_apart
 
-        write_findings(round_.store, examine(cards=round_.settings().device == "cuda"))
+        examine_apart(round_.store, cards=round_.settings().device == "cuda")
     if not run_shard(round_, shard, cores):
         sys.exit(1)
 

@@ -1,6 +1,7 @@
 """The few calls of NVIDIA's driver API that semdyn makes, with failures as exceptions."""
 
 from typing import Any, NamedTuple
+from uuid import UUID
 
 # The kernel is PTX for this compute capability, which the driver compiles for any later card.
 MIN_CAPABILITY = (6, 0)
@@ -12,6 +13,10 @@ class DriverError(RuntimeError):
     """The driver is absent, or has refused a call."""
 
 
+class CardMemoryError(DriverError, MemoryError):
+    """The card has run out of memory."""
+
+
 class Card(NamedTuple):
     """A GPU, as the driver describes it."""
 
@@ -21,6 +26,7 @@ class Card(NamedTuple):
     memory: int  # in bytes
     multiprocessors: int
     shared_memory: int = 48 * 1024  # the most that one block can have, in bytes
+    uuid: str = ""  # the same in every process, which the index is not
 
 
 def api() -> Any:
@@ -39,6 +45,8 @@ def call(function: str, *arguments: Any) -> Any:
         status, *results = bound(*arguments)
     except RuntimeError as error:  # the bindings found no driver, or one without that function
         raise DriverError(f"no usable NVIDIA driver was found: {error}") from None
+    if status == api().CUresult.CUDA_ERROR_OUT_OF_MEMORY:
+        raise CardMemoryError(f"{function} gave {status.name}.")
     if status != api().CUresult.CUDA_SUCCESS:
         raise DriverError(f"{function} gave {status.name}.")
     return results[0] if results else None
@@ -69,4 +77,5 @@ def _card(index: int) -> Card:
         call("cuDeviceTotalMem", device),
         attribute("MULTIPROCESSOR_COUNT"),
         attribute("MAX_SHARED_MEMORY_PER_BLOCK_OPTIN"),
+        str(UUID(bytes=call("cuDeviceGetUuid", device).bytes)),
     )

@@ -1,7 +1,8 @@
 """What descent and the flow share on torch: the batch's tensors, its chunks and its record."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from functools import partial
 
 import numpy as np
@@ -23,6 +24,20 @@ def packed(matrices: Sequence[Tensor]) -> Tensor:
     return torch.cat([matrix.flatten(1) for matrix in matrices], dim=1)[:, None]
 
 
+@contextmanager
+def full_precision() -> Iterator[None]:
+    """Multiply float32 matrices in float32, though the site or the caller has allowed TF32."""
+    try:
+        before = torch.get_float32_matmul_precision()
+    except RuntimeError:  # as it does once TF32 was allowed through torch's newer `fp32_precision`
+        before = "high"
+    torch.set_float32_matmul_precision("highest")
+    try:
+        yield
+    finally:
+        torch.set_float32_matmul_precision(before)
+
+
 class TorchTrainer(ABC):
     """Trains a chunk of steps at a time, and waits for the device only between two chunks.
 
@@ -33,6 +48,7 @@ class TorchTrainer(ABC):
     path = "torch"
 
     @torch.inference_mode()
+    @full_precision()
     def __init__(self, batch: Batch, device: str) -> None:
         self.batch, self.layout, self.device = batch, batch.layout, torch.device(device)
         self.dtype: torch.dtype = getattr(torch, self.layout.dtype)
@@ -85,6 +101,7 @@ class TorchTrainer(ABC):
         return 1 - float(left.nansum()) / len(self.batch.state)
 
     @torch.inference_mode()
+    @full_precision()
     def advance(self) -> None:
         live, (given, steps) = ~self.runs["ended"].flatten(), self.next_chunk()
         if steps == self.layout.chunk and uses_graphs(self.layout, self.device):
