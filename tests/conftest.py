@@ -9,6 +9,8 @@ import pytest
 
 # Test workers and the jobs that they start share a few cores.
 os.environ.setdefault("OMP_NUM_THREADS", "1")
+# Snakemake calls SLURM's commands wherever they are installed, and without this they would ask DNS.
+os.environ["SLURM_CONF"] = os.devnull
 
 TESTS = Path(__file__).parent
 PIPELINE_FOLDERS = {TESTS / "pipeline", TESTS / "cluster"}

@@ -7,5 +7,5 @@ _PACKAGE = Path(__file__).parent
 ROOT = _PACKAGE / "pipeline" if (_PACKAGE / "pipeline").is_dir() else _PACKAGE.parents[1]
 SNAKEFILE = ROOT / "Snakefile"
 PROFILES = ROOT / "workflow" / "profiles"
-SBATCH = PROFILES / "slurm" / "bin" / "sbatch"  # ours, which Snakemake calls
+SLURM_COMMANDS = PROFILES / "slurm" / "bin"  # our wrappers of them, which Snakemake calls
 SWEEPS = ROOT / "config" / "sweeps"

@@ -1,6 +1,7 @@
 #!/usr/bin/env bash
 # A throw-away single-node SLURM cluster for tests: loopback only, no systemd,
-# no cgroups, no accounting database. All of its state is kept in DIR.
+# no cgroups, no accounting database. All of its state is kept in DIR. It has the quirks of real
+# sites that are in quirks/, no job arrays, and a limit of memory that no partition shows.
 #
 #   apt-get install -y --no-install-recommends slurmctld slurmd slurm-client munge iproute2
 #   env=$(./slurm.sh start DIR) && eval "$env"     # also saved as DIR/env.sh
@@ -70,6 +71,10 @@ JobCompLoc=$dir/log/jobcomp.txt
 SelectType=select/cons_tres
 SelectTypeParameters=CR_CPU_Memory
 DefMemPerCPU=500
+MaxMemPerNode=12000
+MaxArraySize=0
+JobSubmitPlugins=lua
+Prolog=$dir/prolog
 # Start jobs at once rather than in 3-second batches.
 SchedulerParameters=batch_sched_delay=0,sched_min_interval=0,sched_interval=1,bf_interval=1
 # Believe the node line below, not the hardware.
@@ -90,9 +95,7 @@ CONF
         ln -sfn /dev/null "$dir/dev/gpu$i"
         echo "Name=gpu Type=a100-80gb File=$dir/dev/gpu$i" >>"$dir/gres.conf"
     done
-    # Snakemake's slurm-jobstep plugin drops SLURM_CONF before it calls srun.
-    printf '#!/bin/sh\nSLURM_CONF=%s exec %s "$@"\n' "$SLURM_CONF" "$(PATH=/usr/bin:/usr/local/bin command -v srun)" >"$dir/bin/srun"
-    chmod +x "$dir/bin/srun"
+    cp -r "$(dirname "$0")/quirks/." "$dir"
     printf 'export SLURM_CONF=%s\nexport PATH=%s/bin:"$PATH"\n' "$SLURM_CONF" "$dir" >"$dir/env.sh"
 }
 

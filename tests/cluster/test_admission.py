@@ -29,7 +29,7 @@ def run(*command):
 
 
 def queued(store, *options):
-    name = f"--job-name={announce_jobs(store)}"
+    name = f"--job-name={announce_jobs(store)}_0"
     run("sbatch", name, "--output=/dev/null", "--wrap=true", *options)
 
 
@@ -60,8 +60,10 @@ def test_submit_refuses_a_misspelt_partition_and_writes_nothing(tmp_path, monkey
         ("default-resources: {constraint: fast}", "Invalid feature"),
         ("default-resources: {slurm_partition: short, runtime: '1:00:00'}", "above the 4 minutes"),
         ("default-resources: {slurm_partition: short, mem: 2G}", "above the 1,000 megabytes"),
+        ("default-resources: {mem_mb: 13000}", "above the 12,000 megabytes"),
+        ("default-resources: {slurm_account: expired}", "temporarily.*Invalid account"),
         ("default-resources: {slurm_extra: \"'--exclusiv=x'\"}", "--exclusiv"),
-        ("default-resources: {slurm_extra: \"'--time=5'\"}", "not allowed in the 'slurm_extra'"),
+        ("default-resources: {slurm_extra: \"'--time=5'\"}", "--time is not allowed.* runtime"),
         ("slurm-reservation: mine", "reservation is invalid"),
         ("latency-wiat: 5", "Did you mean latency-wait"),
         ("latency-wait: long", "latency-wait: invalid int"),
@@ -142,6 +144,30 @@ def test_first_tries_and_retries_stay_within_the_partition(tmp_path, manifest):
     settings = site(tmp_path, "default-resources: {slurm_partition: short}").job_settings(2)
     long = replace(manifest, seconds=1800)
     assert {request(long, settings, attempt)[2:] for attempt in (1, 3)} == {(4, 1000)}
+
+
+def test_the_largest_request_is_within_the_limit_of_the_whole_cluster(tmp_path, manifest):
+    asked = request(replace(manifest, memory=10**10), site(tmp_path, "jobs: 1").job_settings())
+    store = Store(tmp_path)
+    queued(store, f"--mem={asked.megabytes + 1}")
+    queued(store, f"--mem={asked.megabytes}")
+    until(lambda: [job.reason for job in slurm_jobs(store)] == ["MaxMemPerLimit"], 30)
+    cancel_jobs(store, print, 0)
+
+
+def test_cancel_needs_neither_the_folder_nor_a_controller(tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    deleted, kept = Store(tmp_path / "pets"), Store(tmp_path / "pets2")
+    for store in (deleted, kept):
+        store.root.mkdir()
+        queued(store, "--hold", f"--chdir={store.root}")
+    shutil.rmtree(deleted.root)
+    assert main(["cancel", "pets"]) == 0
+    assert "Cancelled 1 SLURM job" in capsys.readouterr().out
+    assert run("squeue", "--noheader", "--format=%Z").split() == [str(kept.root)]
+    assert main(["cancel", "pets"]) == 2
+    assert not deleted.root.exists()
+    cancel_jobs(kept, print, 0)
 
 
 def test_a_limit_that_is_lowered_overnight_ends_the_round(tmp_path):

@@ -6,6 +6,7 @@ import signal
 import subprocess
 
 import matplotlib
+import psutil
 import pytest
 import xarray as xr
 from driving import (
@@ -19,6 +20,7 @@ from driving import (
     call,
     checkpointed,
     job_logs,
+    lives,
     results,
     slow_sweep,
     until,
@@ -235,3 +237,46 @@ def test_later_phases_go_on_from_the_weights_that_another_job_kept(tmp_path, roo
     call(tmp_path, *SUBMIT, "--runs-per-job", "2", "--device", "cpu", "--wait")
     assert len(jobs(root)) == 3
     xr.testing.assert_equal(results(root).loss.variable, semdyn.simulate(path).loss.variable)
+
+
+def test_a_stall_a_full_cluster_and_a_failed_prolog_cost_one_more_job(tmp_path, root, slurm):
+    write(tmp_path, TINY)
+    write(slurm, "MaxJobCount limit reached", "refuse")
+    write(slurm, "5 1", "stall")
+    write(slurm, "", "fail-prolog")
+    process = begin(tmp_path, *SUBMIT, "--device", "cpu", "--wait")
+    try:
+        until(lambda: "could not launch" in (tmp_path / "terminal.log").read_text())
+    finally:
+        subprocess.run(["scontrol", "update", "NodeName=node1", "State=RESUME"], check=True)
+    until(lambda: jobs(root, ["COMPLETED"]))
+    process.terminate()  # to spare the figures
+    process.wait(60)
+    assert SweepStatus.read(Store(root)).ledger.complete
+    assert "launch failed requeued held" in (tmp_path / "terminal.log").read_text()
+    assert not {"refuse", "stall"} & {path.name for path in slurm.iterdir()}
+    assert [job["JobState"] for job in jobs(root)] == ["CANCELLED", "COMPLETED"]
+    assert job_logs(root).count("Training 6 runs") == 1
+
+
+def test_status_says_why_jobs_fail_and_deleting_the_folder_cancels_them(
+    tmp_path, root, monkeypatch
+):
+    write(tmp_path, TINY)
+    write(tmp_path, QUICK + "retries: 0\n", "site/config.yaml")
+    stub(tmp_path, monkeypatch, "srun", "echo 'srun: fatal: no such plugin' >&2; exit 1")
+    # Only the first job starts.
+    script = f'case "$*" in *--parsable*) mkdir {tmp_path}/1 2>&- || set -- --hold "$@";; esac'
+    stub(tmp_path, monkeypatch, "sbatch", f'{script}\nexec "$real" "$@"')
+    call(tmp_path, *SUBMIT, "--device", "cpu")
+    until(lambda: len(jobs(root)) == 2)
+    assert (
+        "6 failed: srun: fatal: no such plugin" in call(tmp_path, "status", root, expect=1).stdout
+    )
+    assert " sweep-se " in subprocess.check_output(["squeue"], text=True)
+
+    controller = psutil.Process(ask(tmp_path, "status", root)["controller"]["pid"])
+    shutil.rmtree(root)
+    until(lambda: not lives(controller))
+    assert [job["JobState"] for job in jobs(root)] == ["FAILED", "CANCELLED"]
+    assert not root.exists()

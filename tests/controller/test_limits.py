@@ -32,3 +32,25 @@ ANSWERS = {
 def test_the_limit_that_slurm_would_apply_counts(monkeypatch, job, expected):
     monkeypatch.setattr(limits, "ask", lambda words: ANSWERS[(ANSWERS.keys() & words).pop()])
     assert Site({}).limits(job).items() >= expected.items()
+
+
+@pytest.mark.parametrize(
+    ("setting", "partition", "megabytes"),
+    [
+        ("MaxMemPerNode = 9000", "gpu", 9000),
+        ("MaxMemPerCPU = 100", "gpu", 6400),
+        ("MaxMemPerNode = 9000", "cpu", 128000),  # which has a limit of its own
+    ],
+)
+def test_the_clusters_limit_of_memory_is_a_default(monkeypatch, setting, partition, megabytes):
+    answers = ANSWERS | {"config": setting}
+    monkeypatch.setattr(limits, "ask", lambda words: answers[(answers.keys() & words).pop()])
+    assert Site({}).limits({"slurm_partition": partition})["megabytes"] == megabytes
+
+
+def test_nodes_that_save_power_or_are_planned_for_are_in_service(monkeypatch):
+    serving = ["idle~", "idle#", "idle%", "idle!", "mixed-", "mixed@", "allocated+", "planned"]
+    others = ["idle*", "idle$", "down~", "drained", "draining@", "maint", "fail", "inval"]
+    lines = "\n".join(f"cpu|1000|2|(null)|{state}" for state in serving + others)
+    monkeypatch.setattr(limits, "ask", lambda _: lines)
+    assert [kind.in_service for kind in Site({}).nodes] == [True] * 8 + [False] * 8

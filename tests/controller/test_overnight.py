@@ -196,7 +196,7 @@ def test_jobs_are_submitted_where_other_users_processes_are_hidden(monkeypatch):
 
 def test_submit_refuses_an_install_whose_sbatch_cannot_run(tmp_path, monkeypatch, capsys):
     monkeypatch.setattr(queue.shutil, "which", lambda name: name)
-    monkeypatch.setattr("semdyn.cli.start.SBATCH", write(tmp_path, "", "sbatch"))
+    monkeypatch.setattr("semdyn.cli.start.SLURM_COMMANDS", write(tmp_path, "", "sbatch").parent)
     assert main(["submit", str(write(tmp_path, TINY)), "--results", str(tmp_path / "r")]) == 2
     assert "chmod +x" in capsys.readouterr().err
 

@@ -10,7 +10,8 @@
 # A job must name the account `lab`, since the default account may submit none. The partitions are
 # `cpu` (the default), `gpu`, whose cards are fakes, and `short`, which allows an hour. A job under
 # the QOS `urgent` preempts one under `normal`, which is requeued, or under `scavenger`, which is
-# cancelled. Under `quota`, a user may have two jobs in the queue.
+# cancelled. Under `quota`, a user may have two jobs in the queue. It has the quirks of real sites
+# that are in ../cluster/quirks, no job arrays, and a limit of memory that no partition shows.
 set -euo pipefail
 PATH=$PATH:/usr/sbin:/sbin
 
@@ -70,6 +71,10 @@ PreemptMode=REQUEUE
 SelectType=select/cons_tres
 SelectTypeParameters=CR_CPU_Memory,CR_LLN
 DefMemPerCPU=500
+MaxMemPerNode=1200
+MaxArraySize=0
+JobSubmitPlugins=lua
+Prolog=$dir/prolog
 SchedulerParameters=batch_sched_delay=0,sched_min_interval=0,sched_interval=1,bf_interval=2
 SlurmdParameters=config_overrides
 ReturnToService=2
@@ -99,8 +104,7 @@ StoragePass=$password
 CONF
     ln -sfn /dev/null "$dir/card"
     echo "Name=gpu File=$dir/card" >"$dir/gres.conf"
-    # Snakemake's slurm-jobstep plugin drops SLURM_CONF before it calls srun.
-    printf '#!/bin/sh\nSLURM_CONF=%s exec /usr/bin/srun "$@"\n' "$SLURM_CONF" | install /dev/stdin "$dir/bin/srun"
+    cp -r "$(dirname "$0")/../cluster/quirks/." "$dir"
     printf 'export SLURM_CONF=%s\nexport PATH=%s/bin:"$PATH"\n' "$SLURM_CONF" "$dir" >"$dir/env.sh"
 }
 
@@ -120,7 +124,8 @@ write_accounts() {
     sacctmgr -i add qos quota MaxSubmitJobsPerUser=2
     sacctmgr -i add qos scavenger PreemptMode=cancel
     sacctmgr -i add qos urgent Priority=1000 Preempt=normal,quota,scavenger
-    sacctmgr -i add account lab
+    sacctmgr -i add account lab,expired
+    sacctmgr -i add user root Account=expired
     sacctmgr -i add user root Account=lab QOS=normal,quota,scavenger,urgent DefaultQOS=normal
     sacctmgr -i modify user root where Account=root set MaxSubmitJobs=0
 }

@@ -11,13 +11,14 @@ from argparse import Namespace
 from collections.abc import Sequence
 from contextlib import ExitStack, suppress
 from dataclasses import replace
+from pathlib import Path
 
-from semdyn.bundled import SBATCH
+from semdyn.bundled import SLURM_COMMANDS
 from semdyn.cli.arguments import load_all, options_of
 from semdyn.cli.preflight import preflight
 from semdyn.cli.status import describe
 from semdyn.cluster.admission import admit, fitted
-from semdyn.cluster.queue import forget_jobs, out_of_sight, restore_environment
+from semdyn.cluster.queue import cancel_orphans, forget_jobs, out_of_sight, restore_environment
 from semdyn.controller.loop import finish
 from semdyn.controller.on_end import notify
 from semdyn.controller.recovery import freeze, in_charge, stop_jobs
@@ -109,6 +110,9 @@ def resume(arguments: Namespace) -> bool:
 
 def cancel(arguments: Namespace) -> bool:
     """Stop the controller, on whatever host it is, and then any job that it left."""
+    deleted = Store(Path(arguments.folder))
+    if not deleted.sweep_file.exists() and cancel_orphans(deleted, say):
+        return True
     store = Store.existing(arguments.folder)
     if controller := holder(store):
         say(f"Stopping the controller (pid {controller.pid} on {controller.host}).")
@@ -144,11 +148,12 @@ def _check_slurm(options: Options) -> None:
             "there is no sbatch on this machine. Submit from a cluster's login node, or use "
             "`semdyn run` to run here."
         )
-    if options.on_cluster and not os.access(SBATCH, os.X_OK):  # a shell would pass over it
-        raise InputError(
-            f"{SBATCH} is missing or cannot be run, and jobs are submitted through it. Give it "
-            "`chmod +x`, or install semdyn again, on a disk that lets programs run."
-        )
+    for wrapper in (SLURM_COMMANDS / name for name in ("sbatch", "scontrol", "srun")):
+        if options.on_cluster and not os.access(wrapper, os.X_OK):  # a shell would pass over it
+            raise InputError(
+                f"{wrapper} is missing or cannot be run, and jobs are started through it. Give it "
+                "`chmod +x`, or install semdyn again, on a disk that lets programs run."
+            )
 
 
 def _stop_on_hangup() -> None:

@@ -1,23 +1,20 @@
 """What `submit` finds out before anyone logs out: whether SLURM would start the sweep's jobs."""
 
-import logging
-import os
 import re
-import shlex
 import shutil
 import subprocess
 import tempfile
 from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from pathlib import Path
-from types import SimpleNamespace
 from typing import Any, NoReturn
 
 from semdyn.cluster.limits import Site
 from semdyn.cluster.profile import PARTITION, write_profile
 from semdyn.cluster.queue import QUERY_SECONDS, QueueError, Say, plain_environment
-from semdyn.cluster.resources import gpus_asked, is_formula, meant, unquoted
-from semdyn.cluster.submission import SILENCE, in_short, is_quota
+from semdyn.cluster.resources import gpus_asked, meant, text_of
+from semdyn.cluster.sbatch_options import sbatch_options
+from semdyn.cluster.submission import in_short, is_busy, is_quota, is_silence
 from semdyn.errors import InputError, suggest
 from semdyn.planning.options import Options
 from semdyn.planning.requests import Request, request
@@ -65,6 +62,7 @@ def admit(options: Options, manifests: Iterable[Manifest], say: Say) -> None:
             written = options.device == "auto" and job.keys() - {"gpu", "slurm_extra"}
             if rule in largest or written:
                 _check_limits(site, job)
+                _check_account(site, job)
                 _try_out(site, job, largest.get(rule, Request(rule, 1, 1, 500)), say)
     except QueueError as error:
         say(f"The profile could not be tried out, since {error}. The controller waits for SLURM.")
@@ -124,53 +122,25 @@ def _check_limits(site: Site, job: Mapping[str, Any]) -> None:
             )
 
 
-class _Resources(dict[str, Any]):
-    """Resources as the plugin reads them: as items and as attributes."""
-
-    __getattr__ = dict.__getitem__
-
-
-def _command(site: Site, job: Mapping[str, Any], asked: Request) -> str:
-    """The call of sbatch, as Snakemake's plugin will write it."""
-    from snakemake.exceptions import WorkflowError
-    from snakemake_executor_plugin_slurm.accounts import validate_account
-    from snakemake_executor_plugin_slurm.submit_string import get_submit_command
-    from snakemake_executor_plugin_slurm.utils import set_gres_string
-    from snakemake_executor_plugin_slurm.validation import validate_slurm_extra
-
-    resources = _Resources(runtime=asked.minutes, mem_mb=asked.megabytes)
-    for name, value in job.items():
-        if not is_formula(value):
-            resources[name] = os.path.expandvars(unquoted(value)) if type(value) is str else value
-    trial = SimpleNamespace(resources=resources, threads=asked.threads)
-    account = str(resources.get("slurm_account", "")).split(",")[0]
-    partitions = ",".join(site.partitions_of(job))
-    names = dict.fromkeys(("run_uuid", "comment_str"), "semdyn-trial")
-    names |= {"slurm_logfile": os.devnull, "workdir": ""}
-    names |= {"account": f"-A {shlex.quote(account)}" * bool(account)}
-    names |= {"partition": f"-p {shlex.quote(partitions)}" * bool(partitions)}
-    keys = ("requeue", "no_requeue", "qos", "reservation")
-    settings = SimpleNamespace(
-        **{key: site.profile.get(f"slurm-{key.replace('_', '-')}") for key in keys}
-    )
-    try:
-        validate_slurm_extra(trial)
-        if account:
-            validate_account(account, logging.getLogger(__name__))
-        return str(get_submit_command(trial, names, settings) + set_gres_string(trial))
-    except WorkflowError as error:
-        raise InputError(" ".join(str(error).split()).removesuffix(".") + ".") from None
+def _check_account(site: Site, job: Mapping[str, Any]) -> None:
+    """The plugin refuses an account that the database lacks, even where SLURM would take it."""
+    known = sorted({row["Account"] for row in site.accounting.associations})
+    for account in re.findall(r"[^,\s]+", text_of(job, "slurm_account")):
+        if known and account.lower() not in map(str.lower, known):
+            raise InputError(
+                f"slurm_account: you have no account {account}. {suggest(account, known)}"
+            )
 
 
 def _try_out(site: Site, job: Mapping[str, Any], asked: Request, say: Say) -> None:
-    command = _command(site, job, asked)
+    options = sbatch_options(site.profile, job, asked, site.partitions_of(job))
     try:
         answer = subprocess.run(
-            f"{command} --test-only --wrap=true",
+            f"sbatch {options} --output=/dev/null --test-only --wrap=true",
             shell=True,  # as the plugin does, for slurm_extra
             stdin=subprocess.DEVNULL,
             capture_output=True,
-            text=True,
+            errors="replace",
             timeout=QUERY_SECONDS,
             env=plain_environment(),
         )
@@ -178,20 +148,22 @@ def _try_out(site: Site, job: Mapping[str, Any], asked: Request, say: Say) -> No
         raise QueueError(f"sbatch gave no answer in {QUERY_SECONDS} s") from None
     if not answer.returncode:
         return
-    refusal = in_short(answer.stderr)
-    if SILENCE.search(refusal):
+    said = answer.stderr.strip() or answer.stdout  # as a site's wrapper may do
+    refusal = in_short(said)
+    if is_silence(said):
         raise QueueError(f"sbatch failed: {refusal}")
     _explain(site, job)
     nodes = site.nodes_for(job)
-    if is_quota(answer.stderr):
+    if is_quota(said):
         if site.limits(job).get("jobs") == 0:
             raise InputError(
                 f"your account may submit no jobs at all ({refusal}). Name another in "
                 "slurm_account; `sacctmgr show associations user=$USER` lists yours."
             )
         say(f"Your quota of jobs is full for now, and the controller waits for room: {refusal}.")
+    elif is_busy(said):
+        say(f"SLURM takes no jobs for now, and the controller waits until it does: {refusal}.")
     elif _UNAVAILABLE in refusal and nodes and not any(kind.in_service for kind in nodes):
         say("No node that could take these jobs is in service. They will wait in the queue.")
     else:
-        shown = " ".join(command.partition("--comment semdyn-trial")[2].split())
-        raise InputError(f"SLURM refuses `sbatch {shown}`: {refusal}.")
+        raise InputError(f"SLURM refuses `sbatch {options}`: {refusal}.")

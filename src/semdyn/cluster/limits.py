@@ -15,11 +15,13 @@ from typing import Any, NamedTuple
 
 from semdyn.cluster.profile import PARTITION
 from semdyn.cluster.queue import QueueError, ask
-from semdyn.cluster.resources import gpus_asked, is_formula, megabytes_of, minutes_of, unquoted
+from semdyn.cluster.resources import gpus_asked, megabytes_of, minutes_of, text_of
 
 Limits = dict[str, float]  # any of minutes, megabytes, threads, and `jobs` in the queue
 Row = Mapping[str, str]
-_IN_SERVICE = ("idle", "mixed", "allocated", "completing", "planned")
+# sinfo's states of nodes that take jobs. Of its suffixes, only * (no response) and $ (maintenance)
+# keep jobs away: the others are for saving power, reboots and the scheduler's plans.
+_IN_SERVICE = re.compile(r"(idle|mixed|allocated|completing|planned|power\w+|reboot\w*)[^*$]*")
 
 
 class NodeKind(NamedTuple):
@@ -52,6 +54,11 @@ class Site:
     profile: Mapping[str, Any]
 
     @cached_property
+    def config(self) -> Row:
+        """The settings of the whole cluster."""
+        return dict(re.findall(r"(\w+) += (.*)", ask(["scontrol", "show", "config"])))
+
+    @cached_property
     def partitions(self) -> dict[str, Row]:
         """The settings of each partition."""
         lines = ask(["scontrol", "--all", "--oneliner", "show", "partition"]).splitlines()
@@ -64,7 +71,7 @@ class Site:
         lines = ask(["sinfo", "--all", "--exact", "--noheader", "--format=%R|%m|%c|%G|%T"])
         rows = re.findall(r"^(.*)\|(\d+)\+?\|(\d+)\+?\|(.*)\|(.*)$", lines, re.MULTILINE)
         return [
-            NodeKind(name, int(megabytes), int(cores), gres, state in _IN_SERVICE)
+            NodeKind(name, int(megabytes), int(cores), gres, bool(_IN_SERVICE.fullmatch(state)))
             for name, megabytes, cores, gres, state in rows
             if int(cores)
         ]
@@ -72,11 +79,10 @@ class Site:
     @cached_property
     def accounting(self) -> Accounting:
         """The user's associations, and each QOS."""
-        config = dict(re.findall(r"(\w+) += (.*)", ask(["scontrol", "show", "config"])))
-        if "slurmdbd" not in config.get("AccountingStorageType", ""):
+        if "slurmdbd" not in self.config.get("AccountingStorageType", ""):
             return Accounting([], {})
         fields = "Account,DefaultAccount,Partition,DefaultQOS,MaxWall,MaxTRES,MaxSubmit"
-        user = ["user", f"name={_user()}", "withassoc", f"cluster={config['ClusterName']}"]
+        user = ["user", f"name={_user()}", "withassoc", f"cluster={self.config['ClusterName']}"]
         try:
             associations = _listing(user, fields)
             qos = _listing(
@@ -89,7 +95,7 @@ class Site:
 
     def partitions_of(self, job: Mapping[str, Any]) -> list[str]:
         """The partitions that a job names, or else the default one."""
-        named = _text(job, PARTITION)
+        named = text_of(job, PARTITION)
         default = [name for name, row in self.partitions.items() if row.get("Default") == "YES"]
         return named.split(",") if named else default
 
@@ -109,10 +115,12 @@ class Site:
 
     def _limits_in(self, name: str, job: Mapping[str, Any]) -> Limits:
         partition, (associations, qos_by_name, _) = self.partitions[name], self.accounting
-        account = _text(job, "slurm_account") or os.environ.get("SBATCH_ACCOUNT", "")
+        account = text_of(job, "slurm_account") or os.environ.get("SBATCH_ACCOUNT", "")
         own = [row for row in associations if row["Partition"] in (name, "")]
         association = next((row for row in own if account.lower() in ("", row["Account"])), {})
-        chosen = self.profile.get("slurm-qos") or _text(job, "qos") or os.environ.get("SBATCH_QOS")
+        chosen = (
+            self.profile.get("slurm-qos") or text_of(job, "qos") or os.environ.get("SBATCH_QOS")
+        )
         qos = qos_by_name.get(chosen or association.get("DefaultQOS") or "normal", {})
         flags, of_partition = qos.get("Flags", ""), qos_by_name.get(partition.get("QoS", ""), {})
         # Of these, the last that sets a limit decides it.
@@ -123,12 +131,14 @@ class Site:
         cores = max((kind.cores for kind in nodes), default=None)
         # A site that hands out whole nodes may leave their memory at SLURM's default of 1.
         largest = max((kind.megabytes for kind in nodes if kind.megabytes > 1), default=None)
-        per_core = megabytes_of(partition.get("MaxMemPerCPU", ""))
+        per_node, per_core = _memory_limits(partition)
+        if not (per_node or per_core):  # a partition that sets neither shows UNLIMITED
+            per_node, per_core = _memory_limits(self.config)
         minutes = minutes_of(partition["MaxTime"]) if "PartitionTimeLimit" not in flags else None
         return _least(
             [
                 granted,
-                {"minutes": minutes, "megabytes": megabytes_of(partition.get("MaxMemPerNode", ""))},
+                {"minutes": minutes, "megabytes": per_node},
                 {"megabytes": largest},
                 {"threads": cores, "megabytes": per_core and cores and per_core * cores},
                 {"threads": _count(partition.get("MaxCPUsPerNode"))},
@@ -136,12 +146,14 @@ class Site:
         )
 
 
+def _memory_limits(settings: Row) -> tuple[int | None, int | None]:
+    """The most megabytes for a node and for a core. To SLURM, 0 is no limit."""
+    per_node, per_core = (settings.get(name, "") for name in ("MaxMemPerNode", "MaxMemPerCPU"))
+    return megabytes_of(per_node) or None, megabytes_of(per_core) or None
+
+
 def _user() -> str:
     return pwd.getpwuid(os.getuid()).pw_name
-
-
-def _text(job: Mapping[str, Any], name: str) -> str:
-    return "" if is_formula(value := job.get(name, "")) else os.path.expandvars(unquoted(value))
 
 
 def _listing(what: list[str], fields: str) -> list[Row]:

@@ -5,6 +5,7 @@ import re
 import shutil
 import subprocess
 import time
+import unicodedata
 import uuid
 from collections.abc import Callable, Mapping
 from contextlib import suppress
@@ -32,6 +33,10 @@ _NEVER = re.compile(
     r"Partition(Time|Node)Limit|Per(Job|Node)|MaxMemPerLimit|^QOSMin|^Invalid|NotAllowed"
     r"|BadConstraints|NeverSatisfied"
 )
+# SLURM holds a job for ever once a node has failed to launch it, as when a Prolog fails.
+_NOT_LAUNCHED = re.compile(r"requeued[ _]held|JobHoldMaxRequeue")
+# The part of a job's name that marks it as ours. The plugin adds the underscore, and an id.
+_MARK = r"semdyn-[0-9a-f]{10}_"
 
 
 class QueueError(SetbackError):
@@ -57,6 +62,11 @@ class SlurmJob:
         """Whether it asks for what the site's rules never give."""
         return self.state == "PENDING" and bool(_NEVER.search(self.reason))
 
+    @property
+    def stranded(self) -> bool:
+        """Whether SLURM holds it because a node could not launch it."""
+        return self.state == "PENDING" and bool(_NOT_LAUNCHED.search(self.reason))
+
 
 def _submitted(store: Store) -> dict[str, Any] | None:
     """How the sweep's jobs are named, whose they are, and on which cluster."""
@@ -67,9 +77,20 @@ def _submitted(store: Store) -> dict[str, Any] | None:
     return None
 
 
+def _new_prefix(store: Store) -> str:
+    """The start of the jobs' names. The sweep's comes first, since squeue shows eight letters.
+
+    The plugin allows 50 ASCII letters, digits, `_` and `-`, none of which a shell reads.
+    """
+    decomposed = unicodedata.normalize("NFKD", store.root.resolve().name)
+    letters = "".join(letter for letter in decomposed if not unicodedata.combining(letter))
+    name = re.sub(r"[^A-Za-z0-9_-]+", "_", letters).strip("_-")[:32]
+    return f"{name or 'sweep'}-semdyn-{uuid.uuid4().hex[:10]}"
+
+
 def announce_jobs(store: Store) -> str:
     """Note that jobs are about to be queued. Returns what their names must begin with."""
-    record = _submitted(store) or {"prefix": f"semdyn-{uuid.uuid4().hex[:10]}", "users": []}
+    record = _submitted(store) or {"prefix": _new_prefix(store), "users": []}
     record["users"] = sorted({*record["users"], os.getuid()})
     record |= {"folder": store.identity(), "clusters": os.environ.get(CLUSTERS)}
     write_record(store.submitted, record)
@@ -129,7 +150,11 @@ def ask(command: list[str], environment: Mapping[str, str] | None = None) -> str
     environment = environment or plain_environment()
     try:
         answer = subprocess.run(
-            command, capture_output=True, text=True, timeout=QUERY_SECONDS, env=environment
+            command,
+            capture_output=True,
+            errors="surrogateescape",  # as in paths
+            timeout=QUERY_SECONDS,
+            env=environment,
         )
     except subprocess.TimeoutExpired:
         raise QueueError(f"{command[0]} gave no answer in {QUERY_SECONDS} s") from None
@@ -169,14 +194,38 @@ def cancel_jobs(store: Store, say: Say, patience: float) -> None:
             break
         # Cancel first: after Ctrl-C or a hang-up, there may be no output left to write to.
         if live := [job for job in jobs if job.state != ENDING]:
-            _cancel(store, live)
+            cancel(store, live)
         if not told.issuperset(ids):
             say(f"Stopping {counted(len(ids), 'SLURM job')}; their work is kept.")
             told.update(ids)
         time.sleep(max(0.5, waited / 3))
 
 
-def _cancel(store: Store, jobs: list[SlurmJob]) -> None:
+def cancel_orphans(store: Store, say: Say) -> bool:
+    """Cancel the user's jobs from an earlier folder at this path, which was deleted or moved.
+
+    Returns whether there were any. Nothing is waited for, since they have nowhere to save work.
+    """
+    if not shutil.which("squeue"):
+        return False
+    command = ["squeue", "--noheader", "--all", f"--user={os.getuid()}", "--format=%i|%j|%Z"]
+    row = rf"^(\d+)\|([\w-]*{_MARK})[\w-]*\|{re.escape(str(store.root.resolve()))}$"
+    try:
+        found = re.findall(row, ask(command), re.MULTILINE)
+        record = _submitted(store)  # only now: a new controller writes it before it submits
+        ids = [job for job, name in found if not (record and name.startswith(record["prefix"]))]
+        if ids:
+            ask(["scancel", *ids])
+    except QueueError as error:
+        say(f"Jobs of a deleted folder at {store.root} may still be queued, since {error}.")
+        return False
+    if ids:
+        say(f"Cancelled {counted(len(ids), 'SLURM job')} of the deleted folder {store.root}.")
+    return bool(ids)
+
+
+def cancel(store: Store, jobs: list[SlurmJob]) -> None:
+    """Tell SLURM to end some of the sweep's jobs."""
     try:
         if record := _submitted(store):
             _ask_about(record, ["scancel", *(job.id for job in jobs)])

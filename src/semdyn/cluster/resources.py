@@ -1,6 +1,7 @@
 """The resources that a profile gives a rule: their names, SLURM's units, and the ask for a GPU."""
 
 import math
+import os
 import re
 from collections.abc import Collection, Mapping
 from typing import Any
@@ -46,6 +47,12 @@ def is_formula(value: Any) -> bool:
     """Whether Snakemake computes a resource for each job, as in `attempt * 60`."""
     names = r"\b(attempt|threads|input\.|wildcards\.|m(in|ax)\()|^[\d\s.()]+[*+/][\d\s.*+/()-]+$"
     return isinstance(value, str) and unquoted(value) == value and bool(re.search(names, value))
+
+
+def text_of(job: Mapping[str, Any], name: str) -> str:
+    """A resource as sbatch will get it. It is empty if the job lacks it, or computes it."""
+    value = job.get(name, "")
+    return "" if is_formula(value) else os.path.expandvars(unquoted(value))
 
 
 def minutes_of(text: str) -> int | None:

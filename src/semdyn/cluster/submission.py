@@ -1,50 +1,85 @@
-"""The `sbatch` that Snakemake calls: the real one, waiting out a full quota or a silent SLURM.
+"""The `sbatch` that Snakemake calls. It submits a job exactly once, and prints only its id.
 
-Snakemake would count each refusal as a failed try of the job. This runs once for each job, so it
-imports little.
+It waits out a full quota or a silent SLURM, since Snakemake would count each refusal as a failed
+try. This runs once for each job, so it imports little.
 """
 
 import os
 import re
+import shlex
 import subprocess
 import sys
 import time
+from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
 
 import psutil
 
+from semdyn.bundled import SLURM_COMMANDS
+
 FIRST_PAUSE, LONGEST_PAUSE = 2, 60
 # The sweep's folder, for the plugin: it makes paths absolute, and refuses one with %j in it.
 HERE = "/proc/self/cwd/"
-SILENCE = re.compile(
-    "Unable to contact|timed out|temporarily|Zero Bytes|Connection (refused|reset)|connect failure"
-    "|in standby mode|Communication connection|Protocol authentication"
+# The variables by which SLURM's commands find their cluster.
+CONNECTION = ("SLURM_CONF", "SLURM_CONF_SERVER", "SLURM_JWT")
+# These patterns are SLURM's own words, from its slurm_errno.c. After a silence, the request may
+# have been queued all the same.
+_SILENCE = re.compile(
+    "Unable to contact|Socket timed out|Zero Bytes|Connection (refused|reset|timed out)"
+    "|in standby mode|Communication (connection|shutdown) failure|Message (send|receive) failure"
+    "|Unexpected (message|missing socket)|Insane message|Protocol authentication"
+    "|Resource temporarily unavailable|[Rr]ate limit exceeded"
 )
-_DRAINED = "inactive or drain"
+_BUSY = re.compile(
+    "MaxJobCount limit|Unable to create job record|inactive or drain|System submissions disabled"
+    "|Requested nodes are busy|Required ports are in use"
+)
 _POLICY = "violates accounting/QOS policy"
+# What sbatch puts before its own reason, in earnest and with --test-only.
+_FAILED = "(?:Batch job submission failed|allocation failure): "
 # The line that names which of the site's limits a job has met.
 _LIMIT = re.compile(r"error: ((?:QOS|Assoc|Max)\w+)$", re.MULTILINE)
+_JOB_ID = re.compile(r"^(?:Submitted batch job )?(\d+)(?:;\S+| on cluster \S+)?\s*$", re.MULTILINE)
 # In the job, this would put a shell above Snakemake, and SIGTERM would end the job at once.
 _STEP_BY_SHELL = b" --slurm-jobstep-pass-command-as-script"
 
 
+def _reason(refusal: str) -> str:
+    """SLURM's own reason for a refusal, without the site's notices, which may say anything."""
+    reasons = re.findall(f"{_FAILED}(.*)", refusal) or refusal.strip().splitlines() or [""]
+    return reasons[-1]
+
+
+def is_silence(refusal: str) -> bool:
+    """Whether sbatch got no answer from SLURM."""
+    return bool(_SILENCE.search(_reason(refusal)))
+
+
+def is_busy(refusal: str) -> bool:
+    """Whether the cluster or the partition takes nobody's jobs for now."""
+    return bool(_BUSY.search(_reason(refusal)))
+
+
 def is_quota(refusal: str) -> bool:
-    """Whether sbatch says that too many jobs are in the queue."""
-    limit = _LIMIT.search(refusal)
-    return "Submit" in limit[1] if limit else _POLICY in refusal
+    """Whether the user has too many jobs in the queue."""
+    if _POLICY not in _reason(refusal):
+        return False
+    limits = _LIMIT.findall(refusal)
+    return not limits or "Submit" in limits[-1]
 
 
 def will_pass(refusal: str) -> bool:
     """Whether sbatch refused for a reason that ends without any change to the job."""
-    return is_quota(refusal) or _DRAINED in refusal or bool(SILENCE.search(refusal))
+    return is_quota(refusal) or is_busy(refusal) or is_silence(refusal)
 
 
 def in_short(refusal: str) -> str:
-    """What sbatch said, in one line."""
-    noise = r"^(sbatch: (error: )?)?(Batch job submission failed: |allocation failure: )?"
+    """What sbatch said, in one line. Of a long text it keeps the end, which has the reason."""
+    noise = f"^(sbatch: (error: )?)?({_FAILED})?"
     lines = (re.sub(noise, "", line).strip() for line in refusal.splitlines())
-    return "; ".join(line for line in lines if line and not line.startswith('Try "sbatch'))[:300]
+    text = "; ".join(line for line in lines if line and not line.startswith('Try "sbatch'))
+    return text if len(text) <= 250 else f"…{text[-250:]}"
 
 
 def _literal(arguments: list[str], script: bytes) -> tuple[list[str], bytes]:
@@ -57,6 +92,14 @@ def _literal(arguments: list[str], script: bytes) -> tuple[list[str], bytes]:
     return [word.replace(HERE, folder) for word in arguments], script
 
 
+def _with_our_srun(script: bytes) -> bytes:
+    """A job's script that saves the node's `CONNECTION` variables, for our `srun` to restore."""
+    saved = " ".join(f'SEMDYN_{name}="${name}"' for name in CONNECTION)
+    line = f'export {saved} PATH={shlex.quote(str(SLURM_COMMANDS))}:"$PATH"'
+    shebang, _, rest = script.partition(b"\n")
+    return b"\n".join([shebang, os.fsencode(line), rest])
+
+
 def _descends_from(pid: int) -> bool:
     """It looks no further up than it must, since login nodes hide other users' processes."""
     process: psutil.Process | None = psutil.Process()
@@ -67,30 +110,93 @@ def _descends_from(pid: int) -> bool:
     return False
 
 
-def main(arguments: list[str]) -> int:
-    """Submit a job. While it waits, a note in `$SEMDYN_REFUSALS` says why."""
-    script = sys.stdin.buffer.read() if "/dev/stdin" in arguments else b""
-    arguments, script = _literal(arguments, script)
+class RefusalError(Exception):
+    """One of SLURM's commands has failed. The message is what it said."""
+
+
+def _run(command: list[str], script: bytes = b"") -> str:
+    answer = subprocess.run(command, input=script, capture_output=True)
+    printed = answer.stdout.decode(errors="replace")
+    if answer.returncode:  # a site's wrapper may give its reason on stdout
+        raise RefusalError(answer.stderr.decode(errors="replace").strip() or printed)
+    return printed
+
+
+class Submission:
+    """One job's way into the queue, over as many calls of sbatch as it takes."""
+
+    def __init__(self, arguments: list[str], script: bytes) -> None:
+        self._arguments, self._script = arguments, script
+        self._doubtful = False  # whether a call that failed may have queued the job
+
+    def attempt(self) -> str:
+        """Submit the job, unless an earlier call did. Returns its id, or raises `RefusalError`."""
+        queued = self._queued() if self._doubtful else []
+        job = queued[0] if queued else self._submit()
+        if self._doubtful:  # SLURM may have come to a lost request only after it answered squeue
+            with suppress(RefusalError):
+                twins = [other for other in self._queued() if other != job]
+                if twins:
+                    _run(["scancel", *twins])
+        return job
+
+    def _submit(self) -> str:
+        try:
+            printed = _run(["sbatch", *self._arguments], self._script)
+        except RefusalError as refusal:
+            self._doubtful |= is_silence(str(refusal))
+            raise
+        ids: list[str] = _JOB_ID.findall(printed)
+        if len(set(ids)) != 1:  # a site's banner hides the id
+            self._doubtful = True
+            ids = self._queued()
+        if not ids:
+            raise RefusalError(f"it queued no job, and said: {printed}")
+        return ids[0]
+
+    def _queued(self) -> list[str]:
+        """The live jobs of this shard. The plugin names it, and the round, in the comment."""
+        name, comment = (self._option(option) for option in ("--job-name", "--comment"))
+        lines = _run(["squeue", "--noheader", "--all", f"--name={name}", "--format=%i|%T|%k"])
+        rows = re.findall(r"^(\d+)\|(\w+)\|(.*)$", lines, re.MULTILINE)
+        live = (job for job, state, text in rows if comment in text and state != "COMPLETING")
+        return sorted(live, key=int)
+
+    def _option(self, name: str) -> str:
+        return self._arguments[self._arguments.index(name) + 1]
+
+
+def _patiently(attempt: Callable[[], str]) -> str:
+    """Repeat an attempt while its refusal will pass. A note in `$SEMDYN_REFUSALS` says why."""
     note, pause = Path(os.environ["SEMDYN_REFUSALS"], f"{os.getpid()}.txt"), FIRST_PAUSE
-    controller = int(os.environ["SEMDYN_CONTROLLER"])
     try:
         # Once the controller is dead, nobody would know of the job.
-        while _descends_from(controller):
-            answer = subprocess.run(["sbatch", *arguments], input=script, capture_output=True)
-            refusal = answer.stderr.decode(errors="replace")
-            if not (answer.returncode and will_pass(refusal)):
-                sys.stdout.buffer.write(answer.stdout)
-                sys.stderr.write(f"sbatch: error: {in_short(refusal)}" * bool(answer.returncode))
-                return answer.returncode
-            with suppress(OSError):
-                note.parent.mkdir(exist_ok=True)
-                note.write_text(in_short(refusal))
+        while _descends_from(int(os.environ["SEMDYN_CONTROLLER"])):
+            try:
+                return attempt()
+            except RefusalError as refusal:
+                if not will_pass(str(refusal)):
+                    raise
+                with suppress(OSError):
+                    note.parent.mkdir(exist_ok=True)
+                    note.write_text(in_short(str(refusal)))
             time.sleep(pause)
             pause = min(2 * pause, LONGEST_PAUSE)
-        return 1
+        raise RefusalError("the controller has ended")
     finally:
         note.unlink(missing_ok=True)
 
 
+def main(arguments: list[str], script: bytes) -> int:
+    """Submit a job's script, and return the exit status."""
+    arguments, script = _literal(arguments, script)
+    try:
+        print(_patiently(Submission(arguments, _with_our_srun(script)).attempt))
+    except RefusalError as refusal:
+        print(f"sbatch: error: {in_short(str(refusal))}", file=sys.stderr)
+        return 1
+    return 0
+
+
 if __name__ == "__main__":
-    sys.exit(main(sys.argv[1:]))
+    sys.exit(main(sys.argv[1:], sys.stdin.buffer.read()))

@@ -8,10 +8,10 @@ from pathlib import Path
 
 import psutil
 
-from semdyn.bundled import SBATCH, SNAKEFILE
+from semdyn.bundled import SLURM_COMMANDS, SNAKEFILE
 from semdyn.cluster.profile import POLL, round_profile, write_profile
-from semdyn.cluster.queue import Say, announce_jobs, plain_environment
-from semdyn.cluster.submission import HERE
+from semdyn.cluster.queue import CLUSTERS, Say, announce_jobs, plain_environment
+from semdyn.cluster.submission import CONNECTION, HERE
 from semdyn.controller.post_mortem import SNAKEMAKE_LOG
 from semdyn.controller.recovery import stop_processes
 from semdyn.controller.watchdog import Ending, Watchdog
@@ -42,6 +42,7 @@ def run_round(round_: Round, plan: Plan, options: Options, say: Say) -> Ending:
     command += ["--nolock", "--drop-metadata"]  # the lease and the store do those jobs
     if on_cluster:
         command += ["--slurm-jobname-prefix", announce_jobs(store)]
+        command += ["--slurm-pass-command-as-script"]  # which `cluster.submission` edits
         logs = store.slurm_logs(round_.name).relative_to(store.root)
         command += ["--slurm-logdir", f"{HERE}{logs}"]
         command += ["--local-cores", str(options.cores)]
@@ -90,11 +91,11 @@ def _cluster_environment(round_: Round) -> dict[str, str]:
     environment = _environment()
     if "SLURM_JOB_ID" in environment:
         # The controller is itself a job. Its own allocation must not leak into its jobs' requests.
-        kept = ("SLURM_CONF", "SLURM_CONF_SERVER", "SLURM_CLUSTERS")
+        kept = (*CONNECTION, CLUSTERS)
         for name in [n for n in environment if n.startswith("SLURM_") and n not in kept]:
             del environment[name]
     return environment | {  # for `cluster.submission`
-        "PATH": os.pathsep.join([str(SBATCH.parent), environment["PATH"]]),
+        "PATH": os.pathsep.join([str(SLURM_COMMANDS), environment["PATH"]]),
         "SEMDYN_PYTHON": sys.executable,
         "SEMDYN_CONTROLLER": str(os.getpid()),
         "SEMDYN_REFUSALS": str(round_.refusals.relative_to(round_.store.root)),

@@ -5,7 +5,8 @@ from contextlib import suppress
 from typing import NamedTuple
 
 from semdyn.cluster.admission import fitted
-from semdyn.cluster.queue import ENDING, QueueError, Say, SlurmJob, slurm_jobs
+from semdyn.cluster.queue import ENDING, QueueError, Say, SlurmJob, cancel, slurm_jobs
+from semdyn.controller.post_mortem import SNAKEMAKE_LOG
 from semdyn.planning.options import Options
 from semdyn.store.rounds import Round
 
@@ -28,7 +29,7 @@ class Watchdog:
     """Ends a round that cannot advance. That loses nothing.
 
     The SLURM plugin waits for ever on a job that vanished, was preempted, that `sacct` calls
-    `CANCELLED by 1000`, or that asks for more than the site gives.
+    `CANCELLED by 1000`, that a node could not launch, or that asks for more than the site gives.
     """
 
     def __init__(self, round_: Round, options: Options, poll: float, say: Say) -> None:
@@ -61,7 +62,20 @@ class Watchdog:
             return self._waited(str(error), now)
         if all_stored:
             return None if jobs else Ending()
+        self._cancel_stranded(jobs)
         return self._judge(jobs, refusal, now)
+
+    def _cancel_stranded(self, jobs: list[SlurmJob]) -> None:
+        """Snakemake then submits them again, at the cost of a try, which bounds the repeats."""
+        stranded = [job for job in jobs if job.stranded]
+        if not stranded:
+            return
+        store, text = self._round.store, f"SLURM could not launch a job: {stranded[0].reason}"
+        with suppress(OSError), store.log(self._round.name, SNAKEMAKE_LOG).open("a") as log:
+            print(f"\n{text}", file=log)  # for `last_error`
+        with suppress(QueueError):
+            cancel(store, stranded)
+        self._tell(f"{text}. It is cancelled, to be tried again.")
 
     def _judge(self, jobs: list[SlurmJob], refusal: str | None, now: float) -> Ending | None:
         if jobs and all(job.hopeless for job in jobs):
