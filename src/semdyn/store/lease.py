@@ -184,6 +184,8 @@ class Lease:
 
     def release(self) -> None:
         """Give the sweep up. Emptying the file works even on a full disk."""
+        if self._released.is_set():  # by now the path may be that of a new folder's lease
+            return
         self._released.set()
         with suppress(FileNotFoundError):
             os.truncate(self.path, 0)
