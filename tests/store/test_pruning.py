@@ -22,8 +22,9 @@ from semdyn.store.folder import Store
 from semdyn.store.lease import Lease
 from semdyn.store.ledger import Ledger
 from semdyn.store.unused import Unused
-from semdyn.store.usage import hours_used
+from semdyn.store.usage import hours_used, metered
 from semdyn.summary import build
+from semdyn.sweep.expansion import load
 
 
 def ledger_of(root):
@@ -300,3 +301,23 @@ def test_the_hours_count_failed_jobs_by_their_cores_and_each_job_once(tmp_path, 
     monkeypatch.setattr(Work, "step", slow)
     assert run_shard(round_, manifest.name)
     assert hours(root) == (3, 0)
+    with metered(round_.store, manifest.name, 4, "cuda:1"):
+        clock[0] += 900
+    assert hours(root) == (4, 0.25)
+
+
+def test_a_refined_sweep_keeps_its_candidates_runs_until_it_has_ended(tmp_path):
+    text = TINY.replace("1e-6", "1e-6, 1e-9")
+    text += "refine: {axis: eps0, measure: t_half, precision: 1e-9, max_runs: 40}"
+    path, root = write(tmp_path, text), tmp_path / "r"
+    while fill(path, root):
+        pass
+    runs = stored_runs(root)
+    Store(root).freeze(load(path))  # its first round
+    assert ledger_of(root).sweep.n_runs < runs
+    prune(root)
+    assert fill(path, root) == 0
+    fill(write(tmp_path, TINY), root)
+    prune(root)
+    assert stored_runs(root) == 6
+    assert not Store(root).candidates_file.exists()

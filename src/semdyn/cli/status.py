@@ -7,7 +7,7 @@ import sys
 import time
 from argparse import Namespace
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -15,13 +15,12 @@ from semdyn.cli.arguments import local_store
 from semdyn.cli.units import duration, size
 from semdyn.errors import InputError
 from semdyn.monitor.sweep_status import SweepStatus
-from semdyn.planning.updating import outdated_runs
+from semdyn.planning.updating import outdated_runs, refuse_newer
 from semdyn.store.checkpoint import checkpointed_runs
 from semdyn.store.folder import Store
 from semdyn.store.losses import lost_shards
 from semdyn.store.unused import Unused
 from semdyn.store.usage import hours_used
-from semdyn.sweep.versions import newer
 from semdyn.wording import counted
 
 SHOWN_FAILURES = 5
@@ -39,21 +38,13 @@ def status(arguments: Namespace) -> bool:
         if (now := time.monotonic()) - asked >= min(now - began, QUEUE_SECONDS * 2) / 2:
             states, asked = {}, now
         stores = _stores(arguments.folders)
-        alone = [store.root for store in stores] == [Path(arguments.folders[0])]
-        recent, states, rows = states, {}, []
-        for store in stores:
-            try:
-                state = SweepStatus.read(store, recent=recent.get(store))
-                rows.append({"folder": str(store.root)} | _facts(state) | _costs(state))
-                states[store] = state
-            except (InputError, OSError) as error:  # one such folder must not hide the others
-                if alone:
-                    raise
-                rows.append({"folder": str(store.root), "error": str(error)})
-        if arguments.json:
-            text = json.dumps(rows[0] if alone else rows)
+        if [store.root for store in stores] == [Path(arguments.folders[0])]:
+            state = SweepStatus.read(stores[0], recent=states.get(stores[0]))
+            states = {stores[0]: state}
+            text = json.dumps(_row(state)) if arguments.json else _in_full(state)
         else:
-            text = _in_full(states[stores[0]], rows[0]) if alone else _table(rows, states)
+            states, rows = _read_all(stores, states)
+            text = json.dumps(rows) if arguments.json else _table(rows, states)
         if arguments.watch and sys.stdout.isatty() and not arguments.json:
             print("\033[H\033[J", end="")
         print(text, flush=True)
@@ -84,23 +75,47 @@ def _below(folder: Path, depth: int) -> Iterator[Store]:
             yield from _below(inner, depth - 1)
 
 
-def _costs(state: SweepStatus) -> dict[str, float]:
-    """The hours used and the bytes unused. What a later release has stored may all be of use."""
-    ledger = state.ledger
-    unused = 0 if newer(ledger.sweep.versions) else sum(Unused.find(ledger).sizes.values())
-    return hours_used(state.store, ledger.shards)._asdict() | {"unused_bytes": unused}
+def _read_all(
+    stores: Sequence[Store], recent: Mapping[Store, SweepStatus]
+) -> tuple[dict[Store, SweepStatus], list[dict[str, Any]]]:
+    """The status of each sweep that can be read, and a row for each of all."""
+    states, rows = {}, []
+    for store in stores:
+        try:
+            state = SweepStatus.read(store, recent=recent.get(store))
+            rows.append(_row(state))
+            states[store] = state
+        except (InputError, OSError) as error:  # one such folder must not hide the others
+            rows.append({"folder": str(store.root), "error": str(error)})
+    return states, rows
 
 
-def _in_full(state: SweepStatus, row: dict[str, Any]) -> str:
+def _row(state: SweepStatus) -> dict[str, Any]:
+    """A sweep's entry in `--json`."""
+    hours = hours_used(state.store, state.ledger.shards)._asdict()
+    folder, unused = str(state.store.root), _unused_bytes(state)
+    return _facts(state) | hours | {"unused_bytes": unused, "folder": folder}
+
+
+def _unused_bytes(state: SweepStatus) -> int:
+    try:
+        refuse_newer(state.ledger)
+        return sum(Unused.find(state.ledger).sizes.values())
+    except InputError:  # `prune` would refuse the folder
+        return 0
+
+
+def _in_full(state: SweepStatus) -> str:
     lines = [describe(state)]
     if loss := lost_shards(state.ledger):
         lines.append(f"  {loss}")
-    if row["core_hours"] >= 0.005:
-        cards = f" and {_hours(row['gpu_hours'])} GPU-hours" if row["gpu_hours"] else ""
-        lines.append(f"  used: {_hours(row['core_hours'])} core-hours{cards}")
-    if row["unused_bytes"] and not state.active:
-        folder = shlex.quote(row["folder"])
-        lines.append(f"  unused: {size(row['unused_bytes'])}; see semdyn prune {folder}")
+    cores, gpus = hours_used(state.store, state.ledger.shards)
+    if round(cores, 2):
+        cards = f" and {gpus:,.2f} GPU-hours" if gpus else ""
+        lines.append(f"  used: {cores:,.2f} core-hours{cards}")
+    if not state.active and (unused := _unused_bytes(state)):
+        folder = shlex.quote(str(state.store.root))
+        lines.append(f"  unused: {size(unused)}; see semdyn prune {folder}")
     return "\n".join(lines)
 
 
@@ -110,7 +125,7 @@ def _table(rows: Sequence[dict[str, Any]], states: dict[Store, SweepStatus]) -> 
 
     def cells(row: dict[str, Any]) -> list[str]:
         done, runs, cores, gpus, unused = (row[key] for key in keys)
-        return [f"{done:,}", f"{runs:,}", _hours(cores), _hours(gpus), size(unused)]
+        return [f"{done:,}", f"{runs:,}", f"{cores:,.2f}", f"{gpus:,.2f}", size(unused)]
 
     table = [["sweep", "done", "runs", "core-h", "GPU-h", "unused", "state"]]
     for row in rows:
@@ -146,10 +161,6 @@ def _in_short(state: SweepStatus, row: dict[str, Any]) -> str:
     if state.queue_error:
         words.append("the queue is unknown")
     return ", ".join(words)
-
-
-def _hours(hours: float) -> str:
-    return f"{hours:,.2f}"
 
 
 def _facts(state: SweepStatus) -> dict[str, Any]:

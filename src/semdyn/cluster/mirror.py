@@ -17,7 +17,14 @@ import xarray as xr
 
 from semdyn.errors import InputError, SetbackError
 from semdyn.store.failures import read_failures
-from semdyn.store.files import checksum, is_record, read_if_sound, replacing, write_record
+from semdyn.store.files import (
+    checksum,
+    is_record,
+    is_temporary,
+    read_if_sound,
+    replacing,
+    write_record,
+)
 from semdyn.store.folder import Store
 from semdyn.store.ledger import Ledger
 from semdyn.store.outputs import check_output
@@ -95,7 +102,7 @@ class Mirror:
         self.moved = 0  # bytes
         self._index = self.store.mirror_index
         if not (is_record(self._index) or is_record(self.store.mirror_address)):
-            if root.is_dir() and any(root.iterdir()):
+            if root.is_dir() and not all(map(is_temporary, root.iterdir())):
                 raise InputError(
                     f"--mirror {root}: it holds other files. Give a new or empty folder."
                 )
