@@ -80,6 +80,19 @@ def test_runs_without_a_test_or_with_another_kind_share_a_batch():
         assert together[row] == pytest.approx(train([problem]).least_test_loss[0], rel=1e-12)
 
 
+@pytest.mark.parametrize("init", ["decoupled", "balanced"])
+def test_its_twin_needs_no_snapshots_either(init):
+    runs = semdyn.simulate(
+        data={"model": "teacher", "n_items": 12, "n_features": 8},
+        network={"init": init, "hidden": 8},
+        train={"t_max": 200},
+        record={"snapshots": 2},
+        seeds=3,
+    )
+    for name in ("least_test_loss", "t_least_test_loss"):
+        assert runs[f"{name}_theory"].values == pytest.approx(runs[name].values, rel=1e-5)
+
+
 @pytest.mark.parametrize("seed", seeds(1, 3))
 def test_it_depends_neither_on_snapshots_nor_on_t_max(seed):
     data = {"model": "teacher", "n_items": 12, "n_features": 8, "holdout": 0.2}

@@ -7,7 +7,10 @@ import numpy as np
 from semdyn import theory
 from semdyn.measures.measure import Array, Measure, Model, Run, Settings, Variable, with_theory
 from semdyn.measures.net import Net
-from semdyn.measures.twins import DecoupledTwin, Twin, trajectories
+from semdyn.measures.twins import DecoupledTwin, Twin, sharp_time, trajectories
+
+# Between two times at which a twin's least test loss is sought.
+RATIO = 1.1
 
 
 class Errors(Measure):
@@ -61,21 +64,47 @@ class Generalisation(Measure):
     def measure(self, run: Run) -> dict[str, Array]:
         if (test := run.table.test_values) is None:  # a user's model may give none for this seed
             return {}
-        tested, twin = ~np.isnan(test), None if run.table.observed is not None else Twin.of(run)
-        losses = {"": _errors(map(run.at, run.pieces()), test, tested).sum(axis=1)}
-        if isinstance(twin, DecoupledTwin) and run.table.inputs is None and tested.all():
-            losses["_theory"] = theory.teacher_loss(twin.v, twin.strength, twin.u, test)
-        elif twin:
-            losses["_theory"] = _errors(map(twin.at, run.pieces()), test, tested).sum(axis=1)
-        values = {}
-        for suffix, loss in losses.items():
-            values[f"test_loss{suffix}"] = loss
-            values[f"least_test_loss{suffix}"] = loss.min()
-            values[f"t_least_test_loss{suffix}"] = run.time[loss.argmin()]
         assert run.outcome.least_test_loss is not None
-        least, values["t_least_test_loss"] = run.outcome.least_test_loss[run.row]
-        values["least_test_loss"] = min(least, losses[""].min())  # they may differ by rounding
+        least, time = run.outcome.least_test_loss[run.row]
+        loss = _errors(map(run.at, run.pieces()), test, ~np.isnan(test)).sum(axis=1)
+        least = min(least, loss.min())  # a snapshot may be lower by rounding
+        values = {"test_loss": loss, "least_test_loss": least, "t_least_test_loss": time}
+        if run.table.observed is None and (twin := Twin.of(run)):
+            values |= _test_twins(twin, test)
         return values
+
+
+def _test_twins(twin: Twin, test: Array) -> dict[str, Array]:
+    """The twin's test loss at the snapshots, and its least at any time."""
+    from scipy.optimize import minimize_scalar
+
+    run, tested = twin.run, ~np.isnan(test)
+
+    def loss_at(time: Array) -> Array:
+        if isinstance(twin, DecoupledTwin) and run.table.inputs is None and tested.all():
+            strength = run.strength_theory(time)[:, : run.capacity]
+            return theory.teacher_loss(twin.v, strength, twin.u, test)
+        nets = (twin.when(time[piece]) for piece in run.pieces(len(time)))
+        return np.asarray(_errors(nets, test, tested).sum(axis=1))
+
+    # Long runs have their least early, so the search also looks at times that grow by a ratio.
+    end, first = run.time[-1], 0.1 / run.modes.s[0]
+    early = first * RATIO ** np.arange(np.log(max(end / first, 1)) / np.log(RATIO))
+    time, snapshots = np.unique(np.append(run.time, early), return_inverse=True)
+    loss = loss_at(time)
+    at_snapshots, lowest = loss[snapshots[: len(run.time)]], loss.argmin()
+    if 0 < lowest < len(time) - 1:
+        found = minimize_scalar(
+            lambda t: loss_at(np.array([t]))[0],
+            bounds=(time[lowest - 1], time[lowest + 1]),
+            options={"xatol": 1e-9 * time[lowest]},
+        )
+        time, loss = np.append(time, found.x), np.append(loss, found.fun)
+    return {
+        "test_loss_theory": at_snapshots,
+        "least_test_loss_theory": loss.min(),
+        "t_least_test_loss_theory": sharp_time(time, loss[:, None], twin.error * loss.max())[0],
+    }
 
 
 def _errors(nets: Iterable[Net], truth: Array, counted: Array | None) -> Array:
