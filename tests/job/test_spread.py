@@ -183,10 +183,10 @@ def test_measures_run_in_other_processes_and_fail_one_by_one(tmp_path):
         for helper in helpers:  # SLURM warns every process of a job
             helper.terminate()
         finished(work)
-    (block,) = work.blocks
+    block, failed = sorted(work.blocks, key=lambda block: len(block.header.failed))
     assert set(block.values["process"]) == {helper.pid for helper in helpers}
     assert [seed for _, seed in pairs(block.header.runs)] == [0, 1, 3, 4, 5]
-    assert [[seed for _, seed in runs] for runs in work.errors.values()] == [[2]]
+    assert [runs[0][1] for runs in failed.header.failed["own.py:process"].values()] == [[2]]
     assert not any(helper.is_running() for helper in helpers)
 
 

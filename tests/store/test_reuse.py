@@ -190,7 +190,7 @@ def noted(seed):
     assert (tmp_path / "calls").read_text() == "01234"
     stored = results(tmp_path / "r")
     np.testing.assert_array_equal(stored.noted, [-1, np.nan, 1, 1 / 2, 1 / 3])
-    assert stored.status.values.tolist() == [0, 3, 0, 0, 0]
+    assert stored.status.values.tolist() == [0] * 5
 
 
 @pytest.mark.parametrize("harm", DAMAGE)

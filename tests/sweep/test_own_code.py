@@ -74,7 +74,7 @@ def test_an_exception_fails_its_own_runs_and_no_others(folder, capsys):
         "data: {model: mine.py:noisy, noise: [0.1, 2]}\nrecord: {extra: [mine.py:norms]}\nseeds: 3",
     )
     fill(path, folder / "r")
-    assert results(folder / "r").status.values.tolist() == [[0, 0, 3], [3, 3, 3]]
+    assert results(folder / "r").status.values.tolist() == [[0, 0, 0], [3, 3, 3]]
     store, plan = planned(path, folder / "r")
     errors = {failure.error for failure in read_failures(store)}
     lines = {word: CODE[: CODE.index(word)].count("\n") + 1 for word in ("too noisy", "unlucky")}
@@ -84,7 +84,7 @@ def test_an_exception_fails_its_own_runs_and_no_others(folder, capsys):
     }
     assert "`run` or `submit` the sweep file again" in describe(SweepStatus.read(store))
     assert 'raise ValueError("too noisy")' in capsys.readouterr().out
-    assert plan.todo == 4
+    assert plan.todo == 3
 
 
 def test_the_source_is_part_of_the_id_and_is_frozen(folder):
@@ -120,14 +120,14 @@ def test_mistakes_are_refused_before_any_job(folder, text, words):
 
 
 @pytest.mark.parametrize(
-    ("text", "words"),
+    ("text", "status", "words"),
     [
-        ("data: {model: mine.py:flat}", "a row per item"),
-        ("data: {model: four_items}\nrecord: {extra: [mine.py:forgot]}", "forgot = None"),
+        ("data: {model: mine.py:flat}", 3, "a row per item"),
+        ("data: {model: four_items}\nrecord: {extra: [mine.py:forgot]}", 0, "forgot = None"),
     ],
 )
-def test_a_result_of_the_wrong_form_fails_the_run_and_says_why(folder, capsys, text, words):
-    assert semdyn.simulate(write(folder, text)).status.item() == 3
+def test_a_result_of_the_wrong_form_fails_and_says_why(folder, capsys, text, status, words):
+    assert semdyn.simulate(write(folder, text)).status.item() == status
     assert words in capsys.readouterr().out
 
 
@@ -142,7 +142,8 @@ def t(loss, seed):
     fill(path, folder / "r")
     with pytest.warns(UserWarning, match="t_form is left out"):
         summary = semdyn.open_summary(folder / "r")
-    assert summary.status.values.tolist() == [0, 0, 3]
+    assert summary.status.values.tolist() == [0, 0, 0]
+    assert np.isnan(summary.t_max_measure[2])
     assert summary.t_max_measure[0] == 2 != summary.t_max
 
 

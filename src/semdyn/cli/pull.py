@@ -78,8 +78,8 @@ def _means(dataset: xr.Dataset) -> xr.Dataset:
     if names := [str(name) for name in dataset if f"{name}_partial" in means]:
         print(
             f"Some means are incomplete, and left empty: {', '.join(names)}. Some seeds diverged "
-            "there or have no value, as when they never cross by t_max. NAME_partial is the biased "
-            "mean of the others, and NAME_count their number."
+            "or failed there, or have no value, as when they never cross by t_max. NAME_partial is "
+            "the biased mean of the others, and NAME_count their number."
         )
     return means
 

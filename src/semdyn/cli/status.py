@@ -21,7 +21,7 @@ from semdyn.store.folder import Store
 from semdyn.store.losses import lost_shards
 from semdyn.store.unused import Unused
 from semdyn.store.usage import hours_used
-from semdyn.wording import counted
+from semdyn.wording import counted, listed
 
 SHOWN_FAILURES = 5
 # `--watch` reads the disk each time, and asks the queue ever less often, down to once in this long.
@@ -213,7 +213,15 @@ def describe(state: SweepStatus) -> str:
         lines += [f"  {count:,} failed: {error}", f"    log: {logs[error]}"]
     if len(errors) > SHOWN_FAILURES:
         lines.append(f"  and {len(errors) - SHOWN_FAILURES} other errors, which --json lists")
-    if errors and ".py:" in str(state.ledger.sweep.document):
+    measures = state.ledger.failed_measures
+    for each in measures[:SHOWN_FAILURES]:
+        lines.append(f"  the measure {each}")
+        if each.log:
+            lines.append(f"    log: {store.root / each.log}")
+    if len(measures) > SHOWN_FAILURES:
+        rest = {each.measure for each in measures[SHOWN_FAILURES:]}
+        lines.append(f"  and other errors of {listed(sorted(rest))}, which --json lists")
+    if (errors or measures) and ".py:" in str(state.ledger.sweep.document):
         lines.append(
             "  If you mend your own code, `run` or `submit` the sweep file again: `resume` uses "
             "the code as it was. What was stored before is kept."

@@ -65,7 +65,7 @@ def _run_rounds(store: Store, options: Options, say: Say) -> Ledger:
             ledger = Ledger.read(store, sweep)
             if sweep.refining:
                 say(f"{sweep.name}: {describe_refinement(sweep)}")
-        if ledger.left.any() and not given_up:
+        if ledger.due.any() and not given_up:
             options = fitted(options, say)
         plan = Plan(ledger, []) if given_up else make_plan(store, ledger, options, retry=False)
         if not plan.manifests and ledger.is_published(store):

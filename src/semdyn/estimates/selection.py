@@ -10,7 +10,7 @@ import xarray as xr
 from semdyn.errors import InputError, suggest
 from semdyn.estimates.seed_bootstrap import FEWEST_SEEDS
 from semdyn.store.block import Status
-from semdyn.summary.seed_means import finished, usable
+from semdyn.summary.seed_means import ended, usable
 
 
 def along(summary: xr.Dataset, measure: str, axes: Sequence[str]) -> xr.DataArray:
@@ -36,14 +36,14 @@ def along(summary: xr.Dataset, measure: str, axes: Sequence[str]) -> xr.DataArra
 def uncensored(variable: xr.DataArray, status: xr.DataArray | None) -> xr.DataArray:
     """A variable with only its `usable` values. Without a `status`, NaN stands for no run.
 
-    A point is all NaN, and marked in the coordinate `censored`, if one of its runs diverged or
-    ended without a value. The others are then the lucky ones, whose mean would be biased.
+    A point is all NaN, and marked in the coordinate `censored`, if one of its runs diverged,
+    failed or ended without a value. The others are then the lucky ones, whose mean would be biased.
     """
     if status is None:
         there = xr.ufuncs.isfinite(variable)
         status = xr.full_like(there, Status.DONE, int).where(there, Status.MISSING)
     variable = usable(variable, status)
-    censored = (variable.isnull() & finished(status)).any("seed")
+    censored = (variable.isnull() & ended(status)).any("seed")
     return variable.where(~censored).assign_coords(censored=censored)
 
 
@@ -60,7 +60,7 @@ def why_left_out(measure: str, points: Sequence[str]) -> str:
     """Sentences that name censored points and the mend; empty if there are none."""
     listed = "; ".join(points[:6]) + "; …" * (len(points) > 6)
     return bool(points) * (
-        f"Left out, because some seeds diverged or ended without {measure}: {listed}. "
+        f"Left out, because some seeds diverged, failed or ended without {measure}: {listed}. "
         "If they were too slow, raise t_max."
     )
 

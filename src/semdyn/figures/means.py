@@ -15,7 +15,7 @@ from semdyn.figures.marks import PLAIN, Look, estimate, intervals, laid_out, tam
 from semdyn.figures.style import INK
 from semdyn.store.block import Status
 from semdyn.summary.ranges import is_flag
-from semdyn.summary.seed_means import finished, usable
+from semdyn.summary.seed_means import ended, finished, usable
 
 DASHED: dict[str, Any] = {"color": INK, "linestyle": (0, (2.5, 2.5)), "linewidth": 0.7}
 CROSS: dict[str, Any] = {"linestyle": "none", "marker": "x", "markersize": 4.5, "mew": 0.8}
@@ -53,7 +53,7 @@ class Means:
         runs = xr.DataArray(values.sizes.get("seed", 1))
         twin = xr.DataArray(np.nan) if theory is None else twin_mean(theory, status)
         if status is not None and seeds:
-            runs = finished(status).sum("seed")
+            runs = ended(status).sum("seed")
         if status is not None and {*status.dims} <= {*values.dims}:
             if (status == Status.DIVERGED).any():
                 runaway = _runaway(values, status)

@@ -1,8 +1,8 @@
 """A trained batch as blocks of results."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
-from typing import Self
+from typing import NamedTuple, Self
 
 import numpy as np
 
@@ -10,11 +10,14 @@ from semdyn.arrays import Array, taken
 from semdyn.data import Model
 from semdyn.measures import AUTOMATIC, EXTRAS, Measure, Run, Variable, core
 from semdyn.store.block import Block, Header, group_by_point
-from semdyn.store.trainings import FINAL, KEPT, SNAPSHOTS, StoredTraining, own_stem
+from semdyn.store.trainings import FINAL, KEPT, SNAPSHOTS, StoredTraining, label, own_stem
 from semdyn.sweep.namespace import YIELDING
 from semdyn.sweep.point import WEIGHTS, Described, Point
 from semdyn.training.problem import Problem
 from semdyn.training.train import Outcome
+
+# Logs an exception with what has failed and the seed, and returns its last line.
+Report = Callable[[BaseException, str, int], str]
 
 
 @dataclass(frozen=True, eq=False)
@@ -70,47 +73,76 @@ class Trained:
         return Block(Header(ids, diverged, variables, sizes, {}), values)
 
     def extended(
-        self, row: int, point: Point, measures: Sequence[Measure], stored: StoredTraining | None
+        self,
+        row: int,
+        point: Point,
+        measures: Sequence[Measure],
+        stored: StoredTraining | None,
+        report: Report,
     ) -> Block:
-        """One run with its automatic and extra measures. Current stored ones are copied."""
+        """One run with its automatic and extra measures. Current stored ones are copied.
+
+        A measure that raises gives no variable. The header names it, with its error.
+        """
         run = Run(self.models[row], self.problems[row], self.outcome, row)
         labels = {"item": run.table.item_names, "feature": run.table.feature_names}
+        automatic = measures[: len(measures) - len(point.extra)]
+        extras = list(zip(point.extra, measures[len(automatic) :], strict=True))
         if stored:
-            automatic = measures[: len(measures) - len(point.extra)]
-            extras = zip(point.extra, measures[len(automatic) :], strict=True)
-            measures = [m for m in automatic if m.name in stored.outdated_measures]
-            measures += [measure for described, measure in extras if not stored.has(described)]
+            automatic = [measure for measure in automatic if measure.name in stored.retaken]
+            extras = [(part, measure) for part, measure in extras if not stored.has(part)]
             had = [described for described in point.extra if stored.has(described)]
             block = self.plain([(row, point)], "none", _copied(stored, had, self.known.header))
             labels |= {dim: tuple(names) for dim, names in self.known.header.labels.items()}
         else:
             block = self.plain([(row, point)], point.keep)
-        values, header = dict(block.values), block.header
-        variables, sizes = dict(header.variables), dict(header.sizes)
-        for measure in measures:
-            labels |= measure.labels(run)
-            for name, value in measure.measure(run).items():
-                value = np.asarray(value, dtype=np.float64)
-                variable = measure.describe(name, value)
-                if name in values:
-                    own = [_displaces(name, each) for each in (variables[name], variable)]
-                    if sum(own) != 1:
-                        raise ValueError(
-                            f"{measure.name} gives {name}, which another measure has given."
-                        )
-                    if own[0]:  # a user's own measure keeps its name
-                        continue
-                variables[name] = variable
-                values[name] = _widest(value, variables[name].dims, run)[None]
-                for dim, size in zip(variables[name].dims, values[name].shape[1:], strict=True):
-                    if sizes.setdefault(dim, size) != size or not size:
-                        raise ValueError(
-                            f"{name} has length {size} along {dim}, not {sizes[dim] or 1}."
-                        )
+        header, failed = block.header, {}
+        so_far = _Taken(dict(block.values), dict(header.variables), dict(header.sizes))
+        named = [(m.name, m) for m in automatic] + [(label(part), m) for part, m in extras]
+        for name, measure in named:
+            try:
+                so_far, labels = so_far.extended(measure, run), labels | measure.labels(run)
+            except MemoryError:  # the job's fault and not the measure's: a retry gets more
+                raise
+            except (Exception, SystemExit) as error:
+                line = report(error, f"{name} at point {point.id}", run.problem.seed)
+                failed[name] = {line: header.runs}
+        values, variables, sizes = so_far
         # An illusion points at an item and a feature, so it needs their names too.
         dims = {*sizes, *(("item", "feature") if "illusion_item" in variables else ())}
-        named = {dim: names for dim, names in labels.items() if names and dim in dims}
-        return Block(replace(header, variables=variables, sizes=sizes, labels=named), values)
+        used = {dim: names for dim, names in labels.items() if names and dim in dims}
+        return Block(Header(header.runs, header.diverged, variables, sizes, used, failed), values)
+
+
+class _Taken(NamedTuple):
+    """The variables that one run has so far."""
+
+    values: dict[str, Array]
+    variables: dict[str, Variable]
+    sizes: dict[str, int]
+
+    def extended(self, measure: Measure, run: Run) -> "_Taken":
+        """A copy that has a further measure's variables too."""
+        values, variables, sizes = dict(self.values), dict(self.variables), dict(self.sizes)
+        for name, value in measure.measure(run).items():
+            value = np.asarray(value, dtype=np.float64)
+            variable = measure.describe(name, value)
+            if name in values:
+                own = [_displaces(name, each) for each in (variables[name], variable)]
+                if sum(own) != 1:
+                    raise ValueError(
+                        f"{measure.name} gives {name}, which another measure has given."
+                    )
+                if own[0]:  # a user's own measure keeps its name
+                    continue
+            variables[name] = variable
+            values[name] = _widest(value, variables[name].dims, run)[None]
+            for dim, size in zip(variables[name].dims, values[name].shape[1:], strict=True):
+                if sizes.setdefault(dim, size) != size or not size:
+                    raise ValueError(
+                        f"{name} has length {size} along {dim}, not {sizes[dim] or 1}."
+                    )
+        return _Taken(values, variables, sizes)
 
 
 def _widest(value: Array, dims: Sequence[str], run: Run) -> Array:
@@ -139,7 +171,7 @@ def _declared(automatic: Iterable[Measure], extras: Sequence[Described]) -> set[
 
 def _copied(stored: StoredTraining, wanted: Sequence[Described], header: Header) -> list[str]:
     """The stored variables of the current automatic measures, and of some of the extras."""
-    automatic = [measure for measure in AUTOMATIC if measure.name not in stored.outdated_measures]
+    automatic = [measure for measure in AUTOMATIC if measure.name not in stored.retaken]
     declared, built_in = _declared(automatic, wanted), _declared(AUTOMATIC, stored.point.extra)
     stems = {own_stem(measure): measure in wanted for measure in stored.point.extra}
 

@@ -61,6 +61,13 @@ def run_shard(round_: Round, name: str, cores: int = 1) -> bool:
         Failure(group_by_point(runs), line, log, of_job=False)
         for line, runs in (errors or {}).items()
     ]
+    if store.sidecar(name).exists() and errors is not None:
+        failures += [
+            Failure(runs, line, log, of_job=False, measure=measure)
+            for block in read_sidecar(store, name).blocks
+            for measure, lines in block.get("failed", {}).items()
+            for line, runs in lines.items()
+        ]
     write_failures(store, name, failures)
     return errors is not None
 

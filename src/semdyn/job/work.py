@@ -68,9 +68,9 @@ class _Active:
 class Work:
     """Trains and measures a manifest's runs, batch by batch.
 
-    A run whose own table or measure raises is noted in `errors`; the others go on. `store` is
-    where the manifest's sources lie. With a `share` of (1, 4) it takes the second quarter of each
-    batch.
+    A run whose own table or start raises is noted in `errors`, and a measure that raises in its
+    block's header; the others go on. `store` is where the manifest's sources lie. With a `share`
+    of (1, 4) it takes the second quarter of each batch.
     """
 
     def __init__(
@@ -90,6 +90,7 @@ class Work:
         self._n_runs = manifest.n_runs
         self._measured, self._measuring_seconds = 0, 0.0
         self.errors: dict[str, list[RunId]] = defaultdict(list)
+        self._reported: set[str] = set()
         self._active: _Active | None = None
         self._problems = Problems(self._guard)
         self._measures: dict[str, list[Measure]] = {}
@@ -258,17 +259,13 @@ class Work:
         plain = defaultdict(list)
         while active.unmeasured:
             row, point = active.unmeasured.popleft()
-            training, seed = active.runs[row]
+            training = active.runs[row][0]
             if point.id not in self._measures:
                 self._measures[point.id] = point.build_measures(trained.models[row])
             if not (measures := self._measures[point.id]) or trained.outcome.diverged[row]:
                 plain["none" if training.stored else point.keep].append((row, point))
                 continue
-            block = None
-            with self._guard(Training(point, measured=[point]), seed):
-                block = trained.extended(row, point, measures, training.stored)
-            if block:
-                yield block
+            yield trained.extended(row, point, measures, training.stored, self._report)
             if time.monotonic() >= deadline:
                 break
         yield from (trained.plain(runs, keep) for keep, runs in plain.items())
@@ -281,11 +278,18 @@ class Work:
         except MemoryError:  # the job's fault and not the run's: a retry gets more
             raise
         except (Exception, SystemExit) as error:
-            line, name = last_line(error) + place_of(error), training.point.id
-            if line not in self.errors:
-                print(f"Point {name}, seed {seed} failed:\n{traceback.format_exc()}", flush=True)
+            line = self._report(error, f"Point {training.point.id}", seed)
             runs = [(point.id, seed) for later in training.tree() for point in later.measured]
             self.errors[line] += [run for run in runs if run not in self._settled]
+
+    def _report(self, error: BaseException, what: str, seed: int) -> str:
+        """An exception's last line. Its traceback is printed the first time."""
+        line = last_line(error) + place_of(error)
+        if line not in self._reported:
+            self._reported.add(line)
+            trace = "".join(traceback.format_exception(error))
+            print(f"{what}, seed {seed} failed:\n{trace}", flush=True)
+        return line
 
 
 def _id(run: tuple[Training, int]) -> RunId:

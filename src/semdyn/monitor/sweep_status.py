@@ -159,6 +159,10 @@ class SweepStatus:
                 {"runs": count, "error": failure.error, "log": str(self.store.root / failure.log)}
                 for failure, count in ledger.standing_failures()
             ],
+            "failed_measures": [
+                each._asdict() | {"log": each.log and str(self.store.root / each.log)}
+                for each in ledger.failed_measures
+            ],
             "refinement": ledger.sweep.refinement and describe_refinement(ledger.sweep),
             "damaged": [str(error) for error in ledger.damage],
         }

@@ -107,7 +107,7 @@ def with_frozen_autos(sweep: Sweep, stored: Mapping[str, Sequence[StoredTraining
 
 def make_plan(store: Store, ledger: Ledger, options: Options, *, retry: bool = True) -> Plan:
     """Unless `retry`, runs whose own table or measure has failed are left alone."""
-    wanted = ledger.left
+    wanted = ledger.due
     if wanted.any():
         refuse_newer(ledger)
     stored = ledger.trainings if wanted.any() else {}
@@ -139,6 +139,9 @@ def make_plan(store: Store, ledger: Ledger, options: Options, *, retry: bool = T
         for point, (_, own) in zip(manifest.points, manifest.runs, strict=True):
             coming[point.training_id].update(own if point.keep != "none" else ())
     now, later = cut_in_turns(families(todo, stored, coming), options)
+    if ledger.failed_measures:  # their runs are stored, perhaps in a shard of the same name
+        attempt = 1 + max(shard.attempt for shard in ledger.shards)
+        now = [replace(manifest, attempt=attempt) for manifest in now]
     return Plan(ledger, sorted([*kept, *now], key=lambda manifest: -manifest.seconds), later)
 
 

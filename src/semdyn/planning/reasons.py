@@ -18,14 +18,16 @@ from semdyn.wording import listed
 
 # Each new point is held against each stored one, so only so many of either are looked at.
 COMPARED = 500
+SHOWN = 3  # of the errors of measures
 OUTDATED = "are outdated"
 MEASURED = "are only measured, and not trained"
 NEW_SEEDS = "are seeds that their point lacks"
 
 
 def reasons(ledger: Ledger) -> list[str]:
-    """A line for each reason: damage, then outdated results, and the commonest first."""
+    """A line for each reason: damage and errors, outdated results, then the commonest first."""
     damage = [f"{error}, and is redone" for error in ledger.damage]
+    damage += [f"{failure}. It is tried again" for failure in ledger.failed_measures[:SHOWN]]
     return damage + sorted(_lines(ledger), key=lambda line: OUTDATED not in line)
 
 
@@ -38,10 +40,10 @@ def announce(ledger: Ledger, say: Callable[[str], None]) -> None:
 
 
 def _lines(ledger: Ledger) -> list[str]:
-    if not (ledger.left.any() and (stored := ledger.trainings)):
+    if not (ledger.due.any() and (stored := ledger.trainings)):
         return []
     sweep, seeds = with_frozen_autos(ledger.sweep, stored), np.array(ledger.sweep.seeds)
-    rows = zip(sweep.points, ledger.left, strict=True)
+    rows = zip(sweep.points, ledger.due, strict=True)
     todo = [(point, seeds[left].tolist()) for point, left in rows if left.any()]
     known = [_flat(own[0].point) for own in list(stored.values())[:COMPARED]]
     counts: Counter[str] = Counter()
@@ -106,6 +108,8 @@ def _again(training: Training, stored: Sequence[StoredTraining], seeds: Sequence
             lead = f"{again}: {_corrected(own)};" if outdated else "are trained again:"
             reason = f"{lead} {needer} needs {weights}, and `keep: {keep}` would have saved that"
             why |= dict.fromkeys(own.seeds, reason)
+        elif needing := NEED_TRAINING.keys() & own.failed_measures:
+            why |= dict.fromkeys(own.seeds, f"are trained again: {listed(needing)} needs training")
         elif outdated:
             why |= dict.fromkeys(own.untimed, f"{again}: {TIED_TIMES}")
     return [why.get(seed, NEW_SEEDS) for seed in seeds]

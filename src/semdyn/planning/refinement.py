@@ -32,13 +32,20 @@ def latest_round(store: Store, sweep: Sweep) -> Sweep:
             stored = frozen.refinement if frozen.versions == sweep.versions else None
         if stored and stored["of"] == sweep.refinement["of"]:
             sweep = sweep.candidates.narrowed(stored)
-    while sweep.refining and not (ledger := Ledger.read(store, sweep)).left.any():
+    while sweep.refining and not _waits(ledger := Ledger.read(store, sweep)):
         try:
             candidates = sweep.candidates or replace(store.candidates(), versions=sweep.versions)
             sweep = next_round(sweep, candidates, _stored(store, ledger))
         except DamagedError:  # the controller names it, and has its runs trained again
             break
     return sweep
+
+
+def _waits(ledger: Ledger) -> bool:
+    """Whether a round lacks runs, or the measure that it follows has failed for some."""
+    name = ledger.sweep.document["refine"]["measure"]
+    failed = (at.shard.blocks[at.block] for at in ledger.locations if at.failed)
+    return bool(ledger.left.any()) or any(name not in block["variables"] for block in failed)
 
 
 def _stored(store: Store, ledger: Ledger) -> Results:

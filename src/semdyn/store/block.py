@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import asdict, dataclass, replace
+from dataclasses import asdict, dataclass, field, replace
 from enum import IntEnum
 from functools import cached_property
 from itertools import groupby
@@ -48,10 +48,13 @@ class Header:
     variables: Mapping[str, Variable]
     sizes: Mapping[str, int]  # of each dimension
     labels: Mapping[str, Sequence[str]]  # names along some dimensions
+    # The measures that have raised for all of its runs, with the runs of each error.
+    failed: Mapping[str, Mapping[str, Runs]] = field(default_factory=dict)
 
     def to_json(self) -> dict[str, Any]:
         """The header as plain data."""
-        return vars(self) | {"variables": {n: asdict(v) for n, v in self.variables.items()}}
+        data = {name: value for name, value in vars(self).items() if value or name != "failed"}
+        return data | {"variables": {n: asdict(v) for n, v in self.variables.items()}}
 
     @classmethod
     def from_json(cls, data: Mapping[str, Any]) -> Self:
@@ -92,6 +95,7 @@ class Group:
             blocks[0].header,
             runs=group_by_point(runs[row] for row in order),
             diverged=[place for place, row in enumerate(order) if row in diverged],
+            failed={name: _errors(blocks, name) for name in blocks[0].header.failed},
         )
         self._blocks = blocks
         self._sources = np.searchsorted(starts, order, side="right") - 1
@@ -122,13 +126,22 @@ class Group:
         ]
 
 
+def _errors(blocks: Iterable[Block], measure: str) -> dict[str, Runs]:
+    errors: dict[str, list[tuple[str, int]]] = defaultdict(list)
+    for block in blocks:
+        for line, runs in block.header.failed[measure].items():
+            errors[line] += pairs(runs)
+    return {line: group_by_point(sorted(runs)) for line, runs in errors.items()}
+
+
 def grouped(blocks: Iterable[Block]) -> list[Group]:
     """As few groups as hold the same runs."""
     kinds = defaultdict(list)
     for block in blocks:
         header = block.header
         labels = tuple((dim, tuple(names)) for dim, names in header.labels.items())
-        kinds[tuple(header.variables.items()), tuple(header.sizes.items()), labels].append(block)
+        form = tuple(header.variables.items()), tuple(header.sizes.items()), labels
+        kinds[form, tuple(header.failed)].append(block)
     return [Group(same) for same in kinds.values()]
 
 

@@ -16,6 +16,7 @@ class Failure:
     error: str  # its last line
     log: str  # relative to the sweep's folder
     of_job: bool  # the whole job failed, and not these runs' own table or measure
+    measure: str | None = None  # if only this one failed, and the runs are stored without it
 
 
 def write_failures(store: Store, name: str, failures: Sequence[Failure]) -> None:

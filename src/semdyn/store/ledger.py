@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Self
+from typing import NamedTuple, Self
 
 import numpy as np
 
@@ -18,6 +18,7 @@ from semdyn.store.trainings import FINAL, StoredTraining, stored_trainings, trai
 from semdyn.sweep.point import digest
 from semdyn.sweep.sweep import Sweep
 from semdyn.sweep.versions import CORE, Changes
+from semdyn.wording import counted
 
 
 class RunIndex:
@@ -54,6 +55,23 @@ class Location:
     def header(self) -> Header:
         """The block's metadata."""
         return Header.from_json(self.shard.blocks[self.block])
+
+    @property
+    def failed(self) -> Mapping[str, Mapping[str, Runs]]:
+        """The header's `failed`."""
+        return dict(self.shard.blocks[self.block].get("failed", {}))
+
+
+class FailedMeasure(NamedTuple):
+    """A measure that has raised in one way, for runs that are otherwise done."""
+
+    measure: str
+    error: str
+    runs: int
+    log: str | None  # relative to the sweep's folder, if it has failed since the last start
+
+    def __str__(self) -> str:
+        return f"{self.measure} failed for {counted(self.runs, 'run')}: {self.error}"
 
 
 @dataclass(frozen=True, eq=False)
@@ -94,7 +112,19 @@ class Ledger:
         here, and so are the ones that count.
         """
         used = [location for shard in self.shards for location in self._current(shard)]
-        return sorted(used, key=lambda at: FINAL not in at.shard.blocks[at.block]["variables"])
+        used.sort(key=lambda at: FINAL not in at.shard.blocks[at.block]["variables"])
+        return self._best_attempts(used) if any(at.failed for at in used) else used
+
+    def _best_attempts(self, locations: Sequence[Location]) -> list[Location]:
+        """Each run only where the fewest of its measures have failed, and there the latest."""
+        ranked = sorted(locations, key=lambda at: (-len(at.failed), at.shard.attempt))
+        best = np.full(self.sweep.wanted.size, -1)
+        for number, location in enumerate(ranked):
+            best[location.places] = number
+        masks = ((at, best[at.places] == number) for number, at in enumerate(ranked))
+        return [
+            replace(at, rows=at.rows[own], places=at.places[own]) for at, own in masks if own.any()
+        ]
 
     def _current(self, shard: Shard) -> Iterator[Location]:
         """The sweep's runs in each block of a shard, without the outdated ones."""
@@ -137,7 +167,8 @@ class Ledger:
         """Each run's `Status`, (point, seed)."""
         status = np.where(self.sweep.wanted, Status.MISSING, Status.SKIPPED).astype(np.int8)
         for failure in self.failures:
-            status.flat[self.index.find(failure.runs)[1]] = Status.FAILED
+            if not failure.measure:
+                status.flat[self.index.find(failure.runs)[1]] = Status.FAILED
         for location in self.locations:
             status.flat[location.places] = Status.DONE
             if diverged := location.shard.blocks[location.block]["diverged"]:
@@ -155,9 +186,37 @@ class Ledger:
         return np.asarray((self.status == Status.MISSING) | (self.status == Status.FAILED))
 
     @property
+    def due(self) -> Array:
+        """The mask of runs that are `left`, or are stored without a measure that has failed."""
+        due = self.left
+        for location in self.locations:
+            if location.failed:
+                due.flat[location.places] = True
+        return due
+
+    @property
     def complete(self) -> bool:
-        """Whether every run is stored, and no further round of refinement is due."""
-        return not (self.left.any() or self.sweep.refining)
+        """Whether every run is stored with all measures, and no round of refinement is due."""
+        return not (self.due.any() or self.sweep.refining)
+
+    @cached_property
+    def failed_measures(self) -> list[FailedMeasure]:
+        """Each error of a measure that no later job has made good, the commonest first."""
+        places: dict[tuple[str, str], list[int]] = defaultdict(list)
+        for location in (location for location in self.locations if location.failed):
+            counting = set(location.places.tolist())
+            for measure, errors in location.failed.items():
+                for error, runs in errors.items():
+                    places[measure, error] += counting.intersection(
+                        self.index.find(runs)[1].tolist()
+                    )
+        logs = {(failure.measure, failure.error): failure.log for failure in self.failures}
+        found = [
+            FailedMeasure(*key, self._whole_runs(np.array(own)), logs.get(key))
+            for key, own in places.items()
+            if own
+        ]
+        return sorted(found, key=lambda failure: -failure.runs)
 
     @cached_property
     def _run_status(self) -> Array:
@@ -183,7 +242,8 @@ class Ledger:
         """Each failure that no later job has made good, with its number of whole runs."""
         for failure in self.failures:
             places = self.index.find(failure.runs)[1]
-            if len(places := places[self.status.flat[places] == Status.FAILED]):
+            places = places[self.status.flat[places] == Status.FAILED]
+            if len(places) and not failure.measure:
                 yield failure, self._whole_runs(places)
 
     def _whole_runs(self, places: Array) -> int:

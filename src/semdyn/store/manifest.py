@@ -35,12 +35,14 @@ class Manifest:
     device: str = "cpu"  # that it was cut for
     reasons: Mapping[str, int] | None = None  # why the plan chose that, each for so many runs
     versions: Versions = field(default_factory=current)  # of the release that cut it
+    attempt: int | None = None  # numbers the shards that try failed measures again
 
     @cached_property
     def name(self) -> str:
         """The shard's name. Runs that are stored again, with weights or corrected, get another."""
         keeps = any(point.keep != "none" for point in self.points)
-        content = [self.runs, self.trainings] if keeps else self.runs
+        content: Any = [self.runs, self.trainings] if keeps else self.runs
+        content = [content, self.attempt] if self.attempt else content
         return digest([content, self.versions] if self.versions else content)[:16]
 
     @property

@@ -3,7 +3,7 @@
 import json
 import math
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -46,6 +46,7 @@ class Shard:
     estimate: float  # what the plan expected
     origins: Sequence[Origin]  # the jobs that worked on it, or stored what it went on from
     versions: Versions = field(default_factory=dict)  # of its measures and its training
+    attempt: int = 0  # as in its manifest
     original: Sequence[str] | None = None  # its name and SHA-256 before `prune` took runs out
 
     @property
@@ -75,6 +76,7 @@ def write_shard(
     points = points_to_json([point for point in manifest.points if point.id in stored])
     estimate, versions = manifest.seconds, manifest.versions
     shard = Shard(name, size, sha256, headers, points, seconds, estimate, origins, versions)
+    shard = replace(shard, attempt=manifest.attempt or 0)
     write_record(store.sidecar(name), vars(shard))
 
 

@@ -88,6 +88,16 @@ class StoredTraining:
         variables = self.shard.blocks[self.block]["variables"]
         return self.source.changes.to_measures(self.point, variables)
 
+    @property
+    def failed_measures(self) -> Collection[str]:
+        """The `label`s of the measures that have raised for them."""
+        return list(self.shard.blocks[self.block].get("failed", ()))
+
+    @cached_property
+    def retaken(self) -> set[str]:
+        """The names of their measures that have changed or failed."""
+        return {*self.outdated_measures, *self.failed_measures}
+
     @cached_property
     def untimed(self) -> set[int]:
         """The seeds whose outdated core measures need training, for the reason `TIED_TIMES`."""
@@ -119,7 +129,9 @@ class StoredTraining:
         """Whether it holds a measure's results, and they can be told from the others'."""
         stems = [f"{stem}_" for stem in map(own_stem, self.point.extra) if stem]
         mixed = any(a != b and a.startswith(b) for a in stems for b in stems)
-        held = measure in self.point.extra and measure.name not in self.outdated_measures
+        held = measure in self.point.extra and self.retaken.isdisjoint(
+            {measure.name, label(measure)}
+        )
         return held and not (mixed and own_stem(measure))
 
     def lacking(self, points: Sequence[Point], followed: bool) -> tuple[str, str] | None:
@@ -128,9 +140,9 @@ class StoredTraining:
         for point in points:
             pairs = zip(point.extra_reads, point.extra, strict=True)
             needs += [(reads, own_stem(m) or m.name) for reads, m in pairs if not self.has(m)]
-        if points and (outdated := self.outdated_measures):
-            needs += [(m.reads, m.name) for m in AUTOMATIC if m.name in outdated]
-            if CORE in outdated and _converged_reads_weights(self.point):
+        if points and self.retaken:
+            needs += [(m.reads, m.name) for m in AUTOMATIC if m.name in self.retaken]
+            if CORE in self.retaken and _converged_reads_weights(self.point):
                 needs.append(("final", "converged"))
         most = max(needs, key=lambda need: WEIGHTS.index(need[0]), default=("none", ""))
         return most if WEIGHTS.index(most[0]) > WEIGHTS.index(self.weights) else None
@@ -139,7 +151,7 @@ class StoredTraining:
         """The seeds that need no training for some points, and for any later phase."""
         if self.outdated_ways:
             return ()
-        unmeasurable = points and NEED_TRAINING.keys() & self.outdated_measures
+        unmeasurable = points and NEED_TRAINING.keys() & self.retaken
         if unmeasurable or self.lacking(points, followed):
             return self.diverged
         return self.rows.keys() - self.untimed if points and self.untimed else self.rows.keys()
@@ -150,6 +162,11 @@ def _converged_reads_weights(point: Point) -> bool:
     layout, settings = point.layout, point.settings
     hindered = layout.frozen or layout.lesioned or point.masked or settings.train.weight_decay
     return bool(hindered or layout.objective != "squared" or not settings.network.linear)
+
+
+def label(measure: Described) -> str:
+    """A measure as the user knows it: `file.py:name`, or the name of a built-in one."""
+    return str(measure.keys.get("function", measure.name))
 
 
 def own_stem(measure: Described) -> str:

@@ -97,7 +97,7 @@ def _unfinished_manifests(ledger: Ledger) -> list[Manifest]:
     """The manifests that a further round may take up, with their checkpoints."""
     store, found = ledger.store, []
     committed = {shard.name for shard in ledger.shards}
-    for path in _others(store.manifests, ".json", committed) if ledger.left.any() else ():
+    for path in _others(store.manifests, ".json", committed) if ledger.due.any() else ():
         with suppress(DamagedError, FileNotFoundError):
             manifest = Manifest.read(store, path.stem)
             wanted = len(ledger.index.find(manifest.runs)[0]) > 0
@@ -134,7 +134,7 @@ def _reusable(
     sweep, seeds = ledger.sweep, np.array(ledger.sweep.seeds)
     wanted: dict[str, set[int]] = defaultdict(set)
     unfinished: dict[str, set[int]] = defaultdict(set)
-    for point, own, left in zip(sweep.points, sweep.wanted, ledger.left, strict=True):
+    for point, own, left in zip(sweep.points, sweep.wanted, ledger.due, strict=True):
         wanted[point.training_id].update(seeds[own].tolist())
         unfinished[point.training_id].update(seeds[left].tolist())
     coming = {p.training_id for p in ledger.store.candidates().points} if sweep.refining else set()

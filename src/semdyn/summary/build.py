@@ -21,7 +21,7 @@ from semdyn.store.folder import Store
 from semdyn.store.ledger import Ledger, RunIndex
 from semdyn.store.losses import open_ledger
 from semdyn.store.shards import Request, Values, read_values
-from semdyn.summary.provenance import provenance
+from semdyn.summary.provenance import SHOWN_FAILURES, provenance
 from semdyn.summary.template import Template, place
 from semdyn.sweep.sweep import Sweep
 
@@ -65,7 +65,7 @@ def from_shards(store: Store, ledger: Ledger, workers: int = 1) -> tuple[xr.Data
             for variable, values in found[location.block].items():
                 place(arrays[variable], location.places, values[location.rows])
     ledger = ledger.without(damage)
-    about = provenance(ledger.used) | {"state": ledger.state}
+    about = provenance(ledger.used, ledger.failed_measures) | {"state": ledger.state}
     return _dataset(template, arrays, ledger.status).assign_attrs(about), ledger
 
 
@@ -94,7 +94,12 @@ def from_blocks(sweep: Sweep, blocks: Sequence[Block]) -> xr.Dataset:
         status.flat[places[list(block.header.diverged)]] = Status.DIVERGED
         for name in block.values.keys() & arrays.keys():
             place(arrays[name], places, block.values[name])
-    return _dataset(template, arrays, status)
+    errors = {
+        (m, e): None for block in blocks for m, own in block.header.failed.items() for e in own
+    }
+    remarks = [f"{measure} failed: {error}." for measure, error in list(errors)[:SHOWN_FAILURES]]
+    dataset = _dataset(template, arrays, status)
+    return dataset.assign_attrs(remarks="\n".join(remarks)) if remarks else dataset
 
 
 def _dataset(template: Template, arrays: dict[str, Array], status: Array) -> xr.Dataset:

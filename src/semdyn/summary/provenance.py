@@ -7,15 +7,19 @@ from functools import cache
 from importlib.metadata import version
 from typing import Any
 
+from semdyn.store.ledger import FailedMeasure
 from semdyn.store.origins import Origin, remarks, this_code
 from semdyn.store.shards import Shard
 from semdyn.wording import names_text
 
 PACKAGES = ("torch", "numpy", "scipy", "xarray", "netCDF4", "dask", "snakemake")
+SHOWN_FAILURES = 5
 _ALIKE = ("version", "commit", "path", "device", "processor")
 
 
-def provenance(shards: Sequence[Shard] = ()) -> dict[str, str]:
+def provenance(
+    shards: Sequence[Shard] = (), failed: Sequence[FailedMeasure] = ()
+) -> dict[str, str]:
     """The attributes of a dataset that is made from some shards, or else in this very process.
 
     `semdyn_version` and `git_commit` are those that trained the runs; all of them, if they differ.
@@ -29,7 +33,7 @@ def provenance(shards: Sequence[Shard] = ()) -> dict[str, str]:
     }
     if shards:
         attributes["trained_by"] = json.dumps(_grouped(shards))
-    if said := remarks(shards):
+    if said := [*remarks(shards), *(f"{each}." for each in failed[:SHOWN_FAILURES])]:
         attributes["remarks"] = "\n".join(said)
     return attributes | _libraries()
 

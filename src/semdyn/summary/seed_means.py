@@ -12,11 +12,13 @@ from semdyn.summary.ranges import FLAG, is_flag, value_range
 
 # These are settled before training begins, so a run that diverges has them as any other does.
 _BEFORE_TRAINING = ("time", "singular_value", "singular_value_theory")
+# The attribute of a variable that some runs lack, because a measure has raised.
+MEASURE_FAILED = "measure_failed"
 _PARTS = {
     "": "mean over seeds",
     "_low": f"lower end of the mean's {CONFIDENCE:.0%} interval",
     "_high": f"upper end of the mean's {CONFIDENCE:.0%} interval",
-    "_partial": "biased mean, over only those finished seeds that have a value",
+    "_partial": "biased mean, over only those seeds that have a value",
     "_count": "seeds with a value",
 }
 
@@ -32,8 +34,13 @@ class Estimate:
 
 
 def finished(status: xr.DataArray) -> xr.DataArray:
-    """Which runs have ended. A mean that lacks one of them is incomplete, and so biased."""
+    """Which runs have been trained to their end."""
     return status.isin([Status.DONE, Status.DIVERGED])
+
+
+def ended(status: xr.DataArray) -> xr.DataArray:
+    """Which runs have finished or failed. A mean that lacks one is incomplete, and so biased."""
+    return finished(status) | (status == Status.FAILED)
 
 
 def usable(variable: xr.DataArray, status: xr.DataArray) -> xr.DataArray:
@@ -79,17 +86,18 @@ def reduced(dataset: xr.Dataset) -> xr.Dataset:
     """Each variable's mean over seeds under its own name, beside `_low`, `_high` and `_count`.
 
     `status` becomes the number of runs of each kind: `runs_done`, `runs_missing` and so on.
-    `identifiers` are left out. Where some finished runs have diverged or have no value, as when
-    the slow ones never cross, the mean of the others is biased: it goes to `_partial`, and the
-    plain mean is NaN. A lazy variable has a `_partial` only if runs diverged, since to learn of
-    other gaps it would have to be read twice.
+    `identifiers` are left out. Where some runs have diverged, failed or ended without a value, as
+    when the slow ones never cross, the mean of the others is biased: it goes to `_partial`, and the
+    plain mean is NaN. A lazy variable has a `_partial` only if runs diverged, or they or its
+    measure failed, since to learn of other gaps it would have to be read twice.
     """
     status, result = dataset["status"], {}
     for flag in Status:
         attrs = {"long_name": f"number of {flag.name.lower()} runs", "units": "1"}
         result[f"runs_{flag.name.lower()}"] = _labelled((status == flag).sum("seed"), attrs)
-    runs = finished(status).sum("seed")
+    runs = ended(status).sum("seed")
     some_diverged = bool(((result["runs_diverged"] > 0) & (result["runs_done"] > 0)).any())
+    some_failed = bool(((result["runs_failed"] > 0) & finished(status).any("seed")).any())
     for name, variable in dataset.drop_vars(["status", *identifiers(dataset)]).items():
         if "seed" not in variable.dims:
             result[str(name)] = variable
@@ -102,6 +110,7 @@ def reduced(dataset: xr.Dataset) -> xr.Dataset:
             has_partial = bool(incomplete.any())
         else:
             has_partial = some_diverged and name not in _BEFORE_TRAINING
+            has_partial = has_partial or some_failed or MEASURE_FAILED in variable.attrs
         if has_partial:
             parts["_partial"] = over.mean.where(incomplete)
         for suffix, part in (parts | {"_count": over.count}).items():

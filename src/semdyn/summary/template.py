@@ -19,6 +19,7 @@ from semdyn.store.trainings import KEPT
 from semdyn.summary.names import BLANK, ILLUSION_NAMES
 from semdyn.summary.provenance import provenance
 from semdyn.summary.ranges import FLAG, range_attrs
+from semdyn.summary.seed_means import MEASURE_FAILED
 from semdyn.sweep.grid import flatten
 from semdyn.sweep.point import Point
 from semdyn.sweep.registry import model_class
@@ -38,7 +39,10 @@ class Template:
         self._labels: dict[str, dict[str, Sequence[str]]] = defaultdict(dict)
         self._seen: dict[str, set[str]] = defaultdict(set)
         unstable, unlike = set(), set()
+        self._failed = {}  # the measures that have raised, by the variables that such runs have
         for header in headers:
+            if header.failed:
+                self._failed[frozenset(header.variables)] = list(header.failed)
             for name, variable in header.variables.items():
                 if (
                     name not in KEPT
@@ -99,6 +103,8 @@ class Template:
             variable = self.variables[name]
             attrs = {"long_name": variable.long_name, "units": variable.units}
             attrs |= self._range(name, array)
+            if failed := {m for had, own in self._failed.items() if name not in had for m in own}:
+                attrs[MEASURE_FAILED] = ", ".join(sorted(failed))
             # A user's function `t` that returns {"max": …} meets the key t_max.
             key = f"{name}_measure" if name in coords else name
             data[key] = (outer + variable.dims, array == 1 if name == "converged" else array, attrs)

@@ -56,7 +56,9 @@ def trajectories(store: Store, ledger: Ledger) -> xr.Dataset:
             new_axis=range(where.ndim, where.ndim + len(shape)),
             meta=np.empty((0,) * (where.ndim + len(shape))),
         )
-    return template.dataset(arrays, ledger.status).assign_attrs(provenance(ledger.used))
+    return template.dataset(arrays, ledger.status).assign_attrs(
+        provenance(ledger.used, ledger.failed_measures)
+    )
 
 
 def chunk_shape(shape: Sequence[int], cells: int) -> tuple[int, ...]:
