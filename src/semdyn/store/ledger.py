@@ -117,11 +117,12 @@ class Ledger:
 
     def _best_attempts(self, locations: Sequence[Location]) -> list[Location]:
         """Each run only where the fewest of its measures have failed, and there the latest."""
-        ranked = sorted(locations, key=lambda at: (-len(at.failed), at.shard.attempt))
         best = np.full(self.sweep.wanted.size, -1)
-        for number, location in enumerate(ranked):
+        ranked = sorted(enumerate(locations), key=lambda p: (-len(p[1].failed), p[1].shard.attempt))
+        for number, location in ranked:
             best[location.places] = number
-        masks = ((at, best[at.places] == number) for number, at in enumerate(ranked))
+        # In the order given, on which `state` depends, and which `prune` leaves as it is.
+        masks = ((at, best[at.places] == number) for number, at in enumerate(locations))
         return [
             replace(at, rows=at.rows[own], places=at.places[own]) for at, own in masks if own.any()
         ]
