@@ -321,3 +321,21 @@ def test_a_refined_sweep_keeps_its_candidates_runs_until_it_has_ended(tmp_path):
     prune(root)
     assert stored_runs(root) == 6
     assert not Store(root).candidates_file.exists()
+
+
+@pytest.mark.parametrize("seeds", [3, 4, 5, 6])  # they decide the shards' names, and so their order
+def test_a_measure_that_failed_once_leaves_the_summary_up_to_date(
+    tmp_path, monkeypatch, capsys, seeds
+):
+    write(tmp_path, "import os\ndef m(seed): return 1 / (seed != int(os.environ['BAD']))", "m.py")
+    path = write(tmp_path, TINY.replace("5}", "5, keep: none, extra: [m.py:m]}"))
+    monkeypatch.setenv("BAD", "1")
+    fill(path, root := tmp_path / "r", [f"seeds={seeds}"])
+    main(["status", str(tmp_path)])
+    assert "the measure m" in capsys.readouterr().out.splitlines()[-2]
+    monkeypatch.setenv("BAD", "-1")
+    fill(path, root, [f"seeds={seeds}"])
+    before = semdyn.open_summary(root)
+    prune(root)
+    assert stored_runs(root) == 2 * seeds
+    xr.testing.assert_identical(semdyn.open_summary(root), before)

@@ -154,6 +154,8 @@ def _in_short(state: SweepStatus, row: dict[str, Any]) -> str:
         if not state.controller:
             words.append("no controller")
     words += [f"{row[kind]:,} {kind}" for kind in ("failed", "diverged", "outdated") if row[kind]]
+    measures = dict.fromkeys(each["measure"] for each in row["failed_measures"])
+    words += [f"the measure {name} failed" for name in measures]
     if row["damaged"]:
         words.append(counted(len(row["damaged"]), "damaged shard"))
     if lost_shards(state.ledger):
