@@ -130,9 +130,7 @@ def absent(run, network):
         ".*coupling|effective_start|strength_gap|.*_alignment|hidden_similarity_error": masked,
         "(level_)?(singular_value|t_half)": masked,
         # The network is still on its way to each predictor, or stays there.
-        "t_best_rank": (run.best_rank_distance[-1] <= run.least_best_rank_distance + 1e-6)
-        .where(run.least_best_rank_distance.notnull(), True)
-        .all(),
+        "t_best_rank": not (run.best_rank_distance[-1] > run.least_best_rank_distance + 1e-6).any(),
         "effective_start": gaussian and depth > 2,
         "effective_start|strength_gap": later or network.get("init") == "balanced",
         "strength_gap": depth > 2 and (gaussian or "weight_decay" in run.coords),

@@ -45,6 +45,12 @@ def test_two_snapshots_find_the_salmons_illusion(train):
     assert_allclose(run.level_t_half, np.log(s / 1e-6 - 1) / (2 * s), rtol=1e-6)
 
 
+def test_a_level_that_is_learned_in_steps_is_timed_at_the_right_one(train):
+    keys = {"data": {"model": "tree"}, "network": {"depth": 3}, "seeds": 2}
+    usual, dense = (train("levels", **keys, snapshots=count) for count in (100, 3000))
+    assert_allclose(usual.level_t_half, dense.level_t_half, rtol=0.01, equal_nan=False)
+
+
 def test_what_cannot_be_resolved_is_nan(train, monkeypatch):
     monkeypatch.setattr(resolution, "MAX_REPETITIONS", 0)
     run = train(*MEASURES, train={"t_max": 2000})

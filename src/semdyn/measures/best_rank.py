@@ -46,9 +46,8 @@ class BestRank(Measure):
         if whole:
             twin = Twin.of(run)
             for suffix, distance in (series if fine is run else over_time(fine, read)).items():
-                least, time = distance.min(axis=0), fine.time[distance.argmin(axis=0)]
-                if suffix and twin:
-                    time = sharp_time(fine.time, distance, max(twin.error / 4, RESTING))
+                error = twin.error / 4 if suffix and twin else 0
+                least, time = distance.min(axis=0), sharp_time(fine.time, distance, error + RESTING)
                 # A network that stays at a predictor passes it at no one time.
                 resting = distance[-1] <= least + RESTING
                 values[f"least_best_rank_distance{suffix}"] = least

@@ -15,9 +15,11 @@ from semdyn.measures.twins import SHARP, Twin
 
 # The twin's crossing is bracketed this many times over, on this many points.
 ROUNDS, POINTS = 4, 17
-# Two snapshots place a crossing if a level gains at most this share of its goal between them, and
-# they lie at most this share of their time apart.
-GAIN, SPAN = 0.3, 0.1
+# Two snapshots place a crossing if they lie at most this share of their time apart; or if the
+# logit's slope between them is within this share of that on either side.
+SPAN, STRAIGHT = 0.005, 0.1
+# A share this close to nothing or to all is outside the transition.
+EDGE = 1e-3
 
 
 class Levels(Measure):
@@ -171,12 +173,20 @@ def _first_rise(learned: Array) -> Array:
     return np.where(reached.any(axis=0), reached.argmax(axis=0), -1)
 
 
+def _logit(shares: Array) -> Array:
+    shares = np.clip(shares, EDGE, 1 - EDGE)
+    return np.asarray(np.log(shares) - np.log1p(-shares))
+
+
 def _coarse(time: Array, learned: Array) -> Array:
     """The parts that each interval needs to place the crossings."""
     after, parts = _first_rise(learned), np.ones(len(time) - 1)
     for level in np.flatnonzero(after > 0):
-        at, shares = after[level], learned[:, level]
-        if shares[at] - shares[at - 1] > GAIN or time[at] - time[at - 1] > SPAN * time[at]:
+        at = after[level]
+        near = slice(max(at - 2, 0), at + 2)
+        steps, gains = np.diff(time[near]), np.diff(_logit(learned[near, level]))
+        straight = len(steps) == 3 and np.allclose(gains, gains[1] / steps[1] * steps, STRAIGHT, 0)
+        if not straight and time[at] - time[at - 1] > SPAN * time[at]:
             parts[at - 1] = PARTS
     return parts
 
@@ -187,8 +197,7 @@ def _half_time(time: Array, learned: Array) -> Array:
     after = _first_rise(learned)
     rows, columns = np.maximum([after - 1, after], 0), np.arange(len(after))
     early, late = np.broadcast_to(time, learned.shape)[rows, columns]
-    shares = np.clip(learned[rows, columns], 1e-3, 1 - 1e-3)
-    below, above = np.log(shares) - np.log1p(-shares)
+    below, above = _logit(learned[rows, columns])
     crossing = np.where(after > 0, early + (late - early) * below / (below - above), late)
     return np.where(after < 0, np.nan, crossing)
 
