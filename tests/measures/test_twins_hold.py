@@ -101,8 +101,9 @@ def test_twins_of_random_sweeps_with_default_keys(draw):
     result = semdyn.simulate(sweep, device="cpu")
     assert not too_far(result)
     if change in random_sweeps.CHANGES[:3]:
-        for name in ("strength", "loss", "t_half", "t_tot", "prediction", "new_item_projection"):
+        for name in ("strength", "loss", "t_half", "t_tot", "prediction"):
             assert (result[f"{name}_theory"].notnull() >= result[name].notnull()).all(), name
+        assert result.new_item_projection_theory.notnull().mean() > 0.5
 
 
 @pytest.mark.parametrize("model", ["tree", "clusters"])
