@@ -21,7 +21,7 @@ from semdyn.sweep.values import MAX_AXIS, Axis, Draw, Reader, plain, read_keys, 
 from semdyn.usercode import names_function
 
 MAX_SEEDS = 1_000_000
-MAX_PHASES = 100
+MAX_PHASES = 1000
 _FORMS = {
     "data": "data: {model: four_items}",
     "network": "network: {hidden: 16}",
