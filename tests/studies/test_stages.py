@@ -81,5 +81,7 @@ def test_bisection_halves_only_the_step_across_the_level():
     assert bisected(line, 0.25) == ([0, 4, 6, 8], "precision")
     assert bisected(line, 0.01) == ([0, 4, 5, 6, 8], "resolution")
     assert bisected(line, 0.01, budget=8) == ([0, 4, 6, 8], "budget")
+    assert bisected(line / 2, 0.01) == ([0, 4, 8], "no boundary")
+    assert bisected(line * [1, np.nan], 0.01) == ([0, 4, 8], "no values")
     line[6, 0] = np.nan  # a seed without a value: its mean would be biased
     assert bisected(line, 0.01) == ([0, 4, 6, 8], "resolution")

@@ -18,6 +18,7 @@ from semdyn.figures.scales import is_numeric, spread
 from semdyn.measures.core import VARIABLES
 from semdyn.store.block import Status
 from semdyn.summary.seed_means import finished
+from semdyn.sweep.grid import phase_readings
 from semdyn.sweep.schema import HOMES, SECTIONS, bare
 from semdyn.wording import value_text, value_texts
 
@@ -76,7 +77,8 @@ class Results:
             phase, key = self.split(str(axis))
             if phase:
                 text = NAMES[key].words if key in NAMES else f"{key} in {phase}"
-                both[axis].attrs = both[axis].attrs | {"long_name": text.replace("_", " ")}
+                variable = both.variables[axis]
+                variable.attrs = variable.attrs | {"long_name": text.replace("_", " ")}
         return both
 
     @cached_property
@@ -98,9 +100,10 @@ class Results:
 
     def split(self, axis: str) -> tuple[str, str]:
         """The phase that an axis lies in, or no text, and the axis's name within it."""
-        for phase, keys in self.document.get("phases", {}).items():
-            if any(f"{axis}_".startswith(f"{phase}_{key}_") for key in keys):
-                return phase, axis.removeprefix(f"{phase}_")
+        phases = self.document.get("phases", {})
+        for phase, name in phase_readings(axis, phases):
+            if any(f"{name}_".startswith(f"{key}_") for key in phases[phase]):
+                return phase, name
         return "", axis
 
     def first_phase(self, axis: str) -> int:

@@ -42,6 +42,15 @@ class Problems:
         """Drop all but the last. They can be large, and later batches mostly have others."""
         self._models = dict(list(self._models.items())[-1:])
 
+    def hand_on(self, point: Point, seed: int, state: State) -> None:
+        """Keep the state that a phase has left, and drop the one from two phases before.
+
+        A group's phases are taken in order, so all that begin in that state have begun.
+        """
+        self.states[point.training_id, seed] = state
+        if point.previous and point.previous.previous:
+            self.states.pop((point.previous.previous.training_id, seed), None)
+
     def of(self, batch: Batch) -> Started:
         """The runs of a batch that can begin, and their problems."""
         # Runs are sorted by table, so only the last of one batch can recur in the next.

@@ -26,9 +26,7 @@ def schedule(
     kinds: dict[tuple[int, int, Hashable], Batch] = defaultdict(list)
     for family in families(todo.values(), stored):
         size = min(sizes[point.id] for point in family.points)
-        # The states of a group's phases stay in memory for as long as others follow from them.
-        held = max(1, sum(bool(training.children) for training in family.root.tree()))
-        kind = size, max(1, size // held), batch_kind(family.root)
+        kind = size, max(1, size // _held_states(family.root)), batch_kind(family.root)
         kinds[kind] += [(family.root, seed) for seed in family.seeds]
     for (size, first_size, _), runs in kinds.items():
         for first in _cut(runs, first_size):
@@ -36,6 +34,16 @@ def schedule(
             while level := [(child, seed) for parent, seed in level for child in parent.children]:
                 group += [batch for same in _by_kind(level) for batch in _cut(same, size)]
             yield group
+
+
+def _held_states(root: Training) -> int:
+    """The most states of one seed in memory: those that one phase begins in, and that it leaves."""
+    most, earlier, level = 1, 0, [root]
+    while level:
+        followed = sum(bool(training.children) for training in level)
+        most, earlier = max(most, earlier + followed), followed
+        level = [child for training in level for child in training.children]
+    return most
 
 
 def share_of(group: Sequence[Batch], index: int, count: int) -> list[Batch]:

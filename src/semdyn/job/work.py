@@ -109,6 +109,7 @@ class Work:
         groups = [[batch for batch in share_of(group, *share) if batch] for group in whole]
         self._unmeasured_batches = sum(not b[0][0].measured for group in groups for b in group)
         self._batches = deque(batch for group in groups for batch in self._left(group))
+        self._unmeasured_waiting = sum(not batch[0][0].measured for batch in self._batches)
         self._ahead: Future[Started] | None = None  # the first of those, while it is being drawn
 
     def _left(self, group: list[Batch]) -> list[Batch]:
@@ -146,7 +147,7 @@ class Work:
         """The parts of runs that are not settled, if the present batch has some share behind it."""
         active, progress = self._active, 0.0
         if self._unmeasured_batches:
-            left: float = sum(not batch[0][0].measured for batch in self._batches)
+            left: float = self._unmeasured_waiting
             left += (1 - share) if active and not active.runs[0][0].measured else 0
             progress += UNMEASURED_SHARE * (1 - left / self._unmeasured_batches)
         return progress + (TRAINING_SHARE * len(active.unmeasured) * share if active else 0)
@@ -199,6 +200,7 @@ class Work:
 
     def _begin(self) -> _Active | None:
         batch, ahead, self._ahead = self._batches.popleft(), self._ahead, None
+        self._unmeasured_waiting -= not batch[0][0].measured
         runs, problems = ahead.result() if ahead else self._problems.of(batch)
         if self._batches and draws_ahead(self.device) and not self._batches[0][0][0].point.previous:
             pool = ThreadPoolExecutor(1)
@@ -249,7 +251,7 @@ class Work:
         ):
             if run[0].children:
                 self._finals[_id(run)] = final
-                self._problems.states[_id(run)] = problem.end(final)
+                self._problems.hand_on(run[0].point, run[1], problem.end(final))
         return trained
 
     def _measure(self, active: _Active) -> Iterator[Block]:

@@ -20,7 +20,7 @@ BORROWED_FREEDOM = 4
 # Stopping as soon as an interval is narrow rewards luck. Below this many seeds, it counts double.
 TRUSTED_SEEDS = 10
 
-Outcome = Literal["precision", "budget", "resolution", "no values"]
+Outcome = Literal["precision", "budget", "resolution", "no values", "no boundary"]
 
 
 @dataclass(frozen=True, eq=False)

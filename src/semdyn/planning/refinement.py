@@ -127,6 +127,9 @@ def describe_refinement(sweep: Sweep) -> str:
     if state["outcome"] == "no values":
         lacking = f"at no point do all seeds have {how.measure}"
         return f"nothing to refine: {lacking}. Check its name, and t_max"
+    if state["outcome"] == "no boundary":
+        lacking = f"the mean of {how.measure} passes {how.level:g} nowhere along {how.axis}"
+        return f"no boundary to refine: {lacking}. Widen that axis, or choose another level"
     reached = (
         f"{how.measure} is known to {state['error']:.3g} after {state['round']} rounds and {spent}"
     )

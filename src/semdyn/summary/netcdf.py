@@ -26,8 +26,9 @@ _COMPRESSED = {"zlib": True, "complevel": 4, "shuffle": False}
 
 def read_netcdf(path: Path) -> xr.Dataset:
     """Load a file as it is now. Given a path, xarray may reuse its handle of a replaced file."""
-    store = xr.backends.NetCDF4DataStore(netCDF4.Dataset(path))  # type: ignore[no-untyped-call]
-    return xr.load_dataset(store)
+    with netCDF4.Dataset(path) as file:
+        # Unlike this, `xr.load_dataset` takes time in the square of the number of coordinates.
+        return xr.decode_cf(xr.backends.NetCDF4DataStore(file)).load()  # type: ignore[no-untyped-call]
 
 
 def stored_share(dataset: xr.Dataset) -> float:
@@ -55,11 +56,17 @@ def write_netcdf(dataset: xr.Dataset, path: Path) -> None:
         if tiled and values.size > TILE:  # text can be compressed only as an array of letters
             letters = {"dtype": "S1"} if values.dtype.kind in "UO" else {}
             encoding[name] = encoding.get(name, {}) | _COMPRESSED | letters
+    # xarray would hold each coordinate against all others, and each key of each phase is one.
+    scalars = [name for name, values in dataset.coords.variables.items() if not values.dims]
     with replacing(path) as temporary, netcdf_errors(temporary):
-        at_hand.to_netcdf(temporary, engine="netcdf4", encoding=encoding)
+        at_hand.reset_coords(scalars).to_netcdf(temporary, engine="netcdf4", encoding=encoding)
         with netCDF4.Dataset(temporary, "a") as file:
             for same in alike.values():
                 _append(file, same, tiled)
+            for name, variable in dataset.items():
+                labels = [str(label) for label in variable.coords if label not in variable.dims]
+                if labels:
+                    file.variables[name].coordinates = " ".join(labels)
 
 
 def _append(file: Any, variables: Sequence[xr.DataArray], tiled: bool) -> None:
@@ -104,6 +111,4 @@ def _declared(file: Any, variable: xr.DataArray, tiled: bool) -> Any:
         how |= _COMPRESSED | {"chunksizes": chunk_shape(variable.shape, TILE)}
     target = file.createVariable(variable.name, variable.dtype, variable.dims, **how)
     target.setncatts(variable.attrs)
-    if labels := [str(name) for name in variable.coords if name not in variable.dims]:
-        target.coordinates = " ".join(labels)
     return target

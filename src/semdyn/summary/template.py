@@ -20,7 +20,7 @@ from semdyn.summary.names import BLANK, ILLUSION_NAMES
 from semdyn.summary.provenance import provenance
 from semdyn.summary.ranges import FLAG, range_attrs
 from semdyn.summary.seed_means import MEASURE_FAILED
-from semdyn.sweep.grid import flatten
+from semdyn.sweep.grid import flatten, phase_readings
 from semdyn.sweep.point import Point
 from semdyn.sweep.registry import model_class
 from semdyn.sweep.schema import DataKeys
@@ -147,8 +147,9 @@ class Template:
         result: dict[str, Any] = {}
         fixed = flatten(sweep.fixed)
         if sweep.phased:
-            settled = [_of_phase(point, fixed) for point in sweep.points]
-            given = [key for keys in sweep.document["phases"].values() for key in keys]
+            of_train = [name for name in fixed if name in declared(TrainKeys)]
+            settled = [_of_phase(point, of_train) for point in sweep.points]
+            given = {key for keys in sweep.document["phases"].values() for key in keys}
             replaced = flatten({n: v for n, v in sweep.document["data"].items() if n in given})
             fixed = {
                 n: v
@@ -172,7 +173,7 @@ class Template:
         if name == "phase_start":
             return {"long_name": "time at which the phase begins", "units": "tau"}
         phases = self.sweep.document.get("phases", ())
-        keys = [name, *(name.removeprefix(f"{phase}_") for phase in phases)]
+        keys = [name, *(key for _, key in phase_readings(name, phases))]
         keys += [key.rpartition("_")[0] for key in keys]  # for an entry of a vector
         if name in self._parameters:
             keys = []
@@ -235,7 +236,7 @@ class Template:
         return coords
 
 
-def _of_phase(point: Point, fixed: Mapping[str, Any]) -> dict[str, Any]:
+def _of_phase(point: Point, fixed: Iterable[str]) -> dict[str, Any]:
     """A phase's coordinates, with its own value of each key of `train` that the sweep fixes."""
     settings = point.settings
     own = vars(settings.train) | {"frozen": ", ".join(map(str, settings.train.frozen))}

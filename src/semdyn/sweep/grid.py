@@ -40,6 +40,12 @@ def unflatten(keys: Mapping[str, Any], cell: Cell) -> dict[str, Any]:
     }
 
 
+def phase_readings(name: str, phases: Collection[str]) -> list[tuple[str, str]]:
+    """Each way to read a name as `<phase>_<key>`. Both parts may have underscores."""
+    cuts = [at for at, letter in enumerate(name) if letter == "_"]
+    return [(name[:at], name[at + 1 :]) for at in cuts if name[:at] in phases]
+
+
 @dataclass(frozen=True)
 class Grid:
     """The axes of a sweep. Each dimension maps its keys to their values; the first names it."""
