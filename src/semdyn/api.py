@@ -10,6 +10,7 @@ from typing import Any
 
 import xarray as xr
 
+from semdyn.data.limits import working_here
 from semdyn.errors import InputError
 from semdyn.planning.cutting import cut
 from semdyn.planning.options import local_options
@@ -108,7 +109,8 @@ def simulate(
     for name, value in sections.items():
         document = (laid_over if sweep is None else changed)(document, [name], value)
 
-    expanded = expand(document, folder)
+    with working_here():
+        expanded = expand(document, folder)
     largest = max(point.numbers for point in expanded.points)
     if (size := 8 * largest * len(expanded.cells) * len(expanded.seeds)) > MAX_SIMULATED_BYTES:
         raise InputError(

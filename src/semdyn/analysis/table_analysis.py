@@ -17,6 +17,7 @@ from semdyn.analysis.settings import Settings, checked
 from semdyn.arrays import Array
 from semdyn.data import Table
 from semdyn.data.from_file import FromFile
+from semdyn.data.limits import working_here
 from semdyn.keys import declared
 from semdyn.measures.selection import names
 
@@ -201,7 +202,9 @@ def analyze(source: Any, /, **keys: Any) -> Analysis:
     """
     own = {name: keys.pop(name) for name in declared(Settings) if name in keys}
     settings = Settings(**checked(Settings, own))
-    model = open_model(source, keys)
+    with working_here():
+        model = open_model(source, keys)
+    model.check_room()
     table = model.table(0)
     name = Path(source).name if isinstance(source, str | PathLike) else "table"
     learning = Learning.of(table, settings.eps0)

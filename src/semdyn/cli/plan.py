@@ -8,6 +8,7 @@ from semdyn.cli.arguments import load_all, options_of, plans_for_cluster
 from semdyn.cli.preflight import lack_of_space, takeover
 from semdyn.cli.units import duration, size
 from semdyn.cluster.admission import fitted
+from semdyn.data.limits import working_here
 from semdyn.planning.cost import ROUND_SECONDS, SUMMARY_SECONDS
 from semdyn.planning.outlook import Outlook
 from semdyn.planning.plan import free_bytes, make_plan
@@ -19,8 +20,10 @@ from semdyn.store.ledger import Ledger
 
 def plan(arguments: Namespace) -> bool:
     """Print what is left to do and what it would cost."""
-    [(store, sweep)] = load_all(arguments.sweeps, arguments.results, arguments.settings)
-    options = options_of(arguments, cluster=plans_for_cluster(arguments))
+    cluster = plans_for_cluster(arguments)
+    with working_here(not (cluster or arguments.memory_gb)):
+        [(store, sweep)] = load_all(arguments.sweeps, arguments.results, arguments.settings)
+    options = options_of(arguments, cluster=cluster)
     if arguments.profile:
         options = fitted(options, lambda text: print(text, file=sys.stderr))
     made = make_plan(store, Ledger.read(store, sweep), options)

@@ -22,6 +22,7 @@ from semdyn.cluster.queue import cancel_orphans, forget_jobs, out_of_sight, rest
 from semdyn.controller.loop import finish
 from semdyn.controller.on_end import notify
 from semdyn.controller.recovery import freeze, in_charge, stop_jobs
+from semdyn.data.limits import working_here
 from semdyn.errors import InputError, SetbackError
 from semdyn.monitor.convergence import unconverged
 from semdyn.monitor.sweep_status import SweepStatus
@@ -48,7 +49,8 @@ def say(text: str) -> None:
 
 def run(arguments: Namespace) -> bool:
     """Run sweeps here, one after another."""
-    sweeps = load_all(arguments.sweeps, arguments.results, arguments.settings)
+    with working_here(not arguments.memory_gb):
+        sweeps = load_all(arguments.sweeps, arguments.results, arguments.settings)
     options = replace(options_of(arguments, cluster=False), on_end=arguments.on_end)
     return start(sweeps, options, advise=True)
 

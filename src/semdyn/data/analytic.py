@@ -36,6 +36,10 @@ class Analytic(Model):
         blurred = self.holdout and self.input_correlation  # inputs are made without the held-out
         return not (self.weighted or self.autoassociate or blurred)
 
+    @property
+    def planned_from_a_table(self) -> bool:
+        return not self._closed_form
+
     @cached_property
     def _order(self) -> Array:
         """The places of the non-null modes, strongest first."""

@@ -13,6 +13,7 @@ from semdyn.arrays import Array, Stream, generator
 from semdyn.data.frequencies import by_position
 from semdyn.data.groups import Groups, members
 from semdyn.data.limits import MAX_ENTRIES, check_dense
+from semdyn.data.memory import check_memory
 from semdyn.data.modes import ExpectedModes, measure_modes
 from semdyn.data.preprocessing import correlated_inputs, count_held_out, held_out, standardised
 from semdyn.data.reading.side_file import SideFile
@@ -144,6 +145,22 @@ class Model(ABC):
             )
         if self.input_correlation:
             check_dense(items, key="input_correlation")
+
+    @property
+    def planned_from_a_table(self) -> bool:
+        """Whether `spectrum` needs a table. If not, only the jobs need the memory for one."""
+        return True
+
+    def check_room(self) -> None:
+        """Refuse to draw and decompose a table that this machine's memory cannot hold."""
+        items, features = self.shape
+        copies = 0 if self.center == self.scale == "none" else 2  # at the peak, as measured
+        if self.masked:
+            copies = 7
+        elif self.weighted or self.n_inputs or not self._outline.values.size:
+            copies = 4
+        what = f"a table of {items:,} items × {features:,} features must be decomposed here"
+        check_memory(8 * copies * items * features, what, "Use a smaller one.", key=None)
 
     @property
     @abstractmethod

@@ -9,6 +9,7 @@ from typing import Any, Self
 
 import psutil
 
+from semdyn.data.memory import memory_limit
 from semdyn.errors import InputError
 from semdyn.planning.cards import float64_speed, survey
 from semdyn.planning.cost import Machine
@@ -165,7 +166,7 @@ def local_options(
         gpus=len(cards),
         gpu_speed=min(map(float64_speed, cards), default=1.0),
         gpu_memory_gb=None if memory_gb else card_gb,
-        memory_gb=memory_gb or psutil.virtual_memory().total / 1e9,
+        memory_gb=memory_gb or memory_limit() / 1e9,
         passed_over=objections,
         **more,
     )

@@ -55,6 +55,8 @@ class Expectation:
     @classmethod
     def of(cls, model: Model, data_seed: int | None = None) -> Self:
         """Ask the model once, for all the points that share it."""
+        if model.planned_from_a_table:
+            model.check_room()
         shape, seed = TaskShape.of(model), data_seed or 0
         if model.sampled or isinstance(model, Analytic) or not model.holdout:
             seed = 0  # otherwise seed 0 would train on entries that these runs hold out

@@ -38,6 +38,7 @@ class _Source:
 
     @cached_property
     def value_range(self) -> tuple[float, float]:
+        self.model.check_room()
         values = self.model.table(0).values
         return values.min(), values.max()
 

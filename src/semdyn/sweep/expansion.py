@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from semdyn.data.memory import refusing_shortage
 from semdyn.errors import InputError
 from semdyn.measures import Variable
 from semdyn.sweep import sampling
@@ -48,7 +49,8 @@ def expand(document: Mapping[str, Any], folder: Path, workers: int = 1) -> Sweep
     try:
         file = SweepFile.read(document, registry)
         homes |= {key: name for name in SECTIONS for key in flatten(getattr(file, name))}
-        return _expand(file, registry, workers)
+        with refusing_shortage("planning this sweep"):
+            return _expand(file, registry, workers)
     except InputError as error:
         placed = error.key in homes and error.key not in document
         key = f"{homes[error.key or '']}.{error.key}" if placed else error.key

@@ -54,6 +54,7 @@ def _network(
     def sized(network: NetworkKeys) -> Settings:
         return with_sizes(guards.with_widths(replace(asked, network=network)), expect)
 
+    model.check_room()
     network, task = replace(asked.network, init=OwnStart.name), Task(model.table(expect.seed))
     shapes = layout_of(expect.task, sized(network)).table_shapes[: network.depth]
     arrays = start.given(shapes, task.table, 0)

@@ -155,6 +155,11 @@ class SweepFile(BaseModel, extra="forbid", frozen=True):
                 f"{raw} is a range, which is not read. Give a count, such as 4 for the seeds 0 to "
                 "3, or list them: [0, 1, 2, 3]."
             )
+        if isinstance(raw, list | tuple | range) and len(raw) > MAX_AXIS:
+            raise ValueError(
+                f"{len(raw):,} are listed, and the limit is {MAX_AXIS:,}. Give a count instead, "
+                f"of up to {MAX_SEEDS:,}."
+            )
         seeds = Reader(int, {"ge": 0}).read(raw)
         if isinstance(seeds, Draw):
             raise ValueError("they cannot be drawn. Give a count, or list them: [0, 5].")

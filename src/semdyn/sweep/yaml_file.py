@@ -8,6 +8,7 @@ from ruamel.yaml.error import MarkedYAMLError, YAMLError
 from ruamel.yaml.nodes import MappingNode, Node, ScalarNode
 
 from semdyn.errors import InputError
+from semdyn.sweep.number_lists import lift_numbers, restore_numbers
 
 MAX_BYTES = 5_000_000
 # More levels than any file needs, and few enough for whatever walks them.
@@ -33,8 +34,12 @@ def parse_yaml(text: str, source: str, *, typed: bool = False) -> Any:
     """The value that a text holds. Errors begin with `source`."""
     yaml = YAML(typ="safe" if typed else "base", pure=True)
     try:
+        shortened, runs = (text, {}) if typed else lift_numbers(text)
+        nodes = list(yaml.compose_all(shortened))
+        if not restore_numbers(nodes, runs):
+            nodes = list(yaml.compose_all(text))
         # An empty document is only a line of dashes.
-        nodes = [node for node in yaml.compose_all(text) if node.value != ""]
+        nodes = [node for node in nodes if node.value != ""]
         if not nodes:
             return None
         if len(nodes) > 1:

@@ -66,5 +66,5 @@ def test_a_row_of_nulls_is_missing_and_not_lost(read):
 
 def test_size_is_judged_from_the_metadata(read, monkeypatch):
     monkeypatch.setattr(limits, "MAX_CELLS", 5)
-    with pytest.raises(InputError, match="holds 2 × 3 cells"):
+    with pytest.raises(InputError, match="holds about 2 × 3 cells"):
         read(PETS.to_parquet(), "t.parquet")

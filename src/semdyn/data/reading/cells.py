@@ -9,7 +9,9 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from semdyn.arrays import Array
-from semdyn.data.limits import check_cells
+from semdyn.data.limits import PART, check_cells, table_bytes
+from semdyn.data.memory import check_memory
+from semdyn.data.reading.options import Options
 from semdyn.errors import InputError
 
 Strings: TypeAlias = Any  # an Arrow array of text: many cells, and no Python object for each
@@ -17,6 +19,8 @@ Strings: TypeAlias = Any  # an Arrow array of text: many cells, and no Python ob
 # A record is a row's cells joined by ASCII's unit separator, which Python counts as white space.
 JOINT = "\x1f"
 BLOCK_CHARACTERS = 1 << 20
+# The memory for a cell and for a row, beside their text; and for a cell of the block at hand.
+CELL_BYTES, ROW_BYTES, TAKING_BYTES = 4, 56, 40
 
 
 @dataclass(frozen=True, eq=False)
@@ -44,6 +48,7 @@ class Cells:
     ) -> Self:
         """The cells of (line number, record) pairs."""
         blocks, lines, widths, starts, bounds, widest = [], [], [], [], [0], 0
+        tallest = 0
         for numbers, batch in _batches(records):
             rows = pc.split_pattern(pa.array([*batch, ""], pa.large_string()), JOINT)
             offsets = rows.offsets.to_numpy()[:-1].astype(np.int64)
@@ -54,6 +59,9 @@ class Cells:
             bounds.append(bounds[-1] + len(batch))
             widest = max(widest, int(widths[-1].max()))
             check_cells(source, bounds[-1], widest, verb="holds at least")
+            tallest = max(tallest, len(batch))
+            what = f"{source} holds at least {bounds[-1]:,} × {widest:,} cells"
+            check_memory(TAKING_BYTES * tallest * widest + ROW_BYTES * bounds[-1], what, PART)
         if not blocks:
             raise InputError(f"{source} is empty.", key="path")
         line, width, start = map(np.concatenate, (lines, widths, starts))
@@ -111,6 +119,16 @@ class Cells:
     def error(self, row: int, column: int | None, message: str, key: str = "path") -> InputError:
         """An error that starts with the file and the place."""
         return InputError(f"{self.source}, {self.place(row, column)}: " + message, key=key)
+
+
+def check_ahead(source: str, rows: int, columns: int, text: float, options: Options) -> None:
+    """Refuse a file by an estimate of its shape and of the bytes of its text, before it is read."""
+    check_cells(source, rows, columns, verb="holds about")
+    size = text + CELL_BYTES * rows * columns + ROW_BYTES * rows
+    chosen = options.keep_items or options.keep_features or options.value_column
+    if options.layout in ("wide", "transposed") and not (chosen or options.omit_columns):
+        size += table_bytes(rows, columns)
+    check_memory(size, f"{source} holds about {rows:,} × {columns:,} cells", PART)
 
 
 def _batches(records: Iterable[tuple[int, str]]) -> Iterator[tuple[list[int], list[str]]]:

@@ -7,6 +7,7 @@ from itertools import count
 import numpy as np
 
 from semdyn.arrays import Array
+from semdyn.data.limits import check_table
 from semdyn.data.reading.lazy_table import Labels, LazyTable, Place
 from semdyn.data.reading.names import locate_all, quoted
 from semdyn.data.reading.options import Options
@@ -27,6 +28,7 @@ def feature_table(lazy: LazyTable, options: Options, *, fill: bool = True) -> Ta
     source, rows, columns = lazy.source, lazy.rows, replace(lazy.columns, noun="feature")
     inputs = None
     if columns.inputs:
+        check_table(source, rows.size, len(columns.inputs))
         inputs = lazy.read(np.arange(rows.size), np.array(columns.inputs))
         screen_missing(inputs, options, source, lambda i, j: lazy.place(i, columns.inputs[j]))
         gaps = np.isnan(inputs)
@@ -42,6 +44,7 @@ def feature_table(lazy: LazyTable, options: Options, *, fill: bool = True) -> Ta
         columns = replace(columns, names=None)  # only the inputs have names
     items = select(rows, options)
 
+    check_table(source, len(items), len(features))
     values = lazy.read(items, features)
     _refuse_row_numbers(values, rows, items, options)
     _refuse_row_numbers(values.T, columns, features, options)

@@ -6,7 +6,8 @@ from pathlib import Path
 import numpy as np
 
 from semdyn.arrays import Array
-from semdyn.data.limits import check_dense
+from semdyn.data.limits import PART, check_dense, check_diagonalising
+from semdyn.data.memory import check_memory
 from semdyn.data.reading.cells import Cells
 from semdyn.data.reading.formats import read_cells, resolve
 from semdyn.data.reading.names import DITTO_MARKS, quoted, tidy
@@ -14,6 +15,7 @@ from semdyn.data.reading.numbers import read_numbers
 from semdyn.data.reading.options import Options
 from semdyn.errors import InputError, keyed
 
+_EDGE_BYTES = 600  # for the Python objects of a row
 _HEADINGS = (("source", "target"), ("from", "to"), ("node1", "node2"), ("item1", "item2"))
 
 
@@ -26,6 +28,7 @@ def read_edges(file: str, folder: Path, options: Options) -> dict[str, Array]:
     cells, header = read_cells(resolve(file, folder), options), options.header
     top, columns = _locate(cells, header)
     rows = range(top + header, len(cells) - options.skip_footer)
+    _refuse_huge(cells, rows, columns)
     fields = [_fields(cells, row, columns) for row in rows]
     _check_header(cells, top, columns, fields, header)
     weights = _weights(cells, np.array(rows), [text for *_, text in fields], columns[2], options)
@@ -44,12 +47,20 @@ def read_edges(file: str, folder: Path, options: Options) -> dict[str, Array]:
     edges = sorted(edge for edge, (weight, _) in found.items() if weight and edge[0] != edge[1])
     if not edges:
         raise InputError(f"{cells.source} has no edge between two nodes.", key="path")
-    check_dense(len(nodes), key="path")
+    check_diagonalising(len(nodes), key="path")
     return {
         "names": np.array(list(nodes), dtype=str),
         "edges": np.array(edges, dtype=np.int64),
         "weights": np.array([found[edge][0] for edge in edges]),
     }
+
+
+def _refuse_huge(cells: Cells, rows: range, columns: list[int]) -> None:
+    """Refuse too many edges or nodes, before the rows are looked at one by one."""
+    check_memory(_EDGE_BYTES * len(rows), f"{cells.source} lists {len(rows):,} edges", PART)
+    if rows:
+        ends = (cells.column(at, np.asarray(rows)).unique().to_pylist() for at in columns[:2])
+        check_dense(len({tidy(name) for names in ends for name in names}), key="path")
 
 
 def _locate(cells: Cells, header: bool) -> tuple[int, list[int]]:

@@ -6,7 +6,8 @@ from functools import partial
 import numpy as np
 
 from semdyn.arrays import Array
-from semdyn.data.limits import check_cells
+from semdyn.data.limits import PART
+from semdyn.data.memory import check_memory
 from semdyn.data.reading.cleaning import first_repeat, merge, screen_missing
 from semdyn.data.reading.lazy_table import Labels, LazyTable
 from semdyn.data.reading.names import DITTO_MARKS, folded, quoted, tidy
@@ -16,6 +17,7 @@ from semdyn.data.reading.region import FEATURE_HEADINGS, Region
 from semdyn.errors import InputError, keyed
 
 _SAMPLE = 200
+_PAIR_BYTES = 80  # for the indices and the value of a row
 _BOOKKEEPING = re.compile(r"(?<![a-z])id(?![a-z])|participant|subject|respondent|rater|trial|rank")
 _SPELLED = keyed("Set `spellings: merge` if they are one, or `spellings: keep` if they are two.")
 _DITTO = keyed(
@@ -30,6 +32,7 @@ def open_long(region: Region, options: Options, unlisted: float = 0) -> LazyTabl
     A pair that is not listed has the value `unlisted`, or is missing if it is a similarity.
     """
     cells, rows = region.cells, region.rows
+    check_memory(_PAIR_BYTES * len(rows), f"{cells.source} lists {len(rows):,} pairs", PART)
     item_column, feature_column, value_column = _roles(region, options)
     square = options.content == "similarity"
     seen: dict[str, str] = {}
@@ -61,7 +64,6 @@ def open_long(region: Region, options: Options, unlisted: float = 0) -> LazyTabl
 
     def read(some_items: Array, some_features: Array) -> Array:
         shape = len(some_items), len(some_features)
-        check_cells(cells.source, *shape, verb="would make a table of")
         wanted = np.isin(item_of, some_items) & np.isin(feature_of, some_features)
         at = rows[wanted]
         pairs = np.searchsorted(some_items, item_of[wanted]) * shape[1]

@@ -5,7 +5,9 @@ Nothing is unpickled.
 
 import math
 import re
+import struct
 import zipfile
+import zlib
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -17,7 +19,8 @@ import numpy as np
 from numpy.lib import format as npy
 
 from semdyn.arrays import Array
-from semdyn.data.limits import check_cells
+from semdyn.data.limits import PART, check_cells, check_table
+from semdyn.data.memory import check_memory
 from semdyn.data.reading.lazy_table import Labels, LazyTable
 from semdyn.data.reading.names import locate, locate_all, tidy
 from semdyn.data.reading.numbers import recode_numbers
@@ -27,6 +30,7 @@ from semdyn.errors import InputError, keyed
 MATRIX_MARKET = (".mtx", ".mm")
 _UNNAMED = "an array"  # of a file that holds only one
 _SPARSE_PARTS = {"format", "shape", "data"}  # what `scipy.sparse.save_npz` always writes
+_LABEL_BYTES = 100  # for the name and the indices of a row or a column
 
 
 @dataclass(frozen=True)
@@ -55,6 +59,16 @@ def decoding(path: Path) -> Iterator[None]:
         ) from error
 
 
+def _fitting(name: str, size: float, load: Callable[[], Any]) -> Callable[[], Any]:
+    """`load`, after a check that its bytes fit. A small file can unpack to any size."""
+
+    def checked() -> Any:
+        check_memory(size, f"{name} is too large to load", PART)
+        return load()
+
+    return checked
+
+
 def list_variables(path: Path, options: Options) -> Variables:
     """The arrays that a file holds, by name."""
     with decoding(path):
@@ -76,10 +90,14 @@ def open_matrix(path: Path, variables: Variables, options: Options) -> LazyTable
     name = _choose(path, variables, options)
     matrix = _unfolded(variables[name], options) or variables[name]
     if path.suffix.lower() == ".mat":  # names come from the matrix's own struct
-        struct, steps = name.rpartition(".")[0], {n: n.rpartition(".") for n in variables}
-        variables = {last: variables[n] for n, (own, _, last) in steps.items() if own == struct}
+        parent, steps = name.rpartition(".")[0], {n: n.rpartition(".") for n in variables}
+        variables = {last: variables[n] for n, (own, _, last) in steps.items() if own == parent}
     source = path.name if name == _UNNAMED else f"{path.name}, variable {name}"
     check_cells(source, *matrix.shape)
+    what = f"{source} holds {matrix.shape[0]:,} × {matrix.shape[1]:,} cells"
+    check_memory(_LABEL_BYTES * sum(matrix.shape), what, PART)
+    if not (options.keep_items or options.keep_features or options.omit_columns):
+        check_table(source, *matrix.shape)
     roles = ["item", "feature"][:: 1 if options.layout == "wide" else -1]
     if [dimension.lower().removesuffix("s") for dimension in matrix.dimensions] == roles[::-1]:
         other = "transposed" if options.layout == "wide" else "wide"
@@ -216,6 +234,7 @@ def _matlab(path: Path, options: Options) -> Variables:
     from scipy import io
 
     def load(name: str) -> Any:
+        check_memory(2 * sizes[name], f"{path.name}, variable {name} is too large to load", PART)
         return io.loadmat(path, variable_names=[name])[name]
 
     if io.matlab.matfile_version(path)[0] == 2:
@@ -224,6 +243,9 @@ def _matlab(path: Path, options: Options) -> Variables:
         )
     others = "char", "cell", "struct", "object", "function", "opaque", "unknown"
     stored = io.whosmat(path)
+    sizes = dict.fromkeys((name for name, _, _ in stored), path.stat().st_size)
+    if io.matlab.matfile_version(path)[0] == 1:  # version 4 has no compression
+        sizes |= zip((name for name, _, _ in stored), _unpacked_sizes(path), strict=False)
     variables = {
         name: StoredArray(shape, kind not in others, partial(load, name))
         for name, shape, kind in stored
@@ -236,6 +258,19 @@ def _matlab(path: Path, options: Options) -> Variables:
         if kind in ("struct", "cell") and (search or name in named):
             variables |= _members(name, load(name))
     return variables
+
+
+def _unpacked_sizes(path: Path) -> Iterator[int]:
+    """The bytes of each variable of a MAT file, from its tag. Type 15 is a compressed variable."""
+    with path.open("rb") as file:
+        tag = struct.Struct("<II" if file.read(128)[126:] == b"IM" else ">II")
+        while len(head := file.read(tag.size)) == tag.size:
+            kind, size = tag.unpack(head)
+            end = file.tell() + size
+            if kind == 15:
+                _, size = tag.unpack(zlib.decompressobj().decompress(file.read(4096), tag.size))
+            yield size
+            file.seek(end)
 
 
 def _members(name: str, array: Any) -> Iterator[tuple[str, StoredArray]]:
@@ -260,13 +295,16 @@ def _npz(path: Path) -> Variables:
     from scipy.sparse import load_npz
 
     shape = tuple(arrays["shape"].load().tolist())
-    return {_UNNAMED: StoredArray(shape, True, partial(load_npz, path))}
+    size = 2 * sum(part.file_size for part in archive.infolist())  # with its copy by rows
+    return {_UNNAMED: StoredArray(shape, True, _fitting(path.name, size, partial(load_npz, path)))}
 
 
 def _matrix_market(path: Path) -> StoredArray:
     from scipy.io import mminfo, mmread
 
-    return StoredArray(mminfo(path)[:2], True, partial(mmread, path))
+    rows, columns, entries, form, _, symmetry = mminfo(path)
+    size = entries * (8 if form == "array" else 32 if symmetry == "general" else 64)
+    return StoredArray((rows, columns), True, _fitting(path.name, size, partial(mmread, path)))
 
 
 def _numpy(file: Path | zipfile.Path) -> StoredArray:
@@ -277,7 +315,8 @@ def _numpy(file: Path | zipfile.Path) -> StoredArray:
     with file.open("rb") as stream:
         old = npy.read_magic(stream) == (1, 0)
         shape, _, dtype = (npy.read_array_header_1_0 if old else npy.read_array_header_2_0)(stream)
-    return StoredArray(shape, dtype.kind in "biufc", load)
+    size = math.prod(shape) * dtype.itemsize
+    return StoredArray(shape, dtype.kind in "biufc", _fitting(file.name, size, load))
 
 
 def _netcdf(path: Path) -> Variables:
@@ -293,7 +332,9 @@ def _netcdf(path: Path) -> Variables:
                 return np.ma.filled(array.astype(np.float64), np.nan)
             return netCDF4.chartostring(array) if array.dtype == "S1" else array
 
-        return StoredArray(stored.shape, numeric, load, stored.dimensions)
+        size = 18 * math.prod(stored.shape)  # as it is stored and in float64, each with its mask
+        checked = _fitting(f"{path.name}, variable {name}", size, load)
+        return StoredArray(stored.shape, numeric, checked, stored.dimensions)
 
     with netCDF4.Dataset(path) as dataset:
         return {name: variable(name, stored) for name, stored in dataset.variables.items()}

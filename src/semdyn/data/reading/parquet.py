@@ -9,9 +9,12 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
-from semdyn.data.limits import check_cells
-from semdyn.data.reading.cells import BLOCK_CHARACTERS, JOINT, Cells, Strings
+from semdyn.data.limits import PART, check_cells
+from semdyn.data.memory import check_memory
+from semdyn.data.reading.cells import BLOCK_CHARACTERS, JOINT, Cells, Strings, check_ahead
 from semdyn.data.reading.options import Options
+
+_VALUE_BYTES = 12  # for a value while Arrow decodes it, and as a short text
 
 
 class _ParquetCells(Cells):
@@ -22,9 +25,13 @@ class _ParquetCells(Cells):
 
 def read_parquet(path: Path, options: Options) -> Cells:
     """The columns' names, and then the rows. An index that pandas stored comes first."""
-    with pq.ParquetFile(path) as file:
-        check_cells(path.name, file.metadata.num_rows, file.metadata.num_columns)
+    metadata = pq.read_metadata(path)
+    _refuse_huge(path.name, metadata, options)
+    # Text stays in its dictionary, as in the file, until it is known to fit.
+    text = [c.path for c in metadata.schema if c.physical_type == "BYTE_ARRAY" and c.name == c.path]
+    with pq.ParquetFile(path, metadata=metadata, read_dictionary=text) as file:
         table = file.read().flatten()
+    check_memory(sum(map(_text_bytes, table.columns)), f"{path.name} holds too much text", PART)
     index = (table.schema.pandas_metadata or {}).get("index_columns", [])
     columns = sorted(
         zip(table.column_names, table.columns, strict=True), key=lambda c: c[0] not in index
@@ -37,7 +44,7 @@ def read_parquet(path: Path, options: Options) -> Cells:
     check_cells(path.name, len(table), len(headings))
 
     def records() -> Iterator[str]:
-        step = max(1000, BLOCK_CHARACTERS // len(headings))
+        step = max(BLOCK_CHARACTERS // len(headings), 1000 if len(columns) > 100 else 1)
         for start in range(0, len(table), step):
             parts = (column.slice(start, step) for _, column in columns)
             yield from pc.binary_join_element_wise(
@@ -46,6 +53,25 @@ def read_parquet(path: Path, options: Options) -> Cells:
 
     header = [(0, JOINT.join(headings))] if options.header else []
     return _ParquetCells.from_records(chain(header, enumerate(records(), 1)), path.name, None)
+
+
+def _refuse_huge(source: str, metadata: Any, options: Options) -> None:
+    """Judge a file by its footer, which counts every entry of a list."""
+    groups = map(metadata.row_group, range(metadata.num_row_groups))
+    chunks = [group.column(at) for group in groups for at in range(group.num_columns)]
+    cells, rows = sum(chunk.num_values for chunk in chunks), metadata.num_rows
+    loaded = max(_VALUE_BYTES * cells, sum(chunk.total_uncompressed_size for chunk in chunks))
+    check_ahead(source, rows, cells // max(rows, 1), loaded, options)
+
+
+def _text_bytes(column: Any) -> int:
+    """The length of a dictionary's text once it is written out in every row; else 0."""
+    if not pa.types.is_dictionary(column.type):
+        return 0
+    if column.type.value_type not in (pa.string(), pa.binary()):
+        return 0
+    lengths = (pc.binary_length(chunk.dictionary).take(chunk.indices) for chunk in column.chunks)
+    return sum(pc.sum(each).as_py() or 0 for each in lengths)
 
 
 def _length(column: Any) -> int:

@@ -6,6 +6,7 @@ from pathlib import Path
 import numpy as np
 
 from semdyn.arrays import Array
+from semdyn.data.memory import refusing_shortage
 from semdyn.data.reading.cleaning import distinct_names, feature_table, merge, refuse_totals, select
 from semdyn.data.reading.formats import (
     MATRICES,
@@ -63,11 +64,12 @@ def read_exact(path: Path | str, options: Options, folder: Path, *, fill: bool =
 
     `fill` is as for `feature_table`.
     """
-    lazy = open_table(path, options, folder)
-    if options.content == "similarity":
-        table = similarity_table(lazy, options)
-    else:
-        table = feature_table(lazy, options, fill=fill)
+    with refusing_shortage(Path(path).name):
+        lazy = open_table(path, options, folder)
+        if options.content == "similarity":
+            table = similarity_table(lazy, options)
+        else:
+            table = feature_table(lazy, options, fill=fill)
     for array in (table.values, table.inputs, table.context):
         if array is not None:
             array += 0.0  # −0.0 equals 0.0, but would hash differently

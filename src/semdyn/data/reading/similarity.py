@@ -6,9 +6,9 @@ from dataclasses import replace
 import numpy as np
 
 from semdyn.arrays import Array
-from semdyn.data.limits import check_dense
+from semdyn.data.limits import check_diagonalising, check_table
 from semdyn.data.reading.cleaning import distinct_names, first_repeat, screen_missing, select
-from semdyn.data.reading.lazy_table import LazyTable, Place
+from semdyn.data.reading.lazy_table import Labels, LazyTable, Place
 from semdyn.data.reading.names import folded, quoted, word_for
 from semdyn.data.reading.options import Options
 from semdyn.data.table import Table
@@ -31,8 +31,9 @@ def stored_similarity(lazy: LazyTable, options: Options) -> tuple[Table, Place]:
             + rows.hint,
             key="content",
         )
-    labels = rows if rows.names else columns
+    labels = _item_labels(lazy)
     items = select(labels, options)
+    check_table(source, len(items), len(items))
     names, groups = distinct_names(labels, items, options)
     if groups is not None:
         fault = f"items of {source} cannot be merged. "
@@ -56,6 +57,10 @@ def blank_unused_triangle(matrix: Array) -> None:
     for half, other in ((below, below.T), (below.T, below)):
         if len(matrix) > 2 and not matrix[half].any() and np.isfinite(matrix[other]).all():
             matrix[half] = np.nan
+
+
+def _item_labels(lazy: LazyTable) -> Labels:
+    return lazy.rows if lazy.rows.names else lazy.columns
 
 
 def _column_order(lazy: LazyTable, rows: list[str], columns: list[str]) -> Array:
@@ -94,9 +99,9 @@ def _column_order(lazy: LazyTable, rows: list[str], columns: list[str]) -> Array
 
 def similarity_table(lazy: LazyTable, options: Options) -> Table:
     """Complete, symmetric similarities that `features_of` may factorise."""
+    check_diagonalising(len(select(_item_labels(lazy), options)), key="content")
     table, place = stored_similarity(lazy, options)
     matrix, source = table.values, lazy.source
-    check_dense(len(matrix), key="content")
     if not (known := np.nan_to_num(np.diag(matrix)) > 0).all():
         at = int(known.argmin())
         raise InputError(

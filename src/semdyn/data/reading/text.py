@@ -9,8 +9,7 @@ from itertools import chain, dropwhile, islice
 from pathlib import Path
 from typing import TextIO
 
-from semdyn.data.limits import check_cells
-from semdyn.data.reading.cells import JOINT, Cells
+from semdyn.data.reading.cells import JOINT, Cells, check_ahead
 from semdyn.data.reading.numbers import is_code, is_value
 from semdyn.data.reading.options import Options
 from semdyn.errors import InputError, keyed
@@ -114,7 +113,8 @@ def _refuse_huge(path: Path, options: Options) -> None:
         separator = _chosen(options) or _evident(top, options)
         lines = sample.count("\n") or 1
         cells = len(sample.split()) if separator == " " else sample.count(separator) + lines
-        check_cells(path.name, lines * size // _SAMPLE_BYTES, cells // lines, verb="holds about")
+        rows = lines * size // _SAMPLE_BYTES
+        check_ahead(path.name, rows, cells // lines, size - rows * (cells // lines), options)
 
 
 def _records(

@@ -12,7 +12,6 @@ from pathlib import Path
 import numpy as np
 
 from semdyn.arrays import Array
-from semdyn.data.limits import check_cells
 from semdyn.data.reading.cells import JOINT, Cells
 from semdyn.data.reading.lazy_table import Labels, LazyTable, Reader
 from semdyn.data.reading.names import tidy
@@ -118,7 +117,6 @@ def _binary(path: Path, options: Options) -> LazyTable:
             raise InputError(fault + "Fetch it again, or save the vectors as text.", key="path")
 
     def read(rows: Array, columns: Array) -> Array:
-        check_cells(path.name, len(rows), len(columns))
         values = np.empty((len(rows), len(columns)))
         with path.open("rb") as file:
             for vector, row in zip(values, rows, strict=True):

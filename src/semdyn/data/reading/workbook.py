@@ -1,6 +1,8 @@
 """The cells of a sheet of an Excel workbook."""
 
+import re
 import warnings
+import zipfile
 from collections.abc import Collection, Iterator
 from contextlib import closing
 from itertools import islice
@@ -9,26 +11,61 @@ from typing import Any
 
 import openpyxl
 
-from semdyn.data.reading.cells import JOINT, Cells
+from semdyn.data.limits import PART
+from semdyn.data.memory import check_memory
+from semdyn.data.reading.cells import JOINT, Cells, check_ahead
 from semdyn.data.reading.names import locate, tidy
 from semdyn.data.reading.numbers import is_value
 from semdyn.data.reading.options import Options
 from semdyn.errors import InputError, keyed
 
 _SAMPLE_ROWS = 50
+_SAMPLE_BYTES = 1 << 22
+_XML_BYTES = 4  # of memory, for each byte of the parts that openpyxl loads whole
 
 
 def read_workbook(path: Path, options: Options, naming: Collection[str]) -> Cells:
     """The cells of one sheet below `skip_rows`. Formulas give their last computed values."""
+    _refuse_long_texts(path)
     with warnings.catch_warnings():
         # openpyxl warns of styles and extensions that it would lose on saving.
         warnings.filterwarnings("ignore", module="openpyxl")
         with closing(openpyxl.load_workbook(path, read_only=True, data_only=True)) as book:
             for sheet in book.worksheets:
                 sheet.reset_dimensions()  # some programs store a wrong extent
+                _pass_over_empty_cells(sheet)
             sheet = _choose(book.worksheets, path.name, options, naming)
             source = f"{path.name}, sheet {sheet.title}"
+            _refuse_huge(path, sheet._worksheet_path, source, options)
             return Cells.from_records(_records(sheet, options), source, None)
+
+
+def _refuse_long_texts(path: Path) -> None:
+    """Refuse a workbook by the unpacked size of its texts and styles."""
+    with zipfile.ZipFile(path) as archive:
+        parts = [p for p in archive.infolist() if re.search("sharedStrings|styles", p.filename)]
+    size = sum(part.file_size for part in parts)
+    check_memory(_XML_BYTES * size, f"{path.name} unpacks to {size / 1e9:,.1f} GB of text", PART)
+
+
+def _refuse_huge(path: Path, part: str, source: str, options: Options) -> None:
+    """Judge a large sheet's number of filled cells from its start."""
+    with zipfile.ZipFile(path) as archive, archive.open(part) as file:
+        sample, size = file.read(_SAMPLE_BYTES), archive.getinfo(part).file_size
+    if size > _SAMPLE_BYTES:
+        rows = len(re.findall(rb"[<:]row[ >]", sample)) or 1
+        columns = len(re.findall(rb"<(?:\w+:)?(?:v|is)>", sample)) // rows
+        check_ahead(source, rows * size // _SAMPLE_BYTES, columns, 0, options)
+
+
+def _pass_over_empty_cells(sheet: Any) -> None:
+    """End each row at its last value. openpyxl would fill it up to the last formatted cell."""
+    padded_row = sheet._get_row
+
+    def row(cells: list[dict[str, Any]], *how: Any) -> Any:
+        return padded_row([cell for cell in cells if cell["value"] is not None], *how)
+
+    sheet._get_row = row
 
 
 def _choose(sheets: list[Any], source: str, options: Options, naming: Collection[str]) -> Any:
