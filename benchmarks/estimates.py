@@ -59,6 +59,9 @@ CASES = {
     "weights": case(tree(16, 200), FLOW, 64) | {"record": {"extra": ["weights"]}},
     "balanced": case({"model": "four_items"}, SMALL, 256, init="balanced"),
     "long": case({"model": "four_items"}, SMALL | {"t_max": 2000}, 512, hidden=4),
+    "gaps": case(tree(16, 200) | {"holdout": 0.2}, SMALL, 64, hidden=16),
+    "teacher": case({"model": "teacher", "n_items": 50, "n_features": 100}, SMALL, 128, hidden=8),
+    "rare": case(tree(64, 200) | {"zipf": 1}, LARGE | {"algorithm": "sgd"}, 64, hidden=16),
     "rumelhart": WORKLOADS["rumelhart-sgd"].document(128),
     "large": case(tree(256, 512), LARGE | {"t_max": 5}, 2, hidden=256),
 }

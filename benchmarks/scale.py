@@ -80,7 +80,7 @@ def train_quietly(round_: Round, name: str) -> bool:
         return run_shard(round_, name)
 
 
-def open_round(path: Path, store: Store, settings: list[str], runs_per_job: int) -> Round:
+def open_round(path: Path, store: Store, settings: list[str], runs_per_job: int | None) -> Round:
     sweep, options = load(path, settings), Options(runs_per_job=runs_per_job)
     freeze(store, sweep, options)
     round_ = Round.new(store)

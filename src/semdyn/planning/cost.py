@@ -27,6 +27,13 @@ COMPILED_BATCH_BYTES = 3e7
 COMPILED_BATCH_RUNS = 1024
 # A job cannot stop while it draws a batch.
 BUSY_SECONDS = 1.0
+# A later phase: seconds for its batch, and for a run that goes on with its table or with another.
+PHASE_SECONDS, CONTINUING_SECONDS, TURNING_SECONDS = 3e-3, 1e-4, 6e-4
+# The test loss: its effort for an entry, its share of an epoch where Gram matrices give it, and
+# what a step of the flow costs in such looks.
+TEST_EFFORT, GRAM_TEST_SHARE, TESTS_PER_FLOW_STEP = 15, 0.1, 8
+# The share of a whole epoch of `sgd` that one takes which shows no item.
+EMPTY_EPOCH = 0.12
 
 # All that is said of a card is an assumption, for one like an A100. `semdyn doctor` measures it.
 CUDA_START_SECONDS = 12.0  # torch with CUDA, a context, and the job's helpers
@@ -95,9 +102,15 @@ class Cost(NamedTuple):
         states = layout.snapshots * layout.size * snapshots
         table = 1.5e-4 + entries * (8e-9 + 5e-11 * rank) + rank**2 * (7e-8 + 1.3e-10 * rank)
         starting = 6e-5 + drawn * (1.5e-8 + 1.2e-10 * (rank + across))
+        if point.previous:
+            starting += CONTINUING_SECONDS if point.same_task else TURNING_SECONDS
         measuring = 2.5e-8 * stored + 4e-8 * layout.snapshots * min(rank, across)
         measuring += 1e-3 * (len(point.extra) + (point.data.name == "planted"))
         measuring += 1e-10 * layout.snapshots * entries * across * point.keeps_states
+        if point.masked and trained:  # an SVD of the predictions at each snapshot
+            side = min(rank, across) if layout.functions[-1].linear else rank
+            lines = layout.n_items + layout.n_features
+            measuring += layout.snapshots * (8e-5 + 1e-9 * lines * side * min(side, 64))
         if has_exact_twin(point):
             lines = layout.widths[0] + layout.widths[-1] + across
             measuring += 6e-3 + 250 * lines * across**2 * 2e-10  # as many QR decompositions
@@ -105,7 +118,7 @@ class Cost(NamedTuple):
         held += 8 * 8 * layout.snapshots * min(rank, across)  # the closed form of every mode
         held += 8 * (6 * layout.size + states) * layout.narrowed
 
-        layout, steps = layout.stepped, point.steps * trained
+        layout, steps = layout.stepped, priced_steps(point) * trained
         if layout.algorithm == "flow" and layout.depth > 2:
             steps *= 0.7  # that count assumes the largest curvature all the way
         path, host = path_of(layout, machine.device), (starting + measuring) / machine.cores
@@ -139,6 +152,18 @@ class Cost(NamedTuple):
             memory += RECORDER_BYTES / best
         disk = 8 * (stored + point.kept_numbers) + 40
         return cls(training, host, batch, table / machine.cores, memory, disk, int(best))
+
+
+def priced_steps(point: Point) -> float:
+    """A run's work in plain steps: more if it is tested, and fewer if `sgd` skips rare items."""
+    layout, share = point.layout.stepped, min(point.shown + EMPTY_EPOCH, 1)
+    if point.tested and layout.gram:
+        share += GRAM_TEST_SHARE
+    elif point.tested:
+        looks = TESTS_PER_FLOW_STEP / RATES_PER_FLOW_STEP if layout.algorithm == "flow" else 1
+        effort = TEST_EFFORT * layout.columns * layout.widths[-1]
+        share += looks * effort / layout.effort / max(point.shown, 1)
+    return point.steps * share
 
 
 def has_exact_twin(point: Point) -> bool:

@@ -14,6 +14,8 @@ from semdyn.store.spill_file import HELD_BYTES
 
 # What a job holds for each of its runs, however far it is: ids, in lists and sets.
 RUN_BYTES = 500
+# And for each of its points: their records, settings and layouts.
+POINT_BYTES = 8000
 # A lone CPU job with large tables can use a few threads for them and their SVD.
 MAX_THREADS = 4
 THREADED_ENTRIES = 1e6
@@ -150,7 +152,7 @@ def _manifest(pieces: Sequence[Piece], options: Options, threads: int) -> Manife
         batch_sizes=[piece.batch for _, piece in entries],
         threads=threads,
         seconds=STARTS[pieces[0].device] + seconds,
-        memory=START_BYTES + memory + 3 * HELD_BYTES + RUN_BYTES * n_runs,
+        memory=START_BYTES + memory + 3 * HELD_BYTES + RUN_BYTES * n_runs + POINT_BYTES * len(work),
         cut=options.cut,
         sources=sorted({t.stored.shard.name for t, _ in work if t.stored}) or None,
         trainings=None if trainings == n_runs else trainings,

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 from semdyn.data.user_model import UserModel
 from semdyn.errors import InputError
-from semdyn.planning.cost import START_BYTES, Cost, has_exact_twin
+from semdyn.planning.cost import PHASE_SECONDS, START_BYTES, Cost, has_exact_twin, priced_steps
 from semdyn.planning.families import Family, Training
 from semdyn.planning.options import Options
 from semdyn.sweep.grid import MAX_RUNS
@@ -20,6 +20,7 @@ CPU_BATCH_BYTES = 6e8
 # Drawing a batch must fit well within SLURM's warning. Nobody knows what a user's function takes.
 DRAWING_SECONDS = 8
 OWN_TABLES = 16
+FINAL_BYTES = 400  # for the array and the key of a phase's final state
 
 
 @dataclass(eq=False, slots=True)  # not frozen, which is slow where there are 100,000
@@ -94,12 +95,15 @@ def family_cost(family: Family, options: Options, device: str) -> Cost:
         return costs[0]
     tables = {t.point.data_id: c.table_seconds for t, c in zip(trainings, costs, strict=True)}
     kinds = {batch_kind(t): c.batch_seconds for t, c in zip(trainings, costs, strict=True)}
+    later_phases = len(trainings[-1].point.chain) - 1
+    # A checkpoint needs the final state of every phase that others follow.
+    finals = sum(FINAL_BYTES + 8 * t.point.layout.state_size for t in trainings if t.children)
     return Cost(
         training_seconds=sum(cost.training_seconds for cost in costs),
         host_seconds=sum(cost.host_seconds for cost in costs),
-        batch_seconds=sum(kinds.values()),
+        batch_seconds=sum(kinds.values()) + PHASE_SECONDS * later_phases,
         table_seconds=sum(tables.values()),
-        memory=2 * max(cost.memory for cost in costs),
+        memory=2 * max(cost.memory for cost in costs) + finals,
         disk=sum(c.disk * len(t.measured) for t, c in zip(trainings, costs, strict=True)),
         best_batch=min(cost.best_batch for cost in costs),
     )
@@ -113,9 +117,11 @@ def costs_of(kind: Iterable[Family], options: Options, device: str) -> list[Cost
         point = family.root.point
         key: Hashable = family
         if family.lone:
-            length = round(20 * math.log1p(point.steps * family.root.to_train))  # to within 5%
+            length = round(
+                20 * math.log1p(priced_steps(point) * family.root.to_train)
+            )  # to within 5%
             measures = point.numbers, len(point.extra), point.data.name, has_exact_twin(point)
-            key = length, point.keep, measures
+            key = length, point.keep, point.masked, measures
         if key not in known:
             known[key] = family_cost(family, options, device)
         costs.append(known[key])

@@ -23,6 +23,8 @@ from semdyn.store.trainings import StoredTraining
 from semdyn.sweep.point import Point
 from semdyn.sweep.sweep import Sweep
 
+RECORD_BYTES = 700  # of a point, as JSON
+
 
 @dataclass(frozen=True, eq=False)
 class Plan:
@@ -65,12 +67,18 @@ class Plan:
 
     @property
     def disk(self) -> float:
-        """The expected size of the new shards, and of the summary that follows them, in bytes."""
-        return self.ledger.sweep.summary_bytes * bool(self.jobs) + sum(
+        """The expected size of the new shards and records, and of the summary, in bytes."""
+        if not self.jobs:
+            return 0
+        sweep = self.ledger.sweep
+        # A point is in sweep.json, and in the manifest and the sidecar of each of its shards.
+        records = len(sweep.points) + 2 * sum(len(job.points) for job in self.jobs)
+        results = sum(
             8.0 * (point.numbers + point.kept_numbers) * len(seeds)
             for job in self.jobs
             for point, (_, seeds) in zip(job.points, job.runs, strict=True)
         )
+        return sweep.summary_bytes + RECORD_BYTES * records + results
 
 
 def free_bytes(path: Path) -> int:

@@ -195,6 +195,8 @@ class Builder:
             keep=keep,
             reads=[measure.reads for measure in extras] or None,
             whole_table=whole_table,
+            tested=model.tested,
+            shown=expect.shown / expect.task.n_items if layout.resampled else 1,
             inputs=self.gathered.inputs,
         )
         # The id is a hash of the rest, and what is at hand need not be worked out again.

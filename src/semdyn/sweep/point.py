@@ -116,6 +116,8 @@ class Point:
     keep: str = "none"  # the `WEIGHTS` that its runs store
     reads: Sequence[str] | None = None  # the `WEIGHTS` that each of `extra` reads
     whole_table: bool = False  # whether a measure that reads all modes made `t_max: auto` longer
+    tested: bool = False  # whether training follows a test loss
+    shown: float = 1  # the mean frequency of its items, where `sgd` shows them that often
     inputs: Inputs = field(compare=False, repr=False)  # the sweep's
 
     def to_json(self) -> dict[str, Any]:

@@ -109,7 +109,7 @@ class Sweep:
         seeds = np.append(self.wanted.sum(axis=1), 0)[list(self.cells)]
         share = float(seeds.mean()) / len(self.seeds)
         numbers = self.summary_memory * (1 if share >= NEARLY_FULL else share)
-        return FILE_BYTES + VARIABLE_BYTES * len(self.variables) + numbers
+        return FILE_BYTES + VARIABLE_BYTES * (len(self.variables) + len(self.fixed)) + numbers
 
     def narrowed(self, refinement: Mapping[str, Any]) -> Self:
         """These candidates, cut to the values and seeds that a round of refinement has."""

@@ -94,7 +94,7 @@ class SweepFile(BaseModel, extra="forbid", frozen=True):
     @classmethod
     def _phases(cls, raw: dict[str, dict[str, Any]], info: ValidationInfo) -> dict[str, Any]:
         if len(raw) > MAX_PHASES:
-            raise ValueError(f"there are {len(raw):,}, and the limit is {MAX_PHASES}. Join some.")
+            raise ValueError(f"there are {len(raw):,}, and the limit is {MAX_PHASES:,}. Join some.")
         phases = {}
         for name, keys in raw.items():
             if not name.isidentifier():
