@@ -51,6 +51,7 @@ def measure(folder: Path, *arguments: str) -> tuple[str, str]:
     environment = os.environ | ONE_THREAD | {"PYTHONPATH": path, "TQDM_DISABLE": "1"}
     command = [sys.executable, *arguments]
     process = subprocess.Popen(command, cwd=folder, env=environment, stdout=subprocess.PIPE)
+    assert process.stdout
     output, (_, status, usage) = process.stdout.read(), os.wait4(process.pid, 0)
     if status:
         raise SystemExit(f"{command} failed")

@@ -46,7 +46,7 @@ def refusing_shortage(what: str) -> Iterator[None]:
         ) from None
 
 
-def _limits() -> list[tuple[float, float, str]]:
+def _limits() -> list[tuple[int, int, str]]:
     """Each limit in bytes, how much of it this process uses, and what sets it."""
     used = psutil.Process().memory_info()
     limits = [(psutil.virtual_memory().total, used.rss, "this machine")]

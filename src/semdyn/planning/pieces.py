@@ -117,9 +117,8 @@ def costs_of(kind: Iterable[Family], options: Options, device: str) -> list[Cost
         point = family.root.point
         key: Hashable = family
         if family.lone:
-            length = round(
-                20 * math.log1p(priced_steps(point) * family.root.to_train)
-            )  # to within 5%
+            steps = priced_steps(point) * family.root.to_train
+            length = round(20 * math.log1p(steps))  # to within 5%
             measures = point.numbers, len(point.extra), point.data.name, has_exact_twin(point)
             key = length, point.keep, point.masked, measures
         if key not in known:

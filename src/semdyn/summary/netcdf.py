@@ -66,7 +66,7 @@ def write_netcdf(dataset: xr.Dataset, path: Path) -> None:
             for name, variable in dataset.items():
                 labels = [str(label) for label in variable.coords if label not in variable.dims]
                 if labels:
-                    file.variables[name].coordinates = " ".join(labels)
+                    file.variables[str(name)].coordinates = " ".join(labels)
 
 
 def _append(file: Any, variables: Sequence[xr.DataArray], tiled: bool) -> None:
