@@ -82,7 +82,7 @@ def job(workload: Workload, options: Options, device: str, cores: int) -> Timing
             with spread(cores, manifest, device, scratch=scratch) as work:
                 while not work.finished:
                     work.step()
-                write_shard(Store(Path(folder)), manifest, work.blocks, 0, [this_code()])
+                write_shard(Store(Path(folder)), manifest, work.blocks, 0, [this_code()], {})
             seconds += time.perf_counter() - began
             blocks, paths = blocks + merge(work.blocks), paths | work.paths
     planned = sum(manifest.seconds - CUDA_START_SECONDS for manifest in manifests)

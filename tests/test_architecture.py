@@ -12,6 +12,7 @@ from semdyn.sweep.schema import HOMES, SECTIONS
 
 ORDER = [
     ["errors", "wording", "keys", "arrays"],
+    ["fingerprint"],
     ["usercode", "bundled", "seeding", "intervals"],
     ["theory"],
     ["data"],

@@ -128,7 +128,7 @@ def simulate(
                 tried[point.id].update(new)
         for manifest in cut(todo, options):
             with claimed(manifest.device, options.device) as claim:
-                work = Work(manifest, claim.device)
+                work = Work(manifest.held_to(expanded.draws), claim.device)
                 while not work.finished:
                     work.step()
             blocks += work.blocks

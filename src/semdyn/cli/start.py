@@ -28,6 +28,7 @@ from semdyn.monitor.convergence import unconverged
 from semdyn.monitor.sweep_status import SweepStatus
 from semdyn.planning.options import Options
 from semdyn.planning.reasons import announce
+from semdyn.planning.redrawing import refuse_changed_draws
 from semdyn.planning.updating import resumable
 from semdyn.store.files import FULL_DISK
 from semdyn.store.folder import Store
@@ -35,7 +36,6 @@ from semdyn.store.lease import STALE_SECONDS, BusyError, Lease, ask_to_stop, hol
 from semdyn.store.ledger import Ledger
 from semdyn.store.ownership import claim
 from semdyn.sweep.sweep import Sweep
-from semdyn.sweep.versions import current
 
 
 def say(text: str) -> None:
@@ -99,10 +99,12 @@ def resume(arguments: Namespace) -> bool:
     if options.environment is not None:
         restore_environment(options.environment)
     detach = options.detached and not arguments.wait
-    if (sweep := store.sweep()).versions != current():
-        updated = resumable(Ledger.read(store, sweep))  # which refuses before anything is touched
+    ledger = Ledger.read(store, store.sweep())
+    if not ledger.complete:  # these refuse before anything is touched
+        ledger = replace(ledger, sweep=resumable(ledger))
+        refuse_changed_draws(ledger)
         if detach:  # or else only the controller's log would say so
-            announce(Ledger.read(store, updated), say)
+            announce(ledger, say)
     if detach or arguments.on_end is not None:
         with in_charge(store, say):
             if arguments.on_end is not None:

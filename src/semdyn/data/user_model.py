@@ -13,6 +13,7 @@ from semdyn.data.groups import members
 from semdyn.data.model import Model
 from semdyn.data.table import Table
 from semdyn.errors import InputError
+from semdyn.fingerprint import agree, fingerprint
 from semdyn.keys import key
 from semdyn.usercode import UserFunction
 
@@ -51,7 +52,9 @@ class UserModel(Model):
                 )
             return settled
         seed, table = settled._pilot
-        if not np.array_equal(table.values, settled.draw(generator(seed, Stream.TABLE)).values):
+        again = settled.draw(generator(seed, Stream.TABLE))
+        same = agree(fingerprint(vars(table)), fingerprint(vars(again)))
+        if not (same and np.array_equal(table.values, again.values)):
             raise InputError(
                 f"{code.reference} gives two tables for one seed. Give it a parameter called "
                 "rng, and draw all random numbers from that."
@@ -81,6 +84,11 @@ class UserModel(Model):
     @property
     def _example(self) -> Table:
         return self._prepared(self._outline, self._pilot[0]) if self._pilot else self._outline
+
+    @property
+    def pilot(self) -> tuple[int, Table] | None:
+        """The seed and the table that it is planned with, unless the function only raises."""
+        return (self._pilot[0], self._example) if self._pilot else None
 
     @property
     def shape(self) -> tuple[int, int]:

@@ -17,6 +17,7 @@ from semdyn.errors import last_line
 from semdyn.job.supervisor import STOP_SIGNALS
 from semdyn.job.work import RunId, Work
 from semdyn.store.block import Block
+from semdyn.sweep.draws import Flat
 from semdyn.training.batching import batch_of
 from semdyn.training.problem import Problem
 
@@ -29,6 +30,7 @@ class Update:
 
     blocks: Sequence[Block] = ()  # the new ones
     errors: Mapping[str, Sequence[RunId]] | None = None  # all so far
+    draws: Flat | None = None  # the new ones
     finals: Mapping[RunId, Array] | None = None  # all that it holds, if they have changed
     # A batch that it now waits to have trained, and its runs.
     batch: Batch | None = None
@@ -134,8 +136,10 @@ class _Share(Work):
         """What is new since the last one."""
         new, self._new = self._new, Update()
         told, self._told = self._told, (len(self._finals), next(iter(self._finals), None))
+        seen = self._check.seen  # to which another thread may be adding
         return replace(
             new,
+            draws={key: seen.pop(key) for key in list(seen)},
             errors={line: list(runs) for line, runs in list(self.errors.items())},
             finals=None if told == self._told else self._finals,
             progress=(self._under_way(0 if new.batch else 1), self._under_way(1)),

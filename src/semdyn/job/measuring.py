@@ -8,7 +8,9 @@ import numpy as np
 
 from semdyn.arrays import Array, taken
 from semdyn.data import Model
+from semdyn.job.draw_check import DrawCheck
 from semdyn.measures import AUTOMATIC, EXTRAS, Measure, Run, Variable, core
+from semdyn.measures.user import UserMeasure
 from semdyn.store.block import Block, Header, group_by_point
 from semdyn.store.trainings import FINAL, KEPT, SNAPSHOTS, StoredTraining, label, own_stem
 from semdyn.sweep.namespace import YIELDING
@@ -78,6 +80,7 @@ class Trained:
         point: Point,
         measures: Sequence[Measure],
         stored: StoredTraining | None,
+        check: DrawCheck,
         report: Report,
     ) -> Block:
         """One run with its automatic and extra measures. Current stored ones are copied.
@@ -98,13 +101,16 @@ class Trained:
             block = self.plain([(row, point)], point.keep)
         header, failed = block.header, {}
         so_far = _Taken(dict(block.values), dict(header.variables), dict(header.sizes))
-        named = [(m.name, m) for m in automatic] + [(label(part), m) for part, m in extras]
-        for name, measure in named:
+        for part, measure in [*((None, measure) for measure in automatic), *extras]:
             try:
-                so_far, labels = so_far.extended(measure, run), labels | measure.labels(run)
+                more = so_far.extended(measure, run)
+                if part and isinstance(measure, UserMeasure):
+                    check.check_files(part, measure)
+                so_far, labels = more, labels | measure.labels(run)
             except MemoryError:  # the job's fault and not the measure's: a retry gets more
                 raise
             except (Exception, SystemExit) as error:
+                name = label(part) if part else measure.name
                 line = report(error, f"{name} at point {point.id}", run.problem.seed)
                 failed[name] = {line: header.runs}
         values, variables, sizes = so_far

@@ -8,6 +8,7 @@ import numpy as np
 from semdyn.arrays import Stream
 from semdyn.data.model import Model, table_of
 from semdyn.data.user_model import UserModel
+from semdyn.job.draw_check import DrawCheck
 from semdyn.job.schedule import Batch
 from semdyn.planning.families import Training
 from semdyn.seeding import generators
@@ -23,10 +24,10 @@ Started = tuple[Batch, list[Problem]]
 
 
 class Problems:
-    """Makes each batch's problems. A run whose table or start raises is left out of its batch."""
+    """Makes each batch's problems. A run whose table or start raises or has changed is left out."""
 
-    def __init__(self, guard: Guard) -> None:
-        self._guard = guard
+    def __init__(self, guard: Guard, check: DrawCheck) -> None:
+        self._guard, self._check = guard, check
         self._models: dict[str, Model] = {}
         self._tasks: dict[tuple[str, int], Task] = {}
         # What the phases so far have left, by the id of the training and the seed.
@@ -76,7 +77,16 @@ class Problems:
             if phase:
                 runs.append((training, seed))
                 phases.append((phase, seed))
-        return (runs, problems) if problems else self._start(runs, phases)
+        if not problems:
+            runs, problems = self._start(runs, phases)
+        faults = self._check.faults(runs, problems, starts, self.model)
+        for row, error in faults.items():
+            with self._guard(*runs[row]):
+                raise error
+        if faults:
+            sound = [row for row in range(len(runs)) if row not in faults]
+            return [runs[row] for row in sound], [problems[row] for row in sound]
+        return runs, problems
 
     def _start(self, runs: Batch, phases: Sequence[tuple[Phase, int]]) -> Started:
         """All together, which is quick; if that fails, one by one to find the runs at fault."""

@@ -23,6 +23,7 @@ from semdyn.store.origins import Origin, this_code
 from semdyn.store.rounds import Round
 from semdyn.store.shards import read_sidecar, verify, write_shard
 from semdyn.store.usage import metered
+from semdyn.sweep.draws import conflict
 from semdyn.sweep.versions import current
 
 Report = Callable[[float, int, float, Sequence[str]], None]  # the entries of a `Progress`
@@ -87,7 +88,7 @@ def _work(
     from semdyn.job.spread import spread
 
     store, settings, name = round_.store, round_.settings(), manifest.name
-    saved, code = _read_checkpoint(round_, name), this_code()
+    saved, code = _read_checkpoint(round_, manifest), this_code()
     store.checkpoints.mkdir(exist_ok=True)
     with (
         claimed(manifest.device_under(settings.device), settings.device) as claim,
@@ -122,7 +123,7 @@ def _work(
             report(work.progress, work.unmeasured, work.pace, _fallbacks(claim))
 
         if blocks := work.blocks:
-            write_shard(store, manifest, blocks, time.monotonic() - began, origins())
+            write_shard(store, manifest, blocks, time.monotonic() - began, origins(), work.draws)
     store.checkpoint(name).unlink(missing_ok=True)
     print(*_fallbacks(claim), f"Finished in {time.monotonic() - began:.1f} s.", sep="\n")
     return work.errors
@@ -146,14 +147,18 @@ def _fallbacks(claim: Claim) -> tuple[str, ...]:
     return tuple(dict.fromkeys(filter(None, (claim.fallback, *refusals))))
 
 
-def _read_checkpoint(round_: Round, name: str) -> Checkpoint | None:
+def _read_checkpoint(round_: Round, manifest: Manifest) -> Checkpoint | None:
     try:
-        saved = Checkpoint.read(round_.store, name)
+        saved = Checkpoint.read(round_.store, manifest.name)
     except FileNotFoundError:
         return None
     except DamagedError as error:
         print(f"{error}; the shard starts over.")
         round_.store.set_aside(error.path)
+        return None
+    if conflict(saved.draws, manifest.draws or {}):
+        print("The checkpoint was made from other data or draws; the shard starts over.")
+        round_.store.checkpoint(manifest.name).unlink()
         return None
     print(f"Resuming from a checkpoint, {saved.seconds:.1f} s in.")
     for line, runs in saved.errors.items():

@@ -21,7 +21,7 @@ def salvage(store: Store, manifest: Manifest) -> Manifest | None:
     done = {run for block in saved.blocks for run in pairs(block.header.runs)} if saved else set()
     if saved and done:
         part = manifest.only(done)
-        write_shard(store, part, saved.blocks, saved.seconds, saved.origins)
+        write_shard(store, part, saved.blocks, saved.seconds, saved.origins, saved.draws)
     store.checkpoint(manifest.name).unlink(missing_ok=True)
     store.manifest(manifest.name).unlink(missing_ok=True)
     rest = {*pairs(manifest.runs)} - done

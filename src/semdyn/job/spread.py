@@ -24,6 +24,7 @@ from semdyn.store.checkpoint import Checkpoint
 from semdyn.store.folder import Store
 from semdyn.store.manifest import Manifest
 from semdyn.store.spill_file import SpillFile
+from semdyn.sweep.draws import Draws, flat, nested
 from semdyn.sweep.point import digest
 
 # A step waits so long for the helpers, and then hands back so that the job can stop.
@@ -61,6 +62,7 @@ class SpreadWork:
         self._results, self._stored = SpillFile(scratch), 0
         self._keep(saved.blocks)
         self._errors = {line: dict.fromkeys(pairs(runs)) for line, runs in saved.errors.items()}
+        self._draws = flat(saved.draws)
         # Of the checkpoint, what no helper has asked for yet.
         self._saved: Checkpoint | None = replace(saved, blocks=[])
         self._slices = [_Slice(helper, saved.finals) for helper in helpers]
@@ -75,6 +77,11 @@ class SpreadWork:
     def blocks(self) -> list[Block]:
         """The results so far."""
         return self._results.blocks()
+
+    @property
+    def draws(self) -> Draws:
+        """The fingerprints of what they were made from."""
+        return nested(self._draws)
 
     @property
     def errors(self) -> dict[str, list[RunId]]:
@@ -131,7 +138,9 @@ class SpreadWork:
         finals = {run: final for each in self._slices for run, final in each.finals.items()}
         progress = max(saved.progress, self.progress)
         runs = group_by_point(dict.fromkeys(training))
-        return Checkpoint(self.blocks, errors, runs, state, seconds, progress, finals)
+        return Checkpoint(
+            self.blocks, errors, runs, state, seconds, progress, finals, (), self.draws
+        )
 
     def _keep(self, blocks: Sequence[Block]) -> None:
         self._results.add(blocks)
@@ -141,6 +150,7 @@ class SpreadWork:
         update = own.helper.receive()
         own.last = replace(update, blocks=(), batch=None)
         self._keep(update.blocks)
+        self._draws |= update.draws or {}
         for line, runs in (update.errors or {}).items():
             self._errors.setdefault(line, {}).update(dict.fromkeys(runs))
         own.finals = own.finals if update.finals is None else update.finals

@@ -14,6 +14,7 @@ import numpy as np
 from semdyn.arrays import Array
 from semdyn.backends.batch import Trainer
 from semdyn.errors import last_line
+from semdyn.job.draw_check import DrawCheck
 from semdyn.job.measuring import Trained
 from semdyn.job.problems import Problems, Started
 from semdyn.job.schedule import Batch, schedule, share_of
@@ -27,6 +28,7 @@ from semdyn.store.manifest import Manifest
 from semdyn.store.shards import Shard, read_sidecar, verify
 from semdyn.store.spill_file import SpillFile
 from semdyn.store.trainings import FINAL, read_stored, stored_trainings
+from semdyn.sweep.draws import Draws, nested
 from semdyn.sweep.point import Point
 from semdyn.sweep.versions import CORE
 from semdyn.training.problem import Problem
@@ -92,7 +94,9 @@ class Work:
         self.errors: dict[str, list[RunId]] = defaultdict(list)
         self._reported: set[str] = set()
         self._active: _Active | None = None
-        self._problems = Problems(self._guard)
+        self.sources = sound_sources(store, manifest)
+        self._check = DrawCheck(manifest, self.sources, saved.draws if saved else {})
+        self._problems = Problems(self._guard, self._check)
         self._measures: dict[str, list[Measure]] = {}
         # The final states of the present group's phases that others follow, by training and seed.
         self._finals: dict[RunId, Array] = dict(saved.finals) if saved else {}
@@ -103,7 +107,6 @@ class Work:
         self._settled.update(run for runs in self.errors.values() for run in runs)
 
         self.paths: set[str] = set()  # of the engine, that it has trained on
-        self.sources = sound_sources(store, manifest)
         stored = stored_trainings(store, self.sources, manifest.versions) if store else {}
         whole = schedule(manifest, stored)
         groups = [[batch for batch in share_of(group, *share) if batch] for group in whole]
@@ -131,6 +134,11 @@ class Work:
     def blocks(self) -> list[Block]:
         """The results so far."""
         return self._results.blocks()
+
+    @property
+    def draws(self) -> Draws:
+        """The fingerprints of what they were made from."""
+        return nested(self._check.seen.copy())
 
     @property
     def finished(self) -> bool:
@@ -190,6 +198,7 @@ class Work:
         """All that a later `Work` needs to go on from here."""
         errors = {line: group_by_point(runs) for line, runs in list(self.errors.items())}
         now = Checkpoint(self.blocks, errors, [], {}, seconds, self.progress, dict(self._finals))
+        now = replace(now, draws=self.draws)
         if (active := self._active) and active.trainer:
             training = group_by_point(map(_id, active.runs))
             return replace(now, training=training, state=active.trainer.save())
@@ -267,7 +276,7 @@ class Work:
             if not (measures := self._measures[point.id]) or trained.outcome.diverged[row]:
                 plain["none" if training.stored else point.keep].append((row, point))
                 continue
-            yield trained.extended(row, point, measures, training.stored, self._report)
+            yield trained.extended(row, point, measures, training.stored, self._check, self._report)
             if time.monotonic() >= deadline:
                 break
         yield from (trained.plain(runs, keep) for keep, runs in plain.items())

@@ -44,22 +44,23 @@ class UserMeasure(Measure):
         )
 
     @cached_property
-    def _code(self) -> UserFunction:
+    def code(self) -> UserFunction:
+        """Its frozen function."""
         return UserFunction.attached(self.function, self.attachment)
 
     @cached_property
     def _supplied(self) -> dict[str, Supply]:
         """What it gets for the parameters that have no value of their own."""
-        valued = {*self._code.defaults(), *(self.arguments or {})}
+        valued = {*self.code.defaults(), *(self.arguments or {})}
         offered = {n: supply for n, supply in UNLESS_GIVEN.items() if n not in valued} | ALWAYS
-        return {name: offered[name] for name in self._code.parameters() if name in offered}
+        return {name: offered[name] for name in self.code.parameters() if name in offered}
 
     def describe(self, name: str, value: Array) -> Variable:
         return Variable(self._dims[name], name.replace("_", " "), bulky=value.size > 10_000)
 
     def measure(self, run: Run) -> dict[str, Array]:
         supply = {name: partial(part.get, run) for name, part in self._supplied.items()}
-        result, stem = self._code.call(self.arguments or {}, supply), self._code.name
+        result, stem = self.code.call(self.arguments or {}, supply), self.code.name
         if isinstance(result, Mapping):
             return {f"{stem}_{n}": self._read(f"{stem}_{n}", value) for n, value in result.items()}
         return {stem: self._read(stem, result)}

@@ -13,6 +13,7 @@ from semdyn.arrays import Array
 from semdyn.planning.cutting import cut_in_turns
 from semdyn.planning.families import families
 from semdyn.planning.options import Options
+from semdyn.planning.redrawing import expected_draws, refuse_changed_draws
 from semdyn.planning.updating import refuse_newer
 from semdyn.store.block import Status
 from semdyn.store.files import DamagedError
@@ -114,10 +115,15 @@ def with_frozen_autos(sweep: Sweep, stored: Mapping[str, Sequence[StoredTraining
 
 
 def make_plan(store: Store, ledger: Ledger, options: Options, *, retry: bool = True) -> Plan:
-    """Unless `retry`, runs whose own table or measure has failed are left alone."""
+    """The plan with which a command starts; unless `retry`, that of one of its later rounds.
+
+    Those leave alone what has failed in a run's own table or measure, and check no draws again.
+    """
     wanted = ledger.due
     if wanted.any():
         refuse_newer(ledger)
+    if retry:
+        refuse_changed_draws(ledger)
     stored = ledger.trainings if wanted.any() else {}
     sweep = with_frozen_autos(ledger.sweep, stored)
     if sweep.phased:
@@ -150,7 +156,9 @@ def make_plan(store: Store, ledger: Ledger, options: Options, *, retry: bool = T
     if ledger.failed_measures:  # their runs are stored, perhaps in a shard of the same name
         attempt = 1 + max(shard.attempt for shard in ledger.shards)
         now = [replace(manifest, attempt=attempt) for manifest in now]
-    return Plan(ledger, sorted([*kept, *now], key=lambda manifest: -manifest.seconds), later)
+    draws = expected_draws(ledger)
+    manifests = [manifest.held_to(draws) for manifest in (*kept, *now)]
+    return Plan(ledger, sorted(manifests, key=lambda manifest: -manifest.seconds), later)
 
 
 def _lacking_weights(

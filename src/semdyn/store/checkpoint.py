@@ -15,6 +15,7 @@ from semdyn.store.block import Block, Header, Runs
 from semdyn.store.files import FORMAT, DamagedError, check_format, listed
 from semdyn.store.folder import Store
 from semdyn.store.origins import Origin, origins_from
+from semdyn.sweep.draws import Draws
 
 # Raise it when the engine's state changes form. Finished batches are kept all the same.
 ENGINE_STATE = 3
@@ -33,6 +34,7 @@ class Checkpoint:
     # The final states that later phases will go on from, by the id of the training and the seed.
     finals: Mapping[tuple[str, int], Array] = field(default_factory=dict)
     origins: Sequence[Origin] = ()  # the jobs so far
+    draws: Draws = field(default_factory=dict)  # that they have made
 
     def write(self, store: Store, name: str) -> None:
         """Replace the shard's checkpoint."""
@@ -47,6 +49,7 @@ class Checkpoint:
             "seconds": self.seconds,
             "progress": self.progress,
             "origins": self.origins,
+            "draws": self.draws,
         }
         arrays = {"index": np.frombuffer(json.dumps(index).encode(), dtype=np.uint8)}
         arrays |= {f"state.{key}": part for key, part in self.state.items()}
@@ -88,10 +91,9 @@ class Checkpoint:
         training, state = (
             (index["training"], state) if index["engine"] == ENGINE_STATE else ([], {})
         )
-        numbers, origins = (index["seconds"], index["progress"]), index.get("origins", ())
-        return cls(
-            blocks, index["errors"], training, state, *numbers, finals, origins_from(origins)
-        )
+        numbers, draws = (index["seconds"], index["progress"]), index.get("draws", {})
+        origins = origins_from(index.get("origins", ()))
+        return cls(blocks, index["errors"], training, state, *numbers, finals, origins, draws)
 
 
 def checkpoint_indices(store: Store) -> dict[str, dict[str, Any]]:

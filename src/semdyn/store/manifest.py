@@ -10,6 +10,7 @@ from typing import Any, Self
 from semdyn.store.block import Runs
 from semdyn.store.files import read_record, write_record
 from semdyn.store.folder import Store
+from semdyn.sweep.draws import NUMPY, Draws, own_subjects
 from semdyn.sweep.point import Point, digest
 from semdyn.sweep.point_records import points_from_json, points_to_json
 from semdyn.sweep.versions import Versions, current
@@ -36,6 +37,7 @@ class Manifest:
     reasons: Mapping[str, int] | None = None  # why the plan chose that, each for so many runs
     versions: Versions = field(default_factory=current)  # of the release that cut it
     attempt: int | None = None  # numbers the shards that try failed measures again
+    draws: Draws | None = None  # that its job must find unchanged
 
     @cached_property
     def name(self) -> str:
@@ -49,6 +51,16 @@ class Manifest:
     def n_runs(self) -> int:
         """The number of runs."""
         return sum(len(seeds) for _, seeds in self.runs)
+
+    def held_to(self, draws: Draws) -> Self:
+        """The manifest with those of some draws that concern its points."""
+        points = self.points if draws.keys() - {NUMPY} else ()
+        phases: dict[str, Point] = {}
+        for point in points:
+            for phase in point.phases_after(lambda phase: phase.id in phases):
+                phases[phase.id] = phase
+        subjects = [NUMPY, *(subject for p in phases.values() for subject in own_subjects(p))]
+        return replace(self, draws={name: draws[name] for name in subjects if name in draws})
 
     def device_under(self, chosen: str) -> str:
         """The device of its job. One that the user has chosen overrules the plan's."""

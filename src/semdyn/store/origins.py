@@ -11,6 +11,8 @@ from importlib.metadata import distribution, version
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
+import numpy as np
+
 from semdyn.wording import counted, listed, sentence
 
 if TYPE_CHECKING:
@@ -33,6 +35,7 @@ class Origin(NamedTuple):
     processor: str = UNRECORDED  # the name of that CPU or card
     host: str = UNRECORDED
     job: str = UNRECORDED  # SLURM's id, or `pid 123`
+    numpy: str = UNRECORDED  # its version, on which the draws depend
     fallbacks: tuple[str, ...] = ()  # why it trained in a slower way than was planned
 
     @property
@@ -46,7 +49,9 @@ class Origin(NamedTuple):
 
 def origins_from(records: Iterable[Sequence[Any]]) -> tuple[Origin, ...]:
     """Origins as JSON gave them back. Files that have none come from an earlier release."""
-    return tuple(Origin._make([*row, tuple(why)]) for *row, why in records) or (Origin(),)
+    return tuple(Origin(*row)._replace(fallbacks=tuple(why)) for *row, why in records) or (
+        Origin(),
+    )
 
 
 @cache
@@ -54,7 +59,7 @@ def this_code() -> Origin:
     """The version, the commit and the digest of the semdyn that is running."""
     sources = sorted(path for name in NUMERIC for path in (_PACKAGE / name).rglob("*.py"))
     code = hashlib.sha256(b"".join(path.read_bytes() for path in sources)).hexdigest()[:8]
-    return Origin(version("semdyn"), _commit(), code)
+    return Origin(version("semdyn"), _commit(), code, numpy=np.__version__)
 
 
 def _commit() -> str:

@@ -24,6 +24,7 @@ from semdyn.store.folder import Store
 from semdyn.store.manifest import Manifest
 from semdyn.store.origins import Origin, origins_from
 from semdyn.store.spill_file import HELD_BYTES
+from semdyn.sweep.draws import Draws
 from semdyn.sweep.point_records import points_to_json
 from semdyn.sweep.versions import Versions
 
@@ -46,6 +47,7 @@ class Shard:
     estimate: float  # what the plan expected
     origins: Sequence[Origin]  # the jobs that worked on it, or stored what it went on from
     versions: Versions = field(default_factory=dict)  # of its measures and its training
+    draws: Draws = field(default_factory=dict)  # that its runs were made from
     attempt: int = 0  # as in its manifest
     original: Sequence[str] | None = None  # its name and SHA-256 before `prune` took runs out
 
@@ -66,6 +68,7 @@ def write_shard(
     blocks: Sequence[Block],
     seconds: float,
     origins: Sequence[Origin],
+    draws: Draws,
 ) -> None:
     """Write a shard, and then the sidecar that makes it count."""
     name, groups = manifest.name, grouped(blocks)
@@ -76,7 +79,7 @@ def write_shard(
     points = points_to_json([point for point in manifest.points if point.id in stored])
     estimate, versions = manifest.seconds, manifest.versions
     shard = Shard(name, size, sha256, headers, points, seconds, estimate, origins, versions)
-    shard = replace(shard, attempt=manifest.attempt or 0)
+    shard = replace(shard, draws=draws, attempt=manifest.attempt or 0)
     write_record(store.sidecar(name), vars(shard))
 
 

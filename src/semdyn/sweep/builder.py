@@ -8,11 +8,13 @@ from functools import cached_property
 from typing import Any, Self
 
 from semdyn.data import Model
+from semdyn.data.user_model import UserModel
 from semdyn.errors import InputError
+from semdyn.fingerprint import agree
 from semdyn.keys import given, rounded
 from semdyn.measures import AUTOMATIC, EXTRAS, Measure, Variable, core
 from semdyn.measures.user import UserMeasure
-from semdyn.sweep import guards
+from semdyn.sweep import draws, guards
 from semdyn.sweep.auto import Expectation, resolve, worth_keeping
 from semdyn.sweep.conditions import CONDITIONS, Keys, canonical, meaningful
 from semdyn.sweep.own_starts import OwnStarts
@@ -51,6 +53,7 @@ class Gathered:
     variables: dict[str, Variable] = field(default_factory=lambda: dict(core.VARIABLES))
     sizes: dict[str, int] = field(default_factory=dict)
     used: set[str] = field(default_factory=set)  # the keys and measures that applied anywhere
+    draws: dict[str, dict[str, float]] = field(default_factory=dict)  # of own code
     _numbers: dict[Hashable, int] = field(default_factory=dict)
 
     def add(self, other: Self) -> None:
@@ -58,6 +61,7 @@ class Gathered:
         self.inputs |= other.inputs
         self.variables |= other.variables
         self.used |= other.used
+        self.draws |= other.draws
         self._widen(other.sizes)
 
     def _widen(self, sizes: Mapping[str, int]) -> None:
@@ -201,7 +205,26 @@ class Builder:
         )
         # The id is a hash of the rest, and what is at hand need not be worked out again.
         vars(point).update(id=point.hashed(point.extra), layout=layout, data_id=source.id)
+        if start:
+            self._note_start(point, model)
         return point
+
+    def _note_start(self, point: Point, model: Model) -> None:
+        """Note what an own start gives for seed 0. Refuses one that would not give it again."""
+        subject = draws.start_id(point)
+        if not (point.start and subject) or subject in self.gathered.draws:
+            return
+        try:
+            first, second = (draws.of_start(point, model, 0) for _ in range(2))
+        except (Exception, SystemExit):  # on the table of a `data_seed`; the jobs report it
+            return
+        if not agree(first, second):
+            raise InputError(
+                f"{point.start.keys['function']} gives two starts for one seed. Give it a "
+                "parameter called rng, and draw all random numbers from that.",
+                key="init",
+            )
+        self.gathered.draws[subject] = {"0": first}
 
     def applying(self, data: Keys, others: Keys) -> set[str]:
         """Those of a cell's keys that have a meaning there."""
@@ -218,6 +241,8 @@ class Builder:
             guards.check_table(expect)
             described = Described.of(model, self.gathered.inputs)
             source = _Source(model, described, digest(described.to_json()), expect, model.derived())
+            if isinstance(model, UserModel) and (pilot := model.pilot):
+                self.gathered.draws[source.id] = {str(pilot[0]): draws.of_table(pilot[1])}
             if self.phased:
                 self._names[source.id] = model.names
             if len(self._sources) == KEPT_SOURCES:

@@ -15,6 +15,7 @@ from semdyn.sweep import sampling
 from semdyn.sweep.candidates import FEWEST_SEEDS, RefineKeys, candidates, logarithmic
 from semdyn.sweep.cell_points import cell_points
 from semdyn.sweep.conditions import RIVALS
+from semdyn.sweep.draws import NUMPY, of_numpy
 from semdyn.sweep.figure_list import with_figures
 from semdyn.sweep.grid import Grid, flatten
 from semdyn.sweep.overrides import overridden
@@ -159,6 +160,7 @@ def _build(
         points=points,
         variables=gathered.variables,
         sizes=gathered.sizes,
+        draws={NUMPY: of_numpy(), **gathered.draws},
     )
     return with_figures(sweep, registry.folder)
 

@@ -10,6 +10,7 @@ import numpy as np
 
 from semdyn.arrays import Array
 from semdyn.measures import Variable
+from semdyn.sweep.draws import Draws
 from semdyn.sweep.grid import MAX_RUNS
 from semdyn.sweep.point import Inputs, Point
 from semdyn.sweep.point_records import points_from_json, points_to_json
@@ -45,6 +46,7 @@ class Sweep:
     figure_code: Mapping[str, Any] = field(default_factory=dict, repr=False)
     source: str | None = None  # the sweep file, only to tell it from another of the same name
     versions: Versions = field(default_factory=current)  # only results that agree with them count
+    draws: Draws = field(default_factory=dict, repr=False)  # those that it was planned with
 
     @property
     def dims(self) -> tuple[str, ...]:

@@ -14,6 +14,7 @@ from semdyn.data import Table
 from semdyn.dynamics.layout import Layout
 from semdyn.dynamics.ops import Shape
 from semdyn.errors import InputError, suggest
+from semdyn.fingerprint import fingerprint
 from semdyn.keys import key
 from semdyn.training.settings import NetworkKeys
 from semdyn.training.start import STARTS, Unrotated
@@ -35,6 +36,8 @@ class OwnStart(Unrotated):
     arguments: dict[str, Any] | None = key(None, "Its parameters.")
     # The arrays, or the function's source. It is hashed into the id and frozen with the plan.
     attachment: Mapping[str, Array] = field(default_factory=dict, compare=False, repr=False)
+    # The fingerprint of what its function has given, by seed.
+    drawn: dict[int, float] = field(default_factory=dict, compare=False, repr=False)
 
     @classmethod
     def read(cls, init: str, arguments: Mapping[str, Any], folder: Path) -> Self:
@@ -73,7 +76,9 @@ class OwnStart(Unrotated):
         if not isinstance(result, Mapping):
             layers = result if isinstance(result, list | tuple) else [result]
             result = {f"w{number}": layer for number, layer in enumerate(layers, 1)}
-        return _numbers(result)
+        arrays = _numbers(result)
+        self.drawn[seed] = fingerprint({name: np.atleast_1d(a) for name, a in arrays.items()})
+        return arrays
 
     def weights(self, network: NetworkKeys, layout: Layout, task: Task, seed: int) -> list[Array]:
         shapes, depth = layout.table_shapes, layout.depth

@@ -1,6 +1,7 @@
 """The modules that a source imports, and which of them are the user's own."""
 
 import ast
+import hashlib
 import os
 import pathlib
 import sys
@@ -26,10 +27,11 @@ def is_own(spec: ModuleSpec) -> bool:
         return False
     folders = list(spec.submodule_search_locations or ())
     paths = folders or ([spec.origin] if spec.has_location and spec.origin else [])
-    return bool(paths) and not any(_is_installed(Path(path).absolute()) for path in paths)
+    return bool(paths) and not any(is_installed(Path(path).absolute()) for path in paths)
 
 
-def _is_installed(path: Path) -> bool:
+def is_installed(path: Path) -> bool:
+    """Whether a path belongs to Python or to an installed package."""
     if _INSTALLED.intersection(path.parts) or path.is_relative_to(sysconfig.get_path("stdlib")):
         return True
     return path.name in _recorded(path.parent)
@@ -40,6 +42,12 @@ def _recorded(folder: Path) -> set[str]:
     """The entries of a folder that `pip install --target` has put there."""
     installed = (each for each in distributions(path=[str(folder)]) if each.read_text("RECORD"))
     return {file.parts[0] for each in installed for file in each.files or ()}
+
+
+def checksum(file: str | Path) -> bytes:
+    """The SHA-256 of a file, in hexadecimal digits."""
+    with Path(file).open("rb") as content:
+        return hashlib.file_digest(content, "sha256").hexdigest().encode()
 
 
 def imported_own() -> set[str]:

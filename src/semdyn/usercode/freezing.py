@@ -11,8 +11,8 @@ from pathlib import Path
 
 from semdyn.errors import InputError
 from semdyn.usercode.code import Code, Module, Places
-from semdyn.usercode.finding import imports, relative_reach, search_path
-from semdyn.usercode.loading import LOADED, Loaded, checksum
+from semdyn.usercode.finding import checksum, imports, relative_reach, search_path
+from semdyn.usercode.loading import LOADED, Loaded
 
 # The name of a folder without an `__init__.py` that a relative import treats as a package.
 _UNNAMED = "semdyn_folder"

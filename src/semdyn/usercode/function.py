@@ -11,6 +11,7 @@ from typing import Any, Self
 from semdyn.arrays import Array
 from semdyn.errors import InputError, last_line, suggest
 from semdyn.usercode.code import Code
+from semdyn.usercode.data_files import of_file
 from semdyn.usercode.freezing import freeze, refuse_copies
 from semdyn.usercode.loading import Loaded, last_place, loaded
 
@@ -130,10 +131,25 @@ class UserFunction:
             return self.function(**arguments, **{name: supply[name]() for name in wanted})
 
         try:
-            return self._loaded.run(attempt)
+            return self._loaded.run(self.name, attempt)
         except MemoryError as error:  # which would otherwise count as the whole job's
             raise RuntimeError(f"{self.reference} ran out of memory: {error}") from error
 
+    def files_read(self) -> dict[str, float]:
+        """The fingerprint of each data file that it has read, by a name that `file_now` takes."""
+        paths = [path for name in ("", self.name) for path in self._loaded.opened[name].inputs]
+        inside = [path for path in paths if path.is_relative_to(self._folder)]
+        return {str(p.relative_to(self._folder) if p in inside else p): of_file(p) for p in paths}
+
+    def file_now(self, name: str) -> float | None:
+        """The fingerprint of such a file, if it is still there."""
+        path = self._folder / name
+        return of_file(path) if path.is_file() else None
+
+    @cached_property
+    def _folder(self) -> Path:
+        return Path(self.code.places.file).parent if self.code.places else Path("/")
+
     def apply(self, argument: Any) -> Any:
         """Call it with one argument."""
-        return self._loaded.run(lambda: self.function(argument))
+        return self._loaded.run(self.name, lambda: self.function(argument))

@@ -1,13 +1,13 @@
 """Runs frozen code, with modules of its own that no other code in the process sees."""
 
-import hashlib
 import linecache
 import sys
 import threading
 import traceback
 import zlib
+from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import chdir, contextmanager, redirect_stdout
+from contextlib import chdir, contextmanager, redirect_stdout, suppress
 from importlib.machinery import ModuleSpec, PathFinder, SourceFileLoader
 from importlib.util import decode_source, spec_from_file_location
 from pathlib import Path
@@ -15,7 +15,8 @@ from types import CodeType, ModuleType
 from typing import TypeVar
 
 from semdyn.usercode.code import Code, Module
-from semdyn.usercode.finding import RESERVED, find_spec, imported_own, is_own
+from semdyn.usercode.data_files import Opened, noting
+from semdyn.usercode.finding import RESERVED, checksum, find_spec, imported_own, is_own
 
 Result = TypeVar("Result")
 _FROZEN = " (as planned)"
@@ -37,6 +38,8 @@ class Loaded:
         self._hidden.update(name.partition(".")[0] for name in self.frozen)
         self._plain_path, self._path = list(sys.path), list(sys.path)
         self._folders: list[str] = []
+        # By the name of the function that was called, which is empty while the file itself runs.
+        self.opened: dict[str, Opened] = defaultdict(Opened)
         if code.places:
             self.module.__file__ = code.places.file
             self._path[:0] = _beside(Path(code.places.file))
@@ -45,24 +48,22 @@ class Loaded:
     def execute(self) -> None:
         """Run the file's statements."""
         compiled = _compiled(self.code.source, self.file)
-        self.run(lambda: exec(compiled, vars(self.module)))
+        self.run("", lambda: exec(compiled, vars(self.module)))
 
-    def run(self, action: Callable[[], Result]) -> Result:
+    def run(self, name: str, action: Callable[[], Result]) -> Result:
         """Call into the code. A relative path starts at the first folder that has the file."""
-        if len(self._folders) > 1:
-            try:
-                with self.running():
+        *earlier, last = self._folders or ["."]
+        with noting(self.opened[name]):
+            for folder in earlier:
+                with suppress(FileNotFoundError), self.running(), chdir(folder):
                     return action()
-            except FileNotFoundError:
-                self._folders.reverse()
-        with self.running():
-            return action()
+            with self.running(), chdir(last):
+                return action()
 
     @contextmanager
     def running(self) -> Iterator[None]:
-        """Have the process import from the frozen modules, and work in the code's folder."""
-        # What it prints must not get into --json.
-        with _RUNNING, redirect_stdout(sys.stderr), chdir((self._folders or ["."])[0]):
+        """Have the process import from the frozen modules."""
+        with _RUNNING, redirect_stdout(sys.stderr):  # what it prints must not get into --json
             theirs, path = self._swap(self._modules), sys.path[:]
             sys.path[:] = self._path
             sys.meta_path.insert(0, self)
@@ -140,12 +141,6 @@ def _frozen_spec(module: Module, file: str) -> ModuleSpec | None:
     if checksum(file) != module.content:
         raise ImportError(f"{file} has changed. Run or submit the sweep file again")
     return spec_from_file_location(module.name, file)
-
-
-def checksum(file: str | Path) -> bytes:
-    """The SHA-256 of a file, in hexadecimal digits."""
-    with Path(file).open("rb") as content:
-        return hashlib.file_digest(content, "sha256").hexdigest().encode()
 
 
 def _compiled(source: str, file: str) -> CodeType:
