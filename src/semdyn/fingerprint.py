@@ -27,6 +27,7 @@ def fingerprint(parts: Mapping[str, Any]) -> float:
     return round(total + of_text(repr(exact)), 8)
 
 
+@lru_cache(maxsize=64)
 def of_text(text: str) -> float:
     """A number in [0, 1) that any change of a text changes."""
     return zlib.crc32(text.encode(errors="replace")) / 2**32
@@ -40,8 +41,7 @@ def agree(one: float, other: float) -> bool:
 def _of_array(array: Array) -> float:
     """The logarithm of its norm, plus its direction along a fixed, irregular one."""
     matrix = np.asarray(array, dtype=np.float64).reshape(len(array), -1)
-    with np.errstate(all="ignore"):
-        norm = math.sqrt(np.vdot(matrix, matrix))
+    norm = math.sqrt(np.vdot(matrix, matrix))
     if not 0 < norm < math.inf:
         gaps = ~np.isfinite(matrix)
         if gaps.any():
@@ -50,7 +50,7 @@ def _of_array(array: Array) -> float:
         return _of_array(matrix / largest) + math.log(largest) if largest else -1000.0
     rows, columns = matrix.shape
     weights = _weights(rows + columns)
-    return float(weights[:rows] @ matrix @ weights[rows:]) / norm + math.log(norm)
+    return float(weights[:rows].dot(matrix).dot(weights[rows:])) / norm + math.log(norm)
 
 
 @lru_cache(maxsize=16)

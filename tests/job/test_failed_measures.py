@@ -89,6 +89,7 @@ def test_each_start_tries_it_once_more(sweep, sound, tmp_path, monkeypatch, keep
     for failing, runs in ("13", 4), ("13", 2), ("3", 2):
         monkeypatch.setenv("FAILING", failing)
         store.tidy()
+        assert planned(sweep, store.root, settings)[1].todo == runs
         assert fill(sweep, store.root, settings) == runs
         ledger = Ledger.read(store, store.sweep())
         assert [each.runs for each in ledger.failed_measures] == [len(failing)]

@@ -84,7 +84,7 @@ def test_an_exception_fails_its_own_runs_and_no_others(folder, capsys):
     }
     assert "`run` or `submit` the sweep file again" in describe(SweepStatus.read(store))
     assert 'raise ValueError("too noisy")' in capsys.readouterr().out
-    assert plan.todo == 3
+    assert plan.todo == 4
 
 
 def test_the_source_is_part_of_the_id_and_is_frozen(folder):

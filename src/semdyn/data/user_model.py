@@ -66,8 +66,9 @@ class UserModel(Model):
         return UserFunction.attached(self.function, self.attachment)
 
     @cached_property
-    def _code_entries(self) -> set[str]:
-        return set(self._code.attachment)
+    def _by_item(self) -> bool:
+        """Whether keys or files give its items frequencies or groups."""
+        return bool(self.frequency or self.attachment.keys() - self._code.attachment.keys())
 
     @cached_property
     def _pilot(self) -> tuple[int, Table] | None:
@@ -117,8 +118,7 @@ class UserModel(Model):
         return _checked(result if isinstance(result, Table) else Table(result), self.function)
 
     def _prepared(self, drawn: Table, seed: int) -> Table:
-        by_item = self.frequency or self.attachment.keys() != self._code_entries
-        if by_item and (drawn.item_names or ("",) * len(drawn.values)) != self._names:
+        if self._by_item and (drawn.item_names or ("",) * len(drawn.values)) != self._names:
             raise ValueError(
                 f"{self.function} gave other items for seed {seed}. Frequencies and groups need "
                 "the same items, in the same order, for every seed."

@@ -15,7 +15,6 @@ from semdyn.planning.families import families
 from semdyn.planning.options import Options
 from semdyn.planning.redrawing import expected_draws, refuse_changed_draws
 from semdyn.planning.updating import refuse_newer
-from semdyn.store.block import Status
 from semdyn.store.files import DamagedError
 from semdyn.store.folder import Store
 from semdyn.store.ledger import Ledger
@@ -43,8 +42,9 @@ class Plan:
 
     @property
     def done(self) -> int:
-        """The number of runs that are stored, with all their phases."""
-        return self.ledger.count(Status.DONE, Status.DIVERGED)
+        """The number of runs that are stored, with all their phases and measures."""
+        sweep = self.ledger.sweep
+        return sweep.n_runs - int(self.ledger.due[sweep.chains].any(axis=1).sum())
 
     @property
     def todo(self) -> int:

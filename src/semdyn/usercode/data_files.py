@@ -15,7 +15,7 @@ from semdyn.usercode.finding import checksum, is_installed
 
 # So many are followed for one function.
 MAX_FILES = 100
-_SYSTEM = {"proc", "sys", "dev", "etc", "usr", "run"}
+_SYSTEM = ("/proc/", "/sys/", "/dev/", "/etc/", "/usr/lib", "/usr/share/")
 _CODE = {".pyc", ".so"}
 _thread = threading.local()
 
@@ -70,7 +70,7 @@ def _may_be_data(path: Path, opener: str) -> bool:
     """Whether it is neither an import, nor a part of the system, a package or a library's cache."""
     if opener.startswith("<frozen importlib") or path.suffix in _CODE:
         return False
-    if _SYSTEM.intersection(path.parts[1:2]) or {".cache", ".config"}.intersection(path.parts):
+    if str(path).startswith(_SYSTEM) or {".cache", ".config"}.intersection(path.parts):
         return False
     return not is_installed(path)
 

@@ -89,17 +89,13 @@ class UserFunction:
         return function
 
     @cached_property
-    def _signature(self) -> inspect.Signature:
-        return inspect.signature(self.function)
+    def _parameters(self) -> list[inspect.Parameter]:
+        every = inspect.signature(self.function).parameters.values()
+        return [p for p in every if p.kind in (p.POSITIONAL_OR_KEYWORD, p.KEYWORD_ONLY)]
 
     def parameters(self, supplied: Collection[str] = ()) -> dict[str, inspect.Parameter]:
         """Its named parameters, but for those that semdyn supplies."""
-        return {
-            name: parameter
-            for name, parameter in self._signature.parameters.items()
-            if name not in supplied
-            and parameter.kind in (parameter.POSITIONAL_OR_KEYWORD, parameter.KEYWORD_ONLY)
-        }
+        return {each.name: each for each in self._parameters if each.name not in supplied}
 
     def defaults(self, supplied: Collection[str] = ()) -> dict[str, Any]:
         """The defaults of those parameters, where they have one."""

@@ -1,13 +1,21 @@
 """Runs frozen code, with modules of its own that no other code in the process sees."""
 
 import linecache
+import os
 import sys
 import threading
 import traceback
 import zlib
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import chdir, contextmanager, redirect_stdout, suppress
+from contextlib import (
+    AbstractContextManager,
+    chdir,
+    contextmanager,
+    nullcontext,
+    redirect_stdout,
+    suppress,
+)
 from importlib.machinery import ModuleSpec, PathFinder, SourceFileLoader
 from importlib.util import decode_source, spec_from_file_location
 from pathlib import Path
@@ -52,12 +60,11 @@ class Loaded:
 
     def run(self, name: str, action: Callable[[], Result]) -> Result:
         """Call into the code. A relative path starts at the first folder that has the file."""
-        *earlier, last = self._folders or ["."]
         with noting(self.opened[name]):
-            for folder in earlier:
-                with suppress(FileNotFoundError), self.running(), chdir(folder):
+            for folder in self._folders[:-1]:
+                with suppress(FileNotFoundError), self.running(), _inside(folder):
                     return action()
-            with self.running(), chdir(last):
+            with self.running(), _inside(self._folders[-1] if self._folders else None):
                 return action()
 
     @contextmanager
@@ -112,6 +119,10 @@ class Loaded:
             "Import it at the top of the file",
             name=spec.name,
         )
+
+
+def _inside(folder: str | None) -> AbstractContextManager[None]:
+    return nullcontext() if folder is None or folder == os.getcwd() else chdir(folder)  # noqa: PTH109
 
 
 def _beside(file: Path) -> list[str]:
