@@ -173,6 +173,15 @@ def test_a_checkpoint_goes_on_with_another_number_of_cores(tmp_path, calls):
         assert_same(finished(work), straight)
 
 
+def test_helpers_report_the_fingerprints_of_all_own_tables(tmp_path):
+    write(tmp_path, "def table(rng): return rng.normal(size=(3, 4))", "model.py")
+    _, (job,) = opened(write(tmp_path, "data: {model: model.py:table}\nseeds: 7"), tmp_path / "out")
+    alone = finished(Work(job, "cpu")).draws
+    assert len(alone[job.points[0].data_id]) == 7
+    with in_threads(3, job) as work:
+        assert finished(work).draws == work.checkpoint(0).draws == alone
+
+
 @pytest.mark.slow
 def test_measures_run_in_other_processes_and_fail_one_by_one(tmp_path):
     write(tmp_path, OWN, "own.py")
