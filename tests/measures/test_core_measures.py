@@ -91,7 +91,7 @@ def test_close_modes_of_the_living_things_swap_in_a_quarter_of_seeds(train):
     network = {"hidden": 16, "init_std": 1e-6}  # larger starts swap more often
     runs = train(data=data, network=network, train={"t_max": 7}, seeds=200, modes=4, snapshots=2)
     assert_allclose(runs.singular_value[0, 2:], [3.044, 3.003], atol=5e-4)
-    assert runs.converged.all()
+    assert runs.t_tot.notnull().all()
     swapped = runs.t_half.diff("mode") < 0
     assert not swapped.sel(mode=2).any()
     assert abs(swapped.sel(mode=4).mean() - 0.25) < 0.09  # three standard errors

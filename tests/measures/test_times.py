@@ -52,6 +52,18 @@ def test_tied_modes_that_are_reversed_do_not_count_as_learned(own):
     assert_no_times(runs.sel(phase="reverse"))
 
 
+def test_nor_has_an_illusion_a_time_after_a_reversal_that_only_error_completes(own):
+    runs = semdyn.simulate(
+        data={"model": f"{own}:normal"},
+        network={"init": "balanced", "hidden": 4, "eps0": 1e-2},
+        train={"t_max": 30},
+        record={"extra": ["illusions"]},
+        phases={"learn": {}, "reverse": {"sign": -1}},
+    ).sel(illusion=1, seed=0)
+    assert runs.illusion_size.notnull().all()
+    assert runs.illusion_time.isnull().values.tolist() == [False, True]
+
+
 @pytest.mark.parametrize("init", ["balanced", "gaussian", "decoupled"])
 def test_no_time_after_a_reversal_depends_on_the_integrator(init, own):
     runs = semdyn.simulate(

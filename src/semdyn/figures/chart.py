@@ -13,7 +13,6 @@ from semdyn.figures.marks import Look, seeds_text, theory_handle
 from semdyn.figures.means import CROSS, DASHED
 from semdyn.figures.painter import Curve, Painter
 from semdyn.figures.plot import Plot
-from semdyn.figures.results import TIMING
 from semdyn.figures.scales import Scale, spread
 from semdyn.figures.slicing import Slice, View
 from semdyn.figures.style import GREY, INK, legend, panels, subtitle
@@ -185,7 +184,6 @@ def _caption(painter: Painter, lines: str) -> str:
         "Grey cells have no value.": view.y and any((m.count == 0).any() for m in painter.drawn),
         f"The contour is at {listed(levels or [''])}.": "contour" in marks,
         "Dashed lines are the theory." if what != "Points" else lines: "theory" in marks,
-        _caveat(first): "theory" in marks and {*first.variables} & {"strength", *TIMING},
         "No closed form holds here.": "theory" not in marks and not view.y,
         "A triangle marks a curve's least value.": "least" in marks,
         "Upright lines are the borders of the phases.": "border" in marks,
@@ -202,15 +200,3 @@ def _caption(painter: Painter, lines: str) -> str:
         },
     }
     return " ".join(text for text, holds in sentences.items() if text and holds)
-
-
-def _caveat(part: Slice) -> str:
-    """A caption's sentence on why runs may part from the theory of timing, if these can."""
-    keys = part.data.coords
-    if not {"hidden", "init", "n_items", "n_features"} <= set(keys):
-        return ""
-    narrow = (keys["hidden"] < keys["n_items"]) & (keys["hidden"] < keys["n_features"])
-    return (
-        "The theory of timing takes the modes to be independent; from a Gaussian start, close "
-        "modes that compete for too few hidden units are learned more slowly."
-    ) * bool((narrow & (keys["init"] == "gaussian")).any())

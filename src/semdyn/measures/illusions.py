@@ -12,7 +12,8 @@ from semdyn.keys import key
 from semdyn.measures import selection
 from semdyn.measures.measure import Array, Measure, Model, Run, Settings, Variable, with_theory
 from semdyn.measures.net import Net
-from semdyn.measures.resolution import bends, resolved
+from semdyn.measures.resolution import alone, bends, resolved
+from semdyn.measures.times import seeded_by_error
 from semdyn.measures.twins import SHARP, Twin, over_time, sharp_time, trajectories
 
 _EACH = ("illusion",)
@@ -96,6 +97,9 @@ class Illusions(Measure):
             ]
             for name, column in zip(_TRAITS, np.reshape(traits, (-1, len(_TRAITS))).T, strict=True):
                 values[name + suffix] = column
+        if seeded_by_error([run.problem], alone(run), np.array(twin is None)).any():
+            for name in ("illusion_time", "illusion_duration"):
+                values[name] = np.full(len(items), np.nan)
         spare = np.full(self.strongest - len(items), np.nan)
         values = {name: np.append(value, spare) for name, value in values.items()}
         for suffix, size in sizes.items():

@@ -19,6 +19,7 @@ class Errors(Measure):
     name = "errors"
     version = 2
     needs_states = True
+    whole_table = True
     variables = {
         **with_theory("item_error", ("snapshot", "item"), "error of the item"),
         **with_theory("group_error", ("snapshot", "group"), "mean error of the group's items"),

@@ -29,7 +29,10 @@ def draw_course(
     Returns the legend's entries, with the theory's last if it has one.
     """
     time, dims = mean_of(runs[TIME]), [dim or "_hue", "snapshot"]
-    means, handles = Means.of(runs[name], dims, time, runs.get(f"{name}_theory")), []
+    means, handles = (
+        Means.of(runs[name], dims, time, runs.get(f"{name}_theory"), runs.get("status")),
+        [],
+    )
     if "spacing" in runs.coords and runs["spacing"].item() == "log":
         means = means[:, time.values > 0]
         use_log(axes.xaxis)
