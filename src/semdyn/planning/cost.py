@@ -107,6 +107,9 @@ class Cost(NamedTuple):
         measuring = 2.5e-8 * stored + 4e-8 * layout.snapshots * min(rank, across)
         measuring += 1e-3 * (len(point.extra) + (point.data.name == "planted"))
         measuring += 1e-10 * layout.snapshots * entries * across * point.keeps_states
+        if point.tested:  # the test values in the run's basis, and their loss at each snapshot
+            starting += table
+            measuring += 2e-3 + 4e-9 * layout.snapshots * entries
         if point.masked and trained:  # an SVD of the predictions at each snapshot
             side = min(rank, across) if layout.functions[-1].linear else rank
             lines = layout.n_items + layout.n_features

@@ -120,7 +120,7 @@ def costs_of(kind: Iterable[Family], options: Options, device: str) -> list[Cost
             steps = priced_steps(point) * family.root.to_train
             length = round(20 * math.log1p(steps))  # to within 5%
             measures = point.numbers, len(point.extra), point.data.name, has_exact_twin(point)
-            key = length, point.keep, point.masked, measures
+            key = length, point.keep, point.masked, point.tested, measures
         if key not in known:
             known[key] = family_cost(family, options, device)
         costs.append(known[key])
