@@ -95,10 +95,13 @@ def effort(results: Results) -> Iterator[Plot]:
         "budget": "its budget was spent",
         "resolution": "the axis had no finer steps",
     }.get(summary.attrs["refine_outcome"])
+    unmet = "The refinement has no result yet."
+    if summary.attrs["refine_outcome"] == "no boundary":
+        unmet = "No curve passes the level, so there was no boundary to refine."
     caption = f"(a) The refined curve. {chart.caption()} (b) The seeds that each value got. " + (
         f"The refinement ended after {summary.attrs['refine_rounds']} rounds because {outcome}: "
         f"the error is {summary.attrs['refine_error']:.3g}, for a target of {how['precision']:g}."
         if outcome
-        else "The refinement has no result yet."
+        else unmet
     )
     yield Plot("refinement", "Where the refinement spent its runs", caption, figure)
