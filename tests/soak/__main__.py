@@ -8,6 +8,7 @@ docs/develop/soak.md describes it. From the checkout, as root:
 import argparse
 import math
 import os
+import shutil
 import sys
 import time
 from collections import defaultdict
@@ -18,12 +19,13 @@ from multiprocessing import get_context
 from pathlib import Path
 
 os.environ.setdefault("OMP_NUM_THREADS", "1")  # a pool of threads does not survive a fork
+os.environ["SLURM_CONF"] = os.devnull  # or outside the site, SLURM's commands would ask DNS
 
 import pandas as pd
 from driving import call
 from soak.faults import WEIGHTS
 from soak.night import Night
-from soak.trial import OPTIONS
+from soak.trial import OPTIONS, leave_earlier_sweeps
 
 import semdyn
 
@@ -75,6 +77,9 @@ def main():
     references = (arguments.references or folder / "references").absolute()
     sweeps = [path.absolute() for path in arguments.sweeps]
     for sweep in sweeps:
+        if not (earlier := references / "earlier" / sweep.stem).exists():
+            leave_earlier_sweeps(sweep, earlier.parent)
+            shutil.copytree(earlier, references / sweep.stem, symlinks=True)
         call(folder, "run", sweep, "--results", references, *OPTIONS)
     seeds = defaultdict(lambda: count(arguments.seed))
     nights = [Night(place, next(seeds[place]), n, until) for place, n in arguments.shares]

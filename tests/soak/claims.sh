@@ -13,6 +13,14 @@ trap '"$site" stop site' EXIT
 eval "$environment"
 echo "set-resources: {train: {slurm_account: lab, qos: quota, gpu: 0}}" >profile/config.yaml
 
+# The site refuses this account for good, after a notice that sounds like a passing fault.
+mkdir -p expired
+echo "default-resources: {slurm_account: expired, gpu: 0}" >expired/config.yaml
+echo "data: {model: four_items}" >refused.yaml
+status=0
+semdyn submit refused.yaml --profile expired 2>refused.log || status=$?
+((status == 2)) && grep "Invalid account" refused.log || exit 1
+
 finished() { sacct --allocations --noheader --starttime=now-1day --endtime=now --state=COMPLETED | wc -l; }
 on_site() {
     local before jobs

@@ -1,14 +1,24 @@
-"""The faults. Each takes a trial and one of its jobs, or None, and returns whether it hit."""
+"""The faults. Each takes a trial and one of its jobs, or None, and returns whether it hit.
+
+Some only leave an order for the site's next job, and hit once `sprung` finds it taken.
+"""
 
 import os
 import signal
 import subprocess
+import sys
 import time
 from contextlib import suppress
+from functools import partial
+from itertools import count
 
 import psutil
 from driving import lives
 from soak.trial import DISK_BYTES, SITE_SCRIPT, command
+
+from semdyn.store.checkpoint import checkpointed_runs
+from semdyn.store.lease import holder
+from semdyn.store.ledger import Ledger
 
 
 def within(seconds, condition):
@@ -105,6 +115,45 @@ def fill_disk(trial, job):
         command("mount", "-o", f"remount,size={DISK_BYTES}", trial.disk)
 
 
+def prune_during_a_run(trial, job):
+    """It must be refused, unless the controller has ended meanwhile."""
+    controller = holder(trial.store)
+    if not controller:
+        return False
+    status = trial.on_folder("prune", "--yes")
+    assert status == 2 or holder(trial.store) != controller, "prune ran beside a controller"
+    return status == 2
+
+
+def _die_at_change(number, store):
+    """Have this process killed just before it deletes or renames a file for the nth time."""
+    changes = count(1)
+
+    def watch(event, arguments):
+        changing = event in ("os.remove", "os.rename") and os.path.lexists(arguments[0])
+        if changing and str(store.leases) not in str(arguments[0]) and next(changes) == number:
+            os.kill(os.getpid(), signal.SIGKILL)
+
+    sys.addaudithook(watch)
+
+
+def kill_prune(trial, job):
+    """The user stops the sweep and prunes it, which kill -9 ends at a random step."""
+    if not trial.begun:
+        return False
+    trial.signalled = True
+    kill_controller(trial, job)
+    assert trial.on_folder("cancel") == 0
+    store = trial.store
+    finished, held = Ledger.read(store, store.sweep()).finished, checkpointed_runs(store)
+    dying = partial(_die_at_change, trial.rng.randint(1, 8), store)
+    status = trial.on_folder("prune", "--yes", before=dying)
+    assert Ledger.read(store, store.sweep()).finished[finished].all(), "prune has lost runs"
+    lost = held.keys() - checkpointed_runs(store).keys()
+    assert all(store.sidecar(name).exists() for name in lost), "prune has lost a checkpoint"
+    return status == -signal.SIGKILL
+
+
 def _queue(*filters):
     return command(
         "squeue", "--noheader", "--qos=normal,scavenger", "--format=%i", *filters
@@ -177,6 +226,49 @@ def crash_slurm(trial, job):
     return asked
 
 
+def _arm(trial, fault, order, text=""):
+    """Leave one of the orders of tests/cluster/quirks."""
+    if trial.site / order not in trial.armed:
+        (trial.site / order).write_text(text)
+        trial.armed[trial.site / order] = fault
+    return False
+
+
+def fail_prolog(trial, job):
+    return _arm(trial, fail_prolog, "fail-prolog")
+
+
+def stall_slurm(trial, job):
+    """slurmctld stands still for 25 s, while sbatch gives up after the usual 10."""
+    return _arm(trial, stall_slurm, "stall", "25 10\n")
+
+
+def refuse_for_now(trial, job):
+    """The words of later versions of SLURM, from a stand-in."""
+    reasons = ["MaxJobCount limit reached", "Rate limit exceeded, please retry later"]
+    return _arm(trial, refuse_for_now, "refuse", trial.rng.choice(reasons))
+
+
+def _no_shard_has_two_jobs():
+    shards = _queue("--states=PENDING,RUNNING", "--format=%k")
+    return len(shards) == len(set(shards))
+
+
+def sprung(trial):
+    """The armed faults that have hit since the last call. The site then recovers."""
+    faults = [trial.armed.pop(order) for order in list(trial.armed) if not order.exists()]
+    if fail_prolog in faults:
+        drained = partial(command, "sinfo", "--noheader", "--states=DRAIN", "--format=%N")
+        if within(10, lambda: drained().strip()):
+            command("scontrol", "update", f"NodeName={drained().strip()}", "State=RESUME")
+        command("scancel", "--qos=urgent", "--state=PENDING")  # in case it met the fault
+    if stall_slurm in faults:
+        assert within(60, lambda: not (trial.site / "stalled").exists())
+        time.sleep(3)
+        assert within(5, _no_shard_has_two_jobs), "a job that timed out was submitted again"
+    return faults
+
+
 # How often each is drawn, by place.
 _ANYWHERE = {
     kill_job: 4,
@@ -185,6 +277,8 @@ _ANYWHERE = {
     interrupt_controller: 1,
     kill_everything: 1,
     fill_disk: 3,
+    prune_during_a_run: 0.5,
+    kill_prune: 1,
 }
 WEIGHTS = {
     "forked": _ANYWHERE,
@@ -201,6 +295,9 @@ WEIGHTS = {
         preempt_job: 5,
         crash_node: 4,
         crash_slurm: 1,
+        fail_prolog: 1.5,
+        stall_slurm: 1,
+        refuse_for_now: 1.5,
     },
 }
 OF_THE_CONTROLLER = {kill_controller, interrupt_controller, kill_everything}

@@ -9,7 +9,7 @@ from contextlib import nullcontext, suppress
 from itertools import count
 
 import psutil
-from soak.faults import OF_A_JOB, OF_THE_CONTROLLER, WEIGHTS
+from soak.faults import OF_A_JOB, OF_THE_CONTROLLER, WEIGHTS, sprung
 from soak.trial import Trial, site
 
 from semdyn.store.rounds import Round
@@ -41,9 +41,8 @@ class Night:
                 if not self.striking:
                     return self
                 sweep = sweeps[(self.seed + number - 1) % len(sweeps)]
-                trial = Trial(
-                    sweep, folder / f"{number}-{sweep.stem}", self.place, cluster, self.rng
-                )
+                earlier, own = references / "earlier" / sweep.stem, f"{number}-{sweep.stem}"
+                trial = Trial(sweep, earlier, folder / own, self.place, cluster, self.rng)
                 try:
                     with trial:
                         self._see_through(trial)
@@ -69,6 +68,9 @@ class Night:
                 restarts += 1
                 assert restarts <= FUTILE_RESTARTS, "resuming does not finish the sweep"
                 trial.start()
+            for fault in sprung(trial):
+                self.faults[fault.__name__] += 1
+                self._say(trial, fault.__name__)
             for job in moments.due():
                 last_news = time.monotonic()
                 if self.striking and self._strike(trial, job):

@@ -11,7 +11,8 @@
 # `cpu` (the default), `gpu`, whose cards are fakes, and `short`, which allows an hour. A job under
 # the QOS `urgent` preempts one under `normal`, which is requeued, or under `scavenger`, which is
 # cancelled. Under `quota`, a user may have two jobs in the queue. It has the quirks of real sites
-# that are in ../cluster/quirks, no job arrays, and a limit of memory that no partition shows.
+# that are in ../cluster/quirks, no job arrays, and a limit of memory that no partition shows,
+# which SITE_MEGABYTES sets.
 set -euo pipefail
 PATH=$PATH:/usr/sbin:/sbin
 
@@ -71,7 +72,7 @@ PreemptMode=REQUEUE
 SelectType=select/cons_tres
 SelectTypeParameters=CR_CPU_Memory,CR_LLN
 DefMemPerCPU=500
-MaxMemPerNode=1200
+MaxMemPerNode=${SITE_MEGABYTES:-12000}
 MaxArraySize=0
 JobSubmitPlugins=lua
 Prolog=$dir/prolog
