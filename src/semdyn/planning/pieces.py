@@ -20,6 +20,7 @@ CPU_BATCH_BYTES = 6e8
 # Drawing a batch must fit well within SLURM's warning. Nobody knows what a user's function takes.
 DRAWING_SECONDS = 8
 OWN_TABLES = 16
+OPENING_SECONDS = 0.015  # of a shard, for each stored phase that a batch passes through
 FINAL_BYTES = 400  # for the array and the key of a phase's final state
 
 
@@ -96,12 +97,14 @@ def family_cost(family: Family, options: Options, device: str) -> Cost:
     tables = {t.point.data_id: c.table_seconds for t, c in zip(trainings, costs, strict=True)}
     kinds = {batch_kind(t): c.batch_seconds for t, c in zip(trainings, costs, strict=True)}
     later_phases = len(trainings[-1].point.chain) - 1
+    read_phases = min(sum(bool(t.stored or t.coming) for t in trainings), later_phases)
+    between = PHASE_SECONDS * later_phases + OPENING_SECONDS * read_phases
     # A checkpoint needs the final state of every phase that others follow.
     finals = sum(FINAL_BYTES + 8 * t.point.layout.state_size for t in trainings if t.children)
     return Cost(
         training_seconds=sum(cost.training_seconds for cost in costs),
         host_seconds=sum(cost.host_seconds for cost in costs),
-        batch_seconds=sum(kinds.values()) + PHASE_SECONDS * later_phases,
+        batch_seconds=sum(kinds.values()) + between,
         table_seconds=sum(tables.values()),
         memory=2 * max(cost.memory for cost in costs) + finals,
         disk=sum(c.disk * len(t.measured) for t, c in zip(trainings, costs, strict=True)),
