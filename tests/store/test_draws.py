@@ -175,6 +175,21 @@ def test_a_file_that_a_measure_reads_is_followed_too(tmp_path, project):
     assert (semdyn.open_summary(out).fit == 10).all()
 
 
+def test_so_is_a_module_that_it_loads_by_its_path(tmp_path, project):
+    code = """
+from importlib.util import module_from_spec, spec_from_file_location
+spec = spec_from_file_location("far", "far.py")
+spec.loader.exec_module(far := module_from_spec(spec))
+def fit(): return far.N
+"""
+    write(tmp_path, code, "near.py")
+    far, sweep = write(tmp_path, "N = 1", "far.py"), project("data: {model: four_items}")
+    fill(sweep, tmp_path / "out", fit := ["extra=[near.py:fit]"])
+    far.write_text("N = 22")
+    with pytest.raises(semdyn.InputError, match=r"far\.py has changed"):
+        planned(sweep, tmp_path / "out", fit)
+
+
 def test_a_file_that_a_measure_writes_is_no_data(tmp_path, project):
     code = """
 from pathlib import Path

@@ -4,9 +4,10 @@ import os
 import sys
 import threading
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from functools import cache, lru_cache
+from importlib.util import source_from_cache
 from pathlib import Path
 from typing import Any
 
@@ -16,7 +17,7 @@ from semdyn.usercode.finding import checksum, is_installed
 # So many are followed for one function.
 MAX_FILES = 100
 _SYSTEM = ("/proc/", "/sys/", "/dev/", "/etc/", "/usr/lib", "/usr/share/")
-_CODE = {".pyc", ".so"}
+_SEMDYN = Path(__file__).absolute().parents[1]
 _thread = threading.local()
 
 
@@ -58,7 +59,10 @@ def _hear(event: str, arguments: tuple[Any, ...]) -> None:
     _thread.opened = None  # what follows may open files too
     try:
         path = Path(os.path.abspath(os.fsdecode(file)))  # noqa: PTH100
-        if _may_be_data(path, sys._getframe(1).f_code.co_filename):
+        if path.suffix == ".pyc":  # of a module that is loaded by its path, and so is not frozen
+            with suppress(ValueError):
+                path = Path(source_from_cache(path))
+        if _may_be_data(path):
             opened.read[path] = None
             if flags & (os.O_WRONLY | os.O_RDWR):
                 opened.written.add(path)
@@ -66,9 +70,9 @@ def _hear(event: str, arguments: tuple[Any, ...]) -> None:
         _thread.opened = opened
 
 
-def _may_be_data(path: Path, opener: str) -> bool:
-    """Whether it is neither an import, nor a part of the system, a package or a library's cache."""
-    if opener.startswith("<frozen importlib") or path.suffix in _CODE:
+def _may_be_data(path: Path) -> bool:
+    """Whether it is no part of semdyn, the system, a package or a library's cache."""
+    if path.is_relative_to(_SEMDYN):
         return False
     if str(path).startswith(_SYSTEM) or {".cache", ".config"}.intersection(path.parts):
         return False
