@@ -223,6 +223,42 @@ def test_matrix_market(tmp_path, matrix, field):
         parts(tmp_path / "t.mtx")
 
 
+@pytest.mark.parametrize(
+    ("kind", "body", "message"),
+    [
+        ("coordinate integer general", "2 2 2\n1 1 2\n2 2 1.7", "line 4: '2 2 1.7' is no integer"),
+        ("coordinate integer general", "2 2 1\n2 2 1e3", "no integer entry"),
+        ("coordinate real general", "2 2 1\n2 2 1,5", "no real entry"),
+        ("coordinate real general", "2 2 1\n2 2 1.5D+03", "no real entry"),
+        ("coordinate pattern general", "2 2 1\n2 2 7", "no pattern entry"),
+        ("array real general", "2 2\n1\n1,5\n2\n3", "no real entry"),
+        ("coordinate real symmetric", "2 2 3\n1 1 1\n1 2 3\n2 1 3", "both triangles"),
+    ],
+)
+def test_matrix_market_entries_must_fit_the_first_line(tmp_path, kind, body, message):
+    (tmp_path / "t.mtx").write_text(f"%%MatrixMarket matrix {kind}\n{body}\n")
+    with pytest.raises(InputError, match=message):
+        parts(tmp_path / "t.mtx")
+
+
+def test_matrix_market_as_people_write_it(tmp_path):
+    text = (
+        "%%MatrixMarket matrix coordinate real symmetric\n% é\n\n2 2 2\n 1\t1  -.5 \n1 2 1E+3\n\n"
+    )
+    (tmp_path / "t.mtx").write_text(text, newline="\r\n")
+    assert parts(tmp_path / "t.mtx")[2] == [[-0.5, 1000], [1000, 0]]
+
+
+@pytest.mark.parametrize(("dtype", "total"), [(np.uint8, 400), (bool, 1)])
+def test_repeated_sparse_entries_do_not_overflow(tmp_path, dtype, total):
+    data = np.array([200, 200, 1]).astype(dtype)
+    by_entry = sparse.coo_array((data, ([0, 0, 1], [0, 0, 1])))
+    by_row = sparse.csr_array((data, [0, 0, 1], [0, 2, 3]))
+    for matrix in (by_entry, by_row):
+        sparse.save_npz(tmp_path / "t.npz", matrix)
+        assert parts(tmp_path / "t.npz")[2] == [[total, 0], [0, 1]]
+
+
 def test_a_sparse_matrix_is_judged_by_its_shape(tmp_path):
     huge = sparse.coo_array(([1.0], ([0], [0])), shape=(10**9, 10**9))
     sparse.save_npz(tmp_path / "t.npz", huge)

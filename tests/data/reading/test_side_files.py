@@ -74,6 +74,9 @@ def follow(settle, key, content, steps, **files):
         (listed("{word} {n}"), ""),
         (listed("    {n} {word}"), ""),
         (listed("{i} {n} {word} n"), ""),
+        (listed("{word} {n}").replace("23", "23 (a tree)"), ""),
+        (listed("{n} {word}", "Counts of 2019\n") + "3 sea bass\n", ""),
+        (listed("{word},{n},", "word,count,notes\nthe,900,common\n"), ""),
         (listed("{i}0,{word},{n}", "Rank,Word,Count\n"), ""),
         (listed("{word},{n}", "Counts of 2019\n\n") + "\nTotal,1368\nSource: us\n", ""),
         (listed("{word},{n}") + "Otter,7\n", ""),
@@ -166,6 +169,40 @@ def test_keys_of_frequencies(settle, content, keys, expected):
 def test_bad_frequencies_are_refused(settle, content, keys, message):
     with pytest.raises(InputError, match=f"^frequency_from: .*{message}"):
         settle("frequency_from", content, keys)
+
+
+@pytest.mark.parametrize(
+    ("content", "keys"),
+    [
+        ("840 otter\n95 heron\n3 trout fly\n23 alder\n", ""),
+        ("840 otter\n95 heron\n3 trout fly\n23 alder\n410 trout\n", "duplicates: sum"),
+        ("count word\n840 otter\n3 trout fly\n95 heron\n", "missing: zero"),
+        ("70 eel\n60 pike\n3 trout fly\n", "missing: zero"),
+        ("eel 70\npike 60\ntrout fly 3\n", "missing: zero"),
+    ],
+)
+def test_a_longer_term_is_no_item(settle, content, keys):
+    with pytest.raises(InputError, match=r"line 3: .* 3 cells.*quote"):
+        settle("frequency_from", content, keys)
+    content = content.replace("trout fly", '"trout fly"').replace("pike", "heron")
+    trout = settle("frequency_from", content, "missing: zero").frequencies[2]
+    assert trout == (410 if "410" in content else 0)
+
+
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [
+        (listed("{i},{word},5", "count,word,length\n"), r"value_column: count \('1'\)"),
+        (listed("{i},{word},2", "count,word,syllables\n"), r"value_column: count \('1'\)"),
+        (listed("{word}\t\t5", "word\tfreq\tlen\nthe\t900\t3\n"), r"value_column: freq \(blank\)"),
+        (listed("{word},NA,2") + "the,900,1\n", r"value_column: 2 \('NA'\)"),
+        (listed("{word},,5", "word,freq,len\n"), "lengths"),
+        (listed("{i} {word} 5"), "lengths"),
+    ],
+)
+def test_another_measure_of_a_word_is_not_its_frequency(settle, content, message):
+    with pytest.raises(InputError, match=message):
+        settle("frequency_from", content)
 
 
 def test_a_header_is_no_item(settle, tmp_path):

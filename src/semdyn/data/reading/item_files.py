@@ -85,14 +85,19 @@ def _value_column(found: ItemRows) -> int:
         for column in found.other_columns
         if any(is_numeral(text) or is_code(text, keys) for text in found.texts(column))
     ]
-    if len(columns) == 1:
-        return columns[0]
-    found.check_aligned()
-    if columns:
+    if columns != [found.naming + 1]:  # only a number right after a name shows where that ends
+        found.check_aligned()
+    if not columns:
+        fault = "has no numbers beside the names, unless they count its rows. "
+        fix = keyed("Add a column of frequencies, or name it as `value_column`.")
+        raise InputError(f"{found.cells.source} {fault}" + fix, key="value_column")
+    columns = sorted({*columns, *found.doubtful_columns()})
+    if len(columns) > 1:
         raise found.question("has several columns of numbers", "value_column", columns)
-    fault = f"{found.cells.source} has no numbers beside the names, unless they count its rows. "
-    fix = keyed("Add a column of frequencies, or name it as `value_column`.")
-    raise InputError(fault + fix, key="value_column")
+    if found.texts(columns[0]) == [str(len(name)) for name in found.texts(found.naming)]:
+        fault = "has only the names' lengths beside them, unless these are the frequencies"
+        raise found.question(fault, "value_column", columns)
+    return columns[0]
 
 
 def _counts(found: ItemRows, column: int) -> Array:

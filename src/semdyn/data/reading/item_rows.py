@@ -17,12 +17,14 @@ import pyarrow.compute as pc
 from semdyn.arrays import Array
 from semdyn.data.reading.cells import Cells, Strings
 from semdyn.data.reading.names import locate, locate_all, quoted, tidy, word_for
+from semdyn.data.reading.numbers import is_missing
 from semdyn.data.reading.region import NAME_HEADINGS, TOP_ROWS, lacks_corner
 from semdyn.data.reading.side_keys import SideKeys
 from semdyn.errors import InputError, keyed
 
 _NUMERAL = re.compile(r"\W*\d")
 _POSITIONS = re.compile(r"[\d –-]+")
+_RANK_HEADINGS = ("rank", "id", "index")
 _MOST_CHOICES = 12
 
 
@@ -67,6 +69,26 @@ class ItemRows:
             if column not in left_out and not self._numbers_rows(column, first=column == filled[0])
         ]
 
+    def doubtful_columns(self) -> list[int]:
+        """The columns that may hold the items' numbers, though their cells do not show it.
+
+        They count the rows under a heading such as `count`, or have numbers only for other words.
+        """
+        left_out = [self.naming, *_omitted(self.cells, self.headings, self.keys)]
+        doubtful = []
+        for column, heading in enumerate(self.headings):
+            if column in left_out or heading.casefold() in _RANK_HEADINGS:
+                continue
+            texts = self.texts(column)
+            if any(map(is_numeral, texts)):
+                if heading and column not in self.other_columns:
+                    doubtful.append(column)
+            elif self.cells.separator != " " and all(map(is_missing, texts)):
+                others = self.cells.column(column, self.body)
+                if pc.any(pc.match_substring_regex(others, "^" + _NUMERAL.pattern)).as_py():
+                    doubtful.append(column)
+        return doubtful
+
     def _numbers_rows(self, column: int, *, first: bool) -> bool:
         """Whether a column is headed as a rank, or comes first and counts the file's rows.
 
@@ -75,7 +97,7 @@ class ItemRows:
         texts, heading = self.texts(column), self.headings[column].casefold()
         if not all(map(str.isdecimal, texts)):
             return False
-        if heading in ("rank", "id", "index"):
+        if heading in _RANK_HEADINGS:
             return True
         if not first or len(set(texts)) < len(texts):
             return False
@@ -89,7 +111,8 @@ class ItemRows:
         for column in columns[:_MOST_CHOICES]:
             message += "" if column == columns[0] else ", or "
             message += keyed("`{key}: {label}`", key=key, label=self.label(column))
-            message += f" ({quoted(self.texts(column)[0])})"
+            text = self.texts(column)[0]
+            message += f" ({quoted(text) if text else 'blank'})"
         return InputError(message + (", …" if len(columns) > _MOST_CHOICES else "."), key=key)
 
     def check_aligned(self) -> None:
@@ -97,7 +120,7 @@ class ItemRows:
         cells, widths = self.cells, self.cells.widths
         if cells.separator is None:
             return
-        model = self.rows[widths[self.rows].argmin()] if self.header is None else self.header
+        model = self._model_row() if self.header is None else self.header
         width = widths[model] if self.header is None else len(_trimmed(self.headings))
         for row in self.rows:
             own = len(_trimmed(cells.row(row)))
@@ -106,6 +129,16 @@ class ItemRows:
                 fault = f"cut at each {mark}, it has {own} cells, but {cells.place(model)} has "
                 fault += f"{widths[model]}. Give each row all of its cells, quote those that hold "
                 raise cells.error(row, None, fault + f"a {mark}, " + keyed("or set `separator`."))
+
+    def _model_row(self) -> int:
+        """The items' narrowest row, or a usual row of a list between spaces if that is narrower."""
+        widths = self.cells.widths
+        rows = self.rows
+        if self.cells.separator == " ":
+            listed = self.body[widths[self.body] > max(self.naming, 1)]
+            middle = len(listed) // 2
+            rows = np.append(rows, listed[widths[listed].argsort()][middle : middle + 1])
+        return int(rows[widths[rows].argmin()])
 
     def check_complete(self, names: Sequence[str], other_fix: str = "") -> None:
         """Refuse an item that has no row."""

@@ -22,7 +22,7 @@ from semdyn.arrays import Array
 from semdyn.data.limits import PART, check_cells, check_table
 from semdyn.data.memory import check_memory
 from semdyn.data.reading.lazy_table import Labels, LazyTable
-from semdyn.data.reading.names import locate, locate_all, tidy
+from semdyn.data.reading.names import locate, locate_all, quoted, tidy
 from semdyn.data.reading.numbers import recode_numbers
 from semdyn.data.reading.options import Options
 from semdyn.errors import InputError, keyed
@@ -30,6 +30,8 @@ from semdyn.errors import InputError, keyed
 MATRIX_MARKET = (".mtx", ".mm")
 _UNNAMED = "an array"  # of a file that holds only one
 _SPARSE_PARTS = {"format", "shape", "data"}  # what `scipy.sparse.save_npz` always writes
+_INTEGER = r"[+-]?\d+(\.0*)?"
+_REAL = r"[+-]?((\d+(\.\d*)?|\.\d+)(e[+-]?\d+)?|nan|inf|infinity)"
 _LABEL_BYTES = 100  # for the name and the indices of a row or a column
 
 
@@ -120,7 +122,7 @@ def open_matrix(path: Path, variables: Variables, options: Options) -> LazyTable
         if isinstance(values, np.ndarray):
             part = values[np.ix_(some_rows, wanted)]
         else:
-            part = values.tocsr()[some_rows][:, wanted].astype(np.float64).toarray()
+            part = values.tocsr()[some_rows][:, wanted].toarray()
         return recode_numbers(np.ascontiguousarray(part, dtype=np.float64), options)
 
     column_names = column_names and [headings[j] for j in columns]
@@ -294,17 +296,50 @@ def _npz(path: Path) -> Variables:
         return arrays
     from scipy.sparse import load_npz
 
+    def load() -> Any:
+        matrix: Any = load_npz(path)
+        # Repeated entries are summed, which overflows a small type. The matrix's astype sums first.
+        if matrix.dtype.kind in "iuf":
+            matrix.data = matrix.data.astype(np.float64, copy=False)
+        return matrix
+
     shape = tuple(arrays["shape"].load().tolist())
-    size = 2 * sum(part.file_size for part in archive.infolist())  # with its copy by rows
-    return {_UNNAMED: StoredArray(shape, True, _fitting(path.name, size, partial(load_npz, path)))}
+    size = sum(part.file_size for part in archive.infolist()) + 8 * math.prod(arrays["data"].shape)
+    checked = _fitting(path.name, 2 * size, load)  # with its copy by rows
+    return {_UNNAMED: StoredArray(shape, True, checked)}
 
 
 def _matrix_market(path: Path) -> StoredArray:
     from scipy.io import mminfo, mmread
 
-    rows, columns, entries, form, _, symmetry = mminfo(path)
+    def load() -> Any:
+        matrix: Any = mmread(path)
+        _check_entries(path, form, field)
+        if form == "coordinate" and symmetry != "general" and matrix.tocsr().nnz < matrix.nnz:
+            fault = f"{path.name} is {symmetry}, but lists an entry twice or in both triangles. "
+            raise InputError(fault + "List it once, or put general in the first line.", key="path")
+        return matrix
+
+    rows, columns, entries, form, field, symmetry = mminfo(path)
     size = entries * (8 if form == "array" else 32 if symmetry == "general" else 64)
-    return StoredArray((rows, columns), True, _fitting(path.name, size, partial(mmread, path)))
+    return StoredArray((rows, columns), True, _fitting(path.name, size, load))
+
+
+def _check_entries(path: Path, form: str, field: str) -> None:
+    """Refuse a MatrixMarket entry of which SciPy reads only the start, as it does of `1,5`."""
+    if field == "complex":  # refused in any format
+        return
+    indices = r"\d+\s+\d+\s*" if form == "coordinate" else ""
+    value = {"pattern": r"(1(\.0*)?)?", "real": _REAL, "double": _REAL}.get(field, _INTEGER)
+    entry = re.compile(rf"\s*{indices}{value}\s*", re.IGNORECASE)
+    with path.open(encoding="latin-1") as file:
+        lines = (line for line in enumerate(file, 1) if line[1].lstrip()[:1] not in ("", "%"))
+        next(lines)  # the shape
+        for number, text in lines:
+            if not entry.fullmatch(text):
+                fault = f"{path.name}, line {number}: {quoted(text.strip())} is no {field} entry. "
+                fix = "Write values as 1.5 or 1e3, with real in the first line."
+                raise InputError(fault + fix, key="path")
 
 
 def _numpy(file: Path | zipfile.Path) -> StoredArray:

@@ -56,6 +56,10 @@ def is_value(text: str) -> bool:
     return _number_in(text) is not None
 
 
+def is_missing(text: str) -> bool:
+    return tidy(text).lower() in _MISSING
+
+
 def mostly_words(texts: list[str]) -> bool:
     """Whether cells look like names. NA may be a name or a gap, and counts for neither."""
     values = list(map(_number_in, texts[:1000]))
