@@ -43,6 +43,14 @@ def test_t_max_waits_for_the_modes_that_a_measure_reads(train):
     assert searched.t_max > 2 * plain.t_max
 
 
+def test_that_wait_is_bounded_and_the_snapshots_still_show_the_recorded_modes(train):
+    keys = {"data": {"model": "teacher", "n_items": 12, "n_features": 12}, "modes": 2}
+    plain, longer = (train(*extra, **keys, network={"hidden": 12}) for extra in ([], ["errors"]))
+    assert longer.t_max == 10 * plain.t_max
+    assert longer.test_loss.min() < 1.05 * plain.least_test_loss
+    assert np.ptp(np.diff(train("errors", **keys, spacing="linear").time)) < 1e-9
+
+
 def test_strengths_in_place_are_not_enough(train, table, tmp_path):
     """Both starts have the right strengths: one has a tied block turned, and one a stray weight."""
     starts = {"turned": [[0, 1], [1, 0], [0, 0]], "stray": [[1, 0], [0, 1], [1, 0]]}

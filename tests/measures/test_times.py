@@ -68,7 +68,7 @@ def test_nor_has_an_illusion_a_time_after_a_reversal_that_only_error_completes(o
 def test_no_time_after_a_reversal_depends_on_the_integrator(init, own):
     runs = semdyn.simulate(
         data={"model": f"{own}:normal"},
-        network={"init": init, "hidden": 4, "eps0": [1e-2, 1e-6, 1e-14]},
+        network={"init": init, "hidden": 4, "eps0": [1e-2, 1e-7, 1e-9, 1e-14]},
         train={"t_max": 60, "rtol": [1e-6, 1e-8, 1e-12]},
         phases={"learn": {}, "reverse": {"sign": -1}},
         seeds=4,
@@ -79,6 +79,6 @@ def test_no_time_after_a_reversal_depends_on_the_integrator(init, own):
     assert runs.t_half.sel(phase="learn", mode=1).notnull().all()
     if init == "gaussian":  # whose own imbalance leads away from the saddle
         assert half.sel(eps0=1e-2).notnull().all()
-        assert np.isfinite(half.sel(eps0=1e-6, rtol=1e-12)).all()
+        assert np.isfinite(half.sel(eps0=1e-7, rtol=[1e-8, 1e-12])).all()
     else:
         assert half.sel(mode=1).isnull().all()

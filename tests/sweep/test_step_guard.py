@@ -70,9 +70,19 @@ def test_a_table_without_modes_says_what_it_needs(network, message, tmp_path):
         semdyn.simulate(data=xor(tmp_path), network=network)
 
 
-def test_the_automatic_step_of_sgd_suits_rare_items():
+@pytest.mark.parametrize("optimizer", ["plain", "adam"])
+def test_the_automatic_step_and_time_of_sgd_suit_rare_items(optimizer):
     data = {"model": "four_items", "frequency": {"1-4": 0.01}}
-    assert semdyn.simulate(data=data, train={"algorithm": "sgd"}).converged.all()
+    runs = semdyn.simulate(data=data, train={"algorithm": "sgd", "optimizer": optimizer})
+    assert runs.t_tot.notnull().all()
+
+
+def test_and_frequent_ones_are_timed_as_the_flow_would_in_few_epochs():
+    data = {"model": "four_items", "frequency": {1: 84, 2: 9, 3: 41, 4: 20}}
+    runs = semdyn.simulate(data=data, train={"algorithm": ["flow", "sgd"]})
+    flow, online = (runs.sel(algorithm=name) for name in ("flow", "sgd"))
+    assert online.t_max / online.learning_rate < 1000
+    assert online.t_half.values == pytest.approx(flow.t_half.values, rel=0.02)
 
 
 def test_an_epoch_of_too_many_showings_is_refused():

@@ -88,9 +88,10 @@ def _test_twins(twin: Twin, test: Array) -> dict[str, Array]:
         nets = (twin.when(time[piece]) for piece in run.pieces(len(time)))
         return np.asarray(_errors(nets, test, tested).sum(axis=1))
 
-    # Long runs have their least early, so the search also looks at times that grow by a ratio.
-    end, first = run.time[-1], 0.1 / run.modes.s[0]
-    early = first * RATIO ** np.arange(np.log(max(end / first, 1)) / np.log(RATIO))
+    # Where snapshots are further apart than a transition is long, the search looks in between.
+    end, width = run.time[-1], 1 / run.modes.s[0]
+    early = width / 10 * RATIO ** np.arange(np.log(max(10 * end / width, 1)) / np.log(RATIO))
+    early = early[np.diff(run.time, prepend=0)[np.searchsorted(run.time, early)] > width]
     time, snapshots = np.unique(np.append(run.time, early), return_inverse=True)
     loss = loss_at(time)
     at_snapshots, lowest = loss[snapshots[: len(run.time)]], loss.argmin()

@@ -13,6 +13,8 @@ from semdyn.training.train import Outcome
 
 # Weights must be this many times their error for the time of their rise to be their own.
 CLEAR_OF_ERROR = 10
+# The roundings that add up in a phase.
+ROUNDINGS = 200
 
 
 def falling(outcome: Outcome, goal: Array, cutoff: Array) -> Array:
@@ -41,14 +43,16 @@ def turned(problems: Sequence[Problem], outcome: Outcome, s: Array, goal: Array)
 
 
 def seeded_by_error(problems: Sequence[Problem], outcome: Outcome, unproven: Array) -> Array:
-    """Those of some (run, mode) whose rise began with the error of training.
+    """The (run, mode) whose rise began with the error of training. `unproven` ones have no twin.
 
     A balanced linear network cannot change the sign of a mode. When its table asks for that, the
     exact flow ends on the saddle at 0, and only the integrator's error, or rounding, leads away. A
     mode that has been negative is taken for such a case unless it rises sooner than that error.
     """
     depth, half = problems[0].layout.depth, outcome.crossing[:, :, 1]
-    suspect = unproven & (half > 0) & (depth > 1)
+    # The twin of a later phase proves nothing, since it starts from the same weights.
+    later = np.array([problem.state.phases > 0 for problem in problems])[:, None]
+    suspect = (unproven | later) & (half > 0) & (depth > 1)
     for row in np.flatnonzero(suspect.any(axis=1)).tolist():
         problem = problems[row]
         if from_known_start(problem) or not linear_training(problem, "imbalance"):
@@ -60,10 +64,24 @@ def seeded_by_error(problems: Sequence[Problem], outcome: Outcome, unproven: Arr
     return np.asarray(suspect)
 
 
+def _error(problem: Problem) -> float:
+    """The relative error of the weights. As a rule it is far below the flow's tolerance.
+
+    The flow of two layers conserves W₁W₁ᵀ − W₂ᵀW₂, so its change shows what the error has been.
+    """
+    state = problem.state
+    error = max(state.error, problem.settings.error)
+    if problem.layout.depth == 2 and state.origin and state.error == error:
+        ends = (each.basis.matrices(each.values) for each in (state, state.origin))
+        now, then = (first @ first.T - second.T @ second for first, second in ends)
+        error = np.fmin(error, np.linalg.norm(now - then) / problem.task.goals[0])
+    return max(error, ROUNDINGS * float(np.finfo(problem.layout.dtype).eps))
+
+
 def _rise_from_error(problem: Problem) -> Array:
     """Each mode's time to half strength, from weights that are barely clear of their error."""
     depth, task = problem.layout.depth, problem.task
-    error = CLEAR_OF_ERROR * max(problem.state.error, problem.settings.error)
+    error = CLEAR_OF_ERROR * _error(problem)
     # Two layers grow from the difference of their weights, and more from that of their squares.
     start = task.goals * error ** (2 if depth == 2 else depth / 2)
     growth = task.modes.s - problem.settings.train.weight_decay

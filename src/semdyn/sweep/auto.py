@@ -31,6 +31,9 @@ ADAM_RATE, ADAM_TIME = 1e-3, 10
 MASKED_SLOWDOWN = 10
 # Beside the last recorded mode, one that is this much weaker is not waited for.
 FAINT_MODE = 1e-3
+# Waiting for unrecorded modes makes a run at most so many times longer. Beyond the second figure,
+# evenly spaced snapshots would step over the recorded ones.
+LONGEST_WAIT, EVEN_WAIT = 10, 3
 # Weights are kept if training takes this many multiplications, a few milliseconds, and this many
 # for each number that is stored.
 KEPT_EFFORT, KEPT_EFFORT_PER_NUMBER = 5e7, 3e4
@@ -123,13 +126,8 @@ def with_sizes(settings: Settings, expect: Expectation) -> Settings:
     return settings
 
 
-def resolve(
-    settings: Settings, expect: Expectation, *, first: bool = True, whole_table: bool = False
-) -> Settings:
-    """`settings` with a number for each `auto` that applies, in a run's `first` phase or later.
-
-    With `whole_table`, `t_max` covers all the modes that fit, and not only the recorded ones.
-    """
+def resolve(settings: Settings, expect: Expectation, *, first: bool = True) -> Settings:
+    """`settings` with a number for each `auto` that applies, in a run's `first` phase or later."""
     settings = with_sizes(settings, expect)
     train = settings.train
     if train.relative_rate is not None:
@@ -142,13 +140,25 @@ def resolve(
     if train.epochs is not None:
         return settings.having(t_max=rounded(train.epochs * float(settings.train.learning_rate)))
     if train.t_max == "auto":
-        awaited = settings
-        if whole_table:
-            faint = FAINT_MODE * expect.spectrum[: settings.modes][-1]
-            awaited = settings.having(modes=int(np.count_nonzero(expect.spectrum > faint)))
-        time = _whole_duration(awaited, expect, first)
+        time = _whole_duration(settings, expect, first)
         return settings.having(t_max=_two_digits(time, math.ceil))
     return settings
+
+
+def for_whole_table(
+    settings: Settings, expect: Expectation, *, first: bool, spacing_given: bool
+) -> Settings:
+    """Resolved settings whose `t_max: auto` waits for all modes that fit, if that takes longer."""
+    faint, usual = FAINT_MODE * expect.spectrum[: settings.modes][-1], float(settings.train.t_max)
+    awaited = settings.having(modes=int(np.count_nonzero(expect.spectrum > faint)))
+    time = _two_digits(
+        min(_whole_duration(awaited, expect, first), LONGEST_WAIT * usual), math.ceil
+    )
+    if time <= usual:
+        return settings
+    if time > EVEN_WAIT * usual and not spacing_given:
+        settings = settings.having(spacing="log")
+    return settings.having(t_max=time)
 
 
 def worth_keeping(layout: Layout, steps: float) -> bool:
@@ -162,6 +172,8 @@ def _whole_duration(settings: Settings, expect: Expectation, first: bool) -> flo
     network, train, cutoff = settings.network, settings.train, settings.record.cutoff
     slowdown, e_folds = MASKED_SLOWDOWN if expect.task.masked else 1, math.log(10 / cutoff)
     if train.optimizer == "adam":
+        if train.algorithm == "sgd" and expect.unweighted:  # its weights move by the steps it takes
+            slowdown *= math.ceil(expect.task.n_items / expect.shown)
         return float(slowdown * ADAM_TIME * max(1, expect.largest_goal ** (1 / network.depth)))
     time = _patient(_duration(settings, expect), settings, expect)
     if train.objective == "cross_entropy":  # its last errors fade as 1/t, and not exponentially
@@ -205,10 +217,12 @@ def _step(settings: Settings, expect: Expectation) -> float:
     network = settings.network
     e_folds = max(math.log(expect.spectrum[0] / network.start), 5) if network.depth > 1 else 10
     rate = expect.sharpness(settings) / min(network.depth, 2)
-    step = min(0.1 / (rate * e_folds), 0.5 / expect.stiffness(settings))
-    if settings.train.algorithm == "sgd" and expect.unweighted:  # a rare item's step is a whole one
-        return min(step, _step(settings, expect.unweighted))
-    return step
+    step, limit = 0.1 / (rate * e_folds), 0.5 / expect.stiffness(settings)
+    if settings.train.algorithm == "sgd" and expect.unweighted:
+        # A long epoch lags only by its single steps, and a rare item's step is a whole one.
+        step *= max(expect.shown / max(expect.task.n_items, settings.train.batch_size), 1)
+        limit = min(limit, _step(settings, expect.unweighted))
+    return min(step, limit)
 
 
 def _duration(settings: Settings, expect: Expectation) -> float:

@@ -15,7 +15,7 @@ from semdyn.keys import given, rounded
 from semdyn.measures import AUTOMATIC, EXTRAS, Measure, Variable, core
 from semdyn.measures.user import UserMeasure
 from semdyn.sweep import draws, guards
-from semdyn.sweep.auto import Expectation, resolve, worth_keeping
+from semdyn.sweep.auto import Expectation, for_whole_table, resolve, worth_keeping
 from semdyn.sweep.conditions import CONDITIONS, Keys, canonical, meaningful
 from semdyn.sweep.own_starts import OwnStarts
 from semdyn.sweep.point import Described, Point, digest
@@ -144,10 +144,11 @@ class Builder:
         guards.check_network(asked, expect)
         guards.check_objective(asked, lambda: source.value_range)
         settings, whole_table = resolve(asked, expect, first=not previous), False
-        if "t_max" in auto and self._reads_whole_table(options, model, settings):
-            longer = resolve(asked, expect, first=not previous, whole_table=True)
-            if float(longer.train.t_max) > float(settings.train.t_max):
-                settings, whole_table = longer, True
+        timed = "t_max" in auto and asked.train.epochs is None
+        if timed and self._reads_whole_table(options, model, settings):
+            usual, spaced = settings, "spacing" in keys
+            settings = for_whole_table(usual, expect, first=not previous, spacing_given=spaced)
+            whole_table = settings is not usual
         before = previous.layout if previous else None
         data_seed = data.get("data_seed") if model.seeded else 0
         same = bool(

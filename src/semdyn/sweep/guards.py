@@ -304,9 +304,13 @@ def count_steps(settings: Settings, expect: Expectation) -> float:
     if not steps <= limit:
         plateau = network.depth > 2 and network.start < 1e-9
         cause = "At this depth the plateau grows as a power of 1/ε₀. Raise eps0, or lower"
+        if train.algorithm == "sgd" and expect.shown > expect.task.n_items:
+            cause = "Each showing of an item is a step. Divide the frequencies, or use gd, or lower"
+        elif not plateau:
+            cause = "Lower"
         raise InputError(
             f"a run would take about {steps:.1g} steps, to t = {train.t_max:g}; the limit is "
-            f"{limit:g}. {cause if plateau else 'Lower'} t_max"
+            f"{limit:g}. {cause} t_max"
             f"{'' if train.algorithm == 'flow' else ' or raise learning_rate'}.",
             key="eps0" if plateau else "t_max",
         )

@@ -36,6 +36,7 @@ class State:
     intact: Mapping[int, Array] = field(default_factory=dict)  # as `damage.intact_after` gives
     shown: int = 0  # the items that `sgd` has shown it, each of which used up a random number
     error: float = 0  # the largest relative error that its training so far may have made
+    origin: "State | None" = None  # the run's start, once a phase lies behind it
 
     @property
     def weights(self) -> list[Array]:
@@ -91,6 +92,7 @@ class Problem:
             state.intact,
             state.shown + shown,
             max(state.error, settings.error),
+            state.origin or state,
         )
 
 

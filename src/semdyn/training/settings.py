@@ -153,7 +153,8 @@ class TrainKeys:
     )
     t_max: float | Literal["auto"] = key(
         "auto",
-        "Training time, as learning rate × epochs. `auto` covers the recorded modes.",
+        "Training time, as learning rate × epochs. `auto` covers the modes that are recorded "
+        "or that a measure reads.",
         units="tau",
         ge=0,
     )
