@@ -15,7 +15,7 @@ from semdyn.figures.results import Results
 from semdyn.job.runner import run_shard
 from semdyn.store.folder import Store
 from semdyn.sweep.expansion import load
-from semdyn.usercode import forget_code
+from semdyn.usercode import UserFunction, forget_code
 
 SWEEP = "data: {model: %s:table}\nrecord: {snapshots: 3}\nseeds: 2\n"
 BODY = "def table():\n    {}\n    return [[SIZE, 0], [0, 1]]\n"
@@ -258,3 +258,13 @@ def test_two_copies_that_read_the_data_beside_them_are_not_taken_for_one(tmp_pat
         write(tmp_path, f"{size} 0\n0 1", f"{name}/t.txt")
     with pytest.raises(semdyn.InputError, match="the same text"):
         load(write(tmp_path, "data: {model: [a/mine.py:table, b/mine.py:table]}"))
+
+
+@pytest.mark.parametrize("condition", ['__name__ == "__main__"', "TYPE_CHECKING"])
+def test_an_import_that_never_runs_is_not_frozen(tmp_path, condition):
+    top = f"from typing import TYPE_CHECKING\nif {condition}:\n    import plots\n"
+    write(tmp_path, top + "else:\n    from helper import SIZE\n" + BODY.format("pass"), "mine.py")
+    write(tmp_path, "", "plots.py")
+    write(tmp_path, "SIZE = 2", "helper.py")
+    code = UserFunction.read("mine.py:table", tmp_path).code
+    assert [module.name for module in code.modules] == ["helper"]

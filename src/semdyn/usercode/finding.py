@@ -19,6 +19,13 @@ from typing import Any
 RESERVED = frozenset({"__main__", "semdyn", *sys.stdlib_module_names})
 _INSTALLED = {"site-packages", "dist-packages"}
 _IMPORTERS = ("import_module", "__import__")
+# Conditions that are false whenever semdyn runs a file, as `ast.unparse` spells them.
+_NEVER = (
+    "__name__ == '__main__'",
+    "'__main__' == __name__",
+    "TYPE_CHECKING",
+    "typing.TYPE_CHECKING",
+)
 
 
 def is_own(spec: ModuleSpec) -> bool:
@@ -68,7 +75,7 @@ def imports(tree: ast.AST, package: str) -> Iterator[str]:
 
     A name that is computed ends in `*`, after the package that its fixed beginning names.
     """
-    for node in ast.walk(tree):
+    for node in _reached(tree):
         names = []
         if isinstance(node, ast.Import):
             names = [alias.name for alias in node.names]
@@ -80,6 +87,17 @@ def imports(tree: ast.AST, package: str) -> Iterator[str]:
         for name in names:
             with suppress(ImportError):  # it reaches beyond the package, and fails when it runs
                 yield resolve_name(name, package)
+
+
+def _reached(tree: ast.AST) -> Iterator[ast.AST]:
+    """The nodes of a tree, but for the blocks that only a script or a type checker enters."""
+    nodes = [tree]
+    for node in nodes:
+        yield node
+        if isinstance(node, ast.If) and ast.unparse(node.test) in _NEVER:
+            nodes.extend(node.orelse)
+        else:
+            nodes.extend(ast.iter_child_nodes(node))
 
 
 def _called(call: ast.Call) -> str:
@@ -99,7 +117,7 @@ def search_path(tree: ast.AST, variables: Mapping[str, Any]) -> list[str]:
     """`sys.path` with the folders that a source adds, as far as its global variables tell."""
     path = list(sys.path)
     known = {"os": os, "sys": sys, "pathlib": pathlib, "Path": Path, **variables}
-    for node in ast.walk(tree):
+    for node in _reached(tree):
         if isinstance(node, ast.Call) and _called(node) in ("sys.path.insert", "sys.path.append"):
             with suppress(Exception):
                 *index, folder = (eval(ast.unparse(argument), known) for argument in node.args)
@@ -109,5 +127,5 @@ def search_path(tree: ast.AST, variables: Mapping[str, Any]) -> list[str]:
 
 def relative_reach(tree: ast.AST) -> int:
     """The most dots with which one of a source's imports begins."""
-    levels = (node.level for node in ast.walk(tree) if isinstance(node, ast.ImportFrom))
+    levels = (node.level for node in _reached(tree) if isinstance(node, ast.ImportFrom))
     return max(levels, default=0)
