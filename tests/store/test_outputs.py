@@ -248,3 +248,28 @@ def test_status_gives_a_line_to_each_sweep_whatever_is_wrong_with_another(capsys
         ("sweep", 0, 0),
     ]
     assert all(row["core_hours"] > 0 for row in rows)
+
+
+def test_status_lists_the_sweeps_beside_an_argument_that_holds_none(capsys):
+    write("results/analyses", "", "notes.txt")
+    alone = main(["status", str(ROOT)])
+    capsys.readouterr()
+    assert main(["status", "results/analyses", str(ROOT)]) == alone
+    _, other, sweep, _ = capsys.readouterr().out.splitlines()
+    assert "results/analyses holds no sweep" in other
+    assert sweep.split()[:3] == [str(ROOT), "6", "6"]
+    assert main(["status", "results/analyses"]) == 2
+
+
+@pytest.mark.parametrize("options", [[], ["--reduce"], ["--variables", "t_half"]])
+def test_a_dataset_that_the_user_has_saved_again_is_spared(refused, options):
+    assert main(["pull", str(ROOT), "--to", "a.nc", *options]) == 0
+    xr.load_dataset("a.nc").assign(mine=1.0).to_netcdf("a.nc")
+    refused("pull", ROOT, "--to", "a.nc", cause="not semdyn's own")
+
+
+def test_so_is_a_workbook_with_a_further_column(refused):
+    assert main(["pull", str(ROOT), "--to", "a.xlsx"]) == 0
+    (book := openpyxl.load_workbook("a.xlsx")).active["ZZ1"] = "mine"
+    book.save("a.xlsx")
+    refused("pull", ROOT, "--to", "a.xlsx", cause="not semdyn's own")

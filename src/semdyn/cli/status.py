@@ -49,17 +49,30 @@ def status(arguments: Namespace) -> bool:
             print("\033[H\033[J", end="")
         print(text, flush=True)
         if not (arguments.watch and any(state.active for state in states.values())):
-            return all(store in states and states[store].complete for store in stores)
+            sweeps = [store for store in stores if not _holds_none(store)]
+            return bool(sweeps) and all(s in states and states[s].complete for s in sweeps)
         time.sleep(arguments.watch)
 
 
 def _stores(folders: Sequence[str]) -> list[Store]:
-    """The sweeps in or below some folders, each once."""
+    """The sweeps in or below some folders, each once. Among several, one with none stays too."""
     found: dict[Path, Store] = {}
     for folder in folders:
-        for store in list(_below(Path(folder), DEPTH)) or [local_store(folder, "status")]:
+        stores = list(_below(Path(folder), DEPTH))
+        if not stores:
+            stores = [
+                Store(Path(folder))
+                if len({*map(Path, folders)}) > 1
+                else local_store(folder, "status")
+            ]
+        for store in stores:
             found.setdefault(store.root.resolve(), store)
     return list(found.values())
+
+
+def _holds_none(store: Store) -> bool:
+    """Whether it is some other file or folder, as `results/*` may give. It leaves nothing to do."""
+    return os.access(store.root, os.R_OK) and not os.path.lexists(store.sweep_file)
 
 
 def _below(folder: Path, depth: int) -> Iterator[Store]:
@@ -82,6 +95,7 @@ def _read_all(
     states, rows = {}, []
     for store in stores:
         try:
+            local_store(str(store.root), "status")
             state = SweepStatus.read(store, recent=recent.get(store))
             rows.append(_row(state))
             states[store] = state

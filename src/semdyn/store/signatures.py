@@ -34,10 +34,16 @@ def _head(path: Path) -> bytes:
 
 
 def _netcdf(path: Path) -> bool:
+    """xarray keeps our attributes when it saves one again, but gives coordinates a fill value."""
     import netCDF4
 
     with netCDF4.Dataset(path) as file:
-        return {"sweep", "semdyn_version"} <= {*file.ncattrs()}
+        variables = file.variables
+        labels = (getattr(each, "coordinates", "").split() for each in (file, *variables.values()))
+        coordinates = {*file.dimensions}.union(*labels) & variables.keys()
+        saved_again = any("_FillValue" in variables[name].ncattrs() for name in coordinates)
+        extended = bool(file.groups)
+        return {"sweep", "semdyn_version"} <= {*file.ncattrs()} and not (saved_again or extended)
 
 
 def _parquet(path: Path) -> bool:
@@ -63,7 +69,7 @@ def _table(path: Path) -> bool:
 
 
 def _workbook(path: Path) -> bool:
-    """One that a spreadsheet has saved since may hold the user's work, and does not count."""
+    """One that has been saved again may hold the user's work. Ours do not state their size."""
     from openpyxl import load_workbook
 
     with zipfile.ZipFile(path) as archive:
@@ -71,6 +77,8 @@ def _workbook(path: Path) -> bool:
             return False
     with path.open("rb") as file:
         book = load_workbook(file, read_only=True)
+        if book.worksheets[0].max_row is not None:
+            return False
         header = next(book.worksheets[0].iter_rows(values_only=True))
         return book.sheetnames == ["results"] and _pulled_columns(list(map(str, header)))
 
