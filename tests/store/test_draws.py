@@ -1,6 +1,7 @@
 """Tables and starts that have changed under one id are never mixed, whatever has changed them."""
 
 import json
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -275,3 +276,92 @@ def test_a_fingerprint_bears_rounding_and_shows_any_edit(seed):
     others = [edited, swapped, plain[:, ::-1], -plain, plain * 1.0001, plain.reshape(1, -1)]
     assert not any(map(same, others))
     assert not same(plain, names=("a", "b"))
+
+
+READER = """
+import functools, glob
+from pathlib import Path
+KEPT = {}
+def read(path): return float(Path(path).read_text())
+cached = functools.cache(read)
+def relative(): return read("data/0.txt")
+def upward(): return read(Path(__file__).parents[1] / "data/0.txt")
+def globbed(): return sum(map(read, glob.glob("data/*.txt")))
+def walked(): return sum(map(read, Path(__file__).parents[1].rglob("?.txt")))
+def first(): return cached("data/0.txt")
+def second(): return cached("data/0.txt")
+def third(): return KEPT.get(0) or KEPT.setdefault(0, read("data/0.txt"))
+def fourth(): return third()
+def own(seed): return read(f"data/{seed}.txt")
+def plain(): return 1
+"""
+
+
+@pytest.fixture
+def measured(tmp_path, monkeypatch):
+    """Measures some seeds in the project `lab`, whose code and data lie in two folders."""
+    write(tmp_path / "lab", READER, "code/m.py")
+    write(tmp_path / "lab", "3", "data/0.txt")
+    write(tmp_path / "lab", "data: {model: four_items}\nrecord: {snapshots: 3, keep: final}")
+    monkeypatch.chdir(tmp_path / "lab")
+
+    def measure(seeds, *names, sweep="sweep.yaml"):
+        forget_code()
+        extra = ", ".join(f"code/m.py:{name}" for name in names)
+        fill(Path(sweep), tmp_path / "out", [f"seeds={seeds}", f"extra=[{extra}]"])
+        return semdyn.open_summary(tmp_path / "out")[names[-1]].values.ravel().tolist()
+
+    return measure
+
+
+@pytest.mark.parametrize("name", ["relative", "upward"])
+def test_a_measures_file_is_followed_when_the_project_is_renamed(tmp_path, measured, name):
+    measured(1, name)
+    (tmp_path / "lab").rename(tmp_path / "moved")
+    assert measured(2, name) == [3, 3]
+    (tmp_path / "moved").rename(tmp_path / "again")
+    write(".", "9", "data/0.txt")
+    with pytest.raises(semdyn.InputError, match=r"0\.txt has changed"):
+        measured(3, name)
+
+
+def test_a_namesake_in_another_working_folder_is_not_taken_for_it(measured, monkeypatch):
+    measured(1, "relative")
+    Path("other").mkdir()
+    monkeypatch.chdir("other")
+    assert measured(2, "relative", sweep="../sweep.yaml") == [3, 3]
+    write(".", "9", "data/0.txt")
+    with pytest.raises(semdyn.InputError, match=r"0\.txt has changed"):
+        measured(3, "relative", sweep="../sweep.yaml")
+
+
+@pytest.mark.parametrize("name", ["globbed", "walked"])
+def test_a_file_that_is_added_under_a_pattern_is_a_change(measured, name):
+    measured(1, name)
+    write(".", "no data", "data/notes.md")
+    assert measured(2, name) == [3, 3]
+    write(".", "6", "data/1.txt")
+    with pytest.raises(semdyn.InputError, match=r"the list of .*\.txt has changed"):
+        measured(3, name)
+
+
+@pytest.mark.parametrize("names", [("first", "second"), ("third", "fourth")])
+def test_a_file_in_a_cache_counts_for_each_measure(measured, names):
+    measured(1, *names)
+    write(".", "9", "data/0.txt")
+    with pytest.raises(semdyn.InputError, match=r"0\.txt has changed"):
+        measured(2, names[1])
+
+
+def test_a_file_that_only_another_measure_read_may_change(measured):
+    measured(1, "relative", "plain")
+    write(".", "9", "data/0.txt")
+    assert measured(2, "plain") == [1, 1]
+
+
+def test_the_file_that_made_a_measure_fail_can_be_mended(measured):
+    write(".", "oops", "data/1.txt")
+    write(".", "5", "data/2.txt")
+    np.testing.assert_array_equal(measured(3, "own"), [3, np.nan, 5])
+    write(".", "4", "data/1.txt")
+    assert measured(3, "own") == [3, 4, 5]

@@ -1,5 +1,6 @@
 """Holds what a job draws to its plan, and to the stored runs that it goes on from."""
 
+from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import partial
@@ -20,6 +21,7 @@ from semdyn.sweep.point import Described, Point
 from semdyn.sweep.versions import Changes
 from semdyn.training.own_start import OwnStart
 from semdyn.training.problem import Problem
+from semdyn.usercode.data_files import MAX_FILES
 
 # Built-in tables can change only all together, so a few of each batch bear witness for the rest.
 WITNESSES = 4
@@ -55,6 +57,7 @@ class DrawCheck:
         self._planned = manifest.draws or {}
         self._known = draws.flat(self._planned) | draws.flat(saved)
         self.seen: Flat = draws.flat(saved)
+        self._followed: Counter[str] = Counter()  # files, by subject
         points = manifest.points if sources else ()
         copied = {draws.files_id(measure) for point in points for measure in point.extra}
         for source in sources:
@@ -123,9 +126,13 @@ class DrawCheck:
 
     def check_files(self, described: Described, measure: UserMeasure) -> None:
         """Raise unless the files that a measure has read are as they were."""
+        subject = str(draws.files_id(described))
         for name, value in measure.code.files_read().items():
-            message = f"{name} has changed since {measure.function} first read it. {_RESTORE}"
-            self._note([((str(draws.files_id(described)), name), value)], message)
+            key = subject, name
+            self._followed[subject] += key not in self._known
+            if key in self._known or self._followed[subject] <= MAX_FILES:
+                message = f"{name} has changed since {measure.function} first read it. {_RESTORE}"
+                self._note([(key, value)], message)
 
     def _note(self, found: Sequence[tuple[tuple[str, str], float]], message: str) -> None:
         if not all(agree(value, self._known.get(key, value)) for key, value in found):

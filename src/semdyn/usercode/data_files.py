@@ -1,37 +1,99 @@
 """The data files that own code opens while it runs, as Python's audit hook tells."""
 
+import glob
 import os
 import sys
 import threading
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from functools import cache, lru_cache
 from importlib.util import source_from_cache
 from pathlib import Path
-from typing import Any
+from types import ModuleType
+from typing import Any, NamedTuple
 
 from semdyn.fingerprint import of_text
 from semdyn.usercode.finding import checksum, is_installed
 
-# So many are followed for one function.
+# So many are followed for one function in one job.
 MAX_FILES = 100
 _SYSTEM = ("/proc/", "/sys/", "/dev/", "/etc/", "/usr/lib", "/usr/share/")
 _SEMDYN = Path(__file__).absolute().parents[1]
+_EVENTS = frozenset({"open", "glob.glob/2", "pathlib.Path.glob", "pathlib.Path.rglob"})
+# The beginnings of the names of a pattern, and of a path that starts at the working folder.
+_LIST, _HERE = "the list of ", "./"
 _thread = threading.local()
+
+
+class Source(NamedTuple):
+    """A file, or a pattern of files, as some code has spelled it."""
+
+    path: str
+    is_pattern: bool
 
 
 @dataclass
 class Opened:
     """The files that some code has opened."""
 
-    read: dict[Path, None] = field(default_factory=dict)  # those that may be data, in order
-    written: set[Path] = field(default_factory=set)  # of those; they are no input
+    # Those that may be data, in order, each with the working folder of that moment.
+    read: dict[Source, Path] = field(default_factory=dict)
+    written: set[Path] = field(default_factory=set)  # they are no input
 
-    @property
-    def inputs(self) -> list[Path]:
-        """The files that it has only read."""
-        return [path for path in self.read if path not in self.written and path.is_file()]
+    def fingerprints(self, beside: Path, folders: Sequence[str]) -> dict[str, float]:
+        """Those of its inputs, by names that hold when a project moves. `of_name` takes them.
+
+        Args:
+            beside: The folder of the code.
+            folders: Where its relative paths may start.
+        """
+        found = {}
+        for (spelled, is_pattern), working in self.read.items():
+            path = Path(os.path.normpath(working / spelled))
+            files = _matches(working, spelled) if is_pattern else [path] * path.is_file()
+            if not (files or is_pattern) or self.written.intersection(files):
+                continue
+            if not Path(spelled).is_absolute() and str(working) in folders:
+                names = [_HERE + os.path.normpath(spelled)]
+            else:  # one that lies elsewhere may move with the code, or stay
+                names = [os.path.relpath(path, beside)]
+                names += [] if path.is_relative_to(beside) else [str(path)]
+            value = _of_list(files) if is_pattern else of_file(path)
+            found |= {_LIST * is_pattern + name: value for name in names}
+        return found
+
+
+def of_name(name: str, beside: Path, folders: Sequence[str]) -> float | None:
+    """The fingerprint of what has a name of `Opened.fingerprints` now, if anything has."""
+    spelled = name.removeprefix(_LIST)
+    for start in map(Path, folders) if spelled.startswith(_HERE) else [beside]:
+        if spelled == name and (start / name).is_file():
+            return of_file(start / name)
+        if spelled != name and (files := _matches(start, spelled)):
+            return _of_list(files)
+    return None
+
+
+def _matches(folder: Path, pattern: str) -> list[Path]:
+    names = glob.glob(pattern, root_dir=folder, recursive=True)  # noqa: PTH207
+    return [Path(os.path.normpath(folder / name)) for name in names]
+
+
+def _of_list(files: Iterable[Path]) -> float:
+    return round(1e6 * of_text(repr(sorted(file.name for file in files))), 4)
+
+
+def held_by(modules: Iterable[ModuleType]) -> list[tuple[int, int]]:
+    """The identity and size of each global variable, which change when a cache is filled."""
+
+    def size(value: Any) -> int:
+        if hasattr(type(value), "cache_info"):
+            return int(value.cache_info().currsize)
+        return len(value) if isinstance(value, dict | list) else 0
+
+    variables = (pair for module in modules for pair in vars(module).items())
+    return [(id(value), size(value)) for name, value in variables if not name.startswith("__")]
 
 
 @contextmanager
@@ -51,23 +113,33 @@ def _listen() -> None:
 
 
 def _hear(event: str, arguments: tuple[Any, ...]) -> None:
-    if event != "open" or not (opened := getattr(_thread, "opened", None)):
+    if event not in _EVENTS or not (opened := getattr(_thread, "opened", None)):
         return
-    file, _, flags = arguments
-    if isinstance(file, int) or len(opened.read) >= MAX_FILES:
+    if isinstance(arguments[0], int) or len(opened.read) >= MAX_FILES:
         return
     _thread.opened = None  # what follows may open files too
     try:
-        path = Path(os.path.abspath(os.fsdecode(file)))  # noqa: PTH100
-        if path.suffix == ".pyc":  # of a module that is loaded by its path, and so is not frozen
-            with suppress(ValueError):
-                path = Path(source_from_cache(path))
+        source = Source(_spelled(event, arguments), is_pattern=event != "open")
+        path = Path(os.path.abspath(source.path))  # noqa: PTH100
         if _may_be_data(path):
-            opened.read[path] = None
-            if flags & (os.O_WRONLY | os.O_RDWR):
+            opened.read[source] = Path.cwd()
+            if event == "open" and arguments[2] & (os.O_WRONLY | os.O_RDWR):
                 opened.written.add(path)
     finally:
         _thread.opened = opened
+
+
+def _spelled(event: str, arguments: tuple[Any, ...]) -> str:
+    """The path or the pattern that one of the `_EVENTS` names."""
+    first = os.fsdecode(arguments[0])
+    if event == "glob.glob/2":
+        return str(Path(os.fsdecode(arguments[2] or ""), first))
+    if event != "open":
+        return str(Path(first, "**" if event.endswith("rglob") else "", arguments[1]))
+    if first.endswith(".pyc"):  # of a module that is loaded by its path, and so is not frozen
+        with suppress(ValueError):
+            return source_from_cache(first)
+    return first
 
 
 def _may_be_data(path: Path) -> bool:

@@ -11,7 +11,7 @@ from typing import Any, Self
 from semdyn.arrays import Array
 from semdyn.errors import InputError, last_line, suggest
 from semdyn.usercode.code import Code
-from semdyn.usercode.data_files import of_file
+from semdyn.usercode.data_files import of_name
 from semdyn.usercode.freezing import freeze, refuse_copies
 from semdyn.usercode.loading import Loaded, last_place, loaded
 
@@ -132,19 +132,17 @@ class UserFunction:
             raise RuntimeError(f"{self.reference} ran out of memory: {error}") from error
 
     def files_read(self) -> dict[str, float]:
-        """The fingerprint of each data file that it has read, by a name that `file_now` takes."""
-        paths = [path for name in ("", self.name) for path in self._loaded.opened[name].inputs]
-        inside = [path for path in paths if path.is_relative_to(self._folder)]
-        return {str(p.relative_to(self._folder) if p in inside else p): of_file(p) for p in paths}
+        """The fingerprint of each data file of its last call, by a name that `file_now` takes."""
+        return self._loaded.opened(self.name).fingerprints(*self._starts)
 
     def file_now(self, name: str) -> float | None:
         """The fingerprint of such a file, if it is still there."""
-        path = self._folder / name
-        return of_file(path) if path.is_file() else None
+        return of_name(name, *self._starts)
 
     @cached_property
-    def _folder(self) -> Path:
-        return Path(self.code.places.file).parent if self.code.places else Path("/")
+    def _starts(self) -> tuple[Path, tuple[str, ...]]:
+        places = self.code.places
+        return (Path(places.file).parent, places.folders) if places else (Path("/"), ())
 
     def apply(self, argument: Any) -> Any:
         """Call it with one argument."""

@@ -6,7 +6,6 @@ import sys
 import threading
 import traceback
 import zlib
-from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import (
     AbstractContextManager,
@@ -23,7 +22,7 @@ from types import CodeType, ModuleType
 from typing import TypeVar
 
 from semdyn.usercode.code import Code, Module
-from semdyn.usercode.data_files import Opened, noting
+from semdyn.usercode.data_files import MAX_FILES, Opened, held_by, noting
 from semdyn.usercode.finding import RESERVED, checksum, find_spec, imported_own, is_own
 
 Result = TypeVar("Result")
@@ -46,8 +45,10 @@ class Loaded:
         self._hidden.update(name.partition(".")[0] for name in self.frozen)
         self._plain_path, self._path = list(sys.path), list(sys.path)
         self._folders: list[str] = []
-        # By the name of the function that was called, which is empty while the file itself runs.
-        self.opened: dict[str, Opened] = defaultdict(Opened)
+        # What any function may use: it was read as the file ran, or into a global or a cache.
+        self._shared = Opened()
+        self._held: list[tuple[int, int]] = []
+        self._latest: dict[str, Opened] = {}  # of each function's last call
         if code.places:
             self.module.__file__ = code.places.file
             self._path[:0] = _beside(Path(code.places.file))
@@ -60,12 +61,24 @@ class Loaded:
 
     def run(self, name: str, action: Callable[[], Result]) -> Result:
         """Call into the code. A relative path starts at the first folder that has the file."""
-        with noting(self.opened[name]):
-            for folder in self._folders[:-1]:
-                with suppress(FileNotFoundError), self.running(), _inside(folder):
+        self._latest[name] = opened = Opened(written=self._shared.written)
+        try:
+            with noting(opened):
+                for folder in self._folders[:-1]:
+                    with suppress(FileNotFoundError), self.running(), _inside(folder):
+                        return action()
+                with self.running(), _inside(self._folders[-1] if self._folders else None):
                     return action()
-            with self.running(), _inside(self._folders[-1] if self._folders else None):
-                return action()
+        finally:
+            if opened.read or not name:
+                with _RUNNING:
+                    before, self._held = self._held, held_by(self._modules.values())
+                    if (not name or self._held != before) and len(self._shared.read) < MAX_FILES:
+                        self._shared.read |= opened.read
+
+    def opened(self, name: str) -> Opened:
+        """The files that the last call of a function may have used."""
+        return Opened(self._shared.read | self._latest[name].read, self._shared.written)
 
     @contextmanager
     def running(self) -> Iterator[None]:
