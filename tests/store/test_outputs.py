@@ -261,10 +261,12 @@ def test_status_lists_the_sweeps_beside_an_argument_that_holds_none(capsys):
     assert main(["status", "results/analyses"]) == 2
 
 
-@pytest.mark.parametrize("options", [[], ["--reduce"], ["--variables", "t_half"]])
-def test_a_dataset_that_the_user_has_saved_again_is_spared(refused, options):
-    assert main(["pull", str(ROOT), "--to", "a.nc", *options]) == 0
-    xr.load_dataset("a.nc").assign(mine=1.0).to_netcdf("a.nc")
+@pytest.mark.parametrize("mode", ["w", "a"])
+def test_a_dataset_that_the_user_has_saved_again_is_spared(refused, mode):
+    assert main(["pull", str(ROOT), "--to", "a.nc"]) == 0
+    dataset = xr.load_dataset("a.nc")
+    dataset["mine"] = 1.0 if mode == "a" else dataset["t_half"]
+    dataset.to_netcdf("a.nc", mode=mode)
     refused("pull", ROOT, "--to", "a.nc", cause="not semdyn's own")
 
 

@@ -42,7 +42,8 @@ def _netcdf(path: Path) -> bool:
         labels = (getattr(each, "coordinates", "").split() for each in (file, *variables.values()))
         coordinates = {*file.dimensions}.union(*labels) & variables.keys()
         saved_again = any("_FillValue" in variables[name].ncattrs() for name in coordinates)
-        extended = bool(file.groups)
+        data = (variables[name] for name in variables.keys() - coordinates)
+        extended = file.groups or any("long_name" not in each.ncattrs() for each in data)
         return {"sweep", "semdyn_version"} <= {*file.ncattrs()} and not (saved_again or extended)
 
 
