@@ -4,6 +4,7 @@ import json
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 import pytest
 from driving import fill, fill_in_rounds, opened, planned, write
 
@@ -279,7 +280,7 @@ def test_a_fingerprint_bears_rounding_and_shows_any_edit(seed):
 
 
 READER = """
-import functools, glob
+import functools, glob, os
 from pathlib import Path
 KEPT = {}
 def read(path): return float(Path(path).read_text())
@@ -294,6 +295,13 @@ def third(): return KEPT.get(0) or KEPT.setdefault(0, read("data/0.txt"))
 def fourth(): return third()
 def own(seed): return read(f"data/{seed}.txt")
 def plain(): return 1
+def listed(): return sum(read(f"data/{n}") for n in os.listdir("data") if n.endswith(".txt"))
+def parquet(): import pandas; return pandas.read_parquet("data/" + "ref.parquet").x[0]
+def netcdf(): import xarray; return xarray.load_dataset(filename_or_obj="data/ref.nc").x[0]
+def scratch(seed):
+    import pandas
+    pandas.DataFrame({"x": [seed]}).to_parquet("scratch.parquet")
+    return pandas.read_parquet("scratch.parquet").x[0]
 """
 
 
@@ -335,7 +343,7 @@ def test_a_namesake_in_another_working_folder_is_not_taken_for_it(measured, monk
         measured(3, "relative", sweep="../sweep.yaml")
 
 
-@pytest.mark.parametrize("name", ["globbed", "walked"])
+@pytest.mark.parametrize("name", ["globbed", "walked", "listed"])
 def test_a_file_that_is_added_under_a_pattern_is_a_change(measured, name):
     measured(1, name)
     write(".", "no data", "data/notes.md")
@@ -365,3 +373,17 @@ def test_the_file_that_made_a_measure_fail_can_be_mended(measured):
     np.testing.assert_array_equal(measured(3, "own"), [3, np.nan, 5])
     write(".", "4", "data/1.txt")
     assert measured(3, "own") == [3, 4, 5]
+
+
+@pytest.mark.parametrize("name", ["parquet", "netcdf"])
+def test_a_file_that_a_library_opens_by_itself_is_followed(measured, name):
+    def save(value):
+        pd.DataFrame({"x": [value]}).to_parquet("data/ref.parquet")
+        pd.DataFrame({"x": [value]}).to_xarray().to_netcdf("data/ref.nc")
+
+    save(3)
+    assert measured(2, name, "scratch") == [0, 1]
+    assert measured(3, "scratch", name) == [3, 3, 3]
+    save(9)
+    with pytest.raises(semdyn.InputError, match=r"ref\.\w+ has changed"):
+        measured(4, name)

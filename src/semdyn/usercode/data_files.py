@@ -15,12 +15,14 @@ from typing import Any, NamedTuple
 
 from semdyn.fingerprint import of_text
 from semdyn.usercode.finding import checksum, is_installed
+from semdyn.usercode.native_readers import EVENT
 
 # So many are followed for one function in one job.
 MAX_FILES = 100
 _SYSTEM = ("/proc/", "/sys/", "/dev/", "/etc/", "/usr/lib", "/usr/share/")
 _SEMDYN = Path(__file__).absolute().parents[1]
-_EVENTS = frozenset({"open", "glob.glob/2", "pathlib.Path.glob", "pathlib.Path.rglob"})
+_PATTERNS = ("glob.glob/2", "pathlib.Path.glob", "pathlib.Path.rglob")
+_EVENTS = frozenset({"open", EVENT, "os.listdir", *_PATTERNS})
 # The beginnings of the names of a pattern, and of a path that starts at the working folder.
 _LIST, _HERE = "the list of ", "./"
 _thread = threading.local()
@@ -40,6 +42,7 @@ class Opened:
     # Those that may be data, in order, each with the working folder of that moment.
     read: dict[Source, Path] = field(default_factory=dict)
     written: set[Path] = field(default_factory=set)  # they are no input
+    listed: set[Path] = field(default_factory=set)  # folders
 
     def fingerprints(self, beside: Path, folders: Sequence[str]) -> dict[str, float]:
         """Those of its inputs, by names that hold when a project moves. `of_name` takes them.
@@ -48,10 +51,10 @@ class Opened:
             beside: The folder of the code.
             folders: Where its relative paths may start.
         """
-        found = {}
+        found: dict[str, float] = {}
         for (spelled, is_pattern), working in self.read.items():
             path = Path(os.path.normpath(working / spelled))
-            files = _matches(working, spelled) if is_pattern else [path] * path.is_file()
+            files = _matches(working, spelled) if is_pattern else [path] * os.path.isfile(path)  # noqa: PTH113
             if not (files or is_pattern) or self.written.intersection(files):
                 continue
             if not Path(spelled).is_absolute() and str(working) in folders:
@@ -115,16 +118,22 @@ def _listen() -> None:
 def _hear(event: str, arguments: tuple[Any, ...]) -> None:
     if event not in _EVENTS or not (opened := getattr(_thread, "opened", None)):
         return
-    if isinstance(arguments[0], int) or len(opened.read) >= MAX_FILES:
+    if not isinstance(arguments[0], str | bytes | os.PathLike) or len(opened.read) >= MAX_FILES:
         return
     _thread.opened = None  # what follows may open files too
     try:
-        source = Source(_spelled(event, arguments), is_pattern=event != "open")
+        source = Source(_spelled(event, arguments), event in _PATTERNS)
         path = Path(os.path.abspath(source.path))  # noqa: PTH100
-        if _may_be_data(path):
+        if event == "os.listdir":
+            if str(path) not in sys.path:  # which imports list
+                opened.listed.add(path)
+        elif _may_be_data(path):
             opened.read[source] = Path.cwd()
-            if event == "open" and arguments[2] & (os.O_WRONLY | os.O_RDWR):
+            if not source.is_pattern and arguments[2] & (os.O_WRONLY | os.O_RDWR):
                 opened.written.add(path)
+            elif path.parent in opened.listed and path.suffix not in ("", ".py"):
+                alike = Path(source.path).with_name(f"*{path.suffix}")
+                opened.read[Source(str(alike), is_pattern=True)] = Path.cwd()
     finally:
         _thread.opened = opened
 
@@ -134,7 +143,7 @@ def _spelled(event: str, arguments: tuple[Any, ...]) -> str:
     first = os.fsdecode(arguments[0])
     if event == "glob.glob/2":
         return str(Path(os.fsdecode(arguments[2] or ""), first))
-    if event != "open":
+    if event in _PATTERNS:
         return str(Path(first, "**" if event.endswith("rglob") else "", arguments[1]))
     if first.endswith(".pyc"):  # of a module that is loaded by its path, and so is not frozen
         with suppress(ValueError):

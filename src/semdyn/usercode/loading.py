@@ -1,5 +1,6 @@
 """Runs frozen code, with modules of its own that no other code in the process sees."""
 
+import ast
 import linecache
 import os
 import sys
@@ -24,6 +25,7 @@ from typing import TypeVar
 from semdyn.usercode.code import Code, Module
 from semdyn.usercode.data_files import MAX_FILES, Opened, held_by, noting
 from semdyn.usercode.finding import RESERVED, checksum, find_spec, imported_own, is_own
+from semdyn.usercode.native_readers import announcing
 
 Result = TypeVar("Result")
 _FROZEN = " (as planned)"
@@ -171,7 +173,7 @@ def _compiled(source: str, file: str) -> CodeType:
     # Tracebacks show the frozen lines, whatever the file says by now.
     label = file + _FROZEN
     linecache.cache[label] = (len(source), None, source.splitlines(keepends=True), label)
-    return compile(source, label, "exec")
+    return compile(announcing(ast.parse(source, label)), label, "exec")
 
 
 def last_place(error: BaseException) -> tuple[str, int | None] | None:
