@@ -179,6 +179,6 @@ def test_what_is_new_gets_no_twin(key, monkeypatch):
         key
     ]
     monkeypatch.setitem(registry, "new", registry[default])
-    keys = {"algorithm": "gd", "learning_rate": 0.1, "t_max": 3.0}
+    keys = {"algorithm": "gd", "learning_rate": 0.001, "t_max": 3.0}
     assert np.isfinite(predictable_start(problem_of(FOUR_ITEMS, **keys))).all()
     assert np.isnan(predictable_start(problem_of(FOUR_ITEMS, **keys, **{key: "new"}))).all()

@@ -117,4 +117,6 @@ def test_the_teachers_test_loss(train):
     data = {"model": "teacher", "n_items": 8, "n_features": 4}
     network = {"init": ["decoupled", "balanced"], "hidden": 4}
     runs = train(data=data, network=network, train=TIGHT | {"t_max": 20}, seeds=2)
-    assert_twins(runs, ["test_loss", "least_test_loss", "t_least_test_loss"])
+    assert_twins(runs, ["test_loss", "least_test_loss"])
+    # A minimum is flat, so values with 16 digits place it to 8.
+    assert_twins(runs, ["t_least_test_loss"], atol=1e-7)

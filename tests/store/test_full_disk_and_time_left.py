@@ -16,14 +16,15 @@ from semdyn.store.manifest import Manifest
 @pytest.mark.slow
 def test_a_netcdf_file_that_does_not_fit_is_blamed_on_the_disk(tmp_path, size):
     fill(write(tmp_path, TINY), tmp_path / "r")
-    write(tmp_path, "earlier", "out.nc")
+    call(tmp_path, "pull", "r", "--to", "out.nc")
+    earlier = (tmp_path / "out.nc").read_bytes()
 
     def limit():
         resource.setrlimit(resource.RLIMIT_FSIZE, (size, size))
 
     done = call(tmp_path, "pull", "r", "--to", "out.nc", expect=1, preexec_fn=limit)
     assert "quota is full" in done.stderr
-    assert (tmp_path / "out.nc").read_text() == "earlier"
+    assert (tmp_path / "out.nc").read_bytes() == earlier
     assert not list(tmp_path.glob(".*"))
 
 

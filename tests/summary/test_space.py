@@ -74,4 +74,4 @@ def test_another_file_does_not_replace_a_summary_without_a_word(tmp_path, name, 
     fill(first, tmp_path / "r")
     sweep = load(write(tmp_path, TINY, name), settings)
     preflight([(Store(tmp_path / "r"), sweep)], Options(), said.append)
-    assert [str(first) in note and "name:" in note for note in said] == [True] * told
+    assert [str(first) in note and "stay stored" in note for note in said] == [True] * told

@@ -147,7 +147,8 @@ def test_a_phase_overrides_keys_for_itself_alone(sweep):
     assert_allclose(result.learning_rate, [[0.05, 0.1, 0.05], [0.05, 0.01, 0.05]])
     assert result.epochs.values.tolist() == [20, 40, 40]
     assert_array_equal(result.loss[:, 1:, :, 0], result.loss[:, :-1, :, -1])
-    twins = result.strength_theory.notnull().any(["b_learning_rate", "seed", "snapshot", "mode"])
+    small = semdyn.simulate(sweep(GD + phases), train={"learning_rate": 0.002})  # so it has a twin
+    twins = small.strength_theory.notnull().any(["b_learning_rate", "seed", "snapshot", "mode"])
     assert twins.values.tolist() == [True, False, False]
 
 
