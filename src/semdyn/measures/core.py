@@ -8,9 +8,9 @@ import numpy as np
 from semdyn import theory
 from semdyn.arrays import Array, padded
 from semdyn.data import Model
-from semdyn.measures.exact import Solution, may_be_solved, solution_of, stray_solution
+from semdyn.measures.exact import Solution, may_be_solved, solution_of
 from semdyn.measures.measure import Variable, with_theory
-from semdyn.measures.mixing import strays
+from semdyn.measures.mixing import coupled_readings, strays
 from semdyn.measures.optimum import ROUNDING, at_optimum, reaches_strengths
 from semdyn.measures.times import falling, seeded_by_error, turned
 from semdyn.measures.validity import covered, predictable_start
@@ -84,8 +84,13 @@ def measure_batch(
     expected = {id(model): model for model in models}
     spectra = {key: padded(model.spectrum_theory(), (count,)) for key, model in expected.items()}
     twins, strayed = _decoupled_twins(problems, outcome.time, modes)
-    for row in np.flatnonzero(strayed | per_point(problems, may_be_solved)).tolist():
-        if solution := (stray_solution if strayed[row] else solution_of)(problems[row]):
+    for row in np.flatnonzero(strayed).tolist():
+        if readings := coupled_readings(problems[row], outcome.time[row]):
+            strength, loss, crossing = readings
+            for name, value in {"strength": strength, "loss": loss, **_times(crossing)}.items():
+                twins[name][row] = value
+    for row in np.flatnonzero(per_point(problems, may_be_solved)).tolist():
+        if solution := solution_of(problems[row]):
             for name, value in _exact_twins(solution, outcome.time[row], modes.goal[row]).items():
                 twins[name][row] = value
 

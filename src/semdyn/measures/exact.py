@@ -14,7 +14,6 @@ from semdyn import theory
 from semdyn.arrays import Array, Stream, generator, padded
 from semdyn.dynamics.crossings import within_step
 from semdyn.dynamics.ops import NUMPY
-from semdyn.measures.mixing import wide
 from semdyn.measures.net import Net
 from semdyn.measures.validity import (
     EQUAL,
@@ -238,21 +237,13 @@ def solution_of(problem: Problem) -> Solution | None:
 def gaussian_solution(problem: Problem) -> Solution | None:
     """The flow from a run's small Gaussian start, which follows how the start mixes the modes.
 
-    It costs milliseconds, so the core measures do with the closed forms of single modes.
+    It costs milliseconds, so the core measures do with the closed forms.
     """
     network = problem.settings.network
     first = network.init == "gaussian" and not problem.state.phases
     if not (first and network.depth <= 2 and linear_training(problem)):
         return None
     return _solved(problem, small=True)
-
-
-def stray_solution(problem: Problem) -> Solution | None:
-    """`gaussian_solution` for the core twins of a run that strays from the closed forms.
-
-    That is rare in a wide network. In a narrow one it is the rule, and too slow to mend.
-    """
-    return gaussian_solution(problem) if wide(problem) else None
 
 
 def _solved(problem: Problem, *, small: bool) -> Solution | None:

@@ -17,6 +17,7 @@ import numpy as np
 
 from semdyn.arrays import Array, padded
 from semdyn.dynamics.ops import NUMPY
+from semdyn.measures.validity import EQUAL
 from semdyn.training.batching import per_point, per_task
 from semdyn.training.problem import Problem
 
@@ -28,6 +29,10 @@ ALLOWED, ALLOWED_IF_NARROW = 0.095, 0.06
 NOTABLE_SHIFT, NOTABLE_STRETCH = 0.28, 1.1
 # A mode counts as fully learned this many e-folds after half strength.
 SATURATED = 18
+# M(I + MᵀM)⁻¹Mᵀ serves as a twin unless what it leaves out delays a rise by this many e-folds.
+LARGEST_DRAG = 0.2
+# Its crossings are sought at these shares of each mode's transition in the closed form.
+PROBES = np.linspace(-0.5, 1.5, 13)
 
 
 class Mixing(NamedTuple):
@@ -80,6 +85,14 @@ class _Growth(NamedTuple):
         goal, rate = self.goal[:, None, None], self.rate[:, None, None]
         return np.asarray(self.time[..., None] * rate - np.log(goal))
 
+    def block(self, seen: int) -> Array:
+        """M(I + MᵀM)⁻¹Mᵀ at each of `time`, (run, 3, rising mode, `seen` mode, mode)."""
+        limit = SATURATED - np.log(np.sum(self.directions**2, axis=1))[:, None, None]
+        sizes = np.exp(np.minimum(self.exponents(), limit) / 2)
+        rows = sizes[..., None] * self.directions.mT[:, None, None]
+        inverse = np.linalg.inv(np.eye(rows.shape[-1]) + rows.mT @ rows)
+        return np.asarray(rows[..., :seen, :] @ inverse @ rows.mT)
+
 
 def wide(problem: Problem) -> bool:
     """Whether a network holds every mode, with as many units to spare as `hidden: auto` gives."""
@@ -125,6 +138,48 @@ def mixing(problem: Problem) -> Mixing:
     return _errors(_Growth.of([problem], modes.rank), modes.ties, modes.rank)
 
 
+@np.errstate(divide="ignore", over="ignore", invalid="ignore")
+def coupled_readings(problem: Problem, time: Array) -> tuple[Array, Array, Array] | None:
+    """The twins of a run that `strays`: its strengths and loss at some times, and its crossings.
+
+    They follow the mixing, and so need a `wide` network whose inputs all have one variance.
+    """
+    task, count = problem.task, problem.layout.modes
+    gains, rank = task.modes.s / task.goals, task.modes.rank
+    growth = _Growth.of([problem], count)
+    begin, half, end = growth.time[0]
+    delayed = growth.drag[0, : len(half)] * half > LARGEST_DRAG
+    if not wide(problem) or delayed.any() or np.ptp(gains) > EQUAL * gains[0]:
+        return None
+
+    probes = begin + PROBES[:, None] * (end - begin)
+    grid = np.union1d(time, probes[probes > 0])
+    roots = np.sqrt(growth.goal[0])
+    block = growth._replace(time=grid[None, None]).block(rank)[0, 0] * np.outer(roots, roots)
+    strength = np.diagonal(block, axis1=1, axis2=2).copy()
+    loss = task.energy - strength @ task.modes.s + gains[0] / 2 * np.sum(block**2, axis=(1, 2))
+    for tie in (slice(low, high) for low, high in task.modes.ties):
+        strength[:, tie] = np.linalg.eigvalsh(block[:, tie, tie])[:, ::-1]
+    strength = padded(strength, (len(grid), count))
+
+    # A rise is straight on the scale of its logit.
+    cutoff, shares = problem.settings.record.cutoff, strength / padded(task.goals, (count,))
+    gaps = _logit(shares.clip(0, 1 - 1e-15))[..., None] - _logit(
+        np.array([cutoff, 0.5, 1 - cutoff])
+    )
+    after = (gaps >= 0).argmax(axis=0)
+    before = np.maximum(after - 1, 0)
+    below, above = (np.take_along_axis(gaps, node[None], 0)[0] for node in (before, after))
+    between = grid[before] + (grid[after] - grid[before]) * below / (below - above)
+    crossing = np.where(above >= 0, np.where(after > 0, between, 0), np.nan)
+    snapshots = np.searchsorted(grid, time)
+    return strength[snapshots], np.maximum(loss[snapshots], 0), crossing
+
+
+def _logit(share: Array) -> Array:
+    return np.asarray(np.log(share / (1 - share)))
+
+
 def _notable(growth: _Growth) -> Array:
     """Whether each run needs a closer look. It takes the modes in pairs, which is quick."""
     squares, rising = growth.directions**2, growth.time.shape[2]
@@ -147,10 +202,7 @@ def _errors(growth: _Growth, ties: Sequence[tuple[int, int]], count: int) -> Mix
     count, own = min(count, rank), np.arange(rising)
     seen = max([count, *(high for low, high in ties if low < count)])
     exponents, start = growth.exponents(), growth.start[:, None, None]
-    limit = SATURATED - np.log(np.sum(directions**2, axis=1))[:, None, None]
-    rows = np.exp(np.minimum(exponents, limit) / 2)[..., None] * directions.mT[:, None, None]
-    # (run, 3, rising mode, seen mode, mode)
-    block = rows[..., :seen, :] @ np.linalg.inv(np.eye(units) + rows.mT @ rows) @ rows.mT
+    block = growth.block(seen)
     diagonal = np.diagonal(block, axis1=-2, axis2=-1)
     shares, apart = diagonal.copy(), 1 - np.eye(seen, rank)
     for tie in (slice(low, high) for low, high in ties if low < count):
@@ -165,9 +217,7 @@ def _errors(growth: _Growth, ties: Sequence[tuple[int, int]], count: int) -> Mix
     # One step of Newton's method, on the logit of a mode's share, says how early it is.
     share, along = shares[:, :, own, own], diagonal[:, :, own, own]
     speed = rate[:, 0, :, :rising] * along - np.sum(rate * block[:, :, own, own] ** 2, axis=-1)
-    lead = (
-        np.log(share / (1 - share)) - logits[:, :, own, own] - growth.drag[:, None, :rising] * time
-    )
+    lead = _logit(share) - logits[:, :, own, own] - growth.drag[:, None, :rising] * time
     early = np.where(time > 0, lead * along * (1 - along) / speed, 0)
     lasting = np.abs(early[:, 2] - early[:, 0]) / (2 * (time[:, 2] - time[:, 0]))
     off = np.maximum(np.abs(early[:, 1:] / time[:, 1:]).max(axis=1), lasting)
