@@ -2,7 +2,7 @@
 # `snakemake --cores N` plans a round for each sweep in config/config.yaml.
 # `semdyn run` and `semdyn submit` start this same DAG, as often as it takes.
 
-from semdyn.workflow.dag import Dag, log, receipt
+from semdyn.controller.dag import Dag, log, receipt
 
 # Not a `configfile:`: jobs on a cluster would read that again, whatever it says by then.
 rounds = Dag(config, main=workflow.is_main_process, resources=workflow.resource_settings)

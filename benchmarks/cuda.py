@@ -29,12 +29,12 @@ os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")  # JAX and torch
 import numpy as np
 from workloads import WORKLOADS, Workload
 
-from semdyn.backends import distrust
-from semdyn.job.device import Claim, claimed
+from semdyn.engine.paths import distrust
+from semdyn.job.device import HeldDevice, claimed
 from semdyn.job.spread import spread
 from semdyn.planning.cost import CUDA_START_SECONDS
 from semdyn.planning.cutting import cut
-from semdyn.planning.options import GPU_CORES, Options, local_options, usable_cores
+from semdyn.planning.options import GPU_CORES, JobOptions, local_options, usable_cores
 from semdyn.store.block import Block, merge
 from semdyn.store.folder import Store
 from semdyn.store.origins import this_code
@@ -70,7 +70,7 @@ class Timing(NamedTuple):
     results: Block
 
 
-def job(workload: Workload, options: Options, device: str, cores: int) -> Timing:
+def job(workload: Workload, options: JobOptions, device: str, cores: int) -> Timing:
     """All the shards of a workload, one after another, on a device as torch names it."""
     manifests = cut([(workload.point, range(workload.runs))], options)
     blocks: list[Block] = []
@@ -129,17 +129,19 @@ def sized(name: str, *, on_card: bool) -> Workload:
     return replace(workload, runs=runs, train=workload.train | longer)
 
 
-def rows(names: Sequence[str], claim: Claim, cores: int, failed: list[str]) -> Iterator[list[str]]:
+def rows(
+    names: Sequence[str], claim: HeldDevice, cores: int, failed: list[str]
+) -> Iterator[list[str]]:
     """One for each name. Those whose results differ are added to `failed`."""
     on_card = claim.device != "cpu"
     options = replace(local_options(device="cuda" if on_card else "cpu"), cores=cores, gpus=1)
     for name in names:
         workload = sized(name, on_card=on_card)
         layout, few = workload.point.layout, replace(workload, runs=CORE_RUNS)
-        job(few, Options(), "cpu", 1)  # this compiles
-        times = math.ceil(CORE_SECONDS / CORE_RUNS / job(few, Options(), "cpu", 1).seconds)
-        core = job(replace(few, runs=min(times * CORE_RUNS, workload.runs)), Options(), "cpu", 1)
-        card = job(workload, options if on_card else Options(), claim.device, cores)
+        job(few, JobOptions(), "cpu", 1)  # this compiles
+        times = math.ceil(CORE_SECONDS / CORE_RUNS / job(few, JobOptions(), "cpu", 1).seconds)
+        core = job(replace(few, runs=min(times * CORE_RUNS, workload.runs)), JobOptions(), "cpu", 1)
+        card = job(workload, options if on_card else JobOptions(), claim.device, cores)
         gap, peer = difference(card.results, core.results), None
         if find_spec("jax") and layout.algorithm != "flow":
             again, loss = with_jax(workload, claim.device)

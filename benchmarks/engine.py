@@ -20,11 +20,11 @@ import scipy.linalg  # noqa: E402
 from workloads import WORKLOADS, Workload  # noqa: E402
 
 from semdyn.arrays import Array  # noqa: E402
-from semdyn.backends.compiled.trainer import CompiledTrainer  # noqa: E402
+from semdyn.engine.compiler.trainer import CompiledTrainer  # noqa: E402
+from semdyn.engine.training.batching import batch_of  # noqa: E402
+from semdyn.engine.training.problem import Problem  # noqa: E402
+from semdyn.engine.training.train import train  # noqa: E402
 from semdyn.store.block import Block  # noqa: E402
-from semdyn.training.batching import batch_of  # noqa: E402
-from semdyn.training.problem import Problem  # noqa: E402
-from semdyn.training.train import train  # noqa: E402
 
 # The largest difference in any weight that counts as the same result.
 EQUAL = 1e-9

@@ -24,7 +24,7 @@ from workloads import FLOW, HERE, LARGE, SMALL, WORKLOADS, tree  # noqa: E402
 from semdyn.job.work import Work  # noqa: E402
 from semdyn.planning.cost import START_SECONDS  # noqa: E402
 from semdyn.planning.cutting import cut  # noqa: E402
-from semdyn.planning.options import Options  # noqa: E402
+from semdyn.planning.options import JobOptions  # noqa: E402
 from semdyn.sweep.expansion import expand  # noqa: E402
 from semdyn.sweep.yaml_file import read_yaml  # noqa: E402
 
@@ -34,7 +34,7 @@ LIBRARIES = (
     "netCDF4",
     "snakemake.script",
     "torch",
-    "semdyn.backends.compiled.trainer",
+    "semdyn.engine.compiler.trainer",
 )
 
 
@@ -71,7 +71,7 @@ def job(name: str, path: str) -> tuple[int, float, float, float, float]:
     """Runs, planned and taken seconds, planned bytes, and the bytes that the process grew by."""
     os.environ["SEMDYN_COMPILED"] = str(int(path == "compiled"))
     sweep = expand({"name": "estimate"} | CASES[name], HERE)
-    manifest = cut([(point, sweep.seeds) for point in sweep.points], Options())[0]
+    manifest = cut([(point, sweep.seeds) for point in sweep.points], JobOptions())[0]
     before = psutil.Process().memory_info().rss
 
     def train() -> None:

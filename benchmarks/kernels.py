@@ -15,10 +15,10 @@ from pathlib import Path
 from common import figure, print_table, timed
 from workloads import WORKLOADS
 
-from semdyn.backends import path_of
-from semdyn.backends.cuda.sizing import threads_per_run
-from semdyn.backends.cuda.trainer import kernel_of
-from semdyn.training.batching import batch_of
+from semdyn.engine.cuda.sizing import threads_per_run
+from semdyn.engine.cuda.trainer import kernel_of
+from semdyn.engine.paths import path_of
+from semdyn.engine.training.batching import batch_of
 
 ARCHITECTURES = "sm_75", "sm_80", "sm_90", "sm_120"
 PTXAS = str(distribution("nvidia-cuda-nvcc-cu12").locate_file("nvidia/cuda_nvcc/bin/ptxas"))

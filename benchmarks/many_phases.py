@@ -32,7 +32,7 @@ print(round_.name, *round_.shards())
 # The bodies of Snakemake's rules, with the libraries that a rule's script loads.
 RULE = """
 import gc, sys, snakemake.script
-from semdyn.workflow.rules import *
+from semdyn.controller.rules import *
 gc.set_threshold(100_000)
 store = Store(Path("results/many"))
 """

@@ -8,9 +8,9 @@ import numpy as np
 import torch
 
 from semdyn.arrays import Array
-from semdyn.training.batching import batch_of
-from semdyn.training.problem import Problem
-from semdyn.training.settings import Settings
+from semdyn.engine.training.batching import batch_of
+from semdyn.engine.training.problem import Problem
+from semdyn.engine.training.settings import Settings
 
 Pair: TypeAlias = tuple[Any, Any]
 

@@ -12,7 +12,7 @@ from peers import Form, Given, forms
 from scipy.integrate import DOP853
 
 from semdyn.arrays import Array
-from semdyn.training.problem import Problem
+from semdyn.engine.training.problem import Problem
 
 jax.config.update("jax_enable_x64", True)
 

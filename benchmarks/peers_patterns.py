@@ -9,8 +9,8 @@ import numpy as np
 from common import Timer
 from peers_jax import fastest
 
-from semdyn.training.batching import batch_of
-from semdyn.training.problem import Problem
+from semdyn.engine.training.batching import batch_of
+from semdyn.engine.training.problem import Problem
 
 
 def _trainer(phases: Sequence[Problem], turned: bool) -> Callable[..., Any]:

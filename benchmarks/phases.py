@@ -18,12 +18,12 @@ import torch  # noqa: E402
 from workloads import WORKLOADS, job  # noqa: E402
 
 from semdyn.arrays import Array  # noqa: E402
+from semdyn.engine.training.phase import Phase  # noqa: E402
+from semdyn.engine.training.problem import start_runs  # noqa: E402
+from semdyn.engine.training.task import Task  # noqa: E402
 from semdyn.sweep.expansion import expand, load  # noqa: E402
 from semdyn.sweep.point import Point  # noqa: E402
 from semdyn.sweep.sweep import Sweep  # noqa: E402
-from semdyn.training.phase import Phase  # noqa: E402
-from semdyn.training.problem import start_runs  # noqa: E402
-from semdyn.training.task import Task  # noqa: E402
 
 REPLAY = Path(__file__).parents[1] / "config" / "examples" / "replay.yaml"
 

@@ -20,7 +20,7 @@ from pathlib import Path
 
 from semdyn.controller.recovery import freeze
 from semdyn.job.runner import run_shard
-from semdyn.planning.options import Options, usable_cores
+from semdyn.planning.options import JobOptions, usable_cores
 from semdyn.planning.plan import make_plan
 from semdyn.store.folder import Store
 from semdyn.store.ledger import Ledger
@@ -54,7 +54,7 @@ PLANNED = {
 HEADER = "time | CPU time | peak memory |\n|---|---|---|---|"
 # What a job reads before it trains: the Snakefile's library, its manifest and its round's terms.
 JOB_START = (
-    "import sys; from pathlib import Path; from semdyn.workflow import dag\n"
+    "import sys; from pathlib import Path; from semdyn.controller import dag\n"
     "store = dag.Store(Path(sys.argv[1]))\n"
     "dag.Manifest.read(store, sys.argv[3]); dag.Round(store, sys.argv[2]).settings()"
 )
@@ -81,7 +81,7 @@ def train_quietly(round_: Round, name: str) -> bool:
 
 
 def open_round(path: Path, store: Store, settings: list[str], runs_per_job: int | None) -> Round:
-    sweep, options = load(path, settings), Options(runs_per_job=runs_per_job)
+    sweep, options = load(path, settings), JobOptions(runs_per_job=runs_per_job)
     freeze(store, sweep, options)
     round_ = Round.new(store)
     round_.open(

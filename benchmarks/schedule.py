@@ -11,7 +11,7 @@ from collections.abc import Iterator
 from common import print_table
 
 import semdyn
-from semdyn.estimates.seed_bootstrap import mean_interval
+from semdyn.estimates.bootstrap import mean_interval
 from semdyn.studies import STUDIES
 from semdyn.studies.schedule import schedules
 from semdyn.studies.study import blocks, spectrum

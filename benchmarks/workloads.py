@@ -5,17 +5,17 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
+from semdyn.engine.training.phase import Phase
+from semdyn.engine.training.problem import Problem, start_runs
+from semdyn.engine.training.task import Task
 from semdyn.job.work import Work
 from semdyn.planning.cutting import cut
 from semdyn.planning.families import Todo
-from semdyn.planning.options import Options
+from semdyn.planning.options import JobOptions
 from semdyn.store.block import Block, merge
 from semdyn.sweep.expansion import expand
 from semdyn.sweep.point import Point
 from semdyn.sweep.yaml_file import read_yaml
-from semdyn.training.phase import Phase
-from semdyn.training.problem import Problem, start_runs
-from semdyn.training.task import Task
 
 HERE = Path(__file__).parent
 EXAMPLES, FILES = HERE.parent / "config" / "examples", ("path", "groups_from")
@@ -69,7 +69,7 @@ class Workload:
 def job(todo: Todo) -> list[Block]:
     """Do what a job does: draw tables and starts, decompose, train, record and measure."""
     blocks = []
-    for manifest in cut(todo, Options()):
+    for manifest in cut(todo, JobOptions()):
         work = Work(manifest, "cpu")
         while not work.finished:
             work.step()

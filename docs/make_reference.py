@@ -7,6 +7,7 @@ from typing import Any, Literal, get_args, get_origin
 
 from semdyn.data import MODELS, Model
 from semdyn.data.reading.side_file import SideFile
+from semdyn.engine.training.settings import DamageKeys
 from semdyn.keys import declared
 from semdyn.measures import AUTOMATIC, EXTRAS, Variable, core
 from semdyn.sweep.candidates import RefineKeys
@@ -15,7 +16,6 @@ from semdyn.sweep.figure_list import FigureKeys
 from semdyn.sweep.sampling import SampleKeys
 from semdyn.sweep.schema import SECTIONS
 from semdyn.sweep.values import Reader
-from semdyn.training.settings import DamageKeys
 
 PAGE = Path(__file__).parent / "reference" / "keys.md"
 NOUNS = {

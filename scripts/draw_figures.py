@@ -1,6 +1,6 @@
 """Draws a sweep's figures and its report."""
 
-from semdyn.workflow import rules
+from semdyn.controller import rules
 
 if __name__ == "__main__":
     job = globals()["snakemake"]

@@ -1,6 +1,6 @@
 """Trains one shard."""
 
-from semdyn.workflow import rules
+from semdyn.controller import rules
 
 if __name__ == "__main__":
     job = globals()["snakemake"]

@@ -16,7 +16,7 @@ import xarray as xr
 import semdyn
 from semdyn.job import work
 from semdyn.job.runner import run_shard
-from semdyn.planning.options import Options
+from semdyn.planning.options import JobOptions
 from semdyn.planning.plan import make_plan
 from semdyn.planning.refinement import latest_round
 from semdyn.store.folder import Store
@@ -125,17 +125,17 @@ def planned(path, root, settings=(), **options):
     """A sweep's store and its plan. Nothing is written."""
     store = Store(Path(root))
     return store, make_plan(
-        store, Ledger.read(store, latest_round(store, load(path, settings))), Options(**options)
+        store, Ledger.read(store, latest_round(store, load(path, settings))), JobOptions(**options)
     )
 
 
 def opened(path, root, settings=(), **options):
     """A frozen round of a sweep, and its manifests."""
     store, plan = planned(path, root, settings, **options)
-    Options(**options).write(store)
+    JobOptions(**options).write(store)
     store.freeze(plan.ledger.sweep)
     round_ = Round.new(store)
-    round_.open(plan.manifests, Options(**options).job_settings())
+    round_.open(plan.manifests, JobOptions(**options).job_settings())
     return round_, plan.manifests
 
 

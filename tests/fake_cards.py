@@ -2,8 +2,8 @@
 
 import torch
 
-from semdyn.backends.cuda import driver
-from semdyn.backends.cuda.driver import Card
+from semdyn.engine.cuda import driver
+from semdyn.engine.cuda.driver import Card
 from semdyn.planning import cards
 
 A100 = ("NVIDIA A100", (8, 0), 40 * 10**9, 108)

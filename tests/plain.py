@@ -10,11 +10,11 @@ import torch
 from scipy.integrate import solve_ivp
 
 from semdyn.data.table import Table
-from semdyn.training.phase import Phase
-from semdyn.training.problem import start_runs
-from semdyn.training.settings import Settings
-from semdyn.training.task import Task
-from semdyn.training.train import train
+from semdyn.engine.training.phase import Phase
+from semdyn.engine.training.problem import start_runs
+from semdyn.engine.training.settings import Settings
+from semdyn.engine.training.task import Task
+from semdyn.engine.training.train import train
 
 FOUR_ITEMS = np.array(
     [[1, 1, 0, 1, 0, 0, 0], [1, 1, 0, 0, 1, 0, 0], [1, 0, 1, 0, 0, 1, 0], [1, 0, 1, 0, 0, 0, 1]],

@@ -12,11 +12,11 @@ from plain import FUNCTIONS
 from scipy.integrate import solve_ivp
 
 from semdyn.data import Table
-from semdyn.training.phase import Phase
-from semdyn.training.problem import continue_run, start_runs
-from semdyn.training.settings import Settings
-from semdyn.training.task import Task
-from semdyn.training.train import train
+from semdyn.engine.training.phase import Phase
+from semdyn.engine.training.problem import continue_run, start_runs
+from semdyn.engine.training.settings import Settings
+from semdyn.engine.training.task import Task
+from semdyn.engine.training.train import train
 
 BASE = {"algorithm": "gd", "learning_rate": 0.05, "epochs": 12, "hidden": 3, "eps0": 0.05}
 BASE |= {"modes": 2, "snapshots": 3}

@@ -22,8 +22,8 @@ import llvmlite.binding as llvm
 import numpy as np
 from greenlet import getcurrent, greenlet
 
-from semdyn.backends.compiled.jit import host_machine, tidied
-from semdyn.backends.cuda import ptx
+from semdyn.engine.compiler.jit import host_machine, tidied
+from semdyn.engine.cuda import ptx
 
 INVALID_VALUE, OUT_OF_MEMORY, NOT_INITIALIZED, UNAVAILABLE = 1, 2, 3, 46
 NO_DEVICE, INVALID_DEVICE = 100, 101

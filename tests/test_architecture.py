@@ -1,61 +1,87 @@
 import ast
 import subprocess
 import sys
+from collections import Counter
+from functools import cache
+from graphlib import TopologicalSorter
 
 import pytest
 from driving import CHECKOUT
 
 from semdyn.data import MODELS
 from semdyn.keys import declared
-from semdyn.sweep import namespace
+from semdyn.sweep import schema
 from semdyn.sweep.schema import HOMES, SECTIONS
 
+# A package imports only from the rows above its own.
 ORDER = [
-    ["errors", "wording", "keys", "arrays"],
-    ["fingerprint"],
-    ["usercode", "bundled", "seeding", "intervals"],
-    ["theory"],
+    ["errors", "wording", "keys", "arrays", "bundled"],
+    ["fingerprint", "seeding", "intervals", "theory"],
+    ["usercode"],
     ["data"],
-    ["dynamics"],
-    ["backends"],
-    ["training"],
+    ["engine"],
     ["measures"],
     ["sweep"],
     ["store"],
     ["planning"],
     ["job", "summary"],
-    ["estimates", "analysis"],
+    ["estimates", "cluster"],
     ["figures"],
-    ["reports"],
-    ["cluster"],
-    ["monitor"],
-    ["controller"],
-    ["workflow"],
-    ["api"],
-    ["plotting", "reproduction", "studies"],
+    ["analysis", "controller", "api"],
+    ["studies"],
     ["cli"],
     ["__main__"],
 ]
 RANK = {name: rank for rank, names in enumerate(ORDER) for name in names}
-PACKAGE = CHECKOUT / "src" / "semdyn"
-# These also offer, lazily, public names that live in the packages above them.
-FRONT_DOORS = {PACKAGE / "analysis" / "__init__.py", PACKAGE / "figures" / "__init__.py"}
+SOURCE = CHECKOUT / "src"
+MODULES = {
+    ".".join(path.relative_to(SOURCE).with_suffix("").parts).removesuffix(".__init__"): path
+    for path in SOURCE.rglob("*.py")
+}
 
 
-def imported(path):
-    for node in ast.walk(ast.parse(path.read_text())):
-        if isinstance(node, ast.ImportFrom) and node.module == "semdyn":
-            yield from (alias.name if alias.name in RANK else "api" for alias in node.names)
-        elif isinstance(node, ast.ImportFrom) and node.module.startswith("semdyn."):
-            yield node.module.split(".")[1]
+@cache
+def imports(module):
+    """The modules of semdyn that one imports, also inside functions and for type checking."""
+    found = set()
+    for node in ast.walk(ast.parse(MODULES[module].read_text())):
+        if isinstance(node, ast.Import):
+            found |= {alias.name for alias in node.names}
+        elif isinstance(node, ast.ImportFrom):
+            names = {f"{node.module}.{alias.name}" for alias in node.names}
+            found |= {name if name in MODULES else node.module for name in names}
+    return found & MODULES.keys()
 
 
-def test_imports_point_left():
-    wrong = []
-    for path in set(PACKAGE.rglob("*.py")) - FRONT_DOORS:
-        if (own := path.relative_to(PACKAGE).parts[0].removesuffix(".py")) != "__init__":
-            wrong += [(path, n) for n in imported(path) if n != own and RANK[n] >= RANK[own]]
-    assert wrong == []
+def package_of(module):
+    """`semdyn` itself offers what `api` defines."""
+    return f"{module}.api".split(".")[1]
+
+
+def test_no_import_runs_upward():
+    upward = [
+        (module, other)
+        for module in MODULES
+        for other in imports(module)
+        if package_of(other) != package_of(module)
+        and RANK[package_of(other)] >= RANK[package_of(module)]
+    ]
+    assert upward == []
+
+
+def test_no_import_runs_in_a_circle():
+    order = TopologicalSorter({module: imports(module) for module in MODULES}).static_order()
+    assert set(order) == set(MODULES)
+
+
+def test_no_two_classes_share_a_name():
+    names = Counter(
+        node.name
+        for path in MODULES.values()
+        for node in ast.parse(path.read_text()).body
+        if isinstance(node, ast.ClassDef)
+    )
+    assert [name for name, count in names.items() if count > 1] == []
 
 
 def loaded_by(code):
@@ -64,7 +90,7 @@ def loaded_by(code):
 
 
 def test_the_snakefile_and_the_commands_load_without_torch_or_xarray():
-    loaded = loaded_by("import semdyn.workflow.dag, semdyn.cli.start, semdyn.cli.plan")
+    loaded = loaded_by("import semdyn.controller.dag, semdyn.cli.start, semdyn.cli.plan")
     assert not loaded & {"torch", "xarray", "numba", "matplotlib", "pandas"}
 
 
@@ -75,15 +101,15 @@ def test_help_loads_nothing_heavy():
 
 
 def test_the_science_needs_only_numpy_scipy_and_torch():
-    loaded = loaded_by("import semdyn.theory, semdyn.data, semdyn.training.train")
+    loaded = loaded_by("import semdyn.theory, semdyn.data, semdyn.engine.training.train")
     assert not loaded & {"pydantic", "xarray", "netCDF4", "pandas", "snakemake", "dask", "ruamel"}
 
 
 def test_keys_dimensions_and_variables_share_one_namespace():
     assert len(HOMES) == sum(map(len, SECTIONS.values())) + 1
-    assert not {*HOMES} & namespace.RESERVED
-    assert not namespace.VARIABLES & namespace.DIMENSIONS
-    assert not (namespace.VARIABLES | namespace.DIMENSIONS) & namespace.SWALLOWED
+    assert not {*HOMES} & schema.RESERVED
+    assert not schema.VARIABLES & schema.DIMENSIONS
+    assert not (schema.VARIABLES | schema.DIMENSIONS) & schema.SWALLOWED
 
 
 @pytest.mark.parametrize("model", MODELS)

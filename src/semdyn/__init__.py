@@ -10,8 +10,7 @@ from typing import TYPE_CHECKING, Any
 from semdyn.errors import InputError
 
 if TYPE_CHECKING:
-    from semdyn.api import open_summary, open_trajectories, simulate
-    from semdyn.plotting import plot
+    from semdyn.api import open_summary, open_trajectories, plot, simulate
 
 __all__ = ["InputError", "open_summary", "open_trajectories", "plot", "simulate"]
 _SUBPACKAGES = ["analysis", "data", "estimates", "figures", "measures", "studies", "theory"]
@@ -25,7 +24,7 @@ def __getattr__(name: str) -> Any:
     if name in _SUBPACKAGES:
         return import_module(f"semdyn.{name}")
     if name in __all__:
-        return getattr(import_module("semdyn.plotting" if name == "plot" else "semdyn.api"), name)
+        return getattr(import_module("semdyn.api"), name)
     raise AttributeError(f"module 'semdyn' has no attribute {name!r}")
 
 

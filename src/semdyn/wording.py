@@ -1,4 +1,7 @@
-"""Names, numbers and lists as figures, reports and the terminal show them, in plain text."""
+"""Names, numbers and lists as figures, reports and the terminal show them, in plain text.
+
+Durations and sizes as people read them.
+"""
 
 import math
 import os
@@ -113,3 +116,19 @@ def value_texts(values: Iterable[Any]) -> list[str]:
         return [number_text(item, 12) for item in items]
     skip = max(0, len(os.path.commonprefix(items)) - 4)  # noqa: RUF071
     return [f"{'…' * (skip > 0)}{item[skip : skip + MAX_VALUE_LENGTH]}…" for item in items]
+
+
+def duration(seconds: float) -> str:
+    """In the largest unit of which there are at least two."""
+    for unit, length in (("days", 86400), ("h", 3600), ("min", 60)):
+        if seconds >= 2 * length:
+            return f"{seconds / length:,.1f} {unit}"
+    return f"{seconds:.0f} s"
+
+
+def size(count: float) -> str:
+    """A number of bytes."""
+    for unit, length in (("TB", 1e12), ("GB", 1e9), ("MB", 1e6)):
+        if count >= length:
+            return f"{count / length:,.1f} {unit}"
+    return f"{count / 1e3:.0f} kB"

@@ -28,7 +28,7 @@ from driving import (
 )
 
 import semdyn
-from semdyn.monitor.sweep_status import SweepStatus
+from semdyn.controller.status import SweepStatus
 from semdyn.store.folder import Store
 
 pytestmark = [pytest.mark.usefixtures("slurm"), pytest.mark.xdist_group("slurm")]

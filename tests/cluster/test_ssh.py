@@ -11,9 +11,9 @@ import xarray as xr
 from driving import TINY, fill, results, until, write
 
 from semdyn.cli import main
+from semdyn.controller import rules
 from semdyn.controller.recovery import in_charge
 from semdyn.store.folder import Store
-from semdyn.workflow import rules
 
 
 @pytest.fixture(scope="module")

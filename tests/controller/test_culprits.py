@@ -7,17 +7,16 @@ import traceback
 import pytest
 from driving import PHASED, fill, write
 
-from semdyn.backends.cuda.driver import CardMemoryError
-from semdyn.controller import culprits, loop
+from semdyn.controller import culprits, loop, rules
 from semdyn.controller.recovery import freeze, in_charge
 from semdyn.controller.watchdog import Ending
+from semdyn.engine.cuda.driver import CardMemoryError
 from semdyn.job import runner
-from semdyn.planning.options import Options
+from semdyn.planning.options import JobOptions
 from semdyn.store.block import Status
 from semdyn.store.folder import Store
 from semdyn.store.ledger import Ledger
 from semdyn.sweep.expansion import load
-from semdyn.workflow import rules
 
 pytestmark = [pytest.mark.slow, pytest.mark.filterwarnings("ignore:.*fork")]
 
@@ -67,7 +66,7 @@ def finished(tmp_path, monkeypatch):
         write(tmp_path, code, "mine.py")
         fill(write(tmp_path, text), tmp_path / "warm")  # so that no fork has to compile
         write(tmp_path, MEASURE.format(when=when, how=how, tally=str(tmp_path / "n")), "mine.py")
-        store, options = Store(tmp_path / "r"), Options(**options)
+        store, options = Store(tmp_path / "r"), JobOptions(**options)
         with in_charge(store, print) as lease:
             freeze(store, load(tmp_path / "sweep.yaml"), options)
             return loop.finish(store, lease, options, print)

@@ -16,16 +16,15 @@ from semdyn.cli.status import describe
 from semdyn.cluster import queue, submission
 from semdyn.cluster.queue import SlurmJob, announce_jobs, slurm_jobs
 from semdyn.cluster.submission import is_quota, will_pass
-from semdyn.controller import watchdog
+from semdyn.controller import rules, watchdog
+from semdyn.controller.convergence import unconverged
 from semdyn.controller.recovery import await_shards
-from semdyn.monitor.convergence import unconverged
-from semdyn.monitor.sweep_status import SweepStatus
-from semdyn.planning.options import Options
+from semdyn.controller.status import SweepStatus
+from semdyn.planning.options import JobOptions
 from semdyn.store.failures import Failure, write_failures
 from semdyn.store.folder import Store
 from semdyn.store.lease import Lease
 from semdyn.store.shards import scan
-from semdyn.workflow import rules
 
 POLICY = "sbatch: error: Batch job submission failed: Job violates accounting/QOS policy (job su"
 
@@ -71,7 +70,7 @@ def night(round_, monkeypatch, jobs, *, hours=1, beating=False):
     clock, asked = SimpleNamespace(now=0), []
     monkeypatch.setattr(watchdog, "time", SimpleNamespace(monotonic=lambda: clock.now))
     monkeypatch.setattr(watchdog, "slurm_jobs", lambda _: asked.append(clock.now) or jobs)
-    dog = watchdog.Watchdog(round_, Options(), 10, print)
+    dog = watchdog.Watchdog(round_, JobOptions(), 10, print)
     round_.report("a", 0, 0, 0)
     for clock.now in range(0, 3600 * hours, 20):
         if beating:

@@ -67,7 +67,7 @@ def test_they_come_first_and_a_change_only_redraws(tmp_path, monkeypatch):
     assert fill(path, root) == 0
 
     (tmp_path / "my.py").unlink()  # the folder has its own copy
-    monkeypatch.setattr("semdyn.reports.sweep_report.FIGURES", [time_course])
+    monkeypatch.setattr("semdyn.figures.report.FIGURES", [time_course])
     with pytest.warns(FigureWarning, match="no variable ends_middle"):
         publish(open_summary(root), open_trajectories(root), Store(root))
     page = (root / "report.html").read_text()

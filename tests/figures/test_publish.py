@@ -24,7 +24,7 @@ def published(dataset, folder, *makers):
     """With only some makers: rendering is what takes the time."""
     store = Store(folder)
     lazy = dataset[[name for name in dataset if "snapshot" in dataset[name].dims]].chunk()
-    with mock.patch("semdyn.reports.sweep_report.FIGURES", makers or registry.FIGURES):
+    with mock.patch("semdyn.figures.report.FIGURES", makers or registry.FIGURES):
         paths = publish(dataset.drop_dims("snapshot"), lazy, store)
     return paths, store.report.read_text(encoding="utf-8")
 

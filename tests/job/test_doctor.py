@@ -8,13 +8,13 @@ import pytest
 from driving import write
 from fake_cards import A100, V100
 
-from semdyn.backends import trainer_for
 from semdyn.cli import main
+from semdyn.controller import rules
+from semdyn.engine.paths import trainer_for
 from semdyn.job import examination
 from semdyn.planning.plan import make_plan
 from semdyn.store.ledger import Ledger
 from semdyn.store.rounds import Round
-from semdyn.workflow import rules
 
 
 @pytest.fixture
@@ -25,7 +25,7 @@ def doctor(monkeypatch, capsys):
         fake_cards.install(monkeypatch, *kinds, **setup)
         monkeypatch.setattr(examination, "CARD_RUNS", 128)
         monkeypatch.setattr(examination, "trainer_for", lambda batch, _: trainer_for(batch, "cpu"))
-        monkeypatch.setattr("semdyn.backends.cuda.check.objection", lambda *_: objection)
+        monkeypatch.setattr("semdyn.engine.cuda.check.objection", lambda *_: objection)
         status = main(["doctor", "--json"])
         answer = json.loads(capsys.readouterr().out)
         assert status == (not answer["sound"])

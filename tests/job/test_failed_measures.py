@@ -7,17 +7,16 @@ from driving import fill, fill_in_rounds, opened, planned, results, write
 
 import semdyn
 from semdyn.cli.status import describe
+from semdyn.controller.status import SweepStatus
 from semdyn.job import work
 from semdyn.job.runner import run_shard
 from semdyn.measures import AUTOMATIC, EXTRAS
-from semdyn.monitor.sweep_status import SweepStatus
-from semdyn.planning.options import Options
+from semdyn.planning.options import JobOptions
 from semdyn.planning.plan import make_plan
 from semdyn.planning.reasons import reasons
 from semdyn.store.folder import Store
 from semdyn.store.ledger import Ledger
-from semdyn.store.pruning import free
-from semdyn.store.unused import Unused
+from semdyn.store.pruning import Unused, free
 from semdyn.summary.seed_means import reduced
 
 CODE = """
@@ -93,7 +92,7 @@ def test_each_start_tries_it_once_more(sweep, sound, tmp_path, monkeypatch, keep
         assert fill(sweep, store.root, settings) == runs
         ledger = Ledger.read(store, store.sweep())
         assert [each.runs for each in ledger.failed_measures] == [len(failing)]
-        assert not make_plan(store, ledger, Options(), retry=False).jobs
+        assert not make_plan(store, ledger, JobOptions(), retry=False).jobs
     monkeypatch.delenv("FAILING")
     assert fill_in_rounds(sweep, store.root, settings) == (trained, [1])
     found = results(store.root)

@@ -7,7 +7,7 @@ from numpy.testing import assert_allclose
 from scipy.integrate import solve_ivp
 from scipy.signal import find_peaks
 
-from semdyn.dynamics.activations import ACTIVATIONS
+from semdyn.engine.dynamics.activations import ACTIVATIONS
 from semdyn.errors import InputError
 from semdyn.measures import illusions
 from semdyn.measures.net import Net

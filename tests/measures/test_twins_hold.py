@@ -11,9 +11,9 @@ import random_sweeps
 
 import semdyn
 from semdyn.data import Model
+from semdyn.engine.training.settings import DamageKeys, NetworkKeys, RecordKeys, TrainKeys
 from semdyn.errors import InputError
 from semdyn.keys import declared
-from semdyn.training.settings import DamageKeys, NetworkKeys, RecordKeys, TrainKeys
 
 DRAWS = int(os.environ.get("SEMDYN_TWIN_DRAWS", "16"))
 # The single seeds have a zero frequency on mixed inputs, a level that is a fixed point, inputs that

@@ -11,8 +11,8 @@ from driving import write
 from fake_cards import A100, KEPLER, V100
 
 from semdyn import InputError
-from semdyn.backends.cuda import driver
-from semdyn.backends.cuda.driver import Card
+from semdyn.engine.cuda import driver
+from semdyn.engine.cuda.driver import Card
 from semdyn.job.device import claimed, free_card
 from semdyn.planning import cards
 from semdyn.planning.options import local_options

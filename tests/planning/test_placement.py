@@ -11,16 +11,16 @@ from hypothesis import strategies as st
 from semdyn import InputError
 from semdyn.planning import placement
 from semdyn.planning.cutting import cut, parts
-from semdyn.planning.options import Options
+from semdyn.planning.options import JobOptions
 from semdyn.planning.outlook import Outlook
 from semdyn.planning.requests import request
 from semdyn.store.block import pairs
 from semdyn.sweep.expansion import expand, load
 
 BOTH = {"jobs": 100, "set-resources": {"train": {"gpu": 1}, "train_cpu": {}}}
-CLUSTER = Options(device="auto", profile=BOTH)
-RELEASED = Options(device="cuda", profile={"jobs": 100, "set-resources": {"train": {"gpu": 1}}})
-WORKSTATION = Options(device="auto", cores=16, gpus=1, gpu_memory_gb=40, memory_gb=64)
+CLUSTER = JobOptions(device="auto", profile=BOTH)
+RELEASED = JobOptions(device="cuda", profile={"jobs": 100, "set-resources": {"train": {"gpu": 1}}})
+WORKSTATION = JobOptions(device="auto", cores=16, gpus=1, gpu_memory_gb=40, memory_gb=64)
 SHORT, LONG = 100, 10**7
 WIDE = {"model": "tree", "n_items": 1024, "n_features": 4096, "scale": "per_feature"}
 
@@ -107,7 +107,7 @@ def test_cutting_a_card_s_batch_finer_would_gain_nothing():
 
 
 def test_equal_runs_leave_no_core_idle():
-    assert [job.n_runs for job in jobs_of(Options(cores=16), 10**9, 16)] == [1] * 16
+    assert [job.n_runs for job in jobs_of(JobOptions(cores=16), 10**9, 16)] == [1] * 16
 
 
 @settings(max_examples=25, deadline=None, derandomize=True)
@@ -119,7 +119,7 @@ def test_equal_runs_leave_no_core_idle():
     runs_per_job=st.sampled_from([None, 1000]),
 )
 def test_every_run_is_on_exactly_one_device_for_a_reason(seeds, **machine):
-    jobs = jobs_of(Options(device="auto", **machine), [SHORT, 10**6, 10**8], seeds)
+    jobs = jobs_of(JobOptions(device="auto", **machine), [SHORT, 10**6, 10**8], seeds)
     runs = [run for job in jobs for run in pairs(job.runs)]
     assert len(runs) == len(set(runs)) == 3 * seeds
     assert all(sum(job.reasons.values()) == job.n_runs for job in jobs)
@@ -160,7 +160,7 @@ def test_parts_keep_phases_together_for_as_long_as_they_can():
     sweep = expand(
         {"name": "a", "data": {"model": "four_items"}, "phases": phases, "seeds": 3}, Path()
     )
-    (job,) = cut([(point, sweep.seeds) for point in sweep.points], Options())
+    (job,) = cut([(point, sweep.seeds) for point in sweep.points], JobOptions())
     thirds = parts(job, 5)
     assert [{seed for _, seed in pairs(part.runs)} for part in thirds] == [{0}, {1}, {2}]
     singles = [single for part in thirds for single in parts(part, 5)]

@@ -47,7 +47,7 @@ def live_through(night, sweeps, folder, references):
     if night.place == "forked":  # load and compile once, for all forks
         for sweep in sweeps:
             semdyn.simulate(sweep, seeds=1, device="cpu")
-        import_module("semdyn.reports.sweep_report")
+        import_module("semdyn.figures.report")
     return night.run(sweeps, folder, references)
 
 

@@ -15,9 +15,9 @@ from unittest.mock import patch
 import psutil
 
 from semdyn.cli import main
+from semdyn.controller import rules
 from semdyn.controller.watchdog import Ending
 from semdyn.job.supervisor import STOP_SIGNALS
-from semdyn.workflow import rules
 
 JOBS_AT_ONCE = 2
 
@@ -75,5 +75,5 @@ def _run_round(round_, plan, *_):
 
 def _publish(store):
     rules.summarise(store, 1)
-    with patch("semdyn.reports.sweep_report.FIGURES", []):
+    with patch("semdyn.figures.report.FIGURES", []):
         rules.draw(store)

@@ -6,8 +6,8 @@ from types import SimpleNamespace
 import pytest
 from driving import TINY, call, fill, opened, write
 
+from semdyn.controller.status import SweepStatus
 from semdyn.job import work
-from semdyn.monitor.sweep_status import SweepStatus
 from semdyn.store.files import read_record, write_record
 from semdyn.store.manifest import Manifest
 

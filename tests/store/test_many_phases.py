@@ -9,13 +9,13 @@ from driving import PHASED, fill, planned, write
 
 import semdyn
 from semdyn.errors import InputError
-from semdyn.job.schedule import schedule
+from semdyn.job.batches import schedule
 from semdyn.job.work import Work
 from semdyn.planning.cost import Cost, Machine
 from semdyn.planning.cutting import cut
-from semdyn.planning.options import Options
+from semdyn.planning.options import JobOptions
 from semdyn.sweep.expansion import expand, load
-from semdyn.sweep.point_records import points_from_json, points_to_json
+from semdyn.sweep.point import points_from_json, points_to_json
 from semdyn.sweep.versions import Changes
 
 
@@ -45,7 +45,7 @@ def test_a_thousand_phases_need_no_recursion(tmp_path):
     assert last().first.id == sweep.points[0].id
     assert last().phase_start == 999 * 0.1
     assert [way.name for way in Changes.between({"gd": 99}, {}).to_training(last())] == ["gd"]
-    [manifest] = cut([(last(), [0])], Options())
+    [manifest] = cut([(last(), [0])], JobOptions())
     assert manifest.trainings == 1000
     sent = pickle.loads(pickle.dumps(replace(manifest, points=[last()])))
     assert len(sent.points[0].chain) == 1000
@@ -79,7 +79,7 @@ def test_many_phases_end_where_one_does_and_take_the_planned_disk(tmp_path):
 
 def test_a_job_holds_two_phases_and_keeps_its_batches_whole(tmp_path):
     sweep = expand(sweep_of(200, seeds=8), tmp_path)
-    [manifest] = cut([(point, sweep.seeds) for point in sweep.points], Options())
+    [manifest] = cut([(point, sweep.seeds) for point in sweep.points], JobOptions())
     assert [len(batch) for group in schedule(manifest, {}) for batch in group] == [8] * 200
     work, held = Work(manifest, "cpu"), []
     for _ in range(30):

@@ -13,7 +13,7 @@ from driving import CHECKOUT, fill, fill_in_rounds, opened, results, write
 import semdyn
 from semdyn.job import runner
 from semdyn.job.salvage import salvage
-from semdyn.planning.options import Options
+from semdyn.planning.options import JobOptions
 from semdyn.store.folder import Store
 from semdyn.store.ledger import Ledger
 from semdyn.store.origins import UNRECORDED, Origin, this_code
@@ -125,5 +125,5 @@ def test_a_folder_of_format_3_opens_whole_and_needs_no_training(tmp_path):
     xr.testing.assert_equal(results(root), xr.load_dataset(folder / "expected.nc"))
     (entry,) = json.loads(semdyn.open_summary(root).attrs["trained_by"])
     assert (entry["version"], entry["host"], entry["jobs"]) == ("0.1.0", "node1", ["4711"])
-    assert Options.read(Store(root)).device == "cpu"
+    assert JobOptions.read(Store(root)).device == "cpu"
     assert fill_in_rounds(folder / "tiny.yaml", root)[0] == 0

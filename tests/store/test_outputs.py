@@ -17,13 +17,13 @@ import semdyn
 from semdyn.cli import main
 from semdyn.cli.arguments import load_all
 from semdyn.cli.init import init
+from semdyn.controller import rules
 from semdyn.figures import Plot, save_plots
 from semdyn.store.files import write_record
 from semdyn.store.folder import Store
 from semdyn.store.lease import Lease
 from semdyn.store.outputs import check_output
 from semdyn.store.ownership import claim
-from semdyn.workflow import rules
 
 ROOT = Path("results/animals")
 SWEEP = TINY.replace("four_items", "table, path: animals.nc, frequency_from: counts.csv")

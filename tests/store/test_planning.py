@@ -6,7 +6,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from semdyn import InputError
-from semdyn.job.schedule import schedule
+from semdyn.job.batches import schedule
 from semdyn.store.block import pairs
 
 PLANTED = "data: {model: planted, n_items: [100, 800], aspect: 0.625, coherence: [1, 2, 3]}\n"

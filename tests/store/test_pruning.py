@@ -21,7 +21,7 @@ from semdyn.store.files import write_record
 from semdyn.store.folder import Store
 from semdyn.store.lease import Lease
 from semdyn.store.ledger import Ledger
-from semdyn.store.unused import Unused
+from semdyn.store.pruning import Unused
 from semdyn.store.usage import hours_used, metered
 from semdyn.summary import build
 from semdyn.sweep.expansion import load

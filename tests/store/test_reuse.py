@@ -14,14 +14,14 @@ from driving import TINY, assert_same_bits, fill, flip_a_byte, opened, planned, 
 import semdyn
 from semdyn.cli import main
 from semdyn.controller.recovery import audit
+from semdyn.engine.training.settings import ALGORITHM_VERSIONS
 from semdyn.job import work
 from semdyn.job.runner import run_shard
 from semdyn.planning.reasons import reasons
 from semdyn.store import shards, spill_file
-from semdyn.store.archive import read_arrays
+from semdyn.store.files import read_arrays
 from semdyn.store.folder import Store
 from semdyn.sweep import builder
-from semdyn.training.settings import ALGORITHM_VERSIONS
 
 
 @pytest.fixture

@@ -189,7 +189,7 @@ def test_a_checkpoint_after_every_step_of_every_phase_changes_no_bit(
     compiled, tmp_path, monkeypatch
 ):
     monkeypatch.setenv("SEMDYN_COMPILED", compiled)
-    monkeypatch.setattr("semdyn.backends.compiled.trainer.BUDGET", 3e5)
+    monkeypatch.setattr("semdyn.engine.compiler.trainer.BUDGET", 3e5)
     monkeypatch.setattr("semdyn.planning.cost.COMPILED_BATCH_RUNS", 4)
     phases = """phases:
       first: {algorithm: sgd, optimizer: adam, epochs: 70}

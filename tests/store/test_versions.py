@@ -16,10 +16,11 @@ import semdyn
 from semdyn.cli import main
 from semdyn.cli.preflight import preflight
 from semdyn.controller.recovery import freeze
+from semdyn.engine.training.settings import ALGORITHM_VERSIONS
 from semdyn.job import work
 from semdyn.job.runner import run_shard
 from semdyn.measures import EXTRAS, core
-from semdyn.planning.options import Options
+from semdyn.planning.options import JobOptions
 from semdyn.planning.reasons import reasons
 from semdyn.planning.refinement import latest_round
 from semdyn.planning.updating import resumable
@@ -27,7 +28,6 @@ from semdyn.store.folder import Store
 from semdyn.store.ledger import Ledger
 from semdyn.sweep import builder, versions
 from semdyn.sweep.expansion import load
-from semdyn.training.settings import ALGORITHM_VERSIONS
 
 KINDS = {kind.name: kind for kind in versions.MEASURES}
 GD = """
@@ -160,7 +160,7 @@ def test_a_flag_that_two_releases_gave_differently_is_taken_again(tmp_path, caps
     assert [facts[n] for n in ("done", "todo", "outdated", "trainings")] == [0, 4, 4, 0]
     assert facts["reasons"][0].startswith("4 runs are outdated, and are measured again")
     said = []
-    preflight([(Store(root), load(path))], Options(), said.append)
+    preflight([(Store(root), load(path))], JobOptions(), said.append)
     assert said == [f"tiny: {facts['reasons'][0]}."]
 
     assert fill_in_rounds(path, root, ["seeds=5"])[0] == 1
@@ -272,7 +272,7 @@ def test_auto_values_are_kept_unless_their_training_is_outdated(tmp_path, root, 
         patch.setattr(builder, "resolve", lambda *a, **k: resolve(*a, **k).having(hidden=3))
         fill(path, root, ["holdout=[0, 0.2]"])
     sweep = load(path, ["holdout=[0, 0.2]"])
-    freeze(Store(root), sweep, Options())
+    freeze(Store(root), sweep, JobOptions())
     plain, masked = (point.network["hidden"] for point in Store(root).sweep().points)
     assert plain == 3 != sweep.points[0].network["hidden"]
     assert masked == sweep.points[1].network["hidden"] != 3

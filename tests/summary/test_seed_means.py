@@ -12,7 +12,7 @@ import semdyn
 from semdyn import InputError, plot
 from semdyn.cli import main
 from semdyn.estimates import power_law
-from semdyn.estimates.selection import uncensored
+from semdyn.estimates.bootstrap import uncensored
 from semdyn.measures import EXTRAS
 from semdyn.store.block import Status
 from semdyn.summary.seed_means import reduced

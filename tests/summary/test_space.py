@@ -12,7 +12,7 @@ import semdyn
 from semdyn import InputError
 from semdyn.cli import main
 from semdyn.cli.preflight import preflight
-from semdyn.planning.options import Options
+from semdyn.planning.options import JobOptions
 from semdyn.store.folder import Store
 from semdyn.summary.netcdf import read_netcdf, write_netcdf
 from semdyn.sweep.expansion import load
@@ -53,9 +53,9 @@ def test_sweeps_that_do_not_fit_the_disk_together_are_refused(tmp_path, monkeypa
     free = 1.5 * json.loads(capsys.readouterr().out)["disk_bytes"]
     monkeypatch.setattr(shutil, "disk_usage", lambda _: SimpleNamespace(free=free))
     sweeps = [(Store(tmp_path / "results" / name), load(path)) for name in "ab"]
-    preflight(sweeps[:1], Options(), print)
+    preflight(sweeps[:1], JobOptions(), print)
     with pytest.raises(InputError, match=r"would take \d+ kB, .* kB free"):
-        preflight(sweeps, Options(), print)
+        preflight(sweeps, JobOptions(), print)
     assert main(["plan", str(path), "--set", "seeds=99"]) == 0
     assert "would take" in capsys.readouterr().err
 
@@ -73,5 +73,5 @@ def test_another_file_does_not_replace_a_summary_without_a_word(tmp_path, name, 
     first, said = write(tmp_path, TINY), []
     fill(first, tmp_path / "r")
     sweep = load(write(tmp_path, TINY, name), settings)
-    preflight([(Store(tmp_path / "r"), sweep)], Options(), said.append)
+    preflight([(Store(tmp_path / "r"), sweep)], JobOptions(), said.append)
     assert [str(first) in note and "stay stored" in note for note in said] == [True] * told

@@ -5,8 +5,7 @@ from ruamel.yaml import YAML
 
 from semdyn.errors import InputError
 from semdyn.sweep.expansion import expand
-from semdyn.sweep.number_lists import lift_numbers
-from semdyn.sweep.yaml_file import parse_yaml
+from semdyn.sweep.yaml_file import lift_numbers, parse_yaml
 
 
 @pytest.mark.parametrize("seed", range(3))

@@ -5,7 +5,7 @@ from numpy.testing import assert_allclose
 
 import semdyn
 from semdyn.cli.status import describe
-from semdyn.monitor.sweep_status import SweepStatus
+from semdyn.controller.status import SweepStatus
 from semdyn.store.failures import read_failures
 from semdyn.sweep.expansion import load
 

@@ -14,7 +14,7 @@ import numpy as np
 from semdyn.analysis.item_bootstrap import Interval, interval, observations, weights
 from semdyn.analysis.loading import Judgements, check_pairing, load_similarity
 from semdyn.analysis.matching import Match, match
-from semdyn.analysis.settings import Settings, checked
+from semdyn.analysis.settings import AnalysisKeys, checked
 from semdyn.arrays import Array
 from semdyn.data.limits import MAX_DENSE_ITEMS
 from semdyn.errors import InputError, keyed
@@ -87,7 +87,7 @@ def fit_exponent(
     Example:
         >>> fit_exponent("people.csv", "brain.csv").exponent
     """
-    seed = checked(Settings, {"seed": seed})["seed"]
+    seed = checked(AnalysisKeys, {"seed": seed})["seed"]
     people, brain = (
         one if isinstance(one, Judgements) else load_similarity(one)
         for one in (behavioural, neural)

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from semdyn.analysis.leading_modes import LEADING, PASSES, is_large, singular_values
-from semdyn.analysis.settings import Settings
+from semdyn.analysis.settings import AnalysisKeys
 from semdyn.arrays import Array, Stream, generator
 from semdyn.data import Table
 from semdyn.data.from_file import FromFile
@@ -37,7 +37,7 @@ class Floor:
 
 
 def noise_floor(
-    model: FromFile, table: Table, rank: int, settings: Settings, *, from_similarities: bool
+    model: FromFile, table: Table, rank: int, settings: AnalysisKeys, *, from_similarities: bool
 ) -> Floor:
     """Parallel analysis by permutation, on the table as it is trained on.
 

@@ -12,7 +12,7 @@ from semdyn.sweep.yaml_file import parse_yaml
 
 
 @dataclass(frozen=True, kw_only=True)
-class Settings:
+class AnalysisKeys:
     """The keywords of `analyze` that say what to describe, and where the network starts.
 
     Example:

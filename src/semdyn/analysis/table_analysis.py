@@ -13,7 +13,7 @@ from semdyn.analysis.illusions import MAX_PAIRS, Illusion, find_illusions
 from semdyn.analysis.learning import Learning
 from semdyn.analysis.loading import open_model
 from semdyn.analysis.noise_floor import Floor, noise_floor
-from semdyn.analysis.settings import Settings, checked
+from semdyn.analysis.settings import AnalysisKeys, checked
 from semdyn.arrays import Array
 from semdyn.data import Table
 from semdyn.data.from_file import FromFile
@@ -62,7 +62,7 @@ class Analysis:
 
     name: str
     keys: dict[str, Any]  # those of the table that were given
-    settings: Settings
+    settings: AnalysisKeys
     model: FromFile
     table: Table  # as it is trained on
     learning: Learning
@@ -192,7 +192,7 @@ def analyze(source: Any, /, **keys: Any) -> Analysis:
 
     Args:
         source: A file, a pandas DataFrame, a `Table` or an array of items × features.
-        **keys: Those of the data model `table`, and those of `Settings`.
+        **keys: Those of the data model `table`, and those of `AnalysisKeys`.
 
     Returns:
         The table's modes, their learning times and noise floor, its illusions and its paths.
@@ -200,8 +200,8 @@ def analyze(source: Any, /, **keys: Any) -> Analysis:
     Example:
         >>> analyze("animals.csv", center="features", modes=4).singular_values
     """
-    own = {name: keys.pop(name) for name in declared(Settings) if name in keys}
-    settings = Settings(**checked(Settings, own))
+    own = {name: keys.pop(name) for name in declared(AnalysisKeys) if name in keys}
+    settings = AnalysisKeys(**checked(AnalysisKeys, own))
     with working_here():
         model = open_model(source, keys)
     model.check_room()

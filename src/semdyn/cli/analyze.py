@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Any
 
 from semdyn import analysis
-from semdyn.analysis import Analysis, Comparison, ExponentFit, Settings
+from semdyn.analysis import Analysis, AnalysisKeys, Comparison, ExponentFit
 from semdyn.analysis.settings import checked
 from semdyn.cli.analyze_errors import as_options
 from semdyn.cli.analyze_options import JUDGEMENTS, MATRIX_KEYS, TABLE_KEYS, chosen
@@ -30,7 +30,7 @@ def analyze(arguments: Namespace) -> bool:
                 raise InputError(f"--{kind}-{detail} needs --{kind} FILE.")
     if arguments.rename and not kinds:
         raise InputError("--rename needs --typicality, --acquisition or --similarity.")
-    keys = chosen(arguments, TABLE_KEYS) | chosen(arguments, declared(Settings))
+    keys = chosen(arguments, TABLE_KEYS) | chosen(arguments, declared(AnalysisKeys))
     with as_options():
         result = analysis.analyze(arguments.file, **keys)
     comparisons, rename = [], _once(arguments.rename, "--rename")

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any, Literal, get_args, get_origin
 
 from semdyn.analysis.loading import TRAINING_KEYS, UNUSED_KEYS
-from semdyn.analysis.settings import Settings
+from semdyn.analysis.settings import AnalysisKeys
 from semdyn.data.from_file import FromFile
 from semdyn.data.reading import Options
 from semdyn.keys import declared
@@ -78,7 +78,7 @@ def _analyze(parser: ArgumentParser) -> None:
     parser.usage = "%(prog)s FILE [options]"
     parser.add_argument("file", type=Path, metavar="FILE", help="a table of items × features")
     _add_output(parser)
-    _add_keys(parser.add_argument_group("the analysis"), declared(Settings))
+    _add_keys(parser.add_argument_group("the analysis"), declared(AnalysisKeys))
     people = parser.add_argument_group("against people")
     for kind, what in JUDGEMENTS.items():
         many: dict[str, Any] = {"action": "append", "default": []}

@@ -10,7 +10,7 @@ from pathlib import Path
 from semdyn.cluster.profile import cluster_options
 from semdyn.errors import InputError
 from semdyn.planning.cards import survey
-from semdyn.planning.options import CHOICES, Options, local_options, usable_cores
+from semdyn.planning.options import CHOICES, JobOptions, local_options, usable_cores
 from semdyn.planning.refinement import latest_round
 from semdyn.store.folder import Store
 from semdyn.store.outputs import check_folder
@@ -22,7 +22,7 @@ from semdyn.sweep.sweep import Sweep
 LOGIN_CORES = 4
 
 
-def options_of(arguments: Namespace, *, cluster: bool) -> Options:
+def options_of(arguments: Namespace, *, cluster: bool) -> JobOptions:
     """The options that the command line gives."""
     chosen = {name: value for name in CHOICES if (value := getattr(arguments, name)) is not None}
     if not cluster:

@@ -14,8 +14,8 @@ from semdyn.cli.start import start
 from semdyn.cluster.admission import fitted
 from semdyn.cluster.profile import cluster_options
 from semdyn.job.examination import PROBES, examine
-from semdyn.planning.options import Options
-from semdyn.store.findings import Finding, read_findings, write_findings
+from semdyn.planning.options import JobOptions
+from semdyn.store.findings import Diagnosis, read_findings, write_findings
 from semdyn.store.folder import Store
 from semdyn.store.ledger import Ledger
 from semdyn.store.origins import remarks, this_code
@@ -46,7 +46,7 @@ def _note(text: str) -> None:
     print(text, file=sys.stderr, flush=True)
 
 
-def _cluster(profile: Path) -> Iterator[Finding]:
+def _cluster(profile: Path) -> Iterator[Diagnosis]:
     options = fitted(cluster_options(profile, device="auto"), _note)
     for device, kind in KINDS.items():
         if options.device in (device, "auto"):
@@ -54,7 +54,7 @@ def _cluster(profile: Path) -> Iterator[Finding]:
             yield from _trial(kind, replace(options, device=device, profile=once))
 
 
-def _trial(kind: str, options: Options) -> Iterator[Finding]:
+def _trial(kind: str, options: JobOptions) -> Iterator[Diagnosis]:
     """Run a tiny sweep as `submit` would. Its job examines the node that it lands on."""
     # Here, as results would be: the nodes must see this folder.
     store = Store(Path(tempfile.mkdtemp(prefix="semdyn-doctor-", dir=Path())))
@@ -70,12 +70,12 @@ def _trial(kind: str, options: Options) -> Iterator[Finding]:
             shutil.rmtree(store.root, ignore_errors=True)
     if keep:
         errors = [failure.error for failure in ledger.failures] or ["it did not finish"]
-        yield Finding(kind, f"{errors[0]} (logs: {store.root / 'logs'})", sound=False)
+        yield Diagnosis(kind, f"{errors[0]} (logs: {store.root / 'logs'})", sound=False)
     else:
-        yield Finding(kind, "it started, trained a small sweep, and its results came back")
+        yield Diagnosis(kind, "it started, trained a small sweep, and its results came back")
     yield from findings
-    yield from (Finding(kind, remark, sound=False) for remark in remarks(ledger.used))
+    yield from (Diagnosis(kind, remark, sound=False) for remark in remarks(ledger.used))
     here = this_code()
     if others := {o.release for shard in ledger.used for o in shard.origins if o.code != here.code}:
         text = f"the node runs semdyn {min(others)}, and this machine {here.release}."
-        yield Finding(kind, f"{text} Install the same on both.", sound=False)
+        yield Diagnosis(kind, f"{text} Install the same on both.", sound=False)

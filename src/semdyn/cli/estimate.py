@@ -12,10 +12,10 @@ import xarray as xr
 from semdyn.api import open_summary
 from semdyn.errors import InputError
 from semdyn.estimates import PowerLaw, Threshold, power_law, threshold
+from semdyn.estimates.bootstrap import slices, why_left_out
 from semdyn.estimates.finite_size_scaling import EXPONENT
-from semdyn.estimates.selection import slices, why_left_out
-from semdyn.reports.strict_json import plain
 from semdyn.store.block import Status
+from semdyn.store.strict_json import plain
 from semdyn.summary import select
 
 MAX_SLICES = 1000

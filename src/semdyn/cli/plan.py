@@ -6,7 +6,6 @@ from argparse import Namespace
 
 from semdyn.cli.arguments import load_all, options_of, plans_for_cluster
 from semdyn.cli.preflight import lack_of_space, takeover
-from semdyn.cli.units import duration, size
 from semdyn.cluster.admission import fitted
 from semdyn.data.limits import working_here
 from semdyn.planning.cost import ROUND_SECONDS, SUMMARY_SECONDS
@@ -16,6 +15,7 @@ from semdyn.planning.reasons import reasons
 from semdyn.planning.refinement import describe_refinement
 from semdyn.planning.updating import outdated_runs
 from semdyn.store.ledger import Ledger
+from semdyn.wording import duration, size
 
 
 def plan(arguments: Namespace) -> bool:

@@ -4,7 +4,7 @@ from argparse import Namespace
 from pathlib import Path
 from typing import Any
 
-from semdyn import plotting
+from semdyn import api
 from semdyn.errors import InputError, Mention
 from semdyn.keys import declared
 from semdyn.sweep.figure_list import FigureKeys
@@ -15,7 +15,7 @@ def plot(arguments: Namespace) -> bool:
     options: dict[str, Any] = {name: vars(arguments).get(name) for name in declared(FigureKeys)}
     try:
         target = arguments.to or Path(f"{FigureKeys.read(options).stem}.png")
-        drawn = plotting.plot(arguments.folders, **options, to=target, data=arguments.data)
+        drawn = api.plot(arguments.folders, **options, to=target, data=arguments.data)
     except InputError as error:
         lead = f"--{error.key}: " if error.key else ""
         raise InputError(lead + error.message.spelled(_as_option)) from None

@@ -6,18 +6,18 @@ from dataclasses import replace
 
 import numpy as np
 
-from semdyn.cli.units import size
 from semdyn.errors import InputError
-from semdyn.planning.options import Options
+from semdyn.planning.options import JobOptions
 from semdyn.planning.plan import Plan, free_bytes, make_plan
 from semdyn.planning.reasons import announce
 from semdyn.store.folder import Store
 from semdyn.store.ledger import Ledger
 from semdyn.sweep.sweep import Sweep
+from semdyn.wording import size
 
 
 def preflight(
-    sweeps: Sequence[tuple[Store, Sweep]], options: Options, say: Callable[[str], None]
+    sweeps: Sequence[tuple[Store, Sweep]], options: JobOptions, say: Callable[[str], None]
 ) -> list[Plan]:
     """The sweeps' plans. Refuses a run that fits no job, and results that do not fit the disk."""
     plans = [

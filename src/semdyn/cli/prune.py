@@ -5,17 +5,15 @@ import shlex
 from argparse import Namespace
 
 from semdyn.cli.arguments import local_store
-from semdyn.cli.units import size
 from semdyn.cluster.queue import out_of_sight, slurm_jobs
 from semdyn.errors import InputError, SetbackError
 from semdyn.planning.updating import refuse_newer
 from semdyn.store.folder import Store
 from semdyn.store.lease import Lease
 from semdyn.store.ledger import Ledger
-from semdyn.store.pruning import free
+from semdyn.store.pruning import Unused, free
 from semdyn.store.rounds import Round
-from semdyn.store.unused import Unused
-from semdyn.wording import counted
+from semdyn.wording import counted, size
 
 
 def prune(arguments: Namespace) -> bool:

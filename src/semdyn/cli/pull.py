@@ -6,14 +6,12 @@ from pathlib import Path
 
 import xarray as xr
 
-from semdyn.cli.units import size
 from semdyn.cluster.mirror import Mirror, Remote
 from semdyn.errors import InputError
 from semdyn.planning.options import usable_cores
 from semdyn.store.block import Status
 from semdyn.store.folder import Store
-from semdyn.store.ledger import Ledger
-from semdyn.store.losses import lost_shards
+from semdyn.store.ledger import Ledger, lost_shards
 from semdyn.store.outputs import check_output
 from semdyn.store.shards import discard
 from semdyn.summary import select
@@ -21,6 +19,7 @@ from semdyn.summary.build import read_summary
 from semdyn.summary.export import beyond_rows, check_target, export
 from semdyn.summary.seed_means import identifiers, reduced
 from semdyn.summary.trajectories import trajectories
+from semdyn.wording import size
 
 MAX_WORKERS = 8
 

@@ -5,20 +5,20 @@ from collections.abc import Sequence
 
 from semdyn.cli.arguments import load_all, options_of
 from semdyn.cli.start import say, start
-from semdyn.cli.units import duration, size
 from semdyn.cluster.admission import fitted
 from semdyn.errors import InputError
-from semdyn.planning.options import Options
+from semdyn.planning.options import JobOptions
 from semdyn.planning.plan import make_plan
-from semdyn.reports.strict_json import write_json
-from semdyn.reproduction.claim import Claim, Finding
-from semdyn.reproduction.claims import CLAIMS
-from semdyn.reproduction.claims_report import tally, values, write_report
-from semdyn.reproduction.runs import full_settings, open_runs, sweep_file
 from semdyn.store.folder import Store
 from semdyn.store.ledger import Ledger
 from semdyn.store.outputs import check_output
+from semdyn.store.strict_json import write_json
+from semdyn.studies.claim import Claim, Finding
+from semdyn.studies.claims import CLAIMS
+from semdyn.studies.claims_report import tally, values, write_report
+from semdyn.studies.runs import full_settings, open_runs, sweep_file
 from semdyn.sweep.sweep import Sweep
+from semdyn.wording import duration, size
 
 
 def reproduce(arguments: Namespace) -> bool:
@@ -59,7 +59,7 @@ def _chosen(text: str | None) -> list[Claim]:
     return [claim for name, claim in CLAIMS.items() if name in wanted]
 
 
-def _plan(sweeps: Sequence[tuple[Store, Sweep]], options: Options) -> None:
+def _plan(sweeps: Sequence[tuple[Store, Sweep]], options: JobOptions) -> None:
     say(f"{'sweep':<13}{'runs':>7}{'to do':>8}{'jobs':>6}  on {options.device}")
     for store, sweep in sweeps:
         plan = make_plan(store, Ledger.read(store, sweep), options)

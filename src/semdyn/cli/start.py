@@ -19,14 +19,14 @@ from semdyn.cli.preflight import preflight
 from semdyn.cli.status import describe
 from semdyn.cluster.admission import admit, fitted
 from semdyn.cluster.queue import cancel_orphans, forget_jobs, out_of_sight, restore_environment
+from semdyn.controller.convergence import unconverged
 from semdyn.controller.loop import finish
 from semdyn.controller.on_end import notify
 from semdyn.controller.recovery import freeze, in_charge, stop_jobs
+from semdyn.controller.status import SweepStatus
 from semdyn.data.limits import working_here
 from semdyn.errors import InputError, SetbackError
-from semdyn.monitor.convergence import unconverged
-from semdyn.monitor.sweep_status import SweepStatus
-from semdyn.planning.options import Options
+from semdyn.planning.options import JobOptions
 from semdyn.planning.reasons import announce
 from semdyn.planning.redrawing import refuse_changed_draws
 from semdyn.planning.updating import resumable
@@ -63,7 +63,9 @@ def submit(arguments: Namespace) -> bool:
     return start(sweeps, options, advise=True)
 
 
-def start(sweeps: Sequence[tuple[Store, Sweep]], options: Options, *, advise: bool = False) -> bool:
+def start(
+    sweeps: Sequence[tuple[Store, Sweep]], options: JobOptions, *, advise: bool = False
+) -> bool:
     """Start sweeps as the options say. Returns whether all are complete, or safely detached.
 
     With `advise`, the sweeps are the user's own, who is told of runs that did not converge.
@@ -94,7 +96,7 @@ def start(sweeps: Sequence[tuple[Store, Sweep]], options: Options, *, advise: bo
 def resume(arguments: Namespace) -> bool:
     """Go on with the frozen sweep, under the options that it was started with."""
     store = Store.existing(arguments.folder)
-    options = Options.read(store)
+    options = JobOptions.read(store)
     _check_slurm(options)
     if options.environment is not None:
         restore_environment(options.environment)
@@ -146,7 +148,7 @@ def cancel(arguments: Namespace) -> bool:
     return True
 
 
-def _check_slurm(options: Options) -> None:
+def _check_slurm(options: JobOptions) -> None:
     if options.on_cluster and not shutil.which("sbatch"):
         raise InputError(
             "there is no sbatch on this machine. Submit from a cluster's login node, or use "
@@ -165,7 +167,9 @@ def _stop_on_hangup() -> None:
         signal.signal(signal.SIGHUP, signal.default_int_handler)
 
 
-def _control(store: Store, options: Options, sweep: Sweep | None = None, *, advise: bool) -> bool:
+def _control(
+    store: Store, options: JobOptions, sweep: Sweep | None = None, *, advise: bool
+) -> bool:
     """Control a sweep from this process, until it is done or can get no further."""
     _stop_on_hangup()
     ending, complete, resuming = None, False, f"`semdyn resume {_quoted(store)}` goes on from here."

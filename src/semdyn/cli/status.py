@@ -12,16 +12,15 @@ from pathlib import Path
 from typing import Any
 
 from semdyn.cli.arguments import local_store
-from semdyn.cli.units import duration, size
+from semdyn.controller.status import SweepStatus
 from semdyn.errors import InputError
-from semdyn.monitor.sweep_status import SweepStatus
 from semdyn.planning.updating import outdated_runs, refuse_newer
 from semdyn.store.checkpoint import checkpointed_runs
 from semdyn.store.folder import Store
-from semdyn.store.losses import lost_shards
-from semdyn.store.unused import Unused
+from semdyn.store.ledger import lost_shards
+from semdyn.store.pruning import Unused
 from semdyn.store.usage import hours_used
-from semdyn.wording import counted, listed
+from semdyn.wording import counted, duration, listed, size
 
 SHOWN_FAILURES = 5
 # `--watch` reads the disk each time, and asks the queue ever less often, down to once in this long.

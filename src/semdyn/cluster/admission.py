@@ -16,7 +16,7 @@ from semdyn.cluster.resources import gpus_asked, meant, text_of
 from semdyn.cluster.sbatch_options import sbatch_options
 from semdyn.cluster.submission import in_short, is_busy, is_quota, is_silence
 from semdyn.errors import InputError, suggest
-from semdyn.planning.options import Options
+from semdyn.planning.options import JobOptions
 from semdyn.planning.requests import Request, request
 from semdyn.store.manifest import Manifest
 from semdyn.wording import counted
@@ -26,7 +26,7 @@ _FIXED = {"runtime": "minutes", "mem_mb": "megabytes", "cpus_per_task": "threads
 _UNAVAILABLE = "node configuration is not available"
 
 
-def fitted(options: Options, say: Say) -> Options:
+def fitted(options: JobOptions, say: Say) -> JobOptions:
     """The options with the cluster's present limits. If it is silent or absent, they stay."""
     if options.profile is None or not shutil.which("sbatch"):
         return options
@@ -48,7 +48,7 @@ def fitted(options: Options, say: Say) -> Options:
         return options
 
 
-def admit(options: Options, manifests: Iterable[Manifest], say: Say) -> None:
+def admit(options: JobOptions, manifests: Iterable[Manifest], say: Say) -> None:
     """Raise `InputError` if Snakemake would refuse the profile, or SLURM a rule's largest job."""
     if options.profile is None:
         return

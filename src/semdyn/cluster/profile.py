@@ -19,7 +19,7 @@ from semdyn.cluster.resources import (
     without_gpu,
 )
 from semdyn.errors import InputError
-from semdyn.planning.options import CLUSTER_MEMORY_GB, Options
+from semdyn.planning.options import CLUSTER_MEMORY_GB, JobOptions
 from semdyn.store.files import replacing
 from semdyn.store.manifest import Manifest
 from semdyn.sweep.yaml_file import read_yaml
@@ -116,7 +116,7 @@ def _check(profile: Settings) -> None:
 
 def cluster_options(
     site: Path | None, *, device: str, memory_gb: float | None = None, **more: Any
-) -> Options:
+) -> JobOptions:
     """The options of a sweep that goes to SLURM."""
     theirs = read_profile(site) if site else {}
     try:
@@ -132,7 +132,7 @@ def cluster_options(
         device = "cpu"
     elif device == "auto" and "train_cpu" not in rules:
         device = "cuda"
-    return Options(
+    return JobOptions(
         device=device,
         memory_gb=memory_gb or CLUSTER_MEMORY_GB,
         profile=profile,
@@ -141,7 +141,7 @@ def cluster_options(
     )
 
 
-def round_profile(options: Options, manifests: Sequence[Manifest]) -> dict[str, Any]:
+def round_profile(options: JobOptions, manifests: Sequence[Manifest]) -> dict[str, Any]:
     """The profile of a round. One that trains nothing runs here."""
     local = read_profile(PROFILES / "local")
     if options.profile is None or not manifests:

@@ -11,7 +11,7 @@ from semdyn.cluster.queue import Say
 from semdyn.controller.post_mortem import last_error
 from semdyn.job.salvage import salvage
 from semdyn.planning.cutting import parts
-from semdyn.planning.options import Options
+from semdyn.planning.options import JobOptions
 from semdyn.store.checkpoint import checkpointed_runs
 from semdyn.store.failures import Failure, failures_of, write_failures
 from semdyn.store.manifest import Manifest
@@ -46,7 +46,7 @@ class Culprits:
         return bool(round_.deaths(shard)) or _ran_out_of_memory(round_, shard) is not None
 
     def pursue(
-        self, round_: Round, unfinished: Sequence[Manifest], sweep: Sweep, options: Options
+        self, round_: Round, unfinished: Sequence[Manifest], sweep: Sweep, options: JobOptions
     ) -> bool:
         """Split or blame the shards that have died often enough. Returns whether there were any.
 

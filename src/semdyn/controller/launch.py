@@ -13,10 +13,10 @@ from semdyn.cluster.profile import POLL, round_profile, write_profile
 from semdyn.cluster.queue import CLUSTERS, Say, announce_jobs, plain_environment
 from semdyn.cluster.submission import CONNECTION, HERE
 from semdyn.controller.post_mortem import SNAKEMAKE_LOG
+from semdyn.controller.progress_bar import ProgressBar
 from semdyn.controller.recovery import stop_processes
 from semdyn.controller.watchdog import Ending, Watchdog
-from semdyn.monitor.progress_bar import ProgressBar
-from semdyn.planning.options import Options
+from semdyn.planning.options import JobOptions
 from semdyn.planning.plan import Plan
 from semdyn.store.checkpoint import checkpointed_runs
 from semdyn.store.files import listed
@@ -26,7 +26,7 @@ from semdyn.store.rounds import Round
 LOCAL_SECONDS, CLUSTER_SECONDS = 0.1, 5.0
 
 
-def run_round(round_: Round, plan: Plan, options: Options, say: Say) -> Ending:
+def run_round(round_: Round, plan: Plan, options: JobOptions, say: Say) -> Ending:
     """Run Snakemake until it ends, or has to be ended. Its jobs may outlive it."""
     store = round_.store
     on_cluster = options.on_cluster and bool(plan.manifests)

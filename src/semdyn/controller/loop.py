@@ -10,7 +10,7 @@ from semdyn.controller.post_mortem import last_error
 from semdyn.controller.recovery import audit, await_shards, freeze, stop_jobs
 from semdyn.controller.watchdog import OUTAGE_SECONDS
 from semdyn.errors import SetbackError
-from semdyn.planning.options import Options
+from semdyn.planning.options import JobOptions
 from semdyn.planning.plan import Plan, make_plan
 from semdyn.planning.reasons import announce
 from semdyn.planning.refinement import describe_refinement, latest_round
@@ -28,7 +28,7 @@ from semdyn.store.rounds import Round
 SILENT_ROUNDS = 3
 
 
-def finish(store: Store, lease: Lease, options: Options, say: Say) -> Ledger:
+def finish(store: Store, lease: Lease, options: JobOptions, say: Say) -> Ledger:
     """Train what is left, for as long as rounds advance; then summarise what exists."""
     place = Store(store.root.resolve())  # the working directory may be deleted along with it
     if options.on_cluster:
@@ -47,7 +47,7 @@ def finish(store: Store, lease: Lease, options: Options, say: Say) -> Ledger:
         raise
 
 
-def _run_rounds(store: Store, options: Options, say: Say) -> Ledger:
+def _run_rounds(store: Store, options: JobOptions, say: Say) -> Ledger:
     sweep, culprits = store.sweep(), Culprits(say)
     latency = float((options.profile or {}).get("latency-wait", 0))
     store.tidy()

@@ -10,7 +10,7 @@ import psutil
 
 from semdyn.cluster.queue import GRACE_SECONDS, Say, cancel_jobs, forget_jobs
 from semdyn.errors import SetbackError
-from semdyn.planning.options import Options
+from semdyn.planning.options import JobOptions
 from semdyn.planning.plan import with_frozen_autos
 from semdyn.store.checkpoint import Checkpoint
 from semdyn.store.files import DamagedError, listed, replacing
@@ -36,7 +36,7 @@ def in_charge(store: Store, say: Say) -> Iterator[Lease]:
         yield lease
 
 
-def freeze(store: Store, sweep: Sweep, options: Options) -> None:
+def freeze(store: Store, sweep: Sweep, options: JobOptions) -> None:
     """Make `sweep` the folder's sweep."""
     ledger = Ledger.read(store, sweep)  # this also refuses a folder of another format version
     options.write(store)

@@ -7,7 +7,7 @@ from typing import NamedTuple
 from semdyn.cluster.admission import fitted
 from semdyn.cluster.queue import ENDING, QueueError, Say, SlurmJob, cancel, slurm_jobs
 from semdyn.controller.post_mortem import SNAKEMAKE_LOG
-from semdyn.planning.options import Options
+from semdyn.planning.options import JobOptions
 from semdyn.store.rounds import Round
 
 # How long the controller waits for a SLURM that is silent, or that lets no job start.
@@ -32,7 +32,7 @@ class Watchdog:
     `CANCELLED by 1000`, that a node could not launch, or that asks for more than the site gives.
     """
 
-    def __init__(self, round_: Round, options: Options, poll: float, say: Say) -> None:
+    def __init__(self, round_: Round, options: JobOptions, poll: float, say: Say) -> None:
         self._round, self._options, self._poll, self._say = round_, options, poll, say
         self._began = self._asked = time.monotonic()
         self._beat: tuple[int | None, float] = None, -BEAT_SECONDS  # its stamp, and when it came

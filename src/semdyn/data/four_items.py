@@ -7,7 +7,7 @@ import numpy as np
 from semdyn.arrays import Array
 from semdyn.data.preprocessing import centred
 from semdyn.data.table import Table
-from semdyn.data.tree_field import WaveletModel
+from semdyn.data.tree import WaveletModel
 
 _FEATURES = ("grow", "move", "roots", "fly", "swim", "leaves", "petals")
 _ITEMS = {

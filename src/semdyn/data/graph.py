@@ -8,8 +8,8 @@ from typing import Self
 import numpy as np
 
 from semdyn.arrays import Array
+from semdyn.data.generated import GraphField
 from semdyn.data.modes import signed
-from semdyn.data.random_field import GraphField
 from semdyn.data.reading.options import CellKeys, Options
 from semdyn.data.table import Table
 from semdyn.errors import InputError

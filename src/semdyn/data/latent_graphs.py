@@ -6,10 +6,9 @@ from typing import Self
 import numpy as np
 
 from semdyn.arrays import Array
+from semdyn.data.generated import GraphField, VariableSize, squarest
 from semdyn.data.limits import check_items
-from semdyn.data.random_field import GraphField
-from semdyn.data.sizes import VariableSize, squarest
-from semdyn.data.tree_field import RegularTree, TreeField, wavelets
+from semdyn.data.tree import RegularTree, TreeField, wavelets
 from semdyn.errors import InputError
 from semdyn.keys import key
 from semdyn.theory import graph_tree_eigenvalues

@@ -7,9 +7,8 @@ from typing import Self
 import numpy as np
 
 from semdyn.arrays import Array
+from semdyn.data.generated import GraphField, VariableSize, factors, spell, squarest
 from semdyn.data.limits import check_items
-from semdyn.data.random_field import GraphField
-from semdyn.data.sizes import VariableSize, factors, spell, squarest
 from semdyn.errors import InputError
 from semdyn.keys import key
 from semdyn.theory import chain_eigenvalues, ring_eigenvalues

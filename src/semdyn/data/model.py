@@ -12,8 +12,7 @@ import numpy as np
 from semdyn.arrays import Array, Stream, generator
 from semdyn.data.frequencies import by_position
 from semdyn.data.groups import Groups, members
-from semdyn.data.limits import MAX_ENTRIES, check_dense
-from semdyn.data.memory import check_memory
+from semdyn.data.limits import MAX_ENTRIES, check_dense, check_memory
 from semdyn.data.modes import ExpectedModes, measure_modes
 from semdyn.data.preprocessing import correlated_inputs, count_held_out, held_out, standardised
 from semdyn.data.reading.side_file import SideFile

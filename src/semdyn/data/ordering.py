@@ -7,9 +7,8 @@ from typing import Literal, Self
 import numpy as np
 
 from semdyn.arrays import Array
-from semdyn.data.analytic import Analytic
+from semdyn.data.generated import Analytic, VariableSize
 from semdyn.data.modes import signed
-from semdyn.data.sizes import VariableSize
 from semdyn.data.table import Table
 from semdyn.errors import InputError
 

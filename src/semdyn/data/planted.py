@@ -10,9 +10,8 @@ import numpy as np
 
 from semdyn import theory
 from semdyn.arrays import Array, bernoulli, uniform_words
-from semdyn.data.analytic import Analytic
+from semdyn.data.generated import Analytic, VariableSize
 from semdyn.data.modes import signed
-from semdyn.data.sizes import VariableSize
 from semdyn.data.table import Table
 from semdyn.errors import InputError
 from semdyn.keys import key, rounded

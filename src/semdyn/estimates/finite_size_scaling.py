@@ -14,8 +14,15 @@ import xarray as xr
 from semdyn.arrays import Array
 from semdyn.data import Planted
 from semdyn.errors import InputError
-from semdyn.estimates.seed_bootstrap import FEWEST_SEEDS, Interval, resampled_means, slope_weights
-from semdyn.estimates.selection import along, left_out, why_left_out
+from semdyn.estimates.bootstrap import (
+    FEWEST_SEEDS,
+    Interval,
+    along,
+    left_out,
+    resampled_means,
+    slope_weights,
+    why_left_out,
+)
 from semdyn.estimates.spike_fit import AXIS, SIZE, spike_threshold
 
 # θ for a spike that leaves the edge of a random matrix's spectrum.

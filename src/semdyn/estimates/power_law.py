@@ -6,8 +6,15 @@ import numpy as np
 import xarray as xr
 
 from semdyn.errors import InputError
-from semdyn.estimates.seed_bootstrap import FEWEST_SEEDS, Interval, resampled_means, slope_weights
-from semdyn.estimates.selection import along, left_out, why_left_out
+from semdyn.estimates.bootstrap import (
+    FEWEST_SEEDS,
+    Interval,
+    along,
+    left_out,
+    resampled_means,
+    slope_weights,
+    why_left_out,
+)
 
 FEWEST_POINTS = 3
 

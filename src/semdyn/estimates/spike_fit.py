@@ -18,8 +18,7 @@ import xarray as xr
 from semdyn.arrays import Array
 from semdyn.data import Planted
 from semdyn.errors import InputError
-from semdyn.estimates.seed_bootstrap import FEWEST_SEEDS, Interval, resampled_means
-from semdyn.estimates.selection import along
+from semdyn.estimates.bootstrap import FEWEST_SEEDS, Interval, along, resampled_means
 
 AXIS, SIZE = "coherence", "n_items"
 FEWEST_SIZES, FEWEST_POINTS = 3, 4

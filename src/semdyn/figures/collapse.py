@@ -7,7 +7,7 @@ import xarray as xr
 
 from semdyn.errors import InputError
 from semdyn.estimates import Threshold, threshold
-from semdyn.estimates.selection import along, why_left_out
+from semdyn.estimates.bootstrap import along, why_left_out
 from semdyn.figures.labels import name_axis, setting, words
 from semdyn.figures.marks import Look, estimate, intervals, seeds_text
 from semdyn.figures.plot import Plot

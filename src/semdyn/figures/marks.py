@@ -16,8 +16,7 @@ from numpy.typing import ArrayLike
 from semdyn.arrays import Array
 from semdyn.figures.scales import spans_decades, use_log
 from semdyn.figures.style import COLOUR_MAP, INK, MARKERS, MORE_COLOURS, PALETTE
-from semdyn.summary.ranges import FLAG
-from semdyn.summary.seed_means import Estimate, over_seeds
+from semdyn.summary.seed_means import FLAG, Estimate, over_seeds
 
 # Beyond this many points in a row, they shrink to dots.
 DENSE = 60

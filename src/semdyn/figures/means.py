@@ -14,8 +14,7 @@ from semdyn.arrays import Array
 from semdyn.figures.marks import PLAIN, Look, estimate, intervals, laid_out, tame, theory_line
 from semdyn.figures.style import INK
 from semdyn.store.block import Status
-from semdyn.summary.ranges import is_flag
-from semdyn.summary.seed_means import ended, finished, usable
+from semdyn.summary.seed_means import ended, finished, is_flag, usable
 
 DASHED: dict[str, Any] = {"color": INK, "linestyle": (0, (2.5, 2.5)), "linewidth": 0.7}
 CROSS: dict[str, Any] = {"linestyle": "none", "marker": "x", "markersize": 4.5, "mew": 0.8}

@@ -20,7 +20,7 @@ from semdyn.figures.results import OVERLAPS
 from semdyn.figures.scales import Scale, is_numeric
 from semdyn.figures.slicing import Slice
 from semdyn.figures.style import GREY, INK, PALETTE
-from semdyn.summary.ranges import SHARES
+from semdyn.summary.seed_means import SHARES
 from semdyn.sweep.figure_list import TIME
 from semdyn.wording import listed, short, value_texts
 

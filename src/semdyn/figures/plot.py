@@ -19,8 +19,7 @@ from matplotlib.ticker import LogFormatter, NullFormatter, ScalarFormatter
 from semdyn.figures.scales import log_formatter
 from semdyn.figures.style import DPI, style
 from semdyn.store.folder import Store
-from semdyn.store.outputs import check_output, output
-from semdyn.store.signatures import written_by_semdyn
+from semdyn.store.outputs import check_output, output, written_by_semdyn
 from semdyn.wording import number_text
 
 FORMATS = ("png", "pdf", "svg")

@@ -11,11 +11,11 @@ from itertools import cycle
 from pathlib import Path
 from typing import NamedTuple
 
-from semdyn.backends.cuda.driver import Card, DriverError
+from semdyn.engine.cuda.driver import Card, DriverError
 from semdyn.planning.cards import verdict, visible_cards
 
 
-class Claim(NamedTuple):
+class HeldDevice(NamedTuple):
     """The device that a job holds."""
 
     device: str  # as torch names it
@@ -24,13 +24,13 @@ class Claim(NamedTuple):
 
 
 @contextmanager
-def claimed(device: str, chosen: str) -> Iterator[Claim]:
+def claimed(device: str, chosen: str) -> Iterator[HeldDevice]:
     """The device to train on. Where a job sees several cards, it takes one that no job has.
 
     Without a usable card the job fails, unless the user has `chosen` auto: then it takes the CPU.
     """
     if device == "cpu":
-        yield Claim(device, cpu_name())
+        yield HeldDevice(device, cpu_name())
         return
     try:
         cards, objections = list(visible_cards()), []
@@ -41,7 +41,7 @@ def claimed(device: str, chosen: str) -> Iterator[Claim]:
         with free_card(cards, None if alone else Path(tempfile.gettempdir())) as card:
             cards.remove(card)
             if (objection := verdict(card).objection(chosen)) is None:
-                yield Claim(f"cuda:{card.index}", card.name)
+                yield HeldDevice(f"cuda:{card.index}", card.name)
                 return
         objections.append(objection)
     why = " ".join(dict.fromkeys(objections)) or (
@@ -53,7 +53,7 @@ def claimed(device: str, chosen: str) -> Iterator[Claim]:
             f"this job was meant for CUDA, and cannot use it on {platform.node()}. {why} "
             "Or pass --device cpu."
         )
-    yield Claim("cpu", cpu_name(), f"A GPU job trained on the CPU of its node. {why}")
+    yield HeldDevice("cpu", cpu_name(), f"A GPU job trained on the CPU of its node. {why}")
 
 
 @contextmanager

@@ -8,8 +8,10 @@ from functools import partial
 import numpy as np
 
 from semdyn.data import Model
+from semdyn.engine.training.own_start import OwnStart
+from semdyn.engine.training.problem import Problem
 from semdyn.fingerprint import agree
-from semdyn.job.schedule import Batch
+from semdyn.job.batches import Batch
 from semdyn.measures.user import UserMeasure
 from semdyn.planning.families import Training
 from semdyn.store.manifest import Manifest
@@ -19,8 +21,6 @@ from semdyn.sweep import draws
 from semdyn.sweep.draws import NORMAL, NUMPY, PERMUTATION, Draws, Flat
 from semdyn.sweep.point import Described, Point
 from semdyn.sweep.versions import Changes
-from semdyn.training.own_start import OwnStart
-from semdyn.training.problem import Problem
 from semdyn.usercode.data_files import MAX_FILES
 
 # Built-in tables can change only all together, so a few of each batch bear witness for the rest.

@@ -10,23 +10,23 @@ from typing import Any
 import numpy as np
 import psutil
 
-from semdyn.backends import path_of, trainer_for
-from semdyn.backends.batch import Batch, Trainer
-from semdyn.backends.cuda.driver import Card
+from semdyn.engine.batch import Batch, Trainer
+from semdyn.engine.cuda.driver import Card
+from semdyn.engine.paths import path_of, trainer_for
+from semdyn.engine.training.batching import batch_of
+from semdyn.engine.training.phase import Phase
+from semdyn.engine.training.problem import start_runs
+from semdyn.engine.training.task import Task
 from semdyn.errors import last_line
 from semdyn.job.device import cpu_name
 from semdyn.planning.cards import float64_speed, survey
 from semdyn.planning.cost import KERNEL_START_SECONDS, Cost, Machine
 from semdyn.planning.options import usable_cores
-from semdyn.store.findings import Finding, write_findings
+from semdyn.store.findings import Diagnosis, write_findings
 from semdyn.store.folder import Store
 from semdyn.store.origins import this_code
 from semdyn.sweep.expansion import expand
 from semdyn.sweep.point import Point
-from semdyn.training.batching import batch_of
-from semdyn.training.phase import Phase
-from semdyn.training.problem import start_runs
-from semdyn.training.task import Task
 from semdyn.wording import counted, listed
 
 # Runs that are timed. A card is given copies of those of a core.
@@ -47,35 +47,37 @@ PROBES: dict[str, dict[str, Any]] = {
 }
 
 
-def examine(*, cards: bool | None) -> Iterator[Finding]:
+def examine(*, cards: bool | None) -> Iterator[Diagnosis]:
     """The findings on this machine. `cards` says whether it should have a GPU, if that is known."""
-    yield Finding("semdyn", f"{this_code().release} on {platform.node()}")
+    yield Diagnosis("semdyn", f"{this_code().release} on {platform.node()}")
     point, batch = _probe("gd")
     seconds, trainer = _timed(batch, "cpu")
     memory = psutil.virtual_memory().total / 1e9
     about = f"{counted(usable_cores(), 'core')} of {cpu_name()}, and {memory:,.0f} GB"
     if not _learned(trainer):
         mend = f"the {trainer.path} path does not learn a small table. Try SEMDYN_COMPILED=0"
-        yield Finding("CPU", f"{about}: {mend}, and report this.", sound=False)
+        yield Diagnosis("CPU", f"{about}: {mend}, and report this.", sound=False)
     else:
         pace = f"a core trains {1 / seconds:,.0f} test runs a second on the {trainer.path} path"
-        yield Finding("CPU", f"{about}; {pace}")
+        yield Diagnosis("CPU", f"{about}; {pace}")
     if cards is False:
         return
     if not (verdicts := survey()):
         absent = "the job sees none. Check how the profile asks for one, and its partition."
-        yield Finding("GPU", absent if cards else "none; sweeps train on the CPU", sound=not cards)
+        yield Diagnosis(
+            "GPU", absent if cards else "none; sweeps train on the CPU", sound=not cards
+        )
     for verdict in verdicts:
         card, topic = verdict.card, f"GPU {verdict.card.index}"
         if objection := verdict.objection("auto"):
-            yield Finding(topic, f"{objection} `--device auto` leaves it out.", sound=False)
+            yield Diagnosis(topic, f"{objection} `--device auto` leaves it out.", sound=False)
             continue
-        yield Finding(topic, f"{card.name}, {card.memory / 1e9:.0f} GB; torch computes on it")
+        yield Diagnosis(topic, f"{card.name}, {card.memory / 1e9:.0f} GB; torch computes on it")
         try:
             yield _kernel_finding(topic, card)
             yield _speed_finding(topic, card, point, batch, seconds)
         except RuntimeError as error:  # as torch and the driver raise
-            yield Finding(topic, f"training on it failed: {last_line(error)}", sound=False)
+            yield Diagnosis(topic, f"training on it failed: {last_line(error)}", sound=False)
 
 
 def examine_apart(store: Store, *, cards: bool) -> None:
@@ -89,29 +91,29 @@ def examine_apart(store: Store, *, cards: bool) -> None:
     child.join()
     if child.exitcode:
         text = f"its examination ended with status {child.exitcode}. Run `semdyn doctor` there."
-        write_findings(store, [Finding(platform.node(), text, sound=False)])
+        write_findings(store, [Diagnosis(platform.node(), text, sound=False)])
 
 
-def _kernel_finding(topic: str, card: Card) -> Finding:
-    from semdyn.backends.cuda.check import objection
+def _kernel_finding(topic: str, card: Card) -> Diagnosis:
+    from semdyn.engine.cuda.check import objection
 
     device, batches = f"cuda:{card.index}", {name: _probe(name)[1] for name in PROBES}
     fused = {n: batch for n, batch in batches.items() if path_of(batch.layout, device) == "kernel"}
     if not fused:
-        return Finding(topic, "the fused kernel is switched off here, so it trains with torch")
+        return Diagnosis(topic, "the fused kernel is switched off here, so it trains with torch")
     for name, batch in fused.items():
         if why := objection(batch, device):
             text = f"the fused kernel for {name} is refused, so jobs train with torch: {why}"
-            return Finding(topic, text, sound=False)
-    return Finding(topic, f"the fused kernel matches the CPU for {listed(fused)}")
+            return Diagnosis(topic, text, sound=False)
+    return Diagnosis(topic, f"the fused kernel matches the CPU for {listed(fused)}")
 
 
-def _speed_finding(topic: str, card: Card, point: Point, batch: Batch, core: float) -> Finding:
+def _speed_finding(topic: str, card: Card, point: Point, batch: Batch, core: float) -> Diagnosis:
     many = batch.part(np.arange(CARD_RUNS) % CORE_RUNS)
     seconds, trainer = _timed(many, f"cuda:{card.index}")
     if not _learned(trainer):
         text = f"its {trainer.path} path does not learn a small table. Use --device cpu."
-        return Finding(topic, text, sound=False)
+        return Diagnosis(topic, text, sound=False)
     on_core = Cost.of(point, Machine("cpu"))
     on_card = Cost.of(point, Machine("cuda", speed=float64_speed(card)))
     latency = max(on_card.batch_seconds - KERNEL_START_SECONDS, 0)
@@ -122,7 +124,7 @@ def _speed_finding(topic: str, card: Card, point: Point, batch: Batch, core: flo
     )
     if core / seconds < assumed / TOLERATED_SLOWNESS:
         text += ", so it may give this card too much. Compare with --device cpu."
-    return Finding(topic, text)
+    return Diagnosis(topic, text)
 
 
 def _probe(name: str) -> tuple[Point, Batch]:

@@ -12,14 +12,14 @@ from signal import SIG_BLOCK, SIG_DFL, SIG_SETMASK, SIGKILL, pthread_sigmask, ra
 from typing import Any, NoReturn
 
 from semdyn.arrays import Array
-from semdyn.backends.batch import Batch, Trainer
+from semdyn.engine.batch import Batch, Trainer
+from semdyn.engine.training.batching import batch_of
+from semdyn.engine.training.problem import Problem
 from semdyn.errors import last_line
 from semdyn.job.supervisor import STOP_SIGNALS
 from semdyn.job.work import RunId, Work
 from semdyn.store.block import Block
 from semdyn.sweep.draws import Flat
-from semdyn.training.batching import batch_of
-from semdyn.training.problem import Problem
 
 THREAD_COUNTS = ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS")
 

@@ -8,15 +8,15 @@ import numpy as np
 
 from semdyn.arrays import Array, taken
 from semdyn.data import Model
+from semdyn.engine.training.problem import Problem
+from semdyn.engine.training.train import Outcome
 from semdyn.job.draw_check import DrawCheck
 from semdyn.measures import AUTOMATIC, EXTRAS, Measure, Run, Variable, core
 from semdyn.measures.user import UserMeasure
 from semdyn.store.block import Block, Header, group_by_point
 from semdyn.store.trainings import FINAL, KEPT, SNAPSHOTS, StoredTraining, label, own_stem
-from semdyn.sweep.namespace import YIELDING
 from semdyn.sweep.point import WEIGHTS, Described, Point
-from semdyn.training.problem import Problem
-from semdyn.training.train import Outcome
+from semdyn.sweep.schema import YIELDING
 
 # Logs an exception with what has failed and the seed, and returns its last line.
 Report = Callable[[BaseException, str, int], str]

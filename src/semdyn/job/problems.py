@@ -8,14 +8,14 @@ import numpy as np
 from semdyn.arrays import Stream
 from semdyn.data.model import Model, table_of
 from semdyn.data.user_model import UserModel
+from semdyn.engine.training.phase import Phase
+from semdyn.engine.training.problem import Problem, State, continue_run, start_runs
+from semdyn.engine.training.task import Task
+from semdyn.job.batches import Batch
 from semdyn.job.draw_check import DrawCheck
-from semdyn.job.schedule import Batch
 from semdyn.planning.families import Training
 from semdyn.seeding import generators
 from semdyn.sweep.point import Point
-from semdyn.training.phase import Phase
-from semdyn.training.problem import Problem, State, continue_run, start_runs
-from semdyn.training.task import Task
 
 # A context in which an exception costs only one run of a training.
 Guard = Callable[[Training, int], AbstractContextManager[None]]

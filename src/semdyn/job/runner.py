@@ -10,9 +10,9 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import replace
 
-from semdyn.backends import distrust
+from semdyn.engine.paths import distrust
 from semdyn.errors import last_line
-from semdyn.job.device import Claim, claimed
+from semdyn.job.device import HeldDevice, claimed
 from semdyn.store.block import group_by_point, pairs
 from semdyn.store.checkpoint import Checkpoint
 from semdyn.store.failures import Failure, write_failures
@@ -129,7 +129,7 @@ def _work(
     return work.errors
 
 
-def _origin(code: Origin, claim: Claim, paths: set[str]) -> Origin:
+def _origin(code: Origin, claim: HeldDevice, paths: set[str]) -> Origin:
     return code._replace(
         path=", ".join(sorted(paths)) or "none",
         device=claim.device.partition(":")[0],
@@ -140,7 +140,7 @@ def _origin(code: Origin, claim: Claim, paths: set[str]) -> Origin:
     )
 
 
-def _fallbacks(claim: Claim) -> tuple[str, ...]:
+def _fallbacks(claim: HeldDevice) -> tuple[str, ...]:
     refusals = (
         f"A job trained with torch in place of the CUDA kernel: {why}" for why in distrust()
     )

@@ -15,8 +15,8 @@ from typing import IO, Any
 import numpy as np
 
 from semdyn.arrays import Array
-from semdyn.backends import trainer_for
-from semdyn.backends.batch import Batch, Trainer
+from semdyn.engine.batch import Batch, Trainer
+from semdyn.engine.paths import trainer_for
 from semdyn.job.helper import Helper, Update
 from semdyn.job.work import RunId, Work, sound_sources
 from semdyn.store.block import Block, group_by_point, pairs

@@ -12,12 +12,14 @@ from typing import IO
 import numpy as np
 
 from semdyn.arrays import Array
-from semdyn.backends.batch import Trainer
+from semdyn.engine.batch import Trainer
+from semdyn.engine.training.problem import Problem
+from semdyn.engine.training.train import begin, outcome_of
 from semdyn.errors import last_line
+from semdyn.job.batches import Batch, schedule, share_of
 from semdyn.job.draw_check import DrawCheck
 from semdyn.job.measuring import Trained
 from semdyn.job.problems import Problems, Started
-from semdyn.job.schedule import Batch, schedule, share_of
 from semdyn.measures import Measure
 from semdyn.planning.families import Training
 from semdyn.store.block import Block, group_by_point, pairs
@@ -31,8 +33,6 @@ from semdyn.store.trainings import FINAL, read_stored, stored_trainings
 from semdyn.sweep.draws import Draws, nested
 from semdyn.sweep.point import Point
 from semdyn.sweep.versions import CORE
-from semdyn.training.problem import Problem
-from semdyn.training.train import begin, outcome_of
 from semdyn.usercode import place_of
 
 # Measuring hands back after this long, so that the job can stop or checkpoint.

@@ -8,15 +8,15 @@ import numpy as np
 from semdyn import theory
 from semdyn.arrays import Array, padded
 from semdyn.data import Model
+from semdyn.engine.training.batching import per_point, per_task, shared
+from semdyn.engine.training.problem import Problem
+from semdyn.engine.training.train import Outcome
 from semdyn.measures.exact import Solution, may_be_solved, solution_of
 from semdyn.measures.measure import Variable, with_theory
 from semdyn.measures.mixing import coupled_readings, strays
 from semdyn.measures.optimum import ROUNDING, at_optimum, reaches_strengths
 from semdyn.measures.times import falling, seeded_by_error, turned
 from semdyn.measures.validity import covered, predictable_start
-from semdyn.training.batching import per_point, per_task, shared
-from semdyn.training.problem import Problem
-from semdyn.training.train import Outcome
 
 # Raise it when the same run would get other values. Stored runs are then measured again.
 VERSION = 2

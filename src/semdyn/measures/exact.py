@@ -12,8 +12,11 @@ import numpy as np
 
 from semdyn import theory
 from semdyn.arrays import Array, Stream, generator, padded
-from semdyn.dynamics.crossings import within_step
-from semdyn.dynamics.ops import NUMPY
+from semdyn.engine.dynamics.ops import NUMPY
+from semdyn.engine.dynamics.searches import within_step
+from semdyn.engine.training.problem import Problem
+from semdyn.engine.training.settings import Settings
+from semdyn.engine.training.task import Task
 from semdyn.measures.net import Net
 from semdyn.measures.validity import (
     EQUAL,
@@ -25,9 +28,6 @@ from semdyn.measures.validity import (
     step_gain,
 )
 from semdyn.theory.balanced import REACH, BalancedFlow, balance
-from semdyn.training.problem import Problem
-from semdyn.training.settings import Settings
-from semdyn.training.task import Task
 
 # A solution is trusted while a nudge of its start moves it by less than this many `rtol`, or 1e-9.
 TRUSTED_RTOLS, LEAST_TOLERANCE = 100, 1e-9

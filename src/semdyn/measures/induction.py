@@ -9,8 +9,8 @@ from typing import Self
 import numpy as np
 
 from semdyn.data.modes import RESOLUTION
-from semdyn.dynamics.network import backward, forward
-from semdyn.dynamics.ops import NUMPY
+from semdyn.engine.dynamics.network import backward, forward
+from semdyn.engine.dynamics.ops import NUMPY
 from semdyn.keys import key
 from semdyn.measures.measure import Array, Measure, Model, Run, Settings, with_theory
 from semdyn.measures.net import Net

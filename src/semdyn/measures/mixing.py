@@ -16,10 +16,10 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from semdyn.arrays import Array, padded
-from semdyn.dynamics.ops import NUMPY
+from semdyn.engine.dynamics.ops import NUMPY
+from semdyn.engine.training.batching import per_point, per_task
+from semdyn.engine.training.problem import Problem
 from semdyn.measures.validity import EQUAL
-from semdyn.training.batching import per_point, per_task
-from semdyn.training.problem import Problem
 
 # The error up to which a mode keeps its twins. It leaves room for that of its estimate, which is
 # larger in a network that is not `wide`.

@@ -8,9 +8,9 @@ from itertools import islice
 import numpy as np
 
 from semdyn.arrays import Array
-from semdyn.dynamics.activations import Activation
-from semdyn.dynamics.network import forward
-from semdyn.dynamics.ops import NUMPY
+from semdyn.engine.dynamics.activations import Activation
+from semdyn.engine.dynamics.network import forward
+from semdyn.engine.dynamics.ops import NUMPY
 
 
 @dataclass(frozen=True, eq=False)

@@ -7,11 +7,11 @@ import numpy as np
 
 from semdyn.arrays import Array
 from semdyn.data.modes import RESOLUTION, Modes, decompose
-from semdyn.dynamics.layout import Layout
+from semdyn.engine.dynamics.layout import Layout
+from semdyn.engine.training.problem import Problem
+from semdyn.engine.training.task import Task
 from semdyn.measures.net import Net
 from semdyn.measures.validity import keeps_leading_modes, ties_agree
-from semdyn.training.problem import Problem
-from semdyn.training.task import Task
 
 # By dtype, the share of a task's energy below which a difference of losses is rounding.
 ROUNDING = {"float64": 1e-13, "float32": 1e-6}

@@ -10,10 +10,10 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from semdyn.arrays import Array
-from semdyn.backends import trainer_for
+from semdyn.engine.paths import trainer_for
+from semdyn.engine.training.batching import batch_of, whole_states
+from semdyn.engine.training.train import Outcome
 from semdyn.measures.run import Run
-from semdyn.training.batching import batch_of, whole_states
-from semdyn.training.train import Outcome
 
 # A peak is resolved once no snapshot lies further than this share of the curve's scale from the
 # line between its neighbours. The peak is then within about a quarter of that.

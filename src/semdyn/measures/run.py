@@ -10,14 +10,14 @@ from semdyn import theory
 from semdyn.arrays import Array
 from semdyn.data import Model, Table
 from semdyn.data.modes import Modes
+from semdyn.engine.training.damage import units_left
+from semdyn.engine.training.problem import Problem
+from semdyn.engine.training.settings import Settings
+from semdyn.engine.training.train import Outcome
 from semdyn.measures.exact import Solution, solution_of
 from semdyn.measures.net import Net
 from semdyn.measures.optimum import best_modes
 from semdyn.measures.validity import predictable_start
-from semdyn.training.damage import units_left
-from semdyn.training.problem import Problem
-from semdyn.training.settings import Settings
-from semdyn.training.train import Outcome
 
 # Entries of the predicted tables that are worked on together.
 PIECE = 2**21

@@ -6,8 +6,8 @@ from dataclasses import replace
 import numpy as np
 
 from semdyn.arrays import Stream, generator
-from semdyn.dynamics.network import Network
-from semdyn.dynamics.ops import NUMPY
+from semdyn.engine.dynamics.network import Network
+from semdyn.engine.dynamics.ops import NUMPY
 from semdyn.measures.measure import Array, Measure, Run, Variable
 
 # The imaginary step, whose size costs no digit.

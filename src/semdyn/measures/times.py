@@ -6,10 +6,10 @@ import numpy as np
 
 from semdyn import theory
 from semdyn.arrays import Array, padded
+from semdyn.engine.training.problem import Problem
+from semdyn.engine.training.train import Outcome
 from semdyn.measures.net import Net
 from semdyn.measures.validity import from_known_start, linear_training
-from semdyn.training.problem import Problem
-from semdyn.training.train import Outcome
 
 # Weights must be this many times their error for the time of their rise to be their own.
 CLEAR_OF_ERROR = 10

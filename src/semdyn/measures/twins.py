@@ -8,13 +8,13 @@ from functools import lru_cache
 import numpy as np
 
 from semdyn.arrays import Array
-from semdyn.dynamics.activations import ACTIVATIONS
+from semdyn.engine.dynamics.activations import ACTIVATIONS
+from semdyn.engine.training.problem import Problem
 from semdyn.measures.exact import MAX_NUMBERS, Solution, gaussian_solution
 from semdyn.measures.mixing import mixing
 from semdyn.measures.net import Net
 from semdyn.measures.run import Run
 from semdyn.measures.validity import decoupled_descent_error
-from semdyn.training.problem import Problem
 
 # The error up to which the decoupled network is the twin of a Gaussian start.
 SMALL_MIXING = 0.04

@@ -5,8 +5,8 @@ import math
 import numpy as np
 
 from semdyn.arrays import Array
-from semdyn.training.problem import Problem
-from semdyn.training.task import Task
+from semdyn.engine.training.problem import Problem
+from semdyn.engine.training.task import Task
 
 # The keys that the theory of linear networks takes into account. Any other key must have its
 # default, so a new one gets no twin until a formula says that it may.

@@ -9,8 +9,8 @@ from functools import cache
 from pathlib import Path
 from typing import NamedTuple
 
-from semdyn.backends.cuda import driver
-from semdyn.backends.cuda.driver import Card, DriverError
+from semdyn.engine.cuda import driver
+from semdyn.engine.cuda.driver import Card, DriverError
 from semdyn.errors import last_line
 
 # Loading torch from a shared disk is slow, and a sick driver never answers.

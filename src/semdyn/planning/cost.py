@@ -4,9 +4,9 @@ import math
 from dataclasses import dataclass
 from typing import NamedTuple, Self
 
-from semdyn.backends import path_of
-from semdyn.backends.cuda.sizing import threads_per_run
-from semdyn.dynamics.layout import Layout
+from semdyn.engine.cuda.sizing import threads_per_run
+from semdyn.engine.dynamics.layout import Layout
+from semdyn.engine.paths import path_of
 from semdyn.sweep.point import Point
 
 # Python and its libraries in a job: seconds to load, and bytes once loaded.

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Sequence
 
 from semdyn.planning.cost import CUDA_START_SECONDS, START_BYTES, START_SECONDS
 from semdyn.planning.families import Family, Todo, families, split
-from semdyn.planning.options import Options
+from semdyn.planning.options import JobOptions
 from semdyn.planning.pieces import SHARD_BYTES, Piece, by_kind, family_cost, priced, seconds_of
 from semdyn.planning.placement import placed
 from semdyn.store.manifest import Manifest
@@ -24,13 +24,13 @@ SPLIT_SECONDS = 60
 STARTS = {"cpu": START_SECONDS, "cuda": CUDA_START_SECONDS}
 
 
-def cut(todo: Todo, options: Options) -> list[Manifest]:
+def cut(todo: Todo, options: JobOptions) -> list[Manifest]:
     """The shards of some runs, for where nothing is stored and no shard can wait for another."""
     return _shards(priced(families(todo, {}), options, options.first_device), options)
 
 
 def cut_in_turns(
-    related: Iterable[Family], options: Options
+    related: Iterable[Family], options: JobOptions
 ) -> tuple[list[Manifest], list[Manifest]]:
     """The shards that can start now, and those that wait for weights that others will keep."""
     device = options.first_device
@@ -70,7 +70,7 @@ def parts(manifest: Manifest, count: int) -> list[Manifest]:
     return [manifest.only({run for unit in share for run in unit}) for share in shares]
 
 
-def _shards(pieces: Sequence[Piece], options: Options) -> list[Manifest]:
+def _shards(pieces: Sequence[Piece], options: JobOptions) -> list[Manifest]:
     """The shards of each device."""
     pieces = placed(pieces, options) if options.device == "auto" else pieces
     cards, cores = ([p for p in pieces if p.device == device] for device in ("cuda", "cpu"))
@@ -84,7 +84,9 @@ def _shards(pieces: Sequence[Piece], options: Options) -> list[Manifest]:
     return manifests
 
 
-def _even(pieces: Sequence[Piece], options: Options, device: str, slots: int) -> list[list[Piece]]:
+def _even(
+    pieces: Sequence[Piece], options: JobOptions, device: str, slots: int
+) -> list[list[Piece]]:
     """Shards of about equal time, each within the budgets for time, memory and size."""
     total, longest, shortest = seconds_of(pieces), 60 * options.minutes_on(device), STARTS[device]
     disk = sum(piece.cost.disk * len(piece.seeds) for piece in pieces)
@@ -125,7 +127,7 @@ def _packed(
     return shards
 
 
-def _manifest(pieces: Sequence[Piece], options: Options, threads: int) -> Manifest:
+def _manifest(pieces: Sequence[Piece], options: JobOptions, threads: int) -> Manifest:
     tables: dict[str, set[int]] = defaultdict(set)
     reasons: Counter[str] = Counter()
     seconds = memory = 0.0

@@ -9,7 +9,7 @@ from typing import Any, Self
 
 import psutil
 
-from semdyn.data.memory import memory_limit
+from semdyn.data.limits import memory_limit
 from semdyn.errors import InputError
 from semdyn.planning.cards import float64_speed, survey
 from semdyn.planning.cost import Machine
@@ -29,7 +29,7 @@ GPU_CORES = 4
 
 
 @dataclass(frozen=True, kw_only=True)
-class Options:
+class JobOptions:
     """Where and in what jobs a sweep runs. They are stored for `resume`, and change no id."""
 
     device: str = "cpu"  # cpu, cuda, or auto if the plan chooses for each shard
@@ -149,7 +149,7 @@ def usable_cores() -> int:
 
 def local_options(
     *, device: str = "auto", cores: int | None = None, memory_gb: float | None = None, **more: Any
-) -> Options:
+) -> JobOptions:
     """The options of a sweep that runs here."""
     if device not in ("auto", "cpu", "cuda"):
         raise InputError(f"{device!r} is not a device. Use auto, cpu or cuda.", key="device")
@@ -160,7 +160,7 @@ def local_options(
         absent = "torch finds no CUDA device on this machine. Install a CUDA build of torch."
         raise InputError(f"{' '.join(objections) or absent} Or use --device cpu.")
     card_gb = min((card.memory / 1e9 for card in cards), default=None)
-    return Options(
+    return JobOptions(
         device=device if cards else "cpu",
         cores=cores or usable_cores(),
         gpus=len(cards),

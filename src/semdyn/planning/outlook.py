@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from semdyn.planning.options import Options
+from semdyn.planning.options import JobOptions
 from semdyn.store.manifest import Manifest
 from semdyn.wording import counted
 
@@ -16,7 +16,7 @@ class Outlook:
     """Some jobs, under the options that they will run with."""
 
     jobs: Sequence[Manifest]
-    options: Options
+    options: JobOptions
 
     def on(self, device: str) -> list[Manifest]:
         """The jobs on a device."""

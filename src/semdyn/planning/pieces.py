@@ -9,7 +9,7 @@ from semdyn.data.user_model import UserModel
 from semdyn.errors import InputError
 from semdyn.planning.cost import PHASE_SECONDS, START_BYTES, Cost, has_exact_twin, priced_steps
 from semdyn.planning.families import Family, Training
-from semdyn.planning.options import Options
+from semdyn.planning.options import JobOptions
 from semdyn.sweep.grid import MAX_RUNS
 from semdyn.sweep.point import Point
 
@@ -88,7 +88,7 @@ def seconds_of(pieces: Iterable[Piece]) -> float:
     return sum(piece.each * len(piece.seeds) for piece in pieces)
 
 
-def family_cost(family: Family, options: Options, device: str) -> Cost:
+def family_cost(family: Family, options: JobOptions, device: str) -> Cost:
     """The cost of one seed of a family. A batch holds its own phase, and the one before."""
     trainings, machine = family.root.tree(), options.machine(device)
     costs = [Cost.of(t.point, machine, trained=t.to_train) for t in trainings]
@@ -112,7 +112,7 @@ def family_cost(family: Family, options: Options, device: str) -> Cost:
     )
 
 
-def costs_of(kind: Iterable[Family], options: Options, device: str) -> list[Cost]:
+def costs_of(kind: Iterable[Family], options: JobOptions, device: str) -> list[Cost]:
     """The costs of families that share batches. Lone points of about one length cost the same."""
     known: dict[Hashable, Cost] = {}
     costs = []
@@ -130,7 +130,7 @@ def costs_of(kind: Iterable[Family], options: Options, device: str) -> list[Cost
     return costs
 
 
-def priced(related: Iterable[Family], options: Options, device: str) -> list[Piece]:
+def priced(related: Iterable[Family], options: JobOptions, device: str) -> list[Piece]:
     """The families in an order that keeps batches and tables together. Refuses what cannot fit."""
     kinds = defaultdict(list)
     for family in related:
@@ -156,7 +156,7 @@ def priced(related: Iterable[Family], options: Options, device: str) -> list[Pie
     return pieces
 
 
-def _too_large(point: Point, memory: float, options: Options, device: str) -> InputError:
+def _too_large(point: Point, memory: float, options: JobOptions, device: str) -> InputError:
     allowed, layout = options.memory_on(device), point.layout
     mend = "give --memory-gb if the device has more"
     if allowed < options.memory_gb * 1e9:

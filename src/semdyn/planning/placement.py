@@ -4,7 +4,7 @@ import math
 from collections.abc import Iterable, Sequence
 
 from semdyn.planning.cost import CUDA_START_SECONDS, START_BYTES
-from semdyn.planning.options import Options
+from semdyn.planning.options import JobOptions
 from semdyn.planning.pieces import SHARD_BYTES, Piece, by_kind, costs_of, priced, seconds_of
 
 # What a GPU job counts for on a cluster, in cores: in its queue, and in its accounts.
@@ -21,7 +21,7 @@ SOONER = "the cores alone are expected to finish sooner than with a card"
 IDLE = "the cores would idle while the card trains the others"
 
 
-def placed(pieces: Sequence[Piece], options: Options) -> list[Piece]:
+def placed(pieces: Sequence[Piece], options: JobOptions) -> list[Piece]:
     """Pieces that are priced for the CPU, each on its best device and with the reason for that."""
     # A GPU job must beat what it displaces: on a workstation, the cores that it takes.
     price = CARD_PRICE if options.on_cluster else options.gpu_cores
@@ -45,7 +45,7 @@ def placed(pieces: Sequence[Piece], options: Options) -> list[Piece]:
 
 
 def _sorted_out(
-    kind: Sequence[Piece], options: Options, price: int
+    kind: Sequence[Piece], options: JobOptions, price: int
 ) -> tuple[list[Piece], list[tuple[Piece, Piece]]]:
     """Of pieces that share batches: those that stay, and those that gain, on both devices."""
     stay, gaining = [], {}
@@ -71,7 +71,7 @@ def _sorted_out(
 
 
 def _shared_out(
-    pairs: Sequence[tuple[Piece, Piece]], busy: float, options: Options
+    pairs: Sequence[tuple[Piece, Piece]], busy: float, options: JobOptions
 ) -> tuple[list[tuple[Piece, Piece]], list[Piece]]:
     """The pairs that the cards keep, and what the other cores take so that all end together.
 
@@ -96,7 +96,7 @@ def _shared_out(
 
 
 def _repays(
-    stay: Sequence[Piece], before: Sequence[Piece], after: Sequence[Piece], options: Options
+    stay: Sequence[Piece], before: Sequence[Piece], after: Sequence[Piece], options: JobOptions
 ) -> bool:
     """Whether moving some pieces to cards is still worth it, once their jobs' start is counted."""
     if options.on_cluster:

@@ -12,7 +12,7 @@ import numpy as np
 from semdyn.arrays import Array
 from semdyn.planning.cutting import cut_in_turns
 from semdyn.planning.families import families
-from semdyn.planning.options import Options
+from semdyn.planning.options import JobOptions
 from semdyn.planning.redrawing import expected_draws, refuse_changed_draws
 from semdyn.planning.updating import refuse_newer
 from semdyn.store.files import DamagedError
@@ -114,7 +114,7 @@ def with_frozen_autos(sweep: Sweep, stored: Mapping[str, Sequence[StoredTraining
     return replace(sweep, points=[done[point.id] for point in sweep.points])
 
 
-def make_plan(store: Store, ledger: Ledger, options: Options, *, retry: bool = True) -> Plan:
+def make_plan(store: Store, ledger: Ledger, options: JobOptions, *, retry: bool = True) -> Plan:
     """The plan with which a command starts; unless `retry`, that of one of its later rounds.
 
     Those leave alone what has failed in a run's own table or measure, and check no draws again.

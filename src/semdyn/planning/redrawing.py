@@ -11,6 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from semdyn.arrays import padded
+from semdyn.engine.training.task import Task
 from semdyn.errors import InputError
 from semdyn.fingerprint import TOLERANCE, agree
 from semdyn.store.files import DamagedError
@@ -21,7 +22,6 @@ from semdyn.store.trainings import StoredTraining, label
 from semdyn.sweep import draws
 from semdyn.sweep.draws import NUMPY, PERMUTATION, Draws
 from semdyn.sweep.point import Point
-from semdyn.training.task import Task
 from semdyn.usercode import UserFunction
 
 # Own code is called for the stored seeds until this time is up. The plan's own seed, which costs

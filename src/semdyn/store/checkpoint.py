@@ -10,9 +10,16 @@ from typing import Any, Self
 import numpy as np
 
 from semdyn.arrays import Array
-from semdyn.store.archive import Deferred, read_arrays, write_arrays
 from semdyn.store.block import Block, Header, Runs
-from semdyn.store.files import FORMAT, DamagedError, check_format, listed
+from semdyn.store.files import (
+    FORMAT,
+    DamagedError,
+    Deferred,
+    check_format,
+    listed,
+    read_arrays,
+    write_arrays,
+)
 from semdyn.store.folder import Store
 from semdyn.store.origins import Origin, origins_from
 from semdyn.sweep.draws import Draws

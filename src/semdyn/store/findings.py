@@ -8,7 +8,7 @@ from semdyn.store.files import read_if_sound, write_record
 from semdyn.store.folder import Store
 
 
-class Finding(NamedTuple):
+class Diagnosis(NamedTuple):
     """One thing that was checked. If it is not sound, the text says what to mend."""
 
     topic: str
@@ -20,12 +20,12 @@ def _path(store: Store) -> Path:
     return store.root / "findings.json"
 
 
-def write_findings(store: Store, findings: Iterable[Finding]) -> None:
+def write_findings(store: Store, findings: Iterable[Diagnosis]) -> None:
     """Store them in a sweep's folder. An empty list asks the sweep's job to examine its node."""
     write_record(_path(store), list(findings))
 
 
-def read_findings(store: Store) -> list[Finding] | None:
+def read_findings(store: Store) -> list[Diagnosis] | None:
     """The stored findings. An ordinary sweep has None."""
     rows = read_if_sound(_path(store))
-    return None if rows is None else [Finding(*row) for row in rows]
+    return None if rows is None else [Diagnosis(*row) for row in rows]

@@ -11,13 +11,14 @@ from typing import Any, Self
 
 from semdyn.arrays import Array
 from semdyn.errors import InputError
-from semdyn.store.archive import read_arrays, write_arrays
 from semdyn.store.files import (
     DamagedError,
     is_record,
     is_temporary,
     listed,
+    read_arrays,
     read_record,
+    write_arrays,
     write_record,
 )
 from semdyn.sweep.point import digest_arrays

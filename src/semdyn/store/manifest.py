@@ -11,8 +11,7 @@ from semdyn.store.block import Runs
 from semdyn.store.files import read_record, write_record
 from semdyn.store.folder import Store
 from semdyn.sweep.draws import NUMPY, Draws, own_subjects
-from semdyn.sweep.point import Point, digest
-from semdyn.sweep.point_records import points_from_json, points_to_json
+from semdyn.sweep.point import Point, digest, points_from_json, points_to_json
 from semdyn.sweep.versions import Versions, current
 
 # What part of a shard is expected to take at least: the start of its job, and a little more.

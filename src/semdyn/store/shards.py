@@ -25,7 +25,7 @@ from semdyn.store.manifest import Manifest
 from semdyn.store.origins import Origin, origins_from
 from semdyn.store.spill_file import HELD_BYTES
 from semdyn.sweep.draws import Draws
-from semdyn.sweep.point_records import points_to_json
+from semdyn.sweep.point import points_to_json
 from semdyn.sweep.versions import Versions
 
 # A shard's name and checksum, and the variables to read from each of some blocks.

@@ -9,8 +9,8 @@ from typing import IO
 import numpy as np
 
 from semdyn.arrays import Array
-from semdyn.store.archive import Deferred
 from semdyn.store.block import Block, merge
+from semdyn.store.files import Deferred
 
 # The most results that a job holds in memory at a time, beside those of its batch.
 HELD_BYTES = 4e6

@@ -16,8 +16,7 @@ from semdyn.measures import AUTOMATIC, Variable
 from semdyn.store.block import Block, Header
 from semdyn.store.folder import Store
 from semdyn.store.shards import Shard, open_shard, read_rows
-from semdyn.sweep.point import WEIGHTS, Described, Point
-from semdyn.sweep.point_records import points_from_json
+from semdyn.sweep.point import WEIGHTS, Described, Point, points_from_json
 from semdyn.sweep.versions import CORE, NEED_TRAINING, Changes, Versions, Way
 
 # A shard's variables for the weights that its runs keep, in the basis of training. Datasets leave
@@ -34,7 +33,7 @@ SKIPPED_NUMBERS = 4096
 
 
 @dataclass(frozen=True, eq=False)
-class _Source:
+class _StoredBlock:
     """One block of a shard, and what has changed since it was stored."""
 
     store: Store
@@ -62,7 +61,7 @@ class _Source:
 class StoredTraining:
     """Some runs of one point, in one block of a shard."""
 
-    source: _Source
+    source: _StoredBlock
     point: Point
     first_row: int
     seeds: Sequence[int]
@@ -189,7 +188,7 @@ def trainings_in(store: Store, shard: Shard, changes: Changes) -> Iterator[Store
     """What one shard holds, in the order of its blocks and rows."""
     points = {point.id: point for point in points_from_json(shard.points, {})}
     for number, block in enumerate(shard.blocks):
-        source, row = _Source(store, shard, number, changes), 0
+        source, row = _StoredBlock(store, shard, number, changes), 0
         for name, seeds in block["runs"]:
             yield StoredTraining(source, points[name], row, seeds)
             row += len(seeds)

@@ -6,9 +6,9 @@ from pathlib import Path
 import xarray as xr
 
 from semdyn.figures import save_plots
-from semdyn.reports.page import Notice, Part, Section, write_page
-from semdyn.reports.strict_json import write_json
-from semdyn.reports.sweep_report import status_counts
+from semdyn.figures.page import Notice, Part, Section, write_page
+from semdyn.figures.report import status_counts
+from semdyn.store.strict_json import write_json
 from semdyn.studies.study import Answer, Study
 
 

@@ -10,9 +10,9 @@ from semdyn.arrays import Array
 from semdyn.errors import InputError
 from semdyn.figures import Look, Plot, name_axis, panels, use_log
 from semdyn.figures.marks import estimate, intervals
+from semdyn.figures.page import PageTable
 from semdyn.figures.scales import spread
 from semdyn.figures.style import BLANK, GREY, INK
-from semdyn.reports.page import Table
 from semdyn.studies.study import Answer, Study, law_or_none, spectrum
 
 TABLES, START = "similarity_0", "init_std"
@@ -58,7 +58,7 @@ def analyse(runs: xr.Dataset) -> Answer:
         "suggests: 2(1 − r) for a strength and 1 − r for the coupling."
     )
     header = ["s₂/s₁", "s₃/s₂", *DISTANCES]
-    return Answer({"spectra": records}, Table(header, rows), method, _plot(tables, records))
+    return Answer({"spectra": records}, PageTable(header, rows), method, _plot(tables, records))
 
 
 def _floor(table: xr.Dataset) -> float:

@@ -9,13 +9,12 @@ from scipy.special import beta
 from semdyn.arrays import Array
 from semdyn.errors import InputError
 from semdyn.estimates import Interval, PowerLaw
-from semdyn.estimates.seed_bootstrap import FEWEST_SEEDS, resampled_means
-from semdyn.estimates.selection import uncensored
+from semdyn.estimates.bootstrap import FEWEST_SEEDS, resampled_means, uncensored
 from semdyn.figures import Look, Plot, legend, name_axis, panels, use_log, value_text
 from semdyn.figures.marks import intervals, theory_handle, theory_line
+from semdyn.figures.page import PageTable
 from semdyn.figures.scales import spread
 from semdyn.figures.style import PALETTE
-from semdyn.reports.page import Table
 from semdyn.studies.study import Answer, Study, blocks, law_or_none, spectrum
 
 AXES = ("hidden", "eps0")
@@ -78,7 +77,7 @@ def analyse(runs: xr.Dataset) -> Answer:
         "both axes."
     )
     plot = _plot(runs, means, s[pair[0]], pair[0])
-    return Answer(estimates, Table(header, rows), method, plot)
+    return Answer(estimates, PageTable(header, rows), method, plot)
 
 
 def _means(values: xr.DataArray) -> list[list[Interval]]:

@@ -11,12 +11,11 @@ from matplotlib.collections import QuadMesh
 
 from semdyn.errors import InputError
 from semdyn.estimates import Interval
-from semdyn.estimates.seed_bootstrap import share_interval
-from semdyn.estimates.selection import uncensored
+from semdyn.estimates.bootstrap import share_interval, uncensored
 from semdyn.figures import Plot, Scale, name_axis, panels, value_text
+from semdyn.figures.page import PageTable
 from semdyn.figures.scales import spread
 from semdyn.figures.style import BLANK, COLOUR_MAP, INK
-from semdyn.reports.page import Table
 from semdyn.store.block import Status
 from semdyn.studies.study import Answer, Study, blocks, spectrum
 from semdyn.summary.seed_means import over_seeds
@@ -82,7 +81,7 @@ def analyse(runs: xr.Dataset) -> Answer:
         "not determined if a seed has none."
     )
     plot = _plot(found["ordered"].mean("seed"), separation[0], int(runs.sizes["seed"]))
-    return Answer({"points": records}, Table(header, rows), method, plot)
+    return Answer({"points": records}, PageTable(header, rows), method, plot)
 
 
 def _plot(share: xr.DataArray, separation: xr.DataArray, seeds: int) -> Plot:

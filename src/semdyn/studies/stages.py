@@ -11,12 +11,12 @@ from matplotlib.ticker import LogLocator
 from semdyn.arrays import Array
 from semdyn.errors import InputError
 from semdyn.estimates import Interval
-from semdyn.estimates.seed_bootstrap import FEWEST_SEEDS, resampled_means
+from semdyn.estimates.bootstrap import FEWEST_SEEDS, resampled_means
 from semdyn.figures import Look, Plot, legend, name_axis, panels, use_log, value_text
 from semdyn.figures.marks import intervals, theory_handle, theory_line
+from semdyn.figures.page import PageTable
 from semdyn.figures.scales import Scale, spread
 from semdyn.figures.style import COLOUR_MAP, INK
-from semdyn.reports.page import Table
 from semdyn.store.block import Status
 from semdyn.studies.study import Answer, Study, spectrum
 
@@ -93,7 +93,7 @@ def analyse(runs: xr.Dataset) -> Answer:
     )
     if left_out := int(unfinished.sum()):
         method += f" {left_out:,} points are left out, where a seed is not learned. Raise t_max."
-    table = Table(["ε₀", *inits, "closed form"], rows)
+    table = PageTable(["ε₀", *inits, "closed form"], rows)
     plot = _plot(trained, exact, records, s, cutoff)
     return Answer({"check": check, "boundary": records}, table, method, plot)
 

@@ -13,7 +13,7 @@ from semdyn.bundled import ROOT
 from semdyn.errors import InputError
 from semdyn.estimates import PowerLaw, power_law
 from semdyn.figures import Plot, style
-from semdyn.reports.page import Table
+from semdyn.figures.page import PageTable
 from semdyn.sweep.sweep import Sweep
 from semdyn.sweep.yaml_file import read_yaml
 
@@ -32,7 +32,7 @@ class Answer:
     """
 
     estimates: dict[str, Any]
-    table: Table
+    table: PageTable
     method: str
     plot: Plot
 

@@ -18,8 +18,7 @@ from semdyn.measures import EXTRAS
 from semdyn.store.block import Block, Status
 from semdyn.store.files import DamagedError
 from semdyn.store.folder import Store
-from semdyn.store.ledger import Ledger, RunIndex
-from semdyn.store.losses import open_ledger
+from semdyn.store.ledger import Ledger, RunIndex, open_ledger
 from semdyn.store.shards import Request, Values, read_values
 from semdyn.summary.provenance import SHOWN_FAILURES, provenance
 from semdyn.summary.template import Template, place

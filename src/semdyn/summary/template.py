@@ -11,6 +11,8 @@ import numpy as np
 import xarray as xr
 
 from semdyn.arrays import Array
+from semdyn.engine.training.damage import count_removed
+from semdyn.engine.training.settings import DamageKeys, NetworkKeys, RecordKeys, TrainKeys
 from semdyn.keys import declared
 from semdyn.measures import Variable
 from semdyn.store.block import Header, Status
@@ -18,15 +20,12 @@ from semdyn.store.files import FORMAT
 from semdyn.store.trainings import KEPT
 from semdyn.summary.names import BLANK, ILLUSION_NAMES
 from semdyn.summary.provenance import provenance
-from semdyn.summary.ranges import FLAG, range_attrs
-from semdyn.summary.seed_means import MEASURE_FAILED
+from semdyn.summary.seed_means import FLAG, MEASURE_FAILED, range_attrs
 from semdyn.sweep.grid import flatten, phase_readings
 from semdyn.sweep.point import Point
 from semdyn.sweep.registry import model_class
 from semdyn.sweep.schema import DataKeys
 from semdyn.sweep.sweep import SKIPPED, Sweep
-from semdyn.training.damage import count_removed
-from semdyn.training.settings import DamageKeys, NetworkKeys, RecordKeys, TrainKeys
 
 
 class Template:

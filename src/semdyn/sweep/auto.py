@@ -11,13 +11,13 @@ import numpy as np
 from semdyn import theory
 from semdyn.arrays import Array
 from semdyn.data import Model, Planted
-from semdyn.data.analytic import Analytic
+from semdyn.data.generated import Analytic
 from semdyn.data.modes import ExpectedModes, measure_modes
-from semdyn.dynamics.activations import ACTIVATIONS
-from semdyn.dynamics.layout import Layout
+from semdyn.engine.dynamics.activations import ACTIVATIONS
+from semdyn.engine.dynamics.layout import Layout
+from semdyn.engine.training.settings import NetworkKeys, Settings
+from semdyn.engine.training.task import TaskShape
 from semdyn.keys import rounded
-from semdyn.training.settings import NetworkKeys, Settings
-from semdyn.training.task import TaskShape
 
 SMALL_RANK = 64
 MAX_AUTO_MODES = 8

@@ -9,6 +9,9 @@ from typing import Any, Self
 
 from semdyn.data import Model
 from semdyn.data.user_model import UserModel
+from semdyn.engine.training.phase import keeps_basis, layout_of
+from semdyn.engine.training.settings import Settings
+from semdyn.engine.training.start import STARTS
 from semdyn.errors import InputError
 from semdyn.fingerprint import agree
 from semdyn.keys import given, rounded
@@ -20,9 +23,6 @@ from semdyn.sweep.conditions import CONDITIONS, Keys, canonical, meaningful
 from semdyn.sweep.own_starts import OwnStarts
 from semdyn.sweep.point import Described, Point, digest
 from semdyn.sweep.registry import Registry, measure_class
-from semdyn.training.phase import keeps_basis, layout_of
-from semdyn.training.settings import Settings
-from semdyn.training.start import STARTS
 
 # Coordinates of every summary, whether the sweep gives them or not.
 STANDING = ("depth", "hidden", "init", "algorithm", "learning_rate", "t_max", "modes", "cutoff")

@@ -11,7 +11,7 @@ from pathlib import Path
 
 from tqdm import tqdm
 
-from semdyn.dynamics.layout import Layout
+from semdyn.engine.dynamics.layout import Layout
 from semdyn.errors import InputError
 from semdyn.sweep.builder import Builder, Gathered
 from semdyn.sweep.conditions import overriding

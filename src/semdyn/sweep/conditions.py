@@ -3,8 +3,8 @@
 from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple
 
+from semdyn.engine.training.start import STARTS
 from semdyn.errors import InputError
-from semdyn.training.start import STARTS
 
 Keys = Mapping[str, Any]
 

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from semdyn.data.memory import refusing_shortage
+from semdyn.data.limits import refusing_shortage
 from semdyn.errors import InputError
 from semdyn.measures import Variable
 from semdyn.sweep import sampling

@@ -12,8 +12,7 @@ import numpy as np
 from semdyn.errors import InputError, keyed, suggest
 from semdyn.keys import declared, key
 from semdyn.measures.user import DIMS
-from semdyn.sweep.namespace import DIMENSIONS
-from semdyn.sweep.schema import bare
+from semdyn.sweep.schema import DIMENSIONS, bare
 from semdyn.sweep.sweep import Sweep
 from semdyn.sweep.values import Reader, read_keys, readers_of
 from semdyn.sweep.where import NAMED, key_in, matches, text_in

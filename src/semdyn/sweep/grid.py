@@ -8,8 +8,7 @@ from itertools import count, islice, product
 from typing import Any
 
 from semdyn.errors import InputError, suggest
-from semdyn.sweep.namespace import YIELDING
-from semdyn.sweep.schema import bare, declaration
+from semdyn.sweep.schema import YIELDING, bare, declaration
 from semdyn.sweep.values import Axis, Reader, axis_named
 
 MAX_CELLS = 200_000

@@ -3,14 +3,14 @@
 import math
 from collections.abc import Callable, Sequence
 
-from semdyn.dynamics.activations import ACTIVATIONS
-from semdyn.dynamics.layout import Layout
-from semdyn.dynamics.objectives import OBJECTIVES
+from semdyn.engine.dynamics.activations import ACTIVATIONS
+from semdyn.engine.dynamics.layout import Layout
+from semdyn.engine.dynamics.objectives import OBJECTIVES
+from semdyn.engine.training.damage import count_removed
+from semdyn.engine.training.settings import Settings
+from semdyn.engine.training.task import TaskShape
 from semdyn.errors import InputError
 from semdyn.sweep.auto import MAX_AUTO_MODES, SMALL_RANK, Expectation
-from semdyn.training.damage import count_removed
-from semdyn.training.settings import Settings
-from semdyn.training.task import TaskShape
 
 # By dtype: the smallest ε₀ in the two-sided SVD basis, where only underflow limits it, and
 # elsewhere, where the rounding of strong modes would seed the weak ones.

@@ -5,9 +5,8 @@ from pathlib import Path
 from typing import Any
 
 from semdyn.errors import InputError, suggest
-from semdyn.sweep.namespace import YIELDING
 from semdyn.sweep.registry import Registry
-from semdyn.sweep.schema import HOMES, PHASE_KEYS
+from semdyn.sweep.schema import HOMES, PHASE_KEYS, YIELDING
 from semdyn.sweep.sweep_file import SweepFile
 from semdyn.sweep.yaml_file import parse_yaml
 

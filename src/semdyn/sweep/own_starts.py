@@ -6,6 +6,10 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 
 from semdyn.data import Model
+from semdyn.engine.training.own_start import OwnStart
+from semdyn.engine.training.phase import layout_of
+from semdyn.engine.training.settings import NetworkKeys, Settings
+from semdyn.engine.training.task import Task
 from semdyn.errors import InputError, last_line
 from semdyn.keys import rounded
 from semdyn.sweep import guards
@@ -13,10 +17,6 @@ from semdyn.sweep.auto import Expectation, with_sizes
 from semdyn.sweep.conditions import Keys
 from semdyn.sweep.registry import Registry
 from semdyn.sweep.schema import HOMES
-from semdyn.training.own_start import OwnStart
-from semdyn.training.phase import layout_of
-from semdyn.training.settings import NetworkKeys, Settings
-from semdyn.training.task import Task
 
 
 @dataclass

@@ -9,6 +9,7 @@ from typing import Any
 
 from semdyn.data import MODELS, Model
 from semdyn.data.user_model import SUPPLIED, UserModel
+from semdyn.engine.training import own_start
 from semdyn.errors import InputError, suggest
 from semdyn.keys import declared
 from semdyn.measures import EXTRAS, Measure
@@ -16,7 +17,6 @@ from semdyn.measures.supplied import ALWAYS
 from semdyn.measures.user import UserMeasure
 from semdyn.sweep.schema import HOMES
 from semdyn.sweep.values import Reader, readers_of
-from semdyn.training import own_start
 from semdyn.usercode import UserFunction, names_function
 
 _OWN = "Or name a function of your own, as file.py:name."

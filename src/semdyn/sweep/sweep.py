@@ -12,8 +12,7 @@ from semdyn.arrays import Array
 from semdyn.measures import Variable
 from semdyn.sweep.draws import Draws
 from semdyn.sweep.grid import MAX_RUNS
-from semdyn.sweep.point import Inputs, Point
-from semdyn.sweep.point_records import points_from_json, points_to_json
+from semdyn.sweep.point import Inputs, Point, points_from_json, points_to_json
 from semdyn.sweep.versions import Versions, current, in_full, measures_of
 
 SKIPPED = -1

@@ -13,10 +13,9 @@ from semdyn.errors import InputError, suggest
 from semdyn.keys import declared, given
 from semdyn.sweep.candidates import RefineKeys
 from semdyn.sweep.figure_list import read_figures
-from semdyn.sweep.namespace import RESERVED, YIELDING
 from semdyn.sweep.registry import Registry
 from semdyn.sweep.sampling import SampleKeys
-from semdyn.sweep.schema import HOMES, PHASE_KEYS, SECTIONS
+from semdyn.sweep.schema import HOMES, PHASE_KEYS, RESERVED, SECTIONS, YIELDING
 from semdyn.sweep.values import MAX_AXIS, Axis, Draw, Reader, plain, read_keys, readers_of
 from semdyn.usercode import names_function
 

@@ -9,11 +9,11 @@ from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
 from semdyn.data.user_model import UserModel
+from semdyn.engine.training.phase import keeps_basis, layout_of
+from semdyn.engine.training.settings import ALGORITHM_VERSIONS, DamageKeys
 from semdyn.measures import AUTOMATIC, EXTRAS, Measure, core
 from semdyn.measures.user import UserMeasure
 from semdyn.sweep.point import Point
-from semdyn.training.phase import keeps_basis, layout_of
-from semdyn.training.settings import ALGORITHM_VERSIONS, DamageKeys
 
 # By the name of a measure or a way of training. What is absent has version 1.
 Versions = Mapping[str, int]

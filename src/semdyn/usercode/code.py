@@ -31,7 +31,7 @@ class Places(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Code:
+class FrozenCode:
     """A file's source, with all that it imports apart from installed packages."""
 
     source: str

@@ -10,7 +10,7 @@ from importlib.machinery import ModuleSpec, PathFinder
 from pathlib import Path
 
 from semdyn.errors import InputError
-from semdyn.usercode.code import Code, Module, Places
+from semdyn.usercode.code import FrozenCode, Module, Places
 from semdyn.usercode.finding import checksum, imports, relative_reach, search_path
 from semdyn.usercode.loading import LOADED, Loaded
 
@@ -18,7 +18,7 @@ from semdyn.usercode.loading import LOADED, Loaded
 _UNNAMED = "semdyn_folder"
 
 
-def freeze(path: Path, source: str, folder: Path) -> Code:
+def freeze(path: Path, source: str, folder: Path) -> FrozenCode:
     """The frozen code of a file, which is run once. `folder` is that of the sweep file."""
     folders = tuple(dict.fromkeys([str(Path.cwd()), str(folder.resolve())]))
     file = path.parent.resolve() / path.name
@@ -26,13 +26,13 @@ def freeze(path: Path, source: str, folder: Path) -> Code:
         if known.source == source and known.places and known.places[:2] == (str(file), folders):
             return known
     importlib.invalidate_caches()
-    recorder = _Recorder(path.name, Code(source, places=Places(str(file), folders)))
+    recorder = _Recorder(path.name, FrozenCode(source, places=Places(str(file), folders)))
     code = recorder.record(file)
     LOADED[path.name, code] = recorder
     return code
 
 
-def refuse_copies(code: Code) -> None:
+def refuse_copies(code: FrozenCode) -> None:
     """Refuse a copy of another file, if it may read other data: both would have one id."""
     texts = [code.source.encode(), *(module.content for module in code.modules)]
     for _, other in LOADED if any(b"__file__" in text for text in texts) else ():
@@ -47,12 +47,12 @@ def refuse_copies(code: Code) -> None:
 class _Recorder(Loaded):
     """Freezes what the file imports as it runs, and what its functions will import later."""
 
-    def __init__(self, file: str, code: Code) -> None:
+    def __init__(self, file: str, code: FrozenCode) -> None:
         super().__init__(file, code)
         self._recording = True
         self._folders_of: dict[str, list[str]] = {}  # of each package
 
-    def record(self, file: Path) -> Code:
+    def record(self, file: Path) -> FrozenCode:
         """Run the file, and return its code. From then on no further module is let in."""
         tree = _parsed(self.code.source)
         if reach := relative_reach(tree):
@@ -66,7 +66,7 @@ class _Recorder(Loaded):
         self._scan(tree)
         assert self.code.places
         self._recording = False
-        self.code = Code(
+        self.code = FrozenCode(
             self.code.source,
             self.module.__package__ or "",
             tuple(sorted(self.frozen.values())),

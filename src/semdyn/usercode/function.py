@@ -10,7 +10,7 @@ from typing import Any, Self
 
 from semdyn.arrays import Array
 from semdyn.errors import InputError, last_line, suggest
-from semdyn.usercode.code import Code
+from semdyn.usercode.code import FrozenCode
 from semdyn.usercode.data_files import of_name
 from semdyn.usercode.freezing import freeze, refuse_copies
 from semdyn.usercode.loading import Loaded, last_place, loaded
@@ -26,7 +26,7 @@ class UserFunction:
     """A user's function, with its frozen code."""
 
     reference: str  # `file.py:name`, without the file's folder
-    code: Code
+    code: FrozenCode
 
     @classmethod
     def read(cls, reference: str, folder: Path) -> Self:
@@ -61,12 +61,12 @@ class UserFunction:
     @classmethod
     def attached(cls, reference: str, attachment: Mapping[str, Array]) -> Self:
         """The function whose code is in an `attachment`."""
-        return cls(reference, Code.from_arrays(attachment))
+        return cls(reference, FrozenCode.from_arrays(attachment))
 
     @classmethod
     def stored(cls, entry: str, texts: Mapping[str, str] | str) -> Self:
-        """The function `path.py:name` whose code has been stored by `Code.to_texts`."""
-        return cls(Path(entry).name, Code.from_texts(texts))
+        """The function `path.py:name` whose code has been stored by `FrozenCode.to_texts`."""
+        return cls(Path(entry).name, FrozenCode.from_texts(texts))
 
     @property
     def attachment(self) -> dict[str, Array]:

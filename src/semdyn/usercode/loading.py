@@ -22,7 +22,7 @@ from pathlib import Path
 from types import CodeType, ModuleType
 from typing import TypeVar
 
-from semdyn.usercode.code import Code, Module
+from semdyn.usercode.code import FrozenCode, Module
 from semdyn.usercode.data_files import MAX_FILES, Opened, held_by, noting
 from semdyn.usercode.finding import RESERVED, checksum, find_spec, imported_own, is_own
 from semdyn.usercode.native_readers import announcing
@@ -36,7 +36,7 @@ _RUNNING = threading.RLock()
 class Loaded:
     """A user's file as a module, and the finder of its frozen imports."""
 
-    def __init__(self, file: str, code: Code) -> None:
+    def __init__(self, file: str, code: FrozenCode) -> None:
         self.file, self.code = file, code
         self.module = ModuleType(f"semdyn_user_{zlib.crc32(code.source.encode()):08x}")
         self.module.__package__ = code.package
@@ -192,10 +192,10 @@ def place_of(error: BaseException) -> str:
 
 
 # What has been run, by the file's name and its code.
-LOADED: dict[tuple[str, Code], Loaded] = {}
+LOADED: dict[tuple[str, FrozenCode], Loaded] = {}
 
 
-def loaded(file: str, code: Code) -> Loaded:
+def loaded(file: str, code: FrozenCode) -> Loaded:
     """The code, run once."""
     with _RUNNING:
         if (file, code) not in LOADED:

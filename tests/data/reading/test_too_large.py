@@ -12,22 +12,21 @@ import pyarrow.parquet as pq
 import pytest
 from scipy import io, sparse
 
-from semdyn.data import limits, memory
+from semdyn.data import limits
 from semdyn.data.reading import Options, read_cells, read_table
 from semdyn.data.reading.edge_list import read_edges
 from semdyn.errors import InputError
 from semdyn.planning.cutting import cut
-from semdyn.planning.options import Options as RunOptions
-from semdyn.planning.options import local_options
+from semdyn.planning.options import JobOptions, local_options
 from semdyn.sweep.expansion import expand
 
-REFUSAL = r"needs about [\d.,]+ GB of memory, and this machine leaves 0\.0\. Use"
+REFUSAL = r"needs about [\d.,]+ GB of limits, and this machine leaves 0\.0\. Use"
 
 
 @pytest.fixture
 def small_machine(monkeypatch):
     """One with 20 MB to spare."""
-    monkeypatch.setattr(memory, "_limits", lambda: [(2e7, 0, "this machine")])
+    monkeypatch.setattr(limits, "_limits", lambda: [(2e7, 0, "this machine")])
 
 
 def save_identity(path, size):
@@ -99,7 +98,7 @@ def test_a_workbook_ends_at_its_last_value_and_is_judged_unpacked(tmp_path, smal
 def test_a_login_node_need_not_hold_what_only_jobs_do(tmp_path, small_machine):
     data = {"model": "tree", "n_items": 64, "n_features": 50_000}
     [point] = expand({"name": "x", "data": data}, tmp_path).points
-    assert cut([(point, [0])], RunOptions())[0].memory > 8 * 64 * 50_000
+    assert cut([(point, [0])], JobOptions())[0].memory > 8 * 64 * 50_000
     with pytest.raises(InputError, match=r"and a job has 0\.02"):
         cut([(point, [0])], local_options(device="cpu"))
     with pytest.raises(InputError, match="must be decomposed here.*" + REFUSAL):
@@ -123,12 +122,12 @@ def test_the_limit_of_a_cgroup_above_counts(tmp_path, monkeypatch, line, folder,
     (tmp_path / folder / "user" / "job").mkdir(parents=True)
     (tmp_path / folder / "user" / name).write_text("123000000\n")
     (tmp_path / folder / "user" / "job" / name).write_text(unlimited)
-    monkeypatch.setattr(memory, "_MEMBERSHIP", tmp_path / "membership")
-    monkeypatch.setattr(memory, "_CGROUPS", tmp_path)
-    monkeypatch.setattr(memory, "_cgroup_limits", memory._cgroup_limits.__wrapped__)
-    assert memory.memory_limit() == 123e6
-    monkeypatch.setattr(memory.psutil, "virtual_memory", lambda: SimpleNamespace(total=1e8))
-    assert memory.memory_limit() == 1e8
+    monkeypatch.setattr(limits, "_MEMBERSHIP", tmp_path / "membership")
+    monkeypatch.setattr(limits, "_CGROUPS", tmp_path)
+    monkeypatch.setattr(limits, "_cgroup_limits", limits._cgroup_limits.__wrapped__)
+    assert limits.memory_limit() == 123e6
+    monkeypatch.setattr(limits.psutil, "virtual_memory", lambda: SimpleNamespace(total=1e8))
+    assert limits.memory_limit() == 1e8
 
 
 def test_the_command_refuses_under_ulimit(tmp_path):

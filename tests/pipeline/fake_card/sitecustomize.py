@@ -3,11 +3,11 @@
 import sys
 
 if any(word.endswith((".py", "semdyn")) for word in sys.orig_argv):  # a job, or the command
-    from semdyn import backends
-    from semdyn.backends.cuda.driver import Card
+    from semdyn.engine import paths
+    from semdyn.engine.cuda.driver import Card
     from semdyn.planning import cards, cost
 
-    CARD, real = Card(0, "Fake A100", (8, 0), 40 * 10**9, 108), backends.trainer_for
+    CARD, real = Card(0, "Fake A100", (8, 0), 40 * 10**9, 108), paths.trainer_for
     refusals = []
 
     def trainer_for(batch, device):
@@ -15,7 +15,7 @@ if any(word.endswith((".py", "semdyn")) for word in sys.orig_argv):  # a job, or
             refusals.append("it differs from the CPU")
         return real(batch, "cpu")
 
-    backends.trainer_for, backends.distrust = trainer_for, lambda: refusals
+    paths.trainer_for, paths.distrust = trainer_for, lambda: refusals
     cards.visible_cards, cards.verdict = lambda: [CARD], lambda _: cards.Verdict(CARD, None, None)
     cards.survey = lambda: [cards.verdict(CARD)]
     cost.CUDA_START_SECONDS = cost.KERNEL_START_SECONDS = cost.THREAD_EFFORT_SECONDS = 1e-12

@@ -9,8 +9,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from semdyn.arrays import Array
-from semdyn.data.limits import PART, check_cells, table_bytes
-from semdyn.data.memory import check_memory
+from semdyn.data.limits import PART, check_cells, check_memory, table_bytes
 from semdyn.data.reading.options import Options
 from semdyn.errors import InputError
 

@@ -6,8 +6,7 @@ from pathlib import Path
 import numpy as np
 
 from semdyn.arrays import Array
-from semdyn.data.limits import PART, check_dense, check_diagonalising
-from semdyn.data.memory import check_memory
+from semdyn.data.limits import PART, check_dense, check_diagonalising, check_memory
 from semdyn.data.reading.cells import Cells
 from semdyn.data.reading.formats import read_cells, resolve
 from semdyn.data.reading.names import DITTO_MARKS, quoted, tidy

@@ -6,8 +6,7 @@ from functools import partial
 import numpy as np
 
 from semdyn.arrays import Array
-from semdyn.data.limits import PART
-from semdyn.data.memory import check_memory
+from semdyn.data.limits import PART, check_memory
 from semdyn.data.reading.cleaning import first_repeat, merge, screen_missing
 from semdyn.data.reading.lazy_table import Labels, LazyTable
 from semdyn.data.reading.names import DITTO_MARKS, folded, quoted, tidy

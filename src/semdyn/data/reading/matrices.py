@@ -19,8 +19,7 @@ import numpy as np
 from numpy.lib import format as npy
 
 from semdyn.arrays import Array
-from semdyn.data.limits import PART, check_cells, check_table
-from semdyn.data.memory import check_memory
+from semdyn.data.limits import PART, check_cells, check_memory, check_table
 from semdyn.data.reading.lazy_table import Labels, LazyTable
 from semdyn.data.reading.names import locate, locate_all, quoted, tidy
 from semdyn.data.reading.numbers import recode_numbers

@@ -9,8 +9,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
-from semdyn.data.limits import PART, check_cells
-from semdyn.data.memory import check_memory
+from semdyn.data.limits import PART, check_cells, check_memory
 from semdyn.data.reading.cells import BLOCK_CHARACTERS, JOINT, Cells, Strings, check_ahead
 from semdyn.data.reading.options import Options
 

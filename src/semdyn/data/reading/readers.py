@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 
 from semdyn.arrays import Array
-from semdyn.data.memory import refusing_shortage
+from semdyn.data.limits import refusing_shortage
 from semdyn.data.reading.cleaning import distinct_names, feature_table, merge, refuse_totals, select
 from semdyn.data.reading.formats import (
     MATRICES,

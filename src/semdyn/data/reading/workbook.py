@@ -11,8 +11,7 @@ from typing import Any
 
 import openpyxl
 
-from semdyn.data.limits import PART
-from semdyn.data.memory import check_memory
+from semdyn.data.limits import PART, check_memory
 from semdyn.data.reading.cells import JOINT, Cells, check_ahead
 from semdyn.data.reading.names import locate, tidy
 from semdyn.data.reading.numbers import is_value

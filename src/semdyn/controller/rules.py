@@ -1,0 +1,75 @@
+"""The bodies of Snakemake's rules: train a shard, write the summary, draw the figures."""
+
+import atexit
+import gc
+import os
+import sys
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+from semdyn.job.runner import run_shard
+from semdyn.job.supervisor import supervise
+from semdyn.store.files import checksum, write_record
+from semdyn.store.findings import read_findings
+from semdyn.store.folder import Store
+from semdyn.store.ledger import Ledger
+from semdyn.store.rounds import Round
+from semdyn.store.shards import discard
+
+
+def round_of(wildcards: Any) -> Round:
+    """The round that a job belongs to."""
+    return Round(Store(Path(wildcards.prefix)), wildcards.round)
+
+
+def begin(snakemake: Any) -> Round:
+    """Start a rule's script: send all output to its log, also that of libraries."""
+    # Loading the libraries makes millions of objects that stay, so look for garbage less often.
+    gc.set_threshold(100_000)
+    atexit.register(gc.freeze)
+    round_, declared = round_of(snakemake.wildcards), Path(snakemake.log[0])
+    # Snakemake deletes the declared log before a retry, and the first error would go with it.
+    path = round_.store.log(round_.name, declared.stem)
+    path.parent.mkdir(parents=True, exist_ok=True)
+    with path.open("a") as log:
+        for stream in (sys.stdout, sys.stderr):
+            os.dup2(log.fileno(), stream.fileno())
+    with suppress(OSError):  # a requeued job finds the link there, and some disks have none
+        declared.symlink_to(os.path.relpath(path, declared.parent))
+    return round_
+
+
+def train(round_: Round, shard: str, cores: int) -> None:
+    """Train a shard. A job that stops at a checkpoint fails, so that it is tried again."""
+    supervise(round_, shard)
+    if read_findings(round_.store) is not None:  # the sweep is one of `semdyn doctor`
+        from semdyn.job.examination import examine_apart
+
+        examine_apart(round_.store, cards=round_.settings().device == "cuda")
+    if not run_shard(round_, shard, cores):
+        sys.exit(1)
+
+
+def summarise(store: Store, workers: int) -> None:
+    """Write summary.nc. A shard that proves damaged is set aside for the next round."""
+    from semdyn.summary.build import from_shards
+    from semdyn.summary.netcdf import write_netcdf
+
+    summary, ledger = from_shards(store, Ledger.read(store, store.sweep()), workers)
+    for error in ledger.damage:
+        print(f"{error}. It is set aside.")
+        discard(store, error)
+    write_netcdf(summary, store.summary)
+
+
+def draw(store: Store, workers: int = 1) -> None:
+    """Draw the figures and the report from summary.nc."""
+    from semdyn.figures.report import publish
+    from semdyn.summary.netcdf import read_netcdf
+    from semdyn.summary.trajectories import trajectories
+
+    summary = read_netcdf(store.summary)
+    paths = publish(summary, trajectories(store, Ledger.read(store, store.sweep())), store, workers)
+    files = {str(path.relative_to(store.root)): checksum(path) for path in (store.summary, *paths)}
+    write_record(store.published, {"state": summary.attrs["state"], "files": files})

@@ -1,0 +1,118 @@
+"""Gradient flow by Dormand and Prince's eighth-order method: a step, its error, its dense output.
+
+Errors are measured against each mode's own size, however small it still is.
+"""
+
+import math
+from collections.abc import Sequence
+from functools import reduce
+from typing import NamedTuple, Protocol
+
+import numpy as np
+from scipy.integrate import DOP853
+
+from semdyn.arrays import Array, padded
+from semdyn.engine.dynamics.layout import Layout
+from semdyn.engine.dynamics.network import Constants
+from semdyn.engine.dynamics.ops import Matrix, Ops
+
+# Stages 1 to 11 make the step, 12 is the rate at its end, and 13 to 15 serve the dense output.
+STAGES, END = 16, 12
+
+
+def _tableau() -> Array:
+    first, last, step = np.eye(STAGES)[0], np.eye(STAGES)[END], padded(DOP853.B, (STAGES,))
+    stages = [padded(DOP853.A, (END, STAGES)), step, DOP853.A_EXTRA]
+    # Once a mode is learned, steps grow to the edge of stability, where the dense output errs by
+    # far more than the step's end does. For y' = −λy it errs by 1/800 of its last term, whatever λ.
+    errors = [padded(np.stack([DOP853.E5, DOP853.E3]), (2, STAGES)), DOP853.D[-1] / 800]
+    return np.vstack([*stages, *errors, first - step, 2 * step - first - last, DOP853.D])
+
+
+# Weights on the stages. After a row for each stage come two estimates of the error at a step's
+# end, one of the error within it, and the dense output's terms beyond a straight line.
+TABLEAU = _tableau()
+ERRORS, DENSE_OUTPUT = range(STAGES, STAGES + 3), range(STAGES + 3, len(TABLEAU))
+
+
+class Stages(Protocol):
+    """A back end's store of the rates within a step. Stage 0 is the rate at its start."""
+
+    def evaluate(self, stage: int, state: Matrix) -> Matrix:
+        """Store the rate at a state, and return that state."""
+
+    def combine(self, row: int) -> Matrix:
+        """The sum of the stages, weighted by a row of `TABLEAU`."""
+
+    def rounded(self, number: Matrix) -> Matrix:
+        """A number of the clock's precision in that of the weights."""
+
+
+class Step(NamedTuple):
+    """An attempted step."""
+
+    accepted: Matrix  # whether it met the tolerance
+    length: Matrix
+    state: Matrix  # at its end
+    clock: Matrix  # at its end if it was accepted, and else at its start
+    proposal: Matrix  # the length to try next
+    stalled: Matrix  # whether that would no longer move the clock
+
+
+def attempt(
+    xp: Ops,
+    layout: Layout,
+    constants: Constants,
+    stages: Stages,
+    state: Matrix,
+    clock: Matrix,
+    proposal: Matrix,
+) -> Step:
+    """Try a step from a state. `constants` has the run's `end`, `rtol` and each layer's `floor`."""
+    end = constants["end"]
+    length = xp.minimum(proposal, end - clock)
+    factor = stages.rounded(length)
+    for stage in range(1, STAGES):
+        trial = stages.evaluate(stage, xp.add_product(state, factor, stages.combine(stage)))
+        if stage == END:
+            new = trial
+    errors = [stages.combine(row) for row in ERRORS]
+    relative = _relative(xp, layout, constants["floor"], (state, new), errors)
+    fifth, third, within = (error * (length / constants["rtol"]) for error in relative)
+    both = xp.maximum(xp.sqrt(fifth * fifth + 0.01 * third * third), 1e-300)
+    error = xp.maximum(fifth * (fifth / both), within)
+    error = xp.where(error >= 0.0, error, math.inf)  # in place of NaN
+
+    accepted = error <= 1.0
+    growth = 0.9 / xp.sqrt(xp.sqrt(xp.sqrt(error)))
+    reached = xp.where(proposal < end - clock, clock + length, end)
+    clock = xp.where(accepted, reached, clock)
+    proposal = length * xp.minimum(xp.maximum(growth, 0.2), 10.0)
+    return Step(accepted, length, new, clock, proposal, (clock + proposal <= clock) & (clock < end))
+
+
+def _relative(
+    xp: Ops, layout: Layout, floors: Matrix, ends: Sequence[Matrix], errors: Sequence[Matrix]
+) -> list[Matrix]:
+    """The largest entry of each error, relative to its mode's size at the ends of the step.
+
+    In the SVD basis a mode is a column of the first layer and a row of the last. An inner layer or
+    a bias counts as one. What decays below its layer's floor needs no relative accuracy.
+    """
+    depth, worst = layout.depth, []
+    floors = xp.unpack(floors, [(1, 1)] * depth)
+    matrices = zip(*(xp.unpack(row, layout.shapes) for row in (*ends, *errors)), strict=True)
+    for index, (old, new, *parts) in enumerate(matrices):
+        axis = -2 if index == 0 else -1 if index == depth - 1 else None
+        size = xp.maximum(xp.max(xp.maximum(abs(old), abs(new)), axis), floors[index % depth])
+        inverse = 1.0 / size
+        worst.append([xp.max(abs(part) * inverse) for part in parts])
+    return [reduce(xp.maximum, layers) for layers in zip(*worst, strict=True)]
+
+
+def interpolate(xp: Ops, old: Matrix, new: Matrix, terms: Sequence[Matrix], x: Matrix) -> Matrix:
+    """The state at the fraction x of a step. `terms` are its length × the `DENSE_OUTPUT` sums."""
+    rest, curve = 1.0 - x, terms[-1]
+    for order in reversed(range(len(terms) - 1)):
+        curve = xp.add_product(terms[order], curve, rest if order % 2 else x)
+    return xp.add_product(rest * old, x, xp.add_product(new, rest, curve))

@@ -1,0 +1,130 @@
+"""Gradient descent on torch, on the whole table or on shuffled items."""
+
+import math
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from semdyn.engine.dynamics import searches
+from semdyn.engine.dynamics.descent import descend, diverged, finite, minibatch_importance
+from semdyn.engine.dynamics.network import PER_ITEM, network
+from semdyn.engine.eager.cuda_graph import Tensors
+from semdyn.engine.eager.trainer import TORCH, TorchTrainer, packed
+
+
+class TorchDescent(TorchTrainer):
+    """Descent for a batch. All its runs are at the same epoch, and no chunk passes a run's end.
+
+    A chunk's history has a node for each epoch, from its first to its last: (node, row, …).
+    """
+
+    def prepare(self) -> None:
+        state = TORCH.unpack(self.runs["state"], self.layout.state_shapes)
+        start = network(TORCH, self.layout, self.constants, state)
+        self.constants["scale"] = start.penalised(start.loss()) + self.constants["energy"]
+
+    def next_chunk(self) -> tuple[Tensors, int]:
+        runs, live = self.runs, ~self.runs["ended"]
+        steps = min(self.layout.chunk, int((self.constants["end"] - runs["clock"])[live].min()))
+        if self.layout.algorithm == "sgd":
+            done, passes = int(runs["clock"][0]), self.batch.most_shown / self.layout.n_items
+            steps = min(steps, math.ceil(self.layout.chunk / passes))
+            orders = [self.batch.orders(row, done, steps) for row in runs["index"].tolist()]
+            runs = runs | {"orders": torch.tensor(np.array(orders), device=self.device)}
+        return runs, steps
+
+    def chunk(self, runs: Tensors, steps: int) -> Tensors:
+        layout, constants, watched = self.layout, self.constants, self.batch.watched
+        state = [part.contiguous() for part in TORCH.unpack(runs["state"], layout.state_shapes)]
+        blocks = runs["state"].new_empty((steps + 1, len(runs["state"]), watched, watched))
+        losses, objectives, states, tests = [], [], [], []
+        for epoch in range(steps + 1):
+            whole = network(TORCH, layout, constants, state)
+            blocks[epoch] = whole.block(watched)
+            losses.append(whole.loss())
+            objectives.append(whole.penalised(losses[-1]))
+            if "least" in self.recorded:
+                tests.append(whole.test_loss())
+            if self.batch.keep_states:
+                states.append(packed(whole.weights))
+            if epoch < steps and layout.algorithm == "sgd":
+                state = self._shuffled(state, runs["orders"][:, epoch, None])
+            elif epoch < steps:
+                state = descend(whole, state)
+
+        objective, clock = torch.stack(objectives), runs["clock"] + steps
+        previous = torch.cat([objective[:1], objective[:-1]])
+        lost = diverged(layout, objective, previous, constants["scale"]).any(0)
+        sound = finite(objective)
+        beyond_end = (~sound).cumsum(0) > (~sound).int()
+        series = {"loss": losses, "states": states, "test_loss": tests}
+        history = {name: torch.stack(nodes) for name, nodes in series.items() if nodes}
+        history["block"] = blocks
+        return {
+            "state": packed(state),
+            "clock": clock,
+            "diverged": runs["diverged"] | lost,
+            "ended": runs["ended"] | (clock >= constants["end"]) | ~sound.all(0),
+        } | {name: nodes.masked_fill_(beyond_end, torch.nan) for name, nodes in history.items()}
+
+    def _shuffled(self, state: list[Tensor], order: Tensor) -> list[Tensor]:
+        """The state after an epoch's items have been shown, `batch_size` at a step."""
+        layout, whole = self.layout, self.constants
+        if "inputs" not in whole:
+            one_hot = torch.eye(layout.n_items, dtype=self.dtype, device=self.device)
+            whole = whole | {"inputs": one_hot.expand(len(order), -1, -1)}
+        names = [name for name in PER_ITEM if name in whole]
+        if layout.resampled:
+            return self._uneven_steps(state, order, whole, names)
+        columns = (whole[n].take_along_dim(order, 2).split(layout.batch_size, 2) for n in names)
+        for parts in zip(*columns, strict=True):
+            shown = network(TORCH, layout, whole | dict(zip(names, parts, strict=True)), state)
+            state = descend(shown, state, share=parts[0].shape[2] / layout.n_items)
+        return state
+
+    def _uneven_steps(
+        self, state: list[Tensor], order: Tensor, whole: Tensors, names: list[str]
+    ) -> list[Tensor]:
+        """The same where the runs' epochs differ in length. One that is through stands still."""
+        layout, longest = self.layout, int((order >= 0).sum(2).max())
+        for first in range(0, longest, layout.batch_size):
+            items = order[..., first : min(first + layout.batch_size, longest)]
+            filled = (items >= 0).to(self.dtype)
+            parts = {name: whole[name].take_along_dim(items.clamp(min=0), 2) for name in names}
+            parts["importance"] = minibatch_importance(TORCH, parts["importance"], filled)
+            share = (TORCH.sum(filled) / whole["mean_shown"]).to(self.dtype)
+            moved = descend(network(TORCH, layout, whole | parts, state), state, share)
+            state = [new.where(share > 0, old) for new, old in zip(moved, state, strict=True)]
+        return state
+
+    def observe(self, history: Tensors, live: Tensor) -> None:
+        blocks, levels = history["block"], self.constants["levels"]
+        first = self.runs["clock"] - (len(blocks) - 1)
+        rows, slots = self.due(first, live).nonzero().unbind(1)
+        if len(rows):
+            nodes = (self.constants["schedule"] - first)[rows, 0, slots].long()
+            taken = {
+                n: history[n][nodes, rows] for n in ("block", "loss", "states") if n in history
+            }
+            self.snapshot(rows, slots, **taken)
+        if "test_loss" in history:
+            rows = live.nonzero()[:, 0]
+            lowest, node = history["test_loss"][:, rows].nan_to_num(torch.inf, torch.inf).min(0)
+            self.note_test(rows, lowest, first[rows] + node)
+
+        if not (waiting := self.waiting(live)).any():
+            return
+        gaps = self.strengths(blocks[0], slice(None))[..., None] - levels
+        far = searches.drift(TORCH, blocks, blocks[0]).amax(0) < searches.safe_drift(TORCH, gaps)
+        if not len(near := (waiting & ~far).flatten(1).any(1).nonzero()[:, 0]):
+            return
+        strengths = self.strengths(blocks[:, near], near)
+        reached = strengths.nan_to_num(-torch.inf).amax(0)[..., None] >= levels[near]
+        places, modes, kinds = (reached & waiting[near]).nonzero().unbind(1)
+        rows = near[places]
+        gaps = strengths[:, places, modes] - levels[rows, modes, kinds]
+        after = (gaps >= 0).max(0, keepdim=True).indices
+        below, above = (gaps.gather(0, node)[0] for node in ((after - 1).clamp(min=0), after))
+        clock = searches.between_epochs(TORCH, first[rows, 0, 0] + after[0], below, above)
+        self.recorded["crossing"][self.runs["index"][rows], modes, kinds] = clock

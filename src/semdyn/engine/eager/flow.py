@@ -1,0 +1,173 @@
+"""Gradient flow on torch, with a step size for each run."""
+
+from collections.abc import Sequence
+
+import torch
+from torch import Tensor
+
+from semdyn.engine.dynamics import flow, searches
+from semdyn.engine.dynamics.network import mode_block, network
+from semdyn.engine.eager.cuda_graph import Tensors
+from semdyn.engine.eager.trainer import TORCH, TorchTrainer, packed
+
+# Numbers gathered at a time, which bounds the memory that many snapshots in one chunk take.
+GATHER = 2**19
+
+
+class TorchFlow(TorchTrainer):
+    """The flow for a batch, which is also its own `flow.Stages`. A run at its end stays there.
+
+    A chunk's history has `clocks` (row, node), `states` (node, row, …), and the dense output's
+    `terms` (step, term, row, …). A step that was not accepted has no duration.
+    """
+
+    def prepare(self) -> None:
+        self._tableau = torch.tensor(flow.TABLEAU, dtype=self.dtype, device=self.device)
+        self._rows = [weights[:row] for row, weights in enumerate(self._tableau)]
+        self.runs |= {"rate": packed(self._directions(self.runs["state"]))}
+        self.runs |= {"proposal": self.constants["first_step"]}
+
+    def _directions(self, state: Tensor) -> list[Tensor]:
+        weights = TORCH.unpack(state, self.layout.shapes)
+        return network(TORCH, self.layout, self.constants, weights).directions()
+
+    def evaluate(self, stage: int, state: Tensor) -> Tensor:
+        rates = [rate.flatten(1) for rate in self._directions(state)]
+        torch.cat(rates, dim=1, out=self._stages[stage, :, 0])
+        return state
+
+    def combine(self, row: int) -> Tensor:
+        total = torch.matmul(self._rows[row], self._stages[:row].flatten(1))
+        return total.view(self._stages.shape[1:])
+
+    def rounded(self, number: Tensor) -> Tensor:
+        return number.to(self.dtype)
+
+    def chunk(self, runs: Tensors, steps: int) -> Tensors:
+        states, clocks = [runs["state"]], [runs["clock"]]
+        rate, proposal = runs["rate"], runs["proposal"]
+        self._stages = rate.new_empty((flow.STAGES, *rate.shape))
+        terms = rate.new_empty((steps, len(flow.DENSE_OUTPUT), *rate.shape))
+        weights, stalled = self._tableau[flow.DENSE_OUTPUT.start :], runs["diverged"]
+        for own in terms:
+            self._stages[0] = rate
+            step = flow.attempt(
+                TORCH, self.layout, self.constants, self, states[-1], clocks[-1], proposal
+            )
+            torch.matmul(weights, self._stages.flatten(1), out=own.flatten(1))
+            own.mul_(step.length).masked_fill_(~step.accepted, 0)
+            rate = self._stages[flow.END].where(step.accepted, rate)
+            states.append(step.state.where(step.accepted, states[-1]))
+            clocks.append(step.clock)
+            proposal, stalled = step.proposal, stalled | step.stalled
+        return {
+            "state": states[-1],
+            "clock": clocks[-1],
+            "rate": rate,
+            "proposal": proposal,
+            "diverged": stalled,
+            "ended": stalled | (clocks[-1] >= self.constants["end"]),
+            "clocks": torch.cat(clocks, dim=2)[:, 0],
+            "states": torch.stack(states),
+            "terms": terms,
+        }
+
+    def observe(self, history: Tensors, live: Tensor) -> None:
+        clocks, levels = history["clocks"], self.constants["levels"]
+        for rows, slots in self._pieces(self.due(clocks[:, :1, None], live)):
+            time, nodes = self.constants["schedule"][rows, :, slots], clocks[rows]
+            steps = (torch.searchsorted(nodes, time) - 1).clamp_(min=0)
+            began, reached = nodes.gather(1, steps), nodes.gather(1, steps + 1)
+            fraction = ((time - began) / (reached - began)).nan_to_num_()
+            state = self._within(self._step(history, rows, steps[:, 0]), fraction)
+            weights = TORCH.unpack(state, self.layout.shapes)
+            seen = network(TORCH, self.layout, self._constants(rows), weights)
+            self.snapshot(
+                rows, slots, seen.block(self.batch.watched), loss=seen.loss(), states=state
+            )
+        if "least" in self.recorded:
+            self._seek_least(history, live.nonzero()[:, 0])
+
+        if not (waiting := self.waiting(live)).any():
+            return
+        blocks = torch.stack([self._block(self.constants, state) for state in history["states"]])
+        gaps = self.strengths(blocks, slice(None))[..., None] - levels
+        crossed, nodes = (gaps >= 0).max(0)
+        for rows, modes, kinds in self._pieces(crossed & waiting):
+            after = nodes[rows, modes, kinds]
+            steps = (after - 1).clamp(min=0)
+            below, above = (gaps[node, rows, modes, kinds] for node in (steps, after))
+            step, level = self._step(history, rows, steps), levels[rows, modes, kinds]
+            fraction = self._locate(step, rows, modes, level, below, above)
+            clock = torch.lerp(clocks[rows, steps], clocks[rows, after], fraction)
+            clock = clock.where(after > 0, clocks[rows, 0])
+            self.recorded["crossing"][self.runs["index"][rows], modes, kinds] = clock
+
+    def _seek_least(self, history: Tensors, rows: Tensor) -> None:
+        clocks, zero = history["clocks"], history["clocks"].new_zeros(len(rows))
+        self.note_test(rows, self._test_curve(history, rows, 0).at(zero), clocks[rows, 0])
+        for step in range(len(history["terms"])):
+            curve = self._test_curve(history, rows, step)
+            first_slope, last_slope, last = (
+                curve.slope(zero),
+                curve.slope(zero + 1),
+                curve.at(zero + 1),
+            )
+            so_far = self.recorded["least"][self.runs["index"][rows], 0]
+            if (dips := searches.dips(first_slope, last_slope, last, so_far)).any():
+                some = rows[dips]
+                curve = self._test_curve(history, some, step)
+                fraction = curve.lowest(TORCH, first_slope[dips], last_slope[dips])
+                clock = torch.lerp(clocks[some, step], clocks[some, step + 1], fraction)
+                self.note_test(some, curve.at(fraction), clock)
+            self.note_test(rows, last, clocks[rows, step + 1])
+
+    def _test_curve(self, history: Tensors, rows: Tensor, step: int) -> searches.LossCurve:
+        """The test loss of some rows, within one step of a chunk."""
+        constants = self._constants(rows)
+        parts = self._step(history, rows, torch.full_like(rows, step))
+
+        def loss_at(fraction: Tensor) -> Tensor:
+            weights = TORCH.unpack(self._within(parts, fraction), self.layout.shapes)
+            loss: Tensor = network(TORCH, self.layout, constants, weights).test_loss()
+            return loss.flatten().double()
+
+        return searches.LossCurve(loss_at, self.layout.dtype)
+
+    def _locate(
+        self, step: Sequence[Tensor], rows: Tensor, modes: Tensor, level: Tensor, *gaps: Tensor
+    ) -> Tensor:
+        constants = self._constants(rows)
+
+        def gap_at(fraction: Tensor) -> Tensor:
+            block = self._block(constants, self._within(step, fraction))
+            return self.strengths(block, rows).gather(1, modes[:, None])[:, 0] - level
+
+        fraction: Tensor = searches.within_step(TORCH, gap_at, *gaps)
+        return fraction
+
+    def _pieces(self, mask: Tensor) -> list[tuple[Tensor, ...]]:
+        """The indices where a mask holds, a bounded number at a time."""
+        found, size = mask.nonzero(), max(len(mask), GATHER // self.layout.size)
+        return [piece.unbind(1) for piece in found.split(size) if len(piece)]
+
+    def _constants(self, rows: Tensor) -> Tensors:
+        return {name: self.constants[name][rows] for name in self.batch.constants}
+
+    def _step(self, history: Tensors, rows: Tensor, steps: Tensor) -> list[Tensor]:
+        """One step of each of some rows: the states at its ends, and its dense output's terms."""
+        states = history["states"]
+        terms = (term[steps, rows] for term in history["terms"].unbind(1))
+        return [states[steps, rows], states[steps + 1, rows], *terms]
+
+    def _within(self, step: Sequence[Tensor], fraction: Tensor) -> Tensor:
+        old, new, *terms = step
+        state: Tensor = flow.interpolate(
+            TORCH, old, new, terms, fraction.to(self.dtype).view(-1, 1, 1)
+        )
+        return state
+
+    def _block(self, constants: Tensors, state: Tensor) -> Tensor:
+        weights = TORCH.unpack(state, self.layout.shapes)
+        block: Tensor = mode_block(TORCH, self.layout, constants, weights, self.batch.watched)
+        return block

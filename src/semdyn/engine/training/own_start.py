@@ -1,0 +1,113 @@
+"""The user's own starting weights, from an archive or a function."""
+
+import re
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, ClassVar, Self
+from zipfile import BadZipFile
+
+import numpy as np
+
+from semdyn.arrays import Array, Stream, generator
+from semdyn.data import Table
+from semdyn.engine.dynamics.layout import Layout
+from semdyn.engine.dynamics.ops import Shape
+from semdyn.engine.training.settings import NetworkKeys
+from semdyn.engine.training.start import STARTS, Unrotated
+from semdyn.engine.training.task import Task
+from semdyn.errors import InputError, suggest
+from semdyn.fingerprint import fingerprint
+from semdyn.keys import key
+from semdyn.usercode import UserFunction, names_function
+
+# What a start's function gets if it names them.
+SUPPLIED = ("rng", "seed", "shapes", "table")
+
+
+@dataclass(frozen=True, kw_only=True)
+class OwnStart(Unrotated):
+    """The matrices `w1`, `w2`, …, each (to, from), and perhaps the biases `b1`, `b2`, …."""
+
+    name: ClassVar[str] = "own"
+    version: ClassVar[int] = 1
+
+    function: str = key("", "The function, as `file.py:name`, unless the weights are fixed.")
+    arguments: dict[str, Any] | None = key(None, "Its parameters.")
+    # The arrays, or the function's source. It is hashed into the id and frozen with the plan.
+    attachment: Mapping[str, Array] = field(default_factory=dict, compare=False, repr=False)
+    # The fingerprint of what its function has given, by seed.
+    drawn: dict[int, float] = field(default_factory=dict, compare=False, repr=False)
+
+    @classmethod
+    def read(cls, init: str, arguments: Mapping[str, Any], folder: Path) -> Self:
+        """The start that a value of `init` names. Raises `InputError`."""
+        if names_function(init):
+            code = UserFunction.read(init, folder)
+            settled = code.settled(arguments, SUPPLIED) or None
+            return cls(function=code.reference, arguments=settled, attachment=code.attachment)
+        if not init.lower().endswith(".npz"):
+            mend = "Or give weights of your own, as start.npz or file.py:name."
+            raise InputError(f"{init!r} is not known. {suggest(init, STARTS)} {mend}")
+        path = folder / Path(init).expanduser()
+        try:
+            with np.load(path) as archive:
+                return cls(attachment=_numbers(dict(archive)))
+        except OSError as error:
+            raise InputError(f"{path}: {error.strerror}. Paths start at the sweep file.") from None
+        except InputError:
+            raise
+        except (ValueError, TypeError, EOFError, BadZipFile):
+            mend = "Save it with numpy.savez(path, w1=…, w2=…)."
+            raise InputError(f"{path} is no archive of plain arrays. {mend}") from None
+
+    def given(self, shapes: Sequence[Shape], table: Table, seed: int) -> Mapping[str, Array]:
+        """The arrays by name, for a network whose layers have some shapes."""
+        if not self.function:
+            return self.attachment
+        supply = {
+            "rng": lambda: generator(seed, Stream.WEIGHTS),
+            "seed": lambda: seed,
+            "shapes": lambda: list(shapes),
+            "table": table.training_values.copy,
+        }
+        code = UserFunction.attached(self.function, self.attachment)
+        result = code.call(self.arguments or {}, supply)
+        if not isinstance(result, Mapping):
+            layers = result if isinstance(result, list | tuple) else [result]
+            result = {f"w{number}": layer for number, layer in enumerate(layers, 1)}
+        arrays = _numbers(result)
+        self.drawn[seed] = fingerprint({name: np.atleast_1d(a) for name, a in arrays.items()})
+        return arrays
+
+    def weights(self, network: NetworkKeys, layout: Layout, task: Task, seed: int) -> list[Array]:
+        shapes, depth = layout.table_shapes, layout.depth
+        arrays = self.given(shapes[:depth], task.table, seed)
+        wanted = {f"{'wb'[n // depth]}{n % depth + 1}": shape for n, shape in enumerate(shapes)}
+        if extra := sorted(arrays.keys() - wanted.keys()):
+            if not re.fullmatch(r"[wb]\d+", extra[0]):
+                mend = "Name the layers w1, w2, … and any biases b1, b2, …."
+                raise InputError(f"it has an array called {extra[0]}. {mend}")
+            mend = "Set bias: true" if extra[0][0] == "b" and not layout.bias else "Check depth"
+            raise InputError(f"the network has no place for {extra[0]}. {mend}, or remove it.")
+        weights = []
+        for name, shape in wanted.items():
+            array = arrays.get(name, np.zeros(shape if name[0] == "b" else 0))
+            array = array.reshape(-1, 1) if name[0] == "b" else array
+            if array.shape != shape:
+                found = f"has the shape {array.shape}" if array.size else "is missing"
+                if name == "w1" and array.ndim == 2 and len(array) == shape[1] != array.shape[1]:
+                    raise InputError(f"w1 {found}, and layers are (to, from). Transpose them.")
+                raise InputError(
+                    f"{name} {found}, and the network needs {shape}, as (to, from). Mend it, or "
+                    "check hidden and depth."
+                )
+            weights.append(array)
+        return weights
+
+
+def _numbers(arrays: Mapping[str, Any]) -> dict[str, Array]:
+    for name, array in arrays.items():
+        if np.asarray(array).dtype.kind not in "biuf" or not np.isfinite(np.asarray(array)).all():
+            raise InputError(f"{name} holds something else than finite real numbers. Mend it.")
+    return {str(name): np.array(array, dtype=np.float64) for name, array in sorted(arrays.items())}

@@ -1,0 +1,297 @@
+"""The `network`, `train` and `record` sections of a sweep, and the damage of a phase."""
+
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import cached_property
+from typing import TYPE_CHECKING, Any, Literal, Self
+
+import numpy as np
+
+from semdyn.arrays import Array
+from semdyn.engine.dynamics.activations import ACTIVATIONS
+from semdyn.engine.dynamics.objectives import OBJECTIVES
+from semdyn.engine.dynamics.optimizers import MOMENTUM, OPTIMIZERS, Optimizer
+from semdyn.keys import declared, given, key
+
+if TYPE_CHECKING:
+    ActivationName = str
+    ObjectiveName = str
+    OptimizerName = str
+else:  # whatever the registries hold
+    ActivationName, ObjectiveName = Literal[*ACTIVATIONS], Literal[*OBJECTIVES]
+    OptimizerName = Literal[*OPTIMIZERS]
+
+# Raise an entry when that algorithm's results change. Stored runs are then trained again.
+ALGORITHM_VERSIONS = {"flow": 1, "gd": 1, "sgd": 1}
+
+
+@dataclass(frozen=True, kw_only=True)
+class NetworkKeys:
+    """The network and its starting weights."""
+
+    depth: int = key(2, "Number of weight matrices; 1 is a shallow network.", ge=1, le=32)
+    hidden: int | Literal["auto"] | dict[int, int] = key(
+        "auto",
+        "Units in every hidden layer, or in each as `{1: 8, 2: 15}`. `auto` is the table's rank if "
+        "that is at most 64, and at least twice `modes`.",
+        ge=1,
+    )
+    activation: ActivationName = key("linear", "Activation of the hidden units.")
+    output_activation: Literal["linear", "sigmoid"] = key(
+        "linear", "Activation of the output units."
+    )
+    bias: bool = key(False, "Give every layer biases, which start at zero.")
+    init: Literal["gaussian", "decoupled", "balanced"] | str = key(
+        "gaussian",
+        "Independent normal weights; weights aligned with the table's modes; random directions "
+        "with W₁W₁ᵀ − W₂ᵀW₂ = `imbalance`·I exactly; or your own: `start.npz`, `file.py:name`.",
+    )
+    eps0: float = key(1e-6, "Starting strength ε₀ of a mode.", gt=0, le=1e6)
+    init_std: float | None = key(
+        None, "Standard deviation σ of the starting weights, in place of `eps0`.", gt=0, le=1e3
+    )
+    imbalance: float = key(
+        0.0,
+        "At depth 2, by how much a mode's squared norm in the first layer exceeds that in the "
+        "second at the start. A Gaussian start has this on average.",
+    )
+
+    @property
+    def widths(self) -> tuple[int, ...]:
+        """The units of each hidden layer, once `hidden` is resolved."""
+        if isinstance(self.hidden, dict):
+            return tuple(units for _, units in sorted(self.hidden.items()))
+        return (int(self.hidden),) * (self.depth - 1) if self.depth > 1 else ()
+
+    @property
+    def units(self) -> int:
+        """The units of the narrowest hidden layer."""
+        return min(self.hidden.values()) if isinstance(self.hidden, dict) else int(self.hidden)
+
+    @property
+    def activations(self) -> tuple[str, ...]:
+        """Each layer's activation, first layer first."""
+        return (*[self.activation] * (self.depth - 1), self.output_activation)
+
+    def capacity(self, rank: int) -> int:
+        """How many of a table's modes a linear network of this width can hold."""
+        return rank if self.depth == 1 else min(rank, self.units)
+
+    @property
+    def linear(self) -> bool:
+        """Whether the network is a plain product of matrices."""
+        return self.activation == self.output_activation == "linear" and not self.bias
+
+    @property
+    def start(self) -> float:
+        """ε₀, whichever way it was given."""
+        return self.eps0 if self.init_std is None else (self.init_std / self._gain) ** self.depth
+
+    @property
+    def std(self) -> float:
+        """σ, whichever way it was given."""
+        return self.init_std or float(self._gain * self.eps0 ** (1 / self.depth))
+
+    @property
+    def _gain(self) -> float:
+        return 1.0 if self.depth == 1 else math.sqrt(2 / self.units)
+
+    @property
+    def tilt(self) -> float:
+        """The factor on the first layer, and divisor of the second, that gives `imbalance`."""
+        if not self.imbalance:
+            return 1.0
+        squared_norm = self.start if self.init == "decoupled" else self.units * self.std**2
+        return float(np.exp(np.arcsinh(self.imbalance / (2 * squared_norm)) / 2))
+
+    def start_curvature(self, n_inputs: int, n_features: int) -> float:
+        """About the largest curvature of the loss that the starting weights bring themselves."""
+        if self.depth == 1:
+            return 0.0
+        if self.init == "decoupled":
+            first = last = self.start ** (2 / self.depth)
+        else:
+            root, std = max(self.widths) ** 0.5, self.std
+            first, last = (std * (root + n_inputs**0.5)) ** 2, (std * (root + n_features**0.5)) ** 2
+        if self.depth == 2:
+            squared_tilt = self.tilt**2
+            return float(first * squared_tilt + last / squared_tilt)
+        return float(self.depth * max(first, last) ** (self.depth - 1))
+
+
+@dataclass(frozen=True, kw_only=True)
+class TrainKeys:
+    """How the network is trained."""
+
+    algorithm: Literal["flow", "gd", "sgd"] = key(
+        "flow",
+        "Gradient flow with adaptive steps, full-batch descent, or descent on shuffled items.",
+    )
+    objective: ObjectiveName = key(
+        "squared",
+        "The loss, summed over items and features. `cross_entropy` needs sigmoid outputs.",
+    )
+    optimizer: OptimizerName = key(
+        "plain", "The step of `gd` and `sgd`: as `torch.optim.SGD` takes it, or `torch.optim.Adam`."
+    )
+    momentum: float = key(0.0, "Momentum of the `plain` optimiser.", ge=0, lt=1)
+    beta1: float = key(0.9, "How much of Adam's mean gradient a step keeps.", ge=0, lt=1)
+    beta2: float = key(0.999, "How much of Adam's mean squared gradient a step keeps.", ge=0, lt=1)
+    adam_eps: float = key(1e-8, "What Adam adds to the size that it divides by.", ge=1e-30)
+    frozen: tuple[int, ...] = key((), "Layers that do not learn, counted from 1.", ge=1)
+    learning_rate: float | Literal["auto"] = key(
+        "auto", "Step λ of `gd` and `sgd`. `auto` keeps λ·s₁·ln(s₁/ε₀) at about 0.1.", gt=0
+    )
+    relative_rate: float | None = key(
+        None, "λ·s₁, with s₁ the expected top singular value, in place of `learning_rate`.", gt=0
+    )
+    allow_unstable: bool = key(
+        False,
+        "Accept a step that is too large to converge, and a loss that rises. A run is then "
+        "`diverged` only if it overflows, or ends far above where it began.",
+    )
+    t_max: float | Literal["auto"] = key(
+        "auto",
+        "Training time, as learning rate × epochs. `auto` covers the modes that are recorded "
+        "or that a measure reads.",
+        units="tau",
+        ge=0,
+    )
+    epochs: int | None = key(None, "Epochs of `gd` and `sgd`, in place of `t_max`.", ge=0)
+    rtol: float = key(
+        1e-8,
+        "Error of `flow` over and within a step, relative to each mode's size. Left out, it "
+        "follows a small `cutoff` down, and is 1e-6 in `float32`.",
+        ge=1e-13,
+    )
+    batch_size: int = key(1, "Items per step of `sgd`; 1 is online descent.", ge=1)
+    weight_decay: float = key(0.0, "γ in a penalty ½γ‖W‖² on all weights and biases.", ge=0)
+    dtype: Literal["float64", "float32"] = key("float64", "Precision of the weights in training.")
+
+    @property
+    def rule(self) -> Optimizer:
+        """The optimiser, with its momentum if it has any."""
+        return MOMENTUM if self.momentum else OPTIMIZERS[self.optimizer]
+
+    @property
+    def log_beta1(self) -> float:
+        """ln β₁, from which Adam takes the powers of β₁."""
+        return math.log(self.beta1 or 1e-300)
+
+    @property
+    def log_beta2(self) -> float:
+        """ln β₂, likewise."""
+        return math.log(self.beta2 or 1e-300)
+
+
+@dataclass(frozen=True, kw_only=True)
+class DamageKeys:
+    """What a phase does to the network before it trains."""
+
+    lesion_units: float = key(0.0, "Share of a hidden layer's units to remove.", ge=0, le=1)
+    lesion_weights: float = key(0.0, "Share of a layer's weights to remove.", ge=0, le=1)
+    weight_noise: float = key(
+        0.0, "σ of the normal noise added to a layer's weights.", ge=0, le=1e3
+    )
+    lesion_layer: int = key(1, "The layer that is damaged, counted from 1.", ge=1)
+
+    @property
+    def removes(self) -> bool:
+        """Whether it takes anything away."""
+        return bool(self.lesion_units or self.lesion_weights)
+
+    def __bool__(self) -> bool:
+        return self.removes or bool(self.weight_noise)
+
+
+@dataclass(frozen=True, kw_only=True)
+class RecordKeys:
+    """What is recorded while training."""
+
+    modes: int | Literal["auto"] = key(
+        "auto", "Number of leading modes to record. `auto` is the rank, up to 8.", ge=1
+    )
+    snapshots: int = key(100, "Number of snapshots, from 0 to `t_max`.", ge=2, le=100_000)
+    spacing: Literal["linear", "log"] = key(
+        "linear", "Spacing of the snapshots. `log` goes from `t_max`/1000 after the one at 0."
+    )
+    cutoff: float = key(
+        0.01, "f: a mode's transition runs from strength f·s to (1 − f)·s.", ge=1e-9, lt=0.5
+    )
+    keep: Literal["auto", "none", "final", "snapshots"] = key(
+        "auto",
+        "The weights that are stored for later phases and measures. `auto` keeps the final ones of "
+        "each phase, and of any run whose training costs much more than storing them.",
+    )
+
+
+_DEFAULTS = NetworkKeys(), TrainKeys(), RecordKeys(), DamageKeys()
+_SECTION_OF = {name: n for n, section in enumerate(_DEFAULTS) for name in declared(section)}
+
+
+@dataclass(frozen=True)
+class Settings:
+    """All the keys of one point but its data, with every `auto` that applies resolved."""
+
+    network: NetworkKeys
+    train: TrainKeys
+    record: RecordKeys
+    damage: DamageKeys
+
+    @classmethod
+    def of(cls, keys: Mapping[str, Any]) -> Self:
+        """The settings that some keys give. Keys of other sections are passed over."""
+        return cls(*_DEFAULTS).having(**{name: keys[name] for name in keys if name in _SECTION_OF})
+
+    def having(self, **keys: Any) -> Self:
+        """These settings with other values for some keys.
+
+        Planning calls it often for each point, and `dataclasses.replace` takes five times as long.
+        """
+        old = self.network, self.train, self.record, self.damage
+        new: list[Any] = list(old)
+        for name, value in keys.items():
+            if new[n := _SECTION_OF[name]] is old[n]:
+                new[n] = object.__new__(type(old[n]))
+                vars(new[n]).update(vars(old[n]))
+            vars(new[n])[name] = value
+        return type(self)(*new)
+
+    @cached_property
+    def changed(self) -> frozenset[str]:
+        """The keys of the network, its training and its damage that differ from their defaults."""
+        return frozenset(given(self.network) | given(self.train) | given(self.damage))
+
+    @property
+    def modes(self) -> int:
+        """The number of recorded modes."""
+        return int(self.record.modes)
+
+    @property
+    def tick(self) -> float:
+        """The time that one unit of the clock stands for: descent counts epochs."""
+        return 1.0 if self.train.algorithm == "flow" else float(self.train.learning_rate)
+
+    @property
+    def end(self) -> float:
+        """The clock's reading when training ends."""
+        if self.train.epochs is not None:
+            return float(self.train.epochs)
+        end = float(self.train.t_max) / self.tick
+        return end if self.train.algorithm == "flow" or not end else float(max(1, round(end)))
+
+    @cached_property
+    def error(self) -> float:
+        """The relative error that training may leave in the weights: the flow's, or rounding."""
+        integrates = self.train.algorithm == "flow" and self.end
+        return self.train.rtol if integrates else float(np.finfo(self.train.dtype).eps)
+
+    def schedule(self) -> Array:
+        """The clock's reading at each snapshot."""
+        count = self.record.snapshots
+        if self.record.spacing == "linear" or not self.end:
+            clock = np.linspace(0, self.end, count)
+        else:
+            clock = np.append(0, np.geomspace(self.end, self.end / 1000, count - 1)[::-1])
+        return clock if self.train.algorithm == "flow" else np.rint(clock)

@@ -1,0 +1,100 @@
+"""Training a batch of runs through one phase, and its outcome."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from semdyn.arrays import Array, padded
+from semdyn.engine.batch import Trainer
+from semdyn.engine.dynamics.descent import BLOW_UP
+from semdyn.engine.dynamics.network import forward
+from semdyn.engine.dynamics.ops import NUMPY
+from semdyn.engine.paths import trainer_for
+from semdyn.engine.training.batching import batch_of, per_point, per_task, whole_states
+from semdyn.engine.training.problem import Problem
+from semdyn.engine.training.settings import Settings
+
+
+@dataclass(frozen=True, eq=False)
+class Outcome:
+    """What a phase leaves of each run. `Basis.restore` turns states back into weights."""
+
+    time: Array  # (run, snapshot)
+    strength: Array  # (run, snapshot, mode)
+    loss: Array  # (run, snapshot)
+    crossing: Array  # (run, mode, 3): when a transition begins, is half done and ends, or NaN
+    diverged: Array  # (run,)
+    final: Array  # (run, state size): the state at the end
+    states: Array | None  # (run, snapshot, size): the weights, if they were kept
+    least_test_loss: Array | None = None  # (run, 2): it and its time. Only training finds them
+
+
+def begin(problems: Sequence[Problem], device: str = "cpu", keep_states: bool = False) -> Trainer:
+    """A trainer for problems of one layout. No run's numbers depend on another's."""
+    return trainer_for(batch_of(problems, keep_states), device)
+
+
+def outcome_of(problems: Sequence[Problem], trainer: Trainer) -> Outcome:
+    """The outcome of a trainer that has finished, in units of time."""
+    record, tick = trainer.record(), per_point(problems, lambda settings: settings.tick)
+    for name in ("strength", "loss"):
+        record[name][np.isinf(record[name])] = np.nan
+    lost = np.isnan([problem.state.values[0] for problem in problems])  # in an earlier phase
+    # A run that may be unstable is judged by where it ends: a catapult can go far out and return.
+    if (unstable := per_point(problems, lambda settings: settings.train.allow_unstable)).any():
+        scale = record["loss"][:, 0] + per_task(problems, lambda task: task.energy)
+        lost |= unstable & ~(record["loss"][:, -1] <= BLOW_UP * scale)
+    least = np.full((len(problems), 2), np.nan)
+    if "least" in record:
+        loss, clock = record["least"].T
+        least = np.stack([np.maximum(loss, 0), clock * tick], axis=1)
+    strength, states = record["strength"], record.get("states")
+    states = None if states is None else whole_states(problems, states)
+    for row in np.flatnonzero(per_task(problems, lambda task: task.shape.masked)).tolist():
+        assert states is not None
+        strength[row] = _singular_values(problems[row], states[row])
+    return Outcome(
+        time=per_point(problems, Settings.schedule) * tick[:, None],
+        strength=strength,
+        loss=record["loss"],
+        crossing=record["crossing"] * tick[:, None, None],
+        diverged=record["diverged"] | lost,
+        final=whole_states(problems, record["state"][:, None].astype(np.float64))[:, 0],
+        states=states,
+        least_test_loss=least,
+    )
+
+
+def _singular_values(problem: Problem, states: Array) -> Array:
+    """The (snapshot, mode) strengths of the modes of a run's own predictions.
+
+    A table with gaps has no modes to measure along. Those of its zero-filled copy are artefacts.
+    """
+    layout, table = problem.layout, problem.task.table
+    given = {"inputs": table.inputs, "context": table.context}
+    patterns = {name: part.T for name, part in given.items() if part is not None}
+    strength = np.full((len(states), layout.modes), np.nan)
+    for snapshot in np.flatnonzero(np.isfinite(states).all(axis=1)):
+        weights = problem.state.basis.restore(states[snapshot])
+        *_, last = forward(NUMPY, layout.functions, weights, patterns)
+        predictions = last.activity
+        if layout.depth > 1 and layout.functions[-1].linear:  # so they have few rows, once turned
+            writing, reading = weights[layout.depth - 1], np.asarray(last.below)
+            if layout.bias:
+                writing = np.hstack([writing, weights[-1]])
+                reading = np.vstack([reading, np.ones(layout.n_items)])
+            predictions = np.asarray(np.linalg.qr(writing, mode="r")) @ reading
+        if np.isfinite(predictions).all():
+            strength[snapshot] = padded(np.linalg.svdvals(predictions), (layout.modes,))
+    return strength
+
+
+def train(
+    problems: Sequence[Problem], *, device: str = "cpu", keep_states: bool = False
+) -> Outcome:
+    """The outcome of training a batch from the start of its phase to the end."""
+    trainer = begin(problems, device, keep_states)
+    while not trainer.finished:
+        trainer.advance()
+    return outcome_of(problems, trainer)

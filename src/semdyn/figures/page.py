@@ -1,0 +1,100 @@
+"""A web page in one file: text, tables and plots, with no request to anywhere else."""
+
+from base64 import b64encode
+from collections.abc import Sequence
+from dataclasses import dataclass
+from importlib.resources import files
+from pathlib import Path
+
+from jinja2 import Environment, StrictUndefined
+
+from semdyn.figures.plot import Plot
+from semdyn.store.folder import Store
+from semdyn.store.outputs import output
+
+
+@dataclass(frozen=True)
+class PageTable:
+    """A table on a page. Cells are text; whole numbers get separators and stand to the right.
+
+    Example:
+        >>> Table(["status", "runs"], [["done", 1200]])
+    """
+
+    header: Sequence[str]
+    rows: Sequence[Sequence[object]]
+
+
+@dataclass(frozen=True)
+class Preformatted:
+    """Text whose lines and spaces matter.
+
+    Example:
+        >>> Code("data: {model: tree}")
+    """
+
+    text: str
+
+
+@dataclass(frozen=True)
+class Notice:
+    """A paragraph that the reader must not miss.
+
+    Example:
+        >>> Notice("This sweep is incomplete.")
+    """
+
+    text: str
+
+
+Part = str | Notice | Preformatted | PageTable | Plot
+
+
+@dataclass(frozen=True)
+class Section:
+    """A heading and what stands under it, in order. A string is a paragraph, never markup.
+
+    Example:
+        >>> Section("Runs", ["All have a result.", Table(["done"], [[1200]])])
+    """
+
+    title: str
+    parts: Sequence[Part]
+
+
+def write_page(
+    path: Path,
+    title: str,
+    sections: Sequence[Section],
+    *,
+    lead: str = "",
+    owner: Store | None = None,
+) -> Path:
+    """Write a web page in one file.
+
+    Args:
+        path: The file. One that semdyn did not write is not replaced.
+        title: Its heading.
+        sections: Its content. Sections without parts are left out.
+        lead: A line under the title.
+        owner: The sweep whose own report it is, if any.
+
+    Returns:
+        `path`.
+
+    Example:
+        >>> write_page(Path("mine.html"), "My sweep", [Section("Figures", draw(summary))])
+    """
+    environment = Environment(
+        autoescape=True, undefined=StrictUndefined, trim_blocks=True, lstrip_blocks=True
+    )
+    environment.filters["base64"] = lambda content: b64encode(content).decode()
+    for kind in (Notice, Preformatted, PageTable, Plot):
+        environment.tests[kind.__name__] = lambda part, kind=kind: isinstance(part, kind)
+    template = files("semdyn.figures").joinpath("page.html.jinja").read_text(encoding="utf-8")
+    text = environment.from_string(template).render(
+        title=title, lead=lead, sections=[section for section in sections if section.parts]
+    )
+    with output(path, owner=owner) as temporary:
+        temporary.write_text(text, encoding="utf-8")
+    return path

@@ -1,1 +1,0 @@
-"""A sweep's progress and its time left, for `status` and the progress bar. It only reads."""
