@@ -39,4 +39,14 @@ EXTRAS: dict[str, type[Measure]] = {
     "weights": Weights,
 }
 
+
+def reads_all_modes(name: str) -> bool:
+    """Return whether the extra measure of this name reads all modes, and not only recorded ones.
+
+    `t_max: auto` then waits for every mode that the network can hold. A user's own measure never
+    counts, since nothing is known of what it reads.
+    """
+    return name in EXTRAS and EXTRAS[name].whole_table
+
+
 __all__ = ["AUTOMATIC", "EXTRAS", "Measure", "Run", "Variable"]
