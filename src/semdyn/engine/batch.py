@@ -78,6 +78,15 @@ class Batch:
             streams=self.streams[rows],
         )
 
+    def with_snapshots(self, clocks: Array) -> Self:
+        """Return the batch with snapshots at other clock readings, (run, snapshot).
+
+        Each run then ends at its last snapshot.
+        """
+        controls = {**self.controls, "schedule": clocks[:, None], "end": clocks[:, -1]}
+        layout = replace(self.layout, snapshots=clocks.shape[1])
+        return replace(self, layout=layout, controls=controls)
+
     @property
     def recorded(self) -> dict[str, tuple[int, ...]]:
         """The shapes of what is recorded of a run. All of it starts as NaN."""

@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 import torch
-from numpy.testing import assert_allclose, assert_array_equal
+from numpy.testing import assert_allclose
 from plain import FOUR_ITEMS, problem_of
 
 import semdyn
@@ -22,30 +22,6 @@ def test_a_chunk_of_steps_never_reads_from_the_device(algorithm, monkeypatch):
     with torch.inference_mode():
         history = begin(problems, "meta").chunk({n: part.to("meta") for n, part in runs.items()}, 1)
     assert history["state"].is_meta
-
-
-def overwriting(work, device):
-    """Keeps a CUDA graph's terms: the results of every call lie in the same tensors."""
-    results = work()
-
-    def replay():
-        for name, part in work().items():
-            results[name].copy_(part)
-
-    return replay, results
-
-
-@pytest.mark.parametrize("algorithm", ALGORITHMS)
-@pytest.mark.slow
-def test_replayed_chunks_change_no_bit(algorithm, monkeypatch):
-    monkeypatch.setenv("SEMDYN_COMPILED", "0")
-    keys = {"algorithm": algorithm, "learning_rate": 0.1}
-    problems = [problem_of(FOUR_ITEMS, t_max=t, **keys) for t in (4, 12)]
-    plain = train(problems)
-    monkeypatch.setattr("semdyn.engine.eager.trainer.uses_graphs", lambda *_: True)
-    monkeypatch.setattr("semdyn.engine.eager.cuda_graph._capture", overwriting)
-    for name, part in vars(train(problems)).items():
-        assert_array_equal(part, getattr(plain, name))
 
 
 def test_drawing_the_next_batch_in_a_thread_changes_no_bit(monkeypatch):

@@ -17,6 +17,9 @@
 from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple, TypeAlias
 
+import numpy as np
+
+from semdyn.arrays import Array
 from semdyn.engine.dynamics.activations import Activation
 from semdyn.engine.dynamics.layout import Layout
 from semdyn.engine.dynamics.objectives import OBJECTIVES, Output
@@ -69,6 +72,25 @@ def backward(
         gradient = xp.resized(above, above.shape[-2], activity.shape[-2]).mT @ deltas[0]
         deltas.insert(0, xp.evaluated(functions[index].backward(xp, gradient, drive, activity)))
     return deltas
+
+
+def output_factors(
+    functions: Sequence[Activation], weights: Sequence[Array], hidden: Array
+) -> tuple[Array, Array] | None:
+    """Return two thin NumPy matrices whose product is the predictions, or None if there are none.
+
+    They exist if a hidden layer feeds linear output units. `hidden` is the activity that the last
+    layer reads, (…, unit, item). The factors are (…, feature, k) and (…, k, item), where k counts
+    the hidden units, and one more for a bias.
+    """
+    depth = len(functions)
+    if depth == 1 or not functions[-1].linear:
+        return None
+    last = weights[depth - 1]
+    if len(weights) == depth:
+        return last, hidden
+    ones = np.ones_like(hidden[..., :1, :])
+    return np.concatenate([last, weights[-1]], axis=-1), np.concatenate([hidden, ones], axis=-2)
 
 
 class Network:

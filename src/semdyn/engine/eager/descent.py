@@ -9,8 +9,7 @@ from torch import Tensor
 from semdyn.engine.dynamics import searches
 from semdyn.engine.dynamics.descent import descend, diverged, finite, minibatch_importance
 from semdyn.engine.dynamics.network import PER_ITEM, network
-from semdyn.engine.eager.cuda_graph import Tensors
-from semdyn.engine.eager.trainer import TORCH, TorchTrainer, packed
+from semdyn.engine.eager.trainer import TORCH, Tensors, TorchTrainer, packed
 
 
 class TorchDescent(TorchTrainer):

@@ -7,8 +7,7 @@ from torch import Tensor
 
 from semdyn.engine.dynamics import flow, searches
 from semdyn.engine.dynamics.network import mode_block, network
-from semdyn.engine.eager.cuda_graph import Tensors
-from semdyn.engine.eager.trainer import TORCH, TorchTrainer, packed
+from semdyn.engine.eager.trainer import TORCH, Tensors, TorchTrainer, packed
 
 # Numbers gathered at a time, which bounds the memory that many snapshots in one chunk take.
 GATHER = 2**19

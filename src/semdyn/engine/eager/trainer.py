@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from functools import partial
+from typing import TypeAlias
 
 import numpy as np
 import torch
@@ -14,8 +14,8 @@ from semdyn.engine.batch import Batch
 from semdyn.engine.dynamics import searches
 from semdyn.engine.dynamics.ops import EagerOps, Ops
 from semdyn.engine.dynamics.searches import tied_pair
-from semdyn.engine.eager.cuda_graph import Chunk, Tensors, captured, uses_graphs
 
+Tensors: TypeAlias = dict[str, Tensor]
 TORCH: Ops = EagerOps(torch, torch.sigmoid)
 
 
@@ -68,7 +68,6 @@ class TorchTrainer(ABC):
         } | {name: self.runs[name].clone() for name in ("state", "diverged")}
         sizes = batch.controls.get("ties", np.zeros((1, 1, 1)))[:, 0]
         self._ties = sorted({(int(m), int(sizes[row, m])) for row, m in np.argwhere(sizes)})
-        self._graph: Chunk | None = None
         self.prepare()
 
     def _tensor(self, array: Array, dtype: torch.dtype = torch.float64) -> Tensor:
@@ -103,12 +102,8 @@ class TorchTrainer(ABC):
     @torch.inference_mode()
     @full_precision()
     def advance(self) -> None:
-        live, (given, steps) = ~self.runs["ended"].flatten(), self.next_chunk()
-        if steps == self.layout.chunk and uses_graphs(self.layout, self.device):
-            self._graph = self._graph or captured(partial(self.chunk, steps=steps), given)
-            history = self._graph(given)
-        else:
-            history = self.chunk(given, steps)
+        live = ~self.runs["ended"].flatten()
+        history = self.chunk(*self.next_chunk())
         self.runs = runs = self.runs | {name: history[name] for name in history.keys() & self.runs}
         self.observe(history, live)
         # Weights that die away would stay subnormal for ever, and that is slow on Intel processors.
@@ -124,7 +119,6 @@ class TorchTrainer(ABC):
     def _keep(self, rows: Tensor) -> None:
         self.constants = {name: part[rows] for name, part in self.constants.items()}
         self.runs = {name: part[rows] for name, part in self.runs.items()}
-        self._graph = None
 
     def strengths(self, blocks: Tensor, rows: Tensor | slice) -> Tensor:
         """The recorded modes' strengths, (…, row, mode), in blocks of UᵀWV for some rows."""

@@ -8,7 +8,7 @@ import numpy as np
 from semdyn.arrays import Array, padded
 from semdyn.engine.batch import Trainer
 from semdyn.engine.dynamics.descent import BLOW_UP
-from semdyn.engine.dynamics.network import forward
+from semdyn.engine.dynamics.network import forward, output_factors
 from semdyn.engine.dynamics.ops import NUMPY
 from semdyn.engine.paths import trainer_for
 from semdyn.engine.training.batching import batch_of, per_point, per_task, whole_states
@@ -79,12 +79,9 @@ def _singular_values(problem: Problem, states: Array) -> Array:
         weights = problem.state.basis.restore(states[snapshot])
         *_, last = forward(NUMPY, layout.functions, weights, patterns)
         predictions = last.activity
-        if layout.depth > 1 and layout.functions[-1].linear:  # so they have few rows, once turned
-            writing, reading = weights[layout.depth - 1], np.asarray(last.below)
-            if layout.bias:
-                writing = np.hstack([writing, weights[-1]])
-                reading = np.vstack([reading, np.ones(layout.n_items)])
-            predictions = np.asarray(np.linalg.qr(writing, mode="r")) @ reading
+        factors = output_factors(layout.functions, weights, np.asarray(last.below))
+        if factors is not None:  # QR's R has few rows, and leaves the singular values as they are
+            predictions = np.asarray(np.linalg.qr(factors[0], mode="r")) @ factors[1]
         if np.isfinite(predictions).all():
             strength[snapshot] = padded(np.linalg.svdvals(predictions), (layout.modes,))
     return strength
