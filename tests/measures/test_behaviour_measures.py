@@ -209,7 +209,7 @@ def test_the_starts_own_offset_is_no_illusion(train):
 def test_an_illusion_after_the_offset_is_gone_still_counts():
     trace = np.array([0.5, 0.51, 0.3, 0.1, 0.7, 0.4, 1])
     nets, truth = [Net([ACTIVATIONS["linear"]], [trace[:, None, None]], None)], np.ones((1, 1))
-    begins = illusions._offset_shed(nets, truth, 0.05)
+    begins = illusions._offset_ends(nets, truth, 0.05)
     assert (begins.item(), illusions._sizes(nets, truth, begins).item()) == (3, pytest.approx(0.3))
 
 

@@ -96,7 +96,7 @@ def case(request, train, tmp_path_factory):
         (folder / "groups.csv").write_text(groups)
         data = data | {"path": f"{folder}/table.csv", "groups_from": f"{folder}/groups.csv"}
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(run_module, "PIECE", 2000)  # several stretches of snapshots, as a large table
+        patch.setattr(run_module, "CHUNK_SIZE", 2000)  # several chunks, as for a large table
         # Peaks are checked against the stored weights here. test_resolution.py looks between them.
         patch.setattr(resolution, "BEND", np.inf)
         patch.setattr(best_rank, "FLAT", np.inf)

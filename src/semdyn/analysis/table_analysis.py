@@ -19,7 +19,7 @@ from semdyn.data import Table
 from semdyn.data.from_file import FromFile
 from semdyn.data.limits import working_here
 from semdyn.keys import declared
-from semdyn.measures.selection import names
+from semdyn.measures.measure import axis_names
 
 # An item or a feature is named only if its weight is at least this share of the mode's largest.
 NOTABLE = 0.15
@@ -73,12 +73,12 @@ class Analysis:
     @cached_property
     def items(self) -> tuple[str, ...]:
         """The items' names, or their positions as text."""
-        return names(self.table, "item")
+        return axis_names(self.table, "item")
 
     @cached_property
     def features(self) -> tuple[str, ...]:
         """The features' names, or their positions as text."""
-        return names(self.table, "feature")
+        return axis_names(self.table, "feature")
 
     @property
     def singular_values(self) -> Array:

@@ -1,4 +1,8 @@
-"""What is measured on a trained run, each with its closed form where one holds."""
+"""The measures that are taken of a trained run.
+
+Most variables have a twin, `<name>_theory`, which is the same quantity as theory predicts it. A
+twin is NaN unless its formula is known to hold for the run.
+"""
 
 from semdyn.measures.best_rank import BestRank
 from semdyn.measures.coherence import MeasuredCoherence

@@ -4,14 +4,16 @@ from functools import partial
 
 import numpy as np
 
+from semdyn.arrays import Array
 from semdyn.data.modes import Modes
-from semdyn.measures.measure import Array, Measure, Run, with_theory
+from semdyn.measures.measure import Measure, with_theory
 from semdyn.measures.net import Net
-from semdyn.measures.resolution import PARTS, resolved, rises
-from semdyn.measures.twins import Twin, over_time, sharp_time
+from semdyn.measures.resolution import PARTS, parts_for_transitions, refine_snapshots
+from semdyn.measures.run import Run
+from semdyn.measures.twins import Twin, over_time, time_of_minimum
 
 _WHAT = "relative distance from the best predictor whose rank is `mode`"
-# The least distance is found once the snapshots beside it are at most this much further.
+# A minimum is resolved once the distances at the snapshots beside it are at most this much larger.
 FLAT = 0.02
 # A distance within this of the last one is that of a network which has come to rest.
 RESTING = 1e-6
@@ -32,22 +34,27 @@ class BestRank(Measure):
     def measure(self, run: Run) -> dict[str, Array]:
         if run.table.observed is not None:  # no formula gives the best fit to some entries
             return {}
-        best, roots = run.best, np.sqrt(run.problem.task.frequencies)
+        best, roots = run.best_modes, np.sqrt(run.problem.task.frequencies)
         count = best.whole(min(run.settings.modes, best.rank))
         read = partial(_distances, best, roots, count)
         series = over_time(run, read)
         values = {f"best_rank_distance{suffix}": curve for suffix, curve in series.items()}
 
-        def coarse(run: Run) -> Array:
-            distance = np.concatenate([read(run.at(piece)) for piece in run.pieces()])
-            return np.asarray(np.maximum(_coarse(distance), rises(run)))
+        def parts_needed(run: Run) -> Array:
+            distance = np.concatenate([read(run.at(chunk)) for chunk in run.chunks()])
+            return np.asarray(np.maximum(_parts_for_minima(distance), parts_for_transitions(run)))
 
-        fine, whole = resolved(run, coarse)
-        if whole:
+        fine, resolved_all = refine_snapshots(run, parts_needed)
+        if resolved_all:
             twin = Twin.of(run)
-            for suffix, distance in (series if fine is run else over_time(fine, read)).items():
-                error = twin.error / 4 if suffix and twin else 0
-                least, time = distance.min(axis=0), sharp_time(fine.time, distance, error + RESTING)
+            if fine is not run:
+                series = over_time(fine, read)
+            for suffix, distance in series.items():
+                error = twin.error / 4 if twin and suffix == "_theory" else 0
+                least, time = (
+                    distance.min(axis=0),
+                    time_of_minimum(fine.time, distance, error + RESTING),
+                )
                 # A network that stays at a predictor passes it at no one time.
                 resting = distance[-1] <= least + RESTING
                 values[f"least_best_rank_distance{suffix}"] = least
@@ -55,8 +62,8 @@ class BestRank(Measure):
         return {name: run.per_mode(value) for name, value in values.items()}
 
 
-def _coarse(distance: Array) -> Array:
-    """The parts that each interval needs to find the minima of (snapshot, rank) distances."""
+def _parts_for_minima(distance: Array) -> Array:
+    """Return the parts that each interval needs to find the minima of (snapshot, rank) curves."""
     parts = np.ones(len(distance) - 1)
     for curve in distance.T:
         least = int(curve.argmin())
@@ -67,8 +74,11 @@ def _coarse(distance: Array) -> Array:
 
 
 def _distances(best: Modes, roots: Array, count: int, net: Net) -> Array:
-    """(snapshot, rank). Where a rank cuts a tied block, takes the nearest best predictor."""
-    block, s = net.between(best.u[:, :count], roots * best.v[:, :count]), best.s[:count]
+    """Return the relative distance from the best predictor of each rank, (snapshot, rank).
+
+    A rank that cuts a tied block has many best predictors, of which this takes the nearest.
+    """
+    block, s = net.project(best.u[:, :count], roots * best.v[:, :count]), best.s[:count]
     along = np.diagonal(block, axis1=1, axis2=2).copy()
     for low, high in best.ties:
         if low < count:

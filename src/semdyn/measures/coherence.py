@@ -7,15 +7,17 @@ from typing import Self
 import numpy as np
 
 from semdyn import theory
+from semdyn.arrays import Array
 from semdyn.data import Model, Planted
+from semdyn.engine.training.settings import Settings
 from semdyn.errors import InputError
 from semdyn.keys import key
-from semdyn.measures.measure import Array, Measure, Run, Settings, with_theory
-from semdyn.measures.selection import check, find
-from semdyn.measures.twins import Twin, at_end
-from semdyn.measures.validity import covered
+from semdyn.measures.measure import Measure, check_indices, find_indices, with_theory
+from semdyn.measures.run import Run
+from semdyn.measures.twins import Twin, final_networks
+from semdyn.measures.validity import formula_applies
 
-_EACH = ("category",)
+_PER_CATEGORY = ("category",)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -30,8 +32,8 @@ class MeasuredCoherence(Measure):
     whole_table = True
     needs = "the planted model with scale: none, or the option `items`"
     variables = {
-        **with_theory("measured_coherence", _EACH, "measured coherence"),
-        **with_theory("category_strength", _EACH, "strength of the category's mode"),
+        **with_theory("measured_coherence", _PER_CATEGORY, "measured coherence"),
+        **with_theory("category_strength", _PER_CATEGORY, "strength of the category's mode"),
     }
 
     items: tuple[str, ...] = key(
@@ -47,7 +49,7 @@ class MeasuredCoherence(Measure):
     def settle(self, model: Model, settings: Settings, folder: Path) -> Self:
         if isinstance(model, Planted) and (self.items or self.siblings):
             raise InputError("the planted model knows its categories. Remove items and siblings.")
-        chosen = check(model, "item", self.items + self.siblings)
+        chosen = check_indices(model, "item", self.items + self.siblings)
         if len(set(chosen)) < len(chosen):
             raise InputError("an item is listed twice among items and siblings. Keep one.")
         return self
@@ -59,15 +61,15 @@ class MeasuredCoherence(Measure):
         if isinstance(run.model, Planted):
             return _planted(run, run.model)
         contrast, values = self._contrast(run), {}
-        for suffix, net in at_end(run, Twin.of(run)).items():
+        for suffix, net in final_networks(run, Twin.of(run)).items():
             strength = np.linalg.norm(net.predictions @ contrast, axis=0)
             values[f"measured_coherence{suffix}"] = values[f"category_strength{suffix}"] = strength
         return values
 
     def _contrast(self, run: Run) -> Array:
-        """A unit vector, (item, 1), along the category's mean less its siblings' mean."""
-        count, members = len(run.table.values), find(run.table, "item", self.items)
-        others = find(run.table, "item", self.siblings)
+        """Return the unit vector, (item, 1), along the category's mean less its siblings' mean."""
+        count, members = len(run.table.values), find_indices(run.table, "item", self.items)
+        others = find_indices(run.table, "item", self.siblings)
         if not self.siblings:
             others = np.setdiff1d(np.arange(count), members)
         contrast = np.zeros((count, 1))
@@ -76,6 +78,7 @@ class MeasuredCoherence(Measure):
 
 
 def _planted(run: Run, model: Planted) -> dict[str, Array]:
+    """Match each planted category with a mode of the trained network, and read its strength."""
     count, aspect = model.n_categories, model.shape[0] / model.shape[1]
     _, s, v = run.final.svd
     overlaps = (model.indicators()[0] @ v[:, :count]) ** 2
@@ -86,7 +89,7 @@ def _planted(run: Run, model: Planted) -> dict[str, Array]:
         overlaps[category, :] = overlaps[:, mode] = -1
     values = {"measured_coherence": _coherence(strength, aspect), "category_strength": strength}
     settings = run.settings
-    fits = covered(run.problem, "imbalance") and run.capacity >= count
+    fits = formula_applies(run.problem, "imbalance") and run.capacity >= count
     if fits and model.center == "none" and not settings.train.weight_decay:
         coherences = model.coherences()
         values["measured_coherence_theory"] = np.maximum(coherences, 1)
@@ -95,6 +98,6 @@ def _planted(run: Run, model: Planted) -> dict[str, Array]:
 
 
 def _coherence(singular_value: Array, aspect: float) -> Array:
-    """The inverse of `theory.planted_singular_value`; 1 at the noise's edge and below it."""
+    """Invert `theory.planted_singular_value`. At the noise's edge and below it, this gives 1."""
     middle = np.maximum((singular_value**2 - 1 - aspect) / (2 * np.sqrt(aspect)), 1)
     return np.asarray(middle + np.sqrt(middle**2 - 1))

@@ -1,7 +1,12 @@
-"""The exact flow from the weights that a run begins its phase with, whatever their directions.
+"""The exact gradient flow from the weights with which a run begins its phase.
 
-One layer has it for any inputs and frequencies. Two layers have it for white inputs, if
-W₁W₁ᵀ − W₂ᵀW₂ = δI. Small weights come close enough to that whatever they are.
+The closed forms of single modes need a start that is decoupled, or small. The solutions here take
+weights in any direction. One layer has one for any inputs and frequencies. Two layers have one for
+white inputs, if they are balanced up to a constant: W₁W₁ᵀ − W₂ᵀW₂ = δI. Small weights always come
+close enough to that.
+
+Near a saddle, the flow amplifies the least error in its start. So it is solved a second time from
+slightly perturbed weights, and trusted only until the two solutions diverge.
 """
 
 from abc import ABC, abstractmethod
@@ -22,33 +27,33 @@ from semdyn.measures.validity import (
     EQUAL,
     SMALL_STEP,
     descent_error,
-    from_known_start,
-    linear_training,
-    outgrows_start,
+    has_effective_start,
+    is_linear_training,
+    start_is_small,
     step_gain,
 )
 from semdyn.theory.balanced import REACH, BalancedFlow, balance
 
-# A solution is trusted while a nudge of its start moves it by less than this many `rtol`, or 1e-9.
+# A solution is trusted while perturbing its start moves it by less than so many `rtol`, or 1e-9.
 TRUSTED_RTOLS, LEAST_TOLERANCE = 100, 1e-9
-# The nudge is the start's own defect, and at least this many roundings.
+# The perturbation is the start's own distance from balance, and at least so many machine epsilons.
 ROUNDINGS = 8
-# Under descent the nudge is this share of its error, and may move the solution by as much as that.
-DESCENT_NUDGE = 0.1
+# Under descent it is at least this share of descent's error, which also widens the tolerance.
+DESCENT_PERTURBATION = 0.1
 # The error up to which a small random start counts as balanced.
 SMALL_DRIFT = 0.04
 # A level counts as reached once a strength exceeds it by this share.
-GRAZED = 1e-11
-# No solution is worked out that takes more steps, or whose steps hold more numbers.
+CROSSING_MARGIN = 1e-11
+# No solution is computed that takes more steps, or whose steps hold more numbers.
 MAX_STEPS, MAX_NUMBERS = 10_000, 2**24
-# The numbers in the states of the times that are worked on together.
-TOGETHER = 2**19
+# The number of weights that a chunk of times may hold.
+CHUNK_SIZE = 2**19
 
 
 class Solution(ABC):
     """A run's exact flow. Its methods take a vector of times within the phase."""
 
-    # The time after which rounding, or an error in the start, would decide the run's course.
+    # The time after which rounding, or an error in the start, would decide where the run goes.
     horizon = np.inf
     # How far descent's steps, or a start that is not quite balanced, may take the run from it.
     error = 0.0
@@ -58,37 +63,38 @@ class Solution(ABC):
 
     @abstractmethod
     def net(self, time: Array) -> Net:
-        """The network, in the table's own basis. It also takes a single time."""
+        """Return the network, in the table's own basis. This also takes a single time."""
 
     @abstractmethod
     def block(self, time: Array, count: int) -> Array:
-        """UᵀWV for the leading modes, (time, mode, mode)."""
+        """Return UᵀWV for the leading `count` modes, (time, mode, mode)."""
 
     @abstractmethod
     def _loss(self, time: Array) -> Array:
-        """The loss, less that of predicting nothing."""
+        """Return the loss, less that of a network that predicts nothing."""
 
     @abstractmethod
     def _grid(self) -> Array:
-        """Times from 0 to the end, so close that no strength turns twice between two."""
+        """Return times from 0 to the end, so close that no strength turns twice between two."""
 
     def loss(self, time: Array) -> Array:
-        """The loss, or NaN beyond the horizon."""
-        loss = np.maximum(self.problem.task.energy + self._in_pieces(self._loss, time), 0)
+        """Return the loss, or NaN beyond the horizon."""
+        loss = np.maximum(self.problem.task.energy + self._in_chunks(self._loss, time), 0)
         return np.where(time <= self.horizon, loss, np.nan)
 
     def strength(self, time: Array) -> Array:
-        """The recorded modes' strengths, (time, mode). NaN beyond the horizon and the rank."""
-        strength = self._in_pieces(self._strength, time)
+        """Return the recorded modes' strengths, (time, mode); NaN beyond the horizon or rank."""
+        strength = self._in_chunks(self._strength, time)
         strength[:, self.problem.task.modes.rank :] = np.nan
         return np.where(time[:, None] <= self.horizon, strength, np.nan)
 
     def crossings(self, levels: Array) -> Array:
-        """When each recorded mode first reaches its (mode, k) levels, or NaN."""
+        """Return when each recorded mode first reaches its (mode, k) levels; NaN if never."""
         grid = self._grid()
         gaps = self.strength(grid)[:, :, None] - levels
         # A level that weight decay makes a fixed point is reached only by rounding.
-        after = (gaps >= 0).argmax(axis=0) * (gaps > GRAZED * levels).any(axis=0)
+        reached = (gaps > CROSSING_MARGIN * levels).any(axis=0)
+        after = np.where(reached, (gaps >= 0).argmax(axis=0), 0)
         found = np.where(gaps[0] >= 0, 0, np.nan)
         modes, kinds = np.nonzero(after)
         after, each = after[modes, kinds], np.arange(len(modes))
@@ -111,13 +117,13 @@ class Solution(ABC):
                 strength[:, low:high] = np.linalg.svdvals(block[:, low:high, low:high])
         return padded(strength, (len(time), count))
 
-    def _in_pieces(self, read: Callable[[Array], Array], time: Array) -> Array:
-        step = max(1, TOGETHER // self.problem.layout.size)
+    def _in_chunks(self, read: Callable[[Array], Array], time: Array) -> Array:
+        step = max(1, CHUNK_SIZE // self.problem.layout.size)
         return np.concatenate([read(time[low : low + step]) for low in range(0, len(time), step)])
 
 
 class ShallowSolution(Solution):
-    """One layer. Along each eigenvector of Σx, its weights relax at that eigenvalue."""
+    """The flow of one layer. Along each eigenvector of Σx, the weights relax at its eigenvalue."""
 
     def __init__(self, problem: Problem) -> None:
         super().__init__(problem)
@@ -126,7 +132,7 @@ class ShallowSolution(Solution):
         if task.table.inputs is not None:
             gains, self._axes = np.linalg.eigh(_input_correlation(task))
             self.gains = np.maximum(gains, 0)
-        # W is the start, plus Σyx, with a share of each column of either: (2, feature, axis).
+        # Each column of W is a combination of those of the start and of Σyx, (2, feature, axis).
         self._parts = self._along_axes(np.stack([start, task.table.correlation]))
         self._products = np.einsum("afi,bfi->abi", self._parts, self._parts)
         self.error = descent_error(problem, step_gain(problem, self.gains.max()), 0)
@@ -134,37 +140,43 @@ class ShallowSolution(Solution):
     def _along_axes(self, rows: Array) -> Array:
         return rows if self._axes is None else rows @ self._axes
 
-    def _shares(self, time: Array) -> Array:
-        """(…, 2, axis)."""
+    def _coefficients(self, time: Array) -> Array:
+        """Return the coefficients of the start and of Σyx along each axis, (…, 2, axis)."""
         decay, unit = self.problem.settings.train.weight_decay, np.eye(2)[:, :, None]
         time = np.asarray(time)[..., None, None]
         return theory.shallow_strength(time, unit[1], unit[0], gain=self.gains, decay=decay)
 
     def net(self, time: Array) -> Net:
-        weights = np.einsum("...ai,afi->...fi", self._shares(time), self._parts)
+        weights = np.einsum("...ai,afi->...fi", self._coefficients(time), self._parts)
         weights = weights if self._axes is None else weights @ self._axes.T
         return Net(self.problem.layout.functions, [weights], self.problem.task.table.inputs)
 
     def block(self, time: Array, count: int) -> Array:
         modes = self.problem.task.modes
-        rows = np.einsum("tai,ami->tmi", self._shares(time), modes.u[:, :count].T @ self._parts)
+        rows = np.einsum(
+            "tai,ami->tmi", self._coefficients(time), modes.u[:, :count].T @ self._parts
+        )
         return np.asarray(rows @ self._along_axes(modes.v[:, :count].T).T)
 
     def _loss(self, time: Array) -> Array:
-        shares = self._shares(time)
+        shares = self._coefficients(time)
         squares = np.einsum("tai,abi,tbi->ti", shares, self._products, shares) @ self.gains
         return np.asarray(squares / 2 - np.einsum("tai,ai->t", shares, self._products[1]))
 
     def _grid(self) -> Array:
         fastest = self.gains.max() + self.problem.settings.train.weight_decay
-        return _spreading(0.1 / fastest, self.end, ratio=1.1)
+        return _geometric_times(0.1 / fastest, self.end, ratio=1.1)
 
 
 class BalancedSolution(Solution):
-    """Two layers with Σx = gain·I, which is the flow for white inputs on a faster clock."""
+    """The flow of two balanced layers with Σx = gain·I: that for white inputs, on a faster clock.
+
+    `perturbation` is the relative change of the start by which the horizon is found. At 0, the
+    solution is trusted throughout.
+    """
 
     def __init__(
-        self, problem: Problem, gain: float, imbalance: float, nudge: float, error: float
+        self, problem: Problem, gain: float, imbalance: float, perturbation: float, error: float
     ) -> None:
         super().__init__(problem)
         self.error = error
@@ -178,20 +190,20 @@ class BalancedSolution(Solution):
             return BalancedFlow((u, modes.s / gain, v), layers, imbalance, decay, gain * self.end)
 
         self._flow = flow(self._layers)
-        if nudge:
-            self.horizon = self._parting(flow(_nudged(self._layers, nudge)))
+        if perturbation:
+            self.horizon = self._agrees_until(flow(_perturbed(self._layers, perturbation)))
 
-    def _parting(self, other: BalancedFlow) -> float:
-        """The last time at which another flow is seen to be within the tolerance of this one."""
+    def _agrees_until(self, other: BalancedFlow) -> float:
+        """Return the last checked time at which another flow is within tolerance of this one."""
         checks = np.linspace(0, self.end, 2 + int(self._rate * self.end / 2))
         ours, theirs = (
-            self._in_pieces(partial(_sketch, flow), self._gain * checks)
+            self._in_chunks(partial(_sketch, flow), self._gain * checks)
             for flow in (self._flow, other)
         )
         scale = max(np.abs(ours).max(), self.problem.task.goals[0])
         tolerance = max(_tolerance(self.problem), self.error)
-        parted = np.abs(ours - theirs).max(axis=1) > tolerance * scale
-        return float(checks[max(parted.argmax() - 1, 0)]) if parted.any() else np.inf
+        diverged = np.abs(ours - theirs).max(axis=1) > tolerance * scale
+        return float(checks[max(diverged.argmax() - 1, 0)]) if diverged.any() else np.inf
 
     def net(self, time: Array) -> Net:
         basis, layers = self.problem.state.basis, self._flow.layers(np.asarray(self._gain * time))
@@ -213,40 +225,55 @@ class BalancedSolution(Solution):
         # A large start shrinks faster at first than any mode grows.
         size = self._gain * sum(np.sum(layer**2) for layer in self._layers)
         fastest = self._rate + size + self.problem.settings.train.weight_decay
-        return np.union1d(even, _spreading(0.25 / fastest, min(2 / self._rate, self.end), 1.3))
+        return np.union1d(
+            even, _geometric_times(0.25 / fastest, min(2 / self._rate, self.end), 1.3)
+        )
 
 
-def may_be_solved(settings: Settings) -> bool:
-    """Whether a point's keys leave room for a `Solution`. Most do not, and pay for nothing more."""
+def may_have_solution(settings: Settings) -> bool:
+    """Return whether a point's keys allow a `Solution`. This quick test rules out most points."""
     network = settings.network
     return network.depth == 1 or (network.depth == 2 and network.init != "gaussian")
 
 
-def solution_of(problem: Problem) -> Solution | None:
-    """A run's exact flow, where it has one and the closed forms of single modes do not serve."""
-    settings, task = problem.settings, problem.task
-    simple = from_known_start(problem)
-    if settings.network.depth == 1:
-        simple = simple and not task.shape.weighted and task.aligned
-        simple = simple and (settings.network.init == "decoupled" or all(outgrows_start(problem)))
-    if simple or not (may_be_solved(settings) and linear_training(problem, "imbalance")):
+def exact_solution(problem: Problem) -> Solution | None:
+    """Return a run's exact flow, or None if it has none or the forms of single modes serve."""
+    if not (may_have_solution(problem.settings) and is_linear_training(problem, "imbalance")):
         return None
-    return _solved(problem, small=False)
+    if _single_modes_serve(problem):
+        return None
+    return _solve(problem, small=False)
+
+
+def _single_modes_serve(problem: Problem) -> bool:
+    network, task = problem.settings.network, problem.task
+    if not has_effective_start(problem):
+        return False
+    if network.depth > 1:
+        return True
+    if task.shape.weighted or not task.aligned:
+        return False
+    return network.init == "decoupled" or all(start_is_small(problem))
 
 
 def gaussian_solution(problem: Problem) -> Solution | None:
-    """The flow from a run's small Gaussian start, which follows how the start mixes the modes.
+    """Return the flow from a run's small Gaussian start, which shows how the start mixes modes.
 
-    It costs milliseconds, so the core measures do with the closed forms.
+    It costs milliseconds, so the core measures make do with the closed forms.
     """
     network = problem.settings.network
     first = network.init == "gaussian" and not problem.state.phases
-    if not (first and network.depth <= 2 and linear_training(problem)):
+    if not (first and network.depth <= 2 and is_linear_training(problem)):
         return None
-    return _solved(problem, small=True)
+    return _solve(problem, small=True)
 
 
-def _solved(problem: Problem, *, small: bool) -> Solution | None:
+def _solve(problem: Problem, *, small: bool) -> Solution | None:
+    """Solve the flow, or return None if that would be too inexact or too costly.
+
+    With `small`, the start counts as balanced because it is small, and its imbalance adds to the
+    solution's error. Otherwise it must be balanced to within the tolerance.
+    """
     settings, task, values = problem.settings, problem.task, problem.state.values
     if not (settings.end and task.modes.rank and np.isfinite(values).all()):
         return None
@@ -272,28 +299,30 @@ def _solved(problem: Problem, *, small: bool) -> Solution | None:
         return None
 
     if small:
-        # What the layers lack of balance never changes, and adds to the rate of each mode's rise.
+        # The layers' distance from balance is conserved, and adds to the rate of each mode's rise.
         first, second = layers
-        lack = first @ first.T - second.T @ second - imbalance * np.eye(len(first))
-        drift = gain * float(np.linalg.norm(lack, 2) * rises.max())
+        unbalanced = first @ first.T - second.T @ second - imbalance * np.eye(len(first))
+        drift = gain * float(np.linalg.norm(unbalanced, 2) * rises.max())
         if drift > SMALL_DRIFT:
             return None
         return BalancedSolution(problem, gain, imbalance, 0, error + drift)
     if defect > _tolerance(problem):
         return None
-    nudge = max(
-        defect, ROUNDINGS * float(np.finfo(settings.train.dtype).eps), DESCENT_NUDGE * error
+    perturbation = max(
+        defect, ROUNDINGS * float(np.finfo(settings.train.dtype).eps), DESCENT_PERTURBATION * error
     )
-    # Random directions are spared the second solution, unless the map is square. Then half of them
-    # lead to a saddle, since balanced layers cannot change the sign of its determinant.
+    # A random balanced start needs no second solution, unless the map is square. Then half of such
+    # starts lead to a saddle, since balanced layers cannot change the sign of its determinant.
+    n_inputs = task.shape.n_inputs if task.shape.n_inputs else task.shape.n_items
     random = settings.network.init == "balanced" and not problem.state.phases
-    random &= (task.shape.n_inputs or task.shape.n_items) != task.shape.n_features
-    return BalancedSolution(problem, gain, imbalance, 0 if random else nudge, error)
+    if random and n_inputs != task.shape.n_features:
+        perturbation = 0
+    return BalancedSolution(problem, gain, imbalance, perturbation, error)
 
 
 @np.errstate(divide="ignore")
 def _rise_times(problem: Problem, layers: list[Array]) -> Array:
-    """About how long each mode that fits takes from its effective start to its goal."""
+    """Estimate the time that each mode which fits takes from its effective start to its goal."""
     task, (u, v) = problem.task, _vectors(problem)
     held = problem.settings.network.capacity(task.modes.rank)
     start = theory.effective_start(layers[0] @ v[:, :held], layers[1].T @ u[:, :held])
@@ -302,7 +331,7 @@ def _rise_times(problem: Problem, layers: list[Array]) -> Array:
 
 
 def _vectors(problem: Problem) -> tuple[Array, Array]:
-    """The modes' u and v in the basis of training."""
+    """Return the modes' u and v in the basis of training."""
     layout, modes = problem.layout, problem.task.modes
     u = np.eye(layout.widths[-1], modes.rank) if layout.rotate_output else modes.u
     v = np.eye(layout.widths[0], modes.rank) if layout.rotate_input else modes.v
@@ -321,15 +350,15 @@ def _input_correlation(task: Task) -> Array:
 
 
 def _common_gain(task: Task) -> float:
-    """The c of Σx = cI, or 0 if there is none."""
+    """Return the c of Σx = cI, or 0 if Σx has no such form."""
     gains = task.frequencies[:, 0]
     if task.table.inputs is not None:
         gains = np.linalg.eigvalsh(_input_correlation(task))
     return float(gains.mean()) if np.ptp(gains) <= EQUAL * gains.max() else 0.0
 
 
-def _nudged(layers: list[Array], size: float) -> tuple[Array, Array]:
-    """Two layers with a fixed random error, relative to each input's and each output's weights."""
+def _perturbed(layers: list[Array], size: float) -> tuple[Array, Array]:
+    """Add a fixed random error to two layers, relative to each input's and output's weights."""
     rng = generator(0, Stream.WEIGHTS)
     first, second = (
         layer + size * np.abs(layer).max(axis, keepdims=True) * rng.standard_normal(layer.shape)
@@ -339,14 +368,17 @@ def _nudged(layers: list[Array], size: float) -> tuple[Array, Array]:
 
 
 def _sketch(flow: BalancedFlow, time: Array) -> Array:
-    """QQᵀ times a fixed unit vector, (time, row). It is free of the hidden layer's rotation."""
+    """Return QQᵀ times a fixed unit vector, (time, row), for the stacked layers Q = [W₁ᵀ; W₂].
+
+    This compares two flows cheaply, whatever the rotation of their hidden layers.
+    """
     first, second = flow.layers(time)
     stack = np.concatenate([first.mT, second], axis=1)
     probe = np.cos(np.arange(stack.shape[1]) ** 2)
     return np.asarray((stack @ (probe @ stack)[..., None])[..., 0] / np.linalg.norm(probe))
 
 
-def _spreading(first: float, end: float, ratio: float) -> Array:
-    """0, and then times from at most `first` to `end` that grow by a ratio."""
+def _geometric_times(first: float, end: float, ratio: float) -> Array:
+    """Return 0, and then times from at most `first` to `end` that grow by `ratio`."""
     count = max(int(np.log(end / first) / np.log(ratio)) + 2, 1)
     return np.append(0, end / ratio ** np.arange(count)[::-1])

@@ -1,4 +1,8 @@
-"""Illusory correlations: predictions that move away from the truth and come back."""
+"""Illusory correlations: predictions that move away from the truth and come back.
+
+`analysis.illusions` predicts them from the closed forms, without training. It shares `THRESHOLD`,
+`largest_first` and `peak_duration` with the measure here.
+"""
 
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
@@ -8,15 +12,20 @@ from typing import Literal, Self
 
 import numpy as np
 
+from semdyn.arrays import Array
+from semdyn.data import Model
+from semdyn.engine.training.settings import Settings
 from semdyn.keys import key
-from semdyn.measures import selection
-from semdyn.measures.measure import Array, Measure, Model, Run, Settings, Variable, with_theory
+from semdyn.measures.core import rises_from_error
+from semdyn.measures.measure import Measure, Variable, known_values, with_theory
 from semdyn.measures.net import Net
-from semdyn.measures.resolution import alone, bends, resolved
-from semdyn.measures.times import seeded_by_error
-from semdyn.measures.twins import SHARP, Twin, over_time, sharp_time, trajectories
+from semdyn.measures.resolution import parts_for_peaks, refine_snapshots, single_outcome
+from semdyn.measures.run import Run
+from semdyn.measures.twins import SHARP, Twin, over_time, time_of_minimum, trajectories
 
-_EACH = ("illusion",)
+# The least size that counts by default, as a share of the table's largest absolute entry.
+THRESHOLD = 0.05
+_PER_ILLUSION = ("illusion",)
 _TRAITS = ("illusion_size", "illusion_prediction", "illusion_time", "illusion_duration")
 
 
@@ -31,19 +40,19 @@ class Illusions(Measure):
     variables = {
         **with_theory("illusion_count", (), "number of pairs with an illusion"),
         **with_theory("largest_illusion", (), "size of the largest illusion"),
-        "illusion_item": Variable(_EACH, "position of the illusion's item"),
-        "illusion_feature": Variable(_EACH, "position of the illusion's feature"),
-        **with_theory("illusion_size", _EACH, "size of the illusion"),
-        **with_theory("illusion_prediction", _EACH, "prediction at the illusion's peak"),
-        **with_theory("illusion_time", _EACH, "time of the illusion's peak", "tau"),
+        "illusion_item": Variable(_PER_ILLUSION, "position of the illusion's item"),
+        "illusion_feature": Variable(_PER_ILLUSION, "position of the illusion's feature"),
+        **with_theory("illusion_size", _PER_ILLUSION, "size of the illusion"),
+        **with_theory("illusion_prediction", _PER_ILLUSION, "prediction at the illusion's peak"),
+        **with_theory("illusion_time", _PER_ILLUSION, "time of the illusion's peak", "tau"),
         **with_theory(
-            "illusion_duration", _EACH, "duration of the illusion at half its size", "tau"
+            "illusion_duration", _PER_ILLUSION, "duration of the illusion at half its size", "tau"
         ),
     }
 
     strongest: int = key(8, "How many illusions to describe, largest first.", ge=1, le=10_000)
     threshold: float = key(
-        0.05, "Least size that counts, as a share of the table's largest absolute entry.", gt=0
+        THRESHOLD, "Least size that counts, as a share of the table's largest absolute entry.", gt=0
     )
 
     ignore_offset: bool | Literal["auto"] = key(
@@ -53,40 +62,36 @@ class Illusions(Measure):
     )
 
     def settle(self, model: Model, settings: Settings, folder: Path) -> Self:
-        # Sigmoid outputs always have an offset. Saying so keeps them apart from stored results
-        # that counted it.
-        sure = self.ignore_offset == "auto" and settings.network.output_activation == "sigmoid"
-        return replace(self, ignore_offset=True) if sure else self
+        # Sigmoid outputs always have an offset. Setting the option gives their runs another id than
+        # stored ones that counted the offset.
+        if self.ignore_offset == "auto" and settings.network.output_activation == "sigmoid":
+            return replace(self, ignore_offset=True)
+        return self
 
     def sizes(self, model: Model, settings: Settings) -> dict[str, int]:
         return {"illusion": self.strongest}
 
     def measure(self, run: Run) -> dict[str, Array]:
-        truth, known = run.table.values, ~np.isnan(selection.truth(run.table))
+        truth, known = run.table.values, ~np.isnan(known_values(run.table))
         unit = np.abs(truth).max()
 
-        def coarse(run: Run) -> Array:
-            return bends(run.time, _each_snapshot(map(run.at, run.pieces())), unit)
+        def parts_needed(run: Run) -> Array:
+            return parts_for_peaks(run.time, _each_snapshot(map(run.at, run.chunks())), unit)
 
-        run, whole = resolved(run, coarse)
-        if not whole:
+        run, resolved_all = refine_snapshots(run, parts_needed)
+        if not resolved_all:
             return {}
         twin = Twin.of(run)
+        # These three are keyed by the variables' suffix, for the trained network and for its twin.
         errors = {"": 0.0, "_theory": twin.error if twin else 0.0}
-        begins = dict.fromkeys(("", "_theory"), np.zeros(truth.T.shape, dtype=int))
-        own_start = run.problem.phase.own_start is not None
-        ignored = not own_start if self.ignore_offset == "auto" else self.ignore_offset
-        if ignored and not run.problem.state.phases:
-            for end, nets in trajectories(run).items():
-                begins[end] = _offset_shed(nets, truth.T, self.threshold * unit)
+        begins = self._first_snapshots(run, unit)
         sizes = {
-            end: known * _sizes(nets, truth.T, begins[end]).T / unit
-            for end, nets in trajectories(run).items()
+            suffix: known * _sizes(nets, truth.T, begins[suffix]).T / unit
+            for suffix, nets in trajectories(run).items()
         }
-        found = np.flatnonzero(sizes[""] >= self.threshold)
-        # Rounded, so that pairs which are equal by symmetry come in the table's order.
-        order = np.argsort(-sizes[""].flat[found].round(9), kind="stable")[: self.strongest]
-        items, features = np.unravel_index(found[order], truth.shape)
+        items, features = np.nonzero(sizes[""] >= self.threshold)
+        order = largest_first(sizes[""][items, features], items, features)[: self.strongest]
+        items, features = items[order], features[order]
 
         values = {"illusion_item": items + 1.0, "illusion_feature": features + 1.0}
         for suffix, traces in over_time(run, lambda net: net.entries(features, items)).items():
@@ -97,11 +102,12 @@ class Illusions(Measure):
             ]
             for name, column in zip(_TRAITS, np.reshape(traits, (-1, len(_TRAITS))).T, strict=True):
                 values[name + suffix] = column
-        if seeded_by_error([run.problem], alone(run), np.array(twin is None)).any():
+        if rises_from_error([run.problem], single_outcome(run), np.array(twin is None)).any():
             for name in ("illusion_time", "illusion_duration"):
                 values[name] = np.full(len(items), np.nan)
-        spare = np.full(self.strongest - len(items), np.nan)
-        values = {name: np.append(value, spare) for name, value in values.items()}
+        padding = np.full(self.strongest - len(items), np.nan)
+        values = {name: np.append(value, padding) for name, value in values.items()}
+
         for suffix, size in sizes.items():
             count = np.sum(size >= self.threshold)
             doubtful = np.sum(np.abs(size - self.threshold) < errors[suffix] / 10)
@@ -109,16 +115,52 @@ class Illusions(Measure):
             values[f"largest_illusion{suffix}"] = size.max() * unit
         return values
 
+    def _first_snapshots(self, run: Run, unit: float) -> dict[str, Array]:
+        """Return the snapshot from which each pair counts, (feature, item), by suffix."""
+        truth = run.table.values.T
+        ignored = self.ignore_offset
+        if ignored == "auto":
+            ignored = run.problem.phase.own_start is None
+        if not ignored or run.problem.state.phases:
+            return dict.fromkeys(("", "_theory"), np.zeros(truth.shape, dtype=int))
+        return {
+            suffix: _offset_ends(nets, truth, self.threshold * unit)
+            for suffix, nets in trajectories(run).items()
+        }
+
+
+def largest_first(sizes: Array, items: Array, features: Array) -> Array:
+    """Return the order of some illusions, by their sizes as shares of the table's largest entry.
+
+    The sizes are rounded, so that pairs which are equal by symmetry come in the table's order.
+    """
+    return np.lexsort((features, items, -sizes.round(9)))
+
+
+def peak_duration(time: Array, curve: Array, peak: int, size: float) -> float:
+    """Return how long a curve stays within half of `size` below its value at the index `peak`.
+
+    This is NaN if the curve does not fall that far on both sides.
+    """
+    height = curve - (curve[peak] - size / 2)
+    below = np.flatnonzero(height < 0)
+    if not len(below) or not below[0] < peak < below[-1]:
+        return np.nan
+    before, after = below[below < peak][-1], below[below > peak][0]
+    rise, fall = [before, before + 1], [after, after - 1]
+    return float(np.interp(0, height[fall], time[fall]) - np.interp(0, height[rise], time[rise]))
+
 
 def _each_snapshot(nets: Iterable[Net]) -> Iterator[Array]:
     return chain.from_iterable(net.predictions for net in nets)
 
 
-def _offset_shed(nets: Iterable[Net], truth: Array, least: float) -> Array:
-    """The snapshot from which each pair, (feature, item), owes nothing to its start.
+def _offset_ends(nets: Iterable[Net], truth: Array, least: float) -> Array:
+    """Return the snapshot from which each pair, (feature, item), owes nothing to its start.
 
-    A start of at least `least` on the truth's side of 0 is right by luck, as a sigmoid's ½ is. That
-    is over when the prediction reaches 0, or at its lowest before it first recovers by `least`.
+    A prediction that starts at least `least` from 0, on the truth's side, is right by luck, as a
+    sigmoid's ½ is. Losing that offset is no illusion. The fall is over when the prediction reaches
+    0, or at its lowest point before it first recovers by `least`.
     """
     side, snapshots = np.sign(truth), _each_snapshot(nets)
     lowest = side * next(snapshots)
@@ -134,10 +176,15 @@ def _offset_shed(nets: Iterable[Net], truth: Array, least: float) -> Array:
 
 
 def _sizes(nets: Iterable[Net], truth: Array, begins: Array) -> Array:
-    """Every pair's illusion from a snapshot on, (feature, item), in one pass without a history."""
+    """Return the size of every pair's illusion from the snapshot `begins` on, (feature, item).
+
+    The size is the most by which the absolute error rises and then falls again. The predictions at
+    all snapshots may not fit in memory, so this takes one pass and keeps three running values for
+    each pair: the least error so far, the largest error since then, and the size so far.
+    """
     truth = np.ascontiguousarray(truth)
-    low = np.full(truth.shape, np.inf)  # the least error so far
-    high, size = np.zeros(truth.shape), np.zeros(truth.shape)  # `high`: the most since then
+    low = np.full(truth.shape, np.inf)
+    high, size = np.zeros(truth.shape), np.zeros(truth.shape)
     was_above, latest = None, begins.max()
     for snapshot, predictions in enumerate(_each_snapshot(nets)):
         error = predictions - truth
@@ -157,7 +204,7 @@ def _sizes(nets: Iterable[Net], truth: Array, begins: Array) -> Array:
 
 
 def _traits(time: Array, trace: Array, truth: float, error: float) -> tuple[float, ...]:
-    """`_TRAITS` of one pair's predictions over time. Those that an error could upset are NaN."""
+    """Return `_TRAITS` of one pair's predictions. Those that `error` could upset are NaN."""
     errors = np.stack([trace - truth, truth - trace])  # too high, and too low
     before = np.minimum.accumulate(errors, axis=1)
     after = np.minimum.accumulate(errors[:, ::-1], axis=1)[:, ::-1]
@@ -167,11 +214,5 @@ def _traits(time: Array, trace: Array, truth: float, error: float) -> tuple[floa
     # A small peak is lost in the error, and one on the other side may be the larger.
     if size <= 5 * error or (error and size - excess[1 - side].max() <= error):
         return max(size, 0), np.nan, np.nan, np.nan
-    height = errors[side] - (errors[side, peak] - size / 2)
-    outside = np.flatnonzero(height < 0)
-    first, last = outside[outside < peak][-1], outside[outside > peak][0]
-    begin, end = (
-        np.interp(0, height[ends], time[ends]) for ends in ([first, first + 1], [last, last - 1])
-    )
-    when = sharp_time(time, -excess[side, :, None], error / 10)[0] if error else time[peak]
-    return size, trace[peak], when, end - begin
+    when = time_of_minimum(time, -excess[side, :, None], error / 10)[0] if error else time[peak]
+    return size, trace[peak], when, peak_duration(time, errors[side], int(peak), size)

@@ -8,13 +8,16 @@ from typing import Self
 
 import numpy as np
 
+from semdyn.arrays import Array
+from semdyn.data import Model
 from semdyn.data.modes import RESOLUTION
 from semdyn.engine.dynamics.network import backward, forward
 from semdyn.engine.dynamics.ops import NUMPY
+from semdyn.engine.training.settings import Settings
 from semdyn.keys import key
-from semdyn.measures.measure import Array, Measure, Model, Run, Settings, with_theory
+from semdyn.measures.measure import Measure, check_indices, find_indices, with_theory
 from semdyn.measures.net import Net
-from semdyn.measures.selection import check, find
+from semdyn.measures.run import Run
 from semdyn.measures.twins import ExactTwin, Twin
 
 # Descent has reached its fixed point when the error is this share of the target.
@@ -22,7 +25,7 @@ SETTLED = 1e-12
 MAX_STEPS = 2000
 # The longest step in front of a unit that saturates, which keeps descent close to the flow.
 STRIDE = 0.02
-# A projection's twin needs a taught vector this many times as long as the twin's error in it.
+# A projection has a twin only if the taught vector is this many times as long as the twin's error.
 CLEAR = 10
 
 
@@ -52,19 +55,19 @@ class Induction(Measure):
         return settings.network.depth > 1
 
     def settle(self, model: Model, settings: Settings, folder: Path) -> Self:
-        check(model, "item", [self.item])
-        check(model, "feature", [self.feature])
+        check_indices(model, "item", [self.item])
+        check_indices(model, "feature", [self.feature])
         return self
 
     @np.errstate(divide="ignore", invalid="ignore")
     def measure(self, run: Run) -> dict[str, Array]:
-        (item,) = find(run.table, "item", [self.item])
-        (feature,) = find(run.table, "feature", [self.feature])
-        pieces = [
+        (item,) = find_indices(run.table, "item", [self.item])
+        (feature,) = find_indices(run.table, "feature", [self.feature])
+        chunks = [
             (_new_feature(net, item, self.target), _new_item(net, feature, self.target))
-            for net in map(run.at, run.pieces())
+            for net in map(run.at, run.chunks())
         ]
-        over_items, over_features = map(np.concatenate, zip(*pieces, strict=True))
+        over_items, over_features = map(np.concatenate, zip(*chunks, strict=True))
         values = {"new_feature_projection": over_items, "new_item_projection": over_features}
         twin = Twin.of(run)
         # Ratios show the directions of a random start, of which a decoupled twin knows nothing.
@@ -82,9 +85,11 @@ def _descend(
     possible: Array,
     stride: float = np.inf,
 ) -> Array:
-    """Gradient descent on ½(target − output)². NaN at snapshots where it finds no fixed point.
+    """Run gradient descent on ½(target − output)², at all snapshots at once.
 
-    `respond` gives the output, (snapshot, 1, 1), and its gradient, for (snapshot, unit, 1) weights.
+    `respond` takes (snapshot, unit, 1) weights, and gives the output, (snapshot, 1, 1), and its
+    gradient. The result is the weights at the fixed point. It is NaN at snapshots where the target
+    is not `possible`, or descent does not reach it.
     """
     weights = start.copy()
     for _ in range(MAX_STEPS):
@@ -94,37 +99,39 @@ def _descend(
         moving = possible & ~settled & (slope > 0)
         if not moving.any():
             break
-        # Half the inverse curvature as the rate, so that tiny early weights take no longer.
+        # The rate is half the inverse curvature, so that tiny early weights take no longer.
         step = np.clip(error / (2 * slope), -stride, stride)
         weights += np.where(moving, step * (gradient / slope), 0)
     return np.where(settled & possible, weights, np.nan)
 
 
-def _represented(vectors: Array, index: int) -> Array:
-    """Whether a row of (snapshot, row, unit) vectors is more than rounding, (snapshot, 1, 1)."""
+def _is_represented(vectors: Array, index: int) -> Array:
+    """Return whether one row of (snapshot, row, unit) exceeds rounding, (snapshot, 1, 1)."""
     sizes = np.abs(vectors).max(axis=2, keepdims=True)
     return np.asarray(sizes[:, [index]] > RESOLUTION * sizes.max(axis=1, keepdims=True))
 
 
 def _new_feature(net: Net, item: int, target: float) -> Array:
-    """A new linear output unit reads the last hidden layer. Returns (snapshot, item)."""
+    """Train a new linear output unit on one item. Returns its output, (snapshot, item)."""
     hidden = net.activities[-1].mT
     taught = hidden[:, [item]]
     weights = _descend(
         lambda weights: (taught @ weights, taught.mT),
         np.zeros_like(taught.mT),
         target,
-        _represented(hidden, item),
+        _is_represented(hidden, item),
     )
     return np.asarray(hidden @ weights)[..., 0]
 
 
 def _new_item(net: Net, feature: int, target: float) -> Array:
-    """A new input unit drives the first hidden layer. Returns (snapshot, feature)."""
+    """Train a new input unit on one feature. Returns the outputs it causes, (snapshot, feature)."""
     inner, outer = net.functions[0], net.functions[-1]
     layers, units = net.layers[1:], net.layers[0].shape[1]
-    layers[0] = layers[0][..., :units]  # it has no context
-    biases = net.biases or [np.zeros((1, layer.shape[1], 1)) for layer in net.layers]
+    layers[0] = layers[0][..., :units]  # the new item has no context
+    biases = net.biases
+    if not biases:
+        biases = [np.zeros((1, layer.shape[1], 1)) for layer in net.layers]
     row, offset = layers[-1][:, [feature]], biases[-1][:, [feature]]
 
     def respond(weights: Array) -> tuple[Array, Array]:
@@ -138,7 +145,7 @@ def _new_item(net: Net, feature: int, target: float) -> Array:
         slope = outer.backward(NUMPY, np.ones_like(output), drive, output)
         return output, backward(NUMPY, net.functions, taught, seen, slope)[0]
 
-    possible = _represented(layers[-1], feature) & (not outer.limits or target < outer.limits[1])
+    possible = _is_represented(layers[-1], feature) & (not outer.limits or target < outer.limits[1])
     if inner.limits:  # saves the steps towards a target that saturated units cannot reach
         ends = np.stack([row * end for end in inner.limits])
         least, most = (
@@ -152,24 +159,28 @@ def _new_item(net: Net, feature: int, target: float) -> Array:
 
 
 def _closed_forms(twin: Twin, item: int, feature: int) -> tuple[Array, Array]:
-    """hⱼᵀhᵢ/‖hᵢ‖², for items' last hidden activities and features' weights from the first layer."""
+    """Return the twin's projections hⱼᵀhᵢ/‖hᵢ‖², over items and over features.
+
+    An item's h is its activity in the last hidden layer. A feature's h is its weights from the
+    first hidden layer.
+    """
     run, floor = twin.run, CLEAR * twin.error
-    pieces = [
+    chunks = [
         (
             _projection(net.activities[-1].mT, item, floor),
             _projection(reduce(np.matmul, net.layers[:0:-1]), feature, floor),
         )
-        for net in map(twin.at, run.pieces())
+        for net in map(twin.at, run.chunks())
     ]
-    items, features = map(np.concatenate, zip(*pieces, strict=True))
+    items, features = map(np.concatenate, zip(*chunks, strict=True))
     return items, features
 
 
 def _projection(vectors: Array, taught: int, floor: float) -> Array:
-    """Of (snapshot, row, unit) vectors. NaN while the taught one is short beside the others."""
+    """Project (snapshot, row, unit) vectors on the taught one; NaN while that is too short."""
     overlaps = (vectors @ vectors[:, taught, :, None])[..., 0]
     own = overlaps[:, [taught]]
-    known = _represented(vectors, taught)[..., 0] & (
+    known = _is_represented(vectors, taught)[..., 0] & (
         own > floor**2 * np.sum(vectors**2, axis=2).max(axis=1, keepdims=True)
     )
     return np.where(known, overlaps / own, np.nan)

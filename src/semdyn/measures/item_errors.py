@@ -5,11 +5,15 @@ from collections.abc import Iterable
 import numpy as np
 
 from semdyn import theory
-from semdyn.measures.measure import Array, Measure, Model, Run, Settings, Variable, with_theory
+from semdyn.arrays import Array
+from semdyn.data import Model
+from semdyn.engine.training.settings import Settings
+from semdyn.measures.measure import Measure, Variable, with_theory
 from semdyn.measures.net import Net
-from semdyn.measures.twins import DecoupledTwin, Twin, sharp_time, trajectories
+from semdyn.measures.run import Run
+from semdyn.measures.twins import DecoupledTwin, Twin, time_of_minimum, trajectories
 
-# Between two times at which a twin's least test loss is sought.
+# The ratio of successive times on the grid on which a twin's least test loss is sought.
 RATIO = 1.1
 
 
@@ -35,7 +39,8 @@ class Errors(Measure):
     def measure(self, run: Run) -> dict[str, Array]:
         table, members, values = run.table, run.table.group_members(), {}
         for suffix, nets in trajectories(run).items():
-            errors = values[f"item_error{suffix}"] = _errors(nets, table.values, table.observed)
+            errors = _errors(nets, table.values, table.observed)
+            values[f"item_error{suffix}"] = errors
             if members:
                 means = [errors[:, items].mean(axis=1) for items in members.values()]
                 values[f"group_error{suffix}"] = np.stack(means, axis=1)
@@ -63,20 +68,23 @@ class Generalisation(Measure):
         return model.tested
 
     def measure(self, run: Run) -> dict[str, Array]:
-        if (test := run.table.test_values) is None:  # a user's model may give none for this seed
+        test = run.table.test_values
+        if test is None:  # a user's model may give none for this seed
             return {}
         assert run.outcome.least_test_loss is not None
         least, time = run.outcome.least_test_loss[run.row]
-        loss = _errors(map(run.at, run.pieces()), test, ~np.isnan(test)).sum(axis=1)
+        loss = _errors(map(run.at, run.chunks()), test, ~np.isnan(test)).sum(axis=1)
         least = min(least, loss.min())  # a snapshot may be lower by rounding
         values = {"test_loss": loss, "least_test_loss": least, "t_least_test_loss": time}
-        if run.table.observed is None and (twin := Twin.of(run)):
-            values |= _test_twins(twin, test)
+        if run.table.observed is None:
+            twin = Twin.of(run)
+            if twin:
+                values |= _test_twins(twin, test)
         return values
 
 
 def _test_twins(twin: Twin, test: Array) -> dict[str, Array]:
-    """The twin's test loss at the snapshots, and its least at any time."""
+    """Return the twin's test loss at the snapshots, and its minimum over all times."""
     from scipy.optimize import minimize_scalar
 
     run, tested = twin.run, ~np.isnan(test)
@@ -85,7 +93,7 @@ def _test_twins(twin: Twin, test: Array) -> dict[str, Array]:
         if isinstance(twin, DecoupledTwin) and run.table.inputs is None and tested.all():
             strength = run.strength_theory(time)[:, : run.capacity]
             return theory.teacher_loss(twin.v, strength, twin.u, test)
-        nets = (twin.when(time[piece]) for piece in run.pieces(len(time)))
+        nets = (twin.at_times(time[chunk]) for chunk in run.chunks(len(time)))
         return np.asarray(_errors(nets, test, tested).sum(axis=1))
 
     # Where snapshots are further apart than a transition is long, the search looks in between.
@@ -105,12 +113,14 @@ def _test_twins(twin: Twin, test: Array) -> dict[str, Array]:
     return {
         "test_loss_theory": at_snapshots,
         "least_test_loss_theory": loss.min(),
-        "t_least_test_loss_theory": sharp_time(time, loss[:, None], twin.error * loss.max())[0],
+        "t_least_test_loss_theory": time_of_minimum(time, loss[:, None], twin.error * loss.max())[
+            0
+        ],
     }
 
 
 def _errors(nets: Iterable[Net], truth: Array, counted: Array | None) -> Array:
-    """½ the squared error, summed over each item's `counted` entries, (snapshot, item)."""
+    """Return half the squared error over each item's `counted` entries, (snapshot, item)."""
     where = True if counted is None else counted.T
     squares = ((net.predictions - truth.T) ** 2 for net in nets)
     return np.concatenate([part.sum(axis=1, where=where) / 2 for part in squares])

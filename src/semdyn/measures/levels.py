@@ -4,21 +4,23 @@ from collections.abc import Callable, Iterable
 
 import numpy as np
 
+from semdyn.arrays import Array
 from semdyn.data import Layered, Model, Table
 from semdyn.data.modes import RESOLUTION
-from semdyn.measures.measure import Array, Measure, Run, Settings, with_theory
+from semdyn.engine.training.settings import Settings
+from semdyn.measures.core import rises_from_error
+from semdyn.measures.measure import Measure, known_values, with_theory
 from semdyn.measures.net import Net
-from semdyn.measures.resolution import PARTS, alone, resolved
-from semdyn.measures.selection import truth
-from semdyn.measures.times import seeded_by_error
+from semdyn.measures.resolution import PARTS, refine_snapshots, single_outcome
+from semdyn.measures.run import Run
 from semdyn.measures.twins import SHARP, Twin
 
-# The twin's crossing is bracketed this many times over, on this many points.
+# The bracket around a twin's crossing is narrowed so many times, each on a grid of so many points.
 ROUNDS, POINTS = 4, 17
-# Two snapshots place a crossing if they lie at most this share of their time apart; or if the
+# Two snapshots locate a crossing if they lie at most this share of their time apart; or if the
 # logit's slope between them is within this share of that on either side.
 SPAN, STRAIGHT = 0.005, 0.1
-# A share this close to nothing or to all is outside the transition.
+# A share this close to 0 or to 1 is outside the transition.
 EDGE = 1e-3
 
 
@@ -48,11 +50,14 @@ class Levels(Measure):
 
     def measure(self, run: Run) -> dict[str, Array]:
         table, own = run.table, _own_levels(run.model)
-        if np.isnan(truth(table)).any():  # a blank would pass for a feature that its item lacks
+        if np.isnan(
+            known_values(table)
+        ).any():  # a blank would pass for a feature that its item lacks
             return {}
-        bases = _analyzers(run, (own or table).level_analyzers())
+        bases = _analyzers(run, (own if own else table).level_analyzers())
         counts = np.array([basis.shape[1] for basis in bases])
-        # (analyzer, level). A level of groups that splits nothing has no analyzer.
+        # Averages over each level's analyzers, (analyzer, level). A level of groups that splits
+        # nothing has none.
         mean = np.repeat(np.eye(len(counts)) / np.maximum(counts, 1), counts, axis=0)
         probe, mixed = _probe(run, np.hstack(bases), mean)
         response = table.values.T @ probe
@@ -62,32 +67,34 @@ class Levels(Measure):
         weights = np.nan_to_num(mean / goal)
 
         def strength(nets: Iterable[Net]) -> Array:
-            paired = np.concatenate([net.paired(response, probe) for net in nets])
+            paired = np.concatenate([net.project_diagonal(response, probe) for net in nets])
             return np.asarray(paired @ weights)
 
         def learned(run: Run) -> Array:
-            return np.asarray(strength(map(run.at, run.pieces())) / goal)
+            return np.asarray(strength(map(run.at, run.chunks())) / goal)
 
-        values = {"level_strength": strength(map(run.at, run.pieces()))}
-        if table.observed is not None:  # training need not reach what held-out entries add
+        values = {"level_strength": strength(map(run.at, run.chunks()))}
+        if table.observed is not None:  # held-out entries add to the goal, but are not trained
             return values
         spectrum = np.sqrt(np.sum((table.values.T @ mixed) ** 2, axis=0) @ mean)
         values["level_singular_value"] = spectrum * present
         if own:
             values["level_singular_value_theory"] = own.level_spectrum()
-        fine, placed = resolved(run, lambda run: _coarse(run.time, learned(run)))
+        fine, resolved_all = refine_snapshots(
+            run, lambda run: _parts_for_crossings(run.time, learned(run))
+        )
         shares, twin = learned(fine), Twin.of(run)
         falls = shares[0] > 1 + run.settings.record.cutoff  # and so has no rise to time
-        times = np.where(placed & ~falls, _half_time(fine.time[:, None], shares), np.nan)
+        times = np.where(resolved_all & ~falls, _half_time(fine.time[:, None], shares), np.nan)
         unproven = np.full((1, run.settings.modes), twin is None)
-        if seeded_by_error([run.problem], alone(run), unproven).any():
+        if rises_from_error([run.problem], single_outcome(run), unproven).any():
             times[shares.min(axis=0) < 0] = np.nan
         values["level_t_half"] = times
 
         if twin:
 
             def exact(time: Array) -> Array:
-                return strength(twin.when(time[piece]) for piece in run.pieces(len(time)))
+                return strength(twin.at_times(time[chunk]) for chunk in run.chunks(len(time)))
 
             values["level_strength_theory"] = exact(run.time)
             times = _half_time_theory(fine.time, lambda time: exact(time) / goal, twin.error)
@@ -96,25 +103,25 @@ class Levels(Measure):
 
 
 def _own_levels(model: Model) -> Layered | None:
-    """The model, if the levels are its own and not those of a file of groups."""
+    """Return the model if it defines the levels itself, and None if they come from groups."""
     return model if isinstance(model, Layered) and not model.groups else None
 
 
-def _made_inputs(model: Model) -> bool:
-    """Whether the inputs are made from the table's values, one for each item."""
+def _has_derived_inputs(model: Model) -> bool:
+    """Return whether the inputs are derived from the table's values, one for each item."""
     return model.autoassociate or bool(model.input_correlation)
 
 
 def _analyzers(run: Run, bases: list[Array]) -> list[Array]:
-    """Each level's analyzers, (row, analyzer), among the rows that are shown.
+    """Restrict each level's analyzers, (row, analyzer), to the rows that are shown.
 
     Where several rows ask about one item, each in another relation, an analyzer sums over them, and
-    has no part in a contrast between relations.
+    is orthogonal to the contrasts between relations.
     """
     table, shown = run.table, run.problem.task.frequencies > 0
     rows = len(table.values)
     items, relations = np.arange(rows), np.empty((rows, 0))
-    if table.inputs is not None and not _made_inputs(run.model):
+    if table.inputs is not None and not _has_derived_inputs(run.model):
         items, relations = _items_and_relations(table)
     n_items = items.max() + 1
     if n_items == rows and shown.all():
@@ -130,10 +137,11 @@ def _analyzers(run: Run, bases: list[Array]) -> list[Array]:
 
 
 def _items_and_relations(table: Table) -> tuple[Array, Array]:
-    """The number of each row's item, and the (row, k) inputs that say what is asked about it.
+    """Return the index of each row's item, and the (row, k) inputs that give its relation.
 
-    The relation is the context. Without one it is the inputs that cut across the finest groups, if
-    the others, which stay within one group each, give every row something.
+    The relation is what a row asks about its item, and is normally the context. Without a context
+    it is the inputs that cut across the finest groups. That needs the other inputs, which stay
+    within one group each, to give every row some input.
     """
     inputs = np.asarray(table.inputs)
     labels = table.groups[-1] if table.groups else [""] * len(inputs)
@@ -146,19 +154,20 @@ def _items_and_relations(table: Table) -> tuple[Array, Array]:
 
 
 def _span(vectors: Array, taken: Array) -> Array:
-    """An orthonormal basis of what some columns have beyond an orthonormal basis."""
+    """Return an orthonormal basis of the part of `vectors` that is orthogonal to `taken`."""
     u, s, _ = np.linalg.svd(vectors - taken @ (taken.T @ vectors), full_matrices=False)
     return np.asarray(u[:, s > RESOLUTION * np.linalg.norm(vectors)])
 
 
 def _probe(run: Run, analyzers: Array, mean: Array) -> tuple[Array, Array]:
-    """Weights on the items for each analyzer: to read the predictions, and to read Σyx.
+    """Return each analyzer's weights on the items: to read the predictions, and to read Σyx.
 
-    Both are the analyzer, unless the inputs are made from the table. Then the first adds the inputs
-    up to a unit vector, on average over a level, and the second is each input's share in that.
+    Both are the analyzer itself, unless the inputs are derived from the table. Then the first
+    combines the inputs into a unit vector, on average over a level, and the second is each input's
+    projection on that vector.
     """
     inputs = run.table.inputs
-    if inputs is None or not _made_inputs(run.model):
+    if inputs is None or not _has_derived_inputs(run.model):
         return analyzers, analyzers
     if run.model.input_correlation:
         return np.linalg.solve(inputs.T, analyzers), inputs @ analyzers
@@ -167,8 +176,8 @@ def _probe(run: Run, analyzers: Array, mean: Array) -> tuple[Array, Array]:
     return probe, inputs @ (inputs.T @ probe)
 
 
-def _first_rise(learned: Array) -> Array:
-    """The first row at which each column of shares has reached ½; -1 if it never does."""
+def _first_half(learned: Array) -> Array:
+    """Return the first row at which each column has reached ½, or -1 if it never does."""
     reached = learned >= 0.5
     return np.where(reached.any(axis=0), reached.argmax(axis=0), -1)
 
@@ -178,14 +187,16 @@ def _logit(shares: Array) -> Array:
     return np.asarray(np.log(shares) - np.log1p(-shares))
 
 
-def _coarse(time: Array, learned: Array) -> Array:
-    """The parts that each interval needs to place the crossings."""
-    after, parts = _first_rise(learned), np.ones(len(time) - 1)
+def _parts_for_crossings(time: Array, learned: Array) -> Array:
+    """Return the parts that each interval needs to locate the levels' crossings of ½."""
+    after, parts = _first_half(learned), np.ones(len(time) - 1)
     for level in np.flatnonzero(after > 0):
         at = after[level]
         near = slice(max(at - 2, 0), at + 2)
         steps, gains = np.diff(time[near]), np.diff(_logit(learned[near, level]))
-        straight = len(steps) == 3 and np.allclose(gains, gains[1] / steps[1] * steps, STRAIGHT, 0)
+        straight = len(steps) == 3 and np.allclose(
+            gains, gains[1] / steps[1] * steps, rtol=STRAIGHT, atol=0
+        )
         if not straight and time[at] - time[at - 1] > SPAN * time[at]:
             parts[at - 1] = PARTS
     return parts
@@ -193,8 +204,11 @@ def _coarse(time: Array, learned: Array) -> Array:
 
 @np.errstate(divide="ignore", invalid="ignore")
 def _half_time(time: Array, learned: Array) -> Array:
-    """Interpolates the logit, along which the sigmoid of Eq. 6 is straight."""
-    after = _first_rise(learned)
+    """Return when each column of the shares `learned` first reaches ½.
+
+    This interpolates the logit, along which the sigmoid of Eq. 6 is straight.
+    """
+    after = _first_half(learned)
     rows, columns = np.maximum([after - 1, after], 0), np.arange(len(after))
     early, late = np.broadcast_to(time, learned.shape)[rows, columns]
     below, above = _logit(learned[rows, columns])
@@ -203,9 +217,10 @@ def _half_time(time: Array, learned: Array) -> Array:
 
 
 def _half_time_theory(time: Array, learned: Callable[[Array], Array], error: float) -> Array:
-    """The same for a function from times to the (time, level) shares that are learned.
+    """Return when a twin's levels reach ½, by narrowing a bracket around each crossing.
 
-    It is NaN where the share lingers so near ½ that the twin's error could move the time.
+    `learned` gives the (time, level) shares at any times. The result is NaN where a share stays so
+    near ½ that the twin's error could move the time.
     """
 
     def each(times: Array) -> Array:
@@ -213,9 +228,9 @@ def _half_time_theory(time: Array, learned: Callable[[Array], Array], error: flo
         return np.diagonal(everywhere, axis1=1, axis2=2)
 
     times, shares = time[:, None], learned(time)
-    rises = _first_rise(shares) >= 0
+    rises = _first_half(shares) >= 0
     for _ in range(ROUNDS):
-        after = np.maximum(_first_rise(shares), 0)
+        after = np.maximum(_first_half(shares), 0)
         rows, columns = np.maximum([after - 1, after], 0), np.arange(len(after))
         early, late = np.broadcast_to(times, shares.shape)[rows, columns]
         times = np.linspace(early, late, POINTS)

@@ -1,14 +1,17 @@
-"""What a measure offers to the rest. Measures import their methods' types from here too."""
+"""The base class of all measures, their variables, and the look-up of items and features."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import TYPE_CHECKING, ClassVar, Self
+from typing import TYPE_CHECKING, ClassVar, Literal, Self
 
-from semdyn.arrays import Array
-from semdyn.data import Model
+import numpy as np
+
+from semdyn.arrays import Array, Stream, generator
+from semdyn.data import Model, Table
 from semdyn.engine.training.settings import Settings
+from semdyn.errors import InputError, suggest
 from semdyn.keys import key
 from semdyn.measures.run import Run
 
@@ -16,17 +19,22 @@ if TYPE_CHECKING:
     import xarray as xr
 
 Dims = tuple[str, ...]
+Axis = Literal["item", "feature"]
+POSITION = {"item": 0, "feature": 1}  # of each axis in a table's shape
 
 
 @dataclass(frozen=True)
 class Variable:
-    """The declaration of a float64 result of each run.
+    """The declaration of one float64 result of each run.
 
     Args:
         dims: Its dimensions within a run. All but `snapshot` are positions from 1.
         long_name, units: Its attributes in a dataset. A name that begins with "position of" marks
             an identifier, which is never averaged over seeds.
         bulky: Whether it is too large for the summary.
+
+    Attributes:
+        in_summary: Whether the summary holds it.
 
     Example:
         >>> t_peak = Variable(("mode",), "time of the peak", "tau")
@@ -39,12 +47,12 @@ class Variable:
 
     @property
     def in_summary(self) -> bool:
-        """Whether the summary holds it. Time series and bulky ones are read as trajectories."""
+        """Whether the summary holds it. Time series and bulky variables go to the trajectories."""
         return not (self.bulky or "snapshot" in self.dims)
 
 
 def with_theory(name: str, dims: Dims, what: str, units: str = "1") -> dict[str, Variable]:
-    """A variable and its closed-form twin."""
+    """Declare a variable and its twin, `<name>_theory`."""
     twin = Variable(dims, f"{what}, theory", units)
     return {name: Variable(dims, what, units), f"{name}_theory": twin}
 
@@ -55,64 +63,80 @@ class Measure(ABC):
 
     A subclass with options is a frozen dataclass whose fields are made with `key`.
 
+    Attributes:
+        name: The name by which `record.extra` asks for the measure.
+        version: Raise it when the same run would be measured differently. Stored runs are then
+            measured again.
+        variables: The declaration of each result.
+        occasional: Further results, which only some runs or `across_seeds` give. A summary lacks
+            them until then, where it would have NaN for one of `variables`.
+        needs: Completes "it needs …" in the error for a measure that applies to no point.
+
+    Methods:
+        measure(run): Return the variables of one run.
+        applies(model, settings): Return whether the measure has a meaning at a point.
+        settle(model, settings, folder): Check the options while the sweep is planned.
+        sizes(model, settings): Return the lengths of the measure's own dimensions.
+        labels(run): Return the names along those dimensions.
+        describe(name, value): Return the declaration of a result.
+        across_seeds(summary): Return variables that compare the runs of a point.
+
     Example:
         >>> class Rank(Measure):
-        ...     name, variables = "rank", {"rank": Variable((), "rank of the predictions")}
+        ...     name = "rank"
+        ...     variables = {"rank": Variable((), "rank of the predictions")}
         ...     def measure(self, run):
-        ...         return {"rank": (run.final.svd[1] > 0.01).sum()}
+        ...         return {"rank": np.linalg.matrix_rank(run.predictions, tol=0.01)}
     """
 
     name: ClassVar[str]
-    # Raise it when the same run would be measured differently. Stored runs are then measured again.
     version: ClassVar[int] = 1
     variables: ClassVar[Mapping[str, Variable]]
-    # Those that only some runs or `across_seeds` give, and that no summary gets as a blank.
     occasional: ClassVar[Mapping[str, Variable]] = {}
+    needs: ClassVar[str] = "nothing"
     # Whether it reads the weights at every snapshot, and not only at the end.
     needs_states: ClassVar[bool] = False
     # Whether it reads all the modes that the network can hold, and not only the recorded ones.
     whole_table: ClassVar[bool] = False
-    # Completes "it needs …" in the error for a measure that applies to no point of a sweep.
-    needs: ClassVar[str] = "nothing"
 
     # What `settle` read from files. It is hashed into the point's id and frozen with the plan.
     attachment: Mapping[str, Array] = field(default_factory=dict, compare=False, repr=False)
 
     @property
     def reads(self) -> str:
-        """The weights to keep for it to be taken later: `none`, `final` or `snapshots`."""
+        """The weights that a run must keep to be measured later: `none`, `final` or `snapshots`."""
         return "snapshots" if self.needs_states else "final"
 
     def applies(self, model: Model, settings: Settings) -> bool:
-        """Whether the measure has a meaning at a point. Elsewhere its variables are NaN."""
+        """Return whether the measure has a meaning at a point. Elsewhere its variables are NaN."""
         return True
 
     def settle(self, model: Model, settings: Settings, folder: Path) -> Self:
-        """Check the options against a point before any job starts. Raises `InputError`."""
+        """Return the measure with its options checked against a point, or raise `InputError`."""
         return self
 
     def sizes(self, model: Model, settings: Settings) -> dict[str, int]:
-        """The length of each of its dimensions but those that every point has.
+        """Return the lengths of the measure's own dimensions.
 
-        Those are `snapshot`, `mode`, `item`, `feature`, `input` and `unit`.
+        Every point already has `snapshot`, `mode`, `item`, `feature`, `input` and `unit`.
         """
         return {}
 
     def labels(self, run: Run) -> dict[str, tuple[str, ...]]:
-        """Names along its own dimensions. Those of `pair` become the coordinate `pair_name`."""
+        """Return the names along its own dimensions. Those of `pair` become `pair_name`."""
         return {}
 
     def describe(self, name: str, value: Array) -> Variable:
-        """The declaration of a variable that `measure` returned."""
-        return self.variables.get(name) or self.occasional[name]
+        """Return the declaration of a variable that `measure` returned."""
+        return self.variables[name] if name in self.variables else self.occasional[name]
 
     @abstractmethod
     def measure(self, run: Run) -> Mapping[str, Array]:
-        """Some or all of `variables` for one run. Those left out are NaN."""
+        """Return some or all of `variables` for one run. Those left out are NaN."""
 
     @classmethod
     def across_seeds(cls, summary: "xr.Dataset") -> Mapping[str, "xr.DataArray"]:
-        """Variables that compare the runs of a point, to be added to the summary."""
+        """Return variables that compare the runs of a point, to be added to the summary."""
         return {}
 
 
@@ -126,3 +150,55 @@ class LayerMeasure(Measure):
 
     def applies(self, model: Model, settings: Settings) -> bool:
         return self.layer < settings.network.depth
+
+
+def axis_names(table: Table, axis: Axis) -> tuple[str, ...]:
+    """Return the names along one axis of a table. Without names, return positions as text."""
+    given = _given_names(table, axis)
+    if given:
+        return given
+    return tuple(str(index + 1) for index in range(table.values.shape[POSITION[axis]]))
+
+
+def known_values(table: Table) -> Array:
+    """Return the table's values, with NaN for each entry that is neither observed nor tested."""
+    if table.observed is None:
+        return table.values
+    known = table.observed
+    if table.test_values is not None:
+        known = known | ~np.isnan(table.test_values)
+    return np.where(known, table.values, np.nan)
+
+
+def find_indices(table: Table, axis: Axis, chosen: Sequence[str]) -> Array:
+    """Return the indices of some names, or positions from 1. A name that is a number wins."""
+    given, count = _given_names(table, axis), table.values.shape[POSITION[axis]]
+    found = []
+    for word in chosen:
+        if word in given:
+            found.append(given.index(word))
+        elif _is_position(word, count):
+            found.append(int(word) - 1)
+        else:
+            fix = f"Use a position from 1 to {count}."
+            if given and not word.isdecimal():
+                fix = suggest(word, given)
+            raise InputError(f"the table has no {axis} {word!r}. {fix}")
+    return np.array(found, dtype=int)
+
+
+def check_indices(model: Model, axis: Axis, chosen: Sequence[str]) -> Array:
+    """Do `find_indices` while planning. The table is drawn only if names must be looked up."""
+    count = model.shape[POSITION[axis]]
+    if all(_is_position(word, count) for word in chosen):
+        return np.array([int(word) - 1 for word in chosen], dtype=int)
+    return find_indices(model.draw(generator(0, Stream.TABLE)), axis, chosen)
+
+
+def _given_names(table: Table, axis: Axis) -> tuple[str, ...]:
+    given = table.item_names if axis == "item" else table.feature_names
+    return () if given is None else given
+
+
+def _is_position(word: str, count: int) -> bool:
+    return word.isdecimal() and 1 <= int(word) <= count

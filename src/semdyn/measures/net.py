@@ -1,4 +1,4 @@
-"""A network at one moment or at several, as the measures read it."""
+"""A dense network as the measures read it, at one time or at several."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
@@ -9,13 +9,18 @@ import numpy as np
 
 from semdyn.arrays import Array
 from semdyn.engine.dynamics.activations import Activation
-from semdyn.engine.dynamics.network import forward
+from semdyn.engine.dynamics.network import forward, output_factors
 from semdyn.engine.dynamics.ops import NUMPY
 
 
 @dataclass(frozen=True, eq=False)
 class Net:
-    """Weights in the table's own basis, at one moment or along a leading `snapshot` axis."""
+    """A stack of dense layers, with weights in the table's own basis.
+
+    The weights may have a leading `snapshot` axis, which every result then has too. With linear
+    outputs, the predictions are a product of two thin matrices. The methods that reduce the
+    predictions work on those factors, and never form the features × items matrix.
+    """
 
     functions: Sequence[Activation]  # of each layer
     weights: list[Array]  # the matrices, (…, to, from), and then any biases, (…, to, 1)
@@ -30,69 +35,70 @@ class Net:
 
     @property
     def biases(self) -> list[Array]:
-        """Each layer's biases, or none at all."""
+        """Each layer's biases. The list is empty if the network has none."""
         return self.weights[len(self.functions) :]
 
-    def respond(self, count: int) -> list[Array]:
-        """The activity of the first `count` layers, each (…, unit, item). Removed units have 0."""
+    def layer_activities(self, count: int) -> list[Array]:
+        """Return the first `count` layers' activity, each (…, unit, item). Removed units have 0."""
         given = {"inputs": self.inputs, "context": self.context}
         patterns = {name: part.T for name, part in given.items() if part is not None}
         layers = forward(NUMPY, self.functions, self.weights, patterns)
-        activities = enumerate(layer.activity for layer in islice(layers, count))
-        return [each * self.alive[n] if n in self.alive else each for n, each in activities]
+        activities = []
+        for index, layer in enumerate(islice(layers, count)):
+            if index in self.alive:
+                activities.append(layer.activity * self.alive[index])
+            else:
+                activities.append(layer.activity)
+        return activities
 
     @cached_property
     def activities(self) -> list[Array]:
         """Each hidden layer's activity."""
-        return self.respond(len(self.functions) - 1)
+        return self.layer_activities(len(self.functions) - 1)
 
     @cached_property
     def predictions(self) -> Array:
         """The output for every item, (…, feature, item)."""
-        return self.respond(len(self.functions))[-1]
+        return self.layer_activities(len(self.functions))[-1]
 
     @cached_property
     def factors(self) -> tuple[Array, Array] | None:
-        """(…, feature, k) and (…, k, item) whose product is `predictions`, if it is one."""
+        """Factors (…, feature, k) and (…, k, item) of `predictions`, or None if it has none."""
         if not self.activities or not self.functions[-1].linear:
             return None
-        writing, reading = self.layers[-1], self.activities[-1]
-        if self.biases:
-            writing = np.concatenate([writing, self.biases[-1]], axis=-1)
-            reading = np.concatenate([reading, np.ones_like(reading[..., :1, :])], axis=-2)
-        return writing, reading
+        return output_factors(self.functions, self.weights, self.activities[-1])
 
-    def between(self, left: Array, right: Array) -> Array:
-        """leftᵀ · predictions · right, for weights (feature, m) and (item, n)."""
+    def project(self, left: Array, right: Array) -> Array:
+        """Return leftᵀ · predictions · right, for `left` (feature, m) and `right` (item, n)."""
         if self.factors is None:
             return np.asarray(left.T @ self.predictions @ right)
-        writing, reading = self.factors
-        return np.asarray((left.T @ writing) @ (reading @ right))
+        readout, hidden = self.factors
+        return np.asarray((left.T @ readout) @ (hidden @ right))
 
-    def paired(self, left: Array, right: Array) -> Array:
-        """The diagonal of `between`, (…, m)."""
+    def project_diagonal(self, left: Array, right: Array) -> Array:
+        """Return the diagonal of `project`, (…, m)."""
         if self.factors is None:
             return np.asarray(np.sum(left * (self.predictions @ right), axis=-2))
-        writing, reading = self.factors
-        return np.asarray(np.sum((writing.mT @ left) * (reading @ right), axis=-2))
+        readout, hidden = self.factors
+        return np.asarray(np.sum((readout.mT @ left) * (hidden @ right), axis=-2))
 
     def entries(self, features: Array, items: Array) -> Array:
-        """The predictions for pairs of indices, (…, pair)."""
+        """Return the predictions for pairs of indices, (…, pair)."""
         if self.factors is None:
             return self.predictions[..., features, items]
-        writing, reading = self.factors
-        return np.asarray(np.sum(writing[..., features, :].mT * reading[..., items], axis=-2))
+        readout, hidden = self.factors
+        return np.asarray(np.sum(readout[..., features, :].mT * hidden[..., items], axis=-2))
 
     def squared_norm(self, scales: Array) -> Array:
-        """The sum of the squared predictions, (…), with each item's multiplied by its scale."""
+        """Return the sum of squared predictions, (…), after scaling each item's by `scales`."""
         if self.factors is None:
             return np.asarray(np.sum((self.predictions * scales) ** 2, axis=(-2, -1)))
-        writing, reading = self.factors[0], self.factors[1] * scales
-        return np.asarray(np.sum((writing.mT @ writing) * (reading @ reading.mT), axis=(-2, -1)))
+        readout, hidden = self.factors[0], self.factors[1] * scales
+        return np.asarray(np.sum((readout.mT @ readout) * (hidden @ hidden.mT), axis=(-2, -1)))
 
     @cached_property
     def svd(self) -> tuple[Array, Array, Array]:
-        """The predictions at one moment as u · diag(s) · vᵀ, strongest mode first."""
+        """The SVD (u, s, v) of the predictions at one time, strongest mode first."""
         if self.factors is None:
             u, s, vt = np.linalg.svd(self.predictions, full_matrices=False)
             return u, s, vt.T

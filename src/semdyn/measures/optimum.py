@@ -1,4 +1,4 @@
-"""The best that a network can do on a task, and whether a run has come that far."""
+"""The least loss that a network can reach on a task, and whether a run has reached it."""
 
 from dataclasses import replace
 from functools import lru_cache, reduce
@@ -11,7 +11,7 @@ from semdyn.engine.dynamics.layout import Layout
 from semdyn.engine.training.problem import Problem
 from semdyn.engine.training.task import Task
 from semdyn.measures.net import Net
-from semdyn.measures.validity import keeps_leading_modes, ties_agree
+from semdyn.measures.validity import keeps_leading_modes, tied_goals_agree
 
 # By dtype, the share of a task's energy below which a difference of losses is rounding.
 ROUNDING = {"float64": 1e-13, "float32": 1e-6}
@@ -19,7 +19,7 @@ ROUNDING = {"float64": 1e-13, "float32": 1e-6}
 
 @lru_cache(maxsize=1)
 def least_squares(task: Task) -> Array:
-    """The predictions, (item, feature), of the smallest linear map that fits all entries best."""
+    """Return the predictions, (item, feature), of the least-squares map of least norm."""
     table, roots = task.table, np.sqrt(task.frequencies)
     if table.inputs is None:
         return np.asarray(table.values * (roots > 0))
@@ -29,14 +29,17 @@ def least_squares(task: Task) -> Array:
 
 
 def best_modes(task: Task) -> Modes:
-    """The modes of those predictions, each item's times √p. The first k are the best of rank k."""
+    """Return the modes of the least-squares predictions, with each item scaled by √frequency.
+
+    The first k of them make the best predictions of rank k.
+    """
     if task.white:
         return task.modes
     return decompose((np.sqrt(task.frequencies) * least_squares(task)).T)
 
 
-def reaches_strengths(problem: Problem) -> bool:
-    """Whether a network's optimum is the table's leading modes, each at its fixed point."""
+def optimum_is_leading_modes(problem: Problem) -> bool:
+    """Return whether a network's optimum is the table's leading modes, each at its fixed point."""
     layout, task, settings = problem.layout, problem.task, problem.settings
     hindered = layout.frozen or layout.lesioned or task.shape.masked or task.shape.n_context
     if hindered or layout.objective != "squared":
@@ -48,11 +51,11 @@ def reaches_strengths(problem: Problem) -> bool:
         return False
     # Biases and nonlinear units can remove an error that the best linear map leaves.
     left = task.energy - task.modes.s @ task.goals / 2
-    return ties_agree(task) and (linear or left <= RESOLUTION * task.energy)
+    return tied_goals_agree(task) and (linear or left <= RESOLUTION * task.energy)
 
 
 def at_optimum(problem: Problem, final: Array, loss: float) -> bool:
-    """Whether all but cutoff² is gone of the squared error that a run can possibly remove."""
+    """Return whether a run has removed all but cutoff² of the squared error that it can remove."""
     layout, task, settings = problem.layout, problem.task, problem.settings
 
     def net() -> Net:
@@ -61,7 +64,8 @@ def at_optimum(problem: Problem, final: Array, loss: float) -> bool:
 
     if layout.objective != "squared":
         loss = np.sum(task.importance * (net().predictions.T - task.table.values) ** 2) / 2
-    floor, cutoff = _least_error(problem, net() if layout.frozen else None), settings.record.cutoff
+    floor = _least_error(problem, net() if layout.frozen else None)
+    cutoff = settings.record.cutoff
     excess = loss - floor
     convex = settings.network.linear and layout.depth <= 2 and not layout.frozen
     if convex and settings.train.weight_decay:
@@ -74,7 +78,7 @@ def at_optimum(problem: Problem, final: Array, loss: float) -> bool:
 
 @lru_cache(maxsize=1)
 def _variation(task: Task) -> float:
-    """The squared error of a network that predicts each feature's mean for every item."""
+    """Return the squared error of a network that predicts each feature's mean for every item."""
     values = task.table.training_values
     weights = np.broadcast_to(task.importance, values.shape)
     means = np.sum(weights * values, axis=0) / np.maximum(weights.sum(axis=0), 1e-300)
@@ -82,9 +86,10 @@ def _variation(task: Task) -> float:
 
 
 def _least_error(problem: Problem, net: Net | None) -> float:
-    """A squared error that the network cannot get below. `net` has any frozen layers' weights.
+    """Return a lower bound on the network's squared error.
 
-    It is the least that it can reach if the layers that learn are linear, and all entries count.
+    The bound is reached if the layers that learn are linear and all entries are observed. `net`
+    gives the weights of the frozen layers, and is None if there are none.
     """
     layout = problem.layout
     learning = [layer for layer in range(layout.depth) if layer not in layout.frozen]
@@ -93,17 +98,23 @@ def _least_error(problem: Problem, net: Net | None) -> float:
     return energy - float(np.sum(s[: _greatest_rank(problem, first)] ** 2)) / 2
 
 
-@lru_cache(maxsize=1)  # the runs on one table follow each other
+@lru_cache(maxsize=1)  # the runs on one table come one after another
 def _regression(
     task: Task, layout: Layout, net: Net | None, first: int, last: int
 ) -> tuple[float, Array]:
-    """An error, and the singular values of the fit by which layers `first` to `last` lower it."""
+    """Treat the layers `first` to `last` as one linear regression.
+
+    Returns the squared error without them, and the singular values s of their best fit. Each mode
+    that they can hold lowers that error by s²/2. If the task is no linear regression, there are no
+    singular values, and the error is that of the targets outside the output units' range.
+    """
     table = task.table
     if task.shape.masked or not all(function.linear for function in layout.functions[first:]):
-        reachable = np.clip(table.values, *(layout.functions[-1].limits or (None, np.inf)))
+        limits = layout.functions[-1].limits
+        reachable = np.clip(table.values, *limits) if limits else table.values
         return float(np.sum(task.importance * (table.values - reachable) ** 2)) / 2, np.zeros(0)
 
-    # Frozen layers below make the inputs, and biases take the means, of a plain regression.
+    # Frozen layers below supply the regression's inputs, and biases take out the means.
     if net and first:
         context = table.context if first == 1 else None
         table = replace(table, inputs=net.activities[first - 1].T, context=context)
@@ -112,17 +123,21 @@ def _regression(
         parts = {name: getattr(table, name) for name in ("values", "inputs", "context")}
         table = replace(table, **{n: x - shares @ x for n, x in parts.items() if x is not None})
     energy = (task if table is task.table else Task(table)).energy
-    if net and (above := net.layers[last + 1 :]) and not (layout.n_context and not last):
+    # Frozen layers above confine the fit to their span.
+    above = net.layers[last + 1 :] if net else []
+    if above and not (layout.n_context and last == 0):
         span = decompose(reduce(np.matmul, reversed(above))).u
         table = replace(table, values=table.values @ span @ span.T)
     return energy, best_modes(task if table is task.table else Task(table)).s
 
 
 def _greatest_rank(problem: Problem, first: int) -> int:
-    """The fewest rows or columns left of any matrix, from a first, that all inputs pass through."""
+    """Return the greatest rank that the layers from `first` on can have, after any lesions."""
     layout, intact = problem.layout, problem.state.intact
     counts: list[int] = []
-    for index in range(max(first, bool(layout.n_context)), layout.depth):
+    if layout.n_context:  # which enters above the first layer
+        first = max(first, 1)
+    for index in range(first, layout.depth):
         left = intact.get(index)
         shape = layout.table_shapes[index]
         counts += shape if left is None else [int(left.any(axis).sum()) for axis in (0, 1)]
@@ -130,9 +145,9 @@ def _greatest_rank(problem: Problem, first: int) -> int:
 
 
 def _duality_gap(task: Task, net: Net, decay: float) -> float:
-    """The most by which a linear network's objective can lie above its least, under weight decay.
+    """Bound how far a linear network's objective lies above its minimum, under weight decay γ.
 
-    At its least the penalty is ½γ‖W‖² for one layer, and γ times W's nuclear norm for two. Both
+    At the minimum the penalty is ½γ‖W‖² for one layer, and γ times W's nuclear norm for two. Both
     are convex in W, so the residual gives a lower bound, which is tight at the optimum.
     """
     table = task.table

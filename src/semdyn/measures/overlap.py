@@ -3,10 +3,13 @@
 import numpy as np
 
 from semdyn import theory
+from semdyn.arrays import Array
 from semdyn.data import Model, Planted
 from semdyn.data.modes import decompose
-from semdyn.measures.measure import Array, Measure, Run, Settings, Variable
-from semdyn.measures.validity import covered
+from semdyn.engine.training.settings import Settings
+from semdyn.measures.measure import Measure, Variable
+from semdyn.measures.run import Run
+from semdyn.measures.validity import formula_applies
 
 _SOURCES = {"": "", "_svd": ", the table's own", "_theory": ", theory"}
 
@@ -37,7 +40,8 @@ class Overlap(Measure):
         assert isinstance(model, Planted)
         items, features = model.indicators()
         count, values = len(items), {}
-        vectors = {"": run.final.svd[::2]}
+        u, _, v = run.final.svd
+        vectors = {"": (u, v)}
         if not run.problem.task.shape.masked:
             plain = not (model.autoassociate or model.weighted)
             own = run.modes if plain else decompose(run.table.values.T)
@@ -46,11 +50,16 @@ class Overlap(Measure):
             values[f"item_overlap{suffix}"] = np.sum((items @ v[:, :count]) ** 2, axis=1)
             values[f"feature_overlap{suffix}"] = np.sum((features @ u[:, :count]) ** 2, axis=1)
         network = run.settings.network
-        has_room = network.depth == 1 or network.units >= count
-        decay = run.settings.train.weight_decay * (network.depth > 1)
+        wide_enough = network.depth == 1 or network.units >= count
+        decay = run.settings.train.weight_decay if network.depth > 1 else 0
         weakest = run.modes.s[min(count, run.modes.rank) - 1]
         survives = decay < weakest if network.depth == 2 else not decay
-        if model.center == "none" and covered(run.problem, "imbalance") and has_room and survives:
+        if (
+            model.center == "none"
+            and formula_applies(run.problem, "imbalance")
+            and wide_enough
+            and survives
+        ):
             aspect = model.shape[0] / model.shape[1]
             twins = theory.planted_overlaps(model.coherences(), aspect)
             values["item_overlap_theory"], values["feature_overlap_theory"] = twins

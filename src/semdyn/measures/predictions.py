@@ -4,10 +4,21 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Self
 
+from semdyn.arrays import Array
+from semdyn.data import Model
+from semdyn.engine.training.settings import Settings
 from semdyn.errors import InputError
 from semdyn.keys import key
-from semdyn.measures.measure import Array, Measure, Model, Run, Settings, Variable, with_theory
-from semdyn.measures.selection import check, find, names, truth
+from semdyn.measures.measure import (
+    Measure,
+    Variable,
+    axis_names,
+    check_indices,
+    find_indices,
+    known_values,
+    with_theory,
+)
+from semdyn.measures.run import Run
 from semdyn.measures.twins import over_time
 
 
@@ -37,10 +48,16 @@ class Predictions(Measure):
                 f"{counts[0]} items and {counts[1]} features do not pair up. Give as many of "
                 "each, or just one of either."
             )
-        items, features = (
-            part * (max(counts) // len(part)) for part in (self.items, self.features)
+        items, features = self.items, self.features
+        if len(items) == 1:
+            items = items * len(features)
+        elif len(features) == 1:
+            features = features * len(items)
+        pairs = zip(
+            check_indices(model, "item", items),
+            check_indices(model, "feature", features),
+            strict=True,
         )
-        pairs = zip(check(model, "item", items), check(model, "feature", features), strict=True)
         if len(set(pairs)) < len(items):
             raise InputError("a pair is listed twice. Keep one.")
         return replace(self, items=items, features=features)
@@ -49,16 +66,18 @@ class Predictions(Measure):
         return {"pair": len(self.items)}
 
     def labels(self, run: Run) -> dict[str, tuple[str, ...]]:
-        items, features = names(run.table, "item"), names(run.table, "feature")
+        items, features = axis_names(run.table, "item"), axis_names(run.table, "feature")
         pairs = zip(*self._indices(run), strict=True)
         return {"pair": tuple(f"{items[item]}: {features[feature]}" for item, feature in pairs)}
 
     def measure(self, run: Run) -> dict[str, Array]:
         items, features = self._indices(run)
-        values = {"true_value": truth(run.table)[items, features]}
+        values = {"true_value": known_values(run.table)[items, features]}
         for suffix, trace in over_time(run, lambda net: net.entries(features, items)).items():
             values |= {f"prediction{suffix}": trace, f"final_prediction{suffix}": trace[-1]}
         return values
 
     def _indices(self, run: Run) -> tuple[Array, Array]:
-        return find(run.table, "item", self.items), find(run.table, "feature", self.features)
+        return find_indices(run.table, "item", self.items), find_indices(
+            run.table, "feature", self.features
+        )

@@ -6,12 +6,15 @@ from dataclasses import dataclass
 import numpy as np
 
 from semdyn.arrays import Array, padded
+from semdyn.data import Model
 from semdyn.data.modes import decompose
+from semdyn.engine.training.settings import Settings
 from semdyn.keys import key
-from semdyn.measures.measure import LayerMeasure, Model, Run, Settings, Variable, with_theory
+from semdyn.measures.measure import LayerMeasure, Variable, with_theory
 from semdyn.measures.net import Net
+from semdyn.measures.run import Run
 from semdyn.measures.twins import ExactTwin, Twin
-from semdyn.measures.validity import from_known_start
+from semdyn.measures.validity import has_effective_start
 
 # An axis has a twin if its spread differs from its neighbours' by this many times the twin's error.
 APART = 2
@@ -41,13 +44,15 @@ class Representations(LayerMeasure):
         path, spread = _embed(activity, self.dimensions)
         values = {"representation": activity, "mds_path": path, "mds_share": self._share(spread)}
         twin = Twin.of(run)
-        if not (twin and from_known_start(run.problem) and twin.outgrown.any()):
+        if not (twin and has_effective_start(run.problem) and twin.learned.any()):
             return values
-        hidden = _unturned(twin) if isinstance(twin, ExactTwin) else self._activity(run, twin.at)
+        hidden = (
+            _aligned_activity(twin) if isinstance(twin, ExactTwin) else self._activity(run, twin.at)
+        )
         ideal, spread = _embed(hidden, self.dimensions)
         # An axis has no sign of its own, so the twin's follows the measured one.
         ideal *= np.where(np.sum(ideal * path, axis=(0, 1)) < 0, -1, 1)
-        # Axes of nearly equal spread turn into each other at the least error.
+        # Axes of nearly equal spread mix at the least error.
         each = padded(spread, (self.dimensions + 1,))
         close = (each[:-1] > 0) & (-np.diff(each) < APART * twin.error * each[:-1])
         ideal[..., close | np.append(False, close[:-1])] = np.nan
@@ -57,17 +62,17 @@ class Representations(LayerMeasure):
         return padded(spread**2 / np.sum(spread**2), (self.dimensions,))
 
     def _activity(self, run: Run, at: Callable[[slice], Net]) -> Array:
-        return np.concatenate([at(piece).activities[self.layer - 1] for piece in run.pieces()])
+        return np.concatenate([at(chunk).activities[self.layer - 1] for chunk in run.chunks()])
 
 
-def _unturned(twin: ExactTwin) -> Array:
-    """An exact twin's hidden activity, (snapshot, unit, item), in one frame for all snapshots.
+def _aligned_activity(twin: ExactTwin) -> Array:
+    """Return an exact twin's hidden activity, (snapshot, unit, item), in one frame throughout.
 
     The solution leaves the hidden layer's rotation open at each time. The flow itself never rotates
-    it, so each snapshot is turned to lie as near as it can to the one before.
+    it, so each snapshot is rotated to lie as near as it can to the one before.
     """
     activity, before = [], None
-    for net in map(twin.at, twin.run.pieces()):
+    for net in map(twin.at, twin.run.chunks()):
         for first, second, hidden in zip(*net.layers, net.activities[0], strict=True):
             weights = np.hstack([first, second.T])
             left, _, right = np.linalg.svd((weights if before is None else before) @ weights.T)
@@ -77,9 +82,9 @@ def _unturned(twin: ExactTwin) -> Array:
 
 
 def _embed(activity: Array, dimensions: int) -> tuple[Array, Array]:
-    """Classical MDS of Euclidean distances, which is PCA of the points and needs no distances.
+    """Embed the activity by classical MDS. For Euclidean distances that is PCA of the points.
 
-    Returns the paths, and the spread along each axis that there is.
+    Returns the paths, (snapshot, item, axis), and the spread along every axis, embedded or not.
     """
     n_snapshots, n_units, n_items = activity.shape
     # With the last snapshot first, the trained items decide the signs and the tied axes.

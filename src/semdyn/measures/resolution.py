@@ -1,11 +1,12 @@
-"""More snapshots of a run, for readings that must not depend on where its own happen to fall.
+"""Adds snapshots to a run, for results that must not depend on where its own happen to fall.
 
 Training is a pure function of a run's start. So where the snapshots step over a peak or a crossing,
 the run is trained again as far as that, and recorded at times in between.
 """
 
-from collections.abc import Callable, Iterable, Iterator
-from dataclasses import dataclass, replace
+import math
+from collections.abc import Callable, Iterable
+from dataclasses import replace
 
 import numpy as np
 
@@ -23,41 +24,39 @@ ADDED, PARTS = 100, 16
 MAX_REPETITIONS = 8
 # The added snapshots hold at most this many weights, or as many as the run's own.
 MAX_NUMBERS = 2**26
-# Descent's own jitter has no smooth peak, so intervals below this share of their time are not cut.
+# Descent jitters from epoch to epoch, so intervals below this share of their time are not cut.
 JITTER = 0.02
 
 
-@dataclass(frozen=True, eq=False)
-class _Finer(Run):
-    """A run with more snapshots than its layout has."""
+def refine_snapshots(run: Run, parts_needed: Callable[[Run], Array]) -> tuple[Run, bool]:
+    """Add snapshots to a run until no interval between two of them is too coarse.
 
-    def pieces(self, count: int | None = None) -> Iterator[slice]:
-        return super().pieces(count or len(self.time))
+    Args:
+        run: The run to refine.
+        parts_needed: Gives the number of parts into which each of a run's intervals must be cut.
 
-
-def resolved(run: Run, coarse: Callable[[Run], Array]) -> tuple[Run, bool]:
-    """A run with further snapshots in each interval that is too coarse, and whether none is left.
-
-    `coarse` says for each interval between two snapshots how many parts it needs.
+    Returns:
+        The refined run, and whether every interval is now fine enough.
     """
     own, size = len(run.time), run.problem.layout.size
-    room = max(own, MAX_NUMBERS // size)
+    budget = max(own, MAX_NUMBERS // size)
     for repetition in range(MAX_REPETITIONS + 1):
         if run.outcome.diverged[run.row]:
             break
-        count = min(ADDED, own + room - len(run.time))
-        clock = _between(run, coarse(run))
+        count = min(ADDED, own + budget - len(run.time))
+        clock = _new_snapshots(run, parts_needed(run))
         if not len(clock):
             return run, True
         if repetition == MAX_REPETITIONS or not count:
             break
-        # Evenly through the list, so that every stretch gains something.
-        run = _with(run, clock[:: -(-len(clock) // count)], min(ADDED, room))
+        # Thin the new snapshots out evenly, so that every interval gains something.
+        stride = math.ceil(len(clock) / count)
+        run = _retrain(run, clock[::stride], min(ADDED, budget))
     return run, False
 
 
-def bends(time: Array, curves: Iterable[Array], scale: float) -> Array:
-    """The parts that each interval needs to resolve the peaks of (snapshot, …) curves."""
+def parts_for_peaks(time: Array, curves: Iterable[Array], scale: float) -> Array:
+    """Return the parts that each interval needs to resolve the peaks of (snapshot, …) curves."""
     bend = np.zeros(len(time))
     recent: list[Array] = []
     for snapshot, values in enumerate(curves):
@@ -74,20 +73,23 @@ def bends(time: Array, curves: Iterable[Array], scale: float) -> Array:
     return np.where(excess > 1, np.minimum(np.ceil(1.5 * np.sqrt(excess)), PARTS), 1)
 
 
-def rises(run: Run) -> Array:
-    """The parts that each interval needs to resolve the transitions of the recorded modes."""
+def parts_for_transitions(run: Run) -> Array:
+    """Return the parts that each interval needs to resolve the recorded modes' transitions."""
     shares = run.outcome.strength[run.row] / run.per_mode(run.problem.task.goals)
-    return bends(run.time, np.nan_to_num(shares), 1)
+    return parts_for_peaks(run.time, np.nan_to_num(shares), 1)
 
 
-def alone(run: Run) -> Outcome:
-    """A run's outcome, as that of a batch of one."""
+def single_outcome(run: Run) -> Outcome:
+    """Return a run's outcome as that of a batch of one."""
     parts = {name: part for name, part in vars(run.outcome).items() if part is not None}
     return replace(run.outcome, **{name: part[run.row, None] for name, part in parts.items()})
 
 
-def _between(run: Run, parts: Array) -> Array:
-    """The readings of the clock that cut each interval into its parts. Descent has whole epochs."""
+def _new_snapshots(run: Run, parts: Array) -> Array:
+    """Return the new snapshots that cut each interval into its parts, in ticks.
+
+    Descent can be recorded only at whole epochs.
+    """
     clock, stepped = run.time / run.settings.tick, run.settings.train.algorithm != "flow"
     if stepped:
         clock = np.rint(clock)
@@ -102,26 +104,24 @@ def _between(run: Run, parts: Array) -> Array:
     return np.setdiff1d(np.rint(found) if stepped else found, clock)
 
 
-def _with(run: Run, clock: Array, slots: int) -> Run:
-    """A run that is also recorded at some readings of its clock.
+def _retrain(run: Run, clock: Array, slots: int) -> Run:
+    """Train a run again to record it at the ticks `clock`, and merge those with its snapshots.
 
     The repetition always has `slots` snapshots, so that one compiled program serves them all.
     """
     batch = batch_of([run.problem], keep_states=True)
-    schedule = np.concatenate([np.zeros(slots + 1 - len(clock)), clock])
-    controls = {**batch.controls, "schedule": schedule[None, None], "end": schedule[-1:]}
-    layout = replace(batch.layout, snapshots=len(schedule))
-    trainer = trainer_for(replace(batch, layout=layout, controls=controls), "cpu")
+    clocks = np.concatenate([np.zeros(slots + 1 - len(clock)), clock])
+    trainer = trainer_for(batch.with_snapshots(clocks[None]), "cpu")
     while not trainer.finished:
         trainer.advance()
     record = trainer.record()
     record["states"] = whole_states([run.problem], record["states"])
-    record["time"] = schedule[None] * run.settings.tick
+    record["time"] = clocks[None] * run.settings.tick
 
-    old = alone(run)
+    old = single_outcome(run)
     order = np.argsort(np.append(run.time, record["time"][0, -len(clock) :]), kind="stable")
     series = {
         name: np.hstack([getattr(old, name), record[name][:, -len(clock) :]])[:, order]
         for name in ("time", "strength", "loss", "states")
     }
-    return _Finer(run.model, run.problem, replace(old, **series), 0)
+    return Run(run.model, run.problem, replace(old, **series), 0)

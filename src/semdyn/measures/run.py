@@ -14,22 +14,33 @@ from semdyn.engine.training.damage import units_left
 from semdyn.engine.training.problem import Problem
 from semdyn.engine.training.settings import Settings
 from semdyn.engine.training.train import Outcome
-from semdyn.measures.exact import Solution, solution_of
+from semdyn.measures.exact import Solution, exact_solution
 from semdyn.measures.net import Net
 from semdyn.measures.optimum import best_modes
 from semdyn.measures.validity import predictable_start
 
-# Entries of the predicted tables that are worked on together.
-PIECE = 2**21
+# The number of predictions, or of weights, that a chunk of snapshots may hold.
+CHUNK_SIZE = 2**21
 
 
 @dataclass(frozen=True, eq=False)
 class Run:
-    """One trained run, as `Measure.measure` is given it. `Measure` has an example.
+    """One trained run, which semdyn builds and hands to `Measure.measure`.
+
+    `Measure` has an example.
 
     Args:
-        model, problem: The data model, and the table, keys, seed and start that were trained.
-        outcome, row: What training gave for the whole batch, and this run's row of it.
+        model: The data model.
+        problem: The table, keys, seed and start that were trained.
+        outcome: What training gave for the whole batch.
+        row: This run's row in the batch.
+
+    Attributes:
+        settings: The point's network, training and recording keys.
+        table: The table as trained on.
+        modes: All of the table's modes, recorded or not.
+        time: The time of each snapshot, in τ.
+        predictions: The trained network's output, (item, feature).
     """
 
     model: Model
@@ -58,36 +69,43 @@ class Run:
         return np.asarray(self.outcome.time[self.row])
 
     @property
+    def predictions(self) -> Array:
+        """The trained network's output, (item, feature)."""
+        return self.final.predictions.T
+
+    @property
     def capacity(self) -> int:
         """How many of the table's modes a linear network of this width can hold."""
         return self.settings.network.capacity(self.modes.rank)
 
     @cached_property
-    def best(self) -> Modes:
-        """The modes of the best predictions that a linear map makes, each item's times √p."""
+    def best_modes(self) -> Modes:
+        """The modes of the least-squares predictions. See `optimum.best_modes`."""
         return best_modes(self.problem.task)
 
     @cached_property
     def solution(self) -> Solution | None:
-        """The exact flow from its starting weights, where single modes' forms do not serve."""
-        return solution_of(self.problem)
+        """The exact flow from the starting weights, if the run needs one and has one."""
+        return exact_solution(self.problem)
 
     def on_items(self, vectors: Array) -> Array:
-        """Each item's input projected on (input, k) vectors, (item, k)."""
+        """Project each item's input on some (input, k) vectors. Returns (item, k)."""
         return vectors if self.table.inputs is None else self.table.inputs @ vectors
 
     def per_mode(self, values: Array) -> Array:
-        """(…, mode) values cut, or padded with NaN, to the recorded modes."""
+        """Cut (…, mode) values to the recorded modes, or pad them with NaN to that length."""
         result = np.full((*values.shape[:-1], self.settings.modes), np.nan)
         result[..., : values.shape[-1]] = values[..., : self.settings.modes]
         return result
 
-    def pieces(self, count: int | None = None) -> Iterator[slice]:
-        """The snapshots, or `count` times, in stretches whose predictions fit in memory."""
+    def chunks(self, count: int | None = None) -> Iterator[slice]:
+        """Split the snapshots, or `count` times, into chunks whose predictions fit in memory."""
         layout = self.problem.layout
         size = max(layout.size, layout.n_features * max(layout.n_items, layout.widths[-2]))
-        step = max(1, PIECE // size)
-        return (slice(low, low + step) for low in range(0, count or layout.snapshots, step))
+        step = max(1, CHUNK_SIZE // size)
+        if count is None:
+            count = len(self.time)
+        return (slice(low, low + step) for low in range(0, count, step))
 
     @cached_property
     def initial(self) -> Net:
@@ -100,22 +118,29 @@ class Run:
         return self._net(self.outcome.final[self.row])
 
     def at(self, snapshots: int | slice = slice(None)) -> Net:
-        """The network at one snapshot, or at several. The measure must set `needs_states`."""
+        """Return the network at one snapshot or several. The measure must set `needs_states`."""
         assert self.outcome.states is not None, "the measure must set needs_states"
         return self._net(self.outcome.states[self.row, snapshots])
 
-    def rotated(self, snapshots: slice = slice(None)) -> list[Array]:
-        """The weight matrices in the basis of training, which keeps norms and all their digits."""
+    def rotated_layers(self, snapshots: slice = slice(None)) -> list[Array]:
+        """Return the weight matrices in the basis of training, where no digit has been lost."""
         assert self.outcome.states is not None, "the measure must set needs_states"
         parts = self.problem.state.basis.matrices(self.outcome.states[self.row, snapshots])
         return parts[: self.settings.network.depth]
 
     def strength_theory(self, time: Array) -> Array:
-        """The closed-form strength of all the table's modes, (…, mode); NaN where none holds."""
+        """Return every mode's closed-form strength, (…, mode), or NaN where none holds."""
         network, decay = self.settings.network, self.settings.train.weight_decay
-        s, start, time = self.modes.s, predictable_start(self.problem), np.asarray(time)[..., None]
-        keys = {"gain": s / self.problem.task.goals, "imbalance": network.imbalance * (start != 0)}
-        return theory.strength(network.depth, time, s, start, decay=decay, **keys)
+        s, start = self.modes.s, predictable_start(self.problem)
+        return theory.strength(
+            network.depth,
+            np.asarray(time)[..., None],
+            s,
+            start,
+            decay=decay,
+            gain=s / self.problem.task.goals,
+            imbalance=np.where(start != 0, network.imbalance, 0.0),
+        )
 
     def _net(self, state: Array) -> Net:
         weights = self.problem.state.basis.restore(state)

@@ -1,22 +1,27 @@
-"""The largest curvature of the objective, by Lanczos iteration on the gradient's derivative."""
+"""The largest curvature of the objective, by Lanczos iteration.
+
+Products with the Hessian come from the complex-step derivative of the gradient: for a tiny h, Im
+∇L(w + ih·v)/h is Hv, with no cancellation.
+"""
 
 from collections.abc import Callable
 from dataclasses import replace
 
 import numpy as np
 
-from semdyn.arrays import Stream, generator
+from semdyn.arrays import Array, Stream, generator
 from semdyn.engine.dynamics.network import Network
 from semdyn.engine.dynamics.ops import NUMPY
-from semdyn.measures.measure import Array, Measure, Run, Variable
+from semdyn.measures.measure import Measure, Variable
+from semdyn.measures.run import Run
 
-# The imaginary step, whose size costs no digit.
+# The imaginary step h. Nothing is subtracted, so it can be tiny without losing digits.
 STEP = 1e-100
 # Taken off every weight, so that a relu whose drive is exactly 0 stays off, as in training.
-NUDGE = 1e-150
+RELU_OFFSET = 1e-150
 # An eigenvalue is found when its residual is this share of the Hessian's norm.
 TOLERANCE = 1e-7
-# The iterations after which that is looked at.
+# The iterations after which the residual is checked.
 CHECKS = (8, 16, 24, 32, 48, 64, 96, 128, 192, 256, 384)
 
 
@@ -32,12 +37,12 @@ class Sharpness(Measure):
         if not free.any():
             return {}
         start = free * generator(0, Stream.ORDER).standard_normal(len(free))
-        curvature = np.concatenate([_curvature(run, piece, free, start) for piece in run.pieces()])
+        curvature = np.concatenate([_curvature(run, chunk, free, start) for chunk in run.chunks()])
         return {"sharpness": curvature + run.settings.train.weight_decay}
 
 
 def _free(run: Run) -> Array:
-    """Whether each weight and bias is neither frozen nor removed, as one row."""
+    """Return a flat mask of the weights and biases that are neither frozen nor removed."""
     layout, intact = run.problem.layout, run.problem.state.intact
     learning = [
         np.full(shape, index % layout.depth not in layout.frozen) & intact.get(index, True)
@@ -47,49 +52,55 @@ def _free(run: Run) -> Array:
 
 
 def _curvature(run: Run, snapshots: slice, free: Array, start: Array) -> Array:
-    """The loss's largest curvature at some snapshots."""
+    """Return the loss's largest curvature at some snapshots."""
     table, layout = run.table, run.problem.layout
     given = {"inputs": table.inputs, "context": table.context, "targets": table.values}
     given["importance"] = run.problem.task.importance
     constants = {name: part.T for name, part in given.items() if part is not None}
-    weights, unfrozen = _rows(run.at(snapshots).weights) - NUDGE, replace(layout, frozen=())
+    weights, unfrozen = (
+        _flatten(run.at(snapshots).weights) - RELU_OFFSET,
+        replace(layout, frozen=()),
+    )
 
     def hessian_times(rows: Array, vectors: Array) -> Array:
         moved = NUMPY.unpack((weights[rows] + 1j * STEP * vectors)[:, None], layout.table_shapes)
         downhill = Network(NUMPY, unfrozen, constants, moved).directions()
-        return np.asarray(_rows([part.imag for part in downhill]) * (free / -STEP))
+        return np.asarray(_flatten([part.imag for part in downhill]) * (free / -STEP))
 
     return _largest_eigenvalues(hessian_times, np.tile(start, (len(weights), 1)))
 
 
-def _rows(parts: list[Array]) -> Array:
+def _flatten(parts: list[Array]) -> Array:
     return np.concatenate([part.reshape(len(part), -1) for part in parts], axis=1)
 
 
-def _largest_eigenvalues(times: Callable[[Array, Array], Array], start: Array) -> Array:
-    """Of one symmetric operator for each row of `start`. `times` applies those of some rows.
+def _largest_eigenvalues(multiply: Callable[[Array, Array], Array], start: Array) -> Array:
+    """Return the largest eigenvalue of several symmetric operators, one for each row of `start`.
 
-    Lost orthogonality only repeats eigenvalues that are found, so no basis is kept.
+    `multiply(rows, vectors)` applies the operators of some rows. Each row iterates until its
+    residual is within the tolerance. Lost orthogonality only repeats eigenvalues that have been
+    found already, so no basis is kept.
     """
     found, rows = np.empty(len(start)), np.arange(len(start))
     vector, previous = start / np.linalg.norm(start, axis=1, keepdims=True), np.zeros_like(start)
-    diagonal, beside = np.zeros((2, len(start), CHECKS[-1]))
+    diagonal, off_diagonal = np.zeros((2, len(start), CHECKS[-1]))
     for step in range(CHECKS[-1]):
-        image = times(rows, vector) - beside[rows, step - 1, None] * previous
+        image = multiply(rows, vector) - off_diagonal[rows, step - 1, None] * previous
         along = np.sum(image * vector, axis=1)
         image -= along[:, None] * vector
         size = np.linalg.norm(image, axis=1)
         # An iteration that has run out of directions repeats an entry, which adds no larger value.
         diagonal[rows, step] = np.where(vector.any(axis=1), along, diagonal[rows, 0])
-        beside[rows, step] = size
+        off_diagonal[rows, step] = size
         vector, previous = image / np.where(size > 0, size, 1)[:, None], vector
-        if (count := step + 1) in CHECKS:
+        count = step + 1
+        if count in CHECKS:
             lower = diagonal[rows, None, :count] * np.eye(count)
-            lower += beside[rows, None, :count] * np.eye(count, k=-1)
+            lower += off_diagonal[rows, None, :count] * np.eye(count, k=-1)
             values, vectors = np.linalg.eigh(lower)
             found[rows] = values[:, -1]
-            open_ = size * np.abs(vectors[:, -1, -1]) > TOLERANCE * np.abs(values).max(axis=1)
-            rows, vector, previous = rows[open_], vector[open_], previous[open_]
+            unfinished = size * np.abs(vectors[:, -1, -1]) > TOLERANCE * np.abs(values).max(axis=1)
+            rows, vector, previous = rows[unfinished], vector[unfinished], previous[unfinished]
             if not len(rows):
                 break
     return found

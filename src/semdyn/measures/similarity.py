@@ -1,4 +1,4 @@
-"""How alike the trained network holds its items to be, inside and in what it predicts."""
+"""The similarity of items in the trained network's hidden layer and in its predictions."""
 
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
@@ -7,11 +7,12 @@ import numpy as np
 
 from semdyn.arrays import Array, Stream, generator
 from semdyn.data import Model, Table
+from semdyn.engine.training.settings import Settings
 from semdyn.keys import key
-from semdyn.measures.measure import LayerMeasure, Run, Settings, Variable, with_theory
+from semdyn.measures.measure import LayerMeasure, Variable, axis_names, with_theory
 from semdyn.measures.net import Net
-from semdyn.measures.selection import names
-from semdyn.measures.twins import Twin, at_end
+from semdyn.measures.run import Run
+from semdyn.measures.twins import Twin, final_networks
 
 if TYPE_CHECKING:
     import xarray as xr
@@ -42,7 +43,7 @@ class SimilarityStructure(LayerMeasure):
     variables = {
         **{
             f"{kind}_similarity{suffix}": Variable(
-                _MATRIX, f"inner product of {what}{note}", bulky=bool(suffix)
+                _MATRIX, f"inner product of {what}{note}", bulky=suffix == "_theory"
             )
             for kind, what in _KINDS.items()
             for suffix, note in (("", ""), ("_theory", ", theory"))
@@ -66,10 +67,11 @@ class SimilarityStructure(LayerMeasure):
         return {"other_item": len(self._columns(model))}
 
     def labels(self, run: Run) -> dict[str, tuple[str, ...]]:
-        items = names(run.table, "item")
+        items = axis_names(run.table, "item")
         return {"other_item": tuple(items[column] for column in self._columns(run.model))}
 
     def _columns(self, model: Model) -> Array:
+        """Return the indices of the evenly spaced columns that are stored."""
         count = model.shape[0]
         kept = min(count, max(self.max_entries // count, 1))
         return np.arange(kept) * count // kept
@@ -78,7 +80,7 @@ class SimilarityStructure(LayerMeasure):
     def measure(self, run: Run) -> dict[str, Array]:
         columns, twin = self._columns(run.model), Twin.of(run)
         values = {"other_item_position": columns + 1, "table_fingerprint": _fingerprint(run.table)}
-        for suffix, net in at_end(run, twin).items():
+        for suffix, net in final_networks(run, twin).items():
             _, s, v = net.svd
             behaviour = (v * s).T  # has the predictions' inner products, in fewer rows
             values[f"behavioural_similarity{suffix}"] = behaviour.T @ behaviour[:, columns]
@@ -86,7 +88,7 @@ class SimilarityStructure(LayerMeasure):
                 continue
             hidden = net.activities[self.layer - 1]
             values[f"hidden_similarity{suffix}"] = hidden.T @ hidden[:, columns]
-            if suffix and not (twin and twin.outgrown.any()):
+            if suffix == "_theory" and not (twin and twin.learned.any()):
                 continue  # relative errors are still those of the random start
             _, s, vt = np.linalg.svd(hidden, full_matrices=False)
             values[f"squared_relation_error{suffix}"] = _distance(vt * s[:, None] ** 2, behaviour)
@@ -96,13 +98,13 @@ class SimilarityStructure(LayerMeasure):
         return values
 
     def _balanced(self, run: Run, net: Net) -> Array:
-        """The hidden activity of a decoupled, balanced network with another's strengths."""
+        """Return the hidden activity of a decoupled, balanced network with `net`'s strengths."""
         modes, power = run.modes, self.layer / run.settings.network.depth
-        block, vectors = net.between(modes.u, run.problem.task.probe), run.on_items(modes.v).T
+        block, vectors = net.project(modes.u, run.problem.task.probe), run.on_items(modes.v).T
         activity = np.abs(np.diagonal(block))[:, None] ** power * vectors
         for low, high in modes.ties:
-            _, s, turn = np.linalg.svd(block[low:high, low:high])
-            activity[low:high] = s[:, None] ** power * (turn @ vectors[low:high])
+            _, s, rotation = np.linalg.svd(block[low:high, low:high])
+            activity[low:high] = s[:, None] ** power * (rotation @ vectors[low:high])
         return np.asarray(activity)
 
     @classmethod
@@ -121,22 +123,23 @@ class SimilarityStructure(LayerMeasure):
                 vectorize=True,
                 keep_attrs=False,
             )
-            for name, array in (("agreement", agreement), ("spread", spread)):
-                variable = cls.occasional[name := f"{kind}_similarity_{name}"]
+            for statistic, array in (("agreement", agreement), ("spread", spread)):
+                name = f"{kind}_similarity_{statistic}"
+                variable = cls.occasional[name]
                 attrs = {"long_name": variable.long_name, "units": variable.units}
                 found[name] = array.reset_coords(drop=True).assign_attrs(attrs)
         return found
 
 
 def _distance(rows: Array, reference: Array) -> Array:
-    """‖AᵀA − BᵀB‖/‖BᵀB‖ for (…, item) matrices A and B, without forming items × items."""
+    """Return ‖AᵀA − BᵀB‖/‖BᵀB‖ for (…, item) matrices A and B, without forming items × items."""
     both = np.asarray(np.linalg.qr(np.vstack([rows, reference]).T, mode="r"))
     a, b = np.split(both / np.abs(both).max(), [len(rows)], axis=1)
     return np.asarray(np.linalg.norm(a @ a.T - b @ b.T) / np.linalg.norm(b @ b.T))
 
 
 def _fingerprint(table: Table) -> Array:
-    """One fixed random projection of the table and of all that is trained with it."""
+    """Return a fixed random projection of the table and of all that is trained with it."""
     rng, total = generator(0, Stream.ORDER), np.zeros(())
     frequencies = None if table.frequencies is None else table.frequencies[:, None]
     for part in (table.values, table.inputs, table.context, table.observed, frequencies):
@@ -148,7 +151,11 @@ def _fingerprint(table: Table) -> Array:
 
 @np.errstate(divide="ignore", invalid="ignore")
 def _compare(matrices: Array, positions: Array, fingerprints: Array) -> tuple[float, float]:
-    """Agreement and spread of one point's (seed, item, other_item) matrices, which are padded."""
+    """Return the agreement and the spread of one point's (seed, item, other_item) matrices.
+
+    The matrices are padded with NaN. Both results are NaN unless two or more seeds have finished,
+    all on the same table.
+    """
     done = ~np.isnan(matrices[:, 0, 0])
     count = int(done.sum())
     if count < 2 or np.ptp(fingerprints[done]) > SAME_TABLE:

@@ -1,4 +1,8 @@
-"""What a user's own measure gets if it names it. docs/guide/own-code.md gives the shapes."""
+"""The arguments that a user's own measure can ask for, by the names of its parameters.
+
+docs/reference/own-measures.md gives their shapes. All are copies, so that a measure cannot change
+what the next one sees.
+"""
 
 from collections.abc import Callable
 from copy import deepcopy
@@ -19,7 +23,7 @@ from semdyn.usercode import UserFunction
 
 
 class Supply(NamedTuple):
-    """One thing that a measure can ask for."""
+    """One argument that a measure can ask for."""
 
     get: Callable[[Run], Any]
     reads: str = "none"  # as `Measure.reads`
@@ -27,7 +31,7 @@ class Supply(NamedTuple):
 
 def _forward(net: Net) -> Callable[..., Array]:
     def forward(inputs: Any = None, context: Any = None, layer: int | None = None) -> Array:
-        """The output, or a hidden layer's activity, with a row for each row of `inputs`."""
+        """Return the output, or a hidden layer's activity, with a row for each row of `inputs`."""
         depth, shown = len(net.functions), net
         if layer is not None and not 1 <= layer <= depth:
             raise ValueError(f"forward: layer is {layer}. Give one from 1 to {depth}.")
@@ -39,7 +43,7 @@ def _forward(net: Net) -> Callable[..., Array]:
                 raise ValueError("forward: the network has context inputs. Give context too.")
         if context is not None and net.context is not None:
             shown = replace(shown, context=_patterns(context, "context", net.context.shape[1]))
-        activity = shown.respond(layer or depth)[-1].mT.copy()
+        activity = shown.layer_activities(depth if layer is None else layer)[-1].mT.copy()
         return activity[..., 0, :] if np.ndim(inputs) == 1 else activity
 
     return forward
@@ -53,23 +57,25 @@ def _patterns(given: Any, name: str, length: int) -> Array:
 
 
 def _keys(run: Run) -> dict[str, Any]:
-    """The point's keys. Those that say how a file is read are no part of a point."""
+    """Return the point's keys, without those that only say how a file is read."""
     model, settings = run.model, run.settings
     network, keys = settings.network, dict[str, Any](model=model.name)
     for section in (network, settings.train, settings.record, settings.damage):
         keys |= {name: getattr(section, name) for name in declared(section)}
     del keys["keep"]  # no part of a point
     names = declared(Model if isinstance(model, FromFile | UserModel) else model)
-    data = {name: value for name in names if (value := getattr(model, name)) is not None}
+    data = {name: getattr(model, name) for name in names if getattr(model, name) is not None}
     own: dict[str, Any] = {"aspect": model.shape[0] / model.shape[1]} if "aspect" in names else {}
     if isinstance(model, UserModel):
         defaults = UserFunction.attached(model.function, model.attachment).defaults(SUPPLIED)
-        own = {"model": model.function} | defaults | (model.arguments or {})
+        own = {"model": model.function} | defaults
+        if model.arguments:
+            own |= model.arguments
     start = {"eps0": rounded(network.start), "init_std": rounded(network.std)}
     return deepcopy(keys | start | data | model.derived() | own)
 
 
-def _of_table(name: str, default: Callable[[int, int], Array | None]) -> Supply:
+def _from_table(name: str, default: Callable[[int, int], Array | None]) -> Supply:
     def get(run: Run) -> Array | None:
         part = getattr(run.table, name)
         return default(*run.table.values.shape) if part is None else part.copy()
@@ -77,7 +83,7 @@ def _of_table(name: str, default: Callable[[int, int], Array | None]) -> Supply:
     return Supply(get)
 
 
-def _of_modes(name: str) -> Supply:
+def _from_modes(name: str) -> Supply:
     def get(run: Run) -> Array:
         part: Array = getattr(run.modes, name)
         # A table with gaps has no modes. Those of its zero-filled copy are artefacts.
@@ -86,7 +92,7 @@ def _of_modes(name: str) -> Supply:
     return Supply(get)
 
 
-def _of_network(suffix: str, reads: str, net: Callable[[Run], Net]) -> dict[str, Supply]:
+def _from_network(suffix: str, reads: str, net: Callable[[Run], Net]) -> dict[str, Supply]:
     return {
         f"weights{suffix}": Supply(lambda run: [w.copy() for w in net(run).layers], reads),
         f"biases{suffix}": Supply(lambda run: [b[..., 0].copy() for b in net(run).biases], reads),
@@ -94,29 +100,29 @@ def _of_network(suffix: str, reads: str, net: Callable[[Run], Net]) -> dict[str,
     }
 
 
-# These are supplied whatever the function or the sweep says of them.
+# These are supplied even to a parameter that has a default, or a value in the sweep.
 ALWAYS = {
     "table": Supply(lambda run: run.table.values.copy()),
-    "singular_value": _of_modes("s"),
-    "analyzers": _of_modes("v"),
-    "synthesizers": _of_modes("u"),
+    "singular_value": _from_modes("s"),
+    "analyzers": _from_modes("v"),
+    "synthesizers": _from_modes("u"),
     "time": Supply(lambda run: run.time.copy()),
     "strength": Supply(lambda run: run.outcome.strength[run.row].copy()),
     "loss": Supply(lambda run: run.outcome.loss[run.row].copy()),
-    "predictions": Supply(lambda run: run.final.predictions.T.copy(), "final"),
+    "predictions": Supply(lambda run: run.predictions.copy(), "final"),
     "w1": Supply(lambda run: Weights().measure(run)["w1"].copy(), "snapshots"),
     "w2": Supply(lambda run: Weights().measure(run)["w2"].copy(), "snapshots"),
     "seed": Supply(lambda run: run.problem.seed),
 }
-# These only to a parameter that has no default, and no value in the sweep.
+# These are supplied only to a parameter that has no default, and no value in the sweep.
 UNLESS_GIVEN = {
-    **_of_network("", "final", lambda run: run.final),
-    **_of_network("_over_time", "snapshots", Run.at),
-    "inputs": _of_table("inputs", lambda items, features: np.eye(items)),
-    "context": _of_table("context", lambda *shape: None),
-    "frequencies": _of_table("frequencies", lambda items, features: np.ones(items)),
-    "observed": _of_table("observed", lambda *shape: np.ones(shape, dtype=bool)),
-    "test_values": _of_table("test_values", lambda *shape: None),
+    **_from_network("", "final", lambda run: run.final),
+    **_from_network("_over_time", "snapshots", Run.at),
+    "inputs": _from_table("inputs", lambda items, features: np.eye(items)),
+    "context": _from_table("context", lambda *shape: None),
+    "frequencies": _from_table("frequencies", lambda items, features: np.ones(items)),
+    "observed": _from_table("observed", lambda *shape: np.ones(shape, dtype=bool)),
+    "test_values": _from_table("test_values", lambda *shape: None),
     "groups": Supply(lambda run: run.table.group_members()),
     "keys": Supply(_keys),
 }

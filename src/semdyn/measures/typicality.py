@@ -2,10 +2,12 @@
 
 import numpy as np
 
+from semdyn.arrays import Array
 from semdyn.data.modes import RESOLUTION, decompose
-from semdyn.measures.measure import Array, Measure, Run, Variable, with_theory
+from semdyn.measures.measure import Measure, Variable, with_theory
 from semdyn.measures.net import Net
 from semdyn.measures.optimum import least_squares
+from semdyn.measures.run import Run
 from semdyn.measures.twins import ExactTwin, Twin
 
 
@@ -24,12 +26,12 @@ class Typicality(Measure):
     }
 
     def measure(self, run: Run) -> dict[str, Array]:
-        # Inputs or frequencies that mix the modes of Σyx leave the predictions with other modes.
         task = run.problem.task
-        if task.shape.masked:  # the modes of some entries are not the table's, and can sort nothing
+        if task.shape.masked:  # the table has no modes to match, so keep the network's own order
             u, s, v = run.final.svd
-            held = np.where(s > RESOLUTION * s[0], np.where(v.sum(axis=0) < 0, -1, 1), np.nan)
-            return {"typicality": run.per_mode(v * held).T, "prototype": run.per_mode(u * held).T}
+            signs = np.where(s > RESOLUTION * s[0], np.where(v.sum(axis=0) < 0, -1, 1), np.nan)
+            return {"typicality": run.per_mode(v * signs).T, "prototype": run.per_mode(u * signs).T}
+        # Inputs or frequencies that mix the modes of Σyx leave the predictions with other modes.
         aligned = task.aligned and not task.shape.n_context
         modes = run.modes if aligned else decompose(least_squares(task).T)
         count = modes.whole(min(run.settings.modes, modes.rank))
@@ -38,26 +40,29 @@ class Typicality(Measure):
         v = v / np.linalg.norm(v, axis=0)
         prototype, typicality = _matched(run.final, u, dict(modes.ties))
         twin = Twin.of(run)
-        # Frequencies make the modes orthogonal only where items are weighted, which these are not.
+        # With frequencies, the modes are orthogonal only in a weighted inner product. The SVD of
+        # the predictions is unweighted, so the twin must go through it too.
         solved = isinstance(twin, ExactTwin) or task.shape.weighted
-        exact = _matched(twin.at(-1), u, dict(modes.ties)) if twin and solved else (u, v)
+        u_theory, v_theory = u, v
+        if twin and solved:
+            u_theory, v_theory = _matched(twin.at(-1), u, dict(modes.ties))
         known = _known(run, twin)[:count] if aligned else False
         values = {
             "typicality": typicality,
-            "typicality_theory": np.where(known, exact[1], np.nan),
+            "typicality_theory": np.where(known, v_theory, np.nan),
             "typicality_alignment": np.sum(typicality * v, axis=0),
             "prototype": prototype,
-            "prototype_theory": np.where(known, exact[0], np.nan),
+            "prototype_theory": np.where(known, u_theory, np.nan),
             "prototype_alignment": np.sum(prototype * u, axis=0),
         }
         return {name: run.per_mode(value).T for name, value in values.items()}
 
 
 def _matched(net: Net, wanted: Array, ties: dict[int, int]) -> tuple[Array, Array]:
-    """The trained map's u and v for each of the table's u. NaN where the map has none left.
+    """Return the trained map's u and v that match each column of `wanted`, the table's u.
 
-    The table only sorts the vectors, and settles what the map leaves open: signs, and the basis
-    of a tied block.
+    They are NaN where the map has no mode left. The table only orders the vectors, and decides what
+    the map leaves open: their signs, and the basis of a tied block.
     """
     u, s, v = net.svd
     count, cosines = wanted.shape[1], u.T @ wanted
@@ -75,10 +80,10 @@ def _matched(net: Net, wanted: Array, ties: dict[int, int]) -> tuple[Array, Arra
 
 
 def _known(run: Run, twin: Twin | None) -> Array:
-    """Whether the closed form has each of the table's modes among the trained map's."""
+    """Return for each of the table's modes whether theory says that the trained map has it."""
     known = np.zeros(run.modes.rank, dtype=bool)
     if twin:
-        known[: run.capacity] = twin.outgrown
+        known[: run.capacity] = twin.learned
     if run.settings.network.init != "decoupled" or run.problem.state.phases:
         for low, high in run.modes.ties:  # of a block learned in part, chance decides which part
             known[low:high] = known[low:high].all()

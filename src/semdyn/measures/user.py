@@ -8,8 +8,12 @@ from typing import Any, Self
 
 import numpy as np
 
+from semdyn.arrays import Array
+from semdyn.data import Model
+from semdyn.engine.training.settings import Settings
 from semdyn.keys import key
-from semdyn.measures.measure import Array, Measure, Model, Run, Settings, Variable
+from semdyn.measures.measure import Measure, Variable
+from semdyn.measures.run import Run
 from semdyn.measures.supplied import ALWAYS, UNLESS_GIVEN, Supply
 from semdyn.usercode import UserFunction
 
@@ -18,7 +22,7 @@ DIMS = ("snapshot", "mode", "item", "feature", "unit")
 
 @dataclass(frozen=True, kw_only=True)
 class UserMeasure(Measure):
-    """The function returns a number, an array, `(dims, array)`, or a dict of those."""
+    """A user's function, which returns a number, an array, `(dims, array)`, or a dict of those."""
 
     name = "function"
     variables = {}  # they are known only once it has run
@@ -30,7 +34,9 @@ class UserMeasure(Measure):
     @property
     def reads(self) -> str:
         read = {supply.reads for supply in self._supplied.values()}
-        return next((kept for kept in ("snapshots", "final") if kept in read), "none")
+        if "snapshots" in read:
+            return "snapshots"
+        return "final" if "final" in read else "none"
 
     @property
     def needs_states(self) -> bool:  # type: ignore[override]
@@ -38,20 +44,28 @@ class UserMeasure(Measure):
 
     def settle(self, model: Model, settings: Settings, folder: Path) -> Self:
         code = UserFunction.read(self.function, folder)
-        arguments = code.settled(self.arguments or {}, ALWAYS, UNLESS_GIVEN) or None
+        arguments = code.settled(self._given, ALWAYS, UNLESS_GIVEN)
         return replace(
-            self, function=code.reference, arguments=arguments, attachment=code.attachment
+            self,
+            function=code.reference,
+            arguments=arguments if arguments else None,
+            attachment=code.attachment,
         )
 
     @cached_property
     def code(self) -> UserFunction:
-        """Its frozen function."""
+        """The function, as it was frozen when the sweep was planned."""
         return UserFunction.attached(self.function, self.attachment)
+
+    @property
+    def _given(self) -> dict[str, Any]:
+        """The arguments that the sweep gives."""
+        return {} if self.arguments is None else self.arguments
 
     @cached_property
     def _supplied(self) -> dict[str, Supply]:
-        """What it gets for the parameters that have no value of their own."""
-        valued = {*self.code.defaults(), *(self.arguments or {})}
+        """The arguments that semdyn supplies to the function, by parameter."""
+        valued = {*self.code.defaults(), *self._given}
         offered = {n: supply for n, supply in UNLESS_GIVEN.items() if n not in valued} | ALWAYS
         return {name: offered[name] for name in self.code.parameters() if name in offered}
 
@@ -60,12 +74,13 @@ class UserMeasure(Measure):
 
     def measure(self, run: Run) -> dict[str, Array]:
         supply = {name: partial(part.get, run) for name, part in self._supplied.items()}
-        result, stem = self.code.call(self.arguments or {}, supply), self.code.name
+        result, stem = self.code.call(self._given, supply), self.code.name
         if isinstance(result, Mapping):
             return {f"{stem}_{n}": self._read(f"{stem}_{n}", value) for n, value in result.items()}
         return {stem: self._read(stem, result)}
 
     def _read(self, name: str, value: Any) -> Array:
+        """Check one of the function's results, note its dimensions, and return it as an array."""
         if value is None or not name.isidentifier():
             raise ValueError(
                 f"{self.function} gave {name} = {value}; give numbers, under plain names."

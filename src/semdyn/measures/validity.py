@@ -1,4 +1,8 @@
-"""Where the closed forms hold. A twin is NaN unless its formula is known to cover the run."""
+"""Decides where the closed forms hold. A twin is NaN unless its formula covers the run.
+
+A mode's *goal* is its strength in the least-squares map. Its *gain* is the variance of the inputs
+along it, so that goal = s / gain. With white inputs the gain is 1 and the goal is s.
+"""
 
 import math
 
@@ -19,33 +23,42 @@ LINEAR_THEORY = frozenset(
 SMALL_START = {1: 0.05, 2: 0.12}
 # The `descent_error` up to which the flow is a twin of descent. `learning_rate: auto` gives 0.02.
 SMALL_STEP = 0.05
-# Two modes' gains, or their worths, count as equal within this share.
+# Two modes' gains, goals or reductions of the loss count as equal within this share.
 EQUAL = 1e-9
 
 
-def linear_training(problem: Problem, *more: str) -> bool:
-    """Whether a linear network learns a whole table by plain steps, apart from `more` keys."""
+def is_linear_training(problem: Problem, *also_allowed: str) -> bool:
+    """Return whether a linear network learns a fully observed table by plain gradient steps.
+
+    Only the keys in `LINEAR_THEORY` and in `also_allowed` may differ from their defaults.
+    """
     shape, changed = problem.task.shape, problem.settings.changed
-    hindered = shape.masked or shape.n_context or problem.layout.lesioned
-    return not hindered and (changed <= LINEAR_THEORY or changed <= LINEAR_THEORY.union(more))
+    if shape.masked or shape.n_context or problem.layout.lesioned:
+        return False
+    return changed <= LINEAR_THEORY or changed <= LINEAR_THEORY.union(also_allowed)
 
 
-def from_known_start(problem: Problem) -> bool:
-    """Whether a run begins with weights that have an effective start."""
+def has_effective_start(problem: Problem) -> bool:
+    """Return whether a run begins with freshly drawn weights that have an effective start."""
     return not problem.state.phases and problem.settings.network.init in ("gaussian", "decoupled")
 
 
-def covered(problem: Problem, *more: str) -> bool:
-    """Whether a formula from a model's parameters, which allows for `more` keys, covers a run."""
+def formula_applies(problem: Problem, *also_allowed: str) -> bool:
+    """Return whether a formula in a data model's parameters covers a run.
+
+    The formula allows for the keys in `LINEAR_THEORY` and in `also_allowed`.
+    """
     weighted = problem.task.shape.weighted
-    return from_known_start(problem) and not weighted and linear_training(problem, *more)
+    return (
+        has_effective_start(problem) and not weighted and is_linear_training(problem, *also_allowed)
+    )
 
 
 def descent_error(problem: Problem, curvature: float, folds: float) -> float:
-    """How far training falls from the flow, as a share of a strength or a time. 0 for the flow.
+    """Estimate how far descent is from the flow, as a share of a strength or of a time.
 
-    Steps of λ change every rate by up to λ·curvature/2 of itself. They also delay a rise that takes
-    some e-folds of growth, which shows where the rise is steepest.
+    Steps of size λ change every rate by up to λ·curvature/2 of itself. They also delay a rise that
+    takes `folds` e-folds of growth, which shows where the rise is steepest. For the flow it is 0.
     """
     settings = problem.settings
     if settings.train.algorithm == "flow":
@@ -55,7 +68,7 @@ def descent_error(problem: Problem, curvature: float, folds: float) -> float:
 
 
 def step_gain(problem: Problem, gain: float) -> float:
-    """The input variance that a step meets. `sgd` takes a whole step for even a rare item."""
+    """Return the input variance of one step. `sgd` takes a whole step even for a rare item."""
     task = problem.task
     if problem.settings.train.algorithm != "sgd" or not task.shape.weighted:
         return gain
@@ -63,40 +76,42 @@ def step_gain(problem: Problem, gain: float) -> float:
     return max(gain, 1.0 if inputs is None else float(np.sum(inputs**2, axis=1).max()))
 
 
-def ties_agree(task: Task) -> bool:
-    """Whether tied modes have one goal, so that their strengths do not depend on their order."""
-    ties = () if task.white else task.modes.ties
-    spreads = (np.ptp(task.goals[low:high]) / task.goals[low] for low, high in ties)
-    return not ties or (task.aligned and max(spreads) <= EQUAL)
+def tied_goals_agree(task: Task) -> bool:
+    """Return whether tied modes have one goal, so that their order does not matter."""
+    if task.white or not task.modes.ties:
+        return True
+    spreads = (np.ptp(task.goals[low:high]) / task.goals[low] for low, high in task.modes.ties)
+    return bool(task.aligned and max(spreads) <= EQUAL)
 
 
 def keeps_leading_modes(problem: Problem) -> bool:
-    """Whether each mode learns on its own, and a bottleneck ends with those that rise first.
+    """Return whether each mode learns on its own, and a bottleneck keeps those that rise first.
 
     Modes rise in the order of s, but with inputs of variance d the largest s²/d remove most error.
     """
     task, settings = problem.task, problem.settings
     if task.white:
         return True
-    if not (task.aligned and ties_agree(task)):
+    if not (task.aligned and tied_goals_agree(task)):
         return False
     s, held = task.modes.s, settings.network.capacity(task.modes.rank)
     if held == len(s):
         return True
     if settings.train.weight_decay and settings.network.depth > 2:
         return False
-    worth = np.maximum(s - settings.train.weight_decay, 0) ** 2 * task.goals / s
-    return bool(worth[:held].min() >= worth[held:].max() * (1 - EQUAL))
+    benefit = np.maximum(s - settings.train.weight_decay, 0) ** 2 * task.goals / s
+    return bool(benefit[:held].min() >= benefit[held:].max() * (1 - EQUAL))
 
 
 def predictable_start(problem: Problem) -> Array:
-    """Each mode's effective start where the closed forms hold from it, and NaN elsewhere."""
+    """Return each mode's effective start where the closed forms hold from it, and NaN elsewhere."""
     settings, task = problem.settings, problem.task
     network, s, start = settings.network, task.modes.s, problem.effective_start
     decoupled = network.init == "decoupled"
+    also_allowed = ["imbalance"] if decoupled else []
     if not (
-        from_known_start(problem)
-        and linear_training(problem, *["imbalance"] * decoupled)
+        has_effective_start(problem)
+        and is_linear_training(problem, *also_allowed)
         and keeps_leading_modes(problem)
         and decoupled_descent_error(problem) <= SMALL_STEP
     ):
@@ -105,16 +120,16 @@ def predictable_start(problem: Problem) -> Array:
         return start
     if network.depth == 2 and not task.white:
         # A later mode that removes more error goes on growing in the units of an earlier one.
-        worth = s * task.goals
-        if np.any(worth[1:] > worth[:-1] * (1 + EQUAL)):
+        benefit = s * task.goals
+        if np.any(benefit[1:] > benefit[:-1] * (1 + EQUAL)):
             return np.full(len(s), np.nan)
-    return np.where(outgrows_start(problem), start, np.nan)
+    return np.where(start_is_small(problem), start, np.nan)
 
 
-def outgrows_start(problem: Problem) -> Array:
-    """Whether a Gaussian start is small beside each mode."""
+def start_is_small(problem: Problem) -> Array:
+    """Return for each mode whether a Gaussian start is small beside its singular value."""
     network, layout = problem.settings.network, problem.layout
-    n_inputs = layout.n_inputs or layout.n_items
+    n_inputs = layout.n_inputs if layout.n_inputs else layout.n_items
     size = network.start_curvature(n_inputs, layout.n_features)
     if network.depth == 1:
         size = network.std * (n_inputs**0.5 + layout.n_features**0.5)
@@ -122,12 +137,12 @@ def outgrows_start(problem: Problem) -> Array:
 
 
 def decoupled_descent_error(problem: Problem) -> float:
-    """`descent_error` from the strength ε₀, for the largest curvature along any mode."""
+    """Return `descent_error` for a rise from ε₀, at the largest curvature along any mode."""
     network, task = problem.settings.network, problem.task
     if problem.settings.train.algorithm == "flow":
         return 0.0
     s, goals = task.modes.s, task.goals
-    if task.white:  # plain numbers, which cost a short run less
+    if task.white:  # Python's floats are quicker than NumPy's, which a short run notices
         largest, gain = float(s[0]) if len(s) else 0.0, 1.0
     else:
         largest, gain = float(goals.max(initial=0)), float((s / goals).max(initial=0))

@@ -5,8 +5,10 @@ from dataclasses import replace
 import numpy as np
 
 from semdyn import theory
+from semdyn.arrays import Array
 from semdyn.data.modes import RESOLUTION
-from semdyn.measures.measure import Array, Measure, Run, Variable, with_theory
+from semdyn.measures.measure import Measure, Variable, with_theory
+from semdyn.measures.run import Run
 from semdyn.measures.twins import Twin
 
 
@@ -26,18 +28,19 @@ class WeightNorm(Measure):
 
     def measure(self, run: Run) -> dict[str, Array]:
         network = run.settings.network
-        norm = _summed_squares(run.rotated())
+        norm = _summed_squares(run.rotated_layers())
         values = {"weight_norm": norm, "final_weight_norm": norm[-1]}
-        if twin := Twin.of(run):
-            pieces = (twin.at(piece).layers[-network.depth :] for piece in run.pieces())
-            exact = np.concatenate([*map(_summed_squares, pieces)])
+        twin = Twin.of(run)
+        if twin:
+            chunks = (twin.at(chunk).layers[-network.depth :] for chunk in run.chunks())
+            exact = np.concatenate([_summed_squares(layers) for layers in chunks])
             values |= {"weight_norm_theory": exact, "final_weight_norm_theory": exact[-1]}
         layout = run.problem.layout
         if network.linear and not layout.n_context:
             trained = replace(run.final, inputs=None).svd[1]
-            values["excess_weight_norm"] = norm[-1] - _least(trained, network.depth)
+            values["excess_weight_norm"] = norm[-1] - _minimum_norm(trained, network.depth)
             if not (layout.frozen or layout.lesioned or run.problem.task.shape.masked):
-                values["minimum_weight_norm"] = _least(_best_spectrum(run), network.depth)
+                values["minimum_weight_norm"] = _minimum_norm(_best_spectrum(run), network.depth)
         return values
 
 
@@ -45,14 +48,14 @@ def _summed_squares(layers: list[Array]) -> Array:
     return np.asarray(np.sum([np.einsum("tij,tij->t", layer, layer) for layer in layers], axis=0))
 
 
-def _least(spectrum: Array, depth: int) -> Array:
+def _minimum_norm(spectrum: Array, depth: int) -> Array:
     # At great depth, the small power would turn rounding into a mode.
     return theory.minimum_norm(spectrum[spectrum > RESOLUTION * spectrum[0]], depth=depth)
 
 
 def _best_spectrum(run: Run) -> Array:
-    """The singular values of the smallest map that fits as well as this width can."""
-    best, held, task = run.best, run.capacity, run.problem.task
+    """Return the singular values of the smallest map that fits as well as this width can."""
+    best, held, task = run.best_modes, run.capacity, run.problem.task
     if task.white:
         return best.s[:held]
     scaled, roots = (best.v * best.s)[:, :held], np.sqrt(task.frequencies)

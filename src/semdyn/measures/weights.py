@@ -2,7 +2,11 @@
 
 import numpy as np
 
-from semdyn.measures.measure import Array, Measure, Model, Run, Settings, Variable
+from semdyn.arrays import Array
+from semdyn.data import Model
+from semdyn.engine.training.settings import Settings
+from semdyn.measures.measure import Measure, Variable
+from semdyn.measures.run import Run
 
 
 class Weights(Measure):
@@ -38,33 +42,36 @@ class Weights(Measure):
             "layer": max(network.depth - 2, 0),
             "from_unit": max(network.widths) if network.depth > 2 else 0,
             "context_input": model.n_context,
-            "hidden_layer": (network.depth - 1) * network.bias,
+            "hidden_layer": network.depth - 1 if network.bias else 0,
         }
 
     def measure(self, run: Run) -> dict[str, Array]:
         net, table, widths = run.at(), run.table, run.settings.network.widths
         first, last = net.layers[0], net.layers[-1]
         if len(net.layers) == 1:
-            first = np.broadcast_to(np.eye(last.shape[2]), (len(last), *last.shape[2:] * 2))
+            n_snapshots, _, n_inputs = last.shape
+            first = np.broadcast_to(np.eye(n_inputs), (n_snapshots, n_inputs, n_inputs))
         values = {"table": table.values, "w1": first, "w2": last}
         given = {"item_frequency": table.frequencies, "observed": table.observed}
         values |= {name: part for name, part in given.items() if part is not None}
-        if (inputs := table.inputs) is not None:
+        inputs = table.inputs
+        if inputs is not None:
             values |= {"inputs": inputs, "w_input": first, "w1": first @ inputs.T}
-        if inner := net.layers[1:-1]:
+        inner = net.layers[1:-1]
+        if inner:
             if table.context is not None:
                 inner[0], values["w_context"] = np.split(inner[0], [widths[0]], axis=2)
                 values["context"] = table.context
             values["w_inner"] = _stacked(inner, max(widths), max(widths))
         if net.biases:
             values["b_output"] = net.biases[-1][..., 0]
-        if hidden := net.biases[:-1]:
-            values["b_hidden"] = _stacked(hidden, max(widths), 1)[..., 0]
+        if len(net.biases) > 1:
+            values["b_hidden"] = _stacked(net.biases[:-1], max(widths), 1)[..., 0]
         return values
 
 
 def _stacked(layers: list[Array], rows: int, columns: int) -> Array:
-    """Layers as (snapshot, layer, row, column), with NaN where one is narrower than the widest."""
+    """Stack layers as (snapshot, layer, row, column), padding the narrower ones with NaN."""
     stack = np.full((len(layers[0]), len(layers), rows, columns), np.nan)
     for index, layer in enumerate(layers):
         stack[:, index, : layer.shape[1], : layer.shape[2]] = layer
