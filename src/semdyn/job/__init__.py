@@ -1,1 +1,4 @@
-"""One job: table → train → measure → shard, with checkpoints on the way."""
+"""One job: draw the tables, train, measure and write a shard, with checkpoints on the way.
+
+Start reading at `runner.run_shard`, which drives a `work.Work` step by step.
+"""

@@ -1,4 +1,4 @@
-"""Gives a job its device."""
+"""Chooses and holds the device on which a job trains."""
 
 import fcntl
 import os
@@ -20,34 +20,39 @@ class HeldDevice(NamedTuple):
 
     device: str  # as torch names it
     processor: str
-    fallback: str | None = None  # why it is not the card that was planned
+    fallback: str | None = None  # why it is not the GPU that was planned
 
 
 @contextmanager
 def claimed(device: str, chosen: str) -> Iterator[HeldDevice]:
-    """The device to train on. Where a job sees several cards, it takes one that no job has.
+    """Hold a device for the job. Among several visible GPUs, take one that no other job holds.
 
-    Without a usable card the job fails, unless the user has `chosen` auto: then it takes the CPU.
+    `device` is the planned one, and `chosen` is the user's `--device`. Without a usable GPU the job
+    fails, unless `chosen` is auto: then it falls back to the CPU.
     """
     if device == "cpu":
         yield HeldDevice(device, cpu_name())
         return
     try:
-        cards, objections = list(visible_cards()), []
+        gpus, objections = list(visible_cards()), []
     except DriverError as error:
-        cards, objections = [], [str(error)]
-    alone = len(cards) == 1  # as under SLURM, which has done the sharing
-    while cards:
-        with free_card(cards, None if alone else Path(tempfile.gettempdir())) as card:
-            cards.remove(card)
-            if (objection := verdict(card).objection(chosen)) is None:
-                yield HeldDevice(f"cuda:{card.index}", card.name)
+        gpus, objections = [], [str(error)]
+    # A single visible GPU needs no lock: under SLURM, it has been given to this job.
+    locks = None if len(gpus) == 1 else Path(tempfile.gettempdir())
+    while gpus:
+        with free_gpu(gpus, locks) as gpu:
+            gpus.remove(gpu)
+            objection = verdict(gpu).objection(chosen)
+            if objection is None:
+                yield HeldDevice(f"cuda:{gpu.index}", gpu.name)
                 return
         objections.append(objection)
-    why = " ".join(dict.fromkeys(objections)) or (
-        "It has no GPU that torch can see. Install a CUDA build of torch, and ask for a GPU in the "
-        "profile."
-    )
+    why = " ".join(dict.fromkeys(objections))
+    if not why:
+        why = (
+            "It has no GPU that torch can see. Install a CUDA build of torch, and ask for a GPU in "
+            "the profile."
+        )
     if chosen != "auto":
         raise RuntimeError(
             f"this job was meant for CUDA, and cannot use it on {platform.node()}. {why} "
@@ -57,24 +62,27 @@ def claimed(device: str, chosen: str) -> Iterator[HeldDevice]:
 
 
 @contextmanager
-def free_card(cards: Sequence[Card], locks: Path | None) -> Iterator[Card]:
-    """Hold one of some cards, by a file in `locks`. The system frees it however the job ends."""
+def free_gpu(gpus: Sequence[Card], locks: Path | None) -> Iterator[Card]:
+    """Wait for a GPU that no job has locked, and hold its lock file in the folder `locks`.
+
+    The kernel releases the lock however the job ends.
+    """
     if locks is None:
-        yield cards[0]
+        yield gpus[0]
         return
-    for card in cycle(cards):
-        with (locks / f"semdyn-{os.getuid()}-gpu-{card.uuid}.lock").open("w") as lock:
+    for gpu in cycle(gpus):
+        with (locks / f"semdyn-{os.getuid()}-gpu-{gpu.uuid}.lock").open("w") as lock:
             try:
                 fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
             except BlockingIOError:
                 time.sleep(0.05)
                 continue
-            yield card
+            yield gpu
             return
 
 
 def cpu_name() -> str:
-    """The processor's model, or else its architecture."""
+    """Return the processor's model name, or its architecture where there is none."""
     with suppress(OSError, StopIteration), Path("/proc/cpuinfo").open() as lines:
         return next(line.split(":")[1].strip() for line in lines if line.startswith("model name"))
     return platform.machine()

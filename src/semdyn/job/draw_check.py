@@ -1,4 +1,9 @@
-"""Holds what a job draws to its plan, and to the stored runs that it goes on from."""
+"""Checks that a job draws the same tables and starts as its plan and its stored sources did.
+
+A point's id covers its keys and the user's code. It cannot cover the files that this code reads, or
+the numbers that a NumPy version draws. So each draw is reduced to a fingerprint (`sweep.draws`),
+and a run whose fingerprint differs from a known one fails before it trains.
+"""
 
 from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
@@ -11,7 +16,7 @@ from semdyn.data import Model
 from semdyn.engine.training.own_start import OwnStart
 from semdyn.engine.training.problem import Problem
 from semdyn.fingerprint import agree
-from semdyn.job.batches import Batch
+from semdyn.job.batches import BatchRuns
 from semdyn.measures.user import UserMeasure
 from semdyn.planning.families import Training
 from semdyn.store.manifest import Manifest
@@ -23,8 +28,8 @@ from semdyn.sweep.point import Described, Point
 from semdyn.sweep.versions import Changes
 from semdyn.usercode.data_files import MAX_FILES
 
-# Built-in tables can change only all together, so a few of each batch bear witness for the rest.
-WITNESSES = 4
+# Built-in tables can change only all together, so a few from each batch are checked for all.
+SAMPLED_TABLES = 4
 _RESTORE = "Restore it and resume, or run or submit the sweep file again"
 _OTHER_NUMPY = (
     f"the job's NumPy {np.__version__} draws other numbers than the plan or the stored runs had. "
@@ -33,15 +38,15 @@ _OTHER_NUMPY = (
 
 
 class ChangedError(RuntimeError):
-    """Something gives other numbers than it gave under the same id."""
+    """A table, a start or a file differs from what the same id gave before."""
 
 
 @dataclass
 class _Drawn:
-    """What one own function has drawn for a batch."""
+    """The fingerprints of what one of the user's functions has drawn for a batch."""
 
-    what: str  # it does if it has changed
-    again: Callable[[int], float]  # draws a seed anew
+    what: str  # begins the error message, as in "model.py:f gives another table"
+    again: Callable[[int], float]  # draws a seed again, and returns the fingerprint
     rows: list[int] = field(default_factory=list)
     fingerprints: list[tuple[int, float]] = field(default_factory=list)  # with their seeds
 
@@ -51,13 +56,16 @@ class _Drawn:
 
 
 class DrawCheck:
-    """The fingerprints that one job knows, and those that it has `seen` itself."""
+    """Compares a job's draws with the fingerprints in its manifest, checkpoint and sources.
+
+    `seen` collects the fingerprints that go into the job's own checkpoint and shard.
+    """
 
     def __init__(self, manifest: Manifest, sources: Sequence[Shard], saved: Draws) -> None:
         self._planned = manifest.draws or {}
         self._known = draws.flat(self._planned) | draws.flat(saved)
         self.seen: Flat = draws.flat(saved)
-        self._followed: Counter[str] = Counter()  # files, by subject
+        self._followed: Counter[str] = Counter()  # the number of files tracked, by measure
         points = manifest.points if sources else ()
         copied = {draws.files_id(measure) for point in points for measure in point.extra}
         for source in sources:
@@ -67,12 +75,12 @@ class DrawCheck:
 
     def faults(
         self,
-        runs: Batch,
+        runs: BatchRuns,
         problems: Sequence[Problem],
         starts: Mapping[Training, OwnStart | None],
         model_of: Callable[[Point], Model],
     ) -> dict[int, BaseException]:
-        """By row, why runs of a batch that has just been drawn must not train."""
+        """Return, by row, the error of each run in a freshly drawn batch that must not train."""
         try:
             self._check_built_in(runs, problems, [training.point for training in starts])
         except ChangedError as error:
@@ -89,11 +97,11 @@ class DrawCheck:
                 again = partial(_table_again, model)
                 own = subjects.setdefault(point.data_id, _Drawn(what, again))
                 own.add(row, point.table_seed(seed), draws.of_table(problems[row].task.table))
-            if start and (subject := start_ids[training]):
+            subject = start_ids.get(training)
+            if start and subject:
                 what = f"{start.function} gives other weights"
-                own = subjects.setdefault(
-                    subject, _Drawn(what, partial(draws.of_start, point, model))
-                )
+                again = partial(draws.of_start, point, model)
+                own = subjects.setdefault(subject, _Drawn(what, again))
                 own.add(row, seed, start.drawn[seed])
         faults: dict[int, BaseException] = {}
         for subject, own in subjects.items():
@@ -104,37 +112,44 @@ class DrawCheck:
         return faults
 
     def _check_own(self, subject: str, own: _Drawn) -> None:
-        """The plan's seed is drawn last, so that it shows a change at any time before."""
+        """Raise `ChangedError` if a user's function has drawn anything other than before.
+
+        The plan's seed always has a known fingerprint. Drawing it last reveals any change that
+        happened before or during this batch.
+        """
         found = list(own.fingerprints)
         for seed in map(int, self._planned.get(subject, ())):
             if found[-1][0] != seed:
                 found.append((seed, own.again(seed)))
         message = f"{own.what} than before: a file or a package has changed. {_RESTORE}"
-        self._note([((subject, str(seed)), value) for seed, value in found], message)
+        self._compare_and_record([((subject, str(seed)), value) for seed, value in found], message)
 
     def _check_built_in(
-        self, runs: Batch, problems: Sequence[Problem], points: Sequence[Point]
+        self, runs: BatchRuns, problems: Sequence[Problem], points: Sequence[Point]
     ) -> None:
         streams = [NORMAL, PERMUTATION] if any(point.damage for point in points) else [NORMAL]
         found = [((NUMPY, name), draws.of_numpy()[name]) for name in streams]
-        for row in range(0, len(runs), len(runs) // WITNESSES + 1):
+        for row in range(0, len(runs), len(runs) // SAMPLED_TABLES + 1):
             point, seed = runs[row][0].point, runs[row][1]
             key = point.data_id, str(point.table_seed(seed))
             if not (draws.has_own_table(point) or key in self.seen or key in dict(found)):
                 found.append((key, draws.of_table(problems[row].task.table)))
-        self._note(found, _OTHER_NUMPY)
+        self._compare_and_record(found, _OTHER_NUMPY)
 
     def check_files(self, described: Described, measure: UserMeasure) -> None:
-        """Raise unless the files that a measure has read are as they were."""
+        """Raise `ChangedError` if a file that a user's measure has read has changed."""
         subject = str(draws.files_id(described))
         for name, value in measure.code.files_read().items():
             key = subject, name
-            self._followed[subject] += key not in self._known
+            if key not in self._known:
+                self._followed[subject] += 1
             if key in self._known or self._followed[subject] <= MAX_FILES:
                 message = f"{name} has changed since {measure.function} first read it. {_RESTORE}"
-                self._note([(key, value)], message)
+                self._compare_and_record([(key, value)], message)
 
-    def _note(self, found: Sequence[tuple[tuple[str, str], float]], message: str) -> None:
+    def _compare_and_record(
+        self, found: Sequence[tuple[tuple[str, str], float]], message: str
+    ) -> None:
         if not all(agree(value, self._known.get(key, value)) for key, value in found):
             raise ChangedError(message)
         self._known.update(found)

@@ -1,4 +1,4 @@
-"""The examination of a machine: whether its devices train correctly, and how fast."""
+"""The checks of `semdyn doctor`: whether a machine's devices train correctly, and how fast."""
 
 import multiprocessing
 import platform
@@ -29,14 +29,14 @@ from semdyn.sweep.expansion import expand
 from semdyn.sweep.point import Point
 from semdyn.wording import counted, listed
 
-# Runs that are timed. A card is given copies of those of a core.
-CORE_RUNS, CARD_RUNS = 64, 16384
+# The numbers of runs that are timed. The GPU's runs are copies of the core's.
+CORE_RUNS, GPU_RUNS = 64, 16384
 # A table whose loss falls to this share of its first value has been learned.
 LEARNED = 1e-9
-# A card that is slower than assumed by more than this makes the plan's choice doubtful.
+# If a GPU is this many times slower than assumed, the plan may give it too much work.
 TOLERATED_SLOWNESS = 3
 _DESCENT = {"learning_rate": 0.02, "epochs": 4000}
-# The first is timed. All are checked on a card, where each takes another part of the kernel.
+# The first is timed. All are checked on a GPU, where each exercises another part of the kernel.
 PROBES: dict[str, dict[str, Any]] = {
     "gd": {"network": {"hidden": 4}, "train": {"algorithm": "gd", **_DESCENT}},
     "sgd": {
@@ -48,42 +48,45 @@ PROBES: dict[str, dict[str, Any]] = {
 
 
 def examine(*, cards: bool | None) -> Iterator[Diagnosis]:
-    """The findings on this machine. `cards` says whether it should have a GPU, if that is known."""
+    """Yield the findings on this machine. `cards` says whether it should have a GPU, if known."""
     yield Diagnosis("semdyn", f"{this_code().release} on {platform.node()}")
     point, batch = _probe("gd")
     seconds, trainer = _timed(batch, "cpu")
     memory = psutil.virtual_memory().total / 1e9
     about = f"{counted(usable_cores(), 'core')} of {cpu_name()}, and {memory:,.0f} GB"
     if not _learned(trainer):
-        mend = f"the {trainer.path} path does not learn a small table. Try SEMDYN_COMPILED=0"
-        yield Diagnosis("CPU", f"{about}: {mend}, and report this.", sound=False)
+        fault = f"the {trainer.path} path does not learn a small table. Try SEMDYN_COMPILED=0"
+        yield Diagnosis("CPU", f"{about}: {fault}, and report this.", sound=False)
     else:
         pace = f"a core trains {1 / seconds:,.0f} test runs a second on the {trainer.path} path"
         yield Diagnosis("CPU", f"{about}; {pace}")
     if cards is False:
         return
-    if not (verdicts := survey()):
+    verdicts = survey()
+    if not verdicts and cards:
         absent = "the job sees none. Check how the profile asks for one, and its partition."
-        yield Diagnosis(
-            "GPU", absent if cards else "none; sweeps train on the CPU", sound=not cards
-        )
+        yield Diagnosis("GPU", absent, sound=False)
+    elif not verdicts:
+        yield Diagnosis("GPU", "none; sweeps train on the CPU")
     for verdict in verdicts:
-        card, topic = verdict.card, f"GPU {verdict.card.index}"
-        if objection := verdict.objection("auto"):
+        gpu, topic = verdict.card, f"GPU {verdict.card.index}"
+        objection = verdict.objection("auto")
+        if objection:
             yield Diagnosis(topic, f"{objection} `--device auto` leaves it out.", sound=False)
             continue
-        yield Diagnosis(topic, f"{card.name}, {card.memory / 1e9:.0f} GB; torch computes on it")
+        yield Diagnosis(topic, f"{gpu.name}, {gpu.memory / 1e9:.0f} GB; torch computes on it")
         try:
-            yield _kernel_finding(topic, card)
-            yield _speed_finding(topic, card, point, batch, seconds)
+            yield _kernel_finding(topic, gpu)
+            yield _speed_finding(topic, gpu, point, batch, seconds)
         except RuntimeError as error:  # as torch and the driver raise
             yield Diagnosis(topic, f"training on it failed: {last_line(error)}", sound=False)
 
 
 def examine_apart(store: Store, *, cards: bool) -> None:
-    """Store the findings, from a process that ends before the caller's own work on a card.
+    """Examine the machine in a child process, and store the findings.
 
-    The examination takes a context, and a card in exclusive-process mode admits only one.
+    The examination creates a CUDA context, and a GPU in exclusive-process mode admits only one. The
+    child's context is gone before the caller starts its own work on the GPU.
     """
     fork = multiprocessing.get_context("fork")
     child = fork.Process(target=lambda: write_findings(store, examine(cards=cards)))
@@ -94,36 +97,37 @@ def examine_apart(store: Store, *, cards: bool) -> None:
         write_findings(store, [Diagnosis(platform.node(), text, sound=False)])
 
 
-def _kernel_finding(topic: str, card: Card) -> Diagnosis:
+def _kernel_finding(topic: str, gpu: Card) -> Diagnosis:
     from semdyn.engine.cuda.check import objection
 
-    device, batches = f"cuda:{card.index}", {name: _probe(name)[1] for name in PROBES}
+    device, batches = f"cuda:{gpu.index}", {name: _probe(name)[1] for name in PROBES}
     fused = {n: batch for n, batch in batches.items() if path_of(batch.layout, device) == "kernel"}
     if not fused:
         return Diagnosis(topic, "the fused kernel is switched off here, so it trains with torch")
     for name, batch in fused.items():
-        if why := objection(batch, device):
+        why = objection(batch, device)
+        if why:
             text = f"the fused kernel for {name} is refused, so jobs train with torch: {why}"
             return Diagnosis(topic, text, sound=False)
     return Diagnosis(topic, f"the fused kernel matches the CPU for {listed(fused)}")
 
 
-def _speed_finding(topic: str, card: Card, point: Point, batch: Batch, core: float) -> Diagnosis:
-    many = batch.part(np.arange(CARD_RUNS) % CORE_RUNS)
-    seconds, trainer = _timed(many, f"cuda:{card.index}")
+def _speed_finding(topic: str, gpu: Card, point: Point, batch: Batch, core: float) -> Diagnosis:
+    many = batch.part(np.arange(GPU_RUNS) % CORE_RUNS)
+    seconds, trainer = _timed(many, f"cuda:{gpu.index}")
     if not _learned(trainer):
         text = f"its {trainer.path} path does not learn a small table. Use --device cpu."
         return Diagnosis(topic, text, sound=False)
     on_core = Cost.of(point, Machine("cpu"))
-    on_card = Cost.of(point, Machine("cuda", speed=float64_speed(card)))
-    latency = max(on_card.batch_seconds - KERNEL_START_SECONDS, 0)
-    assumed = on_core.training_seconds / (on_card.training_seconds + latency / CARD_RUNS)
+    on_gpu = Cost.of(point, Machine("cuda", speed=float64_speed(gpu)))
+    latency = max(on_gpu.batch_seconds - KERNEL_START_SECONDS, 0)
+    assumed = on_core.training_seconds / (on_gpu.training_seconds + latency / GPU_RUNS)
     text = (
-        f"it trains {CARD_RUNS:,} test runs {core / seconds:,.3g} times as fast as a core, on the "
+        f"it trains {GPU_RUNS:,} test runs {core / seconds:,.3g} times as fast as a core, on the "
         f"{trainer.path} path; the plan assumes {assumed:,.3g} times"
     )
     if core / seconds < assumed / TOLERATED_SLOWNESS:
-        text += ", so it may give this card too much. Compare with --device cpu."
+        text += ", so it may give this GPU too much. Compare with --device cpu."
     return Diagnosis(topic, text)
 
 
@@ -135,7 +139,7 @@ def _probe(name: str) -> tuple[Point, Batch]:
 
 
 def _timed(batch: Batch, device: str) -> tuple[float, Trainer]:
-    """The seconds that a run takes once the code is compiled, and the finished trainer."""
+    """Train a batch, and return the seconds per run (without compilation) and the trainer."""
     trainer_for(batch.part(np.arange(CORE_RUNS)), device).advance()
     began, trainer = time.perf_counter(), trainer_for(batch, device)
     while not trainer.finished:

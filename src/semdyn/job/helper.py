@@ -1,4 +1,7 @@
-"""A helper: a process that draws and measures a share of a GPU job's runs, and trains none."""
+"""A helper process, which draws and measures a slice of a GPU job's runs but trains none.
+
+`Helper` is the job's end of the pipe, and `serve` is the helper's. `job.spread` coordinates them.
+"""
 
 import gc
 import os
@@ -26,30 +29,30 @@ THREAD_COUNTS = ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS")
 
 @dataclass(frozen=True)
 class Update:
-    """What a helper says after each of its steps."""
+    """The message that a helper sends to the job after each of its steps."""
 
-    blocks: Sequence[Block] = ()  # the new ones
+    blocks: Sequence[Block] = ()  # results since the last update
     errors: Mapping[str, Sequence[RunId]] | None = None  # all so far
-    draws: Flat | None = None  # the new ones
-    finals: Mapping[RunId, Array] | None = None  # all that it holds, if they have changed
-    # A batch that it now waits to have trained, and its runs.
+    draws: Flat | None = None  # fingerprints since the last update
+    finals: Mapping[RunId, Array] | None = None  # all its final states, if they have changed
+    # A batch for the job to train, and its runs. The helper waits for the record.
     batch: Batch | None = None
     runs: Sequence[RunId] = ()
-    # Its progress beyond the settled runs: before that batch is trained, and after.
+    # The partial progress of its unfinished runs: before that batch is trained, and after.
     progress: tuple[float, float] = (0, 0)
     pace: float = 0
     finished: bool = False
-    failure: str | None = None  # the last line of what has ended it
+    failure: str | None = None  # the last line of the exception that has ended the helper
 
 
 class Helper:
-    """The job's end of a helper. Its libraries get some `threads`."""
+    """Starts a helper process, whose numerical libraries get `threads`, and talks to it."""
 
     def __init__(self, threads: int) -> None:
         self.connection, theirs = Pipe()
         variables = dict.fromkeys(THREAD_COUNTS, str(threads))
         variables["PYTHONPATH"] = os.pathsep.join(sys.path)
-        # A stop is the job's to handle. The helper inherits the mask, and ends with its pipe.
+        # Only the job handles stop signals. The helper inherits this mask, and ends with its pipe.
         mask = pthread_sigmask(SIG_BLOCK, STOP_SIGNALS)
         try:
             self._process = subprocess.Popen(
@@ -62,39 +65,43 @@ class Helper:
             theirs.close()
 
     def send(self, message: Any) -> None:
-        """Give it the arguments of its `Work`, and later the record of each batch."""
+        """Send the arguments of the helper's `Work` first, and then the record of each batch."""
         try:
             self.connection.send(message)
         except ConnectionError:
-            self._follow()
+            self._exit_like_helper()
 
     def receive(self) -> Update:
-        """Its next update. If it has failed, so does the job."""
+        """Wait for the helper's next update. If the helper has failed, so does the job."""
         try:
             update: Update = self.connection.recv()
         except (EOFError, OSError):
-            self._follow()
+            self._exit_like_helper()
         if update.failure:
             raise RuntimeError(f"a helper of the job failed: {update.failure}")
         return update
 
-    def _follow(self) -> NoReturn:
-        """End as the helper has, so that a run that kills it is found as on a CPU."""
-        if (status := self._process.wait()) < 0:
+    def _exit_like_helper(self) -> NoReturn:
+        """End the job with the signal or the status that ended the helper.
+
+        The controller then isolates a run that crashes a helper, as it does one that crashes a job.
+        """
+        status = self._process.wait()
+        if status < 0:
             if -status != SIGKILL:
                 signal(-status, SIG_DFL)
             raise_signal(-status)
         os._exit(status)
 
     def close(self) -> None:
-        """End it. It holds nothing that a checkpoint needs."""
+        """Kill the helper. It holds nothing that a checkpoint needs."""
         self._process.kill()
         self._process.wait()
         self.connection.close()
 
 
 @dataclass(eq=False)
-class _Elsewhere:
+class _RemoteTrainer:
     """A `Trainer` that waits for the job's own process to train its batch."""
 
     connection: Connection
@@ -116,32 +123,35 @@ class _Elsewhere:
         return self._record
 
 
-class _Share(Work):
-    """A helper's work. It hands on its batches and its results."""
+class _HelperWork(Work):
+    """A `Work` that sends its batches and its results to the job, in `Update`s."""
 
     def __init__(self, connection: Connection, arguments: Mapping[str, Any]) -> None:
-        self._connection, self._new = connection, Update()
+        self._connection, self._pending = connection, Update()
         super().__init__(**arguments)
-        self._new = Update()  # the job has the checkpoint's results already
-        self._told: object = None
+        self._pending = Update()  # the job has the checkpoint's results already
+        self._finals_sent: object = None
 
     def _keep(self, blocks: Iterable[Block]) -> None:
-        self._new = replace(self._new, blocks=list(blocks))
+        self._pending = replace(self._pending, blocks=list(blocks))
 
     def _trainer(self, problems: Sequence[Problem], runs: list[RunId], states: bool) -> Trainer:
-        self._new = replace(self._new, batch=batch_of(problems, states), runs=runs)
-        return _Elsewhere(self._connection)
+        self._pending = replace(self._pending, batch=batch_of(problems, states), runs=runs)
+        return _RemoteTrainer(self._connection)
 
     def update(self) -> Update:
-        """What is new since the last one."""
-        new, self._new = self._new, Update()
-        told, self._told = self._told, (len(self._finals), next(iter(self._finals), None))
+        """Return what has happened since the last update."""
+        new, self._pending = self._pending, Update()
+        # Final states are only added or cleared, so their count and first key show any change.
+        summary = len(self._finals), next(iter(self._finals), None)
+        finals = None if summary == self._finals_sent else self._finals
+        self._finals_sent = summary
         seen = self._check.seen  # to which another thread may be adding
         return replace(
             new,
             draws={key: seen.pop(key) for key in list(seen)},
             errors={line: list(runs) for line, runs in list(self.errors.items())},
-            finals=None if told == self._told else self._finals,
+            finals=finals,
             progress=(self._under_way(0 if new.batch else 1), self._under_way(1)),
             pace=self.pace,
             finished=self.finished,
@@ -149,15 +159,15 @@ class _Share(Work):
 
 
 def main(descriptor: int) -> None:
-    """A helper's process."""
+    """Run a helper process on the pipe with this file descriptor."""
     gc.set_threshold(100_000)  # a batch is many small objects, and none is garbage
     serve(Connection(descriptor))
 
 
 def serve(connection: Connection) -> None:
-    """Do the share of the work that the job sends."""
+    """Do the slice of the work that the job sends, reporting after each step."""
     try:
-        work = _Share(connection, connection.recv())
+        work = _HelperWork(connection, connection.recv())
         while not work.finished:
             connection.send(work.update())
             work.step()

@@ -1,4 +1,4 @@
-"""A trained batch as blocks of results."""
+"""Measures a trained batch, and turns the results into blocks."""
 
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
@@ -24,7 +24,7 @@ Report = Callable[[BaseException, str, int], str]
 
 @dataclass(frozen=True, eq=False)
 class Trained:
-    """A batch whose core measures are taken. Further ones are taken run by run."""
+    """A trained batch with its core measures. Further measures are taken run by run."""
 
     models: Sequence[Model]
     problems: Sequence[Problem]
@@ -33,15 +33,16 @@ class Trained:
 
     @classmethod
     def of(cls, models: Sequence[Model], problems: Sequence[Problem], outcome: Outcome) -> Self:
-        """A batch that has just been trained."""
+        """Take the core measures of a batch that has just been trained."""
         values = core.measure_batch(models, problems, outcome) | {FINAL: outcome.final}
-        values |= {} if outcome.states is None else {SNAPSHOTS: outcome.states}
+        if outcome.states is not None:
+            values[SNAPSHOTS] = outcome.states
         header = Header([], [], {**core.VARIABLES, **KEPT}, {}, {})
         return cls(models, problems, outcome, Block(header, values))
 
     @classmethod
     def stored(cls, models: Sequence[Model], problems: Sequence[Problem], block: Block) -> Self:
-        """A batch that was trained earlier. Weights that were not kept are NaN, or absent."""
+        """Rebuild a batch from a stored block. Weights that were not kept are NaN, or absent."""
         values, count = block.values, len(problems)
         end, diverged = values["t_tot"], np.isin(range(count), block.header.diverged)
         crossing = np.stack([end - values["t_trans"], values["t_half"], end], axis=2)
@@ -51,7 +52,7 @@ class Trained:
         return cls(models, problems, outcome, block)
 
     def with_core_again(self) -> Self:
-        """A stored batch whose core measures are taken again, from its trajectories and weights."""
+        """Return a stored batch with its core measures taken again from its trajectories."""
         values = core.measure_batch(self.models, self.problems, self.outcome)
         header = self.known.header
         header = replace(header, variables={**header.variables, **core.VARIABLES})
@@ -60,7 +61,11 @@ class Trained:
     def plain(
         self, runs: Sequence[tuple[int, Point]], keep: str, more: Iterable[str] = ()
     ) -> Block:
-        """Some (row, point) with the core measures, the weights to keep, and `more` variables."""
+        """Return a block of the core measures of some runs, each given as (row, point).
+
+        The block also has the weights that `keep` asks for, and the known variables named in
+        `more`.
+        """
         names = [*core.VARIABLES, *list(KEPT)[: WEIGHTS.index(keep)], *more]
         rows = np.array([row for row, _ in runs])
         values = {name: taken(self.known.values[name], rows) for name in names}
@@ -83,9 +88,10 @@ class Trained:
         check: DrawCheck,
         report: Report,
     ) -> Block:
-        """One run with its automatic and extra measures. Current stored ones are copied.
+        """Return a block of one run, with its automatic and extra measures added.
 
-        A measure that raises gives no variable. The header names it, with its error.
+        Measures that are stored and still current are copied. A measure that raises adds no
+        variable; the header names it with its error, and the other measures go on.
         """
         run = Run(self.models[row], self.problems[row], self.outcome, row)
         labels = {"item": run.table.item_names, "feature": run.table.feature_names}
@@ -95,12 +101,14 @@ class Trained:
             automatic = [measure for measure in automatic if measure.name in stored.retaken]
             extras = [(part, measure) for part, measure in extras if not stored.has(part)]
             had = [described for described in point.extra if stored.has(described)]
-            block = self.plain([(row, point)], "none", _copied(stored, had, self.known.header))
+            block = self.plain(
+                [(row, point)], "none", _variables_to_copy(stored, had, self.known.header)
+            )
             labels |= {dim: tuple(names) for dim, names in self.known.header.labels.items()}
         else:
             block = self.plain([(row, point)], point.keep)
         header, failed = block.header, {}
-        so_far = _Taken(dict(block.values), dict(header.variables), dict(header.sizes))
+        so_far = _Variables(dict(block.values), dict(header.variables), dict(header.sizes))
         for part, measure in [*((None, measure) for measure in automatic), *extras]:
             try:
                 more = so_far.extended(measure, run)
@@ -120,15 +128,15 @@ class Trained:
         return Block(Header(header.runs, header.diverged, variables, sizes, used, failed), values)
 
 
-class _Taken(NamedTuple):
-    """The variables that one run has so far."""
+class _Variables(NamedTuple):
+    """The variables that have been measured for one run so far."""
 
     values: dict[str, Array]
     variables: dict[str, Variable]
     sizes: dict[str, int]
 
-    def extended(self, measure: Measure, run: Run) -> "_Taken":
-        """A copy that has a further measure's variables too."""
+    def extended(self, measure: Measure, run: Run) -> "_Variables":
+        """Return a copy with the variables of one more measure."""
         values, variables, sizes = dict(self.values), dict(self.variables), dict(self.sizes)
         for name, value in measure.measure(run).items():
             value = np.asarray(value, dtype=np.float64)
@@ -142,25 +150,25 @@ class _Taken(NamedTuple):
                 if own[0]:  # a user's own measure keeps its name
                     continue
             variables[name] = variable
-            values[name] = _widest(value, variables[name].dims, run)[None]
+            values[name] = _padded_to_widest(value, variables[name].dims, run)[None]
             for dim, size in zip(variables[name].dims, values[name].shape[1:], strict=True):
                 if sizes.setdefault(dim, size) != size or not size:
                     raise ValueError(
                         f"{name} has length {size} along {dim}, not {sizes[dim] or 1}."
                     )
-        return _Taken(values, variables, sizes)
+        return _Variables(values, variables, sizes)
 
 
-def _widest(value: Array, dims: Sequence[str], run: Run) -> Array:
-    """A hidden layer's value, padded with NaN along `unit` to the widest layer."""
+def _padded_to_widest(value: Array, dims: Sequence[str], run: Run) -> Array:
+    """Pad a hidden layer's value with NaN along `unit`, to the width of the widest layer."""
     widths = run.settings.network.widths
     if "unit" not in dims or len(set(widths)) < 2:
         return value
-    room = [
-        (0, max(max(widths) - size, 0) * (dim == "unit"))
+    padding = [
+        (0, max(max(widths) - size, 0) if dim == "unit" else 0)
         for dim, size in zip(dims, value.shape, strict=True)
     ]
-    return np.pad(value, room, constant_values=np.nan)
+    return np.pad(value, padding, constant_values=np.nan)
 
 
 def _displaces(name: str, variable: Variable) -> bool:
@@ -169,14 +177,16 @@ def _displaces(name: str, variable: Variable) -> bool:
 
 
 def _declared(automatic: Iterable[Measure], extras: Sequence[Described]) -> set[str]:
-    """The variables of some automatic measures, and of the built-in ones among some extras."""
+    """Return the variable names of some automatic measures and of the built-in `extras`."""
     kinds = [type(measure) for measure in automatic]
     kinds += [EXTRAS[measure.name] for measure in extras if not own_stem(measure)]
     return {name for kind in kinds for name in (*kind.variables, *kind.occasional)}
 
 
-def _copied(stored: StoredTraining, wanted: Sequence[Described], header: Header) -> list[str]:
-    """The stored variables of the current automatic measures, and of some of the extras."""
+def _variables_to_copy(
+    stored: StoredTraining, wanted: Sequence[Described], header: Header
+) -> list[str]:
+    """Return the stored variables of the current automatic measures and of the `wanted` extras."""
     automatic = [measure for measure in AUTOMATIC if measure.name not in stored.retaken]
     declared, built_in = _declared(automatic, wanted), _declared(AUTOMATIC, stored.point.extra)
     stems = {own_stem(measure): measure in wanted for measure in stored.point.extra}

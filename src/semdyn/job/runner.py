@@ -1,4 +1,9 @@
-"""Runs one shard to its end, or to a checkpoint if it is told to stop."""
+"""Runs one shard to its end, or to a checkpoint if the job is told to stop.
+
+The job repeats `Work.step`. Between steps it checks for a stop signal and for the checkpoint timer.
+At the end it commits the shard, and only then deletes the checkpoint, so a kill at any moment
+leaves one of the two. `job.work` explains why a resumed job gives the same bits.
+"""
 
 import os
 import platform
@@ -37,11 +42,13 @@ OTHER_VERSIONS = (
 
 
 def run_shard(round_: Round, name: str, cores: int = 1) -> bool:
-    """Returns whether the shard is finished; if not, a checkpoint holds what was done.
+    """Run a shard's job, and return whether it has finished.
 
-    A job on a card spreads its other work over its `cores`.
+    If it has not, a signal has stopped it and a checkpoint holds its work. Runs and measures that
+    raise are written to the shard's record of failures. A GPU job draws and measures on `cores`
+    cores.
     """
-    store = Store(round_.store.root.absolute())  # own code runs in a folder of its own
+    store = Store(round_.store.root.absolute())  # the user's code runs in a folder of its own
     round_ = replace(round_, store=store)
     with suppress(DamagedError, FileNotFoundError):
         verify(store, name, read_sidecar(store, name).sha256)
@@ -80,7 +87,7 @@ def _work(
     stopped: Callable[[], bool],
     report: Report,
 ) -> dict[str, list[tuple[str, int]]] | None:
-    """The runs that failed, by their error; or None if the job was stopped."""
+    """Train and store the shard. Return the failed runs by their error, or None if stopped."""
     if manifest.versions != current():
         print(OTHER_VERSIONS)
         return {OTHER_VERSIONS: pairs(manifest.runs)}
@@ -91,25 +98,26 @@ def _work(
     saved, code = _read_checkpoint(round_, manifest), this_code()
     store.checkpoints.mkdir(exist_ok=True)
     with (
-        claimed(manifest.device_under(settings.device), settings.device) as claim,
-        metered(store, name, cores, claim.device),
+        claimed(manifest.device_under(settings.device), settings.device) as held,
+        metered(store, name, cores, held.device),
         tempfile.TemporaryFile(dir=store.checkpoints) as scratch,
         spread(
-            cores if claim.device != "cpu" else 1, manifest, claim.device, saved, scratch, store
+            cores if held.device != "cpu" else 1, manifest, held.device, saved, scratch, store
         ) as work,
     ):
-        print(f"Training {manifest.n_runs:,} runs on {claim.device}.", flush=True)
+        print(f"Training {manifest.n_runs:,} runs on {held.device}.", flush=True)
         earlier = [origin for source in work.sources for origin in source.origins]
         earlier += saved.origins if saved else []
 
         def origins() -> list[Origin]:
-            return list(dict.fromkeys([*earlier, _origin(code, claim, work.paths)]))
+            return list(dict.fromkeys([*earlier, _origin(code, held, work.paths)]))
 
         began = time.monotonic() - (saved.seconds if saved else 0)
-        del saved  # or its file would keep its room on the disk once it is replaced
+        del saved  # closes its file, whose disk space is then freed when it is replaced
         due, steps = time.monotonic() + settings.checkpoint_seconds, 0
         while not work.finished:
-            if (stop := stopped()) or (steps and time.monotonic() >= due):
+            stop = stopped()
+            if stop or (steps and time.monotonic() >= due):
                 before = time.monotonic()
                 if steps:
                     replace(work.checkpoint(before - began), origins=origins()).write(store, name)
@@ -120,34 +128,37 @@ def _work(
                 due = before + max(settings.checkpoint_seconds + took, took / CHECKPOINT_SHARE)
             work.step()
             steps += 1
-            report(work.progress, work.unmeasured, work.pace, _fallbacks(claim))
+            report(work.progress, work.unmeasured, work.pace, _fallbacks(held))
 
-        if blocks := work.blocks:
+        blocks = work.blocks
+        if blocks:
             write_shard(store, manifest, blocks, time.monotonic() - began, origins(), work.draws)
     store.checkpoint(name).unlink(missing_ok=True)
-    print(*_fallbacks(claim), f"Finished in {time.monotonic() - began:.1f} s.", sep="\n")
+    print(*_fallbacks(held), f"Finished in {time.monotonic() - began:.1f} s.", sep="\n")
     return work.errors
 
 
-def _origin(code: Origin, claim: HeldDevice, paths: set[str]) -> Origin:
+def _origin(code: Origin, held: HeldDevice, paths: set[str]) -> Origin:
     return code._replace(
         path=", ".join(sorted(paths)) or "none",
-        device=claim.device.partition(":")[0],
-        processor=claim.processor,
+        device=held.device.partition(":")[0],
+        processor=held.processor,
         host=platform.node(),
         job=os.environ.get("SLURM_JOB_ID", f"pid {os.getpid()}"),
-        fallbacks=_fallbacks(claim),
+        fallbacks=_fallbacks(held),
     )
 
 
-def _fallbacks(claim: HeldDevice) -> tuple[str, ...]:
+def _fallbacks(held: HeldDevice) -> tuple[str, ...]:
+    """Return the reasons why this job trains in a slower way than was planned."""
     refusals = (
         f"A job trained with torch in place of the CUDA kernel: {why}" for why in distrust()
     )
-    return tuple(dict.fromkeys(filter(None, (claim.fallback, *refusals))))
+    return tuple(dict.fromkeys(filter(None, (held.fallback, *refusals))))
 
 
 def _read_checkpoint(round_: Round, manifest: Manifest) -> Checkpoint | None:
+    """Return the shard's checkpoint, or None if it is absent, damaged or from other draws."""
     try:
         saved = Checkpoint.read(round_.store, manifest.name)
     except FileNotFoundError:
@@ -168,12 +179,15 @@ def _read_checkpoint(round_: Round, manifest: Manifest) -> Checkpoint | None:
 
 @contextmanager
 def _stop_signal() -> Iterator[Callable[[], bool]]:
-    """Signals only raise a flag, so a second one cannot cut a checkpoint short."""
+    """Yield a function that says whether a stop signal has arrived.
+
+    The handlers only set a flag, so a second signal cannot cut a checkpoint short.
+    """
     received = []
     kinds = (signal.SIGTERM, signal.SIGINT, signal.SIGHUP)
     before = {kind: signal.getsignal(kind) for kind in kinds}
     for kind in kinds:
-        if kind != signal.SIGHUP or before[kind] != signal.SIG_IGN:  # nohup means it
+        if kind != signal.SIGHUP or before[kind] != signal.SIG_IGN:  # respect nohup
             signal.signal(kind, lambda number, _: received.append(number))
     try:
         yield lambda: bool(received)
@@ -184,21 +198,29 @@ def _stop_signal() -> Iterator[Callable[[], bool]]:
 
 @contextmanager
 def _reporting(round_: Round, name: str) -> Iterator[Report]:
-    """Keep a sign of life fresh from a thread, so that it is so even within a long step."""
-    latest, ended = [(0.0, 0, 0.0, ())], threading.Event()
+    """Yield a function that takes the job's progress, and write that to its heartbeat.
+
+    A thread does the writing, so the heartbeat stays fresh even during a long step.
+    """
+    latest: tuple[float, int, float, Sequence[str]] = (0.0, 0, 0.0, ())
+    ended = threading.Event()
+
+    def report(runs: float, unmeasured: int, pace: float, fallbacks: Sequence[str]) -> None:
+        nonlocal latest
+        latest = runs, unmeasured, pace, fallbacks
 
     def beat() -> None:
         began = time.monotonic()
         # Long jobs come in their hundreds, and report less often to spare the shared disk.
         while not ended.wait(min(REPORT_SECONDS + (time.monotonic() - began) / 100, 20)):
             with suppress(OSError):
-                round_.report(name, *latest[0])
+                round_.report(name, *latest)
 
-    round_.report(name, *latest[0])
+    round_.report(name, *latest)
     thread = threading.Thread(target=beat, daemon=True)
     thread.start()
     try:
-        yield lambda *numbers: latest.__setitem__(0, numbers)
+        yield report
     finally:
         ended.set()
         thread.join()

@@ -1,4 +1,4 @@
-"""Salvage: the finished runs of a shard whose jobs keep dying, stored as a shard of their own."""
+"""`salvage` turns the finished runs in a checkpoint into a shard, when its jobs keep dying."""
 
 from semdyn.store.block import pairs
 from semdyn.store.checkpoint import Checkpoint
@@ -9,10 +9,10 @@ from semdyn.store.shards import write_shard
 
 
 def salvage(store: Store, manifest: Manifest) -> Manifest | None:
-    """Store what a manifest's checkpoint has finished, and remove the checkpoint and the manifest.
+    """Commit a checkpoint's finished runs as a shard, and remove the checkpoint and the manifest.
 
-    Returns the manifest of the other runs, which is not yet written; or None if there are none.
-    No job of the shard may be alive.
+    Returns the manifest of the remaining runs, not yet written, or None if there are none. No job
+    of the shard may be alive.
     """
     try:
         saved = Checkpoint.read(store, manifest.name)

@@ -1,8 +1,8 @@
 """The work of a GPU job, spread over several cores.
 
-Helpers each draw a slice of every batch. The job's own process, which alone has the card, joins the
-slices and trains them as one. Then the helpers measure their slices. Meanwhile they have drawn the
-next ones.
+Each helper process draws a slice of every batch. The job's own process, which alone holds the GPU,
+joins the slices and trains them as one batch. It sends each helper the record of its slice, and the
+helper measures that. Meanwhile the helpers have drawn their next slices.
 """
 
 from collections import defaultdict, deque
@@ -27,24 +27,24 @@ from semdyn.store.spill_file import SpillFile
 from semdyn.sweep.draws import Draws, flat, nested
 from semdyn.sweep.point import digest
 
-# A step waits so long for the helpers, and then hands back so that the job can stop.
+# A step waits this long for the helpers, and then returns so that the job can stop.
 WAIT_SECONDS = 0.5
 
 
 @dataclass(eq=False)
 class _Slice:
-    """Where one helper stands."""
+    """One helper, with the state of its present slice."""
 
     helper: Helper
     finals: Mapping[RunId, Array]
     last: Update = field(default_factory=Update)
     runs: Sequence[RunId] = ()  # of its latest batch
     batch: Batch | None = None  # that batch, until it is trained
-    record: Mapping[str, Array] = field(default_factory=dict)  # and from then on
+    record: Mapping[str, Array] = field(default_factory=dict)  # its record, once it is trained
 
 
 class SpreadWork:
-    """What `Work` does, with the tables, starts and measures in some helpers."""
+    """Has the interface of `Work`, but leaves tables, starts and measures to helper processes."""
 
     def __init__(
         self,
@@ -63,10 +63,10 @@ class SpreadWork:
         self._keep(saved.blocks)
         self._errors = {line: dict.fromkeys(pairs(runs)) for line, runs in saved.errors.items()}
         self._draws = flat(saved.draws)
-        # Of the checkpoint, what no helper has asked for yet.
+        # The checkpoint's training state, until the first trainer has been restored from it.
         self._saved: Checkpoint | None = replace(saved, blocks=[])
         self._slices = [_Slice(helper, saved.finals) for helper in helpers]
-        self._queue: deque[list[_Slice]] = deque()  # those that train together; the first does now
+        self._queue: deque[list[_Slice]] = deque()  # joined slices; the first is in training
         self._trainer: Trainer | None = None
         brief = replace(saved, blocks=[Block(block.header, {}) for block in saved.blocks], state={})
         given = {"manifest": manifest, "device": device, "saved": brief, "store": store}
@@ -80,7 +80,7 @@ class SpreadWork:
 
     @property
     def draws(self) -> Draws:
-        """The fingerprints of what they were made from."""
+        """The fingerprints of the tables, starts and files behind the results."""
         return nested(self._draws)
 
     @property
@@ -95,12 +95,12 @@ class SpreadWork:
 
     @property
     def unmeasured(self) -> int:
-        """Runs that have neither a result nor an error."""
+        """The number of runs that have neither a result nor an error."""
         return self._n_runs - self._stored - sum(map(len, self._errors.values()))
 
     @property
     def progress(self) -> float:
-        """Settled runs, with parts of those in training."""
+        """The number of settled runs, plus fractions for those in training."""
         training = dict.fromkeys(self._queue[0], self._trainer.progress) if self._trainer else {}
         under_way = sum(
             np.interp(training.get(each, 0) if each.batch else 1, (0, 1), each.last.progress)
@@ -110,27 +110,34 @@ class SpreadWork:
 
     @property
     def pace(self) -> float:
-        """Seconds that a run's measures have taken, with all helpers at work."""
+        """The seconds of measuring per run, with all helpers at work."""
         return max(each.last.pace for each in self._slices) / len(self._slices)
 
     def step(self) -> None:
-        """Hear the helpers that are at work, and train a little if all others wait for that."""
+        """Receive the helpers' updates, and train a little once all of them wait for that."""
         working = {s.helper.connection: s for s in self._slices if not (s.batch or s.last.finished)}
         if not (working or self._queue):
-            self._queue = self._together()
+            self._queue = self._joinable_groups()
         for connection in wait(working, 0 if self._queue else WAIT_SECONDS):
-            self._hear(working[connection])  # type: ignore[index]
+            self._receive(working[connection])  # type: ignore[index]
         if self._queue:
             self._train(self._queue[0])
 
     def checkpoint(self, seconds: float) -> Checkpoint:
-        """All that later work needs to go on from here. Only as many helpers can use `state`."""
+        """Return all that a later job needs to continue from here.
+
+        The state holds the records of slices that are being measured, and the trainer's state. Each
+        name is prefixed with a digest of the slices' runs, so only a job with as many helpers finds
+        them. Any other job keeps the finished results and trains those slices again.
+        """
         saved = self._saved or Checkpoint([], {}, [], {}, 0, 0)
         training, state = pairs(saved.training), dict(saved.state)
-        begun = [([each], each.record) for each in self._slices if each.record]
-        for slices, arrays in begun + (
-            [(self._queue[0], self._trainer.save())] if self._trainer else []
-        ):
+        begun: list[tuple[list[_Slice], Mapping[str, Array]]] = [
+            ([each], each.record) for each in self._slices if each.record
+        ]
+        if self._trainer:
+            begun.append((self._queue[0], self._trainer.save()))
+        for slices, arrays in begun:
             prefix = _prefix(slices, trained=not slices[0].batch)
             training += [run for each in slices for run in each.runs]
             state |= {prefix + name: array for name, array in arrays.items()}
@@ -146,30 +153,35 @@ class SpreadWork:
         self._results.add(blocks)
         self._stored += sum(len(seeds) for block in blocks for _, seeds in block.header.runs)
 
-    def _hear(self, own: _Slice) -> None:
-        update = own.helper.receive()
-        own.last = replace(update, blocks=(), batch=None)
+    def _receive(self, part: _Slice) -> None:
+        update = part.helper.receive()
+        part.last = replace(update, blocks=(), batch=None)
         self._keep(update.blocks)
         self._draws |= update.draws or {}
         for line, runs in (update.errors or {}).items():
             self._errors.setdefault(line, {}).update(dict.fromkeys(runs))
-        own.finals = own.finals if update.finals is None else update.finals
+        if update.finals is not None:
+            part.finals = update.finals
         if update.batch or update.finished:
-            own.runs, own.batch, own.record = update.runs, update.batch, {}
-        if own.batch and (record := self._restored([own], trained=True)):
-            self._answer(own, record)
+            part.runs, part.batch, part.record = update.runs, update.batch, {}
+        if part.batch:
+            record = self._restored([part], trained=True)
+            if record:
+                self._send_record(part, record)
 
-    def _together(self) -> deque[list[_Slice]]:
-        """The waiting slices, in groups that can be joined. What a checkpoint holds is one."""
+    def _joinable_groups(self) -> deque[list[_Slice]]:
+        """Group the waiting slices for joining. Those from a checkpoint stay apart, and go first."""
         begun = set(pairs(self._saved.training)) if self._saved else set()
         groups = defaultdict(list)
         for each in self._slices:
             if each.batch:
-                groups[each.runs[0] in begun, _form(each.batch)].append(each)
+                groups[each.runs[0] in begun, _join_key(each.batch)].append(each)
         return deque(groups[key] for key in sorted(groups, key=lambda key: not key[0]))
 
     def _train(self, slices: Sequence[_Slice]) -> None:
-        if not (trainer := self._trainer):
+        """Take one step with some joined slices: begin, advance, or hand out their records."""
+        trainer = self._trainer
+        if not trainer:
             batches = [each.batch for each in slices if each.batch]
             self._trainer = trainer_for(_joined(batches), self.device)
             self._trainer.restore(self._restored(slices, trained=False))
@@ -180,17 +192,18 @@ class SpreadWork:
         else:
             record, first = trainer.record(), 0
             for each in slices:
-                rows = slice(first, first := first + len(each.runs))
-                self._answer(each, {name: array[rows] for name, array in record.items()})
+                rows = slice(first, first + len(each.runs))
+                first = rows.stop
+                self._send_record(each, {name: array[rows] for name, array in record.items()})
             self._queue.popleft()
             self._trainer = None
 
-    def _answer(self, own: _Slice, record: Mapping[str, Array]) -> None:
-        own.batch, own.record = None, record
-        own.helper.send(record)
+    def _send_record(self, part: _Slice, record: Mapping[str, Array]) -> None:
+        part.batch, part.record = None, record
+        part.helper.send(record)
 
     def _restored(self, slices: Sequence[_Slice], *, trained: bool) -> dict[str, Array]:
-        """What the checkpoint has of just these slices: their record, or their trainer's state."""
+        """Return the checkpoint's record of exactly these slices, or else their trainer's state."""
         if not (self._saved and self._saved.state):
             return {}
         prefix, state = _prefix(slices, trained=trained), self._saved.state
@@ -201,8 +214,8 @@ def _prefix(slices: Sequence[_Slice], *, trained: bool) -> str:
     return f"{digest([trained, [each.runs for each in slices]])}."
 
 
-def _form(batch: Batch) -> Hashable:
-    """What batches must have in common to be joined."""
+def _join_key(batch: Batch) -> Hashable:
+    """Return what batches must have in common to be joined."""
     arrays = {**batch.constants, **batch.controls}
     shapes = frozenset((name, array.shape[1:]) for name, array in arrays.items())
     return batch.layout, batch.watched, batch.keep_states, shapes
@@ -210,7 +223,8 @@ def _form(batch: Batch) -> Hashable:
 
 def _joined(batches: Sequence[Batch]) -> Batch:
     def joined(parts: Sequence[Any]) -> Any:
-        if isinstance(first := parts[0], Mapping):
+        first = parts[0]
+        if isinstance(first, Mapping):
             return {name: joined([part[name] for part in parts]) for name in first}
         return np.concatenate(parts) if isinstance(first, np.ndarray) else first
 
@@ -226,7 +240,7 @@ def spread(
     scratch: IO[bytes] | None = None,
     store: Store | None = None,
 ) -> Iterator[Work | SpreadWork]:
-    """A manifest's work on some cores. Those that get no run give threads to the others."""
+    """Yield the work of a manifest on some cores. Cores beyond the runs become extra threads."""
     count = min(cores, max(manifest.batch_sizes), manifest.n_runs)
     with ExitStack() as stack:
         if count == 1:
@@ -234,5 +248,5 @@ def spread(
         else:
             helpers = [stack.enter_context(closing(Helper(cores // count))) for _ in range(count)]
             work = SpreadWork(helpers, manifest, device, saved, scratch, store)
-        del saved  # or its file would keep its room on the disk once it is replaced
+        del saved  # closes its file, whose disk space is then freed when it is replaced
         yield work

@@ -1,4 +1,4 @@
-"""The parent of a job's process, which outlives a crash and records its signal."""
+"""The parent of a job's process, which outlives a crash and records the signal that caused it."""
 
 import faulthandler
 import os
@@ -12,14 +12,17 @@ STOP_SIGNALS = {signal.SIGTERM, signal.SIGINT, signal.SIGHUP}
 
 
 def supervise(round_: Round, shard: str) -> None:
-    """Fork. Only the child returns; the parent waits for it, and ends as it did.
+    """Fork, and return only in the child.
 
-    Call it before any thread or CUDA context exists.
+    The parent passes stop signals on, waits for the child, and records an abrupt death. It exits
+    with 0 only if the child did and has left a shard or a record of failures. Call this before any
+    thread or CUDA context exists.
     """
-    round_.note_death(shard)  # of an earlier try, if its supervisor died with it
+    round_.note_death(shard)  # of an earlier attempt, if its supervisor died with it
     sys.stdout.flush()
     signal.pthread_sigmask(signal.SIG_BLOCK, STOP_SIGNALS)  # until they can be passed on
-    if child := os.fork():
+    child = os.fork()
+    if child:
         for kind in STOP_SIGNALS:
             signal.signal(kind, lambda number, _: _pass_on(child, number))
     signal.pthread_sigmask(signal.SIG_UNBLOCK, STOP_SIGNALS)

@@ -1,4 +1,22 @@
-"""The work of one shard, in small steps between which it can be saved."""
+"""The work of one shard, in small steps between which it can be checkpointed.
+
+A run is *settled* once it has a result or an error. `Work` takes the batches of `job.batches` in
+order, and each step draws a batch, trains it a little, or measures some of it.
+
+A job that resumes from a checkpoint gives the same bits as one that was never stopped:
+
+- The batches are a pure function of the manifest, so the new job finds the same ones.
+- Tables and starts are not saved. They are drawn again from their seeds, and `DrawCheck` confirms
+  that they have not changed.
+- Finished results are saved as they are, and their runs are not measured again.
+- The batch in training is saved as its list of runs and its trainer's state. It is rebuilt whole,
+  even if some of its runs are measured already, and the state is restored only into a batch with
+  exactly those runs.
+- The final states of phases that others follow are saved. Such a phase is drawn again to get its
+  table and its basis, but it is not trained again.
+
+If the trainer's state does not fit, as on another engine path, only that batch starts again.
+"""
 
 import time
 import traceback
@@ -16,7 +34,7 @@ from semdyn.engine.batch import Trainer
 from semdyn.engine.training.problem import Problem
 from semdyn.engine.training.train import begin, outcome_of
 from semdyn.errors import last_line
-from semdyn.job.batches import Batch, schedule, share_of
+from semdyn.job.batches import BatchRuns, batch_groups, share_of
 from semdyn.job.draw_check import DrawCheck
 from semdyn.job.measuring import Trained
 from semdyn.job.problems import Problems, Started
@@ -35,44 +53,46 @@ from semdyn.sweep.point import Point
 from semdyn.sweep.versions import CORE
 from semdyn.usercode import place_of
 
-# Measuring hands back after this long, so that the job can stop or checkpoint.
+# Measuring returns after this long, so that the job can stop or checkpoint.
 MEASURING_SECONDS = 0.5
-# How much of a run its training counts for; the rest is its measures.
+# In a job's progress, training counts for this share of a run, and measuring for the rest.
 TRAINING_SHARE = 0.9
-# What all the phases that give no results count for together, so that their progress shows.
+# Phases that give no results together count for this much of a run, so that progress shows.
 UNMEASURED_SHARE = 0.05
 
 RunId = tuple[str, int]  # the id of a point or of a training, and a seed
 
 
 def draws_ahead(device: str) -> bool:
-    """Whether a thread draws the next batch while this one trains, so that a card need not wait."""
+    """Whether a thread draws the next batch during training, so that a GPU need not wait."""
     return device != "cpu"
 
 
 def _reuse_memory() -> None:
-    """Have one batch's memory serve the next. Fresh pages cost a tiny run a fifth of its time.
+    """Make malloc reuse one batch's memory for the next.
 
-    glibc keeps twice the largest block below 32 MiB that it has freed; see mallopt(3).
+    Fresh pages cost a tiny run a fifth of its time. After freeing a block below 32 MiB, glibc keeps
+    up to twice its size instead of returning it to the system; see mallopt(3).
     """
     np.empty(31 * 2**20, np.uint8)
 
 
 @dataclass(eq=False)
-class _Active:
-    runs: Batch
+class _ActiveBatch:
+    runs: BatchRuns
     problems: list[Problem]
-    unmeasured: deque[tuple[int, Point]]  # with their rows
-    trainer: Trainer | None  # unless it was trained earlier
+    unmeasured: deque[tuple[int, Point]]  # the points still to measure, each with its row
+    trainer: Trainer | None  # None if the batch was trained earlier
     trained: Trained | None = None
 
 
 class Work:
     """Trains and measures a manifest's runs, batch by batch.
 
-    A run whose own table or start raises is noted in `errors`, and a measure that raises in its
-    block's header; the others go on. `store` is where the manifest's sources lie. With a `share`
-    of (1, 4) it takes the second quarter of each batch.
+    A run whose table or start raises is noted in `errors`, and a measure that raises is noted in
+    its block's header; the other runs go on. `saved` is a checkpoint to resume from, `scratch` a
+    file for results that outgrow memory, and `store` the folder with the manifest's sources. With a
+    `share` of (1, 4), only the second quarter of each batch is taken.
     """
 
     def __init__(
@@ -93,7 +113,7 @@ class Work:
         self._measured, self._measuring_seconds = 0, 0.0
         self.errors: dict[str, list[RunId]] = defaultdict(list)
         self._reported: set[str] = set()
-        self._active: _Active | None = None
+        self._active: _ActiveBatch | None = None
         self.sources = sound_sources(store, manifest)
         self._check = DrawCheck(manifest, self.sources, saved.draws if saved else {})
         self._problems = Problems(self._guard, self._check)
@@ -106,28 +126,35 @@ class Work:
         self._stored = len(self._settled)
         self._settled.update(run for runs in self.errors.values() for run in runs)
 
-        self.paths: set[str] = set()  # of the engine, that it has trained on
+        self.paths: set[str] = set()  # the engine paths that it has trained on
         stored = stored_trainings(store, self.sources, manifest.versions) if store else {}
-        whole = schedule(manifest, stored)
+        whole = batch_groups(manifest, stored)
         groups = [[batch for batch in share_of(group, *share) if batch] for group in whole]
-        self._unmeasured_batches = sum(not b[0][0].measured for group in groups for b in group)
-        self._batches = deque(batch for group in groups for batch in self._left(group))
-        self._unmeasured_waiting = sum(not batch[0][0].measured for batch in self._batches)
-        self._ahead: Future[Started] | None = None  # the first of those, while it is being drawn
+        self._batches = deque(batch for group in groups for batch in self._remaining(group))
+        self._unmeasured_batches = sum(not _gives_results(b) for group in groups for b in group)
+        self._unmeasured_waiting = sum(not _gives_results(batch) for batch in self._batches)
+        self._ahead: Future[Started] | None = None  # the next batch, while a thread draws it
 
-    def _left(self, group: list[Batch]) -> list[Batch]:
-        """What a checkpoint leaves of a group. Phases that others follow are started again."""
+    def _remaining(self, group: list[BatchRuns]) -> list[BatchRuns]:
+        """Return what is left of a group after a checkpoint.
+
+        Phases that others follow stay in, because their states must be rebuilt.
+        """
         if not self._settled:
             return group
         # The batch that was training stays whole, even where some of its runs are measured.
         training = {*pairs(self._saved.training)} if self._saved else set()
 
-        def open_(run: tuple[Training, int]) -> bool:
+        def unsettled(run: tuple[Training, int]) -> bool:
             return any((point.id, run[1]) not in self._settled for point in run[0].measured)
 
-        if not any(open_(run) for batch in group for run in batch):
+        if not any(unsettled(run) for batch in group for run in batch):
             return []
-        left = ([r for r in b if open_(r) or r[0].children or _id(r) in training] for b in group)
+
+        def needed(run: tuple[Training, int]) -> bool:
+            return unsettled(run) or bool(run[0].children) or _run_id(run) in training
+
+        left = ([run for run in batch if needed(run)] for batch in group)
         return [batch for batch in left if batch]
 
     @property
@@ -137,7 +164,7 @@ class Work:
 
     @property
     def draws(self) -> Draws:
-        """The fingerprints of what they were made from."""
+        """The fingerprints of the tables, starts and files behind the results."""
         return nested(self._check.seen.copy())
 
     @property
@@ -147,27 +174,28 @@ class Work:
 
     @property
     def progress(self) -> float:
-        """Settled runs, with parts of those in training."""
-        trainer = self._active and self._active.trainer
+        """The number of settled runs, plus fractions for those in training."""
+        trainer = self._active.trainer if self._active else None
         return self._n_settled + self._under_way(trainer.progress if trainer else 0)
 
     def _under_way(self, share: float) -> float:
-        """The parts of runs that are not settled, if the present batch has some share behind it."""
+        """Return the progress of unsettled runs, if `share` of the active batch is trained."""
         active, progress = self._active, 0.0
         if self._unmeasured_batches:
             left: float = self._unmeasured_waiting
-            left += (1 - share) if active and not active.runs[0][0].measured else 0
+            if active and not _gives_results(active.runs):
+                left += 1 - share
             progress += UNMEASURED_SHARE * (1 - left / self._unmeasured_batches)
         return progress + (TRAINING_SHARE * len(active.unmeasured) * share if active else 0)
 
     @property
     def unmeasured(self) -> int:
-        """Runs that have neither a result nor an error."""
+        """The number of runs that have neither a result nor an error."""
         return self._n_runs - self._n_settled
 
     @property
     def pace(self) -> float:
-        """Seconds that a run's measures have taken. No plan knows that of a user's own."""
+        """The seconds of measuring per run so far. No plan can know this for a user's measure."""
         return self._measuring_seconds / max(self._measured, 1)
 
     @property
@@ -176,7 +204,8 @@ class Work:
 
     def step(self) -> None:
         """Draw the next batch, or train the present one a little, or measure some of it."""
-        if (active := self._active) is None:
+        active = self._active
+        if active is None:
             self._active = self._begin()
         elif active.trainer and not active.trainer.finished:
             active.trainer.advance()
@@ -191,27 +220,31 @@ class Work:
             if not active.unmeasured:
                 self._problems.forget_models()
                 self._active = None
-                if not (self._batches and self._batches[0][0][0].point.previous):
+                if not (self._batches and _is_later_phase(self._batches[0])):  # the group is done
                     self._finals, self._problems.states = {}, {}
 
     def checkpoint(self, seconds: float) -> Checkpoint:
-        """All that a later `Work` needs to go on from here."""
+        """Return all that a later `Work` needs to continue from here."""
         errors = {line: group_by_point(runs) for line, runs in list(self.errors.items())}
         now = Checkpoint(self.blocks, errors, [], {}, seconds, self.progress, dict(self._finals))
         now = replace(now, draws=self.draws)
-        if (active := self._active) and active.trainer:
-            training = group_by_point(map(_id, active.runs))
+        active, saved = self._active, self._saved
+        if active and active.trainer:
+            training = group_by_point(map(_run_id, active.runs))
             return replace(now, training=training, state=active.trainer.save())
-        if saved := self._saved:  # its state has not been taken up yet
+        if saved:  # its state has not been restored yet, and must not be lost
             progress = max(saved.progress, now.progress)
             return replace(now, training=saved.training, state=saved.state, progress=progress)
         return now
 
-    def _begin(self) -> _Active | None:
-        batch, ahead, self._ahead = self._batches.popleft(), self._ahead, None
-        self._unmeasured_waiting -= not batch[0][0].measured
+    def _begin(self) -> _ActiveBatch | None:
+        """Draw the next batch, and give it a trainer if it needs one. None if all runs fail."""
+        batch = self._batches.popleft()
+        ahead, self._ahead = self._ahead, None
+        if not _gives_results(batch):
+            self._unmeasured_waiting -= 1
         runs, problems = ahead.result() if ahead else self._problems.of(batch)
-        if self._batches and draws_ahead(self.device) and not self._batches[0][0][0].point.previous:
+        if self._batches and draws_ahead(self.device) and not _is_later_phase(self._batches[0]):
             pool = ThreadPoolExecutor(1)
             self._ahead = pool.submit(self._problems.of, self._batches[0])
             pool.shutdown(wait=False)
@@ -223,10 +256,11 @@ class Work:
             for point in training.measured
             if (point.id, seed) not in self._settled
         )
-        ids = list(map(_id, runs))
-        if runs[0][0].stored or (not rows and self._finals.keys() >= {*ids}):
-            return _Active(runs, problems, rows, None)
-        return _Active(runs, problems, rows, self._trainer(problems, ids, runs[0][0].keeps_states))
+        ids = list(map(_run_id, runs))
+        first = runs[0][0]  # the trainings of one batch are all of one kind
+        if first.stored or (not rows and self._finals.keys() >= {*ids}):
+            return _ActiveBatch(runs, problems, rows, None)
+        return _ActiveBatch(runs, problems, rows, self._trainer(problems, ids, first.keeps_states))
 
     def _trainer(self, problems: Sequence[Problem], runs: list[RunId], states: bool) -> Trainer:
         trainer = begin(problems, self.device, states)
@@ -238,15 +272,19 @@ class Work:
     def _keep(self, blocks: Iterable[Block]) -> None:
         self._results.add(blocks)
 
-    def _conclude(self, active: _Active) -> Trained | None:
-        """Take a batch's core measures if it has any to take, and hand on its final states."""
+    def _conclude(self, active: _ActiveBatch) -> Trained | None:
+        """Pass a batch's final states on to later phases, and take its core measures if it has any.
+
+        The final states come from the trainer, from a stored shard, or from the checkpoint.
+        """
         runs, problems, trained = active.runs, active.problems, None
         models = [self._problems.model(training.point) for training, _ in runs]
+        sources = [(training.stored, seed) for training, seed in runs if training.stored]
         if active.trainer:
             outcome = outcome_of(problems, active.trainer)
             finals, diverged = outcome.final, outcome.diverged
             trained = Trained.of(models, problems, outcome) if active.unmeasured else None
-        elif self._store and (sources := [(t.stored, seed) for t, seed in runs if t.stored]):
+        elif self._store and sources:
             block = read_stored(self._store, sources, everything=bool(active.unmeasured))
             finals = block.values.get(FINAL, np.empty((len(runs), problems[0].layout.state_size)))
             diverged = np.isin(range(len(runs)), block.header.diverged)
@@ -254,17 +292,23 @@ class Work:
             if trained and CORE in sources[0][0].outdated_measures:
                 trained = trained.with_core_again()
         else:
-            finals, diverged = np.array([self._finals[_id(r)] for r in runs]), np.zeros(len(runs))
-        for run, problem, final in zip(
-            runs, problems, np.where(diverged[:, None], np.nan, finals), strict=True
-        ):
-            if run[0].children:
-                self._finals[_id(run)] = final
-                self._problems.hand_on(run[0].point, run[1], problem.end(final))
+            finals, diverged = (
+                np.array([self._finals[_run_id(r)] for r in runs]),
+                np.zeros(len(runs)),
+            )
+        finals = np.where(diverged[:, None], np.nan, finals)
+        for (training, seed), problem, final in zip(runs, problems, finals, strict=True):
+            if training.children:
+                self._finals[training.point.training_id, seed] = final
+                self._problems.hand_on(training.point, seed, problem.end(final))
         return trained
 
-    def _measure(self, active: _Active) -> Iterator[Block]:
-        if not (trained := active.trained or self._conclude(active)):
+    def _measure(self, active: _ActiveBatch) -> Iterator[Block]:
+        """Yield results for some runs of a trained batch, for about `MEASURING_SECONDS`."""
+        trained = active.trained
+        if trained is None:
+            trained = self._conclude(active)
+        if trained is None:
             return
         active.trained, deadline = trained, time.monotonic() + MEASURING_SECONDS
         plain = defaultdict(list)
@@ -273,7 +317,8 @@ class Work:
             training = active.runs[row][0]
             if point.id not in self._measures:
                 self._measures[point.id] = point.build_measures(trained.models[row])
-            if not (measures := self._measures[point.id]) or trained.outcome.diverged[row]:
+            measures = self._measures[point.id]
+            if not measures or trained.outcome.diverged[row]:
                 plain["none" if training.stored else point.keep].append((row, point))
                 continue
             yield trained.extended(row, point, measures, training.stored, self._check, self._report)
@@ -283,7 +328,7 @@ class Work:
 
     @contextmanager
     def _guard(self, training: Training, seed: int) -> Iterator[None]:
-        """An exception fails the seed of a training's points, and of all that follow it."""
+        """Turn an exception into the failure of one seed, in this phase and all that follow it."""
         try:
             yield
         except MemoryError:  # the job's fault and not the run's: a retry gets more
@@ -294,7 +339,7 @@ class Work:
             self.errors[line] += [run for run in runs if run not in self._settled]
 
     def _report(self, error: BaseException, what: str, seed: int) -> str:
-        """An exception's last line. Its traceback is printed the first time."""
+        """Return an exception's last line, and print its traceback the first time."""
         line = last_line(error) + place_of(error)
         if line not in self._reported:
             self._reported.add(line)
@@ -303,12 +348,20 @@ class Work:
         return line
 
 
-def _id(run: tuple[Training, int]) -> RunId:
+def _run_id(run: tuple[Training, int]) -> RunId:
     return run[0].point.training_id, run[1]
 
 
+def _gives_results(batch: BatchRuns) -> bool:
+    return bool(batch[0][0].measured)
+
+
+def _is_later_phase(batch: BatchRuns) -> bool:
+    return batch[0][0].point.previous is not None
+
+
 def sound_sources(store: Store | None, manifest: Manifest) -> list[Shard]:
-    """The manifest's sources. What one that is damaged held is simply trained again."""
+    """Return the manifest's undamaged source shards. The others' runs are trained again."""
     shards = []
     for name in manifest.sources or []:
         assert store, "a manifest with sources needs their store"

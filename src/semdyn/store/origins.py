@@ -20,7 +20,7 @@ if TYPE_CHECKING:
 
 _PACKAGE = Path(__file__).parents[1]
 # The packages that decide a run's numbers.
-NUMERIC = ("theory", "data", "dynamics", "backends", "training", "measures")
+NUMERIC = ("theory", "data", "engine", "measures")
 UNRECORDED = "unrecorded"
 
 
