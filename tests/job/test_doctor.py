@@ -23,7 +23,7 @@ def doctor(monkeypatch, capsys):
 
     def call(*kinds, objection=None, **setup):
         fake_cards.install(monkeypatch, *kinds, **setup)
-        monkeypatch.setattr(examination, "CARD_RUNS", 128)
+        monkeypatch.setattr(examination, "GPU_RUNS", 128)
         monkeypatch.setattr(examination, "trainer_for", lambda batch, _: trainer_for(batch, "cpu"))
         monkeypatch.setattr("semdyn.engine.cuda.check.objection", lambda *_: objection)
         status = main(["doctor", "--json"])

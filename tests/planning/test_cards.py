@@ -13,7 +13,7 @@ from fake_cards import A100, KEPLER, V100
 from semdyn import InputError
 from semdyn.engine.cuda import driver
 from semdyn.engine.cuda.driver import Card
-from semdyn.job.device import claimed, free_card
+from semdyn.job.device import claimed, free_gpu
 from semdyn.planning import cards
 from semdyn.planning.options import local_options
 
@@ -65,10 +65,10 @@ def test_a_job_takes_the_sound_card_among_others(monkeypatch, tmp_path):
 
 def test_local_jobs_get_a_card_each(tmp_path):
     three = [Card(index, *A100, uuid=name) for index, name in enumerate("abc")]
-    with free_card(three, tmp_path) as first, free_card(three, tmp_path) as second:
-        with free_card(three, tmp_path) as third:
+    with free_gpu(three, tmp_path) as first, free_gpu(three, tmp_path) as second:
+        with free_gpu(three, tmp_path) as third:
             assert {first, second, third} == set(three)
-        with free_card(three, tmp_path) as again:
+        with free_gpu(three, tmp_path) as again:
             assert again == third
 
 
@@ -78,9 +78,9 @@ def test_a_lock_goes_by_the_card_and_not_by_its_index_in_one_job(tmp_path, monke
         [Card(index, *A100, uuid=name) for index, name in enumerate(names)]
         for names in ("ab", "cd", "ca")
     )
-    with free_card(ours, tmp_path) as first, free_card(others, tmp_path) as second:
+    with free_gpu(ours, tmp_path) as first, free_gpu(others, tmp_path) as second:
         assert (first.uuid, second.uuid) == ("a", "c")
-    with free_card(others, tmp_path), free_card(overlapping, tmp_path) as second:
+    with free_gpu(others, tmp_path), free_gpu(overlapping, tmp_path) as second:
         assert second.uuid == "a"
 
 

@@ -53,7 +53,7 @@ def test_one_sweep_has_long_runs_on_a_card_and_short_ones_on_cores():
     assert (epochs_on("cuda", jobs), epochs_on("cpu", jobs)) == ({LONG}, {SHORT})
     assert {(CLUSTER.rule(job), job.threads) for job in jobs} == {("train", 4), ("train_cpu", 1)}
     assert Outlook(jobs, CLUSTER).reasons[:2] == [
-        "10,000 runs on a GPU: a card is expected to beat 16 cores at them",
+        "10,000 runs on a GPU: a GPU is expected to beat 16 cores at them",
         f"10,000 runs on the CPU: {placement.SHORT}",
     ]
 

@@ -6,7 +6,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from semdyn import InputError
-from semdyn.job.batches import schedule
+from semdyn.job.batches import batch_groups
 from semdyn.store.block import pairs
 
 PLANTED = "data: {model: planted, n_items: [100, 800], aspect: 0.625, coherence: [1, 2, 3]}\n"
@@ -35,7 +35,7 @@ def test_batches_hold_each_run_once_and_large_ones_fill_the_lanes(tmp_path_facto
     folder = tmp_path_factory.getbasetemp()
     sweep = write(folder, f"data: {{model: four_items}}\nseeds: {seeds}")
     (manifest,) = planned(sweep, folder / "none", runs_per_job=seeds)[1].manifests
-    batches = [batch for (batch,) in schedule(replace(manifest, batch_sizes=[size]), {})]
+    batches = [batch for (batch,) in batch_groups(replace(manifest, batch_sizes=[size]), {})]
     assert [seed for batch in batches for _, seed in batch] == list(range(seeds))
     assert all(0 < len(batch) <= size for batch in batches)
     assert size < 24 or all(len(batch) % 8 == 0 for batch in batches[:-1])

@@ -24,7 +24,7 @@ Started = tuple[BatchRuns, list[Problem]]
 
 
 class Problems:
-    """Builds each batch's problems. A run whose table or start raises or has changed is left out."""
+    """Builds each batch's problems, leaving out runs whose table or start raises or changed."""
 
     def __init__(self, guard: Guard, check: DrawCheck) -> None:
         self._guard, self._check = guard, check
@@ -96,7 +96,7 @@ class Problems:
         return runs, problems
 
     def _start_runs(self, runs: BatchRuns, phases: Sequence[tuple[Phase, int]]) -> Started:
-        """Start all runs together, which is quick; if that fails, one by one to find the culprits."""
+        """Start all runs at once, which is quick, or else one by one to find those that raise."""
         if not any(phase.own_start for phase, _ in phases):
             with suppress(ArithmeticError, ValueError):
                 return runs, start_runs(phases)

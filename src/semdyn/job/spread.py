@@ -170,7 +170,7 @@ class SpreadWork:
                 self._send_record(part, record)
 
     def _joinable_groups(self) -> deque[list[_Slice]]:
-        """Group the waiting slices for joining. Those from a checkpoint stay apart, and go first."""
+        """Group the waiting slices for joining. Those of a checkpoint go first, and apart."""
         begun = set(pairs(self._saved.training)) if self._saved else set()
         groups = defaultdict(list)
         for each in self._slices:

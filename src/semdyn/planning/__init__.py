@@ -1,1 +1,6 @@
-"""The plan of the jobs that would finish a sweep: a pure function of the sweep and the store."""
+"""Decides what is left of a sweep and cuts it into shards, from the sweep and its store alone.
+
+`plan.make_plan` finds the missing runs. `families` joins those that share phases, `pieces` prices
+them with the model in `cost`, `placement` chooses their device, and `cutting` packs them into
+shards.
+"""

@@ -1,4 +1,7 @@
-"""The allocation of runs to curves: where they need more axis values, and where more seeds."""
+"""Allocates a refined sweep's next runs: more axis values here, more seeds there.
+
+`propose` reduces the error of whole curves, and `bisect` narrows down where they cross a level.
+"""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -11,13 +14,13 @@ from semdyn.arrays import Array
 from semdyn.intervals import UPPER, binomial_interval
 from semdyn.sweep.candidates import FEWEST_SEEDS
 
-# The gap between the curve and its straight lines may be this share of the precision.
+# The gap between the curve and its chords may be this share of the precision.
 GAP_SHARE = 2 / 3
-# A round costs a wait in the queue, so it aims low enough to multiply the runs by this.
+# A round costs a wait in the queue, so it aims at an error that multiplies the runs by this.
 GROWTH = 1.8
-# Where its neighbours' spread is wider, a value's own counts theirs as this many more seeds.
+# Where a value's neighbours vary more, their variance is pooled in with these degrees of freedom.
 BORROWED_FREEDOM = 4
-# Stopping as soon as an interval is narrow rewards luck. Below this many seeds, it counts double.
+# Stopping as soon as an interval is narrow rewards luck. Below this many seeds, it is doubled.
 TRUSTED_SEEDS = 10
 
 Outcome = Literal["precision", "budget", "resolution", "no values", "no boundary"]
@@ -27,9 +30,9 @@ Outcome = Literal["precision", "budget", "resolution", "no values", "no boundary
 class Curve:
     """One curve, over all the values that its axis may take."""
 
-    position: Array  # (value,), rising; lines are straight in this
+    position: Array  # (value,), rising; the scale on which chords are straight
     allowed: Array  # (value,): False where `exclude` skips it
-    seeds: Array  # (value,): how many it has; 0 where it is not in use
+    seeds: Array  # (value,): the number of seeds; 0 where it is not in use
     values: Array  # (value, seed): the measure, NaN where there is none
 
 
@@ -38,12 +41,17 @@ class Proposal:
     """The seeds that each curve's values should have next, or why nothing is added."""
 
     seeds: list[Array]
-    error: float | None  # the present one, as `precision` means it
+    error: float | None  # the present error, to be compared with `precision`
     outcome: Outcome | None
 
 
-class _Errors:
-    """A curve's errors: sampling noise at its values, and the gap to its chords between them."""
+class _CurveErrors:
+    """A curve's two errors: sampling noise at its values, and interpolation error between them.
+
+    `nodes` are the axis values at which every seed has a result. `noise` is the half-width of the
+    confidence interval of each node's mean. `gap` is the largest distance between the curve and its
+    chord over each step, h² |f″| / 8. `spread` / √n estimates the noise with n seeds.
+    """
 
     def __init__(self, curve: Curve) -> None:
         self.curve = curve
@@ -55,7 +63,7 @@ class _Errors:
         self.gap = np.zeros(max(len(nodes) - 1, 0))
         if not len(nodes):
             return
-        # A few seeds can agree by luck, and must not talk their value out of getting more.
+        # A few seeds can agree by luck, which must not keep their value from getting more.
         variance = np.nanvar(values, axis=1, ddof=1)
         beside = np.pad(variance, 1, mode="edge")
         own = counts - 1
@@ -77,7 +85,10 @@ class _Errors:
             self.gap = np.diff(self.x) ** 2 / 8 * np.maximum(curvature[:-1], curvature[1:])
 
     def _curvature(self, values: Array, node: int) -> float:
-        """|f″| at a node, less what noise would give. Seeds share their noise along an axis."""
+        """Estimate |f″| at a node, less the part that noise alone would give.
+
+        A seed's noise is shared along the axis, so the second difference is taken seed by seed.
+        """
         left, right = np.diff(self.x[node - 1 : node + 2])
         weights = 2 / (left + right) * np.array([1 / left, -1 / left - 1 / right, 1 / right])
         paired = weights @ values[node - 1 : node + 2]
@@ -87,27 +98,29 @@ class _Errors:
         return float(np.sqrt(max(paired.mean() ** 2 - paired.var(ddof=1) / len(paired), 0)))
 
     def middle(self, step: int) -> int | None:
-        """The unused value nearest to the middle of a step, if there is one."""
+        """Return the unused value nearest to the middle of a step, if there is one."""
         inside = np.arange(self.nodes[step] + 1, self.nodes[step + 1])
         curve = self.curve
-        if curve.seeds[inside].any() or not (inside := inside[curve.allowed[inside]]).size:
+        free = inside[curve.allowed[inside]]
+        if curve.seeds[inside].any() or not free.size:
             return None  # a value without a result lies between them, or none is left
-        return int(inside[np.abs(curve.position[inside] - self.x[step : step + 2].mean()).argmin()])
+        return int(free[np.abs(curve.position[free] - self.x[step : step + 2].mean()).argmin()])
 
     def largest(self, *, reducible: bool) -> float:
-        """The error as `precision` means it; or only that which more runs can lessen."""
+        """Return the largest error; if `reducible`, only of those that more runs can reduce."""
         steps = [n for n in range(len(self.gap)) if not reducible or self.middle(n) is not None]
         return float(max(self.noise.max(initial=0), self.gap[steps].max(initial=0) / GAP_SHARE))
 
     def seeds_for(self, error: float) -> Array:
-        """The seeds that would bring the error down to `error`, halving each step at most once."""
+        """Return the seeds that would reach `error`, halving each step at most once."""
         seeds, nodes = self.curve.seeds.copy(), self.nodes
         # Student's wider interval takes about two seeds more than the normal one.
         needed = np.ceil(np.minimum((self.spread / error) ** 2, 1e12)).astype(np.int64) + 2
         least = np.maximum(seeds[nodes] + 1, np.minimum(2 * seeds[nodes], TRUSTED_SEEDS))
         seeds[nodes] = np.where(self.noise > error, np.maximum(needed, least), seeds[nodes])
         for step in np.flatnonzero(self.gap > GAP_SHARE * error).tolist():
-            if (middle := self.middle(step)) is not None:
+            middle = self.middle(step)
+            if middle is not None:
                 seeds[middle] = max(needed[step : step + 2].sum() // 2, FEWEST_SEEDS)
         return seeds
 
@@ -115,12 +128,17 @@ class _Errors:
 def propose(
     curves: Sequence[Curve], precision: float, affordable: Callable[[list[Array]], bool]
 ) -> Proposal:
-    """One round's additions. They go where the error is largest, over all curves."""
-    errors = [_Errors(curve) for curve in curves]
+    """Propose one round's additional runs, where the error is largest over all curves.
+
+    It lowers a target error until the round is large enough, and then bisects on that target if the
+    round would not be `affordable`.
+    """
+    errors = [_CurveErrors(curve) for curve in curves]
     present = [curve.seeds for curve in curves]
     if not any(len(e.nodes) for e in errors):
         return Proposal(present, None, "no values")
-    error, reducible = (max(e.largest(reducible=flag) for e in errors) for flag in (False, True))
+    error = max(e.largest(reducible=False) for e in errors)
+    reducible = max(e.largest(reducible=True) for e in errors)
     if reducible <= precision:
         return Proposal(present, error, "precision" if error <= precision else "resolution")
 
@@ -132,8 +150,10 @@ def propose(
     if not affordable([e.seeds_for(low) for e in errors]):
         for _ in range(30):
             aim = (low + high) / 2
-            fits = affordable([e.seeds_for(aim) for e in errors])
-            low, high = (low, aim) if fits else (aim, high)
+            if affordable([e.seeds_for(aim) for e in errors]):
+                high = aim
+            else:
+                low = aim
         low = high
     seeds = [e.seeds_for(low) for e in errors]
     if all(np.array_equal(new, old) for new, old in zip(seeds, present, strict=True)):

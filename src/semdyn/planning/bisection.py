@@ -1,4 +1,4 @@
-"""The refinement of a boundary: halving the steps across which a curve's mean passes a level."""
+"""A boundary is refined by halving each step across which a curve's mean passes the level."""
 
 from collections.abc import Callable, Sequence
 
@@ -14,9 +14,10 @@ def bisect(
     affordable: Callable[[list[Array]], bool],
     level: float,
 ) -> Proposal:
-    """One round's additions. The error is the largest change of a mean across such a step.
+    """Propose a new axis value in each step across which a curve's mean passes `level`.
 
-    A new value gets its neighbours' seeds, whose noise it then shares, so the curve stays smooth.
+    The error is the largest change of a mean across such a step. A new value gets the same seeds as
+    its neighbours, and so shares their noise, which keeps the curve smooth.
     """
     present, error = [curve.seeds for curve in curves], 0.0
     measured = crossed = False
@@ -27,10 +28,13 @@ def bisect(
         nodes = np.flatnonzero((counts > 0) & (counts == curve.seeds))
         means = np.nansum(curve.values[nodes], axis=1) / counts[nodes]
         steps = np.flatnonzero(np.diff(means >= level)).tolist()
-        measured, crossed = measured or bool(nodes.size), crossed or bool(steps)
+        measured |= nodes.size > 0
+        crossed |= len(steps) > 0
         for step in steps:
-            change, (low, high) = abs(means[step + 1] - means[step]), nodes[step : step + 2]
-            error, inside = max(error, float(change)), np.arange(low + 1, high)
+            change = abs(means[step + 1] - means[step])
+            error = max(error, float(change))
+            low, high = nodes[step : step + 2]
+            inside = np.arange(low + 1, high)
             free = inside[curve.allowed[inside]]
             if change > precision and free.size and not curve.seeds[inside].any():
                 seeds[free[len(free) // 2]] = curve.seeds[low]
@@ -38,6 +42,6 @@ def bisect(
         return Proposal(present, None, "no boundary" if measured else "no values")
     if all(map(np.array_equal, wanted, present)):
         return Proposal(present, error, "precision" if error <= precision else "resolution")
-    return (
-        Proposal(wanted, error, None) if affordable(wanted) else Proposal(present, error, "budget")
-    )
+    if not affordable(wanted):
+        return Proposal(present, error, "budget")
+    return Proposal(wanted, error, None)

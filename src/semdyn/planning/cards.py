@@ -1,4 +1,4 @@
-"""This machine's GPUs, and what speaks against using each."""
+"""Finds this machine's GPUs, and checks whether torch and the fused kernel can use each."""
 
 import json
 import shutil
@@ -13,43 +13,46 @@ from semdyn.engine.cuda import driver
 from semdyn.engine.cuda.driver import Card, DriverError
 from semdyn.errors import last_line
 
-# Loading torch from a shared disk is slow, and a sick driver never answers.
+# Loading torch from a shared disk is slow, and a hung driver never answers.
 SURVEY_SECONDS = 120
 DRIVER_FILE = Path("/dev/nvidiactl")
 # A multiprocessor's assumed speed in float64, by compute capability, against one of an A100's 108.
-# Cards that are made for graphics have a sixteenth of its float64 units, and keep those busier.
+# GPUs that are made for graphics have a sixteenth of its float64 units, and keep those busier.
 FLOAT64_SPEEDS = {(6, 0): 1.0, (7, 0): 1.0, (8, 0): 1.0, (9, 0): 2.0, (10, 0): 2.0}
 GRAPHICS_SPEED, A100_MULTIPROCESSORS = 0.2, 108
 
 
 class Verdict(NamedTuple):
-    """What was found out about one card."""
+    """Whether one GPU can be used, and if not, why."""
 
     card: Card
     unusable: str | None  # why torch cannot compute on it
     outdated: str | None  # why the fused kernel cannot run on it
 
     def objection(self, device: str) -> str | None:
-        """Why a choice of device passes it over. Whoever insists on `cuda` can do with torch."""
+        """Return why `--device` leaves this GPU out, or None if it is used.
+
+        `auto` needs the fused kernel. A user who insists on `cuda` can do with torch alone.
+        """
         return self.unusable or (self.outdated if device == "auto" else None)
 
 
 def float64_speed(card: Card) -> float:
-    """A card's speed in float64, against that of the card that `planning.cost` assumes."""
+    """Return a GPU's speed in float64, relative to the A100 that `planning.cost` assumes."""
     each = FLOAT64_SPEEDS.get(card.capability, GRAPHICS_SPEED)
     return each * card.multiprocessors / A100_MULTIPROCESSORS
 
 
 def visible_cards() -> list[Card]:
-    """The cards as the driver lists them, or as torch does if the driver's bindings cannot.
+    """List the GPUs through the driver, or through torch if the driver's bindings fail.
 
-    Raises `DriverError` if there are cards, and CUDA does not start.
+    Raises `DriverError` if there are GPUs, but CUDA does not start.
     """
     with suppress(DriverError):
         return driver.cards()
     import torch
 
-    try:  # torch counts cards through NVML, which needs no working CUDA
+    try:  # torch counts GPUs through NVML, which needs no working CUDA
         found = [torch.cuda.get_device_properties(i) for i in range(torch.cuda.device_count())]
     except (RuntimeError, AssertionError) as error:
         raise DriverError(f"CUDA does not start: {last_line(error).rstrip('.')}.") from None
@@ -67,7 +70,7 @@ def visible_cards() -> list[Card]:
 
 
 def examined(card: Card) -> Verdict:
-    """The verdict on a card. This loads torch, and gives the process a context on that card."""
+    """Examine a GPU in this process, which loads torch and creates a CUDA context."""
     named = "{} (compute capability {}.{})".format(card.name, *card.capability)
     return Verdict(card, _unusable(card, named), _outdated(card, named))
 
@@ -78,10 +81,10 @@ def _unusable(card: Card, named: str) -> str | None:
     if not torch.version.cuda:
         return (
             f"torch {torch.__version__} is built without CUDA, so it cannot use the {named}. "
-            + ("Install a CUDA build of torch.")
+            "Install a CUDA build of torch."
         )
     try:
-        # torch counts a card that it has no code for, and fails only once it computes there.
+        # torch counts a GPU that it has no code for, and fails only once it computes there.
         ones = torch.ones((2, 2), dtype=torch.float64, device=f"cuda:{card.index}")
         (ones @ ones).sum().item()
     except RuntimeError as error:
@@ -105,7 +108,8 @@ def _outdated(card: Card, named: str) -> str | None:
     if card.capability < driver.MIN_CAPABILITY:
         least = "{}.{}".format(*driver.MIN_CAPABILITY)
         return f"The {named} is too old for semdyn's kernel, which needs {least}."
-    if (present := _driver_version()) and present < driver.MIN_DRIVER:
+    present = _driver_version()
+    if present and present < driver.MIN_DRIVER:
         return (
             f"The NVIDIA driver supports only CUDA {_release(present)}, too old for semdyn's "
             f"kernel, which needs {_release(driver.MIN_DRIVER)}. Update the driver."
@@ -125,29 +129,33 @@ def _release(version: int) -> str:
 
 @cache
 def survey() -> list[Verdict]:
-    """The verdict on every card."""
-    if not (shutil.which("nvidia-smi") or DRIVER_FILE.exists()):  # spare others the wait
+    """Examine every GPU, in a child process."""
+    if not (shutil.which("nvidia-smi") or DRIVER_FILE.exists()):  # spares loading torch
         return []
     return _examined_apart(None)
 
 
 def verdict(card: Card) -> Verdict:
-    """The verdict on one card."""
+    """Examine one GPU, in a child process."""
     found = _examined_apart(card.index)
     return found[0] if found else Verdict(card, f"The {card.name} has stopped answering.", None)
 
 
 def _examined_apart(index: int | None) -> list[Verdict]:
-    """Another process finds verdicts, so that this one stays off the cards: some admit only one."""
-    program = f"import {__name__} as cards; cards.print_verdicts({index})"
+    """Examine the GPU at `index`, or all of them, in a child process.
+
+    This process must not create a context, because a GPU in exclusive-process mode admits only one.
+    """
+    program = f"import {__name__} as gpus; gpus.print_verdicts({index})"
     command = [sys.executable, "-P", "-c", program]
     try:
         answer = subprocess.run(
             command, capture_output=True, text=True, timeout=SURVEY_SECONDS, check=True
         )
     except subprocess.SubprocessError as error:
-        failed = isinstance(error, subprocess.CalledProcessError)
-        said = error.stderr.strip().rpartition("\n")[2] if failed else ""  # type: ignore[attr-defined]
+        said = ""
+        if isinstance(error, subprocess.CalledProcessError):
+            said = error.stderr.strip().rpartition("\n")[2]
         why = f"The GPUs could not be examined: {said or 'the attempt crashed or hung'}."
         return [Verdict(Card(0, "GPU", (0, 0), 0, 0), why, None)]
     rows = json.loads(answer.stdout.splitlines()[-1])
@@ -155,5 +163,5 @@ def _examined_apart(index: int | None) -> list[Verdict]:
 
 
 def print_verdicts(index: int | None) -> None:
-    """The other end of `_examined_apart`: for the card at an index, or for all."""
+    """Print the verdicts as JSON. This is what the child of `_examined_apart` runs."""
     print(json.dumps([examined(card) for card in visible_cards() if index in (None, card.index)]))

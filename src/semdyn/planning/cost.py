@@ -1,4 +1,8 @@
-"""What a run costs in time, memory and disk."""
+"""The cost model: what a run takes in time, memory and disk.
+
+The CPU's constants are fitted by benchmarks/estimates.py. They decide how runs are cut into batches
+and shards, and what a job asks of SLURM.
+"""
 
 import math
 from dataclasses import dataclass
@@ -15,9 +19,9 @@ START_BYTES = 4.5e8
 # Snakemake's start, the summary and the figures: seconds for a sweep, and for each of its runs.
 ROUND_SECONDS, SUMMARY_SECONDS = 6.0, 1e-5
 RATES_PER_FLOW_STEP = 15
-# Input patterns are decomposed several times: an entry of theirs costs as much as so many others.
+# Input patterns are decomposed several times: one of their entries costs as much as this many.
 PATTERN_PASSES = 4
-# What the torch path gathers at a time to take snapshots.
+# The bytes that the torch path gathers at a time to take snapshots.
 RECORDER_BYTES = 6e7
 # The compiled path: seconds for each unit of `Layout.effort`, and to compile a layer.
 EFFORT_SECONDS = 5e-11
@@ -30,15 +34,15 @@ BUSY_SECONDS = 1.0
 # A later phase: seconds for its batch, and for a run that goes on with its table or with another.
 PHASE_SECONDS, CONTINUING_SECONDS, TURNING_SECONDS = 3e-3, 1e-4, 6e-4
 # The test loss: its effort for an entry, its share of an epoch where Gram matrices give it, and
-# what a step of the flow costs in such looks.
+# what a step of the flow costs in such evaluations.
 TEST_EFFORT, GRAM_TEST_SHARE, TESTS_PER_FLOW_STEP = 15, 0.1, 8
-# The share of a whole epoch of `sgd` that one takes which shows no item.
+# The cost of an epoch of `sgd` that shows no item, as a share of a full one.
 EMPTY_EPOCH = 0.12
 
-# All that is said of a card is an assumption, for one like an A100. `semdyn doctor` measures it.
+# The GPU's figures are assumptions, for one like an A100. `semdyn doctor` measures them.
 CUDA_START_SECONDS = 12.0  # torch with CUDA, a context, and the job's helpers
 KERNEL_START_SECONDS = 5.0  # compiling a kernel, and checking it against the CPU
-# Seconds for each unit of `Layout.effort`: on a full card, a fifth of its peak; and in one thread.
+# Seconds for each unit of `Layout.effort`: on a full GPU, a fifth of its peak; and in one thread.
 KERNEL_EFFORT_SECONDS, THREAD_EFFORT_SECONDS = 1e-12, 2e-9
 KERNEL_BATCH_RUNS = 65536
 # What a GPU job's own process cannot leave to its helpers: seconds for a run, and for each number
@@ -58,7 +62,7 @@ class Device:
     batch_runs: int
 
 
-# One core, fitted by benchmarks/estimates.py; and the assumed card.
+# One core, fitted by benchmarks/estimates.py; and the assumed GPU.
 DEVICES = {
     "cpu": Device(9e-6, 2.7e-7, 8e-10, 6e-11, 6e5, 1024),
     "cuda": Device(1.2e-5, 2e-9, 2e-11, 1e-12, 1.3e8, 16384),
@@ -66,11 +70,11 @@ DEVICES = {
 
 
 class Machine(NamedTuple):
-    """What a job works with."""
+    """The resources that a job works with."""
 
     device: str
     cores: int = 1  # that share its tables, starts and measures
-    speed: float = 1.0  # of its card in float64, against the assumed one
+    speed: float = 1.0  # of its GPU in float64, against the assumed one
     memory: float = math.inf  # bytes
 
 
@@ -87,26 +91,31 @@ class Cost(NamedTuple):
 
     @property
     def own_seconds(self) -> float:
-        """The time that it shares with no other run."""
+        """The time that the run shares with no other."""
         return self.training_seconds + self.host_seconds
 
     @classmethod
     def of(cls, point: Point, machine: Machine, *, trained: bool = True) -> Self:
-        """The price of a run's operations, if it is `trained` and not taken from the store."""
+        """Estimate a run's cost. If it is not `trained`, it is taken from the store and measured.
+
+        The first half prices the work on the host: the table and its SVD, the start, and the
+        measures. The second prices training, on the engine path that the machine would take.
+        """
         layout = point.layout
         entries, rank = layout.n_items * layout.n_features, min(layout.n_items, layout.n_features)
         across = layout.widths[1] if layout.depth > 1 else layout.widths[0]
         drawn = ((layout.n_inputs or layout.n_items) + layout.n_features) * across
         entries += PATTERN_PASSES * layout.n_items * (layout.n_inputs or 0)
         stored, snapshots = point.numbers, point.keeps_states or point.keep == "snapshots"
-        states = layout.snapshots * layout.size * snapshots
+        states = layout.snapshots * layout.size if snapshots else 0
         table = 1.5e-4 + entries * (8e-9 + 5e-11 * rank) + rank**2 * (7e-8 + 1.3e-10 * rank)
         starting = 6e-5 + drawn * (1.5e-8 + 1.2e-10 * (rank + across))
         if point.previous:
             starting += CONTINUING_SECONDS if point.same_task else TURNING_SECONDS
         measuring = 2.5e-8 * stored + 4e-8 * layout.snapshots * min(rank, across)
         measuring += 1e-3 * (len(point.extra) + (point.data.name == "planted"))
-        measuring += 1e-10 * layout.snapshots * entries * across * point.keeps_states
+        if point.keeps_states:
+            measuring += 1e-10 * layout.snapshots * entries * across
         if point.tested:  # the test values in the run's basis, and their loss at each snapshot
             starting += table
             measuring += 2e-3 + 4e-9 * layout.snapshots * entries
@@ -119,9 +128,11 @@ class Cost(NamedTuple):
             measuring += 6e-3 + 250 * lines * across**2 * 2e-10  # as many QR decompositions
         held: float = 8 * (3 * entries + rank**2 + 2 * drawn + 2 * states + 3 * stored)
         held += 8 * 8 * layout.snapshots * min(rank, across)  # the closed form of every mode
-        held += 8 * (6 * layout.size + states) * layout.narrowed
+        if layout.narrowed:
+            held += 8 * (6 * layout.size + states)
 
-        layout, steps = layout.stepped, priced_steps(point) * trained
+        layout = layout.stepped
+        steps = priced_steps(point) if trained else 0.0
         if layout.algorithm == "flow" and layout.depth > 2:
             steps *= 0.7  # that count assumes the largest curvature all the way
         path, host = path_of(layout, machine.device), (starting + measuring) / machine.cores
@@ -133,12 +144,13 @@ class Cost(NamedTuple):
             training = effort * KERNEL_EFFORT_SECONDS / speed
             # However few its runs, a batch takes as long as one of them does on its own threads.
             batch = KERNEL_START_SECONDS + effort * THREAD_EFFORT_SECONDS / threads_per_run(layout)
-            # Should the kernel be refused, torch must have room for the same batch.
+            # Should the kernel be refused, torch must have memory for the same batch.
             working = _with_torch(layout, steps, DEVICES["cuda"], speed)[2]
             best = max(1, min(KERNEL_BATCH_RUNS, machine.memory / 2 / (8 * working)))
         elif path == "compiled":
-            shuffling = 4e-8 * layout.n_items * steps * (layout.algorithm == "sgd")
-            training = _effort(layout, steps) * EFFORT_SECONDS + shuffling
+            training = _effort(layout, steps) * EFFORT_SECONDS
+            if layout.algorithm == "sgd":  # shuffling the items
+                training += 4e-8 * layout.n_items * steps
             memory = held + 8 * 6 * layout.state_size
             best = min(COMPILED_BATCH_RUNS, COMPILED_BATCH_BYTES / memory)
             best = max(1, min(best, BUSY_SECONDS / (table + starting + measuring)))
@@ -158,7 +170,7 @@ class Cost(NamedTuple):
 
 
 def priced_steps(point: Point) -> float:
-    """A run's work in plain steps: more if it is tested, and fewer if `sgd` skips rare items."""
+    """Return a run's work in plain steps: more with a test loss, less if `sgd` skips items."""
     layout, share = point.layout.stepped, min(point.shown + EMPTY_EPOCH, 1)
     if point.tested and layout.gram:
         share += GRAM_TEST_SHARE
@@ -170,7 +182,7 @@ def priced_steps(point: Point) -> float:
 
 
 def has_exact_twin(point: Point) -> bool:
-    """Whether its twin is likely to take `measures.exact`, which costs more than a small run."""
+    """Whether a point's twin is likely to need `measures.exact`, which outweighs a small run."""
     layout, init = point.layout, point.network.get("init", "gaussian")
     if layout.depth == 2:
         solved = init != "gaussian" and (init != "decoupled" or point.previous)
@@ -181,7 +193,7 @@ def has_exact_twin(point: Point) -> bool:
 
 
 def _effort(layout: Layout, steps: float) -> float:
-    """The `Layout.effort` that it takes to train a run and to record it."""
+    """Return the `Layout.effort` of training a run and recording it."""
     if layout.algorithm != "flow":
         return steps * layout.effort
     looks = layout.snapshots + 10 * layout.modes  # each costs about half a gradient
@@ -191,11 +203,12 @@ def _effort(layout: Layout, steps: float) -> float:
 def _with_torch(
     layout: Layout, steps: float, device: Device, speed: float
 ) -> tuple[float, float, float]:
-    """Seconds for each run and for a batch, and the numbers that a run needs room for."""
+    """Return the torch path's seconds per run and per batch, and the numbers held per run."""
     calls, products, elements = _evaluation(layout)
     chunks = layout.chunk * (8 if layout.algorithm == "flow" else 1)
     working = (chunks + 40) * layout.state_size + 4 * (0 if layout.gram else elements)
-    if slots := layout.state_size // layout.size - 1:  # momentum has one, and Adam two
+    slots = layout.state_size // layout.size - 1  # momentum has one, and Adam two
+    if slots:
         calls += 8 * slots**2 * len(layout.shapes) / 2
         elements += 3 * slots**2 * layout.size
     evaluations, flops = steps, layout.multiplications / speed
@@ -214,7 +227,7 @@ def _with_torch(
 
 
 def _evaluation(layout: Layout) -> tuple[float, float, float]:
-    """Operations, matrix products and elements written in one full gradient."""
+    """Count the operations, matrix products and written elements of one full gradient."""
     if layout.gram:
         return 20, 4, 4 * layout.size
     one_hot = layout.n_inputs is None and layout.algorithm != "sgd"

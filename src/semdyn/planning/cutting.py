@@ -1,4 +1,4 @@
-"""The cut of the runs that are left into shards."""
+"""Cuts the runs that are left into shards, each with its manifest."""
 
 import math
 from collections import Counter, defaultdict
@@ -12,7 +12,7 @@ from semdyn.planning.placement import placed
 from semdyn.store.manifest import Manifest
 from semdyn.store.spill_file import HELD_BYTES
 
-# What a job holds for each of its runs, however far it is: ids, in lists and sets.
+# The memory that a job holds throughout for each of its runs: ids, in lists and sets.
 RUN_BYTES = 500
 # And for each of its points: their records, settings and layouts.
 POINT_BYTES = 8000
@@ -25,14 +25,14 @@ STARTS = {"cpu": START_SECONDS, "cuda": CUDA_START_SECONDS}
 
 
 def cut(todo: Todo, options: JobOptions) -> list[Manifest]:
-    """The shards of some runs, for where nothing is stored and no shard can wait for another."""
+    """Cut runs into shards that reuse nothing stored, and do not wait for one another."""
     return _shards(priced(families(todo, {}), options, options.first_device), options)
 
 
 def cut_in_turns(
     related: Iterable[Family], options: JobOptions
 ) -> tuple[list[Manifest], list[Manifest]]:
-    """The shards that can start now, and those that wait for weights that others will keep."""
+    """Return the shards that can start now, and those that wait for the weights of others."""
     device = options.first_device
     whole = priced(related, options, device)
     longest = max(seconds_of(whole) / options.slots(device), SPLIT_SECONDS)
@@ -42,20 +42,19 @@ def cut_in_turns(
         too_many = _whole_runs(family) > (options.runs_per_job or math.inf)
         return too_many or family_cost(family, options, device).own_seconds > longest
 
-    smaller = [
-        part
-        for piece in whole
-        for part in ([piece.family] if piece.family.lone else split(piece.family, too_large))
-    ]
+    smaller: list[Family] = []
+    for piece in whole:
+        smaller += [piece.family] if piece.family.lone else split(piece.family, too_large)
     pieces = whole if len(smaller) == len(whole) else priced(smaller, options, device)
-    now, later = ([p for p in pieces if p.family.waits == waits] for waits in (False, True))
+    now = [piece for piece in pieces if not piece.family.waits]
+    later = [piece for piece in pieces if piece.family.waits]
     return _shards(now, options), _shards(later, options)
 
 
 def parts(manifest: Manifest, count: int) -> list[Manifest]:
-    """Up to `count` manifests that share out one's runs; none if it has a single run.
+    """Split a manifest into up to `count` smaller ones. One with a single run gives none.
 
-    The phases that follow from one start stay together, unless they are all that there is.
+    The phases that follow from one start stay together, unless they are all that the manifest has.
     """
     trees = defaultdict(list)
     for point, (_, seeds) in zip(manifest.points, manifest.runs, strict=True):
@@ -63,34 +62,40 @@ def parts(manifest: Manifest, count: int) -> list[Manifest]:
         for seed in seeds:
             trees[first, seed].append((point.id, seed))
     units = list(trees.values())
-    units = units if len(units) > 1 else [[run] for run in units[0]]
-    if (count := min(count, len(units))) < 2:
+    if len(units) == 1:
+        units = [[run] for run in units[0]]
+    count = min(count, len(units))
+    if count < 2:
         return []
     shares = (units[n * len(units) // count : (n + 1) * len(units) // count] for n in range(count))
     return [manifest.only({run for unit in share for run in unit}) for share in shares]
 
 
 def _shards(pieces: Sequence[Piece], options: JobOptions) -> list[Manifest]:
-    """The shards of each device."""
-    pieces = placed(pieces, options) if options.device == "auto" else pieces
-    cards, cores = ([p for p in pieces if p.device == device] for device in ("cuda", "cpu"))
-    on_cards = _even(cards, options, "cuda", options.slots("cuda"))
-    on_cores = _even(cores, options, "cpu", options.slots("cpu", beside_gpus=bool(cards)))
-    spare = 1 if options.on_cluster or cards else options.cores // max(len(on_cores), 1)
-    manifests = [_manifest(shard, options, options.gpu_cores) for shard in on_cards]
-    for shard in on_cores:
+    """Place pieces on their devices, and pack each device's pieces into shards."""
+    if options.device == "auto":
+        pieces = placed(pieces, options)
+    gpu_pieces = [piece for piece in pieces if piece.device == "cuda"]
+    cpu_pieces = [piece for piece in pieces if piece.device == "cpu"]
+    gpu_shards = _even_shards(gpu_pieces, options, "cuda", options.slots("cuda"))
+    cpu_shards = _even_shards(
+        cpu_pieces, options, "cpu", options.slots("cpu", beside_gpus=bool(gpu_pieces))
+    )
+    spare = 1 if options.on_cluster or gpu_pieces else options.cores // max(len(cpu_shards), 1)
+    manifests = [_manifest(shard, options, options.gpu_cores) for shard in gpu_shards]
+    for shard in cpu_shards:
         large = any(math.prod(piece.point.shape) >= THREADED_ENTRIES for piece in shard)
         manifests.append(_manifest(shard, options, min(max(spare, 1), MAX_THREADS) if large else 1))
     return manifests
 
 
-def _even(
+def _even_shards(
     pieces: Sequence[Piece], options: JobOptions, device: str, slots: int
 ) -> list[list[Piece]]:
-    """Shards of about equal time, each within the budgets for time, memory and size."""
+    """Pack pieces into shards of about equal time, within the budgets for time and size."""
     total, longest, shortest = seconds_of(pieces), 60 * options.minutes_on(device), STARTS[device]
     disk = sum(piece.cost.disk * len(piece.seeds) for piece in pieces)
-    if device == "cuda":  # a card takes hardly less for part of a batch than for all of it
+    if device == "cuda":  # a GPU takes hardly less for part of a batch than for all of it
         shortest += 2 * max((piece.cost.batch_seconds for piece in pieces), default=0)
         longest = max(longest, shortest)
     count = math.ceil(max(total / longest, disk / SHARD_BYTES[device], 1))
@@ -102,14 +107,14 @@ def _even(
 
 
 def _whole_runs(family: Family) -> int:
-    """The runs that one seed of a family stands for."""
+    """Return the number of whole runs that one seed of a family stands for."""
     return 1 if family.lone else sum(len(t.measured) for t in family.root.tree() if not t.children)
 
 
 def _packed(
     pieces: Sequence[Piece], target: float, most_bytes: float, most_runs: float
 ) -> list[list[Piece]]:
-    """One shard after another, each of which takes seeds until it has reached `target` seconds."""
+    """Fill one shard after another with seeds, until it reaches `target` seconds or a limit."""
     shards: list[list[Piece]] = []
     seconds, size, runs = 0.0, 0.0, 0
     for piece in pieces:
@@ -119,8 +124,8 @@ def _packed(
             if not shards or seconds >= target or size >= most_bytes or runs + each > most_runs:
                 shards.append([])
                 seconds, size, runs = 0.0, 0.0, 0
-            room = min((target - seconds) / time, (most_bytes - size) / disk, last - first)
-            count = max(1, int(min(math.ceil(room), (most_runs - runs) / each)))
+            fitting = min((target - seconds) / time, (most_bytes - size) / disk, last - first)
+            count = max(1, int(min(math.ceil(fitting), (most_runs - runs) / each)))
             shards[-1].append(piece if count == last else piece.only(slice(first, first + count)))
             first, runs = first + count, runs + count * each
             seconds, size = seconds + count * time, size + count * disk
@@ -128,6 +133,7 @@ def _packed(
 
 
 def _manifest(pieces: Sequence[Piece], options: JobOptions, threads: int) -> Manifest:
+    """Return a shard's manifest. Its time counts each table and each batch once."""
     tables: dict[str, set[int]] = defaultdict(set)
     reasons: Counter[str] = Counter()
     seconds = memory = 0.0

@@ -1,4 +1,9 @@
-"""Families: runs that share their first phases, or differ only in what is measured."""
+"""Families: runs that share their first phases, or differ only in what is measured.
+
+A family is a tree of `Training`s. Its root is a first phase, and a node's children are the phases
+that continue from it. Each node is trained once per seed, however many points need it, and not at
+all if the store has it. Seeds for which the store has different nodes form separate families.
+"""
 
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
@@ -21,12 +26,12 @@ class Training:
     children: list["Training"] = field(default_factory=list)
     # The points that get their results from it. There are none if it only leads to later phases.
     measured: list[Point] = field(default_factory=list)
-    stored: StoredTraining | None = None  # where it need not be trained at all
+    stored: StoredTraining | None = None  # a stored copy, which spares training it
     coming: bool = False  # whether another job is to store it
 
     @property
     def to_train(self) -> bool:
-        """Whether a job that has it must take its steps."""
+        """Whether the job has to train it, because it is neither stored nor coming."""
         return self.point.trains and not (self.stored or self.coming)
 
     @property
@@ -35,7 +40,7 @@ class Training:
         return any(point.keeps_states or point.keep == "snapshots" for point in self.measured)
 
     def tree(self) -> list["Training"]:
-        """It and all that follow from it, earlier phases first."""
+        """Return this training and all that follow from it, earlier phases first."""
         found = [self]
         for training in found:
             found += training.children
@@ -61,7 +66,7 @@ class Family:
 
     @property
     def waits(self) -> bool:
-        """Whether it goes on from weights that another job has yet to store."""
+        """Whether it continues from weights that another job has yet to store."""
         return not self.lone and any(training.coming for training in self.root.tree())
 
 
@@ -70,7 +75,12 @@ def families(
     stored: Mapping[str, Sequence[StoredTraining]],
     coming: Mapping[str, set[int]] | None = None,
 ) -> Iterator[Family]:
-    """The families of what is to do. `coming` has, by training, the seeds that jobs will keep."""
+    """Group the runs that are to do into families.
+
+    `stored` has what the store holds, and `coming` the seeds whose weights unfinished jobs will
+    keep, both by the id of the training.
+    """
+    coming = coming or {}
     related = defaultdict(list)
     for point, seeds in todo:
         related[point.first.training_id].append((point, seeds))
@@ -79,14 +89,14 @@ def families(
         if len(members) == 1 and not (point.previous or coming or name in stored):  # as most are
             yield Family(Training(point, [], [point]), seeds)
             continue
-        for points, seeds in _alike(members):
+        for points, seeds in _by_missing_points(members):
             trainings = _tree(points).tree()
             if not any(t.point.training_id in stored or coming for t in trainings):
                 yield Family(trainings[0], seeds)
                 continue
             options = [stored.get(training.point.training_id, []) for training in trainings]
             rows = [
-                _supply(training, own, (coming or {}).get(training.point.training_id, set()), seeds)
+                _choose_sources(training, own, coming.get(training.point.training_id, set()), seeds)
                 for training, own in zip(trainings, options, strict=True)
             ]
             for pattern, some in _by_column(np.array(rows), np.array(seeds)):
@@ -100,10 +110,10 @@ def families(
 _NONE, _COMING = -1, -2
 
 
-def _supply(
+def _choose_sources(
     training: Training, options: Sequence[StoredTraining], coming: set[int], seeds: Sequence[int]
 ) -> list[int]:
-    """For each seed, the first of `options` that serves a training; or `_COMING`, or `_NONE`."""
+    """Return for each seed the index of the first option that serves, `_COMING` or `_NONE`."""
     choice = dict.fromkeys(coming if training.children and not training.measured else (), _COMING)
     wanted = set(seeds)
     for index, own in reversed(list(enumerate(options))):
@@ -112,10 +122,10 @@ def _supply(
     return [choice.get(seed, _NONE) for seed in seeds]
 
 
-def _alike(
+def _by_missing_points(
     members: Sequence[tuple[Point, Sequence[int]]],
 ) -> Iterator[tuple[list[Point], Sequence[int]]]:
-    """Groups of seeds, each with the points that lack all of them."""
+    """Group the seeds by which points lack them, and yield each group's points and seeds."""
     if all(seeds == members[0][1] for _, seeds in members):
         yield list({point.id: point for point, _ in members}.values()), members[0][1]
         return
@@ -125,7 +135,7 @@ def _alike(
 
 
 def _by_column(table: Array, seeds: Array) -> Iterator[tuple[list[int], list[int]]]:
-    """Each distinct column of a table, with the seeds that have it."""
+    """Yield each distinct column of a table, with the seeds that have it."""
     if (table == table[:, :1]).all():  # as is usual, and `unique` is slow
         yield table[:, 0].tolist(), seeds.tolist()
         return
@@ -135,7 +145,7 @@ def _by_column(table: Array, seeds: Array) -> Iterator[tuple[list[int], list[int
 
 
 def _tree(points: Iterable[Point]) -> Training:
-    """The root of the trainings that some related points need."""
+    """Build the tree of trainings that some related points need, and return its root."""
     known: dict[str, Training] = {}
     for point in points:
         for phase in point.phases_after(lambda phase: phase.training_id in known):
@@ -147,9 +157,10 @@ def _tree(points: Iterable[Point]) -> Training:
 
 
 def split(family: Family, too_large: Callable[[Family], bool]) -> Iterator[Family]:
-    """A family in parts for several jobs: its common phases, and then each branch from them.
+    """Split a family that is too large for one job: first its common phases, then each branch.
 
-    The branches wait for the common phases. So it stays whole where those would not be kept.
+    The branches wait for the weights of the common phases, so a family that would not keep those
+    stays whole.
     """
     trunk = [family.root]
     while len(trunk[-1].children) == 1:
@@ -159,14 +170,14 @@ def split(family: Family, too_large: Callable[[Family], bool]) -> Iterator[Famil
         yield family
         return
     if any(training.measured for training in trunk):
-        yield Family(_linked(trunk, []), family.seeds)
+        yield Family(_chained(trunk, []), family.seeds)
     passed = [replace(t, measured=[], coming=t.coming or t.to_train) for t in trunk]
     for branch in trunk[-1].children:
-        yield from split(Family(_linked(passed, [branch]), family.seeds), too_large)
+        yield from split(Family(_chained(passed, [branch]), family.seeds), too_large)
 
 
-def _linked(trunk: Sequence[Training], branches: list[Training]) -> Training:
-    """Copies of some trainings in a row, which end in some branches. Returns the first."""
+def _chained(trunk: Sequence[Training], branches: list[Training]) -> Training:
+    """Copy the trainings of `trunk` into a chain that ends in `branches`, and return its root."""
     for training in reversed(trunk):
         branches = [replace(training, children=branches)]
     return branches[0]

@@ -1,6 +1,5 @@
 """The options that a sweep is run with, and their defaults on this machine."""
 
-import math
 import sys
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass, field
@@ -20,7 +19,7 @@ from semdyn.store.manifest import Manifest
 from semdyn.store.rounds import JobSettings
 from semdyn.sweep.point import digest
 
-# What a cluster job may use unless told: a small card's memory, or a modest share of a node's.
+# What a cluster job may use unless told: a small GPU's memory, or a modest share of a node's.
 CLUSTER_MEMORY_GB = 16.0
 # What the command line and config/config.yaml can both choose.
 CHOICES = ("device", "runs_per_job", "job_minutes", "checkpoint_seconds", "memory_gb")
@@ -30,20 +29,20 @@ GPU_CORES = 4
 
 @dataclass(frozen=True, kw_only=True)
 class JobOptions:
-    """Where and in what jobs a sweep runs. They are stored for `resume`, and change no id."""
+    """Where a sweep runs, and in what jobs. These are stored for `resume`, and change no id."""
 
     device: str = "cpu"  # cpu, cuda, or auto if the plan chooses for each shard
     cores: int = 1  # on this machine
     gpus: int = 0  # on this machine
-    gpu_speed: float = 1.0  # of the slowest of them, as `cards.float64_speed` gives it
+    gpu_speed: float = 1.0  # of the slowest of them, as `float64_speed` gives it
     gpu_memory_gb: float | None = None  # of the smallest
-    passed_over: Sequence[str] = ()  # why the other cards of this machine are not used
+    passed_over: Sequence[str] = ()  # why the other GPUs of this machine are not used
     memory_gb: float = CLUSTER_MEMORY_GB  # the most that one job may use
     runs_per_job: int | None = None
     job_minutes: float = 30.0
     checkpoint_seconds: float = 120.0
     profile: dict[str, Any] | None = None  # Snakemake's, on a cluster
-    limits: Mapping[str, Mapping[str, float]] = field(default_factory=dict)  # as `JobSettings`'
+    limits: Mapping[str, Mapping[str, float]] = field(default_factory=dict)  # see `JobSettings`
     detached: bool = False
     on_end: str | None = None  # a shell command for when the sweep finishes or gives up
     environment: dict[str, str] | None = None  # the variables that chose the cluster
@@ -66,7 +65,7 @@ class JobOptions:
 
     @cached_property
     def gpu_cores(self) -> int:
-        """The cores of a GPU job. Here, cards take at most half of them if the others can train."""
+        """The cores of a GPU job. Locally with `auto`, GPU jobs take at most half of all."""
         if self.profile:
             chosen = str(self.profile.get("set-threads", {}).get("train"))
             most = self._limits("cuda").get("threads", GPU_CORES)
@@ -76,36 +75,39 @@ class JobOptions:
 
     @property
     def cores_beside_gpus(self) -> int:
-        """The cores of this machine that are left when every card has a job."""
+        """The cores of this machine that are left when every GPU has a job."""
         return max(self.cores - self.gpus * self.gpu_cores, 0)
 
     def machine(self, device: str) -> Machine:
-        """What a job on a device works with."""
+        """Return the resources of a job on a device."""
         if device == "cpu":
             return Machine(device)
         return Machine(device, self.gpu_cores, self.gpu_speed, self.memory_on(device))
 
     def slots(self, device: str, *, beside_gpus: bool = False) -> int:
-        """The number of jobs on a device that are worth having however little there is to do."""
+        """Return how many jobs on a device should run side by side, however little is to do."""
         if self.on_cluster:
             return 1
         if device == "cuda":
             return min(self.cores, self.gpus or self.cores)
-        return (beside_gpus and self.cores_beside_gpus) or self.cores
+        if beside_gpus and self.cores_beside_gpus:
+            return self.cores_beside_gpus
+        return self.cores
 
     def rule(self, manifest: Manifest) -> str:
-        """Snakemake's rule for a shard."""
+        """Return the Snakemake rule that runs a shard."""
         return rule_of(manifest.device_under(self.device), self.cpu_rule)
 
     def minutes_on(self, device: str) -> float:
-        """The length of a job, within what its partition allows."""
+        """Return the length of a job, within what its partition allows."""
         return min(self.job_minutes, most_minutes(self._limits(device)))
 
     def memory_on(self, device: str) -> float:
-        """The bytes that a job may use, within what its partition and its card allow."""
-        card = self.gpu_memory_gb if device == "cuda" else None
-        own = 1e9 * min(self.memory_gb, card or math.inf)
-        return min(own, most_bytes(self._limits(device), device, self.gpu_cores))
+        """Return the bytes that a job may use, within what its partition and its GPU allow."""
+        gigabytes = self.memory_gb
+        if device == "cuda" and self.gpu_memory_gb:
+            gigabytes = min(gigabytes, self.gpu_memory_gb)
+        return min(1e9 * gigabytes, most_bytes(self._limits(device), device, self.gpu_cores))
 
     def fits(self, manifest: Manifest) -> bool:
         """Whether a shard that was cut earlier is within the memory that a job has now."""
@@ -118,22 +120,23 @@ class JobOptions:
     def cut(self) -> str:
         """A digest of all that decides how runs are cut into shards."""
         slots = self.slots(self.first_device)
-        cards = [self.gpus, self.gpu_cores] * (self.device == "auto")
-        return digest([self.device, slots, self.runs_per_job, self.job_minutes, *cards])
+        gpus = [self.gpus, self.gpu_cores] if self.device == "auto" else []
+        return digest([self.device, slots, self.runs_per_job, self.job_minutes, *gpus])
 
     def job_settings(self, setbacks: int = 0) -> JobSettings:
-        """The part that the jobs of a round need."""
+        """Return the options that the jobs of a round need."""
         times = self.checkpoint_seconds, self.job_minutes
         return JobSettings(self.device, self.gpus > 0, *times, setbacks, self.cpu_rule, self.limits)
 
     def write(self, store: Store) -> None:
-        """Store them with the sweep."""
+        """Store the options in the sweep's folder."""
         write_record(store.options_file, asdict(self))
 
     @classmethod
     def read(cls, store: Store) -> Self:
-        """The options that the sweep was last started with."""
-        if (record := read_if_sound(store.options_file)) is None:
+        """Read the options with which the sweep was last started."""
+        record = read_if_sound(store.options_file)
+        if record is None:
             raise InputError(
                 f"{store.options_file} is missing or damaged. Run or submit the sweep file again; "
                 "finished runs are kept."
@@ -142,7 +145,7 @@ class JobOptions:
 
 
 def usable_cores() -> int:
-    """The number of cores that this process may run on."""
+    """Return the number of cores that this process may run on."""
     process = psutil.Process()
     return len(process.cpu_affinity()) if sys.platform == "linux" else psutil.cpu_count() or 1
 
@@ -150,22 +153,27 @@ def usable_cores() -> int:
 def local_options(
     *, device: str = "auto", cores: int | None = None, memory_gb: float | None = None, **more: Any
 ) -> JobOptions:
-    """The options of a sweep that runs here."""
+    """Return the options for a sweep on this machine, with the GPUs that `device` admits."""
     if device not in ("auto", "cpu", "cuda"):
         raise InputError(f"{device!r} is not a device. Use auto, cpu or cuda.", key="device")
     found = [] if device == "cpu" else survey()
-    cards = [each.card for each in found if not each.objection(device)]
-    objections = [objection for each in found if (objection := each.objection(device))]
-    if device == "cuda" and not cards:
+    gpus, objections = [], []
+    for verdict in found:
+        objection = verdict.objection(device)
+        if objection:
+            objections.append(objection)
+        else:
+            gpus.append(verdict.card)
+    if device == "cuda" and not gpus:
         absent = "torch finds no CUDA device on this machine. Install a CUDA build of torch."
         raise InputError(f"{' '.join(objections) or absent} Or use --device cpu.")
-    card_gb = min((card.memory / 1e9 for card in cards), default=None)
+    gpu_gb = min((gpu.memory / 1e9 for gpu in gpus), default=None)
     return JobOptions(
-        device=device if cards else "cpu",
+        device=device if gpus else "cpu",
         cores=cores or usable_cores(),
-        gpus=len(cards),
-        gpu_speed=min(map(float64_speed, cards), default=1.0),
-        gpu_memory_gb=None if memory_gb else card_gb,
+        gpus=len(gpus),
+        gpu_speed=min(map(float64_speed, gpus), default=1.0),
+        gpu_memory_gb=None if memory_gb else gpu_gb,
         memory_gb=memory_gb or memory_limit() / 1e9,
         passed_over=objections,
         **more,

@@ -1,4 +1,4 @@
-"""Where a plan's jobs run, why there, and how long they take side by side."""
+"""An `Outlook` tells where a plan's jobs run, why there, and how long they take side by side."""
 
 from collections import Counter
 from collections.abc import Sequence
@@ -8,18 +8,18 @@ from semdyn.planning.options import JobOptions
 from semdyn.store.manifest import Manifest
 from semdyn.wording import counted
 
-_NAMES = {"cuda": "a GPU", "cpu": "the CPU"}
+_DEVICE_NAMES = {"cuda": "a GPU", "cpu": "the CPU"}
 
 
 @dataclass(frozen=True)
 class Outlook:
-    """Some jobs, under the options that they will run with."""
+    """Describes some jobs under the options that they will run with."""
 
     jobs: Sequence[Manifest]
     options: JobOptions
 
     def on(self, device: str) -> list[Manifest]:
-        """The jobs on a device."""
+        """Return the jobs that run on a device."""
         return [job for job in self.jobs if job.device_under(self.options.device) == device]
 
     @property
@@ -30,7 +30,8 @@ class Outlook:
     @property
     def where(self) -> str:
         """The jobs in words, such as `3 on cuda and 12 on cpu`."""
-        return " and ".join(f"{len(own):,} on {name}" for name in _NAMES if (own := self.on(name)))
+        counts = {device: len(self.on(device)) for device in _DEVICE_NAMES}
+        return " and ".join(f"{count:,} on {device}" for device, count in counts.items() if count)
 
     @property
     def lanes(self) -> int:
@@ -38,7 +39,7 @@ class Outlook:
         if self.options.profile:
             cap = str(self.options.profile["jobs"])
             return int(cap) if cap.isdigit() else max(len(self.jobs), 1)  # "unlimited"
-        return sum(self._slots(device) for device in _NAMES if self.on(device)) or 1
+        return sum(self._slots(device) for device in _DEVICE_NAMES if self.on(device)) or 1
 
     @property
     def seconds(self) -> float:
@@ -46,15 +47,17 @@ class Outlook:
         times = [job.seconds for job in self.jobs]
         if self.options.on_cluster:
             return max([sum(times) / self.lanes, *times])
-        busy = (sum(job.seconds for job in self.on(name)) / self._slots(name) for name in _NAMES)
+        busy = (
+            sum(job.seconds for job in self.on(name)) / self._slots(name) for name in _DEVICE_NAMES
+        )
         return max([*busy, *times])
 
     @property
     def reasons(self) -> list[str]:
-        """Why the runs go where they go. Nothing needs saying where there is no GPU."""
+        """Lines that say why runs go to their device. There are none without a GPU."""
         options, lines = self.options, []
         if options.device == "auto":
-            for device, name in _NAMES.items():
+            for device, name in _DEVICE_NAMES.items():
                 runs = sum((Counter(job.reasons) for job in self.on(device)), Counter())
                 lines += [f"{counted(n, 'run')} on {name}: {why}" for why, n in runs.most_common()]
         elif options.device == "cuda" and self.jobs and options.cpu_rule == "train":
@@ -63,7 +66,7 @@ class Outlook:
                 "and the plan chooses for each shard"
             )
         if self.on("cuda"):
-            lines.append("a card's speed is an assumption here; `semdyn doctor` measures it")
+            lines.append("a GPU's speed is an assumption here; `semdyn doctor` measures it")
         return lines
 
     def _slots(self, device: str) -> int:

@@ -1,4 +1,4 @@
-"""Pieces: the seeds of a family, with their price and their batch size on one device."""
+"""Prices families on a device. A `Piece` is some seeds of a family, with cost and batch size."""
 
 import math
 from collections import defaultdict
@@ -13,13 +13,13 @@ from semdyn.planning.options import JobOptions
 from semdyn.sweep.grid import MAX_RUNS
 from semdyn.sweep.point import Point
 
-# A job writes its results again at every checkpoint. A card needs many runs to be filled.
+# The most results in a shard. Each checkpoint writes them again, but a GPU needs many runs.
 SHARD_BYTES = {"cpu": 1.3e8, "cuda": 5e8}
 # More memory than this makes no batch faster on a CPU.
 CPU_BATCH_BYTES = 6e8
-# Drawing a batch must fit well within SLURM's warning. Nobody knows what a user's function takes.
+# Drawing a batch must fit well within the time between SLURM's warning and its kill.
 DRAWING_SECONDS = 8
-OWN_TABLES = 16
+OWN_TABLES = 16  # in a batch, from a user's function, whose time is unknown
 OPENING_SECONDS = 0.015  # of a shard, for each stored phase that a batch passes through
 FINAL_BYTES = 400  # for the array and the key of a phase's final state
 
@@ -34,7 +34,7 @@ class Piece:
     cost: Cost  # for one seed
     batch: int
     alone: float  # seconds for each seed, with its share of its table
-    shared: float  # and its share of its batch
+    shared: float  # further seconds for each seed: its share of its batch
     reason: str = ""  # why it is on this device, if the plan chose that
 
     @property
@@ -44,20 +44,19 @@ class Piece:
 
     @property
     def seeds(self) -> Sequence[int]:
-        """Its seeds."""
         return self.family.seeds
 
     @property
     def each(self) -> float:
-        """The time that one seed takes."""
+        """The seconds that one seed takes."""
         return self.alone + self.shared
 
     def only(self, seeds: slice) -> "Piece":
-        """Some of its seeds."""
+        """Return a piece with a slice of the seeds."""
         return self._with(Family(self.family.root, self.seeds[seeds]), self.reason)
 
     def because(self, reason: str) -> "Piece":
-        """It, with the reason for its device."""
+        """Return a copy that gives `reason` for its device."""
         return self._with(self.family, reason)
 
     def _with(self, family: Family, reason: str) -> "Piece":
@@ -66,17 +65,14 @@ class Piece:
 
 
 def batch_kind(training: Training) -> Hashable:
-    """What trainings must have in common to share a batch."""
+    """Return what trainings must have in common to share a batch."""
     stored = training.stored
-    return (
-        training.point.layout,
-        training.keeps_states,
-        stored and (stored.shard.name, stored.block),
-    )
+    source = (stored.shard.name, stored.block) if stored else None
+    return training.point.layout, training.keeps_states, source
 
 
 def by_kind(pieces: Iterable[Piece]) -> Iterable[list[Piece]]:
-    """The groups of pieces that share their batches."""
+    """Group the pieces that can share batches."""
     kinds = defaultdict(list)
     for piece in pieces:
         kinds[piece.kind].append(piece)
@@ -84,12 +80,12 @@ def by_kind(pieces: Iterable[Piece]) -> Iterable[list[Piece]]:
 
 
 def seconds_of(pieces: Iterable[Piece]) -> float:
-    """The time that some pieces take, one after another."""
+    """Return the time that some pieces take, one after another."""
     return sum(piece.each * len(piece.seeds) for piece in pieces)
 
 
 def family_cost(family: Family, options: JobOptions, device: str) -> Cost:
-    """The cost of one seed of a family. A batch holds its own phase, and the one before."""
+    """Return the cost of one seed of a family. Two of its phases are in memory at a time."""
     trainings, machine = family.root.tree(), options.machine(device)
     costs = [Cost.of(t.point, machine, trained=t.to_train) for t in trainings]
     if family.lone:
@@ -113,14 +109,18 @@ def family_cost(family: Family, options: JobOptions, device: str) -> Cost:
 
 
 def costs_of(kind: Iterable[Family], options: JobOptions, device: str) -> list[Cost]:
-    """The costs of families that share batches. Lone points of about one length cost the same."""
+    """Return the costs of families that share batches.
+
+    Single points with about the same number of steps are priced once, which keeps large plans
+    quick.
+    """
     known: dict[Hashable, Cost] = {}
     costs = []
     for family in kind:
         point = family.root.point
         key: Hashable = family
         if family.lone:
-            steps = priced_steps(point) * family.root.to_train
+            steps = priced_steps(point) if family.root.to_train else 0.0
             length = round(20 * math.log1p(steps))  # to within 5%
             measures = point.numbers, len(point.extra), point.data.name, has_exact_twin(point)
             key = length, point.keep, point.masked, point.tested, measures
@@ -131,7 +131,10 @@ def costs_of(kind: Iterable[Family], options: JobOptions, device: str) -> list[C
 
 
 def priced(related: Iterable[Family], options: JobOptions, device: str) -> list[Piece]:
-    """The families in an order that keeps batches and tables together. Refuses what cannot fit."""
+    """Price families, in an order that keeps batches and tables together.
+
+    Raises `InputError` if a single run would not fit in a job's memory.
+    """
     kinds = defaultdict(list)
     for family in related:
         kinds[batch_kind(family.root)].append(family)
@@ -142,10 +145,12 @@ def priced(related: Iterable[Family], options: JobOptions, device: str) -> list[
         memory = max(cost.memory for _, cost in members)
         if memory > budget:
             raise _too_large(members[0][0].root.point, memory, options, device)
-        room = budget / 2 if device == "cuda" else min(budget / 2, CPU_BATCH_BYTES)
+        usable = budget / 2 if device == "cuda" else min(budget / 2, CPU_BATCH_BYTES)
         count = sum(len(family.seeds) for family, _ in members)
-        batch = max(1, min(members[0][1].best_batch, int(room / memory)))
-        batch = min(batch, min(_drawable(family.root.point, cost) for family, cost in members))
+        batch = max(1, min(members[0][1].best_batch, int(usable / memory)))
+        batch = min(
+            batch, min(_most_drawn_at_once(family.root.point, cost) for family, cost in members)
+        )
         for family, cost in sorted(members, key=lambda member: member[0].root.point.data_id):
             on_table = 1 if family.root.point.data_seed is None else len(family.seeds)
             alone = cost.own_seconds + cost.table_seconds / on_table
@@ -158,18 +163,18 @@ def priced(related: Iterable[Family], options: JobOptions, device: str) -> list[
 
 def _too_large(point: Point, memory: float, options: JobOptions, device: str) -> InputError:
     allowed, layout = options.memory_on(device), point.layout
-    mend = "give --memory-gb if the device has more"
+    fix = "give --memory-gb if the device has more"
     if allowed < options.memory_gb * 1e9:
-        mend = "choose a partition whose jobs may have more" if options.on_cluster else "the CPU"
+        fix = "choose a partition whose jobs may have more" if options.on_cluster else "the CPU"
     return InputError(
         f"one run on {layout.n_items:,} × {layout.n_features:,} needs about "
         f"{(memory + START_BYTES) / 1e9:,.1f} GB, and a job has {allowed / 1e9:.3g}. "
-        f"Use a smaller table, fewer hidden units, snapshots or extra measures, or {mend}."
+        f"Use a smaller table, fewer hidden units, snapshots or extra measures, or {fix}."
     )
 
 
-def _drawable(point: Point, cost: Cost) -> int:
-    """How many runs' tables can be drawn in one go. No checkpoint holds a table."""
+def _most_drawn_at_once(point: Point, cost: Cost) -> int:
+    """Return the most runs whose tables can be drawn in one step, during which no job stops."""
     if point.data_seed is not None:
         return MAX_RUNS
     if point.data.name == UserModel.name:

@@ -1,4 +1,4 @@
-"""The shards that would finish a sweep."""
+"""Plans the shards that would finish a sweep."""
 
 import shutil
 from collections import defaultdict
@@ -31,8 +31,8 @@ class Plan:
     """What is left of a sweep, cut into jobs."""
 
     ledger: Ledger
-    manifests: Sequence[Manifest]  # of the next round
-    # Of later rounds, which go on from weights that the next one keeps. They will be cut anew.
+    manifests: Sequence[Manifest]  # the shards of the next round
+    # Shards that wait for weights from the next round. They are estimates, and are cut again later.
     later: Sequence[Manifest] = ()
 
     @property
@@ -48,7 +48,7 @@ class Plan:
 
     @property
     def todo(self) -> int:
-        """The number of runs that are not."""
+        """The number of runs that are not done."""
         return self.ledger.sweep.n_runs - self.done
 
     @property
@@ -83,14 +83,14 @@ class Plan:
 
 
 def free_bytes(path: Path) -> int:
-    """The free space on the disk where a path lies, or would lie. A quota may leave less."""
+    """Return the free space on the disk where a path is or would be. A quota may leave less."""
     return shutil.disk_usage(next(p for p in (path, *path.absolute().parents) if p.exists())).free
 
 
 def with_frozen_autos(sweep: Sweep, stored: Mapping[str, Sequence[StoredTraining]]) -> Sweep:
-    """The sweep with each `auto` as it was first resolved, so that added seeds match the old.
+    """Return the sweep with each `auto` as it was resolved for the stored runs.
 
-    An outdated training has no say.
+    Added seeds then match the old ones. Stored trainings that are outdated are ignored.
     """
     if not stored:
         return sweep
@@ -115,9 +115,11 @@ def with_frozen_autos(sweep: Sweep, stored: Mapping[str, Sequence[StoredTraining
 
 
 def make_plan(store: Store, ledger: Ledger, options: JobOptions, *, retry: bool = True) -> Plan:
-    """The plan with which a command starts; unless `retry`, that of one of its later rounds.
+    """Plan the runs that the ledger lacks.
 
-    Those leave alone what has failed in a run's own table or measure, and check no draws again.
+    With `retry`, this is the plan with which a command starts. Without it, it is the plan of a
+    later round, which leaves out the runs whose own table or measure has failed, and does not check
+    the draws again.
     """
     wanted = ledger.due
     if wanted.any():
@@ -137,9 +139,12 @@ def make_plan(store: Store, ledger: Ledger, options: JobOptions, *, retry: bool 
     kept, points = [], {point.id: point for point in sweep.points}
     for manifest, begun in _unfinished(store, ledger):
         places = ledger.index.find(manifest.runs)[1]
-        as_before = manifest.cut == options.cut and len(places) == manifest.n_runs
-        as_before = as_before and options.fits(manifest)
-        as_before = as_before and all(points.get(point.id) == point for point in manifest.points)
+        as_before = (
+            manifest.cut == options.cut
+            and len(places) == manifest.n_runs
+            and options.fits(manifest)
+            and all(points.get(point.id) == point for point in manifest.points)
+        )
         if (begun or as_before) and len(places) and wanted.flat[places].all():
             wanted.flat[places] = False
             kept.append(manifest)
@@ -149,9 +154,10 @@ def make_plan(store: Store, ledger: Ledger, options: JobOptions, *, retry: bool 
         for i in np.flatnonzero(wanted.any(axis=1)).tolist()
     ]
     coming: dict[str, set[int]] = defaultdict(set)
-    for manifest in kept if sweep.phased else []:
-        for point, (_, own) in zip(manifest.points, manifest.runs, strict=True):
-            coming[point.training_id].update(own if point.keep != "none" else ())
+    if sweep.phased:
+        for manifest in kept:
+            for point, (_, own) in zip(manifest.points, manifest.runs, strict=True):
+                coming[point.training_id].update(own if point.keep != "none" else ())
     now, later = cut_in_turns(families(todo, stored, coming), options)
     if ledger.failed_measures:  # their runs are stored, perhaps in a shard of the same name
         attempt = 1 + max(shard.attempt for shard in ledger.shards)
@@ -164,7 +170,7 @@ def make_plan(store: Store, ledger: Ledger, options: JobOptions, *, retry: bool 
 def _lacking_weights(
     sweep: Sweep, left: Array, stored: Mapping[str, Sequence[StoredTraining]]
 ) -> Array:
-    """The runs, (point, seed), that later phases need and that were stored without weights.
+    """Return the mask, (point, seed), of runs that later phases need but that kept no weights.
 
     They must be trained again. Storing them once more, with weights, makes that the last time.
     """
@@ -173,7 +179,8 @@ def _lacking_weights(
         points, later = sweep.chains[:, phase], sweep.chains[:, phase + 1]
         np.logical_or.at(needed, points, left[later] | needed[later])
     for row in np.flatnonzero(needed.any(axis=1)).tolist():
-        if (point := sweep.points[row]).trains and point.keep != "none":
+        point = sweep.points[row]
+        if point.trains and point.keep != "none":
             kept = [
                 seed for own in stored.get(point.training_id, []) for seed in own.serves([], True)
             ]
@@ -182,9 +189,10 @@ def _lacking_weights(
 
 
 def _unfinished(store: Store, ledger: Ledger) -> list[tuple[Manifest, bool]]:
-    """Stored manifests without a shard, and whether each has a checkpoint; those that do first.
+    """Return the stored manifests that have no shard, each with whether it has a checkpoint.
 
-    Those of other versions are passed over, since their checkpoints hold outdated work.
+    Those with a checkpoint come first. Those of other versions are left out, since their
+    checkpoints hold outdated work.
     """
     committed, found = {shard.name for shard in ledger.shards}, []
     for path in sorted(store.manifests.glob("*.json")):

@@ -1,4 +1,4 @@
-"""Why a folder that has results would train anything, in words."""
+"""Explains in words why a folder that has results would train or measure anything."""
 
 from collections import Counter
 from collections.abc import Callable, Sequence
@@ -16,16 +16,16 @@ from semdyn.sweep.point import Point
 from semdyn.sweep.versions import CORE, NEED_TRAINING
 from semdyn.wording import listed
 
-# Each new point is held against each stored one, so only so many of either are looked at.
+# Each new point is compared with each stored one, so at most this many of either are looked at.
 COMPARED = 500
-SHOWN = 3  # of the errors of measures
+SHOWN = 3  # the most errors of measures that are listed
 OUTDATED = "are outdated"
 MEASURED = "are only measured, and not trained"
 NEW_SEEDS = "are seeds that their point lacks"
 
 
 def reasons(ledger: Ledger) -> list[str]:
-    """A line for each reason: damage and errors, outdated results, then the commonest first."""
+    """Return a line for each reason: damage and errors, outdated results, then the commonest."""
     damage = [f"{error}, and is redone" for error in ledger.damage]
     damage += [f"{failure}. It is tried again" for failure in ledger.failed_measures[:SHOWN]]
     return damage + sorted(_lines(ledger), key=lambda line: OUTDATED not in line)
@@ -40,12 +40,14 @@ def announce(ledger: Ledger, say: Callable[[str], None]) -> None:
 
 
 def _lines(ledger: Ledger) -> list[str]:
-    if not (ledger.due.any() and (stored := ledger.trainings)):
+    """Count the runs that are due by their reason, and return a line for each reason."""
+    if not (ledger.due.any() and ledger.trainings):
         return []
+    stored = ledger.trainings
     sweep, seeds = with_frozen_autos(ledger.sweep, stored), np.array(ledger.sweep.seeds)
     rows = zip(sweep.points, ledger.due, strict=True)
     todo = [(point, seeds[left].tolist()) for point, left in rows if left.any()]
-    known = [_flat(own[0].point) for own in list(stored.values())[:COMPARED]]
+    known = [_flat_keys(own[0].point) for own in list(stored.values())[:COMPARED]]
     counts: Counter[str] = Counter()
     shortened: dict[str, Point] = {}
     new = 0
@@ -53,34 +55,37 @@ def _lines(ledger: Ledger) -> list[str]:
         for training in family.root.tree():
             point, count = training.point, len(family.seeds)
             if training.stored:
-                counts[_measured(training.stored)] += count * len(training.measured)
+                counts[_why_measured(training.stored)] += count * len(training.measured)
             elif not point.trains:
-                taken = _again(training, stored.get(point.training_id, []), family.seeds)
+                taken = _why_trained_again(
+                    training, stored.get(point.training_id, []), family.seeds
+                )
                 for why, number in Counter(taken).items():
                     counts[why if OUTDATED in why else MEASURED] += number * len(training.measured)
             elif point.training_id in stored:
-                counts.update(_again(training, stored[point.training_id], family.seeds))
-            elif shorter := stored.get(_shorter(point, shortened).training_id):
-                counts.update(_longer(point, shorter, family.seeds))
+                counts.update(_why_trained_again(training, stored[point.training_id], family.seeds))
+            elif _with_shorter_t_max(point, shortened).training_id in stored:
+                shorter = stored[shortened[point.id].training_id]
+                counts.update(_why_longer(point, shorter, family.seeds))
             elif point.previous and point.previous.training_id in stored:
                 counts["go on from a phase that is stored"] += count
-            elif (new := new + 1) > COMPARED:
-                counts["are at other new points"] += count
             else:
-                keys = _flat(point)
-                changes = (
-                    [k for k in sorted({*keys, *old}) if keys.get(k) != old.get(k)] for old in known
-                )
-                nearest = min(changes, key=len)
-                names = ", ".join(nearest)
-                counts[f"are at points that differ from the nearest stored one in: {names}"] += (
-                    count
-                )
+                new += 1
+                why = _why_new(point, known) if new <= COMPARED else "are at other new points"
+                counts[why] += count
     unit = "phases of runs" if sweep.phased else "runs"
     return [f"{count:,} {unit} {why}" for why, count in counts.most_common() if count]
 
 
-def _measured(stored: StoredTraining) -> str:
+def _why_new(point: Point, known: Sequence[dict[str, Any]]) -> str:
+    """Name the keys in which a point differs from the nearest of the `known` ones."""
+    keys = _flat_keys(point)
+    changes = ([k for k in sorted({*keys, *old}) if keys.get(k) != old.get(k)] for old in known)
+    names = ", ".join(min(changes, key=len))
+    return f"are at points that differ from the nearest stored one in: {names}"
+
+
+def _why_measured(stored: StoredTraining) -> str:
     if not stored.outdated_measures:
         return MEASURED
     return f"{OUTDATED}, and are measured again without training: {_corrected(stored)}"
@@ -92,33 +97,39 @@ def _corrected(stored: StoredTraining) -> str:
     return f"this semdyn corrects {listed(names)}"
 
 
-def _again(training: Training, stored: Sequence[StoredTraining], seeds: Sequence[int]) -> list[str]:
-    """Why each seed of a training that the store knows is trained."""
+def _why_trained_again(
+    training: Training, stored: Sequence[StoredTraining], seeds: Sequence[int]
+) -> list[str]:
+    """Return, for each seed, why a training that the store knows has to be trained."""
     why: dict[int, str] = {}
     again = f"{OUTDATED}, and are {'trained' if training.point.trains else 'taken'} again"
     for own in reversed(stored):  # so that the most recent have the last word
         outdated = own.outdated_measures if training.measured else []
         causes = [way.reason for way in own.outdated_ways]
-        causes = causes or [NEED_TRAINING[name] for name in outdated if name in NEED_TRAINING]
+        if not causes:
+            causes = [NEED_TRAINING[name] for name in outdated if name in NEED_TRAINING]
+        needing = NEED_TRAINING.keys() & own.failed_measures
         if causes:
             why |= dict.fromkeys(own.seeds, f"{again}: {'; '.join(causes)}")
-        elif lacking := own.lacking(training.measured, bool(training.children)):
+            continue
+        lacking = own.lacking(training.measured, bool(training.children))
+        if lacking:
             keep, needer = lacking
             weights = "the final weights" if keep == "final" else "the weights at every snapshot"
             lead = f"{again}: {_corrected(own)};" if outdated else "are trained again:"
             reason = f"{lead} {needer} needs {weights}, and `keep: {keep}` would have saved that"
             why |= dict.fromkeys(own.seeds, reason)
-        elif needing := NEED_TRAINING.keys() & own.failed_measures:
+        elif needing:
             why |= dict.fromkeys(own.seeds, f"are trained again: {listed(needing)} needs training")
         elif outdated:
             why |= dict.fromkeys(own.untimed, f"{again}: {TIED_TIMES}")
     return [why.get(seed, NEW_SEEDS) for seed in seeds]
 
 
-def _shorter(point: Point, known: dict[str, Point]) -> Point:
-    """A point's training as it was when `t_max: auto` covered only the recorded modes.
+def _with_shorter_t_max(point: Point, known: dict[str, Point]) -> Point:
+    """Return a point's training as it was when `t_max: auto` covered only the recorded modes.
 
-    `known` holds the answers so far, by the id of the point.
+    `known` caches the answers by the id of the point, and gains this one.
     """
     for phase in point.phases_after(lambda phase: phase.id in known):
         before = known[phase.previous.id] if phase.previous else None
@@ -130,8 +141,8 @@ def _shorter(point: Point, known: dict[str, Point]) -> Point:
     return known[point.id]
 
 
-def _longer(point: Point, shorter: Sequence[StoredTraining], seeds: Sequence[int]) -> list[str]:
-    """Why each seed of such a point is trained. It is outdated if it had the same measures."""
+def _why_longer(point: Point, shorter: Sequence[StoredTraining], seeds: Sequence[int]) -> list[str]:
+    """Return, for each seed, why a point that is stored with a shorter `t_max` is trained."""
     cause = "`t_max: auto` is longer, for a measure that reads all modes"
     why: dict[int, str] = {}
     for own in shorter:
@@ -141,7 +152,7 @@ def _longer(point: Point, shorter: Sequence[StoredTraining], seeds: Sequence[int
     return [why.get(seed, NEW_SEEDS) for seed in seeds]
 
 
-def _flat(point: Point) -> dict[str, Any]:
+def _flat_keys(point: Point) -> dict[str, Any]:
     keys = {**point.network, **point.train, **point.record, **(point.damage or {})}
     return {
         "model": point.data[:2],

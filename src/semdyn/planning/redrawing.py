@@ -1,4 +1,9 @@
-"""Draws stored runs' tables and starts again, to refuse a sweep in which they would differ."""
+"""Draws stored runs' tables and starts again, and refuses a sweep in which they would differ.
+
+An id cannot cover the files that a user's code reads, or the numbers that a NumPy version draws. So
+shards store fingerprints of their draws. This module compares them when a sweep is planned, for as
+long as `REDRAWING_SECONDS` allow, and `job.draw_check` compares them in each job.
+"""
 
 import math
 import time
@@ -24,23 +29,23 @@ from semdyn.sweep.draws import NUMPY, PERMUTATION, Draws
 from semdyn.sweep.point import Point
 from semdyn.usercode import UserFunction
 
-# Own code is called for the stored seeds until this time is up. The plan's own seed, which costs
-# nothing, is always compared, and a job compares every run that it takes up.
+# A user's code is called for the stored seeds until this time is up. The plan's own seed, which
+# costs nothing, is always compared, and a job compares every run that it reuses.
 REDRAWING_SECONDS = 5.0
-# Of each built-in model so many tables are drawn, if they are small. `of_numpy` covers the rest.
+# This many tables of each built-in model are drawn, if they are small. `of_numpy` covers the rest.
 BUILT_IN_TABLES, BUILT_IN_ENTRIES = 8, 4e6
-_APART = "give the sweep another `name:`"
+_RENAME = "give the sweep another `name:`"
 
 
-class _Witness(NamedTuple):
-    """Something stored that can be drawn again."""
+class _Check(NamedTuple):
+    """One comparison with something stored, and the error message in case it fails."""
 
     holds: Callable[[], bool]
     refusal: str
 
 
 def expected_draws(ledger: Ledger) -> Draws:
-    """What jobs are held to: the sweep's draws, and the files that its measures have read."""
+    """Return the fingerprints that jobs must match: the sweep's, and its measures' files."""
     found = dict(ledger.sweep.draws)
     for shard in ledger.used:
         for subject in filter(draws.is_files_id, shard.draws):
@@ -53,61 +58,69 @@ def refuse_changed_draws(ledger: Ledger) -> None:
 
     NumPy and the built-in models matter only if there are runs to add.
     """
-    adding, points = ledger.due.any(), ledger.sweep.points
-    if not ledger.shards or not (points := [p for p in points if adding or draws.own_subjects(p)]):
+    adding = ledger.due.any()
+    if not ledger.shards:
         return
-    witnesses = _Witnesses(ledger, adding=bool(adding))
+    points = [point for point in ledger.sweep.points if adding or draws.own_subjects(point)]
+    if not points:
+        return
+    checks = _Checks(ledger, adding=bool(adding))
     for point in points:
         for stored in ledger.trainings.get(point.training_id, ()):
             if not stored.outdated_ways:
-                witnesses.add(point, stored)
+                checks.add(point, stored)
     deadline = time.monotonic() + REDRAWING_SECONDS
-    _refuse(witnesses.free)
-    for witness in witnesses.in_turns():
-        _refuse([witness])
+    _refuse(checks.free)
+    for check in checks.interleaved():
+        _refuse([check])
         if time.monotonic() > deadline:
             return
 
 
-def _refuse(witnesses: Sequence[_Witness]) -> None:
-    for witness in witnesses:
+def _refuse(checks: Sequence[_Check]) -> None:
+    for check in checks:
         holds = True
         with suppress(Exception, SystemExit):  # code that raises now adds no runs
-            holds = witness.holds()
+            holds = check.holds()
         if not holds:
-            raise InputError(witness.refusal)
+            raise InputError(check.refusal)
 
 
-class _Witnesses:
-    """The witnesses of some stored trainings, each once."""
+class _Checks:
+    """Collects the checks for some stored trainings, each only once."""
 
     def __init__(self, ledger: Ledger, *, adding: bool) -> None:
         self._ledger, self._adding = ledger, adding
-        self.free: list[_Witness] = []  # those that call no model or start
-        self._own: list[Iterator[_Witness]] = []
-        self._built_in: dict[str, list[Iterator[_Witness]]] = {}  # by the model's name
+        self.free: list[_Check] = []  # those that call no model or start
+        self._own: list[Iterator[_Check]] = []
+        self._built_in: dict[str, list[Iterator[_Check]]] = {}  # by the model's name
         self._done: set[tuple[str, str]] = set()
 
-    def in_turns(self) -> Iterator[_Witness]:
-        """The first of each subject, then the second of each, and so on."""
-        built_in = [islice(_in_turns(own), BUILT_IN_TABLES) for own in self._built_in.values()]
-        return _in_turns([*built_in, *self._own])
+    def interleaved(self) -> Iterator[_Check]:
+        """Yield the first check of each subject, then the second of each, and so on.
+
+        So a time limit cuts every subject short, and skips none.
+        """
+        built_in = [islice(_interleaved(own), BUILT_IN_TABLES) for own in self._built_in.values()]
+        return _interleaved([*built_in, *self._own])
 
     def add(self, point: Point, stored: StoredTraining) -> None:
-        """Take in what a shard has of one of the sweep's points."""
+        """Add the checks for what a shard holds of one of the sweep's points."""
         shard = stored.shard
-        if self._adding and self._new(shard, f"{NUMPY} {bool(point.damage)}"):
+        if self._adding and self._first_time(shard, f"{NUMPY} {bool(point.damage)}"):
             for name, value in shard.draws.get(NUMPY, {}).items():
                 if point.damage or name != PERMUTATION:
                     holds = partial(agree, value, draws.of_numpy()[name])
-                    self.free.append(_Witness(holds, self._other_numpy(shard, "numbers")))
-        if self._new(shard, point.data_id):
+                    self.free.append(_Check(holds, self._other_numpy(shard, "numbers")))
+        if self._first_time(shard, point.data_id):
             self._add_tables(point, stored)
-        if point.start and (subject := draws.start_id(point)) and self._new(shard, subject):
+        subject = draws.start_id(point) if point.start else None
+        if point.start and subject and self._first_time(shard, subject):
             refusal = self._changed(label(point.start), "other weights")
-            self._own.append(self._of(shard, subject, partial(_start, point), refusal))
+            self._own.append(self._of_seeds(shard, subject, partial(_start, point), refusal))
         for measure in point.extra:
-            if (subject := draws.files_id(measure)) and self._new(shard, subject):
+            subject = draws.files_id(measure)
+            if subject and self._first_time(shard, subject):
                 for name, value in shard.draws.get(subject, {}).items():
                     code = UserFunction.attached(label(measure), point.inputs[str(measure.input)])
                     self.free.append(self._of_file(code, name, value))
@@ -121,29 +134,31 @@ class _Witnesses:
         else:
             return
         if stored.shard.draws:
-            target.append(self._of(stored.shard, point.data_id, partial(_table, point), refusal))
+            target.append(
+                self._of_seeds(stored.shard, point.data_id, partial(_table, point), refusal)
+            )
         elif not point.masked:  # formats 1 to 3 have only the singular values to tell by
             seeds = stored.seeds if point.data_seed is None else stored.seeds[:1]
             holds = partial(self._has_spectrum, point, stored)
-            target.append(_Witness(partial(holds, seed), refusal) for seed in seeds)
+            target.append(_Check(partial(holds, seed), refusal) for seed in seeds)
 
-    def _new(self, shard: Shard, subject: str) -> bool:
+    def _first_time(self, shard: Shard, subject: str) -> bool:
         new = (shard.name, subject) not in self._done
         self._done.add((shard.name, subject))
         return new
 
-    def _of(
+    def _of_seeds(
         self, shard: Shard, subject: str, draw: Callable[[int], float], refusal: str
-    ) -> Iterator[_Witness]:
-        """A witness for each stored seed of a subject."""
+    ) -> Iterator[_Check]:
+        """Return a check for each stored seed of a subject, and add the plan's seed to `free`."""
         stored = shard.draws.get(subject, {})
         for seed, value in self._ledger.sweep.draws.get(subject, {}).items():
-            self.free.append(_Witness(partial(agree, value, stored.get(seed, value)), refusal))
+            self.free.append(_Check(partial(agree, value, stored.get(seed, value)), refusal))
 
         def holds(seed: str) -> bool:
             return agree(stored[seed], draw(int(seed)))
 
-        return (_Witness(partial(holds, seed), refusal) for seed in stored)
+        return (_Check(partial(holds, seed), refusal) for seed in stored)
 
     def _has_spectrum(self, point: Point, stored: StoredTraining, seed: int) -> bool:
         shard, wanted = stored.shard, {stored.block: ["singular_value"]}
@@ -154,12 +169,12 @@ class _Witnesses:
         new = Task(point.build_model().table(point.table_seed(seed))).modes.s[: len(old)]
         return bool(np.abs(old - padded(new, old.shape)).max() <= TOLERANCE * old[0])
 
-    def _of_file(self, code: UserFunction, name: str, value: float) -> _Witness:
+    def _of_file(self, code: UserFunction, name: str, value: float) -> _Check:
         def holds() -> bool:
             now = code.file_now(name)
             return now is None or agree(now, value)
 
-        return _Witness(
+        return _Check(
             holds,
             f"{name} has changed since {code.reference} read it for the stored runs of "
             f"{self._ledger.sweep.name}. Restore it. Or, to measure anew, edit "
@@ -170,7 +185,7 @@ class _Witnesses:
         return (
             f"{function} now gives {what} than for the stored runs of {self._ledger.sweep.name}, "
             f"so a file that it reads, or a package, has changed. Restore that. Or, to train anew, "
-            f"edit {_file(function)} (a comment will do) or {_APART}, and run the sweep file."
+            f"edit {_file(function)} (a comment will do) or {_RENAME}, and run the sweep file."
         )
 
     def _other_numpy(self, shard: Shard, what: str) -> str:
@@ -179,7 +194,7 @@ class _Witnesses:
         return (
             f"this installation, with NumPy {np.__version__}, draws other {what} than the stored "
             f"runs of {self._ledger.sweep.name} had. Install {numpy} and the semdyn of that time, "
-            f"or {_APART}."
+            f"or {_RENAME}."
         )
 
 
@@ -195,5 +210,5 @@ def _file(function: str) -> str:
     return function.rpartition(":")[0]
 
 
-def _in_turns(queues: Sequence[Iterator[_Witness]]) -> Iterator[_Witness]:
-    return (witness for turn in zip_longest(*queues) for witness in turn if witness)
+def _interleaved(queues: Sequence[Iterator[_Check]]) -> Iterator[_Check]:
+    return (check for turn in zip_longest(*queues) for check in turn if check)

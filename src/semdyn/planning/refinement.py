@@ -22,7 +22,7 @@ Results = Iterable[tuple[Runs, Mapping[str, Array]]]  # blocks of runs, and thei
 
 
 def latest_round(store: Store, sweep: Sweep) -> Sweep:
-    """The sweep as far as the store's results take it. Nothing is written."""
+    """Return the sweep at the latest round that the stored results lead to. Nothing is written."""
     if sweep.refinement is None:
         return sweep
     if sweep.candidates and store.sweep_file.exists():
@@ -32,10 +32,13 @@ def latest_round(store: Store, sweep: Sweep) -> Sweep:
             stored = frozen.refinement if frozen.versions == sweep.versions else None
         if stored and stored["of"] == sweep.refinement["of"]:
             sweep = sweep.candidates.narrowed(stored)
-    while sweep.refining and not _waits(ledger := Ledger.read(store, sweep)):
+    while sweep.refining:
+        ledger = Ledger.read(store, sweep)
+        if _waits(ledger):
+            break
         try:
             candidates = sweep.candidates or replace(store.candidates(), versions=sweep.versions)
-            sweep = next_round(sweep, candidates, _stored(store, ledger))
+            sweep = next_round(sweep, candidates, _stored_results(store, ledger))
         except DamagedError:  # the controller names it, and has its runs trained again
             break
     return sweep
@@ -48,7 +51,7 @@ def _waits(ledger: Ledger) -> bool:
     return bool(ledger.left.any()) or any(name not in block["variables"] for block in failed)
 
 
-def _stored(store: Store, ledger: Ledger) -> Results:
+def _stored_results(store: Store, ledger: Ledger) -> Results:
     name = ledger.sweep.document["refine"]["measure"]
     locations = defaultdict(list)
     for location in ledger.locations:
@@ -56,7 +59,8 @@ def _stored(store: Store, ledger: Ledger) -> Results:
             locations[location.shard].append(location)
     for shard, own in locations.items():
         wanted = {location.block: [name] for location in own}
-        if isinstance(found := read_values(store, (shard.name, shard.sha256, wanted)), Exception):
+        found = read_values(store, (shard.name, shard.sha256, wanted))
+        if isinstance(found, Exception):
             raise found
         for location in own:  # whose block may hold outdated runs too
             runs = pairs(shard.blocks[location.block]["runs"])
@@ -65,13 +69,16 @@ def _stored(store: Store, ledger: Ledger) -> Results:
 
 
 def next_round(sweep: Sweep, candidates: Sweep, blocks: Results) -> Sweep:
-    """The sweep's next round, or the sweep with its outcome. `blocks` hold all of its runs."""
+    """Return the sweep's next round, or the sweep with its outcome if refinement has ended.
+
+    `blocks` hold the results of all its runs so far.
+    """
     from semdyn.planning.allocation import Curve, propose
     from semdyn.planning.bisection import bisect
 
     assert sweep.refinement is not None
-    state, how = sweep.refinement, RefineKeys(**sweep.document["refine"])
-    values, axis = _measured(sweep, how, blocks), candidates.dims.index(how.axis)
+    state, keys = sweep.refinement, RefineKeys(**sweep.document["refine"])
+    values, axis = _refined_values(sweep, keys, blocks), candidates.dims.index(keys.axis)
 
     def by_curve(cells: Iterable[int]) -> Array:
         grid = np.moveaxis(np.reshape(list(cells), candidates.shape), axis, -1)
@@ -84,15 +91,16 @@ def next_round(sweep: Sweep, candidates: Sweep, blocks: Results) -> Sweep:
 
     rows = {point.id: row for row, point in enumerate(sweep.points)}
     row_of = np.array([rows.get(point.id, -1) for point in candidates.points] + [-1])
-    position = np.array(candidates.dimensions[axis][how.axis], dtype=float)
-    position = np.log(position) if state["logarithmic"] else position
+    position = np.array(candidates.dimensions[axis][keys.axis], dtype=float)
+    if state["logarithmic"]:
+        position = np.log(position)
     curves = [
         Curve(position, points != SKIPPED, seeds, values[np.where(seeds > 0, row_of[points], -1)])
         for points, seeds in zip(by_curve(candidates.cells), by_curve(state["seeds"]), strict=True)
     ]
-    step = propose if how.level is None else partial(bisect, level=how.level)
+    step = propose if keys.level is None else partial(bisect, level=keys.level)
     proposal = step(
-        curves, how.precision, lambda seeds: candidates.affords(by_cell(seeds), how.max_runs)
+        curves, keys.precision, lambda seeds: candidates.affords(by_cell(seeds), keys.max_runs)
     )
     state = {**state, "error": proposal.error, "outcome": proposal.outcome}
     if not np.isfinite(values).any():
@@ -104,37 +112,38 @@ def next_round(sweep: Sweep, candidates: Sweep, blocks: Results) -> Sweep:
     )
 
 
-def _measured(sweep: Sweep, how: RefineKeys, blocks: Results) -> Array:
-    """The refined measure, (point, seed), with a last point that is all NaN."""
+def _refined_values(sweep: Sweep, keys: RefineKeys, blocks: Results) -> Array:
+    """Return the refined measure, (point, seed), with an extra last point that is all NaN."""
     index = RunIndex(sweep)
     measured = np.full((len(sweep.points) + 1, len(sweep.seeds)), np.nan)
     for runs, values in blocks:
-        if (array := values.get(how.measure)) is not None:
+        array = values.get(keys.measure)
+        if array is not None:
             columns = array.reshape(len(array), -1)
-            if how.mode <= columns.shape[1]:
+            if keys.mode <= columns.shape[1]:
                 rows, places = index.find(runs)
-                measured.flat[places] = columns[rows, how.mode - 1]
+                measured.flat[places] = columns[rows, keys.mode - 1]
     return np.where(np.isfinite(measured), measured, np.nan)
 
 
 def describe_refinement(sweep: Sweep) -> str:
-    """The state of a sweep's refinement, in words."""
+    """Describe the state of a sweep's refinement in words."""
     assert sweep.refinement is not None
-    state, how = sweep.refinement, RefineKeys(**sweep.document["refine"])
-    spent = f"{sweep.n_runs:,} of {how.max_runs:,} runs"
+    state, keys = sweep.refinement, RefineKeys(**sweep.document["refine"])
+    spent = f"{sweep.n_runs:,} of {keys.max_runs:,} runs"
     if not state["outcome"]:
-        return f"refining {how.measure} along {how.axis}: round {state['round']}, {spent}"
+        return f"refining {keys.measure} along {keys.axis}: round {state['round']}, {spent}"
     if state["outcome"] == "no values":
-        lacking = f"at no point do all seeds have {how.measure}"
+        lacking = f"at no point do all seeds have {keys.measure}"
         return f"nothing to refine: {lacking}. Check its name, and t_max"
     if state["outcome"] == "no boundary":
-        lacking = f"the mean of {how.measure} passes {how.level:g} nowhere along {how.axis}"
+        lacking = f"the mean of {keys.measure} passes {keys.level:g} nowhere along {keys.axis}"
         return f"no boundary to refine: {lacking}. Widen that axis, or choose another level"
     reached = (
-        f"{how.measure} is known to {state['error']:.3g} after {state['round']} rounds and {spent}"
+        f"{keys.measure} is known to {state['error']:.3g} after {state['round']} rounds and {spent}"
     )
     return {
         "precision": f"the precision is met: {reached}",
         "budget": f"the budget is spent before the precision is met: {reached}",
-        "resolution": f"{how.axis} has no finer steps, so the precision is not met: {reached}",
+        "resolution": f"{keys.axis} has no finer steps, so the precision is not met: {reached}",
     }[state["outcome"]]

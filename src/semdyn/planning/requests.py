@@ -1,4 +1,4 @@
-"""What a shard's job asks its scheduler for."""
+"""A `Request` holds the threads, time and memory that a shard's job asks SLURM for."""
 
 import math
 from collections.abc import Mapping
@@ -14,7 +14,7 @@ WRAPPER_MB = 400
 # A GPU job also holds torch's CUDA libraries and a context, and so does the process that checks
 # its kernel. Each of its cores has a helper process.
 CUDA_MB, HELPER_MB = 4000, 250
-# Each further try asks for this much more, up to a limit: queues refuse what they cannot give.
+# Each further attempt asks for this factor more, up to a limit beyond which queues may refuse.
 GROWTH, MAX_GROWTH = 1.5, 4.0
 
 
@@ -28,7 +28,7 @@ class Request(NamedTuple):
 
 
 def request(manifest: Manifest, settings: JobSettings, attempt: int = 1) -> Request:
-    """The request of a shard's job at some attempt, within the limits of its rule."""
+    """Return the resources for one attempt at a shard, within the limits of its rule."""
     device = manifest.device_under(settings.device)
     rule = rule_of(device, settings.cpu_rule)
     growth = min(GROWTH ** (attempt - 1 + settings.setbacks), MAX_GROWTH)
@@ -46,20 +46,22 @@ def request(manifest: Manifest, settings: JobSettings, attempt: int = 1) -> Requ
 
 
 def rule_of(device: str, cpu_rule: str) -> str:
-    """The rule that trains on a device."""
+    """Return the Snakemake rule that trains on a device."""
     return cpu_rule if device == "cpu" else "train"
 
 
 def most_minutes(limits: Mapping[str, float]) -> float:
-    """The longest job whose request is within some limits; under a very short one, a quarter."""
+    """Return the longest job whose request fits the limits; at least a quarter of the limit."""
     limit = limits.get("minutes", math.inf)
     return max((limit - START_MINUTES) / TIME_MARGIN, limit / 4)
 
 
 def most_bytes(limits: Mapping[str, float], device: str, threads: int) -> float:
-    """The memory that some limits leave to a job's own work."""
+    """Return the memory that the limits leave for a job's own work."""
     return 1e6 * max(limits.get("megabytes", math.inf) - _overhead(device, threads), 0)
 
 
 def _overhead(device: str, threads: int) -> int:
-    return WRAPPER_MB + (CUDA_MB + HELPER_MB * threads) * (device == "cuda")
+    if device == "cuda":
+        return WRAPPER_MB + CUDA_MB + HELPER_MB * threads
+    return WRAPPER_MB

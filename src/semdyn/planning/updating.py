@@ -1,4 +1,4 @@
-"""What becomes of a folder whose results have other versions than this release."""
+"""Decides how this release continues a folder whose results have other versions."""
 
 from dataclasses import replace
 
@@ -11,7 +11,7 @@ from semdyn.sweep.versions import MEASURES, Changes, current, newer
 
 
 def refuse_newer(ledger: Ledger) -> None:
-    """Refuse to add to the results of a later release, or to take them again by earlier rules."""
+    """Refuse a folder from a later release, whose results this one would redo by older rules."""
     stored = [ledger.sweep.versions, *(shard.versions for shard in ledger.shards)]
     for versions in {tuple(each.items()): each for each in stored}.values():
         for name in newer(versions):
@@ -23,7 +23,7 @@ def refuse_newer(ledger: Ledger) -> None:
 
 
 def outdated_runs(ledger: Ledger) -> int:
-    """The number of whole runs that this release would take again."""
+    """Return the number of whole runs that this release would train or measure again."""
     versions = ledger.sweep.versions
     if newer(versions):
         return 0
@@ -33,10 +33,10 @@ def outdated_runs(ledger: Ledger) -> int:
 
 
 def resumable(ledger: Ledger) -> Sweep:
-    """A frozen sweep as this release can go on with it. One that is complete stays as it is.
+    """Return a frozen sweep updated so that this release can continue it.
 
-    New runs have this release's versions, so the stored ones must get them too. Raises
-    `InputError` where that takes the sweep file.
+    A complete sweep stays as it is. Otherwise the new runs will have this release's versions, so
+    the stored ones must get them too. Raises `InputError` where that needs the sweep file.
     """
     sweep = ledger.sweep
     if ledger.complete or sweep.versions == current():
@@ -63,7 +63,7 @@ def resumable(ledger: Ledger) -> Sweep:
 
 
 def _with_present_needs(point: Point, sweep: Sweep, changes: Changes) -> Point:
-    """A point with the weights that its changed measures read now."""
+    """Return a point that asks for the weights that its changed measures now read."""
     changed = changes.to_measures(point, sweep.variables)
     states = any(measure.needs_states for measure in AUTOMATIC if measure.name in changed)
     reads = [
