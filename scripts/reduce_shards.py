@@ -4,4 +4,4 @@ from semdyn.controller import rules
 
 if __name__ == "__main__":
     job = globals()["snakemake"]
-    rules.summarise(rules.begin(job).store, job.threads)
+    rules.summarise(rules.set_up(job).store, job.threads)

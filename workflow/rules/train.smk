@@ -4,7 +4,7 @@ rule train:
         receipt=touch(receipt("{shard}")),
     log:
         log("{shard}"),
-    priority: 1  # or on a workstation, CPU jobs would take every core before a card got its own
+    priority: 1  # or on a workstation, CPU jobs would take every core before a GPU job got any
     conda:
         "../../envs/cuda.yaml"
     threads: rounds.threads

@@ -33,6 +33,6 @@ def main(arguments: Sequence[str] | None = None) -> int:
     except BrokenPipeError:  # as in `semdyn status DIR | head`
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
     except (OSError, SetbackError) as error:
-        advice = "Nothing that was finished is lost. Mend that, and try again."
+        advice = "Nothing that was finished is lost. Fix that, and try again."
         print(error, advice, sep="\n", file=sys.stderr)
     return INCOMPLETE

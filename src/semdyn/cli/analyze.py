@@ -11,8 +11,8 @@ from pathlib import Path
 from typing import Any
 
 from semdyn import analysis
-from semdyn.analysis import Analysis, AnalysisKeys, Comparison, ExponentFit
-from semdyn.analysis.settings import checked
+from semdyn.analysis import Analysis, Comparison, ExponentFit
+from semdyn.analysis.settings import AnalysisKeys, checked
 from semdyn.cli.analyze_errors import as_options
 from semdyn.cli.analyze_options import JUDGEMENTS, MATRIX_KEYS, TABLE_KEYS, chosen
 from semdyn.data.reading import Options
@@ -33,13 +33,15 @@ def analyze(arguments: Namespace) -> bool:
     keys = chosen(arguments, TABLE_KEYS) | chosen(arguments, declared(AnalysisKeys))
     with as_options():
         result = analysis.analyze(arguments.file, **keys)
-    comparisons, rename = [], _once(arguments.rename, "--rename")
+    rename = _as_mapping(arguments.rename, "--rename")
+    comparisons = []
     for kind in kinds:
-        compare, keys = getattr(analysis, f"compare_{kind}"), _own_keys(arguments, kind)
-        for file, column in _sources(arguments, kind):
+        compare = getattr(analysis, f"compare_{kind}")
+        keys = _reader_keys(arguments, kind)
+        for file, column in _files_and_columns(arguments, kind):
             with as_options(role=kind):
                 comparisons.append(compare(result, file, rename=rename, **column, **keys))
-    return _deliver(arguments, _folder_name(arguments.file), result, *comparisons)
+    return _report(arguments, _folder_name(arguments.file), result, *comparisons)
 
 
 def exponent(arguments: Namespace) -> bool:
@@ -48,18 +50,18 @@ def exponent(arguments: Namespace) -> bool:
         common = checked(Options, chosen(arguments, MATRIX_KEYS))
     matrices = []
     for side in ("behavioural", "neural"):
-        file, own = getattr(arguments, side), _own_keys(arguments, side)
+        keys = common | _reader_keys(arguments, side)
         with as_options(role=side):
-            matrices.append(analysis.load_similarity(file, **common | own))
-    rename = _once(arguments.rename, "--rename")
+            matrices.append(analysis.load_similarity(getattr(arguments, side), **keys))
+    rename = _as_mapping(arguments.rename, "--rename")
     with as_options():
         fit = analysis.fit_exponent(*matrices, rename=rename, seed=arguments.seed)
     name = f"{_folder_name(arguments.behavioural)}-against-{_folder_name(arguments.neural)}"
-    return _deliver(arguments, name, fit)
+    return _report(arguments, name, fit)
 
 
-def _sources(arguments: Namespace, kind: str) -> list[tuple[Path, dict[str, str]]]:
-    """Each file of judgements with its column. A single file or column serves all of the others."""
+def _files_and_columns(arguments: Namespace, kind: str) -> list[tuple[Path, dict[str, str]]]:
+    """Pair the files of judgements with their columns. A single file or column is used for all."""
     files, names = getattr(arguments, kind), getattr(arguments, f"{kind}_column", [])
     columns = [{"column": name} for name in names] or [{}]
     if 1 in (len(files), len(columns)):
@@ -72,39 +74,45 @@ def _sources(arguments: Namespace, kind: str) -> list[tuple[Path, dict[str, str]
     return list(zip(files, columns, strict=True))
 
 
-def _own_keys(arguments: Namespace, role: str) -> dict[str, Any]:
-    """The keys for reading the files of one role. Each mention of a list key adds an entry."""
+def _reader_keys(arguments: Namespace, role: str) -> dict[str, Any]:
+    """Return the keys given with `--ROLE-key`. Repeating a key that takes a list adds to it."""
     lists: dict[str, list[str]] = {}
     single = []
     for word, value in getattr(arguments, f"{role}_key"):
-        if (name := word.replace("-", "_")) not in MATRIX_KEYS:
+        name = word.replace("-", "_")
+        if name not in MATRIX_KEYS:
             raise InputError(f"--{role}-key: {word!r} is not known. {suggest(name, MATRIX_KEYS)}")
         if isinstance(MATRIX_KEYS[name].default, tuple):
             lists.setdefault(name, []).append(value)
         else:
             single.append((name, value))
-    return {**lists, **_once(single, f"--{role}-key")}
+    return {**lists, **_as_mapping(single, f"--{role}-key")}
 
 
-def _once(pairs: Iterable[tuple[str, str]], option: str) -> dict[str, str]:
-    """An option's pairs as a mapping, unless one name has two values."""
+def _as_mapping(pairs: Iterable[tuple[str, str]], option: str) -> dict[str, str]:
+    """Turn an option's pairs into a mapping, and refuse two values for one name."""
     found: dict[str, str] = {}
     for name, value in pairs:
-        if (first := found.setdefault(name, value)) != value:
+        first = found.setdefault(name, value)
+        if first != value:
             raise InputError(f"{option} gives {name!r} both {first!r} and {value!r}. Keep one.")
     return found
 
 
 def _folder_name(file: Path) -> str:
-    """As `animals-csv`. Nothing in a sweep's folder has a hyphen, even if it is called analyses."""
+    """Return a safe name for the folder of a file's report, such as `animals-csv`.
+
+    The hyphen keeps it apart from the files of a sweep that happens to be called `analyses`.
+    """
     parts = (file.stem, file.suffix[1:9] or "table")
     safe = (re.sub(r"[^\w-]+", "_", part).encode()[:80].decode(errors="ignore") for part in parts)
     return "-".join(safe)
 
 
-def _deliver(
+def _report(
     arguments: Namespace, name: str, result: Analysis | ExponentFit, *comparisons: Comparison
 ) -> bool:
+    """Write the report, unless it is not wanted, and print the result as text or JSON."""
     report = None
     if not arguments.no_report:
         folder = arguments.to or arguments.results / "analyses" / name
@@ -116,7 +124,9 @@ def _deliver(
                 "Choose another place with --to, or use --no-report."
             ) from None
     if arguments.json:
-        record = analysis.to_record(result, comparisons) | {"report": report and str(report)}
+        record = analysis.to_record(result, comparisons) | {
+            "report": str(report) if report else None
+        }
         print(json.dumps(record, allow_nan=False))
         return True
     width = min(max(shutil.get_terminal_size((100, 0)).columns, 72), 120)

@@ -11,10 +11,15 @@ from semdyn.wording import printable
 
 @contextmanager
 def as_options(*, role: str = "") -> Iterator[None]:
-    """Spell the keys of any `InputError` as options. `role` is a second file's, as `similarity`."""
+    """Reword any `InputError` so that it names command-line options in place of sweep keys.
+
+    `role` is set while a file other than the table is read. With `similarity`, for example, the key
+    `sheet` becomes `--similarity-key sheet=…`.
+    """
 
     def spell(mention: Mention) -> str:
-        key, value = mention.key, mention.value and shlex.quote(mention.value)
+        key = mention.key
+        value = shlex.quote(mention.value) if mention.value else ""
         if role:
             return f"--{role}-key {key}={value or '…'}"
         if key == "header" and value:

@@ -2,7 +2,7 @@
 
 import argparse
 from argparse import ArgumentParser, Namespace, _ArgumentGroup
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from dataclasses import Field
 from pathlib import Path
 from typing import Any, Literal, get_args, get_origin
@@ -16,9 +16,13 @@ from semdyn.sweep.values import Reader
 
 Keys = Mapping[str, Field[Any]]
 TABLE_KEYS: Keys = {
-    k: e for k, e in declared(FromFile).items() if k not in ("path", *TRAINING_KEYS)
+    name: entry
+    for name, entry in declared(FromFile).items()
+    if name not in ("path", *TRAINING_KEYS)
 }
-MATRIX_KEYS: Keys = {k: entry for k, entry in declared(Options).items() if k not in UNUSED_KEYS}
+MATRIX_KEYS: Keys = {
+    name: entry for name, entry in declared(Options).items() if name not in UNUSED_KEYS
+}
 JUDGEMENTS = {
     "typicality": "ratings of one category's members",
     "acquisition": "ages of acquisition",
@@ -27,18 +31,20 @@ JUDGEMENTS = {
 
 
 def option(key: str) -> str:
-    """A key's spelling on the command line."""
+    """Return the command-line option for a key."""
     return f"--{key.replace('_', '-')}"
 
 
 def chosen(arguments: Namespace, keys: Keys) -> dict[str, Any]:
-    """Those of `keys` that the command line gives, still as text."""
+    """Return the values, still as text, of those `keys` that the command line gives."""
     return {name: getattr(arguments, name) for name in keys if hasattr(arguments, name)}
 
 
 def _add_keys(group: _ArgumentGroup, keys: Keys) -> None:
+    """Add an option for each key, with the form and the help that its declaration implies."""
     for name, entry in keys.items():
-        kinds, text = Reader.of(entry).kinds, entry.metadata["doc"].replace("`", "").rstrip(".")
+        kinds = Reader.of(entry).kinds
+        text = entry.metadata["doc"].replace("`", "").rstrip(".")
         words = [word for kind in kinds if get_origin(kind) is Literal for word in get_args(kind)]
         if entry.default not in (None, ()):
             text += f" (default: {str(entry.default).lower()})"
@@ -74,7 +80,7 @@ def _add_output(parser: ArgumentParser) -> None:
     where.add_argument("--no-report", action="store_true", help="write nothing")
 
 
-def _analyze(parser: ArgumentParser) -> None:
+def _add_analyze(parser: ArgumentParser) -> None:
     parser.usage = "%(prog)s FILE [options]"
     parser.add_argument("file", type=Path, metavar="FILE", help="a table of items × features")
     _add_output(parser)
@@ -92,7 +98,7 @@ def _analyze(parser: ArgumentParser) -> None:
     _add_keys(parser.add_argument_group("reading the table"), TABLE_KEYS)
 
 
-def _exponent(parser: ArgumentParser) -> None:
+def _add_exponent(parser: ArgumentParser) -> None:
     parser.usage = "%(prog)s BEHAVIOURAL NEURAL [options]"
     for side, what in (("behavioural", "people's judgements"), ("neural", "activity patterns")):
         parser.add_argument(side, type=Path, metavar=side.upper(), help=f"similarities of {what}")
@@ -106,4 +112,4 @@ def _exponent(parser: ArgumentParser) -> None:
     _add_keys(parser.add_argument_group("reading both files"), MATRIX_KEYS)
 
 
-DECLARE: dict[str, Callable[[ArgumentParser], None]] = {"analyze": _analyze, "exponent": _exponent}
+ADD_OPTIONS = {"analyze": _add_analyze, "exponent": _add_exponent}

@@ -1,4 +1,4 @@
-"""The sweeps and the options that parsed arguments name."""
+"""Turns the arguments that several commands share into sweeps, stores and job options."""
 
 import gc
 import shlex
@@ -9,7 +9,6 @@ from pathlib import Path
 
 from semdyn.cluster.profile import cluster_options
 from semdyn.errors import InputError
-from semdyn.planning.cards import survey
 from semdyn.planning.options import CHOICES, JobOptions, local_options, usable_cores
 from semdyn.planning.refinement import latest_round
 from semdyn.store.folder import Store
@@ -18,13 +17,14 @@ from semdyn.store.ownership import check_owner
 from semdyn.sweep.expansion import load
 from semdyn.sweep.sweep import Sweep
 
-# A login node is shared: the summary takes no more of it than this, unless told.
+# A login node is shared, so semdyn uses no more of its cores than this unless it is told to.
 LOGIN_CORES = 4
 
 
 def options_of(arguments: Namespace, *, cluster: bool) -> JobOptions:
-    """The options that the command line gives."""
-    chosen = {name: value for name in CHOICES if (value := getattr(arguments, name)) is not None}
+    """Return the job options that the command line gives, for a cluster or for this machine."""
+    given = {name: getattr(arguments, name) for name in CHOICES}
+    chosen = {name: value for name, value in given.items() if value is not None}
     if not cluster:
         options = local_options(cores=arguments.cores, **chosen)
         for objection in options.passed_over:
@@ -34,17 +34,12 @@ def options_of(arguments: Namespace, *, cluster: bool) -> JobOptions:
     return cluster_options(arguments.profile, cores=cores, **chosen)
 
 
-def plans_for_cluster(arguments: Namespace) -> bool:
-    """Whether `plan` is for a cluster. A login node has no GPU, so there a plan for CUDA is."""
-    wants_card = arguments.device == "cuda"
-    return arguments.profile is not None or (wants_card and all(it.unusable for it in survey()))
-
-
 def load_all(
     paths: Sequence[Path], results: Path, settings: Sequence[str] = ()
 ) -> list[tuple[Store, Sweep]]:
-    """Every sweep with its store. All are checked before any starts."""
-    if blocking := next((p for p in (results, *results.parents) if p.is_file()), None):
+    """Load each sweep file, and pair it with its store. All are checked, and nothing is written."""
+    blocking = next(filter(Path.is_file, (results, *results.parents)), None)
+    if blocking:
         raise InputError(f"--results {results}: {blocking} is a file. Give a folder.")
     gc.set_threshold(100_000)  # a large sweep makes millions of objects that stay
     found: dict[str, tuple[Path, Sweep]] = {}
@@ -58,14 +53,16 @@ def load_all(
         found[sweep.name] = path, sweep
     sweeps = []
     for name, (_, sweep) in found.items():
-        check_folder(store := Store(results / name))
-        sweeps.append((store, latest_round(store, sweep)))
-        check_owner(*sweeps[-1])
+        store = Store(results / name)
+        check_folder(store)
+        latest = latest_round(store, sweep)
+        check_owner(store, latest)
+        sweeps.append((store, latest))
     return sweeps
 
 
 def local_store(folder: str, command: str) -> Store:
-    """The sweep in a folder, for a command that cannot reach another host."""
+    """Open a sweep's folder for a command that cannot reach other hosts. It refuses HOST:DIR."""
     host, colon, there = folder.partition(":")
     if colon and "/" not in host and not Path(folder).exists():
         line = shlex.join(["ssh", host, "semdyn", command, there])

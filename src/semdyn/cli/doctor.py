@@ -27,18 +27,19 @@ KINDS = {"cpu": "CPU job", "cuda": "GPU job"}
 
 
 def doctor(arguments: Namespace) -> bool:
-    """Print the findings as they come. Returns whether all are sound."""
+    """Check this machine or a cluster, and print each finding. Returns whether all are sound."""
+    checks = _check_cluster(arguments.profile) if arguments.profile else examine(cards=None)
     findings = []
-    for finding in _cluster(arguments.profile) if arguments.profile else examine(cards=None):
+    for finding in checks:
         findings.append(finding)
         if not arguments.json:
-            mark = "ok" if finding.sound else "MEND"
+            mark = "ok" if finding.sound else "FIX"
             print(f"{mark:<6}{finding.topic:<9}{printable(finding.text)}", flush=True)
     faults = sum(not finding.sound for finding in findings)
     if arguments.json:
         print(json.dumps({"sound": not faults, "findings": [each._asdict() for each in findings]}))
     else:
-        print(f"{counted(faults, 'thing') if faults else 'Nothing'} to mend.")
+        print(f"{counted(faults, 'thing') if faults else 'Nothing'} to fix.")
     return not faults
 
 
@@ -46,29 +47,30 @@ def _note(text: str) -> None:
     print(text, file=sys.stderr, flush=True)
 
 
-def _cluster(profile: Path) -> Iterator[Diagnosis]:
+def _check_cluster(profile: Path) -> Iterator[Diagnosis]:
     options = fitted(cluster_options(profile, device="auto"), _note)
     for device, kind in KINDS.items():
         if options.device in (device, "auto"):
-            once = {**(options.profile or {}), "retries": 0}
-            yield from _trial(kind, replace(options, device=device, profile=once))
+            no_retries = {**(options.profile or {}), "retries": 0}
+            yield from _trial(kind, replace(options, device=device, profile=no_retries))
 
 
 def _trial(kind: str, options: JobOptions) -> Iterator[Diagnosis]:
     """Run a tiny sweep as `submit` would. Its job examines the node that it lands on."""
-    # Here, as results would be: the nodes must see this folder.
+    # It is made in the working directory, as results would be, to test that the nodes can see that.
     store = Store(Path(tempfile.mkdtemp(prefix="semdyn-doctor-", dir=Path())))
-    sweep, keep = expand(TRIAL, Path()), False
+    sweep = expand(TRIAL, Path())
+    failed = False
     try:
         write_findings(store, [])
         _note(f"Waiting for a short {kind}. Ctrl-C cancels it.")
         with redirect_stdout(sys.stderr):
-            keep = not start([(store, sweep)], options)
+            failed = not start([(store, sweep)], options)
         ledger, findings = Ledger.read(store, sweep), read_findings(store) or []
     finally:
-        if not keep:
+        if not failed:  # or else its logs are needed
             shutil.rmtree(store.root, ignore_errors=True)
-    if keep:
+    if failed:
         errors = [failure.error for failure in ledger.failures] or ["it did not finish"]
         yield Diagnosis(kind, f"{errors[0]} (logs: {store.root / 'logs'})", sound=False)
     else:
@@ -76,6 +78,8 @@ def _trial(kind: str, options: JobOptions) -> Iterator[Diagnosis]:
     yield from findings
     yield from (Diagnosis(kind, remark, sound=False) for remark in remarks(ledger.used))
     here = this_code()
-    if others := {o.release for shard in ledger.used for o in shard.origins if o.code != here.code}:
+    origins = (origin for shard in ledger.used for origin in shard.origins)
+    others = {origin.release for origin in origins if origin.code != here.code}
+    if others:
         text = f"the node runs semdyn {min(others)}, and this machine {here.release}."
         yield Diagnosis(kind, f"{text} Install the same on both.", sound=False)

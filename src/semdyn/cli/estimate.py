@@ -19,23 +19,15 @@ from semdyn.store.strict_json import plain
 from semdyn.summary import select
 
 MAX_SLICES = 1000
+Estimator = Callable[[xr.Dataset], Threshold | PowerLaw]
 
 
 def estimate(arguments: Namespace) -> bool:
     """Print one estimate for each setting of the other axes. Returns whether all have one."""
-    estimator: Callable[[xr.Dataset], Threshold | PowerLaw]
-    if measure := arguments.power_law:
-        if not arguments.axis:
-            raise InputError("--power-law needs an axis, such as --axis eps0.")
-        if arguments.size or arguments.exponent:
-            raise InputError("--size and --exponent are for a threshold. Leave them out.")
-        axes, estimator = [arguments.axis], partial(power_law, measure=measure, axis=arguments.axis)
-    else:
-        measure, exponent = arguments.threshold or "item_overlap", arguments.exponent or EXPONENT
-        size, axis = axes = [arguments.size or "n_items", arguments.axis or "coherence"]
-        estimator = partial(threshold, measure=measure, axis=axis, size=size, exponent=exponent)
+    measure, axes, estimator = _choose_estimator(arguments)
     summary = select.where(open_summary(arguments.folder), arguments.where, match=True)
-    if lacking := int(summary["status"].isin([Status.MISSING, Status.FAILED]).sum()):
+    lacking = int(summary["status"].isin([Status.MISSING, Status.FAILED]).sum())
+    if lacking:
         print(f"The sweep is incomplete: {lacking:,} runs have no result.", file=sys.stderr)
     rows: list[dict[str, Any]] = []
     for place, part in slices(summary, measure, axes):
@@ -49,6 +41,22 @@ def estimate(arguments: Namespace) -> bool:
         raise InputError(f"{arguments.folder}: {rows[0]['error']}")
     print(json.dumps(plain(rows), indent=2) if arguments.json else "\n".join(map(_text, rows)))
     return not any(row["error"] for row in rows)
+
+
+def _choose_estimator(arguments: Namespace) -> tuple[str, list[str], Estimator]:
+    """Return the measure, the axes that one estimate uses up, and the function that makes it."""
+    if arguments.power_law:
+        if not arguments.axis:
+            raise InputError("--power-law needs an axis, such as --axis eps0.")
+        if arguments.size or arguments.exponent:
+            raise InputError("--size and --exponent are for a threshold. Leave them out.")
+        measure, axis = arguments.power_law, arguments.axis
+        return measure, [axis], partial(power_law, measure=measure, axis=axis)
+    measure = arguments.threshold or "item_overlap"
+    size, axis = arguments.size or "n_items", arguments.axis or "coherence"
+    exponent = arguments.exponent or EXPONENT
+    estimator = partial(threshold, measure=measure, axis=axis, size=size, exponent=exponent)
+    return measure, [size, axis], estimator
 
 
 def _text(row: dict[str, Any]) -> str:

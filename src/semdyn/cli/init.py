@@ -13,8 +13,12 @@ EXAMPLES = SWEEPS.with_name("examples")
 
 def init(arguments: Namespace) -> bool:
     """Copy the examples here. A file that is already there is left as it is."""
-    folders = (SWEEPS, EXAMPLES)
-    copies = {Path(f.name, p.name): p for f in folders for p in sorted(f.iterdir()) if p.is_file()}
+    copies = {
+        Path(folder.name, path.name): path
+        for folder in (SWEEPS, EXAMPLES)
+        for path in sorted(folder.iterdir())
+        if path.is_file()
+    }
     copies[Path("profiles/site/config.yaml")] = PROFILES / "site" / "config.yaml"
     for target, source in copies.items():
         if os.path.lexists(target):

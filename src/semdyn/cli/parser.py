@@ -1,4 +1,8 @@
-"""The command line's parser. A subcommand's `handler` is `module:function` in this package."""
+"""The parser of the command line.
+
+Each subcommand has a `handler`, written as `module:function` in this package. The handler takes the
+parsed arguments, and returns whether its work is complete.
+"""
 
 import math
 import re
@@ -12,7 +16,6 @@ from argparse import (
 )
 from collections.abc import Callable, Sequence
 from contextlib import suppress
-from importlib import import_module
 from pathlib import Path
 from typing import Any
 
@@ -24,23 +27,25 @@ _DIR: dict[str, Any] = {"type": Path, "metavar": "DIR"}
 _PAIRS: dict[str, Any] = {"action": "append", "default": [], "metavar": "KEY=VALUE"}
 
 
-class _Once(Action):
+class _StoreOnce(Action):
     """An option that takes one value. argparse's own would drop all but the last of several."""
 
     def __call__(self, _: ArgumentParser, parsed: Namespace, value: Any, *__: Any) -> None:
-        if (first := vars(parsed).setdefault("_given", {}).setdefault(self.dest, value)) != value:
+        given = vars(parsed).setdefault("_given", {})
+        first = given.setdefault(self.dest, value)
+        if first != value:
             raise ArgumentError(self, f"is given twice, as {first} and {value}. Keep one.")
         setattr(parsed, self.dest, value)
 
 
-class _Joined(Action):
+class _JoinWithCommas(Action):
     """An option that takes a list with commas. Given again, it adds to the list."""
 
     def __call__(self, _: ArgumentParser, parsed: Namespace, value: Any, *__: Any) -> None:
         setattr(parsed, self.dest, ",".join(filter(None, (getattr(parsed, self.dest), value))))
 
 
-class _Settings(Action):
+class _AppendSetting(Action):
     """`--set`, which may be given again for other keys."""
 
     def __call__(self, _: ArgumentParser, parsed: Namespace, value: Any, *__: Any) -> None:
@@ -48,21 +53,23 @@ class _Settings(Action):
             return re.sub(r"^(data|network|train|record)\.", "", setting.partition("=")[0].strip())
 
         for old in parsed.settings:
-            if key(old) == key(value) and old != value and "={" not in old:  # those may merge
-                mend = "Keep one, or give a list in [brackets]."
-                raise ArgumentError(self, f"is given twice, as {old} and {value}. {mend}")
+            if key(old) == key(value) and old != value and "={" not in old:  # mappings may merge
+                advice = "Keep one, or give a list in [brackets]."
+                raise ArgumentError(self, f"is given twice, as {old} and {value}. {advice}")
         parsed.settings = [*parsed.settings, value]
 
 
-_SETTINGS: dict[str, Any] = _PAIRS | {"action": _Settings, "dest": "settings"}
+_SETTINGS: dict[str, Any] = _PAIRS | {"action": _AppendSetting, "dest": "settings"}
 
 
 def _positive(kind: type[int] | type[float]) -> Callable[[str], float]:
     def read(text: str) -> float:
         with suppress(ValueError):
-            if 0 < (value := kind(text)) < math.inf:
+            value = kind(text)
+            if 0 < value < math.inf:
                 return value
-        raise ArgumentTypeError(f"give a {'whole ' * (kind is int)}number above 0, not {text!r}")
+        number = "whole number" if kind is int else "number"
+        raise ArgumentTypeError(f"give a {number} above 0, not {text!r}")
 
     return read
 
@@ -122,8 +129,25 @@ def _add_study(parser: ArgumentParser) -> None:
     add_job_options(parser)
 
 
+def _add_plot(parser: ArgumentParser) -> None:
+    add, scales = parser.add_argument, ["auto", "linear", "log"]
+    add("folders", nargs="+", metavar="DIR", help="a sweep's folder; several are compared")
+    shown = "a variable, or a function of the dataset as file.py:name; A,B gives a panel each"
+    add("--show", action="join", required=True, metavar="NAME", help=shown)
+    add("--x", required=True, metavar="AXIS", help="time, an axis, seed, or a dimension like mode")
+    add("--by", action="join", metavar="AXIS", help="shown by colour; a second, by open markers")
+    add("--y", metavar="AXIS", help="makes it a heat map")
+    add("--panels", action="join", metavar="AXIS", help="a panel for each of its values")
+    add("--where", action="append", metavar="KEY=VALUE", help="select, as for pull")
+    add("--contour", action="join", metavar="LEVEL", help="of a heat map; or none")
+    add("--xscale", choices=scales, help="the scale of --x")
+    add("--yscale", choices=scales, help="the scale of the values")
+    add("--to", type=Path, metavar="FILE", help="a .png, .pdf or .svg (default: a .png in here)")
+    add("--data", type=Path, metavar="FILE", help="also write what is drawn to this .csv")
+
+
 def build_parser(arguments: Sequence[str] = ()) -> ArgumentParser:
-    """The parser. Options that are slow to declare are added only for the subcommand in hand."""
+    """Build the parser. Options that need slow imports are added only if `arguments` need them."""
     parser = ArgumentParser(
         prog="semdyn",
         description="Sweep the learning dynamics of deep linear networks.",
@@ -140,8 +164,8 @@ def build_parser(arguments: Sequence[str] = ()) -> ArgumentParser:
         description = f"{summary[0].upper()}{summary[1:]}."
         sub = commands.add_parser(name, help=summary, description=description, allow_abbrev=False)
         sub.set_defaults(handler=handler)
-        sub.register("action", None, _Once)  # the action of every option that names none
-        sub.register("action", "join", _Joined)
+        sub.register("action", None, _StoreOnce)  # the action of every option that names none
+        sub.register("action", "join", _JoinWithCommas)
         return sub
 
     def on_folder(name: str, handler: str, summary: str) -> ArgumentParser:
@@ -180,7 +204,7 @@ def build_parser(arguments: Sequence[str] = ()) -> ArgumentParser:
     prune = on_folder("prune", "prune:prune", "say what a sweep no longer uses, or free it")
     prune.add_argument("--yes", action="store_true", help="delete it")
 
-    doctor = command("doctor", "doctor:doctor", "check this machine or a cluster; say what to mend")
+    doctor = command("doctor", "doctor:doctor", "check this machine or a cluster; say what to fix")
     doctor.add_argument("--profile", **_DIR, help="check this cluster, by a short job of each kind")
     doctor.add_argument("--json", action="store_true", help="print JSON")
 
@@ -195,13 +219,15 @@ def build_parser(arguments: Sequence[str] = ()) -> ArgumentParser:
     reproduce.add_argument("--plan", action="store_true", help="only say what it would cost")
     add_job_options(reproduce)
 
-    # Each of these has a module `<stem>_options`, whose `DECLARE[name]` adds its options.
-    for name, stem, summary in (
-        ("plot", "plot", "draw one figure of one sweep or several"),
-        ("analyze", "analyze", "predict how your table is learned, and compare that with people"),
-        ("exponent", "analyze", "test whether behavioural similarity is neural similarity squared"),
+    _add_plot(command("plot", "plot:plot", "draw one figure of one sweep or several"))
+
+    for name, summary in (
+        ("analyze", "predict how your table is learned, and compare that with people"),
+        ("exponent", "test whether behavioural similarity is neural similarity squared"),
     ):
-        sub = command(name, f"{stem}:{name}", summary)
-        if name in arguments:
-            import_module(f"semdyn.cli.{stem}_options").DECLARE[name](sub)
+        sub = command(name, f"analyze:{name}", summary)
+        if name in arguments:  # their options come from the readers' keys, which need NumPy
+            from semdyn.cli.analyze_options import ADD_OPTIONS
+
+            ADD_OPTIONS[name](sub)
     return parser

@@ -17,8 +17,8 @@ def plot(arguments: Namespace) -> bool:
         target = arguments.to or Path(f"{FigureKeys.read(options).stem}.png")
         drawn = api.plot(arguments.folders, **options, to=target, data=arguments.data)
     except InputError as error:
-        lead = f"--{error.key}: " if error.key else ""
-        raise InputError(lead + error.message.spelled(_as_option)) from None
+        prefix = f"--{error.key}: " if error.key else ""
+        raise InputError(prefix + error.message.spelled(_as_option)) from None
     print(f"{target}: {drawn.title}. {drawn.caption}")
     return True
 

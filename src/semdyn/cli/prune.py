@@ -2,6 +2,7 @@
 
 import os
 import shlex
+import textwrap
 from argparse import Namespace
 
 from semdyn.cli.arguments import local_store
@@ -13,6 +14,7 @@ from semdyn.store.lease import Lease
 from semdyn.store.ledger import Ledger
 from semdyn.store.pruning import Unused, free
 from semdyn.store.rounds import Round
+from semdyn.terminal import text_table
 from semdyn.wording import counted, size
 
 
@@ -25,27 +27,31 @@ def prune(arguments: Namespace) -> bool:
             "next pull follows."
         )
     if not arguments.yes:
-        if _describe(_unused(store)):
+        unused = _find_unused(store)
+        print(_describe(unused))
+        if unused.sizes:
             print(f"Nothing was deleted. `semdyn prune {shlex.quote(str(store.root))} --yes` does.")
         return True
     if not all(os.access(path, os.W_OK) for path in (store.root, store.shards) if path.exists()):
         raise SetbackError(f"You may not write to {store.root}. Ask its owner to prune it.")
     with Lease(store):
-        _refuse_jobs(store)
-        if _describe(unused := _unused(store)):
+        _check_no_jobs(store)
+        unused = _find_unused(store)
+        print(_describe(unused))
+        if unused.sizes:
             free(unused)
             print("Freed.")
     return True
 
 
-def _unused(store: Store) -> Unused:
+def _find_unused(store: Store) -> Unused:
     ledger = Ledger.read(store, store.sweep())
     refuse_newer(ledger)
     return Unused.find(ledger)
 
 
-def _refuse_jobs(store: Store) -> None:
-    """Jobs outlive a controller that is killed, and go on reading the folder."""
+def _check_no_jobs(store: Store) -> None:
+    """The lease is not enough: jobs outlive a killed controller, and go on reading the folder."""
     if out_of_sight(store):
         raise InputError(
             f"{store.root} may still have jobs on SLURM, and there is no squeue on this machine. "
@@ -58,20 +64,20 @@ def _refuse_jobs(store: Store) -> None:
         )
 
 
-def _describe(unused: Unused) -> bool:
-    """Print what is unused, and return whether there is anything."""
+def _describe(unused: Unused) -> str:
     root, sizes = unused.store.root, unused.sizes
     if not sizes:
-        print(f"{root} holds nothing that its sweep does not use.")
-        return False
+        return f"{root} holds nothing that its sweep does not use."
     counts = {kind: len(paths) for kind, paths in unused.files.items()}
     counts |= {"shards": len(unused.whole), "parts of shards": len(unused.partly)}
-    print(f"{root}: the sweep, as last started, does not use {size(sum(sizes.values()))}")
-    for kind, count in sizes.items():
-        print(f"  {kind:<16}{counts[kind]:>7,}{size(count):>11}")
+    rows = [(kind, f"{counts[kind]:,}", size(n_bytes)) for kind, n_bytes in sizes.items()]
+    lines = [
+        f"{root}: the sweep, as last started, does not use {size(sum(sizes.values()))}",
+        textwrap.indent(text_table(rows, right=[1, 2]), "  "),
+    ]
     if unused.runs:
-        print(
+        lines.append(
             f"The shards hold {counted(unused.runs, 'result')} of other values, seeds, measures or "
             "versions. A sweep that asks for those again will have to train them."
         )
-    return True
+    return "\n".join(lines)

@@ -25,17 +25,19 @@ MAX_WORKERS = 8
 
 
 def pull(arguments: Namespace) -> bool:
-    """Write what is finished. It reads only, so it is safe at any moment."""
+    """Export whatever is finished. It only reads the sweep's folder, so it is safe at any time."""
     if arguments.to:
         check_target(arguments.to)
     loss = None
-    if remote := Remote.parse(arguments.folder):
+    remote = Remote.parse(arguments.folder)
+    if remote:
         mirror = Mirror(remote, arguments.mirror or remote.default_mirror())
-        store, dataset = mirror.store, _fetched(mirror, arguments)
+        store, dataset = mirror.store, _fetch(mirror, arguments)
     elif arguments.mirror:
         raise InputError(f"--mirror is for HOST:DIR, and {arguments.folder} is here. Leave it out.")
     else:
-        dataset, ledger = _read(store := Store.existing(arguments.folder), arguments)
+        store = Store.existing(arguments.folder)
+        dataset, ledger = _read(store, arguments)
         loss = lost_shards(ledger)
     target = arguments.to or Path(f"{dataset.attrs['title']}.nc")
     _check_replaceable(target, store, dataset, loss)
@@ -45,23 +47,36 @@ def pull(arguments: Namespace) -> bool:
     dataset = select.where(dataset, arguments.where)
     status = dataset["status"]
     if arguments.variables:
-        names = [name.strip() for name in arguments.variables.split(",")]
-        if idle := select.without_effect(dataset, arguments.where, names):
-            print(f"{idle} That --where selects nothing.", file=sys.stderr)
-        dataset = select.only(dataset, names)
-    elif left_out := beyond_rows(dataset, [str(dim) for dim in status.dims], target):
-        dataset = dataset.drop_vars(left_out)
-        absent = ", ".join(left_out)
-        print(f"Not in this table: {absent}. Name them with --variables, or pull a .nc.")
+        dataset = _only_variables(dataset, arguments)
+    else:
+        dataset = _drop_what_does_not_fit(dataset, target)
     export(_means(dataset) if arguments.reduce else dataset, target)
     counts = {flag.name.lower(): int((status == flag).sum()) for flag in Status}
-    told = ", ".join(f"{n:,} {kind}" for kind, n in counts.items() if n)
-    print(f"{target}: {told}" + (", counting each phase" if "phase_start" in status.coords else ""))
+    text = ", ".join(f"{count:,} {kind}" for kind, count in counts.items() if count)
+    if "phase_start" in status.coords:
+        text += ", counting each phase"
+    print(f"{target}: {text}")
     return True
 
 
+def _only_variables(dataset: xr.Dataset, arguments: Namespace) -> xr.Dataset:
+    names = [name.strip() for name in arguments.variables.split(",")]
+    note = select.without_effect(dataset, arguments.where, names)
+    if note:
+        print(f"{note} That --where selects nothing.", file=sys.stderr)
+    return select.only(dataset, names)
+
+
+def _drop_what_does_not_fit(dataset: xr.Dataset, target: Path) -> xr.Dataset:
+    """Drop the variables that have more dimensions than the rows of a table, and say so."""
+    names = beyond_rows(dataset, [str(dim) for dim in dataset["status"].dims], target)
+    if names:
+        print(f"Not in this table: {', '.join(names)}. Name them with --variables, or pull a .nc.")
+    return dataset.drop_vars(names)
+
+
 def _check_replaceable(target: Path, store: Store, dataset: xr.Dataset, loss: str | None) -> None:
-    """An earlier export may be the last copy of results that the folder no longer has."""
+    """Refuse to replace an earlier export that may be the last copy of results."""
     check_output(target, sources=[store])
     if not (loss or dataset["status"].isin([Status.DONE, Status.DIVERGED]).any()):
         loss = "No run of the sweep has a result yet."
@@ -70,11 +85,13 @@ def _check_replaceable(target: Path, store: Store, dataset: xr.Dataset, loss: st
 
 
 def _means(dataset: xr.Dataset) -> xr.Dataset:
-    """The means over seeds, with a word on those that there cannot be."""
-    if names := identifiers(dataset):
+    """Return the means over seeds, and say which variables have none or an incomplete one."""
+    names = identifiers(dataset)
+    if names:
         print(f"Left out, since a position has no mean: {', '.join(names)}.")
     means = reduced(dataset)
-    if names := [str(name) for name in dataset if f"{name}_partial" in means]:
+    names = [str(name) for name in dataset if f"{name}_partial" in means]
+    if names:
         print(
             f"Some means are incomplete, and left empty: {', '.join(names)}. Some seeds diverged "
             "or failed there, or have no value, as when they never cross by t_max. NAME_partial is "
@@ -92,7 +109,7 @@ def _read(store: Store, arguments: Namespace) -> tuple[xr.Dataset, Ledger]:
     return dataset, ledger
 
 
-def _fetched(mirror: Mirror, arguments: Namespace) -> xr.Dataset:
+def _fetch(mirror: Mirror, arguments: Namespace) -> xr.Dataset:
     mirror.update_records()
     dataset = None if arguments.trajectories else mirror.summary()
     if dataset is None:

@@ -19,9 +19,8 @@ from semdyn.cli.preflight import preflight
 from semdyn.cli.status import describe
 from semdyn.cluster.admission import admit, fitted
 from semdyn.cluster.queue import cancel_orphans, forget_jobs, out_of_sight, restore_environment
-from semdyn.controller.convergence import unconverged
-from semdyn.controller.loop import finish
-from semdyn.controller.on_end import notify
+from semdyn.controller.convergence import convergence_note
+from semdyn.controller.loop import run_to_the_end
 from semdyn.controller.recovery import freeze, in_charge, stop_jobs
 from semdyn.controller.status import SweepStatus
 from semdyn.data.limits import working_here
@@ -37,9 +36,11 @@ from semdyn.store.ledger import Ledger
 from semdyn.store.ownership import claim
 from semdyn.sweep.sweep import Sweep
 
+ON_END_TIMEOUT_SECONDS = 600
+
 
 def say(text: str) -> None:
-    """Tell the user at once, also through a pipe."""
+    """Print a message at once, even into a pipe."""
     try:
         print(text, flush=True)
     except OSError as error:  # a log on a full disk must not keep jobs from being stopped
@@ -68,26 +69,30 @@ def start(
 ) -> bool:
     """Start sweeps as the options say. Returns whether all are complete, or safely detached.
 
-    With `advise`, the sweeps are the user's own, who is told of runs that did not converge.
+    One controller runs in this process. Several on a cluster each get a process of their own, as
+    does a detached one. With `advise`, the user is told of runs that did not converge.
     """
     _check_slurm(options)
     options = fitted(options, say)
     plans = preflight(sweeps, options, say)
     admit(options, (job for plan in plans for job in plan.jobs), say)
-    here = not options.on_cluster or (len(sweeps) == 1 and not options.detached)
+    in_this_process = not options.on_cluster or (len(sweeps) == 1 and not options.detached)
     outcomes, frozen, refusals = [], [], []
     for store, sweep in sweeps:
         try:
-            if here:
+            if in_this_process:
                 outcomes.append(_control(store, options, sweep, advise=advise))
             else:
                 with in_charge(store, say):
                     claim(store, sweep)
                     freeze(store, sweep, options)
                 frozen.append(store)
-        except BusyError as error:  # which is no reason to hold the other sweeps up
+        except BusyError as error:  # one busy folder must not hold up the other sweeps
             refusals.append(str(error))
-    outcomes += [_detach(store) for store in frozen] if options.detached else _side_by_side(frozen)
+    if options.detached:
+        outcomes += [_detach(store) for store in frozen]
+    else:
+        outcomes += _control_side_by_side(frozen)
     if refusals:
         raise InputError("\n".join(refusals))
     return all(outcomes)
@@ -110,7 +115,8 @@ def resume(arguments: Namespace) -> bool:
     if detach or arguments.on_end is not None:
         with in_charge(store, say):
             if arguments.on_end is not None:
-                (options := replace(options, on_end=arguments.on_end)).write(store)
+                options = replace(options, on_end=arguments.on_end)
+                options.write(store)
     return _detach(store) if detach else _control(store, options, advise=True)
 
 
@@ -120,7 +126,8 @@ def cancel(arguments: Namespace) -> bool:
     if not deleted.sweep_file.exists() and cancel_orphans(deleted, say):
         return True
     store = Store.existing(arguments.folder)
-    if controller := holder(store):
+    controller = holder(store)
+    if controller:
         say(f"Stopping the controller (pid {controller.pid} on {controller.host}).")
         try:
             ask_to_stop(store)
@@ -149,13 +156,15 @@ def cancel(arguments: Namespace) -> bool:
 
 
 def _check_slurm(options: JobOptions) -> None:
-    if options.on_cluster and not shutil.which("sbatch"):
+    if not options.on_cluster:
+        return
+    if not shutil.which("sbatch"):
         raise InputError(
             "there is no sbatch on this machine. Submit from a cluster's login node, or use "
             "`semdyn run` to run here."
         )
     for wrapper in (SLURM_COMMANDS / name for name in ("sbatch", "scontrol", "srun")):
-        if options.on_cluster and not os.access(wrapper, os.X_OK):  # a shell would pass over it
+        if not os.access(wrapper, os.X_OK):  # a shell would skip it, and run SLURM's own
             raise InputError(
                 f"{wrapper} is missing or cannot be run, and jobs are started through it. Give it "
                 "`chmod +x`, or install semdyn again, on a disk that lets programs run."
@@ -163,6 +172,7 @@ def _check_slurm(options: JobOptions) -> None:
 
 
 def _stop_on_hangup() -> None:
+    """Treat a closed terminal as Ctrl-C, except under `nohup`."""
     if signal.getsignal(signal.SIGHUP) != signal.SIG_IGN:
         signal.signal(signal.SIGHUP, signal.default_int_handler)
 
@@ -172,33 +182,59 @@ def _control(
 ) -> bool:
     """Control a sweep from this process, until it is done or can get no further."""
     _stop_on_hangup()
-    ending, complete, resuming = None, False, f"`semdyn resume {_quoted(store)}` goes on from here."
+    how_to_resume = f"`semdyn resume {_quoted(store)}` goes on from here."
+    outcome = None  # the text for `--on-end`, which does not run if the user stopped the sweep
+    complete = False
     try:
         with in_charge(store, say) as lease:
             if sweep:
                 claim(store, sweep)
                 freeze(store, sweep, options)
             try:
-                ledger = finish(store, lease, options, say)
+                ledger = run_to_the_end(store, lease, options, say)
             except KeyboardInterrupt:
                 if not (lease.revoked or os.isatty(0)):
-                    # Nobody asked for this: login nodes end long processes.
-                    ending = f"The controller of {store.root} was ended by a signal. {resuming}"
-                say(resuming)
+                    # Neither `cancel` nor Ctrl-C did this. Login nodes end long processes.
+                    outcome = (
+                        f"The controller of {store.root} was ended by a signal. {how_to_resume}"
+                    )
+                say(how_to_resume)
                 raise
-        ending, complete = describe(SweepStatus(store, ledger)), ledger.complete
-        if advise and (note := unconverged(store)):
-            ending += f"\n{note}"
-        say(ending)
+        outcome, complete = describe(SweepStatus(store, ledger)), ledger.complete
+        note = convergence_note(store) if advise else None
+        if note:
+            outcome += f"\n{note}"
+        say(outcome)
         return complete
     except BusyError:
         raise
     except Exception as error:
-        ending = ending or f"The controller of {store.root} gave up: {error}\n{resuming}"
+        if outcome is None:
+            outcome = f"The controller of {store.root} gave up: {error}\n{how_to_resume}"
         raise
     finally:
-        if options.on_end and ending:
-            notify(options.on_end, store, ending, say, complete=complete)
+        if options.on_end and outcome:
+            _run_on_end(options.on_end, store, outcome, complete=complete)
+
+
+def _run_on_end(command: str, store: Store, outcome: str, *, complete: bool) -> None:
+    """Run the command of `--on-end`, with the outcome as its input. A failure is only reported."""
+    variables = {
+        "SEMDYN_SWEEP": store.root.absolute().name,
+        "SEMDYN_FOLDER": str(store.root.absolute()),
+        "SEMDYN_OUTCOME": "complete" if complete else "incomplete",
+    }
+    try:
+        subprocess.run(
+            command,
+            shell=True,
+            input=f"{outcome}\n".encode(errors="replace"),
+            env=os.environ | variables,
+            timeout=ON_END_TIMEOUT_SECONDS,
+            check=True,
+        )
+    except (OSError, subprocess.SubprocessError) as error:
+        say(f"--on-end: {error}")
 
 
 def _controller_command(store: Store) -> list[str]:
@@ -206,7 +242,7 @@ def _controller_command(store: Store) -> list[str]:
 
 
 def _detach(store: Store) -> bool:
-    """Start a controller in a session of its own, and see that it has taken charge."""
+    """Start a controller in a session of its own, and wait until it holds the lease."""
     store.controller_log.parent.mkdir(exist_ok=True)
     with store.controller_log.open("ab") as log:
         process = subprocess.Popen(
@@ -228,8 +264,12 @@ def _detach(store: Store) -> bool:
     return True
 
 
-def _side_by_side(stores: Sequence[Store]) -> list[bool]:
-    """Ctrl-C reaches the controllers only through us: a second signal would cut their end short."""
+def _control_side_by_side(stores: Sequence[Store]) -> list[bool]:
+    """Run a controller for each sweep, and return which of them completed.
+
+    Each has its own process group, so Ctrl-C reaches it once, through this process. A second signal
+    would interrupt it while it stops its jobs.
+    """
     _stop_on_hangup()
     processes = [subprocess.Popen(_controller_command(store), process_group=0) for store in stores]
     try:

@@ -20,13 +20,14 @@ from semdyn.store.folder import Store
 from semdyn.store.ledger import lost_shards
 from semdyn.store.pruning import Unused
 from semdyn.store.usage import hours_used
+from semdyn.terminal import text_table
 from semdyn.wording import counted, duration, listed, size
 
 SHOWN_FAILURES = 5
 # `--watch` reads the disk each time, and asks the queue ever less often, down to once in this long.
 QUEUE_SECONDS = 120
-# How far below a folder sweeps are sought. `reproduce` and `study` keep theirs at 2.
-DEPTH = 3
+# How deep below a folder to look for sweeps. `reproduce` and `study` keep theirs at depth 2.
+SEARCH_DEPTH = 3
 
 
 def status(arguments: Namespace) -> bool:
@@ -34,47 +35,48 @@ def status(arguments: Namespace) -> bool:
     states: dict[Store, SweepStatus] = {}
     began = asked = time.monotonic()
     while True:
-        if (now := time.monotonic()) - asked >= min(now - began, QUEUE_SECONDS * 2) / 2:
-            states, asked = {}, now
-        stores = _stores(arguments.folders)
+        now = time.monotonic()
+        if now - asked >= min((now - began) / 2, QUEUE_SECONDS):
+            states, asked = {}, now  # without a recent status, the queue is asked again
+        stores = _find_stores(arguments.folders)
         if [store.root for store in stores] == [Path(arguments.folders[0])]:
             state = SweepStatus.read(stores[0], recent=states.get(stores[0]))
             states = {stores[0]: state}
-            text = json.dumps(_row(state)) if arguments.json else _in_full(state)
+            text = json.dumps(_json_row(state)) if arguments.json else _describe_with_usage(state)
         else:
             states, rows = _read_all(stores, states)
             text = json.dumps(rows) if arguments.json else _table(rows, states)
         if arguments.watch and sys.stdout.isatty() and not arguments.json:
-            print("\033[H\033[J", end="")
+            print("\033[H\033[J", end="")  # clear the screen
         print(text, flush=True)
         if not (arguments.watch and any(state.active for state in states.values())):
-            sweeps = [store for store in stores if not _holds_none(store)]
+            sweeps = [store for store in stores if not _is_not_a_sweep(store)]
             return bool(sweeps) and all(s in states and states[s].complete for s in sweeps)
         time.sleep(arguments.watch)
 
 
-def _stores(folders: Sequence[str]) -> list[Store]:
-    """The sweeps in or below some folders, each once. Among several, one with none stays too."""
+def _find_stores(folders: Sequence[str]) -> list[Store]:
+    """Return the sweeps in or below some folders, each once.
+
+    A single folder without a sweep is an error. Among several it is kept, and gets an error line.
+    """
+    several = len({Path(folder) for folder in folders}) > 1
     found: dict[Path, Store] = {}
     for folder in folders:
-        stores = list(_below(Path(folder), DEPTH))
+        stores = list(_stores_below(Path(folder), SEARCH_DEPTH))
         if not stores:
-            stores = [
-                Store(Path(folder))
-                if len({*map(Path, folders)}) > 1
-                else local_store(folder, "status")
-            ]
+            stores = [Store(Path(folder)) if several else local_store(folder, "status")]
         for store in stores:
             found.setdefault(store.root.resolve(), store)
     return list(found.values())
 
 
-def _holds_none(store: Store) -> bool:
-    """Whether it is some other file or folder, as `results/*` may give. It leaves nothing to do."""
+def _is_not_a_sweep(store: Store) -> bool:
+    """`results/*` may match other files and folders, which must not count as incomplete sweeps."""
     return os.access(store.root, os.R_OK) and not os.path.lexists(store.sweep_file)
 
 
-def _below(folder: Path, depth: int) -> Iterator[Store]:
+def _stores_below(folder: Path, depth: int) -> Iterator[Store]:
     if not (os.access(folder, os.X_OK) and folder.is_dir()):
         return
     store = Store(folder)
@@ -84,27 +86,26 @@ def _below(folder: Path, depth: int) -> Iterator[Store]:
         yield store
     elif depth:
         for inner in sorted(folder.glob("[!.]*")):
-            yield from _below(inner, depth - 1)
+            yield from _stores_below(inner, depth - 1)
 
 
 def _read_all(
     stores: Sequence[Store], recent: Mapping[Store, SweepStatus]
 ) -> tuple[dict[Store, SweepStatus], list[dict[str, Any]]]:
-    """The status of each sweep that can be read, and a row for each of all."""
+    """Return the status of each readable sweep, and for every store its JSON row or its error."""
     states, rows = {}, []
     for store in stores:
         try:
             local_store(str(store.root), "status")
             state = SweepStatus.read(store, recent=recent.get(store))
-            rows.append(_row(state))
+            rows.append(_json_row(state))
             states[store] = state
         except (InputError, OSError) as error:  # one such folder must not hide the others
             rows.append({"folder": str(store.root), "error": str(error)})
     return states, rows
 
 
-def _row(state: SweepStatus) -> dict[str, Any]:
-    """A sweep's entry in `--json`."""
+def _json_row(state: SweepStatus) -> dict[str, Any]:
     hours = hours_used(state.store, state.ledger.shards)._asdict()
     folder, unused = str(state.store.root), _unused_bytes(state)
     return _facts(state) | hours | {"unused_bytes": unused, "folder": folder}
@@ -118,22 +119,24 @@ def _unused_bytes(state: SweepStatus) -> int:
         return 0
 
 
-def _in_full(state: SweepStatus) -> str:
+def _describe_with_usage(state: SweepStatus) -> str:
     lines = [describe(state)]
-    if loss := lost_shards(state.ledger):
+    loss = lost_shards(state.ledger)
+    if loss:
         lines.append(f"  {loss}")
-    cores, gpus = hours_used(state.store, state.ledger.shards)
-    if round(cores, 2):
-        cards = f" and {gpus:,.2f} GPU-hours" if gpus else ""
-        lines.append(f"  used: {cores:,.2f} core-hours{cards}")
-    if not state.active and (unused := _unused_bytes(state)):
+    core_hours, gpu_hours = hours_used(state.store, state.ledger.shards)
+    if round(core_hours, 2):
+        on_gpus = f" and {gpu_hours:,.2f} GPU-hours" if gpu_hours else ""
+        lines.append(f"  used: {core_hours:,.2f} core-hours{on_gpus}")
+    unused = 0 if state.active else _unused_bytes(state)
+    if unused:
         folder = shlex.quote(str(state.store.root))
         lines.append(f"  unused: {size(unused)}; see semdyn prune {folder}")
     return "\n".join(lines)
 
 
 def _table(rows: Sequence[dict[str, Any]], states: dict[Store, SweepStatus]) -> str:
-    """A line for each sweep, under a header and above the sums."""
+    """Return a table with a line for each sweep, and one for the sums."""
     keys = ("done", "runs", "core_hours", "gpu_hours", "unused_bytes")
 
     def cells(row: dict[str, Any]) -> list[str]:
@@ -146,16 +149,12 @@ def _table(rows: Sequence[dict[str, Any]], states: dict[Store, SweepStatus]) -> 
             table.append([row["folder"], *[""] * len(keys), row["error"]])
         else:
             state = states[Store(Path(row["folder"]))]
-            table.append([row["folder"], *cells(row), _in_short(state, row)])
+            table.append([row["folder"], *cells(row), _state_in_brief(state, row)])
     table.append(["all", *cells({key: sum(row.get(key, 0) for row in rows) for key in keys}), ""])
-    widths = [max(map(len, column)) for column in zip(*table, strict=True)]
-    return "\n".join(
-        "  ".join([name.ljust(widths[0]), *map(str.rjust, numbers, widths[1:]), words]).rstrip()
-        for name, *numbers, words in table
-    )
+    return text_table(table, right=range(1, 1 + len(keys)))
 
 
-def _in_short(state: SweepStatus, row: dict[str, Any]) -> str:
+def _state_in_brief(state: SweepStatus, row: dict[str, Any]) -> str:
     if not state.active:
         words = ["complete" if state.complete else "stopped"]
     elif state.obstacle:
@@ -183,7 +182,7 @@ def _facts(state: SweepStatus) -> dict[str, Any]:
 
 
 def describe(state: SweepStatus) -> str:
-    """A sweep's status in words."""
+    """Describe a sweep's status in a headline, with indented details below it."""
     facts, store = _facts(state), state.store
     facts["not started"] = facts["missing"] - facts["running"] - facts["queued"]
     others = ("running", "queued", "not started", "diverged", "failed")
@@ -198,8 +197,23 @@ def describe(state: SweepStatus) -> str:
         )
     if facts["refinement"]:
         lines.append(f"  {facts['refinement']}")
-    if controller := state.controller:
-        lines.append(f"  controller: pid {controller.pid} on {controller.host}")
+    lines += _activity_lines(state, facts["seconds_left"])
+    lines += [f"  {remark}" for remark in facts["remarks"]]
+    lines += [f"  damaged: {damage}" for damage in facts["damaged"]]
+    lines += _failure_lines(state, facts["failures"])
+    if state.published:
+        lines.append(f"  report: {store.report}")
+    if not (state.controller or state.complete):
+        stale = "summary.nc and the report are out of date; " if state.ledger.complete else ""
+        folder = shlex.quote(str(store.root))
+        lines.append(f"  {stale}no controller is running: semdyn resume {folder}")
+    return "\n".join(lines)
+
+
+def _activity_lines(state: SweepStatus, seconds_left: float | None) -> list[str]:
+    lines = []
+    if state.controller:
+        lines.append(f"  controller: pid {state.controller.pid} on {state.controller.host}")
     if state.jobs:
         states = Counter(
             job.state.lower() + (f" ({job.reason})" if job.reason != "None" else "")
@@ -212,16 +226,19 @@ def describe(state: SweepStatus) -> str:
         lines.append(f"  SLURM takes no further job for now: {state.refusal}")
     if state.jobs and state.obstacle:
         lines.append(f"  no job can start: {state.obstacle}")
-    if state.active and facts["seconds_left"]:
+    if state.active and seconds_left:
         waiting = not state.working and any(job.state == "PENDING" for job in state.jobs)
         when = "once its jobs start" if waiting else "at this pace"
-        lines.append(f"  time left: about {duration(facts['seconds_left'])} {when}")
-    lines += [f"  {remark}" for remark in facts["remarks"]]
-    lines += [f"  damaged: {damage}" for damage in facts["damaged"]]
+        lines.append(f"  time left: about {duration(seconds_left)} {when}")
+    return lines
 
+
+def _failure_lines(state: SweepStatus, failures: Sequence[Mapping[str, Any]]) -> list[str]:
+    """List the commonest errors of runs, and the first errors of measures, with their logs."""
+    lines = []
     errors: Counter[str] = Counter()
     logs = {}
-    for failure in facts["failures"]:
+    for failure in failures:
         errors[failure["error"]] += failure["runs"]
         logs[failure["error"]] = failure["log"]
     for error, count in errors.most_common(SHOWN_FAILURES):
@@ -232,20 +249,13 @@ def describe(state: SweepStatus) -> str:
     for each in measures[:SHOWN_FAILURES]:
         lines.append(f"  the measure {each}")
         if each.log:
-            lines.append(f"    log: {store.root / each.log}")
+            lines.append(f"    log: {state.store.root / each.log}")
     if len(measures) > SHOWN_FAILURES:
         rest = {each.measure for each in measures[SHOWN_FAILURES:]}
         lines.append(f"  and other errors of {listed(sorted(rest))}, which --json lists")
     if (errors or measures) and ".py:" in str(state.ledger.sweep.document):
         lines.append(
-            "  If you mend your own code, `run` or `submit` the sweep file again: `resume` uses "
+            "  If you fix your own code, `run` or `submit` the sweep file again: `resume` uses "
             "the code as it was. What was stored before is kept."
         )
-
-    if state.published:
-        lines.append(f"  report: {store.report}")
-    if not (state.controller or state.complete):
-        lag = "summary.nc and the report are out of date; " * state.ledger.complete
-        folder = shlex.quote(str(store.root))
-        lines.append(f"  {lag}no controller is running: semdyn resume {folder}")
-    return "\n".join(lines)
+    return lines

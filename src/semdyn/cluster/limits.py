@@ -15,7 +15,7 @@ from typing import Any, NamedTuple
 
 from semdyn.cluster.profile import PARTITION
 from semdyn.cluster.queue import QueueError, ask
-from semdyn.cluster.resources import gpus_asked, megabytes_of, minutes_of, text_of
+from semdyn.cluster.resources import gpu_request, megabytes_of, minutes_of, text_of
 
 Limits = dict[str, float]  # any of minutes, megabytes, threads, and `jobs` in the queue
 Row = Mapping[str, str]
@@ -25,7 +25,7 @@ _IN_SERVICE = re.compile(r"(idle|mixed|allocated|completing|planned|power\w+|reb
 
 
 class NodeKind(NamedTuple):
-    """Some like nodes of a partition."""
+    """A group of identical nodes in a partition."""
 
     partition: str
     megabytes: int
@@ -34,22 +34,22 @@ class NodeKind(NamedTuple):
     in_service: bool
 
     def has(self, model: str | None, count: int) -> bool:
-        """Whether they have so many GPUs, of some kind or of any."""
-        cards = re.findall(r"(?:^|,)gpu:(?:([^:,(]+):)?(?:no_consume:)?(\d+)", self.gres)
-        return sum(int(n) for kind, n in cards if model in (None, kind)) >= count
+        """Return whether such a node has `count` GPUs of a model, or of any if that is None."""
+        gpus = re.findall(r"(?:^|,)gpu:(?:([^:,(]+):)?(?:no_consume:)?(\d+)", self.gres)
+        return sum(int(number) for kind, number in gpus if model in (None, kind)) >= count
 
 
 class Accounting(NamedTuple):
-    """What a cluster's database holds on the user."""
+    """What a cluster's accounting database says about the user."""
 
     associations: list[Row]  # those of the default account first
     qos: dict[str, Row]
-    silence: QueueError | None = None  # why both are empty: it can be down while jobs still run
+    error: QueueError | None = None  # the database can be down while jobs still run
 
 
 @dataclass(frozen=True, eq=False)
 class Site:
-    """A cluster's rules. Each part is asked for when first needed, and raises `QueueError`."""
+    """A cluster's rules. Each part is fetched on first use, which may raise `QueueError`."""
 
     profile: Mapping[str, Any]
 
@@ -82,10 +82,11 @@ class Site:
         if "slurmdbd" not in self.config.get("AccountingStorageType", ""):
             return Accounting([], {})
         fields = "Account,DefaultAccount,Partition,DefaultQOS,MaxWall,MaxTRES,MaxSubmit"
-        user = ["user", f"name={_user()}", "withassoc", f"cluster={self.config['ClusterName']}"]
+        login = pwd.getpwuid(os.getuid()).pw_name
+        user = ["user", f"name={login}", "withassoc", f"cluster={self.config['ClusterName']}"]
         try:
-            associations = _listing(user, fields)
-            qos = _listing(
+            associations = _sacctmgr_show(user, fields)
+            qos = _sacctmgr_show(
                 ["qos"], "Name,Flags,MaxWall,MaxTRES,MaxTRESPerNode,MaxTRESPU,MaxSubmitPU"
             )
         except QueueError as error:
@@ -94,79 +95,93 @@ class Site:
         return Accounting(associations, {row["Name"]: row for row in qos})
 
     def partitions_of(self, job: Mapping[str, Any]) -> list[str]:
-        """The partitions that a job names, or else the default one."""
+        """Return the partitions that a job names, or else the default one."""
         named = text_of(job, PARTITION)
         default = [name for name, row in self.partitions.items() if row.get("Default") == "YES"]
         return named.split(",") if named else default
 
     def nodes_for(self, job: Mapping[str, Any]) -> list[NodeKind]:
-        """The nodes of a job's partitions that have the GPUs that it asks for."""
-        names, gpus = self.partitions_of(job), gpus_asked(job)
+        """Return the nodes of a job's partitions that have the GPUs that it asks for."""
+        names, gpus = self.partitions_of(job), gpu_request(job)
         return [kind for kind in self.nodes if kind.partition in names and kind.has(*gpus)]
 
     def limits(self, job: Mapping[str, Any]) -> Limits:
-        """The limits within which a job can start in each of its partitions."""
-        return _least(self.limits_by_partition(job).values())
+        """Return the limits within which a job can start in every one of its partitions."""
+        return _tightest(self.limits_by_partition(job).values())
 
     def limits_by_partition(self, job: Mapping[str, Any]) -> dict[str, Limits]:
-        """The limits of a job in each of its partitions."""
+        """Return the limits of a job in each of its partitions."""
         names = self.partitions.keys() & self.partitions_of(job)
         return {name: self._limits_in(name, job) for name in sorted(names)}
 
     def _limits_in(self, name: str, job: Mapping[str, Any]) -> Limits:
-        partition, (associations, qos_by_name, _) = self.partitions[name], self.accounting
-        account = text_of(job, "slurm_account") or os.environ.get("SBATCH_ACCOUNT", "")
-        own = [row for row in associations if row["Partition"] in (name, "")]
-        association = next((row for row in own if account.lower() in ("", row["Account"])), {})
-        chosen = (
-            self.profile.get("slurm-qos") or text_of(job, "qos") or os.environ.get("SBATCH_QOS")
-        )
-        qos = qos_by_name.get(chosen or association.get("DefaultQOS") or "normal", {})
-        flags, of_partition = qos.get("Flags", ""), qos_by_name.get(partition.get("QoS", ""), {})
-        # Of these, the last that sets a limit decides it.
-        order = (of_partition, qos) if "OverPartQOS" in flags else (qos, of_partition)
-        granted = {k: n for row in (association, *order) for k, n in _granted(row).items()}
+        partition = self.partitions[name]
+        association = self._association(name, job)
+        qos = self._qos(association, job)
+        flags = qos.get("Flags", "")
+        partition_qos = self.accounting.qos.get(partition.get("QoS", ""), {})
+        # Each limit is decided by the last of these that sets it, and not by the tightest.
+        if "OverPartQOS" in flags:
+            precedence = association, partition_qos, qos
+        else:
+            precedence = association, qos, partition_qos
+        granted: Limits = {}
+        for row in precedence:
+            granted |= _limits_of(row)
 
         nodes = [kind for kind in self.nodes_for(job) if kind.partition == name]
         cores = max((kind.cores for kind in nodes), default=None)
         # A site that hands out whole nodes may leave their memory at SLURM's default of 1.
-        largest = max((kind.megabytes for kind in nodes if kind.megabytes > 1), default=None)
+        node_memory = max((kind.megabytes for kind in nodes if kind.megabytes > 1), default=None)
         per_node, per_core = _memory_limits(partition)
         if not (per_node or per_core):  # a partition that sets neither shows UNLIMITED
             per_node, per_core = _memory_limits(self.config)
         minutes = minutes_of(partition["MaxTime"]) if "PartitionTimeLimit" not in flags else None
-        return _least(
+        return _tightest(
             [
                 granted,
                 {"minutes": minutes, "megabytes": per_node},
-                {"megabytes": largest},
-                {"threads": cores, "megabytes": per_core and cores and per_core * cores},
+                {"megabytes": node_memory},
+                {"threads": cores, "megabytes": per_core * cores if per_core and cores else None},
                 {"threads": _count(partition.get("MaxCPUsPerNode"))},
             ]
         )
 
+    def _association(self, partition: str, job: Mapping[str, Any]) -> Row:
+        account = text_of(job, "slurm_account") or os.environ.get("SBATCH_ACCOUNT", "")
+        for row in self.accounting.associations:
+            if row["Partition"] in (partition, "") and account.lower() in ("", row["Account"]):
+                return row
+        return {}
+
+    def _qos(self, association: Row, job: Mapping[str, Any]) -> Row:
+        name = (
+            self.profile.get("slurm-qos")
+            or text_of(job, "qos")
+            or os.environ.get("SBATCH_QOS")
+            or association.get("DefaultQOS")
+            or "normal"
+        )
+        return self.accounting.qos.get(name, {})
+
 
 def _memory_limits(settings: Row) -> tuple[int | None, int | None]:
-    """The most megabytes for a node and for a core. To SLURM, 0 is no limit."""
+    """Return the most megabytes for a node and for a core. To SLURM, 0 means no limit."""
     per_node, per_core = (settings.get(name, "") for name in ("MaxMemPerNode", "MaxMemPerCPU"))
     return megabytes_of(per_node) or None, megabytes_of(per_core) or None
 
 
-def _user() -> str:
-    return pwd.getpwuid(os.getuid()).pw_name
-
-
-def _listing(what: list[str], fields: str) -> list[Row]:
+def _sacctmgr_show(what: list[str], fields: str) -> list[Row]:
     lines = ask(["sacctmgr", "--noheader", "--parsable2", "show", *what, f"format={fields}"])
     names, rows = fields.split(","), (line.split("|") for line in lines.splitlines())
     return [dict(zip(names, row, strict=True)) for row in rows if len(row) == len(names)]
 
 
-def _granted(row: Row) -> Limits:
-    """The limits that a QOS or an association sets."""
+def _limits_of(row: Row) -> Limits:
+    """Return the limits that a QOS or an association sets."""
     tres = ",".join(value for name, value in row.items() if name.startswith("MaxTRES"))
     jobs = _count(row.get("MaxSubmit") or row.get("MaxSubmitPU"))
-    return _least(
+    return _tightest(
         [
             {"minutes": minutes_of(row.get("MaxWall", "")), "jobs": jobs},
             *({"megabytes": megabytes_of(size)} for size in re.findall(r"\bmem=([\w.]+)", tres)),
@@ -179,10 +194,10 @@ def _count(text: str | None) -> int | None:
     return int(text) if text and text.isdigit() else None
 
 
-def _least(some: Iterable[Mapping[str, float | None]]) -> Limits:
-    least: Limits = {}
-    for limits in some:
+def _tightest(several: Iterable[Mapping[str, float | None]]) -> Limits:
+    tightest: Limits = {}
+    for limits in several:
         for name, limit in limits.items():
             if limit is not None:
-                least[name] = min(limit, least.get(name, math.inf))
-    return least
+                tightest[name] = min(limit, tightest.get(name, math.inf))
+    return tightest

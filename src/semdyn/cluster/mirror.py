@@ -48,7 +48,7 @@ class Remote:
 
     @classmethod
     def parse(cls, text: str) -> Self | None:
-        """The folder that `HOST:DIR` names; None if it is no such address, or a local name."""
+        """Parse `HOST:DIR`. Any other text gives None, as does the name of a local file."""
         match = None if Path(text).exists() else _ADDRESS.fullmatch(text)
         if not match:
             return None
@@ -56,7 +56,7 @@ class Remote:
         return cls(match["host"], folder or ".")
 
     def default_mirror(self) -> Path:
-        """The local folder that keeps its copy between pulls."""
+        """Return the folder in the user's cache that keeps the copy between pulls."""
         cache = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache", "semdyn")
         try:
             cache.mkdir(parents=True, exist_ok=True)
@@ -70,7 +70,7 @@ class Remote:
 
     @contextmanager
     def output(self, script: str, lines: Sequence[str] = ()) -> Iterator[IO[bytes]]:
-        """The output of a script that is run in the folder, with `lines` as its input."""
+        """Run a shell script in the remote folder, with `lines` as input, and yield its output."""
         folder = shlex.quote(self.folder if self.folder[0] == "/" else f"./{self.folder}")
         script = (
             f"echo; echo {_BEGIN}; test -d {folder} || exit {_NO_SWEEP}; "
@@ -95,7 +95,11 @@ class Remote:
 
 
 class Mirror:
-    """A local store that holds what has been pulled so far. Only what is new is moved."""
+    """A local store with what has been pulled so far. Only new and changed files are fetched.
+
+    Its index has the `cksum` of each record that was fetched. A shard's sidecar is such a record,
+    so a changed sidecar marks the shard as stale.
+    """
 
     def __init__(self, remote: Remote, root: Path) -> None:
         self.remote, self.store = remote, Store(root)
@@ -112,7 +116,7 @@ class Mirror:
 
     def update_records(self) -> None:
         """Bring the sweep and the sidecars up to date."""
-        # A file may go while it is listed, so only one that is there and unreadable is a fault.
+        # A file may vanish while it is listed, so only an unreadable one that exists is a fault.
         find = (
             "for f in . shards failures; do test ! -e $f -a ! -h $f || ls $f/. >/dev/null "
             f"|| exit {_UNREADABLE}; done; for f in ./*.json ./shards/* ./failures/*; do "
@@ -144,10 +148,8 @@ class Mirror:
             return
         there, root = f"{self.remote.host}:{self.remote.folder}", self.store.root
         address = read_if_sound(self.store.mirror_address) or vars(self.remote)
-        if (address["host"], Path(address["folder"])) != (
-            self.remote.host,
-            Path(self.remote.folder),
-        ):
+        same_folder = Path(address["folder"]) == Path(self.remote.folder)
+        if address["host"] != self.remote.host or not same_folder:
             raise InputError(
                 f"--mirror {root} holds {address['host']}:{address['folder']}, and {there} has "
                 "other results. Give a new folder."
@@ -165,12 +167,17 @@ class Mirror:
         self._fetch([str(path.relative_to(self.store.root)) for path in paths])
 
     def summary(self) -> xr.Dataset | None:
-        """The summary without the shards, or None if the other side cannot make it."""
+        """Return the summary without fetching shards, or None if the other side cannot make it.
+
+        It tries the local copy, then the remote summary.nc, and then the remote Python.
+        """
         state, path = self._ledger().state, self.store.summary
         with suppress(OSError):
-            if (cached := read_netcdf(path)).attrs["state"] == state:
+            cached = read_netcdf(path)
+            if cached.attrs["state"] == state:
                 return cached
-        if (published := read_if_sound(self.store.published)) and published["state"] == state:
+        published = read_if_sound(self.store.published)
+        if published and published["state"] == state:
             self._fetch([path.name])
             with suppress(FileNotFoundError):
                 if checksum(path) == published["files"][path.name]:
@@ -186,7 +193,7 @@ class Mirror:
         return read_netcdf(path) if path.exists() else None
 
     def _ledger(self) -> Ledger:
-        """The other side's ledger, as its sidecars tell it."""
+        """Build the other side's ledger from its sidecars."""
         sidecars = map(read_if_sound, sorted(self.store.shards.glob("*.json")))
         shards = [Shard(**sidecar) for sidecar in sidecars if sidecar]
         return Ledger(self.store, self.store.sweep(), shards, [], read_failures(self.store))
@@ -196,7 +203,7 @@ class Mirror:
             self._unpack("tar -cf - -T -", names, names)
 
     def _unpack(self, script: str, lines: Sequence[str], names: Sequence[str]) -> None:
-        """Store the files that were asked for, each whole or not at all."""
+        """Run a script that prints a tar archive, and store the named files, each atomically."""
         wanted = set(names)
         with (
             self.remote.output(script, lines) as stream,

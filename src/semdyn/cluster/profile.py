@@ -1,4 +1,4 @@
-"""Snakemake profiles: ours, with a site's laid over it."""
+"""Reads a site's Snakemake profile, and lays it over semdyn's own."""
 
 from collections.abc import Mapping, Sequence
 from pathlib import Path
@@ -8,13 +8,13 @@ import psutil
 from ruamel.yaml import YAML
 
 from semdyn.bundled import PROFILES
-from semdyn.cluster.queue import chosen_environment
+from semdyn.cluster.queue import submit_environment
 from semdyn.cluster.resources import (
     Resources,
-    checked,
     for_the_plugin,
-    gpus_asked,
-    names_gpu,
+    gpu_request,
+    mentions_gpu,
+    read_resources,
     with_option,
     without_gpu,
 )
@@ -26,12 +26,18 @@ from semdyn.sweep.yaml_file import read_yaml
 
 Settings = Mapping[str, Any]
 # Snakemake's own names for a profile's file, in its order of preference.
-NAMES = ("profile.v9+.yaml", "config.v9+.yaml", "config.v8+.yaml", "profile.yaml", "config.yaml")
+FILE_NAMES = (
+    "profile.v9+.yaml",
+    "config.v9+.yaml",
+    "config.v8+.yaml",
+    "profile.yaml",
+    "config.yaml",
+)
 RULES = ("train", "train_cpu")
 PARTITION = "slurm_partition"
-# Time to write a checkpoint before the limit. USR1 would kill Snakemake above the job.
+# This leaves 20 s for a checkpoint before the time limit. USR1 would kill the job's Snakemake.
 SIGNAL = "--signal=TERM@20"
-# The least time between two of Snakemake's questions to the queue, for short jobs and for long.
+# The least time between two of Snakemake's polls of the queue, for short jobs and for long ones.
 POLL = "slurm-init-seconds-before-status-checks"
 SHORT_POLL_SECONDS, LONG_POLL_SECONDS = 30, 60
 _TABLES = ("default-resources", "set-resources", "set-threads", "resources")
@@ -46,8 +52,9 @@ _REFUSED = {
 
 
 def read_profile(folder: Path) -> dict[str, Any]:
-    """A profile, with `a=1` lists and `rule:a=1` lists turned into mappings."""
-    path = next((p for p in (*(folder / n for n in NAMES), folder) if p.is_file()), None)
+    """Read a profile, and turn its lists of `a=1` and `rule:a=1` into mappings."""
+    candidates = [*(folder / name for name in FILE_NAMES), folder]
+    path = next(filter(Path.is_file, candidates), None)
     if path is None:
         raise InputError(
             f"--profile {folder}: there is no config.yaml in it. `semdyn init` makes a profile."
@@ -61,7 +68,8 @@ def read_profile(folder: Path) -> dict[str, Any]:
         if name in profile:
             raise InputError(f"{path}: {name}: remove it: {reason}.")
     for name in _TABLES:
-        if not isinstance(entries := profile.get(name, {}), Mapping):
+        entries = profile.get(name, {})
+        if not isinstance(entries, Mapping):
             profile[name] = _table(entries if isinstance(entries, list) else [entries], path, name)
     for name, kind in (("set-resources", Mapping | None), ("set-threads", int | str | None)):
         for rule, value in profile.get(name, {}).items():
@@ -88,25 +96,36 @@ def _table(entries: list[Any], path: Path, name: str) -> dict[str, Any]:
     return table
 
 
-def _rules(theirs: Settings) -> dict[str, Resources]:
-    """The resources of each rule that may go to the cluster."""
-    counted = theirs.get("resources", {})
-    general = checked(theirs.get("default-resources", {}), counted)
-    own = {r: checked(given or {}, counted) for r, given in theirs.get("set-resources", {}).items()}
+def _resources_by_rule(site: Settings) -> dict[str, Resources]:
+    """Return the resources of each rule that may go to the cluster.
+
+    `train` asks for one GPU unless the site says otherwise. `train_cpu` exists if the site names
+    it, or has said nothing specific to training, GPUs or partitions. Otherwise the site's settings
+    may suit only GPU jobs, and `train` takes every shard.
+    """
+    custom = site.get("resources", {})
+    defaults = read_resources(site.get("default-resources", {}), custom)
+    given = {
+        rule: read_resources(resources or {}, custom)
+        for rule, resources in site.get("set-resources", {}).items()
+    }
     # Only training goes to the cluster, so what a site says of all jobs overrules our estimates.
-    train = general | own.get("train", {})
-    rules = {"train": for_the_plugin(train if names_gpu(train) else train | {"gpu": 1})}
-    if "train_cpu" in own or not (own.get("train") or names_gpu(train) or PARTITION in train):
-        if gpus_asked(cpu := own.get("train_cpu", {}))[1]:
+    train = defaults | given.get("train", {})
+    rules = {"train": for_the_plugin(train if mentions_gpu(train) else train | {"gpu": 1})}
+    if "train_cpu" in given or not (
+        given.get("train") or mentions_gpu(train) or PARTITION in train
+    ):
+        cpu = given.get("train_cpu", {})
+        if gpu_request(cpu)[1]:
             raise InputError("train_cpu is for jobs without a GPU. Ask for one under train.")
-        rules["train_cpu"] = without_gpu(general | cpu) | {"gpu": 0}
+        rules["train_cpu"] = without_gpu(defaults | cpu) | {"gpu": 0}
     return {
         rule: job if "--signal" in str(job.get("slurm_extra")) else with_option(job, SIGNAL)
         for rule, job in rules.items()
     }
 
 
-def _check(profile: Settings) -> None:
+def _check_executor(profile: Settings) -> None:
     jobs = str(profile.get("jobs", 1))
     if profile.get("executor", "slurm") != "slurm":
         raise InputError("executor: semdyn submits to SLURM only.")
@@ -117,18 +136,19 @@ def _check(profile: Settings) -> None:
 def cluster_options(
     site: Path | None, *, device: str, memory_gb: float | None = None, **more: Any
 ) -> JobOptions:
-    """The options of a sweep that goes to SLURM."""
+    """Return the options of a sweep that goes to SLURM, given the folder of the site's profile."""
     theirs = read_profile(site) if site else {}
     try:
-        _check(theirs)
-        rules = _rules(theirs)
+        _check_executor(theirs)
+        rules = _resources_by_rule(theirs)
     except InputError as error:
         raise InputError(f"--profile {site}: {error}") from None
     profile = read_profile(PROFILES / "slurm") | theirs | {"set-resources": rules}
     profile.pop("default-resources", None)
-    if threads := profile.pop("set-threads", None):
+    threads = profile.pop("set-threads", None)
+    if threads:
         profile["set-threads"] = {rule: count for rule, count in threads.items() if count}
-    if device == "auto" and not gpus_asked(rules["train"])[1]:
+    if device == "auto" and not gpu_request(rules["train"])[1]:
         device = "cpu"
     elif device == "auto" and "train_cpu" not in rules:
         device = "cuda"
@@ -136,13 +156,13 @@ def cluster_options(
         device=device,
         memory_gb=memory_gb or CLUSTER_MEMORY_GB,
         profile=profile,
-        environment=chosen_environment(),
+        environment=submit_environment(),
         **more,
     )
 
 
 def round_profile(options: JobOptions, manifests: Sequence[Manifest]) -> dict[str, Any]:
-    """The profile of a round. One that trains nothing runs here."""
+    """Return the profile of a round. A round that trains nothing runs on this machine."""
     local = read_profile(PROFILES / "local")
     if options.profile is None or not manifests:
         megabytes = psutil.virtual_memory().total // 10**6

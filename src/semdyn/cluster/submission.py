@@ -1,7 +1,7 @@
 """The `sbatch` that Snakemake calls. It submits a job exactly once, and prints only its id.
 
-It waits out a full quota or a silent SLURM, since Snakemake would count each refusal as a failed
-try. This runs once for each job, so it imports little.
+It waits out a full quota or a SLURM that does not answer, since Snakemake would count each refusal
+as a failed attempt. It runs once for each job, so it imports little.
 """
 
 import os
@@ -19,13 +19,14 @@ import psutil
 from semdyn.bundled import SLURM_COMMANDS
 
 FIRST_PAUSE, LONGEST_PAUSE = 2, 60
-# The sweep's folder, for the plugin: it makes paths absolute, and refuses one with %j in it.
-HERE = "/proc/self/cwd/"
+# Stands for the sweep's folder in paths that the plugin gets. The plugin would make a relative
+# path absolute, and then refuse a folder with %j in its name.
+SWEEP_FOLDER = "/proc/self/cwd/"
 # The variables by which SLURM's commands find their cluster.
-CONNECTION = ("SLURM_CONF", "SLURM_CONF_SERVER", "SLURM_JWT")
-# These patterns are SLURM's own words, from its slurm_errno.c. After a silence, the request may
+CONNECTION_VARIABLES = ("SLURM_CONF", "SLURM_CONF_SERVER", "SLURM_JWT")
+# These patterns are SLURM's own words, from its slurm_errno.c. A request that got no answer may
 # have been queued all the same.
-_SILENCE = re.compile(
+_UNANSWERED = re.compile(
     "Unable to contact|Socket timed out|Zero Bytes|Connection (refused|reset|timed out)"
     "|in standby mode|Communication (connection|shutdown) failure|Message (send|receive) failure"
     "|Unexpected (message|missing socket)|Insane message|Protocol authentication"
@@ -36,7 +37,7 @@ _BUSY = re.compile(
     "|Requested nodes are busy|Required ports are in use"
 )
 _POLICY = "violates accounting/QOS policy"
-# What sbatch puts before its own reason, in earnest and with --test-only.
+# What sbatch puts before its own reason, for a real job and with --test-only.
 _FAILED = "(?:Batch job submission failed|allocation failure): "
 # The line that names which of the site's limits a job has met.
 _LIMIT = re.compile(r"error: ((?:QOS|Assoc|Max)\w+)$", re.MULTILINE)
@@ -46,23 +47,25 @@ _STEP_BY_SHELL = b" --slurm-jobstep-pass-command-as-script"
 
 
 def _reason(refusal: str) -> str:
-    """SLURM's own reason for a refusal, without the site's notices, which may say anything."""
-    reasons = re.findall(f"{_FAILED}(.*)", refusal) or refusal.strip().splitlines() or [""]
-    return reasons[-1]
+    """Return SLURM's own reason for a refusal. The site's notices before it may say anything."""
+    reasons = re.findall(f"{_FAILED}(.*)", refusal)
+    if not reasons:
+        reasons = refusal.strip().splitlines()
+    return str(reasons[-1]) if reasons else ""
 
 
-def is_silence(refusal: str) -> bool:
-    """Whether sbatch got no answer from SLURM."""
-    return bool(_SILENCE.search(_reason(refusal)))
+def is_unanswered(refusal: str) -> bool:
+    """Return whether sbatch got no answer from SLURM."""
+    return bool(_UNANSWERED.search(_reason(refusal)))
 
 
 def is_busy(refusal: str) -> bool:
-    """Whether the cluster or the partition takes nobody's jobs for now."""
+    """Return whether the cluster or the partition takes nobody's jobs for now."""
     return bool(_BUSY.search(_reason(refusal)))
 
 
 def is_quota(refusal: str) -> bool:
-    """Whether the user has too many jobs in the queue."""
+    """Return whether the user has too many jobs in the queue."""
     if _POLICY not in _reason(refusal):
         return False
     limits = _LIMIT.findall(refusal)
@@ -70,43 +73,48 @@ def is_quota(refusal: str) -> bool:
 
 
 def will_pass(refusal: str) -> bool:
-    """Whether sbatch refused for a reason that ends without any change to the job."""
-    return is_quota(refusal) or is_busy(refusal) or is_silence(refusal)
+    """Return whether sbatch refused for a reason that ends without any change to the job."""
+    return is_quota(refusal) or is_busy(refusal) or is_unanswered(refusal)
 
 
-def in_short(refusal: str) -> str:
-    """What sbatch said, in one line. Of a long text it keeps the end, which has the reason."""
+def one_line(refusal: str) -> str:
+    """Shorten sbatch's message to one line. Of a long one it keeps the end, with the reason."""
     noise = f"^(sbatch: (error: )?)?({_FAILED})?"
     lines = (re.sub(noise, "", line).strip() for line in refusal.splitlines())
     text = "; ".join(line for line in lines if line and not line.startswith('Try "sbatch'))
     return text if len(text) <= 250 else f"…{text[-250:]}"
 
 
-def _literal(arguments: list[str], script: bytes) -> tuple[list[str], bytes]:
-    """The call, such that neither SLURM nor a shell reads anything into the folder's name."""
+def _escape_folder(arguments: list[str], script: bytes) -> tuple[list[str], bytes]:
+    """Rewrite sbatch's arguments and script so that nothing interprets the folder's name.
+
+    In the arguments, SLURM would expand `%j` and the like. In the script, the plugin quotes the
+    absolute path after `--wait-for-files` wrongly for some names, so that path is made relative.
+    """
     folder = f"{Path.cwd()}/"
     special = "\\" if "\\" in folder else "%"  # in --output, a backslash switches % off
     folder = folder.replace(special, 2 * special)
     waited_for = rb"(--wait-for-files ).*?(\.snakemake/tmp\.\w+)['\"]"
     script = re.sub(waited_for, rb"\1\2", script).replace(_STEP_BY_SHELL, b"")
-    return [word.replace(HERE, folder) for word in arguments], script
+    return [word.replace(SWEEP_FOLDER, folder) for word in arguments], script
 
 
 def _with_our_srun(script: bytes) -> bytes:
-    """A job's script that saves the node's `CONNECTION` variables, for our `srun` to restore."""
-    saved = " ".join(f'SEMDYN_{name}="${name}"' for name in CONNECTION)
+    """Make a job's script save the node's connection variables, for our `srun` to restore."""
+    saved = " ".join(f'SEMDYN_{name}="${name}"' for name in CONNECTION_VARIABLES)
     line = f'export {saved} PATH={shlex.quote(str(SLURM_COMMANDS))}:"$PATH"'
     shebang, _, rest = script.partition(b"\n")
     return b"\n".join([shebang, os.fsencode(line), rest])
 
 
 def _descends_from(pid: int) -> bool:
-    """It looks no further up than it must, since login nodes hide other users' processes."""
-    process: psutil.Process | None = psutil.Process()
+    """Stop at the ancestor that is sought, since login nodes hide other users' processes."""
     with suppress(psutil.Error):
-        while process := process and process.parent():
-            if process.pid == pid:
+        ancestor = psutil.Process().parent()
+        while ancestor is not None:
+            if ancestor.pid == pid:
                 return True
+            ancestor = ancestor.parent()
     return False
 
 
@@ -123,39 +131,44 @@ def _run(command: list[str], script: bytes = b"") -> str:
 
 
 class Submission:
-    """One job's way into the queue, over as many calls of sbatch as it takes."""
+    """Puts one job into the queue exactly once, over as many calls of sbatch as it takes.
+
+    A call that timed out may have queued the job. From then on, each attempt first looks for the
+    job in the queue, and afterwards cancels any duplicate.
+    """
 
     def __init__(self, arguments: list[str], script: bytes) -> None:
         self._arguments, self._script = arguments, script
-        self._doubtful = False  # whether a call that failed may have queued the job
+        self._may_be_queued = False
 
     def attempt(self) -> str:
         """Submit the job, unless an earlier call did. Returns its id, or raises `RefusalError`."""
-        queued = self._queued() if self._doubtful else []
+        queued = self._queued() if self._may_be_queued else []
         job = queued[0] if queued else self._submit()
-        if self._doubtful:  # SLURM may have come to a lost request only after it answered squeue
+        if self._may_be_queued:  # SLURM may handle a lost request only after it answered squeue
             with suppress(RefusalError):
-                twins = [other for other in self._queued() if other != job]
-                if twins:
-                    _run(["scancel", *twins])
+                duplicates = [other for other in self._queued() if other != job]
+                if duplicates:
+                    _run(["scancel", *duplicates])
         return job
 
     def _submit(self) -> str:
         try:
             printed = _run(["sbatch", *self._arguments], self._script)
         except RefusalError as refusal:
-            self._doubtful |= is_silence(str(refusal))
+            if is_unanswered(str(refusal)):
+                self._may_be_queued = True
             raise
         ids: list[str] = _JOB_ID.findall(printed)
         if len(set(ids)) != 1:  # a site's banner hides the id
-            self._doubtful = True
+            self._may_be_queued = True
             ids = self._queued()
         if not ids:
             raise RefusalError(f"it queued no job, and said: {printed}")
         return ids[0]
 
     def _queued(self) -> list[str]:
-        """The live jobs of this shard. The plugin names it, and the round, in the comment."""
+        """Return the ids of this shard's live jobs. The plugin names the shard in the comment."""
         name, comment = (self._option(option) for option in ("--job-name", "--comment"))
         lines = _run(["squeue", "--noheader", "--all", f"--name={name}", "--format=%i|%T|%k"])
         rows = re.findall(r"^(\d+)\|(\w+)\|(.*)$", lines, re.MULTILINE)
@@ -166,7 +179,7 @@ class Submission:
         return self._arguments[self._arguments.index(name) + 1]
 
 
-def _patiently(attempt: Callable[[], str]) -> str:
+def _retry(attempt: Callable[[], str]) -> str:
     """Repeat an attempt while its refusal will pass. A note in `$SEMDYN_REFUSALS` says why."""
     note, pause = Path(os.environ["SEMDYN_REFUSALS"], f"{os.getpid()}.txt"), FIRST_PAUSE
     try:
@@ -179,7 +192,7 @@ def _patiently(attempt: Callable[[], str]) -> str:
                     raise
                 with suppress(OSError):
                     note.parent.mkdir(exist_ok=True)
-                    note.write_text(in_short(str(refusal)))
+                    note.write_text(one_line(str(refusal)))
             time.sleep(pause)
             pause = min(2 * pause, LONGEST_PAUSE)
         raise RefusalError("the controller has ended")
@@ -189,11 +202,11 @@ def _patiently(attempt: Callable[[], str]) -> str:
 
 def main(arguments: list[str], script: bytes) -> int:
     """Submit a job's script, and return the exit status."""
-    arguments, script = _literal(arguments, script)
+    arguments, script = _escape_folder(arguments, script)
     try:
-        print(_patiently(Submission(arguments, _with_our_srun(script)).attempt))
+        print(_retry(Submission(arguments, _with_our_srun(script)).attempt))
     except RefusalError as refusal:
-        print(f"sbatch: error: {in_short(str(refusal))}", file=sys.stderr)
+        print(f"sbatch: error: {one_line(str(refusal))}", file=sys.stderr)
         return 1
     return 0
 

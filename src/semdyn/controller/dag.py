@@ -1,4 +1,7 @@
-"""The Snakefile's targets and its jobs' resources. It loads without torch or xarray."""
+"""The Snakefile's targets, and the resources of its jobs.
+
+It must load without torch or xarray, because each cluster job parses the Snakefile twice.
+"""
 
 import atexit
 import os
@@ -30,36 +33,38 @@ from semdyn.sweep.expansion import load
 from semdyn.sweep.yaml_file import read_yaml
 
 CONFIG = Path("config/config.yaml")
-# What tells the receipts of the two rules that train apart.
-SUFFIXES = {"train": "", "train_cpu": ".cpu"}
+# Snakemake picks the rule for a shard by the name of its receipt.
+RECEIPT_SUFFIXES = {"train": "", "train_cpu": ".cpu"}
 
 
 def receipt(step: str) -> str:
-    """The pattern of a step's receipt."""
+    """Return the wildcard pattern of the file that tells Snakemake that a step is done."""
     return RECEIPT.replace("{step}", step)
 
 
 def log(step: str) -> str:
-    """The pattern of a step's log."""
+    """Return the wildcard pattern of a step's log."""
     return LOG.replace("{step}", step)
 
 
 class Dag:
-    """The rounds of one Snakemake call, and what their jobs ask for.
+    """The rounds of one Snakemake call, and the resources that their jobs ask for.
 
-    Under a controller, the round is frozen already. Bare `snakemake` plans one for each sweep.
-    Only Snakemake's main process does either; in a cluster job this reads the job's own manifest.
+    The Snakefile is parsed in three situations. Under a controller, `config` names a round that is
+    frozen already. Bare `snakemake` plans a round for each sweep in its config, and freezes them
+    only in `start`, so that a dry run writes nothing. Inside a cluster job (`main` is false) there
+    are no targets, and only that job's manifest is read.
     """
 
     def __init__(self, config: Mapping[str, Any], *, main: bool, resources: Any) -> None:
         self._rounds: list[Round] = []
-        self._planned: dict[Round, Plan] = {}  # frozen only once jobs are about to start
+        self._planned: dict[Round, Plan] = {}  # only with bare `snakemake`
         self._manifests: dict[tuple[Round, str], Manifest] = {}
         self._requests: dict[tuple[Round, str, int], Request] = {}
         self._last_step = config.get("last_step", "report")
         if main and "round" in config:
             self._rounds = [Round(Store(Path()), config["round"].removeprefix("r"))]
-            _die_with(int(config["controller"]))
+            _exit_with_controller(int(config["controller"]))
         elif main:
             try:
                 defaults = read_yaml(CONFIG, typed=True) if CONFIG.exists() else {}
@@ -82,17 +87,20 @@ class Dag:
         for path in [paths] if isinstance(paths, str) else paths:
             sweep = load(Path(path))
             store = Store(Path(config.get("results", "results")) / sweep.name)
-            check_owner(store, sweep := latest_round(store, sweep))
+            sweep = latest_round(store, sweep)
+            check_owner(store, sweep)
             plan = make_plan(store, Ledger.read(store, sweep), self._options)
             announce(plan.ledger, print)
             if plan.manifests or not plan.ledger.is_published(store):
-                self._rounds.append(round_ := Round.new(store))
+                round_ = Round.new(store)
+                self._rounds.append(round_)
                 self._planned[round_] = plan
                 self._manifests |= {(round_, each.name): each for each in plan.manifests}
 
     def start(self) -> None:
         """Take control and freeze the planned rounds. A dry run does not get here."""
-        atexit.register((leases := ExitStack()).close)
+        leases = ExitStack()
+        atexit.register(leases.close)
         for round_, plan in self._planned.items():
             store, sweep = round_.store, plan.ledger.sweep
             try:
@@ -108,36 +116,39 @@ class Dag:
             round_.receipt("started").touch()
 
     def reports(self) -> list[str]:
-        """The last receipt of each round."""
+        """Return the targets: the last receipt of each round."""
         return [str(round_.receipt(self._last_step)) for round_ in self._rounds]
 
     def shards(self, wildcards: Any) -> list[str]:
-        """The receipts of a round's training jobs."""
+        """Return the receipts of a round's training jobs."""
         round_ = round_of(wildcards)
         plan = self._planned.get(round_)
-        names = [m.name for m in plan.manifests] if plan else round_.shards()
-        suffixes = (SUFFIXES[self._request(round_, name).rule] for name in names)
-        return [str(round_.receipt(n + suffix)) for n, suffix in zip(names, suffixes, strict=True)]
+        names = [manifest.name for manifest in plan.manifests] if plan else round_.shards()
+        steps = (name + RECEIPT_SUFFIXES[self._request(round_, name).rule] for name in names)
+        return [str(round_.receipt(step)) for step in steps]
 
     def threads(self, wildcards: Any) -> int:
-        """The threads of a training job."""
+        """Return the threads of a training job."""
         return self._request(round_of(wildcards), wildcards.shard).threads
 
     def gpus(self, wildcards: Any) -> int:
-        """The GPUs of a local job of the rule `train`. On a cluster the profile decides."""
+        """Return the GPUs of a local job of the rule `train`. On a cluster the profile decides."""
         return int(self._settings(round_of(wildcards)).local_gpu)
 
     def minutes(self, wildcards: Any, attempt: int) -> int:
-        """The time limit of a training job."""
+        """Return the time limit of a training job."""
         return self._request(round_of(wildcards), wildcards.shard, attempt).minutes
 
     def megabytes(self, wildcards: Any, attempt: int) -> int:
-        """The memory of a training job."""
+        """Return the memory of a training job."""
         return self._request(round_of(wildcards), wildcards.shard, attempt).megabytes
 
     def _request(self, round_: Round, name: str, attempt: int = 1) -> Request:
-        if (key := (round_, name, attempt)) not in self._requests:
-            manifest = self._manifests.get((round_, name)) or Manifest.read(round_.store, name)
+        key = round_, name, attempt
+        if key not in self._requests:
+            manifest = self._manifests.get((round_, name))
+            if manifest is None:
+                manifest = Manifest.read(round_.store, name)
             self._requests[key] = request(manifest, self._settings(round_), attempt)
         return self._requests[key]
 
@@ -148,7 +159,7 @@ class Dag:
 _stored_settings = lru_cache(maxsize=8)(Round.settings)
 
 
-def _die_with(controller: int) -> None:
+def _exit_with_controller(controller: int) -> None:
     """End Snakemake if its controller is killed, so that it submits no more. Its jobs go on."""
 
     def watch() -> None:

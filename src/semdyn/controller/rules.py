@@ -19,23 +19,25 @@ from semdyn.store.shards import discard
 
 
 def round_of(wildcards: Any) -> Round:
-    """The round that a job belongs to."""
+    """Return the round that a Snakemake job belongs to."""
     return Round(Store(Path(wildcards.prefix)), wildcards.round)
 
 
-def begin(snakemake: Any) -> Round:
-    """Start a rule's script: send all output to its log, also that of libraries."""
+def set_up(snakemake: Any) -> Round:
+    """Send all output of a rule's script to its log, even that of C code, and return its round."""
     # Loading the libraries makes millions of objects that stay, so look for garbage less often.
     gc.set_threshold(100_000)
     atexit.register(gc.freeze)
-    round_, declared = round_of(snakemake.wildcards), Path(snakemake.log[0])
-    # Snakemake deletes the declared log before a retry, and the first error would go with it.
+    round_ = round_of(snakemake.wildcards)
+    # Snakemake deletes the declared log before a retry, and the first error would go with it. So
+    # the declared log is only a link to the real one.
+    declared = Path(snakemake.log[0])
     path = round_.store.log(round_.name, declared.stem)
     path.parent.mkdir(parents=True, exist_ok=True)
     with path.open("a") as log:
         for stream in (sys.stdout, sys.stderr):
             os.dup2(log.fileno(), stream.fileno())
-    with suppress(OSError):  # a requeued job finds the link there, and some disks have none
+    with suppress(OSError):  # a requeued job finds the link there, and some disks have no links
         declared.symlink_to(os.path.relpath(path, declared.parent))
     return round_
 
@@ -43,7 +45,7 @@ def begin(snakemake: Any) -> Round:
 def train(round_: Round, shard: str, cores: int) -> None:
     """Train a shard. A job that stops at a checkpoint fails, so that it is tried again."""
     supervise(round_, shard)
-    if read_findings(round_.store) is not None:  # the sweep is one of `semdyn doctor`
+    if read_findings(round_.store) is not None:  # this is the trial sweep of `semdyn doctor`
         from semdyn.job.examination import examine_apart
 
         examine_apart(round_.store, cards=round_.settings().device == "cuda")
@@ -64,7 +66,7 @@ def summarise(store: Store, workers: int) -> None:
 
 
 def draw(store: Store, workers: int = 1) -> None:
-    """Draw the figures and the report from summary.nc."""
+    """Draw the figures and the report from summary.nc, and record which results they show."""
     from semdyn.figures.report import publish
     from semdyn.summary.netcdf import read_netcdf
     from semdyn.summary.trajectories import trajectories

@@ -9,6 +9,7 @@ from functools import cached_property
 from typing import Any, Self
 
 from semdyn.cluster.queue import QueueError, SlurmJob, slurm_jobs
+from semdyn.controller.progress import Pending, measuring_time, wall_time, work_left
 from semdyn.planning.cost import START_SECONDS
 from semdyn.planning.refinement import describe_refinement
 from semdyn.store.block import Status
@@ -23,7 +24,6 @@ from semdyn.wording import counted, sentence
 
 # Shards shorter than this say more about start-up than about the device's speed.
 CALIBRATING_SECONDS = 2.0
-Pending = Mapping[str, tuple[int, float]]  # unfinished shards: their runs and expected seconds
 
 
 @dataclass(frozen=True, eq=False)
@@ -34,24 +34,29 @@ class SweepStatus:
     ledger: Ledger
     controller: Process | None = None
     pending: Pending = field(default_factory=dict)  # of the last round
-    working: Mapping[str, Progress] = field(default_factory=dict)
+    working: Mapping[str, Progress] = field(default_factory=dict)  # running jobs, by shard
     jobs: Sequence[SlurmJob] = ()
     queue_error: str | None = None
     refusal: str | None = None  # why sbatch takes no further job for now
 
     @classmethod
     def read(cls, store: Store, recent: Self | None = None) -> Self:
-        """The status now. What is alive is asked first, so an idle sweep's counts are final.
+        """Read the present status.
 
-        A `recent` status stands in for the queue, unless the controller or the last job has ended.
+        It looks for live processes before it counts the shards, so that the counts of an idle sweep
+        are final. To spare SLURM, it reuses the queue of a `recent` status, unless the controller
+        has changed since, or jobs have begun or ceased to run.
         """
-        controller, refusal = holder(store), None
+        controller = holder(store)
         pending: Pending = {}
-        working: dict[str, Progress] = {}
-        for round_ in Round.all(store)[-1:]:
-            working, refusal = round_.progress(), round_.refusal() if controller else None
+        working, refusal = {}, None
+        rounds = Round.all(store)
+        if rounds:
+            working = rounds[-1].progress()
+            if controller:
+                refusal = rounds[-1].refusal()
             with suppress(DamagedError, FileNotFoundError):
-                pending = round_.shards()
+                pending = rounds[-1].shards()
         if recent and (recent.controller, bool(recent.working)) == (controller, bool(working)):
             jobs, queue_error = recent.jobs, recent.queue_error
         else:
@@ -84,28 +89,26 @@ class SweepStatus:
 
     @property
     def obstacle(self) -> str | None:
-        """SLURM's reason, if no job is at work and none is only waiting for its turn."""
+        """SLURM's reason why no job can start. None if one runs, or only waits for its turn."""
         if self.working or not all(job.blocked for job in self.jobs):
             return None
         return ", ".join(dict.fromkeys(job.reason for job in self.jobs)) or self.refusal
 
     @property
     def remarks(self) -> list[str]:
-        """Why jobs train or trained in a slower way than was planned, and what else differs."""
-        live = Counter(fallback for job in self.working.values() for fallback in job.fallbacks)
-        return [
-            *(
-                f"{sentence(text).rstrip('.')} ({counted(n, 'running job')})."
-                for text, n in live.items()
-            ),
-            *remarks(self.ledger.used),
+        """Notes on jobs that train, or trained, in a slower or other way than was planned."""
+        fallbacks = Counter(text for job in self.working.values() for text in job.fallbacks)
+        of_running_jobs = [
+            f"{sentence(text).rstrip('.')} ({counted(count, 'running job')})."
+            for text, count in fallbacks.items()
         ]
+        return [*of_running_jobs, *remarks(self.ledger.used)]
 
     @property
     def seconds_left(self) -> float | None:
-        """The plan's estimate, corrected by how finished shards compared with it.
+        """The plan's estimate, scaled by how long the finished shards took against theirs.
 
-        It is None where no job can start.
+        It is None if no job can start.
         """
         if not self.pending or self.obstacle:
             return 0.0 if self.ledger.complete else None
@@ -114,24 +117,25 @@ class SweepStatus:
             for shard in self.ledger.used
             if max(shard.seconds, shard.estimate - START_SECONDS) > CALIBRATING_SECONDS
         ]
-        behind = checkpointed_runs(self.store) | {n: job.runs for n, job in self.working.items()}
-        ratio = statistics.median(ratios or [1])
+        ratio = statistics.median(ratios) if ratios else 1
+        running = {name: job.runs for name, job in self.working.items()}
+        runs_done = checkpointed_runs(self.store) | running
         pending = {
             name: (runs, START_SECONDS + (seconds - START_SECONDS) * ratio)
             for name, (runs, seconds) in self.pending.items()
         }
-        training = wall_time(work_left(pending, behind), len(self.working))
+        training = wall_time(work_left(pending, runs_done), len(self.working))
         return max(training, measuring_time(pending, self.working))
 
     def _runs_of(self, shards: Iterable[str]) -> int:
-        """The whole runs that some pending shards work on. A shard itself counts each phase."""
+        """Count the whole runs in some pending shards. A shard's own count is of phases."""
         if not self.ledger.sweep.phased:
             return sum(self.pending[name][0] for name in shards)
         manifests = filter(None, (read_if_sound(self.store.manifest(name)) for name in shards))
         return self.ledger.missing_among([run for each in manifests for run in each["runs"]])
 
     def to_json(self) -> dict[str, Any]:
-        """The output of `status --json`. Counts are runs; `missing` includes running and queued."""
+        """Return the status for `--json`. Counts are runs; `missing` has running and queued too."""
         ledger, controller = self.ledger, self.controller
         missing = ledger.count(Status.MISSING)
         running = self._runs_of(self.pending.keys() & self.working.keys())
@@ -149,7 +153,7 @@ class SweepStatus:
             "running": running,
             "queued": min(waiting, missing - running),
             "seconds_left": self.seconds_left,
-            "controller": controller and {"host": controller.host, "pid": controller.pid},
+            "controller": {"host": controller.host, "pid": controller.pid} if controller else None,
             "slurm_jobs": [vars(job) for job in self.jobs],
             "queue_error": self.queue_error,
             "refusal": self.refusal,
@@ -160,30 +164,9 @@ class SweepStatus:
                 for failure, count in ledger.standing_failures()
             ],
             "failed_measures": [
-                each._asdict() | {"log": each.log and str(self.store.root / each.log)}
+                each._asdict() | {"log": str(self.store.root / each.log) if each.log else each.log}
                 for each in ledger.failed_measures
             ],
-            "refinement": ledger.sweep.refinement and describe_refinement(ledger.sweep),
+            "refinement": describe_refinement(ledger.sweep) if ledger.sweep.refinement else None,
             "damaged": [str(error) for error in ledger.damage],
         }
-
-
-def work_left(pending: Pending, behind: Mapping[str, float]) -> list[float]:
-    """The expected seconds that each shard still needs, given the runs that it has behind it."""
-    return [seconds * (1 - behind.get(name, 0) / runs) for name, (runs, seconds) in pending.items()]
-
-
-def measuring_time(pending: Pending, working: Mapping[str, Progress]) -> float:
-    """The wall time that the measures still need, at the pace of the jobs at work."""
-    paced = {name: job for name, job in working.items() if name in pending and job.pace}
-    pace = statistics.median([job.pace for job in paced.values()] or [0])
-    seconds = [
-        paced[name].pace * paced[name].unmeasured if name in paced else pace * runs
-        for name, (runs, _) in pending.items()
-    ]
-    return wall_time(seconds, len(working))
-
-
-def wall_time(seconds: Sequence[float], jobs: int) -> float:
-    """The time that some shards take with so many jobs at once."""
-    return max(sum(seconds) / max(jobs, 1), max(seconds, default=0))
