@@ -13,7 +13,6 @@ os.environ.setdefault("OMP_NUM_THREADS", "1")
 os.environ["SLURM_CONF"] = os.devnull
 
 TESTS = Path(__file__).parent
-PIPELINE_FOLDERS = {TESTS / "pipeline", TESTS / "cluster"}
 QUICK = "not pipeline and not slow"
 
 
@@ -34,12 +33,12 @@ def pytest_configure(config):
 @pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(items):
     for item in items:
-        if item.path.parent in PIPELINE_FOLDERS:
+        if item.path.parent == TESTS / "pipeline" or "need" in item.fixturenames:
             item.add_marker("pipeline")
 
 
 @cache
-def _has_card():
+def _has_gpu():
     try:
         from cuda.bindings import driver
 
@@ -49,8 +48,8 @@ def _has_card():
 
 
 def pytest_runtest_setup(item):
-    if item.get_closest_marker("cuda") and not _has_card():
-        pytest.skip("there is no NVIDIA card")
+    if item.get_closest_marker("cuda") and not _has_gpu():
+        pytest.skip("there is no NVIDIA GPU")
 
 
 def pytest_collection_finish():
@@ -82,8 +81,16 @@ def slow_reference(tmp_path_factory):
     from driving import fill, slow_sweep
 
     folder = tmp_path_factory.mktemp("reference")
-    fill(slow_sweep(folder), folder / "clean", runs_per_job=8)
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("PAUSE", "0")
+        fill(slow_sweep(folder), folder / "clean", runs_per_job=8)
     return folder / "clean"
+
+
+@pytest.fixture
+def one_figure(monkeypatch):
+    """Makes the pipeline draw only one figure, which saves seconds for each report."""
+    monkeypatch.setenv("PYTHONPATH", str(TESTS / "one_figure"), prepend=os.pathsep)
 
 
 @pytest.fixture(params=["compiled", "torch"])

@@ -1,12 +1,13 @@
 """Drives semdyn as a user does: sweep files in a folder, and commands in their own processes."""
 
+import io
 import json
 import os
 import signal
 import subprocess
 import sys
 import time
-from contextlib import suppress
+from contextlib import chdir, redirect_stderr, redirect_stdout, suppress
 from pathlib import Path
 from unittest.mock import patch
 
@@ -14,6 +15,7 @@ import psutil
 import xarray as xr
 
 import semdyn
+from semdyn.cli import main
 from semdyn.job import work
 from semdyn.job.runner import run_shard
 from semdyn.planning.options import JobOptions
@@ -48,6 +50,7 @@ def write(folder, text, name="sweep.yaml"):
 
 
 def call(folder, *arguments, expect=0, **more):
+    """Run a command in a process of its own, and check its exit status unless `expect` is None."""
     done = subprocess.run(
         [*COMMAND, *map(str, arguments)],
         cwd=folder,
@@ -61,6 +64,22 @@ def call(folder, *arguments, expect=0, **more):
     return done
 
 
+def call_here(folder, *arguments, expect=0):
+    """Like `call`, but in this process, which saves a second. It is not for starting sweeps."""
+    stdout, stderr = io.StringIO(), io.StringIO()
+    on_sigterm = signal.getsignal(signal.SIGTERM)
+    with chdir(folder), redirect_stdout(stdout), redirect_stderr(stderr):
+        try:
+            status = main([str(argument) for argument in arguments])
+        except SystemExit as refusal:  # by argparse
+            status = refusal.code
+        finally:
+            signal.signal(signal.SIGTERM, on_sigterm)
+    done = subprocess.CompletedProcess(arguments, status, stdout.getvalue(), stderr.getvalue())
+    assert expect is None or status == expect, done.stdout + done.stderr + logs(folder)
+    return done
+
+
 def logs(folder):
     return "".join(
         f"\n--- {p}\n{p.read_text()[-1500:]}" for p in sorted(Path(folder).rglob("*.log"))[-8:]
@@ -68,11 +87,12 @@ def logs(folder):
 
 
 def ask(folder, *arguments):
-    return json.loads(call(folder, *arguments, "--json", expect=None).stdout)
+    """Return the JSON that a command prints."""
+    return json.loads(call_here(folder, *arguments, "--json", expect=None).stdout)
 
 
 def begin(folder, *arguments):
-    """A command in a process group of its own, as a shell would start it."""
+    """Start a command in a process group of its own, as a shell would start it."""
     with (Path(folder) / "terminal.log").open("a") as output:
         return subprocess.Popen(
             [*COMMAND, *map(str, arguments)],
@@ -102,11 +122,16 @@ def lives(process):
 
 
 def until(condition, seconds=180):
+    """Wait for a condition, and return its value. A costly one is tried less often."""
     deadline = time.monotonic() + seconds
-    while not (result := condition()):
-        assert time.monotonic() < deadline, "waited in vain"
-        time.sleep(0.05)
-    return result
+    while True:
+        began = time.monotonic()
+        result = condition()
+        if result:
+            return result
+        now = time.monotonic()
+        assert now < deadline, "waited in vain"
+        time.sleep(min(0.05 + 10 * (now - began), 0.3))
 
 
 def results(folder):
@@ -157,9 +182,14 @@ def fill_in_rounds(path, root, settings=(), **options):
 
     promised = planned(path, root, settings, **options)[1].trainings
     with patch.object(work, "begin", counting):
-        while (opening := opened(path, root, settings, **options))[1]:
+        while True:
+            round_, manifests = opened(path, root, settings, **options)
+            if not manifests:
+                break
             assert len(jobs) < 4
-            jobs.append(len([run_shard(opening[0], job.name) for job in opening[1]]))
+            for manifest in manifests:
+                run_shard(round_, manifest.name)
+            jobs.append(len(manifests))
     assert len(trained) == promised
     return len(trained), jobs
 
@@ -178,10 +208,12 @@ train: {algorithm: gd, learning_rate: 0.01, t_max: 8}
 record: {snapshots: 5, extra: [slow.py:pause]}
 """
 # While the file that $HOLD names exists, a job can be caught at work even on a busy machine.
+# PAUSE=0 is for the stretches in which no test interrupts it.
 SLOW_CODE = """
 import os, time
 def pause(loss):
-    time.sleep(4 if os.path.exists(os.environ.get("HOLD", "")) else 0.3)
+    held = os.path.exists(os.environ.get("HOLD", ""))
+    time.sleep(4 if held else float(os.environ.get("PAUSE", 0.3)))
     return loss[-1]
 """
 SLOW_OPTIONS = ["--runs-per-job", "8", "--checkpoint-seconds", "0.1", "--device", "cpu"]
@@ -190,6 +222,10 @@ SLOW_OPTIONS = ["--runs-per-job", "8", "--checkpoint-seconds", "0.1", "--device"
 def slow_sweep(folder):
     write(folder, SLOW_CODE, "slow.py")
     return write(folder, SLOW)
+
+
+def without_pauses():
+    return os.environ | {"PAUSE": "0"}
 
 
 def checkpointed(root):

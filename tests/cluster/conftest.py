@@ -9,28 +9,28 @@ import pytest
 SCRIPT = Path(__file__).with_name("slurm.sh")
 
 
-def _need(*programs):
-    path = os.environ["PATH"] + ":/usr/sbin:/sbin"
-    absent = [name for name in programs if not shutil.which(name, path=path)]
-    if absent or os.geteuid():
-        reason = (
-            f"{', '.join(absent)} not installed" if absent else "starting the server needs root"
-        )
-        (pytest.fail if os.environ.get("SEMDYN_REQUIRE_CLUSTER") else pytest.skip)(reason)
-
-
 @pytest.fixture(scope="session")
 def need():
-    return _need
+    """Skips a test whose server cannot be started. Using it marks a test as `pipeline`."""
+
+    def need(*programs):
+        path = os.environ["PATH"] + ":/usr/sbin:/sbin"
+        absent = [name for name in programs if not shutil.which(name, path=path)]
+        give_up = pytest.fail if os.environ.get("SEMDYN_REQUIRE_CLUSTER") else pytest.skip
+        if absent:
+            give_up(f"{', '.join(absent)} not installed")
+        if os.geteuid() != 0:
+            give_up("starting the server needs root")
+
+    return need
 
 
 @pytest.fixture(scope="module")
-def slurm():
+def slurm(need):
     """A real one-node cluster on loopback, with two GPUs that are not real."""
-    _need("slurmctld", "slurmd", "sbatch", "munged", "ss")
-    with tempfile.TemporaryDirectory(
-        prefix="slurm-", dir="/tmp"
-    ) as folder:  # sockets need short paths
+    need("slurmctld", "slurmd", "sbatch", "munged", "ss")
+    # Sockets need short paths.
+    with tempfile.TemporaryDirectory(prefix="slurm-", dir="/tmp") as folder:
         Path(folder).chmod(0o755)  # a colleague needs its configuration too
         environment = os.environ | {"LOCAL_SLURM_KILLWAIT": "20"}
         subprocess.run(["bash", SCRIPT, "start", folder], check=True, env=environment)

@@ -16,7 +16,7 @@ from semdyn.cluster.admission import admit, fitted
 from semdyn.cluster.limits import NodeKind
 from semdyn.cluster.profile import cluster_options
 from semdyn.cluster.queue import QueueError, announce_jobs, cancel_jobs, forget_jobs, slurm_jobs
-from semdyn.controller.watchdog import Ending, Watchdog
+from semdyn.controller.watchdog import RoundEnd, Watchdog
 from semdyn.errors import SetbackError
 from semdyn.planning.requests import request
 from semdyn.store.folder import Store
@@ -177,13 +177,14 @@ def test_a_limit_that_is_lowered_overnight_ends_the_round(tmp_path):
     run("scontrol", "update", "PartitionName=night", "MaxTime=5")
     queued(round_.store, "--partition=night", "--time=10")
     dog = Watchdog(round_, options, 0.05, print)
-    assert until(lambda: dog.verdict(all_stored=False), 30) == Ending()
+    assert until(lambda: dog.check(all_stored=False), 30) == RoundEnd()
     assert fitted(options, print).limits["train"]["minutes"] == 5
     cancel_jobs(round_.store, print, 0)
 
 
 def test_a_colleague_sees_the_jobs_and_can_neither_stop_nor_hide_them(tmp_path, monkeypatch):
-    queued(store := Store(tmp_path), "--hold")
+    store = Store(tmp_path)
+    queued(store, "--hold")
     with monkeypatch.context() as colleague:
         colleague.setattr(os, "getuid", lambda: 65534)
         scancel = shutil.which("scancel")

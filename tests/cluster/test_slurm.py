@@ -18,12 +18,14 @@ from driving import (
     assert_same_bits,
     begin,
     call,
+    call_here,
     checkpointed,
     job_logs,
     lives,
     results,
     slow_sweep,
     until,
+    without_pauses,
     write,
 )
 
@@ -31,7 +33,7 @@ import semdyn
 from semdyn.controller.status import SweepStatus
 from semdyn.store.folder import Store
 
-pytestmark = [pytest.mark.usefixtures("slurm"), pytest.mark.xdist_group("slurm")]
+pytestmark = [pytest.mark.usefixtures("slurm", "one_figure"), pytest.mark.xdist_group("slurm")]
 
 QUICK = """
 slurm-init-seconds-before-status-checks: 1
@@ -56,7 +58,7 @@ def root(tmp_path):
     slow_sweep(tmp_path)
     write(tmp_path, QUICK, "site/config.yaml")
     yield tmp_path / "results/sweep"
-    call(tmp_path, "cancel", "results/sweep", expect=None)
+    call_here(tmp_path, "cancel", "results/sweep", expect=None)
 
 
 def jobs(root, states="all"):
@@ -88,7 +90,7 @@ def test_a_detached_sweep_asks_for_gpus_and_equals_the_local_one(tmp_path, root,
     assert status["queued"] + status["done"] >= 8
     assert status["seconds_left"] > 0
     until(lambda: list(root.glob("shards/*.json")))
-    call(tmp_path, "pull", root, "--to", "partial.nc")
+    call_here(tmp_path, "pull", root, "--to", "partial.nc")
     partial = xr.load_dataset(tmp_path / "partial.nc")
     assert (partial.status == 1).sum() == partial.final_loss.isnull().sum() == 8
 
@@ -100,7 +102,9 @@ def test_a_detached_sweep_asks_for_gpus_and_equals_the_local_one(tmp_path, root,
 
 
 def test_scancel_and_requeue_in_mid_training(tmp_path, root, slow_reference, monkeypatch):
-    monkeypatch.setenv("HOLD", str(hold := write(tmp_path, "", "hold")))
+    hold = write(tmp_path, "", "hold")
+    monkeypatch.setenv("HOLD", str(hold))
+    monkeypatch.setenv("PAUSE", "0")
     # Checkpoints come only from the signal here, and not from the timer.
     process = begin(tmp_path, *SUBMIT, "--runs-per-job", "8", "--device", "cpu", "--wait")
     until(lambda: job_logs(root).count("Training 8 runs") == 2)
@@ -132,7 +136,7 @@ def test_a_killed_controller_leaves_jobs_that_resume_takes_over(tmp_path, root, 
     assert status["controller"] is None
     orphans = {job["JobId"] for job in jobs(root)}
 
-    assert "Stopping" in call(tmp_path, "resume", root, "--wait").stdout
+    assert "Stopping" in call(tmp_path, "resume", root, "--wait", env=without_pauses()).stdout
     old, new = (
         [j for j in jobs(root) if (j["JobId"] in orphans) == kind] for kind in (True, False)
     )
@@ -156,13 +160,14 @@ def test_a_job_without_its_cuda_fails_clearly_and_cancel_empties_the_queue(
     monkeypatch.setenv("SQUEUE_PARTITION", "gpu")  # which would hide the job from a plain squeue
     call(tmp_path, *SUBMIT)
     until(lambda: jobs(root, ["PENDING"]))
-    told = call(tmp_path, "status", root, expect=1).stdout
+    told = call_here(tmp_path, "status", root, expect=1).stdout
     assert "no job can start: JobHeldUser" in told
     assert "time left" not in told
-    call(tmp_path, "cancel", shutil.copytree(root, tmp_path / "copy", symlinks=True))
+    call_here(tmp_path, "cancel", shutil.copytree(root, tmp_path / "copy", symlinks=True))
     assert jobs(root, ["PENDING"])
     os.kill(ask(tmp_path, "status", root)["controller"]["pid"], signal.SIGKILL)
-    call(tmp_path, "cancel", moved := root.rename(tmp_path / "moved"))
+    moved = root.rename(tmp_path / "moved")
+    call_here(tmp_path, "cancel", moved)
     assert not jobs(root, ["PENDING", "RUNNING"])
     assert not ask(tmp_path, "status", moved)["active"]
 
@@ -188,10 +193,9 @@ def test_a_controller_in_a_job_outlasts_a_refusal_and_a_misleading_sacct(
     subprocess.run(
         [sbatch, "--mem=2000", "--wrap", f"{command}; echo ended $?"], cwd=tmp_path, check=True
     )
-    output = until(
-        lambda: [t for p in tmp_path.glob("slurm-*.out") if "ended" in (t := p.read_text())], 300
-    )
-    assert "ended 0" in output[0]
+    until(lambda: any("ended" in log.read_text() for log in tmp_path.glob("slurm-*.out")), 300)
+    [log] = tmp_path.glob("slurm-*.out")
+    assert "ended 0" in log.read_text()
     [job] = jobs(root)
     assert "gpu" not in job["TRES"] + job.get("TresPerJob", "")
 
@@ -212,13 +216,14 @@ def test_a_bad_night(tmp_path, monkeypatch):
     options = ["--results", root.parent, "--device", "cpu", "--checkpoint-seconds", "0.01"]
     try:
         assert "quota of jobs is full" in call(tmp_path, *SUBMIT, *options, "--on-end", hook).stdout
-        status = until(lambda: (now := SweepStatus.read(Store(root))).refusal and now).to_json()
+        until(lambda: SweepStatus.read(Store(root)).refusal)
+        status = SweepStatus.read(Store(root)).to_json()
         assert "QOSMaxSubmitJobPerUserLimit" in status["obstacle"]
         assert (status["failed"], status["seconds_left"]) == (0, None)
         full.unlink()
         until((tmp_path / "mail").exists, 400)
     finally:
-        call(tmp_path, "cancel", root)
+        call_here(tmp_path, "cancel", root)
 
     mail = (tmp_path / "mail").read_text()
     assert mail.startswith("sweep incomplete\nsweep: 1 of 2 runs done, 1 failed")
@@ -271,7 +276,8 @@ def test_status_says_why_jobs_fail_and_deleting_the_folder_cancels_them(
     call(tmp_path, *SUBMIT, "--device", "cpu")
     until(lambda: len(jobs(root)) == 2)
     assert (
-        "6 failed: srun: fatal: no such plugin" in call(tmp_path, "status", root, expect=1).stdout
+        "6 failed: srun: fatal: no such plugin"
+        in call_here(tmp_path, "status", root, expect=1).stdout
     )
     assert " sweep-se " in subprocess.check_output(["squeue"], text=True)
 

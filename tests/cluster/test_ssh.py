@@ -69,7 +69,7 @@ def pull(ssh_command, tmp_path, monkeypatch, capsys):
     return pull
 
 
-def test_only_what_is_new_and_asked_for_is_moved(pull, tmp_path):
+def test_only_what_is_new_and_asked_for_is_moved(pull, tmp_path, monkeypatch):
     sweep, store = write(tmp_path, TINY), Store(tmp_path / "it's $(a) sweep")
     fill(sweep, store.root, jobs=1, runs_per_job=3)
     with in_charge(store, print):
@@ -87,6 +87,7 @@ def test_only_what_is_new_and_asked_for_is_moved(pull, tmp_path):
 
     fill(sweep, store.root, runs_per_job=3)
     rules.summarise(store, 1)
+    monkeypatch.setattr("semdyn.figures.report.FIGURES", [])
     rules.draw(store)
     store.interpreter.unlink()  # a finished summary needs no Python on the other side
     assert (pull(store.root)[0].status == 0).all()
@@ -107,7 +108,8 @@ def test_a_wrong_folder_is_named(pull, tmp_path, capsys):
 
 
 def test_shards_that_cannot_be_read_are_not_taken_for_none(pull, tmp_path, capsys):
-    fill(write(tmp_path, TINY), root := tmp_path / "r")
+    root = tmp_path / "r"
+    fill(write(tmp_path, TINY), root)
     (root / "shards").rename(tmp_path / "away")
     (root / "shards").symlink_to("/a disk that is not mounted")
     for folder in (f"cluster:{root}", root):

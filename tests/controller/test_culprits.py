@@ -7,9 +7,9 @@ import traceback
 import pytest
 from driving import PHASED, fill, write
 
-from semdyn.controller import culprits, loop, rules
+from semdyn.controller import loop, post_mortem, rules
 from semdyn.controller.recovery import freeze, in_charge
-from semdyn.controller.watchdog import Ending
+from semdyn.controller.watchdog import RoundEnd
 from semdyn.engine.cuda.driver import CardMemoryError
 from semdyn.job import runner
 from semdyn.planning.options import JobOptions
@@ -39,7 +39,8 @@ def own(seed, time):
 
 def forked_round(round_, plan, options, say):
     for manifest in plan.manifests:
-        if not (job := os.fork()):
+        job = os.fork()
+        if job == 0:
             status = 1
             try:
                 rules.train(round_, manifest.name, 1)
@@ -49,7 +50,7 @@ def forked_round(round_, plan, options, say):
             finally:
                 os._exit(status)
         os.waitpid(job, 0)
-    return Ending()
+    return RoundEnd()
 
 
 @pytest.fixture
@@ -69,7 +70,7 @@ def finished(tmp_path, monkeypatch):
         store, options = Store(tmp_path / "r"), JobOptions(**options)
         with in_charge(store, print) as lease:
             freeze(store, load(tmp_path / "sweep.yaml"), options)
-            return loop.finish(store, lease, options, print)
+            return loop.run_to_the_end(store, lease, options, print)
 
     return finished
 
@@ -139,7 +140,7 @@ def test_no_run_is_blamed_for_a_preemption(finished, monkeypatch):
         for manifest in plan.manifests:
             write(round_.store.slurm_logs(round_.name), line, f"rule_train/{manifest.name}/7.log")
             round_.report(manifest.name, 0, 0, 0)
-        return Ending()
+        return RoundEnd()
 
     monkeypatch.setattr(loop, "run_round", preempted)
     monkeypatch.setattr(loop, "stop_jobs", lambda *_: None)
@@ -148,7 +149,7 @@ def test_no_run_is_blamed_for_a_preemption(finished, monkeypatch):
 
 
 def test_splitting_ends_where_every_run_is_fatal(finished, monkeypatch):
-    monkeypatch.setattr(culprits, "MOST_PARTS", 8)
+    monkeypatch.setattr(post_mortem, "MAX_PARTS", 8)
     ledger = finished("True", "os._exit(3)")
     assert ledger.count(Status.FAILED) == 10
     assert "some of these runs kill their job with an abrupt exit with status 3" in errors(ledger)

@@ -17,7 +17,7 @@ from semdyn.cluster import queue, submission
 from semdyn.cluster.queue import SlurmJob, announce_jobs, slurm_jobs
 from semdyn.cluster.submission import is_quota, will_pass
 from semdyn.controller import rules, watchdog
-from semdyn.controller.convergence import unconverged
+from semdyn.controller.convergence import convergence_note
 from semdyn.controller.recovery import await_shards
 from semdyn.controller.status import SweepStatus
 from semdyn.planning.options import JobOptions
@@ -55,7 +55,8 @@ def test_only_a_refusal_that_ends_by_itself_is_waited_out(refusal, quota, passes
 @pytest.mark.slow
 @pytest.mark.parametrize("suffix", [".nc", ".json"])
 def test_a_file_that_shows_late_is_waited_for(tmp_path, suffix):
-    fill(write(tmp_path, TINY), (store := Store(tmp_path / "r")).root)
+    store = Store(tmp_path / "r")
+    fill(write(tmp_path, TINY), store.root)
     [path] = store.shards.glob(f"*{suffix}")
     hidden = path.rename(tmp_path / "hidden")
     with Lease(store):
@@ -75,7 +76,8 @@ def night(round_, monkeypatch, jobs, *, hours=1, beating=False):
     for clock.now in range(0, 3600 * hours, 20):
         if beating:
             os.utime(round_.heartbeats, (clock.now, clock.now))
-        if ending := dog.verdict(all_stored=False):
+        ending = dog.check(all_stored=False)
+        if ending:
             break
     return ending, clock.now, asked
 
@@ -88,9 +90,9 @@ def test_the_queue_is_not_asked_while_jobs_work_and_seldom_while_they_wait(round
     assert 0 < sum(time > 600 for time in asked) <= 25
 
 
-def test_an_empty_queue_ends_the_round_unless_a_job_waits_for_room(round_, monkeypatch):
+def test_an_empty_queue_ends_the_round_unless_a_job_waits_to_be_submitted(round_, monkeypatch):
     ending, when, _ = night(round_, monkeypatch, [])
-    assert (ending, when < 200) == (watchdog.Ending(), True)
+    assert (ending, when < 200) == (watchdog.RoundEnd(), True)
     write(round_.refusals, "QOSMaxSubmitJobPerUserLimit", "1.txt")
     ending, when, _ = night(round_, monkeypatch, [], hours=13)
     assert when // 3600 == 12
@@ -98,7 +100,7 @@ def test_an_empty_queue_ends_the_round_unless_a_job_waits_for_room(round_, monke
 
 
 @pytest.mark.parametrize(
-    ("reason", "blocked", "hopeless"),
+    ("reason", "blocked", "never_starts"),
     [
         ("Priority", False, False),
         ("QOSMaxJobsPerUserLimit", False, False),
@@ -111,10 +113,10 @@ def test_an_empty_queue_ends_the_round_unless_a_job_waits_for_room(round_, monke
         ("QOSMaxMemoryPerJob", True, True),
     ],
 )
-def test_there_is_no_time_left_where_no_job_can_start(round_, reason, blocked, hopeless):
+def test_there_is_no_time_left_where_no_job_can_start(round_, reason, blocked, never_starts):
     job = SlurmJob("1", "PENDING", reason)
     status = SweepStatus(**vars(SweepStatus.read(round_.store)) | {"jobs": [job]})
-    assert (status.seconds_left is None, job.hopeless) == (blocked, hopeless)
+    assert (status.seconds_left is None, job.never_starts) == (blocked, never_starts)
     assert (f"no job can start: {reason}" in describe(status)) == blocked
 
 
@@ -151,7 +153,7 @@ def test_a_fresh_shell_asks_the_cluster_that_has_the_jobs(round_, monkeypatch, t
     assert [job.id for job in slurm_jobs(round_.store)] == ["7"]
 
 
-def test_cancel_needs_no_room_on_the_disk(round_, monkeypatch):
+def test_cancel_needs_no_space_on_the_disk(round_, monkeypatch):
     def full(*_):
         raise OSError(errno.ENOSPC, "No space left on device")
 
@@ -202,9 +204,10 @@ def test_submit_refuses_an_install_whose_sbatch_cannot_run(tmp_path, monkeypatch
 
 def note_on(folder, text):
     sweep = write(folder, f"data: {{model: four_items}}\nseeds: 2\n{text}")
-    fill(sweep, (store := Store(folder / "r")).root)
+    store = Store(folder / "r")
+    fill(sweep, store.root)
     rules.summarise(store, 1)
-    return unconverged(store), open_summary(store.root).converged
+    return convergence_note(store), open_summary(store.root).converged
 
 
 @pytest.mark.slow

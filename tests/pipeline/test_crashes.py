@@ -15,12 +15,16 @@ from driving import (
     assert_same_bits,
     begin,
     call,
+    call_here,
     checkpointed,
     job_logs,
     kill_all,
     slow_sweep,
     until,
+    without_pauses,
 )
+
+pytestmark = pytest.mark.usefixtures("one_figure")
 
 RUN = ["run", "sweep.yaml", *SLOW_OPTIONS, "--cores", "2"]
 
@@ -67,11 +71,11 @@ def test_ctrl_c_then_a_killed_controller_then_cancel(tmp_path, root, slow_refere
 
     process = begin(tmp_path, "resume", root)
     until(lambda: ask(tmp_path, "status", root)["controller"] or process.poll() is not None)
-    call(tmp_path, "cancel", root)
+    call_here(tmp_path, "cancel", root)
     assert not ask(tmp_path, "status", root)["active"]
     process.wait()
 
-    call(tmp_path, "resume", root)
+    call(tmp_path, "resume", root, env=without_pauses())
     assert "Resuming from a checkpoint" in job_logs(root)
     assert_same_bits(root, slow_reference)
 
@@ -84,5 +88,5 @@ def test_a_disk_that_takes_no_more(tmp_path, root, slow_reference):
     assert re.search("File too large|quota is full", done.stdout + done.stderr)
     assert "HDF" not in done.stdout + done.stderr
     assert ask(tmp_path, "status", root)["done"] == 0
-    call(tmp_path, "resume", root)
+    call(tmp_path, "resume", root, env=without_pauses())
     assert_same_bits(root, slow_reference)

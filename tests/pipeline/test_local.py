@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 import realdata
 import xarray as xr
-from driving import CHECKOUT, TINY, ask, assert_same_bits, call, fill, flip_a_byte, write
+from driving import CHECKOUT, TINY, ask, assert_same_bits, call, call_here, fill, flip_a_byte, write
 
 
 def stamps(folder):
@@ -17,7 +17,7 @@ def stamps(folder):
     return {path: path.stat().st_mtime_ns for pattern in kept for path in folder.glob(pattern)}
 
 
-def test_a_sweep_from_plan_to_report_and_again(tmp_path):
+def test_a_sweep_from_plan_to_report_and_again(tmp_path, request):
     # Neither a shell nor Snakemake's wildcards may see these characters.
     where = "my $HOME's {results}; 100%"
     sweep, folder = write(tmp_path, TINY, "a b.yaml"), tmp_path / where / "a b"
@@ -45,6 +45,7 @@ def test_a_sweep_from_plan_to_report_and_again(tmp_path):
     counts = [status[key] for key in ("runs", "done", "missing", "diverged", "failed", "active")]
     assert counts == [6, 6, 0, 0, 0, False]
 
+    request.getfixturevalue("one_figure")
     shutil.copytree(folder, tmp_path / "clean")
     victim, spared = sorted((folder / "shards").glob("*.nc"))
     flip_a_byte(victim)
@@ -53,6 +54,7 @@ def test_a_sweep_from_plan_to_report_and_again(tmp_path):
     assert_same_bits(folder, tmp_path / "clean")
 
 
+@pytest.mark.usefixtures("one_figure")
 def test_bare_snakemake_runs_the_same_dag_and_never_retrains(tmp_path):
     write(tmp_path, TINY)
     write(tmp_path, "sweeps: [sweep.yaml]\nresults: out\n", "config/config.yaml")
@@ -84,6 +86,7 @@ def test_bare_snakemake_runs_the_same_dag_and_never_retrains(tmp_path):
         ("leuven/animal_category_features_sum.csv", "layout: wide", [272.017, 94.746, 88.585]),
     ],
 )
+@pytest.mark.usefixtures("one_figure")
 def test_real_tables_are_learned_strongest_mode_first(tmp_path, name, keys, spectrum):
     path = realdata.path(name)
     write(tmp_path, f"data: {{model: table, path: '{path}', {keys}}}\nnetwork: {{init: decoupled}}")
@@ -93,6 +96,7 @@ def test_real_tables_are_learned_strongest_mode_first(tmp_path, name, keys, spec
     assert (np.diff(summary.t_half) > 0).all()
 
 
+@pytest.mark.usefixtures("one_figure")
 def test_a_failing_function_and_a_diverging_run_are_reported(tmp_path):
     code = "def f(size):\n    assert size < 3, 'too large'\n    return [[size, 0], [0, 1]]\n"
     write(tmp_path, code, "mine.py")
@@ -123,7 +127,7 @@ def test_bad_input_ends_with_status_2_before_anything_is_written(tmp_path):
         (["plan", "absent.yaml"], "No such file"),
         (["resume", "nowhere"], "holds no sweep"),
     ]:
-        assert words in call(tmp_path, *arguments, expect=2).stderr
+        assert words in call_here(tmp_path, *arguments, expect=2).stderr
     assert not (tmp_path / "results").exists()
 
 
@@ -131,7 +135,7 @@ def test_the_wheel_runs_an_example_outside_the_checkout(tmp_path):
     pip = [sys.executable, "-m", "pip", "install", "--quiet", "--no-deps", "--no-build-isolation"]
     subprocess.run([*pip, "--no-index", "--target", tmp_path / "site", CHECKOUT], check=True)
     environment = os.environ | {"PYTHONPATH": str(tmp_path / "site")}
-    (folder := tmp_path / "project").mkdir()
+    folder = tmp_path / "project"
     write(folder, "# mine", "sweeps/coherence.yaml")
     call(folder, "init", env=environment)
     assert (folder / "sweeps/coherence.yaml").read_text() == "# mine"
@@ -142,13 +146,14 @@ def test_the_wheel_runs_an_example_outside_the_checkout(tmp_path):
     assert root.strip() == str(tmp_path / "site/semdyn/pipeline")
 
 
+@pytest.mark.usefixtures("one_figure")
 def test_the_first_releases_folder_opens_resumes_and_extends(tmp_path):
     folder = shutil.copytree(CHECKOUT / "tests/pipeline/format1", tmp_path / "format1")
     store, expected = folder / "results/tiny", xr.load_dataset(folder / "expected.nc")
     stored = stamps(store)
 
     def pulled():
-        call(folder, "pull", store, "--to", "now.nc", "--trajectories")
+        call_here(folder, "pull", store, "--to", "now.nc", "--trajectories")
         return xr.load_dataset(folder / "now.nc")
 
     first = pulled()

@@ -1,4 +1,4 @@
-"""A workstation with a card, which is a fake: CPU and GPU jobs in one sweep."""
+"""A workstation with a fake GPU: CPU and GPU jobs in one sweep."""
 
 import json
 import os
@@ -18,7 +18,7 @@ seeds: 24
 
 
 def test_both_devices_train_and_the_results_say_which(tmp_path):
-    paths = [str(Path(__file__).with_name("fake_card")), os.environ.get("PYTHONPATH", "")]
+    paths = [str(Path(__file__).with_name("fake_gpu")), os.environ.get("PYTHONPATH", "")]
     environment = os.environ | {"PYTHONPATH": os.pathsep.join(filter(None, paths))}
     path, root = write(tmp_path, SWEEP), tmp_path / "results" / "sweep"
     said = call(tmp_path, "run", path, "--cores", "4", env=environment).stdout

@@ -2,12 +2,14 @@
 
 import shutil
 
+import pytest
 import xarray as xr
-from driving import CHECKOUT, PHASED, ask, call, fill, results, write
+from driving import CHECKOUT, PHASED, ask, call, call_here, fill, results, write
 
 import semdyn
 
 
+@pytest.mark.usefixtures("one_figure")
 def test_shared_phases_train_once_over_several_jobs_and_rounds(tmp_path):
     path, options = write(tmp_path, PHASED), ["--runs-per-job", "2", "--device", "cpu"]
     plan = ask(tmp_path, "plan", path, *options)
@@ -18,7 +20,7 @@ def test_shared_phases_train_once_over_several_jobs_and_rounds(tmp_path):
     assert (status["runs"], status["done"], status["published"]) == (3, 3, True)
     xr.testing.assert_equal(results(root).loss.variable, semdyn.simulate(path).loss.variable)
 
-    call(tmp_path, "pull", root, "--to", "cut.csv", "--where", "phase=relearn", "--reduce")
+    call_here(tmp_path, "pull", root, "--to", "cut.csv", "--where", "phase=relearn", "--reduce")
     assert "relearn_lesion_units" in (tmp_path / "cut.csv").read_text()
     further = ask(tmp_path, "plan", path, "--set", "phases.rest={epochs: 5}")
     assert (further["todo"], further["trainings"]) == (3, 3)

@@ -77,7 +77,8 @@ def main():
     references = (arguments.references or folder / "references").absolute()
     sweeps = [path.absolute() for path in arguments.sweeps]
     for sweep in sweeps:
-        if not (earlier := references / "earlier" / sweep.stem).exists():
+        earlier = references / "earlier" / sweep.stem
+        if not earlier.exists():
             leave_earlier_sweeps(sweep, earlier.parent)
             shutil.copytree(earlier, references / sweep.stem, symlinks=True)
         call(folder, "run", sweep, "--results", references, *OPTIONS)
@@ -90,7 +91,8 @@ def main():
     faults = table(nights, [night.faults for night in nights])
     faults.loc["all faults that hit"] = faults.sum()
     print(faults, table(nights, [night.tally for night in nights]), sep="\n\n")
-    if failures := [str(path) for night in nights for path in night.failures]:
+    failures = [str(path) for night in nights for path in night.failures]
+    if failures:
         sys.exit("These trials failed:\n" + "\n".join(failures))
     print("\nNo run was lost, and none changed.")
 

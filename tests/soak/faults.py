@@ -24,9 +24,11 @@ from semdyn.store.ledger import Ledger
 def within(seconds, condition):
     """Whether a condition comes to hold in time."""
     deadline = time.monotonic() + seconds
-    while not (held := condition()) and time.monotonic() < deadline:
+    while not condition():
+        if time.monotonic() >= deadline:
+            return False
         time.sleep(0.05)
-    return bool(held)
+    return True
 
 
 def _send(process, number):
@@ -79,16 +81,18 @@ def interrupt_controller(trial, job):
     """Ctrl-C, or a terminal that closes. Both reach the whole process group."""
     # While Python itself starts, Ctrl-C gives a traceback that no program can prevent.
     alive = lives(trial.controller) and sum(trial.controller.cpu_times()[:2]) > 0.2
-    if alive := alive and not trial.signalled:
-        os.killpg(trial.controller.pid, trial.rng.choice([signal.SIGINT, signal.SIGHUP]))
-    return alive
+    if not alive or trial.signalled:
+        return False
+    os.killpg(trial.controller.pid, trial.rng.choice([signal.SIGINT, signal.SIGHUP]))
+    return True
 
 
 def kill_everything(trial, job):
     """kill -9 of the controller's whole process group, as when its machine dies."""
-    if alive := lives(trial.controller):
-        os.killpg(trial.controller.pid, signal.SIGKILL)
-    return alive and trial.controller.wait() == -signal.SIGKILL
+    if not lives(trial.controller):
+        return False
+    os.killpg(trial.controller.pid, signal.SIGKILL)
+    return trial.controller.wait() == -signal.SIGKILL
 
 
 def kill_snakemake(trial, job):
@@ -104,7 +108,7 @@ def fill_disk(trial, job):
 
     def noticed():
         size = psutil.disk_usage(str(trial.disk)).used + slack
-        # This is refused if a write came in between; the next call mends that.
+        # This is refused if a write came in between; the next call fixes that.
         subprocess.run(["mount", "-o", f"remount,size={size}", trial.disk], capture_output=True)
         time.sleep(0.3)
         return trial.complaints_of_a_full_disk() > before
@@ -208,7 +212,8 @@ def crash_node(trial, job):
     doomed = []
     for pid in steps:
         with suppress(psutil.NoSuchProcess):
-            doomed += [step := psutil.Process(pid), *_below(step)]
+            step = psutil.Process(pid)
+            doomed += [step, *_below(step)]
     killed = [process for process in doomed if _send(process, signal.SIGKILL)]
     command("scontrol", "update", f"NodeName={job.node}", "State=DOWN", "Reason=soak")
     command(SITE_SCRIPT, "up", trial.site, job.node)

@@ -16,7 +16,7 @@ import psutil
 
 from semdyn.cli import main
 from semdyn.controller import rules
-from semdyn.controller.watchdog import Ending
+from semdyn.controller.watchdog import RoundEnd
 from semdyn.job.supervisor import STOP_SIGNALS
 
 JOBS_AT_ONCE = 2
@@ -27,7 +27,8 @@ def forked(function, log):
     sys.stdout.flush()
     # Python prints and drops a KeyboardInterrupt that comes while it forks.
     signal.pthread_sigmask(signal.SIG_BLOCK, STOP_SIGNALS)
-    if pid := os.fork():
+    pid = os.fork()
+    if pid:
         signal.pthread_sigmask(signal.SIG_UNBLOCK, STOP_SIGNALS)
         return psutil.Process(pid)
     status = 1
@@ -70,7 +71,7 @@ def _run_round(round_, plan, *_):
         for process in psutil.wait_procs(running, timeout=0)[1]:
             process.terminate()
         psutil.wait_procs(running)
-    return Ending()
+    return RoundEnd()
 
 
 def _publish(store):

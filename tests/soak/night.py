@@ -35,7 +35,8 @@ class Night:
 
     def run(self, sweeps, folder, references):
         """Returns itself, with what it has counted."""
-        (folder := folder / self.name).mkdir()
+        folder = folder / self.name
+        folder.mkdir()
         with site(folder / "site") if self.place == "slurm" else nullcontext() as cluster:
             for number in count(1):
                 if not self.striking:
@@ -60,7 +61,10 @@ class Night:
     def _see_through(self, trial):
         moments, restarts, last_news = Moments(trial), 0, time.monotonic()
         trial.start()
-        while (status := trial.exit_status()) != 0:
+        while True:
+            status = trial.exit_status()
+            if status == 0:
+                break
             if status is not None:
                 if not (trial.signalled or trial.disk_filled):
                     trial.tally["times that the controller gave up"] += 1

@@ -162,11 +162,14 @@ class Trial:
         for round_ in Round.all(self.store)[-2:]:
             for shard, progress in round_.progress().items():
                 with suppress(psutil.Error):
-                    if (process := progress.process.handle()) and process not in self._jobs:
+                    process = progress.process.handle()
+                    if process is None:
+                        continue
+                    if process not in self._jobs:
                         names = process.environ()
                         where = names.get("SLURM_JOB_ID"), names.get("SLURMD_NODENAME")
                         self._jobs[process] = Job(shard, process, *where)
-                    found += [self._jobs[process]] if process else []
+                    found.append(self._jobs[process])
         return found
 
     def complaints_of_a_full_disk(self):

@@ -1,4 +1,4 @@
-"""What sites say and do, with stand-ins for SLURM. tests/cluster has the real one."""
+"""What sites say and do, with stand-ins for SLURM. test_slurm.py has the real one."""
 
 import os
 import random
@@ -8,15 +8,14 @@ import subprocess
 from types import SimpleNamespace
 
 import pytest
-from driving import TINY, opened, write
+from driving import write
 
 from semdyn import InputError
 from semdyn.cluster import queue, submission
+from semdyn.cluster.admission import sbatch_options
 from semdyn.cluster.queue import SlurmJob, announce_jobs, cancel_orphans, slurm_jobs
 from semdyn.cluster.resources import for_the_plugin, unquoted
-from semdyn.cluster.sbatch_options import sbatch_options
-from semdyn.cluster.submission import RefusalError, in_short, will_pass
-from semdyn.controller.post_mortem import last_error
+from semdyn.cluster.submission import RefusalError, one_line, will_pass
 from semdyn.planning.requests import Request
 from semdyn.store.files import write_record
 from semdyn.store.folder import Store
@@ -42,8 +41,9 @@ CALL = ["--parsable", "--job-name", "pets", "--comment", "rule_train_abc", "/dev
     ],
 )
 def test_only_slurms_own_reason_counts(notice, failed, reason, passes):
-    assert will_pass(said := notice + failed + reason) == passes
-    assert in_short(said).endswith(reason)
+    said = notice + failed + reason
+    assert will_pass(said) == passes
+    assert one_line(said).endswith(reason)
 
 
 @pytest.fixture
@@ -53,7 +53,8 @@ def submit(tmp_path, monkeypatch, capsys):
     def call(*answers):
         def run(command, script=b""):
             asked.append(command[0] if command[0] != "scancel" else " ".join(command))
-            if "error" in (answer := left.pop(0)):
+            answer = left.pop(0)
+            if "error" in answer:
                 raise RefusalError(answer)
             return answer
 
@@ -107,7 +108,7 @@ def test_a_full_cluster_is_waited_for_without_a_question_to_the_queue(submit):
 @pytest.mark.parametrize("given", [{}, {"SLURM_CONF": "/a b/$c", "SLURM_CONF_SERVER": "ctl:1"}])
 def test_srun_gets_back_what_the_plugin_removes_and_nothing_else(tmp_path, given):
     write(tmp_path, "#!/bin/sh\nenv | grep ^SLURM_", "srun").chmod(0o755)
-    script = f"#!/bin/sh\nunset {' '.join(submission.CONNECTION)}; srun".encode()
+    script = f"#!/bin/sh\nunset {' '.join(submission.CONNECTION_VARIABLES)}; srun".encode()
     environment = given | {"PATH": f"{tmp_path}:{os.defpath}"}
     done = subprocess.run(
         "sh", input=submission._with_our_srun(script), env=environment, capture_output=True
@@ -117,7 +118,7 @@ def test_srun_gets_back_what_the_plugin_removes_and_nothing_else(tmp_path, given
 
 
 @pytest.mark.parametrize(
-    ("reason", "stranded"),
+    ("reason", "launch_failed"),
     [
         ("launch failed requeued held", True),
         ("user env retrieval failed requeued held", True),
@@ -127,8 +128,8 @@ def test_srun_gets_back_what_the_plugin_removes_and_nothing_else(tmp_path, given
         ("job requeued in held state", False),  # by `scontrol requeuehold`
     ],
 )
-def test_a_hold_that_somebody_meant_is_respected(reason, stranded):
-    assert SlurmJob("1", "PENDING", reason).stranded == stranded
+def test_a_hold_that_somebody_meant_is_respected(reason, launch_failed):
+    assert SlurmJob("1", "PENDING", reason).launch_failed == launch_failed
 
 
 @pytest.fixture
@@ -168,7 +169,8 @@ def test_jobs_under_the_earlier_form_of_name_are_found(tmp_path, squeue):
 
 
 def test_only_our_jobs_of_an_earlier_folder_at_the_path_are_orphans(tmp_path, squeue):
-    (root := tmp_path / "a|b.c").mkdir()
+    root = tmp_path / "a|b.c"
+    root.mkdir()
     asked = squeue(
         f"1|semdyn-0123456789_x-y|{root}",
         f"2|pets-semdyn-0123456789_x|{root}",
@@ -179,51 +181,6 @@ def test_only_our_jobs_of_an_earlier_folder_at_the_path_are_orphans(tmp_path, sq
     )
     assert cancel_orphans(Store(root), print)
     assert asked[1:] == [["scancel", "1", "2"]]
-
-
-def report(shard, message):
-    return f"[Mon Jan  4 03:00:00 2027]\nError in rule train:\n    message: {message}\n  {shard}\n"
-
-
-STATE = "SLURM-job '7' failed, SLURM status is: '{}'."
-ENDING = "WorkflowError:\nAt least one job did not complete successfully.\n"
-STEP = "srun: error: node1: task 0: Exited with exit code 1\n"
-
-
-@pytest.mark.parametrize(
-    ("of_slurm", "of_snakemake", "cause"),
-    [
-        ("srun: fatal: no configuration\n" + ENDING, "", "srun: fatal: no configuration"),
-        ("slurm_script: 3: /env/python: not found\n", "", "/env/python: not found"),
-        (
-            'ImportError in file "Snakefile", line 5:\nGLIBC_2.34 is missing\n' + STEP + ENDING,
-            "",
-            "line 5: GLIBC_2.34 is missing",
-        ),
-        ("Illegal instruction\n", report("abc", STATE.format("FAILED")), "Illegal instruction"),
-        (None, report("abc", STATE.format("FAILED")) + ENDING, "can the nodes write"),
-        (None, "WorkflowError:\nArrays are disabled.\n", "WorkflowError: Arrays are disabled."),
-        (
-            None,
-            "sacct: error: no database\n"
-            + report("abc", STATE.format("NODE_FAIL"))
-            + report("xyz", "sbatch: error: Invalid qos specification"),
-            "NODE_FAIL",
-        ),
-        (
-            None,
-            "SLURM could not launch a job: held\n" + report("abc", STATE.format("CANCELLED")),
-            "could not launch",
-        ),
-    ],
-)
-def test_the_line_that_says_why_is_found(tmp_path, of_slurm, of_snakemake, cause):
-    round_, _ = opened(write(tmp_path, TINY), tmp_path / "r")
-    logs = round_.store.slurm_logs(round_.name)
-    write(logs.parent, of_snakemake, "snakemake.log")
-    if of_slurm:
-        write(logs, of_slurm, "rule_train/abc/7.log")
-    assert cause in last_error(round_, ["abc"])[0]
 
 
 class Resources(dict):

@@ -1,6 +1,11 @@
-"""Gives every process of a test a card that is quick to start, and is really the CPU."""
+"""Gives every process of a test a GPU that is quick to start, and is really the CPU."""
 
+import runpy
 import sys
+from pathlib import Path
+
+# Python loads only the first sitecustomize on its path.
+runpy.run_path(str(Path(__file__).parents[2] / "one_figure" / "sitecustomize.py"))
 
 if any(word.endswith((".py", "semdyn")) for word in sys.orig_argv):  # a job, or the command
     from semdyn.engine import paths
