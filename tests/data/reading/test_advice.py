@@ -397,12 +397,14 @@ def test_no_advice_is_left_out(taken):
     """Each key that a template in the readers mentions is followed in some case above."""
     files = set(Path(reading.__file__).parent.glob("*.py"))
     # Their advice is followed in test_side_files.py and in tests/data/test_graph.py.
-    elsewhere = ("edge_list.py", "item_files.py", "item_rows.py", "name_files.py", "side_keys.py")
+    elsewhere = ("edge_list.py", "item_files.py", "_read_names", "side_keys")
     files = {file for file in files if file.name not in elsewhere}
     templates = {
         node.args[0].value
         for file in files
-        for node in ast.walk(ast.parse(file.read_text()))
+        for definition in ast.parse(file.read_text()).body
+        if getattr(definition, "name", "") not in elsewhere
+        for node in ast.walk(definition)
         if isinstance(node, ast.Call) and getattr(node.func, "id", "") == "keyed"
     }
     unfollowed = []

@@ -59,7 +59,7 @@ def check(read, content, file, layout, values, items, features):
 
 @pytest.mark.parametrize("layout", ["wide", "transposed", "long", "bare"])
 def test_text(read, layout, monkeypatch):
-    monkeypatch.setattr(cells, "BLOCK_CHARACTERS", 100)  # so that tables span blocks
+    monkeypatch.setattr(cells, "BLOCK_SIZE", 100)  # so that tables span blocks
     for seed in range(80):
         rng = random.Random(seed)
         values, items, features = random_table(rng)

@@ -68,3 +68,22 @@ def test_size_is_judged_from_the_metadata(read, monkeypatch):
     monkeypatch.setattr(limits, "MAX_CELLS", 5)
     with pytest.raises(InputError, match="holds about 2 × 3 cells"):
         read(PETS.to_parquet(), "t.parquet")
+
+
+def test_a_decimal_comma_applies_only_to_text(read):
+    content = PETS.assign(size=["0,5", "1.200"]).to_parquet()
+    values = read(content, "t.parquet", decimal="comma").values
+    assert values.tolist() == [[1, 4.5, 0.5], [0, 1.234, 1200]]
+
+
+def test_codes_apply_to_typed_columns(read):
+    content = PETS.assign(age=[-999, None]).to_parquet()
+    assert read(content, "t.parquet", recode=("-999=2",), missing="zero").values[0, 2] == 2
+    values = read(content, "t.parquet", recode=("true=7", "NA=3")).values
+    assert values.tolist() == [[7, 4.5, -999], [0, 1.234, 3]]
+
+
+def test_large_whole_numbers_stay_exact_as_names(read):
+    content = pd.DataFrame({"id": [2**60 + 1, 2**60 + 2], "size": [2**60 + 129, 3]}).to_parquet()
+    expected = (str(2**60 + 1), str(2**60 + 2)), ("size",), [[2**60 + 256], [3]]
+    assert parts(read(content, "t.parquet")) == expected

@@ -1,11 +1,11 @@
-"""Files as people save them give the clean table, or a message with the place and the mend."""
+"""Files as people save them give the clean table, or a message with the place and the fix."""
 
 import re
 
 import pytest
 
 from semdyn.data import limits
-from semdyn.data.reading import Options, read_cells, read_table, text
+from semdyn.data.reading import Options, read_table, text
 from semdyn.errors import InputError
 
 CLEAN = (("dog", "cat"), ("barks", "legs"), [[1, 4.5], [0, 4]])
@@ -254,11 +254,19 @@ def test_patterns(read):
         read("name,x,y\na,1,2\na,3,4\n", input_columns=("x",), duplicates="sum")
 
 
-def test_cells_keep_their_lines(tmp_path):
-    (tmp_path / "edges.txt").write_text('a b\n\n"c d"  007 2\n')
-    cells = read_cells(tmp_path / "edges.txt")
-    assert list(cells) == [["a", "b"], ["c d", "007", "2"]]
-    assert cells.place(1, 2) == "line 3, column 3"
+@pytest.mark.parametrize(
+    ("text", "layout", "shape"),
+    [
+        ("item,feature,value\n1,1,1\n2,2,1\n3,1,1\n", "long", (3, 2)),
+        ("Features,dog,cat\na,1,0\nb,1,1\nc,0,1\n", "transposed", (2, 3)),
+    ],
+)
+def test_a_header_that_names_another_layout_is_not_read_as_wide(tmp_path, text, layout, shape):
+    (path := tmp_path / "t.csv").write_text(text)
+    with pytest.raises(InputError, match=f"layout: {layout}"):
+        read_table(path)
+    assert read_table(path, Options(layout=layout)).values.shape == shape
+    assert read_table(path, Options(item_column="1")).values.shape == (3, 2)
 
 
 @pytest.mark.parametrize(
@@ -282,6 +290,6 @@ def test_large_files_are_judged_by_their_start(read, monkeypatch):
     monkeypatch.setattr(limits, "MAX_CELLS", 300)
     with pytest.raises(InputError, match="holds at least 100 × 4"):
         read("1,0,1,0\n" * 100, header=False)
-    monkeypatch.setattr(text, "_SAMPLE_BYTES", 160)
+    monkeypatch.setattr(text, "SAMPLE_BYTES", 160)
     with pytest.raises(InputError, match="holds about 100 × 4"):
         read("1,0,1,0\n" * 100, header=False)

@@ -13,14 +13,15 @@ import pytest
 from scipy import io, sparse
 
 from semdyn.data import limits
-from semdyn.data.reading import Options, read_cells, read_table
+from semdyn.data.reading import Options, read_table
 from semdyn.data.reading.edge_list import read_edges
+from semdyn.data.reading.formats import read_cells
 from semdyn.errors import InputError
 from semdyn.planning.cutting import cut
 from semdyn.planning.options import JobOptions, local_options
 from semdyn.sweep.expansion import expand
 
-REFUSAL = r"needs about [\d.,]+ GB of limits, and this machine leaves 0\.0\. Use"
+REFUSAL = r"needs about [\d.,]+ GB of memory, and this machine leaves 0\.0\. Use"
 
 
 @pytest.fixture
@@ -88,11 +89,12 @@ def test_a_workbook_ends_at_its_last_value_and_is_judged_unpacked(tmp_path, smal
         book.active.append([cell or None for cell in row])
         book.active.cell(number, 16384).font = openpyxl.styles.Font(bold=True)
     book.save(tmp_path / "t.xlsx")
-    assert list(read_cells(tmp_path / "t.xlsx")) == rows
+    cells = read_cells(tmp_path / "t.xlsx", Options())
+    assert [cells.row(row) for row in range(len(cells))] == rows
     with zipfile.ZipFile(tmp_path / "t.xlsx", "a", zipfile.ZIP_DEFLATED) as archive:
         archive.writestr("xl/sharedStrings2.xml", " " * 10**7)
     with pytest.raises(InputError, match="unpacks to.*" + REFUSAL):
-        read_cells(tmp_path / "t.xlsx")
+        read_table(tmp_path / "t.xlsx")
 
 
 def test_a_login_node_need_not_hold_what_only_jobs_do(tmp_path, small_machine):

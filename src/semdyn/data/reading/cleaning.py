@@ -1,44 +1,110 @@
-"""The cleaning of a table: rows left out, missing values, repeated names, totals and inputs."""
+"""A table that is located in a file, and the steps that read its chosen part and clean it."""
 
 import re
-from dataclasses import replace
+from collections.abc import Callable
+from dataclasses import dataclass, replace
 from itertools import count
+from typing import Self
 
 import numpy as np
 
 from semdyn.arrays import Array
 from semdyn.data.limits import check_table
-from semdyn.data.reading.lazy_table import Labels, LazyTable, Place
-from semdyn.data.reading.names import locate_all, quoted
+from semdyn.data.reading.names import locate_all, quoted, word_for
 from semdyn.data.reading.options import Options
 from semdyn.data.table import Table
 from semdyn.errors import InputError, keyed
 
 _TOTAL = re.compile(r"(grand |sub)?(totals?|sums?|summe|gesamt|all|mean|average):?", re.IGNORECASE)
-# What programs write above the rows' numbers, and what people write but may also give as a name.
+# Headings above row numbers: those that programs write, and those that could also be features.
 _UNNAMED = re.compile(r"|unnamed: \d+(\.\d+)?|\.\.\.\d+|x\.\d+|level_0")
 _COUNTERS = ("id", "x", "index", "row", "#", "no.", "nr", "nr.")
 
+# Gives the values at ascending rows and columns, in a new float64 array, with NaN where missing.
+ReadValues = Callable[[Array, Array], Array]
+Place = Callable[[int, int], str]  # where the value at a row and a column stands in the file
+
+
+@dataclass(frozen=True, eq=False)
+class Labels:
+    """The rows or the columns of a `LazyTable`: their number, and their names if they have any."""
+
+    source: str
+    size: int
+    names: list[str] | None
+    place: Callable[[int], str]  # where the name at an index stands
+    noun: str = "item"
+    leading: int | None = None  # of a file's columns, how many stand before its names
+    inputs: tuple[int, ...] = ()  # the indices that `input_columns` means
+    hint: str = ""  # advice on another way to read the file, for when the names make no sense
+
+    @property
+    def names_or_blanks(self) -> list[str]:
+        return self.names if self.names else [""] * self.size
+
+    @property
+    def targets(self) -> Array:
+        """The indices of all but the inputs. `keep_features` and its like count these."""
+        return np.setdiff1d(np.arange(self.size), self.inputs)
+
+    @property
+    def target_names(self) -> list[str]:
+        names = self.names_or_blanks
+        return [names[at] for at in self.targets]
+
+    def omission(self, at: int) -> str:
+        """Return the key and value that would leave out the entry `at`, for a message."""
+        word = word_for(int(np.searchsorted(self.targets, at)), self.target_names)
+        return keyed("`omit_{noun}s: [{word}]`", noun=self.noun, word=word)
+
+    def error(self, at: int, message: str, key: str = "path") -> InputError:
+        return InputError(f"{self.source}, {self.place(at)}: " + message, key=key)
+
+
+@dataclass(frozen=True, eq=False)
+class LazyTable:
+    """A table that is located in a file but not yet read. Only what is read need be numbers."""
+
+    rows: Labels
+    columns: Labels
+    read: ReadValues
+    place: Place
+    # Each column's position in the file, from 0, if the file has such columns.
+    positions: tuple[int, ...] = ()
+
+    @property
+    def source(self) -> str:
+        """The file, and the sheet or the variable, for messages."""
+        return self.rows.source
+
+    @property
+    def headings(self) -> list[str]:
+        """The columns' names at their `positions`, with blanks for the file's other columns."""
+        named = dict(zip(self.positions, self.columns.names_or_blanks, strict=True))
+        return [named.get(at, "") for at in range(self.positions[-1] + 1)]
+
+    def error(self, row: int, column: int, message: str, key: str = "path") -> InputError:
+        return InputError(f"{self.source}, {self.place(row, column)}: " + message, key=key)
+
+    def transposed(self) -> Self:
+        return type(self)(
+            self.columns,
+            self.rows,
+            lambda rows, columns: np.ascontiguousarray(self.read(columns, rows).T),
+            lambda row, column: self.place(column, row),
+        )
+
 
 def feature_table(lazy: LazyTable, options: Options, *, fill: bool = True) -> Table:
-    """The items × features that `options` choose, with no gap, total or repeated name.
+    """Read the items and features that `options` choose, and apply their policies.
 
+    The steps are: choose, recode, fill with zeros, merge duplicates, fill with means, binarise.
     Unless `fill`, the gaps of `missing: mean` are left unobserved, and then nothing is binarised.
     """
     source, rows, columns = lazy.source, lazy.rows, replace(lazy.columns, noun="feature")
-    inputs = None
-    if columns.inputs:
-        check_table(source, rows.size, len(columns.inputs))
-        inputs = lazy.read(np.arange(rows.size), np.array(columns.inputs))
-        screen_missing(inputs, options, source, lambda i, j: lazy.place(i, columns.inputs[j]))
-        gaps = np.isnan(inputs)
-        if (unfit := gaps & (options.missing == "mask" or gaps.all(axis=0))).any():
-            row, at = np.argwhere(unfit)[0]
-            fault = "an input is missing. Fill it in: only targets can be masked."
-            raise lazy.error(row, columns.inputs[at], fault, key="missing")
-        _fill_means(inputs)
-        if rows.names is None:
-            rows = _named_by_inputs(lazy, inputs)
+    inputs = _read_inputs(lazy, options) if columns.inputs else None
+    if inputs is not None and rows.names is None:
+        rows = _named_by_inputs(lazy, inputs)
     features = select(columns, options)
     if options.input_names_from and columns.names and not any(columns.names[j] for j in features):
         columns = replace(columns, names=None)  # only the inputs have names
@@ -57,39 +123,69 @@ def feature_table(lazy: LazyTable, options: Options, *, fill: bool = True) -> Ta
         values = merge(values, item_groups, options.duplicates)
     if feature_groups is not None:
         values = np.ascontiguousarray(merge(values.T, feature_groups, options.duplicates).T)
-    observed, gaps = None, np.isnan(values)
-    if options.missing == "mask" and gaps.any():
+
+    observed, gaps, threshold = None, np.isnan(values), options.binarize_above
+    if gaps.any() and options.missing == "mask":
         _refuse_blank(gaps, rows, _firsts(items, item_groups), "")
-        observed, values[gaps] = ~gaps, 0
+        observed = ~gaps
     elif gaps.any():
-        zero = keyed(", or set `missing: zero`")
-        _refuse_blank(gaps.T, columns, _firsts(features, feature_groups), zero)
+        other_fix = keyed(", or set `missing: zero`")
+        _refuse_blank(gaps.T, columns, _firsts(features, feature_groups), other_fix)
         if fill:
             _fill_means(values)
         else:
-            observed, values[gaps] = ~gaps, 0
-            options = replace(options, binarize_above=None)
-    if options.binarize_above is not None:
-        values = ((values > options.binarize_above) & (observed is None or observed)).astype(float)
+            observed, threshold = ~gaps, None
+    if threshold is not None:
+        values = (values > threshold).astype(float)
+    if observed is not None:
+        values[gaps] = 0
+
     context = None
     if inputs is not None:
-        every, inputs = inputs[items], _firsts(inputs[items], item_groups)
-        if item_groups is not None and not np.array_equal(inputs[item_groups], every):
-            fault = f"patterns in {source} share a name but not their inputs, and cannot be merged"
-            raise InputError(fault + keyed(". Set `duplicates: keep`."), key="duplicates")
-        if (late := _context(lazy, options)).any():
-            inputs, context = (np.ascontiguousarray(inputs[:, part]) for part in (~late, late))
-        if inputs.shape[0] == inputs.shape[1] and np.array_equal(inputs, np.eye(len(inputs))):
-            inputs = None
+        inputs, context = _split_inputs(lazy, inputs[items], item_groups, options)
     return Table(values, item_names, feature_names, inputs, observed=observed, context=context)
 
 
-def _context(lazy: LazyTable, options: Options) -> Array:
-    """Which of the inputs `context_columns` means, (input,)."""
+def _read_inputs(lazy: LazyTable, options: Options) -> Array:
+    columns = lazy.columns.inputs
+    check_table(lazy.source, lazy.rows.size, len(columns))
+    inputs = lazy.read(np.arange(lazy.rows.size), np.array(columns))
+    screen_missing(inputs, options, lazy.source, lambda i, j: lazy.place(i, columns[j]))
+    unfillable = np.isnan(inputs)
+    if options.missing != "mask":
+        unfillable &= unfillable.all(axis=0)
+    if unfillable.any():
+        row, at = np.argwhere(unfillable)[0]
+        fault = "an input is missing. Fill it in: only targets can be masked."
+        raise lazy.error(row, columns[at], fault, key="missing")
+    _fill_means(inputs)
+    return inputs
+
+
+def _split_inputs(
+    lazy: LazyTable, patterns: Array, groups: Array | None, options: Options
+) -> tuple[Array | None, Array | None]:
+    """Return the merged items' inputs, or None if they are one-hot, and their context, if any."""
+    inputs, context = _firsts(patterns, groups), None
+    if groups is not None and not np.array_equal(inputs[groups], patterns):
+        fault = f"patterns in {lazy.source} share a name but not their inputs, and cannot be merged"
+        raise InputError(fault + keyed(". Set `duplicates: keep`."), key="duplicates")
+    is_context = _context_mask(lazy, options)
+    if is_context.any():
+        context = np.ascontiguousarray(inputs[:, is_context])
+        inputs = np.ascontiguousarray(inputs[:, ~is_context])
+    if inputs.shape[0] == inputs.shape[1] and np.array_equal(inputs, np.eye(len(inputs))):
+        return None, context
+    return inputs, context
+
+
+def _context_mask(lazy: LazyTable, options: Options) -> Array:
+    """Return which of the inputs are `context_columns`, (input,)."""
     key = "context_columns"
     chosen = locate_all(options.context_columns, lazy.headings, "column", lazy.source, key=key)
     inputs = np.take(lazy.positions, lazy.columns.inputs)
-    if len(strays := np.setdiff1d(chosen, inputs)):
+    strays = np.setdiff1d(chosen, inputs)
+    if len(strays):
         fault = f"column {strays[0] + 1} of {lazy.source} is no input. "
         raise InputError(fault + keyed("Add it to `input_columns`, or leave it out."), key=key)
     if len(chosen) == len(inputs):
@@ -100,23 +196,20 @@ def _context(lazy: LazyTable, options: Options) -> Array:
 
 def _named_by_inputs(lazy: LazyTable, inputs: Array) -> Labels:
     """Name each pattern by its active inputs, as in "Canary Can", where inputs are named bits."""
-    columns = lazy.columns
-    names = np.array([columns.names[at] if columns.names else "" for at in columns.inputs])
+    names = np.take(lazy.columns.names_or_blanks, lazy.columns.inputs)
     if not (all(names) and np.isin(inputs, (0, 1)).all() and inputs.any(axis=1).all()):
         return lazy.rows
     return replace(lazy.rows, names=[" ".join(names[row == 1]) for row in inputs])
 
 
 def _firsts(rows: Array, groups: Array | None) -> Array:
-    """The first of each group of rows."""
+    """Return the first row of each group."""
     return rows if groups is None else rows[np.unique(groups, return_index=True)[1]]
 
 
 def select(labels: Labels, options: Options) -> Array:
-    """The indices that `keep_items` and `omit_items`, or the keys for features, leave."""
-    among = labels.targets
-    names = [labels.names[at] if labels.names else "" for at in among]
-    noun, source = labels.noun, labels.source
+    """Return the indices that `keep_items` and `omit_items`, or the keys for features, leave."""
+    among, names, noun, source = labels.targets, labels.target_names, labels.noun, labels.source
     keep, omit = f"keep_{noun}s", f"omit_{noun}s"
     kept, omitted = (
         locate_all(getattr(options, key), names, noun, source, key=key) for key in (keep, omit)
@@ -128,14 +221,15 @@ def select(labels: Labels, options: Options) -> Array:
 
 
 def screen_missing(values: Array, options: Options, source: str, place: Place) -> None:
-    """Refuse NaN, or make it 0 in place. With `missing: mean` or `mask` it stays."""
-    if options.missing in ("mean", "mask") or not (gaps := np.isnan(values)).any():
+    """Refuse NaN, or set it to 0 in place. With `missing: mean` or `mask` it stays."""
+    gaps = np.isnan(values)
+    if options.missing in ("mean", "mask") or not gaps.any():
         return
     if options.missing == "zero":
         values[gaps] = 0
         return
     row, column = divmod(int(gaps.argmax()), values.shape[1])
-    others = f", as are {more:,} more" if (more := int(gaps.sum()) - 1) else ""
+    others = f", as are {gaps.sum() - 1:,} more" if gaps.sum() > 1 else ""
     raise InputError(
         f"{source}, {place(row, column)}: the value is missing (blank, NaN or Inf){others}. "
         + keyed("Fill it in, or set `missing: zero` or `missing: mean`."),
@@ -143,12 +237,13 @@ def screen_missing(values: Array, options: Options, source: str, place: Place) -
     )
 
 
-def _refuse_blank(gaps: Array, labels: Labels, chosen: Array, other: str) -> None:
-    """Refuse an item or a feature whose row of `gaps` is full. `other` is a second mend."""
-    if len(blank := chosen[gaps.all(axis=1)]):
+def _refuse_blank(gaps: Array, labels: Labels, chosen: Array, other_fix: str) -> None:
+    """Refuse an item or a feature that has nothing but gaps."""
+    blank = chosen[gaps.all(axis=1)]
+    if len(blank):
         name = labels.names[blank[0]] if labels.names else blank[0] + 1
         fault = f"{labels.source}: {labels.noun} {name} has nothing but blanks. Set "
-        raise InputError(fault + labels.omission(blank[0]) + other + ".", key="missing")
+        raise InputError(fault + labels.omission(blank[0]) + other_fix + ".", key="missing")
 
 
 def _fill_means(values: Array) -> None:
@@ -159,7 +254,7 @@ def _fill_means(values: Array) -> None:
 
 
 def first_repeat(labels: Array) -> tuple[int, int] | None:
-    """The positions of the first label to occur twice, if any does."""
+    """Return both positions of the first label to occur twice, if any does."""
     _, firsts, groups = np.unique(labels, return_index=True, return_inverse=True)
     if len(firsts) == len(labels):
         return None
@@ -168,7 +263,7 @@ def first_repeat(labels: Array) -> tuple[int, int] | None:
 
 
 def merge(values: Array, groups: Array, policy: str) -> Array:
-    """The sum, mean or max of each group of rows, over the values that are there."""
+    """Return the sum, mean or max of each group of rows, ignoring NaN."""
     shape = (groups.max() + 1, values.shape[1])
     if policy == "max":
         largest = np.full(shape, np.nan)
@@ -184,53 +279,63 @@ def merge(values: Array, groups: Array, policy: str) -> Array:
 def distinct_names(
     labels: Labels, chosen: Array, options: Options
 ) -> tuple[tuple[str, ...] | None, Array | None]:
-    """The names at `chosen` with none repeated, and the groups to `merge` if that takes merging."""
+    """Return the chosen names without repeats, and each one's group if they must be merged."""
     if labels.names is None:
         return None, None
     names = [labels.names[at] for at in chosen]
     if "" in names:
         at = chosen[names.index("")]
-        mend = "Name it, or set " + labels.omission(at) + "."
-        mend += "" if labels.leading is None else labels.hint
-        raise labels.error(at, f"the {labels.noun} has no name. " + mend)
+        fix = "Name it, or set " + labels.omission(at) + "."
+        if labels.leading is not None:
+            fix += labels.hint
+        raise labels.error(at, f"the {labels.noun} has no name. " + fix)
     index: dict[str, int] = {}
     groups = np.array([index.setdefault(name, len(index)) for name in names])
-    if (repeat := first_repeat(groups)) is None:
+    repeat = first_repeat(groups)
+    if repeat is None:
         return tuple(names), None
     if options.duplicates == "error":
         first, second = chosen[list(repeat)]
         fault = f"the {labels.noun} {quoted(labels.names[second])} repeats {labels.place(first)}. "
-        mend = keyed("Set `duplicates: keep` to number them")
+        fix = keyed("Set `duplicates: keep` to number them")
         if options.content == "features":
-            mend += keyed(", or `duplicates: sum`, mean or max to merge them")
-        mend += "." + (labels.hint if 2 * len(index) <= len(names) else "")
-        raise labels.error(second, fault + mend, key="duplicates")
+            fix += keyed(", or `duplicates: sum`, mean or max to merge them")
+        fix += "."
+        if 2 * len(index) <= len(names):  # so many repeats suggest another layout
+            fix += labels.hint
+        raise labels.error(second, fault + fix, key="duplicates")
     return (_numbered(names), None) if options.duplicates == "keep" else (tuple(index), groups)
 
 
 def _numbered(names: list[str]) -> tuple[str, ...]:
-    """frog, frog (2), frog (3), avoiding names that the file already has."""
+    """Number repeats as frog, frog (2), frog (3), avoiding names that the file already has."""
     taken, counts = set(names), {name: count(2) for name in names}
     result: dict[str, None] = {}
     for name in names:
-        free = (new for n in counts[name] if (new := f"{name} ({n})") not in taken)
+        numbered = (f"{name} ({n})" for n in counts[name])
+        free = (new for new in numbered if new not in taken)
         result[next(free) if name in result else name] = None
     return tuple(result)
 
 
 def refuse_totals(values: Array, labels: Labels, chosen: Array) -> None:
-    """Refuse a row that is called a total or a mean, and is that of the other rows."""
+    """Refuse a row that is called a total or a mean, and holds that of the other rows."""
+    if not labels.names:
+        return
     for row, at in enumerate(chosen):
-        if not (labels.names and _TOTAL.fullmatch(name := labels.names[at])):
+        name = labels.names[at]
+        if not _TOTAL.fullmatch(name):
             continue
-        there = ~np.isnan(own := values[row])
-        above, every = (np.nansum(part, axis=0)[there] for part in (values[:row], values))
-        own = own[there]
-        # Other summaries may follow it. Amid words, one number can be near the mean by chance.
+        present = ~np.isnan(values[row])
+        own = values[row, present]
+        above, every = (np.nansum(part, axis=0)[present] for part in (values[:row], values))
+        # It may sum up only the rows above it, since other summaries may follow.
         sums = [(total, n) for total, n in ((above, row), (every - own, len(chosen) - 1)) if n > 1]
-        means = len(own) > 1 or not 0 < row < len(chosen) - 3
-        likes = [total / size for total, n in sums for size in (1, n if means else 1)]
-        if own.any() and any(np.allclose(own, like, rtol=1e-2) for like in likes):
+        summaries = [total for total, _ in sums]
+        # Amid a list of words, the single number of `mean` can be near the mean by chance.
+        if len(own) > 1 or not 0 < row < len(chosen) - 3:
+            summaries += [total / n for total, n in sums]
+        if own.any() and any(np.allclose(own, summary, rtol=1e-2) for summary in summaries):
             fault = f"{quoted(name)} sums up the other {labels.noun}s. Set " + labels.omission(at)
             fault += ", with any other summaries." if row < len(chosen) - 1 else "."
             raise labels.error(at, fault, key=f"omit_{labels.noun}s")
@@ -240,6 +345,7 @@ def _refuse_row_numbers(values: Array, labels: Labels, chosen: Array, options: O
     """Refuse a column of distinct whole numbers that seem to number the file's rows.
 
     It takes two signs of three: a counter's heading, a place before the names, and counting up.
+    A heading that only programs write, or `id` above a feature, counts as two.
     """
     keep = f"keep_{labels.noun}s"
     if labels.leading is None or getattr(options, keep) or values.shape[1] < 3:
@@ -248,12 +354,13 @@ def _refuse_row_numbers(values: Array, labels: Labels, chosen: Array, options: O
         name = labels.names[at].lower() if labels.names else "?"
         sure = bool(_UNNAMED.fullmatch(name)) or (name, labels.noun) == ("id", "feature")
         leads = at < labels.leading
-        signs = 2 * sure + leads + (name in _COUNTERS and (leads or name != "x"))
+        counter = name in _COUNTERS and (leads or name != "x")
+        signs = sum([sure, sure, leads, counter])
         if not signs or (own % 1).any() or len(set(own)) < len(own):
             continue
         if signs + (np.diff(own) == 1).all() > 1:
-            mend = "this column seems to number the rows. Set " + labels.omission(at)
+            fix = "this column seems to number the rows. Set " + labels.omission(at)
             if name:
                 n = len(labels.targets)
-                mend += keyed("; or, to use it, `{keep}: [1-{n}]`", keep=keep, n=n)
-            raise labels.error(at, mend + ".", key=f"omit_{labels.noun}s")
+                fix += keyed("; or, to use it, `{keep}: [1-{n}]`", keep=keep, n=n)
+            raise labels.error(at, fix + ".", key=f"omit_{labels.noun}s")

@@ -7,10 +7,9 @@ import numpy as np
 
 from semdyn.arrays import Array
 from semdyn.data.limits import PART, check_dense, check_diagonalising, check_memory
-from semdyn.data.reading.cells import Cells
+from semdyn.data.reading.cells import Cells, read_numbers
 from semdyn.data.reading.formats import read_cells, resolve
 from semdyn.data.reading.names import DITTO_MARKS, quoted, tidy
-from semdyn.data.reading.numbers import read_numbers
 from semdyn.data.reading.options import Options
 from semdyn.errors import InputError, keyed
 
@@ -19,21 +18,21 @@ _HEADINGS = (("source", "target"), ("from", "to"), ("node1", "node2"), ("item1",
 
 
 def read_edges(file: str, folder: Path, options: Options) -> dict[str, Array]:
-    """The nodes' `names` in order of appearance, the sorted `edges`, (edge, 2), and `weights`.
+    """Read the `names` in order of appearance, the sorted `edges`, (edge, 2), and `weights`.
 
     An edge may be listed again, either way round, with the same weight. A row that joins a node
     to itself, or has weight 0, only names nodes.
     """
     cells, header = read_cells(resolve(file, folder), options), options.header
     top, columns = _locate(cells, header)
-    rows = range(top + header, len(cells) - options.skip_footer)
-    _refuse_huge(cells, rows, columns)
-    fields = [_fields(cells, row, columns) for row in rows]
+    rows = np.arange(top + header, len(cells) - options.skip_footer)
+    _check_size(cells, rows, columns)
+    fields = _fields(cells, rows, columns)
     _check_header(cells, top, columns, fields, header)
-    weights = _weights(cells, np.array(rows), [text for *_, text in fields], columns[2], options)
+    weights = _weights(cells, rows, [text for *_, text in fields], columns[2], options)
     nodes: dict[str, int] = {}
     found: dict[tuple[int, int], tuple[float, int]] = {}
-    for row, (one, other, _), weight in zip(rows, fields, weights, strict=True):
+    for row, (one, other, _), weight in zip(rows.tolist(), fields, weights, strict=True):
         low, high = sorted(nodes.setdefault(name, len(nodes)) for name in (one, other))
         earlier, first = found.setdefault((low, high), (weight, row))
         if weight != earlier and low != high:
@@ -54,16 +53,15 @@ def read_edges(file: str, folder: Path, options: Options) -> dict[str, Array]:
     }
 
 
-def _refuse_huge(cells: Cells, rows: range, columns: list[int]) -> None:
+def _check_size(cells: Cells, rows: Array, columns: list[int]) -> None:
     """Refuse too many edges or nodes, before the rows are looked at one by one."""
     check_memory(_EDGE_BYTES * len(rows), f"{cells.source} lists {len(rows):,} edges", PART)
-    if rows:
-        ends = (cells.column(at, np.asarray(rows)).unique().to_pylist() for at in columns[:2])
-        check_dense(len({tidy(name) for names in ends for name in names}), key="path")
+    ends = (cells.column(at, rows).unique().to_pylist() for at in columns[:2])
+    check_dense(len({tidy(name) for names in ends for name in names}), key="path")
 
 
 def _locate(cells: Cells, header: bool) -> tuple[int, list[int]]:
-    """The top row, and the columns: the two nodes, the weight, and then any that must be empty.
+    """Return the top row, and the columns of both nodes, the weight and any that must be empty.
 
     A header may stand below rows that cannot be edges, and may say which column is which.
     """
@@ -87,13 +85,17 @@ def _locate(cells: Cells, header: bool) -> tuple[int, list[int]]:
     return 0, list(range(left, max(width, left + 3)))
 
 
-def _fields(cells: Cells, row: int, columns: list[int]) -> tuple[str, str, str]:
-    texts = cells.row(row)
-    one, other, weight, *more = (tidy(texts[at]) if at < len(texts) else "" for at in columns)
-    if not one or not other or any(more) or {one, other} & DITTO_MARKS:
+def _fields(cells: Cells, rows: Array, columns: list[int]) -> list[tuple[str, str, str]]:
+    """Return each row's two names and the text of its weight."""
+    one, other, weight = (map(tidy, cells.texts(column, rows)) for column in columns[:3])
+    fields = list(zip(one, other, weight, strict=True))
+    faulty = np.array([not {"", *DITTO_MARKS}.isdisjoint(row[:2]) for row in fields], dtype=bool)
+    for column in columns[3:]:
+        faulty |= np.array([tidy(text) != "" for text in cells.texts(column, rows)], dtype=bool)
+    if faulty.any():
         fault = "an edge is two node names, written out, and an optional weight. "
-        raise cells.error(row, None, fault + "Mend the row, or remove it.")
-    return one, other, weight
+        raise cells.error(rows[faulty.argmax()], None, fault + "Fix the row, or remove it.")
+    return fields
 
 
 def _check_header(
@@ -102,12 +104,12 @@ def _check_header(
     """Refuse to lose an edge as a header, or to take a header for an edge."""
     texts = [*map(tidy, cells.row(top)), *[""] * max(columns)]
     one, other, weight = (texts[at] for at in columns[:3])
-    later = {name for row in rows[not header :] for name in row[:2]}
+    later = {name for row in (rows if header else rows[1:]) for name in row[:2]}
     recurs = one in later or other in later
     if header and (recurs or not rows or re.fullmatch(r"[\d.,]+", weight)):
-        mend = ("Set" if rows else "List edges below it, or set") + keyed(" `header: false`.")
+        fix = ("Set" if rows else "List edges below it, or set") + keyed(" `header: false`.")
         fault = "this is read as the header, but could be an edge. "
-        raise cells.error(top, None, fault + mend, key="header")
+        raise cells.error(top, None, fault + fix, key="header")
     headings = (one.lower(), other.lower()) in _HEADINGS or weight.isalpha()
     if headings and not header and not recurs:
         message = keyed("this looks like a header. Set `header: true`.")
@@ -115,7 +117,7 @@ def _check_header(
 
 
 def _weights(cells: Cells, rows: Array, texts: list[str], column: int, options: Options) -> Array:
-    """Each row's weight, which is 1 where its text is blank."""
+    """Read each row's weight, which is 1 where its text is blank."""
 
     def advise(row: int, _: int) -> str:
         above = " If this is the header, remove what stands above it." if row == rows[0] else ""
@@ -123,7 +125,8 @@ def _weights(cells: Cells, rows: Array, texts: list[str], column: int, options: 
 
     weights, given = np.ones(len(rows)), np.flatnonzero(list(map(bool, texts)))
     weights[given] = read_numbers(cells, rows[given], np.array([column]), options, advise).ravel()
-    if not (fit := (weights >= 0) & (weights <= 1e100)).all():
+    fit = (weights >= 0) & (weights <= 1e100)
+    if not fit.all():
         fault = f"{quoted(texts[fit.argmin()])} is not a weight. Give a finite number, 0 or more."
         raise cells.error(rows[fit.argmin()], column, fault)
     return weights

@@ -9,7 +9,6 @@ import struct
 import zipfile
 import zlib
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -20,13 +19,13 @@ from numpy.lib import format as npy
 
 from semdyn.arrays import Array
 from semdyn.data.limits import PART, check_cells, check_memory, check_table
-from semdyn.data.reading.lazy_table import Labels, LazyTable
+from semdyn.data.reading.cells import recode_numbers
+from semdyn.data.reading.cleaning import Labels, LazyTable
+from semdyn.data.reading.formats import MATRIX_MARKET, reporting_damage
 from semdyn.data.reading.names import locate, locate_all, quoted, tidy
-from semdyn.data.reading.numbers import recode_numbers
 from semdyn.data.reading.options import Options
 from semdyn.errors import InputError, keyed
 
-MATRIX_MARKET = (".mtx", ".mm")
 _UNNAMED = "an array"  # of a file that holds only one
 _SPARSE_PARTS = {"format", "shape", "data"}  # what `scipy.sparse.save_npz` always writes
 _INTEGER = r"[+-]?\d+(\.0*)?"
@@ -40,39 +39,21 @@ class StoredArray:
 
     shape: tuple[int, ...]
     numeric: bool
-    load: Callable[[], Any]
+    read: Callable[[], Any]
+    source: str = ""
+    size: float = 0  # in bytes, once loaded; a small file can unpack to any size
     dimensions: tuple[str, ...] = ()
+
+    def load(self) -> Any:
+        check_memory(self.size, f"{self.source} is too large to load", PART)
+        return self.read()
 
 
 Variables = dict[str, StoredArray]
 
 
-@contextmanager
-def decoding(path: Path) -> Iterator[None]:
-    """Report a damaged binary file. The libraries raise errors of every kind for one."""
-    try:
-        yield
-    except (InputError, MemoryError, ImportError):
-        raise
-    except Exception as error:
-        raise InputError(
-            f"{path.name} is damaged, or is not a {path.suffix} file. Save it again.", key="path"
-        ) from error
-
-
-def _fitting(name: str, size: float, load: Callable[[], Any]) -> Callable[[], Any]:
-    """`load`, after a check that its bytes fit. A small file can unpack to any size."""
-
-    def checked() -> Any:
-        check_memory(size, f"{name} is too large to load", PART)
-        return load()
-
-    return checked
-
-
 def list_variables(path: Path, options: Options) -> Variables:
-    """The arrays that a file holds, by name."""
-    with decoding(path):
+    with reporting_damage(path):
         suffix = path.suffix.lower()
         if suffix == ".npz":
             return _npz(path)
@@ -84,34 +65,37 @@ def list_variables(path: Path, options: Options) -> Variables:
 
 
 def open_matrix(path: Path, variables: Variables, options: Options) -> LazyTable:
-    """The table of the file's matrix, the way that the file has it."""
+    """Locate the table in an array file, with the matrix's rows as its rows."""
     if options.layout not in ("wide", "transposed"):
-        mend = keyed("Set `layout: wide` if its rows are items, or else `layout: transposed`.")
-        raise InputError(f"{path.name} holds a matrix. " + mend, key="layout")
+        fix = keyed("Set `layout: wide` if its rows are items, or else `layout: transposed`.")
+        raise InputError(f"{path.name} holds a matrix. " + fix, key="layout")
     name = _choose(path, variables, options)
-    matrix = _unfolded(variables[name], options) or variables[name]
+    matrix = variables[name]
+    if _is_condensed(matrix, options):
+        matrix = _squareform(matrix)
     if path.suffix.lower() == ".mat":  # names come from the matrix's own struct
-        parent, steps = name.rpartition(".")[0], {n: n.rpartition(".") for n in variables}
-        variables = {last: variables[n] for n, (own, _, last) in steps.items() if own == parent}
+        struct_name = name.rpartition(".")[0]
+        siblings = [other for other in variables if other.rpartition(".")[0] == struct_name]
+        variables = {other.rpartition(".")[2]: variables[other] for other in siblings}
     source = path.name if name == _UNNAMED else f"{path.name}, variable {name}"
     check_cells(source, *matrix.shape)
     what = f"{source} holds {matrix.shape[0]:,} × {matrix.shape[1]:,} cells"
     check_memory(_LABEL_BYTES * sum(matrix.shape), what, PART)
     if not (options.keep_items or options.keep_features or options.omit_columns):
         check_table(source, *matrix.shape)
-    roles = ["item", "feature"][:: 1 if options.layout == "wide" else -1]
+    roles = ["item", "feature"] if options.layout == "wide" else ["feature", "item"]
     if [dimension.lower().removesuffix("s") for dimension in matrix.dimensions] == roles[::-1]:
         other = "transposed" if options.layout == "wide" else "wide"
-        mend = keyed("Set `layout: {other}`.", other=other)
-        raise InputError(f"{source} has {roles[1]}s as rows. " + mend, key="layout")
-    with decoding(path):
+        fix = keyed("Set `layout: {other}`.", other=other)
+        raise InputError(f"{source} has {roles[1]}s as rows. " + fix, key="layout")
+    with reporting_damage(path):
         values = matrix.load()
     if np.iscomplexobj(values):
         raise InputError(f"{source} holds complex numbers. Save real ones.", key="variable")
 
     evident = partial(_evident_names, path, variables, matrix, options)
     row_names, column_names = evident(0, roles[0]), evident(1, roles[1])
-    headings = column_names or [""] * matrix.shape[1]
+    headings = column_names if column_names else [""] * matrix.shape[1]
     omitted = locate_all(options.omit_columns, headings, "column", source, key="omit_columns")
     inputs = locate_all(options.input_columns, headings, "column", source, key="input_columns")
     columns = np.setdiff1d(np.arange(matrix.shape[1]), omitted)
@@ -124,7 +108,8 @@ def open_matrix(path: Path, variables: Variables, options: Options) -> LazyTable
             part = values.tocsr()[some_rows][:, wanted].toarray()
         return recode_numbers(np.ascontiguousarray(part, dtype=np.float64), options)
 
-    column_names = column_names and [headings[j] for j in columns]
+    if column_names:
+        column_names = [column_names[j] for j in columns]
     return LazyTable(
         Labels(source, matrix.shape[0], row_names, lambda i: f"row {i + 1}"),
         Labels(
@@ -141,8 +126,8 @@ def open_matrix(path: Path, variables: Variables, options: Options) -> LazyTable
 
 
 def variable_names(path: Path, variable: StoredArray) -> list[str] | None:
-    """A variable as a list of names, or None if it is no such list."""
-    with decoding(path):
+    """Load a variable as a list of names. Return None if it is no such list."""
+    with reporting_damage(path):
         loaded = variable.load()
         if loaded is None or loaded.dtype.names or sum(size > 1 for size in np.shape(loaded)) > 1:
             return None
@@ -163,13 +148,20 @@ def _spell(entry: Any) -> str:
     return tidy(entry.decode() if isinstance(entry, bytes) else str(entry))
 
 
-def _unfolded(variable: StoredArray, options: Options) -> StoredArray | None:
-    """Similarities that are a vector of pairs, in the order of `pdist`, as a matrix."""
+def _is_condensed(variable: StoredArray, options: Options) -> bool:
+    """Return whether a variable could be a vector of similarities, one for each pair of items."""
     pairs = math.prod(variable.shape)
-    size = (1 + math.isqrt(1 + 8 * pairs)) // 2
-    fits = pairs in variable.shape and pairs == math.comb(size, 2) >= 3
-    if not (options.content == "similarity" and variable.numeric and fits):
-        return None
+    fits = pairs in variable.shape and pairs == math.comb(_n_items(pairs), 2) >= 3
+    return options.content == "similarity" and variable.numeric and fits
+
+
+def _n_items(pairs: int) -> int:
+    return (1 + math.isqrt(1 + 8 * pairs)) // 2
+
+
+def _squareform(variable: StoredArray) -> StoredArray:
+    """Return a vector of pairs, in the order of `pdist`, as the upper triangle of a matrix."""
+    size = _n_items(math.prod(variable.shape))
 
     def load() -> Array:
         vector = np.ravel(_dense(variable.load()))
@@ -185,16 +177,19 @@ def _is_table(variable: StoredArray, least: int = 2) -> bool:
 
 
 def _choose(path: Path, variables: Variables, options: Options) -> str:
-    """The matrix named, or else the only one. A vector counts only where there is no matrix."""
+    """Return the matrix named, or else the only one. Vectors count only if there is no matrix."""
     names = list(variables)
-    if (chosen := options.variable) is not None:
+    chosen = options.variable
+    if chosen is not None:
         within = [name for name in names if re.match(rf"{re.escape(chosen)}[.({{]", name)]
         if not within or (chosen in names and variables[chosen].numeric):
             within = [names[locate(chosen, names, "variable", path.name, key="variable")]]
         names = within
     found = [name for name in names if _is_table(variables[name])]
-    found = found or [name for name in names if _unfolded(variables[name], options)]
-    found = found or [name for name in names if _is_table(variables[name], least=1)]
+    if not found:
+        found = [name for name in names if _is_condensed(variables[name], options)]
+    if not found:
+        found = [name for name in names if _is_table(variables[name], least=1)]
     if len(found) == 1:
         return found[0]
     ordered = sorted(variables.items(), key=lambda pair: pair[0] not in found)
@@ -205,13 +200,15 @@ def _choose(path: Path, variables: Variables, options: Options) -> str:
     need = keyed("Name one with `variable`.") if found else "The table must be a matrix of numbers."
     if not found and path.suffix.lower() == ".npz":
         need += " Save a sparse one with scipy.sparse.save_npz."
-    raise InputError(f"{path.name} holds {listed or 'nothing'}. " + need, key="variable")
+    raise InputError(
+        f"{path.name} holds {listed if listed else 'nothing'}. " + need, key="variable"
+    )
 
 
 def _evident_names(
     path: Path, variables: Variables, matrix: StoredArray, options: Options, axis: int, role: str
 ) -> list[str] | None:
-    """An axis's coordinate, `item_names` and the like, or the only distinct texts that fit."""
+    """Return an axis's names: `item_names` or the like, a coordinate, or the only list to fit."""
     if getattr(options, f"{role}_names_from"):
         return None
     size = matrix.shape[axis]
@@ -222,7 +219,8 @@ def _evident_names(
 
     sized = [name for name, variable in variables.items() if size in variable.shape]
     titles = [f"{role}_names", f"{role}_name", f"{role}s", *matrix.dimensions[axis : axis + 1]]
-    if titled := fitting([name for name in titles if name in sized]):
+    titled = fitting([name for name in titles if name in sized])
+    if titled:
         return titled[0]
     if matrix.shape[0] == matrix.shape[1] and options.content == "features":
         return None
@@ -235,20 +233,25 @@ def _matlab(path: Path, options: Options) -> Variables:
     from scipy import io
 
     def load(name: str) -> Any:
-        check_memory(2 * sizes[name], f"{path.name}, variable {name} is too large to load", PART)
         return io.loadmat(path, variable_names=[name])[name]
 
     if io.matlab.matfile_version(path)[0] == 2:
         raise InputError(
             f"{path.name} is in MATLAB's 7.3 format. Save it with save(..., '-v7').", key="path"
         )
-    others = "char", "cell", "struct", "object", "function", "opaque", "unknown"
+    non_numeric = "char", "cell", "struct", "object", "function", "opaque", "unknown"
     stored = io.whosmat(path)
     sizes = dict.fromkeys((name for name, _, _ in stored), path.stat().st_size)
     if io.matlab.matfile_version(path)[0] == 1:  # version 4 has no compression
         sizes |= zip((name for name, _, _ in stored), _unpacked_sizes(path), strict=False)
     variables = {
-        name: StoredArray(shape, kind not in others, partial(load, name))
+        name: StoredArray(
+            shape,
+            kind not in non_numeric,
+            partial(load, name),
+            f"{path.name}, variable {name}",
+            2 * sizes[name],
+        )
         for name, shape, kind in stored
     }
     # A struct must be loaded to be listed, so it is opened only if it may be needed.
@@ -257,25 +260,27 @@ def _matlab(path: Path, options: Options) -> Variables:
     search = options.variable is None and not any(map(_is_table, variables.values()))
     for name, _, kind in stored:
         if kind in ("struct", "cell") and (search or name in named):
-            variables |= _members(name, load(name))
+            variables |= _members(name, variables[name].load())
     return variables
 
 
 def _unpacked_sizes(path: Path) -> Iterator[int]:
-    """The bytes of each variable of a MAT file, from its tag. Type 15 is a compressed variable."""
+    """Yield the bytes of each variable of a MAT file, from its tag. Type 15 is compressed."""
     with path.open("rb") as file:
         tag = struct.Struct("<II" if file.read(128)[126:] == b"IM" else ">II")
-        while len(head := file.read(tag.size)) == tag.size:
+        head = file.read(tag.size)
+        while len(head) == tag.size:
             kind, size = tag.unpack(head)
             end = file.tell() + size
             if kind == 15:
                 _, size = tag.unpack(zlib.decompressobj().decompress(file.read(4096), tag.size))
             yield size
             file.seek(end)
+            head = file.read(tag.size)
 
 
 def _members(name: str, array: Any) -> Iterator[tuple[str, StoredArray]]:
-    """A loaded MATLAB array and all within it, under the names that MATLAB uses for them."""
+    """Yield a loaded MATLAB array and all within it, under the names that MATLAB uses."""
     numeric = array.dtype.kind in "biufc"
     yield name, StoredArray(array.shape, numeric, lambda: array)
     if type(array) is not np.ndarray or not array.dtype.hasobject:  # subclasses hold objects
@@ -304,8 +309,7 @@ def _npz(path: Path) -> Variables:
 
     shape = tuple(arrays["shape"].load().tolist())
     size = sum(part.file_size for part in archive.infolist()) + 8 * math.prod(arrays["data"].shape)
-    checked = _fitting(path.name, 2 * size, load)  # with its copy by rows
-    return {_UNNAMED: StoredArray(shape, True, checked)}
+    return {_UNNAMED: StoredArray(shape, True, load, path.name, 2 * size)}  # with a copy by rows
 
 
 def _matrix_market(path: Path) -> StoredArray:
@@ -321,7 +325,7 @@ def _matrix_market(path: Path) -> StoredArray:
 
     rows, columns, entries, form, field, symmetry = mminfo(path)
     size = entries * (8 if form == "array" else 32 if symmetry == "general" else 64)
-    return StoredArray((rows, columns), True, _fitting(path.name, size, load))
+    return StoredArray((rows, columns), True, load, path.name, size)
 
 
 def _check_entries(path: Path, form: str, field: str) -> None:
@@ -350,7 +354,7 @@ def _numpy(file: Path | zipfile.Path) -> StoredArray:
         old = npy.read_magic(stream) == (1, 0)
         shape, _, dtype = (npy.read_array_header_1_0 if old else npy.read_array_header_2_0)(stream)
     size = math.prod(shape) * dtype.itemsize
-    return StoredArray(shape, dtype.kind in "biufc", _fitting(file.name, size, load))
+    return StoredArray(shape, dtype.kind in "biufc", load, file.name, size)
 
 
 def _netcdf(path: Path) -> Variables:
@@ -367,8 +371,8 @@ def _netcdf(path: Path) -> Variables:
             return netCDF4.chartostring(array) if array.dtype == "S1" else array
 
         size = 18 * math.prod(stored.shape)  # as it is stored and in float64, each with its mask
-        checked = _fitting(f"{path.name}, variable {name}", size, load)
-        return StoredArray(stored.shape, numeric, checked, stored.dimensions)
+        source = f"{path.name}, variable {name}"
+        return StoredArray(stored.shape, numeric, load, source, size, stored.dimensions)
 
     with netCDF4.Dataset(path) as dataset:
         return {name: variable(name, stored) for name, stored in dataset.variables.items()}

@@ -17,34 +17,34 @@ DITTO_MARKS = frozenset({'"', "''", "”", "„", "〃"})
 
 
 def tidy(name: str) -> str:
-    """One spelling for names that look alike: composed accents and single spaces."""
+    """Normalise a name: composed accents, single spaces and no invisible characters."""
     return " ".join(unicodedata.normalize("NFC", name).translate(_INVISIBLE).split())
 
 
 def folded(name: str) -> str:
-    """What is left of a name without its case, its characters' width and a final full stop."""
+    """Return a name without its case, its characters' width and a final full stop."""
     return unicodedata.normalize("NFKC", name).casefold().rstrip(".")
 
 
 def is_plain(name: str) -> bool:
-    """Whether advice can give a name as a key's value, with no quotes around it."""
+    """Return whether advice can give a name as a key's value without quoting it."""
     return len(name) <= 40 and bool(_PLAIN.fullmatch(name))
 
 
 def word_for(at: int, names: Sequence[str]) -> str:
-    """What to write so that `locate` finds one of `names`: that name, or else its position."""
+    """Return what a user should write to mean `names[at]`: that name, or else its position."""
     if is_plain(names[at]) and names.count(names[at]) == 1:
         return names[at]
     return f"{at + 1}-{at + 1}" if str(at + 1) in names else str(at + 1)
 
 
 def quoted(text: str) -> str:
-    """A cell's text, short enough for a message."""
+    """Quote a cell's text, shortened for a message."""
     return repr(text if len(text) <= 40 else f"{text[:39]}…")
 
 
 def locate(word: str, names: Sequence[str], what: str, source: str, *, key: str) -> int:
-    """The index of the one thing that `word` names, or else numbers from 1."""
+    """Return the index of the one entry that `word` means, by name or by position from 1."""
     found = _matches(word, names, what, source, key)
     if len(found) > 1:
         raise InputError(
@@ -57,7 +57,7 @@ def locate(word: str, names: Sequence[str], what: str, source: str, *, key: str)
 def locate_all(
     words: Sequence[str], names: Sequence[str], what: str, source: str, *, key: str
 ) -> Array:
-    """The ascending indices of all that `words` mean. Unnamed things have blank `names`."""
+    """Return the ascending indices of all that `words` mean: names, positions or ranges."""
     wanted, exact = set(map(tidy, words)) - {""}, set(names)
     found = {index for index, name in enumerate(names) if name in wanted}
     for word in words:
@@ -67,12 +67,13 @@ def locate_all(
 
 
 def _matches(word: str, names: Sequence[str], what: str, source: str, key: str) -> Sequence[int]:
-    if word := tidy(word):
-        if exact := [index for index, name in enumerate(names) if name == word]:
-            return exact
-        if near := [i for i, name in enumerate(names) if name.casefold() == word.casefold()]:
-            return near
-    if span := re.fullmatch(r"(\d{1,18})(?: ?[-–] ?(\d{1,18}))?", word):
+    word = tidy(word)
+    any_case = [index for index, name in enumerate(names) if name.casefold() == word.casefold()]
+    exact = [index for index in any_case if names[index] == word]
+    if word and any_case:
+        return exact if exact else any_case
+    span = re.fullmatch(r"(\d{1,18})(?: ?[-–] ?(\d{1,18}))?", word)
+    if span:
         first, last = int(span[1]), int(span[2] or span[1])
         if 1 <= first <= last <= len(names):
             return range(first - 1, last)

@@ -1,14 +1,60 @@
-"""The keys that say how to read a file."""
+"""The keys that say how to read a table's file and its side files."""
 
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import dataclass
-from typing import Literal
+from typing import Any, Literal, Self
 
-from semdyn.data.reading.side_file import SideFile
-from semdyn.errors import InputError, keyed
+from semdyn.errors import InputError, Mention, keyed
 from semdyn.keys import given, key
 
 # As the value of `item_column`, `feature_column` or `value_column`: the file has no such column.
 NO_COLUMN = "none"
+
+
+class SideFile(str):
+    """The path of a side file together with the keys that say how to read it.
+
+    A side file gives the names, frequencies or groups of a table's items. This value is a string
+    that spells the mapping, so it can label an axis as a bare path does.
+
+    Args:
+        entries: `path`, and keys such as `sheet`, `item_column` or `value_column`.
+
+    Attributes:
+        entries: That mapping.
+
+    Example:
+        >>> SideFile({"path": "kinds.csv", "group_columns": ("realm", "kind")})
+        '{path: kinds.csv, group_columns: [realm, kind]}'
+    """
+
+    entries: dict[str, Any]
+
+    def __new__(cls, entries: Mapping[str, Any]) -> Self:
+        text = ", ".join(f"{name}: {_spelled(value)}" for name, value in entries.items())
+        self = super().__new__(cls, f"{{{text}}}")
+        self.entries = dict(entries)
+        return self
+
+    def __getnewargs__(self) -> tuple[Any]:
+        return (self.entries,)
+
+
+def entries_of(file: str | Mapping[str, Any]) -> Mapping[str, Any]:
+    """Return a side file's keys, whether it is given as a mapping or as a bare path."""
+    if isinstance(file, SideFile):
+        return file.entries
+    return file if isinstance(file, Mapping) else {"path": file}
+
+
+def _spelled(value: Any) -> str:
+    if isinstance(value, tuple):
+        return f"[{', '.join(map(_spelled, value))}]"
+    if isinstance(value, bool):
+        return str(value).lower()
+    text = str(value)
+    return repr(text) if set(text) & set(",:#[]{}") else text
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -130,7 +176,7 @@ _FEATURES_ONLY = (
     "input_columns",
     "binarize_above",
 )
-# The layouts that a key has a meaning with, where that is not all of them.
+# The keys that apply only to some layouts.
 LAYOUTS = {
     "item_column": ("wide", "long"),
     "feature_column": ("long", "transposed"),
@@ -145,13 +191,14 @@ LAYOUTS = {
 
 
 def check_options(options: Options) -> None:
-    """Refuse keys that would have no effect, since they show that the file is misunderstood."""
+    """Refuse keys that would have no effect: they show that the file is misunderstood."""
     for name in given(options):
-        if options.layout not in (layouts := LAYOUTS.get(name, (options.layout,))):
+        if name in LAYOUTS and options.layout not in LAYOUTS[name]:
+            first, *others = LAYOUTS[name]
             raise InputError(
                 keyed("has no meaning with `layout: {it}`. ", it=options.layout)
-                + keyed("Set `layout: {first}`", first=layouts[0])
-                + "".join(f" or {layout}" for layout in layouts[1:])
+                + keyed("Set `layout: {first}`", first=first)
+                + "".join(f" or {layout}" for layout in others)
                 + ", or remove it.",
                 key=name,
             )
@@ -164,3 +211,51 @@ def check_options(options: Options) -> None:
     if options.missing == "mask" and options.content == "similarity":
         message = keyed("features are made from whole similarities. Set `missing: zero` or mean.")
         raise InputError(message, key="missing")
+
+
+@dataclass(frozen=True, kw_only=True)
+class SideKeys(Options):
+    """The keys of a side file, which gives the frequencies, groups or names of a table's items."""
+
+    path: str = key("", "The file, relative to the sweep file.")
+    group_columns: tuple[str, ...] = key((), "The columns of labels, broad to fine.")
+
+
+# The keys that have a meaning for any side file, and those that have one for some.
+_ANY_SIDE_FILE = (
+    *("path", "sheet", "separator", "quotes", "encoding"),
+    *("header", "skip_rows", "skip_footer", "item_column"),
+)
+_BY_NAME = ("omit_columns", "spellings")
+_SIDE_FILES = {
+    "frequency_from": (*_BY_NAME, "value_column", "decimal", "recode", "duplicates", "missing"),
+    "groups_from": (*_BY_NAME, "group_columns"),
+}
+
+
+@contextmanager
+def side_keys(file: str | Mapping[str, Any], key: str, **defaults: Any) -> Iterator[SideKeys]:
+    """Yield the keys of the side file under `key`, for a block that reads it.
+
+    An error in the block is blamed on `key`. If it advises a key, it also shows that this belongs
+    in the side file's mapping: beside the table's own keys it would not apply.
+    """
+    entries = entries_of(file)
+    known = (*_ANY_SIDE_FILE, *_SIDE_FILES.get(key, ()))
+    for name in entries:
+        if name not in known:
+            fault = f"{name} has no meaning for this file. Its keys are {', '.join(known)}."
+            raise InputError(fault, key=key)
+    try:
+        yield SideKeys(**{**defaults, **entries})
+    except InputError as error:
+        message = str(error.message)
+        advice = [p for p in error.message.parts if isinstance(p, Mention) and p.key in known]
+        if advice and advice[0].key not in entries:
+            first = advice[0]
+            one_choice = first.value and [part.key for part in advice].count(first.key) == 1
+            entry = first if one_choice else Mention(first.key, "…")
+            example = f"{SideFile(entries).removesuffix('}')}, {entry}}}"
+            message += " This file's keys go with its path, as in "
+            message += keyed("`{key}: {example}`.", key=key, example=example)
+        raise InputError(message, key=key) from None

@@ -7,36 +7,19 @@ import numpy as np
 
 from semdyn.arrays import Array
 from semdyn.data.limits import refusing_shortage
-from semdyn.data.reading.cleaning import distinct_names, feature_table, merge, refuse_totals, select
-from semdyn.data.reading.formats import (
-    MATRICES,
-    PACKED,
-    PARQUET,
-    UNREAD,
-    WORKBOOKS,
-    check_file,
-    read_cells,
-    resolve,
+from semdyn.data.reading.cleaning import (
+    LazyTable,
+    distinct_names,
+    feature_table,
+    merge,
+    refuse_totals,
+    select,
 )
-from semdyn.data.reading.lazy_table import Labels, LazyTable
-from semdyn.data.reading.long import open_long
-from semdyn.data.reading.matrices import (
-    StoredArray,
-    list_variables,
-    open_matrix,
-    variable_names,
-)
-from semdyn.data.reading.name_files import read_names
 from semdyn.data.reading.names import locate
-from semdyn.data.reading.options import Options, check_options
-from semdyn.data.reading.region import find_region
-from semdyn.data.reading.side_file import SideFile, entries_of
-from semdyn.data.reading.side_keys import side_keys
+from semdyn.data.reading.options import Options
 from semdyn.data.reading.similarity import features_of, similarity_table, stored_similarity
-from semdyn.data.reading.vectors import holds_vectors, open_vectors
-from semdyn.data.reading.wide import open_wide
 from semdyn.data.table import Table
-from semdyn.errors import InputError, keyed, suggest
+from semdyn.errors import InputError
 
 
 def read_table(path: Path | str, options: Options | None = None, *, folder: Path = Path()) -> Table:
@@ -60,12 +43,12 @@ def read_table(path: Path | str, options: Options | None = None, *, folder: Path
 
 
 def read_exact(path: Path | str, options: Options, folder: Path, *, fill: bool = True) -> Table:
-    """`read_table`, short of factorising similarities: the same bits on every machine.
+    """Read a table as `read_table` does, but leave similarities unfactorised.
 
-    `fill` is as for `feature_table`.
+    The result has the same bits on every machine, so ids can hash it. `fill` is `feature_table`'s.
     """
     with refusing_shortage(Path(path).name):
-        lazy = open_table(path, options, folder)
+        lazy = _open(path, options, folder)
         if options.content == "similarity":
             table = similarity_table(lazy, options)
         else:
@@ -105,7 +88,7 @@ def read_ratings(
     """
     options = options or Options()
     lazy = open_ratings(path, options)
-    headings = lazy.columns.names or [""] * lazy.columns.size
+    headings = lazy.columns.names_or_blanks
     if options.value_column is not None and options.layout == "wide":
         if column is not None:
             raise InputError("the column of ratings is named twice. Keep one.", key="value_column")
@@ -113,8 +96,8 @@ def read_ratings(
     elif column is None and len(headings) > 1 and "mean" not in map(str.lower, headings):
         listed = ", ".join(heading or str(at) for at, heading in enumerate(headings[:12], 1))
         fault = f"{lazy.source} has {len(headings)} columns of ratings. Name one: {listed}"
-        mend = " If they are raters, add a column called mean."
-        raise InputError(fault + (", …" if len(headings) > 12 else ".") + mend, key="column")
+        fix = " If they are raters, add a column called mean."
+        raise InputError(fault + (", …" if len(headings) > 12 else ".") + fix, key="column")
     elif column is None and len(headings) == 1:
         chosen = 0
     else:
@@ -126,7 +109,8 @@ def read_ratings(
     values = lazy.read(items, np.array([chosen]))
     if not keep_totals:
         refuse_totals(values, lazy.rows, items)
-    if not (allow_missing or keep_missing) and (gaps := np.isnan(values)).any():
+    gaps = np.isnan(values)
+    if gaps.any() and not (allow_missing or keep_missing):
         fault = "the rating is missing. Fill it in, or remove the item."
         raise lazy.error(items[gaps.argmax()], chosen, fault)
     if groups is not None:
@@ -136,14 +120,14 @@ def read_ratings(
 
 
 def open_ratings(path: Path | str, options: Options) -> LazyTable:
-    """Locate all columns of ratings. One that a long file does not list is missing, and not 0."""
+    """Locate all columns of ratings. A pair that a long file does not list is missing, not 0."""
     if options.layout == "wide":
         options = replace(options, value_column=None)
-    return open_table(path, options, Path(), unlisted=np.nan)
+    return _open(path, options, Path(), unlisted=np.nan)
 
 
 def _value_column(lazy: LazyTable, word: str) -> int:
-    """The table's column that is the file's column `word`."""
+    """Return the table's column for `word`, which counts the columns of the file."""
     positions = lazy.positions or tuple(range(lazy.columns.size))
     headings = replace(lazy, positions=positions).headings
     position = locate(word, headings, "column", lazy.source, key="value_column")
@@ -172,7 +156,7 @@ def read_similarity(
         >>> names, matrix = read_similarity("pairs.csv", Options(layout="long"))  # doctest: +SKIP
     """
     options = replace(options or Options(), content="similarity")
-    lazy = open_table(path, options, Path())
+    lazy = _open(path, options, Path())
     table, place = stored_similarity(lazy, options)
     gaps = np.isnan(table.values) & ~np.eye(len(table.values), dtype=bool)
     if gaps.any() and not allow_missing:
@@ -181,72 +165,8 @@ def read_similarity(
     return table.item_names, table.values
 
 
-def open_table(path: Path | str, options: Options, folder: Path, unlisted: float = 0) -> LazyTable:
-    """Locate the table, with items as rows. Relative paths start at `folder`.
+def _open(path: Path | str, options: Options, folder: Path, unlisted: float = 0) -> LazyTable:
+    # Every job imports this module with the data models, so Arrow loads only once a file is read.
+    from semdyn.data.reading.opening import open_table
 
-    `unlisted` is the value of a pair that a long file leaves out.
-    """
-    check_options(options)
-    check_file(path := resolve(path, folder))
-    suffix = path.suffix.lower()
-    text = suffix not in WORKBOOKS | PARQUET | UNREAD | PACKED
-    variables: dict[str, StoredArray] = {}
-    if suffix in MATRICES:
-        variables = list_variables(path, options)
-        lazy = open_matrix(path, variables, options)
-    elif options.layout == "vectors" and suffix in WORKBOOKS | PARQUET:
-        mend = keyed("Set `layout: wide`.")
-        raise InputError(f"{path.name} has columns, as any table does. " + mend, key="layout")
-    elif text and holds_vectors(path, options):
-        lazy = open_vectors(path, options)
-    else:
-        if suffix in PARQUET:  # its header is beyond doubt
-            options = replace(options, skip_rows=0)
-        region = find_region(read_cells(path, options), options)
-        if options.layout == "long":
-            lazy = open_long(region, options, unlisted)
-        else:
-            lazy = open_wide(region, options)
-    if options.layout == "transposed":
-        lazy = lazy.transposed()
-
-    def names_in(word: str, key: str) -> list[str]:
-        if word in variables:
-            if (names := variable_names(path, variables[word])) is None:
-                fault = f"{word} in {path.name} is not a list of names, or is pickled. In NumPy, "
-                raise InputError(fault + "save names as np.array(names, dtype=str).", key=key)
-            return names
-        if variables and not isinstance(word, SideFile) and not resolve(word, folder).exists():
-            fault = f"{word} is neither a file nor in {path.name}. "
-            raise InputError(fault + suggest(word, variables), key=key)
-        with side_keys(word, key, encoding=options.encoding, header=False) as keys:
-            return read_names(resolve(keys.path, folder), keys)
-
-    def renamed(labels: Labels, where: Array, words: tuple[str | None, ...], what: str) -> Labels:
-        if not (sources := [word for word in words if word]):
-            return labels
-        key, origin = f"{what}_names_from", " and ".join(sources)
-        new = [name for word in sources for name in names_in(word, key)]
-        if len(new) != len(where):
-            mend = "Give one name for each, with no heading."
-            if len(new) == len(where) + 1 and len(sources) == 1 and sources[0] not in variables:
-                headed = SideFile({**entries_of(sources[0]), "header": True})
-                mend += keyed(" If it has one, set `{key}: {file}`.", key=key, file=headed)
-            if len(new) == lazy.rows.size + lazy.columns.size - len(where):
-                other = "transposed" if options.layout == "wide" else "wide"
-                mend += keyed(" If the table is turned round, set `layout: {it}`.", it=other)
-            fault = f"there are {len(new)} names in {origin}, but {len(where)} {what}s in "
-            raise InputError(f"{fault}{lazy.source}. " + mend, key=key)
-        names = np.array(labels.names or [""] * labels.size, dtype=object)
-        names[where] = new
-
-        def place(at: int) -> str:
-            own = at in where
-            return f"name {np.searchsorted(where, at) + 1} of {origin}" if own else labels.place(at)
-
-        return replace(labels, names=names.tolist(), place=place)
-
-    rows = renamed(lazy.rows, np.arange(lazy.rows.size), (options.item_names_from,), "item")
-    columns = renamed(lazy.columns, lazy.columns.targets, (options.feature_names_from,), "feature")
-    columns = renamed(columns, np.array(columns.inputs), options.input_names_from, "input")
-    return replace(lazy, rows=rows, columns=columns)
+    return open_table(path, options, folder, unlisted)

@@ -1,4 +1,9 @@
-"""The region of a file's cells that holds the table: its header, and its rows of data."""
+"""Finding the table among a file's cells: its header, its rows of data and its columns.
+
+People put titles above a table, notes below it, and row numbers and empty columns beside it. What
+is plainly one of those is left out. What could also be data is refused, with the key that settles
+it, so that no row is ever lost in silence.
+"""
 
 import re
 from dataclasses import dataclass, replace
@@ -6,9 +11,8 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from semdyn.arrays import Array
-from semdyn.data.reading.cells import Cells
+from semdyn.data.reading.cells import TRUTHS, Cells, is_code, is_value, mostly_words
 from semdyn.data.reading.names import locate, locate_all, tidy, word_for
-from semdyn.data.reading.numbers import TRUTHS, is_code, is_value, mostly_words
 from semdyn.data.reading.options import Options
 from semdyn.errors import InputError, keyed
 
@@ -25,7 +29,7 @@ HEADER_ADVICE = keyed(" If this row names the columns, set `header: true`.")
 
 @dataclass(frozen=True, eq=False)
 class Region:
-    """Where the table lies in a file."""
+    """The rows and columns of a file's cells that hold the table."""
 
     cells: Cells
     top: int  # the header's row, or the first row of data
@@ -35,47 +39,45 @@ class Region:
     confirmed: bool  # whether the options prove the header: by a heading, or `skip_rows: 0`
 
     def column(self, word: str, key: str) -> int:
-        """The column that the value of `key` means."""
+        """Return the column that `word`, the value of `key`, means."""
         return locate(word, self.headings, "column", self.cells.source, key=key)
 
     def label(self, column: int) -> str:
-        """What the user would write to mean a column."""
+        """Return what a user should write to mean a column."""
         return word_for(column, self.headings)
 
     def texts(self, column: int) -> list[str]:
-        """A column's cells in the rows of data."""
-        return list(self.cells.column(column, self.rows).to_pylist())
+        return self.cells.texts(column, self.rows)
 
     def first_texts(self, column: int) -> list[str]:
-        """A column's cells in the first rows of data."""
-        return list(self.cells.column(column, self.rows[:TOP_ROWS]).to_pylist())
+        return self.cells.texts(column, self.rows[:TOP_ROWS])
 
     def header_question(self, fault: str, key: str, column: int) -> InputError:
-        """The error for a header that could be data. `key` would choose the `column` of names."""
-        mend = keyed("Set `header: false`; or, if it is the header, ")
+        """Return the error for a header that could be data. `key` chooses the names' `column`."""
+        fix = keyed("Set `header: false`; or, if it is the header, ")
         if self.cells.lines[self.top] == 1:
-            mend += keyed("`skip_rows: 0`.")
-        elif not is_value(name := self.headings[column]):
-            mend += keyed("`{key}: {name}`.", key=key, name=name)
+            fix += keyed("`skip_rows: 0`.")
+        elif not is_value(self.headings[column]):
+            fix += keyed("`{key}: {name}`.", key=key, name=self.headings[column])
         else:
-            mend += "put a letter before each heading."
-        return self.cells.error(self.top, None, fault + mend, key="header")
+            fix += "put a letter before each heading."
+        return self.cells.error(self.top, None, fault + fix, key="header")
 
     def title_advice(self) -> str:
-        """How to leave out the header, where the row below it could be the true one."""
+        """Advise skipping the header as a title, if the row below it could be the true header."""
         if len(self.rows) < 2 or _count_values(self.cells, self.rows[0]):
             return ""
         return _skip_title(self.cells, self.rows[0])
 
     def footer_advice(self, row: int) -> str:
-        """How to leave out a row and all below it, where they are few enough to be notes."""
+        """Advise skipping a row and all below it, if they are few enough to be notes."""
         if self.rows[-1] - row >= min(TOP_ROWS, len(self.rows) // 2):
             return ""
         count = len(self.cells) - row
         return keyed(" If the table ends above it, set `skip_footer: {n}`.", n=count)
 
-    def misfit(self, row: int, options: Options) -> InputError:
-        """The error for a row with too few or too many cells."""
+    def width_error(self, row: int, options: Options) -> InputError:
+        """Return the error for a row with too few or too many cells."""
         cells, top, widths = self.cells, self.top, self.cells.widths
         mark = "space" if cells.separator == " " else repr(cells.separator)
         message = (
@@ -83,11 +85,11 @@ class Region:
             f"{widths[top]}. Give each row all of its cells, quote names that hold a {mark}, "
         ) + keyed("or set `separator`.")
         usual = np.sort(widths[self.rows])[len(self.rows) // 2]
-        full, own = self.rows[widths[self.rows] == usual], _count_values(cells, row)
+        full, n_values = self.rows[widths[self.rows] == usual], _count_values(cells, row)
         if widths[top] == usual:
-            if row > full[-1] and 2 * own < usual - 1:
+            if row > full[-1] and 2 * n_values < usual - 1:
                 message += self.footer_advice(row)
-        elif options.header and widths[top] == usual - 1 and own:
+        elif options.header and widths[top] == usual - 1 and n_values:
             message += keyed(
                 " If the column of names has no heading, as R writes it, set `{key}: 1`.",
                 key=name_key(options),
@@ -97,21 +99,24 @@ class Region:
         return cells.error(row, None, message)
 
     def headed_by_values(self, columns: Array, options: Options) -> bool:
-        """Whether all these headings could be values, so that the header could be data.
+        """Return whether these headings could all be values, so that the header could be data.
 
-        `skip_rows` may be meant for a title alone. It vouches only for what is plainly labels:
-        years, or a count of ten columns or more, that do not recur below.
+        `skip_rows` may have been set just to skip a title. So it confirms only headings that are
+        plainly labels: years, or a count of ten columns or more, which do not recur below.
         """
         headings = [self.headings[column].lower() for column in columns]
         for column, heading in zip(columns, headings, strict=True):
             # `n`, and with `skip_rows` also `present`, is a value only above other truth values.
-            named = heading in TRUTHS and (len(heading) == 1 or options.skip_rows is not None)
-            named = named and TRUTHS.keys().isdisjoint(map(str.lower, self.first_texts(column)))
+            named = (
+                heading in TRUTHS
+                and (len(heading) == 1 or options.skip_rows is not None)
+                and TRUTHS.keys().isdisjoint(map(str.lower, self.first_texts(column)))
+            )
             if (named or not is_value(heading)) and not is_code(heading, options):
                 return False
         if options.skip_rows is None:
             return True
-        below = next(self.cells.take(self.rows[:TOP_ROWS], columns))[1].unique().to_pylist()
+        below = next(self.cells.blocks(self.rows[:TOP_ROWS], columns))[1].unique().to_pylist()
         if all(map(_YEAR.fullmatch, headings)):
             return any(map(_YEAR.fullmatch, below))
         count = [*map(str, range(len(headings) + 1))]
@@ -120,7 +125,7 @@ class Region:
 
 
 def find_region(cells: Cells, options: Options) -> Region:
-    """The region without titles, notes and empty columns. Refuses rows unlike the first."""
+    """Find the table, without titles and empty columns. Refuse notes and ragged rows."""
     end = len(cells) - options.skip_footer
     if end <= 0:
         raise InputError(f"leaves no rows of {cells.source}.", key="skip_footer")
@@ -133,23 +138,23 @@ def find_region(cells: Cells, options: Options) -> Region:
     if not len(rows):
         raise cells.error(top, None, "there is a header but no data below it.", key="header")
 
-    opening = [tidy(cell) for cell in first[top]]
-    if options.header and lacks_corner(cells, opening, rows, options):
-        opening.insert(0, "")
+    top_cells = [tidy(cell) for cell in first[top]]
+    if options.header and lacks_corner(cells, top_cells, rows, options):
+        top_cells.insert(0, "")
     _refuse_notes(cells, rows)
-    width = len(opening)
-    opening += [""] * (int(cells.widths[rows].max()) - width)
-    blank = np.flatnonzero([not cell for cell in opening])
+    width = len(top_cells)
+    top_cells += [""] * (int(cells.widths[rows].max()) - width)
+    blank = np.flatnonzero([not cell for cell in top_cells])
     filled = cells.first_filled(rows, blank)
-    headings = opening if options.header else [""] * len(opening)
-    columns = np.setdiff1d(np.arange(len(opening)), blank[filled < 0])
+    headings = top_cells if options.header else [""] * len(top_cells)
+    columns = np.setdiff1d(np.arange(len(top_cells)), blank[filled < 0])
     region = Region(cells, top, headings, rows, columns, named == top or options.skip_rows == 0)
     if cells.separator is not None:
         misfits = filled[(filled >= 0) & (blank >= width)]
         if cells.separator == " " and options.content == "features":
             misfits = rows[cells.widths[rows] != width]
         if len(misfits) and (options.header or options.content == "features"):
-            raise region.misfit(int(misfits.min()), options)
+            raise region.width_error(int(misfits.min()), options)
 
     omitted = locate_all(options.omit_columns, headings, "column", cells.source, key="omit_columns")
     if len(columns) and not options.header and options.layout != "long":
@@ -168,12 +173,12 @@ def find_region(cells: Cells, options: Options) -> Region:
 
 
 def name_key(options: Options) -> str:
-    """The key that chooses the column which names a file's rows."""
+    """Return the key that chooses the column of row names."""
     return "feature_column" if options.layout == "transposed" else "item_column"
 
 
 def _count_values(cells: Cells, row: int) -> int:
-    """The number of a row's cells that hold values. A letter such as `n` may be a heading."""
+    """Count the values in a row. A single letter such as `n` may be a heading, and is none."""
     return sum(is_value(text) for text in cells.row(row) if len(text) > 1 or text.isdigit())
 
 
@@ -193,7 +198,11 @@ def _row_that_names_columns(first: list[list[str]], options: Options) -> int | N
 
 
 def _below_title(cells: Cells, first: list[list[str]], header: bool) -> int:
-    """The first row that is not plainly a title: one far emptier than the table, or set apart."""
+    """Return the first row that is not plainly a title.
+
+    The lower half of the `first` rows shows how full a row of the table is. A title is far emptier
+    than that, or is mostly words and has an empty line below it.
+    """
     filled = [[at for at, cell in enumerate(row) if cell] for row in first]
     body = len(first) // 2
     full = max(map(len, filled[body:]))
@@ -204,8 +213,8 @@ def _below_title(cells: Cells, first: list[list[str]], header: bool) -> int:
         words = 2 * values < min(len(columns), 100)
         apart = cells.lines[row + 1] > cells.lines[row] + 1
         if cells.separator == " ":
-            title = words and (cells.widths[row] < width - 1 or cells.widths[row] > width)
-            title = title and (apart or len(columns) == 1 or not values)
+            other_width = cells.widths[row] not in (width - 1, width)
+            title = words and other_width and (apart or len(columns) == 1 or not values)
         elif header:
             # A header with a blank corner may have a single cell, but not at the table's left.
             sparse = len(columns) <= full // 2 and (full > 2 or columns[:1] <= [left])
@@ -220,11 +229,13 @@ def _below_title(cells: Cells, first: list[list[str]], header: bool) -> int:
 
 
 def lacks_corner(cells: Cells, header: list[str], rows: Array, options: Options) -> bool:
-    """Whether the header starts at the second column, as R writes it."""
-    last = np.array([len(header)])
-    if cells.separator is None or not header[-1] or np.median(cells.widths[rows]) != last[0] + 1:
+    """Return whether the header lacks a cell above the row names, as R writes it."""
+    last = len(header)
+    if cells.separator is None or not header[-1] or np.median(cells.widths[rows]) != last + 1:
         return False
-    return bool(cells.first_filled(rows, last)[0] >= 0) and (
+    if cells.first_filled(rows, np.array([last]))[0] < 0:  # the rows just end in a separator
+        return False
+    return (
         header[0].casefold() not in NAME_HEADINGS
         or getattr(options, name_key(options)) == "1"
         or _starts_with_row_numbers(cells, rows, np.arange(2), options)
@@ -232,8 +243,8 @@ def lacks_corner(cells: Cells, header: list[str], rows: Array, options: Options)
 
 
 def _starts_with_row_numbers(cells: Cells, rows: Array, columns: Array, options: Options) -> bool:
-    """Whether the names come after a bare count of the rows, as pandas and R write by default."""
-    first, second = (cells.column(column, rows[:1000]).to_pylist() for column in columns[:2])
+    """Return whether the names follow bare row numbers, as pandas and R write by default."""
+    first, second = (cells.texts(column, rows[:1000]) for column in columns[:2])
     counts = all(text.isdecimal() for text in first) and len(set(first)) == len(first)
     names = mostly_words(second) and not any(is_code(text, options) for text in second)
     return counts and (names or options.layout == "long")
@@ -248,15 +259,15 @@ def _refuse_heading_as_truth(region: Region, options: Options) -> None:
     for column in (at for at in region.columns if first.get(at, "").lower() in TRUTHS):
         below = region.first_texts(column)[1:]
         if any(text[-1:].isdigit() for text in below) and not TRUTHS.keys() & map(str.lower, below):
-            mend = _skip_title(cells, row) if options.header else HEADER_ADVICE
+            fix = _skip_title(cells, row) if options.header else HEADER_ADVICE
             above = cells.lines[region.top] - 1
-            mend += keyed(" If it is a value, set `skip_rows: {n}`.", n=above)
+            fix += keyed(" If it is a value, set `skip_rows: {n}`.", n=above)
             fault = f"{first[column]!r} could be a heading or a truth value."
-            raise cells.error(row, column, fault + mend, key="header")
+            raise cells.error(row, column, fault + fix, key="header")
 
 
 def _refuse_notes(cells: Cells, rows: Array) -> None:
-    """Refuse lone cells that a gap sets apart at the end: they could pass for items."""
+    """Refuse single cells after an empty line at the end, which could pass for items."""
     for count, row in enumerate(rows[:0:-1][:TOP_ROWS], 1):
         if sum(map(bool, cells.row(row))) > 1:
             return

@@ -7,8 +7,15 @@ import numpy as np
 
 from semdyn.arrays import Array
 from semdyn.data.limits import check_diagonalising, check_table
-from semdyn.data.reading.cleaning import distinct_names, first_repeat, screen_missing, select
-from semdyn.data.reading.lazy_table import Labels, LazyTable, Place
+from semdyn.data.reading.cleaning import (
+    Labels,
+    LazyTable,
+    Place,
+    distinct_names,
+    first_repeat,
+    screen_missing,
+    select,
+)
 from semdyn.data.reading.names import folded, quoted, word_for
 from semdyn.data.reading.options import Options
 from semdyn.data.table import Table
@@ -19,7 +26,7 @@ TOLERANCE = 1e-9
 
 
 def stored_similarity(lazy: LazyTable, options: Options) -> tuple[Table, Place]:
-    """The square matrix and the places of its entries. A gap takes its mirror's value, or NaN."""
+    """Read the square matrix, and the places of its entries. A gap takes its mirror's value."""
     source, rows, columns = lazy.source, lazy.rows, lazy.columns
     order = np.arange(rows.size)
     if rows.names and columns.names and rows.names != columns.names:
@@ -64,7 +71,7 @@ def _item_labels(lazy: LazyTable) -> Labels:
 
 
 def _column_order(lazy: LazyTable, rows: list[str], columns: list[str]) -> Array:
-    """Each row's column, by their names in any case. R respells `polar bear` as `polar.bear`."""
+    """Match each row to its column by name, in any case or as R respells it: `polar.bear`."""
     respelled = [
         re.sub(r"[^\w.]", ".", re.sub(r"^(?![^\W\d_]|\.(?!\d))", "X", name)) for name in rows
     ]
@@ -76,21 +83,23 @@ def _column_order(lazy: LazyTable, rows: list[str], columns: list[str]) -> Array
     lone_rows = np.flatnonzero(~np.isin(rows, columns)).tolist()
     lone_columns = np.flatnonzero(~np.isin(columns, rows)).tolist()
     if lone_rows:
-        name, mend = rows[lone_rows[0]], "Add its column, or remove the row."
+        name, fix = rows[lone_rows[0]], "Add its column, or remove the row."
         if lone_columns:
             alike = [at for at in lone_columns if folded(columns[at]) == folded(name)]
-            other = quoted(columns[(alike or lone_columns)[0]])
-            mend = f"The column {other} has no row. Spell the names alike on both sides."
-            mend += "" if alike or len(lone_rows) < len(rows) else lazy.rows.hint
-        raise lazy.rows.error(lone_rows[0], f"{quoted(name)} has no column. " + mend, key="content")
+            other = quoted(columns[alike[0] if alike else lone_columns[0]])
+            fix = f"The column {other} has no row. Spell the names alike on both sides."
+            if not alike and len(lone_rows) == len(rows):
+                fix += lazy.rows.hint
+        raise lazy.rows.error(lone_rows[0], f"{quoted(name)} has no column. " + fix, key="content")
     if lone_columns:
-        at, mend = lone_columns[0], "Add its row, or remove the column."
+        at, fix = lone_columns[0], "Add its row, or remove the column."
         if lazy.positions:
             word = word_for(lazy.positions[at], lazy.headings)
-            mend = keyed("Add its row, or set `omit_columns: [{word}]`.", word=word)
-        raise lazy.columns.error(at, f"{quoted(columns[at])} has no row. " + mend, key="content")
+            fix = keyed("Add its row, or set `omit_columns: [{word}]`.", word=word)
+        raise lazy.columns.error(at, f"{quoted(columns[at])} has no row. " + fix, key="content")
     for labels, names in ((lazy.rows, rows), (lazy.columns, columns)):
-        if repeat := first_repeat(np.array(names)):
+        repeat = first_repeat(np.array(names))
+        if repeat:
             fault = f"{quoted(names[repeat[1]])} repeats {labels.place(repeat[0])}. Rename one."
             raise labels.error(repeat[1], fault)
     position = {name: at for at, name in enumerate(columns)}
@@ -98,12 +107,13 @@ def _column_order(lazy: LazyTable, rows: list[str], columns: list[str]) -> Array
 
 
 def similarity_table(lazy: LazyTable, options: Options) -> Table:
-    """Complete, symmetric similarities that `features_of` may factorise."""
+    """Read similarities, and make them complete and symmetric for `features_of`."""
     check_diagonalising(len(select(_item_labels(lazy), options)), key="content")
     table, place = stored_similarity(lazy, options)
     matrix, source = table.values, lazy.source
-    if not (known := np.nan_to_num(np.diag(matrix)) > 0).all():
-        at = int(known.argmin())
+    positive = np.nan_to_num(np.diag(matrix)) > 0
+    if not positive.all():
+        at = int(positive.argmin())
         raise InputError(
             f"{source}, {place(at, at)}: an item needs a positive similarity to itself. "
             + keyed("Give the top of the scale as `self_similarity`. ")
@@ -111,7 +121,8 @@ def similarity_table(lazy: LazyTable, options: Options) -> Table:
             key="self_similarity",
         )
     screen_missing(matrix, options, source, place)
-    if (gaps := np.isnan(matrix)).any():
+    gaps = np.isnan(matrix)
+    if gaps.any():
         rated = matrix[~gaps & ~np.eye(len(matrix), dtype=bool)]
         if not len(rated):
             raise InputError(f"{source} has no similarity between two items.", key="missing")
@@ -139,7 +150,7 @@ def similarity_table(lazy: LazyTable, options: Options) -> Table:
 
 
 def features_of(similarity: Table) -> Table:
-    """The table Y with Y Yᵀ = S, once the negative eigenvalues of S are set to 0.
+    """Return the table Y with Y Yᵀ = S, once the negative eigenvalues of S are set to 0.
 
     Of all such tables, the symmetric root alone does not depend on the signs of eigenvectors, or
     on the basis of a tie.
