@@ -1,4 +1,4 @@
-"""`python -m semdyn`."""
+"""The entry point of `python -m semdyn`."""
 
 import sys
 

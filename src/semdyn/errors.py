@@ -1,4 +1,4 @@
-"""Errors that are shown without a traceback."""
+"""Errors that are shown without a traceback, and helpers for their messages."""
 
 from collections.abc import Callable, Iterable
 from difflib import get_close_matches
@@ -6,11 +6,11 @@ from typing import LiteralString, NamedTuple, Self
 
 
 class Mention(NamedTuple):
-    """A sweep key that a message names, perhaps with the value to give it."""
+    """A sweep key that is named in a message, optionally with a suggested value."""
 
     key: str
     value: str = ""
-    listed: bool = False  # whether the value is the one entry of a list
+    listed: bool = False  # whether the value is written as a list, `[value]`
 
     def __str__(self) -> str:
         value = f"[{self.value}]" if self.listed else self.value
@@ -18,17 +18,23 @@ class Mention(NamedTuple):
 
 
 class Message(str):
-    """Text that knows which of its words are keys. `keyed` makes one.
+    """A string that remembers which of its words are sweep keys. Build one with `keyed`.
 
-    It reads as a sweep file spells the keys. `+` keeps the mentions, with plain text on either
-    side; an f-string or `join` gives plain text.
+    As a string it spells the keys as a sweep file does. The command line uses `spelled` to show
+    them as options. Concatenation with `+` keeps the keys; an f-string or `join` loses them.
     """
 
     parts: tuple[str | Mention, ...]
 
     def __new__(cls, *parts: str | Mention) -> Self:
         self = super().__new__(cls, "".join(map(str, parts)))
-        self.parts = tuple(p for part in parts for p in getattr(part, "parts", [part]))
+        flattened: list[str | Mention] = []
+        for part in parts:
+            if isinstance(part, Message):
+                flattened.extend(part.parts)
+            else:
+                flattened.append(part)
+        self.parts = tuple(flattened)
         return self
 
     def __add__(self, other: str) -> "Message":
@@ -38,15 +44,15 @@ class Message(str):
         return Message(other, self)
 
     def spelled(self, spell: Callable[[Mention], str]) -> str:
-        """The text, with each mention as `spell` writes it."""
+        """Return the text with each key formatted by `spell`."""
         return "".join(part if isinstance(part, str) else spell(part) for part in self.parts)
 
 
 def keyed(template: LiteralString, /, **fields: object) -> Message:
-    """A message from a template that has each `key` or `key: value` in backticks.
+    """Build a message from a template that has each `key` or `key: value` in backticks.
 
-    Never pass an f-string. Users' text goes in `fields`, which fill the template's braces once
-    the keys are found, or is added with `+`. Either way it cannot be taken for a key.
+    Never pass an f-string. Put users' text in `fields`, which fill the template's braces after
+    the keys have been found, or add it with `+`. Either way it cannot be mistaken for a key.
 
     Example:
         >>> "pets.csv: " + keyed("set `layout: long`, or `omit_items: [{name}]`.", name="a cat")
@@ -64,13 +70,13 @@ def keyed(template: LiteralString, /, **fields: object) -> Message:
 
 
 class InputError(ValueError):
-    """Bad input. The message names the cause and the mend, and is shown without a traceback.
+    """Bad input. The message names the cause and the fix, and is shown without a traceback.
 
     Args:
         message: Plain text, or text from `keyed` if it mentions keys, so that the command line
             can spell them as options.
-        key: The sweep key at fault, without its section. Whoever knows the file and the section
-            puts them in front.
+        key: The sweep key at fault, without its section. A caller that knows the file and the
+            section adds them to the message.
 
     Example:
         >>> error = InputError(keyed("needs `content: similarity`."), key="asymmetric")
@@ -85,19 +91,21 @@ class InputError(ValueError):
 
 
 class SetbackError(RuntimeError):
-    """Something outside the input went wrong, and the same command may work later."""
+    """A failure that is not the input's fault, so the same command may work later."""
 
 
 def last_line(error: BaseException) -> str:
-    """An exception in one line, as a traceback would end."""
+    """Format an exception in one line, like the last line of a traceback."""
     message = error.msg if isinstance(error, SyntaxError) else str(error)
     return f"{type(error).__name__}: {' '.join(message.split())}".removesuffix(": ")[:500]
 
 
 def suggest(word: str, choices: Iterable[str]) -> str:
-    """A sentence that offers the nearest of `choices` to a misspelt word, or else lists them."""
+    """Return a sentence that suggests the choice nearest to a misspelt word, or lists them all."""
     choices = list(choices)
-    if close := get_close_matches(word, choices, n=1) or get_close_matches(word.lower(), choices):
-        return f"Did you mean {close[0]}?"
+    for spelling in word, word.lower():
+        close = get_close_matches(spelling, choices, n=1)
+        if close:
+            return f"Did you mean {close[0]}?"
     more = ", …" if len(choices) > 30 else "."
     return f"Choose from {', '.join(choices[:30])}{more}"

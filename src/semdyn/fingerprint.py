@@ -1,4 +1,8 @@
-"""Fingerprints: a digest of some arrays that, unlike a hash, bears differences in the last bits."""
+"""Fingerprints: one number that summarises some arrays and, unlike a hash, tolerates rounding.
+
+They detect that a table or a start has changed since it was planned, on machines whose BLAS differ
+in the last bits. Fingerprints are stored with results, so their values must never change.
+"""
 
 import math
 import zlib
@@ -10,13 +14,16 @@ import numpy as np
 
 from semdyn.arrays import Array
 
-# Rounding, in float32 too, moves a fingerprint by less. Changing an entry by a share of its array's
-# norm moves it by about that share.
+# Rounding, even in float32, moves a fingerprint by less than this. Changing an entry by a fraction
+# of its array's norm moves the fingerprint by about that fraction.
 TOLERANCE = 1e-6
 
 
 def fingerprint(parts: Mapping[str, Any]) -> float:
-    """One number for some named arrays. Other parts, such as names, count by their text."""
+    """Return the fingerprint of named arrays.
+
+    Shapes, and parts that are not arrays, are hashed exactly by their `repr`. None is skipped.
+    """
     total, exact = 0.0, []
     for name, part in sorted(parts.items()):
         if isinstance(part, np.ndarray):
@@ -29,25 +36,28 @@ def fingerprint(parts: Mapping[str, Any]) -> float:
 
 @lru_cache(maxsize=64)
 def of_text(text: str) -> float:
-    """A number in [0, 1) that any change of a text changes."""
+    """Hash a text to a number in [0, 1)."""
     return zlib.crc32(text.encode(errors="replace")) / 2**32
 
 
 def agree(one: float, other: float) -> bool:
-    """Whether two fingerprints differ by no more than rounding explains."""
+    """Return whether two fingerprints differ by no more than rounding explains."""
     return abs(one - other) <= TOLERANCE
 
 
 def _of_array(array: Array) -> float:
-    """The logarithm of its norm, plus its direction along a fixed, irregular one."""
+    """Return the log of an array's norm, plus the unit array's projection on fixed weights."""
     matrix = np.asarray(array, dtype=np.float64).reshape(len(array), -1)
     norm = math.sqrt(np.vdot(matrix, matrix))
     if not 0 < norm < math.inf:
         gaps = ~np.isfinite(matrix)
         if gaps.any():
             return _of_array(np.where(gaps, 0, matrix)) + _of_array(gaps) / 3
-        largest = float(np.abs(matrix).max(initial=0))  # its square overflows or vanishes
-        return _of_array(matrix / largest) + math.log(largest) if largest else -1000.0
+        largest = float(np.abs(matrix).max(initial=0))
+        if largest == 0:
+            return -1000.0
+        # The squares overflowed or underflowed, so rescale first.
+        return _of_array(matrix / largest) + math.log(largest)
     rows, columns = matrix.shape
     weights = _weights(rows + columns)
     return float(weights[:rows].dot(matrix).dot(weights[rows:])) / norm + math.log(norm)
@@ -55,6 +65,9 @@ def _of_array(array: Array) -> float:
 
 @lru_cache(maxsize=16)
 def _weights(count: int) -> Array:
-    """Numbers of either sign and of a size near 1. A root has the same bits on every machine."""
+    """Return pseudo-random weights of either sign, with magnitudes between ½ and 1½.
+
+    They are made from square roots, which have the same bits on every machine.
+    """
     centred = np.sqrt(np.arange(count) + math.pi) * 1e5 % 1 * 2 - 1
     return np.asarray(centred + np.copysign(0.5, centred))

@@ -20,7 +20,7 @@ def key(default: Any, doc: str, *, units: str = "1", **bounds: float) -> Any:
 
 
 def declared(section: Any) -> Mapping[str, Field[Any]]:
-    """The keys of a dataclass or of one of its instances."""
+    """Return the fields that were declared with `key`, for a dataclass or an instance of one."""
     return _declared(section if isinstance(section, type) else type(section))
 
 
@@ -30,7 +30,7 @@ def _declared(kind: Any) -> Mapping[str, Field[Any]]:
 
 
 def given(section: Any) -> dict[str, Any]:
-    """The keys of an instance that differ from their defaults."""
+    """Return the keys of an instance whose values differ from the defaults."""
     kind: Any = type(section)
     values, defaults = vars(section), _defaults(kind)
     return {name: values[name] for name, default in defaults if values[name] != default}
@@ -42,5 +42,5 @@ def _defaults(kind: Any) -> list[tuple[str, Any]]:
 
 
 def rounded(value: float) -> float:
-    """`value` at the 12 significant digits that a point's id sees, and never −0."""
+    """Round to the 12 significant digits that enter a point's id, and turn −0 into 0."""
     return float(f"{value:.12g}") + 0.0

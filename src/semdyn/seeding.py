@@ -1,4 +1,8 @@
-"""The generators of many seeds at once. One by one, NumPy's seeding slows tiny runs down."""
+"""Random generators for many seeds at once.
+
+For a tiny run, creating its generators one by one is a large part of the cost. So `generators`
+repeats the hash of NumPy's `SeedSequence` on arrays, for all seeds together, with the same result.
+"""
 
 from collections.abc import Iterator, Sequence
 
@@ -7,46 +11,54 @@ from numpy.random.bit_generator import ISeedSequence
 
 from semdyn.arrays import Array, Stream, generator
 
-# Below so many seeds, hashing them together gains nothing.
+# With fewer seeds than this, hashing them together is no faster.
 FEW = 8
-# The constants of NumPy's `SeedSequence`, which hashes a seed into a pool and then reads that.
-POOL = 4  # words
-FILLING = 0x43B0D7E5, 0x931E8875  # the first key, and the factor from each key to the next
-READING = 0x8B51F9DD, 0x58F38DED
-MIXING = 0xCA01F9DD, 0x4973F715  # the factors of a word, and of the one that is mixed into it
+# The constants of `SeedSequence`. It hashes a seed into a pool of 32-bit words, mixes each word
+# into the others, and hashes the pool again to get the generator's state.
+_POOL_SIZE = 4
+_INPUT_HASH = 0x43B0D7E5, 0x931E8875  # the first key, and the multiplier that gives the next
+_OUTPUT_HASH = 0x8B51F9DD, 0x58F38DED
+_MIX_LEFT, _MIX_RIGHT = 0xCA01F9DD, 0x4973F715
 
 
 def generators(seeds: Sequence[int], stream: Stream) -> Iterator[np.random.Generator]:
-    """Each seed's `generator`, with the same numbers. They cannot `spawn`: give none to a user."""
+    """Yield, for each seed, a generator that draws the same numbers as `generator(seed, stream)`.
+
+    These generators cannot `spawn`, so never hand one to a user's code.
+    """
     if len(seeds) < FEW or max(seeds) >= 2**32:
         return (generator(seed, stream) for seed in seeds)
-    pool, keys = np.zeros((POOL, len(seeds)), np.uint32), _keys(*FILLING)
+    keys = _hash_keys(*_INPUT_HASH)
+    pool = np.zeros((_POOL_SIZE, len(seeds)), np.uint32)
     pool[0], pool[1] = stream, seeds
-    pool = _hashed(pool, keys)
-    for source in range(POOL):
-        others = np.arange(POOL) != source
-        mixed = MIXING[0] * pool[others] - MIXING[1] * _hashed(pool[[source] * (POOL - 1)], keys)
-        pool[others] = mixed ^ mixed >> 16
-    halves = _hashed(np.vstack([pool, pool]), _keys(*READING)).astype(np.uint64)
-    states = np.ascontiguousarray((halves[::2] | halves[1::2] << 32).T)
-    return (np.random.Generator(np.random.PCG64(_Seeded(state))) for state in states)  # type: ignore[arg-type]
+    pool = _hash(pool, keys)
+    for source in range(_POOL_SIZE):
+        others = np.arange(_POOL_SIZE) != source
+        hashed = _hash(pool[[source] * (_POOL_SIZE - 1)], keys)
+        mixed = _MIX_LEFT * pool[others] - _MIX_RIGHT * hashed
+        pool[others] = mixed ^ (mixed >> 16)
+    halves = _hash(np.vstack([pool, pool]), _hash_keys(*_OUTPUT_HASH)).astype(np.uint64)
+    states = np.ascontiguousarray((halves[::2] | (halves[1::2] << 32)).T)
+    return (np.random.Generator(np.random.PCG64(_HashedSeed(state))) for state in states)  # type: ignore[arg-type]
 
 
-def _keys(key: int, factor: int) -> Iterator[tuple[int, int]]:
-    """Each key of a hash, with the next."""
+def _hash_keys(key: int, multiplier: int) -> Iterator[tuple[int, int]]:
+    """Yield the successive keys of a hash, each paired with the one that follows."""
     while True:
-        yield key, (key := key * factor % 2**32)
+        following = key * multiplier % 2**32
+        yield key, following
+        key = following
 
 
-def _hashed(words: Array, keys: Iterator[tuple[int, int]]) -> Array:
-    """(word, seed) numbers, each row under the next key."""
+def _hash(words: Array, keys: Iterator[tuple[int, int]]) -> Array:
+    """Hash a (word, seed) array, using up one pair of keys for each row."""
     pairs = np.array([next(keys) for _ in words], np.uint32)
     words = (words ^ pairs[:, :1]) * pairs[:, 1:]
-    return np.asarray(words ^ words >> 16)
+    return np.asarray(words ^ (words >> 16))
 
 
-class _Seeded(ISeedSequence):
-    """A seed for PCG64 alone, which always asks for four words of 64 bits."""
+class _HashedSeed(ISeedSequence):
+    """A precomputed state for PCG64, which always asks for four 64-bit words."""
 
     def __init__(self, words: Array) -> None:
         self._words = words

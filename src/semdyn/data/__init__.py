@@ -1,4 +1,4 @@
-"""Data models: where tables come from, and what spectrum to expect of them."""
+"""Tables of items × features, and the data models that draw or read them."""
 
 from semdyn.data.four_items import FourItems
 from semdyn.data.from_file import FromFile
@@ -12,7 +12,7 @@ from semdyn.data.table import Table
 from semdyn.data.teacher import Teacher
 from semdyn.data.tree import Hierarchy, Tree
 
-# Each model by the name that `data.model` gives it.
+# The models, by the value of `data.model` that selects them.
 MODELS: dict[str, type[Model]] = {
     "four_items": FourItems,
     "tree": Tree,

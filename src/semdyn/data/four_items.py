@@ -26,13 +26,13 @@ class FourItems(WaveletModel):
     sampled = False
     shape = len(_ITEMS), len(_FEATURES)
     _branching = 2, 2
-    _outline = Table(_VALUES, tuple(_ITEMS), _FEATURES)
+    _template = Table(_VALUES, tuple(_ITEMS), _FEATURES)
 
     def draw(self, rng: np.random.Generator) -> Table:
-        return replace(self._outline, values=_VALUES.copy())
+        return replace(self._template, values=_VALUES.copy())
 
     @property
-    def _squares(self) -> Array:
-        """Each wavelet's s². All items have three features, so centring keeps these as modes."""
-        parts = self._vectors(np.arange(4)).T @ centred(_VALUES, self.center)
+    def _squared_spectrum(self) -> Array:
+        """Each wavelet's s². Every item has three features, so they stay modes after centring."""
+        parts = self._analyzers_at(np.arange(4)).T @ centred(_VALUES, self.center)
         return np.asarray(np.sum(parts**2, axis=1))

@@ -1,4 +1,4 @@
-"""The user's own table."""
+"""The model `table`, which reads the user's own table from a file."""
 
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -8,17 +8,17 @@ from typing import Self
 import numpy as np
 
 from semdyn.data.model import Model
-from semdyn.data.preprocessing import with_blanks_filled
+from semdyn.data.preprocessing import fill_blanks
 from semdyn.data.reading.options import Options
 from semdyn.data.table import Table
 from semdyn.errors import InputError, keyed
 from semdyn.keys import key
 
-# In the attachment: its values are similarities. A factorisation's last bits differ between
-# machines, so it is left to `draw` and never reaches a point's id.
+# This entry of the attachment says that its values are similarities. They are factorised only in
+# `draw`, because a factorisation's last bits differ between machines and must not enter the id.
 _SIMILARITIES = "holds_similarities"
-# In the attachment: its blanks get their features' means once entries are held out, and then the
-# table is binarised above this value, unless that is NaN.
+# This entry says that blanks are still to be filled with their features' means, which has to wait
+# until entries have been held out. Its value is `binarize_above`, which comes after that, or NaN.
 _FILLED_LATER = "filled_later"
 
 
@@ -32,7 +32,7 @@ class FromFile(Options, Model):
     path: str | None = key(None, "The file that holds the table, relative to the sweep file.")
 
     def settle(self, folder: Path) -> Self:
-        """Read the file. From then on its table identifies the model, not its name or its form."""
+        """Read the file. The id then depends on its table, and not on its name or its format."""
         if not self.path and self.attachment:
             return super().settle(folder)
         if not self.path:
@@ -53,12 +53,13 @@ class FromFile(Options, Model):
             attachment[_SIMILARITIES] = np.array(True)
         return replace(self, path=None, attachment=attachment, **vars(Options())).settle(folder)
 
-    def _split(self, drawn: Table, seed: int) -> Table:
-        table = super()._split(drawn, seed)
+    def _hold_out(self, drawn: Table, seed: int) -> Table:
+        table = super()._hold_out(drawn, seed)
         if _FILLED_LATER not in self.attachment:
             return table
-        table = with_blanks_filled(table, ~self.attachment["observed"])
-        if np.isnan(threshold := self.attachment[_FILLED_LATER]):
+        table = fill_blanks(table, ~self.attachment["observed"])
+        threshold = self.attachment[_FILLED_LATER]
+        if np.isnan(threshold):
             return table
         values, test = (np.heaviside(x - threshold, 0) for x in (table.values, table.test_values))
         return replace(table, values=values, test_values=test)
@@ -69,13 +70,13 @@ class FromFile(Options, Model):
         return n_items, n_features
 
     @cached_property
-    def _outline(self) -> Table:
+    def _template(self) -> Table:
         return Table.from_arrays(self.attachment)
 
     def draw(self, rng: np.random.Generator) -> Table:
-        """The table that was read, or features that give the similarities that were read."""
+        """Return the table that was read or, for similarities, features that reproduce them."""
         if _SIMILARITIES not in self.attachment:
-            return self._outline
+            return self._template
         from semdyn.data.reading.similarity import features_of
 
-        return features_of(self._outline)
+        return features_of(self._template)

@@ -1,8 +1,9 @@
-"""Keys that set a table's size, shared by the generated models.
+"""Base classes of the models that generate their tables.
 
-Models whose spectrum follows from their keys, without drawing a table.
-
-Models that draw each feature independently, with mean zero and a known covariance over items.
+`VariableFeatures` and `VariableSize` add the keys that set a table's size. `Analytic` is for a
+model whose spectrum follows from its keys, so that planning need not draw a table. `RandomField`
+and `GraphField` are analytic models that draw each feature independently, with mean zero and a
+known covariance over the items.
 """
 
 import math
@@ -25,30 +26,29 @@ from semdyn.errors import InputError
 from semdyn.keys import key
 
 
-def factors(text: str, *, key: str, example: str) -> tuple[int, ...]:
-    """The numbers in a size such as `2x3x2`."""
+def parse_sizes(text: str, *, key: str, example: str) -> tuple[int, ...]:
+    """Parse a size such as `2x3x2`. `key` and `example` go into the error message."""
     parts = re.split(r"[xX×]", text)
     if not all(re.fullmatch(r"\s*[0-9]{1,18}\s*", part) for part in parts):
         raise InputError(f"cannot read {text!r}. Join whole numbers with x: {example}.", key=key)
     return tuple(int(part) for part in parts)
 
 
-def spell(sizes: tuple[int, ...]) -> str:
-    """The inverse of `factors`."""
+def format_sizes(sizes: tuple[int, ...]) -> str:
     return "x".join(map(str, sizes))
 
 
-def squarest(n_items: int) -> tuple[int, int]:
-    """The two factors of `n_items` that are closest to each other, smaller first."""
+def squarest_factors(n_items: int) -> tuple[int, int]:
+    """Return the two factors of `n_items` that are closest to each other, smaller first."""
     rows = next(n for n in range(math.isqrt(n_items), 0, -1) if n_items % n == 0)
     return rows, n_items // rows
 
 
 @dataclass(frozen=True, kw_only=True)
 class VariableFeatures(Model):
-    """A model that can make any number of features. Settled, it has `n_features` and no `aspect`.
+    """A model that can make any number of features. `settle` turns `aspect` into `n_features`.
 
-    With infinitely many, the table is a square one with the same similarity between items.
+    Infinitely many features are represented by a square table with the same item similarities.
     """
 
     n_features: int | Literal["inf"] | None = key(
@@ -61,17 +61,19 @@ class VariableFeatures(Model):
 
     @property
     @abstractmethod
-    def _items(self) -> int:
-        """The number of items, once the keys that set it have settled."""
+    def _item_count(self) -> int:
+        """The number of items. It is valid once the keys that set it have been settled."""
 
     @property
     def shape(self) -> tuple[int, int]:
-        items = self._items
+        items = self._item_count
         return items, self.n_features if isinstance(self.n_features, int) else items
 
     def derived(self) -> dict[str, Any]:
-        infinite = {"n_features": math.inf} if self.n_features == "inf" else {}
-        return super().derived() | infinite
+        derived = super().derived()
+        if self.n_features == "inf":
+            derived["n_features"] = math.inf
+        return derived
 
     def settle(self, folder: Path) -> Self:
         """Settle the number of features. A subclass settles its items and then calls this."""
@@ -90,14 +92,14 @@ class VariableFeatures(Model):
 
     def _count_features(self) -> int | Literal["inf"]:
         if self.aspect is None:
-            return self.n_features or 1000
+            return 1000 if self.n_features is None else self.n_features
         if self.n_features is not None:
             raise InputError("give either aspect or n_features, not both.", key="aspect")
-        features = self._items / self.aspect
-        if not 0.5 < features <= MAX_ENTRIES / self._items:
+        features = self._item_count / self.aspect
+        if not 0.5 < features <= MAX_ENTRIES / self._item_count:
             raise InputError(
-                f"{self.aspect:g} gives {features:.3g} features for {self._items:,} items. A table "
-                f"needs at least one feature, and at most {MAX_ENTRIES:,} entries.",
+                f"{self.aspect:g} gives {features:.3g} features for {self._item_count:,} items. "
+                f"A table needs at least one feature, and at most {MAX_ENTRIES:,} entries.",
                 key="aspect",
             )
         return round(features)
@@ -105,14 +107,14 @@ class VariableFeatures(Model):
 
 @dataclass(frozen=True, kw_only=True)
 class VariableSize(VariableFeatures):
-    """A model that can also make different numbers of items. Settled, it has `n_items`."""
+    """A model that can also make any number of items. `settle` fills in `n_items`."""
 
     n_items: int | None = key(
         None, "Number of items. Where other keys fix it, it may be left out.", ge=2
     )
 
     @property
-    def _items(self) -> int:
+    def _item_count(self) -> int:
         assert self.n_items is not None, "the model is not settled"
         return self.n_items
 
@@ -122,82 +124,92 @@ class VariableSize(VariableFeatures):
         return super(VariableSize, self._settle_items()).settle(folder)
 
     def _settle_items(self) -> Self:
-        """The model with `n_items`, and the keys tied to it, filled in."""
+        """Return the model with `n_items`, and the keys that depend on it, filled in."""
         return self if self.n_items else replace(self, n_items=8)
 
 
 class Analytic(Model):
-    """A model that knows its centred table's expected modes, from which those of Σyx follow."""
+    """A model that has a closed form for the expected modes of its centred table.
 
-    _outline = Table(np.empty((0, 0)))
+    A subclass lists its modes in whatever order is natural to it, such as by frequency or by level.
+    This class sorts them, and applies `scale` and `input_correlation` to get the modes of Σyx.
+    """
+
+    _template = Table(np.empty((0, 0)))
 
     @property
     @abstractmethod
-    def _squares(self) -> Array:
-        """The centred, unscaled table's expected s², in the model's own order."""
+    def _squared_spectrum(self) -> Array:
+        """The expected s² of the centred, unscaled table, in the model's natural order."""
 
     @abstractmethod
-    def _vectors(self, indices: Array) -> Array:
-        """The unit analyzers at these places in that order, (item, index)."""
+    def _analyzers_at(self, indices: Array) -> Array:
+        """Return the unit analyzers, (item, index), of some modes of the natural order."""
 
     @property
-    def _energy(self) -> float:
-        """That table's expected ‖O‖²."""
-        return float(self._squares.sum())
+    def _squared_norm(self) -> float:
+        """The expected ‖O‖² of the centred, unscaled table."""
+        return float(self._squared_spectrum.sum())
 
     @property
-    def _closed_form(self) -> bool:
-        """Whether `_squares` and `_vectors` hold. If not, a table is decomposed."""
-        blurred = self.holdout and self.input_correlation  # inputs are made without the held-out
-        return not (self.weighted or self.autoassociate or blurred)
+    def _has_closed_form(self) -> bool:
+        """Whether the closed form holds for these keys. If not, a table is decomposed."""
+        if self.holdout and self.input_correlation:
+            return False  # the inputs are then made from an incomplete table
+        return not (self.weighted or self.autoassociate)
 
     @property
     def planned_from_a_table(self) -> bool:
-        return not self._closed_form
+        return not self._has_closed_form
 
     @cached_property
-    def _order(self) -> Array:
-        """The places of the non-null modes, strongest first."""
-        rank = min(int(np.count_nonzero(self._squares)), self._max_rank)
-        return np.argsort(-self._squares, kind="stable")[:rank]
+    def _mode_order(self) -> Array:
+        """The indices of the non-null modes in the natural order, strongest first."""
+        rank = min(int(np.count_nonzero(self._squared_spectrum)), self._max_rank)
+        return np.argsort(-self._squared_spectrum, kind="stable")[:rank]
 
     def spectrum(self) -> Array:
-        if not self._closed_form:
+        if not self._has_closed_form:
             return super().spectrum()
-        return self._as_trained(self._squares[self._order])
+        return self._trained_spectrum(self._squared_spectrum[self._mode_order])
 
     def spectrum_theory(self) -> Array:
-        return self.spectrum() if self._closed_form else super().spectrum_theory()
+        return self.spectrum() if self._has_closed_form else super().spectrum_theory()
 
     def input_spectrum(self) -> tuple[Array, float]:
-        if not self._closed_form:
+        if not self._has_closed_form:
             return super().input_spectrum()
-        gains = self._gains(self._squares[self._order])
+        gains = self._gains(self._squared_spectrum[self._mode_order])
         return gains, float(gains[0])
 
     def analyzers(self) -> Array:
-        return self._vectors(self._order) if self._closed_form else super().analyzers()
+        return (
+            self._analyzers_at(self._mode_order) if self._has_closed_form else super().analyzers()
+        )
 
     def _gains(self, squares: Array) -> Array:
-        return input_gains(squares, self._energy / self.shape[0], self.input_correlation)
+        return input_gains(squares, self._squared_norm / self.shape[0], self.input_correlation)
 
-    def _as_trained(self, squares: Array) -> Array:
-        """Singular values of Σyx = OᵀΣx^½. Σx shares the analyzers, so each grows by √gain."""
+    def _trained_spectrum(self, squares: Array) -> Array:
+        """Convert the table's s² to singular values of Σyx = OᵀΣx^½.
+
+        Σx has the same analyzers as the table, so each value grows by the root of its gain.
+        """
         return np.asarray(np.sqrt(squares * self._gains(squares)) / self._divisor(self.shape))
 
 
 class RandomField(VariableFeatures, Analytic):
-    """A model given by its covariance's eigenvalues and eigenvectors, the first one constant.
+    """A model defined by the eigenvalues and eigenvectors of its features' covariance over items.
 
-    Features are Gaussian unless a subclass overrides `_sample`.
+    The first eigenvector is constant. Features are Gaussian unless a subclass overrides `_sample`.
     """
 
     @abstractmethod
     def _variances(self) -> Array:
-        """The covariance's eigenvalues, one per item, in the model's own order."""
+        """Return the covariance's eigenvalues, one per item, in the natural order."""
 
     @abstractmethod
-    def _filter(self, values: Array, factors: Array) -> Array:
+    def _scale_modes(self, values: Array, factors: Array) -> Array:
         """Multiply the columns of `values` by V diag(`factors`) Vᵀ, for the eigenvectors V."""
 
     @property
@@ -213,17 +225,17 @@ class RandomField(VariableFeatures, Analytic):
     def draw(self, rng: np.random.Generator) -> Table:
         if self.sampled:
             return Table(self._sample(rng))
-        return Table(self._filter(np.eye(self.shape[0]), np.sqrt(self._squares)))
+        return Table(self._scale_modes(np.eye(self.shape[0]), np.sqrt(self._squared_spectrum)))
 
     def _sample(self, rng: np.random.Generator) -> Array:
-        return self._filter(rng.standard_normal(self.shape), np.sqrt(self._variances()))
+        return self._scale_modes(rng.standard_normal(self.shape), np.sqrt(self._variances()))
 
     @cached_property
-    def _squares(self) -> Array:
-        """Eigenvalues of the mean of OOᵀ after centring, in the model's own order."""
+    def _squared_spectrum(self) -> Array:
+        """The eigenvalues of the expected OOᵀ after centring."""
         features, variances = self.shape[1], self._variances()
         # Each mean that is subtracted takes away one feature's worth of variance.
-        squares = variances * (features - (self.center == "items"))
+        squares = variances * (features - 1 if self.center == "items" else features)
         if self.center == "grand":
             squares[0] = variances[0] * (features - 1)
         elif self.center == "features":

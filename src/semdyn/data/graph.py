@@ -18,7 +18,7 @@ from semdyn.keys import declared, key
 
 @dataclass(frozen=True, kw_only=True)
 class Graph(CellKeys, GraphField):
-    """A field on an edge list, each of whose nodes is an item. Settled, it is in `attachment`."""
+    """A Gaussian field on a graph whose nodes are the items. `settle` reads the edge list."""
 
     name = "graph"
 
@@ -38,42 +38,45 @@ class Graph(CellKeys, GraphField):
         return super().settle(folder)
 
     @property
-    def _items(self) -> int:
+    def _item_count(self) -> int:
         return len(self.attachment["names"])
 
     @cached_property
-    def _outline(self) -> Table:  # type: ignore[override]
+    def _template(self) -> Table:  # type: ignore[override]
         return Table(np.empty((0, 0)), tuple(self.attachment["names"].tolist()))
 
     def draw(self, rng: np.random.Generator) -> Table:
-        return replace(super().draw(rng), item_names=self._outline.item_names)
+        return replace(super().draw(rng), item_names=self._template.item_names)
 
     @cached_property
     def _laplacian(self) -> tuple[Array, Array]:
         edges = self.attachment["edges"].astype(np.int64).tobytes()
         weights = self.attachment["weights"].astype(np.float64).tobytes()
-        return _diagonalise(self._items, edges, weights)
+        return _diagonalise(self._item_count, edges, weights)
 
     def _variances(self) -> Array:
         return 1 / (self._laplacian[0] + self.graph_sigma**-2)
 
-    def _vectors(self, indices: Array) -> Array:
+    def _analyzers_at(self, indices: Array) -> Array:
         return signed(self._laplacian[1][:, indices])
 
-    def _filter(self, values: Array, factors: Array) -> Array:
+    def _scale_modes(self, values: Array, factors: Array) -> Array:
         vectors = self._laplacian[1]
         return np.asarray(vectors @ (factors[:, None] * (vectors.T @ values)))
 
 
 @lru_cache(maxsize=4)
 def _diagonalise(items: int, edges: bytes, weights: bytes) -> tuple[Array, Array]:
-    """The Laplacian's eigenvalues, ascending, and eigenvectors, shared by a sweep's points."""
+    """Return the Laplacian's eigenvalues, in ascending order, and its eigenvectors.
+
+    The arrays arrive as bytes so that they can key the cache, which a sweep's points share.
+    """
     one, other = np.frombuffer(edges, dtype=np.int64).reshape(-1, 2).T
     laplacian = np.zeros((items, items))
     laplacian[one, other] = laplacian[other, one] = -np.frombuffer(weights)
     degrees = -laplacian.sum(axis=1)
     np.fill_diagonal(laplacian, degrees)
-    # Lowering the constant vector's eigenvalue puts it first even if the graph is in pieces.
+    # Lowering the constant vector's eigenvalue puts it first even in a disconnected graph.
     laplacian -= degrees.max() / items
     values, vectors = np.linalg.eigh(laplacian)
     values[0] = 0

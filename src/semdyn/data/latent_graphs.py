@@ -1,4 +1,4 @@
-"""Gaussian fields on graphs whose items hang from latent nodes."""
+"""Gaussian fields on graphs in which the items are leaves, joined through latent nodes."""
 
 from dataclasses import dataclass, replace
 from typing import Self
@@ -6,7 +6,7 @@ from typing import Self
 import numpy as np
 
 from semdyn.arrays import Array
-from semdyn.data.generated import GraphField, VariableSize, squarest
+from semdyn.data.generated import GraphField, VariableSize, squarest_factors
 from semdyn.data.limits import check_items
 from semdyn.data.tree import RegularTree, TreeField, wavelets
 from semdyn.errors import InputError
@@ -28,11 +28,12 @@ class GraphTree(RegularTree, GraphField):
 class Clusters(VariableSize, TreeField, GraphField):
     """Separate clusters of equal size, each a latent hub joined to its items.
 
-    Level 0 is the mean, level 1 tells clusters apart, and level 2 items. The first two tie.
+    Level 0 is the mean, level 1 tells clusters apart, and level 2 tells items apart within a
+    cluster. Levels 0 and 1 have the same singular value.
     """
 
     name = "clusters"
-    _implied = ("n_clusters",)
+    _derived_keys = ("n_clusters",)
 
     n_clusters: int | None = key(
         None,
@@ -42,9 +43,12 @@ class Clusters(VariableSize, TreeField, GraphField):
     )
 
     def _settle_items(self) -> Self:
-        items = self.n_items or 4 * (self.n_clusters or 4)
+        items, count = self.n_items, self.n_clusters
+        if items is None:
+            items = 16 if count is None else 4 * count
         check_items(items, key="n_clusters")
-        count = self.n_clusters or max(2, squarest(items)[0])
+        if count is None:
+            count = max(2, squarest_factors(items)[0])
         if items % count or items < 2 * count:
             below = max(2, items // count) * count
             raise InputError(
@@ -57,7 +61,7 @@ class Clusters(VariableSize, TreeField, GraphField):
     @property
     def _branching(self) -> tuple[int, ...]:
         assert self.n_clusters is not None, "the model is not settled"
-        return self.n_clusters, self._items // self.n_clusters
+        return self.n_clusters, self._item_count // self.n_clusters
 
     def _level_variances(self) -> Array:
         return graph_tree_eigenvalues(self._branching[1:], self.graph_sigma)[[0, 0, 1]]
@@ -88,27 +92,28 @@ class Crosscut(RegularTree, GraphField):
 
     def _level_variances(self) -> Array:
         tree = 1 / graph_tree_eigenvalues(self._branching, self.graph_sigma)
-        # No edge joins the two kinds of latent node, so their precisions add. A group's node is
-        # grounded by any mode that sums to zero over the group, and floats under the others.
-        leak, members = self.graph_sigma**-2, self._items // self._branching[-1]
+        # No edge joins the two kinds of latent node, so their precisions add. In the circuit of
+        # `graph_tree_eigenvalues`, a mode that sums to zero over a group grounds the group's node.
+        # Only the mean and the contrasts between groups do not.
+        leak, members = self.graph_sigma**-2, self._item_count // self._branching[-1]
         across = np.ones(len(tree) + 1)
         across[[0, -1]] = leak / (members + leak)
         return np.asarray(1 / (np.append(tree, tree[-1]) + across))
 
-    def _vectors(self, indices: Array) -> Array:
-        """Each is a wavelet over families times a wavelet over the places within a family."""
+    def _analyzers_at(self, indices: Array) -> Array:
+        """Build each analyzer as a wavelet over families times one over positions in a family."""
         children = self._branching[-1]
-        families = self._items // children
+        families = self._item_count // children
         family, place = np.divmod(indices - families, children - 1)
         upper = indices < families
         between = wavelets(self._branching[:-1], np.where(upper, indices, (family + 1) % families))
         within = wavelets((children,), np.where(upper, 0, place + 1))
-        return np.asarray(between[:, None] * within).reshape(self._items, len(indices))
+        return np.asarray(between[:, None] * within).reshape(self._item_count, len(indices))
 
-    def _filter(self, values: Array, factors: Array) -> Array:
+    def _scale_modes(self, values: Array, factors: Array) -> Array:
         last, spanning = factors[self._level_starts[-2:]]
         shape = (-1, self._branching[-1], values.shape[1])
         groups = values.reshape(shape).mean(axis=0)
-        result = super()._filter(values, factors).reshape(shape)
+        result = super()._scale_modes(values, factors).reshape(shape)
         result += (spanning - last) * (groups - groups.mean(axis=0))
         return result.reshape(values.shape)

@@ -1,7 +1,4 @@
-"""The largest tables that may be generated or read.
-
-The memory that this process may use, and the refusal of what would not fit into it.
-"""
+"""Limits on the size of a table, and checks that refuse one before it exhausts the memory."""
 
 import resource
 from collections.abc import Iterator
@@ -9,63 +6,91 @@ from contextlib import contextmanager
 from contextvars import ContextVar
 from functools import cache
 from pathlib import Path
+from typing import NamedTuple
 
 import psutil
 
 from semdyn.errors import InputError
 
-# Less than this is not worth asking the system about, for each of 100,000 points.
+MAX_ENTRIES = 2 * 10**9  # of a table: 16 GB in float64
+MAX_CELLS = 10**9  # of a file
+MAX_ITEMS = 10**7
+MAX_DENSE_ITEMS = 8192  # where an items × items matrix is diagonalised
+
+# Peak bytes for each entry of a matrix.
+READING_BYTES = 12
+WORKING_BYTES = 48  # the least that training or analysis needs
+DIAGONALISING_BYTES = 40
+# Smaller requests always pass, since asking the system at each of 100,000 points would be slow.
 SMALL_BYTES = 1e7
+
+PART = "Use part of the data."
 _MEMBERSHIP, _CGROUPS = Path("/proc/self/cgroup"), Path("/sys/fs/cgroup")
 _ELSEWHERE = "Or work where there is more, such as in an interactive job on a compute node."
+_entry_bytes = ContextVar("entry_bytes", default=READING_BYTES)
+
+
+class _MemoryLimit(NamedTuple):
+    total: int  # bytes
+    used: int  # by this process
+    source: str  # what sets the limit, for messages
+
+    @property
+    def free(self) -> int:
+        return self.total - self.used
 
 
 def memory_limit() -> float:
-    """The bytes that a process may have here: the least of all limits."""
-    return min(limit for limit, _, _ in _limits())
+    """Return the most bytes that a process may use on this machine."""
+    return min(limit.total for limit in _memory_limits())
 
 
-def check_memory(size: float, what: str, mend: str, *, key: str | None = "path") -> None:
-    """Refuse to take `size` more bytes if they do not fit. `what` and `mend` go in the message."""
+def check_memory(size: float, cause: str, fix: str, *, key: str | None = "path") -> None:
+    """Raise `InputError`, with `cause` and `fix` in its message, unless `size` more bytes fit."""
     if size < SMALL_BYTES:
         return
-    limit, used, source = min(_limits(), key=lambda entry: entry[0] - entry[1])
-    if size > limit - used:
+    limit = _tightest_limit()
+    if size > limit.free:
         raise InputError(
-            f"{what}. That needs about {size / 1e9:,.1f} GB of memory, and {source} leaves "
-            f"{max(limit - used, 0) / 1e9:,.1f}. {mend} {_ELSEWHERE}",
+            f"{cause}. That needs about {size / 1e9:,.1f} GB of memory, and {limit.source} leaves "
+            f"{max(limit.free, 0) / 1e9:,.1f}. {fix} {_ELSEWHERE}",
             key=key,
         )
 
 
 @contextmanager
 def refusing_shortage(what: str) -> Iterator[None]:
-    """Turn a `MemoryError` into an `InputError`, for where an estimate was too low."""
+    """Turn a `MemoryError` into an `InputError`, in case an estimate was too low."""
     try:
         yield
     except MemoryError:
-        source = min(_limits(), key=lambda entry: entry[0] - entry[1])[2]
+        source = _tightest_limit().source
         raise InputError(
             f"{what} needs more memory than {source} leaves. Use a smaller table. {_ELSEWHERE}"
         ) from None
 
 
-def _limits() -> list[tuple[int, int, str]]:
-    """Each limit in bytes, how much of it this process uses, and what sets it."""
+def _tightest_limit() -> _MemoryLimit:
+    return min(_memory_limits(), key=lambda limit: limit.free)
+
+
+def _memory_limits() -> list[_MemoryLimit]:
     used = psutil.Process().memory_info()
-    limits = [(psutil.virtual_memory().total, used.rss, "this machine")]
-    limits += [(limit, used.rss, "this session's cgroup") for limit in _cgroup_limits()]
+    limits = [_MemoryLimit(psutil.virtual_memory().total, used.rss, "this machine")]
+    limits += [_MemoryLimit(total, used.rss, "this session's cgroup") for total in _cgroup_limits()]
     address_space = resource.getrlimit(resource.RLIMIT_AS)[0]
     if address_space != resource.RLIM_INFINITY:
-        limits.append((address_space, used.vms, "the limit of ulimit -v"))
+        limits.append(_MemoryLimit(address_space, used.vms, "the limit of ulimit -v"))
     return limits
 
 
 @cache
 def _cgroup_limits() -> list[int]:
-    """The memory limits of this process's cgroup and of all above it, in versions 1 and 2."""
+    """Read the memory limits of this process's cgroup and its ancestors, in versions 1 and 2."""
+    if not _MEMBERSHIP.exists():
+        return []
     files = []
-    for line in _MEMBERSHIP.read_text().splitlines() if _MEMBERSHIP.exists() else []:
+    for line in _MEMBERSHIP.read_text().splitlines():
         _, controllers, group = line.split(":", 2)
         own = Path(group.lstrip("/"))
         for folder in (own, *own.parents):
@@ -82,23 +107,12 @@ def _cgroup_limits() -> list[int]:
     return limits
 
 
-MAX_ENTRIES = 2 * 10**9  # 16 GB in float64
-MAX_CELLS = 10**9  # in a file
-MAX_ITEMS = 10**7
-MAX_DENSE_ITEMS = 8192  # where an items × items matrix is diagonalised
-# Peak bytes for each entry of a table: to read it, and at the least to train on it or analyse it.
-READING_BYTES, WORKING_BYTES = 12, 48
-DIAGONALISING_BYTES = 40
-PART = "Use part of the data."
-
-_entry_bytes = ContextVar("entry_bytes", default=READING_BYTES)
-
-
 @contextmanager
 def working_here(here: bool = True) -> Iterator[None]:
-    """Within it, a table must fit this machine for training or analysis, and not only be read.
+    """Require tables that are read in this context to leave enough memory for training.
 
-    That refuses one before minutes go into its SVD. A login node only reads and plans.
+    This refuses a table before minutes go into its SVD. Pass `here=False` on a login node, which
+    only reads and plans.
     """
     token = _entry_bytes.set(WORKING_BYTES if here else READING_BYTES)
     try:
@@ -108,7 +122,7 @@ def working_here(here: bool = True) -> Iterator[None]:
 
 
 def table_bytes(rows: int, columns: int) -> int:
-    """The memory that a file's table needs on this machine."""
+    """Return the memory that a file's table needs on this machine."""
     return _entry_bytes.get() * rows * columns
 
 
@@ -120,7 +134,7 @@ def check_table(source: str, rows: int, columns: int) -> None:
 
 
 def check_diagonalising(n_items: int, *, key: str) -> None:
-    """`check_dense` for a matrix that is diagonalised on this machine."""
+    """Refuse to diagonalise a matrix that is over the limit, or too large for this machine."""
     check_dense(n_items, key=key)
     what = f"this diagonalises a matrix of {n_items:,} × {n_items:,}"
     check_memory(DIAGONALISING_BYTES * n_items**2, what, "Use fewer items.", key=key)

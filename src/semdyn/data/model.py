@@ -1,4 +1,4 @@
-"""What every data model offers to the planner, the engine and the measures."""
+"""The base classes of data models."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
@@ -10,27 +10,47 @@ from typing import Any, ClassVar, Literal, Self
 import numpy as np
 
 from semdyn.arrays import Array, Stream, generator
-from semdyn.data.frequencies import by_position
 from semdyn.data.groups import Groups, members
 from semdyn.data.limits import MAX_ENTRIES, check_dense, check_memory
 from semdyn.data.modes import ExpectedModes, measure_modes
-from semdyn.data.preprocessing import correlated_inputs, count_held_out, held_out, standardised
+from semdyn.data.preprocessing import (
+    correlated_inputs,
+    count_held_out,
+    frequencies_by_position,
+    hold_out,
+    standardise,
+)
 from semdyn.data.reading.side_file import SideFile
 from semdyn.data.table import Table
 from semdyn.errors import InputError, keyed
 from semdyn.keys import key
 
-# In the attachment: what `frequency_from` and `groups_from` held for the table's items.
+# The attachment's entries for what was read from `frequency_from` and `groups_from`.
 _FREQUENCIES, _GROUPS = "item_frequencies", "item_groups"
-_OWN_INPUTS = "this table brings its own inputs. "
 
 
 @dataclass(frozen=True, kw_only=True)
 class Model(ABC):
-    """A source of tables. Its arguments are its sweep keys, by keyword.
+    """A source of tables, such as a tree or a file. Its arguments are its sweep keys.
 
-    A subclass declares its keys as fields made with `key`, and gives `draw`, `shape` and `sampled`.
-    Unless it knows better, its spectrum and analyzers are those of seed 0's table.
+    Call `settle` first: all other members assume a settled model.
+
+    A subclass declares its keys as fields made with `key`, and defines `draw`, `shape` and
+    `sampled`. Unless it overrides them, `spectrum` and `analyzers` decompose the table of seed 0.
+
+    Attributes:
+        name: The value of `data.model` that selects this model.
+        version: Part of a point's id. Raise it when the same keys and seed draw another table.
+        shape: The numbers of items and features.
+        sampled: Whether the drawn table depends on the seed.
+
+    Methods:
+        settle(folder): Check the keys, read any files, and return the model in canonical form.
+        table(seed): Return the table that a run trains on.
+        draw(rng): Draw a table, before centring, scaling and holding out.
+        spectrum(): Return the expected singular values.
+        spectrum_theory(): Return the same, with NaN where there is no closed form.
+        analyzers(): Return the expected object analyzers.
 
     Example:
         >>> from semdyn.data import MODELS
@@ -40,9 +60,8 @@ class Model(ABC):
     """
 
     name: ClassVar[str]
-    # Raise it when the same keys and seed would draw another table: it is part of a point's id.
     version: ClassVar[int] = 1
-    _implied: ClassVar[tuple[str, ...]] = ()  # further keys that `settle` fills in
+    _derived_keys: ClassVar[tuple[str, ...]] = ()  # filled in by `settle`, reported by `derived`
 
     center: Literal["none", "features", "items", "grand"] = key(
         "none", "Subtract each feature's mean, each item's mean, or the mean of the whole table."
@@ -79,62 +98,74 @@ class Model(ABC):
     holdout: float = key(
         0.0, "The share of entries that are left out of the loss, and tested instead.", ge=0, lt=1
     )
-    # What `settle` read from files. It is hashed into the point's id and frozen with the plan.
+    # Arrays that `settle` read from files. They are hashed into the id and stored with the plan.
     attachment: Mapping[str, Array] = field(default_factory=dict, compare=False, repr=False)
 
-    def settle(self, folder: Path) -> Self:
-        """Check the keys against each other and return the model in its canonical form.
+    # Settling
 
-        All other methods assume that form, which `cls(**given(model), attachment=model.attachment)`
-        rebuilds. Raises `InputError`.
+    def settle(self, folder: Path) -> Self:
+        """Check the keys against each other, read any files, and return the canonical model.
+
+        Two ways to describe the same table, such as `aspect` and `n_features`, settle to equal
+        keys, and so to the same id. Files are read into `attachment`, and the keys that said how
+        to read them return to their defaults. `frequency` is rewritten by item position. A job
+        rebuilds the result as `cls(**given(model), attachment=model.attachment)`.
 
         Args:
-            folder: Where relative paths start.
+            folder: The folder at which relative paths start.
 
         Returns:
-            A model in which spellings of one table (`aspect` or `n_features`) are equal keys. Files
-            are read into `attachment`, and the keys that said how return to their defaults.
-            `frequency` is by position.
+            The settled model.
+
+        Raises:
+            InputError: The keys contradict each other, or a file cannot be read.
         """
         self.check_size()
         self._check_inputs()
         if self.holdout:
-            observed, (items, features) = self._outline.observed, self.shape
+            items, features = self.shape
+            observed = self._template.observed
             entries = items * features if observed is None else int(observed.sum())
             count_held_out(self.holdout, entries, items)
-        settled = self._with_item_files(folder) if self.frequency_from or self.groups_from else self
+        settled = self
+        if self.frequency_from or self.groups_from:
+            settled = self._read_item_files(folder)
         if self.frequency is not None:
-            positions: Any = by_position(self.frequency, self._names, members(settled.groups or ()))
-            settled = replace(settled, frequency=positions or None)
+            groups = members(settled.groups or ())
+            positions: Any = frequencies_by_position(self.frequency, self._item_names, groups)
+            settled = replace(settled, frequency=positions if positions else None)
         if self.zipf and _FREQUENCIES in settled.attachment:
             raise InputError(keyed("give either `zipf` or `frequency_from`, not both."), key="zipf")
-        frequencies = settled._frequencies(self._outline.frequencies, self.shape[0])
+        frequencies = settled._frequencies(self._template.frequencies, self.shape[0])
         if frequencies is not None and not frequencies.any():
-            fault = "frequency" if self.frequency else "frequency_from"
-            raise InputError("every item has frequency 0. Give one of them more.", key=fault)
+            culprit = "frequency" if self.frequency else "frequency_from"
+            raise InputError("every item has frequency 0. Give one of them more.", key=culprit)
         return settled
 
     def _check_inputs(self) -> None:
-        if self._outline.inputs is not None and self.input_correlation:
-            raise InputError(_OWN_INPUTS + "Leave input_correlation at 0.", key="input_correlation")
-        if self.autoassociate and self._outline.inputs is not None:
-            raise InputError(_OWN_INPUTS + "Remove autoassociate.", key="autoassociate")
+        """Refuse keys that would set the input patterns in two ways."""
+        if self._template.inputs is not None:
+            cause = "this table brings its own inputs."
+            if self.input_correlation:
+                raise InputError(f"{cause} Leave input_correlation at 0.", key="input_correlation")
+            if self.autoassociate:
+                raise InputError(f"{cause} Remove autoassociate.", key="autoassociate")
         if self.autoassociate and self.input_correlation:
             message = keyed("it and `input_correlation` both set the inputs. Keep one.")
             raise InputError(message, key="autoassociate")
 
-    def _with_item_files(self, folder: Path) -> Self:
+    def _read_item_files(self, folder: Path) -> Self:
         from semdyn.data.reading.item_files import read_frequencies, read_groups
 
-        attachment = dict(self.attachment)
+        attachment, names = dict(self.attachment), self._item_names
         if self.frequency_from:
-            attachment[_FREQUENCIES] = read_frequencies(self.frequency_from, folder, self._names)
+            attachment[_FREQUENCIES] = read_frequencies(self.frequency_from, folder, names)
         if self.groups_from:
-            attachment[_GROUPS] = read_groups(self.groups_from, folder, self._names)
+            attachment[_GROUPS] = read_groups(self.groups_from, folder, names)
         return replace(self, frequency_from=None, groups_from=None, attachment=attachment)
 
     def check_size(self) -> None:
-        """Refuse a table too large to hold, without allocating it."""
+        """Refuse a table that is over the size limit, without allocating it."""
         items, features = self.shape
         if items * features > MAX_ENTRIES:
             raise InputError(
@@ -145,43 +176,161 @@ class Model(ABC):
         if self.input_correlation:
             check_dense(items, key="input_correlation")
 
-    @property
-    def planned_from_a_table(self) -> bool:
-        """Whether `spectrum` needs a table. If not, only the jobs need the memory for one."""
-        return True
-
-    def check_room(self) -> None:
-        """Refuse to draw and decompose a table that this machine's memory cannot hold."""
-        items, features = self.shape
-        copies = 0 if self.center == self.scale == "none" else 2  # at the peak, as measured
-        if self.masked:
-            copies = 7
-        elif self.weighted or self.n_inputs or not self._outline.values.size:
-            copies = 4
-        what = f"a table of {items:,} items × {features:,} features must be decomposed here"
-        check_memory(8 * copies * items * features, what, "Use a smaller one.", key=None)
+    # Drawing tables
 
     @property
     @abstractmethod
     def shape(self) -> tuple[int, int]:
-        """The table's numbers of items and features."""
-
-    @property
-    def n_inputs(self) -> int | None:
-        """The length of an input vector, or None where inputs are one-hot."""
-        if self.autoassociate or self.input_correlation:
-            return self.shape[1 if self.autoassociate else 0]
-        return None if self._outline.inputs is None else int(self._outline.inputs.shape[1])
-
-    @property
-    def n_context(self) -> int:
-        """The number of inputs that enter at the second hidden layer."""
-        return 0 if self._outline.context is None else int(self._outline.context.shape[1])
+        """The numbers of items and features."""
 
     @property
     @abstractmethod
     def sampled(self) -> bool:
-        """Whether the table depends on the seed."""
+        """Whether the drawn table depends on the seed."""
+
+    @abstractmethod
+    def draw(self, rng: np.random.Generator) -> Table:
+        """Draw a table, before centring, scaling and holding out. Nothing writes to its arrays."""
+
+    def table(self, seed: int) -> Table:
+        """Return the table that a run trains on.
+
+        Args:
+            seed: The run's seed, or the sweep's `data_seed`.
+
+        Returns:
+            The drawn table, centred and scaled, with its inputs, frequencies, groups and held-out
+            entries.
+        """
+        return table_of(self, seed, generator(seed, Stream.TABLE))
+
+    def _preprocess(self, drawn: Table, seed: int) -> Table:
+        # Entries are held out first, so that no mean and no input is computed from them.
+        table = self._hold_out(drawn, seed) if self.holdout else drawn
+        table = standardise(table, self.center, self._divisor(drawn.values.shape))
+        inputs = table.inputs
+        if self.autoassociate:
+            inputs = table.training_values
+        elif self.input_correlation:
+            inputs = correlated_inputs(table.training_values, self.input_correlation)
+        frequencies = self._frequencies(table.frequencies, len(table.values))
+        return replace(table, inputs=inputs, frequencies=frequencies, groups=self._groups(table))
+
+    def _hold_out(self, drawn: Table, seed: int) -> Table:
+        return hold_out(drawn, self.holdout, generator(seed, Stream.HOLDOUT))
+
+    def _divisor(self, shape: tuple[int, ...]) -> float:
+        return float({"none": 1, "per_item": shape[0], "per_feature": shape[1] ** 0.5}[self.scale])
+
+    def _frequencies(self, drawn: Array | None, n_items: int) -> Array | None:
+        """Multiply a drawn table's frequencies by those of the keys. Return None if all are 1."""
+        if drawn is None and not (self.frequency or self.zipf or _FREQUENCIES in self.attachment):
+            return None
+        product = np.arange(1.0, n_items + 1) ** -self.zipf * self.attachment.get(_FREQUENCIES, 1)
+        if self.frequency:
+            for position, factor in self.frequency.items():
+                product[int(position) - 1] *= factor
+        if drawn is not None:
+            product *= drawn
+        return None if (product == 1).all() else product
+
+    def _groups(self, drawn: Table) -> Groups | None:
+        """Return the groups of `groups_from`, or else those of the drawn table."""
+        return self._groups_from_file if self._groups_from_file else drawn.groups
+
+    @cached_property
+    def _groups_from_file(self) -> Groups | None:
+        labels = self.attachment.get(_GROUPS)
+        return None if labels is None else tuple(map(tuple, labels.tolist()))
+
+    # Expected modes
+
+    def spectrum(self) -> Array:
+        """Return the expected singular values of Σyx, largest first, without null modes.
+
+        The result's length is the rank. The planner calls this at every point, so keep it cheap.
+        """
+        return self._modes.spectrum
+
+    def spectrum_theory(self) -> Array:
+        """Return `spectrum`, with NaN where it is only an estimate for planning."""
+        known = self.spectrum().copy()
+        exact = 0 if self.sampled or self.masked else self._modes.analyzers.shape[1]
+        known[exact:] = np.nan
+        return known
+
+    def input_spectrum(self) -> tuple[Array, float]:
+        """Return the expected vᵀΣx v of each mode, and the largest eigenvalue of Σx."""
+        return self._modes.gains, self._modes.largest_gain
+
+    def analyzers(self) -> Array:
+        """Return the expected object analyzers, (item, mode), of the modes that have them."""
+        return self._modes.analyzers
+
+    @cached_property
+    def _modes(self) -> ExpectedModes:
+        return measure_modes(self._planning_table, max_rank=self._max_rank)
+
+    @property
+    def _planning_table(self) -> Table:
+        return self.table(0)
+
+    @property
+    def _max_rank(self) -> int:
+        """The highest rank that the table can have. Centring removes one dimension."""
+        items, features = self.shape
+        if self.center == "features":
+            items -= 1
+        if self.center == "items":
+            features -= 1
+        return min(items, features)
+
+    # What the planner needs to know about the tables without drawing each one. None is public.
+
+    @cached_property
+    def _template(self) -> Table:
+        """A table with the same names and optional parts as every drawn one.
+
+        Only those are read from it, so a subclass may give a template with empty arrays.
+        """
+        return self.draw(generator(0, Stream.TABLE))
+
+    @property
+    def planned_from_a_table(self) -> bool:
+        """Whether `spectrum` decomposes a table. If not, only the jobs need memory for one."""
+        return True
+
+    def check_room(self) -> None:
+        """Refuse to draw and decompose a table that does not fit in this machine's memory."""
+        # The counts are the copies of the table that were measured at the peak.
+        if self.masked:
+            copies = 7
+        elif self.weighted or self.n_inputs or not self._template.values.size:
+            copies = 4
+        elif self.center != "none" or self.scale != "none":
+            copies = 2
+        else:
+            copies = 0
+        items, features = self.shape
+        cause = f"a table of {items:,} items × {features:,} features must be decomposed here"
+        check_memory(8 * copies * items * features, cause, "Use a smaller one.", key=None)
+
+    @property
+    def n_inputs(self) -> int | None:
+        """The length of an input pattern, or None if inputs are one-hot."""
+        items, features = self.shape
+        if self.autoassociate:
+            return features
+        if self.input_correlation:
+            return items
+        inputs = self._template.inputs
+        return None if inputs is None else int(inputs.shape[1])
+
+    @property
+    def n_context(self) -> int:
+        """The number of inputs that enter at the second hidden layer."""
+        context = self._template.context
+        return 0 if context is None else int(context.shape[1])
 
     @property
     def seeded(self) -> bool:
@@ -190,23 +339,22 @@ class Model(ABC):
 
     @cached_property
     def weighted(self) -> bool:
-        """Whether its tables have `frequencies`."""
-        return self._frequencies(self._outline.frequencies, self.shape[0]) is not None
+        """Whether the tables have `frequencies`."""
+        return self._frequencies(self._template.frequencies, self.shape[0]) is not None
 
     @property
     def masked(self) -> bool:
-        """Whether its tables have `observed`."""
-        return bool(self.holdout) or self._outline.observed is not None
+        """Whether the tables have entries that are left out of the loss."""
+        return bool(self.holdout) or self._template.observed is not None
 
     @property
     def tested(self) -> bool:
-        """Whether its tables have `test_values`."""
-        return bool(self.holdout) or self._outline.test_values is not None
+        """Whether the tables have `test_values`."""
+        return bool(self.holdout) or self._template.test_values is not None
 
     @cached_property
     def groups(self) -> Groups | None:
-        """Its tables' `groups`."""
-        return self._groups_read or self._outline.groups
+        return self._groups(self._template)
 
     @property
     def group_levels(self) -> int:
@@ -218,117 +366,33 @@ class Model(ABC):
         """The names of the groups of all levels, in the order of `Table.group_members`."""
         return tuple(members(self.groups or ()))
 
-    def derived(self) -> dict[str, Any]:
-        """Scalar keys that follow from the others, for the summary's coordinates."""
-        implied = {name: getattr(self, name) for name in self._implied}
-        return {"n_items": self.shape[0], "n_features": self.shape[1]} | implied
-
-    @abstractmethod
-    def draw(self, rng: np.random.Generator) -> Table:
-        """The table before centring and scaling. Its arrays are never written to."""
-
-    def table(self, seed: int) -> Table:
-        """The table as it is trained on.
-
-        Args:
-            seed: The run's seed, or the sweep's `data_seed`.
-
-        Returns:
-            The table, centred and scaled, with all that the shared keys add to it.
-        """
-        return table_of(self, seed, generator(seed, Stream.TABLE))
-
-    def _prepared(self, drawn: Table, seed: int) -> Table:
-        table = self._split(drawn, seed) if self.holdout else drawn
-        table = standardised(table, self.center, self._divisor(drawn.values.shape))
-        inputs = table.inputs
-        if self.autoassociate:
-            inputs = table.training_values
-        elif self.input_correlation:
-            inputs = correlated_inputs(table.training_values, self.input_correlation)
-        frequencies = self._frequencies(table.frequencies, len(table.values))
-        groups = self._groups_read or table.groups
-        return replace(table, inputs=inputs, frequencies=frequencies, groups=groups)
-
-    def _split(self, drawn: Table, seed: int) -> Table:
-        """The table with its entries held out. That comes before all that is computed from it."""
-        return held_out(drawn, self.holdout, generator(seed, Stream.HOLDOUT))
-
-    def _frequencies(self, own: Array | None, n_items: int) -> Array | None:
-        """The product of a drawn table's frequencies and those of the keys; None if all are 1."""
-        if own is None and not (self.frequency or self.zipf or _FREQUENCIES in self.attachment):
-            return None
-        product = np.arange(1.0, n_items + 1) ** -self.zipf * self.attachment.get(_FREQUENCIES, 1)
-        for position, factor in (self.frequency or {}).items():
-            product[int(position) - 1] *= factor
-        product *= 1 if own is None else own
-        return None if (product == 1).all() else product
-
-    def spectrum(self) -> Array:
-        """Singular values of Σyx that the keys predict, largest first, null modes left out.
-
-        Its length is the rank. The planner asks for it at every point, so it is cheap.
-        """
-        return self._modes.spectrum
-
-    def spectrum_theory(self) -> Array:
-        """`spectrum` with NaN where it is a planning estimate and no closed form."""
-        known = self.spectrum().copy()
-        known[0 if self.sampled or self.masked else self._modes.analyzers.shape[1] :] = np.nan
-        return known
-
-    def input_spectrum(self) -> tuple[Array, float]:
-        """Expected vᵀΣx v for each mode of `spectrum`, and the largest eigenvalue of Σx."""
-        return self._modes.gains, self._modes.largest_gain
-
-    def analyzers(self) -> Array:
-        """Expected object analyzers, (item, mode), for the leading modes that have them."""
-        return self._modes.analyzers
-
-    def _divisor(self, shape: tuple[int, ...]) -> float:
-        return float({"none": 1, "per_item": shape[0], "per_feature": shape[1] ** 0.5}[self.scale])
-
-    @property
-    def _example(self) -> Table:
-        """A table to plan with."""
-        return self.table(0)
-
-    @cached_property
-    def _outline(self) -> Table:
-        """A table with the names and the optional parts of those drawn. Its values may be empty."""
-        return self.draw(generator(0, Stream.TABLE))
-
     @property
     def names(self) -> tuple[tuple[str, ...], tuple[str, ...]]:
-        """The names of its tables' items and of their features. Either may be empty."""
-        return self._outline.item_names or (), self._outline.feature_names or ()
+        """The names of the items and of the features. Either may be empty."""
+        return self._template.item_names or (), self._template.feature_names or ()
 
     @property
-    def _names(self) -> tuple[str, ...]:
-        return self._outline.item_names or ("",) * self.shape[0]
+    def _item_names(self) -> tuple[str, ...]:
+        """One name for each item, which is blank if the items have no names."""
+        return self._template.item_names or ("",) * self.shape[0]
 
-    @cached_property
-    def _groups_read(self) -> Groups | None:
-        labels = self.attachment.get(_GROUPS)
-        return None if labels is None else tuple(map(tuple, labels.tolist()))
-
-    @cached_property
-    def _modes(self) -> ExpectedModes:
-        return measure_modes(self._example, max_rank=self._max_rank)
-
-    @property
-    def _max_rank(self) -> int:
-        items, features = self.shape
-        return min(items - (self.center == "features"), features - (self.center == "items"))
+    def derived(self) -> dict[str, Any]:
+        """Return the scalar keys that follow from the others, for the summary's coordinates."""
+        own = {name: getattr(self, name) for name in self._derived_keys}
+        return {"n_items": self.shape[0], "n_features": self.shape[1]} | own
 
 
 def table_of(model: Model, seed: int, rng: np.random.Generator) -> Table:
-    """`model.table(seed)`, for a caller that has made the seed's generator."""
-    return model._prepared(model.draw(rng), seed)
+    """Return `model.table(seed)`, for a caller that already has the seed's table generator."""
+    return model._preprocess(model.draw(rng), seed)
 
 
 class Layered(Model):
     """A model whose modes come in levels, each with one singular value. Level 0 is the root.
+
+    Methods:
+        level_analyzers(): Return an orthonormal basis for each level.
+        level_spectrum(): Return each level's expected singular value.
 
     Example:
         >>> from semdyn.data import MODELS
@@ -338,8 +402,14 @@ class Layered(Model):
 
     @abstractmethod
     def level_analyzers(self) -> list[Array]:
-        """An orthonormal basis, (item, multiplicity), for each level. Together they span all."""
+        """Return an orthonormal basis, (item, multiplicity), for each level.
+
+        Together the bases span all items.
+        """
 
     @abstractmethod
     def level_spectrum(self) -> Array:
-        """Each level's expected singular value of Σyx; 0 if centring removes it, NaN if unknown."""
+        """Return each level's expected singular value of Σyx.
+
+        It is 0 where centring removes the level, and NaN where it is unknown.
+        """

@@ -17,7 +17,7 @@ from semdyn.errors import InputError
 class Ordering(VariableSize, Analytic):
     """A fixed staircase of zeros and ones, its steps as even as the number of features allows.
 
-    Equal steps, uncentred, have a closed form. Otherwise the staircase itself is decomposed.
+    It has a closed form if its steps are equal and it is not centred. Otherwise it is decomposed.
     """
 
     name = "ordering"
@@ -33,7 +33,7 @@ class Ordering(VariableSize, Analytic):
         return settled
 
     def _count_features(self) -> int | Literal["inf"]:
-        return super()._count_features() if self.aspect or self.n_features else self._items
+        return super()._count_features() if self.aspect or self.n_features else self._item_count
 
     def draw(self, rng: np.random.Generator) -> Table:
         items, features = self.shape
@@ -41,18 +41,24 @@ class Ordering(VariableSize, Analytic):
         return Table(np.asarray(np.arange(items)[:, None] >= lowest, dtype=np.float64))
 
     @property
-    def _closed_form(self) -> bool:
-        return super()._closed_form and self.center == "none" and self.shape[1] % self._items == 0
+    def _has_closed_form(self) -> bool:
+        return (
+            super()._has_closed_form
+            and self.center == "none"
+            and self.shape[1] % self._item_count == 0
+        )
 
     @property
     def _wave_numbers(self) -> Array:
-        """One for each mode: similarity is min(i, j), so they are sines with a free end."""
-        return np.pi * (2 * np.arange(self._items) + 1) / (2 * self._items + 1)
+        """Each mode's wave number. The similarity min(i, j) has sines with a free end as modes."""
+        return np.pi * (2 * np.arange(self._item_count) + 1) / (2 * self._item_count + 1)
 
     @property
-    def _squares(self) -> Array:
-        return np.asarray(self.shape[1] / self._items / (2 * np.sin(self._wave_numbers / 2)) ** 2)
+    def _squared_spectrum(self) -> Array:
+        return np.asarray(
+            self.shape[1] / self._item_count / (2 * np.sin(self._wave_numbers / 2)) ** 2
+        )
 
-    def _vectors(self, indices: Array) -> Array:
-        waves = np.sin(np.outer(np.arange(1, self._items + 1), self._wave_numbers[indices]))
+    def _analyzers_at(self, indices: Array) -> Array:
+        waves = np.sin(np.outer(np.arange(1, self._item_count + 1), self._wave_numbers[indices]))
         return signed(waves / np.linalg.norm(waves, axis=0))

@@ -21,8 +21,12 @@ from semdyn.keys import key, rounded
 class Planted(VariableSize, Analytic):
     """Bernoulli(p) blocks down the diagonal of a Bernoulli(q) table, standardised.
 
-    The arguments are the keys of the data model `planted`, by keyword. Settled, it has `p` and no
-    `coherence`: one number if all categories agree, else a mapping.
+    The arguments are the keys of the data model `planted`. `settle` replaces `coherence` by `p`,
+    which is then one number if all categories agree, and otherwise a mapping.
+
+    Methods:
+        coherences(): Return each category's coherence.
+        indicators(): Return unit vectors on each category's items and on its features.
 
     Example:
         >>> model = Planted(n_items=400, aspect=0.625, coherence=2).settle(Path())
@@ -32,7 +36,7 @@ class Planted(VariableSize, Analytic):
 
     name = "planted"
     sampled = True
-    _implied = "category_items", "category_features", "n_categories"
+    _derived_keys = "category_items", "category_features", "n_categories"
 
     coherence: float | dict[int, float] | None = key(
         None,
@@ -66,16 +70,23 @@ class Planted(VariableSize, Analytic):
         name = "p" if self.coherence is None else "coherence"
         values = _per_category(getattr(self, name), self.n_categories, name)
         sized = super().settle(folder)._settle_blocks(max(len(values), self.n_categories))
-        if name == "p" and (wrong := [x for x in values if not self.q <= x <= 1]):
-            raise InputError(f"{wrong[0]:g} must lie between q = {self.q:g} and 1.", key="p")
-        p = list(map(rounded if name == "p" else sized._solve, values))
+        if name == "p":
+            for value in values:
+                if not self.q <= value <= 1:
+                    raise InputError(f"{value:g} must lie between q = {self.q:g} and 1.", key="p")
+            p = [rounded(value) for value in values]
+        else:
+            p = [sized._checked_probability(value) for value in values]
         return replace(sized, coherence=None, p=dict(enumerate(p, 1)) if len(set(p)) > 1 else p[0])
 
     def _settle_blocks(self, count: int) -> Self:
         sizes: dict[str, Any] = {}
         for noun, total in zip(("items", "features"), self.shape, strict=True):
             name = f"category_{noun}"
-            size = sizes[name] = getattr(self, name) or min(total, round(2 * math.sqrt(total)))
+            size = getattr(self, name)
+            if size is None:
+                size = min(total, round(2 * math.sqrt(total)))
+            sizes[name] = size
             if count > total:
                 raise InputError(
                     f"{count} categories cannot share {total} {noun}. Use fewer.",
@@ -93,10 +104,12 @@ class Planted(VariableSize, Analytic):
         p = theory.planted_probability(coherence, self.q, self._block, self.shape)
         return rounded(float(p))
 
-    def _solve(self, coherence: float) -> float:
+    def _checked_probability(self, coherence: float) -> float:
+        """Return the p that gives a coherence, or raise `InputError` if it would exceed 1."""
         if not coherence >= 0:
             raise InputError(f"{coherence:g} must be 0 or more.", key="coherence")
-        if (p := self._probability(coherence)) <= 1 + 1e-11:
+        p = self._probability(coherence)
+        if p <= 1 + 1e-11:
             return min(p, 1.0)
         most = float(theory.planted_coherence(1, self.q, self._block, self.shape))
         unit = 10.0 ** (math.floor(math.log10(most)) - 2)
@@ -120,17 +133,22 @@ class Planted(VariableSize, Analytic):
         return values * (self.n_categories // len(values))
 
     def derived(self) -> dict[str, Any]:
-        """Sizes, and `p` and `coherence` where the categories share them."""
-        shared = {"p": self.p, "coherence": self._coherence_at[self._probabilities[0]]}
-        return super().derived() | ({} if isinstance(self.p, dict) else shared)
+        """Return the sizes, and also `p` and `coherence` if all categories share them."""
+        if isinstance(self.p, dict):
+            return super().derived()
+        coherence = self._coherence_at[self._probabilities[0]]
+        return super().derived() | {"p": self.p, "coherence": coherence}
 
     def coherences(self) -> Array:
-        """Each category's coherence, before any centring."""
+        """Return each category's coherence, before any centring."""
         return np.array([self._coherence_at[p] for p in self._probabilities])
 
     @cached_property
     def _coherence_at(self) -> dict[float, float]:
-        """The shortest decimal that settles to each p, so that a coherence of 2 comes back as 2."""
+        """The coherence of each p, as the shortest decimal that settles to that p.
+
+        So a coherence of 2 is reported as 2, although p was rounded.
+        """
         found = {}
         for p in set(self._probabilities):
             exact = float(theory.planted_coherence(p, self.q, self._block, self.shape))
@@ -140,7 +158,7 @@ class Planted(VariableSize, Analytic):
         return found
 
     def indicators(self) -> tuple[Array, Array]:
-        """Unit vectors on each category's items, (category, item), and on its features."""
+        """Return unit vectors on each category's items, (category, item), and on its features."""
         items, features = (
             (np.arange(total) // size == np.arange(self.n_categories)[:, None]) / math.sqrt(size)
             for total, size in zip(self.shape, self._block, strict=True)
@@ -159,16 +177,16 @@ class Planted(VariableSize, Analytic):
         return Table(values)
 
     def spectrum_theory(self) -> Array:
-        """One value per category, at the noise's edge if it is not recoverable; then NaN."""
-        if not self._closed_form:
+        """Return one value per category (the noise's edge if it is unrecoverable), then NaN."""
+        if not self._has_closed_form:
             return super().spectrum_theory()
         known = np.full(self._max_rank, np.nan)
         tops = theory.planted_singular_value(self._signal[0], self._aspect)
-        known[: len(tops)] = self._as_trained(tops**2)
+        known[: len(tops)] = self._trained_spectrum(tops**2)
         return known
 
-    def _vectors(self, indices: Array) -> Array:
-        """What the recoverable categories' modes point towards. Noise modes have no analyzer."""
+    def _analyzers_at(self, indices: Array) -> Array:
+        """Return the directions that the recoverable categories' modes approach. Noise has none."""
         coherences, mixing = self._signal
         items, members = self.shape[0], self._block[0]
         group = np.minimum(np.arange(items) // members, self.n_categories)
@@ -205,25 +223,26 @@ class Planted(VariableSize, Analytic):
         return values[:count] ** 2, mixing[:, :count]
 
     @cached_property
-    def _squares(self) -> Array:
+    def _squared_spectrum(self) -> Array:
         coherences = self._signal[0]
         spikes = theory.planted_singular_value(coherences[coherences > 1], self._aspect)
         noise = noise_spectrum(self._max_rank - len(spikes), self._aspect)
         return np.append(spikes**2, noise**2)
 
     @property
-    def _energy(self) -> float:
+    def _squared_norm(self) -> float:
         excess = sum(p * (1 - p) / (self.q * (1 - self.q)) - 1 for p in self._probabilities)
         noise = self.shape[0] + excess * math.prod(self._block) / self.shape[1]
         return noise + float(self._signal[0].sum()) * math.sqrt(self._aspect)
 
 
 def _per_category(value: float | dict[int, float], count: int, name: str) -> list[float]:
-    """A mapping's values in order of category, or the one value for all."""
+    """Return a mapping's values in order of category, or a single value as a list of one."""
     if not isinstance(value, dict):
         return [value]
     numbered = {int(number): entry for number, entry in value.items()}  # JSON's keys are text
-    count = max(len(numbered), 1) if count == 1 else count
+    if count == 1:  # the default of `n_categories`, so the mapping decides
+        count = max(len(numbered), 1)
     if len(numbered) != count or sorted(numbered) != list(range(1, count + 1)):
         raise InputError(
             f"it names categories {sorted(numbered)}. Give one value for each from 1 to {count}.",
@@ -234,5 +253,5 @@ def _per_category(value: float | dict[int, float], count: int, name: str) -> lis
 
 @lru_cache(maxsize=256)
 def noise_spectrum(count: int, aspect: float) -> Array:
-    """Typical singular values, largest first, of noise of variance 1/features."""
+    """Return typical singular values, largest first, of noise with the variance 1/features."""
     return theory.marchenko_pastur_quantiles((np.arange(count) + 0.5) / max(count, 1), aspect)

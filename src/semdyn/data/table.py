@@ -1,4 +1,4 @@
-"""What a network is trained on."""
+"""The table of items × features that a network is trained on."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, fields
@@ -7,7 +7,7 @@ from typing import Any, Self
 import numpy as np
 
 from semdyn.arrays import Array
-from semdyn.data.groups import Groups, analyzers, members
+from semdyn.data.groups import Groups, level_bases, members
 
 
 @dataclass(frozen=True, eq=False)
@@ -21,11 +21,21 @@ class Table:
         inputs: Each item's input pattern, (item, input). Without them, inputs are one-hot.
         frequencies: Each item's weight in the loss, or its showings in an epoch of `sgd`, (item,).
             Without them, all are 1.
-        observed: Which entries are in the loss, (item, feature). Of the others, those that are
-            held out keep their value in `values`, and blank ones are 0 there.
+        observed: Which entries are in the loss, (item, feature). A held-out entry keeps its
+            value in `values`, and a blank one is 0 there.
         test_values: What predictions are tested against, (item, feature); NaN where they are not.
         groups: For each level, broad to fine, a label for each item. The levels nest.
         context: Further inputs, (item, context), which enter at the second hidden layer.
+
+    Attributes:
+        training_values: `values`, with 0 wherever an entry is not observed.
+        correlation: The input-output correlation Σyx, (feature, input).
+
+    Methods:
+        group_members(): Return the items of each group.
+        level_analyzers(): Return an orthonormal basis for each level of the groups.
+        to_arrays(): Return the table as arrays that NumPy can save.
+        from_arrays(arrays): Rebuild a table from such arrays.
 
     Example:
         >>> Table(np.eye(2), item_names=("oak", "rose")).values.shape
@@ -44,18 +54,19 @@ class Table:
 
     @property
     def training_values(self) -> Array:
-        """`values` with 0 wherever an entry is not observed. Training may see no others."""
+        """`values`, with 0 wherever an entry is not observed. Training must never read `values`."""
         return self.values if self.observed is None else np.where(self.observed, self.values, 0.0)
 
     @property
     def correlation(self) -> Array:
-        """Σyx = Oᵀ·diag(p)·X, of the `training_values`, (feature, input)."""
+        """Σyx = Oᵀ·diag(p)·X, (feature, input), where O is `training_values`."""
         targets = self.training_values.T
-        targets = targets if self.frequencies is None else targets * self.frequencies
+        if self.frequencies is not None:
+            targets = targets * self.frequencies
         return targets if self.inputs is None else targets @ self.inputs
 
     def group_members(self) -> dict[str, Array]:
-        """The items of each group, by its name, with the broad levels first.
+        """Return the positions of each group's items, by group name, broad levels first.
 
         Example:
             >>> Table(np.eye(3), groups=(("bird", "bird", "tree"),)).group_members()
@@ -64,25 +75,30 @@ class Table:
         return members(self.groups or ())
 
     def level_analyzers(self) -> list[Array]:
-        """An orthonormal basis, (item, multiplicity), for the root, each level, and single items.
+        """Return an orthonormal basis, (item, multiplicity), for each level of the groups.
 
-        A level's basis tells its groups apart from their siblings. It has no columns if the level
-        splits nothing. Together the bases span all items.
+        The root comes first, and the single items last. A level's basis tells its groups apart from
+        their siblings, and has no columns if the level splits nothing. The bases span all items.
 
         Example:
             >>> table = Table(np.eye(4), groups=(("bird", "bird", "tree", "tree"),))
             >>> [basis.shape for basis in table.level_analyzers()]
             [(4, 1), (4, 1), (4, 2)]
         """
-        return analyzers(self.groups or (), len(self.values))
+        return level_bases(self.groups or (), len(self.values))
+
+    def parts(self) -> dict[str, Any]:
+        """Return the fields that are not None. Unlike `vars`, this leaves out cached values."""
+        parts = {field.name: getattr(self, field.name) for field in fields(self)}
+        return {name: part for name, part in parts.items() if part is not None}
 
     def to_arrays(self) -> dict[str, Array]:
-        """The table as arrays that NumPy saves without pickle."""
-        return {name: np.asarray(part) for name, part in vars(self).items() if part is not None}
+        """Return the table as arrays that NumPy can save without pickle."""
+        return {name: np.asarray(part) for name, part in self.parts().items()}
 
     @classmethod
     def from_arrays(cls, arrays: Mapping[str, Array]) -> Self:
-        """The inverse of `to_arrays`."""
+        """Rebuild a table from the result of `to_arrays`."""
         parts: dict[str, Any] = {f.name: arrays[f.name] for f in fields(cls) if f.name in arrays}
         for name in parts.keys() & {"item_names", "feature_names"}:
             parts[name] = tuple(parts[name].tolist())

@@ -21,12 +21,12 @@ from semdyn.keys import key, rounded
 class Teacher(VariableSize, Analytic):
     """A table with random analyzers and chosen singular values, plus Gaussian noise.
 
-    The table without the noise is what a run is tested against.
+    A run is tested against the table without the noise.
     """
 
     name = "teacher"
     sampled = True
-    _outline = Table(np.empty((0, 0)), test_values=np.empty((0, 0)))
+    _template = Table(np.empty((0, 0)), test_values=np.empty((0, 0)))
 
     signal: float | dict[int, float] = key(
         3.0, "The teacher's singular value, or one for each of its modes, numbered from 1.", ge=0
@@ -36,7 +36,7 @@ class Teacher(VariableSize, Analytic):
     def settle(self, folder: Path) -> Self:
         if self.n_features == "inf":
             raise InputError("inf would drown the teacher. Give a number.", key="n_features")
-        sized, modes = super().settle(folder), self._modes_given
+        sized, modes = super().settle(folder), self._signal_by_mode
         if not modes or sorted(modes) != list(range(1, len(modes) + 1)):
             raise InputError(
                 f"it names modes {sorted(modes)}. Number them from 1, without gaps.", key="signal"
@@ -53,35 +53,37 @@ class Teacher(VariableSize, Analytic):
         return replace(sized, signal=signal if len(signal) > 1 else signal[1])
 
     def _settle_items(self) -> Self:
-        return replace(self, n_items=self.n_items or 100)
+        return self if self.n_items else replace(self, n_items=100)
 
     def _count_features(self) -> int | Literal["inf"]:
-        return super()._count_features() if self.aspect or self.n_features else self._items // 2
+        return (
+            super()._count_features() if self.aspect or self.n_features else self._item_count // 2
+        )
 
     @property
-    def _modes_given(self) -> dict[int, float]:
+    def _signal_by_mode(self) -> dict[int, float]:
         entries = self.signal if isinstance(self.signal, dict) else {1: self.signal}
         return {int(mode): value for mode, value in entries.items()}  # JSON's keys are text
 
     @cached_property
     def _signal(self) -> Array:
-        return np.array([value for _, value in sorted(self._modes_given.items())], dtype=float)
+        return np.array([value for _, value in sorted(self._signal_by_mode.items())], dtype=float)
 
     def draw(self, rng: np.random.Generator) -> Table:
-        # In this order, a seed has the same noise and leading modes whatever `signal` is.
+        # Drawing in this order gives a seed the same noise and leading modes for any `signal`.
         noise = rng.standard_normal(self.shape)
         directions = rng.standard_normal((len(self._signal), sum(self.shape))).T
-        items, features = map(_orthonormal, np.split(directions, [self._items]))
+        items, features = map(_orthonormal, np.split(directions, [self._item_count]))
         clean = (items * self._signal) @ features.T
-        return Table(clean + self.noise / math.sqrt(self._items) * noise, test_values=clean)
+        return Table(clean + self.noise / math.sqrt(self._item_count) * noise, test_values=clean)
 
     @property
-    def _closed_form(self) -> bool:
-        return super()._closed_form and self.center == "none"
+    def _has_closed_form(self) -> bool:
+        return super()._has_closed_form and self.center == "none"
 
     @cached_property
-    def _tops(self) -> Array:
-        """Each teacher mode's singular value in the noisy table; the noise's edge if it is lost."""
+    def _spikes(self) -> Array:
+        """Each teacher mode's singular value in the noisy table; at least the noise's edge."""
         signal, aspect = np.sort(self._signal)[::-1], self.shape[0] / self.shape[1]
         if not self.noise:
             return signal
@@ -89,30 +91,30 @@ class Teacher(VariableSize, Analytic):
         return self.noise / math.sqrt(aspect) * theory.planted_singular_value(coherences, aspect)
 
     @cached_property
-    def _squares(self) -> Array:
+    def _squared_spectrum(self) -> Array:
         aspect = self.shape[0] / self.shape[1]
-        spikes = self._tops[: np.count_nonzero(self._signal**4 * aspect > self.noise**4)]
+        spikes = self._spikes[: np.count_nonzero(self._signal**4 * aspect > self.noise**4)]
         noise = noise_spectrum(self._max_rank - len(spikes), aspect)
         return np.append(spikes**2, (self.noise * noise) ** 2 / aspect)
 
     @property
-    def _energy(self) -> float:
+    def _squared_norm(self) -> float:
         return float(self._signal @ self._signal + self.noise**2 * self.shape[1])
 
-    def _vectors(self, indices: Array) -> Array:
-        """None are expected: each seed draws its own."""
-        return np.empty((self._items, 0))
+    def _analyzers_at(self, indices: Array) -> Array:
+        """Return no analyzers, since each seed draws its own."""
+        return np.empty((self._item_count, 0))
 
     def spectrum_theory(self) -> Array:
-        """One value for each of the teacher's modes, exact for large tables; then NaN."""
+        """Return the large-table limit for each of the teacher's modes, and NaN for the noise."""
         known = super().spectrum_theory()
-        if self._closed_form and self.noise:
+        if self._has_closed_form and self.noise:
             known[:] = np.nan
-            known[: len(self._tops)] = self._as_trained(self._tops**2)
+            known[: len(self._spikes)] = self._trained_spectrum(self._spikes**2)
         return known
 
 
 def _orthonormal(columns: Array) -> Array:
-    """Gram–Schmidt, so that the signs do not depend on LAPACK."""
+    """Orthonormalise the columns with the signs of Gram–Schmidt, whatever LAPACK chooses."""
     basis, triangle = np.linalg.qr(columns)
     return np.asarray(basis * np.sign(np.diag(triangle)))

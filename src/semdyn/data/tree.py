@@ -1,6 +1,7 @@
-"""Features of a tree's leaves: bits that diffuse down it, or Gaussian with chosen similarities.
+"""Models whose items are the leaves of a regular tree, so that their analyzers are wavelets.
 
-Models over the leaves of a regular tree, whose analyzers are wavelets, and the tree's keys.
+In `Tree`, bits diffuse down the branches. In `Hierarchy`, features are Gaussian with chosen
+similarities. The base classes also serve `four_items` and the graphs with latent nodes.
 """
 
 import math
@@ -15,7 +16,7 @@ from typing import Self
 import numpy as np
 
 from semdyn.arrays import Array, bernoulli, uniform_words
-from semdyn.data.generated import Analytic, RandomField, VariableSize, factors, spell
+from semdyn.data.generated import Analytic, RandomField, VariableSize, format_sizes, parse_sizes
 from semdyn.data.limits import MAX_ITEMS, check_items
 from semdyn.data.model import Layered
 from semdyn.errors import InputError
@@ -24,9 +25,9 @@ from semdyn.theory import diffusion_similarity, tree_eigenvalues, tree_multiplic
 
 
 def wavelets(branching: Sequence[int], indices: Array) -> Array:
-    """Tree wavelets, (item, index), numbered level by level from the root down.
+    """Return tree wavelets, (item, index), numbered level by level from the root down.
 
-    Each sets one child against all of its later siblings, and is zero outside their parent.
+    Each contrasts one child with all of its later siblings, and is zero outside their parent.
     """
     items = math.prod(branching)
     vectors = np.zeros((len(indices), items))
@@ -73,15 +74,17 @@ class WaveletModel(Analytic, Layered):
         counts = self._multiplicities()
         return np.asarray(np.cumsum(counts) - counts)
 
-    def _vectors(self, indices: Array) -> Array:
+    def _analyzers_at(self, indices: Array) -> Array:
         return wavelets(self._branching, indices)
 
     def level_analyzers(self) -> list[Array]:
-        return list(map(self._vectors, np.split(np.arange(self.shape[0]), self._level_starts[1:])))
+        return list(
+            map(self._analyzers_at, np.split(np.arange(self.shape[0]), self._level_starts[1:]))
+        )
 
     def level_spectrum(self) -> Array:
-        spectrum = self._as_trained(self._squares[self._level_starts])
-        return spectrum if self._closed_form else np.full(len(spectrum), np.nan)
+        spectrum = self._trained_spectrum(self._squared_spectrum[self._level_starts])
+        return spectrum if self._has_closed_form else np.full(len(spectrum), np.nan)
 
 
 class TreeField(RandomField, WaveletModel):
@@ -89,20 +92,20 @@ class TreeField(RandomField, WaveletModel):
 
     @abstractmethod
     def _level_variances(self) -> Array:
-        """The covariance's eigenvalue at each level."""
+        """Return the covariance's eigenvalue at each level."""
 
     def _variances(self) -> Array:
         return np.repeat(self._level_variances(), self._multiplicities())
 
-    def _filter(self, values: Array, factors: Array) -> Array:
+    def _scale_modes(self, values: Array, factors: Array) -> Array:
         return filter_levels(values, self._branching, factors[self._level_starts])
 
 
 @dataclass(frozen=True, kw_only=True)
 class RegularTree(VariableSize, TreeField):
-    """A tree shaped by keys. Settled, it has `branching` spelled out, `levels` and `n_items`."""
+    """A tree shaped by keys. `settle` fills in `branching` per level, `levels` and `n_items`."""
 
-    _implied = ("levels",)
+    _derived_keys = ("levels",)
 
     branching: int | str | None = key(
         None,
@@ -115,15 +118,19 @@ class RegularTree(VariableSize, TreeField):
 
     @cached_property
     def _branching(self) -> tuple[int, ...]:
-        return factors(str(self.branching), key="branching", example="2x3x2")
+        return parse_sizes(str(self.branching), key="branching", example="2x3x2")
 
     @property
     def _default_levels(self) -> int:
         return 3
 
     def _settle_items(self) -> Self:
-        root = math.pow(self.n_items, 1 / self.levels) if self.n_items and self.levels else 2
-        branching = (max(2, round(root)),) if self.branching is None else self._branching
+        if self.branching is not None:
+            branching = self._branching
+        elif self.n_items and self.levels:
+            branching = (max(2, round(math.pow(self.n_items, 1 / self.levels))),)
+        else:
+            branching = (2,)
         if min(branching) < 2:
             raise InputError("a node needs at least 2 children.", key="branching")
         if len(branching) == 1:
@@ -131,17 +138,22 @@ class RegularTree(VariableSize, TreeField):
         items = math.prod(branching)
         check_items(items, key="branching" if self.levels is None else "levels")
         for name, value in ("levels", len(branching)), ("n_items", items):
-            if (stated := getattr(self, name)) not in (None, value):
+            stated = getattr(self, name)
+            if stated not in (None, value):
                 raise InputError(
-                    f"branching {spell(branching)} gives {name} = {value}, not {stated}. "
+                    f"branching {format_sizes(branching)} gives {name} = {value}, not {stated}. "
                     f"Leave {name} out, or change branching.",
                     key=name,
                 )
-        return replace(self, branching=spell(branching), levels=len(branching), n_items=items)
+        return replace(
+            self, branching=format_sizes(branching), levels=len(branching), n_items=items
+        )
 
     def _count_levels(self, children: int) -> int:
         if self.levels is not None:
-            return min(self.levels, MAX_ITEMS.bit_length())  # already too many items
+            return min(
+                self.levels, MAX_ITEMS.bit_length()
+            )  # more would only overflow the limit further
         if self.n_items is None:
             return self._default_levels
         levels = next(n for n in count(1) if children**n >= self.n_items)
@@ -191,7 +203,7 @@ class Tree(RegularTree):
 class Hierarchy(RegularTree):
     """Gaussian features whose covariance is q_k for items that last share an ancestor at level k.
 
-    Settled, `similarity` has an entry for every level.
+    `settle` gives `similarity` an entry for every level.
     """
 
     name = "hierarchy"
@@ -208,9 +220,12 @@ class Hierarchy(RegularTree):
 
     @property
     def _default_levels(self) -> int:
-        if not (entries := self._entries):
+        entries = self._entries
+        if not entries:
             return super()._default_levels
-        return max(1, len(entries) - (entries[max(entries)] >= 1))
+        if entries[max(entries)] >= 1:  # the last entry is then that of an item with itself
+            return max(1, len(entries) - 1)
+        return len(entries)
 
     def settle(self, folder: Path) -> Self:
         shaped = super().settle(folder)
@@ -234,13 +249,15 @@ class Hierarchy(RegularTree):
         variances = self._level_variances()
         if (variances < 0).any():
             level = int(np.flatnonzero(variances < 0)[-1])
-            mend = f"Lower entry {level - 1}, or raise entry {level}" if level else "Raise entry 0"
+            fix = f"Lower entry {level - 1}, or raise entry {level}" if level else "Raise entry 0"
             raise InputError(
                 f"no table has these overlaps: level {level} would have the negative variance "
-                f"{variances[level]:.3g}. {mend}.",
+                f"{variances[level]:.3g}. {fix}.",
                 key="similarity",
             )
-        if not variances[self.center == "features" :].any():
+        if self.center == "features":
+            variances = variances[1:]  # centring removes the root
+        if not variances.any():
             raise InputError(
                 "these overlaps leave nothing to learn. Make the last entry the largest.",
                 key="similarity",

@@ -17,16 +17,20 @@ from semdyn.fingerprint import agree, fingerprint
 from semdyn.keys import key
 from semdyn.usercode import UserFunction
 
-# What a model's function gets if it names them: the table's random generator, and its seed.
+# The arguments that a model's function gets if it names them: the table's generator, and its seed.
 SUPPLIED = ("rng", "seed")
-# Planning takes the first of these seeds for which the function works.
+# Planning uses the first of these seeds for which the function does not raise.
 PILOT_SEEDS = range(8)
-_BY_ITEM = ("frequency", "frequency_from", "groups_from")
+_ITEM_KEYS = ("frequency", "frequency_from", "groups_from")
 
 
 @dataclass(frozen=True, kw_only=True)
 class UserModel(Model):
-    """A user's function that returns an (item, feature) array, a DataFrame or a `Table`."""
+    """A user's function that returns an (item, feature) array, a DataFrame or a `Table`.
+
+    Planning calls the function to learn the table's shape and spectrum; that table is the pilot.
+    If the function raises, the point is planned all the same, and its jobs report the exception.
+    """
 
     name = "function"
 
@@ -34,26 +38,27 @@ class UserModel(Model):
     arguments: dict[str, Any] | None = key(None, "Its parameters.")
 
     def settle(self, folder: Path) -> Self:
-        """Read the source. That the function raises is left for the jobs to report."""
+        """Freeze the function's source, and check that a seed always gives the same table."""
         code = UserFunction.read(self.function, folder)
-        arguments = code.settled(self.arguments or {}, SUPPLIED) or None
+        arguments = code.settled(self.arguments or {}, SUPPLIED)
         settled = replace(
             self,
             function=code.reference,
-            arguments=arguments,
+            arguments=arguments if arguments else None,
             attachment={**self.attachment, **code.attachment},
         )
-        if not settled._pilot:
-            if name := next((name for name in _BY_ITEM if getattr(self, name)), None):
-                raise InputError(
-                    f"needs the items of {code.reference}, which fails. Run it without this key to "
-                    "see why.",
-                    key=name,
-                )
+        if settled._drawn_pilot is None:
+            for name in _ITEM_KEYS:
+                if getattr(self, name):
+                    raise InputError(
+                        f"needs the items of {code.reference}, which fails. Run it without this "
+                        "key to see why.",
+                        key=name,
+                    )
             return settled
-        seed, table = settled._pilot
+        seed, table = settled._drawn_pilot
         again = settled.draw(generator(seed, Stream.TABLE))
-        same = agree(fingerprint(vars(table)), fingerprint(vars(again)))
+        same = agree(fingerprint(table.parts()), fingerprint(again.parts()))
         if not (same and np.array_equal(table.values, again.values)):
             raise InputError(
                 f"{code.reference} gives two tables for one seed. Give it a parameter called "
@@ -66,34 +71,41 @@ class UserModel(Model):
         return UserFunction.attached(self.function, self.attachment)
 
     @cached_property
-    def _by_item(self) -> bool:
-        """Whether keys or files give its items frequencies or groups."""
+    def _has_item_keys(self) -> bool:
+        """Whether keys or files give the items frequencies or groups."""
         return bool(self.frequency or self.attachment.keys() - self._code.attachment.keys())
 
     @cached_property
-    def _pilot(self) -> tuple[int, Table] | None:
-        for seed in PILOT_SEEDS if self.sampled else [0]:
+    def _drawn_pilot(self) -> tuple[int, Table] | None:
+        seeds = PILOT_SEEDS if self.sampled else [0]
+        for seed in seeds:
             with suppress(Exception, SystemExit):
                 return seed, self.draw(generator(seed, Stream.TABLE))
         return None
 
     @cached_property
-    def _outline(self) -> Table:
-        """Where the function only raises, its runs cost next to nothing."""
-        return self._pilot[1] if self._pilot else Table(np.ones((1, 1)))
+    def _template(self) -> Table:
+        if self._drawn_pilot is None:
+            return Table(np.ones((1, 1)))  # runs that only raise cost next to nothing
+        return self._drawn_pilot[1]
 
     @property
-    def _example(self) -> Table:
-        return self._prepared(self._outline, self._pilot[0]) if self._pilot else self._outline
+    def _planning_table(self) -> Table:
+        if self._drawn_pilot is None:
+            return self._template
+        seed, table = self._drawn_pilot
+        return self._preprocess(table, seed)
 
     @property
     def pilot(self) -> tuple[int, Table] | None:
-        """The seed and the table that it is planned with, unless the function only raises."""
-        return (self._pilot[0], self._example) if self._pilot else None
+        """The seed and the table that planning uses, or None if the function always raises."""
+        if self._drawn_pilot is None:
+            return None
+        return self._drawn_pilot[0], self._planning_table
 
     @property
     def shape(self) -> tuple[int, int]:
-        n_items, n_features = self._outline.values.shape
+        n_items, n_features = self._template.values.shape
         return n_items, n_features
 
     @property
@@ -101,70 +113,97 @@ class UserModel(Model):
         return bool(self._code.parameters().keys() & SUPPLIED)
 
     def derived(self) -> dict[str, Any]:
-        return super().derived() if self._pilot else {}
+        return super().derived() if self._drawn_pilot else {}
 
     def draw(self, rng: np.random.Generator) -> Table:
+        state = rng.bit_generator.state
+
         def seed() -> int:
             return int(rng.bit_generator.seed_seq.entropy[-1])  # type: ignore[attr-defined]
 
-        def unused() -> np.random.Generator:  # a call that misses a file is made again
+        def rewound() -> np.random.Generator:
+            # A call that misses a data file is repeated in another folder, with the same numbers.
             rng.bit_generator.state = state
             return rng
 
-        state = rng.bit_generator.state
-        result = self._code.call(self.arguments or {}, {"rng": unused, "seed": seed})
+        result = self._code.call(self.arguments or {}, {"rng": rewound, "seed": seed})
         if hasattr(result, "columns"):  # a DataFrame
             result = Table(result, tuple(result.index), tuple(result.columns))
-        return _checked(result if isinstance(result, Table) else Table(result), self.function)
+        elif not isinstance(result, Table):
+            result = Table(result)
+        return _validate(result, self.function)
 
-    def _prepared(self, drawn: Table, seed: int) -> Table:
-        if self._by_item and (drawn.item_names or ("",) * len(drawn.values)) != self._names:
-            raise ValueError(
-                f"{self.function} gave other items for seed {seed}. Frequencies and groups need "
-                "the same items, in the same order, for every seed."
-            )
-        return super()._prepared(drawn, seed)
+    def _preprocess(self, drawn: Table, seed: int) -> Table:
+        if self._has_item_keys:
+            names = drawn.item_names or ("",) * len(drawn.values)
+            if names != self._item_names:
+                raise ValueError(
+                    f"{self.function} gave other items for seed {seed}. Frequencies and groups "
+                    "need the same items, in the same order, for every seed."
+                )
+        return super()._preprocess(drawn, seed)
 
 
-def _checked(table: Table, function: str) -> Table:
-    """A function's table with the types that `Table` promises. Raises `ValueError`."""
-    parts: dict[str, Any] = {}
-    for name in ("values", "inputs", "context", "frequencies", "observed", "test_values"):
-        if (part := getattr(table, name)) is None and name != "values":
-            continue
-        array = parts[name] = np.array(part, dtype=np.float64, order="C")
-        shape = parts["values"].shape
-        fits, need = array.ndim == 2 and array.size > 0 and len(array) == shape[0], "a row per item"
-        if name in ("frequencies", "observed", "test_values"):
-            shape = shape[:1] if name == "frequencies" else shape
-            fits, need = array.shape == shape, f"the shape {shape}"
-        if not fits:
-            raise ValueError(f"{function} gave {name} of shape {array.shape}; give {need}.")
+def _validate(table: Table, function: str) -> Table:
+    """Convert a function's table to the types that `Table` promises, or raise `ValueError`."""
+    parts = _float_arrays(table, function)
     values, test = parts["values"], parts.get("test_values")
     if "observed" in parts:
         if not np.isin(parts["observed"], (0, 1)).all():
             raise ValueError(f"{function} gave observed that are not all True or False.")
-        observed = parts.pop("observed") == 1
-        if not (seen := observed.any(axis=1)).all():
-            raise ValueError(f"{function} gave item {seen.argmin() + 1} nothing that is observed.")
+        observed = parts["observed"] == 1
+        has_entries = observed.any(axis=1)
+        if not has_entries.all():
+            item = has_entries.argmin() + 1
+            raise ValueError(f"{function} gave item {item} nothing that is observed.")
         gaps = ~observed & np.isnan(values)
         values[gaps] = 0 if test is None else np.nan_to_num(test[gaps])
         parts["observed"] = None if observed.all() else observed
     for name in ("values", "inputs", "context", "frequencies"):
-        if not np.isfinite(parts.get(name, 0)).all():
+        if name in parts and not np.isfinite(parts[name]).all():
             raise ValueError(f"{function} gave {name} that are NaN or infinite.")
     if test is not None and (np.isinf(test).any() or np.isnan(test).all()):
         raise ValueError(f"{function} gave test_values that are infinite, or all NaN.")
-    if "frequencies" in parts and not parts["frequencies"].min() >= 0 < parts["frequencies"].max():
+    frequencies = parts.get("frequencies")
+    if frequencies is not None and (frequencies.min() < 0 or not frequencies.any()):
         raise ValueError(f"{function} gave frequencies that are negative, or all 0.")
-    for name, count in zip(("item_names", "feature_names"), values.shape, strict=True):
-        if (names := getattr(table, name)) is not None:
-            parts[name] = tuple(map(str, names))
+    return Table(**parts, **_labels(table, values.shape, function))
+
+
+def _float_arrays(table: Table, function: str) -> dict[str, Any]:
+    """Copy a table's numeric parts as float64 arrays, and check their shapes."""
+    arrays: dict[str, Any] = {}
+    for name in ("values", "inputs", "context", "frequencies", "observed", "test_values"):
+        part = getattr(table, name)
+        if part is None and name != "values":
+            continue
+        array = arrays[name] = np.array(part, dtype=np.float64, order="C")
+        shape = arrays["values"].shape
+        if name in ("values", "inputs", "context"):
+            fits = array.ndim == 2 and array.size > 0 and len(array) == shape[0]
+            needed = "a row per item"
+        else:
+            expected = shape[:1] if name == "frequencies" else shape
+            fits = array.shape == expected
+            needed = f"the shape {expected}"
+        if not fits:
+            raise ValueError(f"{function} gave {name} of shape {array.shape}; give {needed}.")
+    return arrays
+
+
+def _labels(table: Table, shape: tuple[int, int], function: str) -> dict[str, Any]:
+    """Convert a table's names and groups to tuples of strings, and check them."""
+    labels: dict[str, Any] = {}
+    for name, count in zip(("item_names", "feature_names"), shape, strict=True):
+        names = getattr(table, name)
+        if names is not None:
+            labels[name] = tuple(map(str, names))
             if len(names) != count:
                 raise ValueError(f"{function} gave {len(names)} {name} for {count}.")
     if table.groups is not None:
-        if np.shape(labels := np.array(table.groups, dtype=object))[1:] != (len(values),):
+        levels = np.array(table.groups, dtype=object)
+        if levels.shape[1:] != shape[:1]:
             raise ValueError(f"{function} gave groups that are not levels with a label per item.")
-        parts["groups"] = tuple(tuple(map(str, level)) for level in labels)
-        members(parts["groups"])
-    return Table(**parts)
+        labels["groups"] = tuple(tuple(map(str, level)) for level in levels)
+        members(labels["groups"])  # raises unless the levels nest
+    return labels

@@ -17,19 +17,21 @@ from numpy.typing import ArrayLike
 from semdyn.arrays import Array, floats, padded
 from semdyn.errors import InputError
 
-# The e-folds of the strongest mode in one step. A longer step would round the weak modes away.
+# The strongest mode grows by so many e-folds in a step. A longer step would round weak modes away.
 REACH = 4
-# The `defect` up to which the public functions take a start as balanced.
-BALANCED = 1e-8
+# The largest defect (see `balance`) that the public functions accept in a start.
+MAX_DEFECT = 1e-8
 
 
 def balance(w1: Array, w2: Array) -> tuple[float, float]:
-    """The δ that fits two layers best, and the defect: their relative distance from having it.
+    """Return the imbalance δ that fits two layers best, and the relative error of that fit.
 
-    Directions of the hidden layer that have no weights never move, and do not count.
+    The error, called the defect, is 0 if W₁W₁ᵀ − W₂ᵀW₂ = δI. Directions of the hidden layer that
+    have no weights never move, and are ignored.
     """
     stack = np.vstack([w1.T, w2])
-    if not (size := float(np.abs(stack).max())):
+    size = float(np.abs(stack).max())
+    if size == 0:
         return 0.0, 0.0
     stack, first = stack / size, w1 / size
     gram = stack.T @ stack
@@ -40,10 +42,12 @@ def balance(w1: Array, w2: Array) -> tuple[float, float]:
 
 
 class BalancedFlow:
-    """The solution on the table u·diag(s)·vᵀ, from time 0 to `end`.
+    """The solution for the table u·diag(s)·vᵀ, from time 0 to `end`.
 
-    A state has a row for each eigenvector of F: the modes' growing and shrinking ones, and then
-    what the first and the second layer have outside the modes. Each row keeps its own digits.
+    A state is Q in the eigenvectors of F. Its rows are the modes' growing directions, their
+    shrinking directions, and then the parts of the two layers that lie outside the modes. So
+    a tiny row is never added to a large one, and keeps its precision. The constructor stores the
+    state at regular steps, and a query advances from the last one before its time.
     """
 
     def __init__(
@@ -55,15 +59,18 @@ class BalancedFlow:
         end: float,
     ) -> None:
         (u, s, v), (w1, w2) = modes, layers
-        (self._inputs, reading), (self._outputs, writing) = _split(v, w1.T), _split(u, w2)
+        (self._inputs, reading), (self._outputs, writing) = (
+            _extend_basis(v, w1.T),
+            _extend_basis(u, w2),
+        )
         rank, half = len(s), imbalance / 2
         self._rank, self._units = rank, len(w1)
         angle, rates = np.arctan2(s, half)[:, None] / 2, np.hypot(s, half)
         self._cos, self._sin = np.cos(angle), np.sin(angle)
-        turned = self._turned(reading[:rank], writing[:rank])
+        reflected = self._reflect(reading[:rank], writing[:rank])
         self._start = np.vstack([reading, writing])
-        state = np.vstack([*turned, reading[rank:], writing[rank:]])
-        if self._units > len(state):  # no more directions of the hidden layer are in use
+        state = np.vstack([*reflected, reading[rank:], writing[rank:]])
+        if self._units > len(state):  # drop the hidden directions that have no weights
             used = np.linalg.qr(self._start.T)[0]
             state, self._start = state @ used, self._start @ used
         outside = np.repeat([half, -half], [len(reading) - rank, len(writing) - rank])
@@ -71,14 +78,15 @@ class BalancedFlow:
         self._step = REACH / max(rates.max(initial=abs(half)), 1e-300)
         states = [state]
         for _ in range(int(end / self._step)):
-            states.append(self._advanced(states[-1], np.array(self._step)))
+            states.append(self._advance(states[-1], np.array(self._step)))
         self._states = np.array(states)
 
-    def _turned(self, first: Array, second: Array) -> tuple[Array, Array]:
-        """The reflection between the two layers' rows and F's eigenvectors, either way."""
+    def _reflect(self, first: Array, second: Array) -> tuple[Array, Array]:
+        """Map the layers' rows to F's eigenvectors, or back. The map is a reflection."""
         return self._cos * first + self._sin * second, self._sin * first - self._cos * second
 
-    def _advanced(self, states: Array, lengths: Array) -> Array:
+    def _advance(self, states: Array, lengths: Array) -> Array:
+        """Advance each state by its length of time, with the step in the module's docstring."""
         rates, lengths, units = self._rates[:, None], lengths[..., None, None], states.shape[-1]
         spread = np.expm1(2 * rates * lengths) / np.where(rates == 0, 1, 2 * rates)
         scaled = np.sqrt(np.where(rates == 0, lengths, spread)) * states
@@ -87,11 +95,11 @@ class BalancedFlow:
         return np.asarray(np.exp(rates * lengths) * states @ inverse)
 
     def rotated(self, time: Array) -> tuple[Array, Array]:
-        """W₁ᵀ and W₂, both (…, row, unit), in bases that begin with the modes' v and u."""
+        """Return W₁ᵀ and W₂, both (…, row, unit), in bases that begin with the modes' v and u."""
         steps = np.minimum(time // self._step, len(self._states) - 1).astype(int)
-        states = self._advanced(self._states[steps], np.maximum(time - steps * self._step, 0))
+        states = self._advance(self._states[steps], np.maximum(time - steps * self._step, 0))
         rank, inputs = self._rank, self._inputs.shape[1]
-        reading, writing = self._turned(states[..., :rank, :], states[..., rank : 2 * rank, :])
+        reading, writing = self._reflect(states[..., :rank, :], states[..., rank : 2 * rank, :])
         outside = states[..., 2 * rank : rank + inputs, :], states[..., rank + inputs :, :]
         stack = np.concatenate([reading, outside[0], writing, outside[1]], axis=-2)
         # The reflection would round away a layer that starts far smaller than the other.
@@ -99,15 +107,18 @@ class BalancedFlow:
         return stack[..., :inputs, :], stack[..., inputs:, :]
 
     def layers(self, time: Array) -> tuple[Array, Array]:
-        """W₁ and W₂ in the basis that they were given in, up to a rotation of the hidden layer."""
+        """Return W₁ and W₂ in their original bases, up to a rotation of the hidden layer."""
         reading, writing = (
             padded(part, (*part.shape[:-1], self._units)) for part in self.rotated(time)
         )
         return (self._inputs @ reading).mT, self._outputs @ writing
 
 
-def _split(vectors: Array, weights: Array) -> tuple[Array, Array]:
-    """A basis that begins with some vectors and holds (line, unit) weights; and those in it."""
+def _extend_basis(vectors: Array, weights: Array) -> tuple[Array, Array]:
+    """Extend orthonormal vectors to a basis that spans the weights' columns too.
+
+    Returns the basis, and the weights' coordinates in it.
+    """
     inside = vectors.T @ weights
     if vectors.shape[0] == vectors.shape[1]:
         return vectors, inside
@@ -118,7 +129,7 @@ def _split(vectors: Array, weights: Array) -> tuple[Array, Array]:
 def balanced_weights(
     time: ArrayLike, table: ArrayLike, w1: ArrayLike, w2: ArrayLike, *, decay: float = 0.0
 ) -> tuple[Array, Array]:
-    """The two layers under gradient flow, from any start with W₁W₁ᵀ − W₂ᵀW₂ = δI.
+    """Return two layers under gradient flow, from any start with W₁W₁ᵀ − W₂ᵀW₂ = δI.
 
     The start may have any size and direction, and the table any shape, rank and ties. The work
     grows with the last time, by a step for each 4/√(s₁² + δ²/4).
@@ -146,12 +157,12 @@ def balanced_weights(
     if not np.all((time >= 0) & (time < np.inf)):
         raise InputError("time has a value that is negative or not finite. Count it from 0.")
     imbalance, defect = balance(w1, w2)
-    if not defect <= BALANCED:
+    if not defect <= MAX_DEFECT:
         raise InputError(
             f"W₁W₁ᵀ − W₂ᵀW₂ is no multiple of I, by {defect:.2g} of the weights' size, and no "
             "exact solution is known from there. Start as `init: balanced` does."
         )
-    if decay and abs(imbalance) > BALANCED * (np.sum(w1**2) + np.sum(w2**2)):
+    if decay and abs(imbalance) > MAX_DEFECT * (np.sum(w1**2) + np.sum(w2**2)):
         raise InputError(f"decay needs balanced layers, and these have δ = {imbalance:.3g}.")
     u, s, vt = np.linalg.svd(table.T, full_matrices=False)
     return BalancedFlow((u, s, vt.T), (w1, w2), imbalance, decay, time.max(initial=0)).layers(time)
@@ -166,7 +177,7 @@ def balanced_sequence(
     *,
     decay: float = 0.0,
 ) -> tuple[Array, Array]:
-    """`balanced_weights` through a sequence of tables, each from what the one before left.
+    """Return two layers that learn several tables in turn, as `balanced_weights` does for one.
 
     Args:
         time, w1, w2, decay: As for `balanced_weights`. Time counts from the first table's start.

@@ -13,7 +13,7 @@ import numpy as np
 from semdyn.arrays import Array
 
 _TERMS = 52  # both series are summed at arguments up to ½
-_REACH = 40.0  # beyond this |z|, a series equals its leading term to rounding
+_MAX_LOGIT = 40.0  # beyond this |z|, a series equals its leading term to rounding
 
 
 def _polynomial(coefficients: Array, x: Array) -> Array:
@@ -26,7 +26,7 @@ def _polynomial(coefficients: Array, x: Array) -> Array:
 
 @lru_cache
 def _series(q: float) -> tuple[Array, Array]:
-    """Coefficients of B about v = 0, and about v = 1 without its logarithm."""
+    """Return the coefficients of B's series about v = 0, and about v = 1 without its logarithm."""
     n = np.arange(_TERMS)
     early = 1 / (n + q)
     late = np.append(0.0, -np.cumprod((n[1:] - q) / n[1:]) / n[1:])
@@ -36,6 +36,7 @@ def _series(q: float) -> tuple[Array, Array]:
 
 
 def _beta(q: float, z: Array) -> Array:
+    """Return B(v; q, 0) at v = expit(z), from the series about the nearer end."""
     early, late = _series(q)
     odds = np.exp(-np.abs(z))
     near = odds / (1 + odds)  # the distance from v to the nearer end
@@ -48,12 +49,12 @@ def _beta(q: float, z: Array) -> Array:
 
 @lru_cache
 def _grid(q: float) -> tuple[Array, Array]:
-    z = np.linspace(-_REACH, _REACH, 8001)
+    z = np.linspace(-_MAX_LOGIT, _MAX_LOGIT, 8001)
     return _beta(q, z), z
 
 
 def _inverse(q: float, beta: Array) -> Array:
-    """The v at which B has a given value."""
+    """Return the v at which B(v; q, 0) equals `beta`."""
     values, logits = _grid(q)
     v = np.where(beta <= values[0], (q * beta) ** (1 / q), 1.0)
     inside = (beta > values[0]) & (beta < values[-1])
@@ -75,7 +76,7 @@ def _logit(part: Array, whole: Array) -> Array:
 
 @np.errstate(all="ignore")
 def strength(depth: int, time: Array, s: Array, start: Array, gain: Array) -> Array:
-    """The strength at `time`; NaN for a negative start."""
+    """Return the strength at `time`, or NaN for a negative start."""
     final, elapsed = s / gain, _rate(depth, s, gain) * time
     below, above = 2 / depth - 1, 2 - 2 / depth
     # The logit is NaN on the wrong side of the fixed point, and NaN costs no Newton steps.
@@ -90,14 +91,14 @@ def strength(depth: int, time: Array, s: Array, start: Array, gain: Array) -> Ar
 
 
 def time_between(depth: int, s: Array, x: Array, y: Array, gain: Array) -> Array:
-    """The time from x to y, for 0 < x < y < s/gain."""
+    """Return the time from strength x to y, for 0 < x < y < s/gain."""
     q, final = 2 / depth - 1, s / gain
     growth = _beta(q, _logit(y, final)) - _beta(q, _logit(x, final))
     return np.asarray(growth / _rate(depth, s, gain))
 
 
 def fixed_point(depth: int, s: Array, gain: Array, decay: Array) -> Array:
-    """The larger root of a^(1 − 2/L) (s − gain·a) = decay, or 0 if it has none."""
+    """Return the larger root of a^(1 − 2/L) (s − gain·a) = decay, or 0 if there is none."""
     power = 1 - 2 / depth
 
     def grows(a: Array) -> Array:
@@ -106,8 +107,9 @@ def fixed_point(depth: int, s: Array, gain: Array, decay: Array) -> Array:
     high = s / gain
     low = high * power / (1 + power)  # where the left side peaks
     dies = ~grows(low) & ~np.isnan(high + decay)
-    for _ in range(60 if decay.any() else 0):
-        middle = (low + high) / 2
-        up = grows(middle)
-        low, high = np.where(up, middle, low), np.where(up, high, middle)
+    if decay.any():
+        for _ in range(60):  # bisection
+            middle = (low + high) / 2
+            up = grows(middle)
+            low, high = np.where(up, middle, low), np.where(up, high, middle)
     return np.where(decay == 0, s / gain, np.where(dies, 0.0, high))

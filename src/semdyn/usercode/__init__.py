@@ -1,7 +1,14 @@
-"""Users' own functions. Their source travels with the plan, and is part of a point's id."""
+"""Users' own functions, which a sweep names as `file.py:name`.
 
-from semdyn.usercode.code import PLACES
+Planning freezes a function: it copies the file's source, and that of every module of the user's own
+that it imports. The copy is hashed into the point's id and stored with the plan, so a job runs the
+code as it was planned, whatever has been edited since.
+
+`function` is what the rest of semdyn calls. `freezing` makes the copy, with the help of `finding`,
+and `loading` runs it. `data_files` records the files that it reads.
+"""
+
 from semdyn.usercode.function import UserFunction, names_function
-from semdyn.usercode.loading import forget_code, place_of
+from semdyn.usercode.loading import PLACES, forget_code, place_of
 
 __all__ = ["PLACES", "UserFunction", "forget_code", "names_function", "place_of"]

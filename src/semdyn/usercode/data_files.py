@@ -1,5 +1,11 @@
-"""The data files that own code opens while it runs, as Python's audit hook tells."""
+"""Records the data files that a user's code reads, so that a change to one is noticed.
 
+An audit hook (`sys.addaudithook`) sees each `open`, `listdir` and `glob`. Libraries such as pyarrow
+and HDF5 open files in C, where the hook cannot see them. So `instrument` rewrites the calls to such
+libraries in the user's source, to raise an audit event of our own.
+"""
+
+import ast
 import glob
 import os
 import sys
@@ -10,71 +16,102 @@ from dataclasses import dataclass, field
 from functools import cache, lru_cache
 from importlib.util import source_from_cache
 from pathlib import Path
-from types import ModuleType
 from typing import Any, NamedTuple
 
 from semdyn.fingerprint import of_text
 from semdyn.usercode.finding import checksum, is_installed
-from semdyn.usercode.native_readers import EVENT
 
-# So many are followed for one function in one job.
+# The most files that are tracked for one function in one job.
 MAX_FILES = 100
-_SYSTEM = ("/proc/", "/sys/", "/dev/", "/etc/", "/usr/lib", "/usr/share/")
-_SEMDYN = Path(__file__).absolute().parents[1]
-_PATTERNS = ("glob.glob/2", "pathlib.Path.glob", "pathlib.Path.rglob")
-_EVENTS = frozenset({"open", EVENT, "os.listdir", *_PATTERNS})
-# The beginnings of the names of a pattern, and of a path that starts at the working folder.
-_LIST, _HERE = "the list of ", "./"
-_thread = threading.local()
+
+_SYSTEM_FOLDERS = ("/proc/", "/sys/", "/dev/", "/etc/", "/usr/lib", "/usr/share/")
+_SEMDYN_FOLDER = Path(__file__).absolute().parents[1]
+
+_NATIVE_OPEN = "semdyn.open"  # our audit event, which has the arguments of `open`
+_GLOB_EVENTS = ("glob.glob/2", "pathlib.Path.glob", "pathlib.Path.rglob")
+_EVENTS = frozenset({"open", _NATIVE_OPEN, "os.listdir", *_GLOB_EVENTS})
+
+_NATIVE_READERS = {
+    *("read_parquet", "read_feather", "read_orc", "read_hdf", "read_table", "ParquetFile"),
+    *("open_dataset", "load_dataset", "open_dataarray", "load_dataarray", "Dataset", "File"),
+}
+_NATIVE_WRITERS = {"to_parquet", "to_feather", "to_orc", "to_hdf", "to_netcdf", "write_table"}
+_PATH_KEYWORDS = {"path", "path_or_buf", "source", "where", "filename", "filename_or_obj", "name"}
+# Raises the event and returns its argument, since `sys.audit` returns None.
+_AUDITING_LAMBDA = "lambda file: __import__('sys').audit({!r}, file, None, {}) or file"
+
+# Prefixes of the names under which fingerprints are stored.
+_PATTERN_PREFIX = "the list of "
+_WORKING_FOLDER_PREFIX = "./"
+
+_thread = threading.local()  # `log` is the `FileLog` that this thread writes to
 
 
 class Source(NamedTuple):
-    """A file, or a pattern of files, as some code has spelled it."""
+    """A file's path or a glob pattern, as the code wrote it."""
 
     path: str
     is_pattern: bool
 
 
 @dataclass
-class Opened:
-    """The files that some code has opened."""
+class FileLog:
+    """The files and folders that some code has opened."""
 
-    # Those that may be data, in order, each with the working folder of that moment.
+    # What may be data, in order of use, each with the working folder at that moment.
     read: dict[Source, Path] = field(default_factory=dict)
-    written: set[Path] = field(default_factory=set)  # they are no input
-    listed: set[Path] = field(default_factory=set)  # folders
+    written: set[Path] = field(default_factory=set)  # these are outputs, even if they are also read
+    listed: set[Path] = field(default_factory=set)
 
-    def fingerprints(self, beside: Path, folders: Sequence[str]) -> dict[str, float]:
-        """Those of its inputs, by names that hold when a project moves. `of_name` takes them.
+    def fingerprints(self, code_folder: Path, folders: Sequence[str]) -> dict[str, float]:
+        """Return the fingerprint of each input, under names that survive moving the project.
+
+        A file's fingerprint covers its bytes, and a pattern's the names of the files that match.
 
         Args:
-            beside: The folder of the code.
-            folders: Where its relative paths may start.
+            code_folder: The folder of the user's file.
+            folders: The folders at which its relative paths may start.
         """
         found: dict[str, float] = {}
-        for (spelled, is_pattern), working in self.read.items():
-            path = Path(os.path.normpath(working / spelled))
-            files = _matches(working, spelled) if is_pattern else [path] * os.path.isfile(path)  # noqa: PTH113
-            if not (files or is_pattern) or self.written.intersection(files):
+        for source, working in self.read.items():
+            path = Path(os.path.normpath(working / source.path))
+            if source.is_pattern:
+                files = _matches(working, source.path)
+            elif os.path.isfile(path):  # noqa: PTH113 (`Path.is_file` raises for a name too long)
+                files = [path]
+            else:
                 continue
-            if not Path(spelled).is_absolute() and str(working) in folders:
-                names = [_HERE + os.path.normpath(spelled)]
-            else:  # one that lies elsewhere may move with the code, or stay
-                names = [os.path.relpath(path, beside)]
-                names += [] if path.is_relative_to(beside) else [str(path)]
-            value = _of_list(files) if is_pattern else of_file(path)
-            found |= {_LIST * is_pattern + name: value for name in names}
+            if self.written.intersection(files):
+                continue
+            if not Path(source.path).is_absolute() and str(working) in folders:
+                names = [_WORKING_FOLDER_PREFIX + os.path.normpath(source.path)]
+            else:
+                names = [os.path.relpath(path, code_folder)]
+                # A file outside the code's folder may move with the code, or stay where it is.
+                if not path.is_relative_to(code_folder):
+                    names.append(str(path))
+            for name in names:
+                if source.is_pattern:
+                    found[_PATTERN_PREFIX + name] = _fingerprint_of_names(files)
+                else:
+                    found[name] = _fingerprint_of_file(path)
         return found
 
 
-def of_name(name: str, beside: Path, folders: Sequence[str]) -> float | None:
-    """The fingerprint of what has a name of `Opened.fingerprints` now, if anything has."""
-    spelled = name.removeprefix(_LIST)
-    for start in map(Path, folders) if spelled.startswith(_HERE) else [beside]:
-        if spelled == name and (start / name).is_file():
-            return of_file(start / name)
-        if spelled != name and (files := _matches(start, spelled)):
-            return _of_list(files)
+def current_fingerprint(name: str, code_folder: Path, folders: Sequence[str]) -> float | None:
+    """Recompute an entry of `FileLog.fingerprints`. Return None if its files are gone."""
+    path = name.removeprefix(_PATTERN_PREFIX)
+    if path.startswith(_WORKING_FOLDER_PREFIX):
+        starts = [Path(folder) for folder in folders]
+    else:
+        starts = [code_folder]
+    for start in starts:
+        if name.startswith(_PATTERN_PREFIX):
+            files = _matches(start, path)
+            if files:
+                return _fingerprint_of_names(files)
+        elif (start / path).is_file():
+            return _fingerprint_of_file(start / path)
     return None
 
 
@@ -83,89 +120,123 @@ def _matches(folder: Path, pattern: str) -> list[Path]:
     return [Path(os.path.normpath(folder / name)) for name in names]
 
 
-def _of_list(files: Iterable[Path]) -> float:
-    return round(1e6 * of_text(repr(sorted(file.name for file in files))), 4)
+def _fingerprint_of_names(files: Iterable[Path]) -> float:
+    return _exact_fingerprint(repr(sorted(file.name for file in files)))
 
 
-def held_by(modules: Iterable[ModuleType]) -> list[tuple[int, int]]:
-    """The identity and size of each global variable, which change when a cache is filled."""
+def _fingerprint_of_file(path: Path) -> float:
+    stat = path.stat()
+    return _fingerprint_of_content(path, stat.st_size, stat.st_mtime_ns, stat.st_ctime_ns)
 
-    def size(value: Any) -> int:
-        if hasattr(type(value), "cache_info"):
-            return int(value.cache_info().currsize)
-        return len(value) if isinstance(value, dict | list) else 0
 
-    variables = (pair for module in modules for pair in vars(module).items())
-    return [(id(value), size(value)) for name, value in variables if not name.startswith("__")]
+@lru_cache(maxsize=1024)
+def _fingerprint_of_content(path: Path, *stat: int) -> float:
+    """Hash a file. `stat` only keys the cache, so that a file is read again once it changes."""
+    return _exact_fingerprint(checksum(path).decode())
+
+
+def _exact_fingerprint(text: str) -> float:
+    """Hash a text to a number on so large a scale that no change passes for rounding."""
+    return round(1e6 * of_text(text), 4)
 
 
 @contextmanager
-def noting(opened: Opened) -> Iterator[None]:
-    """Note the files that this thread opens."""
-    _listen()
-    before, _thread.opened = getattr(_thread, "opened", None), opened
+def logging_files(log: FileLog) -> Iterator[None]:
+    """Record in `log` the files that this thread opens."""
+    _install_hook()
+    previous = getattr(_thread, "log", None)
+    _thread.log = log
     try:
         yield
     finally:
-        _thread.opened = before
+        _thread.log = previous
 
 
 @cache
-def _listen() -> None:
-    sys.addaudithook(_hear)
+def _install_hook() -> None:
+    sys.addaudithook(_audit_hook)  # a hook cannot be removed, so it is added once
 
 
-def _hear(event: str, arguments: tuple[Any, ...]) -> None:
-    if event not in _EVENTS or not (opened := getattr(_thread, "opened", None)):
+def _audit_hook(event: str, arguments: tuple[Any, ...]) -> None:
+    if event not in _EVENTS:
         return
-    if not isinstance(arguments[0], str | bytes | os.PathLike) or len(opened.read) >= MAX_FILES:
+    log = getattr(_thread, "log", None)
+    if log is None or len(log.read) >= MAX_FILES:
         return
-    _thread.opened = None  # what follows may open files too
+    if not isinstance(arguments[0], str | bytes | os.PathLike):  # such as a file descriptor
+        return
+    _thread.log = None  # `_record` may open files itself
     try:
-        source = Source(_spelled(event, arguments), event in _PATTERNS)
-        path = Path(os.path.abspath(source.path))  # noqa: PTH100
-        if event == "os.listdir":
-            if str(path) not in sys.path:  # which imports list
-                opened.listed.add(path)
-        elif _may_be_data(path):
-            opened.read[source] = Path.cwd()
-            if not source.is_pattern and arguments[2] & (os.O_WRONLY | os.O_RDWR):
-                opened.written.add(path)
-            elif path.parent in opened.listed and path.suffix not in ("", ".py"):
-                alike = Path(source.path).with_name(f"*{path.suffix}")
-                opened.read[Source(str(alike), is_pattern=True)] = Path.cwd()
+        _record(log, event, arguments)
     finally:
-        _thread.opened = opened
+        _thread.log = log
 
 
-def _spelled(event: str, arguments: tuple[Any, ...]) -> str:
-    """The path or the pattern that one of the `_EVENTS` names."""
+def _record(log: FileLog, event: str, arguments: tuple[Any, ...]) -> None:
+    source = Source(_path_in(event, arguments), is_pattern=event in _GLOB_EVENTS)
+    path = Path(os.path.abspath(source.path))  # noqa: PTH100
+    if event == "os.listdir":
+        if str(path) not in sys.path:  # imports list those folders
+            log.listed.add(path)
+    elif _may_be_data(path):
+        log.read[source] = Path.cwd()
+        if not source.is_pattern and arguments[2] & (os.O_WRONLY | os.O_RDWR):
+            log.written.add(path)
+        elif path.parent in log.listed and path.suffix not in ("", ".py"):
+            # The code found this file by listing its folder, so a new file of its kind matters.
+            pattern = Path(source.path).with_name(f"*{path.suffix}")
+            log.read[Source(str(pattern), is_pattern=True)] = Path.cwd()
+
+
+def _path_in(event: str, arguments: tuple[Any, ...]) -> str:
+    """Return the path or the pattern in the arguments of an audit event."""
     first = os.fsdecode(arguments[0])
     if event == "glob.glob/2":
         return str(Path(os.fsdecode(arguments[2] or ""), first))
-    if event in _PATTERNS:
-        return str(Path(first, "**" if event.endswith("rglob") else "", arguments[1]))
-    if first.endswith(".pyc"):  # of a module that is loaded by its path, and so is not frozen
+    if event == "pathlib.Path.glob":
+        return str(Path(first, arguments[1]))
+    if event == "pathlib.Path.rglob":
+        return str(Path(first, "**", arguments[1]))
+    if first.endswith(".pyc"):  # a module that is loaded by its path is not frozen, so it is data
         with suppress(ValueError):
             return source_from_cache(first)
     return first
 
 
 def _may_be_data(path: Path) -> bool:
-    """Whether it is no part of semdyn, the system, a package or a library's cache."""
-    if path.is_relative_to(_SEMDYN):
+    """Return whether a path is outside semdyn, the system, packages and libraries' caches."""
+    if path.is_relative_to(_SEMDYN_FOLDER):
         return False
-    if str(path).startswith(_SYSTEM) or {".cache", ".config"}.intersection(path.parts):
+    if str(path).startswith(_SYSTEM_FOLDERS) or {".cache", ".config"}.intersection(path.parts):
         return False
     return not is_installed(path)
 
 
-def of_file(path: Path) -> float:
-    """The fingerprint of a file's bytes. It is read again only once it has changed."""
-    state = path.stat()
-    return _of_file(path, state.st_size, state.st_mtime_ns, state.st_ctime_ns)
+def instrument(tree: ast.Module) -> ast.Module:
+    """Make each path that a source passes to a native reader or writer raise an audit event."""
+    calls = [node for node in ast.walk(tree) if isinstance(node, ast.Call)]
+    for call in calls:
+        name = getattr(call.func, "attr", getattr(call.func, "id", ""))
+        if name not in _NATIVE_READERS | _NATIVE_WRITERS:
+            continue
+        flags = os.O_WRONLY if name in _NATIVE_WRITERS or _has_writing_mode(call) else os.O_RDONLY
+        position = 1 if name == "write_table" else 0  # its first argument is the table
+        if len(call.args) > position and not isinstance(call.args[position], ast.Starred):
+            call.args[position] = _audited(call.args[position], flags)
+        for keyword in call.keywords:
+            if keyword.arg in _PATH_KEYWORDS:
+                keyword.value = _audited(keyword.value, flags)
+    return tree
 
 
-@lru_cache(maxsize=1024)
-def _of_file(path: Path, *state: int) -> float:
-    return round(1e6 * of_text(checksum(path).decode()), 4)
+def _has_writing_mode(call: ast.Call) -> bool:
+    modes = [*call.args[1:2], *(each.value for each in call.keywords if each.arg == "mode")]
+    return any(getattr(mode, "value", None) in ("w", "w-", "x", "a", "r+") for mode in modes)
+
+
+def _audited(argument: ast.expr, flags: int) -> ast.expr:
+    """Wrap an expression in a call that raises the audit event, at the same line and column."""
+    wrapper = ast.parse(_AUDITING_LAMBDA.format(_NATIVE_OPEN, flags), mode="eval").body
+    for node in ast.walk(wrapper):
+        ast.copy_location(node, argument)
+    return ast.copy_location(ast.Call(wrapper, [argument], []), argument)

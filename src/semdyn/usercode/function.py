@@ -1,4 +1,4 @@
-"""A user's function, as a sweep names it."""
+"""Reads, inspects and calls the function that a sweep names as `file.py:name`."""
 
 import inspect
 import tokenize
@@ -10,14 +10,13 @@ from typing import Any, Self
 
 from semdyn.arrays import Array
 from semdyn.errors import InputError, last_line, suggest
-from semdyn.usercode.code import FrozenCode
-from semdyn.usercode.data_files import of_name
+from semdyn.usercode.data_files import current_fingerprint
 from semdyn.usercode.freezing import freeze, refuse_copies
-from semdyn.usercode.loading import Loaded, last_place, loaded
+from semdyn.usercode.loading import FrozenCode, LoadedCode, last_place, load
 
 
 def names_function(text: object) -> bool:
-    """Whether a model or a measure is meant as `file.py:name`."""
+    """Return whether a key's value is meant as `file.py:name`, rather than as a built-in name."""
     return isinstance(text, str) and (".py:" in text or text.endswith(".py"))
 
 
@@ -30,7 +29,7 @@ class UserFunction:
 
     @classmethod
     def read(cls, reference: str, folder: Path) -> Self:
-        """Read `path.py:name`, and check that it loads. Raises `InputError`."""
+        """Read and freeze `path.py:name`. Raise `InputError` if it does not load."""
         file, _, name = reference.rpartition(".py:")
         if not file or not name.isidentifier():
             raise InputError(f"{reference}: name the function too, as in my_code.py:my_function.")
@@ -45,12 +44,7 @@ class UserFunction:
         try:
             found = cls(f"{path.name}:{name}", freeze(path, source, folder))
         except (Exception, SystemExit) as error:
-            where, line = last_place(error) or (path.name, 1)
-            lead = path if where == path.name else f"{path} imports {where}"
-            mend = "Mend that line."
-            if isinstance(error, ModuleNotFoundError):
-                mend = "Own code can import installed packages, and the files beside it."
-            raise InputError(f"{lead}: line {line}: {last_line(error)}. {mend}") from None
+            raise InputError(_describe_failure(path, error)) from None
         refuse_copies(found.code)
         module = found._loaded.module
         if not callable(getattr(module, name, None)):
@@ -60,31 +54,31 @@ class UserFunction:
 
     @classmethod
     def attached(cls, reference: str, attachment: Mapping[str, Array]) -> Self:
-        """The function whose code is in an `attachment`."""
+        """Rebuild a function from the attachment of a model, a start or a measure."""
         return cls(reference, FrozenCode.from_arrays(attachment))
 
     @classmethod
     def stored(cls, entry: str, texts: Mapping[str, str] | str) -> Self:
-        """The function `path.py:name` whose code has been stored by `FrozenCode.to_texts`."""
+        """Rebuild the function `path.py:name` from what `FrozenCode.to_texts` returned."""
         return cls(Path(entry).name, FrozenCode.from_texts(texts))
 
     @property
     def attachment(self) -> dict[str, Array]:
-        """The code, as a model or a measure carries it."""
+        """The code as arrays, which a model, a start or a measure carries in its attachment."""
         return self.code.to_arrays()
 
     @property
     def name(self) -> str:
-        """The function's own name."""
+        """The function's name, without its file."""
         return self.reference.rpartition(":")[2]
 
     @cached_property
-    def _loaded(self) -> Loaded:
-        return loaded(self.reference.rpartition(":")[0], self.code)
+    def _loaded(self) -> LoadedCode:
+        return load(self.reference.rpartition(":")[0], self.code)
 
     @property
     def function(self) -> Callable[..., Any]:
-        """The function itself, to look at. Only `apply` and `call` give it its modules."""
+        """The function object, for inspection. Call it with `call` or `apply`, which isolate it."""
         function: Callable[..., Any] = getattr(self._loaded.module, self.name)
         return function
 
@@ -94,20 +88,23 @@ class UserFunction:
         return [p for p in every if p.kind in (p.POSITIONAL_OR_KEYWORD, p.KEYWORD_ONLY)]
 
     def parameters(self, supplied: Collection[str] = ()) -> dict[str, inspect.Parameter]:
-        """Its named parameters, but for those that semdyn supplies."""
+        """Return the function's named parameters, except those that semdyn supplies."""
         return {each.name: each for each in self._parameters if each.name not in supplied}
 
     def defaults(self, supplied: Collection[str] = ()) -> dict[str, Any]:
-        """The defaults of those parameters, where they have one."""
+        """Return the defaults of those of its `parameters` that have one."""
         parameters = self.parameters(supplied).items()
         return {name: each.default for name, each in parameters if each.default is not each.empty}
 
     def settled(
         self, arguments: Mapping[str, Any], supplied: Collection[str], spare: Collection[str] = ()
     ) -> dict[str, Any]:
-        """The arguments that differ from the defaults. Raises `InputError` if one is missing.
+        """Return the arguments that differ from the defaults. Raise `InputError` if one is missing.
 
-        `spare` are supplied too, but only where they would be missing.
+        Args:
+            arguments: The values that the sweep gives.
+            supplied: The parameters that semdyn always supplies.
+            spare: Those that it supplies only if they have neither a value nor a default.
         """
         defaults = self.defaults(supplied)
         for name in self.parameters(supplied):
@@ -120,7 +117,7 @@ class UserFunction:
         return {n: v for n, v in sorted(arguments.items()) if (n, v) not in plain.items()}
 
     def call(self, arguments: Mapping[str, Any], supply: Mapping[str, Callable[[], Any]]) -> Any:
-        """Call it, with whichever of `supply` it names."""
+        """Call the function. An entry of `supply` is computed only if the function names it."""
         wanted = [name for name in self.parameters() if name in supply]
 
         def attempt() -> Any:
@@ -128,22 +125,34 @@ class UserFunction:
 
         try:
             return self._loaded.run(self.name, attempt)
-        except MemoryError as error:  # which would otherwise count as the whole job's
+        except MemoryError as error:  # this must fail one run, and not the whole job
             raise RuntimeError(f"{self.reference} ran out of memory: {error}") from error
 
     def files_read(self) -> dict[str, float]:
-        """The fingerprint of each data file of its last call, by a name that `file_now` takes."""
-        return self._loaded.opened(self.name).fingerprints(*self._starts)
+        """Return the fingerprint of each data file that the last call may have used, by name."""
+        return self._loaded.files_used(self.name).fingerprints(*self._data_folders)
 
     def file_now(self, name: str) -> float | None:
-        """The fingerprint of such a file, if it is still there."""
-        return of_name(name, *self._starts)
+        """Recompute an entry of `files_read`. Return None if the file is gone."""
+        return current_fingerprint(name, *self._data_folders)
 
     @cached_property
-    def _starts(self) -> tuple[Path, tuple[str, ...]]:
+    def _data_folders(self) -> tuple[Path, tuple[str, ...]]:
+        """The folder of the code, and the folders at which its relative paths may start."""
         places = self.code.places
         return (Path(places.file).parent, places.folders) if places else (Path("/"), ())
 
     def apply(self, argument: Any) -> Any:
-        """Call it with one argument."""
+        """Call the function with one positional argument."""
         return self._loaded.run(self.name, lambda: self.function(argument))
+
+
+def _describe_failure(path: Path, error: BaseException) -> str:
+    """Say where a file failed to load, and what to do about it."""
+    place = last_place(error)
+    file, line = place if place else (path.name, 1)
+    where = path if file == path.name else f"{path} imports {file}"
+    fix = "Fix that line."
+    if isinstance(error, ModuleNotFoundError):
+        fix = "Own code can import installed packages, and the files beside it."
+    return f"{where}: line {line}: {last_line(error)}. {fix}"
