@@ -73,7 +73,8 @@ def test_each_kind_of_job_examines_its_node(tmp_path, monkeypatch, capsys):
         [(store, sweep)] = sweeps
         store.freeze(sweep)
         [job] = make_plan(store, Ledger.read(store, sweep), options).manifests
-        (round_ := Round.new(store)).open([job], options.job_settings())
+        round_ = Round.new(store)
+        round_.open([job], options.job_settings())
         asked.append(options.rule(job))
         with suppress(RuntimeError):
             rules.train(round_, job.name, 1)

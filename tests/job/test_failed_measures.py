@@ -111,7 +111,8 @@ def test_no_mean_of_the_survivors_passes_for_plain(out, sound):
 def test_a_failed_run_makes_every_mean_incomplete(tmp_path):
     write(tmp_path, "def f(seed, size=1): return [[size / (seed != 1), 0], [0, 0.5]]", "mine.py")
     sweep = write(tmp_path, "data: {model: mine.py:f, size: [1, 2]}\nseeds: 3")
-    fill(sweep, out := tmp_path / "out")
+    out = tmp_path / "out"
+    fill(sweep, out)
     for dataset, name in (semdyn.open_summary, "t_half"), (semdyn.open_trajectories, "loss"):
         means = reduced(dataset(out))
         assert means[name].isnull().all()

@@ -164,7 +164,8 @@ def test_a_start_that_ignores_the_seed_is_refused(tmp_path, project):
 
 def test_a_file_that_a_measure_reads_is_followed_too(tmp_path, project):
     sweep, out = project("data: {model: four_items}"), tmp_path / "out"
-    fill(sweep, out, fit := ["extra=[mine.py:fit]"])
+    fit = ["extra=[mine.py:fit]"]
+    fill(sweep, out, fit)
     round_, [job] = opened(sweep, out, [*fit, "seeds=3"])
     write(tmp_path, "9 0\n0 1", "data0.txt")
     forget_code()
@@ -186,7 +187,8 @@ def fit(): return far.N
 """
     write(tmp_path, code, "near.py")
     far, sweep = write(tmp_path, "N = 1", "far.py"), project("data: {model: four_items}")
-    fill(sweep, tmp_path / "out", fit := ["extra=[near.py:fit]"])
+    fit = ["extra=[near.py:fit]"]
+    fill(sweep, tmp_path / "out", fit)
     far.write_text("N = 22")
     with pytest.raises(semdyn.InputError, match=r"far\.py has changed"):
         planned(sweep, tmp_path / "out", fit)

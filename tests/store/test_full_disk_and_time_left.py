@@ -1,31 +1,30 @@
 """What the user is told when the disk is full, and when their own measure is slow."""
 
 import resource
+from functools import partial
 from types import SimpleNamespace
 
 import pytest
 from driving import TINY, call, fill, opened, write
 
+from semdyn.cli import main
 from semdyn.controller.status import SweepStatus
 from semdyn.job import work
 from semdyn.store.files import read_record, write_record
 from semdyn.store.manifest import Manifest
 
 
-@pytest.mark.parametrize("size", [0, 3000])
 @pytest.mark.slow
-def test_a_netcdf_file_that_does_not_fit_is_blamed_on_the_disk(tmp_path, size):
+def test_a_netcdf_file_that_does_not_fit_is_blamed_on_the_disk(tmp_path):
     fill(write(tmp_path, TINY), tmp_path / "r")
-    call(tmp_path, "pull", "r", "--to", "out.nc")
+    assert not main(["pull", str(tmp_path / "r"), "--to", str(tmp_path / "out.nc")])
     earlier = (tmp_path / "out.nc").read_bytes()
-
-    def limit():
-        resource.setrlimit(resource.RLIMIT_FSIZE, (size, size))
-
-    done = call(tmp_path, "pull", "r", "--to", "out.nc", expect=1, preexec_fn=limit)
-    assert "quota is full" in done.stderr
-    assert (tmp_path / "out.nc").read_bytes() == earlier
-    assert not list(tmp_path.glob(".*"))
+    for size in (0, 3000):
+        limit = partial(resource.setrlimit, resource.RLIMIT_FSIZE, (size, size))
+        done = call(tmp_path, "pull", "r", "--to", "out.nc", expect=1, preexec_fn=limit)
+        assert "quota is full" in done.stderr
+        assert (tmp_path / "out.nc").read_bytes() == earlier
+        assert not list(tmp_path.glob(".*"))
 
 
 def test_the_time_left_counts_a_slow_measure_in_running_and_waiting_shards(tmp_path, monkeypatch):

@@ -22,9 +22,8 @@ def short_watch(monkeypatch):
 
 
 def leave(store, process, age=0):
-    write_record(
-        path := store.leases / "7.json", {"process": vars(process), "folder": store.identity()}
-    )
+    path = store.leases / "7.json"
+    write_record(path, {"process": vars(process), "folder": store.identity()})
     os.utime(path, (time.time() - age,) * 2)
 
 

@@ -5,6 +5,7 @@ import os
 import platform
 import shutil
 from importlib.metadata import version
+from pathlib import Path
 
 import pytest
 import xarray as xr
@@ -16,7 +17,7 @@ from semdyn.job.salvage import salvage
 from semdyn.planning.options import JobOptions
 from semdyn.store.folder import Store
 from semdyn.store.ledger import Ledger
-from semdyn.store.origins import UNRECORDED, Origin, this_code
+from semdyn.store.origins import NUMERIC, UNRECORDED, Origin, this_code
 from semdyn.store.shards import read_sidecar
 from semdyn.summary.provenance import trained_by_rows
 
@@ -36,7 +37,8 @@ def as_release(monkeypatch, origin):
 
 def test_a_summary_names_the_code_the_device_the_host_and_the_job(tmp_path, monkeypatch):
     monkeypatch.setenv("SLURM_JOB_ID", "4711")
-    fill(write(tmp_path, TINY), root := tmp_path / "out", runs_per_job=3)
+    root = tmp_path / "out"
+    fill(write(tmp_path, TINY), root, runs_per_job=3)
     for dataset in (semdyn.open_summary(root), semdyn.open_trajectories(root)):
         (entry,) = json.loads(dataset.attrs["trained_by"])
         assert (entry["version"], entry["host"]) == (version("semdyn"), platform.node())
@@ -127,3 +129,8 @@ def test_a_folder_of_format_3_opens_whole_and_needs_no_training(tmp_path):
     assert (entry["version"], entry["host"], entry["jobs"]) == ("0.1.0", "node1", ["4711"])
     assert JobOptions.read(Store(root)).device == "cpu"
     assert fill_in_rounds(folder / "tiny.yaml", root)[0] == 0
+
+
+def test_the_code_digest_covers_packages_that_exist():
+    package = Path(semdyn.__file__).parent
+    assert [name for name in NUMERIC if not (package / name).is_dir()] == []

@@ -90,7 +90,8 @@ def test_no_command_replaces_an_input_or_another_file_of_the_users(refused):
 def test_an_export_is_spared_once_a_sweep_reads_it_or_the_user_has_added_to_it(refused):
     for name in ("a.csv", "a.xlsx"):
         assert main(["pull", str(ROOT), "--to", name]) == 0
-    (book := openpyxl.load_workbook("a.xlsx")).create_sheet("mine")
+    book = openpyxl.load_workbook("a.xlsx")
+    book.create_sheet("mine")
     book.save("a.xlsx")
     refused("pull", ROOT, "--to", "a.xlsx", cause="not semdyn's own")
     write(".", "def size(loss, path):\n    return len(path)\n", "m.py")
@@ -123,7 +124,8 @@ def test_init_writes_through_no_link():
 
 def test_our_own_output_is_replaced_as_is_the_last_releases_and_an_empty_file():
     for suffix in ("nc", "csv", "xlsx", "parquet"):
-        Path(name := f"a.{suffix}").touch()
+        name = f"a.{suffix}"
+        Path(name).touch()
         for options in ([], ["--reduce"], ["--variables", "t_half"]):
             assert main(["pull", str(ROOT), "--to", name, *options]) == 0
     drawn = semdyn.plot(ROOT, "final_loss", "eps0", data="a.csv")
@@ -137,7 +139,8 @@ def test_our_own_output_is_replaced_as_is_the_last_releases_and_an_empty_file():
 
 def test_a_report_removes_its_stale_figures_and_none_of_the_users():
     old, mine = (Plot(name, name, "", Figure(figsize=(1, 1))) for name in ("old", "mine"))
-    save_plots([old], folder := ROOT / "figures", owner=Store(ROOT))
+    folder = ROOT / "figures"
+    save_plots([old], folder, owner=Store(ROOT))
     mine.save(folder / "mine.png")
     write(folder, "mine", "old.pdf")
     with pytest.raises(semdyn.InputError, match="not semdyn's own"):
@@ -272,6 +275,7 @@ def test_a_dataset_that_the_user_has_saved_again_is_spared(refused, mode):
 
 def test_so_is_a_workbook_with_a_further_column(refused):
     assert main(["pull", str(ROOT), "--to", "a.xlsx"]) == 0
-    (book := openpyxl.load_workbook("a.xlsx")).active["ZZ1"] = "mine"
+    book = openpyxl.load_workbook("a.xlsx")
+    book.active["ZZ1"] = "mine"
     book.save("a.xlsx")
     refused("pull", ROOT, "--to", "a.xlsx", cause="not semdyn's own")

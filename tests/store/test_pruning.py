@@ -28,7 +28,8 @@ from semdyn.sweep.expansion import load
 
 
 def ledger_of(root):
-    return Ledger.read(store := Store(root), store.sweep())
+    store = Store(root)
+    return Ledger.read(store, store.sweep())
 
 
 def hours(root):
@@ -55,7 +56,8 @@ def narrowed(tmp_path_factory):
     folder = tmp_path_factory.mktemp("narrowed")
     root, text = folder / "r", TINY.replace("four_items", "table, path: t.csv")
     write(folder, "item,a,b\nx,1,0\ny,0,2\n", "t.csv")
-    fill(path := write(folder, text), root)
+    path = write(folder, text)
+    fill(path, root)
     write(folder, "item,a,b\nx,1,0\ny,0,3\n", "t.csv")
     fill(path, root)
     fill(path, root, ["eps0=[1e-6,1e-9]", "seeds=[0,2]"])
@@ -133,7 +135,8 @@ def killed_at(step, root, monkeypatch):
 
 def test_a_kill_at_any_step_loses_nothing_and_a_second_prune_finishes(root, tmp_path, monkeypatch):
     summary, used = semdyn.open_summary(root), hours(root)
-    prune(whole := shutil.copytree(root, tmp_path / "whole"))
+    whole = shutil.copytree(root, tmp_path / "whole")
+    prune(whole)
     expected = {name for name in content(whole) if not name.startswith("usage")}
     for step in count():
         copy = shutil.copytree(root, tmp_path / str(step))
@@ -205,7 +208,8 @@ def test_the_only_copy_of_kept_weights_stays_for_later_measures_and_phases(tmp_p
 def test_an_unfinished_sweep_keeps_its_checkpoint_and_a_stale_one_goes(tmp_path):
     path, store = write(tmp_path, TINY), Store(tmp_path / "r")
     _, [manifest] = opened(path, store.root)
-    (work := Work(manifest, "cpu")).step()
+    work = Work(manifest, "cpu")
+    work.step()
     work.checkpoint(3600).write(store, manifest.name)
     before = content(store.root)
     prune(store.root)
@@ -282,7 +286,8 @@ def test_a_reader_that_a_prune_overtakes_still_gets_every_run(root, monkeypatch)
 def test_the_hours_count_failed_jobs_by_their_cores_and_each_job_once(tmp_path, monkeypatch):
     clock = [0.0]
     monkeypatch.setattr("time.monotonic", lambda: clock[0])
-    round_, [manifest] = opened(write(tmp_path, TINY), root := tmp_path / "r")
+    root = tmp_path / "r"
+    round_, [manifest] = opened(write(tmp_path, TINY), root)
     step = Work.step
 
     def failing(work):
@@ -330,7 +335,8 @@ def test_a_measure_that_failed_once_leaves_the_summary_up_to_date(
     write(tmp_path, "import os\ndef m(seed): return 1 / (seed != int(os.environ['BAD']))", "m.py")
     path = write(tmp_path, TINY.replace("5}", "5, keep: none, extra: [m.py:m]}"))
     monkeypatch.setenv("BAD", "1")
-    fill(path, root := tmp_path / "r", [f"seeds={seeds}"])
+    root = tmp_path / "r"
+    fill(path, root, [f"seeds={seeds}"])
     main(["status", str(tmp_path)])
     assert "the measure m" in capsys.readouterr().out.splitlines()[-2]
     monkeypatch.setenv("BAD", "-1")

@@ -18,7 +18,7 @@ from semdyn.engine.training.settings import ALGORITHM_VERSIONS
 from semdyn.job import work
 from semdyn.job.runner import run_shard
 from semdyn.planning.reasons import reasons
-from semdyn.store import shards, spill_file
+from semdyn.store import block, shards
 from semdyn.store.files import read_arrays
 from semdyn.store.folder import Store
 from semdyn.sweep import builder
@@ -153,13 +153,13 @@ seeds: 2
 """
 
 
-@pytest.mark.parametrize(("steps", "held"), [(2, 1), (5, 5000), (5, spill_file.HELD_BYTES)])
+@pytest.mark.parametrize(("steps", "held"), [(2, 1), (5, 5000), (5, block.HELD_BYTES)])
 def test_a_shard_finished_over_many_jobs_equals_one_done_at_once(
     tmp_path, monkeypatch, steps, held
 ):
     sweep = write(tmp_path, MIXED)
     fill(sweep, tmp_path / "clean")
-    monkeypatch.setattr(spill_file, "HELD_BYTES", held)
+    monkeypatch.setattr(block, "HELD_BYTES", held)
     monkeypatch.setattr(shards, "HELD_BYTES", held)
     stop_every(monkeypatch, steps)
     for jobs in range(1, 200):

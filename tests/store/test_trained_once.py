@@ -221,7 +221,8 @@ def test_a_checkpoint_after_every_step_of_every_phase_changes_no_bit(
 
 def test_a_checkpoint_of_another_engine_keeps_none_of_its_training(tmp_path, monkeypatch):
     round_, (job,) = opened(write(tmp_path, GD), tmp_path / "out")
-    (begun := work.Work(job, "cpu")).step()
+    begun = work.Work(job, "cpu")
+    begun.step()
     begun.checkpoint(0).write(round_.store, job.name)
     assert Checkpoint.read(round_.store, job.name).state
     monkeypatch.setattr("semdyn.store.checkpoint.ENGINE_STATE", 0)

@@ -74,7 +74,8 @@ def release(step, *names):
                 patch.setattr(
                     core, "measure_batch", other(core.measure_batch, (*trained, "singular_value"))
                 )
-            elif kind := KINDS.get(name):
+            elif name in KINDS:
+                kind = KINDS[name]
                 patch.setattr(kind, "version", kind.version + step)
                 patch.setattr(kind, "measure", other(kind.measure))
             elif name in ALGORITHM_VERSIONS:
@@ -381,14 +382,14 @@ def test_refinement_starts_over_and_ends_as_in_a_new_folder(tmp_path, path, root
             pass
         return results(root)
 
+    def with_a_third_of_the_loss(*arguments):
+        values = measure(*arguments)
+        return values | {"final_loss": values["final_loss"] / 3}
+
     write(tmp_path, REFINED)
     measure = core.measure_batch
     with earlier("core"), monkeypatch.context() as patch:
-        patch.setattr(
-            core,
-            "measure_batch",
-            lambda *a: (v := measure(*a)) | {"final_loss": v["final_loss"] / 3},
-        )
+        patch.setattr(core, "measure_batch", with_a_third_of_the_loss)
         then = refine(root)
         fill(path, root.with_name("begun"))
     with pytest.raises(semdyn.InputError, match="refinement"):

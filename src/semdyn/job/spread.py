@@ -19,11 +19,10 @@ from semdyn.engine.batch import Batch, Trainer
 from semdyn.engine.paths import trainer_for
 from semdyn.job.helper import Helper, Update
 from semdyn.job.work import RunId, Work, sound_sources
-from semdyn.store.block import Block, group_by_point, pairs
+from semdyn.store.block import Block, SpillFile, group_by_point, pairs
 from semdyn.store.checkpoint import Checkpoint
 from semdyn.store.folder import Store
 from semdyn.store.manifest import Manifest
-from semdyn.store.spill_file import SpillFile
 from semdyn.sweep.draws import Draws, flat, nested
 from semdyn.sweep.point import digest
 

@@ -40,13 +40,12 @@ from semdyn.job.measuring import Trained
 from semdyn.job.problems import Problems, Started
 from semdyn.measures import Measure
 from semdyn.planning.families import Training
-from semdyn.store.block import Block, group_by_point, pairs
+from semdyn.store.block import Block, SpillFile, group_by_point, pairs
 from semdyn.store.checkpoint import Checkpoint
 from semdyn.store.files import DamagedError
 from semdyn.store.folder import Store
 from semdyn.store.manifest import Manifest
 from semdyn.store.shards import Shard, read_sidecar, verify
-from semdyn.store.spill_file import SpillFile
 from semdyn.store.trainings import FINAL, read_stored, stored_trainings
 from semdyn.sweep.draws import Draws, nested
 from semdyn.sweep.point import Point

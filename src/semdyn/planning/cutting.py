@@ -9,8 +9,8 @@ from semdyn.planning.families import Family, Todo, families, split
 from semdyn.planning.options import JobOptions
 from semdyn.planning.pieces import SHARD_BYTES, Piece, by_kind, family_cost, priced, seconds_of
 from semdyn.planning.placement import placed
+from semdyn.store.block import HELD_BYTES
 from semdyn.store.manifest import Manifest
-from semdyn.store.spill_file import HELD_BYTES
 
 # The memory that a job holds throughout for each of its runs: ids, in lists and sets.
 RUN_BYTES = 500

@@ -1,4 +1,10 @@
-"""How far a shard's job has come. It holds arrays and JSON, and no pickle."""
+"""Checkpoints: the saved work of a shard that is not finished.
+
+A checkpoint is one .npz file, which each new checkpoint replaces atomically. It holds no pickle.
+Its member `index` is JSON with all that is not an array. `N.name` is a variable of finished block
+N, `state.name` an array of the trainer's state, and `finals` the final states of earlier phases,
+end to end. `job.work` explains how a job resumes from these bit for bit.
+"""
 
 import json
 from collections.abc import Mapping, Sequence
@@ -30,18 +36,18 @@ ENGINE_STATE = 3
 
 @dataclass(frozen=True, eq=False)
 class Checkpoint:
-    """The finished batches, and the engine's state in the batch that was training."""
+    """The finished results of a job, and the engine's state in the batch that was training."""
 
     blocks: Sequence[Block]
     errors: Mapping[str, Runs]  # the runs that failed, by their error
-    training: Runs
-    state: Mapping[str, Array]
+    training: Runs  # of the batch in training, by the id of the training
+    state: Mapping[str, Array]  # as that batch's trainer saved it
     seconds: float  # spent so far
-    progress: float  # finished runs, with parts of those in training
+    progress: float  # finished runs, plus fractions for those in training
     # The final states that later phases will go on from, by the id of the training and the seed.
     finals: Mapping[tuple[str, int], Array] = field(default_factory=dict)
     origins: Sequence[Origin] = ()  # the jobs so far
-    draws: Draws = field(default_factory=dict)  # that they have made
+    draws: Draws = field(default_factory=dict)  # the fingerprints of their draws
 
     def write(self, store: Store, name: str) -> None:
         """Replace the shard's checkpoint."""
@@ -70,9 +76,10 @@ class Checkpoint:
 
     @classmethod
     def read(cls, store: Store, name: str) -> Self:
-        """The shard's checkpoint. Raises `DamagedError`, or `FileNotFoundError`.
+        """Read the shard's checkpoint. Raises `DamagedError` or `FileNotFoundError`.
 
-        Its blocks' values stay in the file, which it holds open.
+        The blocks' values stay in the file, which remains open for as long as the blocks are in
+        use.
         """
         arrays = read_arrays(store.checkpoint(name))
         try:
@@ -95,16 +102,16 @@ class Checkpoint:
             }
         except KeyError:
             raise DamagedError(store.checkpoint(name), "lacks some of its arrays") from None
-        training, state = (
-            (index["training"], state) if index["engine"] == ENGINE_STATE else ([], {})
-        )
+        training = index["training"]
+        if index["engine"] != ENGINE_STATE:  # the batch in training starts again
+            training, state = [], {}
         numbers, draws = (index["seconds"], index["progress"]), index.get("draws", {})
         origins = origins_from(index.get("origins", ()))
         return cls(blocks, index["errors"], training, state, *numbers, finals, origins, draws)
 
 
 def checkpoint_indices(store: Store) -> dict[str, dict[str, Any]]:
-    """What each checkpoint says of itself, without reading its arrays."""
+    """Return each checkpoint's index, by the shard's name, without reading its arrays."""
     found = {}
     for path in listed(store.checkpoints, ".npz"):
         # A damaged one counts for nothing here. Whoever reads it whole will name it.
@@ -114,5 +121,5 @@ def checkpoint_indices(store: Store) -> dict[str, dict[str, Any]]:
 
 
 def checkpointed_runs(store: Store) -> dict[str, float]:
-    """Each checkpoint's `progress`."""
+    """Return each checkpoint's `progress`, by the shard's name."""
     return {name: index["progress"] for name, index in checkpoint_indices(store).items()}

@@ -1,4 +1,7 @@
-"""Records of failed runs. They are tried again whenever the sweep is started or resumed."""
+"""Records that jobs keep beside their results: failed runs, time used, and the doctor's findings.
+
+Failed runs are tried again whenever the sweep is started or resumed.
+"""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -13,10 +16,10 @@ class Failure:
     """Some runs of one shard that failed in the same way."""
 
     runs: Runs
-    error: str  # its last line
+    error: str  # the last line of the exception
     log: str  # relative to the sweep's folder
     of_job: bool  # the whole job failed, and not these runs' own table or measure
-    measure: str | None = None  # if only this one failed, and the runs are stored without it
+    measure: str | None = None  # set if only this measure failed, and the runs are stored
 
 
 def write_failures(store: Store, name: str, failures: Sequence[Failure]) -> None:
@@ -28,11 +31,11 @@ def write_failures(store: Store, name: str, failures: Sequence[Failure]) -> None
 
 
 def failures_of(store: Store, name: str) -> list[Failure]:
-    """A shard's recorded failures. The runs of a damaged record count as missing."""
+    """Return a shard's recorded failures. The runs of a damaged record count as missing."""
     return [Failure(**entry) for entry in read_if_sound(store.failure(name)) or ()]
 
 
 def read_failures(store: Store) -> list[Failure]:
-    """All recorded failures."""
+    """Return the recorded failures of all shards."""
     names = (path.stem for path in listed(store.failures, ".json"))
     return [failure for name in names for failure in failures_of(store, name)]

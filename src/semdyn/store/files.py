@@ -1,6 +1,7 @@
-"""Atomic writes and checksummed records: a file is whole or absent, and damage shows.
+"""Atomic writes and checksummed files: a file is whole or absent, and damage is detected.
 
-Named arrays on disk, without pickle. They are written and read one at a time.
+A *record* is a JSON file with the format version and a CRC-32 of its content. Named arrays go into
+a zip archive without pickle, whose members have their own checksums and are read one at a time.
 """
 
 import errno
@@ -45,7 +46,7 @@ class DamagedError(Exception):
 
 
 def temporary_for(path: Path) -> Path:
-    """A hidden name beside a file, which no other process will choose."""
+    """Return a hidden name beside a file, which no other process will choose."""
     return path.with_name(f".{path.name[:100]}.{uuid.uuid4().hex[:12]}{TEMPORARY}")
 
 
@@ -56,9 +57,11 @@ def is_temporary(path: Path) -> bool:
 
 @contextmanager
 def replacing(path: Path, *, durable: bool = True) -> Iterator[Path]:
-    """Yield a temporary path, then sync it and rename it to `path`.
+    """Yield a temporary path to write, then rename it to `path` in one atomic step.
 
-    Whoever has the old file open keeps reading the old file.
+    If `durable`, the file is synced before the rename and its folder after it, so that even a power
+    cut leaves either the old file or the whole new one. A reader that has the old file open keeps
+    reading the old file. If the body raises, `path` is left as it was.
     """
     path.parent.mkdir(parents=True, exist_ok=True)
     temporary = temporary_for(path)
@@ -99,7 +102,7 @@ def _sync(path: Path) -> None:
 
 
 def listed(folder: Path, suffix: str) -> list[Path]:
-    """A folder's files with a suffix, in order. It has none if it is yet to be made.
+    """Return a folder's files with a suffix, sorted. A folder that does not exist yet has none.
 
     Unlike `glob`, this raises `OSError` if the folder is unreadable, or links to a lost disk.
     """
@@ -112,13 +115,13 @@ def listed(folder: Path, suffix: str) -> list[Path]:
 
 
 def checksum(path: Path) -> str:
-    """The SHA-256 of a file."""
+    """Return the SHA-256 of a file."""
     with path.open("rb") as file:
         return hashlib.file_digest(file, "sha256").hexdigest()
 
 
 def dump_record(content: Any) -> str:
-    """JSON text that carries the format version and a check of its content."""
+    """Return the text of a record: JSON with the format version and a checksum of `content`."""
     body = json.dumps(content, separators=(",", ":"))
     return f'{{"format":{FORMAT},"crc32":{zlib.crc32(body.encode())},"content":{body}}}\n'
 
@@ -132,13 +135,13 @@ def is_record(path: Path) -> bool:
 
 
 def write_record(path: Path, content: Any, *, durable: bool = True) -> None:
-    """Store JSON data."""
+    """Store JSON data as a record, atomically."""
     with replacing(path, durable=durable) as temporary:
         temporary.write_text(dump_record(content))
 
 
 def check_format(path: Path, version: object) -> None:
-    """Refuse what another release wrote. It is not damaged, and must not be set aside."""
+    """Refuse a file of a later format. It is not damaged, and must not be set aside."""
     if version not in range(1, FORMAT + 1):  # each format only adds to the one before
         raise InputError(
             f"{path} has format version {version}, and this semdyn reads up to {FORMAT}. "
@@ -147,7 +150,7 @@ def check_format(path: Path, version: object) -> None:
 
 
 def read_record(path: Path) -> Any:
-    """The data that `write_record` stored. Raises `DamagedError`, or `FileNotFoundError`."""
+    """Return a record's data. Raises `DamagedError` or `FileNotFoundError`."""
     text = path.read_bytes()
     try:
         record = json.loads(text)
@@ -161,14 +164,14 @@ def read_record(path: Path) -> Any:
 
 
 def read_if_sound(path: Path) -> Any:
-    """A record's data, or None if it is absent or damaged."""
+    """Return a record's data, or None if it is absent or damaged."""
     with suppress(DamagedError, FileNotFoundError):
         return read_record(path)
 
 
 @dataclass(frozen=True, eq=False)
 class Deferred(Mapping[str, Array]):
-    """Arrays that are read whenever they are asked for, and are not kept."""
+    """A mapping of arrays that are read on each access, and not kept in memory."""
 
     readers: Mapping[str, Callable[[], Array]]
 
@@ -183,7 +186,7 @@ class Deferred(Mapping[str, Array]):
 
 
 def write_arrays(path: Path, arrays: Iterable[tuple[str, Array]]) -> None:
-    """Store an archive that `numpy.load` opens."""
+    """Store named arrays atomically, in an archive that `numpy.load` opens."""
     with replacing(path) as temporary, zipfile.ZipFile(temporary, "w") as archive:
         for name, array in arrays:
             with archive.open(f"{name}.npy", "w", force_zip64=True) as member:
@@ -191,18 +194,18 @@ def write_arrays(path: Path, arrays: Iterable[tuple[str, Array]]) -> None:
 
 
 def read_arrays(path: Path) -> Deferred:
-    """The arrays that `write_arrays` stored, once each has matched its checksum.
+    """Open the arrays that `write_arrays` stored, after checking each against its checksum.
 
-    The file stays open for as long as any of its arrays can be asked for.
+    The file stays open for as long as any of its arrays can be read.
     """
 
     def read(name: str) -> Array:
-        with _blaming(path), archive.open(name) as member:
+        with _as_damage(path), archive.open(name) as member:
             return np.lib.format.read_array(member, allow_pickle=False)
 
     file = path.open("rb")
     weakref.finalize(read, file.close)
-    with _blaming(path):
+    with _as_damage(path):
         archive = zipfile.ZipFile(file)
         if archive.testzip() is not None:
             raise zipfile.BadZipFile
@@ -210,7 +213,7 @@ def read_arrays(path: Path) -> Deferred:
 
 
 @contextmanager
-def _blaming(path: Path) -> Iterator[None]:
+def _as_damage(path: Path) -> Iterator[None]:
     try:
         yield
     except MemoryError:

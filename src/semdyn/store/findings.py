@@ -1,4 +1,4 @@
-"""Findings: what `semdyn doctor` learns of a machine, also through a job on a cluster."""
+"""Findings are what `semdyn doctor` learns about a machine, also through a job on a cluster."""
 
 from collections.abc import Iterable
 from pathlib import Path
@@ -9,23 +9,23 @@ from semdyn.store.folder import Store
 
 
 class Diagnosis(NamedTuple):
-    """One thing that was checked. If it is not sound, the text says what to mend."""
+    """One thing that was checked. If it is not sound, the text says what to fix."""
 
     topic: str
     text: str
     sound: bool = True
 
 
-def _path(store: Store) -> Path:
+def _findings_file(store: Store) -> Path:
     return store.root / "findings.json"
 
 
 def write_findings(store: Store, findings: Iterable[Diagnosis]) -> None:
-    """Store them in a sweep's folder. An empty list asks the sweep's job to examine its node."""
-    write_record(_path(store), list(findings))
+    """Store findings in a sweep's folder. An empty list asks its job to examine the node."""
+    write_record(_findings_file(store), list(findings))
 
 
 def read_findings(store: Store) -> list[Diagnosis] | None:
-    """The stored findings. An ordinary sweep has None."""
-    rows = read_if_sound(_path(store))
+    """Return the stored findings, or None for an ordinary sweep."""
+    rows = read_if_sound(_findings_file(store))
     return None if rows is None else [Diagnosis(*row) for row in rows]

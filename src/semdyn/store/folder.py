@@ -44,17 +44,17 @@ class _Entry:
 
 @dataclass(frozen=True)
 class Store:
-    """A sweep's folder. No result depends on where it lies, so it can be moved."""
+    """A sweep's folder, with the path of everything in it. It can be moved or copied."""
 
     root: Path
 
     sweep_file = _Entry("sweep.json")  # the sweep as last started
     options_file = _Entry("options.json")  # how it was started
-    source_file = _Entry("source.json")  # where its sweep file lies, seen from here
+    source_file = _Entry("source.json")  # the sweep file's path, relative to the folder
     candidates_file = _Entry("candidates.json")  # all points that a refined sweep may come to have
     manifests = _Entry("manifests")  # what each shard's job is to do
     checkpoints = _Entry("checkpoints")  # unfinished shards
-    shards = _Entry("shards")  # finished ones, and their sidecars
+    shards = _Entry("shards")  # finished shards, and their sidecars
     failures = _Entry("failures")  # since the sweep was last started or resumed
     damaged = _Entry("damaged")  # files that were set aside
     usage = _Entry("usage")  # each job's time
@@ -71,11 +71,11 @@ class Store:
     controller_log = _Entry("logs/controller.log")  # where a detached controller writes
     snakemake = _Entry(".snakemake")
     mirror_index = _Entry("mirror.json")  # in a mirror of another host's folder: what it has
-    mirror_address = _Entry("remote.json")  # and where that came from
+    mirror_address = _Entry("remote.json")  # and the address of that folder
 
     @classmethod
     def entries(cls) -> set[str]:
-        """The names in a sweep's folder that are semdyn's."""
+        """Return the names in a sweep's folder that belong to semdyn."""
         paths = (entry.relative for entry in vars(Store).values() if isinstance(entry, _Entry))
         return {"inputs", "findings.json", *(path.partition("/")[0] for path in paths)}
 
@@ -88,7 +88,7 @@ class Store:
 
     @classmethod
     def existing(cls, root: Path | str) -> Self:
-        """The store of a sweep that has been started."""
+        """Return the store of a sweep that has been started, or raise `InputError`."""
         store = cls(Path(root))
         if not (store.sweep_file.exists() and store.holds_sweep):
             inside = sorted(path.parent for path in store.root.glob("*/sweep.json"))
@@ -97,39 +97,42 @@ class Store:
         return store
 
     def identity(self) -> dict[str, Any]:
-        """The inode and path, which tell this folder from a copy. Heartbeats carry them."""
+        """Return the inode and the path, by which a heartbeat tells this folder from a copy."""
         return {"inode": self.root.stat().st_ino, "path": str(self.root.resolve())}
 
     def has_identity(self, identity: Mapping[str, Any]) -> bool:
-        """Whether either matches: a move keeps the inode, and a renumbering disk the path."""
+        """Whether the inode or the path matches.
+
+        A move keeps the inode, and a file system that renumbers its inodes keeps the path.
+        """
         return any(identity[name] == value for name, value in self.identity().items())
 
     def log(self, round_name: str, step: str) -> Path:
-        """The log of a step, over all its attempts. The one that a rule declares links to it."""
+        """Return the log of a step, over all attempts. The log that a rule declares links to it."""
         return self.logs / round_name / f"{step}.log"
 
     def slurm_logs(self, round_name: str) -> Path:
-        """The folder of what SLURM itself writes for a round's jobs."""
+        """Return the folder of SLURM's own logs for a round's jobs."""
         return self.log(round_name, "slurm").with_suffix("")
 
     def shard(self, name: str) -> Path:
-        """A shard's results."""
+        """Return the path of a shard's results."""
         return self.shards / f"{name}.nc"
 
     def sidecar(self, name: str) -> Path:
-        """The record that commits a shard."""
+        """Return the path of the record that commits a shard."""
         return self.shards / f"{name}.json"
 
     def manifest(self, name: str) -> Path:
-        """The record of what a shard's job is to do."""
+        """Return the path of the record that says what a shard's job is to do."""
         return self.manifests / f"{name}.json"
 
     def checkpoint(self, name: str) -> Path:
-        """The saved state of an unfinished shard."""
+        """Return the path of an unfinished shard's saved work."""
         return self.checkpoints / f"{name}.npz"
 
     def failure(self, name: str) -> Path:
-        """The record of a shard's failures."""
+        """Return the path of a shard's record of failures."""
         return self.failures / f"{name}.json"
 
     @property
@@ -138,7 +141,10 @@ class Store:
         return FrozenInputs(self.root / "inputs")
 
     def freeze(self, sweep: Sweep) -> None:
-        """Store a sweep and copies of all that it reads. From here on its files do not matter."""
+        """Store a sweep with copies of all its inputs, so that jobs never read the user's files.
+
+        sweep.json is written last, so it never names an input that is not there.
+        """
         inputs, whole = self.inputs, sweep.candidates or sweep
         for name, point in {n: p for p in whole.points for n in p.input_digests}.items():
             inputs.keep(name, point.inputs[name])
@@ -147,11 +153,11 @@ class Store:
         write_record(self.sweep_file, sweep.to_json())
 
     def sweep(self) -> Sweep:
-        """The sweep as last started."""
+        """Read the sweep as it was last started."""
         return self._read_sweep(self.sweep_file)
 
     def candidates(self) -> Sweep:
-        """The sweep of all points that refinement chooses from."""
+        """Read the sweep of all points that refinement chooses from."""
         return self._read_sweep(self.candidates_file)
 
     def _read_sweep(self, path: Path) -> Sweep:
@@ -170,17 +176,17 @@ class Store:
 
     @staticmethod
     def round_folders(folder: Path) -> list[Path]:
-        """The rounds' folders in `work` or `logs`, oldest first."""
+        """Return the rounds' folders in `work` or `logs`, oldest first."""
         return [path for path in listed(folder, "") if _ROUND_NAME.fullmatch(path.name)]
 
     def temporary_files(self) -> list[Path]:
-        """The folder's own files that are being written, or whose writer was killed."""
+        """Return the files that are being written, or whose writer was killed."""
         names = self.entries() - {self.leases.name}
         found = (self.root.glob(pattern) for n in names for pattern in (f".{n}.*", f"{n}/.*"))
         return sorted(filter(is_temporary, chain.from_iterable(found)))
 
     def tidy(self) -> None:
-        """Remove what earlier controllers and their jobs left. None of them may still be alive."""
+        """Remove what earlier controllers and their jobs left behind. All must have ended."""
         for folder in (*self.round_folders(self.work), self.snakemake):
             shutil.rmtree(folder, ignore_errors=True)
         failures = [p for p in listed(self.failures, ".json") if _SHARD_RECORD.fullmatch(p.name)]
@@ -190,7 +196,10 @@ class Store:
 
 @dataclass(frozen=True, eq=False)
 class FrozenInputs(Mapping[str, Mapping[str, Array]]):
-    """Named arrays by the digest of their content, read when first needed."""
+    """The stored copies of inputs: named arrays, by the digest of their content.
+
+    Each is read and checked against its digest when it is first needed.
+    """
 
     folder: Path
     _loaded: dict[str, Mapping[str, Array]] = field(default_factory=dict)
@@ -215,7 +224,7 @@ class FrozenInputs(Mapping[str, Mapping[str, Array]]):
         return sum(1 for _ in self)
 
     def keep(self, name: str, arrays: Mapping[str, Array]) -> None:
-        """Store arrays, unless a sound copy is there. Own code is stored anew if it has moved."""
+        """Store arrays unless a sound copy exists. A user's code is stored again if it moved."""
         with suppress(DamagedError):
             if bytes(self[name].get(PLACES, b"")) == bytes(arrays.get(PLACES, b"")):
                 return

@@ -1,4 +1,26 @@
-"""The lease: a lock that allows one controller per sweep, also across login nodes."""
+"""The lease: a lock that allows one controller per sweep, also across login nodes.
+
+File locks cannot be trusted on a shared disk, and a lock file outlives a killed process. So a lease
+is a numbered file, `lease/N.json`, and only the highest number counts. It names the holder's
+process, and the folder, so that a copy of a running sweep is not locked.
+
+**Taking it.** A controller checks that the latest lease has no live holder. It writes its record to
+a temporary draft, creates the file N + 1 exclusively, and renames the draft onto it. Of several
+that race for a number only one can create it. Between the creation and the rename the file is
+empty, so readers look for a draft before they take it for released. The winner then checks that no
+higher number exists, since it may have been slow enough to create a number that others have used
+and deleted. Only then does it delete the older leases.
+
+**Holding it.** A thread touches the file twice a second. On the holder's own host, it counts as
+alive if its process is. Other hosts go by the file's age. Their clocks may disagree with the
+disk's, so a lease that looks stale is watched for some seconds, and is alive if its time changes.
+
+**Losing it.** The same thread sends the holder SIGTERM when a higher number appears, as after a
+suspension that looked like death, or when `semdyn cancel` creates `N.stop`.
+
+**Releasing it.** The holder empties the file, which works on a full disk too. The file stays, so
+the numbers keep rising.
+"""
 
 import os
 import signal
@@ -28,7 +50,7 @@ from semdyn.store.folder import Store
 HEARTBEAT_SECONDS = 0.5
 # A process on another host is taken for dead after this long without a heartbeat.
 STALE_SECONDS = 90
-# Clocks disagree, so such a lease is also watched for a beat: to report on it, and to take it over.
+# How long a lease that looks stale is watched for a beat: to report on it, and to take it over.
 GLANCE_SECONDS, TAKEOVER_SECONDS = 3.0, 10.0
 
 
@@ -38,7 +60,7 @@ class BusyError(InputError):
 
 @dataclass(frozen=True)
 class Process:
-    """A process, told apart from a later one with the same pid."""
+    """Identifies a process, and tells it from a later one with the same pid."""
 
     host: str
     pid: int
@@ -46,11 +68,11 @@ class Process:
 
     @classmethod
     def current(cls) -> Self:
-        """The calling process."""
+        """Return the calling process."""
         return cls(socket.gethostname(), os.getpid(), _born(psutil.Process()))
 
     def handle(self) -> psutil.Process | None:
-        """The process, if it lives on this host."""
+        """Return psutil's handle if the process is alive on this host, and else None."""
         with suppress(psutil.Error):
             if self.host == socket.gethostname():
                 process = psutil.Process(self.pid)
@@ -64,33 +86,38 @@ def _born(process: psutil.Process) -> float:
 
 
 def _generations(store: Store) -> list[Path]:
+    """Return the lease files, in the order of their numbers."""
     numbered = (path for path in listed(store.leases, ".json") if path.stem.isdigit())
     return sorted(numbered, key=lambda path: int(path.stem))
 
 
-def _touched(path: Path) -> float:
+def _modified(path: Path) -> float:
     with path.open("rb") as file:  # on opening, NFS asks its server and not its cache
         return os.fstat(file.fileno()).st_mtime
 
 
 def disk_time(store: Store) -> float:
-    """The time by the clock that stamps the folder's files, as its controller last saw it.
+    """Return the present time by the disk's clock, which stamps the folder's files.
 
-    This host's own clock may be far from that. Without a controller it has to do.
+    This host's clock may be far from it, so the time is read off the controller's last heartbeat.
+    Without a controller, this host's clock is used.
     """
     with suppress(FileNotFoundError):
         if holder(store):
-            return _touched(_generations(store)[-1])
+            return _modified(_generations(store)[-1])
     return time.time()
 
 
 def heartbeat(store: Store) -> dict[str, Any]:
-    """The record by which this process says that it works in a folder."""
+    """Return the record by which this process says that it works in a folder."""
     return {"process": vars(Process.current()), "folder": store.identity()}
 
 
 def living(store: Store, record: Mapping[str, Any], age: float) -> Process | None:
-    """The process that wrote a heartbeat, if it is alive and meant this folder, not a copy."""
+    """Return the process that wrote a heartbeat `age` seconds ago, if it is alive.
+
+    A heartbeat that was copied here from another folder gives None.
+    """
     process = Process(**record["process"])
     local = process.host == socket.gethostname()
     alive = process.handle() is not None if local else abs(age) < STALE_SECONDS
@@ -98,32 +125,39 @@ def living(store: Store, record: Mapping[str, Any], age: float) -> Process | Non
 
 
 def _holder(store: Store, path: Path, watch_seconds: float) -> Process | None:
-    """An empty lease has been released, unless a live process is about to move its draft there."""
+    """Return the live holder of a lease file, if it has one.
+
+    An empty file has been released, unless a live process is about to rename its draft onto it. The
+    drafts are read before the file, so a rename in between is seen in one of the two.
+    """
     drafts = []
     with suppress(FileNotFoundError):
         if not path.read_bytes():
             drafts = list(store.leases.glob(f".{path.name}.*{TEMPORARY}"))
-    writers = (_writer(store, file, watch_seconds) for file in (*drafts, path))
+    writers = (_live_writer(store, file, watch_seconds) for file in (*drafts, path))
     return next(filter(None, writers), None)
 
 
-def _writer(store: Store, path: Path, watch_seconds: float) -> Process | None:
-    """A lease that looks stale may only be stamped by another clock, so see whether it beats."""
+def _live_writer(store: Store, path: Path, watch_seconds: float) -> Process | None:
+    """Return the process that a lease file names, if it is alive.
+
+    A file that looks stale may only be stamped by another clock, so it is watched for a beat.
+    """
     with suppress(DamagedError, FileNotFoundError):
-        first, record = _touched(path), read_record(path)
+        first, record = _modified(path), read_record(path)
         process = living(store, record, age=0)
         if not process or living(store, record, time.time() - first):
             return process
         deadline = time.monotonic() + watch_seconds
         while time.monotonic() < deadline:
             time.sleep(HEARTBEAT_SECONDS / 5)
-            if _touched(path) != first:
+            if _modified(path) != first:
                 return living(store, read_record(path), age=0)
     return None
 
 
 def holder(store: Store) -> Process | None:
-    """The sweep's live controller, if it has one."""
+    """Return the sweep's live controller, if it has one."""
     generations = _generations(store)
     return _holder(store, generations[-1], GLANCE_SECONDS) if generations else None
 
@@ -142,17 +176,18 @@ def ask_to_stop(store: Store) -> None:
 
 
 class Lease:
-    """A controller's exclusive hold on a sweep.
+    """A controller's exclusive hold on a sweep, from its construction until `release`.
 
-    Leases are numbered, and the highest counts. Only one process can create a given number.
-    The holder is sent SIGTERM if it is asked to stop, or finds that it has been replaced.
+    Construction raises `BusyError` if the sweep has a live controller. The holder is sent SIGTERM
+    if it is asked to stop, or finds that it has been replaced.
     """
 
     def __init__(self, store: Store) -> None:
         self.store = store
         store.leases.mkdir(parents=True, exist_ok=True)
         earlier = _generations(store)
-        if earlier and (process := _holder(store, earlier[-1], TAKEOVER_SECONDS)):
+        process = _holder(store, earlier[-1], TAKEOVER_SECONDS) if earlier else None
+        if process:
             raise self._refusal(process)
         self.path = store.leases / f"{int(earlier[-1].stem) + 1 if earlier else 1}.json"
         draft = temporary_for(self.path)
@@ -200,7 +235,8 @@ class Lease:
         told = False
         while not self._released.wait(HEARTBEAT_SECONDS):
             with suppress(OSError):  # a shared disk may be away for a moment
-                if not told and (told := self.revoked):
+                if not told and self.revoked:
+                    told = True
                     os.kill(os.getpid(), signal.SIGTERM)
                 os.utime(self.path)
 

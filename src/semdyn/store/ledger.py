@@ -1,6 +1,7 @@
 """The ledger: which of a sweep's runs are stored, and where.
 
-Tells a folder that has lost its shards from one whose runs are yet to be trained.
+Masks over runs have the shape (point, seed), and a run's *place* is its flat index in them. Each
+phase is a point of its own, so a *whole run* is one seed along a chain of phases.
 """
 
 import json
@@ -37,7 +38,7 @@ class RunIndex:
         self._seeds = {seed: index for index, seed in enumerate(sweep.seeds)}
 
     def find(self, runs: Runs) -> tuple[Array, Array]:
-        """The rows of `runs` that the sweep has, and their flat places in (point, seed)."""
+        """Return the rows of `runs` that the sweep has, and their flat places in (point, seed)."""
         lookup = self._seeds.get
         points = np.repeat(
             np.array([self._points.get(point, -1) for point, _ in runs], dtype=np.int64),
@@ -64,12 +65,12 @@ class Location:
 
     @property
     def failed(self) -> Mapping[str, Mapping[str, Runs]]:
-        """The header's `failed`."""
+        """The measures that raised for the block, as in `Header.failed`."""
         return dict(self.shard.blocks[self.block].get("failed", {}))
 
 
 class FailedMeasure(NamedTuple):
-    """A measure that has raised in one way, for runs that are otherwise done."""
+    """A measure that raised one error, for runs that are otherwise done."""
 
     measure: str
     error: str
@@ -82,10 +83,10 @@ class FailedMeasure(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Ledger:
-    """The status of a sweep's runs at one moment. It reads sidecars, and no shard itself.
+    """The status of a sweep's runs at one moment, read from the sidecars.
 
     A run counts only if its measures and its training have the sweep's versions. So an old folder
-    shows all that it holds until its sweep is frozen anew, and no dataset mixes versions.
+    shows all that it holds until its sweep is frozen again, and no dataset mixes versions.
     """
 
     store: Store
@@ -96,11 +97,11 @@ class Ledger:
 
     @classmethod
     def read(cls, store: Store, sweep: Sweep) -> Self:
-        """The ledger of a sweep in a store."""
+        """Scan a store for a sweep's runs."""
         return cls(store, sweep, *scan(store), read_failures(store))
 
     def without(self, damage: Sequence[DamagedError]) -> Self:
-        """The ledger once more shards are known to be damaged."""
+        """Return the ledger without some shards that have turned out to be damaged."""
         names = {error.path.stem for error in damage}
         shards = [shard for shard in self.shards if shard.name not in names]
         return replace(self, shards=shards, damage=[*self.damage, *damage]) if damage else self
@@ -114,34 +115,35 @@ class Ledger:
     def locations(self) -> list[Location]:
         """The blocks that hold the sweep's finished runs.
 
-        A run may have been stored again for the sake of its weights. Its first results come later
-        here, and so are the ones that count.
+        A run may have been stored a second time for the sake of its weights. Later locations
+        override earlier ones, so those with weights come first, and the run's first results count.
         """
-        used = [location for shard in self.shards for location in self._current(shard)]
+        used = [location for shard in self.shards for location in self._current_locations(shard)]
         used.sort(key=lambda at: FINAL not in at.shard.blocks[at.block]["variables"])
         return self._best_attempts(used) if any(at.failed for at in used) else used
 
     def _best_attempts(self, locations: Sequence[Location]) -> list[Location]:
-        """Each run only where the fewest of its measures have failed, and there the latest."""
+        """Keep each run only where the fewest of its measures failed; in a tie, the latest."""
         best = np.full(self.sweep.wanted.size, -1)
         ranked = sorted(enumerate(locations), key=lambda p: (-len(p[1].failed), p[1].shard.attempt))
         for number, location in ranked:
             best[location.places] = number
-        # In the order given, on which `state` depends, and which `prune` leaves as it is.
+        # The order must stay as given: `state` depends on it, and `prune` must not change that.
         masks = ((at, best[at.places] == number) for number, at in enumerate(locations))
         return [
             replace(at, rows=at.rows[own], places=at.places[own]) for at, own in masks if own.any()
         ]
 
-    def _current(self, shard: Shard) -> Iterator[Location]:
-        """The sweep's runs in each block of a shard, without the outdated ones."""
+    def _current_locations(self, shard: Shard) -> Iterator[Location]:
+        """Yield the sweep's runs in each block of a shard, without the outdated ones."""
         changes = Changes.between(shard.versions, self.sweep.versions)
         if CORE in changes.measures:  # which every run has
             return
         outdated: dict[int, list[int]] = defaultdict(list)
-        for own in trainings_in(self.store, shard, changes) if changes else ():
-            if own.outdated_measures or own.outdated_ways:
-                outdated[own.block] += own.rows.values()
+        if changes:
+            for own in trainings_in(self.store, shard, changes):
+                if own.outdated_measures or own.outdated_ways:
+                    outdated[own.block] += own.rows.values()
         for number, block in enumerate(shard.blocks):
             rows, places = self.index.find(block["runs"])
             if number in outdated:
@@ -154,8 +156,12 @@ class Ledger:
     def outdated(self) -> Array:
         """The mask of runs that are stored only with other versions, (point, seed)."""
         stored, left = np.zeros_like(self.status, dtype=bool), self.left
-        for shard in self.shards if left.any() else ():
-            for block in shard.blocks if shard.versions != self.sweep.versions else ():
+        if not left.any():
+            return stored
+        for shard in self.shards:
+            if shard.versions == self.sweep.versions:
+                continue
+            for block in shard.blocks:
                 stored.flat[self.index.find(block["runs"])[1]] = True
         return np.asarray(stored & left)
 
@@ -178,7 +184,8 @@ class Ledger:
                 status.flat[self.index.find(failure.runs)[1]] = Status.FAILED
         for location in self.locations:
             status.flat[location.places] = Status.DONE
-            if diverged := location.shard.blocks[location.block]["diverged"]:
+            diverged = location.shard.blocks[location.block]["diverged"]
+            if diverged:
                 status.flat[location.places[np.isin(location.rows, diverged)]] = Status.DIVERGED
         return status
 
@@ -208,7 +215,7 @@ class Ledger:
 
     @cached_property
     def failed_measures(self) -> list[FailedMeasure]:
-        """Each error of a measure that no later job has made good, the commonest first."""
+        """The errors of measures that no later job has fixed, the commonest first."""
         places: dict[tuple[str, str], list[int]] = defaultdict(list)
         for location in (location for location in self.locations if location.failed):
             counting = set(location.places.tolist())
@@ -235,18 +242,18 @@ class Ledger:
         return np.asarray(order.astype(np.int8)[ranks[self.sweep.chains].max(axis=1)])
 
     def count(self, *statuses: Status) -> int:
-        """The number of whole runs with any of some statuses."""
+        """Count the whole runs that have any of some statuses."""
         return sum(int(np.count_nonzero(self._run_status == status)) for status in statuses)
 
     def missing_among(self, runs: Runs) -> int:
-        """The number of whole runs that are missing, and have a phase among some runs."""
+        """Count the whole runs that are missing and have a phase among `runs`."""
         among = np.zeros_like(self.status, dtype=bool)
         among.flat[self.index.find(runs)[1]] = True
         missing = self._run_status == Status.MISSING
         return int(np.count_nonzero(among[self.sweep.chains].any(axis=1) & missing))
 
     def standing_failures(self) -> Iterator[tuple[Failure, int]]:
-        """Each failure that no later job has made good, with its number of whole runs."""
+        """Yield each failure that no later job has fixed, with its number of whole runs."""
         for failure in self.failures:
             places = self.index.find(failure.runs)[1]
             places = places[self.status.flat[places] == Status.FAILED]
@@ -254,7 +261,7 @@ class Ledger:
                 yield failure, self._whole_runs(places)
 
     def _whole_runs(self, places: Array) -> int:
-        """The number of runs that have a phase at any of some flat places in (point, seed)."""
+        """Count the whole runs that have a phase at any of some places."""
         if not self.sweep.phased:
             return len(places)
         chains, n_seeds = self.sweep.chains, len(self.sweep.seeds)
@@ -280,7 +287,8 @@ class Ledger:
 
     def is_published(self, store: Store, *, every_byte: bool = True) -> bool:
         """Whether the summary, figures and report show this state, and are as they were written."""
-        if not (record := read_if_sound(store.published)) or record["state"] != self.state:
+        record = read_if_sound(store.published)
+        if not record or record["state"] != self.state:
             return False
         files = {store.root / name: sha256 for name, sha256 in record["files"].items()}
         try:
@@ -290,17 +298,19 @@ class Ledger:
 
 
 def open_ledger(store: Store) -> Ledger:
-    """A folder's ledger. Raises `InputError` if all of its shards have been lost."""
+    """Read a folder's ledger. Raises `InputError` if all of its shards have been lost."""
     ledger = Ledger.read(store, store.sweep())
-    if not ledger.shards and (loss := lost_shards(ledger)):
+    loss = None if ledger.shards else lost_shards(ledger)
+    if loss:
         raise InputError(loss)
     return ledger
 
 
 def lost_shards(ledger: Ledger) -> str | None:
-    """The message for a folder that lacks shards which it once had, as after a partial copy."""
+    """Return a message if a folder lacks shards that it once had, as after a partial copy."""
     store = ledger.store
-    if not ledger.left.any() or not (what := _lacking(ledger)) or holder(store):
+    what = _what_is_lost(ledger) if ledger.left.any() else None
+    if not what or holder(store):
         return None
     rest = " summary.nc has the summary as last run." if store.summary.exists() else ""
     return (
@@ -309,7 +319,12 @@ def lost_shards(ledger: Ledger) -> str | None:
     )
 
 
-def _lacking(ledger: Ledger) -> str | None:
+def _what_is_lost(ledger: Ledger) -> str | None:
+    """Name what a folder has lost. None means that its missing runs were never trained.
+
+    A start makes shards/, and summary.nc names the shards that it was made from. A shard that has
+    been pruned, or found damaged, is accounted for.
+    """
     import netCDF4
 
     store = ledger.store

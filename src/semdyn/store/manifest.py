@@ -1,4 +1,4 @@
-"""What one job is to do."""
+"""A manifest: the frozen description of what one shard's job is to do."""
 
 import math
 from collections.abc import Collection, Mapping, Sequence
@@ -14,7 +14,7 @@ from semdyn.sweep.draws import NUMPY, Draws, own_subjects
 from semdyn.sweep.point import Point, digest, points_from_json, points_to_json
 from semdyn.sweep.versions import Versions, current
 
-# What part of a shard is expected to take at least: the start of its job, and a little more.
+# The least time that is expected for part of a shard: the start of its job, and a little more.
 SHORTEST_SECONDS = 2.1
 
 
@@ -30,21 +30,27 @@ class Manifest:
     memory: float  # expected peak, in bytes
     cut: str  # the digest of the options that it was cut under
     # Older formats lack some of the rest, and None is not stored.
-    sources: Sequence[str] | None = None  # the shards with stored trainings that it takes up
+    sources: Sequence[str] | None = None  # the shards whose stored trainings it reuses
     trainings: int | None = None  # the phases of runs that it trains, if not one for each of `runs`
-    device: str = "cpu"  # that it was cut for
-    reasons: Mapping[str, int] | None = None  # why the plan chose that, each for so many runs
+    device: str = "cpu"  # the device that it was cut for
+    reasons: Mapping[str, int] | None = None  # why the plan chose it, with counts of runs
     versions: Versions = field(default_factory=current)  # of the release that cut it
     attempt: int | None = None  # numbers the shards that try failed measures again
-    draws: Draws | None = None  # that its job must find unchanged
+    draws: Draws | None = None  # the fingerprints that its job must find unchanged
 
     @cached_property
     def name(self) -> str:
-        """The shard's name. Runs that are stored again, with weights or corrected, get another."""
+        """The shard's name, a digest of its runs.
+
+        Runs that are stored again, with weights or after a correction, get another name.
+        """
         keeps = any(point.keep != "none" for point in self.points)
         content: Any = [self.runs, self.trainings] if keeps else self.runs
-        content = [content, self.attempt] if self.attempt else content
-        return digest([content, self.versions] if self.versions else content)[:16]
+        if self.attempt:
+            content = [content, self.attempt]
+        if self.versions:
+            content = [content, self.versions]
+        return digest(content)[:16]
 
     @property
     def n_runs(self) -> int:
@@ -52,7 +58,7 @@ class Manifest:
         return sum(len(seeds) for _, seeds in self.runs)
 
     def held_to(self, draws: Draws) -> Self:
-        """The manifest with those of some draws that concern its points."""
+        """Return the manifest with those of the fingerprints in `draws` that concern its points."""
         points = self.points if draws.keys() - {NUMPY} else ()
         phases: dict[str, Point] = {}
         for point in points:
@@ -62,11 +68,11 @@ class Manifest:
         return replace(self, draws={name: draws[name] for name in subjects if name in draws})
 
     def device_under(self, chosen: str) -> str:
-        """The device of its job. One that the user has chosen overrules the plan's."""
+        """Return the job's device. The user's choice, unless auto, overrules the plan's."""
         return self.device if chosen == "auto" else chosen
 
     def only(self, wanted: Collection[tuple[str, int]]) -> Self:
-        """The manifest of some of its (point, seed)."""
+        """Return a manifest of some of the runs, each given as (point, seed)."""
         runs = [(name, [s for s in seeds if (name, s) in wanted]) for name, seeds in self.runs]
         kept, share = [bool(seeds) for _, seeds in runs], len(wanted) / self.n_runs
         if share == 1:
@@ -82,7 +88,7 @@ class Manifest:
         )
 
     def __getstate__(self) -> tuple[list[Point], dict[str, Any]]:
-        """Pickle gets all phases in order first, or it would recurse along each chain."""
+        """Give pickle all phases in order first, or it would recurse along each chain."""
         phases: dict[int, Point] = {}
         for point in self.points:
             for phase in point.phases_after(lambda phase: id(phase) in phases):
@@ -93,7 +99,7 @@ class Manifest:
         vars(self).update(state[1])
 
     def write(self, store: Store) -> None:
-        """Store it under its name."""
+        """Store the manifest under its name."""
         content = {
             name: value
             for name, value in vars(self).items()
@@ -104,7 +110,7 @@ class Manifest:
 
     @classmethod
     def read(cls, store: Store, name: str) -> Self:
-        """A stored manifest. One of another format version is refused."""
+        """Read a stored manifest. One of a later format is refused."""
         content, inputs = read_record(store.manifest(name)), store.inputs
         points = points_from_json(content["points"], inputs)
         return cls(**{"versions": {}, **content, "points": points})

@@ -9,14 +9,11 @@ from contextlib import suppress
 from functools import cache
 from importlib.metadata import distribution, version
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
 from semdyn.wording import counted, listed, sentence
-
-if TYPE_CHECKING:
-    from semdyn.store.shards import Shard
 
 _PACKAGE = Path(__file__).parents[1]
 # The packages that decide a run's numbers.
@@ -25,14 +22,14 @@ UNRECORDED = "unrecorded"
 
 
 class Origin(NamedTuple):
-    """One job that worked on a shard. The defaults stand for a release that noted none of this."""
+    """One job that worked on a shard. The defaults stand for a release that recorded nothing."""
 
     version: str = UNRECORDED
     commit: str = UNRECORDED
     code: str = UNRECORDED  # a digest of the `NUMERIC` sources, which tells plain wheels apart too
     path: str = UNRECORDED  # of the engine: compiled, kernel or torch; several, or none
     device: str = UNRECORDED  # cpu or cuda
-    processor: str = UNRECORDED  # the name of that CPU or card
+    processor: str = UNRECORDED  # the name of that CPU or GPU
     host: str = UNRECORDED
     job: str = UNRECORDED  # SLURM's id, or `pid 123`
     numpy: str = UNRECORDED  # its version, on which the draws depend
@@ -40,23 +37,32 @@ class Origin(NamedTuple):
 
     @property
     def release(self) -> str:
-        """Its code in a few words."""
+        """The version, commit and code digest, in a few words."""
         if self.version == UNRECORDED:
             return "a release that did not record itself"
-        commit = f"commit {self.commit[:10]}{self.commit[40:]}, " * (self.commit != "unknown")
-        return f"{self.version} ({commit}code {self.code})"
+        if self.commit == "unknown":
+            return f"{self.version} (code {self.code})"
+        short = self.commit[:10] + self.commit[40:]  # which keeps a "-dirty" after the hash
+        return f"{self.version} (commit {short}, code {self.code})"
+
+
+class HasOrigins(Protocol):
+    """Stored work that names the jobs behind it, such as a shard."""
+
+    @property
+    def origins(self) -> Sequence[Origin]:
+        """The jobs that worked on it."""
 
 
 def origins_from(records: Iterable[Sequence[Any]]) -> tuple[Origin, ...]:
-    """Origins as JSON gave them back. Files that have none come from an earlier release."""
-    return tuple(Origin(*row)._replace(fallbacks=tuple(why)) for *row, why in records) or (
-        Origin(),
-    )
+    """Rebuild origins from JSON. A file that has none comes from an earlier release."""
+    origins = tuple(Origin(*row)._replace(fallbacks=tuple(why)) for *row, why in records)
+    return origins or (Origin(),)
 
 
 @cache
 def this_code() -> Origin:
-    """The version, the commit and the digest of the semdyn that is running."""
+    """Return the version, the commit and the code digest of the semdyn that is running."""
     sources = sorted(path for name in NUMERIC for path in (_PACKAGE / name).rglob("*.py"))
     code = hashlib.sha256(b"".join(path.read_bytes() for path in sources)).hexdigest()[:8]
     return Origin(version("semdyn"), _commit(), code, numpy=np.__version__)
@@ -76,8 +82,8 @@ def _commit() -> str:
     return str(origin.get("vcs_info", {}).get("commit_id", "unknown"))
 
 
-def remarks(shards: Sequence["Shard"]) -> list[str]:
-    """A sentence for each fallback, and for each way in which shards were not trained alike."""
+def remarks(shards: Sequence[HasOrigins]) -> list[str]:
+    """Return a sentence for each fallback, and for each difference in how shards were trained."""
 
     def tally(names: Callable[[Origin], Iterable[str]]) -> Counter[str]:
         return Counter(
@@ -95,13 +101,14 @@ def remarks(shards: Sequence["Shard"]) -> list[str]:
         f"{sentence(fallback).rstrip('.')} ({counted(count, 'shard')})."
         for fallback, count in tally(lambda origin: origin.fallbacks).most_common()
     ]
-    if len(releases := tally(lambda origin: [origin.release])) > 1:
-        same = len(tally(lambda origin: [origin.code])) == 1
-        lines.append(
-            f"Different versions of semdyn made these results: {shares(releases)}."
-            + " Their code for training and measuring is the same." * same
-        )
-    if len(ways := tally(_ways)) > 1:
+    releases = tally(lambda origin: [origin.release])
+    if len(releases) > 1:
+        line = f"Different versions of semdyn made these results: {shares(releases)}."
+        if len(tally(lambda origin: [origin.code])) == 1:
+            line += " Their code for training and measuring is the same."
+        lines.append(line)
+    ways = tally(_ways)
+    if len(ways) > 1:
         lines.append(
             f"The runs were trained in different ways, which round differently: {shares(ways)}."
         )

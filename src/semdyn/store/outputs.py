@@ -1,6 +1,7 @@
-"""The guard on all output: semdyn replaces only what it wrote, and only takes an empty folder.
+"""The guard on all output: semdyn replaces only what it wrote, and takes only an empty folder.
 
-Tells a file that semdyn wrote, in this release or an earlier one, from a user's own.
+Each kind of file has a recogniser, which tells the output of this or an earlier release from a
+user's own file by its content. When in doubt it says no, and the file is kept.
 """
 
 import csv
@@ -30,9 +31,12 @@ _JSON_KEYS = (
 )
 
 
+_OTHER_NAME = "Name another place for the output"
+
+
 def written_by_semdyn(path: Path) -> bool:
-    """Whether a file is an export, a figure or a report of ours. Its suffix says what to expect."""
-    recognise = _BY_SUFFIX.get(path.suffix.lower())
+    """Whether a file is an export, a figure or a report that semdyn wrote."""
+    recognise = _RECOGNISERS.get(path.suffix.lower())
     try:
         return recognise is not None and recognise(path)
     except Exception:  # each library has its own errors for a file that it cannot read
@@ -44,8 +48,11 @@ def _head(path: Path) -> bytes:
         return file.read(_PEEK)
 
 
-def _netcdf(path: Path) -> bool:
-    """xarray keeps our attributes when it saves one again, but gives coordinates a fill value."""
+def _is_our_netcdf(path: Path) -> bool:
+    """Recognise our attributes, in a file that the user has not saved again or extended.
+
+    xarray keeps the attributes when it saves a dataset again, but gives coordinates a fill value.
+    """
     import netCDF4
 
     with netCDF4.Dataset(path) as file:
@@ -58,18 +65,18 @@ def _netcdf(path: Path) -> bool:
         return {"sweep", "semdyn_version"} <= {*file.ncattrs()} and not (saved_again or extended)
 
 
-def _parquet(path: Path) -> bool:
+def _is_our_parquet(path: Path) -> bool:
     import pyarrow.parquet
 
     return b"semdyn" in (pyarrow.parquet.read_schema(path).metadata or {})
 
 
-def _pulled_columns(names: Collection[str]) -> bool:
+def _has_export_columns(names: Collection[str]) -> bool:
     return {"seed", "status"} <= {*names} or {"runs_done", "runs_diverged"} <= {*names}
 
 
-def _table(path: Path) -> bool:
-    """A CSV file has no room for a signature, so its columns have to tell."""
+def _is_our_csv(path: Path) -> bool:
+    """Recognise a CSV file by its columns and quoting, since it cannot hold a signature."""
     lines = _head(path).decode(errors="replace").splitlines()
     rows = csv.reader(lines)
     names = next(rows)
@@ -77,11 +84,14 @@ def _table(path: Path) -> bool:
         return True
     all_quoted = lines[0] == ",".join('"' + name.replace('"', '""') + '"' for name in names)
     status = dict(zip(names, next(rows), strict=True)).get("status", "0")
-    return all_quoted and all(names) and _pulled_columns(names) and status.isdigit()
+    return all_quoted and all(names) and _has_export_columns(names) and status.isdigit()
 
 
-def _workbook(path: Path) -> bool:
-    """One that has been saved again may hold the user's work. Ours do not state their size."""
+def _is_our_workbook(path: Path) -> bool:
+    """Recognise an exported workbook that no spreadsheet program has saved again.
+
+    Such a program notes who saved it, or states the sheet's size. Our files do neither.
+    """
     from openpyxl import load_workbook
 
     with zipfile.ZipFile(path) as archive:
@@ -92,53 +102,50 @@ def _workbook(path: Path) -> bool:
         if book.worksheets[0].max_row is not None:
             return False
         header = next(book.worksheets[0].iter_rows(values_only=True))
-        return book.sheetnames == ["results"] and _pulled_columns(list(map(str, header)))
+        return book.sheetnames == ["results"] and _has_export_columns(list(map(str, header)))
 
 
-def _png(path: Path) -> bool:
+def _is_our_png(path: Path) -> bool:
     return b"Software\0semdyn figure" in _head(path)
 
 
-def _pdf(path: Path) -> bool:
-    """Matplotlib dates its files and gives them no title. Ours are the other way round."""
+def _is_our_pdf(path: Path) -> bool:
+    """Recognise a Matplotlib PDF with a title and no date. By default it is the reverse."""
     with path.open("rb") as file:
         file.seek(max(path.stat().st_size - 8 * _PEEK, 0))
         tail = file.read()
     return b"/Creator (Matplotlib" in tail and b"/Title" in tail and b"/CreationDate" not in tail
 
 
-def _svg(path: Path) -> bool:
+def _is_our_svg(path: Path) -> bool:
     about = _head(path).partition(b"</metadata>")[0]
     edited = b"inkscape" in about
     return b"Matplotlib" in about and b"<title>" in about and not (b"<dc:date>" in about or edited)
 
 
-def _page(path: Path) -> bool:
+def _is_our_page(path: Path) -> bool:
     return bool(_PAGE.search(_head(path)))
 
 
-def _json(path: Path) -> bool:
+def _is_our_json(path: Path) -> bool:
     content = json.loads(path.read_bytes())
     keys = (content[0] if isinstance(content, list) else content).keys()
     return any(own <= keys for own in _JSON_KEYS)
 
 
-_BY_SUFFIX: dict[str, Callable[[Path], bool]] = {
-    ".nc": _netcdf,
-    ".nc4": _netcdf,
-    ".parquet": _parquet,
-    ".csv": _table,
-    ".xlsx": _workbook,
-    ".png": _png,
-    ".pdf": _pdf,
-    ".svg": _svg,
-    ".html": _page,
-    ".htm": _page,
-    ".json": _json,
+_RECOGNISERS: dict[str, Callable[[Path], bool]] = {
+    ".nc": _is_our_netcdf,
+    ".nc4": _is_our_netcdf,
+    ".parquet": _is_our_parquet,
+    ".csv": _is_our_csv,
+    ".xlsx": _is_our_workbook,
+    ".png": _is_our_png,
+    ".pdf": _is_our_pdf,
+    ".svg": _is_our_svg,
+    ".html": _is_our_page,
+    ".htm": _is_our_page,
+    ".json": _is_our_json,
 }
-
-
-_OTHER_NAME = "Name another place for the output"
 
 
 def check_output(path: Path, *, sources: Iterable[Store] = (), owner: Store | None = None) -> None:
@@ -182,7 +189,8 @@ def check_folder(store: Store) -> None:
         raise InputError(f"{root} is {kind}. Give the sweep another name or --results.")
     if not root.exists() or store.holds_sweep:
         return
-    if others := [path.name for path in sorted(root.iterdir()) if not _harmless(store, path)]:
+    others = [path.name for path in sorted(root.iterdir()) if not _harmless(store, path)]
+    if others:
         raise InputError(
             f"{root} is not a sweep's folder, and holds {names_text(others, 4)}. Give the sweep "
             "another name or --results, or move that folder away."
@@ -190,7 +198,7 @@ def check_folder(store: Store) -> None:
 
 
 def _harmless(store: Store, path: Path) -> bool:
-    """Whether it is a hidden file, an empty folder, or the lease of a start that was killed."""
+    """Whether a path is a hidden file, an empty folder, or the lease of a killed start."""
     if not path.is_dir():
         return path.name.startswith(".")
     if path == store.leases:
@@ -203,8 +211,9 @@ def _harmless(store: Store, path: Path) -> bool:
 
 def _check_place(path: Path, owner: Store | None = None) -> None:
     """Refuse a path below a file, or among a sweep's own files, also by way of links."""
-    if blocking := next((folder for folder in path.parents if folder.is_file()), None):
-        raise InputError(f"{path}: {blocking} is a file. Give a folder.")
+    for folder in path.parents:
+        if folder.is_file():
+            raise InputError(f"{path}: {folder} is a file. Give a folder.")
     as_given = os.path.normpath(path.absolute())
     by_its_folder = os.path.realpath(path.parent) + os.sep + path.name
     for spelling in map(Path, (as_given, by_its_folder, os.path.realpath(path))):
@@ -227,13 +236,17 @@ def _published(store: Store) -> list[Path]:
 
 
 def _inputs(store: Store) -> Iterator[Path]:
-    """The sweep file and the files that it names. A project that has moved is sought here."""
+    """Yield the sweep file and the files that it names.
+
+    If the sweep file has moved, the names are looked up in the working directory.
+    """
     with suppress(InputError):
         sweep = store.sweep()
         source = Path(sweep.source or "")
         folder = source.parent if os.path.isfile(source) else Path()  # noqa: PTH113
         for name in (str(source), *_strings(sweep.document)):
-            if os.path.isfile(path := folder / os.path.expanduser(name)):  # noqa: PTH111, PTH113
+            path = folder / os.path.expanduser(name)  # noqa: PTH111
+            if os.path.isfile(path):  # noqa: PTH113
                 yield path
 
 

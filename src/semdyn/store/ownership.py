@@ -1,4 +1,4 @@
-"""Which sweep file a folder belongs to. Another file of the same name may not take it over."""
+"""A folder belongs to one sweep file, and another file of the same name may not take it over."""
 
 import os
 from pathlib import Path
@@ -14,8 +14,11 @@ from semdyn.sweep.sweep import Sweep
 def check_owner(store: Store, sweep: Sweep) -> None:
     """Refuse a folder that is not semdyn's, or that belongs to another sweep file.
 
-    A file goes on if it is the same one, however edited; if the earlier one is gone, so that this
-    may be it in a new place; or if it asks for all that the earlier one did.
+    A sweep file may continue a folder in three cases:
+
+    - It is the same file as before, however it was edited.
+    - The earlier file is gone, so that this may be the same one in a new place.
+    - It asks for all the runs and figures that the earlier file did.
     """
     check_folder(store)
     if sweep.source is None or not store.sweep_file.exists():
@@ -27,7 +30,7 @@ def check_owner(store: Store, sweep: Sweep) -> None:
         return
     try:
         old = store.sweep()
-    except InputError:  # it is damaged, and only a sweep file can mend that
+    except InputError:  # it is damaged, and only a sweep file can fix that
         return
     places = [Path(place) for place in (beside, old.source) if place]
     earlier = [place for place in places if place.is_absolute() and _may_exist(place)]
@@ -43,10 +46,10 @@ def check_owner(store: Store, sweep: Sweep) -> None:
 
 
 def claim(store: Store, sweep: Sweep) -> None:
-    """Note that a folder belongs to a sweep's file. The caller holds the lease."""
+    """Record that a folder belongs to a sweep's file. The caller holds the lease."""
     check_owner(store, sweep)  # another file may have come first since the start was checked
     if sweep.source:
-        store.shards.mkdir(exist_ok=True)  # so that a copy without it can be told
+        store.shards.mkdir(exist_ok=True)  # so that a copy without it can be detected
         write_record(store.source_file, os.path.relpath(sweep.source, store.root.resolve()))
 
 
@@ -58,8 +61,9 @@ def _may_exist(path: Path) -> bool:
 
 
 def _same_file(earlier: Path, new: Path) -> bool:
-    """A sweep that ships with semdyn is the same in every installation."""
-    if new.is_relative_to(shipped := ROOT.resolve() / "config"):
+    """Whether two paths are one file. A bundled sweep is the same in every installation."""
+    shipped = ROOT.resolve() / "config"
+    if new.is_relative_to(shipped):
         own = new.relative_to(shipped.parent).parts
         if earlier.parts[-len(own) :] == own:
             return True

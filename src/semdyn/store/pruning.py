@@ -1,10 +1,8 @@
-"""Frees what a sweep no longer uses, in an order that a kill may end at any step.
+"""Finds and frees what a sweep, as last started, will never read again.
 
-A shard counts while it has its sidecar. So a sidecar goes before its shard, and a partly used
-shard goes only once its needed rows are committed under a new name. Until then both count, and
-they hold the same numbers.
-
-What a sweep's folder holds that the sweep, as last started, will never read again.
+A kill at any step loses nothing. A shard counts while it has its sidecar, so a sidecar is deleted
+before its shard. A partly used shard is deleted only once its needed rows are committed under a new
+name. Until then both count, and they hold the same numbers.
 """
 
 import math
@@ -49,7 +47,7 @@ class Unused:
 
     @classmethod
     def find(cls, ledger: Ledger) -> Self:
-        """What a ledger's sweep has no use for. It reads records and sizes, and no results."""
+        """Find what a ledger's sweep has no use for. This reads only records and sizes."""
         store, manifests = ledger.store, _unfinished_manifests(ledger)
         sources = {name for manifest in manifests for name in manifest.sources or ()}
         masks = _needed_rows(ledger, sources)
@@ -65,15 +63,17 @@ class Unused:
         points = [*sweep.points, *(point for manifest in manifests for point in manifest.points)]
         points += store.candidates().points if sweep.refinement else []
         inputs = {name for point in points for name in point.input_digests}
-        set_aside = [p for end in (".nc", ".json", ".npz") for p in _others(store.damaged, end, ())]
+        set_aside = [
+            p for end in (".nc", ".json", ".npz") for p in _files_except(store.damaged, end, ())
+        ]
         files = {
-            "checkpoints": _others(store.checkpoints, ".npz", pending),
-            "manifests": _others(store.manifests, ".json", pending | unchanged),
-            "inputs": _others(store.inputs.folder, ".npz", inputs),
-            "logs": list(_logs(ledger, pending | {shard.first_name for shard in kept})),
+            "checkpoints": _files_except(store.checkpoints, ".npz", pending),
+            "manifests": _files_except(store.manifests, ".json", pending | unchanged),
+            "inputs": _files_except(store.inputs.folder, ".npz", inputs),
+            "logs": list(_unused_logs(ledger, pending | {shard.first_name for shard in kept})),
             "files set aside": [] if ledger.left.any() else set_aside,
             "leftovers": [
-                *_others(store.shards, ".nc", pending | committed),
+                *_files_except(store.shards, ".nc", pending | committed),
                 *store.temporary_files(),
             ],
         }
@@ -83,13 +83,13 @@ class Unused:
 
     @property
     def runs(self) -> int:
-        """The number of stored results that go. Each phase of a run counts."""
+        """The number of stored results to be freed. Each phase of a run counts."""
         whole = sum(len(pairs(block["runs"])) for shard in self.whole for block in shard.blocks)
         return whole + sum(int((~mask).sum()) for masks in self.partly.values() for mask in masks)
 
     @property
     def sizes(self) -> dict[str, int]:
-        """The bytes of each kind that occurs. Those in partly used shards are estimated."""
+        """The bytes to be freed, by kind. Those in partly used shards are estimated."""
         store, sizes = self.store, {}
         if self.whole:
             sidecars = _bytes(store.sidecar(shard.name) for shard in self.whole)
@@ -104,10 +104,12 @@ class Unused:
 
 
 def _unfinished_manifests(ledger: Ledger) -> list[Manifest]:
-    """The manifests that a further round may take up, with their checkpoints."""
+    """Return the manifests that a further round may continue, with their checkpoints."""
+    if not ledger.due.any():
+        return []
     store, found = ledger.store, []
     committed = {shard.name for shard in ledger.shards}
-    for path in _others(store.manifests, ".json", committed) if ledger.due.any() else ():
+    for path in _files_except(store.manifests, ".json", committed):
         with suppress(DamagedError, FileNotFoundError):
             manifest = Manifest.read(store, path.stem)
             wanted = len(ledger.index.find(manifest.runs)[0]) > 0
@@ -117,7 +119,7 @@ def _unfinished_manifests(ledger: Ledger) -> list[Manifest]:
 
 
 def _needed_rows(ledger: Ledger, sources: Collection[str]) -> dict[Shard, Masks]:
-    """The rows with the sweep's results, and those that would spare it training."""
+    """Mark the rows that hold the sweep's results, and those that would spare it training."""
     masks = {
         shard: [
             np.full(sum(len(seeds) for _, seeds in block["runs"]), shard.name in sources)
@@ -127,7 +129,7 @@ def _needed_rows(ledger: Ledger, sources: Collection[str]) -> dict[Shard, Masks]
     }
     for location in ledger.locations:
         masks[location.shard][location.block][location.rows] = True
-    if not all(mask.all() for own in masks.values() for mask in own):  # which spares the points
+    if not all(mask.all() for own in masks.values() for mask in own):  # else no points are parsed
         for stored, seeds in _reusable(ledger, masks):
             masks[stored.shard][stored.block][[stored.rows[seed] for seed in seeds]] = True
     return dict(masks)
@@ -136,10 +138,10 @@ def _needed_rows(ledger: Ledger, sources: Collection[str]) -> dict[Shard, Masks]
 def _reusable(
     ledger: Ledger, results: Mapping[Shard, Masks]
 ) -> Iterator[tuple[StoredTraining, set[int]]]:
-    """Trainings of the sweep's runs that were stored with other measures or versions.
+    """Yield the seeds to keep of trainings that were stored with other measures or versions.
 
-    All of a run's stay until it is finished. After that, one stays if it has kept more weights than
-    the run's results have, since a further phase or measure would go on from them.
+    All copies of a run stay until it is finished. After that, a copy stays if it has kept more
+    weights than the run's results have, since a further phase or measure could continue from them.
     """
     sweep, seeds = ledger.sweep, np.array(ledger.sweep.seeds)
     wanted: dict[str, set[int]] = defaultdict(set)
@@ -164,10 +166,10 @@ def _reusable(
 
 
 def _without_copies(masks: dict[Shard, Masks], sources: Collection[str]) -> dict[Shard, None]:
-    """The shards that stay, in order. A `prune` that was killed may have left one in two forms.
+    """Return the shards that stay, in order.
 
-    One form then holds all runs of the other. The smallest that has all needed runs stays, and its
-    masks are changed to show them.
+    A `prune` that was killed may have left a shard in two forms, of which one holds all runs of the
+    other. The smallest form that has all needed runs stays, and its entry in `masks` is updated.
     """
     forms = defaultdict(list)
     for shard in masks:
@@ -195,10 +197,10 @@ def _without_copies(masks: dict[Shard, Masks], sources: Collection[str]) -> dict
     return dict.fromkeys(kept)
 
 
-def _logs(ledger: Ledger, shards: Collection[str]) -> Iterator[Path]:
-    """The logs of jobs on other shards than these, and all of a round that had only such jobs.
+def _unused_logs(ledger: Ledger, shards: Collection[str]) -> Iterator[Path]:
+    """Yield the logs of jobs on other shards than these, and of rounds with only such jobs.
 
-    The rounds since the last start keep theirs, since `status` may point to them.
+    The rounds since the last start keep their logs, since `status` may point to them.
     """
     store = ledger.store
     recent = {round_.name for round_ in Round.all(store)}
@@ -213,11 +215,11 @@ def _logs(ledger: Ledger, shards: Collection[str]) -> Iterator[Path]:
         stale = [path for path in jobs if about[path].isdisjoint(shards)]
         if stale and stale == jobs:
             yield from (path for path, names in about.items() if not names)
-        yield from stale  # last, since they tell that the others are unused
+        yield from stale  # last, since only they show that the round's other logs are unused
 
 
-def _others(folder: Path, suffix: str, names: Collection[str]) -> list[Path]:
-    """The files that semdyn has stored in a folder, but for those with some names."""
+def _files_except(folder: Path, suffix: str, names: Collection[str]) -> list[Path]:
+    """Return the files that semdyn has stored in a folder, except those with some names."""
     paths = listed(folder, suffix)
     return [path for path in paths if _STORED_NAME.fullmatch(path.stem) and path.stem not in names]
 
@@ -236,12 +238,13 @@ def _bytes(paths: Iterable[Path]) -> int:
 
 
 def free(unused: Unused) -> None:
-    """Delete it. The caller holds the lease, and no job of the sweep is alive."""
+    """Delete what is unused. The caller holds the lease, and no job of the sweep is alive."""
     store = unused.store
-    for shard in unused.kept if unused.whole or unused.partly else ():
+    if unused.whole or unused.partly:
         try:
-            verify(store, shard.name, shard.sha256)
-        except DamagedError as error:  # what would go may be needed to make up for it
+            for shard in unused.kept:
+                verify(store, shard.name, shard.sha256)
+        except DamagedError as error:  # what would be deleted may be needed to make up for it
             raise SetbackError(f"{error}. Nothing was freed. Run `semdyn resume` first.") from None
     note_stored_hours(store, [*unused.kept, *unused.whole])
     if unused.whole:
@@ -254,7 +257,7 @@ def free(unused: Unused) -> None:
         _remove_if_empty(folder)
     for shard in unused.whole:
         _delete(store, shard)
-    for shard, masks in unused.partly.items():  # last, since it needs room on the disk
+    for shard, masks in unused.partly.items():  # last, since it needs space on the disk
         _rewrite(store, shard, masks)
         _delete(store, shard)
 
@@ -275,10 +278,12 @@ def _remove_if_empty(folder: Path) -> None:
 def _rewrite(store: Store, shard: Shard, masks: Masks) -> None:
     """Commit some rows of a shard under a name that sorts where the old one does."""
     rows = {number: np.flatnonzero(mask) for number, mask in enumerate(masks) if mask.any()}
-    headers = {n: _only(Header.from_json(shard.blocks[n]), own) for n, own in rows.items()}
+    headers = {
+        n: _header_of_rows(Header.from_json(shard.blocks[n]), own) for n, own in rows.items()
+    }
     name = shard.first_name + digest([header.runs for header in headers.values()])[:8]
     with open_shard(store, shard.name) as file:
-        groups = [(headers[n], partial(_read, file[f"block{n}"], rows[n])) for n in rows]
+        groups = [(headers[n], partial(_read_rows, file[f"block{n}"], rows[n])) for n in rows]
         size, sha256 = write_results(store, name, groups, shard.versions)
     smaller = replace(
         shard,
@@ -291,7 +296,7 @@ def _rewrite(store: Store, shard: Shard, masks: Masks) -> None:
     write_record(store.sidecar(name), vars(smaller))
 
 
-def _only(header: Header, rows: Array) -> Header:
+def _header_of_rows(header: Header, rows: Array) -> Header:
     runs = pairs(header.runs)
     return replace(
         header,
@@ -300,6 +305,6 @@ def _only(header: Header, rows: Array) -> Header:
     )
 
 
-def _read(group: Any, rows: Array, variable: str, window: slice) -> Array:
+def _read_rows(group: Any, rows: Array, variable: str, window: slice) -> Array:
     stretches = np.split(rows[window], np.flatnonzero(np.diff(rows[window]) > 1) + 1)
     return np.concatenate([group[variable][own[0] : own[-1] + 1] for own in stretches])

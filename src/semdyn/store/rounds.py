@@ -20,7 +20,7 @@ class JobSettings:
     """The settings that all jobs of a round share. None of them changes a run's id."""
 
     device: str  # cpu, cuda, or auto where each manifest says
-    local_gpu: bool  # whether each takes one of the controller's own cards
+    local_gpu: bool  # whether each takes one of the controller's own GPUs
     checkpoint_seconds: float
     job_minutes: float
     setbacks: int  # earlier rounds in a row that finished nothing
@@ -34,15 +34,15 @@ class Progress:
     """A live job's progress, from its last heartbeat."""
 
     process: Process
-    runs: float  # finished, with parts of those in training
-    unmeasured: int  # runs
+    runs: float  # finished runs, plus fractions for those in training
+    unmeasured: int  # runs with neither a result nor an error
     pace: float  # seconds that a run's measures have taken so far
     fallbacks: Sequence[str] = ()  # why it trains in a slower way than was planned
 
 
 @dataclass(frozen=True)
 class Death:
-    """The abrupt end of a job that was at work."""
+    """The abrupt end of a job that was running."""
 
     cause: str | None  # such as "SIGSEGV (signal 11, segmentation fault)", if anyone saw it
     checkpointed: float  # the runs that its shard's checkpoint held by then
@@ -50,21 +50,25 @@ class Death:
 
 @dataclass(frozen=True)
 class Round:
-    """A round's folder of receipts: all that rules declare, since Snakemake deletes outputs."""
+    """One round, and its folder of receipts and heartbeats.
+
+    Snakemake deletes a rule's outputs when its job starts or fails. So rules declare only the
+    receipts in this folder, and never a shard.
+    """
 
     store: Store
     name: str
 
     @classmethod
     def new(cls, store: Store) -> Self:
-        """A round that no Snakemake has seen. Names sort by time."""
+        """Return a round with a name that no Snakemake has seen. Names sort by time."""
         now = time.time()
         stamp = time.strftime("%Y%m%d-%H%M%S", time.gmtime(now))
         return cls(store, f"{stamp}-{int(now % 1 * 1000):03}{uuid.uuid4().hex[:3]}")
 
     @classmethod
     def all(cls, store: Store) -> list[Self]:
-        """The rounds since the sweep was last started or resumed, oldest first."""
+        """Return the rounds since the sweep was last started or resumed, oldest first."""
         folders = listed(store.work, "")
         return [cls(store, path.name) for path in folders if (path / "terms.json").exists()]
 
@@ -79,11 +83,11 @@ class Round:
         return self.folder / "progress"
 
     def receipt(self, step: str) -> Path:
-        """The file that tells Snakemake that a step is done."""
+        """Return the file that tells Snakemake that a step is done."""
         return self.store.root / RECEIPT.format(prefix="", round=self.name, step=step)
 
     def open(self, manifests: Sequence[Manifest], settings: JobSettings) -> None:
-        """Freeze the round."""
+        """Write the manifests and the settings. The round counts once terms.json exists."""
         for manifest in manifests:
             manifest.write(self.store)
         shards = {manifest.name: [manifest.n_runs, manifest.seconds] for manifest in manifests}
@@ -91,22 +95,25 @@ class Round:
         write_record(self.folder / "terms.json", vars(settings))
 
     def settings(self) -> JobSettings:
-        """The settings of its jobs."""
+        """Read the settings of the round's jobs."""
         return JobSettings(**read_record(self.folder / "terms.json"))
 
     def shards(self) -> Mapping[str, tuple[int, float]]:
-        """Each shard's number of runs and expected seconds. Jobs never read this: it grows."""
+        """Read each shard's number of runs and expected seconds.
+
+        Jobs never read this file, because it grows with the sweep.
+        """
         return {name: tuple(row) for name, row in read_record(self.folder / "shards.json").items()}
 
     def claimed(self) -> set[str]:
-        """The shards whose jobs have left a receipt."""
+        """Return the shards whose jobs have left a receipt."""
         steps = {path.name.partition(".")[0] for path in listed(self.folder, ".done")}
         return steps & self.shards().keys()
 
     def report(
         self, shard: str, runs: float, unmeasured: int, pace: float, fallbacks: Sequence[str] = ()
     ) -> None:
-        """Say that this process is working on a shard, and how far it is."""
+        """Write the heartbeat that says that this process works on a shard, and how far it is."""
         numbers = {"runs": runs, "unmeasured": unmeasured, "pace": pace, "fallbacks": fallbacks}
         write_record(self._heartbeat(shard), heartbeat(self.store) | numbers, durable=False)
 
@@ -115,27 +122,31 @@ class Round:
         self._heartbeat(shard).unlink(missing_ok=True)
 
     def progress(self) -> dict[str, Progress]:
-        """The jobs that are alive, by shard."""
+        """Return the progress of the jobs that are alive, by shard."""
         found, paths = {}, listed(self.heartbeats, ".json")
         now = disk_time(self.store) if paths else 0
         for path in paths:
             with suppress(DamagedError, OSError):
                 content = read_record(path)
-                if process := living(self.store, content, now - path.stat().st_mtime):
+                process = living(self.store, content, now - path.stat().st_mtime)
+                if process:
                     measuring = content.get("unmeasured", 0), content.get("pace", 0)
                     fallbacks = content.get("fallbacks", ())
                     found[path.stem] = Progress(process, content["runs"], *measuring, fallbacks)
         return found
 
     def note_death(self, shard: str, cause: str | None = None) -> None:
-        """Record a death if the shard's last job, which must have ended, left its heartbeat."""
+        """Record a death if the shard's last job, which must have ended, left its heartbeat.
+
+        A job that ends in an orderly way, even by an exception, removes its heartbeat.
+        """
         if self._heartbeat(shard).exists():
             death = Death(cause, checkpointed_runs(self.store).get(shard, 0))
             write_record(self._deaths(shard), [vars(d) for d in (*self.deaths(shard), death)])
             self.retire(shard)
 
     def deaths(self, shard: str) -> list[Death]:
-        """The deaths of a shard's jobs in this round, in order."""
+        """Return the deaths of a shard's jobs in this round, in order."""
         return [Death(**entry) for entry in read_if_sound(self._deaths(shard)) or ()]
 
     @property
@@ -144,10 +155,11 @@ class Round:
         return self.folder / "refusals"
 
     def refusal(self) -> str | None:
-        """Why the next job waits to be submitted, if it does."""
+        """Return why the next job waits to be submitted, if it does."""
         for path in listed(self.refusals, ".txt"):
             with suppress(FileNotFoundError):
-                if reason := path.read_text():
+                reason = path.read_text()
+                if reason:
                     return reason
         return None
 

@@ -1,4 +1,19 @@
-"""Shards: netCDF4 files of results, each committed by a sidecar."""
+"""Shards: netCDF4 files of results, each committed by a sidecar.
+
+A shard is committed in two atomic steps:
+
+1. `NAME.nc` is written under a temporary name, closed, hashed, synced and renamed.
+2. The sidecar `NAME.json` is written in the same way. It holds the file's size and SHA-256, and the
+   headers of its blocks.
+
+Only the sidecar makes a shard count. A kill before the second step leaves a file that nobody reads
+and that the next attempt replaces; the job's checkpoint is deleted only after both steps. A
+committed shard is never edited.
+
+Sidecars say which runs are where, so `scan` opens no netCDF file and compares only sizes. Whoever
+reads values calls `verify` first, which checks every byte. The controller sets a damaged shard
+aside, sidecar first, and its runs then count as missing.
+"""
 
 import json
 import math
@@ -9,7 +24,7 @@ from typing import Any
 import numpy as np
 
 from semdyn.arrays import Array
-from semdyn.store.block import Block, Header, Status, grouped, pairs
+from semdyn.store.block import HELD_BYTES, Block, Header, Status, grouped, pairs
 from semdyn.store.files import (
     FORMAT,
     DamagedError,
@@ -23,7 +38,6 @@ from semdyn.store.files import (
 from semdyn.store.folder import Store
 from semdyn.store.manifest import Manifest
 from semdyn.store.origins import Origin, origins_from
-from semdyn.store.spill_file import HELD_BYTES
 from semdyn.sweep.draws import Draws
 from semdyn.sweep.point import points_to_json
 from semdyn.sweep.versions import Versions
@@ -36,18 +50,18 @@ Reader = Callable[[str, slice], Array]  # gives a variable's values for some run
 
 @dataclass(frozen=True, eq=False)
 class Shard:
-    """A committed shard, as its sidecar tells it."""
+    """A committed shard, as its sidecar describes it."""
 
     name: str
     size: int
     sha256: str
     blocks: Sequence[Mapping[str, Any]]  # `Header`s as JSON
     points: Sequence[Mapping[str, Any]]  # as `points_to_json` gives them, with each `auto` resolved
-    seconds: float  # what it took
-    estimate: float  # what the plan expected
-    origins: Sequence[Origin]  # the jobs that worked on it, or stored what it went on from
+    seconds: float  # the time that its jobs took
+    estimate: float  # the time that the plan expected
+    origins: Sequence[Origin]  # the jobs that worked on it, or on the shards that it reused
     versions: Versions = field(default_factory=dict)  # of its measures and its training
-    draws: Draws = field(default_factory=dict)  # that its runs were made from
+    draws: Draws = field(default_factory=dict)  # the fingerprints of its tables and starts
     attempt: int = 0  # as in its manifest
     original: Sequence[str] | None = None  # its name and SHA-256 before `prune` took runs out
 
@@ -122,7 +136,7 @@ def _write_group(group: Any, header: Header, read: Reader) -> None:
 
 
 def read_sidecar(store: Store, name: str) -> Shard:
-    """A shard whose file is there and has the right size. Raises `DamagedError`."""
+    """Read a sidecar. Raises `DamagedError` unless its shard exists and has the right size."""
     record, path = read_record(store.sidecar(name)), store.shard(name)
     shard = Shard(**record | {"origins": origins_from(record.get("origins", ()))})
     try:
@@ -135,7 +149,7 @@ def read_sidecar(store: Store, name: str) -> Shard:
 
 
 def scan(store: Store) -> tuple[list[Shard], list[DamagedError]]:
-    """The committed shards, and what is wrong with the others. Reads only sidecars and sizes."""
+    """Return the committed shards and the damage to the others, from sidecars and sizes alone."""
     shards, damage = [], []
     for path in listed(store.shards, ".json"):
         try:
@@ -164,7 +178,7 @@ def discard(store: Store, damage: DamagedError) -> None:
 
 
 def open_shard(store: Store, name: str) -> Any:
-    """A shard that has been verified, as a `netCDF4.Dataset`."""
+    """Open a shard as a `netCDF4.Dataset`. The caller has verified it."""
     import netCDF4
 
     file = netCDF4.Dataset(store.shard(name))
@@ -173,12 +187,12 @@ def open_shard(store: Store, name: str) -> Any:
 
 
 def read_rows(file: Any, block: int, variable: str, rows: slice = slice(None)) -> Array:
-    """Some runs' values of one variable of an open shard."""
+    """Read some runs' values of one variable from an open shard."""
     return np.asarray(file[f"block{block}"][variable][rows])
 
 
 def read_values(store: Store, request: Request) -> Values | DamagedError:
-    """Some variables of a shard, read only once its every byte is checked; or else its damage."""
+    """Verify a shard and read some of its variables. Damage is returned, and not raised."""
     name, sha256, wanted = request
     try:
         verify(store, name, sha256)

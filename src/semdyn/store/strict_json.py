@@ -1,4 +1,4 @@
-"""Results as strict JSON, in which a number that is not finite is null."""
+"""Results are exported as strict JSON, in which a number that is not finite is null."""
 
 import json
 import math
@@ -13,7 +13,7 @@ from semdyn.store.outputs import output
 
 
 def plain(value: Any) -> Any:
-    """A value as dicts, lists and scalars. A dataclass keeps the fields that its repr shows."""
+    """Convert a value to dicts, lists and scalars. A dataclass keeps the fields in its repr."""
     if isinstance(value, np.ndarray | np.generic):
         value = value.tolist()
     elif is_dataclass(value):

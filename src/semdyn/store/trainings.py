@@ -1,4 +1,9 @@
-"""Trainings that are stored already, and can be measured again or trained further."""
+"""Stored trainings, which can be measured again or trained further without repeating them.
+
+A point's `training_id` leaves its extra measures out, so stored runs are found by it whatever was
+measured. Whether they serve depends on the weights that were kept, and on the versions of training
+and of the measures that have changed since.
+"""
 
 import math
 from collections import defaultdict
@@ -34,7 +39,7 @@ SKIPPED_NUMBERS = 4096
 
 @dataclass(frozen=True, eq=False)
 class _StoredBlock:
-    """One block of a shard, and what has changed since it was stored."""
+    """One block of a shard, and the versions that have changed since it was stored."""
 
     store: Store
     shard: Shard
@@ -43,9 +48,9 @@ class _StoredBlock:
 
     @cached_property
     def early_ties(self) -> tuple[Array, Array]:
-        """The masks of rows in which a tied mode, or else the last recorded one, has `t_half` 0.
+        """Two masks of rows: where a tied mode has `t_half` 0, and where the last one has.
 
-        It skips the checksum, which would read all of the shard. A job checks that first.
+        This skips the checksum, which would read the whole shard. A job verifies that first.
         """
         try:
             with open_shard(self.store, self.shard.name) as file:
@@ -59,7 +64,7 @@ class _StoredBlock:
 
 @dataclass(frozen=True, eq=False)
 class StoredTraining:
-    """Some runs of one point, in one block of a shard."""
+    """The stored runs of one point, in one block of a shard."""
 
     source: _StoredBlock
     point: Point
@@ -68,17 +73,17 @@ class StoredTraining:
 
     @property
     def shard(self) -> Shard:
-        """The shard that holds them."""
+        """The shard that holds the runs."""
         return self.source.shard
 
     @property
     def block(self) -> int:
-        """The number of their block in it."""
+        """The number of their block in the shard."""
         return self.source.block
 
     @cached_property
     def outdated_ways(self) -> list[Way]:
-        """The ways in which they were trained that have changed. With any, they serve nothing."""
+        """The changes to training since they were stored. With any, they cannot be reused."""
         return self.source.changes.to_training(self.point)
 
     @cached_property
@@ -94,7 +99,7 @@ class StoredTraining:
 
     @cached_property
     def retaken(self) -> set[str]:
-        """The names of their measures that have changed or failed."""
+        """The names of the measures to take again, because they changed or failed."""
         return {*self.outdated_measures, *self.failed_measures}
 
     @cached_property
@@ -125,7 +130,11 @@ class StoredTraining:
         return {seed for seed, row in self.rows.items() if row in rows} if rows else set()
 
     def has(self, measure: Described) -> bool:
-        """Whether it holds a measure's results, and they can be told from the others'."""
+        """Whether a measure's current results are stored, and can be told from the others'.
+
+        A user's variables begin with the function's name, so they are ambiguous if one such name
+        begins with another.
+        """
         stems = [f"{stem}_" for stem in map(own_stem, self.point.extra) if stem]
         mixed = any(a != b and a.startswith(b) for a in stems for b in stems)
         held = measure in self.point.extra and self.retaken.isdisjoint(
@@ -134,8 +143,11 @@ class StoredTraining:
         return held and not (mixed and own_stem(measure))
 
     def lacking(self, points: Sequence[Point], followed: bool) -> tuple[str, str] | None:
-        """The `keep` that it lacks for some points and any later phase, and what needs that."""
-        needs = [("final", "a later phase")] * followed
+        """Return the `keep` that would have been needed, and what needs it; or None.
+
+        The needs are those of the measures of `points`, and of a later phase if `followed`.
+        """
+        needs = [("final", "a later phase")] if followed else []
         for point in points:
             pairs = zip(point.extra_reads, point.extra, strict=True)
             needs += [(reads, own_stem(m) or m.name) for reads, m in pairs if not self.has(m)]
@@ -147,7 +159,7 @@ class StoredTraining:
         return most if WEIGHTS.index(most[0]) > WEIGHTS.index(self.weights) else None
 
     def serves(self, points: Sequence[Point], followed: bool) -> Collection[int]:
-        """The seeds that need no training for some points, and for any later phase."""
+        """Return the seeds that need no training for `points`, nor for a later phase."""
         if self.outdated_ways:
             return ()
         unmeasurable = points and NEED_TRAINING.keys() & self.retaken
@@ -157,26 +169,26 @@ class StoredTraining:
 
 
 def _converged_reads_weights(point: Point) -> bool:
-    """Whether it may. The loss and the strengths suffice for a plain linear network."""
+    """Whether `converged` may need the weights. For a plain linear network it does not."""
     layout, settings = point.layout, point.settings
     hindered = layout.frozen or layout.lesioned or point.masked or settings.train.weight_decay
     return bool(hindered or layout.objective != "squared" or not settings.network.linear)
 
 
 def label(measure: Described) -> str:
-    """A measure as the user knows it: `file.py:name`, or the name of a built-in one."""
+    """Return a measure's name as the user knows it: `file.py:name`, or a built-in name."""
     return str(measure.keys.get("function", measure.name))
 
 
 def own_stem(measure: Described) -> str:
-    """The name of a user's own function, with which its variables begin; else nothing."""
+    """Return the name that begins a user's measure's variables. A built-in one has none."""
     return str(measure.keys.get("function", "")).rpartition(":")[2]
 
 
 def stored_trainings(
     store: Store, shards: Iterable[Shard], versions: Versions
 ) -> Mapping[str, list[StoredTraining]]:
-    """What some shards hold, by the id of the training. Those with these versions come first."""
+    """Index some shards by the id of the training. Those with these `versions` come first."""
     found = defaultdict(list)
     for shard in sorted(shards, key=lambda shard: shard.versions != versions):
         for stored in trainings_in(store, shard, Changes.between(shard.versions, versions)):
@@ -185,7 +197,7 @@ def stored_trainings(
 
 
 def trainings_in(store: Store, shard: Shard, changes: Changes) -> Iterator[StoredTraining]:
-    """What one shard holds, in the order of its blocks and rows."""
+    """Yield the trainings in one shard, in the order of its blocks and rows."""
     points = {point.id: point for point in points_from_json(shard.points, {})}
     for number, block in enumerate(shard.blocks):
         source, row = _StoredBlock(store, shard, number, changes), 0
@@ -197,19 +209,24 @@ def trainings_in(store: Store, shard: Shard, changes: Changes) -> Iterator[Store
 def read_stored(
     store: Store, runs: Sequence[tuple[StoredTraining, int]], everything: bool
 ) -> Block:
-    """Some (training, seed) of one block of a verified shard: everything, or the final states."""
+    """Read some (training, seed) of one block of a verified shard.
+
+    Unless `everything` is wanted, only the final states are read.
+    """
     shard, number = runs[0][0].shard, runs[0][0].block
     header, rows = Header.from_json(shard.blocks[number]), [own.rows[seed] for own, seed in runs]
     distinct, order = np.unique(rows, return_inverse=True)
     names = [name for name in header.variables if everything or name == FINAL]
     with open_shard(store, shard.name) as file:
-        values = {name: _rows(file[f"block{number}"][name], distinct)[order] for name in names}
+        values = {
+            name: _read_ascending(file[f"block{number}"][name], distinct)[order] for name in names
+        }
     diverged = np.flatnonzero(np.isin(rows, header.diverged)).tolist()
     return Block(Header([], diverged, header.variables, header.sizes, header.labels), values)
 
 
-def _rows(variable: Any, rows: Array) -> Array:
-    """Some ascending rows of a netCDF variable. Given a list, netCDF4 reads them one by one."""
+def _read_ascending(variable: Any, rows: Array) -> Array:
+    """Read ascending rows of a netCDF variable in stretches, since a list is read row by row."""
     gap = 1 + SKIPPED_NUMBERS // math.prod(variable.shape[1:])
     stretches = np.split(rows, np.flatnonzero(np.diff(rows) > gap) + 1)
     return np.concatenate([variable[some[0] : some[-1] + 1][some - some[0]] for some in stretches])

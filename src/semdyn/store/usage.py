@@ -1,4 +1,4 @@
-"""The hours that a sweep's jobs have used, also those that failed or were stopped."""
+"""Usage counts the hours of all jobs, including those that failed or were stopped."""
 
 import os
 import platform
@@ -17,7 +17,7 @@ from semdyn.store.manifest import Manifest
 from semdyn.store.origins import Origin, origins_from
 from semdyn.store.shards import Shard
 
-# A job that is killed has noted its time up to a hundredth of it, or up to this, whichever is more.
+# A killed job's record lacks at most this many seconds, or a hundredth of its time if that is more.
 NOTE_SECONDS = 5.0
 
 
@@ -31,7 +31,7 @@ class Usage(NamedTuple):
     job: str = ""  # its host and id, as in its `Origin`
 
     def write(self, store: Store, name: str, *, durable: bool) -> None:
-        """Store it under a name of its own, so that no two jobs write to one file."""
+        """Store the record under a name of its own, so that no two jobs write to one file."""
         write_record(store.usage / f"{self.shard}-{name}.json", self._asdict(), durable=durable)
 
 
@@ -68,9 +68,9 @@ def metered(store: Store, shard: str, cores: int, device: str) -> Iterator[None]
 
 
 def hours_used(store: Store, shards: Sequence[Shard]) -> Hours:
-    """The hours of all jobs that have worked in a folder, whatever became of their results."""
-    noted = _noted(store)
-    usages = [*noted, *_unnoted(store, shards, noted)]
+    """Return the hours of all jobs in a folder, whatever became of their results."""
+    recorded = _recorded(store)
+    usages = [*recorded, *_unrecorded(store, shards, recorded)]
     return Hours(
         sum(usage.seconds * usage.cores for usage in usages) / 3600,
         sum(usage.seconds * usage.gpus for usage in usages) / 3600,
@@ -78,22 +78,26 @@ def hours_used(store: Store, shards: Sequence[Shard]) -> Hours:
 
 
 def note_stored_hours(store: Store, shards: Sequence[Shard]) -> None:
-    """Record the time that only shards and checkpoints tell of, so that they may be deleted."""
-    for usage in _unnoted(store, shards, _noted(store)):
+    """Record the time that only shards and checkpoints hold, so that they can be deleted."""
+    for usage in _unrecorded(store, shards, _recorded(store)):
         usage.write(store, uuid.uuid4().hex[:12], durable=True)
 
 
-def _noted(store: Store) -> list[Usage]:
+def _recorded(store: Store) -> list[Usage]:
     records = map(read_if_sound, listed(store.usage, ".json"))
     return [Usage(**record) for record in records if record]
 
 
-def _unnoted(store: Store, shards: Sequence[Shard], noted: Sequence[Usage]) -> list[Usage]:
-    """The time in shards and checkpoints beyond their jobs' records. Formats 1 to 3 have none."""
+def _unrecorded(store: Store, shards: Sequence[Shard], recorded: Sequence[Usage]) -> list[Usage]:
+    """Return the time in shards and checkpoints that no job's record covers.
+
+    Formats 1 to 3 have no such records. A salvaged shard's time is recorded under the name of the
+    shard that it came from.
+    """
     seconds: dict[str, float] = defaultdict(float)
-    for usage in noted:
+    for usage in recorded:
         seconds[usage.shard] += usage.seconds
-    jobs = {usage.job for usage in noted}
+    jobs = {usage.job for usage in recorded}
     stored: dict[str, tuple[float, Sequence[Origin]]] = {
         name: (index["seconds"], origins_from(index.get("origins", ())))
         for name, index in checkpoint_indices(store).items()
@@ -102,7 +106,7 @@ def _unnoted(store: Store, shards: Sequence[Shard], noted: Sequence[Usage]) -> l
     found = []
     for name, (total, origins) in stored.items():
         last = origins[-1]
-        salvaged = name not in seconds and f"{last.host} {last.job}" in jobs  # under another name
+        salvaged = name not in seconds and f"{last.host} {last.job}" in jobs
         if total - seconds[name] > 1e-6 and not salvaged:
             cores = 1
             with suppress(DamagedError, FileNotFoundError):

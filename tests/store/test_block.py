@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from semdyn.measures import Variable
-from semdyn.store import spill_file
+from semdyn.store import block
 from semdyn.store.block import Block, Header, group_by_point, grouped, pairs
 
 VARIABLES = {"curve": Variable(dims=("snapshot",), long_name="a curve", units="1")}
@@ -20,11 +20,12 @@ def curve(run):
 @pytest.mark.parametrize("seed", range(20))
 def test_any_window_holds_its_own_runs(seed, monkeypatch):
     rng = np.random.default_rng(seed)
-    monkeypatch.setattr(spill_file, "HELD_BYTES", limit := rng.integers(1, 400))
+    limit = rng.integers(1, 400)
+    monkeypatch.setattr(block, "HELD_BYTES", limit)
     runs = [(str(point), number) for point in range(4) for number in range(9)]
     cuts = np.sort(rng.choice(np.arange(1, len(runs)), rng.integers(12), replace=False))
     with tempfile.TemporaryFile() as scratch:
-        kept = spill_file.SpillFile(scratch)
+        kept = block.SpillFile(scratch)
         for part in np.split(rng.permutation(len(runs)), cuts):
             own = [runs[row] for row in part]
             diverged = [row for row, run in enumerate(own) if run[1] == 5]

@@ -106,7 +106,8 @@ def test_a_card_that_is_counted_and_does_not_start_leaves_the_job_its_cpu(monkey
     [("echo 'ImportError: libcudart' >&2; exit 1", "libcudart"), ("exec sleep 9", "hung")],
 )
 def test_a_survey_that_fails_costs_only_the_cards(script, words, monkeypatch, tmp_path):
-    (python := write(tmp_path, f"#!/bin/sh\n{script}\n", "nvidia-smi")).chmod(0o755)
+    python = write(tmp_path, f"#!/bin/sh\n{script}\n", "nvidia-smi")
+    python.chmod(0o755)
     monkeypatch.setenv("PATH", str(tmp_path), prepend=os.pathsep)
     monkeypatch.setattr("sys.executable", str(python))
     monkeypatch.setattr(cards, "SURVEY_SECONDS", 5 if "echo" in script else 0.1)
