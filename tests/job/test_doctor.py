@@ -34,7 +34,7 @@ def doctor(monkeypatch, capsys):
     return call
 
 
-def test_a_machine_without_a_card_has_nothing_to_mend(doctor):
+def test_a_machine_without_a_gpu_has_nothing_to_fix(doctor):
     assert doctor() == ([("none; sweeps train on the CPU", True)], 0)
 
 
@@ -62,7 +62,7 @@ def test_a_card_that_torch_lacks_and_an_old_driver_are_named(doctor):
 def test_a_path_that_does_not_learn_is_a_fault(monkeypatch, capsys):
     monkeypatch.setitem(examination.PROBES["gd"]["train"], "epochs", 3)
     assert main(["doctor"]) == 1
-    assert "MEND  CPU" in capsys.readouterr().out
+    assert "FIX   CPU" in capsys.readouterr().out
 
 
 def test_each_kind_of_job_examines_its_node(tmp_path, monkeypatch, capsys):
@@ -90,7 +90,7 @@ def test_each_kind_of_job_examines_its_node(tmp_path, monkeypatch, capsys):
     assert asked == ["train_cpu", "train"]
     assert lines[0].startswith("ok    CPU job  it started")
     assert "test runs a second" in lines[2]
-    job, card = (line for line in lines if line.startswith("MEND"))
+    job, card = (line for line in lines if line.startswith("FIX"))
     assert "meant for CUDA" in job
     assert "the job sees none" in card
     assert len(list(tmp_path.glob("semdyn-doctor-*"))) == 1  # that of the failed job

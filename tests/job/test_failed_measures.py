@@ -74,7 +74,7 @@ def test_status_and_the_datasets_name_the_measure_and_its_error(out, sweep):
     assert line in reasons(state.ledger)[0]
 
 
-def test_mending_it_trains_nothing(out, sweep, sound):
+def test_fixing_it_trains_nothing(out, sweep, sound):
     write(sweep.parent, CODE.replace("str(seed) in", "False and"), "mine.py")
     assert fill_in_rounds(sweep, out) == (0, [1])
     xr.testing.assert_equal(results(out), sound)

@@ -369,7 +369,7 @@ def test_a_file_that_only_another_measure_read_may_change(measured):
     assert measured(2, "plain") == [1, 1]
 
 
-def test_the_file_that_made_a_measure_fail_can_be_mended(measured):
+def test_the_file_that_made_a_measure_fail_can_be_fixed(measured):
     write(".", "oops", "data/1.txt")
     write(".", "5", "data/2.txt")
     np.testing.assert_array_equal(measured(3, "own"), [3, np.nan, 5])

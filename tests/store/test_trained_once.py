@@ -202,13 +202,15 @@ def test_a_checkpoint_after_every_step_of_every_phase_changes_no_bit(
     while not straight.finished:
         straight.step()
     saved, restarts = None, 0
-    while not (resumed := work.Work(job, "cpu", saved)).finished:
+    resumed = work.Work(job, "cpu")
+    while not resumed.finished:
         # Earlier phases are started again first, which takes steps and no training.
         progress = saved.progress if saved else 0
         while not resumed.finished and resumed.progress <= progress:
             resumed.step()
         resumed.checkpoint(0).write(round_.store, job.name)
         saved, restarts = Checkpoint.read(round_.store, job.name), restarts + 1
+        resumed = work.Work(job, "cpu", saved)
     assert restarts > 12
     blocks = [
         sorted(merge(each.blocks), key=lambda b: b.header.runs) for each in (resumed, straight)

@@ -15,8 +15,8 @@ from semdyn.measures import AUTOMATIC, EXTRAS, Measure, Run, Variable, core
 from semdyn.measures.user import UserMeasure
 from semdyn.store.block import Block, Header, group_by_point
 from semdyn.store.trainings import FINAL, KEPT, SNAPSHOTS, StoredTraining, label, own_stem
+from semdyn.sweep.names import RESERVED, is_own_variable
 from semdyn.sweep.point import WEIGHTS, Described, Point
-from semdyn.sweep.schema import YIELDING
 
 # Logs an exception with what has failed and the seed, and returns its last line.
 Report = Callable[[BaseException, str, int], str]
@@ -142,13 +142,12 @@ class _Variables(NamedTuple):
             value = np.asarray(value, dtype=np.float64)
             variable = measure.describe(name, value)
             if name in values:
-                own = [_displaces(name, each) for each in (variables[name], variable)]
-                if sum(own) != 1:
+                if not isinstance(measure, UserMeasure):
+                    continue  # a user's own measure has given it, and keeps its name
+                if name in RESERVED or is_own_variable(name, variables[name]):
                     raise ValueError(
                         f"{measure.name} gives {name}, which another measure has given."
                     )
-                if own[0]:  # a user's own measure keeps its name
-                    continue
             variables[name] = variable
             values[name] = _padded_to_widest(value, variables[name].dims, run)[None]
             for dim, size in zip(variables[name].dims, values[name].shape[1:], strict=True):
@@ -171,11 +170,6 @@ def _padded_to_widest(value: Array, dims: Sequence[str], run: Run) -> Array:
     return np.pad(value, padding, constant_values=np.nan)
 
 
-def _displaces(name: str, variable: Variable) -> bool:
-    """Whether a variable is a user's own, under a name that yields. Only those are so described."""
-    return name in YIELDING and variable.long_name == name.replace("_", " ")
-
-
 def _declared(automatic: Iterable[Measure], extras: Sequence[Described]) -> set[str]:
     """Return the variable names of some automatic measures and of the built-in `extras`."""
     kinds = [type(measure) for measure in automatic]
@@ -193,7 +187,7 @@ def _variables_to_copy(
 
     def is_wanted(name: str, variable: Variable) -> bool:
         owners = [stem for stem in stems if stem and f"{name}_".startswith(f"{stem}_")]
-        if owners and (name not in built_in or _displaces(name, variable)):
+        if owners and (name in stems or name not in built_in or is_own_variable(name, variable)):
             return stems[owners[0]]
         return name in declared
 

@@ -81,7 +81,8 @@ def _why_new(point: Point, known: Sequence[dict[str, Any]]) -> str:
     """Name the keys in which a point differs from the nearest of the `known` ones."""
     keys = _flat_keys(point)
     changes = ([k for k in sorted({*keys, *old}) if keys.get(k) != old.get(k)] for old in known)
-    names = ", ".join(min(changes, key=len))
+    nearest = min(changes, key=len)
+    names = ", ".join(nearest)
     return f"are at points that differ from the nearest stored one in: {names}"
 
 
