@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any, Literal, get_args, get_origin
 
 from semdyn.data import MODELS, Model
+from semdyn.data.reading import Options
 from semdyn.data.reading.side_file import SideFile
 from semdyn.engine.training.settings import DamageKeys
 from semdyn.keys import declared
@@ -23,6 +24,8 @@ NOUNS = {
     float: "number",
     bool: "true, false",
     str: "text",
+    tuple: "list",
+    dict: "vector",
     SideFile: "mapping",
 }
 KEY_COLUMNS = ["key", "values", "default", "meaning"]
@@ -38,9 +41,9 @@ def table(header: Iterable[str], rows: Iterable[Iterable[str]]) -> str:
 def kind_text(kind: Any) -> str:
     if get_origin(kind) is Literal:
         return ", ".join(f"`{word}`" for word in get_args(kind))
-    if kind is SideFile:
-        return "mapping"
-    return {tuple: "list", dict: "vector"}.get(get_origin(kind)) or NOUNS[kind]
+    if kind in NOUNS:
+        return NOUNS[kind]
+    return NOUNS[get_origin(kind)]
 
 
 def key_row(name: str, entry: Field[Any]) -> list[str]:
@@ -67,35 +70,48 @@ def keys(entries: Mapping[str, Field[Any]]) -> str:
     return table(KEY_COLUMNS, (key_row(*e) for e in entries.items()))
 
 
+def variable_row(name: str, variable: Variable, *, has_twin: bool) -> list[str]:
+    marks = ""
+    if has_twin:
+        marks += "ᵗ"
+    if not variable.in_summary:
+        marks += "°"
+    meaning = variable.long_name
+    if variable.units != "1":
+        meaning += f", in {variable.units.replace('tau', 'τ')}"
+    return [f"`{name}`{marks}", ", ".join(variable.dims), meaning]
+
+
 def variables(found: Mapping[str, Variable]) -> str:
+    twins = {f"{name}_theory" for name in found}
     rows = (
-        [
-            f"`{name}`" + (" ᵗ" if f"{name}_theory" in found else ""),
-            ", ".join(variable.dims),
-            variable.units.replace("tau", "τ"),
-            "summary" if variable.in_summary else "trajectories",
-            variable.long_name,
-        ]
+        variable_row(name, variable, has_twin=f"{name}_theory" in found)
         for name, variable in found.items()
-        if name.removesuffix("_theory") not in found or not name.endswith("_theory")
+        if name not in twins
     )
-    return table(["variable", "dimensions", "units", "in", "meaning"], rows)
+    return table(["variable", "dimensions", "meaning"], rows)
+
+
+def model_keys(name: str, shared: Iterable[str]) -> str:
+    """List a model's own keys. Those for reading a file are many, and get one phrase."""
+    names = [key for key in declared(MODELS[name]) if key not in shared]
+    reading = declared(Options)
+    if reading.keys() <= set(names):
+        return "`path`, and all keys from `header` on"
+    return ", ".join(f"`{key}`" for key in names)
 
 
 def parts() -> Iterator[str]:
     yield "# Reference of keys and variables"
     yield (
-        "`make docs` writes this page from the code. [sweeps.md](../guide/sweeps.md) explains the "
+        "`make docs` writes this page from the code. [The guide](../guide/sweeps.md) explains a sweep "
         "file."
     )
     yield "## `data`"
     own = {name for model in MODELS.values() for name in declared(model)} - {*declared(Model)}
     yield keys({name: entry for name, entry in SECTIONS["data"].items() if name not in own})
     yield "Each model takes these as well:"
-    taken = {name: [k for k in declared(model) if k in own] for name, model in MODELS.items()}
-    yield table(
-        ["model", "keys"], ([f"`{n}`", ", ".join(f"`{k}`" for k in v)] for n, v in taken.items())
-    )
+    yield table(["model", "keys"], ([f"`{n}`", model_keys(n, declared(Model))] for n in MODELS))
     # A key that means something else to another model gets a row for each meaning.
     rows = {
         (name, entry.metadata["doc"]): key_row(name, entry)
@@ -122,7 +138,8 @@ def parts() -> Iterator[str]:
     yield "## Variables of every run"
     yield (
         "Each also has the sweep's axes and `seed` as dimensions, as has `status`. Those marked ᵗ "
-        "have a closed-form twin, `<name>_theory`."
+        "have a closed-form twin, `<name>_theory`. Those marked ° are in the trajectories, and the "
+        "others in the summary."
     )
     yield variables(core.VARIABLES)
     for measure in AUTOMATIC:

@@ -1,93 +1,125 @@
-"""Writes reference/surface.md, the list of all that is public. Run it with `make docs`."""
+"""Writes reference/surface.md, the list of all that is public. Run it with `make docs`.
+
+A name is public if its package's `__all__` has it. A member of a class is public if it is a
+parameter of the constructor, or if the docstring of the class or of a base lists it under
+`Attributes:` or `Methods:`.
+"""
 
 import argparse
 import inspect
+import re
 from collections.abc import Iterator
-from functools import cached_property
 from importlib import import_module
 from pathlib import Path
 from typing import Any
 
 import semdyn
 from semdyn.cli.parser import build_parser
+from semdyn.data import MODELS
+from semdyn.keys import declared
 
 PAGE = Path(__file__).parent / "reference" / "surface.md"
 SUBPACKAGES = [name for name in dir(semdyn) if name not in semdyn.__all__]
 PACKAGES = ["semdyn", *sorted(f"semdyn.{name}" for name in [*SUBPACKAGES, "data.reading"])]
-# A new figure's file loads before `semdyn.figures` has finished, so it imports from these.
-MODULES = {
-    "semdyn.figures.chart": ["Chart", "View"],
-    "semdyn.figures.labels": ["NAMES"],
-    "semdyn.figures.plot": ["Plot"],
-    "semdyn.figures.registry": ["FIGURES"],
-    "semdyn.figures.style": ["legend", "panels"],
+DATA_KEYS = {name for model in MODELS.values() for name in declared(model)}
+# Several commands take all of these, so the page lists them once.
+JOB_OPTIONS = {
+    "--results",
+    "--device",
+    "--job-minutes",
+    "--runs-per-job",
+    "--checkpoint-seconds",
+    "--memory-gb",
+    "--cores",
 }
 INTRODUCTION = """\
 # The public surface
-
-This page lists every name, command and flag that programs may rely on. Later releases may add to
-them, and keep all that is here. The same holds for the [keys and variables](keys.md), and for a
-sweep's [stored folder](../guide/results.md#a-sweeps-folder). **Everything else is internal**, and
-may move or go in any release, whether or not its name begins with `_`.
 
 ```python
 import semdyn
 
 semdyn.theory.deep_strength(5.0, 1.0, 1e-4)  # a subpackage loads when it is first used
-help(semdyn.data.Table)  # says more than this page does
+help(semdyn.theory.deep_strength)  # its arguments and defaults, its result and an example
 ```
 
-`make docs` writes this page from the code."""
+This page lists every name, command and flag that programs may rely on. Later releases keep them,
+with the [keys and variables](keys.md) and a sweep's [stored folder](datasets.md#the-folder).
+**Everything else is internal**, whether or not its name begins with `_`. `make docs` writes this
+page from the code."""
 
 
-def summary(thing: Any) -> str:
-    """The first paragraph of a docstring, on one line."""
-    return " ".join(inspect.cleandoc(thing.__doc__ or "").split("\n\n")[0].split())
+def first_sentence(thing: Any) -> str:
+    paragraph = " ".join(inspect.cleandoc(thing.__doc__ or "").split("\n\n")[0].split())
+    return re.split(r"(?<=\.) (?=[A-Z])", paragraph)[0]
 
 
-class Omitted:
-    """Stands in a signature for a default that has no short literal."""
-
-    def __repr__(self) -> str:
-        return "…"
-
-
-def signature(function: Any) -> str:
-    """A function's parameters and defaults, without `self` or annotations."""
-
-    def bare(parameter: inspect.Parameter) -> inspect.Parameter:
-        default = parameter.default
-        plain = default is parameter.empty or isinstance(default, str | int | float | tuple | None)
-        return parameter.replace(
-            annotation=parameter.empty, default=default if plain else Omitted()
-        )
-
-    parameters = inspect.signature(function).parameters.values()
-    return str(inspect.Signature([bare(each) for each in parameters if each.name != "self"]))
+def parameters(function: Any) -> str:
+    """Format the parameters of a function or a constructor, without defaults or annotations."""
+    found = dict(inspect.signature(function).parameters)
+    if inspect.isclass(function) and any(name in DATA_KEYS for name in found):
+        keyword_only = all(each.kind is each.KEYWORD_ONLY for each in found.values())
+        if keyword_only:  # a data model, or the reader's options: keys.md lists their keys
+            return "(**keys)"
+    bare = [
+        each.replace(annotation=each.empty, default=each.empty)
+        for name, each in found.items()
+        if name != "self"
+    ]
+    return str(inspect.Signature(bare))
 
 
-def members(kind: type) -> Iterator[str]:
-    """A class's public methods, and the attributes that are not parameters of its constructor."""
-    own = [base for base in kind.__mro__ if base.__module__.startswith("semdyn")]
-    names = {name for base in own for name in [*vars(base), *inspect.get_annotations(base)]}
-    names -= set(inspect.signature(kind).parameters)
-    for name in sorted(name for name in names if not name.startswith("_")):
-        member = getattr(kind, name, None)
-        is_method = inspect.isroutine(member) and not isinstance(member, cached_property)
-        yield f"`.{name}{signature(member) if is_method else ''}`"
+def documented_members(kind: type) -> list[str]:
+    """Return the names under `Attributes:` and `Methods:` in the docstring of one class."""
+    doc = inspect.cleandoc(vars(kind).get("__doc__") or "")
+    sections = re.findall(r"^(?:Attributes|Methods):\n((?: {4}.*\n?)+)", doc, re.MULTILINE)
+    # An entry is `name: text` or `name(arguments): text`, and may name several members.
+    heads = re.findall(r"^ {4}(\w[^:\n]*):", "\n".join(sections), re.MULTILINE)
+    return [name for head in heads for name in re.findall(r"\w+", re.sub(r"\(.*?\)", "", head))]
 
 
-def entry(name: str, thing: Any) -> str:
-    if isinstance(thing, dict):
-        return f"- `{name}`: a dict with the keys {', '.join(f'`{key}`' for key in thing)}."
-    if not callable(thing):
-        return f"- `{name}`: a {type(thing).__name__}."
-    if not inspect.isclass(thing):
-        return f"- `{name}{signature(thing)}`: {summary(thing)}"
-    if issubclass(thing, Warning):
-        return f"- class `{name}`: {summary(thing)}"
-    heading, listed = f"- class `{name}{signature(thing)}`", ", ".join(members(thing))
-    return f"{heading}: {summary(thing)}" + (f"\n  - {listed}" if listed else "")
+def members(kind: type) -> list[str]:
+    """Return a class's public members, apart from the parameters of its constructor."""
+    bases = [base for base in reversed(kind.__mro__) if base.__module__.startswith("semdyn")]
+    names = dict.fromkeys(name for base in bases for name in documented_members(base))
+    return [name for name in names if name not in inspect.signature(kind).parameters]
+
+
+def member_text(kind: type, name: str) -> str:
+    member = getattr(kind, name, None)
+    if inspect.isfunction(member) or inspect.ismethod(member):
+        return f"`.{name}{parameters(member)}`"
+    return f"`.{name}`"
+
+
+def class_entry(name: str, kind: type, public: list[Any]) -> str:
+    """Format a class. What it inherits from another public class is listed only there."""
+    if issubclass(kind, Warning):
+        return f"- class `{name}`: {first_sentence(kind)}"
+    base = next((base for base in kind.__mro__[1:] if base in public), None)
+    heading, own = f"- class `{name}{parameters(kind)}`", members(kind)
+    if base:
+        heading += f", a `{base.__name__}`"
+        own = [member for member in own if member not in members(base)]
+    text = f"{heading}: {first_sentence(kind)}"
+    if own:
+        text += "\n  - " + ", ".join(member_text(kind, member) for member in own)
+    return text
+
+
+def entries(package: Any) -> Iterator[str]:
+    public = {name: getattr(package, name) for name in sorted(package.__all__)}
+    classes = [thing for thing in public.values() if inspect.isclass(thing)]
+    for name, thing in public.items():
+        if isinstance(thing, dict):
+            yield f"- `{name}`: a dict with the keys {', '.join(f'`{key}`' for key in thing)}."
+        elif inspect.isclass(thing):
+            yield class_entry(name, thing, classes)
+        elif not callable(thing):
+            yield f"- `{name}`: a {type(thing).__name__}."
+        elif package is semdyn.theory:  # theory.md says what each closed form is
+            yield f"- `{name}{parameters(thing)}`"
+        else:
+            yield f"- `{name}{parameters(thing)}`: {first_sentence(thing)}"
 
 
 def commands() -> Iterator[tuple[str, argparse.ArgumentParser]]:
@@ -98,30 +130,45 @@ def commands() -> Iterator[tuple[str, argparse.ArgumentParser]]:
     return ((name, subparsers(name)[name]) for name in subparsers())
 
 
-def argument(action: argparse.Action) -> str:
-    choices = action.choices and f"{{{','.join(action.choices)}}}"
-    value = str(action.metavar or choices or action.dest.upper())
-    value = {0: "", "?": f"[{value}]", "+": f"{value}…"}.get(action.nargs, value)
-    return f"{' / '.join(action.option_strings)} {value}".strip()
+def options_text(parser: argparse.ArgumentParser) -> str:
+    """List a command's flags, with one phrase for the job options and one for the table's keys."""
+    actions = [each for each in parser._actions if each.option_strings and each.dest != "help"]
+    flags = [action.option_strings[0] for action in actions]
+    groups = []
+    if set(flags) >= JOB_OPTIONS:
+        flags = [flag for flag in flags if flag not in JOB_OPTIONS]
+        groups.append("the job options")
+    keys = {action.option_strings[0] for action in actions if action.dest in DATA_KEYS}
+    if "--item-column" in keys:
+        reading = {f"--{name.replace('_', '-')}" for name in declared(MODELS["table"])}
+        flags = [flag for flag in flags if flag not in reading]
+        groups.append("the [table keys](keys.md#data) that apply")
+    return ", ".join([*(f"`{flag}`" for flag in flags), *groups])
+
+
+def command_row(name: str, parser: argparse.ArgumentParser) -> str:
+    words = [name]
+    for action in parser._actions:
+        if not action.option_strings:
+            word = str(action.metavar or action.dest.upper())
+            words.append(f"{word}…" if action.nargs in ("+", "*") else word)
+    return f"| `{' '.join(words)}` | {parser.description} | {options_text(parser)} |"
 
 
 def parts() -> Iterator[str]:
     yield INTRODUCTION
     for package in map(import_module, PACKAGES):
         yield f"## `{package.__name__}`"
-        yield "\n".join(entry(name, getattr(package, name)) for name in sorted(package.__all__))
-    yield "## Other import paths"
-    yield "These serve for [adding a figure](../reference/drawing.md#adding-a-figure)."
-    yield "\n".join(f"- `from {at} import {', '.join(names)}`" for at, names in MODULES.items())
+        if package is semdyn.theory:
+            yield "[Theory](theory.md) explains these closed forms."
+        yield "\n".join(entries(package))
     yield "## Commands"
-    yield "`semdyn COMMAND --help` explains each flag, and `semdyn --version` prints the version."
-    for name, parser in commands():
-        words = [argument(action) for action in parser._actions if action.dest != "help"]
-        flags = [f"`{word}`" for word in words if word.startswith("-")]
-        yield f"### `{' '.join(['semdyn', name, *(w for w in words if not w.startswith('-'))])}`"
-        yield str(parser.description)
-        if flags:
-            yield ", ".join(flags)
+    yield (
+        "`semdyn COMMAND --help` explains each option, and `semdyn --version` prints the version. "
+        f"The **job options** are {', '.join(f'`{flag}`' for flag in sorted(JOB_OPTIONS))}."
+    )
+    rows = [command_row(name, parser) for name, parser in commands()]
+    yield "\n".join(["| `semdyn` | does | options |", "|---|---|---|", *rows])
 
 
 def render() -> str:

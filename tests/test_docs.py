@@ -1,5 +1,6 @@
 """The manual says what the product does."""
 
+import inspect
 import re
 import runpy
 import subprocess
@@ -38,12 +39,39 @@ def test_generated_pages_are_up_to_date(script):
 def test_the_manual_imports_only_what_is_public():
     generator = runpy.run_path(str(DOCS / "make_surface.py"))
     public = {name: import_module(name).__all__ for name in generator["PACKAGES"]}
-    public |= generator["MODULES"] | {"semdyn": dir(semdyn)}
+    public["semdyn"] = dir(semdyn)
     code = "".join(block for page in PAGES for block in blocks(page, "python"))
     shown = re.findall(r"^from (semdyn\S*) import (.*)", code, re.MULTILINE)
     assert shown
     for module, names in shown:
         assert set(names.split(", ")) <= set(public.get(module, ())), module
+
+
+def test_the_members_that_a_docstring_lists_exist():
+    generator = runpy.run_path(str(DOCS / "make_surface.py"))
+    packages = map(import_module, generator["PACKAGES"])
+    public = [getattr(package, name) for package in packages for name in package.__all__]
+    absent = []
+    for kind in filter(inspect.isclass, public):
+        if issubclass(kind, Warning):
+            continue
+        sources = "".join(inspect.getsource(base) for base in kind.__mro__ if is_ours(base))
+        for name in generator["members"](kind):
+            # An attribute may be only annotated, or set by the constructor.
+            if not hasattr(kind, name) and not re.search(
+                rf"\.{name}\b|^    {name}:", sources, re.M
+            ):
+                absent.append(f"{kind.__name__}.{name}")
+    assert absent == []
+    assert generator["members"](semdyn.data.Planted)[-3:] == [
+        "analyzers",
+        "coherences",
+        "indicators",
+    ]
+
+
+def is_ours(kind):
+    return kind.__module__.startswith("semdyn")
 
 
 def test_subpackages_load_on_first_use():
