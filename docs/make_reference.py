@@ -104,8 +104,8 @@ def model_keys(name: str, shared: Iterable[str]) -> str:
 def parts() -> Iterator[str]:
     yield "# Reference of keys and variables"
     yield (
-        "`make docs` writes this page from the code. [The guide](../guide/sweeps.md) explains a sweep "
-        "file."
+        "`make docs` writes this page from the code. [The guide](../guide/sweeps.md) explains a "
+        "sweep file."
     )
     yield "## `data`"
     own = {name for model in MODELS.values() for name in declared(model)} - {*declared(Model)}

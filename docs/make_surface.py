@@ -15,13 +15,15 @@ from typing import Any
 
 import semdyn
 from semdyn.cli.parser import build_parser
-from semdyn.data import MODELS
+from semdyn.data import MODELS, Model
+from semdyn.data.reading import Options
 from semdyn.keys import declared
 
 PAGE = Path(__file__).parent / "reference" / "surface.md"
 SUBPACKAGES = [name for name in dir(semdyn) if name not in semdyn.__all__]
 PACKAGES = ["semdyn", *sorted(f"semdyn.{name}" for name in [*SUBPACKAGES, "data.reading"])]
-DATA_KEYS = {name for model in MODELS.values() for name in declared(model)}
+LITERALS = str | int | float | tuple | None
+TABLE_OPTIONS = {f"--{name.replace('_', '-')}" for name in declared(MODELS["table"])}
 # Several commands take all of these, so the page lists them once.
 JOB_OPTIONS = {
     "--results",
@@ -39,7 +41,7 @@ INTRODUCTION = """\
 import semdyn
 
 semdyn.theory.deep_strength(5.0, 1.0, 1e-4)  # a subpackage loads when it is first used
-help(semdyn.theory.deep_strength)  # its arguments and defaults, its result and an example
+help(semdyn.theory.deep_strength)  # its arguments, its result and an example
 ```
 
 This page lists every name, command and flag that programs may rely on. Later releases keep them,
@@ -48,23 +50,29 @@ with the [keys and variables](keys.md) and a sweep's [stored folder](datasets.md
 page from the code."""
 
 
-def first_sentence(thing: Any) -> str:
-    paragraph = " ".join(inspect.cleandoc(thing.__doc__ or "").split("\n\n")[0].split())
-    return re.split(r"(?<=\.) (?=[A-Z])", paragraph)[0]
+def summary(thing: Any) -> str:
+    """Return the first paragraph of a docstring, on one line."""
+    return " ".join(inspect.cleandoc(thing.__doc__ or "").split("\n\n")[0].split())
+
+
+class Omitted:
+    """Stands in a signature for a default that has no short literal."""
+
+    def __repr__(self) -> str:
+        return "…"
 
 
 def parameters(function: Any) -> str:
-    """Format the parameters of a function or a constructor, without defaults or annotations."""
-    found = dict(inspect.signature(function).parameters)
-    if inspect.isclass(function) and any(name in DATA_KEYS for name in found):
-        keyword_only = all(each.kind is each.KEYWORD_ONLY for each in found.values())
-        if keyword_only:  # a data model, or the reader's options: keys.md lists their keys
-            return "(**keys)"
-    bare = [
-        each.replace(annotation=each.empty, default=each.empty)
-        for name, each in found.items()
-        if name != "self"
-    ]
+    """Format the parameters of a function or a constructor, without `self` or annotations."""
+    if inspect.isclass(function) and issubclass(function, Model | Options):
+        return "(**keys)"  # keys.md lists them
+    bare = []
+    for parameter in inspect.signature(function).parameters.values():
+        default = parameter.default
+        if default is not parameter.empty and not isinstance(default, LITERALS):
+            default = Omitted()
+        if parameter.name != "self":
+            bare.append(parameter.replace(annotation=parameter.empty, default=default))
     return str(inspect.Signature(bare))
 
 
@@ -94,13 +102,13 @@ def member_text(kind: type, name: str) -> str:
 def class_entry(name: str, kind: type, public: list[Any]) -> str:
     """Format a class. What it inherits from another public class is listed only there."""
     if issubclass(kind, Warning):
-        return f"- class `{name}`: {first_sentence(kind)}"
+        return f"- class `{name}`: {summary(kind)}"
     base = next((base for base in kind.__mro__[1:] if base in public), None)
     heading, own = f"- class `{name}{parameters(kind)}`", members(kind)
     if base:
         heading += f", a `{base.__name__}`"
         own = [member for member in own if member not in members(base)]
-    text = f"{heading}: {first_sentence(kind)}"
+    text = f"{heading}: {summary(kind)}"
     if own:
         text += "\n  - " + ", ".join(member_text(kind, member) for member in own)
     return text
@@ -119,7 +127,7 @@ def entries(package: Any) -> Iterator[str]:
         elif package is semdyn.theory:  # theory.md says what each closed form is
             yield f"- `{name}{parameters(thing)}`"
         else:
-            yield f"- `{name}{parameters(thing)}`: {first_sentence(thing)}"
+            yield f"- `{name}{parameters(thing)}`: {summary(thing)}"
 
 
 def commands() -> Iterator[tuple[str, argparse.ArgumentParser]]:
@@ -138,10 +146,8 @@ def options_text(parser: argparse.ArgumentParser) -> str:
     if set(flags) >= JOB_OPTIONS:
         flags = [flag for flag in flags if flag not in JOB_OPTIONS]
         groups.append("the job options")
-    keys = {action.option_strings[0] for action in actions if action.dest in DATA_KEYS}
-    if "--item-column" in keys:
-        reading = {f"--{name.replace('_', '-')}" for name in declared(MODELS["table"])}
-        flags = [flag for flag in flags if flag not in reading]
+    if "--item-column" in flags:
+        flags = [flag for flag in flags if flag not in TABLE_OPTIONS]
         groups.append("the [table keys](keys.md#data) that apply")
     return ", ".join([*(f"`{flag}`" for flag in flags), *groups])
 
