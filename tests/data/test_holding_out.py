@@ -1,5 +1,7 @@
 """Held-out entries leave the table before anything is computed from it."""
 
+from pathlib import Path
+
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
@@ -146,3 +148,10 @@ def test_those_strengths_are_the_singular_values_of_the_predictions(keys):
     )
     expected = np.linalg.svdvals(run.prediction[0].values.reshape(3, 4, 7))
     assert_allclose(run.strength[0], expected, atol=1e-12)
+
+
+def test_reading_the_training_values_adds_nothing_to_what_is_stored():
+    table = MODELS["four_items"](holdout=0.25).settle(Path()).table(0)
+    assert not table.training_values[~table.observed].any()
+    stored = {"values", "item_names", "feature_names", "observed", "test_values"}
+    assert table.to_arrays().keys() == stored
