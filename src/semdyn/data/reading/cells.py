@@ -263,16 +263,18 @@ def read_numbers(
         return values
 
     def convert(strings: Strings, block_rows: Array) -> Array:
-        if not words:
-            # Where the point may mark thousands, a clean conversion proves nothing.
-            plain = _cast(strings, ".") if point_is_decimal or not _holds(strings, ".") else None
-            if plain is None:
-                plain = _cast(strings, mark())
-            if plain is not None:
-                return recode_numbers(plain, options)
+        plain, block_mark = None, "."
+        # Where the point may mark thousands, a clean conversion proves nothing.
+        if not words and (point_is_decimal or not _holds(strings, ".")):
+            plain = _cast(strings, ".")
+        if plain is None and pc.any(pc.match_substring_regex(strings, "[.,．，]")).as_py():
+            block_mark = mark()
+            plain = None if words else _cast(strings, block_mark)
+        if plain is not None:
+            return recode_numbers(plain, options)
         encoded = strings.dictionary_encode()
         texts, index = encoded.dictionary.to_pylist(), encoded.indices.to_numpy()
-        parsed = [_parse(text, mark()) for text in texts]
+        parsed = [_parse(text, block_mark) for text in texts]
         distinct = recode_numbers(np.array(parsed, dtype=float), options)
         for at, text in enumerate(texts):
             if words and tidy(text).lower() in words:

@@ -63,7 +63,9 @@ def _check_size(cells: Cells, rows: Array, columns: list[int]) -> None:
 def _locate(cells: Cells, header: bool) -> tuple[int, list[int]]:
     """Return the top row, and the columns of both nodes, the weight and any that must be empty.
 
-    A header may stand below rows that cannot be edges, and may say which column is which.
+    A header may stand below rows that cannot be edges, and may say which column is which: by
+    a pair of headings such as `source` and `target`, or by `weight` beside two others. The search
+    ends at the first row that could be an edge, and the columns then go from left to right.
     """
     width = int(cells.widths.max())
     left = int(np.argmax(cells.first_filled(np.arange(len(cells)), np.arange(width)) >= 0))

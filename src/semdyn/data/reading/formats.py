@@ -287,7 +287,7 @@ def _read_parquet(path: Path, options: Options) -> Cells:
 
 def _spans(n_rows: int, n_columns: int) -> Iterator[slice]:
     """Cut rows into blocks, tall enough to be worth a call to Arrow for each column."""
-    step = max(BLOCK_SIZE // max(n_columns, 1), 1000)
+    step = max(BLOCK_SIZE // max(n_columns, 1), 200)
     return (slice(start, start + step) for start in range(0, n_rows, step))
 
 

@@ -57,7 +57,7 @@ class ItemRows:
     body: Array  # the rows that could name an item
     header: int | None  # its row
     headings: list[str]  # one for each column of the file; blank where there is none
-    name_column: int  # the column of names
+    name_column: int
     rows: Array  # those that name an item, ascending
     items: Array  # the item that each of `rows` names
 
@@ -121,8 +121,8 @@ class ItemRows:
             return True
         if not first or len(set(texts)) < len(texts):
             return False
-        above = {row - int(text) for text, row in zip(texts, self.rows.tolist(), strict=True)}
-        counts_up = len(texts) > 2 and len(above) == 1 and -1 <= min(above) < TOP_ROWS
+        offsets = {row - int(text) for text, row in zip(texts, self.rows.tolist(), strict=True)}
+        counts_up = len(texts) > 2 and len(offsets) == 1 and -1 <= min(offsets) < TOP_ROWS
         return counts_up or (self.header is not None and not heading)
 
     def question(self, fault: str, key: str, columns: Sequence[int]) -> InputError:
@@ -185,13 +185,10 @@ class ItemRows:
         if len(absent) > 1:
             fault += f", nor for {len(absent) - 1:,} more"
         fix += other_fix + "."
-        if (
-            self.header is not None
-            and self.headings[self.name_column].casefold() == name.casefold()
-        ):
-            fix = keyed(
-                "If {place} is that row, set `header: false`.", place=self.cells.place(self.header)
-            )
+        heading = self.headings[self.name_column]
+        if self.header is not None and heading.casefold() == name.casefold():
+            place = self.cells.place(self.header)
+            fix = keyed("If {place} is that row, set `header: false`.", place=place)
         raise InputError(f"{fault}. " + fix)
 
 

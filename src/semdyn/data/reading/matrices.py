@@ -286,10 +286,11 @@ def _members(name: str, array: Any) -> Iterator[tuple[str, StoredArray]]:
     if type(array) is not np.ndarray or not array.dtype.hasobject:  # subclasses hold objects
         return
     for at, entry in enumerate(array.ravel("F"), 1):
-        for field in array.dtype.names or ():
+        if array.dtype.names:  # a struct, and else a cell array
             own = name if array.size == 1 else f"{name}({at})"
-            yield from _members(f"{own}.{field}", entry[field])
-        if not array.dtype.names and entry is not None and entry.dtype.kind != "U":
+            for field in array.dtype.names:
+                yield from _members(f"{own}.{field}", entry[field])
+        elif entry is not None and entry.dtype.kind != "U":
             yield from _members(f"{name}{{{at}}}", entry)
 
 

@@ -74,7 +74,7 @@ def _matches(word: str, names: Sequence[str], what: str, source: str, key: str) 
         return exact if exact else any_case
     span = re.fullmatch(r"(\d{1,18})(?: ?[-–] ?(\d{1,18}))?", word)
     if span:
-        first, last = int(span[1]), int(span[2] or span[1])
+        first, last = int(span[1]), int(span[2] if span[2] else span[1])
         if 1 <= first <= last <= len(names):
             return range(first - 1, last)
     known = [name for name in names if name]

@@ -37,7 +37,7 @@ def read_table(path: Path | str, options: Options | None = None, *, folder: Path
         >>> read_table("config/sweeps/living_things.csv", Options(omit_items=("oak",))).values.shape
         (16, 23)
     """
-    options = options or Options()
+    options = Options() if options is None else options
     table = read_exact(path, options, folder)
     return features_of(table) if options.content == "similarity" else table
 
@@ -86,7 +86,7 @@ def read_ratings(
         >>> read_ratings("config/sweeps/living_things.csv", "1")["robin"]
         1.0
     """
-    options = options or Options()
+    options = Options() if options is None else options
     lazy = open_ratings(path, options)
     headings = lazy.columns.names_or_blanks
     if options.value_column is not None and options.layout == "wide":
@@ -94,14 +94,14 @@ def read_ratings(
             raise InputError("the column of ratings is named twice. Keep one.", key="value_column")
         chosen = _value_column(lazy, options.value_column)
     elif column is None and len(headings) > 1 and "mean" not in map(str.lower, headings):
-        listed = ", ".join(heading or str(at) for at, heading in enumerate(headings[:12], 1))
+        listed = ", ".join(name if name else str(at) for at, name in enumerate(headings[:12], 1))
         fault = f"{lazy.source} has {len(headings)} columns of ratings. Name one: {listed}"
         fix = " If they are raters, add a column called mean."
         raise InputError(fault + (", …" if len(headings) > 12 else ".") + fix, key="column")
     elif column is None and len(headings) == 1:
         chosen = 0
     else:
-        chosen = locate(column or "mean", headings, "column", lazy.source, key="column")
+        chosen = locate(column if column else "mean", headings, "column", lazy.source, key="column")
     items = select(lazy.rows, options)
     names, groups = distinct_names(lazy.rows, items, options)
     if names is None:
@@ -128,7 +128,7 @@ def open_ratings(path: Path | str, options: Options) -> LazyTable:
 
 def _value_column(lazy: LazyTable, word: str) -> int:
     """Return the table's column for `word`, which counts the columns of the file."""
-    positions = lazy.positions or tuple(range(lazy.columns.size))
+    positions = lazy.positions if lazy.positions else tuple(range(lazy.columns.size))
     headings = replace(lazy, positions=positions).headings
     position = locate(word, headings, "column", lazy.source, key="value_column")
     if position not in positions:
@@ -155,7 +155,7 @@ def read_similarity(
     Example:
         >>> names, matrix = read_similarity("pairs.csv", Options(layout="long"))  # doctest: +SKIP
     """
-    options = replace(options or Options(), content="similarity")
+    options = replace(Options() if options is None else options, content="similarity")
     lazy = _open(path, options, Path())
     table, place = stored_similarity(lazy, options)
     gaps = np.isnan(table.values) & ~np.eye(len(table.values), dtype=bool)

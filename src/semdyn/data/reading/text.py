@@ -79,7 +79,7 @@ def read_text(path: Path, options: Options) -> Cells:
             raise InputError(fault, key="path")
         declaration = re.match(r'"?sep=(.)"?$', first_line)  # Excel's way to name the separator
         file.seek(0)
-        skipped = max(options.skip_rows or 0, 1 if declaration else 0)
+        skipped = 1 if declaration and not options.skip_rows else options.skip_rows
         preamble = r"\s*$|#[\s#]" if options.skip_rows is None else r"\s*$"
         numbered = islice(enumerate(file, 1), skipped, None)
         lines = dropwhile(lambda line: re.match(preamble, line[1]), numbered)
