@@ -27,7 +27,8 @@ REFUSAL = r"needs about [\d.,]+ GB of memory, and this machine leaves 0\.0\. Use
 @pytest.fixture
 def small_machine(monkeypatch):
     """One with 20 MB to spare."""
-    monkeypatch.setattr(limits, "_limits", lambda: [(2e7, 0, "this machine")])
+    limit = limits._MemoryLimit(2e7, 0, "this machine")
+    monkeypatch.setattr(limits, "_memory_limits", lambda: [limit])
 
 
 def save_identity(path, size):

@@ -130,11 +130,11 @@ class Cells:
 def split_records(records: Iterable[tuple[int, str]], source: str, separator: str | None) -> Cells:
     """Return the cells of (line number, record) pairs, stopping as soon as they are too many."""
     batches, n_rows, widest, tallest = [], 0, 0, 0
-    for block in _in_blocks(records):
-        rows = pc.split_pattern(pa.array(block.values(), pa.large_string()), JOINT)
+    for lines, block in _in_blocks(records):
+        rows = pc.split_pattern(pa.array(block, pa.large_string()), JOINT)
         stripped = pc.utf8_trim_whitespace(rows.values).cast(pa.string())
         cells = pa.ListArray.from_arrays(rows.offsets, stripped)
-        batches.append(pa.record_batch({"line": list(block), "cells": cells}))
+        batches.append(pa.record_batch({"line": np.array(lines), "cells": cells}))
         n_rows += len(rows)
         widest = max(widest, pc.max(rows.value_lengths()).as_py())
         tallest = max(tallest, len(rows))
@@ -146,17 +146,18 @@ def split_records(records: Iterable[tuple[int, str]], source: str, separator: st
     return Cells(source, separator, pa.Table.from_batches(batches))
 
 
-def _in_blocks(records: Iterable[tuple[int, str]]) -> Iterator[dict[int, str]]:
-    block, size = {}, 0
+def _in_blocks(records: Iterable[tuple[int, str]]) -> Iterator[tuple[list[int], list[str]]]:
+    lines, block, size = [], [], 0
     for line, record in records:
         if record and not record.isspace():
-            block[line] = record
+            lines.append(line)
+            block.append(record)
             size += len(record)
-        if size >= BLOCK_SIZE:
-            yield block
-            block, size = {}, 0
+            if size >= BLOCK_SIZE:
+                yield lines, block
+                lines, block, size = [], [], 0
     if block:
-        yield block
+        yield lines, block
 
 
 def check_estimate(source: str, rows: int, columns: int, text: float, options: Options) -> None:
