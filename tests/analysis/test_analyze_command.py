@@ -1,5 +1,7 @@
 import json
 import re
+import subprocess
+import sys
 from pathlib import Path
 
 import numpy as np
@@ -31,6 +33,16 @@ def test_the_reference_names_every_option_that_is_no_table_key(command, capsys):
             command(name, "--help")
         options = set(re.findall(r"^  (--[\w-]+)", capsys.readouterr().out, re.MULTILINE)) - keys
         assert options and not [option for option in options if option not in page]
+
+
+def test_an_analysis_without_a_report_does_not_load_matplotlib(tmp_path):
+    code = (
+        "import sys; from semdyn.cli import main; "
+        "sys.exit(main(sys.argv[1:]) or 'matplotlib' in sys.modules)"
+    )
+    words = [sys.executable, "-c", code, "analyze", EXAMPLE, "--no-report", "--shuffles", "3"]
+    done = subprocess.run(words, cwd=tmp_path, capture_output=True, text=True)
+    assert (done.returncode, done.stderr) == (0, "") and "t_half" in done.stdout
 
 
 def test_json_holds_the_shape_and_every_singular_value(record):

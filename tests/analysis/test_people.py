@@ -222,7 +222,7 @@ def test_bad_judgements_are_refused(compare, judgements, keys, message):
 @pytest.mark.parametrize("exponent", [0.5, 1, 1.7, 2, 3])
 def test_a_known_exponent_is_found_on_any_rating_scale(exponent):
     fit = fit_exponent(4 + 0.01 * fractional_matrix_power(neural(), exponent), neural())
-    assert fit.exponent == (exponent, exponent, exponent)
+    assert tuple(fit.exponent) == (exponent, exponent, exponent)
     assert ("as the squared relation predicts" in fit.verdict) == (exponent == 2)
 
 

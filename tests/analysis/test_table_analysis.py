@@ -4,8 +4,8 @@ import pytest
 from scipy.integrate import solve_ivp
 from scipy.spatial.distance import pdist
 
-import semdyn.analysis.illusions
-import semdyn.analysis.leading_modes
+import semdyn.analysis.learning
+import semdyn.data.modes
 from semdyn import InputError
 from semdyn.analysis import analyze, describe, draw, to_record
 from semdyn.data import Table
@@ -87,7 +87,7 @@ def test_a_bounded_search_finds_the_largest_illusion(monkeypatch):
     table = np.zeros((60, 60))
     table[40:50, 30:40], table[44, 33] = 1, 0
     table[:20, :20] = 0.1 * np.eye(20)
-    monkeypatch.setattr(semdyn.analysis.illusions, "MAX_PAIRS", 225)
+    monkeypatch.setattr(semdyn.analysis.learning, "MAX_PAIRS", 225)
     largest = analyze(table).illusions[0]
     assert (largest.item, largest.feature) == ("45", "34")
 
@@ -129,7 +129,7 @@ def test_similarities_are_shuffled_by_pair(tmp_path):
 
 
 def test_a_large_table_gets_its_leading_modes(monkeypatch):
-    monkeypatch.setattr(semdyn.analysis.leading_modes, "FULL_WORK", 1e6)
+    monkeypatch.setattr(semdyn.data.modes, "FULL_SVD_WORK", 1e6)
     table = groups(np.random.default_rng(0), 420, 600)
     analysis, exact = analyze(table, shuffles=3), np.linalg.svd(table, compute_uv=False)
     np.testing.assert_allclose(analysis.singular_values[:3], exact[:3], rtol=1e-9)

@@ -69,6 +69,7 @@ def test_values_without_a_logarithm_and_short_axes_are_refused():
 def test_an_open_interval_in_text_and_in_json():
     interval = Interval(0.5, -0.25, np.inf)
     assert str(interval) == "0.50 [−0.25, ∞]"
+    assert tuple(interval) == (0.5, -0.25, np.inf)
     assert plain([interval]) == [{"value": 0.5, "low": -0.25, "high": None}]
 
 

@@ -4,7 +4,6 @@ See docs/guide/analyze.md.
 """
 
 from semdyn.analysis.exponent import ExponentFit, fit_exponent
-from semdyn.analysis.item_bootstrap import Interval
 from semdyn.analysis.loading import load_similarity
 from semdyn.analysis.people import (
     Comparison,
@@ -12,12 +11,24 @@ from semdyn.analysis.people import (
     compare_similarity,
     compare_typicality,
 )
-from semdyn.analysis.plots import draw
-from semdyn.analysis.report import describe, to_record, write_report
-from semdyn.analysis.settings import AnalysisKeys
+from semdyn.analysis.report import draw, to_record, write_report
 from semdyn.analysis.table_analysis import Analysis, analyze
+from semdyn.analysis.text import describe
+from semdyn.intervals import Interval
 
-__all__ = ["Analysis", "AnalysisKeys", "analyze"]  # a table
-__all__ += ["Comparison", "compare_acquisition", "compare_similarity", "compare_typicality"]
-__all__ += ["ExponentFit", "Interval", "fit_exponent", "load_similarity"]  # the squared relation
-__all__ += ["describe", "draw", "to_record", "write_report"]  # output
+__all__ = [
+    "Analysis",
+    "Comparison",
+    "ExponentFit",
+    "Interval",
+    "analyze",
+    "compare_acquisition",
+    "compare_similarity",
+    "compare_typicality",
+    "describe",
+    "draw",
+    "fit_exponent",
+    "load_similarity",
+    "to_record",
+    "write_report",
+]

@@ -1,7 +1,7 @@
-"""Which matrix power of a neural similarity matrix is most like a behavioural one.
+"""Finds the matrix power of neural similarities that is most like behavioural ones.
 
-A network of least weight has YᵀY = (HᵀH)². Rating scales have no natural unit or origin, so a
-power is judged by its Pearson correlation with the behavioural similarities of distinct items.
+A network of least weight has YᵀY = (HᵀH)². Rating scales have no natural unit or origin, so a power
+is judged by its Pearson correlation with the behavioural similarities of distinct items.
 """
 
 from collections.abc import Mapping
@@ -11,13 +11,14 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from semdyn.analysis.item_bootstrap import Interval, interval, observations, weights
+from semdyn.analysis.item_bootstrap import interval, observations, weights
 from semdyn.analysis.loading import Judgements, check_pairing, load_similarity
 from semdyn.analysis.matching import Match, match
 from semdyn.analysis.settings import AnalysisKeys, checked
 from semdyn.arrays import Array
 from semdyn.data.limits import MAX_DENSE_ITEMS
 from semdyn.errors import InputError, keyed
+from semdyn.intervals import Interval
 
 GRID = 2.0 ** (np.arange(-48, 73) / 24)  # ¼ to 8
 RIVALS = (0.5, 1.0, 2.0, 3.0, 4.0)
@@ -25,11 +26,11 @@ MAX_PAIRS = 50_000
 # The share of negative eigenvalues that rounding may explain. Noise beyond it biases the exponent.
 MAX_NEGATIVE = 0.02
 _BATCH = 100  # resamples at a time
-_FLAT = 1e-9
+_FLAT = 1e-9  # values that vary by less than this count as constant
 
 
 class Rival(NamedTuple):
-    """An exponent's correlation, and by how much that of the square exceeds it."""
+    """Another exponent's correlation, and by how much that of the square exceeds it."""
 
     exponent: float
     r: Interval
@@ -39,6 +40,9 @@ class Rival(NamedTuple):
 @dataclass(frozen=True, eq=False)
 class ExponentFit:
     """The best `exponent`, to two decimals, and the correlation `r` that it reaches.
+
+    Attributes:
+        verdict: A sentence on what the intervals say about the squared relation.
 
     Example:
         >>> fit_exponent("people.csv", "brain.csv").verdict
@@ -105,7 +109,7 @@ def fit_exponent(
             "That needs at least three distinct eigenvalues."
         )
     exponents, heights = np.transpose([_peak(row) for row in r])
-    best, square = Interval(*np.round(interval(exponents), 2).tolist()), RIVALS.index(2)
+    best, square = Interval(*np.round(list(interval(exponents)), 2).tolist()), RIVALS.index(2)
     notes = [*people.notes, *brain.notes]
     if clipped > _FLAT:
         share = f"{clipped:.1%} of the total"
@@ -122,7 +126,7 @@ def fit_exponent(
             Rival(exponent, interval(column), interval(rivals[:, square] - column))
             for exponent, column in zip(RIVALS, rivals.T, strict=True)
         ),
-        profile=np.array([interval(column) for column in r.T]),
+        profile=np.array([list(interval(column)) for column in r.T]),
         observed=observed,
         squared=powers[:, len(GRID) + square].copy(),
         resamples=len(r) - 1,
@@ -131,7 +135,7 @@ def fit_exponent(
 
 
 def _spectrum(neural: Judgements) -> tuple[Array, Array, float]:
-    """Eigenvalues scaled into [0, 1], eigenvectors, and the share that was negative."""
+    """Return the eigenvalues, scaled into [0, 1], the eigenvectors, and the negative share."""
     matrix, name = neural.values, neural.source
     if len(matrix) > MAX_DENSE_ITEMS:
         raise InputError(f"{name} has over {MAX_DENSE_ITEMS:,} items. Use fewer.")
@@ -141,7 +145,8 @@ def _spectrum(neural: Judgements) -> tuple[Array, Array, float]:
             + keyed("the scale as `self_similarity`. Distances must first be made similarities."),
             key="self_similarity",
         )
-    if len(gaps := np.argwhere(np.isnan(matrix))):
+    gaps = np.argwhere(np.isnan(matrix))
+    if len(gaps):
         first, second = (neural.names[at] for at in gaps[0])
         raise InputError(
             f"{name} lacks the similarity of {first!r} and {second!r}, and a matrix power needs "
@@ -162,22 +167,25 @@ def _spectrum(neural: Judgements) -> tuple[Array, Array, float]:
 
 
 def _powers(eigenvalues: Array, vectors: Array, pairs: Array, exponents: Array) -> Array:
-    """The entries of each matrix power at `pairs`, as (pair, exponent)."""
+    """Return the entries of each matrix power at `pairs`, as (pair, exponent)."""
     raised = eigenvalues[:, None] ** exponents
-    pieces = np.array_split(pairs, 1 + pairs.shape[1] * len(eigenvalues) // 2_000_000, axis=1)
-    return np.vstack([(vectors[first] * vectors[second]) @ raised for first, second in pieces])
+    chunks = np.array_split(pairs, 1 + pairs.shape[1] * len(eigenvalues) // 2_000_000, axis=1)
+    return np.vstack([(vectors[first] * vectors[second]) @ raised for first, second in chunks])
 
 
 @np.errstate(divide="ignore", invalid="ignore")
 def _correlations(observed: Array, powers: Array, pairs: Array, seed: int) -> Array:
-    """Pearson's r of each power, as (sample and resamples, exponent)."""
+    """Return Pearson's r of each power, with a row for the sample and one for each resample."""
     both = np.column_stack([observed / np.abs(observed).max(), powers])
     spread = both.std(axis=0)
     flat = spread <= _FLAT * np.abs(both).max(axis=0)
     both = (both - both.mean(axis=0)) / np.where(flat, np.nan, spread)
     squares, products = both**2, both * both[:, :1]
     draws, found = weights(pairs, seed), []
-    while batch := list(islice(draws, _BATCH)):
+    while True:
+        batch = list(islice(draws, _BATCH))
+        if not batch:
+            break
         shares = np.array(batch) / np.sum(batch, axis=1, keepdims=True)
         mean = shares @ both
         variance = shares @ squares - mean**2
@@ -187,7 +195,7 @@ def _correlations(observed: Array, powers: Array, pairs: Array, seed: int) -> Ar
 
 
 def _peak(r: Array) -> tuple[float, float]:
-    """The exponent and the height of a profile's maximum, by a parabola through three points."""
+    """Return the exponent and height of a profile's maximum, by a parabola through three points."""
     if np.isnan(r).any() or np.ptp(r) < _FLAT:
         return np.nan, np.nan
     top = int(r.argmax())

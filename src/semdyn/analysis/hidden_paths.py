@@ -11,7 +11,9 @@ from semdyn.data.modes import decompose
 
 MAX_ITEMS = 60
 SNAPSHOTS = 120
+# The predicted paths' plane is fitted at so many times, in so many steps.
 _STAGES, _STEPS = 6, 100
+# Likewise for a trained network's paths.
 _FRAMES, _UNFOLDING_STEPS = 40, 200
 
 
@@ -27,7 +29,7 @@ class Paths:
 
 
 def hidden_paths(learning: Learning, items: Sequence[str], modes: int) -> Paths:
-    """Where the first `modes` modes take the items, until the last of those is learned."""
+    """Predict the items' paths in the first `modes` modes, until the last of those is learned."""
     chosen = _chosen(learning.v[:, :modes])
     first, last = np.nanmin(learning.times.t_half) / 2, learning.end(modes)
     # Early modes rise faster, so the snapshots crowd at the start.
@@ -41,7 +43,7 @@ def hidden_paths(learning: Learning, items: Sequence[str], modes: int) -> Paths:
 
 
 def _chosen(v: Array) -> Array:
-    """The two most typical items at each end of each mode, then others spread over the table."""
+    """Choose the two most typical items at each end of each mode, then others from all over."""
     order = np.argsort(-v.round(9), axis=0, kind="stable")
     ends = np.stack([order[:2], order[::-1][:2]], axis=-1).ravel()
     spread = np.linspace(0, len(v) - 1, min(len(v), MAX_ITEMS)).round().astype(int)
@@ -50,9 +52,10 @@ def _chosen(v: Array) -> Array:
 
 
 def _projection(points: Array) -> tuple[Array, float]:
-    """The linear map to a plane that best keeps distances, by stress majorisation (SMACOF).
+    """Return the linear map to a plane that best keeps distances, and its stress.
 
-    Principal axes would be two of the modes, and would hide every split that the others make.
+    It is found by stress majorisation (SMACOF). Principal axes would be two of the modes, and would
+    hide every split that the others make.
     """
     points = points - points.mean(axis=0)
     wanted, inverse = _distances(points), np.linalg.pinv(points, rcond=1e-6)
@@ -62,22 +65,24 @@ def _projection(points: Array) -> tuple[Array, float]:
     projection[:, : axes.shape[1]] += axes
     for _ in range(_STEPS):
         projection = inverse @ _majorised(points @ projection, wanted)
-    axes = decompose(points @ projection).v  # the longer axis lies flat
+    axes = decompose(points @ projection).v  # puts the longer axis along x
     projection = np.pad(projection @ axes, ((0, 0), (0, 2 - axes.shape[1])))
     error = _distances(points @ projection) - wanted
     return projection, float(np.linalg.norm(error) / np.linalg.norm(wanted))
 
 
 def unfolded(activity: Array, guide: Array) -> Array:
-    """A trained network's paths, (frame, item, 2), from its (snapshot, unit, item) activity.
+    """Return a trained network's paths, (frame, item, 2), from (snapshot, unit, item) activity.
 
     Classical MDS projects a tree's fine levels away. This keeps all distances as well as a plane
-    can, by stress majorisation from the items' directions in `guide`, (item, 2).
+    can, by stress majorisation, which starts from the items' directions in `guide`, (item, 2).
     """
     points = (activity - activity.mean(axis=2, keepdims=True)).transpose(0, 2, 1)
-    # Frames are even along the way travelled, so that plateaus do not outweigh transitions.
-    way = np.append(0, np.cumsum(np.linalg.norm(np.diff(points, axis=0), axis=(1, 2))))
-    points = points[np.unique(np.searchsorted(way, np.linspace(0, 0.999 * way[-1], _FRAMES)))]
+    # Frames are even in the distance travelled, so that plateaus do not outweigh transitions.
+    travelled = np.append(0, np.cumsum(np.linalg.norm(np.diff(points, axis=0), axis=(1, 2))))
+    points = points[
+        np.unique(np.searchsorted(travelled, np.linspace(0, 0.999 * travelled[-1], _FRAMES)))
+    ]
     flat = points.reshape(-1, points.shape[2])
     wanted = _distances(flat)
     plane = (np.linalg.norm(points, axis=2, keepdims=True) * guide).reshape(-1, 2)
@@ -87,7 +92,7 @@ def unfolded(activity: Array, guide: Array) -> Array:
 
 
 def _majorised(plane: Array, wanted: Array) -> Array:
-    """The points after one step towards the `wanted` distances (Guttman's transform)."""
+    """Move the points one step towards the `wanted` distances (Guttman's transform)."""
     found = _distances(plane)
     pull = np.divide(wanted, found, out=np.zeros_like(found), where=found > 0)
     return np.asarray((pull.sum(axis=1, keepdims=True) * plane - pull @ plane) / len(plane))

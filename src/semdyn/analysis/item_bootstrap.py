@@ -1,11 +1,11 @@
-"""Correlations under a bootstrap over items, of values that belong to items or to their pairs.
+"""Correlations under a bootstrap over items, for values of single items or of pairs.
 
-A resample is a weight for each value: how often its item was drawn, or the product of that for
-the two items of a pair. Pairs that share an item are not independent, so pairs are never drawn.
+A resample is a weight for each value: how often its item was drawn, or the product of that for the
+two items of a pair. Pairs that share an item are not independent, so pairs are never drawn. The
+array `owners`, (1 or 2, value), gives the item or the two items that each value belongs to.
 """
 
 from collections.abc import Iterator, Sequence
-from typing import NamedTuple
 
 import numpy as np
 
@@ -13,29 +13,17 @@ from semdyn.analysis.loading import Judgements
 from semdyn.analysis.matching import Match
 from semdyn.arrays import Array, Stream, generator
 from semdyn.errors import InputError
+from semdyn.intervals import CONFIDENCE, Interval
 
-CONFIDENCE = 0.95
 RESAMPLES, FEWEST = 2000, 400  # very many values get fewer resamples
 MAX_PAIRS = 150_000
 _BUDGET = 4e7  # values × resamples
-# Values this close, against the largest, are tied: they differ by rounding.
+# Values that differ by at most this share of the largest differ by rounding, and are tied.
 _TIED = 1e-10
 
 
-class Interval(NamedTuple):
-    """An estimate and its 95% percentile interval. NaN where it is undefined.
-
-    Example:
-        >>> value, low, high = Interval(0.57, 0.25, 0.78)
-    """
-
-    value: float
-    low: float
-    high: float
-
-
 def interval(values: Array) -> Interval:
-    """The interval of a statistic, from its value in the sample and then in each resample."""
+    """Return a statistic's percentile interval, given its sample value and then its resamples'."""
     others = values[1:][np.isfinite(values[1:])]
     if not len(others) or np.isnan(values[0]):
         return Interval(float(values[0]), np.nan, np.nan)
@@ -44,7 +32,7 @@ def interval(values: Array) -> Interval:
 
 
 def weights(owners: Array, seed: int) -> Iterator[Array]:
-    """The sample's own weights, then each resample's. `owners` is (1 or 2, value), in items."""
+    """Yield the values' weights in the sample itself, and then in each resample."""
     rng, count = generator(seed, Stream.ORDER), int(owners.max()) + 1
     yield np.ones(owners.shape[1])
     for _ in range(int(np.clip(_BUDGET // owners.shape[1], FEWEST, RESAMPLES))):
@@ -55,24 +43,31 @@ def weights(owners: Array, seed: int) -> Iterator[Array]:
 def observations(
     rated: Judgements, found: Match, seed: int, *, fewest: int, most: int = MAX_PAIRS
 ) -> tuple[Array, Array, list[str]]:
-    """The judgements of the matched items or of `most` of their pairs, their owners, and notes."""
+    """Return the judgements of the matched items or of their pairs, their owners, and notes.
+
+    Of more than `most` pairs, a random `most` are kept. Fewer than `fewest` values are refused.
+    """
     values, owners = rated.values[found.rated], np.arange(len(found.names))[None]
     if values.ndim == 2:
         values = values[:, found.rated]
         owners = np.array(np.nonzero(np.triu(np.isfinite(values), 1)))
-        if (count := owners.shape[1]) > most:
-            owners = owners[:, np.sort(generator(seed, Stream.TABLE).choice(count, most, False))]
+        count = owners.shape[1]
+        if count > most:
+            kept = generator(seed, Stream.TABLE).choice(count, most, replace=False)
+            owners = owners[:, np.sort(kept)]
     observed = values[tuple(owners)]
     if len(observed) < fewest or not tie_groups(observed).any():
         raise InputError(f"the matched items have too few different values in {rated.source}.")
-    sampled = owners.shape == (2, most)
-    return observed, owners, [f"A random {most:,} of the pairs are used."] * sampled
+    notes = []
+    if owners.shape == (2, most):
+        notes.append(f"A random {most:,} of the pairs are used.")
+    return observed, owners, notes
 
 
 def rank_correlations(
     observed: Array, predictions: Sequence[Array], owners: Array, seed: int
 ) -> Array:
-    """Spearman's ρ of each prediction, as (sample and resamples, prediction)."""
+    """Return each prediction's Spearman's ρ, with a row for the sample and for each resample."""
     groups = [tie_groups(values) for values in (observed, *predictions)]
     found = []
     for weight in weights(owners, seed):
@@ -82,13 +77,13 @@ def rank_correlations(
 
 
 def spearman(first: Array, second: Array) -> float:
-    """Spearman's ρ of the sample alone; NaN if either side does not vary."""
+    """Return Spearman's ρ of the sample alone, or NaN if either side does not vary."""
     one, other = (_standard_ranks(tie_groups(x), np.ones(len(x))) for x in (first, second))
     return float(one @ other)
 
 
 def tie_groups(values: Array) -> Array:
-    """Each value's place among the distinct values, from 0."""
+    """Return each value's rank among the distinct values, from 0."""
     order = np.argsort(values)
     groups = np.zeros(len(values), dtype=np.int64)
     groups[order[1:]] = np.cumsum(np.diff(values[order]) > _TIED * np.abs(values).max())
@@ -97,8 +92,8 @@ def tie_groups(values: Array) -> Array:
 
 @np.errstate(divide="ignore", invalid="ignore")
 def _standard_ranks(groups: Array, weight: Array) -> Array:
-    """Mid-ranks of mean 0 and norm 1, as if each value were repeated `weight` times."""
+    """Return mid-ranks of mean 0 and norm 1, as if each value were repeated `weight` times."""
     sizes = np.bincount(groups, weight)
     ranks = np.cumsum(sizes) - (sizes + sizes.sum()) / 2
     norm = np.sqrt(sizes @ ranks**2)
-    return np.asarray((ranks / (norm or np.nan))[groups])
+    return np.asarray((ranks / (norm if norm else np.nan))[groups])

@@ -1,4 +1,4 @@
-"""Tables, ratings and similarities, from a file or from memory."""
+"""Loads tables, ratings and similarities, from a file or from memory."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -19,7 +19,7 @@ from semdyn.data.reading.similarity import blank_unused_triangle
 from semdyn.errors import InputError, keyed
 from semdyn.keys import declared
 
-# Keys of a table that nothing in a file of judgements answers to.
+# Keys of a table that have no meaning for a file of judgements.
 UNUSED_KEYS = (
     *("content", "missing", "asymmetric", "binarize_above"),
     *("input_columns", "input_names_from", "feature_names_from", "keep_features", "omit_features"),
@@ -47,7 +47,7 @@ class Judgements:
 
 
 def load_ratings(source: Any, column: str | None, keys: Mapping[str, Any]) -> Judgements:
-    """One number for each item, from a path, a mapping of names to numbers or a pandas Series."""
+    """Load one number for each item, from a file, a mapping or a pandas Series."""
     options, name = _options(source, keys), "ratings"
     if isinstance(source, str | PathLike):
         from semdyn.data.reading import read_ratings
@@ -63,8 +63,13 @@ def load_ratings(source: Any, column: str | None, keys: Mapping[str, Any]) -> Ju
         raise InputError("give one rating for each name, such as one column of a DataFrame.")
     rated = np.isfinite(values)
     blank = list(compress(names, ~rated))
-    note = f"Left out for a missing rating: {', '.join(blank[:20])}{', …' * (len(blank) > 20)}."
-    return Judgements(name, tuple(compress(names, rated)), values[rated], (note,) * bool(blank))
+    notes = []
+    if blank:
+        listed = ", ".join(blank[:20])
+        if len(blank) > 20:
+            listed += ", …"
+        notes.append(f"Left out for a missing rating: {listed}.")
+    return Judgements(name, tuple(compress(names, rated)), values[rated], tuple(notes))
 
 
 def load_similarity(source: Any, /, **keys: Any) -> Judgements:
@@ -111,13 +116,16 @@ def load_similarity(source: Any, /, **keys: Any) -> Judgements:
             + keyed("`self_similarity`."),
             key="self_similarity",
         )
-    labels = names or tuple(str(at + 1) for at in range(len(matrix)))
+    labels = names if names else tuple(str(at + 1) for at in range(len(matrix)))
     notes, may_clip = _notes(matrix, name), options.indefinite == "clip"
     return Judgements(name, labels, (matrix + matrix.T) / 2, notes, bool(names), may_clip)
 
 
 def check_pairing(known: int, named: bool, judgements: Judgements) -> None:
-    """Refuse a matrix without names, unless it can go by position beside one of its like."""
+    """Refuse a matrix without names, unless it can be paired by position.
+
+    That needs the `known` other items to have no names either, and to be just as many.
+    """
     if judgements.named or (not named and known == len(judgements.names)):
         return
     raise InputError(
@@ -129,7 +137,8 @@ def check_pairing(known: int, named: bool, judgements: Judgements) -> None:
 
 def _notes(matrix: Array, name: str) -> tuple[str, ...]:
     pairs, notes = matrix[~np.eye(len(matrix), dtype=bool)], []
-    if gaps := int(np.isnan(pairs).sum()) // 2:
+    gaps = int(np.isnan(pairs).sum()) // 2
+    if gaps:
         notes.append(f"{gaps:,} of the pairs in {name} have no value, and are left out.")
     if np.nanmax(np.abs(matrix - matrix.T)) > 1e-9 * np.nanmax(np.abs(pairs)):
         notes.append(f"In {name} the two orders of a pair can differ, and are averaged.")
@@ -147,21 +156,24 @@ def _options(source: Any, keys: Mapping[str, Any]) -> Options:
 
 
 def open_model(source: Any, keys: Mapping[str, Any]) -> FromFile:
-    """The data model for a path, a `Table`, a DataFrame or an array of items × features."""
-    if name := next((name for name in TRAINING_KEYS if keys.get(name)), None):
-        raise InputError("applies only to training. Remove it, or run a sweep.", key=name)
+    """Return the data model for a file, a `Table`, a DataFrame or an array of items × features."""
+    for name in TRAINING_KEYS:
+        if keys.get(name):
+            raise InputError("applies only to training. Remove it, or run a sweep.", key=name)
     values = checked(FromFile, keys)
     if values.get("missing") == "mask":
         raise InputError("an analysis needs a whole table. Use zero or mean.", key="missing")
     if isinstance(source, str | PathLike):
         values["path"] = fspath(source)
         return FromFile(**values).settle(Path())
-    if unused := [name for name in values if name not in declared(Model)]:
-        raise InputError("says how to read a file, and this table is in memory.", key=unused[0])
+    for name in values:
+        if name not in declared(Model):
+            raise InputError("says how to read a file, and this table is in memory.", key=name)
     return FromFile(**values, attachment=_table(source).to_arrays()).settle(Path())
 
 
 def _table(source: Any) -> Table:
+    """Check a table that is in memory, and return it as a `Table` of floats."""
     if hasattr(source, "columns"):
         source = Table(source.to_numpy(), *_labels(source))
     table = source if isinstance(source, Table) else Table(source)
@@ -172,11 +184,13 @@ def _table(source: Any) -> Table:
     values = _numbers(table.values, advice)
     if values.ndim != 2 or not values.size:
         raise InputError(f"the table has the shape {values.shape}. Give items × features.")
-    if len(gaps := np.argwhere(~np.isfinite(values))):
+    gaps = np.argwhere(~np.isfinite(values))
+    if len(gaps):
         row, column = gaps[0] + 1
         raise InputError(f"the value at row {row}, column {column} is missing. Fill it in.")
     for names in (table.item_names, table.feature_names):
-        check_distinct(names or ())
+        if names:
+            check_distinct(names)
     return Table(values, table.item_names, table.feature_names, table.inputs)
 
 

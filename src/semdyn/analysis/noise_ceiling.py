@@ -19,6 +19,7 @@ from semdyn.data.reading import Options
 from semdyn.errors import InputError
 
 SPLITS, FEWEST_RATERS, MOST_RATERS = 200, 4, 2000
+# Words that mark a column as a statistic, and not as one rater's.
 _SUMMARY = re.compile(
     r"mean|average|avg|median|std|stdev|deviation|sd|se|sem|var|variance|min|max|sum|total|"
     r"n|count|nonmissing|id|rank"
@@ -27,17 +28,17 @@ _SUMMARY = re.compile(
 
 @dataclass(frozen=True)
 class Ceiling:
-    """The ρ that the items' true values would reach: the root of the mean ratings' reliability."""
+    """The ρ that the items' true values would reach: the root of the ratings' reliability."""
 
     value: float
-    reliability: float  # between random halves of the raters, stepped up by Spearman and Brown
+    reliability: float  # between random halves of the raters, with the Spearman–Brown correction
     raters: int
 
 
 def noise_ceiling(
     source: Any, keys: Mapping[str, Any], rated: Judgements, found: Match, seed: int
 ) -> Ceiling | None:
-    """The ceiling for the matched items, if the file also has the raters whose mean was `rated`."""
+    """Return the matched items' ceiling, or None unless the file also has each rater's column."""
     if not isinstance(source, str | PathLike):
         return None
     names = [rated.names[at] for at in found.rated]
@@ -66,7 +67,7 @@ def _mean(ratings: Array) -> Array:
 
 
 def _other_columns(path: Path, options: Options, wanted: list[str]) -> Array:
-    """The columns of numbers that are not headed as a statistic, as (item of `wanted`, column)."""
+    """Read the columns of numbers whose heading names no statistic, (item of `wanted`, column)."""
     from semdyn.data.reading.cleaning import distinct_names, merge, select
     from semdyn.data.reading.readers import open_ratings
 

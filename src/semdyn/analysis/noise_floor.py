@@ -1,14 +1,19 @@
-"""The spectrum of a table that has the same values and no structure."""
+"""The noise floor: the singular values of a table that has the same entries and no structure."""
 
 from dataclasses import dataclass
 
 import numpy as np
 
-from semdyn.analysis.leading_modes import LEADING, PASSES, is_large, singular_values
 from semdyn.analysis.settings import AnalysisKeys
 from semdyn.arrays import Array, Stream, generator
 from semdyn.data import Table
 from semdyn.data.from_file import FromFile
+from semdyn.data.modes import (
+    ESTIMATED_MODES,
+    KRYLOV_PASSES,
+    estimate_singular_values,
+    needs_estimate,
+)
 from semdyn.data.preprocessing import centred
 
 FEATURE_NULL = (
@@ -19,15 +24,15 @@ SIMILARITY_NULL = (
     "the similarities are shuffled among the pairs of items, and each item keeps its similarity "
     "to itself"
 )
-# Counts at which a test at 5% is exact, and then the few that a very large table gets.
+# Numbers of shuffles at which a test at 5% is exact, and then the few that a very large table gets.
 _COUNTS = (199, 99, 39, 19, 9, 3)
-# In multiplications: all shuffles together, and the moving of one entry.
+# The cost allowed for all shuffles together, and that of shuffling one entry, in multiplications.
 _BUDGET, _PER_ENTRY = 1.5e11, 800
 
 
 @dataclass(frozen=True, eq=False)
 class Floor:
-    """A noise floor: a shuffled table's αth singular value is under `values[α]` at `level`."""
+    """A shuffled table's αth singular value is below `values[α]` with the probability `level`."""
 
     values: Array  # (mode,)
     median: Array  # (mode,)
@@ -39,9 +44,9 @@ class Floor:
 def noise_floor(
     model: FromFile, table: Table, rank: int, settings: AnalysisKeys, *, from_similarities: bool
 ) -> Floor:
-    """Parallel analysis by permutation, on the table as it is trained on.
+    """Find the floor of the table as it is trained on, by parallel analysis with permutations.
 
-    Features that were made up for similarities are arbitrary, so the similarities are shuffled.
+    A table read from similarities has arbitrary features, so its similarities are shuffled.
     """
 
     def features() -> Array:
@@ -61,8 +66,10 @@ def noise_floor(
         values, shuffle, passes, null = model.attachment["values"], similarities, 5, SIMILARITY_NULL
     else:
         values, shuffle, passes, null = table.values.T.copy(), features, 1, FEATURE_NULL
-    count = settings.shuffles or _affordable(values.shape, passes)
-    spectra = np.sort([singular_values(shuffle())[:rank] for _ in range(count)], axis=0)
+    count = settings.shuffles
+    if count is None:
+        count = _affordable(values.shape, passes)
+    spectra = np.sort([estimate_singular_values(shuffle())[:rank] for _ in range(count)], axis=0)
     spectra = np.pad(spectra, ((0, 0), (0, rank - spectra.shape[1])))
     beaten = max((count + 1) // 20, 1)
     level = 1 - beaten / (count + 1)
@@ -70,8 +77,11 @@ def noise_floor(
 
 
 def _affordable(shape: tuple[int, ...], passes: int) -> int:
-    """The number of shuffles. It follows from the shape, so that all machines give one floor."""
+    """Choose the number of shuffles from the shape alone, so that all machines give one floor."""
     entries, short = shape[0] * shape[1], min(shape)
-    solving = 4 * LEADING * PASSES * entries if is_large(shape) else short * entries + 4 * short**3
+    if needs_estimate(shape):
+        solving = 4 * ESTIMATED_MODES * KRYLOV_PASSES * entries
+    else:
+        solving = short * entries + 4 * short**3
     cost = _PER_ENTRY * entries + passes * solving
     return next((count for count in _COUNTS if count * cost <= _BUDGET), _COUNTS[-1])

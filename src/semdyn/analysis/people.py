@@ -1,4 +1,4 @@
-"""The theory's predictions against people's judgements of the same items."""
+"""Compares the theory's predictions with people's judgements of the same items."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
@@ -7,20 +7,20 @@ from typing import Any, Literal
 import numpy as np
 
 from semdyn.analysis.item_bootstrap import (
-    Interval,
     interval,
     observations,
     rank_correlations,
     tie_groups,
 )
-from semdyn.analysis.leading_modes import modes_of
 from semdyn.analysis.loading import Judgements, check_pairing, load_ratings, load_similarity
 from semdyn.analysis.matching import Match, match
 from semdyn.analysis.noise_ceiling import Ceiling, noise_ceiling
 from semdyn.analysis.table_analysis import Analysis
 from semdyn.arrays import Array
+from semdyn.data.modes import estimate_modes
 from semdyn.data.reading.names import quoted
 from semdyn.errors import InputError
+from semdyn.intervals import Interval
 
 Kind = Literal["typicality", "acquisition", "similarity"]
 _ROUNDING = 1e-9
@@ -28,7 +28,7 @@ _ROUNDING = 1e-9
 
 @dataclass(frozen=True, eq=False)
 class Predictor:
-    """One prediction or baseline, with Spearman's `rho`. Only predictions have the other fields."""
+    """A prediction or baseline, with its Spearman's `rho`. Later fields are for predictions."""
 
     name: str
     values: Array = field(repr=False)
@@ -42,8 +42,13 @@ class Predictor:
 class Comparison:
     """Rank correlations of people's judgements with the theory's predictions and with baselines.
 
-    The first of `predictions` is the theory's own, and `baseline` is the simplest of `baselines`.
-    Positive correlations agree with the predictor.
+    The first of `predictions` is the theory's own, and `baseline` is the simplest of `baselines`. A
+    positive correlation means that the judgements agree with the predictor.
+
+    Attributes:
+        rho: The rank correlation of the theory's own prediction with the judgements.
+        best_baseline: The baseline that agrees most with the judgements.
+        verdict: A sentence on what the theory adds to that baseline.
 
     Example:
         >>> compare_typicality(analyze("animals.csv"), "birds.csv").verdict
@@ -69,7 +74,7 @@ class Comparison:
     @property
     def best_baseline(self) -> Predictor:
         """The baseline that agrees most with the judgements."""
-        rivals = self.baselines or (self.baseline,)
+        rivals = self.baselines if self.baselines else (self.baseline,)
         return max(rivals, key=lambda one: np.nan_to_num(one.rho.value, nan=-np.inf))
 
     @property
@@ -81,7 +86,8 @@ class Comparison:
         }
         if not leads:
             return "The theory cannot be compared with a baseline here."
-        if ahead := [name for name, lead in leads.items() if lead.low > _ROUNDING]:
+        ahead = [name for name, lead in leads.items() if lead.low > _ROUNDING]
+        if ahead:
             return f"The theory beats every baseline, with its {' and its '.join(ahead)}."
         if all(lead.high < -_ROUNDING for lead in leads.values()):
             return f"The theory does worse than the best baseline ({best})."
@@ -116,7 +122,7 @@ def compare_typicality(
     rows = analysis.table.values[found.known]
     if not rows.any():
         raise InputError("the rated items have no features, so none is more typical than another.")
-    modes = modes_of(rows.T)
+    modes = estimate_modes(rows.T)
     v = modes.v[:, 0]
     if modes.ties and modes.ties[0][0] == 0:
         raise InputError(
@@ -130,8 +136,8 @@ def compare_typicality(
             "each other and is no typicality. Rate the members of one category, and do not centre."
         )
     predicted, seed = {"typicality |v₁|": np.abs(v)}, analysis.settings.seed
-    plain = _centrality(analysis, found)
-    comparison = _compare("typicality", seed, rated, found, predicted, plain)
+    baseline_values = _centrality(analysis, found)
+    comparison = _compare("typicality", seed, rated, found, predicted, baseline_values)
     ceiling = noise_ceiling(ratings, keys, rated, found, seed)
     return replace(comparison, ceiling=ceiling, column=column)
 
@@ -172,16 +178,19 @@ def compare_acquisition(
     rises = np.isfinite(learning.times.t_half)
     shares = (learning.v[found.known] * learning.final)[:, rises] ** 2
     totals = shares.sum(axis=1)
-    if (empty := totals <= 1e-20 * totals.max()).any():
+    empty = totals <= 1e-20 * totals.max()
+    if empty.any():
         raise InputError(
             f"{found.names[int(empty.argmax())]!r} has no features, so there is no time at which "
             "it is learned. Leave it out.",
             key="omit_items",
         )
     predicted = {"mean learning time": shares @ learning.times.t_half[rises] / totals}
-    plain = {f"{name}, negated": -values for name, values in _centrality(analysis, found).items()}
+    baseline_values = {
+        f"{name}, negated": -values for name, values in _centrality(analysis, found).items()
+    }
     seed = analysis.settings.seed
-    comparison = _compare("acquisition", seed, rated, found, predicted, plain)
+    comparison = _compare("acquisition", seed, rated, found, predicted, baseline_values)
     return replace(comparison, ceiling=noise_ceiling(ages, keys, rated, found, seed), column=column)
 
 
@@ -207,10 +216,8 @@ def compare_similarity(
     found = match(analysis.items, rated.names, rename)
     learning, table, read = analysis.learning, analysis.table, analysis.as_read[found.known]
     if table.inputs is None:
-        outputs, hidden = (
-            table.values[found.known],
-            learning.v[found.known] * np.sqrt(learning.final),
-        )
+        outputs = table.values[found.known]
+        hidden = learning.v[found.known] * np.sqrt(learning.final)
     else:  # the network ends at the least-squares map, split evenly between its layers
         final = np.linalg.lstsq(table.inputs, table.values, rcond=None)[0]
         directions, strengths, _ = np.linalg.svd(final, full_matrices=False)
@@ -220,16 +227,16 @@ def compare_similarity(
     if analysis.from_similarities:
         given = read[:, found.known]
         lengths = np.sqrt(np.maximum(np.diag(given), 0))
-        cosines = _over(given, np.outer(lengths, lengths))
-        plain = {"similarity as read": given, "raw cosine": cosines}
+        cosines = _safe_divide(given, np.outer(lengths, lengths))
+        baseline_values = {"similarity as read": given, "raw cosine": cosines}
     else:
         present = (read > 0).astype(float)
-        plain = {"shared features": present @ present.T, "raw cosine": _cosines(read)}
-    return _compare("similarity", analysis.settings.seed, rated, found, predicted, plain)
+        baseline_values = {"shared features": present @ present.T, "raw cosine": _cosines(read)}
+    return _compare("similarity", analysis.settings.seed, rated, found, predicted, baseline_values)
 
 
 def _centrality(analysis: Analysis, found: Match) -> dict[str, Array]:
-    """The usual measures of how central each rated item is among them, from the table as read."""
+    """Return the usual measures of how central each rated item is, from the table as read."""
     rows = analysis.as_read[found.known]
     if analysis.from_similarities:
         resemblance, squares = rows[:, found.known].sum(axis=1), np.diag(rows[:, found.known])
@@ -240,18 +247,18 @@ def _centrality(analysis: Analysis, found: Match) -> dict[str, Array]:
     return {
         "row sum": rows.sum(axis=1),
         "family resemblance": resemblance,
-        "cosine to the centroid": _over(resemblance, lengths),
+        "cosine to the centroid": _safe_divide(resemblance, lengths),
     }
 
 
-def _over(values: Array, lengths: Array) -> Array:
-    """A quotient that is 0 where the length is nothing but rounding."""
+def _safe_divide(values: Array, lengths: Array) -> Array:
+    """Divide values by lengths, but give 0 where a length is only rounding."""
     known = lengths > 1e-10 * lengths.max()
     return np.asarray(np.divide(values, lengths, out=np.zeros(values.shape), where=known))
 
 
 def _cosines(rows: Array) -> Array:
-    units = _over(rows, np.linalg.norm(rows, axis=1, keepdims=True))
+    units = _safe_divide(rows, np.linalg.norm(rows, axis=1, keepdims=True))
     return np.asarray(units @ units.T)
 
 
@@ -261,11 +268,14 @@ def _compare(
     rated: Judgements,
     found: Match,
     predicted: dict[str, Array],
-    plain: dict[str, Array],
+    baseline_values: dict[str, Array],
 ) -> Comparison:
-    """The comparison with `predicted`, and with the baselines in `plain`."""
+    """Correlate the judgements with each prediction and baseline.
+
+    The first baseline must be the simplest.
+    """
     observed, owners, sampled = observations(rated, found, seed, fewest=3)
-    values = {name: each[tuple(owners)] for name, each in (predicted | plain).items()}
+    values = {name: each[tuple(owners)] for name, each in (predicted | baseline_values).items()}
     correlations = rank_correlations(observed, [*values.values()], owners, seed).T
     rhos = dict(zip(values, correlations, strict=True))
     ranks = {name: tie_groups(each) for name, each in values.items()}
@@ -278,11 +288,16 @@ def _compare(
             interval(rhos[name]),
             interval(rhos[name] - simplest),
             interval(rhos[name] - best),
-            next((other for other in plain if np.array_equal(ranks[name], ranks[other])), None),
+            next(
+                (other for other in baseline_values if np.array_equal(ranks[name], ranks[other])),
+                None,
+            ),
         )
         for name in predicted
     )
-    baselines = tuple(Predictor(name, values[name], interval(rhos[name])) for name in plain)
+    baselines = tuple(
+        Predictor(name, values[name], interval(rhos[name])) for name in baseline_values
+    )
     flat = [name for name, rho in rhos.items() if np.isnan(rho[0])]
     notes = [*rated.notes, *sampled]
     notes += [f"There is no correlation for “{name}”: it does not vary." for name in flat]
@@ -292,13 +307,13 @@ def _compare(
         if one.same_as and one.name not in flat
     ]
     return Comparison(
-        kind,
-        rated.source,
-        found,
-        observed,
-        theory,
-        baselines[0],
-        len(best) - 1,
-        (*notes,),
-        baselines,
+        kind=kind,
+        source=rated.source,
+        match=found,
+        observed=observed,
+        predictions=theory,
+        baseline=baselines[0],
+        resamples=len(best) - 1,
+        notes=tuple(notes),
+        baselines=baselines,
     )

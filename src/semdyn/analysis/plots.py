@@ -11,43 +11,29 @@ from matplotlib.ticker import MaxNLocator, NullLocator
 
 from semdyn.analysis.exponent import GRID, ExponentFit
 from semdyn.analysis.hidden_paths import Paths
-from semdyn.analysis.item_bootstrap import CONFIDENCE
+from semdyn.analysis.learning import Illusion
 from semdyn.analysis.people import Comparison
 from semdyn.analysis.table_analysis import Analysis
+from semdyn.analysis.text import JUDGED, Result, interval_text, plot_names
 from semdyn.arrays import Array
 from semdyn.figures.plot import Plot
 from semdyn.figures.point_names import name_points
 from semdyn.figures.style import BLANK, GREY, INK, PALETTE, WIDTH, legend, panels, style
-from semdyn.wording import bounds, counted, number_text, printable, short
+from semdyn.intervals import CONFIDENCE
+from semdyn.wording import counted, number_text, printable, short
 
 MAX_SPECTRUM, MAX_ROWS, MAX_COLUMNS, MAX_TRACES = 40, 36, 16, 6
 MAX_POINTS, MAX_NAMES = 5000, 40
-JUDGED = {
-    "typicality": "rated typicality",
-    "acquisition": "age of acquisition",
-    "similarity": "rated similarity",
-}
 _TIME = "time (τ)"
 
 
-def draw(result: Analysis | ExponentFit, comparisons: Sequence[Comparison] = ()) -> dict[str, Plot]:
-    """Draw the figures of an analysis, in memory.
-
-    Args:
-        result: What `analyze` or `fit_exponent` gave.
-        comparisons: Comparisons of that analysis with people.
-
-    Returns:
-        The plots by name. Each has a matplotlib `figure` and a `caption`.
-
-    Example:
-        >>> draw(analyze("animals.csv"))["paths"].figure.savefig("paths.pdf")
-    """
+def draw_all(result: Result, comparisons: Sequence[Comparison]) -> dict[str, Plot]:
+    """Return all figures that suit a result and its comparisons, by name."""
     with style():
         if isinstance(result, Analysis):
             plots = [_spectrum(result), _modes(result)]
             if result.illusions:
-                plots.append(_illusions(result))
+                plots.append(_illusions(result, result.illusions[:MAX_TRACES]))
             if result.paths:
                 plots.append(_paths(result, result.paths))
         else:
@@ -56,14 +42,7 @@ def draw(result: Analysis | ExponentFit, comparisons: Sequence[Comparison] = ())
         return {plot.name: plot for plot in plots}
 
 
-def plot_names(comparisons: Sequence[Comparison]) -> list[str]:
-    """The name of each comparison's plot: `typicality`, then `typicality_2` and so on."""
-    kinds = [one.kind for one in comparisons]
-    places = [kinds[: at + 1].count(kind) for at, kind in enumerate(kinds)]
-    return [kind + f"_{place}" * (place > 1) for kind, place in zip(kinds, places, strict=True)]
-
-
-def _predicted(analysis: Analysis) -> str:
+def _prediction_note(analysis: Analysis) -> str:
     how = "Predicted" if analysis.learning.exact else "Approximately predicted"
     return f"{how} by the theory, from ε₀ = {number_text(analysis.settings.eps0)}."
 
@@ -104,17 +83,17 @@ def _spectrum(analysis: Analysis) -> Plot:
     _number_lines(right, time[-1], strength[-1])
     caption = (
         f"(a) {shown} of the table{against}. (b) Each mode's strength as it is learned; numbers "
-        f"name the modes. {_predicted(analysis)}"
+        f"name the modes. {_prediction_note(analysis)}"
     )
     return Plot("spectrum", "The modes, and when they are learned", caption, figure)
 
 
 def _number_lines(axes: Axes, x: float, ends: Array) -> None:
-    """Number lines at their right ends. Those too close for a number each share one: 3–5."""
+    """Number lines at their right ends. Lines that end too close together share a label: 3–5."""
     first = 0
     for last in range(len(ends)):
         if last + 1 == len(ends) or abs(ends[first] - ends[last + 1]) > 0.06 * ends.max():
-            text = f"{first + 1}" + f"–{last + 1}" * (last > first)
+            text = f"{first + 1}–{last + 1}" if last > first else f"{first + 1}"
             axes.text(1.015 * x, ends[first : last + 1].mean(), text, size=6.5, va="center")
             first = last + 1
 
@@ -124,7 +103,7 @@ def _modes(analysis: Analysis) -> Plot:
     sides = [((learning.v / np.sqrt(learning.gain))[:, :count], analysis.items, "typicality v")]
     if not analysis.from_similarities:
         sides.append((learning.u[:, :count], analysis.features, "weight in the prototype u"))
-    chosen = [_rows(weights) for weights, _, _ in sides]
+    chosen = [_rows_to_show(weights) for weights, _, _ in sides]
     figure, grid = panels(len(sides), height=0.6 + 0.118 * max(7, *map(len, chosen)))
     for axes, rows, (weights, names, label) in zip(grid, chosen, sides, strict=True):
         limit = np.abs(weights[rows]).max()
@@ -144,8 +123,8 @@ def _modes(analysis: Analysis) -> Plot:
     return Plot("modes", "What the modes distinguish", caption, figure)
 
 
-def _rows(weights: Array) -> Sequence[int]:
-    """All rows if they fit; otherwise those at the modes' ends, grouped by mode."""
+def _rows_to_show(weights: Array) -> Sequence[int]:
+    """Return all rows if they fit, and otherwise those at the modes' ends, grouped by mode."""
     if len(weights) <= MAX_ROWS:
         return range(len(weights))
     places: dict[int, tuple[int, float]] = {}
@@ -158,9 +137,9 @@ def _rows(weights: Array) -> Sequence[int]:
     return sorted(places, key=places.__getitem__)
 
 
-def _illusions(analysis: Analysis) -> Plot:
-    illusions = (analysis.illusions or [])[:MAX_TRACES]
-    height, end = 1.45 if len(illusions) > 1 else 2, 0.0
+def _illusions(analysis: Analysis, illusions: Sequence[Illusion]) -> Plot:
+    height = 1.45 if len(illusions) > 1 else 2
+    end = 0.0
     figure, grid = panels(len(illusions), height=height, sharex=True, sharey=True)
     for axes, one in zip(grid, illusions, strict=True):
         time, trace = one.course
@@ -176,7 +155,9 @@ def _illusions(analysis: Analysis) -> Plot:
             axes.set_ylabel("output")
     truth = Line2D([], [], color=GREY, linestyle="--", label="true value")
     legend(figure, [Line2D([], [], color=PALETTE[0], label="predicted output"), truth])
-    caption = f"The network's output for a feature that the item lacks. {_predicted(analysis)}"
+    caption = (
+        f"The network's output for a feature that the item lacks. {_prediction_note(analysis)}"
+    )
     return Plot("illusions", "The likeliest illusory correlations", caption, figure)
 
 
@@ -202,7 +183,7 @@ def _paths(analysis: Analysis, paths: Paths) -> Plot:
         f"The hidden vectors of {which} leave the origin (ring) and part as each of the first "
         f"{counted(paths.modes, 'mode')} is learned. The plane is the linear projection that best "
         f"keeps their distances (stress {paths.stress:.2f}). Names are given where they fit. "
-        f"{_predicted(analysis)}"
+        f"{_prediction_note(analysis)}"
     )
     return Plot("paths", "Paths through the hidden layer", caption, figure)
 
@@ -211,10 +192,10 @@ def _people(comparison: Comparison, name: str) -> Plot:
     predictors, observed = (*comparison.predictions, comparison.best_baseline), comparison.observed
     figure, grid = panels(len(predictors), height=5.4 / len(predictors), sharey=True)
     for axes, one in zip(grid, predictors, strict=True):
-        plain = one is predictors[-1]
-        _scatter(axes, one.values, observed, GREY if plain else PALETTE[0])
-        axes.set_xlabel(f"{'best baseline' if plain else 'theory'}: {one.name}")
-        axes.set_title(f"ρ = {bounds(one.rho, '.2f')}")
+        is_baseline = one is predictors[-1]
+        _scatter(axes, one.values, observed, GREY if is_baseline else PALETTE[0])
+        axes.set_xlabel(f"{'best baseline' if is_baseline else 'theory'}: {one.name}")
+        axes.set_title(f"ρ = {interval_text(one.rho, '.2f')}")
     grid[0].set_ylabel(JUDGED[comparison.kind])
     names, pairs = comparison.match.names, comparison.kind == "similarity"
     if not pairs and len(names) <= MAX_POINTS:
@@ -244,10 +225,12 @@ def _exponent(fit: ExponentFit) -> Plot:
     left.set(xscale="log", xlabel="exponent of the neural matrix", ylabel="Pearson's r")
     left.set_xticks(GRID[::24], [f"{exponent:g}" for exponent in GRID[::24]])
     left.xaxis.set_minor_locator(NullLocator())
-    left.set_title(f"best exponent {bounds(best, '.2f')}")
+    left.set_title(f"best exponent {interval_text(best, '.2f')}")
     _scatter(right, fit.squared, fit.observed, PALETTE[0])
     right.set(xlabel="entry of the squared neural matrix", ylabel="behavioural similarity")
-    right.set_title(f"r = {bounds(next(one.r for one in fit.rivals if one.exponent == 2), '.2f')}")
+    right.set_title(
+        f"r = {interval_text(next(one.r for one in fit.rivals if one.exponent == 2), '.2f')}"
+    )
     legend(figure, handles)
     caption = (
         "(a) How well each matrix power of the neural similarities goes with the behavioural "
@@ -259,7 +242,7 @@ def _exponent(fit: ExponentFit) -> Plot:
 
 
 def _scatter(axes: Axes, x: Array, y: Array, colour: str) -> None:
-    """All points; where they are many they are faint, and a bitmap in the PDF."""
+    """Draw all points. Where they are many, make them faint, and a bitmap in the PDF."""
     many = len(x) > 200
     size, alpha = (2, float(np.clip(20 / np.sqrt(len(x)), 0.08, 0.6))) if many else (3.4, 1)
     axes.plot(x, y, "o", color=colour, ms=size, mew=0, alpha=alpha, rasterized=len(x) > MAX_POINTS)

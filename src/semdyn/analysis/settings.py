@@ -13,11 +13,7 @@ from semdyn.sweep.yaml_file import parse_yaml
 
 @dataclass(frozen=True, kw_only=True)
 class AnalysisKeys:
-    """The keywords of `analyze` that say what to describe, and where the network starts.
-
-    Example:
-        >>> analyze("animals.csv", modes=4, eps0=1e-8).settings
-    """
+    """The keywords of `analyze` that say what to describe, and where the network starts."""
 
     modes: int = key(8, "How many modes to describe.", ge=1, le=100)
     top: int = key(5, "How many items and features to name at each end of a mode.", ge=1, le=100)
@@ -33,7 +29,7 @@ class AnalysisKeys:
 
 
 def checked(owner: type, keys: Mapping[str, Any]) -> dict[str, Any]:
-    """`keys` as the types that `owner` declares, read as a sweep file's would be."""
+    """Convert `keys` to the types that `owner` declares, with the checks of a sweep file."""
     known, values = declared(owner), {}
     for name, raw in keys.items():
         if name not in known:
@@ -43,11 +39,10 @@ def checked(owner: type, keys: Mapping[str, Any]) -> dict[str, Any]:
         reader = Reader.of(known[name])
         read = reader.read if isinstance(known[name].default, tuple) else reader.one
         if name.endswith("_names_from"):
-            raw = (
-                [_file(name, one) for one in raw]
-                if isinstance(raw, list | tuple)
-                else _file(name, raw)
-            )
+            if isinstance(raw, list | tuple):
+                raw = [_side_file(name, one) for one in raw]
+            else:
+                raw = _side_file(name, raw)
         try:
             values[name] = read(raw)
         except ValueError as error:
@@ -55,8 +50,8 @@ def checked(owner: type, keys: Mapping[str, Any]) -> dict[str, Any]:
     return values
 
 
-def _file(key: str, raw: Any) -> Any:
-    """A side file's path or mapping. The command line gives a mapping as text, in braces."""
+def _side_file(key: str, raw: Any) -> Any:
+    """Return a side file's path or mapping. The command line gives a mapping as text in braces."""
     if isinstance(raw, str) and raw.startswith("{") and raw.endswith("}"):
         return parse_yaml(str(raw), key)
     return fspath(raw) if isinstance(raw, PathLike) else raw

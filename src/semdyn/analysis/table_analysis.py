@@ -9,8 +9,7 @@ from typing import Any
 import numpy as np
 
 from semdyn.analysis.hidden_paths import Paths, hidden_paths
-from semdyn.analysis.illusions import MAX_PAIRS, Illusion, find_illusions
-from semdyn.analysis.learning import Learning
+from semdyn.analysis.learning import MAX_PAIRS, Illusion, Learning, find_illusions
 from semdyn.analysis.loading import open_model
 from semdyn.analysis.noise_floor import Floor, noise_floor
 from semdyn.analysis.settings import AnalysisKeys, checked
@@ -56,6 +55,20 @@ class Mode:
 class Analysis:
     """What the theory says about a table. Each part is computed when it is first asked for.
 
+    Attributes:
+        items: The items' names, or their positions as text.
+        features: Likewise for the features.
+        singular_values: The nonzero ones, largest first. Of a very large table, the leading ones.
+        modes: The leading modes, with their times, typical items and prototypes.
+        floor: The noise floor, or None if `shuffles` is 0.
+        above_floor: For each mode, whether it and all stronger ones clear the floor.
+        is_mean: For each mode, whether it mostly holds what all items share.
+        illusions: The likeliest illusory correlations, or None where they are not predicted.
+        paths: The items' paths through the hidden layer, or None where they are not predicted.
+        notes: Sentences on what limits this analysis.
+        as_read: The file's values or similarities, before centring and scaling.
+        from_similarities: Whether the features are made up to give the similarities that were read.
+
     Example:
         >>> analyze("animals.csv").modes[0].t_half
     """
@@ -82,7 +95,7 @@ class Analysis:
 
     @property
     def singular_values(self) -> Array:
-        """The non-null ones, largest first; of a very large table, the leading ones."""
+        """The nonzero singular values, largest first."""
         return self.learning.s
 
     @property
@@ -100,8 +113,10 @@ class Analysis:
         """The noise floor, unless `shuffles` is 0."""
         if self.settings.shuffles == 0:
             return None
-        rank, made_up = len(self.learning.s), self.from_similarities
-        return noise_floor(self.model, self.table, rank, self.settings, from_similarities=made_up)
+        rank = len(self.learning.s)
+        return noise_floor(
+            self.model, self.table, rank, self.settings, from_similarities=self.from_similarities
+        )
 
     @cached_property
     def is_mean(self) -> Array:
@@ -172,19 +187,33 @@ class Analysis:
     @property
     def notes(self) -> list[str]:
         """What limits this analysis."""
-        notes = {
-            "The inputs couple the modes slightly. Times are within about 5%, and illusions are "
-            "not predicted.": self.learning.timed and not self.learning.exact,
-            "The inputs couple the modes, so the closed forms give no times, paths or illusions. "
-            "Train networks in a sweep to measure them.": not self.learning.timed,
-            "The file holds similarities, which leave the features open. So there are no "
-            "prototypes and no illusions.": self.from_similarities,
-            f"The table is large, so only its first {len(self.learning.s)} modes are estimated and "
-            "used. Those near the noise floor come out slightly low.": not self.learning.complete,
-            f"Illusions are sought among the {MAX_PAIRS:,} pairs of the items and features that "
-            "weigh most in the modes.": self.table.values.size > MAX_PAIRS and bool(self.illusions),
-        }
-        return [note for note, holds in notes.items() if holds]
+        learning, notes = self.learning, []
+        if not learning.timed:
+            notes.append(
+                "The inputs couple the modes, so the closed forms give no times, paths or "
+                "illusions. Train networks in a sweep to measure them."
+            )
+        elif not learning.exact:
+            notes.append(
+                "The inputs couple the modes slightly. Times are within about 5%, and illusions "
+                "are not predicted."
+            )
+        if self.from_similarities:
+            notes.append(
+                "The file holds similarities, which leave the features open. So there are no "
+                "prototypes and no illusions."
+            )
+        if not learning.complete:
+            notes.append(
+                f"The table is large, so only its first {len(learning.s)} modes are estimated and "
+                "used. Those near the noise floor come out slightly low."
+            )
+        if self.table.values.size > MAX_PAIRS and self.illusions:
+            notes.append(
+                f"Illusions are sought among the {MAX_PAIRS:,} pairs of the items and features "
+                "that weigh most in the modes."
+            )
+        return notes
 
 
 def analyze(source: Any, /, **keys: Any) -> Analysis:
@@ -192,7 +221,8 @@ def analyze(source: Any, /, **keys: Any) -> Analysis:
 
     Args:
         source: A file, a pandas DataFrame, a `Table` or an array of items × features.
-        **keys: Those of the data model `table`, and those of `AnalysisKeys`.
+        **keys: Those of the data model `table`, and the command's own options: `modes`, `top`,
+            `illusions`, `eps0`, `shuffles` and `seed`.
 
     Returns:
         The table's modes, their learning times and noise floor, its illusions and its paths.

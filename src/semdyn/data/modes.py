@@ -1,4 +1,10 @@
-"""A table's modes: its SVD, with one choice of signs and of tied vectors on every machine."""
+"""A table's modes: its SVD, with the same signs and tied vectors on every machine.
+
+Training always takes the whole SVD. Two shortcuts find only the leading modes of a large table.
+`decompose(matrix, leading)` iterates until they are exact, since planning puts its values into the
+points' ids. `estimate_modes` stops after a fixed number of passes, since an analysis repeats it for
+many shuffled tables, whose close singular values converge slowly.
+"""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -18,6 +24,10 @@ GRAM_CONDITION = 100
 NEGLIGIBLE = 1e-6
 # Beyond this length of a table's shorter side, planning computes only so many modes.
 FULL_SVD_LIMIT, LEADING_MODES = 2000, 128
+# `estimate_modes` finds every mode if short side² × long side is at most this.
+FULL_SVD_WORK = 1e10
+# Beyond that it estimates so many modes, in so many passes over the matrix.
+ESTIMATED_MODES, KRYLOV_PASSES = 32, 8
 
 
 @dataclass(frozen=True, eq=False)
@@ -40,12 +50,12 @@ class Modes:
         return len(self.s)
 
     def whole(self, count: int) -> int:
-        """`count`, raised to the end of the tied block that it would cut."""
+        """Return `count`, raised to the end of any tied block that it would cut."""
         return max([count, *(stop for start, stop in self.ties if start < count)])
 
 
 def modes_of(table: Table, leading: int | None = None) -> Modes:
-    """The modes of a table's Σyx. With more inputs than items, it is formed only in their span."""
+    """Return the modes of a table's Σyx. With more inputs than items, work in the items' span."""
     if table.inputs is None:
         return decompose(table.correlation, leading)
     # Inputs may be uncorrelated with the targets, as in XOR. What rounding leaves is no mode.
@@ -60,34 +70,43 @@ def modes_of(table: Table, leading: int | None = None) -> Modes:
 def decompose(
     matrix: Array, leading: int | None = None, frame: Array | None = None, null: float = 0
 ) -> Modes:
-    """The modes of a (feature, input) matrix; of a large one, only the `leading` ones if given.
+    """Return the modes of a (feature, input) matrix.
 
     Each v sums to a positive number or, if to zero, has a positive first entry. A tied block is
     spanned by the projections of the first inputs on it, made orthogonal in their order.
-    With an orthonormal `frame`, they are the modes of matrix · frameᵀ. Singular values up to `null`
-    count as 0.
+
+    Args:
+        matrix: The matrix.
+        leading: If given, only so many modes of a large matrix are computed.
+        frame: If given, an orthonormal basis. The modes are then those of matrix · frameᵀ.
+        null: Singular values up to this count as 0.
     """
-    partial = leading and min(matrix.shape) > FULL_SVD_LIMIT and matrix.any()
-    (*table, u), s, v = _leading(matrix, leading) if leading and partial else _svd(matrix)
+    if leading and min(matrix.shape) > FULL_SVD_LIMIT and matrix.any():
+        factors, s, v = _leading_svd(matrix, leading)
+    else:
+        factors, s, v = _svd(matrix)
+    # The last factor has a column for each mode, so rotating or flipping it does the same to u.
+    *outer, u = factors
     v = v if frame is None else frame @ v
     rank = int(np.count_nonzero(s > max(RESOLUTION * s[0], null)))
     u, s, v = u[:, :rank], s[:rank], v[:, :rank]
     ties: tuple[tuple[int, int], ...] = ()
-    if not (apart := _apart(s)).all():
+    apart = _apart(s)
+    if not apart.all():
         edges = [0, *(np.flatnonzero(apart) + 1).tolist(), rank]
         ties = tuple((start, stop) for start, stop in pairwise(edges) if stop - start > 1)
     for start, stop in ties:
-        turn = _in_input_order(v[:, start:stop])
-        u[:, start:stop] = u[:, start:stop] @ turn
-        v[:, start:stop] = v[:, start:stop] @ turn
+        rotation = _in_input_order(v[:, start:stop])
+        u[:, start:stop] = u[:, start:stop] @ rotation
+        v[:, start:stop] = v[:, start:stop] @ rotation
     signs = _signs(v)
     u *= signs
     v *= signs
-    return Modes(s, v, ties, (*table, u))
+    return Modes(s, v, ties, (*outer, u))
 
 
 def decompose_together(matrices: Sequence[Array]) -> list[Modes]:
-    """`decompose` for matrices of one shape, no wider than tall. They share each NumPy call."""
+    """Decompose matrices of one shape, no wider than tall, with shared calls to NumPy."""
     s, v, accurate = _from_gram(np.array([matrix.T @ matrix for matrix in matrices]))
     v *= _signs(v)
     plain, u = (accurate & _apart(s).all(axis=1)).tolist(), v / np.where(s > 0, s, 1)[:, None]
@@ -97,29 +116,55 @@ def decompose_together(matrices: Sequence[Array]) -> list[Modes]:
     ]
 
 
+def needs_estimate(shape: tuple[int, ...]) -> bool:
+    """Return whether a matrix is so large that `estimate_modes` gives only its leading modes."""
+    short, long = min(shape), max(shape)
+    return short**2 * long > FULL_SVD_WORK and short > ESTIMATED_MODES * KRYLOV_PASSES
+
+
+def estimate_modes(matrix: Array) -> Modes:
+    """Return all modes of a (feature, input) matrix, or estimate a large one's leading modes."""
+    if not needs_estimate(matrix.shape):
+        return decompose(matrix)
+    basis = _krylov_basis(matrix)
+    found = decompose(basis.T @ matrix)
+    kept = found.whole(min(ESTIMATED_MODES, found.rank))
+    ties = tuple(tie for tie in found.ties if tie[0] < kept)
+    return Modes(found.s[:kept], found.v[:, :kept], ties, (basis, found.u[:, :kept]))
+
+
+def estimate_singular_values(matrix: Array) -> Array:
+    """Return the singular values alone, to the few digits that a noise floor needs."""
+    if needs_estimate(matrix.shape):
+        matrix = _krylov_basis(matrix).T @ matrix
+    gram = matrix @ matrix.T if len(matrix) < matrix.shape[1] else matrix.T @ matrix
+    return np.sqrt(np.maximum(np.linalg.eigvalsh(gram)[::-1], 0))
+
+
 def _apart(s: Array) -> Array:
-    """Whether each of some (…, mode) singular values is not tied with the next."""
+    """Return whether each of some (…, mode) singular values is not tied with the next."""
     return np.asarray(s[..., :-1] - s[..., 1:] > RESOLUTION * s[..., :1])
 
 
 def _signs(v: Array) -> Array:
-    """What turns (…, input, mode) vectors the way that `decompose` promises, (…, 1, mode)."""
+    """Return the signs, (…, 1, mode), that orient (…, input, mode) vectors as `decompose` does."""
     leading = v.sum(axis=-2, keepdims=True)
-    if (balanced := np.abs(leading) <= NEGLIGIBLE).any():
+    balanced = np.abs(leading) <= NEGLIGIBLE
+    if balanced.any():
         first = (np.abs(v) > NEGLIGIBLE).argmax(axis=-2, keepdims=True)
         leading = np.where(balanced, np.take_along_axis(v, first, -2), leading)
     return np.asarray(np.sign(leading))
 
 
 def _from_gram(gram: Array) -> tuple[Array, Array, Array]:
-    """s and v from (…, input, input) Gram matrices, and whether they are accurate."""
+    """Return s and v from (…, input, input) Gram matrices, and whether they are accurate."""
     squares, v = np.linalg.eigh(gram)
     accurate = (squares[..., 0] * GRAM_CONDITION**2 > squares[..., -1]) & (squares[..., -1] > 0)
     return np.sqrt(np.abs(squares[..., ::-1])), np.ascontiguousarray(v[..., ::-1]), accurate
 
 
 def _svd(matrix: Array) -> tuple[tuple[Array, ...], Array, Array]:
-    """u's factors, s and v; through the small Gram matrix, which is faster, if it is accurate."""
+    """Return u's factors, s and v. The small Gram matrix is faster, and serves if accurate."""
     if matrix.shape[0] < matrix.shape[1]:
         factors, s, u = _svd(matrix.T)
         return (u,), s, reduce(np.matmul, factors)
@@ -130,7 +175,7 @@ def _svd(matrix: Array) -> tuple[tuple[Array, ...], Array, Array]:
     return (u,), s, vt.T
 
 
-def _leading(matrix: Array, count: int) -> tuple[tuple[Array, ...], Array, Array]:
+def _leading_svd(matrix: Array, count: int) -> tuple[tuple[Array, ...], Array, Array]:
     from scipy.sparse.linalg import svds
 
     u, s, vt = svds(matrix, k=count, rng=np.random.default_rng(0))
@@ -138,25 +183,45 @@ def _leading(matrix: Array, count: int) -> tuple[tuple[Array, ...], Array, Array
     return (u[:, order],), s[order], vt[order].T
 
 
+def _krylov_basis(matrix: Array) -> Array:
+    """Return an orthonormal basis of a block Krylov space, which nearly holds the leading u.
+
+    Modes that stand clear of the rest come out to many digits. Those inside a bulk of noise come
+    out slightly low, and equally so in a shuffled table.
+    """
+    from scipy.linalg import orth
+
+    block = np.random.default_rng(0).standard_normal((matrix.shape[1], ESTIMATED_MODES))
+    blocks = []
+    for _ in range(KRYLOV_PASSES):
+        blocks.append(np.linalg.qr(matrix @ block)[0])
+        block = np.linalg.qr((blocks[-1].T @ matrix).T)[0]
+    return np.asarray(orth(np.hstack(blocks), RESOLUTION))
+
+
 def _in_input_order(block: Array) -> Array:
-    """The rotation that makes a block's basis independent of the one that it came in."""
+    """Return the rotation that gives a tied block the same basis, whichever one it came in."""
     size = block.shape[1]
-    turn = np.zeros((size, size))
+    rotation = np.zeros((size, size))
     found = 0
     for row in block:
         for _ in range(2):  # a second pass restores the orthogonality that rounding took
-            row = row - turn @ (row @ turn)
-        if (norm := np.linalg.norm(row)) > NEGLIGIBLE:
-            turn[:, found] = row / norm
+            row = row - rotation @ (row @ rotation)
+        norm = np.linalg.norm(row)
+        if norm > NEGLIGIBLE:
+            rotation[:, found] = row / norm
             found += 1
             if found == size:
                 break
-    return turn
+    return rotation
 
 
 @dataclass(frozen=True, eq=False)
 class ExpectedModes:
-    """What planning knows of the modes. Past the last of `analyzers`, values repeat its own."""
+    """What planning knows of a table's modes.
+
+    If only the leading modes were computed, `spectrum` and `gains` repeat the last one's values.
+    """
 
     spectrum: Array  # (mode,)
     analyzers: Array  # (item, computed mode)
@@ -165,7 +230,10 @@ class ExpectedModes:
 
 
 def measure_modes(table: Table, *, max_rank: int) -> ExpectedModes:
-    """The modes of one table, for a model without a closed form. The arrays are read-only."""
+    """Compute `ExpectedModes` from one table, for a model without a closed form.
+
+    The arrays are read-only.
+    """
     inputs, modes = table.inputs, modes_of(table, LEADING_MODES)
     side = min(table.values.shape + (() if inputs is None else inputs.shape))
     values, vectors, gains, largest_gain = modes.s, modes.v, np.ones(modes.rank), 1.0

@@ -1,8 +1,8 @@
 """Thresholds and exponents with intervals, from a sweep's summary. See docs/guide/estimates.md."""
 
-from semdyn.estimates.bootstrap import Interval
 from semdyn.estimates.finite_size_scaling import Threshold, threshold
 from semdyn.estimates.power_law import PowerLaw, power_law
 from semdyn.estimates.spike_fit import spike_threshold
+from semdyn.intervals import Interval
 
 __all__ = ["Interval", "PowerLaw", "Threshold", "power_law", "spike_threshold", "threshold"]

@@ -1,6 +1,4 @@
-"""The part of a summary that one estimate needs.
-
-A bootstrap over whole seeds.
+"""Selects one measure's runs from a summary, and resamples them by whole seeds.
 
 A resample gives each seed one random weight, which it keeps at every point of the sweep (Rubin's
 Bayesian bootstrap). Noise that a seed shares along an axis is thus resampled as one, and a point
@@ -9,25 +7,28 @@ with only a few of the seeds is never left without any.
 
 import math
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
 from itertools import product
-from typing import Any, Self
+from typing import Any
 
 import numpy as np
 import xarray as xr
-from scipy.special import ndtri, stdtrit
 
 from semdyn.arrays import Array, Stream, generator
 from semdyn.errors import InputError, suggest
-from semdyn.intervals import UPPER, binomial_interval
+from semdyn.intervals import Interval, binomial_interval
 from semdyn.store.block import Status
 from semdyn.summary.seed_means import ended, usable
 
+RESAMPLES = 1000
+# A point with fewer seeds says too little about its own noise, and is left out.
+FEWEST_SEEDS = 3
+
 
 def along(summary: xr.Dataset, measure: str, axes: Sequence[str]) -> xr.DataArray:
-    """A measure as (*axes, seed), `uncensored`, with ascending axes."""
+    """Return a measure as (*axes, seed), with ascending axes and its censored points NaN."""
     variable = _variable(summary, measure, axes)
-    if others := [str(d) for d, n in variable.sizes.items() if d not in (*axes, "seed") and n > 1]:
+    others = [str(d) for d, n in variable.sizes.items() if d not in (*axes, "seed") and n > 1]
+    if others:
         raise InputError(f"{measure} also varies with {' and '.join(others)}. Select one value.")
     if variable.sizes["seed"] < FEWEST_SEEDS:
         raise InputError(
@@ -45,10 +46,11 @@ def along(summary: xr.Dataset, measure: str, axes: Sequence[str]) -> xr.DataArra
 
 
 def uncensored(variable: xr.DataArray, status: xr.DataArray | None) -> xr.DataArray:
-    """A variable with only its `usable` values. Without a `status`, NaN stands for no run.
+    """Return a variable with only the values that may be averaged over seeds.
 
-    A point is all NaN, and marked in the coordinate `censored`, if one of its runs diverged,
-    failed or ended without a value. The others are then the lucky ones, whose mean would be biased.
+    A point is *censored* if one of its runs diverged, failed or ended without a value. The other
+    runs are then the lucky ones, whose mean would be biased. So the point becomes all NaN, and is
+    marked in the coordinate `censored`. Without a `status`, NaN stands for a run that was not made.
     """
     if status is None:
         there = xr.ufuncs.isfinite(variable)
@@ -59,7 +61,7 @@ def uncensored(variable: xr.DataArray, status: xr.DataArray | None) -> xr.DataAr
 
 
 def left_out(runs: xr.DataArray) -> tuple[str, ...]:
-    """The censored points of what `along` gave, each as `eps0=1e-07`."""
+    """Name the censored points in the result of `along`, each as `eps0=1e-07`."""
     axes = runs["censored"].dims
     return tuple(
         ", ".join(f"{axis}={runs[axis].values[at]:g}" for axis, at in zip(axes, place, strict=True))
@@ -68,18 +70,28 @@ def left_out(runs: xr.DataArray) -> tuple[str, ...]:
 
 
 def why_left_out(measure: str, points: Sequence[str]) -> str:
-    """Sentences that name censored points and the mend; empty if there are none."""
-    listed = "; ".join(points[:6]) + "; …" * (len(points) > 6)
-    return bool(points) * (
+    """Return sentences that name the censored points and the fix, or "" if there are none."""
+    if not points:
+        return ""
+    listed = "; ".join(points[:6])
+    if len(points) > 6:
+        listed += "; …"
+    return (
         f"Left out, because some seeds diverged, failed or ended without {measure}: {listed}. "
         "If they were too slow, raise t_max."
     )
 
 
+def advice_for_few_points(measure: str, runs: xr.DataArray) -> str:
+    """Return what to do when the result of `along` has too few points for an estimate."""
+    censored = left_out(runs)
+    return why_left_out(measure, censored) if censored else "Widen the sweep."
+
+
 def slices(
     summary: xr.Dataset, measure: str, axes: Sequence[str]
 ) -> Iterator[tuple[dict[str, Any], xr.Dataset]]:
-    """Each setting of the measure's other dimensions, with its part of the summary."""
+    """Yield each setting of the measure's other dimensions, with its part of the summary."""
     variable = _variable(summary, measure, axes)
     others = [str(dim) for dim in variable.dims if dim not in (*axes, "seed")]
     needed = summary[[name for name in (measure, "status") if name in summary]]
@@ -90,6 +102,7 @@ def slices(
 
 
 def _variable(summary: xr.Dataset, measure: str, axes: Sequence[str]) -> xr.DataArray:
+    """Return a measure, after checking that it exists and has these numeric axes."""
     measures = [str(name) for name, array in summary.items() if "seed" in array.dims]
     if measure not in measures:
         raise InputError(f"the sweep has no measure {measure}. {suggest(measure, measures)}")
@@ -99,59 +112,13 @@ def _variable(summary: xr.Dataset, measure: str, axes: Sequence[str]) -> xr.Data
     numeric = [str(d) for d in variable.dims if d != "seed" and summary[d].dtype.kind in "iuf"]
     for axis in axes:
         if axis not in numeric:
-            mend = suggest(axis, numeric) if numeric else "Give a key a list of numbers."
-            raise InputError(f"{measure} has no numeric axis {axis}. {mend}")
+            fix = suggest(axis, numeric) if numeric else "Give a key a list of numbers."
+            raise InputError(f"{measure} has no numeric axis {axis}. {fix}")
     return variable
 
 
-RESAMPLES = 1000
-# A point with fewer seeds says too little about its own noise, and is left out.
-FEWEST_SEEDS = 3
-
-
-@dataclass(frozen=True)
-class Interval:
-    """An estimate and its 95% interval. An end that the sweep does not bound is infinite.
-
-    Example:
-        >>> Interval(1.02, 0.97, 1.08).holds(1)
-        True
-    """
-
-    value: float
-    low: float
-    high: float
-
-    @classmethod
-    def of(cls, statistic: Array, seeds: int) -> Self:
-        """From a statistic of each row of `resampled_means`. A NaN counts against both ends.
-
-        The percentiles are moved outwards, so that a mean of few seeds gets Student's interval.
-        """
-        value, others = float(statistic[0]), statistic[1:]
-        if not math.isfinite(value):
-            return cls(math.nan, -math.inf, math.inf)
-        unknown = np.isnan(others)
-        low = np.quantile(np.where(unknown, -np.inf, others), 1 - UPPER, method="lower")
-        high = np.quantile(np.where(unknown, np.inf, others), UPPER, method="higher")
-        stretch = math.sqrt((seeds + 1) / (seeds - 1)) * stdtrit(seeds - 1, UPPER) / ndtri(UPPER)
-        return cls(value, *(float(value + stretch * (end - value)) for end in (low, high)))
-
-    def holds(self, value: float) -> bool:
-        """Whether a value lies within the interval."""
-        return self.low <= value <= self.high
-
-    def __str__(self) -> str:
-        if math.isnan(self.value) or (self.low, self.high) == (-math.inf, math.inf):
-            return "not determined"
-        width = self.high - self.low
-        places = min(max(1 - math.floor(math.log10(width)), 2), 4) if 0 < width < math.inf else 2
-        value, low, high = (f"{x:z.{places}f}" for x in (self.value, self.low, self.high))
-        return f"{value} [{low}, {high}]".replace("-", "−").replace("inf", "∞")
-
-
 def share_interval(flags: Array) -> Interval:
-    """The share of the seeds' flags that are 1, which is unknown if one is NaN.
+    """Return the share of the seeds' flags that are 1. It is unknown if a flag is NaN.
 
     The interval is Clopper and Pearson's, since a bootstrap's has no width if all seeds agree.
     """
@@ -163,14 +130,14 @@ def share_interval(flags: Array) -> Interval:
 
 
 def mean_interval(values: Array) -> Interval:
-    """The mean of the seeds' values, which is unknown if one of them is, or if they are too few."""
+    """Return the mean of the seeds' values. It is unknown if one is NaN, or they are too few."""
     if len(values) < FEWEST_SEEDS or not np.isfinite(values).all():
         return Interval(math.nan, -math.inf, math.inf)
     return Interval.of(resampled_means(values), len(values))
 
 
 def resampled_means(values: Array) -> Array:
-    """From (…, seed) to (resample, …): means over the seeds that have a value.
+    """Turn (…, seed) values into (resample, …) means over the seeds that have a value.
 
     The first row is the plain mean. The weights depend only on the number of seeds, so results
     repeat, and the resamples of two variables of one sweep can be combined row by row.
@@ -184,6 +151,6 @@ def resampled_means(values: Array) -> Array:
 
 
 def slope_weights(x: Array, weights: Array) -> Array:
-    """The vector whose product with y is the slope of the weighted least-squares line."""
+    """Return the vector whose product with y is the slope of the weighted least-squares line."""
     centred = x - np.average(x, weights=weights)
     return np.asarray(weights * centred / (weights @ centred**2))

@@ -16,14 +16,14 @@ from semdyn.data import Planted
 from semdyn.errors import InputError
 from semdyn.estimates.bootstrap import (
     FEWEST_SEEDS,
-    Interval,
+    advice_for_few_points,
     along,
     left_out,
     resampled_means,
     slope_weights,
-    why_left_out,
 )
 from semdyn.estimates.spike_fit import AXIS, SIZE, spike_threshold
+from semdyn.intervals import Interval
 
 # θ for a spike that leaves the edge of a random matrix's spectrum.
 EXPONENT = 1 / 3
@@ -81,7 +81,7 @@ def threshold(
     Example:
         >>> threshold(semdyn.open_summary("results/coherence")).location
     """
-    from scipy.interpolate import PchipInterpolator  # slow to load, and every report comes by here
+    from scipy.interpolate import PchipInterpolator  # slow to load, and every report imports this
 
     if not 0 < exponent < math.inf:
         raise InputError(f"the exponent must be above 0, not {exponent:g}.")
@@ -94,7 +94,7 @@ def threshold(
         raise InputError(
             f"a threshold needs {FEWEST_SIZES} values of {size}, each with {FEWEST_SEEDS} seeds at "
             f"{FEWEST_POINTS} values of {axis}, and there are {len(rows)}. "
-            + (why_left_out(measure, left_out(runs)) or "Widen the sweep.")
+            + advice_for_few_points(measure, runs)
         )
     sizes, counts, used, values = sizes[rows], counts[rows], used[rows], runs.values[rows]
     if (values[used] < 0).any() or (np.nansum(values[used], axis=1) == 0).any():
@@ -114,33 +114,19 @@ def threshold(
         axis=2,
     ) + exponent * np.log(sizes)
 
+    # Each size counts by its seeds near the threshold, which a first, rough crossing locates.
     rough = _crossing(grid, curves[:1] @ slope_weights(np.log(sizes), counts.max(axis=1)))
     place = np.clip(rough[0], low, high)
-    seeds = np.array([_beside(place, x[r], n[r]) for n, r in zip(counts, used, strict=True)])
-    crossings, reaches = [], []
-    for part in (slice(None), slice(-1), slice(1, None)):
-        slope = slope_weights(np.log(sizes[part]), seeds[part])
-        crossings.append(_crossing(grid, curves[..., part] @ slope))
-        # How far a correction of relative size N^(−θ) moves this crossing, up to a factor.
-        reaches.append((slope @ sizes[part] ** -exponent) / (slope @ sizes[part] ** exponent))
-    location, small, large = crossings
+    seeds = np.array([_seeds_near(place, x[r], n[r]) for n, r in zip(counts, used, strict=True)])
+    location, bias = _crossing_and_bias(grid, curves, sizes, seeds, exponent)
     if not np.isfinite(location[0]):
         side = "lower" if location[0] < 0 else "higher"
         raise InputError(
             f"the sizes' scaled curves of {measure} do not cross between {axis} = {low:g} and "
             f"{high:g}. Add {side} values, or more seeds."
         )
-    bounded = np.isfinite(small) & np.isfinite(large)
-    drift = np.where(bounded, small, np.nan) - large
-    peaks = np.stack(
-        [_peak(x[row], value[row]) for value, row in zip(values, used, strict=True)], 1
-    )
-    reach = sizes**-exponent
-    # A peak is as uncertain as it is wide, so large sizes count for more than their seeds.
-    trust = seeds / reach**2
-    slope = peaks @ slope_weights(reach, trust)
-    peak = np.average(peaks, axis=1, weights=trust) - slope * np.average(reach, weights=trust)
-    bias = drift * reaches[0] / (reaches[1] - reaches[2])
+    peaks = [_peak(x[row], value[row]) for value, row in zip(values, used, strict=True)]
+    peak = _extrapolated_peak(np.stack(peaks, axis=1), sizes**-exponent, seeds)
     if np.any(runs.coords.get("model") == Planted.name):  # its corrections are not in N^(−θ)
         bias = peak = np.full(len(peak), np.nan)
     limit, no_limit = None, ""
@@ -165,12 +151,41 @@ def threshold(
     )
 
 
+def _crossing_and_bias(
+    grid: Array, curves: Array, sizes: Array, seeds: Array, exponent: float
+) -> tuple[Array, Array]:
+    """Return where the (resample, grid, size) curves cross, and that place's finite-size bias.
+
+    The crossing is found three times: from all sizes, without the largest, and without the
+    smallest. The drift between the last two gives the size of a correction in N^(−θ).
+    """
+    crossings, shifts = [], []
+    for part in (slice(None), slice(-1), slice(1, None)):
+        slope = slope_weights(np.log(sizes[part]), seeds[part])
+        crossings.append(_crossing(grid, curves[..., part] @ slope))
+        # How far a correction of relative size N^(−θ) moves this crossing, up to a factor.
+        shifts.append((slope @ sizes[part] ** -exponent) / (slope @ sizes[part] ** exponent))
+    location, small, large = crossings
+    bounded = np.isfinite(small) & np.isfinite(large)
+    drift = np.where(bounded, small, np.nan) - large
+    return location, drift * shifts[0] / (shifts[1] - shifts[2])
+
+
+def _extrapolated_peak(peaks: Array, widths: Array, seeds: Array) -> Array:
+    """Extrapolate (resample, size) peaks to an infinite size, at which the width N^(−θ) is 0."""
+    # A peak is as uncertain as it is wide, so large sizes count for more than their seeds.
+    weights = seeds / widths**2
+    slope = peaks @ slope_weights(widths, weights)
+    mean_peak = np.average(peaks, axis=1, weights=weights)
+    return np.asarray(mean_peak - slope * np.average(widths, weights=weights))
+
+
 @np.errstate(all="ignore")
 def _peak(x: Array, values: Array) -> Array:
-    """Where the variance of (point, seed) values peaks in each resample; NaN if not within `x`.
+    """Return where the variance of (point, seed) values peaks, by resample; NaN outside `x`.
 
-    It is the vertex of a parabola through the logarithms, weighted steeply towards the top
-    because the peak is lopsided.
+    It is the vertex of a parabola through the logarithms, weighted steeply towards the top because
+    the peak is lopsided.
     """
     variance = np.maximum(resampled_means(values**2) - resampled_means(values) ** 2, 1e-300)
     root = (variance / variance.max(axis=1, keepdims=True)) ** 3 * np.sqrt(np.gradient(x))
@@ -180,16 +195,16 @@ def _peak(x: Array, values: Array) -> Array:
     return np.where((fit[:, 0, 0] < 0) & (vertex > x[0]) & (vertex < x[-1]), vertex, np.nan)
 
 
-def _beside(place: float, x: Array, counts: Array) -> int:
-    """The fewer seeds of the two points on either side of a place."""
+def _seeds_near(place: float, x: Array, counts: Array) -> int:
+    """Return the lesser number of seeds of the two points on either side of a place."""
     after = int(np.clip(np.searchsorted(x, place), 1, len(x) - 1))
     return int(counts[after - 1 : after + 1].min())
 
 
 def _crossing(grid: Array, trend: Array) -> Array:
-    """Where each row turns from negative to positive; ∓∞ if that is before or after the grid.
+    """Return where each row turns from negative to positive; ∓∞ if before or after the grid.
 
-    Of several such places it is the one that leaves least of the row on the wrong side.
+    Of several such places, it is the one that leaves the least area on the wrong side of 0.
     """
     area = np.cumsum(np.pad(trend * np.gradient(grid), ((0, 0), (1, 0))), axis=1)
     first = area.argmin(axis=1)

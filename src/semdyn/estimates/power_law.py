@@ -8,13 +8,13 @@ import xarray as xr
 from semdyn.errors import InputError
 from semdyn.estimates.bootstrap import (
     FEWEST_SEEDS,
-    Interval,
+    advice_for_few_points,
     along,
     left_out,
     resampled_means,
     slope_weights,
-    why_left_out,
 )
+from semdyn.intervals import Interval
 
 FEWEST_POINTS = 3
 
@@ -57,15 +57,15 @@ def power_law(summary: xr.Dataset, measure: str, axis: str) -> PowerLaw:
     x, values = runs[axis].values.astype(float), runs.values
     counts = np.isfinite(values).sum(axis=1)
     used = (counts >= FEWEST_SEEDS) & (x > 0) & np.isfinite(x)
-    censored = left_out(runs)
     if used.sum() < FEWEST_POINTS:
         raise InputError(
             f"an exponent needs {FEWEST_POINTS} positive values of {axis} at which "
             f"{FEWEST_SEEDS} seeds have {measure}, and there are {used.sum()}. "
-            + (why_left_out(measure, censored) or "Widen the sweep.")
+            + advice_for_few_points(measure, runs)
         )
     x, values, counts = x[used], values[used], counts[used]
-    if (bad := (values <= 0).any(axis=1)).any():
+    bad = (values <= 0).any(axis=1)
+    if bad.any():
         raise InputError(
             f"{measure} is not always positive at {axis} = {x[bad][0]:g}, so it follows no power "
             "law there. Select other values."
@@ -85,5 +85,5 @@ def power_law(summary: xr.Dataset, measure: str, axis: str) -> PowerLaw:
         span=(float(x[0]), float(x[-1])),
         points=len(x),
         seeds=seeds,
-        left_out=censored,
+        left_out=left_out(runs),
     )

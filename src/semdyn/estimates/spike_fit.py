@@ -18,13 +18,14 @@ import xarray as xr
 from semdyn.arrays import Array
 from semdyn.data import Planted
 from semdyn.errors import InputError
-from semdyn.estimates.bootstrap import FEWEST_SEEDS, Interval, along, resampled_means
+from semdyn.estimates.bootstrap import FEWEST_SEEDS, along, resampled_means
+from semdyn.intervals import Interval
 
 AXIS, SIZE = "coherence", "n_items"
 FEWEST_SIZES, FEWEST_POINTS = 3, 4
 # Smaller tables have corrections beyond 1/N, and the form holds only this near the threshold.
 SMALLEST, REACH = 100, 3.5
-# The curves count as another shape if they miss by more than their noise and this share.
+# The fit is refused if it misses the curves by more than their noise and this share.
 MISFIT = 0.03
 # With few seeds, a low threshold can trade against a wide rounding. So every parameter but the
 # threshold is expected within about this much of its start, in its logarithm.
@@ -40,14 +41,14 @@ _ROUNDED = (
 
 @cache
 def _log_corner() -> Callable[[Array], Array]:
-    from scipy.interpolate import CubicSpline  # slow to load, and every report comes by here
+    from scipy.interpolate import CubicSpline  # slow to load, and every report imports this file
 
     spline: Callable[[Array], Array] = CubicSpline(_KNOTS, np.log(_ROUNDED))
     return spline
 
 
 def rounded_corner(x: Array) -> Array:
-    """Φ: it falls as 1/x² below 0, and tends to x above."""
+    """Return Φ(x), which falls as 1/x² below 0 and tends to x above."""
     inside = np.clip(x, _KNOTS[0], _KNOTS[-1])
     beyond = np.divide(x, inside, out=np.ones(np.shape(x)), where=x != inside)
     return np.asarray(np.exp(_log_corner()(inside)) * beyond ** np.where(x < 0, -2, 1))
@@ -78,7 +79,7 @@ def spike_threshold(summary: xr.Dataset, measure: str = "item_overlap") -> Inter
     counts = np.isfinite(runs.values).sum(axis=2)
 
     used = counts >= FEWEST_SEEDS
-    for _ in range(2):  # the second fit keeps to the points that the first found near
+    for _ in range(2):  # the second fit keeps to the points near the first one's threshold
         used = used & (used.sum(axis=1, keepdims=True) >= FEWEST_POINTS)
         if used.any(axis=1).sum() < FEWEST_SIZES:
             raise InputError(
@@ -96,10 +97,12 @@ def spike_threshold(summary: xr.Dataset, measure: str = "item_overlap") -> Inter
 
 
 def _as_in_gaussian_noise(runs: xr.DataArray, measure: str) -> tuple[Array, Array]:
-    """The coherence at which even noise would act alike, and the share of its overlap that is kept.
+    """Correct a table of bits for its uneven noise.
 
     A category's bits vary more than the others. That surplus adds to the signal, but spreads over
-    all directions among its members. Both results are (size, coherence), and neither uses C*.
+    all directions among its members. This returns the coherence that would act alike in Gaussian
+    noise, and the share of the overlap that the spreading leaves. Both are (size, coherence), and
+    neither uses C*.
     """
     grid = runs.isel(seed=0)
 
@@ -123,20 +126,22 @@ def _as_in_gaussian_noise(runs: xr.DataArray, measure: str) -> tuple[Array, Arra
 
 
 def _fit(signal: Array, sizes: Array, means: Array, counts: Array) -> tuple[Array, bool]:
-    """ln C* for each row of (resample, point) means, and whether the curves have the fitted shape.
+    """Return ln C* for each row of (resample, point) means, and whether the curves fit the form.
 
-    The points are weighted by the noise that the fit predicts. Their own would favour low means.
+    Only the first row is fitted. The resamples follow from the fit's linear response to the means.
+    The points are weighted by the noise that the fit predicts, since their own would favour low
+    means.
     """
     from scipy.optimize import least_squares
 
     small, rounding = SMALLEST / sizes, sizes ** (-1 / 3)
 
     def curve(parameters: Array) -> tuple[Array, Array]:
-        """The mean overlaps and their standard errors."""
-        place, height, width = parameters[:3, None] + parameters[3:6, None] * small
-        past, width = np.log(signal) - place, np.exp(width) * rounding
-        corner = rounded_corner(2 * np.sinh(past / 2) / width)
-        mean = np.exp(height + parameters[6] * past) * width * corner
+        """Return the mean overlaps and their standard errors."""
+        log_threshold, height, width = parameters[:3, None] + parameters[3:6, None] * small
+        log_ratio, width = np.log(signal) - log_threshold, np.exp(width) * rounding
+        corner = rounded_corner(2 * np.sinh(log_ratio / 2) / width)
+        mean = np.exp(height + parameters[6] * log_ratio) * width * corner
         # A squared Gaussian's noise below the threshold, and 1/√N above.
         return mean, mean * np.sqrt(2 / counts) / (1 + corner**1.5)
 

@@ -1,6 +1,6 @@
 """Illusory correlations: predictions that move away from the truth and come back.
 
-`analysis.illusions` predicts them from the closed forms, without training. It shares `THRESHOLD`,
+`analysis.learning` predicts them from the closed forms, without training. It shares `THRESHOLD`,
 `largest_first` and `peak_duration` with the measure here.
 """
 
