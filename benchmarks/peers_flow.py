@@ -35,7 +35,7 @@ def _strengths(form: Form, u: Any, v: Any, first: Any, second: Any) -> Any:
 
 def _scipy(problems: Sequence[Problem], form: Form) -> Solver:
     settings, arrays = problems[0].settings, _arrays(problems, form)
-    times = settings.schedule()
+    times = settings.snapshot_clocks()
 
     def solve(
         rtol: float, tall: Array, wide: Array, first: Array, second: Array, u: Array, v: Array
@@ -71,7 +71,7 @@ def _diffrax(problems: Sequence[Problem], form: Form, method: Any) -> Solver:
             None,
             (first, second),
             saveat=diffrax.SaveAt(
-                ts=settings.schedule(), fn=lambda _, y, __: _strengths(form, u, v, *y)
+                ts=settings.snapshot_clocks(), fn=lambda _, y, __: _strengths(form, u, v, *y)
             ),
             stepsize_controller=diffrax.PIDController(rtol, rtol * settings.network.std),
             adjoint=diffrax.ForwardMode(),  # a plain loop, without room for gradients

@@ -22,8 +22,8 @@ import llvmlite.binding as llvm
 import numpy as np
 from greenlet import getcurrent, greenlet
 
-from semdyn.engine.compiler.jit import host_machine, tidied
-from semdyn.engine.cuda import ptx
+from semdyn.engine.compiler.jit import host_machine, optimized_module
+from semdyn.engine.cuda import kernel
 
 INVALID_VALUE, OUT_OF_MEMORY, NOT_INITIALIZED, UNAVAILABLE = 1, 2, 3, 46
 NO_DEVICE, INVALID_DEVICE = 100, 101
@@ -83,7 +83,7 @@ def for_the_host(code):
     code = re.sub(r"getelementptr double, (.*) @shared, i64 0", r"load \1, ptr @shared.at", code)
     code = code.replace("ptx_kernel ", "").replace("llvm.nvvm.", "card.")
     machine = host_machine(optimised=False)
-    module = tidied(code.replace("llvm.fmuladd.", "llvm.fma.") + RUNTIME, machine)
+    module = optimized_module(code.replace("llvm.fmuladd.", "llvm.fma.") + RUNTIME, machine)
     engine = llvm.create_mcjit_compiler(module, machine)
     engine.finalize_object()
     return engine
@@ -245,13 +245,13 @@ class SimulatedCard:
 
         scheduler, shared = getcurrent(), Allocation(shared_bytes)
         wait = CFUNCTYPE(None, c_int)(lambda site: scheduler.switch(site) and None)
-        kernel = CFUNCTYPE(None, *[c_uint64] * 3)(engine.get_function_address(ptx.KERNEL))
+        entry = CFUNCTYPE(None, *[c_uint64] * 3)(engine.get_function_address(kernel.KERNEL))
         variable("wait", c_void_p).value = ctypes.cast(wait, c_void_p).value
         variable("shared.at", c_void_p).value = shared.address
         variable("block", c_int).value = block
         thread, strays = variable("thread", c_int), variable("strays", c_uint64)
         strays.value, fault = 0, None
-        waiting = [(number, greenlet(lambda: kernel(*values))) for number in range(threads)]
+        waiting = [(number, greenlet(lambda: entry(*values))) for number in range(threads)]
         while waiting:
             sites = set()
             for thread.value, running in ORDERS[self.order](waiting):
@@ -259,7 +259,8 @@ class SimulatedCard:
             if len(sites) > 1:
                 self.stuck.append(waiting)  # collecting them would let them run on
                 return "the threads of a block went to different barriers"
-            waiting = waiting * (sites != {None})
+            if sites == {None}:  # every thread has returned
+                break
         if strays.value:
             fault = "an index left its array"
         if any(allocation.overrun() for allocation in (shared, *self.memory.values())):
@@ -287,14 +288,15 @@ class SimulatedCard:
 @cache
 def installed():
     """This process's one simulated card. It starts unplugged."""
-    card, to_ptx = SimulatedCard(), ptx.to_ptx
+    card, to_ptx = SimulatedCard(), kernel.to_ptx
 
     def noting(code):
-        card.sources[text := to_ptx(code)] = code
+        text = to_ptx(code)
+        card.sources[text] = code
         return text
 
-    ptx.to_ptx = noting
-    ptx.fused_kernel.cache_clear()
+    kernel.to_ptx = noting
+    kernel.fused_kernel.cache_clear()
     with tempfile.TemporaryDirectory() as folder:
         path = Path(folder) / "libcuda.so.1"
         command = ["gcc", "-shared", "-fPIC", "-Wl,-soname,libcuda.so.1", "-xc", "-", "-o", path]

@@ -1,4 +1,4 @@
-"""What a back end is given, and what it offers in return."""
+"""The interface of a back end: it is given a `Batch`, and offers a `Trainer`."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
@@ -15,9 +15,10 @@ from semdyn.engine.dynamics.layout import Layout
 class Batch:
     """Runs of one layout, as plain arrays with a row for each: (run,) or (run, row, column).
 
-    The clock counts epochs for descent, and time for the flow. `controls` has:
+    A run's clock counts epochs for descent, and time for the flow. `constants` are what the maths
+    computes with, and `controls` steer the loop around it:
 
-    - `end`, and `schedule` (1, snapshot): the clock at the end, and at each snapshot;
+    - `end`, and `snapshot_clocks` (1, snapshot): the clock at the end, and at each snapshot;
     - `levels` (mode, 3): the strengths whose crossings are wanted, or NaN;
     - `ties` (1, watched), if modes tie: the size of each tied block, at its first mode;
     - if the layout is `resampled`, the `frequency` and `credit` (1, item) of `Showings`, and
@@ -28,28 +29,29 @@ class Batch:
 
     layout: Layout
     state: Array  # (run, state size)
-    constants: Mapping[str, Array]  # what the weights are computed with, in their precision
-    controls: Mapping[str, Array]  # which back ends hold in float64
-    watched: int  # the recorded modes, and all that tie with them
+    constants: Mapping[str, Array]  # as `dynamics.network` lists; held in the weights' precision
+    controls: Mapping[str, Array]  # held in float64
+    watched: int  # the number of recorded modes, plus any others that tie with them
     keep_states: bool  # whether the weights are recorded at every snapshot
     streams: Array  # each run's `stream_words` for the order of its items; (run, 0) without `sgd`
 
     @property
     def most_shown(self) -> int:
-        """The most items that an epoch of any of its runs can have."""
+        """An upper bound on the items in an epoch of any run."""
         if not self.layout.resampled:
             return self.layout.n_items
         return int(self.epoch_lengths.max(initial=1))
 
     @property
     def epoch_lengths(self) -> Array:
-        """The most items in an epoch of each run, if the layout is `resampled`."""
+        """An upper bound on the items in an epoch of each run, if the layout is `resampled`."""
         return np.asarray(np.ceil(self.controls["frequency"] / 2**BITS).sum(axis=(1, 2)))
 
     def orders(self, row: int, done: int, epochs: int) -> Array:
-        """A run's (epoch, place) orders after `done` epochs. Each sorts the next random numbers.
+        """Return the order of one run's items, (epoch, position), in the epochs after `done`.
 
-        Where an epoch has fewer items than `most_shown`, the places after them hold −1.
+        Each epoch sorts its items by the next random numbers of the run's stream. An epoch with
+        fewer items than `most_shown` is padded with −1.
         """
         state, increment = (
             int.from_bytes(half.astype("<u4").tobytes(), "little")
@@ -69,7 +71,7 @@ class Batch:
         return orders
 
     def part(self, rows: Array) -> Self:
-        """The batch of some of its runs."""
+        """Return a batch of only the runs at `rows`."""
         return replace(
             self,
             state=self.state[rows],
@@ -83,36 +85,38 @@ class Batch:
 
         Each run then ends at its last snapshot.
         """
-        controls = {**self.controls, "schedule": clocks[:, None], "end": clocks[:, -1]}
+        controls = {**self.controls, "snapshot_clocks": clocks[:, None], "end": clocks[:, -1]}
         layout = replace(self.layout, snapshots=clocks.shape[1])
         return replace(self, layout=layout, controls=controls)
 
     @property
     def recorded(self) -> dict[str, tuple[int, ...]]:
-        """The shapes of what is recorded of a run. All of it starts as NaN."""
+        """The shape of each array that is recorded for a run. They all start as NaN."""
         snapshots, modes = self.layout.snapshots, self.layout.modes
         shapes = {"strength": (snapshots, modes), "loss": (snapshots,), "crossing": (modes, 3)}
         if "test_beyond" in self.controls:
             shapes["least"] = (2,)  # the least test loss, and the clock at it
-        return shapes | ({"states": (snapshots, self.layout.size)} if self.keep_states else {})
+        if self.keep_states:
+            shapes["states"] = (snapshots, self.layout.size)
+        return shapes
 
     def completed(self, record: dict[str, Array]) -> dict[str, Array]:
-        """A back end's record, with `test_beyond` added to the least test loss."""
+        """Return a back end's record with `test_beyond` added to the least test loss."""
         if "least" not in record:
             return record
         return record | {"least": record["least"] + np.outer(self.controls["test_beyond"], [1, 0])}
 
 
 def stream_words(generator: np.random.Generator, used: int) -> Array:
-    """A PCG64 generator after `used` numbers: its state and its increment, in 32-bit words."""
+    """Return a PCG64 generator's state and increment after `used` draws, as 32-bit words."""
     bits = generator.bit_generator.advance(used).state["state"]  # type: ignore[attr-defined]
     return np.frombuffer((bits["state"] | bits["inc"] << 128).to_bytes(32, "little"), "<u4")
 
 
 class Trainer(Protocol):
-    """A batch in training. No run's numbers depend on where it is stopped and taken up again."""
+    """A batch in training. Stopping and resuming it changes no run's numbers."""
 
-    path: str  # as `backends.path_of` names it
+    path: str  # as `paths.path_of` names it
 
     @property
     def finished(self) -> bool:
@@ -120,16 +124,16 @@ class Trainer(Protocol):
 
     @property
     def progress(self) -> float:
-        """The share of the batch's training time that lies behind it."""
+        """The share of the batch's training time that is done."""
 
     def advance(self) -> None:
-        """Train a little."""
+        """Train for a short while, after which the caller may save or stop."""
 
     def save(self) -> dict[str, Array]:
-        """All that changes in training."""
+        """Return everything that training changes, as a checkpoint."""
 
     def restore(self, saved: Mapping[str, Array]) -> None:
-        """Take up what `save` gave. What another back end saved is passed over."""
+        """Resume from a checkpoint. One that another back end saved is ignored."""
 
     def record(self) -> dict[str, Array]:
-        """Each of `Batch.recorded`, the last `state`, and `diverged`."""
+        """Return the arrays of `Batch.recorded`, the final `state`, and `diverged`."""

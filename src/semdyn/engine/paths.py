@@ -1,7 +1,7 @@
-"""The back ends, which run the maths of `semdyn.engine.dynamics` on batches of runs.
+"""Chooses the back end, or path, on which a batch trains.
 
-`eager` trains with torch, on any device. `compiled` writes machine code for small networks on a
-CPU, and `cuda` makes a kernel of the same code. No library is loaded until a batch takes its path.
+`compiled` is machine code for small networks on a CPU, `kernel` is the same code on a GPU, and
+`torch` takes the rest. A back end's libraries are imported only once a batch needs them.
 """
 
 import os
@@ -13,22 +13,22 @@ from semdyn.engine.batch import Batch, Trainer
 from semdyn.engine.cuda.sizing import threads_per_run
 from semdyn.engine.dynamics.layout import Layout
 
-# Or torch's CUDA build sends outer products to Triton, which needs a C compiler on the node.
+# Otherwise torch's CUDA build sends outer products to Triton, which needs a C compiler on the node.
 os.environ.setdefault("TORCH_DISABLE_NATIVE_JIT", "1")
 
-# Beyond these, BLAS's blocked and threaded products win, or compiling would take seconds.
-MAX_MULTIPLICATIONS = 2e7
-MAX_DEPTH = 8
+MAX_MULTIPLICATIONS = 2e7  # above it, BLAS's blocked and threaded products are faster
+MAX_DEPTH = 8  # above it, compiling takes seconds
 
+# By signature and device: whether the kernel is used, and the reason if it failed its check.
 _verdicts: dict[Hashable, tuple[bool, str | None]] = {}
 
 
 def path_of(layout: Layout, device: str) -> str:
-    """What trains a layout on a device: `compiled` code on a CPU, a fused `kernel`, or `torch`.
+    """Return the path of a layout on a device: `compiled`, `kernel` or `torch`.
 
-    `SEMDYN_COMPILED=0` leaves all to torch.
+    `SEMDYN_COMPILED=0` sends every layout to torch.
     """
-    if layout.depth > MAX_DEPTH or os.environ.get("SEMDYN_COMPILED") == "0" or not _installed():
+    if layout.depth > MAX_DEPTH or os.environ.get("SEMDYN_COMPILED") == "0" or not _has_llvmlite():
         return "torch"
     if device.startswith("cuda"):
         return "kernel" if threads_per_run(layout) else "torch"
@@ -37,16 +37,17 @@ def path_of(layout: Layout, device: str) -> str:
 
 
 def distrust() -> list[str]:
-    """The reasons for which this process has refused a kernel, and trained with torch."""
+    """Return the reasons for which this process has refused a kernel and trained with torch."""
     return list(dict.fromkeys(reason for _, reason in _verdicts.values() if reason))
 
 
 def _kernel_serves(batch: Batch, device: str) -> bool:
-    """Whether a batch's kernel fits the card and has passed its check there, which is made once."""
+    """Return whether a batch's kernel fits the GPU and passes its check, which is made once."""
     from semdyn.engine.compiler.context import Signature
     from semdyn.engine.cuda import check
 
-    if (key := (Signature.of(batch), device)) not in _verdicts:
+    key = Signature.of(batch), device
+    if key not in _verdicts:
         try:
             fits = check.fits(batch, device)
             reason = check.objection(batch, device) if fits else None
@@ -57,13 +58,14 @@ def _kernel_serves(batch: Batch, device: str) -> bool:
 
 
 @cache
-def _installed() -> bool:
+def _has_llvmlite() -> bool:
     return find_spec("llvmlite") is not None
 
 
 def trainer_for(batch: Batch, device: str) -> Trainer:
-    """A batch on its back end. The choice depends on the layout, never on the other runs."""
-    if (path := path_of(batch.layout, device)) == "kernel" and _kernel_serves(batch, device):
+    """Return a trainer for a batch. Its path depends on the layout, never on the other runs."""
+    path = path_of(batch.layout, device)
+    if path == "kernel" and _kernel_serves(batch, device):
         from semdyn.engine.cuda.trainer import KernelTrainer
 
         return KernelTrainer(batch, device)

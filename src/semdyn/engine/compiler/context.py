@@ -1,4 +1,4 @@
-"""What all parts of one layout's program share: its code, its two memories and its tracer."""
+"""The state that all parts of one program share while it is being generated."""
 
 from dataclasses import dataclass
 from typing import Self, TypeAlias
@@ -6,10 +6,10 @@ from typing import Self, TypeAlias
 import numpy as np
 
 from semdyn.engine.batch import Batch
+from semdyn.engine.compiler.ir import DOUBLE, SINGLE, Index
 from semdyn.engine.compiler.memory import Buffer
 from semdyn.engine.compiler.target import Target
 from semdyn.engine.compiler.tracing import Traced, Tracer
-from semdyn.engine.compiler.value import DOUBLE, SINGLE, Index
 from semdyn.engine.dynamics.layout import Layout
 from semdyn.engine.dynamics.ops import Matrix
 
@@ -18,36 +18,35 @@ Shapes: TypeAlias = tuple[tuple[str, tuple[int, ...]], ...]
 
 @dataclass(frozen=True)
 class Signature:
-    """All of a batch that decides its program: the layout, and the shapes of a run's arrays."""
+    """Everything about a batch that decides its program. Equal signatures share compiled code."""
 
     layout: Layout
     watched: int
     large_ties: bool  # whether more than two modes tie in any run
-    most_shown: int  # room for the items of an epoch
+    most_shown: int  # the most items in an epoch, perhaps rounded up
     constants: Shapes
     others: Shapes  # the controls, and what is recorded
 
     @classmethod
     def of(cls, batch: Batch) -> Self:
-        """That of a batch."""
         constants, controls = (
             tuple((name, part.shape[1:]) for name, part in arrays.items())
             for arrays in (batch.constants, batch.controls)
         )
         large_ties = bool(np.max(batch.controls.get("ties", 0)) > 2)
         others = (*controls, *batch.recorded.items())
-        room = batch.most_shown
-        if batch.layout.resampled:  # so that like frequencies share a program
-            room = max(2 ** (room - 1).bit_length(), 8)
-        return cls(batch.layout, batch.watched, large_ties, room, constants, others)
+        most_shown = batch.most_shown
+        if batch.layout.resampled:  # a power of 2, so that similar frequencies share a program
+            most_shown = max(2 ** (most_shown - 1).bit_length(), 8)
+        return cls(batch.layout, batch.watched, large_ties, most_shown, constants, others)
 
 
 class Context:
-    """One layout's program while it is being written.
+    """One program under construction: its module, its target, its tracer and its two memories.
 
-    A run's memory holds its constants, its progress and its record. Scratch memory holds nothing
-    that outlives a call. Training reads and writes states there, and a routine is told of one by
-    its offset.
+    `run` memory persists between calls, and holds a run's constants, progress and record. `scratch`
+    memory holds nothing that outlives a call. Training works on copies of the state in scratch
+    memory, which routines pass to each other as offsets.
     """
 
     def __init__(self, signature: Signature, target: Target) -> None:
@@ -57,7 +56,7 @@ class Context:
         self.precision = SINGLE if self.layout.dtype == "float32" else DOUBLE  # of the weights
         self.xp = Tracer(target, self.precision)
         self._shapes = dict(signature.constants + signature.others)
-        # A batch's constants and controls, and what is recorded, by their names there.
+        # The batch's constants, controls and record, under the names that `Batch` gives them.
         self.fields = {
             name: self.run.new(*shape, element=element, name=name)
             for shapes, element in (
@@ -72,17 +71,17 @@ class Context:
         )
 
     def constants(self) -> dict[str, Matrix]:
-        """`fields` as the maths takes them, for the routine that is being written."""
-        return {n: self.xp.of(v) if self._shapes[n] else v[0] for n, v in self.fields.items()}
+        """Return `fields` as the maths takes them. Scalars are loaded in the current routine."""
+        return {n: self.xp.wrap(v) if self._shapes[n] else v[0] for n, v in self.fields.items()}
 
     def new_row(self, size: int) -> Buffer:
-        """Room in scratch memory for numbers like the weights."""
+        """Allocate a row in scratch memory, in the precision of the weights."""
         return self.scratch.new(size, element=self.precision)
 
     def row(self, state: Index) -> Buffer:
-        """The state at an offset in scratch memory."""
+        """Return the state at an offset in scratch memory, as one row."""
         return self.scratch.at(state, 1, self.layout.state_size, self.precision)
 
     def matrices(self, state: Index) -> list[Traced]:
-        """The same as its matrices."""
-        return self.xp.unpack(self.xp.of(self.row(state)), self.layout.state_shapes)
+        """Return the state at an offset in scratch memory, as the matrices of `state_shapes`."""
+        return self.xp.unpack(self.xp.wrap(self.row(state)), self.layout.state_shapes)

@@ -1,212 +1,319 @@
-"""The loop of gradient descent in written code, on the whole table or on shuffled items."""
+"""Emits the training loop of gradient descent, on the whole table or on shuffled minibatches."""
 
 import math
+from collections.abc import Iterator
 
 from semdyn.engine.compiler.context import Context
+from semdyn.engine.compiler.ir import DOUBLE, INTEGER, Index, Mutable, Value, vector
 from semdyn.engine.compiler.memory import Buffer
 from semdyn.engine.compiler.recorder import Recorder
-from semdyn.engine.compiler.shuffle import shuffle
-from semdyn.engine.compiler.value import DOUBLE, Index, Mutable, Value, vector
 from semdyn.engine.dynamics import searches
-from semdyn.engine.dynamics.descent import descend, diverged, finite, minibatch_importance
+from semdyn.engine.dynamics.descent import (
+    Showings,
+    descend,
+    diverged,
+    finite,
+    minibatch_importance,
+    times_shown,
+)
 from semdyn.engine.dynamics.network import PER_ITEM, Network, network
 from semdyn.engine.dynamics.ops import Matrix
 
+# NumPy's PCG64 is a linear congruential generator on 128 bits, with this multiplier.
+PCG64_MULTIPLIER = 0x2360ED051FC65DA44385DF649FCCF645
+EMPTY = 2.0  # marks a free slot while sorting: it is above every random number
+
 
 class CompiledDescent:
-    """Writes the routine that takes runs from their clocks' reading on, epoch by epoch."""
+    """Emits the routine that trains runs epoch by epoch, from wherever their clocks stand.
 
-    def __init__(self, kernel: Context) -> None:
-        self.kernel, self.recorder, self.code = kernel, Recorder(kernel), kernel.code
-        self.layout, self.xp, self.target = kernel.layout, kernel.xp, kernel.target
-        self.objective, self.scale = (kernel.run.new(name=name) for name in ("objective", "scale"))
-        # The watched block: at this epoch, at the one before, and when crossings were last sought.
-        # Only what is `_needed` of them is kept up.
+    Each iteration evaluates the network on the whole table, checks for divergence, records what is
+    due, and then takes the epoch's steps. A run that ends is saved at once, and its lane idles
+    until the others have ended too.
+    """
+
+    def __init__(self, context: Context) -> None:
+        self.context, self.recorder, self.code = context, Recorder(context), context.code
+        self.layout, self.xp, self.target = context.layout, context.xp, context.target
+        self.objective = context.run.new(name="objective")
+        self.scale = context.run.new(name="scale")
+        # The watched block of UᵀWV: at this epoch, at the one before, and at the last_objective search for
+        # crossings. Only their `_needed` parts are kept up to date.
         self.block, self.previous, self.anchor = (
-            kernel.scratch.new(kernel.watched, kernel.watched) for _ in range(3)
+            context.scratch.new(context.watched, context.watched) for _ in range(3)
         )
-        self.strengths = kernel.scratch.new(kernel.watched)
+        self.strengths = context.scratch.new(context.watched)
 
     def write(self, steps: Value) -> Value:
-        """Take at most `steps` epochs, and return how many.
+        """Emit the routine's body. It trains for at most `steps` epochs, and returns their count.
 
-        A call begins by looking at the epoch where the last one ended, which changes nothing.
+        A call begins by observing again the epoch at which the last call ended, which changes
+        nothing.
         """
-        with self.target.together():
+        with self.target.all_lanes():
             return self._train(steps).cast("sitofp", DOUBLE)
 
     def _train(self, steps: Value) -> Value:
-        kernel, code, layout, xp, target = self.kernel, self.code, self.layout, self.xp, self.target
-        # A step of the Gram form reads the state here and writes the next one there; then the two
-        # change places. Other steps work in place.
-        offsets = [kernel.new_row(layout.state_size).offset for _ in range(1 + layout.gram)]
-        self.swapped = [code.variable(offset) for offset in offsets if layout.gram]
-        self.here: Index = (self.swapped or offsets)[0]
-        self.there: Index = (self.swapped or offsets)[-1]
-        target.copy(kernel.row(self.here), kernel.state)
-        kept = kernel.clock, kernel.diverged, self.objective, self.scale
-        clock, lost, last, scale = variables = [code.variable(field[0]) for field in kept]
-        live, epochs = code.variable(kernel.ended[0].equals(0.0)), code.variable(0)
-        safe, upcoming = code.variable(0.0), code.variable(0.0)
+        context, code, layout, xp, target = (
+            self.context,
+            self.code,
+            self.layout,
+            self.xp,
+            self.target,
+        )
+        # A step of the Gram form reads the state at `source` and writes the next at `destination`.
+        # Then the two offsets are swapped. Other steps work in place.
+        self.source: Index = context.new_row(layout.state_size).offset
+        self.destination, self.swapped = self.source, []
+        if layout.gram:
+            second = context.new_row(layout.state_size).offset
+            self.swapped = [code.variable(self.source), code.variable(second)]
+            self.source, self.destination = self.swapped
+        target.copy(context.row(self.source), context.state)
+        # These persist in the run's memory between calls, and are variables during one.
+        kept = context.clock, context.diverged, self.objective, self.scale
+        variables = [code.variable(field[0]) for field in kept]
+        clock, has_diverged, last_objective, scale = variables
+        live, epochs = code.variable(context.ended[0].equals(0.0)), code.variable(0)
+        safe = code.variable(0.0)  # the drift of the block below which no level can be crossed
+        upcoming = code.variable(0.0)  # the clock at the next snapshot
         self.readers = {
-            name: target.column_reader(kernel.fields[name], live)
+            name: target.column_reader(context.fields[name], live)
             for name in PER_ITEM
-            if name in kernel.fields and layout.algorithm == "sgd"
+            if name in context.fields and layout.algorithm == "sgd"
         }
         with code.repeat(lambda: target.any(live)):
-            constants = kernel.constants()
-            whole = network(xp, layout, constants, kernel.matrices(self.here))
-            loss = self._loss(whole, live, clock >= upcoming, scale)
-            objective, first = whole.penalised(loss), clock.equals(0.0)
-            scale.set(first.pick(objective + constants["energy"], scale))
-            rising = diverged(layout, objective, first.pick(objective, last), scale)
-            lost.set(rising.pick(1.0, lost))
-            last.set(objective)
-            if "least" in kernel.fields:
-                self.recorder.note_test(whole.test_loss(), clock, live)
+            constants = context.constants()
+            full_batch = network(xp, layout, constants, context.matrices(self.source))
+            loss = self._loss(full_batch, live, clock >= upcoming, scale)
+            objective, first = full_batch.penalised(loss), clock.equals(0.0)
+            scale.set(first.select(objective + constants["energy"], scale))
+            rising = diverged(layout, objective, first.select(objective, last_objective), scale)
+            has_diverged.set(rising.select(1.0, has_diverged))
+            last_objective.set(objective)
+            if "least" in context.fields:
+                self.recorder.note_test(full_batch.test_loss(), clock, live)
 
             # Once every level is crossed, only a snapshot needs the modes.
             with code.when(target.any(live & ((safe < math.inf) | (clock >= upcoming)))):
-                block = whole.block(kernel.watched)
-                now = block.stored or block.view(self.block)
+                block = full_batch.block(context.watched)
+                now = block.stored
+                if now is None:
+                    now = block.materialize(self.block)
                 self._observe(now, live, clock, loss, safe, upcoming)
 
             unfinished = finite(objective) & (clock < constants["end"])
-            going, ended = live & unfinished & (epochs < steps), unfinished.pick(0.0, 1.0)
-            with target.each_run(live & ~going):  # its lane idles from now on
-                target.copy(kernel.state, kernel.row(self.here))
-                for field, value in zip([*kept, kernel.ended], [*variables, ended], strict=True):
+            going, ended = live & unfinished & (epochs < steps), unfinished.select(0.0, 1.0)
+            with target.each_run(live & ~going):  # save the run; its lane idles from now on
+                target.copy(context.state, context.row(self.source))
+                for field, value in zip([*kept, context.ended], [*variables, ended], strict=True):
                     field[0] = target.own(value)
             live.set(going)
             with code.when(target.any(going)):
                 if layout.algorithm == "sgd":
-                    self._shuffled(going, clock)
+                    self._sgd_epoch(going, clock)
                 else:
-                    self._step(whole)
+                    self._step(full_batch)
                 clock.set(clock + 1.0)
                 epochs.set(epochs + 1)
         return epochs
 
-    def _loss(self, whole: Network, live: Value, due: Value, scale: Value) -> Value:
-        """The loss, or else a ceiling on it, which is never recorded.
+    def _loss(self, full_batch: Network, live: Value, due: Value, scale: Value) -> Value:
+        """Return the loss, or a cheap upper bound on it where that is enough.
 
-        Between snapshots, a loss that may rise is needed only to rule out divergence.
+        Between snapshots, a loss that is allowed to rise is needed only to rule out divergence. The
+        bound is never recorded.
         """
-        if self.layout.monotone or (ceiling := whole.ceiling()) is None:
-            return whole.loss()  # type: ignore[no-any-return]
-        loss, most = self.code.variable(ceiling), whole.penalised(ceiling)
+        ceiling = None if self.layout.monotone else full_batch.ceiling()
+        if ceiling is None:
+            return full_batch.loss()  # type: ignore[no-any-return]
+        loss, most = self.code.variable(ceiling), full_batch.penalised(ceiling)
         with self.code.when(
             self.target.any(live & (due | diverged(self.layout, most, most, scale)))
         ):
-            loss.set(whole.loss())
+            loss.set(full_batch.loss())
         return loss.now()
 
-    def _step(self, shown: Network, share: Matrix = 1, moving: Value | None = None) -> None:
-        """One step, of all runs in the lanes or of those that are `moving`."""
-        layout, kernel, old = self.layout, self.kernel, self.kernel.matrices(self.here)
-        new, outs = descend(shown, old, share), kernel.matrices(self.there)
+    def _step(self, current: Network, share: Matrix = 1, moving: Value | None = None) -> None:
+        """Emit one step, for all runs in the lanes or only for those that are `moving`."""
+        layout, context, old = self.layout, self.context, self.context.matrices(self.source)
+        new, outs = descend(current, old, share), context.matrices(self.destination)
         if moving is not None:
             new = [self.xp.where(moving, *pair) for pair in zip(new, old, strict=True)]
         slots = layout.slots(range(len(new)))
         # The last layer goes first: with one-hot inputs, its gradient may read the first one.
         for weights in reversed(range(len(slots))):
             places = [weights, *slots[weights]]
-            self.xp.assign([outs[place].view() for place in places], [new[n] for n in places])
+            self.xp.assign(
+                [outs[place].materialize() for place in places], [new[n] for n in places]
+            )
         others = [offset.now() for offset in reversed(self.swapped)]
         for offset, other in zip(self.swapped, others, strict=True):
             offset.set(other)
 
     def _needed(self, block: Buffer) -> Buffer:
-        """The part of a block of UᵀWV that the strengths depend on."""
-        return block if "ties" in self.kernel.fields else block.diagonal
+        """Return the part of a block of UᵀWV that the strengths depend on."""
+        return block if "ties" in self.context.fields else block.diagonal
 
     def _observe(
         self, now: Buffer, live: Value, clock: Value, loss: Value, safe: Mutable, upcoming: Mutable
     ) -> None:
-        """Take the snapshots that are due, and look for crossings if the modes have drifted far."""
+        """Take any due snapshots, and search for crossings if the block has drifted far."""
         code, target, recorder, xp = self.code, self.target, self.recorder, self.xp
         now, previous, anchor = map(self._needed, (now, self.previous, self.anchor))
-        drift = searches.drift(xp, xp.of(anchor), xp.of(now))  # in the precision of the first
+        drift = searches.block_drift(
+            xp, xp.wrap(anchor), xp.wrap(now)
+        )  # in the precision of the first
         due, near = live & (clock >= upcoming), live & ~(drift < safe)
         with code.when(target.any(due | near)):
             target.copy(self._needed(self.block), now)
             recorder.read(self.block, self.strengths)
         with target.each_run(due):
             with recorder.due(target.own(clock)):
-                recorder.take(self.here, target.own(loss), self.strengths)
+                recorder.take(self.source, target.own(loss), self.strengths)
             target.set_own(upcoming, recorder.upcoming())
-        with code.when(target.any(near)):  # a needless look changes nothing for the others
+        with code.when(target.any(near)):  # the other lanes search too, and find nothing
             target.copy(anchor, now)
-            safe.set(self._cross(clock, live))
+            safe.set(self._record_crossings(clock, live))
         target.copy(previous, now)
 
-    def _cross(self, clock: Value, live: Value) -> Value:
-        """Record the levels crossed in the last epoch. Returns the safe drift of the others."""
+    def _record_crossings(self, clock: Value, live: Value) -> Value:
+        """Record the levels crossed in the last epoch, and return the safe drift for the rest."""
         code, recorder, xp = self.code, self.recorder, self.xp
-        before, safe = self.kernel.scratch.new(self.kernel.watched), code.variable(math.inf)
+        before, safe = self.context.scratch.new(self.context.watched), code.variable(math.inf)
         for place, mode, level in recorder.waiting():
             gap = self.strengths[mode] - level
-            safe.set(safe.at_most((gap < 0.0).pick(searches.safe_drift(xp, gap), math.inf)))
-            with code.when(self.target.any(crossed := live & (gap >= 0.0))):
+            safe.set(safe.at_most((gap < 0.0).select(searches.safe_drift(xp, gap), math.inf)))
+            crossed = live & (gap >= 0.0)
+            with code.when(self.target.any(crossed)):
                 recorder.read(self.previous, before)
-                time = searches.between_epochs(xp, clock, before[mode] - level, gap)
-                recorder.crossing[place] = crossed.pick(time, recorder.crossing[place])
+                time = searches.interpolate_crossing(xp, clock, before[mode] - level, gap)
+                recorder.crossing[place] = crossed.select(time, recorder.crossing[place])
         return safe
 
-    def _shuffled(self, going: Value, clock: Value) -> None:
-        """Show the epoch's items, `batch_size` at a step."""
-        kernel, code, layout = self.kernel, self.code, self.layout
-        size = min(layout.batch_size, kernel.most_shown)
-        order, count = kernel.scratch.new(kernel.most_shown + size), kernel.scratch.new()
-        stream = kernel.run.new(8, name="stream")
-        with self.target.each_run(going), self.target.alone():
-            count[0] = code.real(shuffle(kernel, stream, self.target.own(clock), order))
+    def _sgd_epoch(self, going: Value, clock: Value) -> None:
+        """Shuffle the epoch's items, and take a step on each `batch_size` of them."""
+        context, code, layout = self.context, self.code, self.layout
+        size = min(layout.batch_size, context.most_shown)
+        order, count = context.scratch.new(context.most_shown + size), context.scratch.new()
+        stream = context.run.new(8, name="stream")
+        with self.target.each_run(going), self.target.single_thread():
+            count[0] = code.real(_shuffle(context, stream, self.target.own(clock), order))
         if layout.resampled:
             self._uneven_steps(going, order, count[0], size)
             return
-        whole_steps = layout.n_items - layout.n_items % size
-        for start, stop in (0, whole_steps), (whole_steps, layout.n_items):
+        in_full_steps = layout.n_items - layout.n_items % size
+        # First the full minibatches, and then a shorter one for the items that are left.
+        for start, stop in (0, in_full_steps), (in_full_steps, layout.n_items):
             width = min(size, stop - start)
             for first in code.range(start, stop, max(width, 1)):
                 constants = self._minibatch(going, order, first, width)
-                shown = network(self.xp, layout, constants, kernel.matrices(self.here))
-                self._step(shown, width / layout.n_items)
+                minibatch = network(self.xp, layout, constants, context.matrices(self.source))
+                self._step(minibatch, width / layout.n_items)
 
     def _uneven_steps(self, going: Value, order: Buffer, count: Value, size: int) -> None:
-        """The steps of an epoch whose `count` of items is known only as the code runs.
+        """Emit the steps of an epoch whose `count` of items is known only when the code runs.
 
-        Every minibatch has `size` columns, of which those past the count have no weight. A run
-        whose epoch is over stands still until those in the other lanes are through.
+        Every minibatch has `size` columns, and those past the count have no weight. A run whose
+        epoch is over stands still until the other lanes have finished theirs.
         """
-        kernel, code, xp = self.kernel, self.code, self.xp
-        first, filled = code.variable(0), kernel.new_row(size)
+        context, code, xp = self.context, self.code, self.xp
+        first, filled = code.variable(0), context.new_row(size)
         with code.repeat(lambda: self.target.any(going & (count > code.real(first)))):
             left = count - code.real(first)
             for place in code.range(0, size):
-                filled[place] = (left > code.real(place)).pick(1.0, 0.0)
+                filled[place] = (left > code.real(place)).select(1.0, 0.0)
             constants = self._minibatch(going, order, first.now(), size)
-            importance = minibatch_importance(xp, constants["importance"], xp.of(filled))
+            importance = minibatch_importance(xp, constants["importance"], xp.wrap(filled))
             constants["importance"] = importance
-            shown = network(xp, self.layout, constants, kernel.matrices(self.here))
+            minibatch = network(xp, self.layout, constants, context.matrices(self.source))
             share = left.at_most(float(size)) / constants["mean_shown"]
             self._step(
-                shown, code.converted(share, vector(kernel.precision, share.width)), left > 0
+                minibatch, code.converted(share, vector(context.precision, share.width)), left > 0
             )
             first.set(first + size)
 
     def _minibatch(self, going: Value, order: Buffer, first: Index, size: int) -> dict[str, Matrix]:
-        """The constants, with only the columns of some items: `size` of each run's `order`."""
-        kernel, fields = self.kernel, self.kernel.fields
+        """Return the constants with only the columns of the items `order[first : first + size]`."""
+        context, fields = self.context, self.context.fields
         heights = {"inputs": self.layout.n_items} | {n: fields[n].rows for n in self.readers}
-        shown = {n: kernel.new_row(rows * size).shaped(rows, size) for n, rows in heights.items()}
+        minibatch = {
+            n: context.new_row(rows * size).reshaped(rows, size) for n, rows in heights.items()
+        }
         if "inputs" not in fields:
-            self.target.each([shown["inputs"]], lambda: [0.0])
+            self.target.elementwise([minibatch["inputs"]], lambda: [0.0])
         for place in self.code.range(0, size):
             item = order[first + place].integer()
-            for name, view in shown.items():
+            for name, buffer in minibatch.items():
                 if name in self.readers:
-                    self.readers[name](view.part(view.rows, 1, 0, place), item)
+                    self.readers[name](buffer.part(buffer.rows, 1, 0, place), item)
                 else:  # one-hot inputs, where each run sets an entry of its own
                     with self.target.each_run(going):
-                        view.store(self.target.own(item), place, 1.0)
-        return kernel.constants() | {name: self.xp.of(view) for name, view in shown.items()}
+                        buffer.store(self.target.own(item), place, 1.0)
+        return context.constants() | {
+            name: self.xp.wrap(buffer) for name, buffer in minibatch.items()
+        }
+
+
+def _shuffle(context: Context, stream: Buffer, epoch: Value, order: Buffer) -> Index:
+    """Emit the shuffle of an epoch's items into `order`, and return their count.
+
+    The order is that of `Batch.orders`: each showing draws a uniform number from `stream`, which
+    holds the run's `stream_words`, and the showings are sorted by these. The sort takes linear
+    time. A number goes to the slot that its size points to, in a table with gaps, and pushes larger
+    ones along. `order` needs one spare entry at its end.
+    """
+    code = context.code
+    count: Index = context.layout.n_items
+    if context.layout.resampled:
+        total = code.variable(0)
+        for index in code.range(0, count):
+            total.set(total + _times_shown(context, index, epoch))
+        count = total.now()
+    numbers, items = (context.scratch.new(3 * context.most_shown) for _ in range(2))
+    context.target.elementwise([numbers], lambda: [EMPTY])
+    state, increment = code.variable(_load_128_bits(stream, 0)), _load_128_bits(stream, 4)
+    for new in _showings(context, epoch):
+        state.set(state * PCG64_MULTIPLIER + increment)
+        number, item = map(code.variable, (_uniform(state), code.real(new)))
+        slot = code.variable((number * code.real(2 * count)).integer())
+        with code.repeat(lambda: number < EMPTY):  # noqa: B023
+            earlier = number < numbers[slot]
+            for slots, carried in (numbers, number), (items, item):
+                there = slots[slot]
+                slots[slot] = earlier.select(carried, there)
+                carried.set(earlier.select(there, carried))
+            slot.set(slot + 1)
+    for word in range(4):  # save the generator's state
+        stream[word] = (state >> 32 * word).cast("trunc", "i32").cast("uitofp", DOUBLE)
+    place = code.variable(0)
+    # Close the gaps. An empty slot is copied too, and then overwritten by the next.
+    for index in code.range(0, 3 * count):
+        order[place] = items[index]
+        place.set(place + (numbers[index] < EMPTY).cast("zext", INTEGER))
+    return count
+
+
+def _showings(context: Context, epoch: Value) -> Iterator[Index]:
+    """Emit a loop that yields each item as often as the epoch shows it."""
+    for item in context.code.range(0, context.layout.n_items):
+        times = _times_shown(context, item, epoch) if context.layout.resampled else 1
+        for _ in context.code.range(0, times):
+            yield item
+
+
+def _times_shown(context: Context, item: Index, epoch: Value) -> Index:
+    frequency, credit = (context.fields[name][item].integer() for name in Showings._fields)
+    return times_shown(frequency, credit, epoch.integer())  # type: ignore[no-any-return]
+
+
+def _load_128_bits(words: Buffer, first: int) -> Value:
+    a, b, c, d = (words[first + n].integer().cast("zext", "i128") << 32 * n for n in range(4))
+    return a | b | c | d
+
+
+def _uniform(state: Mutable) -> Value:
+    """Return PCG64's output for a state: its highest 53 bits, as a number in [0, 1)."""
+    high, low = (part.cast("trunc", INTEGER) for part in (state >> 64, state))
+    mixed = high ^ low
+    return (mixed.intrinsic("fshr", mixed, high >> 58) >> 11).cast("sitofp", DOUBLE) * 2.0**-53

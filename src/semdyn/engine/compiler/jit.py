@@ -1,4 +1,4 @@
-"""Written code as machine code for this processor, compiled in memory."""
+"""Compiles LLVM code to machine code for this processor, in memory."""
 
 import ctypes
 from functools import cache
@@ -7,8 +7,8 @@ from typing import Any
 import llvmlite.binding as llvm
 
 ENTRY = "advance"
-# Weights that die away end as subnormal numbers, which can slow an Intel processor fortyfold.
-# For the length of a call, two bits of x86's control register make them count as zero.
+# Decaying weights end as subnormal numbers, which can slow an Intel processor fortyfold. This
+# wrapper sets x86's flush-to-zero and denormals-are-zero bits for the length of a call.
 FLUSHING = f"""
 declare void @llvm.x86.sse.stmxcsr(ptr)
 declare void @llvm.x86.sse.ldmxcsr(ptr)
@@ -26,8 +26,8 @@ ret double %result
 }}"""
 
 
-def tidied(code: str, machine: Any) -> Any:
-    """The module of some code. It is in vectors and tiles already, so a few quick passes do."""
+def optimized_module(code: str, machine: Any) -> Any:
+    """Parse LLVM code, and run a few quick passes on it. It is vectorised and tiled already."""
     module = llvm.parse_assembly(code, llvm.create_context())
     module.triple, module.data_layout = machine.triple, str(machine.target_data)
     module.verify()
@@ -40,16 +40,16 @@ def tidied(code: str, machine: Any) -> Any:
 
 
 def host_machine(*, optimised: bool = True) -> Any:
-    """This processor, as LLVM's target."""
+    """Return LLVM's target machine for this processor."""
     llvm.initialize_native_target()
     llvm.initialize_native_asmprinter()
     return llvm.Target.from_triple(llvm.get_process_triple()).create_target_machine(
-        cpu=llvm.get_host_cpu_name(), features=_features(), opt=2 * optimised, jit=True
+        cpu=llvm.get_host_cpu_name(), features=_features(), opt=2 if optimised else 0, jit=True
     )
 
 
 def vectors() -> tuple[int, int]:
-    """The float64 numbers in a vector of this processor, and how many vectors it holds."""
+    """Return this processor's vector width in float64 numbers, and its vector registers."""
     return (8, 32) if "+avx512f" in _features().split(",") else (4, 16)
 
 
@@ -62,13 +62,15 @@ def _features() -> str:
 
 
 class Program:
-    """The routine `ENTRY` of some code. `call` takes its two memories, a lane, and a number."""
+    """The compiled routine `ENTRY`. `call` takes its two memories, a lane and a count of steps."""
 
     def __init__(self, code: str) -> None:
         machine = host_machine()
         x86 = machine.triple.startswith("x86_64")
-        # It owns the machine code.
-        self._engine = llvm.create_mcjit_compiler(tidied(code + FLUSHING * x86, machine), machine)
+        if x86:
+            code += FLUSHING
+        # The engine owns the machine code, and so must live as long as `call`.
+        self._engine = llvm.create_mcjit_compiler(optimized_module(code, machine), machine)
         self._engine.finalize_object()
         signature = ctypes.CFUNCTYPE(ctypes.c_double, *[ctypes.c_void_p] * 2, *[ctypes.c_int64] * 2)
         self.call = signature(self._engine.get_function_address("flushing" if x86 else ENTRY))

@@ -1,57 +1,67 @@
-"""The target with one run in each lane of a CPU's vectors."""
+"""The CPU target that trains one run in each lane of a SIMD vector."""
 
 import math
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 
+from semdyn.engine.compiler.ir import FLAG, INTEGER, Index, Mutable, Number, Value
 from semdyn.engine.compiler.memory import Buffer, Memory
-from semdyn.engine.compiler.target import Entries, Target, spans
-from semdyn.engine.compiler.value import FLAG, INTEGER, Index, Mutable, Number, Value
+from semdyn.engine.compiler.target import Elementwise, Target, spans
 
 
 class Lanes(Target):
-    """Several runs take their steps together, so that the smallest matrix fills the vectors.
+    """Trains several runs in lockstep, so that even the smallest matrix fills the vectors.
 
-    What only some of them need at an epoch, such as a snapshot, is done for each in turn. No
-    instruction mixes two lanes.
+    To `Target`'s loops this looks like scalar code, of width 1. But the runs are interleaved in
+    memory, so each load fetches one entry of all of them. No arithmetic mixes two lanes, which is
+    why a run's numbers do not depend on its neighbours. What only some runs need in an epoch, such
+    as a snapshot, is done for one lane at a time in `each_run`.
     """
 
-    vectors_a_turn = 4  # whose long chains of dependent work then overlap. More would spill
+    # Four chains of dependent instructions overlap well. More would spill registers.
+    unroll = 4
 
     def __init__(self, lanes: int, registers: int) -> None:
         super().__init__(1, registers, lanes=lanes)
 
     @contextmanager
     def _working_on(self, lane: Index, lanes: int) -> Iterator[None]:
+        """Make loads and stores refer to `lanes` runs, from `lane` on."""
         code = self.code
-        outer, (code.lane, code.lanes) = (code.lane, code.lanes), (lane, lanes)
+        outer = code.lane, code.lanes
+        code.lane, code.lanes = lane, lanes
         yield
         code.lane, code.lanes = outer
 
     @contextmanager
-    def together(self) -> Iterator[None]:
+    def all_lanes(self) -> Iterator[None]:
         with self._working_on(0, self.run.lanes):
             yield
 
     def _bits(self, flag: Value) -> Value:
-        kind = f"i{flag.width}"
-        return self.code.emit(kind, f"bitcast {flag} to {kind}").cast("zext", INTEGER)
+        """Pack a vector of flags into an integer, with a bit for each lane."""
+        ir_type = f"i{flag.width}"
+        return self.code.emit(ir_type, f"bitcast {flag} to {ir_type}").cast("zext", INTEGER)
 
     def any(self, flag: Value) -> Value:
         return ~self._bits(flag).equals(0)
 
     @contextmanager
     def each_run(self, flag: Value) -> Iterator[None]:
-        left = self.code.variable(self._bits(flag))
-        with self.code.repeat(lambda: ~left.equals(0)):
-            with self._working_on(left.now().intrinsic("cttz", self.code.converted(1, FLAG)), 1):
+        pending = self.code.variable(self._bits(flag))
+        with self.code.repeat(lambda: ~pending.equals(0)):
+            lowest = pending.now().intrinsic("cttz", self.code.converted(1, FLAG))
+            with self._working_on(lowest, 1):
                 yield
-            left.set(left & (left - 1))
+            pending.set(pending & (pending - 1))  # clears the lowest bit
 
     def column_reader(self, matrix: Buffer, live: Value) -> Callable[[Buffer, Value], None]:
-        """Each run gets a transposed copy to itself, or every entry would cost a cache line.
+        """Return a reader that gathers each lane's column from a copy of that lane's matrix.
 
-        Its rows are padded to whole vectors. Idle lanes read too, and so need a valid column.
+        In interleaved memory, each entry of each lane's column would cost a cache line. So every
+        run first gets its own transposed copy, with rows padded to whole vectors. A read loads a
+        vector from each copy, and transposes them in registers. Idle lanes read too, and so need a
+        valid column.
         """
         code, lanes, plain = self.code, self.run.lanes, Memory(self.code.scratch)
         shape = matrix.columns, matrix.rows + -matrix.rows % lanes
@@ -67,7 +77,7 @@ class Lanes(Target):
             sources = []
             for lane in range(lanes):
                 with self._working_on(lane, 1):
-                    sources.append(own_copy().pinned(self.own(column), 0))
+                    sources.append(own_copy().rebased(self.own(column), 0))
             for top, count in spans(code.range, out.rows, lanes):
                 with self._working_on(0, 1):
                     pieces = [source.load(0, top, lanes) for source in sources]
@@ -76,13 +86,13 @@ class Lanes(Target):
 
         return read
 
-    def product(
-        self, outs: Sequence[Buffer], a: Buffer, b: Buffer, function: Entries, *inputs: Buffer
+    def matmul(
+        self, outs: Sequence[Buffer], a: Buffer, b: Buffer, function: Elementwise, *inputs: Buffer
     ) -> None:
-        """A transpose whose columns would crowd two sets of the cache is read along its rows."""
-        if a.across % 32 == 0:
+        """Emit the transposed product if the stride of `a` would crowd two sets of the cache."""
+        if a.column_stride % 32 == 0:
             a, b, outs, inputs = b.T, a.T, [out.T for out in outs], tuple(v.T for v in inputs)
-        super().product(outs, a, b, function, *inputs)
+        super().matmul(outs, a, b, function, *inputs)
 
     def own(self, value: Value) -> Value:
         return value.lane(self.code.lane)
@@ -92,7 +102,7 @@ class Lanes(Target):
 
 
 def _transposed(vectors: Sequence[Value]) -> list[Value]:
-    """The columns of a square whose rows are some vectors. Ever larger blocks change places."""
+    """Transpose a square matrix whose rows are vectors, by swapping ever larger blocks."""
     rows, size, block = list(vectors), len(vectors), 1
     while block < size:
         kept = [lane + size - block if lane & block else lane for lane in range(size)]

@@ -1,4 +1,4 @@
-"""Matrices of known shape in the memory of written code, and that memory as NumPy sees it."""
+"""The layout of matrices in the generated code's memory, and NumPy buffers of that memory."""
 
 import math
 from collections.abc import Callable
@@ -9,102 +9,121 @@ from typing import Self
 import numpy as np
 
 from semdyn.arrays import Array
-from semdyn.engine.compiler.value import DOUBLE, SINGLE, Index, Number, Value, vector
+from semdyn.engine.compiler.ir import DOUBLE, SINGLE, Index, Number, Value, vector
 
-# Memory is laid out in words of 8 bytes: so many numbers in a word, and words in a cache line.
-PER_WORD, LINE = {DOUBLE: 1, SINGLE: 2}, 8
+# Memory is counted in words of 8 bytes.
+PER_WORD = {DOUBLE: 1, SINGLE: 2}  # numbers in a word
+LINE = 8  # words in a cache line
 
 
 @dataclass(frozen=True)
 class Buffer:
-    """A matrix in memory. Indexing it reads and writes single numbers, counted along its rows."""
+    """A strided view of a matrix in a `Memory`, like a NumPy view.
+
+    Offsets and strides count entries. `buffer[n]` loads or stores the nth entry of a contiguous
+    buffer.
+    """
 
     memory: "Memory"
     base: Value
     element: str
-    array: tuple[Index, int]  # the offset and length of the array that it is a part of
+    array: tuple[Index, int]  # the offset and length of the allocation that contains it
     offset: Index
     rows: int
     columns: int
-    down: int  # from one row to the next
-    across: int = 1  # from one column to the next
+    row_stride: int
+    column_stride: int = 1
 
     @property
     def T(self) -> Self:
-        """The transpose."""
         rows, columns = self.columns, self.rows
-        return replace(self, rows=rows, columns=columns, down=self.across, across=self.down)
+        return replace(
+            self,
+            rows=rows,
+            columns=columns,
+            row_stride=self.column_stride,
+            column_stride=self.row_stride,
+        )
 
     @property
     def diagonal(self) -> Self:
         """The diagonal of a square matrix, as a row."""
-        return replace(self, rows=1, across=self.down + self.across)
+        return replace(self, rows=1, column_stride=self.row_stride + self.column_stride)
 
     @property
-    def dense(self) -> bool:
-        """Whether it lies in memory row after row, without gaps."""
-        return (self.columns == 1 or self.across == 1) and (
-            self.rows == 1 or self.down == self.columns
+    def contiguous(self) -> bool:
+        """Whether the entries lie row after row, without gaps."""
+        return (self.columns == 1 or self.column_stride == 1) and (
+            self.rows == 1 or self.row_stride == self.columns
         )
 
     def part(self, rows: int, columns: int, top: Index = 0, left: Index = 0) -> Self:
-        """A block of it."""
-        return replace(self, offset=self._place(top, left), rows=rows, columns=columns)
+        """Return the rows × columns block whose first entry is at (`top`, `left`)."""
+        return replace(self, offset=self._offset_of(top, left), rows=rows, columns=columns)
 
-    def shaped(self, rows: int, columns: int, start: Index = 0) -> Self:
-        """Some of a dense matrix's numbers, as another."""
+    def reshaped(self, rows: int, columns: int, start: Index = 0) -> Self:
+        """View a contiguous buffer's entries, from `start` on, as a rows × columns matrix."""
         offset = self.offset + start
-        return replace(self, offset=offset, rows=rows, columns=columns, down=columns, across=1)
+        return replace(
+            self, offset=offset, rows=rows, columns=columns, row_stride=columns, column_stride=1
+        )
 
-    def spread(self, rows: int, columns: int) -> Self:
-        """It with a single row or column repeated, as in broadcasting."""
-        down, across = self.down * (self.rows > 1), self.across * (self.columns > 1)
-        return replace(self, rows=rows, columns=columns, down=down, across=across)
+    def broadcast(self, rows: int, columns: int) -> Self:
+        """Repeat a single row or column to fill a shape, by a stride of 0."""
+        row_stride = self.row_stride if self.rows > 1 else 0
+        column_stride = self.column_stride if self.columns > 1 else 0
+        return replace(
+            self, rows=rows, columns=columns, row_stride=row_stride, column_stride=column_stride
+        )
 
-    def pinned(self, row: Index, column: Index) -> Self:
-        """The matrix from an entry on. Its neighbours' addresses then cost no arithmetic."""
-        if self.memory.on_card:  # whose compiler sees to that
-            return replace(self, offset=self._place(row, column))
+    def rebased(self, row: Index, column: Index) -> Self:
+        """Return the view that begins at an entry, whose address is computed once, here.
+
+        Inside a tile, every access is then a constant offset from that address.
+        """
+        if self.memory.on_gpu:  # the driver's compiler simplifies addresses itself
+            return replace(self, offset=self._offset_of(row, column))
         return replace(self, base=self._address(row, column, 0), offset=0)
 
-    def _place(self, row: Index, column: Index) -> Index:
+    def _offset_of(self, row: Index, column: Index) -> Index:
         place = self.offset
-        for index, stride in (row, self.down), (column, self.across):
-            if isinstance(step := index if stride == 1 else index * stride, Value) or step:
+        for index, stride in (row, self.row_stride), (column, self.column_stride):
+            step = index if stride == 1 else index * stride
+            if isinstance(step, Value) or step != 0:
                 place = place + step
         return place
 
     def _address(self, row: Index, column: Index, lane: Index) -> Value:
         code, lanes = self.base.code, self.memory.lanes
-        place, lane = code.index(self._place(row, column)), code.index(lane if lanes > 1 else 0)
+        place, lane = code.index(self._offset_of(row, column)), code.index(lane if lanes > 1 else 0)
         text = f"getelementptr inbounds [{lanes} x {self.element}], {self.base}, {place}, {lane}"
-        if self.memory.on_card:  # a comment, which lets a simulation check every index
+        if self.memory.on_gpu:  # a comment, which lets a simulation check every index
             text += f" ; within {code.index(self.array[0])}, {self.array[1]}"
         code.events += 1
-        return code.emit(self.base.kind, text)
+        return code.emit(self.base.ir_type, text)
 
     def _access(self, row: Index, column: Index) -> str:
         address = self._address(row, column, self.base.code.lane)
         return f"{address}, align {8 // PER_WORD[self.element]}"
 
     def load(self, row: Index, column: Index, width: int = 1) -> Value:
-        """`width` neighbours in a row; or one entry, of all runs that are worked on together."""
+        """Load `width` consecutive entries of a row; or, under `Lanes`, one entry of every lane."""
         code = self.base.code
-        kind = vector(self.element, width * code.lanes)
-        if width == 1 or self.across == 1:
-            return code.emit(kind, f"load {kind}, {self._access(row, column)}")
-        if self.across == 0:
-            return code.converted(self.load(row, column), kind)
-        values, first = Value(code, kind, "poison"), self.pinned(row, column)
+        ir_type = vector(self.element, width * code.lanes)
+        if width == 1 or self.column_stride == 1:
+            return code.emit(ir_type, f"load {ir_type}, {self._access(row, column)}")
+        if self.column_stride == 0:
+            return code.converted(self.load(row, column), ir_type)
+        values, first = Value(code, ir_type, "poison"), self.rebased(row, column)
         for lane in range(width):
             values = values.with_lane(lane, first.load(0, lane))
         return values
 
     def store(self, row: Index, column: Index, number: Number, width: int = 1) -> None:
-        """The inverse of `load`."""
+        """Store what `load` would load."""
         code = self.base.code
         value = code.converted(number, vector(self.element, width * code.lanes))
-        if width == 1 or self.across == 1:
+        if width == 1 or self.column_stride == 1:
             with self.memory.storing():
                 code.line(f"store {value}, {self._access(row, column)}")
             return
@@ -112,55 +131,62 @@ class Buffer:
             self.store(row, column + lane, value.lane(lane))
 
     def __getitem__(self, index: Index) -> Value:
-        return self.shaped(1, 1, index).load(0, 0)
+        return self.reshaped(1, 1, index).load(0, 0)
 
     def __setitem__(self, index: Index, number: Number) -> None:
-        self.shaped(1, 1, index).store(0, 0, number)
+        self.reshaped(1, 1, index).store(0, 0, number)
 
 
 class Memory:
-    """A stretch of memory with matrices laid out in it.
+    """A region of memory, in which matrices are allocated one after another while tracing.
 
-    It serves `lanes` runs: each entry of a matrix lies beside the same entry of the others.
+    It holds `lanes` runs, interleaved: each entry of a matrix lies beside the same entry of the
+    other runs.
     """
 
-    def __init__(self, base: Value, lanes: int = 1, *, on_card: bool = False) -> None:
-        self.base, self.lanes, self.on_card = base, lanes, on_card
+    def __init__(self, base: Value, lanes: int = 1, *, on_gpu: bool = False) -> None:
+        self.base, self.lanes, self.on_gpu = base, lanes, on_gpu
         self.size = 0  # in words, for each run
         self.fields: dict[str, tuple[Buffer, tuple[int, ...]]] = {}
-        # The context of each store. Where threads share a run, one of them makes it for all.
+        # Entered around every store. Where GPU threads share a run, it lets only one of them store.
         self.storing: Callable[[], AbstractContextManager[None]] = nullcontext
 
     def new(self, *shape: int, element: str = DOUBLE, name: str | None = None) -> Buffer:
-        """Room for a number, a row or a matrix. `HostMemory` can reach one that has a name."""
+        """Allocate a number, a row or a matrix. With a `name`, `HostMemory` can reach it."""
         rows, columns = (1, 1, *shape)[-2:]
         matrix = self.at(self.size * PER_WORD[element], rows, columns, element)
         if name:
             self.fields[name] = matrix, shape
         words, line = math.ceil(rows * columns / PER_WORD[element]), max(LINE // self.lanes, 1)
-        # An odd number of lines keeps equal matrices from competing for the same cache sets.
-        self.size += words if self.on_card else line * (math.ceil(words / line) | 1)
+        if not self.on_gpu:
+            # An odd number of lines keeps equal matrices from competing for the same cache sets.
+            words = line * (math.ceil(words / line) | 1)
+        self.size += words
         return matrix
 
     def at(self, offset: Index, rows: int, columns: int, element: str = DOUBLE) -> Buffer:
-        """The matrix that `new` has put at an offset."""
+        """Return the matrix at an offset, which may be known only when the code runs."""
         array = offset, rows * columns
         return Buffer(self, self.base, element, array, offset, rows, columns, columns)
 
 
 class HostMemory:
-    """Zeroed copies of a `Memory` for some runs. Its named fields read and write as (run, …)."""
+    """The NumPy array behind a `Memory`, zeroed, with a copy for each group of `lanes` runs.
+
+    `memory[name]` reads or writes a named matrix of all runs as a (run, …) array, undoing the
+    interleaving.
+    """
 
     def __init__(self, memory: Memory, runs: int) -> None:
         self.runs, self._lanes = runs, memory.lanes
         groups, words = math.ceil(runs / memory.lanes), memory.size * memory.lanes
-        room = np.zeros(groups * words + LINE)
-        skip = -(room.ctypes.data // 8) % LINE
-        self.whole = room[skip : skip + groups * words].reshape(groups, words)
+        unaligned = np.zeros(groups * words + LINE)
+        skip = -(unaligned.ctypes.data // 8) % LINE  # to the start of a cache line
+        self.whole = unaligned[skip : skip + groups * words].reshape(groups, words)
         self._fields = {}  # each (group, lane, …)
-        for name, (view, shape) in memory.fields.items():
-            numbers = self.whole.view(np.float32 if view.element == SINGLE else np.float64)
-            first, length = (int(part) * memory.lanes for part in view.array)  # type: ignore[arg-type]
+        for name, (buffer, shape) in memory.fields.items():
+            numbers = self.whole.view(np.float32 if buffer.element == SINGLE else np.float64)
+            first, length = (int(part) * memory.lanes for part in buffer.array)  # type: ignore[arg-type]
             field = numbers[:, first : first + length].reshape(groups, *shape, memory.lanes)
             self._fields[name] = np.moveaxis(field, -1, 1)
 
@@ -169,7 +195,7 @@ class HostMemory:
         return field.reshape(len(field) * self._lanes, *field.shape[2:])[: self.runs]
 
     def __setitem__(self, name: str, values: Array | float) -> None:
-        """One number goes to all lanes. Otherwise those beyond the last run stay as they are."""
+        """Set a field of every run. A scalar also goes to the spare lanes after the last run."""
         field = self._fields[name]
         if not isinstance(values, np.ndarray):
             field[...] = values

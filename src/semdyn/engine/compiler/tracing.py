@@ -1,8 +1,11 @@
-"""The array protocol as lazy expressions, which become loops only when they are stored.
+"""`Ops` as lazy expressions, which become loops only when they are stored.
 
-Work on single entries is fused into one loop, and into the product that it follows, so a weight's
-update happens as a tile of its gradient leaves the registers. An expression reads its memory when
-it is stored, not when it is built: store it before that memory changes.
+Elementwise work is fused into one loop, and into the matrix product that it follows. Two rules
+follow from that:
+
+- An expression that is used twice is computed twice, unless `xp.evaluated` stores it.
+- An expression reads its operands when it is stored, not when it is built. So store it before
+  their memory changes.
 """
 
 import math
@@ -13,14 +16,19 @@ from functools import partial, partialmethod
 from typing import Any
 
 from semdyn.engine.compiler import elementary
+from semdyn.engine.compiler.ir import Number, Value
 from semdyn.engine.compiler.memory import Buffer
-from semdyn.engine.compiler.target import Entries, Join, Target
-from semdyn.engine.compiler.value import Number, Value
+from semdyn.engine.compiler.target import Combine, Elementwise, Target
 from semdyn.engine.dynamics.ops import Matrix, Shape
 
 
 class Traced:
-    """A matrix in written code: one in memory, a product of two, or a function of entries."""
+    """A matrix in generated code, as a node of an expression.
+
+    With a `function`, it is that elementwise function of its `operands`. With only `operands`, it
+    is their matrix product. With neither, it wraps a buffer. Once a node has been materialised,
+    later uses read its buffer, until the branch or loop that stored it closes.
+    """
 
     def __init__(
         self,
@@ -30,132 +38,144 @@ class Traced:
         operands: Sequence[Matrix] = (),
     ) -> None:
         self.xp, self.shape, self.function, self.operands = xp, shape, function, operands
-        self._view: Buffer | None = None
-        self._scope: object = None  # where `_view` was filled; None if it always is
+        self._buffer: Buffer | None = None
+        self._scope: object = None  # the branch or loop that filled it; None if always valid
 
     @property
     def stored(self) -> Buffer | None:
-        """Its memory, if its numbers are there at this place in the code."""
-        return self._view if self._scope in (None, *self.xp.code.scopes) else None
+        """The buffer that holds the matrix at this point of the code, if any does."""
+        return self._buffer if self._scope in (None, *self.xp.code.scopes) else None
 
-    def view(self, room: Buffer | None = None) -> Buffer:
-        """Its memory. Unless it is stored already, it is computed now, into `room` if given."""
-        if room is None and (stored := self.stored):
-            return stored
-        self.xp.keep([self], [room := room or self.xp.room(*self.shape)])
-        return room
+    def materialize(self, out: Buffer | None = None) -> Buffer:
+        """Return a buffer that holds the matrix, emitting its computation if need be.
+
+        If `out` is given, the matrix is always stored there.
+        """
+        if out is None:
+            if self.stored is not None:
+                return self.stored
+            out = self.xp.allocate(*self.shape)
+        self.xp.keep([self], [out])
+        return out
 
     @property
     def mT(self) -> "Traced":
-        """The transpose."""
-        return self.xp.of(self.view().T)
+        """The transpose, which is a view of the materialised matrix."""
+        return self.xp.wrap(self.materialize().T)
 
     def __matmul__(self, other: "Traced") -> "Traced":
         return Traced(self.xp, (self.shape[0], other.shape[1]), None, (self, other))
 
-    def _with(self, function: Callable[..., Number], *others: Matrix) -> Matrix:
+    def _map(self, function: Callable[..., Number], *others: Matrix) -> Matrix:
         return self.xp.map(function, self, *others)
 
-    __add__ = __radd__ = partialmethod(_with, operator.add)
-    __mul__ = __rmul__ = partialmethod(_with, operator.mul)
-    __sub__ = partialmethod(_with, operator.sub)
-    __rsub__ = partialmethod(_with, lambda x, y: y - x)
-    __truediv__ = partialmethod(_with, operator.truediv)
-    __rtruediv__ = partialmethod(_with, lambda x, y: y / x)
-    __neg__, __abs__ = partialmethod(_with, operator.neg), partialmethod(_with, abs)
-    __lt__, __le__ = partialmethod(_with, operator.lt), partialmethod(_with, operator.le)
-    __gt__, __ge__ = partialmethod(_with, operator.gt), partialmethod(_with, operator.ge)
-    __and__, __or__ = partialmethod(_with, operator.and_), partialmethod(_with, operator.or_)
-    __invert__ = partialmethod(_with, operator.invert)
+    __add__ = __radd__ = partialmethod(_map, operator.add)
+    __mul__ = __rmul__ = partialmethod(_map, operator.mul)
+    __sub__ = partialmethod(_map, operator.sub)
+    __rsub__ = partialmethod(_map, lambda x, y: y - x)
+    __truediv__ = partialmethod(_map, operator.truediv)
+    __rtruediv__ = partialmethod(_map, lambda x, y: y / x)
+    __neg__, __abs__ = partialmethod(_map, operator.neg), partialmethod(_map, abs)
+    __lt__, __le__ = partialmethod(_map, operator.lt), partialmethod(_map, operator.le)
+    __gt__, __ge__ = partialmethod(_map, operator.gt), partialmethod(_map, operator.ge)
+    __and__, __or__ = partialmethod(_map, operator.and_), partialmethod(_map, operator.or_)
+    __invert__ = partialmethod(_map, operator.invert)
 
 
 def _maximum(x: Value, y: Number) -> Value:
-    return ((x < y) | ~y.equals(y)).pick(y, x) if isinstance(y, Value) else x.at_least(y)
+    return ((x < y) | ~y.equals(y)).select(y, x) if isinstance(y, Value) else x.at_least(y)
 
 
 def _minimum(x: Value, y: Number) -> Value:
-    return ((x > y) | ~y.equals(y)).pick(y, x) if isinstance(y, Value) else x.at_most(y)
+    return ((x > y) | ~y.equals(y)).select(y, x) if isinstance(y, Value) else x.at_most(y)
 
 
 class Tracer:
-    """`Ops` on `Traced` matrices, and on `Value`s as a run's single numbers."""
+    """Implements `Ops` for `Traced` matrices, and for `Value`s as a run's scalars."""
 
     def __init__(self, target: Target, precision: str) -> None:
         self.target, self.code = target, target.code
-        self.room = partial(target.temporary, element=precision)
+        self.allocate = partial(target.temporary, element=precision)
         self.sqrt, self.exp = partial(self.map, Value.sqrt), partial(self.map, elementary.exp)
         self.tanh = partial(self.map, elementary.tanh)
         self.log1p = partial(self.map, elementary.log1p)
         self.sigmoid = partial(self.map, elementary.sigmoid)
         self.maximum, self.minimum = partial(self.map, _maximum), partial(self.map, _minimum)
-        self.where = partial(self.map, Value.pick)
+        self.where = partial(self.map, Value.select)
         self.add_product = partial(self.map, lambda x, a, b: x + a * b)
 
-    def of(self, view: Buffer) -> Traced:
-        """The matrix that lies in some memory."""
-        traced = Traced(self, (view.rows, view.columns))
-        traced._view = view
+    def wrap(self, buffer: Buffer) -> Traced:
+        """Wrap an existing buffer as a traced matrix."""
+        traced = Traced(self, (buffer.rows, buffer.columns))
+        traced._buffer = buffer
         return traced
 
     def map(self, function: Callable[..., Number], *operands: Matrix) -> Matrix:
-        """A function of single entries, on operands that broadcast."""
-        if not (shapes := [x.shape for x in operands if isinstance(x, Traced)]):
+        """Apply an elementwise function to operands that broadcast. It is lazy for matrices."""
+        shapes = [x.shape for x in operands if isinstance(x, Traced)]
+        if not shapes:
             return function(*operands)
         rows, columns = map(max, zip(*shapes, strict=True))
 
-        def fitted(x: Matrix) -> Matrix:  # what is repeated is computed only once
+        def fitted(x: Matrix) -> Matrix:
             if isinstance(x, Value):
                 return x.now()
             if not isinstance(x, Traced) or x.shape == (rows, columns):
                 return x
-            return x.view()[0] if x.shape == (1, 1) else self.of(x.view().spread(rows, columns))
+            # An operand that broadcasts is stored first, so that it is computed only once.
+            if x.shape == (1, 1):
+                return x.materialize()[0]
+            return self.wrap(x.materialize().broadcast(rows, columns))
 
         return Traced(self, (rows, columns), function, [fitted(x) for x in operands])
 
     def sum(self, x: Matrix, axis: int | None = None) -> Matrix:
-        return self._fold(operator.add, -0.0, x, axis)
+        return self._reduce(operator.add, -0.0, x, axis)
 
     def max(self, x: Matrix, axis: int | None = None) -> Matrix:
-        return self._fold(_maximum, -math.inf, x, axis)
+        return self._reduce(_maximum, -math.inf, x, axis)
 
-    def _fold(self, join: Join, start: float, x: Matrix, axis: int | None) -> Matrix:
+    def _reduce(self, combine: Combine, start: float, x: Matrix, axis: int | None) -> Matrix:
         if not isinstance(x, Traced) or (axis and x.shape[axis] == 1):
             return x
-        _, function, views = self._fused([x], product=False)
+        _, function, buffers = self._fused([x], fuse_product=False)
         if axis is None:
-            return self.target.fold(join, start, function, *views)
-        views = views if axis == -2 else [view.T for view in views]
-        out = self.room(1, views[0].columns)
-        self.target.fold_columns(out, join, start, function, *views)
-        return self.of(out if axis == -2 else out.T)
+            return self.target.reduce(combine, start, function, *buffers)
+        if axis == -1:
+            buffers = [buffer.T for buffer in buffers]
+        out = self.allocate(1, buffers[0].columns)
+        self.target.reduce_columns(out, combine, start, function, *buffers)
+        return self.wrap(out if axis == -2 else out.T)
 
     def resized(self, x: Traced, rows: int, columns: int) -> Traced:
         if x.shape == (rows, columns):
             return x
         kept = min(rows, x.shape[0]), min(columns, x.shape[1])
         if kept != x.shape:
-            return self.resized(self.of(x.view().part(*kept)), rows, columns)
-        room = self.room(rows, columns)  # the rest is never written, and stays zero
-        self.assign([room.part(*kept)], [x])
-        return self.of(room)
+            return self.resized(self.wrap(x.materialize().part(*kept)), rows, columns)
+        buffer = self.allocate(rows, columns)  # the rest is never written, and stays zero
+        self.assign([buffer.part(*kept)], [x])
+        return self.wrap(buffer)
 
     def stacked(self, top: Traced, bottom: Traced) -> Traced:
-        room = self.room(top.shape[0] + bottom.shape[0], top.shape[1])
-        self.assign([room.part(*top.shape), room.part(*bottom.shape, top.shape[0])], [top, bottom])
-        return self.of(room)
+        buffer = self.allocate(top.shape[0] + bottom.shape[0], top.shape[1])
+        self.assign(
+            [buffer.part(*top.shape), buffer.part(*bottom.shape, top.shape[0])], [top, bottom]
+        )
+        return self.wrap(buffer)
 
     def unpack(self, row: Traced, shapes: Sequence[Shape]) -> list[Traced]:
-        view, parts, start = row.view(), [], 0
+        buffer, parts, start = row.materialize(), [], 0
         for rows, columns in shapes:
-            parts.append(self.of(view.shaped(rows, columns, start)))
+            parts.append(self.wrap(buffer.reshaped(rows, columns, start)))
             start += rows * columns
         return parts
 
     def evaluated(self, x: Traced, *others: Traced) -> Traced:
         lazy = [matrix for matrix in (x, *others) if not matrix.stored]
-        self.keep(lazy, [self.room(*matrix.shape) for matrix in lazy])
-        if x.view().across != 1 and x.shape[1] > 1:  # a transpose is laid out in rows of its own
-            x.view(self.room(*x.shape))
+        self.keep(lazy, [self.allocate(*matrix.shape) for matrix in lazy])
+        if x.materialize().column_stride != 1 and x.shape[1] > 1:  # repack a transposed view
+            x.materialize(self.allocate(*x.shape))
         return x
 
     def iterate(self, count: int, step: Callable[..., Sequence[Matrix]], *numbers: Matrix) -> Any:
@@ -165,30 +185,38 @@ class Tracer:
                 variable.set(new)
         return [variable.now() for variable in variables]
 
-    def keep(self, matrices: Sequence[Traced], rooms: Sequence[Buffer]) -> None:
-        """Store matrices, and from now on read them from there."""
-        self.assign(rooms, matrices)
-        for matrix, room in zip(matrices, rooms, strict=True):
-            matrix._view, matrix._scope = room, self.code.scopes[-1]
+    def keep(self, matrices: Sequence[Traced], buffers: Sequence[Buffer]) -> None:
+        """Store matrices in buffers, and make their later uses read those buffers."""
+        self.assign(buffers, matrices)
+        for matrix, buffer in zip(matrices, buffers, strict=True):
+            matrix._buffer, matrix._scope = buffer, self.code.scopes[-1]
 
     def assign(self, outs: Sequence[Buffer], matrices: Sequence[Traced]) -> None:
-        """Store matrices. Those of one shape share a loop, and all that they have in common."""
+        """Store matrices in buffers. Those of one shape share a loop and its subexpressions."""
         groups = defaultdict(list)
         for out, matrix in zip(outs, matrices, strict=True):
             groups[matrix.shape].append((out, matrix))
         for group in groups.values():
-            targets, results = zip(*group, strict=True)
-            factors, function, views = self._fused(results, product=True)
+            outputs, results = zip(*group, strict=True)
+            factors, function, buffers = self._fused(results, fuse_product=True)
             if factors:
-                self.target.product(targets, factors[0], factors[1], function, *views)
+                self.target.matmul(outputs, factors[0], factors[1], function, *buffers)
             else:
-                self.target.each(targets, function, *views)
+                self.target.elementwise(outputs, function, *buffers)
 
     def _fused(
-        self, results: Sequence[Traced], *, product: bool
-    ) -> tuple[list[Buffer], Entries, list[Buffer]]:
-        """The factors of a product to fuse, if any; a function of it and of views; those views."""
-        sources: dict[Traced, Buffer | None] = {}
+        self, results: Sequence[Traced], *, fuse_product: bool
+    ) -> tuple[list[Buffer], Elementwise, list[Buffer]]:
+        """Flatten expressions into one elementwise function of their leaves.
+
+        A leaf is a stored matrix or a product. With `fuse_product`, the first product that is not
+        yet stored becomes the function's first argument. Every other product is materialised now.
+
+        Returns:
+            The two factors of the fused product, or an empty list; the function; and the
+            buffers of its other arguments.
+        """
+        sources: dict[Traced, Buffer | None] = {}  # the leaves; None marks the fused product
 
         def visit(x: Matrix) -> None:
             if not isinstance(x, Traced) or x in sources:
@@ -197,13 +225,15 @@ class Tracer:
                 for operand in x.operands:
                     visit(operand)
             else:
-                fuse = product and not x.stored and None not in sources.values()
-                sources[x] = None if fuse else x.view()
+                fuse = fuse_product and not x.stored and None not in sources.values()
+                sources[x] = None if fuse else x.materialize()
 
         for result in results:
             visit(result)
-        order = sorted(sources, key=lambda x: sources[x] is not None)
-        factors = [] if sources[order[0]] else [factor.view() for factor in order[0].operands]
+        order = sorted(sources, key=lambda x: sources[x] is not None)  # the fused product first
+        factors = []
+        if sources[order[0]] is None:
+            factors = [factor.materialize() for factor in order[0].operands]
 
         def function(*loaded: Value) -> list[Number]:
             known: dict[Traced, Number] = dict(zip(order, loaded, strict=True))
@@ -216,4 +246,4 @@ class Tracer:
 
             return [value(result) for result in results]
 
-        return factors, function, [view for x in order if (view := sources[x])]
+        return factors, function, [buffer for buffer in sources.values() if buffer is not None]

@@ -1,6 +1,6 @@
-"""The fused CUDA kernel: the compiler's code for a card, which trains a whole chunk in one launch.
+"""The GPU back end: the compiler's training loop as one CUDA kernel.
 
-`sizing` says which networks fit. `card_target` has the two ways to spread runs over a card,
-and `ptx` writes a layout's kernel in one of them. `trainer` launches it through `driver`, once
-`check` has seen it agree with the CPU.
+One launch takes every run of a batch through many steps. `sizing` says which networks fit, and with
+how many threads. `kernel` has the two GPU targets, and generates a layout's kernel as PTX.
+`trainer` launches it through `driver`, once `check` has seen it agree with the CPU.
 """

@@ -1,6 +1,6 @@
-"""The check of a kernel on a card: a few short runs must match the CPU's.
+"""Checks a kernel before it is used: a few short runs on the GPU must match those on the CPU.
 
-The card's side runs in a process of its own, so that a crash or a hang costs the job nothing.
+The GPU's side runs in a child process, so that a crash or a hang costs the job nothing.
 """
 
 import pickle
@@ -19,65 +19,73 @@ from semdyn.engine.batch import Batch
 from semdyn.engine.compiler.trainer import CompiledTrainer
 from semdyn.engine.cuda.driver import DriverError, cards
 from semdyn.engine.cuda.sizing import WARP, threads_per_run
-from semdyn.engine.cuda.trainer import KernelTrainer, card_index, kernel_of
+from semdyn.engine.cuda.trainer import KernelTrainer, gpu_index, kernel_of
 
 CHILD = (sys.executable, "-P", "-m", __name__)
 STOP_SIGNALS = signal.SIGTERM, signal.SIGINT, signal.SIGHUP
-# For the child to start, for the driver to compile the kernel, and for the runs.
+# The time allowed for the child to start, the driver to compile the kernel, and the runs to train.
 SECONDS = 180
-# The runs are too short for training to magnify a rounding: so many epochs, or first steps.
+# The length of a trial, in epochs or in multiples of the flow's first step. It is too short for
+# training to magnify rounding errors.
 EPOCHS, FIRST_STEPS = 40, 300
-# The largest difference that counts as none, relative to the largest of a run's like numbers.
+# The largest difference allowed, relative to the largest entry of the same array in that run.
 TOLERANCES = {"float64": 1e-9, "float32": 1e-3}
 
 
 def fits(batch: Batch, device: str) -> bool:
-    """Whether a block of the card has the shared memory for a batch's kernel."""
-    return kernel_of(batch).shared_bytes <= cards()[card_index(device)].shared_memory
+    """Return whether a block on the GPU has enough shared memory for a batch's kernel."""
+    return kernel_of(batch).shared_bytes <= cards()[gpu_index(device)].shared_memory
 
 
 def objection(batch: Batch, device: str) -> str | None:
-    """Why a batch's kernel is not to be trusted on a card; None if it matches the CPU."""
+    """Return why a batch's kernel cannot be trusted on a GPU, or None if it matches the CPU."""
     trial = _trial(batch)
     with tempfile.TemporaryDirectory() as folder:
-        (file := Path(folder) / "trial").write_bytes(pickle.dumps((trial, device)))
-        # A signal that stops the job is the job's to answer, and says nothing about the kernel.
+        file, answer = Path(folder) / "trial", Path(folder) / "record"
+        file.write_bytes(pickle.dumps((trial, device)))
+        # The child inherits this mask. Otherwise a signal for the job would look like a crash.
         mask = signal.pthread_sigmask(signal.SIG_BLOCK, STOP_SIGNALS)
         try:
             child = subprocess.Popen([*CHILD, file], stderr=subprocess.PIPE, errors="replace")
         finally:
             signal.pthread_sigmask(signal.SIG_SETMASK, mask)
         try:
-            said = child.communicate(timeout=SECONDS)[1].strip().rpartition("\n")[2]
+            last_line = child.communicate(timeout=SECONDS)[1].strip().rpartition("\n")[2]
         except subprocess.TimeoutExpired:
             return f"the kernel's check had not ended after {SECONDS} s."
         finally:
             child.kill()  # it is not waited for: a hung driver may never let it go
         if child.returncode < 0:
             return f"the kernel's check was killed by {signal.Signals(-child.returncode).name}."
-        if child.returncode or not (answer := file.with_name("record")).exists():
-            return f"the kernel's check failed: {said or 'it gave no answer.'}"
+        if child.returncode or not answer.exists():
+            return f"the kernel's check failed: {last_line or 'it gave no answer.'}"
         return _difference(trial, pickle.loads(answer.read_bytes()), _on_cpu(trial))
 
 
 def _trial(batch: Batch) -> Batch:
-    """Runs for more than one block, cut short, with levels that they cross in that time."""
+    """Return a short trial that has the batch's signature, and fills more than one block.
+
+    Its levels are set from a first pass on the CPU, so that the runs cross them in that short time.
+    """
     count = WARP + 2 if threads_per_run(batch.layout) == 1 else 3
     rows = np.linspace(0, len(batch.state) - 1, count).astype(int)
-    if "ties" in batch.controls:  # the largest decides which kernel it is
+    if "ties" in batch.controls:  # the largest tie is part of the signature
         rows[1] = batch.controls["ties"].max((1, 2)).argmax()
-    if "frequency" in batch.controls:  # and so does the longest epoch
+    if "frequency" in batch.controls:  # and so is the longest epoch
         rows[2] = batch.epoch_lengths.argmax()
     trial = batch.part(rows)
-    controls, flow = dict(trial.controls), batch.layout.algorithm == "flow"
-    end = np.minimum(controls["end"], FIRST_STEPS * controls["first_step"] if flow else EPOCHS)
-    schedule = end[:, None, None] * np.linspace(0, 1, batch.layout.snapshots)
-    controls |= {"end": end, "schedule": schedule if flow else np.round(schedule)}
-    strength = _on_cpu(replace(trial, controls=controls))["strength"]
+    spacing = np.linspace(0, 1, batch.layout.snapshots)
+    if batch.layout.algorithm == "flow":
+        end = np.minimum(trial.controls["end"], FIRST_STEPS * trial.controls["first_step"])
+        trial = trial.with_snapshots(end[:, None] * spacing)
+    else:
+        end = np.minimum(trial.controls["end"], EPOCHS)
+        trial = trial.with_snapshots(np.round(end[:, None] * spacing))
+    strength = _on_cpu(trial)["strength"]
     first, rise = strength[:, 0], strength[:, -1] - strength[:, 0]
     clear = rise > 0.1 * np.abs(strength).max((1, 2))[:, None]
     levels = np.where(clear, first, np.nan)[..., None] + rise[..., None] * [0.25, 0.5, 0.75]
-    return replace(trial, controls=controls | {"levels": levels})
+    return replace(trial, controls={**trial.controls, "levels": levels})
 
 
 def _on_cpu(batch: Batch) -> dict[str, Array]:
@@ -90,32 +98,37 @@ def _on_cpu(batch: Batch) -> dict[str, Array]:
 def _difference(
     trial: Batch, found: Mapping[str, Array], wanted: Mapping[str, Array]
 ) -> str | None:
+    """Describe the first difference between the GPU's record and the CPU's, if there is one."""
     if (found["diverged"] != wanted["diverged"]).any():
         return "the kernel and the CPU differ in which runs diverge."
     # The flow may choose other steps, and then differs by its own error.
     rtol = np.max(trial.controls.get("rtol", 0))
-    tolerance, sound = max(TOLERANCES[trial.layout.dtype], 100 * rtol), ~wanted["diverged"]
+    tolerance, healthy = max(TOLERANCES[trial.layout.dtype], 100 * rtol), ~wanted["diverged"]
     for name in (*trial.recorded, "state"):
-        ours, theirs = (record[name].reshape(len(sound), -1)[sound] for record in (found, wanted))
-        if name == "least":  # its time is left to rounding wherever the test loss is flat
-            ours, theirs = ours[:, :1], theirs[:, :1]
-        scale = np.abs(np.nan_to_num(theirs)).max(axis=1, keepdims=True, initial=1e-300)
-        if name in ("loss", "least"):  # a difference of numbers of the table's size, however small
+        on_gpu, on_cpu = (
+            record[name].reshape(len(healthy), -1)[healthy] for record in (found, wanted)
+        )
+        if name == "least":  # where the test loss is flat, rounding decides the time of its minimum
+            on_gpu, on_cpu = on_gpu[:, :1], on_cpu[:, :1]
+        scale = np.abs(np.nan_to_num(on_cpu)).max(axis=1, keepdims=True, initial=1e-300)
+        if name in ("loss", "least"):  # even a tiny loss has rounding errors of the table's size
             table = trial.constants.get("targets", trial.constants.get("values", np.empty(0)))
-            scale += np.sum(table[sound] ** 2, axis=(1, 2))[:, None]
-        gaps = np.where(np.isnan(ours) & np.isnan(theirs), 0, np.abs(ours - theirs) / scale)
-        if not (worst := gaps.max(initial=0)) <= tolerance * (10 if name == "crossing" else 1):
+            scale += np.sum(table[healthy] ** 2, axis=(1, 2))[:, None]
+        gaps = np.where(np.isnan(on_gpu) & np.isnan(on_cpu), 0, np.abs(on_gpu - on_cpu) / scale)
+        worst = gaps.max(initial=0)
+        if not worst <= tolerance * (10 if name == "crossing" else 1):  # NaN fails too
             return f"the kernel's {name} differs from the CPU's by {worst:.1e} of its size."
     return None
 
 
 def main() -> None:
-    """The card's side: train the batch in a file on its device, and leave the record beside it."""
+    """Be the child: train the pickled batch on its GPU, and write the record beside it."""
     signal.alarm(2 * SECONDS)  # in case the job is gone by then
-    batch, device = pickle.loads((file := Path(sys.argv[1])).read_bytes())
+    file = Path(sys.argv[1])
+    batch, device = pickle.loads(file.read_bytes())
     try:
         trainer = KernelTrainer(batch, device)
-        trainer.steps_a_launch = 2  # so that a launch has to take up another's work
+        trainer.steps_per_launch = 2  # so that resuming between launches is checked too
         while not trainer.finished:
             trainer.advance()
         file.with_name("record").write_bytes(pickle.dumps(trainer.record()))

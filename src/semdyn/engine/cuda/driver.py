@@ -3,9 +3,9 @@
 from typing import Any, NamedTuple
 from uuid import UUID
 
-# The kernel is PTX for this compute capability, which the driver compiles for any later card.
+# The kernel is PTX for this compute capability, which the driver compiles for any later GPU.
 MIN_CAPABILITY = (6, 0)
-# As `driver_version` gives it: that of CUDA 12.0.
+# CUDA 12.0, in the form that `driver_version` returns.
 MIN_DRIVER = 12000
 
 
@@ -14,7 +14,7 @@ class DriverError(RuntimeError):
 
 
 class CardMemoryError(DriverError, MemoryError):
-    """The card has run out of memory."""
+    """The GPU has run out of memory."""
 
 
 class Card(NamedTuple):
@@ -30,7 +30,7 @@ class Card(NamedTuple):
 
 
 def api() -> Any:
-    """NVIDIA's bindings of the driver."""
+    """Import and return NVIDIA's bindings of the driver."""
     try:
         from cuda.bindings import driver
     except ImportError:
@@ -39,7 +39,7 @@ def api() -> Any:
 
 
 def call(function: str, *arguments: Any) -> Any:
-    """The result of one of the driver's functions, if it has one."""
+    """Call a function of the driver, and return its result if it has one. Raises `DriverError`."""
     bound = getattr(api(), function)
     try:
         status, *results = bound(*arguments)
@@ -53,17 +53,17 @@ def call(function: str, *arguments: Any) -> Any:
 
 
 def driver_version() -> int:
-    """The newest CUDA that the driver supports, as 1000·major + 10·minor."""
+    """Return the newest CUDA version that the driver supports, as 1000·major + 10·minor."""
     return int(call("cuDriverGetVersion"))
 
 
 def cards() -> list[Card]:
-    """The cards that this process may use."""
+    """Return the GPUs that this process may use."""
     call("cuInit", 0)
-    return [_card(index) for index in range(call("cuDeviceGetCount"))]
+    return [_describe(index) for index in range(call("cuDeviceGetCount"))]
 
 
-def _card(index: int) -> Card:
+def _describe(index: int) -> Card:
     device = call("cuDeviceGet", index)
 
     def attribute(name: str) -> int:

@@ -8,13 +8,17 @@ from semdyn.engine.dynamics.ops import Matrix, Ops
 
 @dataclass(frozen=True)
 class Activation:
-    """A unit's function, its derivative, and what planning must know of it."""
+    """An activation function, its derivative, and what planning must know about it.
 
-    forward: Callable[[Ops, Matrix], Matrix]  # of the drive
-    backward: Callable[[Ops, Matrix, Matrix, Matrix], Matrix]  # a gradient, drive and activity
+    A unit's *drive* is its pre-activation: the weighted sum of its inputs, plus its bias.
+    """
+
+    forward: Callable[[Ops, Matrix], Matrix]  # (xp, drive) -> activity
+    # (xp, gradient by the activity, drive, activity) -> gradient by the drive
+    backward: Callable[[Ops, Matrix, Matrix, Matrix], Matrix]
     linear: bool = False
     smooth: bool = True  # without a kink
-    slowdown: float = 1  # how much slower than a linear unit it passes on a small signal
+    slowdown: float = 1  # by what factor it passes on a small signal more weakly than a linear unit
     limits: tuple[float, float] | None = None  # the ends of its range, if it saturates
 
 

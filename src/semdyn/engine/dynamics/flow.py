@@ -1,6 +1,6 @@
-"""Gradient flow by Dormand and Prince's eighth-order method: a step, its error, its dense output.
+"""Gradient flow by the eighth-order method of Dormand and Prince (DOP853), with dense output.
 
-Errors are measured against each mode's own size, however small it still is.
+Errors are measured against each mode's own size, however small that still is.
 """
 
 import math
@@ -29,23 +29,24 @@ def _tableau() -> Array:
     return np.vstack([*stages, *errors, first - step, 2 * step - first - last, DOP853.D])
 
 
-# Weights on the stages. After a row for each stage come two estimates of the error at a step's
-# end, one of the error within it, and the dense output's terms beyond a straight line.
+# Each row holds weights on the stages. The first `STAGES` rows give the stages' states. `ERRORS`
+# give two estimates of the error at a step's end, and one of the error within it. `DENSE_OUTPUT`
+# gives the terms that the interpolant adds to a straight line.
 TABLEAU = _tableau()
 ERRORS, DENSE_OUTPUT = range(STAGES, STAGES + 3), range(STAGES + 3, len(TABLEAU))
 
 
 class Stages(Protocol):
-    """A back end's store of the rates within a step. Stage 0 is the rate at its start."""
+    """A back end's storage for the rates of change within a step. Stage 0 is at its start."""
 
     def evaluate(self, stage: int, state: Matrix) -> Matrix:
-        """Store the rate at a state, and return that state."""
+        """Compute the rate at a state, store it as a stage, and return the state."""
 
     def combine(self, row: int) -> Matrix:
-        """The sum of the stages, weighted by a row of `TABLEAU`."""
+        """Return the sum of the stages, weighted by a row of `TABLEAU`."""
 
     def rounded(self, number: Matrix) -> Matrix:
-        """A number of the clock's precision in that of the weights."""
+        """Convert a number from the clock's precision to that of the weights."""
 
 
 class Step(NamedTuple):
@@ -56,7 +57,7 @@ class Step(NamedTuple):
     state: Matrix  # at its end
     clock: Matrix  # at its end if it was accepted, and else at its start
     proposal: Matrix  # the length to try next
-    stalled: Matrix  # whether that would no longer move the clock
+    stalled: Matrix  # whether the proposal is too short to move the clock
 
 
 def attempt(
@@ -68,7 +69,7 @@ def attempt(
     clock: Matrix,
     proposal: Matrix,
 ) -> Step:
-    """Try a step from a state. `constants` has the run's `end`, `rtol` and each layer's `floor`."""
+    """Attempt one step. `constants` has the run's `end`, its `rtol`, and each layer's `floor`."""
     end = constants["end"]
     length = xp.minimum(proposal, end - clock)
     factor = stages.rounded(length)
@@ -77,33 +78,40 @@ def attempt(
         if stage == END:
             new = trial
     errors = [stages.combine(row) for row in ERRORS]
-    relative = _relative(xp, layout, constants["floor"], (state, new), errors)
+    relative = _relative_errors(xp, layout, constants["floor"], (state, new), errors)
     fifth, third, within = (error * (length / constants["rtol"]) for error in relative)
+    # DOP853 combines its fifth-order and third-order estimates in this way.
     both = xp.maximum(xp.sqrt(fifth * fifth + 0.01 * third * third), 1e-300)
     error = xp.maximum(fifth * (fifth / both), within)
     error = xp.where(error >= 0.0, error, math.inf)  # in place of NaN
 
     accepted = error <= 1.0
-    growth = 0.9 / xp.sqrt(xp.sqrt(xp.sqrt(error)))
+    growth = 0.9 / xp.sqrt(xp.sqrt(xp.sqrt(error)))  # the error grows as the 8th power
     reached = xp.where(proposal < end - clock, clock + length, end)
     clock = xp.where(accepted, reached, clock)
     proposal = length * xp.minimum(xp.maximum(growth, 0.2), 10.0)
     return Step(accepted, length, new, clock, proposal, (clock + proposal <= clock) & (clock < end))
 
 
-def _relative(
+def _relative_errors(
     xp: Ops, layout: Layout, floors: Matrix, ends: Sequence[Matrix], errors: Sequence[Matrix]
 ) -> list[Matrix]:
-    """The largest entry of each error, relative to its mode's size at the ends of the step.
+    """Return the largest entry of each error, relative to its mode's size at the step's ends.
 
-    In the SVD basis a mode is a column of the first layer and a row of the last. An inner layer or
-    a bias counts as one. What decays below its layer's floor needs no relative accuracy.
+    In the SVD basis, a mode is a column of the first layer and a row of the last. An inner layer or
+    a bias has one size as a whole. Weights that decay below their layer's floor need no relative
+    accuracy.
     """
     depth, worst = layout.depth, []
     floors = xp.unpack(floors, [(1, 1)] * depth)
     matrices = zip(*(xp.unpack(row, layout.shapes) for row in (*ends, *errors)), strict=True)
     for index, (old, new, *parts) in enumerate(matrices):
-        axis = -2 if index == 0 else -1 if index == depth - 1 else None
+        if index == 0:
+            axis = -2
+        elif index == depth - 1:
+            axis = -1
+        else:
+            axis = None
         size = xp.maximum(xp.max(xp.maximum(abs(old), abs(new)), axis), floors[index % depth])
         inverse = 1.0 / size
         worst.append([xp.max(abs(part) * inverse) for part in parts])
@@ -111,7 +119,10 @@ def _relative(
 
 
 def interpolate(xp: Ops, old: Matrix, new: Matrix, terms: Sequence[Matrix], x: Matrix) -> Matrix:
-    """The state at the fraction x of a step. `terms` are its length × the `DENSE_OUTPUT` sums."""
+    """Return the state at the fraction x of a step.
+
+    `terms` are the sums of `DENSE_OUTPUT`, each multiplied by the step's length.
+    """
     rest, curve = 1.0 - x, terms[-1]
     for order in reversed(range(len(terms) - 1)):
         curve = xp.add_product(terms[order], curve, rest if order % 2 else x)

@@ -1,4 +1,4 @@
-"""The layout of a run: all that decides the shapes of its arrays and the code that steps it."""
+"""The layout of a run: everything that decides its arrays' shapes and the code that trains it."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -12,9 +12,10 @@ from semdyn.engine.dynamics.optimizers import Optimizer
 
 @dataclass(frozen=True)
 class Layout:
-    """A network in the basis where it is trained. Runs of one layout can share a batch.
+    """The structure of a network in its basis of training. Runs of one layout can share a batch.
 
-    A run's state is one row: the matrices of `shapes`, and then the optimiser's slots for each.
+    A run's state is one flat row: the matrices of `shapes`, and then the optimiser's slots for
+    each.
     """
 
     n_items: int
@@ -22,8 +23,8 @@ class Layout:
     n_inputs: int | None  # None for one-hot inputs
     n_context: int  # further inputs, which enter at the second hidden layer
     widths: tuple[int, ...]  # units per layer, from input to output, after compression
-    rotate_input: bool
-    rotate_output: bool
+    rotate_input: bool  # whether the first layer trains in the basis of the table's modes
+    rotate_output: bool  # and likewise the last layer; see `training.basis`
     activations: tuple[str, ...]  # of each layer
     bias: bool
     objective: str
@@ -40,7 +41,7 @@ class Layout:
 
     @cached_property
     def stepped(self) -> "Layout":
-        """The layout that a back end is given: with `narrowed`, one input for each item."""
+        """The layout that a back end is given. If `narrowed`, it has only one input per item."""
         if not self.narrowed:
             return self
         widths = self.n_items, *self.widths[1:]
@@ -63,22 +64,26 @@ class Layout:
 
     @property
     def table_shapes(self) -> list[Shape]:
-        """`shapes` in the table's own basis."""
-        return self._shapes((self.n_inputs or self.n_items, *self.widths[1:-1], self.n_features))
+        """The shapes of the weights and biases in the table's own basis."""
+        n_inputs = self.n_items if self.n_inputs is None else self.n_inputs
+        return self._shapes((n_inputs, *self.widths[1:-1], self.n_features))
 
     def _shapes(self, widths: Sequence[int]) -> list[Shape]:
         pairs = enumerate(pairwise(widths))
-        matrices = [(rows, columns + self.n_context * (n == 1)) for n, (columns, rows) in pairs]
+        matrices = [
+            (rows, columns + self.n_context if layer == 1 else columns)
+            for layer, (columns, rows) in pairs
+        ]
         return matrices + [(rows, 1) for rows, _ in matrices if self.bias]
 
     @cached_property
     def state_shapes(self) -> list[Shape]:
-        """`shapes`, and then those of the optimiser's slots."""
+        """The shapes of the weights and biases, and then of the optimiser's slots."""
         slots = self.optimizer.slots
         return self.shapes + [slot for shape in self.shapes for slot in slots(shape)]
 
     def slots(self, state: Sequence[Matrix]) -> list[list[Matrix]]:
-        """The slots of each weight matrix and bias, from all the matrices of a state."""
+        """Group the slots among a state's matrices by the weight matrix or bias that they serve."""
         rest, slots = iter(state[len(self.shapes) :]), self.optimizer.slots
         return [list(islice(rest, len(slots(shape)))) for shape in self.shapes]
 
@@ -94,7 +99,7 @@ class Layout:
 
     @cached_property
     def gram(self) -> bool:
-        """Whether two hidden × hidden Gram matrices cost less than the residual."""
+        """Whether training uses `GramNetwork`, because that is exact here and costs less."""
         if not (self.rotate_input and self.depth == 2):
             return False
         first, hidden, last = self.widths
@@ -108,28 +113,31 @@ class Layout:
 
     @property
     def columns(self) -> int:
-        """The number of patterns that the network is shown for the whole table."""
+        """The number of input patterns in a pass over the whole table."""
         return self.widths[0] if self.rotate_input else self.n_items
 
     @cached_property
     def multiplications(self) -> int:
-        """The multiplications of the matrix products in the gradient over all items."""
+        """The multiplications in the matrix products of one gradient over all items."""
         if self.gram:
             first, hidden, last = self.widths
             return 2 * hidden**2 * (first + last)
         first, *others = (rows * inner for rows, inner in self.shapes[: self.depth])
-        read_out = self.n_inputs is None and self.algorithm != "sgd"
-        return self.columns * (3 * sum(others) + (0 if read_out else 2 * first))
+        if self.n_inputs is None and self.algorithm != "sgd":
+            first = 0  # with one-hot inputs, the first layer's weights are its drive
+        return self.columns * (3 * sum(others) + 2 * first)
 
     @cached_property
     def effort(self) -> float:
-        """The compiled path's time for one gradient or epoch, counted in multiplications."""
+        """The compiled path's estimated time for one gradient or epoch, in multiplications."""
         layers = zip(self.widths[1:], self.functions, strict=True)
         curved = sum(units for units, f in layers if f.smooth and not f.linear)
         outputs = 0 if self.gram else self.columns * sum(self.widths[1:])
-        curved += self.widths[-1] * (self.objective != "squared")
-        # A square root and a division for each weight cost about as much as 60 multiplications.
-        update = 8 * self.state_size + 50 * self.size * (self.state_size > 2 * self.size)
+        if self.objective != "squared":
+            curved += self.widths[-1]
+        update = 8 * self.state_size
+        if self.state_size > 2 * self.size:  # Adam takes a square root and a quotient per weight
+            update += 50 * self.size
         effort = self.multiplications + 5 * outputs + 40 * self.columns * curved + 500
         if self.algorithm == "sgd":
             steps = -(-self.n_items // self.batch_size)
@@ -138,7 +146,7 @@ class Layout:
 
     @property
     def chunk(self) -> int:
-        """The steps that the torch path takes between two looks. Large networks keep fewer."""
+        """The steps that torch takes between two observations. It keeps a history of them all."""
         if self.algorithm == "flow":
             return 8 if self.size <= 2**16 else 1
         return 32 if self.size <= 2**16 else 8

@@ -1,6 +1,6 @@
 """A network's forward pass, loss, gradient and modes.
 
-`constants` are a run's, in the basis of training:
+A run's `constants` are these, all in the basis of training:
 
 - `targets` (output, item), or in the Gram form just its diagonal, `values` (1, mode);
 - `inputs` (input, item), unless they are one-hot;
@@ -9,9 +9,10 @@
 - `left` (output, mode) and `right` (item, mode), where that side is not rotated;
 - `weight_decay`, if there is any;
 - `intact0`, `intact1`, …: 0 for each removed entry of a matrix or bias, if it has lost any;
-- `test`, if the run is tested: the test values, like `targets`. If only some entries are, it and
-  the mask `tested` are in the table's own basis, to which `test_outputs` and `test_inputs` lead.
-  Otherwise the Gram form has it as the product of `test_left` and `test_right`ᵀ.
+- `test`, if the run is tested: the test values, shaped like `targets`. The Gram form has them as
+  the product of `test_left` and `test_right`ᵀ;
+- `tested`, a mask, if only some entries are tested. It and `test` are then in the table's own
+  basis, and `test_outputs` and `test_inputs` rotate the predictions back to that basis.
 """
 
 from collections.abc import Iterator, Mapping, Sequence
@@ -31,9 +32,9 @@ PER_ITEM = ("inputs", "targets", "context", "importance")
 
 
 class Layer(NamedTuple):
-    """A layer's response to some items. Matrices have a column for each."""
+    """A layer's response to some items. Each matrix has a column per item."""
 
-    below: Matrix | None  # what it reads; None for one-hot inputs
+    below: Matrix | None  # the layer's input; None for one-hot inputs
     drive: Matrix
     activity: Matrix
 
@@ -41,18 +42,21 @@ class Layer(NamedTuple):
 def forward(
     xp: Ops, functions: Sequence[Activation], weights: Sequence[Matrix], patterns: Constants
 ) -> Iterator[Layer]:
-    """Each layer's response, first layer first. `weights` are the matrices, then any biases.
+    """Yield each layer's response, first layer first.
 
-    `patterns` has the `inputs` and the `context`, if there are any.
+    `weights` are the matrices and then any biases. `patterns` has the `inputs` and the `context`,
+    if there are any.
     """
     below, biases = patterns.get("inputs"), weights[len(functions) :]
     for index, function in enumerate(functions):
         if index == 1 and "context" in patterns:
             below = xp.stacked(below, patterns["context"])
         drive = weights[index] if below is None else weights[index] @ below
-        drive = drive + biases[index] if biases else drive
-        # The bias is fused into the product. The long work of a function gets a loop of its own.
-        drive = drive if function.linear else xp.evaluated(drive)
+        if biases:
+            drive = drive + biases[index]
+        if not function.linear:
+            # The bias is fused into the product, but a costly function gets a loop of its own.
+            drive = xp.evaluated(drive)
         activity = function.forward(xp, drive)
         yield Layer(below, drive, activity)
         below = xp.evaluated(activity) if index + 1 < len(functions) else None
@@ -65,7 +69,7 @@ def backward(
     layers: Sequence[Layer],
     delta: Matrix,
 ) -> list[Matrix]:
-    """A derivative by each layer's drive, first layer first, from that by the last one's."""
+    """Backpropagate a derivative by the last drive. Return the one by each layer's drive."""
     deltas = [xp.evaluated(delta)]
     for index in reversed(range(len(layers) - 1)):
         above, (_, drive, activity) = weights[index + 1], layers[index]
@@ -94,15 +98,19 @@ def output_factors(
 
 
 class Network:
-    """A network of any depth, activation and inputs, at some weights and shown some items."""
+    """A dense network at given weights, evaluated on the items in `constants`.
+
+    The forward pass is made once, on construction, and the loss, the gradient and the modes share
+    it.
+    """
 
     def __init__(
         self, xp: Ops, layout: Layout, constants: Constants, weights: Sequence[Matrix]
     ) -> None:
         self.xp, self.layout, self.constants, self.weights = xp, layout, constants, weights
-        self._respond()
+        self._forward()
 
-    def _respond(self) -> None:
+    def _forward(self) -> None:
         xp, functions, targets = self.xp, self.layout.functions, self.constants["targets"]
         self._layers = list(forward(xp, functions, self.weights, self.constants))
         _, drive, predictions = self._layers[-1]
@@ -110,22 +118,24 @@ class Network:
         self._output = Output(functions[-1], drive, predictions, targets, error)
 
     def loss(self) -> Matrix:
-        """The loss, summed over the items and the features."""
+        """Return the loss, summed over items and features."""
         losses = OBJECTIVES[self.layout.objective].loss(self.xp, self._output)
         return self.xp.sum(self._weighted(losses))
 
     def ceiling(self) -> Matrix | None:
-        """A cheaper number that `loss` never exceeds, if the objective has one."""
+        """Return a cheap upper bound on the loss, or None if the objective has none."""
         ceiling = OBJECTIVES[self.layout.objective].ceiling
-        return ceiling and self.xp.sum(self._weighted(ceiling(self.xp, self._output)))
+        if ceiling is None:
+            return None
+        return self.xp.sum(self._weighted(ceiling(self.xp, self._output)))
 
     @property
     def predictions(self) -> Matrix:
-        """The output for each item that it is shown."""
+        """The outputs, (output, item)."""
         return self._output.predictions
 
     def test_loss(self) -> Matrix:
-        """½ the squared error on the test entries, less a constant."""
+        """Return half the squared error on the test entries, without the constant `test_beyond`."""
         constants, predictions = self.constants, self.predictions
         if "test_outputs" in constants:
             predictions = constants["test_outputs"] @ predictions
@@ -140,28 +150,31 @@ class Network:
         return entries * self.constants["importance"] if "importance" in self.constants else entries
 
     def penalised(self, loss: Matrix) -> Matrix:
-        """The objective that training lowers: the loss, plus the penalty of weight decay."""
-        if (decay := self.constants.get("weight_decay")) is None:
+        """Add the penalty of weight decay to a loss. The sum is what training lowers."""
+        if "weight_decay" not in self.constants:
             return loss
+        decay = self.constants["weight_decay"]
         return loss + 0.5 * decay * sum(self.xp.sum(part * part) for part in self.weights)
 
     def directions(self, share: Matrix = 1) -> list[Matrix]:
-        """Minus the objective's gradient, for each of `weights`; 0 where they cannot move.
+        """Return minus the objective's gradient for each of `weights`, with 0 where they are fixed.
 
-        `share` is the part of an epoch that is shown, and so of the penalty that applies.
+        `share` is the fraction of an epoch that is shown, and so the fraction of the penalty that
+        applies.
         """
-        directions = self._downhill()
+        directions = self._negative_gradients()
         for index, weights in enumerate(self.weights):
             if "weight_decay" in self.constants:
                 decay = -share * self.constants["weight_decay"]
                 directions[index] = self.xp.add_product(directions[index], decay, weights)
-            if (intact := self.constants.get(f"intact{index}")) is not None:
+            intact = self.constants.get(f"intact{index}")
+            if intact is not None:
                 directions[index] = directions[index] * intact
             if index % self.layout.depth in self.layout.frozen:
                 directions[index] = 0.0 * weights
         return directions
 
-    def _downhill(self) -> list[Matrix]:
+    def _negative_gradients(self) -> list[Matrix]:
         xp, layout = self.xp, self.layout
         delta = self._weighted(OBJECTIVES[layout.objective].delta(xp, self._output))
         deltas = backward(xp, layout.functions, self.weights, self._layers, delta)
@@ -172,27 +185,33 @@ class Network:
         return matrices + [xp.sum(delta, -1) for delta in deltas if layout.bias]
 
     def block(self, count: int) -> Matrix:
-        """The leading count × count block of UᵀWV, whose diagonal is the modes' strengths."""
+        """Return the leading count × count block of UᵀWV, whose diagonal has the strengths."""
         return _block(self.xp, self.constants, self.predictions, count)
 
 
 class GramNetwork(Network):
-    """Two linear layers in the SVD basis. It never forms the residual, which is large."""
+    """Two linear layers in the SVD basis, where the targets are a diagonal matrix S.
 
-    def _respond(self) -> None:
+    It never forms the residual S − W₂W₁, which is large. The directions are W₂ᵀS − (W₂ᵀW₂)W₁ and
+    SW₁ᵀ − W₂(W₁W₁ᵀ), so two hidden × hidden Gram matrices are enough, and they give the loss too.
+    """
+
+    def _forward(self) -> None:
         xp, (first, second), values = self.xp, self.weights, self.constants["values"]
-        turned = xp.evaluated(first.mT)
-        self._grams = xp.evaluated(first @ turned), xp.evaluated(second.mT @ second)
-        self._reading = xp.evaluated(self._held(turned) * values.mT)  # SW₁ᵀ
+        transposed = xp.evaluated(first.mT)
+        self._grams = xp.evaluated(first @ transposed), xp.evaluated(second.mT @ second)
+        self._reading = xp.evaluated(self._mode_rows(transposed) * values.mT)  # SW₁ᵀ
 
-    def _held(self, layer: Matrix) -> Matrix:
-        """The rows of W₁ᵀ or of W₂ that belong to the table's modes."""
+    def _mode_rows(self, layer: Matrix) -> Matrix:
+        """Return the rows of W₁ᵀ or of W₂ that belong to the table's modes."""
         return self.xp.resized(layer, self.constants["values"].shape[-1], layer.shape[-1])
 
     def loss(self) -> Matrix:
         xp, values = self.xp, self.constants["values"]
         squares = xp.sum(self._grams[0] * self._grams[1]) + xp.sum(values * values)
-        return xp.maximum(0.5 * squares - xp.sum(self._reading * self._held(self.weights[1])), 0.0)
+        return xp.maximum(
+            0.5 * squares - xp.sum(self._reading * self._mode_rows(self.weights[1])), 0.0
+        )
 
     @property
     def predictions(self) -> Matrix:
@@ -206,9 +225,9 @@ class GramNetwork(Network):
         writing = xp.evaluated(second.mT @ self.constants["test_left"])
         return 0.5 * xp.sum(self._grams[0] * self._grams[1]) - xp.sum(reading * writing)
 
-    def _downhill(self) -> list[Matrix]:
+    def _negative_gradients(self) -> list[Matrix]:
         xp, (first, second) = self.xp, self.weights
-        writing = self._held(second).mT * self.constants["values"]  # W₂ᵀS
+        writing = self._mode_rows(second).mT * self.constants["values"]  # W₂ᵀS
         return [
             xp.resized(writing, *first.shape[-2:]) - self._grams[1] @ first,
             xp.resized(self._reading, *second.shape[-2:]) - second @ self._grams[0],
@@ -219,7 +238,7 @@ class GramNetwork(Network):
 
 
 def network(xp: Ops, layout: Layout, constants: Constants, state: Sequence[Matrix]) -> Network:
-    """The network at the matrices of a state, in whichever form is cheaper."""
+    """Evaluate the network at a state's matrices, in whichever form is cheaper."""
     form = GramNetwork if layout.gram else Network
     return form(xp, layout, constants, state[: len(layout.shapes)])
 
@@ -227,7 +246,7 @@ def network(xp: Ops, layout: Layout, constants: Constants, state: Sequence[Matri
 def mode_block(
     xp: Ops, layout: Layout, constants: Constants, weights: Sequence[Matrix], count: int
 ) -> Matrix:
-    """`Network.block` alone. On a rotated side it needs only the leading units."""
+    """Compute only `Network.block`. On a rotated side, that needs only the leading units."""
     weights = list(weights)
     if layout.rotate_input:
         weights[0] = xp.resized(weights[0], layout.widths[1], min(count, layout.widths[0]))

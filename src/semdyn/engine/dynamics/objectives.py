@@ -9,7 +9,7 @@ from semdyn.engine.dynamics.ops import Matrix, Ops
 
 
 class Output(NamedTuple):
-    """The output layer beside its targets. Matrices are (feature, item)."""
+    """The output layer's response and its targets. The matrices are (feature, item)."""
 
     activation: Activation
     drive: Matrix
@@ -22,11 +22,13 @@ class Output(NamedTuple):
 class Objective:
     """A loss that is a sum over the table's entries."""
 
-    loss: Callable[[Ops, Output], Matrix]  # each entry's
-    delta: Callable[[Ops, Output], Matrix]  # minus its derivative by the drive
-    invariant: bool = False  # whether rotating the features leaves it as it is
-    output: str | None = None  # the activation that it needs there, with targets in its range
-    ceiling: Callable[[Ops, Output], Matrix] | None = None  # never below `loss`, and much cheaper
+    loss: Callable[[Ops, Output], Matrix]  # the loss of each entry
+    delta: Callable[[Ops, Output], Matrix]  # minus the loss's derivative by the drive
+    invariant: bool = False  # whether a rotation of the features leaves the loss unchanged
+    output: str | None = (
+        None  # the output activation that it needs, whose range must hold the targets
+    )
+    ceiling: Callable[[Ops, Output], Matrix] | None = None  # a cheap upper bound on `loss`
 
 
 SQUARED = Objective(
@@ -37,7 +39,7 @@ SQUARED = Objective(
 
 
 def _cross_entropy(xp: Ops, out: Output) -> Matrix:
-    """It is taken from the drive, so a saturated unit keeps its digits."""
+    """Compute the loss from the drive, so that a saturated unit loses no digits."""
     softplus = xp.maximum(out.drive, 0.0) + xp.log1p(xp.exp(-abs(out.drive)))
     return softplus - out.targets * out.drive
 

@@ -1,20 +1,20 @@
-"""The array protocol that the maths is written in, and its form for NumPy and torch."""
+"""The array protocol that the maths is written in, and its implementation for NumPy and torch."""
 
 from collections.abc import Callable, Sequence
 from typing import Any, Protocol, TypeAlias
 
 import numpy as np
 
-# (…, row, column), or one number for each run. It has + − × /, `abs`, comparisons, and for flags
-# & | ~, all of which broadcast. A true matrix also has `@`, `mT` and `shape`.
+# A back end's array, (…, row, column), or its scalar for each run. Both support + − × /, `abs` and
+# comparisons, and flags support & | ~. All these broadcast. Arrays also have `@`, `mT` and `shape`.
 Matrix: TypeAlias = Any
 Shape: TypeAlias = tuple[int, int]
 
 
 class Ops(Protocol):
-    """What a back end offers beyond the operators. The maths calls it `xp`."""
+    """The functions that a back end offers besides the operators. The maths takes them as `xp`."""
 
-    # Entry by entry, as in NumPy. A NaN is never lost.
+    # These are elementwise, as in NumPy, and propagate NaN.
     def sqrt(self, x: Matrix, /) -> Matrix: ...
     def exp(self, x: Matrix, /) -> Matrix: ...
     def log1p(self, x: Matrix, /) -> Matrix: ...  # for 0 ≤ x ≤ 1
@@ -25,38 +25,41 @@ class Ops(Protocol):
     def where(self, flag: Matrix, x: Matrix, y: Matrix, /) -> Matrix: ...
 
     def add_product(self, x: Matrix, a: Matrix, b: Matrix, /) -> Matrix:
-        """x + a·b, in one pass."""
+        """Return x + a·b, elementwise and in one pass."""
 
     def sum(self, x: Matrix, axis: int | None = None) -> Matrix:
-        """The sum of all entries; or of each column (`axis` −2) or row (−1), keeping that axis."""
+        """Sum all entries, or each column (`axis` −2) or row (−1). The axis is kept."""
 
     def max(self, x: Matrix, axis: int | None = None) -> Matrix:
-        """The largest entry, likewise."""
+        """Return the largest entry, with `axis` as in `sum`."""
 
     def resized(self, x: Matrix, rows: int, columns: int) -> Matrix:
-        """`x` cut, or filled with zeros, to a shape."""
+        """Crop `x`, or pad it with zeros, to a shape."""
 
     def stacked(self, top: Matrix, bottom: Matrix) -> Matrix:
-        """The rows of one matrix, and then those of another."""
+        """Stack two matrices vertically."""
 
     def unpack(self, row: Matrix, shapes: Sequence[Shape]) -> list[Matrix]:
-        """The matrices that lie one after another at the start of a single row."""
+        """Split the start of a single row into consecutive matrices of the given shapes."""
 
     def evaluated(self, x: Matrix, *others: Matrix) -> Matrix:
-        """`x` itself. A lazy back end computes it now, and any others in the same pass."""
+        """Return `x`. A lazy back end stores it now, so that later uses do not compute it again.
+
+        It stores the `others` in the same pass.
+        """
 
     def iterate(self, count: int, step: Callable[..., Sequence[Matrix]], *numbers: Matrix) -> Any:
-        """The numbers after `count` rounds of `numbers = step(*numbers)`."""
+        """Repeat `numbers = step(*numbers)` `count` times. The compiler emits `step` only once."""
 
 
 def correlate(a: Matrix, b: Matrix) -> Matrix:
-    """a·bᵀ: the sum of the outer products of their columns."""
+    """Return a·bᵀ, the sum of the outer products of the two matrices' columns."""
     # With one column a product is slow on every back end, and torch's on CUDA needs a compiler.
     return a * b.mT if a.shape[-1] == 1 else a @ b.mT
 
 
 class EagerOps:
-    """`Ops` on the arrays of NumPy or of torch. Leading axes are runs or snapshots."""
+    """Implements `Ops` for the arrays of NumPy or torch. Leading axes are runs or snapshots."""
 
     def __init__(self, library: Any, sigmoid: Callable[[Matrix], Matrix]) -> None:
         self._library, self.sigmoid, self.where = library, sigmoid, library.where
@@ -71,10 +74,10 @@ class EagerOps:
         return self._library.clip(x, None, y)
 
     def sum(self, x: Matrix, axis: int | None = None) -> Matrix:
-        return self._library.sum(x, axis or (-2, -1), keepdims=True)
+        return self._library.sum(x, (-2, -1) if axis is None else axis, keepdims=True)
 
     def max(self, x: Matrix, axis: int | None = None) -> Matrix:
-        return self._library.amax(x, axis or (-2, -1), keepdims=True)
+        return self._library.amax(x, (-2, -1) if axis is None else axis, keepdims=True)
 
     def resized(self, x: Matrix, rows: int, columns: int) -> Matrix:
         if x.shape[-2] > rows or x.shape[-1] > columns:

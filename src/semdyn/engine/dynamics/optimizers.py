@@ -12,10 +12,11 @@ def _no_slots(shape: Shape) -> list[Shape]:
 
 @dataclass(frozen=True)
 class Optimizer:
-    """A rule that moves one matrix of weights, and the slots that it keeps beside that matrix.
+    """An update rule for one matrix of weights, and its slots: the state that it keeps per matrix.
 
-    `update(xp, keys, direction, weights, *slots)` gives the new weights and slots. The
-    direction is minus the gradient, `keys` has the numbers that it names, and slots start at 0.
+    `update(xp, keys, direction, weights, *slots)` returns the new weights and slots. The direction
+    is minus the gradient. `keys` maps the names in the field `keys` to a run's values. `slots`
+    returns the slots' shapes for a matrix's shape, and they start at zero.
     """
 
     update: Callable[..., Sequence[Matrix]]
@@ -51,7 +52,7 @@ def _adam(
     mean = xp.add_product(mean, 1.0 - keys["beta1"], direction - mean)
     square = xp.add_product(square, 1.0 - keys["beta2"], direction * direction - square)
     steps = steps + 1.0
-    # Both averages began at zero, and so far hold only these shares of their weight.
+    # The bias corrections 1 − βᵗ of the two averages, which began at zero.
     first, second = (1.0 - xp.exp(steps * keys[name]) for name in ("log_beta1", "log_beta2"))
     size = xp.add_product(keys["adam_eps"], xp.sqrt(square), 1.0 / xp.sqrt(second))
     return [

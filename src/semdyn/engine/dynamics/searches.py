@@ -1,12 +1,12 @@
-"""The search for the first time at which a mode's strength rises to a level.
+"""The searches for what happens between snapshots: crossing times, and the least test loss.
 
-A gap is a strength less its level, so a crossing is where it stops being negative. Descent looks
-at every epoch, and the flow at the end of every step.
+A *crossing* is the first time at which a mode's strength rises to a level. A *gap* is a strength
+minus its level, so a crossing is where a gap stops being negative. Descent tests the gaps at every
+epoch, and interpolates linearly. The flow tests them at the end of every step, and then finds the
+root in the step's dense output.
 
-The search for the least test loss, which snapshots would step over.
-
-Descent looks at every epoch. The flow looks at the end of every step, and within each step at
-whose start the test loss falls and at whose end it rises.
+Descent also evaluates the test loss at every epoch. The flow does so at the end of every step, and
+searches within each step at whose start that loss falls and at whose end it rises.
 """
 
 import math
@@ -16,31 +16,40 @@ from typing import NamedTuple
 
 from semdyn.engine.dynamics.ops import Matrix, Ops
 
-# Within a step of the flow: halvings that make the strength nearly straight, and then secants.
+# A root is found by bisections, until the function is nearly straight, and then by secants.
 HALVINGS, SECANTS = 4, 7
+# By dtype, the half-width of the central difference for a slope, as a fraction of a step.
+SLOPE_SPAN = {"float64": 1e-4, "float32": 1e-2}
 
 
-def drift(xp: Ops, block: Matrix, earlier: Matrix) -> Matrix:
-    """The squared distance between two blocks of UᵀWV. No strength has moved further."""
+def block_drift(xp: Ops, block: Matrix, earlier: Matrix) -> Matrix:
+    """Return the squared distance between two blocks of UᵀWV.
+
+    No strength differs between them by more than the distance, even if modes tie.
+    """
     change = block - earlier
     return xp.sum(change * change)
 
 
 def safe_drift(xp: Ops, gap: Matrix) -> Matrix:
-    """The drift below which a gap surely stays open. Most epochs need no closer look."""
-    room = 0.999 * xp.minimum(gap, 0.0)
-    return room * room
+    """Return the `block_drift` below which a gap cannot close. It spares most epochs a search."""
+    margin = 0.999 * xp.minimum(gap, 0.0)
+    return margin * margin
 
 
-def between_epochs(xp: Ops, epoch: Matrix, below: Matrix, above: Matrix) -> Matrix:
-    """The clock where a gap closes that is `above` at an epoch, and was `below` at the last."""
+def interpolate_crossing(xp: Ops, epoch: Matrix, below: Matrix, above: Matrix) -> Matrix:
+    """Return the clock at which a gap closes, from `below` at the previous epoch to `above`."""
     return xp.where(epoch > 0.0, epoch - 1.0 + below / (below - above), epoch)
 
 
 def within_step(
     xp: Ops, gap_at: Callable[[Matrix], Matrix], below: Matrix, above: Matrix
 ) -> Matrix:
-    """The fraction of a step where a gap closes, from `below` at its start to `above`."""
+    """Return the fraction of a step at which `gap_at` is zero.
+
+    The gap is `below`, a negative number, at the step's start, and `above` at its end. The count of
+    iterations is fixed, so that all runs of a batch do the same work.
+    """
 
     def secant(low: Matrix, high: Matrix, below: Matrix, above: Matrix) -> Matrix:
         return low + (high - low) * (below / (below - above))
@@ -66,12 +75,15 @@ def within_step(
     return secant(*xp.iterate(SECANTS, partial(narrow, False), *bracket)[:4])
 
 
-def tied_pair(xp: Ops, a: Matrix, b: Matrix, c: Matrix, d: Matrix) -> tuple[Matrix, Matrix]:
-    """The strengths of two tied modes: the singular values of their block [[a, b], [c, d]].
+def tied_pair_strengths(
+    xp: Ops, a: Matrix, b: Matrix, c: Matrix, d: Matrix
+) -> tuple[Matrix, Matrix]:
+    """Return the strengths of two tied modes: the singular values of their block [[a, b], [c, d]].
 
-    The block is the sum of a scaled rotation and a scaled reflection.
+    The block is the sum of a scaled rotation and a scaled reflection, and its larger singular value
+    is the sum of their scales.
     """
-    scale = xp.maximum(abs(a) + abs(b) + abs(c) + abs(d), 1e-300)  # squares must not vanish
+    scale = xp.maximum(abs(a) + abs(b) + abs(c) + abs(d), 1e-300)  # so that no square underflows
     inverse = 1.0 / scale
     a, b, c, d = (entry * inverse for entry in (a, b, c, d))
     rotation = xp.sqrt((a + d) * (a + d) + (c - b) * (c - b))
@@ -80,31 +92,32 @@ def tied_pair(xp: Ops, a: Matrix, b: Matrix, c: Matrix, d: Matrix) -> tuple[Matr
     return larger * scale, abs(a * d - b * c) / xp.maximum(larger, 1e-300) * scale
 
 
-# By dtype, the share of a step on either side of a place over which a slope is taken.
-SPAN = {"float64": 1e-4, "float32": 1e-2}
-
-
-def lower(loss: Matrix, least: Matrix) -> Matrix:
-    """Whether a test loss replaces the least so far, which is NaN at first."""
+def is_new_minimum(loss: Matrix, least: Matrix) -> Matrix:
+    """Return whether a test loss replaces the least so far, which is NaN at first."""
     return (loss < math.inf) & ~(loss >= least)
 
 
 class LossCurve(NamedTuple):
     """The test loss within a step of the flow."""
 
-    at: Callable[[Matrix], Matrix]  # a fraction of the step
+    at: Callable[[Matrix], Matrix]  # the loss at a fraction of the step
     dtype: str
 
     def slope(self, fraction: Matrix) -> Matrix:
-        """Its derivative by that fraction."""
-        span = SPAN[self.dtype]
+        """Return the loss's derivative by the fraction of the step."""
+        span = SLOPE_SPAN[self.dtype]
         return (self.at(fraction + span) - self.at(fraction - span)) * (0.5 / span)
 
     def lowest(self, xp: Ops, first_slope: Matrix, last_slope: Matrix) -> Matrix:
-        """The fraction at which it turns, in a step that `dips`."""
+        """Return the fraction at which the slope is zero, in a step that `may_hold_minimum`."""
         return within_step(xp, self.slope, first_slope, last_slope)
 
 
-def dips(first_slope: Matrix, last_slope: Matrix, last: Matrix, least: Matrix) -> Matrix:
-    """Whether the test loss turns within a step, perhaps below the least so far."""
+def may_hold_minimum(
+    first_slope: Matrix, last_slope: Matrix, last: Matrix, least: Matrix
+) -> Matrix:
+    """Return whether the test loss has a minimum within a step that could beat `least`.
+
+    `last` is the loss at the step's end, and the slopes are those at its two ends.
+    """
     return (first_slope < 0.0) & (last_slope >= 0.0) & (last + first_slope - last_slope < least)

@@ -1,1 +1,1 @@
-"""The torch back end. The runs of a batch train side by side, on a CPU or on CUDA."""
+"""The torch back end. It trains the runs of a batch together, on a CPU or a GPU."""

@@ -1,4 +1,4 @@
-"""Gradient descent on torch, on the whole table or on shuffled items."""
+"""Gradient descent on torch, on the whole table or on shuffled minibatches."""
 
 import math
 
@@ -13,9 +13,11 @@ from semdyn.engine.eager.trainer import TORCH, Tensors, TorchTrainer, packed
 
 
 class TorchDescent(TorchTrainer):
-    """Descent for a batch. All its runs are at the same epoch, and no chunk passes a run's end.
+    """Trains a batch by descent. All its runs are at the same epoch, and no chunk passes a run's
+    end.
 
-    A chunk's history has a node for each epoch, from its first to its last: (node, row, …).
+    A chunk's history has a *node* for each epoch from its first to its last, inclusive. Its tensors
+    are (node, row, …).
     """
 
     def prepare(self) -> None:
@@ -48,15 +50,17 @@ class TorchDescent(TorchTrainer):
             if self.batch.keep_states:
                 states.append(packed(whole.weights))
             if epoch < steps and layout.algorithm == "sgd":
-                state = self._shuffled(state, runs["orders"][:, epoch, None])
+                state = self._sgd_epoch(state, runs["orders"][:, epoch, None])
             elif epoch < steps:
                 state = descend(whole, state)
 
         objective, clock = torch.stack(objectives), runs["clock"] + steps
         previous = torch.cat([objective[:1], objective[:-1]])
         lost = diverged(layout, objective, previous, constants["scale"]).any(0)
-        sound = finite(objective)
-        beyond_end = (~sound).cumsum(0) > (~sound).int()
+        is_finite = finite(objective)
+        beyond_end = (~is_finite).cumsum(0) > (
+            ~is_finite
+        ).int()  # after the first that is not finite
         series = {"loss": losses, "states": states, "test_loss": tests}
         history = {name: torch.stack(nodes) for name, nodes in series.items() if nodes}
         history["block"] = blocks
@@ -64,11 +68,11 @@ class TorchDescent(TorchTrainer):
             "state": packed(state),
             "clock": clock,
             "diverged": runs["diverged"] | lost,
-            "ended": runs["ended"] | (clock >= constants["end"]) | ~sound.all(0),
+            "ended": runs["ended"] | (clock >= constants["end"]) | ~is_finite.all(0),
         } | {name: nodes.masked_fill_(beyond_end, torch.nan) for name, nodes in history.items()}
 
-    def _shuffled(self, state: list[Tensor], order: Tensor) -> list[Tensor]:
-        """The state after an epoch's items have been shown, `batch_size` at a step."""
+    def _sgd_epoch(self, state: list[Tensor], order: Tensor) -> list[Tensor]:
+        """Return the state after a step on each `batch_size` of the items in `order`."""
         layout, whole = self.layout, self.constants
         if "inputs" not in whole:
             one_hot = torch.eye(layout.n_items, dtype=self.dtype, device=self.device)
@@ -78,14 +82,14 @@ class TorchDescent(TorchTrainer):
             return self._uneven_steps(state, order, whole, names)
         columns = (whole[n].take_along_dim(order, 2).split(layout.batch_size, 2) for n in names)
         for parts in zip(*columns, strict=True):
-            shown = network(TORCH, layout, whole | dict(zip(names, parts, strict=True)), state)
-            state = descend(shown, state, share=parts[0].shape[2] / layout.n_items)
+            minibatch = network(TORCH, layout, whole | dict(zip(names, parts, strict=True)), state)
+            state = descend(minibatch, state, share=parts[0].shape[2] / layout.n_items)
         return state
 
     def _uneven_steps(
         self, state: list[Tensor], order: Tensor, whole: Tensors, names: list[str]
     ) -> list[Tensor]:
-        """The same where the runs' epochs differ in length. One that is through stands still."""
+        """Do the same for epochs that differ in length. A run whose epoch is over stands still."""
         layout, longest = self.layout, int((order >= 0).sum(2).max())
         for first in range(0, longest, layout.batch_size):
             items = order[..., first : min(first + layout.batch_size, longest)]
@@ -98,11 +102,11 @@ class TorchDescent(TorchTrainer):
         return state
 
     def observe(self, history: Tensors, live: Tensor) -> None:
-        blocks, levels = history["block"], self.constants["levels"]
+        blocks = history["block"]
         first = self.runs["clock"] - (len(blocks) - 1)
         rows, slots = self.due(first, live).nonzero().unbind(1)
         if len(rows):
-            nodes = (self.constants["schedule"] - first)[rows, 0, slots].long()
+            nodes = (self.constants["snapshot_clocks"] - first)[rows, 0, slots].long()
             taken = {
                 n: history[n][nodes, rows] for n in ("block", "loss", "states") if n in history
             }
@@ -111,12 +115,18 @@ class TorchDescent(TorchTrainer):
             rows = live.nonzero()[:, 0]
             lowest, node = history["test_loss"][:, rows].nan_to_num(torch.inf, torch.inf).min(0)
             self.note_test(rows, lowest, first[rows] + node)
+        self._record_crossings(blocks, first, live)
 
-        if not (waiting := self.waiting(live)).any():
+    def _record_crossings(self, blocks: Tensor, first: Tensor, live: Tensor) -> None:
+        levels, waiting = self.constants["levels"], self.waiting(live)
+        if not waiting.any():
             return
         gaps = self.strengths(blocks[0], slice(None))[..., None] - levels
-        far = searches.drift(TORCH, blocks, blocks[0]).amax(0) < searches.safe_drift(TORCH, gaps)
-        if not len(near := (waiting & ~far).flatten(1).any(1).nonzero()[:, 0]):
+        far = searches.block_drift(TORCH, blocks, blocks[0]).amax(0) < searches.safe_drift(
+            TORCH, gaps
+        )
+        near = (waiting & ~far).flatten(1).any(1).nonzero()[:, 0]
+        if not len(near):
             return
         strengths = self.strengths(blocks[:, near], near)
         reached = strengths.nan_to_num(-torch.inf).amax(0)[..., None] >= levels[near]
@@ -125,5 +135,5 @@ class TorchDescent(TorchTrainer):
         gaps = strengths[:, places, modes] - levels[rows, modes, kinds]
         after = (gaps >= 0).max(0, keepdim=True).indices
         below, above = (gaps.gather(0, node)[0] for node in ((after - 1).clamp(min=0), after))
-        clock = searches.between_epochs(TORCH, first[rows, 0, 0] + after[0], below, above)
+        clock = searches.interpolate_crossing(TORCH, first[rows, 0, 0] + after[0], below, above)
         self.recorded["crossing"][self.runs["index"][rows], modes, kinds] = clock

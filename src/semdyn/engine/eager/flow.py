@@ -9,15 +9,16 @@ from semdyn.engine.dynamics import flow, searches
 from semdyn.engine.dynamics.network import mode_block, network
 from semdyn.engine.eager.trainer import TORCH, Tensors, TorchTrainer, packed
 
-# Numbers gathered at a time, which bounds the memory that many snapshots in one chunk take.
+# The most numbers that are gathered at once. It bounds the memory of a chunk with many snapshots.
 GATHER = 2**19
 
 
 class TorchFlow(TorchTrainer):
-    """The flow for a batch, which is also its own `flow.Stages`. A run at its end stays there.
+    """Integrates the flow for a batch, and is the `flow.Stages` of its steps.
 
-    A chunk's history has `clocks` (row, node), `states` (node, row, …), and the dense output's
-    `terms` (step, term, row, …). A step that was not accepted has no duration.
+    A chunk's history has a *node* before and after each attempted step: `clocks` (row, node) and
+    `states` (node, row, …). It also has the dense output's `terms` (step, term, row, …). A rejected
+    step has no duration, and nor has any step of a run that is at its end.
     """
 
     def prepare(self) -> None:
@@ -48,13 +49,13 @@ class TorchFlow(TorchTrainer):
         self._stages = rate.new_empty((flow.STAGES, *rate.shape))
         terms = rate.new_empty((steps, len(flow.DENSE_OUTPUT), *rate.shape))
         weights, stalled = self._tableau[flow.DENSE_OUTPUT.start :], runs["diverged"]
-        for own in terms:
+        for step_terms in terms:
             self._stages[0] = rate
             step = flow.attempt(
                 TORCH, self.layout, self.constants, self, states[-1], clocks[-1], proposal
             )
-            torch.matmul(weights, self._stages.flatten(1), out=own.flatten(1))
-            own.mul_(step.length).masked_fill_(~step.accepted, 0)
+            torch.matmul(weights, self._stages.flatten(1), out=step_terms.flatten(1))
+            step_terms.mul_(step.length).masked_fill_(~step.accepted, 0)
             rate = self._stages[flow.END].where(step.accepted, rate)
             states.append(step.state.where(step.accepted, states[-1]))
             clocks.append(step.clock)
@@ -72,22 +73,25 @@ class TorchFlow(TorchTrainer):
         }
 
     def observe(self, history: Tensors, live: Tensor) -> None:
-        clocks, levels = history["clocks"], self.constants["levels"]
+        clocks = history["clocks"]
         for rows, slots in self._pieces(self.due(clocks[:, :1, None], live)):
-            time, nodes = self.constants["schedule"][rows, :, slots], clocks[rows]
+            time, nodes = self.constants["snapshot_clocks"][rows, :, slots], clocks[rows]
             steps = (torch.searchsorted(nodes, time) - 1).clamp_(min=0)
             began, reached = nodes.gather(1, steps), nodes.gather(1, steps + 1)
             fraction = ((time - began) / (reached - began)).nan_to_num_()
-            state = self._within(self._step(history, rows, steps[:, 0]), fraction)
+            state = self._interpolate(self._step(history, rows, steps[:, 0]), fraction)
             weights = TORCH.unpack(state, self.layout.shapes)
-            seen = network(TORCH, self.layout, self._constants(rows), weights)
+            current = network(TORCH, self.layout, self._constants(rows), weights)
             self.snapshot(
-                rows, slots, seen.block(self.batch.watched), loss=seen.loss(), states=state
+                rows, slots, current.block(self.batch.watched), loss=current.loss(), states=state
             )
         if "least" in self.recorded:
             self._seek_least(history, live.nonzero()[:, 0])
+        self._record_crossings(history, live)
 
-        if not (waiting := self.waiting(live)).any():
+    def _record_crossings(self, history: Tensors, live: Tensor) -> None:
+        clocks, levels, waiting = history["clocks"], self.constants["levels"], self.waiting(live)
+        if not waiting.any():
             return
         blocks = torch.stack([self._block(self.constants, state) for state in history["states"]])
         gaps = self.strengths(blocks, slice(None))[..., None] - levels
@@ -107,13 +111,11 @@ class TorchFlow(TorchTrainer):
         self.note_test(rows, self._test_curve(history, rows, 0).at(zero), clocks[rows, 0])
         for step in range(len(history["terms"])):
             curve = self._test_curve(history, rows, step)
-            first_slope, last_slope, last = (
-                curve.slope(zero),
-                curve.slope(zero + 1),
-                curve.at(zero + 1),
-            )
+            first_slope, last_slope = curve.slope(zero), curve.slope(zero + 1)
+            last = curve.at(zero + 1)
             so_far = self.recorded["least"][self.runs["index"][rows], 0]
-            if (dips := searches.dips(first_slope, last_slope, last, so_far)).any():
+            dips = searches.may_hold_minimum(first_slope, last_slope, last, so_far)
+            if dips.any():
                 some = rows[dips]
                 curve = self._test_curve(history, some, step)
                 fraction = curve.lowest(TORCH, first_slope[dips], last_slope[dips])
@@ -122,12 +124,12 @@ class TorchFlow(TorchTrainer):
             self.note_test(rows, last, clocks[rows, step + 1])
 
     def _test_curve(self, history: Tensors, rows: Tensor, step: int) -> searches.LossCurve:
-        """The test loss of some rows, within one step of a chunk."""
+        """Return the test loss of `rows` within one step of a chunk."""
         constants = self._constants(rows)
         parts = self._step(history, rows, torch.full_like(rows, step))
 
         def loss_at(fraction: Tensor) -> Tensor:
-            weights = TORCH.unpack(self._within(parts, fraction), self.layout.shapes)
+            weights = TORCH.unpack(self._interpolate(parts, fraction), self.layout.shapes)
             loss: Tensor = network(TORCH, self.layout, constants, weights).test_loss()
             return loss.flatten().double()
 
@@ -139,14 +141,14 @@ class TorchFlow(TorchTrainer):
         constants = self._constants(rows)
 
         def gap_at(fraction: Tensor) -> Tensor:
-            block = self._block(constants, self._within(step, fraction))
+            block = self._block(constants, self._interpolate(step, fraction))
             return self.strengths(block, rows).gather(1, modes[:, None])[:, 0] - level
 
         fraction: Tensor = searches.within_step(TORCH, gap_at, *gaps)
         return fraction
 
     def _pieces(self, mask: Tensor) -> list[tuple[Tensor, ...]]:
-        """The indices where a mask holds, a bounded number at a time."""
+        """Return the indices at which a mask is set, in pieces of bounded size."""
         found, size = mask.nonzero(), max(len(mask), GATHER // self.layout.size)
         return [piece.unbind(1) for piece in found.split(size) if len(piece)]
 
@@ -154,12 +156,12 @@ class TorchFlow(TorchTrainer):
         return {name: self.constants[name][rows] for name in self.batch.constants}
 
     def _step(self, history: Tensors, rows: Tensor, steps: Tensor) -> list[Tensor]:
-        """One step of each of some rows: the states at its ends, and its dense output's terms."""
+        """Gather one step for each of `rows`: its two end states, and its dense output's terms."""
         states = history["states"]
         terms = (term[steps, rows] for term in history["terms"].unbind(1))
         return [states[steps, rows], states[steps + 1, rows], *terms]
 
-    def _within(self, step: Sequence[Tensor], fraction: Tensor) -> Tensor:
+    def _interpolate(self, step: Sequence[Tensor], fraction: Tensor) -> Tensor:
         old, new, *terms = step
         state: Tensor = flow.interpolate(
             TORCH, old, new, terms, fraction.to(self.dtype).view(-1, 1, 1)

@@ -1,4 +1,4 @@
-"""What descent and the flow share on torch: the batch's tensors, its chunks and its record."""
+"""What descent and the flow share on torch: a batch's tensors, its chunks and its record."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Mapping, Sequence
@@ -13,23 +13,22 @@ from semdyn.arrays import Array
 from semdyn.engine.batch import Batch
 from semdyn.engine.dynamics import searches
 from semdyn.engine.dynamics.ops import EagerOps, Ops
-from semdyn.engine.dynamics.searches import tied_pair
 
 Tensors: TypeAlias = dict[str, Tensor]
 TORCH: Ops = EagerOps(torch, torch.sigmoid)
 
 
 def packed(matrices: Sequence[Tensor]) -> Tensor:
-    """The inverse of `Ops.unpack`."""
+    """Concatenate matrices into one row per run, undoing `Ops.unpack`."""
     return torch.cat([matrix.flatten(1) for matrix in matrices], dim=1)[:, None]
 
 
 @contextmanager
 def full_precision() -> Iterator[None]:
-    """Multiply float32 matrices in float32, though the site or the caller has allowed TF32."""
+    """Multiply float32 matrices in float32, even if the site or the caller has allowed TF32."""
     try:
         before = torch.get_float32_matmul_precision()
-    except RuntimeError:  # as it does once TF32 was allowed through torch's newer `fp32_precision`
+    except RuntimeError:  # raised once TF32 was allowed through torch's newer `fp32_precision`
         before = "high"
     torch.set_float32_matmul_precision("highest")
     try:
@@ -39,10 +38,14 @@ def full_precision() -> Iterator[None]:
 
 
 class TorchTrainer(ABC):
-    """Trains a chunk of steps at a time, and waits for the device only between two chunks.
+    """Trains a chunk of steps at a time, and waits for the device only between chunks.
 
-    `runs` has all that changes and `constants` all that does not, each (run, row, column). Runs
-    that have ended leave both. The record keeps a row for every run.
+    `chunk` takes its steps without reading any value back, and returns a history of them. `observe`
+    then searches that history for snapshots and crossings.
+
+    `runs` has the tensors that change, and `constants` those that do not. Their first axis is the
+    *row*: runs that have ended are dropped from both, once they are a fifth of the rows.
+    `runs["index"]` maps a row to its run in `recorded`, which keeps them all.
     """
 
     path = "torch"
@@ -71,7 +74,8 @@ class TorchTrainer(ABC):
         self.prepare()
 
     def _tensor(self, array: Array, dtype: torch.dtype = torch.float64) -> Tensor:
-        array = array[:, None, None] if array.ndim == 1 else array
+        if array.ndim == 1:
+            array = array[:, None, None]
         return torch.tensor(array, dtype=dtype, device=self.device)
 
     @abstractmethod
@@ -79,12 +83,15 @@ class TorchTrainer(ABC):
         """Add the algorithm's own entries to `runs` and `constants`."""
 
     def next_chunk(self) -> tuple[Tensors, int]:
-        """What `chunk` is to be called with."""
+        """Return the arguments of the next call to `chunk`."""
         return self.runs, self.layout.chunk
 
     @abstractmethod
     def chunk(self, runs: Tensors, steps: int) -> Tensors:
-        """The new entries of `runs` after some steps, and a history of them. Changes nothing."""
+        """Return the new entries of `runs` after some steps, and a history of those steps.
+
+        This must neither change `runs` nor wait for the device.
+        """
 
     @abstractmethod
     def observe(self, history: Tensors, live: Tensor) -> None:
@@ -104,13 +111,15 @@ class TorchTrainer(ABC):
     def advance(self) -> None:
         live = ~self.runs["ended"].flatten()
         history = self.chunk(*self.next_chunk())
-        self.runs = runs = self.runs | {name: history[name] for name in history.keys() & self.runs}
+        runs = self.runs | {name: history[name] for name in history.keys() & self.runs}
+        self.runs = runs
         self.observe(history, live)
-        # Weights that die away would stay subnormal for ever, and that is slow on Intel processors.
+        # Decaying weights would stay subnormal for ever, and that is slow on Intel processors.
         for state in (runs[name] for name in ("state", "rate") if name in runs):
             state.masked_fill_(state.abs() < torch.finfo(self.dtype).tiny, 0)
         ended = runs["ended"].flatten()
-        if len(rows := (ended & live).nonzero()[:, 0]):
+        rows = (ended & live).nonzero()[:, 0]
+        if len(rows):
             for name in ("state", "diverged"):
                 self.recorded[name][runs["index"][rows]] = runs[name][rows]
             if ended.sum() >= 0.2 * len(ended):
@@ -121,14 +130,16 @@ class TorchTrainer(ABC):
         self.runs = {name: part[rows] for name, part in self.runs.items()}
 
     def strengths(self, blocks: Tensor, rows: Tensor | slice) -> Tensor:
-        """The recorded modes' strengths, (…, row, mode), in blocks of UᵀWV for some rows."""
+        """Return the recorded modes' strengths, (…, row, mode), from blocks of UᵀWV."""
         blocks = blocks.double()
         strengths = blocks.diagonal(dim1=-2, dim2=-1).clone()
         for first, size in self._ties:
             tie = slice(first, first + size)
             tied = blocks[..., tie, tie]
             if size == 2:
-                values = torch.stack(tied_pair(TORCH, *tied.flatten(-2).unbind(-1)), dim=-1)
+                values = torch.stack(
+                    searches.tied_pair_strengths(TORCH, *tied.flatten(-2).unbind(-1)), dim=-1
+                )
             else:  # a diverged run's entries must not reach LAPACK, and its strengths stay NaN
                 values = torch.linalg.svdvals(tied.nan_to_num(0, 0, 0))
                 values += 0 * tied.sum((-2, -1))[..., None]
@@ -137,30 +148,34 @@ class TorchTrainer(ABC):
         return strengths[..., : self.layout.modes]
 
     def waiting(self, live: Tensor) -> Tensor:
-        """Which levels are still to be crossed, (row, mode, 3)."""
+        """Return which levels are still to be crossed, (row, mode, 3)."""
         uncrossed = self.recorded["crossing"][self.runs["index"]].isnan()
         return uncrossed & ~self.constants["levels"].isnan() & live[:, None, None]
 
     def due(self, first: Tensor, live: Tensor) -> Tensor:
-        """Which snapshots lie in the chunk that began at the clock `first`, (row, snapshot)."""
-        schedule = self.constants["schedule"]
-        due = ((schedule > first) | (first == 0)) & (schedule <= self.runs["clock"])
+        """Return which snapshots, (row, snapshot), lie in the chunk that began at clock `first`."""
+        clocks = self.constants["snapshot_clocks"]
+        due = ((clocks > first) | (first == 0)) & (clocks <= self.runs["clock"])
         return due[:, 0] & live[:, None]
 
     def snapshot(self, rows: Tensor, slots: Tensor, block: Tensor, **others: Tensor) -> None:
-        """Store one snapshot for each of some rows: its strengths, `loss` and any `states`."""
+        """Store a snapshot for each of `rows`: its strengths, its `loss` and any `states`."""
         for name, values in (others | {"strength": self.strengths(block, rows)}).items():
-            if (record := self.recorded.get(name)) is not None:
+            if name in self.recorded:
+                record = self.recorded[name]
                 shaped = values.reshape(len(rows), *record.shape[2:])
                 record[self.runs["index"][rows], slots] = shaped.double()
 
     def note_test(self, rows: Tensor, loss: Tensor, clock: Tensor) -> None:
-        """Store a test loss and its clock, for each of some rows whose least it is so far."""
+        """Store a test loss and its clock, for each of `rows` in which it is the least so far."""
         record, runs = self.recorded["least"], self.runs["index"][rows]
         new = torch.stack([loss.flatten().double(), clock.flatten()], dim=1)
-        record[runs] = new.where(searches.lower(new[:, :1], record[runs, :1]), record[runs])
+        record[runs] = new.where(
+            searches.is_new_minimum(new[:, :1], record[runs, :1]), record[runs]
+        )
 
     def _changing(self) -> list[tuple[str, Tensors, str]]:
+        """List each tensor of a checkpoint: its key there, and its dictionary and name here."""
         owners = {"torch": self.runs, "record": self.recorded}
         return [(f"{o}.{name}", parts, name) for o, parts in owners.items() for name in parts]
 

@@ -1,8 +1,21 @@
-"""The basis of training: the table's singular vectors, and then what the start has beyond them.
+"""The basis in which a run trains: the table's singular vectors, extended to hold the weights.
 
-Rotating the first and the last layer is an exact change of variables from any start. Weights
-outside the table's span still count in the loss and the predictions, but only their own span
-matters, so they compress to as many lines as their matrix is wide.
+**Rotation.** Let the table be USVᵀ. A linear network's loss is ½‖USVᵀ − W₂W₁‖². With A = W₁V and B
+= UᵀW₂ for square U and V, that is ½‖S − BA‖², and gradient descent on A and B takes exactly the
+same path. This is a change of variables, and holds from any start. It does not assume that the
+modes are decoupled. It makes the targets diagonal, and gives each mode its own column of A and row
+of B, so that a mode of size 1e-100 is not lost in the rounding errors of the others.
+`phase.layout_of` decides which of the two sides may be rotated.
+
+**Compression.** A table with 10,000 features and rank 8 gives only 8 columns of U. The rest of W₂
+lies outside their span. It still counts in the loss and the predictions, but its targets are zero,
+so a step only mixes its columns with each other. With 16 hidden units it therefore stays in the 16
+dimensions where it began. So the basis is the table's 8 vectors and 16 more, and the last layer
+trains with 24 rows in place of 10,000. The input side is compressed in the same way.
+
+**Stored states** are in this basis, and its vectors are not stored with them. They are computed
+again from the table and the starting weights. So every choice here must come out the same on any
+machine, and is part of the stored format.
 """
 
 from collections.abc import Callable, Sequence
@@ -18,45 +31,47 @@ from semdyn.engine.dynamics.layout import Layout
 from semdyn.engine.dynamics.ops import NUMPY
 from semdyn.engine.training.task import Task
 
-# Random columns count as dependent on a table if chance brings them so close to it this rarely.
+# Random columns count as linearly dependent on a table's if chance would bring them so close to its
+# span less often than this.
 COINCIDENCE = 1e-9
 
 
 @dataclass(frozen=True, eq=False)
 class Basis:
-    """One run's basis. Training needs none of its vectors, so they are made on demand."""
+    """One run's basis. Training needs none of its vectors, so they are computed on demand."""
 
     layout: Layout
     task: Task
-    # The first layer's transpose and the last layer as they were drawn, if they leave the span.
+    # After a random start: the first layer's transpose and the last layer, as they were drawn. They
+    # define the vectors beyond the table's span.
     drawn: tuple[Array | None, Array | None] = (None, None)
-    # Or else the vectors themselves.
+    # After `rotate_any`: the input and output vectors themselves.
     vectors: tuple[Array, Array] | None = None
 
     @cached_property
     def inputs(self) -> Array:
-        """The vectors of a rotated input side, (input, width). Those that are not used are zero."""
+        """The vectors of a rotated input side, (input, width). Unused columns are zero."""
         if self.vectors:
             return self.vectors[0]
-        return _vectors(self.task.modes.v, self.drawn[0], self.layout.widths[0])
+        return _extended_span(self.task.modes.v, self.drawn[0], self.layout.widths[0])
 
     @cached_property
     def outputs(self) -> Array:
-        """The same for the output side, (feature, width)."""
+        """The vectors of a rotated output side, (feature, width). Unused columns are zero."""
         if self.vectors:
             return self.vectors[1]
-        return _vectors(self.task.span, self.drawn[1], self.layout.widths[-1])
+        return _extended_span(self.task.span, self.drawn[1], self.layout.widths[-1])
 
     def matrices(self, state: Array) -> list[Array]:
-        """The weight matrices and then the biases of (…, size) states, in this basis."""
+        """Unpack (…, size) states into the weight matrices and then the biases, in this basis."""
         return NUMPY.unpack(state[..., None, :], self.layout.shapes)
 
     def restore(self, state: Array) -> list[Array]:
-        """The same in the table's own basis."""
+        """Unpack states into the weight matrices and then the biases, in the table's own basis."""
         return [self.turned_back(*part) for part in enumerate(self.matrices(state))]
 
     def turned_back(self, index: int, matrix: Array) -> Array:
-        """The matrix at an index of `Layout.shapes`, or a slot of it, in the table's own basis."""
+        """Rotate matrix `index` of `Layout.shapes`, or a slot of it, to the table's own basis."""
         layout = self.layout
         if layout.rotate_input and index == 0:
             matrix = matrix @ self.inputs.T
@@ -68,27 +83,31 @@ class Basis:
 def rotate_any(
     layout: Layout, task: Task, groups: Sequence[Sequence[Array]]
 ) -> tuple[list[list[Array]], Basis]:
-    """One run's weights in a basis that holds them, however low their rank; and that basis.
+    """Rotate one run's weights, of any rank, into a basis that holds them. Return both.
 
-    `groups` has each weight matrix and bias in the table's own basis, followed by its slots.
+    `groups` has a list for each weight matrix and bias: the matrix in the table's own basis, and
+    then its slots.
     """
     parts, inputs, outputs = [list(group) for group in groups], np.empty(0), np.empty(0)
     if layout.rotate_output:
         last = parts[layout.depth - 1 :: layout.depth]
-        outputs = _holding(task.span, [part for group in last for part in group], layout.widths[-1])
+        outputs = _spanning_vectors(
+            task.span, [part for group in last for part in group], layout.widths[-1]
+        )
         for group in last:
             group[:] = [outputs.T @ part for part in group]
     if layout.rotate_input:
-        inputs = _holding(task.modes.v, [part.T for part in parts[0]], layout.widths[0])
+        inputs = _spanning_vectors(task.modes.v, [part.T for part in parts[0]], layout.widths[0])
         parts[0] = [part @ inputs for part in parts[0]]
     return parts, Basis(layout, task, vectors=(inputs, outputs))
 
 
-def _holding(span: Array, matrices: Sequence[Array], width: int) -> Array:
-    """Vectors that begin with a span, and hold the columns of some matrices too.
+def _spanning_vectors(span: Array, matrices: Sequence[Array], width: int) -> Array:
+    """Return `width` vectors that begin with `span`, and span the columns of `matrices` too.
 
-    Of weights with a low rank, QR would make vectors that turn on rounding, and a stored state
-    would mean something else on another machine. What these vectors restore does not.
+    The extra vectors are the polar factor of what lies outside the span. If the weights have low
+    rank, QR would choose vectors by rounding errors, and a stored state would mean something else
+    on another machine. The weights that the polar factor restores do not depend on rounding.
     """
     units, columns = len(span), np.hstack(matrices)
     if width == units:
@@ -99,23 +118,27 @@ def _holding(span: Array, matrices: Sequence[Array], width: int) -> Array:
 
 
 def _completed(span: Array) -> Array:
-    """A square orthogonal matrix that begins with a span, and is the same on every machine.
+    """Extend a span to a square orthogonal matrix that is the same on every machine.
 
-    Fixed random columns fill it up. A table may be made of those very numbers, and then the next
-    seed's serve.
+    The new columns come from random numbers with a fixed seed. If the table was itself drawn from
+    those numbers, they add no direction, and the next seed is tried.
     """
     units = len(span)
     for seed in count():
         drawn = np.random.default_rng(seed).standard_normal((units, units))
         if _compress(drawn[None], span.T @ drawn[None], lambda: span, units)[1].all():
             break
-    return _vectors(span, drawn, units)
+    return _extended_span(span, drawn, units)
 
 
 def rotate_random(
     layout: Layout, tasks: Sequence[Task], drawn: Sequence[Array]
 ) -> tuple[list[Array], list[Basis]]:
-    """Standard normal layers, (run, to, from), in their runs' bases; and those bases."""
+    """Rotate standard normal layers, (run, to, from), into their runs' bases. Return both.
+
+    Random weights have full rank, so this can treat all runs at once and never form their basis
+    vectors.
+    """
     layers, last, independent = list(drawn), drawn[-1], np.ones(len(tasks), dtype=bool)
     if layout.rotate_output:
         shared = tasks.count(tasks[0]) == len(tasks)
@@ -126,10 +149,12 @@ def rotate_random(
     first = layers[0].mT
     if layout.rotate_input:
         spans = np.array([task.modes.v for task in tasks])
-        turned, apart = _compress(first, spans.mT @ first, lambda: spans, layout.widths[0])
-        layers[0], independent = turned.mT, independent & apart
+        rotated, input_independent = _compress(
+            first, spans.mT @ first, lambda: spans, layout.widths[0]
+        )
+        layers[0], independent = rotated.mT, independent & input_independent
     bases = [Basis(layout, task, (a, b)) for task, a, b in zip(tasks, first, last, strict=True)]
-    for run in np.flatnonzero(~independent).tolist():  # its table is made of the same numbers
+    for run in np.flatnonzero(~independent).tolist():  # a table drawn from the same numbers
         groups, bases[run] = rotate_any(layout, tasks[run], [[layer[run]] for layer in drawn])
         for layer, (matrix,) in zip(layers, groups, strict=True):
             layer[run] = matrix
@@ -137,7 +162,7 @@ def rotate_random(
 
 
 def orthonormal(matrix: Array) -> Array:
-    """Q of the QR decomposition whose R has no negative diagonal entry, which makes it unique."""
+    """Return Q of the QR decomposition, made unique by giving R no negative diagonal entry."""
     q, r = np.linalg.qr(matrix)
     return np.asarray(q * _signs(r)[..., None, :])
 
@@ -146,7 +171,8 @@ def _signs(r: Array) -> Array:
     return np.where(np.diagonal(r, axis1=-2, axis2=-1) < 0, -1.0, 1.0)
 
 
-def _vectors(span: Array, drawn: Array | None, width: int) -> Array:
+def _extended_span(span: Array, drawn: Array | None, width: int) -> Array:
+    """Append to a span the orthonormalised part of `drawn` outside it, and pad that to `width`."""
     if drawn is not None:
         drawn = drawn[:, : len(span) - span.shape[1]]
         beyond = orthonormal(drawn - span @ (span.T @ drawn))
@@ -157,10 +183,12 @@ def _vectors(span: Array, drawn: Array | None, width: int) -> Array:
 def _compress(
     drawn: Array, inside: Array, spans: Callable[[], Sequence[Array] | Array], width: int
 ) -> tuple[Array, Array]:
-    """Standard normal (run, unit, k) weights along `_vectors`, given their part `inside` the spans.
+    """Return the coordinates of standard normal (run, unit, k) weights along `_extended_span`.
 
-    That holds only if each column adds a direction to the span and the columns before it. So the
-    second result says for each run whether they do.
+    The first coordinates are `inside`, the weights' projection on the span. The others are R of the
+    QR decomposition of the remainder, whose Q has the extra vectors. That is well defined only if
+    every column adds a direction to the span and the columns before it. The second result says for
+    each run whether they all do.
     """
     (runs, units, columns), rank = drawn.shape, inside.shape[1]
     spare = min(units - rank, columns)
@@ -170,7 +198,7 @@ def _compress(
         return result, np.ones(runs, dtype=bool)
     r = None
     if units - rank >= 4 * columns + 16:
-        # So tall a random matrix is well conditioned: Cholesky gives QR's R at less cost.
+        # Such a tall random matrix is well conditioned, so Cholesky gives QR's R, and costs less.
         with suppress(np.linalg.LinAlgError):
             r = np.linalg.cholesky(drawn.mT @ drawn - inside.mT @ inside).mT
     if r is None:

@@ -1,19 +1,19 @@
-"""Problems of one layout as the plain arrays that a back end takes. Arrays have a row per run."""
+"""Turns problems of one layout into the `Batch` of plain arrays that a back end takes."""
 
 import math
 from collections.abc import Callable, Hashable, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from semdyn.arrays import Array, Stream, generator, padded
+from semdyn.data.modes import decompose
 from semdyn.engine.batch import Batch, stream_words
 from semdyn.engine.dynamics.layout import Layout
 from semdyn.engine.dynamics.ops import NUMPY
 from semdyn.engine.training.problem import Problem
 from semdyn.engine.training.settings import Settings
 from semdyn.engine.training.task import Task
-from semdyn.engine.training.testing import tests_of
 
 
 def shared(
@@ -21,23 +21,25 @@ def shared(
     owner: Callable[[Problem], Hashable],
     value: Callable[[Problem], Array | float],
 ) -> Array:
-    """Each run's `value`, computed once for all runs that have the same `owner`."""
-    return _spread(list(map(owner, problems)), problems, value)
+    """Return `value(problem)` for each run, computed once for all runs with the same `owner`."""
+    return _once_per_owner(list(map(owner, problems)), problems, value)
 
 
 def per_task(problems: Sequence[Problem], value: Callable[[Task], Array | float]) -> Array:
-    """Each run's `value` of its task."""
+    """Return `value(task)` for each run, computed once per task."""
     tasks = [problem.phase.task for problem in problems]
-    return _spread(tasks, tasks, value)
+    return _once_per_owner(tasks, tasks, value)
 
 
 def per_point(problems: Sequence[Problem], value: Callable[[Settings], Array | float]) -> Array:
-    """Each run's `value` of its settings."""
+    """Return `value(settings)` for each run, computed once per point."""
     settings = [problem.phase.settings for problem in problems]
-    return _spread(list(map(id, settings)), settings, value)
+    return _once_per_owner(list(map(id, settings)), settings, value)
 
 
-def _spread(owners: Sequence[Hashable], parts: Sequence[Any], value: Callable[..., Any]) -> Array:
+def _once_per_owner(
+    owners: Sequence[Hashable], parts: Sequence[Any], value: Callable[..., Any]
+) -> Array:
     distinct = dict(zip(owners, parts, strict=True))
     values = np.array(list(map(value, distinct.values())))
     if len(values) == len(owners):
@@ -49,7 +51,11 @@ def _spread(owners: Sequence[Hashable], parts: Sequence[Any], value: Callable[..
 
 
 def batch_of(problems: Sequence[Problem], keep_states: bool) -> Batch:
-    """The batch of some problems that share a layout."""
+    """Build the batch of problems that share a layout.
+
+    If the layout is `narrowed`, the back end gets the first layer only within the span of the input
+    patterns. `whole_states` undoes that.
+    """
     layout = problems[0].layout
     watched = max(task.modes.whole(layout.modes) for task in {p.phase.task for p in problems})
     streams = [
@@ -61,12 +67,15 @@ def batch_of(problems: Sequence[Problem], keep_states: bool) -> Batch:
     if layout.narrowed:
         frames = per_task(problems, lambda task: task.input_frame)
         state = _with_first_layer(state, layout, lambda weights: weights @ frames)
-    tests, beyond = tests_of(problems)
+    tests, beyond = _test_constants(problems)
+    controls = _controls(problems, watched)
+    if tests:
+        controls["test_beyond"] = beyond
     return Batch(
         layout.stepped,
         state,
-        _tables(problems, watched) | _rates(problems) | tests,
-        _controls(problems, watched) | ({"test_beyond": beyond} if tests else {}),
+        _tables(problems, watched) | _hyperparameters(problems) | tests,
+        controls,
         watched,
         keep_states or any(problem.task.shape.masked for problem in problems),
         np.reshape(streams, (len(problems), -1)),
@@ -74,8 +83,12 @@ def batch_of(problems: Sequence[Problem], keep_states: bool) -> Batch:
 
 
 def whole_states(problems: Sequence[Problem], stepped: Array) -> Array:
-    """(run, snapshot, size) states of `Layout.stepped` as those of the problems' own layout."""
-    if not (layout := problems[0].layout).narrowed:
+    """Convert (run, snapshot, size) states from `Layout.stepped` to the problems' own layout.
+
+    Outside the span of the input patterns, a narrowed first layer is still as it started.
+    """
+    layout = problems[0].layout
+    if not layout.narrowed:
         return stepped
     frames = per_task(problems, lambda task: task.input_frame)[:, None]
     start = np.array([p.state.basis.matrices(p.state.values)[0] for p in problems])[:, None]
@@ -85,13 +98,14 @@ def whole_states(problems: Sequence[Problem], stepped: Array) -> Array:
 
 
 def _with_first_layer(states: Array, layout: Layout, change: Callable[[Array], Array]) -> Array:
+    """Return the states with `change` applied to their first weight matrix."""
     (first,) = NUMPY.unpack(states[..., None, :], layout.shapes[:1])
     rest = states[..., math.prod(layout.shapes[0]) :]
     return np.concatenate([change(first).reshape(*states.shape[:-1], -1), rest], axis=-1)
 
 
 def _tables(problems: Sequence[Problem], watched: int) -> dict[str, Array]:
-    """The tables and the lesions, as `dynamics.network` takes them."""
+    """Return the constants for the tables and the lesions, which `dynamics.network` lists."""
     layout = problems[0].layout
     first, last, items = layout.widths[0], layout.widths[-1], layout.n_items
     if layout.gram:
@@ -122,8 +136,8 @@ def _tables(problems: Sequence[Problem], watched: int) -> dict[str, Array]:
     return arrays
 
 
-def _rates(problems: Sequence[Problem]) -> dict[str, Array]:
-    """The other numbers that the weights are computed with."""
+def _hyperparameters(problems: Sequence[Problem]) -> dict[str, Array]:
+    """Return the constants for the optimiser, the weight decay and the flow's error floor."""
     layout = problems[0].layout
     names = () if layout.algorithm == "flow" else layout.optimizer.keys
     arrays = {
@@ -139,15 +153,15 @@ def _rates(problems: Sequence[Problem]) -> dict[str, Array]:
 
 
 def _controls(problems: Sequence[Problem], watched: int) -> dict[str, Array]:
-    layout, schedule = problems[0].layout, per_point(problems, Settings.schedule)
-    # A table with gaps sets its modes no goals.
+    layout, clocks = problems[0].layout, per_point(problems, Settings.snapshot_clocks)
+    # The modes of a table with gaps have no goals, and so no levels to cross.
     goals = per_task(problems, lambda t: padded(t.goals, (layout.modes,)) * (not t.shape.masked))
     cutoff = per_point(problems, lambda settings: settings.record.cutoff)
     # A transition begins, is half done, and ends.
     shares = np.stack([cutoff, np.full_like(cutoff, 0.5), 1 - cutoff], axis=1)
     controls = {
-        "end": schedule[:, -1],
-        "schedule": schedule[:, None],
+        "end": clocks[:, -1],
+        "snapshot_clocks": clocks[:, None],
         "levels": np.where(goals > 0, goals, np.nan)[:, :, None] * shares[:, None],
     }
 
@@ -158,7 +172,8 @@ def _controls(problems: Sequence[Problem], watched: int) -> dict[str, Array]:
                 sizes[0, start] = stop - start
         return sizes
 
-    if (ties := per_task(problems, tie_sizes)).any():
+    ties = per_task(problems, tie_sizes)
+    if ties.any():
         controls["ties"] = ties
     if layout.resampled:
         frequency, credit = np.array([problem.showings for problem in problems]).swapaxes(0, 1)
@@ -171,6 +186,61 @@ def _controls(problems: Sequence[Problem], watched: int) -> dict[str, Array]:
         return controls | {"energy": np.where(unstable, np.inf, energy)}
     return controls | {
         "rtol": per_point(problems, lambda settings: settings.train.rtol),
-        # It is surely short enough, and grows tenfold at a time.
+        # This errs on the short side, since each step may be ten times as long as the last.
         "first_step": 0.01 / (1 + per_task(problems, lambda task: task.modes.s.max(initial=0))),
     }
+
+
+class _RunTest(NamedTuple):
+    """One run's constants for `Network.test_loss`, and the term that it leaves out."""
+
+    constants: dict[str, Array]
+    beyond: float  # the loss of the test values outside the basis, which no weight can change
+
+
+def _test_constants(problems: Sequence[Problem]) -> tuple[dict[str, Array], Array]:
+    """Return the constants for the test loss and `test_beyond`, each with a row per run.
+
+    There are no constants if no run is tested.
+    """
+    given = [problem.task.table.test_values for problem in problems]
+    if all(values is None for values in given):
+        return {}, np.zeros(len(problems))
+    scattered = any(values is not None and np.isnan(values).any() for values in given)
+    tests = []
+    for problem, values in zip(problems, given, strict=True):
+        if values is None:
+            values = np.zeros_like(problem.task.table.values)
+        tests.append(
+            _test_of_entries(problem, values.T) if scattered else _test_of_table(problem, values.T)
+        )
+    constants = {}
+    for name in tests[0].constants:
+        arrays = [test.constants[name] for test in tests]
+        shape = len(arrays[0]), max(1, *(array.shape[1] for array in arrays))
+        constants[name] = np.array([padded(array, shape) for array in arrays])
+    return constants, np.array([test.beyond for test in tests])
+
+
+def _test_of_entries(problem: Problem, values: Array) -> _RunTest:
+    """Prepare a test of single entries. These exist only in the table's own basis."""
+    layout, basis = problem.layout, problem.state.basis
+    constants = {"test": np.nan_to_num(values), "tested": 1.0 - np.isnan(values)}
+    if layout.rotate_output:
+        constants["test_outputs"] = basis.outputs
+    if layout.rotate_input:
+        constants["test_inputs"] = basis.inputs.T
+    return _RunTest(constants, 0)
+
+
+def _test_of_table(problem: Problem, values: Array) -> _RunTest:
+    """Prepare a test of a whole table, which is rotated into the basis of training."""
+    layout, basis, energy = problem.layout, problem.state.basis, np.sum(values**2) / 2
+    if layout.rotate_output:
+        values = basis.outputs.T @ values
+    if layout.rotate_input:
+        values = values @ basis.inputs
+    if not layout.gram:
+        return _RunTest({"test": values}, energy - np.sum(values**2) / 2)
+    modes = decompose(values)  # a teacher has low rank, so its factors cost a step very little
+    return _RunTest({"test_left": modes.u * modes.s, "test_right": modes.v}, energy)

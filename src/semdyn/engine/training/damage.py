@@ -1,4 +1,4 @@
-"""Damage to a network: units or weights that are removed, and noise on the weights."""
+"""Damage to a network: removed units, removed weights, and noise on the weights."""
 
 from collections.abc import Mapping, Sequence
 
@@ -8,18 +8,22 @@ from semdyn.arrays import Array, Stream
 from semdyn.engine.dynamics.layout import Layout
 from semdyn.engine.training.settings import DamageKeys
 
+# The kinds of damage. Each has its own random stream.
 UNITS, WEIGHTS, NOISE = range(3)
 
 
 def count_removed(damage: DamageKeys, layout: Layout) -> tuple[int, int]:
-    """How many of its layer's units, and how many of its weights, a lesion's shares stand for."""
+    """Return how many units and how many weights of its layer a lesion removes."""
     rows, columns = layout.table_shapes[damage.lesion_layer - 1]
     units, weights = damage.lesion_units * rows, damage.lesion_weights * (rows * columns)
     return int(units + 0.5 + 1e-9), int(weights + 0.5 + 1e-9)
 
 
 def units_left(intact: Mapping[int, Array], layout: Layout) -> dict[int, Array]:
-    """Which units still have a weight in or out, (unit, 1), by hidden layer where any may not."""
+    """Return which units still have a weight in or out, (unit, 1), by hidden layer.
+
+    A layer is left out if it cannot have lost any unit.
+    """
     left = {}
     for layer in range(layout.depth - 1):
         if layer in intact and layer + 1 in intact:
@@ -32,10 +36,10 @@ def units_left(intact: Mapping[int, Array], layout: Layout) -> dict[int, Array]:
 def intact_after(
     damage: DamageKeys, layout: Layout, seed: int, before: Mapping[int, Array]
 ) -> dict[int, Array]:
-    """Which entries are left of each matrix or bias that has lost any, by its index in the layout.
+    """Return a mask of the surviving entries for each damaged matrix or bias, by its index.
 
-    A seed ranks a layer's units, and its weights, once. So a larger share removes what a smaller
-    one did, and more, also from one phase to the next.
+    A seed ranks a layer's units, and its weights, once for the whole run. So a larger share removes
+    all that a smaller one did, within a sweep and from one phase to the next.
     """
     intact, layer, shapes = dict(before), damage.lesion_layer - 1, layout.table_shapes
 
@@ -65,7 +69,7 @@ def damaged(
     seed: int,
     phase: int,
 ) -> list[list[Array]]:
-    """Each matrix or bias and its slots, with the noise added and what is removed set to zero."""
+    """Return the groups of `rotate_any` with noise added, and removed entries set to zero."""
     parts, layer = [list(group) for group in groups], damage.lesion_layer - 1
     if damage.weight_noise:
         noise = _generator(seed, NOISE, layer, phase).standard_normal(parts[layer][0].shape)

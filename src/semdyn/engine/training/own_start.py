@@ -21,13 +21,13 @@ from semdyn.fingerprint import fingerprint
 from semdyn.keys import key
 from semdyn.usercode import UserFunction, names_function
 
-# What a start's function gets if it names them.
+# The arguments that a start's function is given, if it has parameters of these names.
 SUPPLIED = ("rng", "seed", "shapes", "table")
 
 
 @dataclass(frozen=True, kw_only=True)
 class OwnStart(Unrotated):
-    """The matrices `w1`, `w2`, …, each (to, from), and perhaps the biases `b1`, `b2`, …."""
+    """A start from the user's matrices `w1`, `w2`, …, each (to, from), and any biases `b1`, …."""
 
     name: ClassVar[str] = "own"
     version: ClassVar[int] = 1
@@ -36,19 +36,19 @@ class OwnStart(Unrotated):
     arguments: dict[str, Any] | None = key(None, "Its parameters.")
     # The arrays, or the function's source. It is hashed into the id and frozen with the plan.
     attachment: Mapping[str, Array] = field(default_factory=dict, compare=False, repr=False)
-    # The fingerprint of what its function has given, by seed.
+    # The fingerprint of the weights that the function returned, by seed.
     drawn: dict[int, float] = field(default_factory=dict, compare=False, repr=False)
 
     @classmethod
     def read(cls, init: str, arguments: Mapping[str, Any], folder: Path) -> Self:
-        """The start that a value of `init` names. Raises `InputError`."""
+        """Read the archive or function that a value of `init` names. Raises `InputError`."""
         if names_function(init):
             code = UserFunction.read(init, folder)
             settled = code.settled(arguments, SUPPLIED) or None
             return cls(function=code.reference, arguments=settled, attachment=code.attachment)
         if not init.lower().endswith(".npz"):
-            mend = "Or give weights of your own, as start.npz or file.py:name."
-            raise InputError(f"{init!r} is not known. {suggest(init, STARTS)} {mend}")
+            fix = "Or give weights of your own, as start.npz or file.py:name."
+            raise InputError(f"{init!r} is not known. {suggest(init, STARTS)} {fix}")
         path = folder / Path(init).expanduser()
         try:
             with np.load(path) as archive:
@@ -58,11 +58,11 @@ class OwnStart(Unrotated):
         except InputError:
             raise
         except (ValueError, TypeError, EOFError, BadZipFile):
-            mend = "Save it with numpy.savez(path, w1=…, w2=…)."
-            raise InputError(f"{path} is no archive of plain arrays. {mend}") from None
+            fix = "Save it with numpy.savez(path, w1=…, w2=…)."
+            raise InputError(f"{path} is no archive of plain arrays. {fix}") from None
 
     def given(self, shapes: Sequence[Shape], table: Table, seed: int) -> Mapping[str, Array]:
-        """The arrays by name, for a network whose layers have some shapes."""
+        """Return the user's arrays by name, for a network whose layers have `shapes`."""
         if not self.function:
             return self.attachment
         supply = {
@@ -83,23 +83,27 @@ class OwnStart(Unrotated):
     def weights(self, network: NetworkKeys, layout: Layout, task: Task, seed: int) -> list[Array]:
         shapes, depth = layout.table_shapes, layout.depth
         arrays = self.given(shapes[:depth], task.table, seed)
-        wanted = {f"{'wb'[n // depth]}{n % depth + 1}": shape for n, shape in enumerate(shapes)}
-        if extra := sorted(arrays.keys() - wanted.keys()):
+        wanted = {f"w{n}": shape for n, shape in enumerate(shapes[:depth], 1)}
+        wanted |= {f"b{n}": shape for n, shape in enumerate(shapes[depth:], 1)}
+        extra = sorted(arrays.keys() - wanted.keys())
+        if extra:
             if not re.fullmatch(r"[wb]\d+", extra[0]):
-                mend = "Name the layers w1, w2, … and any biases b1, b2, …."
-                raise InputError(f"it has an array called {extra[0]}. {mend}")
-            mend = "Set bias: true" if extra[0][0] == "b" and not layout.bias else "Check depth"
-            raise InputError(f"the network has no place for {extra[0]}. {mend}, or remove it.")
+                fix = "Name the layers w1, w2, … and any biases b1, b2, …."
+                raise InputError(f"it has an array called {extra[0]}. {fix}")
+            fix = "Set bias: true" if extra[0][0] == "b" and not layout.bias else "Check depth"
+            raise InputError(f"the network has no place for {extra[0]}. {fix}, or remove it.")
         weights = []
         for name, shape in wanted.items():
-            array = arrays.get(name, np.zeros(shape if name[0] == "b" else 0))
-            array = array.reshape(-1, 1) if name[0] == "b" else array
+            if name.startswith("b"):
+                array = arrays.get(name, np.zeros(shape)).reshape(-1, 1)
+            else:
+                array = arrays.get(name, np.zeros(0))
             if array.shape != shape:
                 found = f"has the shape {array.shape}" if array.size else "is missing"
                 if name == "w1" and array.ndim == 2 and len(array) == shape[1] != array.shape[1]:
                     raise InputError(f"w1 {found}, and layers are (to, from). Transpose them.")
                 raise InputError(
-                    f"{name} {found}, and the network needs {shape}, as (to, from). Mend it, or "
+                    f"{name} {found}, and the network needs {shape}, as (to, from). Fix it, or "
                     "check hidden and depth."
                 )
             weights.append(array)
@@ -109,5 +113,5 @@ class OwnStart(Unrotated):
 def _numbers(arrays: Mapping[str, Any]) -> dict[str, Array]:
     for name, array in arrays.items():
         if np.asarray(array).dtype.kind not in "biuf" or not np.isfinite(np.asarray(array)).all():
-            raise InputError(f"{name} holds something else than finite real numbers. Mend it.")
+            raise InputError(f"{name} holds something else than finite real numbers. Fix it.")
     return {str(name): np.array(array, dtype=np.float64) for name, array in sorted(arrays.items())}

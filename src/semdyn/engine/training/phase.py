@@ -12,7 +12,7 @@ from semdyn.engine.training.start import STARTS, Start
 from semdyn.engine.training.task import Task, TaskShape
 
 # The keys whose effect on a basis `layout_of` takes into account. A phase that changes any other
-# trains in the table's own basis, which is never wrong.
+# key trains in the table's own basis, which is slower but never wrong.
 KNOWN_TO_THE_BASIS = frozenset(
     {"depth", "hidden", "activation", "output_activation", "bias"}
     | {"init", "eps0", "init_std", "imbalance", "weight_noise", "lesion_layer"}
@@ -23,17 +23,23 @@ KNOWN_TO_THE_BASIS = frozenset(
 
 @dataclass(frozen=True, eq=False)
 class Phase:
-    """A task, and how it is trained on: any damage, the objective, the optimiser, and how long."""
+    """A task, and the settings for training on it: damage, objective, optimiser and duration."""
 
     task: Task
     settings: Settings
-    own_start: Start | None = None  # where `init` is the user's own
+    own_start: Start | None = None  # if `init` names the user's own weights
 
 
 def layout_of(
     shape: TaskShape, settings: Settings, before: Layout | None = None, same_task: bool = False
 ) -> Layout:
-    """The layout of a phase, given that of the one before. A side is rotated if all parts allow."""
+    """Return the layout of a phase, given the layout of the phase before it, if there is one.
+
+    The output side is rotated only if nothing singles out a feature: the objective and the
+    optimiser must be invariant under rotations, the output units linear, and no entry masked or
+    removed. The input side also needs a linear network that sees all its one-hot items at once and
+    with equal weight. `basis` explains the rotation, and the compression of the outer widths.
+    """
     network, train = settings.network, settings.train
     lesioned = settings.damage.removes or bool(before and before.lesioned)
     rotate_output = (
@@ -45,7 +51,8 @@ def layout_of(
     )
     white = shape.n_inputs is None and not shape.weighted
     rotate_input = rotate_output and network.linear and white and train.algorithm != "sgd"
-    # A plain step adds only input patterns to the first layer. Decay and slots reach beyond them.
+    # A plain step changes the first layer only within the span of the input patterns. With many
+    # more inputs than items, it pays to step only that part. Decay and slots reach beyond it.
     narrowed = (
         (shape.n_inputs or 0) >= 2 * shape.n_items
         and settings.changed <= KNOWN_TO_THE_BASIS
@@ -56,6 +63,7 @@ def layout_of(
     start = None if before or settings.damage else STARTS.get(network.init)
 
     def compressed(size: int, across: int) -> int:
+        """Return the vectors that a side of `size` units needs, next to `across` units."""
         if start and start.within_span:
             across = 0
         elif not (start and start.random):  # biases and slots may leave the span too
@@ -95,11 +103,11 @@ def layout_of(
     return layout
 
 
-# One object for equal layouts, so that its sizes are worked out once for all their points.
+# Equal layouts share one object, so that its cached sizes are computed once for all their points.
 _layout = lru_cache(maxsize=4096)(Layout)
 
 
 def keeps_basis(before: Layout, after: Layout, settings: Settings, same_task: bool) -> bool:
-    """Whether a phase goes on in the basis of the one before, which then costs no digit."""
+    """Return whether a phase continues in the basis of the one before, and so loses no digit."""
     sides = {(layout.rotate_input, layout.rotate_output) for layout in (before, after)}
     return same_task and len(sides) == 1 and not settings.damage

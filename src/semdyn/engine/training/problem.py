@@ -19,24 +19,24 @@ from semdyn.engine.training.settings import DamageKeys, Settings
 from semdyn.engine.training.start import STARTS
 from semdyn.engine.training.task import Task, find_modes
 
-# Starting weights that are drawn and rotated together: a few megabytes.
+# The number of starting weights that are drawn and rotated at once: a few megabytes.
 DRAWN_TOGETHER = 2**19
 
 
 @dataclass(frozen=True, eq=False)
 class State:
-    """Where a run stands between two phases."""
+    """A run's weights, optimiser slots and history, at the start or the end of a phase."""
 
     basis: Basis
     values: Array  # the weights and the optimiser's slots, in the order of `Layout.state_shapes`
     seed: int
     floor: Array  # each layer's largest weight at the run's start: the flow's smallest scale
-    shuffles: int = 0  # its epochs of `sgd` so far
-    phases: int = 0  # that lie behind it
+    shuffles: int = 0  # the epochs of `sgd` so far
+    phases: int = 0  # the phases that it has finished
     intact: Mapping[int, Array] = field(default_factory=dict)  # as `damage.intact_after` gives
     shown: int = 0  # the items that `sgd` has shown it, each of which used up a random number
     error: float = 0  # the largest relative error that its training so far may have made
-    origin: "State | None" = None  # the run's start, once a phase lies behind it
+    origin: "State | None" = None  # the run's start, once it has finished a phase
 
     @property
     def weights(self) -> list[Array]:
@@ -46,7 +46,7 @@ class State:
 
 @dataclass(frozen=True, eq=False)
 class Problem:
-    """A phase, and the state that one run begins it in."""
+    """A phase, and the state in which one run begins it."""
 
     phase: Phase
     state: State
@@ -54,31 +54,27 @@ class Problem:
 
     @property
     def task(self) -> Task:
-        """The phase's task."""
         return self.phase.task
 
     @property
     def settings(self) -> Settings:
-        """The phase's settings."""
         return self.phase.settings
 
     @property
     def seed(self) -> int:
-        """The run's seed."""
         return self.state.seed
 
     @property
     def layout(self) -> Layout:
-        """The shape in which it trains."""
         return self.state.basis.layout
 
     @cached_property
     def showings(self) -> Showings:
-        """When its items are shown, if the layout is `resampled`."""
+        """How often each item is shown in each epoch, if the layout is `resampled`."""
         return Showings.of(self.task.frequencies[:, 0], self.seed, self.state.shuffles)
 
     def end(self, final: Array) -> State:
-        """The state that the phase leaves, given its values. They are NaN if the run diverged."""
+        """Return the state after the phase, given its final values (NaN if the run diverged)."""
         state, layout, settings = self.state, self.layout, self.settings
         epochs = int(settings.end) if layout.algorithm == "sgd" else 0
         shown = self.showings.total(epochs) if layout.resampled else epochs * layout.n_items
@@ -92,34 +88,43 @@ class Problem:
             state.intact,
             state.shown + shown,
             max(state.error, settings.error),
-            state.origin or state,
+            state if state.origin is None else state.origin,
         )
 
 
 def continue_run(state: State, phase: Phase, layout: Layout | None = None) -> Problem:
-    """The problem of a further phase. It keeps the basis if its task is the same object.
+    """Return the problem of a run's next phase. The basis is kept only for the same task object.
 
-    A caller with many runs can save time by giving their `layout_of`.
+    A caller with many runs can save time by passing their `layout_of`.
     """
     before, same_task = state.basis.layout, state.basis.task is phase.task
-    layout = layout or layout_of(phase.task.shape, phase.settings, before, same_task)
-    return _carried(state, phase, layout, keeps_basis(before, layout, phase.settings, same_task))
+    if layout is None:
+        layout = layout_of(phase.task.shape, phase.settings, before, same_task)
+    return _carry_over(state, phase, layout, keeps_basis(before, layout, phase.settings, same_task))
 
 
-def _carried(state: State, phase: Phase, layout: Layout, same_basis: bool) -> Problem:
-    """A state in the basis of a phase, after its damage. Slots go on if the optimiser does."""
+def _carry_over(state: State, phase: Phase, layout: Layout, same_basis: bool) -> Problem:
+    """Move a state into a phase's basis, and apply the phase's damage.
+
+    The optimiser's slots are kept if the optimiser stays the same, and otherwise start at zero.
+    """
     basis, values, intact = state.basis, state.values, state.intact
     before, damage = basis.layout, phase.settings.damage
-    goes_on = before.optimizer is layout.optimizer
-    if math.isnan(values[0]):
+    keep_slots = before.optimizer is layout.optimizer
+    if math.isnan(values[0]):  # the run has diverged
         basis, values = Basis(layout, phase.task), np.full(layout.state_size, np.nan)
     elif same_basis:
-        basis = basis if before is layout else Basis(layout, basis.task, basis.drawn, basis.vectors)
-        values = values if goes_on else values[: layout.size]
+        if before is not layout:
+            basis = Basis(layout, basis.task, basis.drawn, basis.vectors)
+        if not keep_slots:
+            values = values[: layout.size]
     else:
         parts = NUMPY.unpack(values[None], before.state_shapes)
         groups = [
-            [basis.turned_back(index, part) for part in (parts[index], *(slots if goes_on else ()))]
+            [
+                basis.turned_back(index, part)
+                for part in (parts[index], *(slots if keep_slots else ()))
+            ]
             for index, slots in enumerate(before.slots(parts))
         ]
         intact = intact_after(damage, layout, state.seed, intact)
@@ -133,7 +138,7 @@ def _carried(state: State, phase: Phase, layout: Layout, same_basis: bool) -> Pr
 
 
 def start_runs(runs: Sequence[tuple[Phase, int]]) -> list[Problem]:
-    """The first problem of each (phase, seed). Small runs that are alike share each NumPy call."""
+    """Return the first problem of each (phase, seed). Similar small runs share each NumPy call."""
     find_modes(phase.task for phase, _ in runs)
     alike = defaultdict(list)
     for row, (phase, _) in enumerate(runs):
@@ -143,25 +148,30 @@ def start_runs(runs: Sequence[tuple[Phase, int]]) -> list[Problem]:
         settings = runs[rows[0]][0].settings
         layout = layout_of(form.shape, replace(settings, damage=DamageKeys()))
         drawn = layout.size + (layout.n_items + layout.n_features) * layout.widths[-2]
-        for low in range(0, len(rows), count := max(1, DRAWN_TOGETHER // drawn)):
+        count = max(1, DRAWN_TOGETHER // drawn)
+        for low in range(0, len(rows), count):
             some = rows[low : low + count]
             problems.update(zip(some, _start([runs[row] for row in some], layout), strict=True))
         if settings.damage:
             layout = layout_of(form.shape, settings)
-            problems |= {r: _carried(problems[r].state, runs[r][0], layout, False) for r in rows}
+            problems |= {r: _carry_over(problems[r].state, runs[r][0], layout, False) for r in rows}
     return [problems[row] for row in range(len(runs))]
 
 
 def _start(runs: Sequence[tuple[Phase, int]], layout: Layout) -> list[Problem]:
+    """Draw the starting weights of runs that share their settings and their task's form."""
     phases, seeds = zip(*runs, strict=True)
     tasks, network = [phase.task for phase in phases], phases[0].settings.network
-    start, modes = phases[0].own_start or STARTS[network.init], tasks[0].modes
+    start, modes = phases[0].own_start, tasks[0].modes
+    if start is None:
+        start = STARTS[network.init]
     layers, bases = start.draw(network, layout, tasks, seeds)
     flat = np.concatenate([layer.reshape(len(runs), -1) for layer in layers], axis=1)
     del layers[layout.depth :]
     floors = np.stack([np.abs(layer).max((1, 2)) for layer in layers], axis=1)
     states = map(State, bases, padded(flat, (len(runs), layout.state_size)), seeds, floors)
 
+    # `Start.effective` takes the outer layers along the table's modes.
     if layout.rotate_input:
         layers[0] = layers[0][:, :, : modes.rank]
     else:

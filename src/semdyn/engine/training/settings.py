@@ -75,7 +75,7 @@ class NetworkKeys:
         return (*[self.activation] * (self.depth - 1), self.output_activation)
 
     def capacity(self, rank: int) -> int:
-        """How many of a table's modes a linear network of this width can hold."""
+        """Return how many of a table's modes a linear network of this width can hold."""
         return rank if self.depth == 1 else min(rank, self.units)
 
     @property
@@ -85,13 +85,15 @@ class NetworkKeys:
 
     @property
     def start(self) -> float:
-        """ε₀, whichever way it was given."""
+        """The starting strength ε₀, from `eps0` or `init_std`."""
         return self.eps0 if self.init_std is None else (self.init_std / self._gain) ** self.depth
 
     @property
     def std(self) -> float:
-        """σ, whichever way it was given."""
-        return self.init_std or float(self._gain * self.eps0 ** (1 / self.depth))
+        """The starting weights' standard deviation σ, from `init_std` or `eps0`."""
+        if self.init_std is not None:
+            return self.init_std
+        return float(self._gain * self.eps0 ** (1 / self.depth))
 
     @property
     def _gain(self) -> float:
@@ -106,7 +108,7 @@ class NetworkKeys:
         return float(np.exp(np.arcsinh(self.imbalance / (2 * squared_norm)) / 2))
 
     def start_curvature(self, n_inputs: int, n_features: int) -> float:
-        """About the largest curvature of the loss that the starting weights bring themselves."""
+        """Estimate the largest curvature of the loss that is due to the starting weights."""
         if self.depth == 1:
             return 0.0
         if self.init == "decoupled":
@@ -177,12 +179,12 @@ class TrainKeys:
     @property
     def log_beta1(self) -> float:
         """ln β₁, from which Adam takes the powers of β₁."""
-        return math.log(self.beta1 or 1e-300)
+        return math.log(max(self.beta1, 1e-300))
 
     @property
     def log_beta2(self) -> float:
-        """ln β₂, likewise."""
-        return math.log(self.beta2 or 1e-300)
+        """ln β₂, from which Adam takes the powers of β₂."""
+        return math.log(max(self.beta2, 1e-300))
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -198,7 +200,7 @@ class DamageKeys:
 
     @property
     def removes(self) -> bool:
-        """Whether it takes anything away."""
+        """Whether any units or weights are removed."""
         return bool(self.lesion_units or self.lesion_weights)
 
     def __bool__(self) -> bool:
@@ -232,7 +234,7 @@ _SECTION_OF = {name: n for n, section in enumerate(_DEFAULTS) for name in declar
 
 @dataclass(frozen=True)
 class Settings:
-    """All the keys of one point but its data, with every `auto` that applies resolved."""
+    """All the keys of one point except its data, with every `auto` that applies resolved."""
 
     network: NetworkKeys
     train: TrainKeys
@@ -241,18 +243,20 @@ class Settings:
 
     @classmethod
     def of(cls, keys: Mapping[str, Any]) -> Self:
-        """The settings that some keys give. Keys of other sections are passed over."""
+        """Build settings from a flat mapping of keys. Keys of other sections are ignored."""
         return cls(*_DEFAULTS).having(**{name: keys[name] for name in keys if name in _SECTION_OF})
 
     def having(self, **keys: Any) -> Self:
-        """These settings with other values for some keys.
+        """Return a copy with other values for some keys.
 
-        Planning calls it often for each point, and `dataclasses.replace` takes five times as long.
+        Planning calls this many times per point, and `dataclasses.replace` takes five times as
+        long.
         """
         old = self.network, self.train, self.record, self.damage
         new: list[Any] = list(old)
         for name, value in keys.items():
-            if new[n := _SECTION_OF[name]] is old[n]:
+            n = _SECTION_OF[name]
+            if new[n] is old[n]:  # copy a section the first time that one of its keys changes
                 new[n] = object.__new__(type(old[n]))
                 vars(new[n]).update(vars(old[n]))
             vars(new[n])[name] = value
@@ -270,7 +274,7 @@ class Settings:
 
     @property
     def tick(self) -> float:
-        """The time that one unit of the clock stands for: descent counts epochs."""
+        """The time per unit of the clock. Descent counts epochs, so there it is the rate."""
         return 1.0 if self.train.algorithm == "flow" else float(self.train.learning_rate)
 
     @property
@@ -279,7 +283,9 @@ class Settings:
         if self.train.epochs is not None:
             return float(self.train.epochs)
         end = float(self.train.t_max) / self.tick
-        return end if self.train.algorithm == "flow" or not end else float(max(1, round(end)))
+        if self.train.algorithm == "flow" or end == 0:
+            return end
+        return float(max(1, round(end)))
 
     @cached_property
     def error(self) -> float:
@@ -287,8 +293,8 @@ class Settings:
         integrates = self.train.algorithm == "flow" and self.end
         return self.train.rtol if integrates else float(np.finfo(self.train.dtype).eps)
 
-    def schedule(self) -> Array:
-        """The clock's reading at each snapshot."""
+    def snapshot_clocks(self) -> Array:
+        """Return the clock's reading at each snapshot."""
         count = self.record.snapshots
         if self.record.spacing == "linear" or not self.end:
             clock = np.linspace(0, self.end, count)

@@ -19,7 +19,7 @@ from semdyn.seeding import generators
 
 
 class Start(ABC):
-    """A way to choose starting weights. It serves many runs at once, whose tasks have one form."""
+    """A way to choose starting weights, for many runs at once whose tasks have one form."""
 
     # Whether the weights lie wholly in the span of the table's modes.
     within_span: ClassVar[bool] = False
@@ -30,12 +30,14 @@ class Start(ABC):
     def draw(
         self, network: NetworkKeys, layout: Layout, tasks: Sequence[Task], seeds: Sequence[int]
     ) -> tuple[list[Array], list[Basis]]:
-        """Each layer and any biases in the basis of training, (run, …); and each run's basis."""
+        """Return the layers and any biases, (run, …), in the basis of training; and the bases."""
 
     def effective(self, network: NetworkKeys, ends: tuple[Array, Array], modes: Modes) -> Array:
-        """The decoupled start that each run comes to follow, (run, mode); NaN if none is known.
+        """Return the effective start, (run, mode), or NaN if none is known.
 
-        `ends` are W₁V and UᵀW₂, or UᵀWV twice at depth 1. A mode that does not fit starts at 0.
+        That is the strength of the decoupled start whose learning curve a run comes to follow. A
+        mode that does not fit in the network starts at 0. `ends` are W₁V and UᵀW₂, or UᵀWV twice at
+        depth 1.
         """
         return np.full((len(ends[0]), modes.rank), np.nan)
 
@@ -50,7 +52,7 @@ class Gaussian(Start):
     ) -> tuple[list[Array], list[Basis]]:
         drawn = _normal(layout.table_shapes[: layout.depth], seeds)
         layers, bases = rotate_random(layout, tasks, drawn)
-        return _scaled(layers, network.std, network), bases
+        return _scale_layers(layers, network.std, network), bases
 
     def effective(self, network: NetworkKeys, ends: tuple[Array, Array], modes: Modes) -> Array:
         if network.depth > 2:
@@ -69,7 +71,7 @@ class Gaussian(Start):
 
 
 class Decoupled(Start):
-    """Each mode that fits at the strength ε₀, along random orthogonal directions of each layer."""
+    """Every mode that fits starts at strength ε₀, along random orthogonal hidden directions."""
 
     within_span: ClassVar[bool] = True
 
@@ -90,7 +92,7 @@ class Decoupled(Start):
             padded(w, (len(w), *shape)) for w, shape in zip(layers, layout.shapes, strict=False)
         ]
         bases = [Basis(layout, task) for task in tasks]
-        return _scaled(layers, network.start ** (1 / network.depth), network), bases
+        return _scale_layers(layers, network.start ** (1 / network.depth), network), bases
 
     def effective(self, network: NetworkKeys, ends: tuple[Array, Array], modes: Modes) -> Array:
         fits = np.arange(modes.rank) < network.capacity(modes.rank)
@@ -98,11 +100,11 @@ class Decoupled(Start):
 
 
 class Unrotated(Start):
-    """A start that is made in the table's own basis, one run at a time."""
+    """A start that is drawn in the table's own basis, one run at a time, and then rotated."""
 
     @abstractmethod
     def weights(self, network: NetworkKeys, layout: Layout, task: Task, seed: int) -> list[Array]:
-        """One run's layers, and its biases if they are not zero."""
+        """Return one run's layers, and then its biases unless they are zero."""
 
     def draw(
         self, network: NetworkKeys, layout: Layout, tasks: Sequence[Task], seeds: Sequence[int]
@@ -118,8 +120,8 @@ class Unrotated(Start):
 class Balanced(Unrotated):
     """Random directions, with WₗWₗᵀ − Wₗ₊₁ᵀWₗ₊₁ = `imbalance`·I exactly.
 
-    The map has the spread of singular values that a Gaussian start gives it. Its size makes the
-    modes start, on average, as strongly as they would from that start.
+    The product of the layers has the same spread of singular values as after a Gaussian start. It
+    is scaled so that the modes start, on average, as strongly as they would from that start.
     """
 
     def weights(self, network: NetworkKeys, layout: Layout, task: Task, seed: int) -> list[Array]:
@@ -128,14 +130,17 @@ class Balanced(Unrotated):
         count, rank = network.units, min(sizes)
         drawn = [part[0] for part in _normal(shapes + [(count, size) for size in sizes], [seed])]
         frames = [padded(orthonormal(part.T), part.T.shape) for part in drawn[depth:]]
+        # The singular values of the Gaussian layers' product, by way of the outer layers' R.
         first, last = (np.linalg.qr(part, mode="r") for part in (drawn[0].T, drawn[depth - 1]))
         core = np.linalg.multi_dot([last, *drawn[depth - 2 : 0 : -1], np.asarray(first).T])
         squares = padded(np.linalg.svd(core, compute_uv=False)[:rank] ** (2 / depth), (count,))
         squares *= 2 * network.std**2 * count / (1 / sizes[0] + 1 / sizes[-1]) / squares.sum()
         gains = [np.sqrt(squares)] * depth
-        if half := abs(network.imbalance) / 2:
+        if network.imbalance:
+            half = abs(network.imbalance) / 2
             larger = np.sqrt(np.hypot(half, squares) + half)
-            gains = [larger, squares / larger][:: 1 if network.imbalance > 0 else -1]
+            smaller = squares / larger
+            gains = [larger, smaller] if network.imbalance > 0 else [smaller, larger]
         return [b * gain @ a.T for gain, (a, b) in zip(gains, pairwise(frames), strict=True)]
 
 
@@ -147,15 +152,15 @@ STARTS: dict[str, Start] = {
 
 
 def _normal(shapes: Sequence[Shape], seeds: Sequence[int]) -> list[Array]:
-    """Standard normal matrices, (run, …), one after another from each seed's stream."""
+    """Draw standard normal matrices, (run, …), one after another from each seed's stream."""
     numbers = np.empty((len(seeds), 1, sum(rows * columns for rows, columns in shapes)))
     for row, rng in zip(numbers, generators(seeds, Stream.WEIGHTS), strict=True):
         rng.standard_normal(out=row)
     return NUMPY.unpack(numbers, shapes)
 
 
-def _scaled(layers: Sequence[Array], size: float, network: NetworkKeys) -> list[Array]:
-    """Layers of unit scale, brought to a size and to the start's imbalance."""
+def _scale_layers(layers: Sequence[Array], size: float, network: NetworkKeys) -> list[Array]:
+    """Multiply layers of unit scale by `size`, and give them the network's imbalance."""
     if network.imbalance:
         return [layers[0] * (size * network.tilt), layers[1] * (size / network.tilt)]
     return [layer * size for layer in layers]

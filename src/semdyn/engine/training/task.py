@@ -1,4 +1,4 @@
-"""The task of a phase."""
+"""The task of a phase: a table, and what training derives from it."""
 
 from collections import defaultdict
 from collections.abc import Iterable
@@ -13,12 +13,12 @@ from semdyn.data.model import Model
 from semdyn.data.modes import RESOLUTION, Modes, decompose, decompose_together, modes_of
 from semdyn.data.table import Table
 
-# Up to so many items, NumPy's calls cost an SVD more than its arithmetic does.
+# Up to this many items, an SVD spends more time on NumPy's calls than on arithmetic.
 FEW_ITEMS = 32
 
 
 class TaskShape(NamedTuple):
-    """What a layout must know of a table. It follows from a point's keys, whatever the seed."""
+    """What a layout must know about a table. It follows from a point's keys, whatever the seed."""
 
     n_items: int
     n_features: int
@@ -29,7 +29,7 @@ class TaskShape(NamedTuple):
 
     @classmethod
     def of(cls, model: Model) -> Self:
-        """The shape of a model's tables."""
+        """Return the shape of the tables that a model draws."""
         return cls(*model.shape, model.n_inputs, model.n_context, model.weighted, model.masked)
 
 
@@ -44,16 +44,15 @@ class Form(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Task:
-    """What a network is to learn: a table, and all that follows from it. Its runs share it.
+    """What a network is to learn: a table, and cached quantities that all its runs share.
 
-    The table brings the items' frequencies, the entries that are observed, and any test targets.
+    The table includes the items' frequencies, the entries that are observed, and any test targets.
     """
 
     table: Table
 
     @cached_property
     def shape(self) -> TaskShape:
-        """Its sizes, and which options it has."""
         table = self.table
         return TaskShape(
             table.values.shape[0],
@@ -76,7 +75,6 @@ class Task:
 
     @cached_property
     def form(self) -> Form:
-        """Its sizes and ties."""
         spanned = self.modes.rank if self.white else self.span.shape[1]
         return Form(self.shape, self.modes.rank, spanned, self.modes.ties)
 
@@ -109,7 +107,7 @@ class Task:
         return np.hstack([u, extra - u @ (u.T @ extra)])
 
     def project(self, weights: Array) -> Array:
-        """spanᵀ · weights, without forming the span."""
+        """Return spanᵀ · weights, without forming the span."""
         for factor in self.modes.factors if self.white else [self.span]:
             weights = factor.T @ weights
         return weights
@@ -123,10 +121,10 @@ class Task:
 
     @cached_property
     def input_frame(self) -> Array:
-        """An (input, item) matrix F with FFᵀx = x for each input pattern x.
+        """An (input, item) matrix F such that FFᵀx = x for each input pattern x.
 
-        It is the polar factor of the patterns, each brought to one size. So it is the same on
-        every machine, and orthonormal if they are independent.
+        It is the polar factor of the patterns, each scaled to a largest entry of 1. So it is the
+        same on every machine, and is orthonormal if the patterns are independent.
         """
         inputs = np.asarray(self.table.inputs)
         sizes = np.abs(inputs).max(axis=1)
@@ -155,17 +153,18 @@ class Task:
             return True
         inputs, modes = self.table.inputs, self.modes
         image = self.frequencies * (modes.v if inputs is None else inputs @ modes.v)
-        image = image if inputs is None else inputs.T @ image
+        if inputs is not None:
+            image = inputs.T @ image
         return bool(np.allclose(image * self.goals / modes.s, modes.v, rtol=0, atol=1e-8))
 
 
 def find_modes(tasks: Iterable[Task]) -> None:
-    """Give small tasks their `modes` together, which is quicker and changes no bit."""
+    """Compute the `modes` of small tasks in stacks, which is quicker and changes no bit."""
     alike = defaultdict(list)
     for task in dict.fromkeys(tasks):
-        items, features = shape = task.table.values.shape
+        items, features = task.table.values.shape
         if task.white and items <= min(features, FEW_ITEMS) and "modes" not in vars(task):
-            alike[shape].append(task)
+            alike[items, features].append(task)
     for some in alike.values():
         found = decompose_together([task.table.correlation for task in some])
         for task, modes in zip(some, found, strict=True):

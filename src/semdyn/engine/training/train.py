@@ -1,4 +1,4 @@
-"""Training a batch of runs through one phase, and its outcome."""
+"""Trains a batch of runs through one phase."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -18,7 +18,7 @@ from semdyn.engine.training.settings import Settings
 
 @dataclass(frozen=True, eq=False)
 class Outcome:
-    """What a phase leaves of each run. `Basis.restore` turns states back into weights."""
+    """The record of one phase for each run. `Basis.restore` turns its states into weights."""
 
     time: Array  # (run, snapshot)
     strength: Array  # (run, snapshot, mode)
@@ -27,22 +27,25 @@ class Outcome:
     diverged: Array  # (run,)
     final: Array  # (run, state size): the state at the end
     states: Array | None  # (run, snapshot, size): the weights, if they were kept
-    least_test_loss: Array | None = None  # (run, 2): it and its time. Only training finds them
+    least_test_loss: Array | None = None  # (run, 2): the least test loss, and its time
 
 
 def begin(problems: Sequence[Problem], device: str = "cpu", keep_states: bool = False) -> Trainer:
-    """A trainer for problems of one layout. No run's numbers depend on another's."""
+    """Return a trainer for problems of one layout. No run's numbers depend on another's."""
     return trainer_for(batch_of(problems, keep_states), device)
 
 
 def outcome_of(problems: Sequence[Problem], trainer: Trainer) -> Outcome:
-    """The outcome of a trainer that has finished, in units of time."""
+    """Return a finished trainer's outcome, with its clock readings converted to times."""
     record, tick = trainer.record(), per_point(problems, lambda settings: settings.tick)
     for name in ("strength", "loss"):
         record[name][np.isinf(record[name])] = np.nan
-    lost = np.isnan([problem.state.values[0] for problem in problems])  # in an earlier phase
+    lost = np.isnan(
+        [problem.state.values[0] for problem in problems]
+    )  # diverged in an earlier phase
     # A run that may be unstable is judged by where it ends: a catapult can go far out and return.
-    if (unstable := per_point(problems, lambda settings: settings.train.allow_unstable)).any():
+    unstable = per_point(problems, lambda settings: settings.train.allow_unstable)
+    if unstable.any():
         scale = record["loss"][:, 0] + per_task(problems, lambda task: task.energy)
         lost |= unstable & ~(record["loss"][:, -1] <= BLOW_UP * scale)
     least = np.full((len(problems), 2), np.nan)
@@ -50,12 +53,13 @@ def outcome_of(problems: Sequence[Problem], trainer: Trainer) -> Outcome:
         loss, clock = record["least"].T
         least = np.stack([np.maximum(loss, 0), clock * tick], axis=1)
     strength, states = record["strength"], record.get("states")
-    states = None if states is None else whole_states(problems, states)
+    if states is not None:
+        states = whole_states(problems, states)
     for row in np.flatnonzero(per_task(problems, lambda task: task.shape.masked)).tolist():
         assert states is not None
-        strength[row] = _singular_values(problems[row], states[row])
+        strength[row] = _strengths_of_predictions(problems[row], states[row])
     return Outcome(
-        time=per_point(problems, Settings.schedule) * tick[:, None],
+        time=per_point(problems, Settings.snapshot_clocks) * tick[:, None],
         strength=strength,
         loss=record["loss"],
         crossing=record["crossing"] * tick[:, None, None],
@@ -66,10 +70,11 @@ def outcome_of(problems: Sequence[Problem], trainer: Trainer) -> Outcome:
     )
 
 
-def _singular_values(problem: Problem, states: Array) -> Array:
-    """The (snapshot, mode) strengths of the modes of a run's own predictions.
+def _strengths_of_predictions(problem: Problem, states: Array) -> Array:
+    """Return the singular values of a run's predictions, (snapshot, mode).
 
-    A table with gaps has no modes to measure along. Those of its zero-filled copy are artefacts.
+    These are the strengths for a table with gaps. It has no modes to measure along, and those of
+    its zero-filled copy are artefacts.
     """
     layout, table = problem.layout, problem.task.table
     given = {"inputs": table.inputs, "context": table.context}
@@ -90,7 +95,7 @@ def _singular_values(problem: Problem, states: Array) -> Array:
 def train(
     problems: Sequence[Problem], *, device: str = "cpu", keep_states: bool = False
 ) -> Outcome:
-    """The outcome of training a batch from the start of its phase to the end."""
+    """Train a batch from the start of its phase to the end, and return the outcome."""
     trainer = begin(problems, device, keep_states)
     while not trainer.finished:
         trainer.advance()

@@ -6,11 +6,11 @@ from numpy.testing import assert_allclose, assert_array_equal
 from plain import seeds
 from scipy.special import expit
 
+from semdyn.engine.compiler.ir import DOUBLE, INTEGER, SINGLE, Value
 from semdyn.engine.compiler.jit import ENTRY, Program, vectors
 from semdyn.engine.compiler.memory import HostMemory
 from semdyn.engine.compiler.target import Target
 from semdyn.engine.compiler.tracing import Tracer
-from semdyn.engine.compiler.value import DOUBLE, INTEGER, SINGLE, Value
 from semdyn.engine.dynamics.ops import EagerOps, correlate
 
 REFERENCE = EagerOps(np, expit)
@@ -23,7 +23,7 @@ def compiled(function, *arrays, element=DOUBLE):
 
     def body(_):
         views = [run.new(*a.shape, element=element, name=f"in{n}") for n, a in enumerate(arrays)]
-        results = function(xp, *map(xp.of, views))
+        results = function(xp, *map(xp.wrap, views))
         stored = []
         for n, result in enumerate(results):
             if isinstance(result, Value):

@@ -118,12 +118,12 @@ def test_neither_launches_nor_a_checkpoint_change_a_bit(threads, card, use_threa
         train(problems, device="cuda"),
         *(begin(problems, "cuda") for _ in "ab"),
     )
-    stopped.steps_a_launch = 3
+    stopped.steps_per_launch = 3
     stopped.advance()
     assert stopped.progress == 0.75
     resumed.restore(stopped.save())
     while not resumed.finished:
-        resumed.steps_a_launch = 1
+        resumed.steps_per_launch = 1
         resumed.advance()
     for name, expected in vars(whole).items():
         assert_array_equal(getattr(outcome_of(problems, resumed), name), expected, err_msg=name)

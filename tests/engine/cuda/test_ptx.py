@@ -8,8 +8,8 @@ from ptx_interpreter import Block
 
 from semdyn.engine.compiler.context import Signature
 from semdyn.engine.compiler.memory import HostMemory
-from semdyn.engine.compiler.program import LoadedBatch
-from semdyn.engine.cuda.ptx import KERNEL, fused_kernel
+from semdyn.engine.compiler.trainer import LoadedBatch
+from semdyn.engine.cuda.kernel import KERNEL, fused_kernel
 from semdyn.engine.training.batching import batch_of
 
 pytestmark = pytest.mark.slow
