@@ -167,7 +167,8 @@ def main() -> int:
     parser.add_argument("--device", choices=["cuda", "cpu"], default="cuda")
     parser.add_argument("--cores", type=int, default=min(GPU_CORES, usable_cores()))
     chosen = parser.parse_args()
-    if unknown := set(chosen.rows) - set(ROWS):
+    unknown = set(chosen.rows) - set(ROWS)
+    if unknown:
         parser.error(f"there is no row {unknown.pop()}. Use {', '.join(ROWS)}.")
     failed: list[str] = []
     began = time.perf_counter()

@@ -65,7 +65,8 @@ def difference(problem: Problem, block: Block, weights: peers.Pair) -> float:
     hidden = first if problem.settings.network.linear else np.tanh(first)
     loss = np.sum((problem.task.table.values.T - second @ hidden) ** 2) / 2
     gaps = [np.abs(a - b).max() for a, b in zip(layers, weights, strict=True)]
-    if not (worst := float(np.max([*gaps, abs(loss - block.values["final_loss"][0])]))) < EQUAL:
+    worst = float(np.max([*gaps, abs(loss - block.values["final_loss"][0])]))
+    if not worst < EQUAL:
         raise RuntimeError(f"a peer's result differs from semdyn's by {worst:.1e}.")
     return worst
 
@@ -96,7 +97,8 @@ def pattern_row(workload: Workload) -> list[str]:
     count, phases = max(workload.batches), range(len(workload.point.chain))
     again, loss = descend([workload.problems(count, phase) for phase in phases], workload.batches)
     seconds, mapped = in_turns(timer(workload.run, workload.runs), again)
-    if not (gap := abs(loss - block.values["final_loss"][-workload.runs])) < EQUAL:
+    gap = abs(loss - block.values["final_loss"][-workload.runs])
+    if not gap < EQUAL:
         raise RuntimeError(f"JAX's final loss differs from semdyn's by {gap:.1e}.")
     times = (figure(1e3 * time) for time in (seconds, mapped))
     return [*times, f"{figure(mapped / seconds)}×", f"{gap:.0e}"]
@@ -115,7 +117,8 @@ def flow_row(workload: Workload) -> list[str]:
         values = block.values["singular_value"][: len(exact), None]
         return float(np.max(np.abs(strengths[: len(exact)] - exact) / values))
 
-    found = integrate(problems, error, goal := error(block.values["strength"]))
+    goal = error(block.values["strength"])
+    found = integrate(problems, error, goal)
     return [
         *(f"{figure(1e3 * time)} ({gap:.0e})" for time, gap in [(seconds, goal), *found.values()]),
         f"{figure(min(found.values())[0] / seconds)}×",
@@ -159,7 +162,8 @@ def main(names: Sequence[str]) -> None:
     print(f"One core of {processor()}; {', '.join(f'{p} {version(p)}' for p in packages)}.")
     print(f"A large matrix product runs at {2e-9 * product_rate():.1f} GFLOP/s. Times are per run.")
     for kinds, row, header in TABLES:
-        if chosen := [WORKLOADS[name] for name in names if name.startswith(kinds)]:
+        chosen = [WORKLOADS[name] for name in names if name.startswith(kinds)]
+        if chosen:
             print_table(
                 ["items × features, hidden, runs", "semdyn, ms", *header],
                 ([workload.label, *row(workload)] for workload in chosen),
@@ -170,6 +174,7 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("rows", nargs="*", metavar="ROW", help=", ".join(WORKLOADS))
     rows = parser.parse_args().rows
-    if unknown := set(rows) - set(WORKLOADS):
+    unknown = set(rows) - set(WORKLOADS)
+    if unknown:
         parser.error(f"there is no row {unknown.pop()}. Use {', '.join(WORKLOADS)}.")
     main(rows or list(WORKLOADS))

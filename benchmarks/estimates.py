@@ -108,7 +108,8 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("cases", nargs="*", metavar="CASE", help=", ".join(CASES))
     chosen = parser.parse_args().cases
-    if unknown := set(chosen) - set(CASES):
+    unknown = set(chosen) - set(CASES)
+    if unknown:
         parser.error(f"there is no case {unknown.pop()}. Use {', '.join(CASES)}.")
     header = "sweep", "path", "runs", "planned, s", "taken, s", "ratio", "planned, MB", "peak, MB"
     print_table(header, rows(chosen or list(CASES)))

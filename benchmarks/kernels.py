@@ -43,7 +43,8 @@ def assembled(ptx: str, architecture: str) -> tuple[int, int, float]:
 def rows(names: Sequence[str]) -> Iterator[list[str]]:
     """A line for each workload that has a kernel."""
     for workload in (WORKLOADS[name] for name in names):
-        if path_of(layout := workload.point.layout.stepped, "cuda") != "kernel":
+        layout = workload.point.layout.stepped
+        if path_of(layout, "cuda") != "kernel":
             continue
         batch = batch_of(workload.problems(1), keep_states=False)
         writing, kernel = timed(lambda: kernel_of(batch))  # noqa: B023

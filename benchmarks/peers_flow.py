@@ -51,7 +51,8 @@ def _scipy(problems: Sequence[Problem], form: Form) -> Solver:
         found: list[Array] = []
         while solver.status == "running":
             solver.step()
-            if len(due := times[len(found) : np.searchsorted(times, solver.t, "right")]):
+            due = times[len(found) : np.searchsorted(times, solver.t, "right")]
+            if len(due):
                 dense = solver.dense_output()
                 found += [_strengths(form, u, v, *split(dense(time))) for time in due]
         return np.array(found)
@@ -87,7 +88,8 @@ def _matched(solver: Solver, error: Callable[[Array], float], goal: float) -> tu
     rtol, passed = 1e-8, []
     for _ in range(4):
         seconds, strengths = timed(partial(solver, rtol), 2)
-        if (found := error(strengths)) <= LENIENCE * goal:
+        found = error(strengths)
+        if found <= LENIENCE * goal:
             passed.append((seconds, found))
             if found >= goal / LENIENCE:
                 break

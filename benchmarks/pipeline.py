@@ -101,7 +101,8 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("parts", nargs="*", metavar="PART", help=", ".join(PARTS))
     chosen = parser.parse_args().parts
-    if unknown := set(chosen) - set(PARTS):
+    unknown = set(chosen) - set(PARTS)
+    if unknown:
         parser.error(f"there is no part {unknown.pop()}. Use {', '.join(PARTS)}.")
     with tempfile.TemporaryDirectory() as temporary:
         header = f"`semdyn run --cores {CORES}`", "measured"

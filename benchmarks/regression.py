@@ -75,7 +75,8 @@ if __name__ == "__main__":
     parser.add_argument("rows", nargs="*", metavar="ROW", help=", ".join(ROWS))
     parser.add_argument("--turns", type=int, default=3)
     options = parser.parse_intermixed_args()
-    if unknown := set(options.rows) - set(ROWS):
+    unknown = set(options.rows) - set(ROWS)
+    if unknown:
         parser.error(f"there is no row {unknown.pop()}.")
     too_slow: list[str] = []
     lines = compare(options.other, options.rows or ROWS, options.turns, too_slow)

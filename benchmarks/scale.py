@@ -93,7 +93,8 @@ def open_round(path: Path, store: Store, settings: list[str], runs_per_job: int 
 def plans(folder: Path) -> None:
     print(f"| `plan` for | {HEADER}")
     for title, text in PLANNED.items():
-        (path := folder / "planned.yaml").write_text(text)
+        path = folder / "planned.yaml"
+        path.write_text(text)
         measure(title, "-m", "semdyn", "plan", path, "--results", folder)
     print()
 

@@ -66,11 +66,13 @@ def _bits(
         items, earlier = basis[:, step], basis[:, : step + 1]
         features = items @ noise - below * features
         features[:, :columns] += np.vecmat(items[:, :rows], planted)
-        features /= (diagonal := np.linalg.norm(features, axis=1, keepdims=True))
+        diagonal = np.linalg.norm(features, axis=1, keepdims=True)
+        features /= diagonal
         items = features @ noise.T - diagonal * items
         items[:, :rows] += np.matvec(planted, features[:, :columns])
         items -= np.vecmat(np.matvec(earlier, items), earlier)  # or rounding would clone the mode
-        basis[:, step + 1] = items / (below := np.linalg.norm(items, axis=1, keepdims=True))
+        below = np.linalg.norm(items, axis=1, keepdims=True)
+        basis[:, step + 1] = items / below
         lengths.append(np.hstack([diagonal, below]))
     return np.asarray(np.square(np.stack(lengths, axis=2), dtype=float))
 

@@ -70,7 +70,8 @@ def on_synthetic_tables(seeds: dict[int, int]) -> list[Interval]:
     """The threshold of each kind of table."""
     rng, found = np.random.default_rng(FIRST_SEED), []
     for q, aspect in SYNTHETIC:
-        one = threshold(runs := spiked.overlaps(rng, seeds, COHERENCES, aspect, q))
+        runs = spiked.overlaps(rng, seeds, COHERENCES, aspect, q)
+        one = threshold(runs)
         noise = f"bits at q = {q}" if q else "Gaussian noise"
         print(f"{noise}, aspect {aspect}: {one.limit}; crossing {one.location}", flush=True)
         found.append(spike_threshold(runs))

@@ -47,12 +47,14 @@ class Workload:
     def label(self) -> str:
         """What it is, for a table."""
         layout, network = self.point.layout, self.point.settings.network
-        bend = "" if network.linear else f" with `{network.activation}`"
-        bend += "" if layout.objective == "squared" else ", cross-entropy and Adam"
-        bend += f" in {len(self.phases)} phases" * bool(self.phases)
+        details = "" if network.linear else f" with `{network.activation}`"
+        if layout.objective != "squared":
+            details += ", cross-entropy and Adam"
+        if self.phases:
+            details += f" in {len(self.phases)} phases"
         hidden = "-".join(map(str, network.widths))
         shape = f"{layout.n_items} × {layout.n_features}"
-        return f"`{layout.algorithm}`{bend} {shape}, {hidden}, {self.runs}"
+        return f"`{layout.algorithm}`{details} {shape}, {hidden}, {self.runs}"
 
     def problems(self, count: int, phase: int = 0) -> list[Problem]:
         """Its first runs, as if they began with one of its phases."""

@@ -68,7 +68,8 @@ def strengths(problem, weights):
     )
     found = np.diag(block).copy()
     for value in s:
-        if (tied := np.isclose(s, value, rtol=1e-9)).sum() > 1:
+        tied = np.isclose(s, value, rtol=1e-9)
+        if tied.sum() > 1:
             found[tied] = np.linalg.svd(block[np.ix_(tied, tied)], compute_uv=False)
     return found, np.diag(best)
 

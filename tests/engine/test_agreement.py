@@ -110,7 +110,8 @@ def test_drawn_flows_agree(seed):
         return strengths(problem, reference(time))[0][mode] - level
 
     def crossing(mode, level):
-        if not (after := np.flatnonzero(curves[:, mode] >= level)).size:
+        after = np.flatnonzero(curves[:, mode] >= level)
+        if not after.size:
             return np.nan
         return after[0] and brentq(gap, *times[after[0] - 1 : after[0] + 1], args=(mode, level))
 

@@ -71,9 +71,11 @@ def test_item_orders_go_on_across_calls_of_the_compiled_code(monkeypatch):
 def test_what_the_other_path_saved_is_passed_over(paths, monkeypatch):
     problems = [problem_of(FOUR_ITEMS, algorithm="gd", **KEYS)]
     monkeypatch.setattr("semdyn.engine.compiler.trainer.BUDGET", 2e4)
-    (stopped := on(paths[0], monkeypatch, problems)).advance()
+    stopped = on(paths[0], monkeypatch, problems)
+    stopped.advance()
     assert 0 < stopped.progress < 1
-    (resumed := on(paths[1], monkeypatch, problems)).restore(stopped.save())
+    resumed = on(paths[1], monkeypatch, problems)
+    resumed.restore(stopped.save())
     fresh = on(paths[1], monkeypatch, problems)
     assert_array_equal(finish(resumed, problems).states, finish(fresh, problems).states)
 

@@ -13,9 +13,6 @@ from semdyn.engine.batch import Batch, Trainer
 from semdyn.engine.cuda.sizing import threads_per_run
 from semdyn.engine.dynamics.layout import Layout
 
-# Otherwise torch's CUDA build sends outer products to Triton, which needs a C compiler on the node.
-os.environ.setdefault("TORCH_DISABLE_NATIVE_JIT", "1")
-
 MAX_MULTIPLICATIONS = 2e7  # above it, BLAS's blocked and threaded products are faster
 MAX_DEPTH = 8  # above it, compiling takes seconds
 

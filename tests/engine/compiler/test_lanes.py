@@ -90,10 +90,12 @@ def test_a_checkpoint_from_the_lanes_goes_on_outside_them(trained, monkeypatch):
     problems = [problem_of(FOUR_ITEMS, seed=seed, **KEYS) for seed in range(9)]
     whole = trained(problems, lanes=True)
     monkeypatch.setattr(trainer, "BUDGET", 3e5)
-    (stopped := begin(problems, keep_states=True)).advance()
+    stopped = begin(problems, keep_states=True)
+    stopped.advance()
     assert 0 < stopped.progress < 0.8
     monkeypatch.setattr(trainer, "in_lanes", lambda batch: False)
-    (resumed := begin(problems, keep_states=True)).restore(stopped.save())
+    resumed = begin(problems, keep_states=True)
+    resumed.restore(stopped.save())
     assert resumed.progress == stopped.progress
     while not resumed.finished:
         resumed.advance()

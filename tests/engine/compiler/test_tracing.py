@@ -1,4 +1,4 @@
-"""The emitter's primitives against NumPy, on shapes that leave every kind of remainder."""
+"""The compiler's primitives against NumPy, on shapes that leave every kind of remainder."""
 
 import numpy as np
 import pytest

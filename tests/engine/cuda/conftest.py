@@ -14,7 +14,8 @@ def simulated(monkeypatch):
     from simulated_card import installed
 
     monkeypatch.setattr(paths, "_verdicts", {})
-    (card := installed()).reset(plugged=True)
+    card = installed()
+    card.reset(plugged=True)
     yield card
     card.reset(plugged=False)
 

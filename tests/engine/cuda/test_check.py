@@ -24,7 +24,8 @@ import sys
 sys.path.append({str(Path(__file__).parents[2])!r})
 import simulated_card
 from semdyn.engine.cuda import check
-(card := simulated_card.installed()).reset(plugged=True)
+card = simulated_card.installed()
+card.reset(plugged=True)
 %s
 check.main()
 """
@@ -134,10 +135,11 @@ from semdyn.store.findings import Finding, read_findings, write_findings
 from semdyn.store.ledger import Ledger
 from semdyn.controller import rules
 
-(card := simulated_card.installed()).reset(plugged=True)
+card = simulated_card.installed()
+card.reset(plugged=True)
 card.exclusive, check.CHILD = "holder", (sys.executable, "-c", {child!r})
 device.verdict = lambda card: Verdict(card, None, None)
-examination.examine = lambda cards: [Finding("GPU", str(bool(trainer._context(0))))]
+examination.examine = lambda cards: [Finding("GPU", str(bool(trainer._primary_context(0))))]
 rules.supervise = lambda *_: None
 round_, [job] = opened(Path("sweep.yaml"), "r", device="cuda")
 write_findings(round_.store, [])

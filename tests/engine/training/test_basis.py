@@ -54,7 +54,8 @@ def test_weights_survive_a_start_and_a_change_of_table(seed):
     keys = {"depth": depth, "hidden": 3, "init_std": 0.3, "modes": 1, "t_max": 1}
     keys |= [{}, {}, {"activation": "tanh"}, {"bias": True}][rng.integers(4)]
     problem = problem_of(values, **keys)
-    assert_same(problem.state.weights, weights := drawn(problem))
+    weights = drawn(problem)
+    assert_same(problem.state.weights, weights)
 
     if rng.random() < 0.5:  # of low rank, and within the table's span
         weights[0] = np.outer(rng.normal(size=len(weights[0])), values[:, 0])

@@ -35,7 +35,8 @@ def assert_same_weights(task, other, keys):
 
 @pytest.mark.parametrize("batch_size", [1, pytest.param(7, marks=pytest.mark.slow)])
 def test_a_whole_frequency_is_as_many_copies(batch_size):
-    copies = patterns(np.repeat(np.arange(5), counts := [30, 0, 1, 2, 0]))
+    counts = [30, 0, 1, 2, 0]
+    copies = patterns(np.repeat(np.arange(5), counts))
     assert_same_weights(weighted(*counts), copies, ADAM | {"batch_size": batch_size})
 
 

@@ -115,7 +115,8 @@ def test_signs_and_tied_vectors_do_not_depend_on_the_features_basis(seed):
 @pytest.mark.parametrize("seed", range(6))
 def test_modes_found_in_the_span_of_long_inputs_are_those_of_the_whole_correlation(seed):
     rng = np.random.default_rng(seed)
-    drawn = rng.normal(size=(4, rank := rng.integers(1, 5))) @ rng.normal(size=(rank, 9))
+    rank = rng.integers(1, 5)
+    drawn = rng.normal(size=(4, rank)) @ rng.normal(size=(rank, 9))
     for table in (
         Table(FOUR_ITEMS, inputs=drawn, frequencies=rng.integers(0, 3, 4) + np.eye(4)[0]),
         Table(FOUR_ITEMS, inputs=rng.permutation(FOUR_ITEMS, axis=1)),  # two modes tie

@@ -37,7 +37,7 @@ class CompiledDescent:
         self.layout, self.xp, self.target = context.layout, context.xp, context.target
         self.objective = context.run.new(name="objective")
         self.scale = context.run.new(name="scale")
-        # The watched block of UᵀWV: at this epoch, at the one before, and at the last_objective search for
+        # The watched block of UᵀWV: at this epoch, at the one before, and at the last search for
         # crossings. Only their `_needed` parts are kept up to date.
         self.block, self.previous, self.anchor = (
             context.scratch.new(context.watched, context.watched) for _ in range(3)
@@ -54,13 +54,8 @@ class CompiledDescent:
             return self._train(steps).cast("sitofp", DOUBLE)
 
     def _train(self, steps: Value) -> Value:
-        context, code, layout, xp, target = (
-            self.context,
-            self.code,
-            self.layout,
-            self.xp,
-            self.target,
-        )
+        context, code, layout = self.context, self.code, self.layout
+        xp, target = self.xp, self.target
         # A step of the Gram form reads the state at `source` and writes the next at `destination`.
         # Then the two offsets are swapped. Other steps work in place.
         self.source: Index = context.new_row(layout.state_size).offset

@@ -83,10 +83,8 @@ class CompiledFlow:
                 self.copy(self.stages[0], self.stages[flow.END])
             clock.set(step.clock)
             ended = step.stalled | (step.clock >= constants["end"])
-            context.diverged[0], context.ended[0] = (
-                step.stalled.select(1.0, 0.0),
-                ended.select(1.0, 0.0),
-            )
+            diverged_flag, ended_flag = step.stalled.select(1.0, 0.0), ended.select(1.0, 0.0)
+            context.diverged[0], context.ended[0] = diverged_flag, ended_flag
             tried.set(tried + 1)
             going.set(~ended & (tried < steps))
         self.copy(context.state, context.row(self.old.offset))

@@ -122,9 +122,8 @@ class Target:
         for row in loop(0, buffers[0].rows):
             for first, span in spans(loop, columns, PARTIAL_SUMS):
                 for total, (offset, width) in zip(totals, self._vectors(span), strict=False):
-                    (value,) = function(
-                        *(buffer.load(row, first + offset, width) for buffer in buffers)
-                    )
+                    loaded = [buffer.load(row, first + offset, width) for buffer in buffers]
+                    (value,) = function(*loaded)
                     assert isinstance(value, Value)
                     total.set(combine(total, value.widened(total.width, start)))
         # Combine the partial results by halves: first across vectors, and then within the last one.
@@ -145,9 +144,8 @@ class Target:
             for row in loop(0, inputs[0].rows):
                 buffers = [buffer.rebased(row, first) for buffer in inputs]
                 for piece, total in totals.items():
-                    total.set(
-                        combine(total, *function(*(buffer.load(0, *piece) for buffer in buffers)))
-                    )
+                    loaded = [buffer.load(0, *piece) for buffer in buffers]
+                    total.set(combine(total, *function(*loaded)))
             for (column, width), total in totals.items():
                 out.store(0, first + column, total, width)
 
@@ -205,8 +203,8 @@ class Target:
 
     def _tile_shape(self, rows: int, vectors: int, inner: int) -> tuple[int, int]:
         """Return the rows and the vectors per row of the tile that needs the fewest loads."""
-        # A short sum loses by a large tile, as measured up to 24 terms: 9 sums keep AVX2's
-        # multipliers busy and 12 AVX-512's, and the stores of more hold the next tile up.
+        # For sums of up to 24 terms, a large tile is slower. 9 sums keep AVX2's multipliers busy,
+        # and 12 AVX-512's. Storing more than that only delays the next tile.
         enough = self.registers
         if inner <= 24:
             enough = {16: 9, 32: 12}.get(self.registers, enough)

@@ -25,9 +25,7 @@ class Objective:
     loss: Callable[[Ops, Output], Matrix]  # the loss of each entry
     delta: Callable[[Ops, Output], Matrix]  # minus the loss's derivative by the drive
     invariant: bool = False  # whether a rotation of the features leaves the loss unchanged
-    output: str | None = (
-        None  # the output activation that it needs, whose range must hold the targets
-    )
+    output: str | None = None  # the output activation it needs, whose range holds the targets
     ceiling: Callable[[Ops, Output], Matrix] | None = None  # a cheap upper bound on `loss`
 
 
