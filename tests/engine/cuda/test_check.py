@@ -131,7 +131,7 @@ from driving import opened
 from semdyn.engine.cuda import check, trainer
 from semdyn.job import device, examination
 from semdyn.planning.cards import Verdict
-from semdyn.store.findings import Finding, read_findings, write_findings
+from semdyn.store.findings import Diagnosis, read_findings, write_findings
 from semdyn.store.ledger import Ledger
 from semdyn.controller import rules
 
@@ -139,7 +139,7 @@ card = simulated_card.installed()
 card.reset(plugged=True)
 card.exclusive, check.CHILD = "holder", (sys.executable, "-c", {child!r})
 device.verdict = lambda card: Verdict(card, None, None)
-examination.examine = lambda cards: [Finding("GPU", str(bool(trainer._primary_context(0))))]
+examination.examine = lambda cards: [Diagnosis("GPU", str(bool(trainer._primary_context(0))))]
 rules.supervise = lambda *_: None
 round_, [job] = opened(Path("sweep.yaml"), "r", device="cuda")
 write_findings(round_.store, [])
