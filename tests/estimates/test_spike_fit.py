@@ -52,7 +52,8 @@ def test_sparse_bits_need_their_surplus_variance_counted():
 def test_intervals_from_few_seeds_cover_the_truth():
     runs = overlaps(dict.fromkeys([100, 200, 400], 40 * 24))
     found = [spike_threshold(runs.isel(seed=slice(k, None, 40))) for k in range(40)]
-    print("coverage of the limit:", covered := np.mean([one.holds(1) for one in found]))
+    covered = np.mean([one.holds(1) for one in found])
+    print("coverage of the limit:", covered)
     assert covered >= 0.85  # three binomial deviations below 0.95
 
 

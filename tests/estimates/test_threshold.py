@@ -33,6 +33,11 @@ def ragged(summary):
     return summary
 
 
+def without_limit(summary):
+    """Another name for the size skips the fit of `limit`, which takes over half of the time."""
+    return threshold(summary.rename(n_items="size"), size="size")
+
+
 @pytest.mark.parametrize("exponent", [1 / 3, 0.5])
 def test_curves_without_noise_give_their_threshold(exponent):
     # Steps of about twice the largest size's width, N^(−θ).
@@ -55,7 +60,7 @@ def test_the_bias_is_what_a_correction_to_scaling_costs(correction):
 @pytest.mark.slow
 def test_intervals_cover_the_truth_and_are_no_wider_than_they_must_be(seeds, shape):
     rng = np.random.default_rng(1)
-    found = [threshold(shape(curves(rng, seeds))) for _ in range(REPEATS)]
+    found = [without_limit(shape(curves(rng, seeds))) for _ in range(REPEATS)]
     # 0.9 is three binomial deviations below 0.95.
     covered = np.mean([(one.location.holds(TRUTH), one.bias.holds(0)) for one in found], axis=0)
     print("coverage of the threshold and of its bias:", covered)
@@ -74,8 +79,9 @@ def test_the_variance_peak_finds_the_threshold_whatever_its_shift_with_size():
         values = width * (np.exp(x / 20) + np.tanh(x - 1.5 + rng.normal(size=(4, 1, 48))) + 1)
         coords = {"n_items": SIZES, "coherence": np.linspace(0.7, 2.5, 10)}
         runs = xr.Dataset({"item_overlap": (("n_items", "coherence", "seed"), values)}, coords)
-        found.append(threshold(runs).peak)
-    print("coverage of the peak:", covered := np.mean([peak.holds(TRUTH) for peak in found]))
+        found.append(without_limit(runs).peak)
+    covered = np.mean([peak.holds(TRUTH) for peak in found])
+    print("coverage of the peak:", covered)
     assert covered >= 0.87  # three binomial deviations below 0.95
     assert np.mean([peak.value for peak in found]) == pytest.approx(TRUTH, abs=0.02)
 
