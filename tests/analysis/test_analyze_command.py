@@ -26,7 +26,7 @@ def test_every_table_key_is_an_option():
 
 
 def test_the_reference_names_every_option_that_is_no_table_key(command, capsys):
-    page = (ROOT / "docs" / "reference" / "analysis.md").read_text()
+    page = (ROOT / "docs" / "guide" / "analyze.md").read_text()
     keys = {f"--{key.replace('_', '-')}" for key in declared(FromFile)} | {"--help"}
     for name in ("analyze", "exponent"):
         with pytest.raises(SystemExit):

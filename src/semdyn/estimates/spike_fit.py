@@ -6,7 +6,7 @@ A signal that leaves the edge of a noise spectrum at C* has, in a table of size 
 
 Only Φ, which rounds the corner, is taken as known. C*, h, b and k are fitted, and the first three
 may each be off by a term in 1/N. Tables of bits have a larger correction, in 1/√N, which is not
-fitted but computed. See docs/reference/estimators.md.
+fitted but computed. See docs/guide/estimates.md.
 """
 
 from collections.abc import Callable

@@ -1,6 +1,6 @@
 """The arguments that a user's own measure can ask for, by the names of its parameters.
 
-docs/reference/own-measures.md gives their shapes. All are copies, so that a measure cannot change
+docs/guide/own-code.md gives their shapes. All are copies, so that a measure cannot change
 what the next one sees.
 """
 
