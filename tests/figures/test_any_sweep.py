@@ -9,7 +9,9 @@ import xarray as xr
 from numpy.testing import assert_allclose
 
 import semdyn
-from semdyn.figures import Scale, draw, panels, value_text
+from semdyn.figures import draw, panels
+from semdyn.figures.scales import Scale
+from semdyn.wording import value_text
 
 
 def by_name(*datasets):

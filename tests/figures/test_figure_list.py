@@ -6,7 +6,8 @@ import pytest
 from driving import fill, planned, write
 
 from semdyn import InputError, open_summary, open_trajectories
-from semdyn.figures import FigureWarning, publish
+from semdyn.figures import FigureWarning
+from semdyn.figures.report import publish
 from semdyn.figures.time_course import time_course
 from semdyn.store.folder import Store
 from semdyn.sweep.expansion import load
@@ -27,7 +28,7 @@ def twice(runs):
 
 def sweep(folder, figures=""):
     write(folder, CODE, "my.py")
-    return write(folder, SWEEP + f"figures: {figures}" * bool(figures))
+    return write(folder, f"{SWEEP}figures: {figures}" if figures else SWEEP)
 
 
 @pytest.mark.parametrize(

@@ -4,11 +4,11 @@ import pytest
 import semdyn
 from semdyn.figures import Results, panels, style
 from semdyn.figures.matrices import matrices
-from semdyn.figures.mds_paths import draw_paths, mds_paths
 from semdyn.figures.registry import FIGURES
-from semdyn.figures.time_course import courses
+from semdyn.figures.representations import draw_paths, mds_paths
+from semdyn.figures.time_course import further_courses
 
-MAKERS = (courses, mds_paths, matrices)
+MAKERS = (further_courses, mds_paths, matrices)
 COURSES = {"prediction", "level_strength", "new_feature_projection", "new_item_projection"}
 COURSES |= {"best_rank_distance", "weight_norm", "coupling", "mode_coupling"}
 EXTRA = [

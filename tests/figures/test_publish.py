@@ -12,7 +12,8 @@ import numpy as np
 import pytest
 from ruamel.yaml import YAML
 
-from semdyn.figures import FigureWarning, Plot, panels, publish, registry, save_plots, style
+from semdyn.figures import FigureWarning, Plot, panels, registry, save_plots, style
+from semdyn.figures.report import publish
 from semdyn.store.folder import Store
 
 pytestmark = pytest.mark.filterwarnings("error")

@@ -3,7 +3,6 @@ import json
 import numpy as np
 import pytest
 import xarray as xr
-from driving import call
 
 import semdyn
 from semdyn.cli import main
@@ -20,9 +19,10 @@ def answer(name, **sections):
 
 @pytest.mark.parametrize("study", STUDIES.values(), ids=STUDIES)
 def test_the_cluster_size_holds_every_quick_run(study, tmp_path):
-    ((_, quick),), ((_, full),) = (
-        load_all([study.sweep_file], tmp_path, settings) for settings in ([], study.full_settings())
-    )
+    # Six halvings would expand into thousands of candidate points, which are not compared here.
+    coarse = ["refine.halvings=1"] if study.name == "stages" else []
+    ((_, quick),) = load_all([study.sweep_file], tmp_path, coarse)
+    ((_, full),) = load_all([study.sweep_file], tmp_path, [*study.full_settings(), *coarse])
     study.check(full)
     assert {point.id for point in quick.points} < {point.id for point in full.points}
     assert set(quick.seeds) < set(full.seeds)
@@ -112,9 +112,10 @@ def test_a_rings_lead_is_set_by_width_and_not_by_the_start():
 
 
 @pytest.mark.pipeline
-def test_the_command_runs_a_study_through_the_pipeline(tmp_path):
+def test_the_command_runs_a_study_through_the_pipeline(tmp_path, monkeypatch, capsys):
     settings = ["--set", "hidden=[8]", "--set", "eps0=[1e-4]", "--set", "seeds=4"]
-    done = call(tmp_path, "study", "ring", "--cores", 1, *settings)
+    monkeypatch.chdir(tmp_path)
+    assert main(["study", "ring", "--cores", "1", *settings]) == 0
     folder = tmp_path / "results" / "studies" / "ring"
     record = json.loads((folder / "study" / "estimates.json").read_text())
     half = semdyn.open_summary(folder)["t_half"]
@@ -122,7 +123,7 @@ def test_the_command_runs_a_study_through_the_pipeline(tmp_path):
     assert record["points"][0]["lead"]["value"] == pytest.approx(lead)
     assert (record["runs"]["done"], record["exponent_in_width"]) == (4, None)
     assert (folder / "study" / "ring.pdf").read_bytes().startswith(b"%PDF")
-    assert STUDIES["ring"].question in done.stdout
+    assert STUDIES["ring"].question in capsys.readouterr().out
     assert "image/png" in (folder / "study" / "report.html").read_text()
 
 

@@ -212,7 +212,7 @@ def build_parser(arguments: Sequence[str] = ()) -> ArgumentParser:
     _add_estimate(on_folder("estimate", "estimate:estimate", "estimate a threshold or an exponent"))
     _add_study(command("study", "study:study", "answer a question that the paper leaves open"))
 
-    reproduce = command("reproduce", "reproduce:reproduce", "test the paper's twelve claims")
+    reproduce = command("reproduce", "study:reproduce", "test the paper's twelve claims")
     reproduce.add_argument("--claims", action="join", metavar="C1,C4", help="default: all")
     reproduce.add_argument("--full", action="store_true", help="more seeds and larger tables")
     reproduce.add_argument("--profile", **_DIR, help="run on this SLURM cluster")

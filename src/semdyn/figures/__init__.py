@@ -1,32 +1,39 @@
-"""Figures of sweeps and of analyses, and the pieces that they are made of.
+"""The figures of a sweep, and the pieces for drawing your own in the same style.
 
-See docs/guide/figures.md.
+docs/guide/figures.md introduces them. Inside the package, a figure is made in four steps:
+
+1. `results` opens a sweep's datasets, and `slicing` picks the part that one panel shows.
+2. `means` averages that part over seeds. It gives plain arrays, and draws nothing.
+3. `painter` draws the means with `marks`, and `compose` adds the panels, legend and caption.
+4. `plot` renders the files, and `report` puts them on a `page`.
+
+`registry` lists the automatic figures, and `requested` draws those that a user asks for.
 """
 
-from semdyn.figures.chart import Chart, View
-from semdyn.figures.heat_map import cells
 from semdyn.figures.labels import label, name_axis
-from semdyn.figures.marks import Look, theory_handle, theory_line
-from semdyn.figures.means import points
-from semdyn.figures.page import Notice, PageTable, Preformatted, Section, write_page
+from semdyn.figures.marks import Look, points, theory_handle, theory_line
 from semdyn.figures.plot import Plot, save_plots
 from semdyn.figures.registry import draw
-from semdyn.figures.report import FigureWarning, publish
+from semdyn.figures.report import FigureWarning
 from semdyn.figures.results import Results
-from semdyn.figures.scales import Scale, use_log
+from semdyn.figures.scales import use_log
 from semdyn.figures.style import PALETTE, legend, panels, style
-from semdyn.wording import value_text
 
-__all__ = ["Chart", "Plot", "Results", "View", "draw", "save_plots"]  # whole figures
-__all__ += ["PALETTE", "Look", "legend", "panels", "style"]  # their look
-__all__ += ["cells", "points", "theory_handle", "theory_line"]  # marks
-__all__ += ["Scale", "label", "name_axis", "use_log", "value_text"]  # axes
-__all__ += [
+__all__ = [
+    "PALETTE",
     "FigureWarning",
-    "Notice",
-    "PageTable",
-    "Preformatted",
-    "Section",
-    "publish",
-    "write_page",
-]  # pages
+    "Look",
+    "Plot",
+    "Results",
+    "draw",
+    "label",
+    "legend",
+    "name_axis",
+    "panels",
+    "points",
+    "save_plots",
+    "style",
+    "theory_handle",
+    "theory_line",
+    "use_log",
+]

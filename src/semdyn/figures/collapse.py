@@ -8,11 +8,13 @@ import xarray as xr
 from semdyn.errors import InputError
 from semdyn.estimates import Threshold, threshold
 from semdyn.estimates.bootstrap import along, why_left_out
+from semdyn.figures.compose import seeds_text
 from semdyn.figures.labels import name_axis, setting, words
-from semdyn.figures.marks import Look, estimate, intervals, seeds_text
+from semdyn.figures.marks import Look, draw_intervals
+from semdyn.figures.means import seed_estimate
 from semdyn.figures.plot import Plot
 from semdyn.figures.results import Results
-from semdyn.figures.scales import spread, use_log
+from semdyn.figures.scales import evenly_spaced, use_log
 from semdyn.figures.style import BLANK, GREY, PALETTE, legend, panels
 from semdyn.wording import value_text
 
@@ -20,10 +22,10 @@ MEASURE, AXIS, SIZE = "item_overlap", "coherence", "n_items"
 
 
 def collapse(results: Results) -> Iterator[Plot]:
-    """The crossing and the collapse, if the axes `coherence` and `n_items` give a threshold."""
+    """Draw the crossing and the collapse, if `coherence` and `n_items` give a threshold."""
     if not {AXIS, SIZE} <= set(results.varied) or MEASURE not in results.summary:
         return
-    place = results.centre((AXIS, SIZE), [MEASURE]) | dict.fromkeys(results.inner(MEASURE), 0)
+    place = results.centre((AXIS, SIZE), [MEASURE]) | dict.fromkeys(results.inner_dims(MEASURE), 0)
     summary = results.summary[[MEASURE, "status"]].isel(place)
     try:
         found = threshold(summary)
@@ -33,28 +35,31 @@ def collapse(results: Results) -> Iterator[Plot]:
 
 
 def collapse_plot(summary: xr.Dataset, found: Threshold, held: str = "") -> Plot:
-    """The curves from which a threshold was `found`. `held` names the slice that they are."""
+    """Draw the curves in which a threshold was `found`. `held` says where other axes are held."""
     runs = along(summary, found.measure, [found.size, found.axis])
-    shown = np.array(found.sizes)[spread(len(found.sizes), len(PALETTE))]
-    place, x = found.location, runs[found.axis].values
+    shown = np.array(found.sizes)[evenly_spaced(len(found.sizes), len(PALETTE))]
+    location, x = found.location, runs[found.axis].values
     figure, (crossing, collapsed) = panels(2, height=2.6, sharey=True)
     handles, counts = [], set()
     for index, size in enumerate(shown):
-        factor, look = float(size) ** found.exponent, Look.nth(index)
-        plain = estimate(runs.sel({found.size: size}))
-        parts = factor * plain.mean.values, factor * plain.low.values, factor * plain.high.values
-        intervals(crossing, x, *parts, look)
-        intervals(collapsed, (x - place.value) * factor, *parts, look)
+        look = Look.nth(index)
+        factor = float(size) ** found.exponent
+        estimate = seed_estimate(runs.sel({found.size: size}))
+        mean, low, high = (factor * y.values for y in (estimate.mean, estimate.low, estimate.high))
+        draw_intervals(crossing, x, mean, low, high, look)
+        draw_intervals(collapsed, (x - location.value) * factor, mean, low, high, look)
         handles.append(look.handle(setting(found.size, value_text(size))))
-        counts.update(plain.count.values.tolist())
+        counts.update(estimate.count.values.tolist())
+
     means = np.concatenate([line.get_ydata() for line in crossing.lines])
     use_log(crossing.yaxis)
     crossing.set_ylim(np.min(means[means > 0]) / 1.6, np.nanmax(means) * 1.3)
-    ends = crossing.get_xlim()
-    band = crossing.axvspan(*np.clip([place.low, place.high], *ends), color=BLANK, linewidth=0)
+    limits = crossing.get_xlim()
+    left, right = np.clip([location.low, location.high], *limits)
+    band = crossing.axvspan(left, right, color=BLANK, linewidth=0)
     band.set(zorder=0, label="95% interval of the crossing")
-    crossing.set_xlim(ends)
-    crossing.axvline(place.value, color=GREY, linestyle=":", gid="threshold")
+    crossing.set_xlim(limits)
+    crossing.axvline(location.value, color=GREY, linestyle=":", gid="threshold")
     collapsed.axvline(0, color=GREY, linestyle=":")
 
     symbol = "C" if found.axis == AXIS else "x"
@@ -63,13 +68,13 @@ def collapse_plot(summary: xr.Dataset, found: Threshold, held: str = "") -> Plot
     quantity = words(summary[found.measure]).replace("$", r"\$")
     crossing.set_ylabel(f"{quantity} × $N^{{{power}}}$", parse_math=True)
     collapsed.set_xlabel(f"({symbol} − {symbol}*) $N^{{{power}}}$", parse_math=True)
-    crossing.set_title(f"crossing at {symbol}* = {place}")
+    crossing.set_title(f"crossing at {symbol}* = {location}")
     limit = f"at infinite size: {found.limit}" if found.limit else f"finite-size bias: {found.bias}"
     collapsed.set_title(limit)
     legend(figure, [*handles, band])
     caption = (
         f"(a) Scaled by the size N to the assumed power {power}, the curves cross at {symbol}* = "
-        f"{place}, with a 95% bootstrap interval over whole seeds. No closed form is used. The "
+        f"{location}, with a 95% bootstrap interval over whole seeds. No closed form is used. The "
         f"interval leaves out the finite-size bias ({found.bias}), which is judged from how the "
         "crossing drifts with size. (b) The same points about that crossing; near it, all sizes "
         f"should lie on one curve. Points are means over {seeds_text(counts - {0})}, with "
@@ -77,6 +82,8 @@ def collapse_plot(summary: xr.Dataset, found: Threshold, held: str = "") -> Plot
     )
     if found.limit:
         caption += f" Corrected for the tables' finite size, the threshold is {found.limit}."
-    caption += f" {why_left_out(found.measure, found.left_out)}" * bool(found.left_out)
-    caption += f" Held fixed: {held}." * bool(held)
+    if found.left_out:
+        caption += f" {why_left_out(found.measure, found.left_out)}"
+    if held:
+        caption += f" Held fixed: {held}."
     return Plot("collapse", "The threshold by finite-size scaling", caption, figure)

@@ -10,7 +10,7 @@ from semdyn.wording import value_texts
 
 
 class Name(NamedTuple):
-    """How a key or a variable is called."""
+    """The words and the symbol for a key or a variable."""
 
     words: str
     symbol: str = ""
@@ -62,6 +62,7 @@ _PHRASES = {
     "phase": "phase {}",
     "seed": "seed {}",
 }
+# Phrases for single values, by key and printed value.
 _SPECIAL = {
     ("depth", "1"): "shallow (depth 1)",
     ("depth", "2"): "deep (depth 2)",
@@ -72,13 +73,13 @@ _UNITS = {"1": "", "": "", "tau": "τ"}
 
 
 def words(array: xr.DataArray) -> str:
-    """What a coordinate or a variable is, without symbol or units."""
+    """Return the words for a coordinate or a variable, without its symbol or units."""
     name = str(array.name)
     return NAMES[name].words if name in NAMES else str(array.attrs.get("long_name", name))
 
 
 def label(array: xr.DataArray, *, tex: bool = False) -> str:
-    """The label of a coordinate or a variable.
+    """Return the axis label of a coordinate or a variable.
 
     Args:
         array: The coordinate or variable.
@@ -95,11 +96,12 @@ def label(array: xr.DataArray, *, tex: bool = False) -> str:
     symbol = f"${name.tex}$" if tex and name.tex else name.symbol
     units = str(array.attrs.get("units", "1"))
     units = _UNITS.get(units, units)
-    return " ".join(filter(None, [words(array), symbol, units and f"({units})"]))
+    parts = [words(array), symbol, f"({units})" if units else ""]
+    return " ".join(part for part in parts if part)
 
 
 def name_axis(axis: Axis, array: xr.DataArray, note: str = "") -> None:
-    """Label a plot's axis. Only this module's own symbols are ever parsed as mathtext.
+    """Label a panel's axis. Only semdyn's own symbols are ever parsed as mathtext.
 
     Args:
         axis: A panel's `xaxis` or `yaxis`.
@@ -115,22 +117,25 @@ def name_axis(axis: Axis, array: xr.DataArray, note: str = "") -> None:
 
 
 def tick_names(array: xr.DataArray, dim: str) -> list[str]:
-    """What one run calls the positions of a dimension: their names, or else their numbers."""
+    """Return the names of one run's positions along a dimension, or else their numbers from 1."""
+    texts = [""] * array.sizes[dim]
     for name in (f"{dim}_name", dim):
-        if name in array.coords and any(texts := value_texts(array[name].values)):
-            return [text or str(position + 1) for position, text in enumerate(texts)]
-    return [str(position + 1) for position in range(array.sizes[dim])]
+        if name in array.coords and not any(texts):
+            texts = value_texts(array[name].values)
+    return [text if text else str(number) for number, text in enumerate(texts, 1)]
 
 
 def wrapped(text: str, width: int = 34) -> str:
-    """Text on at most three lines that fit beside a panel."""
+    """Wrap text into at most three lines, which fit beside a panel."""
     return textwrap.fill(text, width, max_lines=3, placeholder="…")
 
 
 def setting(name: str, text: str) -> str:
-    """A key at a printed value: `ε₀ = 10⁻⁶`, `200 items`."""
+    """Return a key and its printed value as a phrase, such as `ε₀ = 10⁻⁶` or `200 items`."""
     if (name, text) in _SPECIAL:
         return _SPECIAL[name, text]
     if name in _PHRASES:
         return _PHRASES[name].format(text)
-    return f"{NAMES.get(name, Name('')).symbol or name} = {text}"
+    if name in NAMES and NAMES[name].symbol:
+        return f"{NAMES[name].symbol} = {text}"
+    return f"{name} = {text}"

@@ -1,42 +1,38 @@
-"""A variable's means over seeds, and how they are drawn: as points, or as a curve over time."""
+"""The numbers that figures show: means over seeds, with their intervals and their theory."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, Self
 
 import numpy as np
 import xarray as xr
-from matplotlib.axes import Axes
-from matplotlib.lines import Line2D
-from numpy.typing import ArrayLike
 
 from semdyn.arrays import Array
-from semdyn.figures.marks import PLAIN, Look, estimate, intervals, laid_out, tame, theory_line
-from semdyn.figures.style import INK
 from semdyn.store.block import Status
-from semdyn.summary.seed_means import ended, finished, is_flag, usable
+from semdyn.summary.seed_means import FLAG, Estimate, ended, finished, is_flag, over_seeds, usable
 
-DASHED: dict[str, Any] = {"color": INK, "linestyle": (0, (2.5, 2.5)), "linewidth": 0.7}
-CROSS: dict[str, Any] = {"linestyle": "none", "marker": "x", "markersize": 4.5, "mew": 0.8}
-# Up to this many in a row, incomplete means have their counts beside them, and snapshots are dots.
-FEW = 12
+# Larger values are dropped. A diverging run reaches them, and their squares would overflow.
+_LARGEST = 1e150
 
 
 @dataclass(frozen=True, eq=False)
 class Means:
-    """Means over seeds with all that is drawn beside them, in arrays of one shape."""
+    """A variable's means over seeds, and what is drawn beside them, as arrays of one shape.
+
+    Indexing selects from all arrays at once.
+    """
 
     x: Array
     mean: Array
     low: Array  # the ends of the mean's interval
     high: Array
-    least: Array  # the seeds' range, or a flag's
-    most: Array
-    count: Array  # of the seeds that have a value
-    runs: Array  # and of those that could have one
+    minimum: Array  # the range of the seeds' values; 0 and 1 for a boolean
+    maximum: Array
+    count: Array  # the number of seeds that have a value
+    runs: Array  # the number of seeds that have ended, and so should have one
     theory: Array
     binomial: Array  # 1 where the mean is a share of runs
-    runaway: Array  # where all runs diverged, the values of the first
+    diverged: Array  # where all runs diverged, the values of the first; NaN elsewhere
 
     @classmethod
     def of(
@@ -47,140 +43,115 @@ class Means:
         theory: xr.DataArray | None = None,
         status: xr.DataArray | None = None,
     ) -> Self:
-        """Along `dims`, with length 1 where `values` lacks one. By default all runs are done."""
-        seeds, runaway = [dim for dim in values.dims if dim == "seed"], xr.DataArray(np.nan)
+        """Average a variable over `seed`, if it has that dimension.
+
+        The arrays lie along `dims`, with length 1 for a dimension that `values` lacks. `x` gives
+        the positions along the last of them. Without a `status`, all runs count as done.
+        """
+        seed_dims = ["seed"] if "seed" in values.dims else []
         runs = xr.DataArray(values.sizes.get("seed", 1))
-        twin = xr.DataArray(np.nan) if theory is None else twin_mean(theory, status)
-        if status is not None and seeds:
+        if status is not None and seed_dims:
             runs = ended(status).sum("seed")
-        if status is not None and {*status.dims} <= {*values.dims}:
-            if (status == Status.DIVERGED).any():
-                runaway = _runaway(values, status)
-            # A run that stands for itself is no mean, and is shown even if it diverged.
-            values = usable(values, status) if seeds else values.where(finished(status))
-        found, bare, flag = estimate(values), values.variable, is_flag(values)
+
+        diverged = xr.DataArray(np.nan)
+        if status is not None and set(status.dims) <= set(values.dims):
+            diverged = _first_diverged(values, status)
+            # A single run enters no mean, so it is shown even if it diverged.
+            values = usable(values, status) if seed_dims else values.where(finished(status))
+
+        estimate = seed_estimate(values)
+        binomial = is_flag(values)
+        fields = {
+            "x": x,
+            "mean": estimate.mean,
+            "low": estimate.low,
+            "high": estimate.high,
+            "minimum": xr.DataArray(0) if binomial else values.min(seed_dims),
+            "maximum": xr.DataArray(1) if binomial else values.max(seed_dims),
+            "count": estimate.count,
+            "runs": runs,
+            "theory": xr.DataArray(np.nan) if theory is None else theory_mean(theory, status),
+            "binomial": xr.DataArray(binomial),
+            "diverged": diverged,
+        }
         sizes = {dim: values.sizes.get(dim, 1) for dim in dims}
-        sizes |= {dim: size for dim, size in x.sizes.items() if dim == dims[-1]}
-        parts = [x.variable, found.mean.variable, found.low.variable, found.high.variable]
-        parts += (
-            [xr.Variable((), 0), xr.Variable((), 1)] if flag else [bare.min(seeds), bare.max(seeds)]
-        )
-        parts += [found.count.variable, runs.variable, twin.variable]
-        parts += [xr.Variable((), flag), runaway.variable]
-
-        def spread(part: xr.Variable) -> Array:
-            first = {dim: 0 for dim, size in part.sizes.items() if sizes.get(str(dim)) != size}
-            return laid_out(part.isel(first), sizes).astype(float)
-
-        return cls(*map(spread, parts))
+        if dims[-1] in x.dims:
+            sizes[dims[-1]] = x.sizes[dims[-1]]
+        return cls(**{name: _fitted(field.variable, sizes) for name, field in fields.items()})
 
     @classmethod
-    def joined(cls, several: Sequence[Self], axis: int) -> Self:
-        """Some means side by side, along an axis on which each has length 1."""
+    def concatenate(cls, several: Sequence[Self], axis: int) -> Self:
+        """Join means along an axis on which each has length 1."""
         fields = zip(*(vars(means).values() for means in several), strict=True)
-        return cls(*(np.concatenate(np.broadcast_arrays(*parts), axis) for parts in fields))
+        return cls(*(np.concatenate(np.broadcast_arrays(*arrays), axis) for arrays in fields))
+
+    def reshape(self, *shape: int) -> Self:
+        return type(self)(*(array.reshape(shape) for array in vars(self).values()))
 
     def __getitem__(self, index: Any) -> Self:
-        return type(self)(*(part[index] for part in vars(self).values()))
+        return type(self)(*(array[index] for array in vars(self).values()))
 
     @property
-    def course(self) -> Array:
-        """What a curve over time shows: the mean, or else a run that diverged."""
-        return np.where(self.count > 0, self.mean, self.runaway)
+    def curve(self) -> Array:
+        """The values of a curve over time: the mean, or a diverged run where there is none."""
+        return np.where(self.count > 0, self.mean, self.diverged)
 
     @property
     def incomplete(self) -> Array:
         """Which means leave out seeds that gave no value, such as those that never crossed."""
         return np.asarray((self.count > 0) & (self.count < self.runs))
 
-    def draw_points(
-        self, axes: Axes, look: Look, label: str = "", *, counts: bool = True
-    ) -> Line2D:
-        """One row as points with bars. An incomplete mean is a cross, with its seeds' `counts`."""
-        short = self[self.incomplete]
-        if short.x.size:
-            axes.plot(short.x, short.mean, color=look.colour, gid="incomplete", zorder=3, **CROSS)
-        for at in range(short.x.size if counts and short.x.size <= FEW else 0):
-            text, point = (
-                f"{short.count[at]:.0f}/{short.runs[at]:.0f}",
-                (short.x[at], short.mean[at]),
-            )
-            tag = axes.annotate(text, point, (0, 4), textcoords="offset points", ha="center")
-            tag.set(size=6, color=look.colour, in_layout=False)
-        mean, low, high = np.where(self.incomplete, np.nan, [self.mean, self.low, self.high])
-        return intervals(axes, self.x, mean, low, high, look, label)
 
-    def draw_curve(self, axes: Axes, look: Look, *, band: bool = True) -> None:
-        """One row as a line, dotted where it is incomplete, with a band and the theory dashed."""
-        twin = np.isfinite(self.theory).any()
-        line: dict[str, Any] = {"color": look.colour, "linewidth": 1.5 if band or twin else 0.8}
-        whole = np.where(self.incomplete, np.nan, self.mean)
-        marker = "o" * (len(whole) <= FEW)  # or they would pass for a straight course
-        axes.plot(self.x, whole, marker + ("-." if look.hollow else "-"), gid="measured", **line)
-        if self.incomplete.any():
-            axes.plot(self.x, np.where(self.incomplete, self.mean, np.nan), ":", **line)
-            axes.lines[-1].set_gid("incomplete")
-        if band and (known := np.isfinite(self.low) & ~self.incomplete).any():
-            low, high = self.low.clip(self.least), self.high.clip(max=self.most)
-            limits = axes.dataLim.frozen()  # a few seeds' band must not squash the curves
-            fill = axes.fill_between(self.x, low, high, known.tolist(), color=look.colour)
-            fill.set(alpha=0.2, linewidth=0, gid="band")
-            axes.dataLim.set(limits)
-        if np.isfinite(self.runaway).any():
-            axes.plot(self.x, self.runaway, marker + "-", gid="diverged", **line)
-        if twin:
-            axes.plot(self.x, self.theory, gid="theory", zorder=3, **DASHED)
+def seed_estimate(variable: xr.DataArray) -> Estimate:
+    """Return the mean over seeds with its interval. `variable` may lack `seed`, or be infinite."""
+    values = _drawable(variable)
+    if "seed" not in values.dims:
+        values = values.expand_dims("seed")
+    return over_seeds(values)
 
 
-def twin_mean(theory: xr.DataArray, status: xr.DataArray | None) -> xr.DataArray:
-    """The theory's mean over the runs that are done. It is NaN if one of them has no twin."""
+def mean_over_seeds(variable: xr.DataArray) -> xr.DataArray:
+    """Return only the mean of `seed_estimate`, which is much quicker."""
+    values = _drawable(variable)
+    return values.mean("seed") if "seed" in values.dims else values
+
+
+def theory_mean(theory: xr.DataArray, status: xr.DataArray | None) -> xr.DataArray:
+    """Return the theory's mean over the runs that are done, or NaN if one of them has no theory."""
     if "seed" not in theory.dims:
-        return tame(theory)
+        return _drawable(theory)
     runs: xr.DataArray | int = theory.sizes["seed"]
     if status is not None:
-        theory, runs = usable(theory, status), (status == Status.DONE).sum("seed")
-    theory = tame(theory)
+        theory = usable(theory, status)
+        runs = (status == Status.DONE).sum("seed")
+    theory = _drawable(theory)
     return theory.mean("seed").where(theory.count("seed") >= runs)
 
 
-def _runaway(values: xr.DataArray, status: xr.DataArray) -> xr.DataArray:
-    """The values of a point's first diverged run, where none is done."""
-    if "seed" not in status.dims or values.dtype == bool:
+def broadcast(variable: xr.Variable, sizes: Mapping[str, int]) -> Array:
+    """Return a variable's values along the given dimensions, repeated along those that it lacks."""
+    return np.asarray(variable.set_dims(sizes).values)  # type: ignore[no-untyped-call]
+
+
+def _fitted(variable: xr.Variable, sizes: Mapping[str, int]) -> Array:
+    """Broadcast to `sizes`, after taking the first position of each dimension that does not fit."""
+    first = {dim: 0 for dim, size in variable.sizes.items() if sizes.get(str(dim)) != size}
+    return broadcast(variable.isel(first), sizes).astype(float)
+
+
+def _drawable(variable: xr.DataArray) -> xr.DataArray:
+    """Return a variable as floats without coordinates, with NaN for values too large to draw."""
+    values = variable.values.astype(float)
+    values = np.where(np.abs(values) < _LARGEST, values, np.nan)
+    attrs = FLAG if variable.dtype == bool else variable.attrs
+    return xr.DataArray(values, dims=variable.dims, attrs=attrs)
+
+
+def _first_diverged(values: xr.DataArray, status: xr.DataArray) -> xr.DataArray:
+    """Return the values of the first diverged run, at each point where no run is done."""
+    diverged = status == Status.DIVERGED
+    if "seed" not in status.dims or values.dtype == bool or not diverged.any():
         return xr.DataArray(np.nan)
-    diverged = (status == Status.DIVERGED) & ~(status == Status.DONE).any("seed")
+    diverged = diverged & ~(status == Status.DONE).any("seed")
     first = diverged & (diverged.cumsum("seed") == 1)
-    return tame(values.where(first)).sum("seed", min_count=1)
-
-
-def points(
-    axes: Axes,
-    x: ArrayLike,
-    measured: xr.DataArray,
-    theory: xr.DataArray | None = None,
-    *,
-    look: Look = PLAIN,
-    label: str = "",
-) -> Line2D:
-    """Draw means over seeds with their intervals, and a line through the theory's means.
-
-    Where some seeds have no value, the mean of the others is a cross, with their count.
-
-    Args:
-        axes: The panel.
-        x: The positions of the points.
-        measured: Values along `seed` and one more dimension, which is drawn at `x`. They should be
-            NaN for runs that are not done, as the summary's are.
-        theory: The theory's values, along the same dimensions.
-        look: The colour and marker.
-        label: The points' text in a legend.
-
-    Returns:
-        The points' artist.
-
-    Example:
-        >>> points(axes, summary.eps0, summary.t_half.sel(depth=2, init="gaussian", mode=1))
-    """
-    dims = [str(dim) for dim in measured.dims if dim != "seed"]
-    means = Means.of(measured, dims, xr.DataArray(np.asarray(x), dims=dims), theory)
-    theory_line(axes, means.x, means.theory, look)
-    return means.draw_points(axes, look, label)
+    return _drawable(values.where(first)).sum("seed", min_count=1)

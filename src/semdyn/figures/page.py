@@ -1,4 +1,4 @@
-"""A web page in one file: text, tables and plots, with no request to anywhere else."""
+"""A report's sections of text, tables and plots, and the web page that shows them offline."""
 
 from base64 import b64encode
 from collections.abc import Sequence
@@ -15,11 +15,7 @@ from semdyn.store.outputs import output
 
 @dataclass(frozen=True)
 class PageTable:
-    """A table on a page. Cells are text; whole numbers get separators and stand to the right.
-
-    Example:
-        >>> Table(["status", "runs"], [["done", 1200]])
-    """
+    """A table in a report. Cells are shown as text, and integers are aligned to the right."""
 
     header: Sequence[str]
     rows: Sequence[Sequence[object]]
@@ -27,22 +23,14 @@ class PageTable:
 
 @dataclass(frozen=True)
 class Preformatted:
-    """Text whose lines and spaces matter.
-
-    Example:
-        >>> Code("data: {model: tree}")
-    """
+    """Text whose line breaks and spaces matter, such as a sweep file."""
 
     text: str
 
 
 @dataclass(frozen=True)
 class Notice:
-    """A paragraph that the reader must not miss.
-
-    Example:
-        >>> Notice("This sweep is incomplete.")
-    """
+    """A paragraph that the reader must not miss."""
 
     text: str
 
@@ -52,11 +40,7 @@ Part = str | Notice | Preformatted | PageTable | Plot
 
 @dataclass(frozen=True)
 class Section:
-    """A heading and what stands under it, in order. A string is a paragraph, never markup.
-
-    Example:
-        >>> Section("Runs", ["All have a result.", Table(["done"], [[1200]])])
-    """
+    """A heading and the parts under it. A string is a paragraph, and is never read as markup."""
 
     title: str
     parts: Sequence[Part]
@@ -70,7 +54,7 @@ def write_page(
     lead: str = "",
     owner: Store | None = None,
 ) -> Path:
-    """Write a web page in one file.
+    """Write a web page as one file, which loads nothing from anywhere else.
 
     Args:
         path: The file. One that semdyn did not write is not replaced.
@@ -81,9 +65,6 @@ def write_page(
 
     Returns:
         `path`.
-
-    Example:
-        >>> write_page(Path("mine.html"), "My sweep", [Section("Figures", draw(summary))])
     """
     environment = Environment(
         autoescape=True, undefined=StrictUndefined, trim_blocks=True, lstrip_blocks=True

@@ -29,8 +29,22 @@ FORMATS = ("png", "pdf", "svg")
 class Plot:
     """A finished figure, with its title and caption.
 
-    `name` names its files. The general figures leave out the variables that it `shows` `along`
-    these dimensions. `semdyn.plot` gives it the `table` of what was drawn.
+    Args:
+        name: The name of its files.
+        title: The first words of its caption on a page.
+        caption: The rest of the caption.
+        figure: The matplotlib figure.
+        shows: The variables that it shows.
+        along: The dimensions along which it shows them. Later automatic figures do not show the
+            same variables along the same dimensions again.
+        table: The numbers that are drawn, if `semdyn.plot` made it.
+
+    Attributes:
+        stem: The name, made safe for a file.
+        files: The content of its files, under `png` and `pdf`. Equal figures give equal bytes.
+
+    Methods:
+        save(path): Write it as a .png, .pdf or .svg file. A user's own file is never replaced.
 
     Example:
         >>> Plot("capacity", "What a narrow network cannot learn", "Points are means.", figure)
@@ -46,36 +60,40 @@ class Plot:
 
     @property
     def stem(self) -> str:
-        """The name, made safe for a file."""
         return re.sub(r"[^\w-]", "_", self.name)
 
     @cached_property
     def files(self) -> dict[str, bytes]:
-        """The content of its `png` and `pdf` files. The same figure gives the same bytes."""
-        return {suffix: self._rendered(suffix, self.stem) for suffix in ("png", "pdf")}
+        return {suffix: self._render(suffix, self.stem) for suffix in ("png", "pdf")}
 
     def save(self, path: str | PathLike[str]) -> None:
-        """Write it as a .png, .pdf or .svg file. It replaces none that semdyn did not write."""
         with output(Path(path)) as temporary:
-            temporary.write_bytes(self._rendered(Path(path).suffix[1:].lower()))
+            temporary.write_bytes(self._render(Path(path).suffix[1:].lower()))
 
     def _repr_png_(self) -> bytes:
-        return self._rendered("png")
+        return self._render("png")
 
-    def _rendered(self, suffix: str, stem: str = "") -> bytes:
-        """Only a file that is signed with its own `stem` is ever removed by `save_plots`."""
-        notes: dict[str, dict[str, Any]] = {
+    def _render(self, suffix: str, stem: str = "") -> bytes:
+        """Return the content of a file.
+
+        A PNG file is signed with its `stem`. `save_plots` removes an old file only if it still has
+        the name in its signature, so a copy or a renamed file is safe.
+        """
+        metadata: dict[str, dict[str, Any]] = {
             "png": {"Software": _signature(stem)},
             "pdf": {"Title": self.title, "CreationDate": None},
             "svg": {"Title": self.title, "Date": None},
         }
-        file, dpi = io.BytesIO(), DPI if suffix == "png" else 300
+        dpi = DPI if suffix == "png" else 300
+        file = io.BytesIO()
         with style():
-            _settle(self.figure)
-            self.figure.savefig(file, format=suffix, dpi=dpi, metadata=notes[suffix])
+            _use_plain_tick_labels(self.figure)
+            _freeze_layout(self.figure)
+            self.figure.savefig(file, format=suffix, dpi=dpi, metadata=metadata[suffix])
         return file.getvalue()
 
 
+# Forked workers find the plots here, so that no figure has to be pickled.
 _INHERITED: list[Plot] = []
 
 
@@ -83,8 +101,11 @@ def _files_of(index: int) -> dict[str, bytes]:
     return _INHERITED[index].files
 
 
-def render_together(plots: Sequence[Plot], workers: int) -> None:
-    """Have forked processes render the plots' files. What they cannot is left to `Plot.files`."""
+def render_in_parallel(plots: Sequence[Plot], workers: int) -> None:
+    """Fill each plot's cached `files` in forked processes.
+
+    A plot that fails there is rendered again when its `files` are read, which raises the error.
+    """
     if min(workers, len(plots)) < 2 or sys.platform != "linux":  # elsewhere a fork is not safe
         return
     _INHERITED[:] = plots
@@ -96,19 +117,24 @@ def render_together(plots: Sequence[Plot], workers: int) -> None:
             vars(plot)["files"] = future.result()
 
 
-def _settle(figure: Figure) -> None:
-    """Lay a figure out once, and not again for each format."""
+def _use_plain_tick_labels(figure: Figure) -> None:
+    """Write very large and very small ticks as powers of ten, in plain text."""
     for axes in figure.axes:
         for axis in (axes.xaxis, axes.yaxis):
             if isinstance(axis.get_major_formatter(), LogFormatter):  # it would write mathtext
                 axis.set_major_formatter(log_formatter(axis))
                 axis.set_minor_formatter(NullFormatter())
             elif isinstance(axis.get_major_formatter(), ScalarFormatter):
-                # Powers at each tick: a common factor would run into the title.
+                # Each tick has its own power, since a common factor would run into the title.
                 size = max(map(abs, axis.get_view_interval()))
                 if not 1e-3 <= size < 1e6:
                     axis.set_major_formatter(lambda value, _: number_text(value, power=True))
-    if engine := figure.get_layout_engine():
+
+
+def _freeze_layout(figure: Figure) -> None:
+    """Lay a figure out once, so that this is not repeated for each format."""
+    engine = figure.get_layout_engine()
+    if engine is not None:
         engine.execute(figure)
         figure.set_layout_engine(None)
 
@@ -118,7 +144,7 @@ def _signature(stem: str) -> str:
 
 
 def check_plots(plots: Iterable[Plot], folder: Path, owner: Store | None = None) -> None:
-    """Refuse plots whose files in a folder would replace a user's own."""
+    """Render plots, and raise an error if their files in a folder would replace a user's own."""
     for plot in plots:
         for suffix in plot.files:
             check_output(folder / f"{plot.stem}.{suffix}", owner=owner)
@@ -138,7 +164,8 @@ def save_plots(plots: Iterable[Plot], folder: Path, *, owner: Store | None = Non
     Example:
         >>> save_plots(draw(summary), Path("figures"))
     """
-    plots, written = list(plots), []
+    plots = list(plots)
+    written = []
     check_plots(plots, folder, owner)
     for plot in plots:
         for suffix, content in plot.files.items():
@@ -148,14 +175,18 @@ def save_plots(plots: Iterable[Plot], folder: Path, *, owner: Store | None = Non
             with output(path, owner=owner) as temporary:
                 temporary.write_bytes(content)
             written.append(path)
-    for path in set(folder.glob("*.png")) - set(written):
-        if path.is_file() and _signed(path):
-            if written_by_semdyn(path.with_suffix(".pdf")):
-                path.with_suffix(".pdf").unlink()
-            path.unlink(missing_ok=True)
+    _remove_old_plots(folder, keep=written)
     return written
 
 
-def _signed(path: Path) -> bool:
+def _remove_old_plots(folder: Path, keep: Iterable[Path]) -> None:
+    for path in set(folder.glob("*.png")) - set(keep):
+        if path.is_file() and _is_signed(path):
+            if written_by_semdyn(path.with_suffix(".pdf")):
+                path.with_suffix(".pdf").unlink()
+            path.unlink(missing_ok=True)
+
+
+def _is_signed(path: Path) -> bool:
     with path.open("rb") as file:
         return _signature(path.stem).encode() in file.read(2048)

@@ -7,27 +7,28 @@ import textalloc
 from matplotlib.axes import Axes
 
 from semdyn.arrays import Array
-from semdyn.figures.scales import spread
+from semdyn.figures.scales import evenly_spaced
 from semdyn.figures.style import GREY, INK
 from semdyn.wording import short
 
-MAX_MARKS = 1500
+_MAX_OBSTACLES = 1500  # of the points to avoid, since each costs time
 _BACKING = {"facecolor": "white", "edgecolor": "none", "alpha": 0.7, "pad": 0.3}
 
 
 def name_points(axes: Axes, points: Array, names: Sequence[str], *, avoid: Array) -> None:
-    """Name points, the earlier ones first. Call it last, once limits and labels are set.
+    """Write names beside (point, 2) points, as far as they fit. Earlier points come first.
 
-    A name covers no other, no named point and no point of `avoid`. A line leads to its point.
+    A name covers no other name, no named point and no point of `avoid`, and a line leads to its
+    point. Call this last, once the panel's limits and labels are set.
     """
     limits = axes.dataLim.frozen()
-    marks = np.concatenate([points, avoid[spread(len(avoid), MAX_MARKS)]])
+    obstacles = np.concatenate([points, avoid[evenly_spaced(len(avoid), _MAX_OBSTACLES)]])
     _, _, texts, _ = textalloc.allocate(
         axes,
         *points.T,
         [short(name) for name in names],
-        x_scatter=marks[:, 0],
-        y_scatter=marks[:, 1],
+        x_scatter=obstacles[:, 0],
+        y_scatter=obstacles[:, 1],
         textsize=6.5,
         textcolor=INK,
         linecolor=GREY,

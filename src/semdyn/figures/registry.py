@@ -1,34 +1,33 @@
-"""Every kind of figure of a sweep, in the order of the report."""
+"""The automatic figures of a sweep, in the order of the report."""
 
 from collections.abc import Callable, Iterable
 
 import xarray as xr
 
-from semdyn.figures.adaptive import effort, sampled
+from semdyn.figures.adaptive import refinement, sampled
 from semdyn.figures.against_axes import further_measures, main_measures, own_measures, profiles
 from semdyn.figures.collapse import collapse
-from semdyn.figures.dendrogram import dendrograms
 from semdyn.figures.matrices import matrices
-from semdyn.figures.mds_paths import mds_paths
 from semdyn.figures.phase_diagrams import heat_map, overlap, transition
 from semdyn.figures.plot import Plot
+from semdyn.figures.representations import dendrograms, mds_paths
 from semdyn.figures.requested import listed_makers
 from semdyn.figures.results import Results
 from semdyn.figures.run_status import status
 from semdyn.figures.style import style
-from semdyn.figures.time_course import courses, generalisation, time_course
+from semdyn.figures.time_course import further_courses, generalisation, time_course
 
-# Each looks at the variables and the axes, and gives no plot if they do not suit it.
+# Each function yields no plot if the sweep's variables and axes do not suit it.
 FIGURES: list[Callable[[Results], Iterable[Plot]]] = [
     own_measures,
     sampled,
     generalisation,
     overlap,
     collapse,
-    effort,
+    refinement,
     transition,
     dendrograms,
-    courses,
+    further_courses,
     mds_paths,
     matrices,
     heat_map,
@@ -58,6 +57,6 @@ def draw(summary: xr.Dataset, trajectories: xr.Dataset | None = None) -> list[Pl
     """
     results = Results(summary, summary if trajectories is None else trajectories)
     with style():
-        for maker in (*listed_makers(results).values(), *FIGURES):
-            results.add(maker(results))
+        for function in (*listed_makers(results).values(), *FIGURES):
+            results.add(function(results))
     return results.drawn

@@ -1,4 +1,4 @@
-"""A sweep's report, with the files of its figures."""
+"""Writes a sweep's report.html, and the files of its figures."""
 
 import json
 import math
@@ -6,15 +6,17 @@ import traceback
 import warnings
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
+from functools import partial
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
 import xarray as xr
 
+from semdyn.arrays import Array
 from semdyn.errors import InputError
 from semdyn.figures.page import Notice, PageTable, Part, Preformatted, Section, write_page
-from semdyn.figures.plot import Plot, check_plots, render_together, save_plots
+from semdyn.figures.plot import Plot, check_plots, render_in_parallel, save_plots
 from semdyn.figures.registry import FIGURES
 from semdyn.figures.requested import listed_makers
 from semdyn.figures.results import Results
@@ -23,7 +25,7 @@ from semdyn.store.block import Status
 from semdyn.store.folder import Store
 from semdyn.summary.provenance import trained_by_rows
 from semdyn.sweep.schema import SECTIONS
-from semdyn.wording import counted
+from semdyn.wording import counted, value_text, value_texts
 
 _MEANINGS = {
     "done": "trained and measured",
@@ -45,86 +47,85 @@ class FigureWarning(UserWarning):
 def publish(
     summary: xr.Dataset, trajectories: xr.Dataset, store: Store, workers: int = 1
 ) -> list[Path]:
-    """Write a sweep's figures and its report.
+    """Write a sweep's figures and its report, and return their paths, with the report's last.
 
-    A figure that fails does not cost the others. It gives a `FigureWarning` and a notice.
-
-    Args:
-        summary: The sweep's summary.
-        trajectories: Its trajectories.
-        store: The folder to write in.
-        workers: How many processes render the figures.
-
-    Returns:
-        The paths written, the report's last.
-
-    Example:
-        >>> publish(summary, trajectories, Store(Path("my-report")))
+    A figure that fails gives a `FigureWarning` and a notice in the report, and the others are still
+    drawn. `workers` processes render the figures.
     """
-    results, problems = Results(summary, trajectories), []
-
-    @contextmanager
-    def guard(name: str) -> Iterator[None]:
-        try:
-            yield
-        except Exception as error:
-            told = isinstance(error, InputError)
-            problem = f"The figure {name} could not be drawn: {error if told else repr(error)}"
-            trace = "" if told else f"\n{traceback.format_exc()}"
-            warnings.warn(problem + trace, FigureWarning, stacklevel=2)
-            problems.append(problem)
-
-    listed = listed_makers(results, lambda: store.sweep().figure_code)
-    for name, maker in (*listed.items(), *((maker.__name__, maker) for maker in FIGURES)):
-        with guard(name), style():
-            results.add(maker(results))
-    render_together(results.drawn, workers)
-    plots: list[Plot] = []
-    for plot in results.drawn:
-        with guard(plot.name):
-            check_plots([plot], store.figures, store)
-            plots.append(plot)
+    results = Results(summary, trajectories)
+    plots, problems = _draw_figures(results, store, workers)
     written = save_plots(plots, store.figures, owner=store)
-    versions = [
-        (name.removesuffix("_version").replace("_", " "), str(value))
-        for name, value in summary.attrs.items()
-        if name.endswith(("_version", "_commit")) or name == "summarised_by"
-    ] + [("matplotlib", version("matplotlib"))]
-    header, rows = trained_by_rows(summary.attrs)
-    trained: list[Part] = ["What trained the runs:", PageTable(header, rows)] if rows else []
+    sweep_file = Preformatted(_as_yaml(results.document))
     sections = [
-        Section("Runs", _runs(results)),
+        Section("Runs", _runs(summary)),
         Section("Figures", [*map(Notice, problems), *plots]),
-        Section("The sweep as run", [*_axes(results), Preformatted(_as_yaml(results.document))]),
-        Section("Versions", [PageTable(("part", "version"), versions), *trained]),
+        Section("The sweep as run", [*_axes(results), sweep_file]),
+        Section("Versions", _versions(summary)),
     ]
-    *shape, seeds = summary["status"].shape
-    counts = [counted(math.prod(shape) // (len(results.phases) or 1), "point")]
-    counts += [counted(len(results.phases), "phase")] * bool(results.phases)
-    lead = f"A semdyn sweep of {' × '.join(counts)} × {counted(seeds, 'seed')}."
     title = str(results.document["name"])
-    return [*written, write_page(store.report, title, sections, lead=lead, owner=store)]
+    page = write_page(store.report, title, sections, lead=_size_sentence(results), owner=store)
+    return [*written, page]
 
 
 def status_counts(summary: xr.Dataset) -> dict[str, int]:
-    """The number of runs of each status, under `done`, `missing` and so on."""
+    """Return the number of runs of each status, under `done`, `missing` and so on."""
     return {flag.name.lower(): int((summary["status"] == flag).sum()) for flag in Status}
 
 
-def _runs(results: Results) -> list[Part]:
-    status, counts = results.summary["status"].values, status_counts(results.summary)
+def _draw_figures(results: Results, store: Store, workers: int) -> tuple[list[Plot], list[str]]:
+    """Draw and render all figures. Return those that can be saved, and a message for each other."""
+    problems: list[str] = []
+    listed = listed_makers(results, lambda: store.sweep().figure_code)
+    automatic = [(function.__name__, function) for function in FIGURES]
+    for name, function in (*listed.items(), *automatic):
+        with _errors_as_warnings(name, problems), style():
+            results.add(function(results))
+    render_in_parallel(results.drawn, workers)
+    plots = []
+    for plot in results.drawn:
+        with _errors_as_warnings(plot.name, problems):
+            check_plots([plot], store.figures, store)
+            plots.append(plot)
+    return plots, problems
+
+
+@contextmanager
+def _errors_as_warnings(figure: str, problems: list[str]) -> Iterator[None]:
+    """Turn an error into a warning and an entry in `problems`. A bug also gets its traceback."""
+    try:
+        yield
+    except InputError as error:
+        problems.append(f"The figure {figure} could not be drawn: {error}")
+        warnings.warn(problems[-1], FigureWarning, stacklevel=2)
+    except Exception as error:
+        problems.append(f"The figure {figure} could not be drawn: {error!r}")
+        warnings.warn(f"{problems[-1]}\n{traceback.format_exc()}", FigureWarning, stacklevel=2)
+
+
+def _size_sentence(results: Results) -> str:
+    *shape, seeds = results.summary["status"].shape
+    cells, phases = math.prod(shape), len(results.phases)
+    points = counted(cells, "point")
+    if phases:
+        points = f"{counted(cells // phases, 'point')} × {counted(phases, 'phase')}"
+    return f"A semdyn sweep of {points} × {counted(seeds, 'seed')}."
+
+
+def _runs(summary: xr.Dataset) -> list[Part]:
+    status, counts = summary["status"].values, status_counts(summary)
+    parts: list[Part] = []
+    lacking = counts["missing"] + counts["failed"]
+    if lacking:
+        wanted = counted(status.size - counts["skipped"], "run")
+        parts.append(Notice(f"This sweep is incomplete: no result for {lacking:,} of {wanted}."))
+    parts += map(Notice, str(summary.attrs.get("remarks", "")).splitlines())
+
     rows = [(name, count, _MEANINGS[name]) for name, count in counts.items()]
-    if "converged" in results.summary:
-        late = (status == Status.DONE) & (results.summary["converged"].values != 1)
+    if "converged" in summary:
+        unconverged = (status == Status.DONE) & (summary["converged"].values != 1)
         meaning = "among the done runs: not shown to be at its optimum by t_max"
-        rows.insert(1, ("not converged", int(late.sum()), meaning))
-    remarks = str(results.summary.attrs.get("remarks", "")).splitlines()
-    parts: list[Part] = [*map(Notice, remarks), PageTable(("status", "runs", "meaning"), rows)]
-    wanted = status.size - counts["skipped"]
-    if lacking := counts["missing"] + counts["failed"]:
-        text = f"This sweep is incomplete: no result for {lacking:,} of {counted(wanted, 'run')}."
-        parts.insert(0, Notice(text))
-    return parts
+        rows.insert(1, ("not converged", int(unconverged.sum()), meaning))
+    return [*parts, PageTable(("status", "runs", "meaning"), rows)]
 
 
 def _axes(results: Results) -> list[PageTable]:
@@ -132,7 +133,7 @@ def _axes(results: Results) -> list[PageTable]:
         (
             key if key == axis else f"{key} (with {axis})",
             results.summary.sizes[axis],
-            results.values_text(key),
+            _values_text(results.summary[key].values),
             results.summary[key].attrs.get("description", "").replace("`", ""),
         )
         for axis in results.axes
@@ -141,15 +142,37 @@ def _axes(results: Results) -> list[PageTable]:
     return [PageTable(("axis", "length", "values", "meaning"), rows)] if rows else []
 
 
+def _values_text(values: Array) -> str:
+    if len(values) <= 8:
+        return ", ".join(value_texts(values))
+    return ", ".join([*value_texts(values[:3]), "…", value_text(values[-1])])
+
+
+def _versions(summary: xr.Dataset) -> list[Part]:
+    versions = [
+        (name.removesuffix("_version").replace("_", " "), str(value))
+        for name, value in summary.attrs.items()
+        if name.endswith(("_version", "_commit")) or name == "summarised_by"
+    ]
+    versions.append(("matplotlib", version("matplotlib")))
+    parts: list[Part] = [PageTable(("part", "version"), versions)]
+    header, rows = trained_by_rows(summary.attrs)
+    if rows:
+        parts += ["What trained the runs:", PageTable(header, rows)]
+    return parts
+
+
 def _as_yaml(document: Mapping[str, Any]) -> str:
-    """A sweep file that means the same. JSON is YAML, and keeps a long axis on one line."""
+    """Write a sweep file with this content. Values are JSON, which keeps an axis on one line."""
+    as_json = partial(json.dumps, ensure_ascii=False)
     lines = []
-    for name, value in document.items():
+    for name, content in document.items():
         if name in SECTIONS or name == "phases":
             lines.append(f"{name}:")
-            lines += [f"  {k}: {json.dumps(v, ensure_ascii=False)}" for k, v in value.items()]
+            lines += [f"  {key}: {as_json(value)}" for key, value in content.items()]
         elif name == "figures":
-            lines += [f"{name}:", *(f"  - {json.dumps(v, ensure_ascii=False)}" for v in value)]
+            lines.append(f"{name}:")
+            lines += [f"  - {as_json(figure)}" for figure in content]
         else:
-            lines.append(f"{name}: {json.dumps(value, ensure_ascii=False)}")
+            lines.append(f"{name}: {as_json(content)}")
     return "\n".join(lines)

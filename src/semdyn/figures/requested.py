@@ -1,4 +1,4 @@
-"""A figure that a user asks for, with `semdyn plot` or in a sweep file's `figures`."""
+"""The figures that a user asks for, with `semdyn plot` or under `figures` in a sweep file."""
 
 import itertools
 import os
@@ -12,7 +12,7 @@ import pandas as pd
 import xarray as xr
 
 from semdyn.errors import InputError, keyed, last_line
-from semdyn.figures.chart import compose
+from semdyn.figures.compose import compose, variables_sentence
 from semdyn.figures.labels import words
 from semdyn.figures.plot import Plot
 from semdyn.figures.results import Results
@@ -27,176 +27,238 @@ from semdyn.sweep.where import key_in
 from semdyn.usercode import UserFunction, names_function
 from semdyn.wording import listed
 
-_NUMBERS = ["mean", "low", "high", "count", "partial"]
+# A user's function, which makes a new variable from the dataset.
 Function = Callable[[xr.Dataset], Any]
+_NUMBER_COLUMNS = ["mean", "low", "high", "count", "partial"]
 
 
 def listed_makers(
     results: Results, code: Callable[[], Mapping[str, Any]] | None = None
 ) -> dict[str, Callable[[Results], Iterator[Plot]]]:
-    """By name, what draws each of a sweep's `figures`. `code` gives the source of functions."""
+    """Return a function that draws each figure in the sweep file's `figures`, by its name.
 
-    def make(keys: FigureKeys, results: Results) -> Iterator[Plot]:
-        functions = {
-            name: UserFunction.stored(entry, code()[entry]).apply
-            for entry, name in zip(keys.show, keys.names, strict=True)
-            if code and names_function(entry)
-        }
+    `code` loads the stored source of the user's functions. Without it, the figures that show such a
+    function are left out.
+    """
+
+    def draw(keys: FigureKeys, results: Results) -> Iterator[Plot]:
+        functions = {}
+        for entry, name in zip(keys.show, keys.names, strict=True):
+            if code and names_function(entry):
+                functions[name] = UserFunction.stored(entry, code()[entry]).apply
         plot, _ = requested({"": results.dataset}, keys, functions)
         yield plot
 
     figures = read_figures(results.document.get("figures", []))
-    return {
-        k.stem: partial(make, k) for k in figures if code or not any(map(names_function, k.show))
-    }
+    if code is None:
+        figures = [keys for keys in figures if not any(map(names_function, keys.show))]
+    return {keys.stem: partial(draw, keys) for keys in figures}
 
 
 def requested(
     sweeps: Mapping[str, xr.Dataset], keys: FigureKeys, functions: Mapping[str, Function]
 ) -> tuple[Plot, list[Slice]]:
-    """One figure of one sweep or several, and its slices. `functions` make variables by name."""
-    known = {str(name) for dataset in sweeps.values() for name in dataset.coords}
+    """Draw one figure of one sweep or several, and return it with its slices.
+
+    `sweeps` are datasets by the names that the figure uses. `functions` make further variables.
+    """
+    compared = len(sweeps) > 1
+    all_keys = {str(name) for dataset in sweeps.values() for name in dataset.coords}
     parts: list[Slice] = []
-    for label, dataset in sweeps.items():
+    for name, dataset in sweeps.items():
         try:
-            chosen = _selected(dataset, keys.where, functions, known)
-            chosen = _held_alike(chosen, parts[0], keys) if parts else chosen
-            found = _slices(chosen, keys, compared=len(sweeps) > 1)
-            if idle := select.without_effect(chosen, keys.where, keys.names):
-                raise InputError(f"{idle} Leave that out.", key="where")
+            selected = _select(dataset, keys.where, functions, all_keys)
+            if parts:
+                selected = _hold_like(selected, parts[0], keys)
+            new_parts = _panel_slices(selected, keys, name, compared=compared)
+            useless = select.without_effect(selected, keys.where, keys.names)
+            if useless:
+                raise InputError(f"{useless} Leave that out.", key="where")
         except InputError as error:
-            lead = f"{label}: " * (len(sweeps) > 1)
-            raise InputError(lead + error.message, key=error.key) from None
-        if not any(part.has(name) for part in found for name in part.variables):
-            text = f"{keys.names[0]} has no value{f' in {label}' * (len(sweeps) > 1)} here. "
-            raise InputError(text + keyed("Choose other points with `where`, or train more."))
-        for part in found:
-            part.sweep = label * (len(sweeps) > 1)
-            part.settings[:0] = [part.sweep] * bool(part.sweep)
-        parts += found
-    overlay = len(sweeps) > 1 and not (parts[0].view.hue or keys.y or keys.panels)
+            prefix = f"{name}: " if compared else ""
+            raise InputError(prefix + error.message, key=error.key) from None
+        if not any(part.has(variable) for part in new_parts for variable in part.variables):
+            where = f"in {name} here" if compared else "here"
+            fix = keyed("Choose other points with `where`, or train more.")
+            raise InputError(f"{keys.names[0]} has no value {where}. " + fix)
+        parts += new_parts
+
+    # Each sweep gets a colour if the colours are free, and else its own panels.
+    overlay = compared and not (parts[0].view.hue or keys.y or keys.panels)
     if not overlay and len(parts) * len(parts[0].variables) > MAX_PANELS:
         raise InputError(f"that is over {MAX_PANELS} panels. Compare fewer sweeps at once.")
-    scales: dict[str, Any] = {"xscale": keys.xscale, "yscale": keys.yscale, "contour": keys.contour}
-    lead = f"The variable{'s' * (len(keys.show) > 1)} {listed(keys.show)}."
-    (plot,) = compose(parts, keys.stem, keys.title, lead, overlay=overlay, **scales)
-    # A figure of part of the sweep does not stand in for an automatic one of all of it.
-    part_only = any(chosen.sizes[a] < dataset.sizes[a] for a in Results(dataset, dataset).varied)
-    return replace(plot, shows=() if part_only else tuple(keys.names)), parts
+    (plot,) = compose(
+        parts,
+        keys.stem,
+        keys.title,
+        variables_sentence(keys.show),
+        overlay=overlay,
+        xscale=keys.xscale,
+        yscale=keys.yscale,
+        contour=keys.contour,
+    )
+    # A figure of part of the sweep does not replace an automatic figure of all of it.
+    axes = Results(dataset, dataset).varied
+    is_partial = any(selected.sizes[axis] < dataset.sizes[axis] for axis in axes)
+    return replace(plot, shows=() if is_partial else tuple(keys.names)), parts
 
 
-def _selected(
-    dataset: xr.Dataset, where: Sequence[str], functions: Mapping[str, Function], known: set[str]
+def _select(
+    dataset: xr.Dataset, where: Sequence[str], functions: Mapping[str, Function], all_keys: set[str]
 ) -> xr.Dataset:
-    """What `where` keeps, with the functions' variables. Only seeds are chosen before those."""
-    keyed_by = [(key_in(condition), condition) for condition in where]
-    dataset = select.where(dataset, [text for key, text in keyed_by if key == "seed"])
+    """Add the functions' variables to a dataset, and return what `where` selects of it.
+
+    Only seeds are selected before the functions run, so that a function can compare points. A
+    condition is skipped if its key is among `all_keys` of the compared sweeps, but not in this one.
+    """
+    dataset = select.where(dataset, [text for text in where if key_in(text) == "seed"])
     for name, function in functions.items():
-        dataset = dataset.drop_vars(f"{name}_theory", errors="ignore").assign(
-            {name: _called(name, function, dataset)}
-        )
-    # Of several sweeps, some may lack a key.
-    lacking = known - {*dataset.coords, *(f"{dim}_name" for dim in named_dims(dataset))}
-    return select.where(dataset, [text for key, text in keyed_by if key not in lacking], match=True)
+        values = _call(name, function, dataset)
+        dataset = dataset.drop_vars(f"{name}_theory", errors="ignore").assign({name: values})
+    lacking = all_keys - {*dataset.coords, *(f"{dim}_name" for dim in named_dims(dataset))}
+    conditions = [text for text in where if key_in(text) not in lacking]
+    return select.where(dataset, conditions, match=True)
 
 
-def _held_alike(dataset: xr.Dataset, first: Slice, keys: FigureKeys) -> xr.Dataset:
-    """A further sweep at the item, or the like, at which the first is held, if it has that one."""
-    for dim in {*named_dims(dataset)} - {axis for _, axis in keys.axes}:
+def _hold_like(dataset: xr.Dataset, first: Slice, keys: FigureKeys) -> xr.Dataset:
+    """Select the item, feature or group at which the first sweep is held, if this one has it."""
+    shown = {axis for _, axis in keys.axes}
+    for dim in set(named_dims(dataset)) - shown:
         key = dim if dim == "group" else f"{dim}_name"
-        ours, theirs = (each.coords.get(key) for each in (dataset, first.results.dataset))
-        if ours is not None and theirs is not None and ours.ndim == theirs.ndim == 1:
-            same = np.flatnonzero(ours.values == theirs.values[0])
-            dataset = dataset.isel({dim: same}) if same.size else dataset
+        names, first_names = dataset.coords.get(key), first.results.dataset.coords.get(key)
+        if names is None or first_names is None or names.ndim != 1 or first_names.ndim != 1:
+            continue
+        matches = np.flatnonzero(names.values == first_names.values[0])
+        if matches.size:
+            dataset = dataset.isel({dim: matches})
     return dataset
 
 
-def _called(name: str, function: Function, dataset: xr.Dataset) -> xr.DataArray:
+def _call(name: str, function: Function, dataset: xr.Dataset) -> xr.DataArray:
+    """Call a user's function, and return its result as a variable that fits the dataset."""
     if name in (*dataset.coords, "status", TIME):
         raise InputError(f"the sweep already has a {name}. Rename the function.", key="show")
     status = dataset["status"]
-    if (status == Status.DIVERGED).any():  # a function may average over seeds itself
-        series = [v for v in dataset.values() if {"seed", "snapshot"} <= {*v.dims}]
-        dataset = dataset.assign({v.name: usable(v, status) for v in series})
+    if (status == Status.DIVERGED).any():  # hidden, since the function may average over seeds
+        series = [array for array in dataset.values() if {"seed", "snapshot"} <= set(array.dims)]
+        dataset = dataset.assign({array.name: usable(array, status) for array in series})
     try:
         values = function(selectable(dataset.copy()))
-        if np.shape(values) == dataset["status"].shape and isinstance(values, np.ndarray):
-            values = xr.DataArray(values, dims=dataset["status"].dims)
+        if np.shape(values) == status.shape and isinstance(values, np.ndarray):
+            values = xr.DataArray(values, dims=status.dims)
         if not isinstance(values, xr.DataArray) or values.dtype.kind not in "biuf":
             raise TypeError("it must give a DataArray of numbers, such as 2 * dataset.t_half")
         values = values.drop_vars(values.coords.keys() - values.dims).drop_attrs(deep=False)
-        values = values.reindex({d: dataset[d] for d in values.indexes if d in dataset.indexes})
+        indexed = [dim for dim in values.indexes if dim in dataset.indexes]
+        values = values.reindex({dim: dataset[dim] for dim in indexed})
     except Exception as error:
-        raise InputError(f"{name}: {last_line(error)}. Mend the function.", key="show") from error
-    values = values if values.dtype == bool else values.astype(float)
+        raise InputError(f"{name}: {last_line(error)}. Fix the function.", key="show") from error
+    if values.dtype != bool:
+        values = values.astype(float)
     return values.assign_attrs(long_name=name.replace("_", " "))
 
 
-def _slices(dataset: xr.Dataset, keys: FigureKeys, *, compared: bool) -> list[Slice]:
-    """A slice for each panel."""
+def _panel_slices(
+    dataset: xr.Dataset, keys: FigureKeys, name: str, *, compared: bool
+) -> list[Slice]:
+    """Check a figure's options against the sweep called `name`, and return each panel's slice."""
+    dataset = _make_dimensions(dataset, keys, compared=compared)
+    results, variables = Results(dataset, dataset), keys.names
+    keys.check({str(name): results.inner_dims(str(name)) for name in dataset}, results.axes)
+    averaged = dataset.sizes["seed"] > 1 and all(axis != "seed" for _, axis in keys.axes)
+    positions = [variable for variable in variables if variable in identifiers(dataset)]
+    if averaged and positions:
+        fix = keyed("Show each seed, as with `by: seed`, or choose one with `where`.")
+        raise InputError(f"{positions[0]} is a position, and has no mean. " + fix, key="show")
+    if VARIABLE in keys.by and VARIABLE not in results.axes:
+        dataset, stacked = _stack(dataset, variables)
+        results, variables = Results(dataset, dataset), [stacked]
+    keys.check_sizes({str(dim): size for dim, size in dataset.sizes.items()})
+
+    hue, fill, *_ = (*keys.by, None, None)
+    view = View(keys.x, hue, fill, y=keys.y if keys.y else None)
+    places = results.places(keys.panels)
+    return slices(results, view, variables, places, whole=True, sweep=name if compared else "")
+
+
+def _make_dimensions(dataset: xr.Dataset, keys: FigureKeys, *, compared: bool) -> xr.Dataset:
+    """Make a dimension of each key that the figure shows, and that is only a coordinate.
+
+    A zipped or derived key replaces the axis that it moves with. A constant key becomes an axis of
+    one value if sweeps are compared, since another sweep may vary it.
+    """
+    shown = dict(keys.axes).values()
     for option, key in keys.axes:
-        dims = dataset[key].dims if key in dataset.coords and key not in dataset.dims else None
-        if dims == () and compared:  # another sweep may have it as an axis
+        if key not in dataset.coords or key in dataset.dims:
+            continue
+        dims = dataset[key].dims
+        if not dims and compared:
             dataset = dataset.expand_dims(key)
-        elif dims and len(dims) == 1 and dims[0] in dataset["status"].dims:  # zipped or derived
-            if dims[0] in dict(keys.axes).values():
+        elif len(dims) == 1 and dims[0] in dataset["status"].dims:
+            if dims[0] in shown:
                 raise InputError(f"{key} moves with {dims[0]}. Keep one of them.", key=option)
             dataset = dataset.swap_dims({dims[0]: key})
-    results, names = Results(dataset, dataset), keys.names
-    keys.check({str(name): results.inner(str(name)) for name in dataset}, results.axes)
-    if dataset.sizes["seed"] > 1 and "seed" not in [axis for _, axis in keys.axes]:
-        for name in {*names} & {*identifiers(dataset)}:
-            mend = keyed("Show each seed, as with `by: seed`, or choose one with `where`.")
-            raise InputError(f"{name} is a position, and has no mean. " + mend, key="show")
-    if VARIABLE in keys.by and VARIABLE not in results.axes:
-        dataset, names = _stacked(dataset, names)
-        results = Results(dataset, dataset)
-    keys.check_sizes({str(dim): size for dim, size in dataset.sizes.items()})
-    view = View(keys.x, *keys.by[:2], y=keys.y or None)  # type: ignore[misc]
-    return slices(results, view, names, results.places(keys.panels), whole=True)
+    return dataset
 
 
-def _stacked(dataset: xr.Dataset, names: Sequence[str]) -> tuple[xr.Dataset, list[str]]:
-    """The dataset with some variables as one, along the dimension `variable`, and its name."""
+def _stack(dataset: xr.Dataset, names: Sequence[str]) -> tuple[xr.Dataset, str]:
+    """Stack variables along the new dimension `variable`, and return the dataset and their name.
+
+    If their names begin with the same words, those label the axis and the rest label the colours.
+    """
     dataset = dataset.drop_vars(VARIABLE, errors="ignore")
-    stem = os.path.commonprefix(list(names)).rpartition("_")[0]  # noqa: RUF071
-    stem *= len(stem) > 1  # the t of t_half is no word
-    texts = [name.removeprefix(f"{stem}_") if stem else words(dataset[name]) for name in names]
     units = {dataset[name].attrs.get("units", "1") for name in names}
-    kind = stem.replace("_", " ") or ("time" if units == {"tau"} else "value")
-    attrs = {"long_name": kind, "units": min(units) * (len(units) == 1)}
-    name = listed(names)
-    stack = xr.Dataset({own: dataset[own] for own in names}).to_dataarray(VARIABLE)
-    dataset[name] = stack.assign_attrs(attrs, stacked=list(names))
-    return dataset.assign_coords({f"{VARIABLE}_name": (VARIABLE, texts)}), [name]
+    prefix = os.path.commonprefix(list(names)).rpartition("_")[0]  # noqa: RUF071
+    if len(prefix) > 1:  # the t of t_half is no word
+        long_name = prefix.replace("_", " ")
+        labels = [name.removeprefix(f"{prefix}_") for name in names]
+    else:
+        long_name = "time" if units == {"tau"} else "value"
+        labels = [words(dataset[name]) for name in names]
+    stack = xr.Dataset({name: dataset[name] for name in names}).to_dataarray(VARIABLE)
+    dataset[listed(names)] = stack.assign_attrs(
+        long_name=long_name, units=units.pop() if len(units) == 1 else "", stacked=list(names)
+    )
+    return dataset.assign_coords({f"{VARIABLE}_name": (VARIABLE, labels)}), listed(names)
 
 
 def as_table(parts: Sequence[Slice], keys: FigureKeys) -> pd.DataFrame:
-    """What slices show: a column for each axis, then `mean`, `low`, `high` and `count`.
+    """Return the drawn numbers: a column for each axis, then `mean`, `low`, `high` and `count`.
 
     An incomplete mean is not in `mean`, but in a last column `partial`, as with `pull --reduce`.
     """
-    frames = []
-    for part, name in itertools.product(parts, parts[0].variables):
-        means, view, data = part.means(name), part.view, part.data
-        kept = (means.runs > 0) & np.isfinite(means.x)
-        hue, fill, x = np.nonzero(kept)
-        columns: dict[str, Any] = {"sweep": part.sweep} if part.sweep else {}
-        columns |= {VARIABLE: name} if len(part.variables) > 1 else {}
-        if part.phased:
-            columns["phase"] = data["phase"].values[x // data.sizes["snapshot"]]
-        columns[view.x] = means.x[kept] if view.x == TIME else data[view.x].values[x]
-        for dim, at in ((view.x, x), (view.hue or view.y, hue), (view.fill, fill)):
-            if dim and dim in part.results.dataset[name].dims:
-                columns[dim] = data[dim].values[at]
-                if dim != VARIABLE and part.ticks(dim).dtype != data[dim].dtype:
-                    columns[f"{dim}_name"] = part.ticks(dim)[at]
-        columns |= {dim: data[dim].item() for dim in keys.panels}
-        one = means[kept]
-        columns |= {n: np.where(one.incomplete, np.nan, getattr(one, n)) for n in _NUMBERS[:3]}
-        columns |= {"count": one.count.astype(int), "partial": one.mean}
-        frames.append(pd.DataFrame(columns))
-    table = pd.concat(frames, ignore_index=True)
-    table["partial"] = table["partial"].where(table["mean"].isna())
-    table = table[[*table.columns.drop(_NUMBERS), *_NUMBERS]]
+    pairs = itertools.product(parts, parts[0].variables)
+    table = pd.concat([_rows(part, name, keys.panels) for part, name in pairs], ignore_index=True)
+    table = table[[*table.columns.drop(_NUMBER_COLUMNS), *_NUMBER_COLUMNS]]
     return table if table["partial"].count() else table.drop(columns="partial")
+
+
+def _rows(part: Slice, name: str, panel_dims: Sequence[str]) -> pd.DataFrame:
+    """Return the table's rows for one variable of one slice."""
+    view, data, means = part.view, part.data, part.means(name)
+    drawn = (means.runs > 0) & np.isfinite(means.x)
+    hue, fill, x = np.nonzero(drawn)
+    means = means[drawn]
+
+    columns: dict[str, Any] = {}
+    if part.sweep:
+        columns["sweep"] = part.sweep
+    if len(part.variables) > 1:
+        columns[VARIABLE] = name
+    if part.spans_phases:
+        columns["phase"] = data["phase"].values[x // data.sizes["snapshot"]]
+    columns[view.x] = means.x if view.x == TIME else data[view.x].values[x]
+    for dim, positions in ((view.x, x), (view.hue or view.y, hue), (view.fill, fill)):
+        if dim and dim in part.results.dataset[name].dims:
+            columns[dim] = data[dim].values[positions]
+            has_names = part.ticks(dim).dtype != data[dim].dtype
+            if has_names and dim != VARIABLE:
+                columns[f"{dim}_name"] = part.ticks(dim)[positions]
+    for dim in panel_dims:
+        columns[dim] = data[dim].item()
+
+    for column in ("mean", "low", "high"):
+        columns[column] = np.where(means.incomplete, np.nan, getattr(means, column))
+    columns["count"] = means.count.astype(int)
+    columns["partial"] = np.where(means.incomplete, means.mean, np.nan)
+    return pd.DataFrame(columns)

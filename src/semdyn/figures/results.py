@@ -1,286 +1,324 @@
-"""A sweep's datasets, and the questions that every figure asks of them."""
+"""A sweep's datasets as figures read them: its axes, its variables, and words for its points."""
 
 import itertools
 import json
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 import xarray as xr
+from matplotlib.lines import Line2D
 
 from semdyn.arrays import Array
-from semdyn.figures.labels import NAMES, setting
-from semdyn.figures.marks import laid_out
+from semdyn.figures.labels import NAMES, setting, tick_names
+from semdyn.figures.means import broadcast
 from semdyn.figures.plot import Plot
-from semdyn.figures.scales import is_numeric, spread
+from semdyn.figures.scales import evenly_spaced, is_numeric
+from semdyn.figures.style import GREY, PALETTE
 from semdyn.measures.core import VARIABLES
 from semdyn.store.block import Status
 from semdyn.summary.seed_means import finished
 from semdyn.sweep.grid import phase_readings
 from semdyn.sweep.schema import HOMES, SECTIONS, bare
-from semdyn.wording import value_text, value_texts
+from semdyn.wording import value_texts
 
 # Positions along some of the sweep's axes, as `isel` takes them.
 Place = Mapping[str, int]
 
 OVERLAPS = ("item_overlap", "feature_overlap")
-TIMING = ("t_half", "t_trans", "t_tot", "transition_ratio")
 # The measures that say most about a run, in order.
 MAIN = (*OVERLAPS, "t_half", "transition_ratio", "singular_value", "final_strength", "final_loss")
-# A mean over seeds of these has no meaning: they name something, or lie along a dimension whose
-# positions are other pairs or directions in each run.
-IDENTIFIERS, RANKED = ("other_item_position", "table_fingerprint"), {"illusion", "mds_axis"}
-MAX_PHASES = 3
-_KNOWN = {"status", *VARIABLES, *(f"{name}{end}" for name in OVERLAPS for end in ("", "_svd"))}
+# All other variables are "further" ones, which come from `record.extra`.
+_CORE = {"status", *VARIABLES, *OVERLAPS, *(f"{name}_svd" for name in OVERLAPS)}
+# A mean over seeds has no meaning for a variable that identifies something, or that lies along a
+# dimension whose positions stand for other pairs or directions in each run.
+_IDENTIFIERS = {"other_item_position", "table_fingerprint"}
+_RANKED_DIMS = {"illusion", "mds_axis"}
+_MAX_PHASES = 3
 
 
 def unindexed(dataset: xr.Dataset) -> xr.Dataset:
-    """The dataset without the indexes of `item_name` and the like, which xarray cannot align."""
+    """Drop the indexes of `item_name` and the like, which xarray cannot align."""
     return dataset.drop_indexes([name for name in dataset.xindexes if name not in dataset.dims])
 
 
 @dataclass(frozen=True, eq=False)
 class Results:
-    """A sweep's datasets, and the questions that every figure asks of them.
+    """A sweep's datasets, as every figure's function gets them.
+
+    A place is a mapping from some of the sweep's axes to positions along them, as `isel` takes it.
 
     Args:
         summary: The summary, in memory.
-        trajectories: The trajectories, which are lazy and can be huge: read them through `runs`.
-        drawn: The plots so far.
+        trajectories: The trajectories. They are lazy and can be huge, so read them through `runs`.
+
+    Attributes:
+        varied: The axes that have several values, in the order in which they suit a plot's x.
+
+    Methods:
+        centre(free, variables): Return the place at which to hold the axes that are not `free`.
+        describe(place): Return a place in words.
+        runs(place, variables, seeds): Load the trajectories of one point.
 
     Example:
-        >>> Results(summary, trajectories).centre()
+        >>> results = Results(summary, trajectories)
+        >>> results.runs(results.centre(), ["time", "loss"])
     """
 
     summary: xr.Dataset
     trajectories: xr.Dataset
-    drawn: list[Plot] = field(default_factory=list)
+    drawn: list[Plot] = field(default_factory=list, init=False)
 
     @cached_property
     def document(self) -> dict[str, Any]:
-        """The sweep as run."""
+        """The content of the sweep file, as it was run."""
         return dict(json.loads(self.summary.attrs["sweep"]))
 
     @cached_property
     def dataset(self) -> xr.Dataset:
-        """Both datasets in one, with each axis of a phase labelled as its key is."""
-        both = unindexed(self.summary).copy()
+        """Both datasets in one. An axis within a phase is labelled as its key is."""
+        dataset = unindexed(self.summary).copy()
         if self.trajectories is not self.summary:
-            parts, same = (
-                [both, unindexed(self.trajectories)],
-                {"compat": "override", "join": "override"},
-            )
-            both = xr.merge(parts, combine_attrs="override", **same)  # type: ignore[call-overload]
-        for axis in both.coords:
-            phase, key = self.split(str(axis))
+            both = [dataset, unindexed(self.trajectories)]
+            dataset = xr.merge(both, compat="override", join="override", combine_attrs="override")
+        for axis in dataset.coords:
+            phase, key = self._phase_and_key(str(axis))
             if phase:
                 text = NAMES[key].words if key in NAMES else f"{key} in {phase}"
-                variable = both.variables[axis]
+                variable = dataset.variables[axis]
                 variable.attrs = variable.attrs | {"long_name": text.replace("_", " ")}
-        return both
+        return dataset
 
-    @cached_property
-    def bulky(self) -> frozenset[str]:
-        """The variables that are time series, or not yet in memory."""
-        variables = self.dataset.data_vars.variables
-        return frozenset(str(n) for n, v in variables.items() if v.chunks or "snapshot" in v.dims)
+    # Axes and phases
 
     @cached_property
     def axes(self) -> tuple[str, ...]:
-        """The sweep's axes, in the order of the dimensions."""
+        """The sweep's axes, in the order of the dimensions and without `seed`."""
         return tuple(map(str, self.summary["status"].dims[:-1]))
 
     @cached_property
-    def phases(self) -> tuple[str, ...]:
-        """The names of the phases, or none. A user's own key may also be called `phase`."""
-        phased = "phase" in self.axes and "phases" in self.document
-        return tuple(map(str, self.summary["phase"].values)) if phased else ()
-
-    def split(self, axis: str) -> tuple[str, str]:
-        """The phase that an axis lies in, or no text, and the axis's name within it."""
-        phases = self.document.get("phases", {})
-        for phase, name in phase_readings(axis, phases):
-            if any(f"{name}_".startswith(f"{key}_") for key in phases[phase]):
-                return phase, name
-        return "", axis
-
-    def first_phase(self, axis: str) -> int:
-        """The position of the first phase in which an axis makes a difference."""
-        homes = {self.split(name)[0] for name in (axis, *self.zipped(axis))}
-        return min(self.phases.index(home) if home in self.phases else 0 for home in homes)
-
-    def phase_places(self, axis: str) -> list[Place]:
-        """A few of the phases in which an axis makes a difference, or one place with no phase."""
-        later = np.arange(self.first_phase(axis), len(self.phases))
-        return [{"phase": int(at)} for at in later[spread(len(later), MAX_PHASES)]] or [{}]
-
-    def is_phase(self, axis: str) -> bool:
-        """Whether an axis is that of the phases."""
-        return axis == "phase" and bool(self.phases)
-
-    @cached_property
     def varied(self) -> tuple[str, ...]:
-        """The axes with several values, best first for a plot's x: numbers, and many of them."""
+        """The axes with several values. Numeric and long ones come first, as they suit x best."""
 
-        def merit(axis: str) -> tuple[bool, int]:
+        def suitability(axis: str) -> tuple[bool, int]:
             values = self.summary[axis].values
             return is_numeric(values) and len(values) > 2, len(values)
 
-        # The order of samples means nothing; they are drawn against their own keys.
-        axes = [axis for axis in self.axes if self.summary.sizes[axis] > 1 and axis != "sample"]
-        axes = [axis for axis in axes if not self.is_phase(axis)]
-        return tuple(sorted(axes, key=merit, reverse=True))
+        # The order of samples means nothing, so they are drawn against their own keys instead.
+        axes = [axis for axis in self.axes if axis != "sample" and not self._is_phase(axis)]
+        axes = [axis for axis in axes if self.summary.sizes[axis] > 1]
+        return tuple(sorted(axes, key=suitability, reverse=True))
 
     def zipped(self, dim: str) -> list[str]:
-        """The keys that move together with an axis."""
+        """Return the other keys that move together with an axis."""
         keys = [bare(key) for group in self.document.get("zip", []) for key in group]
-        along = [key for key in keys if key in self.summary and self.summary[key].dims == (dim,)]
-        return [key for key in along if key != dim]
+        keys = [key for key in keys if key != dim and key in self.summary]
+        return [key for key in keys if self.summary[key].dims == (dim,)]
 
-    def inner(self, name: str) -> list[str]:
-        """A variable's dimensions within one run, such as `mode`."""
+    @cached_property
+    def phases(self) -> tuple[str, ...]:
+        """The names of the phases, if there are any. A user's own key may be called `phase` too."""
+        if "phase" not in self.axes or "phases" not in self.document:
+            return ()
+        return tuple(map(str, self.summary["phase"].values))
+
+    def first_phase(self, axis: str) -> int:
+        """Return the position of the first phase in which an axis makes a difference."""
+        phases = {self._phase_and_key(name)[0] for name in (axis, *self.zipped(axis))}
+        return min(self.phases.index(phase) if phase in self.phases else 0 for phase in phases)
+
+    def phase_places(self, axis: str) -> list[Place]:
+        """Return a few phases in which an axis makes a difference, or else one empty place."""
+        if not self.phases:
+            return [{}]
+        later = np.arange(self.first_phase(axis), len(self.phases))
+        return [{"phase": int(phase)} for phase in later[evenly_spaced(len(later), _MAX_PHASES)]]
+
+    def _is_phase(self, axis: str) -> bool:
+        return axis == "phase" and bool(self.phases)
+
+    def _phase_and_key(self, axis: str) -> tuple[str, str]:
+        """Split `cut_lesion_units` into `cut` and `lesion_units`. Other axes have the phase ''."""
+        phases = self.document.get("phases", {})
+        for phase, name in phase_readings(axis, phases):
+            if any(_is_or_extends(name, key) for key in phases[phase]):
+                return phase, name
+        return "", axis
+
+    # Variables
+
+    def inner_dims(self, name: str) -> list[str]:
+        """Return a variable's dimensions within one run, such as `mode`."""
         dims = self.dataset.variables[name].dims
         return [str(dim) for dim in dims if dim not in (*self.axes, "seed")]
 
     @cached_property
-    def _extra(self) -> list[str]:
-        variables = {str(name): array for name, array in self.dataset.data_vars.variables.items()}
-        left_out = {*_KNOWN, *IDENTIFIERS, *(f"{name}_theory" for name in variables)}
-        numeric = [name for name, v in variables.items() if v.size and v.dtype.kind in "biuf"]
-        left_out |= {name for name, v in variables.items() if RANKED & {*v.dims}}
-        return sorted((n for n in numeric if n not in left_out), key=lambda n: not self._is_own(n))
+    def large_variables(self) -> frozenset[str]:
+        """The variables that are time series, or are not yet in memory."""
+        return frozenset(
+            str(name)
+            for name, variable in self.dataset.data_vars.variables.items()
+            if variable.chunks or "snapshot" in variable.dims
+        )
+
+    @property
+    def further_variables(self) -> list[str]:
+        """The summary's variables that come from `record.extra`, with the user's own first."""
+        return [name for name in self._further if name not in self.large_variables]
+
+    @property
+    def further_series(self) -> list[str]:
+        """The time series that come from `record.extra`, with the user's own first."""
+        return [name for name in self._further if "snapshot" in self.inner_dims(name)]
+
+    @property
+    def own_variables(self) -> list[str]:
+        """The summary's variables that come from the user's own functions."""
+        return [name for name in self.further_variables if self._is_own(name)]
+
+    @cached_property
+    def _further(self) -> list[str]:
+        """The further variables that have a mean over seeds, without their `_theory` twins."""
+        variables = self.dataset.data_vars.variables
+        left_out = {*_CORE, *_IDENTIFIERS, *(f"{name}_theory" for name in variables)}
+        names = [
+            str(name)
+            for name, variable in variables.items()
+            if name not in left_out
+            and variable.size
+            and variable.dtype.kind in "biuf"
+            and _RANKED_DIMS.isdisjoint(variable.dims)
+        ]
+        return sorted(names, key=lambda name: not self._is_own(name))
 
     def _is_own(self, name: str) -> bool:
         extra = self.document.get("record", {}).get("extra", [])
-        return any(f"{name}_".startswith(f"{e.rpartition(':')[2]}_") for e in extra if ":" in e)
+        functions = [entry.rpartition(":")[2] for entry in extra if ":" in entry]
+        return any(_is_or_extends(name, function) for function in functions)
 
-    @property
-    def further(self) -> list[str]:
-        """The summary's variables of users' own measures and of further ones, without twins."""
-        return [name for name in self._extra if name not in self.bulky]
-
-    @property
-    def own(self) -> list[str]:
-        """Those of `further` that come from the user's own functions."""
-        return list(filter(self._is_own, self.further))
-
-    @property
-    def series(self) -> list[str]:
-        """The time series of users' own measures and of further ones, without twins."""
-        return [name for name in self._extra if "snapshot" in self.inner(name)]
+    # What has been drawn
 
     def add(self, plots: Iterable[Plot]) -> None:
-        """Keep some plots in `drawn`, each under a name of its own."""
+        """Append plots to `drawn`. One whose name is taken gets the suffix `-automatic`."""
         for plot in plots:
-            taken = plot.stem in {other.stem for other in self.drawn}
-            self.drawn.append(replace(plot, name=f"{plot.name}-automatic") if taken else plot)
+            if any(plot.stem == other.stem for other in self.drawn):
+                plot = replace(plot, name=f"{plot.name}-automatic")
+            self.drawn.append(plot)
 
-    def shown(self, name: str, dims: Iterable[str]) -> bool:
-        """Whether a figure has already shown a variable along all of these dimensions."""
+    def already_shown(self, name: str, dims: Iterable[str]) -> bool:
+        """Return whether a figure has shown a variable along all of these dimensions."""
         wanted = set(dims)
         return any(name in plot.shows and wanted <= set(plot.along) for plot in self.drawn)
 
+    # Choosing places
+
     def order(self, dim: str) -> Array:
-        """A dimension's positions: numbers in ascending order, and text as it was written."""
+        """Return a dimension's positions: numbers ascending, and text as it was written."""
         values = self.dataset[dim].values
         return np.argsort(values, kind="stable") if is_numeric(values) else np.arange(len(values))
 
-    def some(self, dim: str, most: int) -> Array:
-        """At most `most` of those positions, spread over the whole range."""
-        return np.asarray(self.order(dim)[spread(self.dataset.sizes[dim], most)])
+    def thinned(self, dim: str, most: int) -> Array:
+        """Return at most `most` of a dimension's positions in order, from over its whole range."""
+        return np.asarray(self.order(dim)[evenly_spaced(self.dataset.sizes[dim], most)])
 
     def places(self, dims: Sequence[str], most: int = 10**6) -> list[Place]:
-        """At most `most` combinations of positions, spread over those at which some run ended."""
-        ran = finished(self.summary["status"]).variable
-        ran = ran.any([dim for dim in ran.dims if dim not in dims])
-        ended = laid_out(ran, {dim: self.dataset.sizes[dim] for dim in dims})
+        """Return at most `most` places along `dims`, spread over those with a finished run."""
+        runs = finished(self.summary["status"]).variable
+        any_run = runs.any([dim for dim in runs.dims if dim not in dims])
+        has_run = broadcast(any_run, {dim: self.dataset.sizes[dim] for dim in dims})
         cells = itertools.product(*(self.order(dim).tolist() for dim in dims))
-        found = [dict(zip(dims, cell, strict=True)) for cell in cells if ended[cell]]
-        return [found[at] for at in spread(len(found), most)]
+        places = [dict(zip(dims, cell, strict=True)) for cell in cells if has_run[cell]]
+        return [places[index] for index in evenly_spaced(len(places), most)]
 
     def centre(self, free: Sequence[str] = (), variables: Sequence[str] = ()) -> dict[str, int]:
-        """Where to hold the axes that a figure does not show.
+        """Return the place at which to hold the axes that a figure does not show.
 
-        It is the slice with the most points that have results, for `variables` if some are named.
-        Among equals it is the nearest to each key's default value, or else to the axis's middle,
-        and the last phase.
+        Each point scores 1 if a run is done, ½ if its runs only diverged, and 1 for each of
+        `variables` that has a value. The slice along the `free` axes with the highest sum wins.
+        Among equals, it is the nearest to each axis's preferred value.
         """
-        status = self.summary["status"]
-        done = (status.values == Status.DONE).any(axis=-1)
-        filled = sum((self._has(n) for n in variables if n not in self.bulky), done.astype(int))
-        score = filled + 0.5 * (status.values == Status.DIVERGED).any(axis=-1) * ~done
+        status = self.summary["status"].values
+        done = (status == Status.DONE).any(axis=-1)
+        diverged = (status == Status.DIVERGED).any(axis=-1)
+        score = np.where(done, 1.0, np.where(diverged, 0.5, 0.0))
+        for name in variables:
+            if name not in self.large_variables:
+                score = score + self._has_value(name)
         score = score.sum(axis=tuple(i for i, axis in enumerate(self.axes) if axis in free))
+
         held = [axis for axis in self.axes if axis not in free]
-        distance = sum(np.ix_(*map(self._distance, held)), np.zeros(np.shape(score)))
+        distances = np.ix_(*map(self._distance_from_preferred, held))
+        distance = sum(distances, np.zeros(np.shape(score)))
         best = np.argmin(np.where(score == np.max(score), distance, np.inf))
         return dict(zip(held, map(int, np.unravel_index(best, distance.shape)), strict=True))
 
-    def _has(self, name: str) -> Array:
-        """Whether each point has a value."""
-        array = self.dataset.variables[name].isel(dict.fromkeys(self.inner(name), 0))
-        has = array.notnull().any([dim for dim in array.dims if dim == "seed"])
-        return laid_out(has, {axis: self.summary.sizes[axis] for axis in self.axes})
+    def _has_value(self, name: str) -> Array:
+        """Return, for each point, whether some seed has a value of a variable."""
+        variable = self.dataset.variables[name].isel(dict.fromkeys(self.inner_dims(name), 0))
+        has_value = variable.notnull()
+        if "seed" in variable.dims:
+            has_value = has_value.any("seed")
+        return broadcast(has_value, {axis: self.summary.sizes[axis] for axis in self.axes})
 
-    def _distance(self, axis: str) -> Array:
-        values, ranks = self.summary[axis].values, np.argsort(self.order(axis))
+    def _distance_from_preferred(self, axis: str) -> Array:
+        """Return how far each position is from the preferred one, as a share of the axis.
+
+        That is the last phase, the key's default or the next value below it, or else the middle.
+        """
+        values = self.summary[axis].values
         entry = SECTIONS.get(HOMES.get(axis, ""), {}).get(axis)
         default = entry.default if entry else None
-        if self.is_phase(axis):
-            rank = len(values) - 1
+        if self._is_phase(axis):
+            preferred = len(values) - 1
         elif not is_numeric(values):
-            rank = values.tolist().index(default) if default in values.tolist() else 0
-        elif isinstance(default, int | float) and default:  # 0 would switch the key off
-            rank = max(0, int((values <= default).sum()) - 1)
+            preferred = values.tolist().index(default) if default in values.tolist() else 0
+        elif isinstance(default, int | float) and default != 0:  # 0 would switch the key off
+            preferred = max(0, int((values <= default).sum()) - 1)
         else:
-            rank = len(values) // 2
-        return np.asarray(np.abs(ranks - rank) / len(values))
+            preferred = len(values) // 2
+        ranks = np.argsort(self.order(axis))
+        return np.asarray(np.abs(ranks - preferred) / len(values))
 
-    def names(self, dim: str) -> xr.DataArray:
-        """What to call a dimension's positions: their names if all points share them."""
-        named = self.dataset.coords.get(f"{dim}_name")
-        if named is not None and named.dims == (dim,) and len(set(named.values)) == named.size:
-            return self.dataset[f"{dim}_name"]
-        return self.dataset[dim]
-
-    def settings(self, dim: str, positions: Sequence[int] | Array) -> list[str]:
-        """Positions along one dimension in words, with the keys that are zipped to it."""
-        if dim == "snapshot" and list(positions) == [-1] and self.dataset.sizes[dim] > 1:
-            return ["at the end"]
-        names = self.names(dim)
-        if names.name != dim:
-            texts = value_texts(names.values[positions])
-            return [f"the {dim} named {text}" if text.isdigit() else text for text in texts]
-        columns, last = [], ""
-        for key in (dim, *self.zipped(dim)):
-            phase, name = self.split(key)
-            lead, last = f"{phase}: " * (phase not in ("", last)), phase
-            texts = value_texts(self.dataset[key].values[positions])
-            vector, entry = name.rpartition("_")[::2]  # its entries need its name only once
-            if key != dim and vector in HOMES and dim.startswith(key.removesuffix(entry)):
-                name = entry
-            columns.append([lead + setting(name, text) for text in texts])
-        return [", ".join(parts) for parts in zip(*columns, strict=True)]
+    # Places in words
 
     def describe(self, place: Place) -> str:
-        """A place in words: `200 items, ε₀ = 10⁻⁶`."""
+        """Return a place in words, such as `200 items, ε₀ = 10⁻⁶`."""
         return ", ".join(self.settings(dim, [position])[0] for dim, position in place.items())
 
-    def values_text(self, key: str, most: int = 8) -> str:
-        """An axis's values in a line."""
-        values = self.summary[key].values
-        if len(values) <= most:
-            return ", ".join(value_texts(values))
-        return ", ".join([*value_texts(values[:3]), "…", value_text(values[-1])])
+    def settings(self, dim: str, positions: Sequence[int] | Array) -> list[str]:
+        """Return some positions along a dimension in words, with the keys that are zipped to it."""
+        if dim == "snapshot" and list(positions) == [-1] and self.dataset.sizes[dim] > 1:
+            return ["at the end"]
+        names = self.dataset.coords.get(f"{dim}_name")
+        if names is not None and names.dims == (dim,) and len(set(names.values)) == names.size:
+            texts = value_texts(names.values[positions])
+            return [f"the {dim} named {text}" if text.isdigit() else text for text in texts]
+
+        columns = []
+        previous_phase = ""
+        for key in (dim, *self.zipped(dim)):
+            phase, name = self._phase_and_key(key)
+            prefix = f"{phase}: " if phase and phase != previous_phase else ""
+            previous_phase = phase
+            # Zipped entries of one vector need its name only once: `similarity_0 = 0.3, 1 = 0.8`.
+            vector, _, entry = name.rpartition("_")
+            if key != dim and vector in HOMES and dim.startswith(key.removesuffix(entry)):
+                name = entry
+            texts = value_texts(self.dataset[key].values[positions])
+            columns.append([prefix + setting(name, text) for text in texts])
+        return [", ".join(row) for row in zip(*columns, strict=True)]
+
+    # Loading
 
     def runs(
         self, place: Place, variables: Sequence[str], seeds: int = 16, **within: Array
     ) -> xr.Dataset:
-        """Trajectories at one point, in memory, for its first `seeds` runs that are done.
+        """Load the trajectories of one point, for its first `seeds` runs that are done.
 
-        Where none is, it gives one run that diverged; where none did either, no seed at all.
-        Keywords select positions before anything is loaded: `mode=np.arange(4)`.
+        If none is done, it loads one run that diverged, or else no seed at all. Keywords such as
+        `mode=np.arange(4)` select positions before anything is loaded.
         """
         status = self.summary["status"].isel(place, missing_dims="ignore").values
         chosen = np.flatnonzero(status == Status.DONE)
@@ -289,5 +327,54 @@ class Results:
         names = [name for name in variables if name in self.trajectories]
         runs = self.trajectories[names].isel(place, missing_dims="ignore")
         runs = runs.isel({"seed": chosen[:seeds], **within}, missing_dims="ignore")
-        # A few small reads: threads would only queue for the netCDF library's lock.
+        # These are a few small reads, and threads would only queue for the netCDF library's lock.
         return runs.compute(scheduler="synchronous")
+
+
+def _is_or_extends(name: str, stem: str) -> bool:
+    return name == stem or name.startswith(f"{stem}_")
+
+
+@dataclass(frozen=True, eq=False)
+class Grouping:
+    """The groups by which a figure colours items.
+
+    Groups can have several levels, such as domain and kind. This is the finest level for which the
+    palette has enough colours, or else the broadest.
+    """
+
+    positions: Array  # of the groups that have a colour, along the dimension `group`
+    names: list[str]  # of those groups
+    group_of_item: Array  # each item's position along `group`
+
+    @classmethod
+    def at(cls, results: Results, place: Place) -> Self | None:
+        """Return the grouping of a point's first run, if the measure `errors` recorded one."""
+        if "item_group" not in results.trajectories or "group_error" not in results.trajectories:
+            return None
+        runs = results.runs(place, ["item_group", "group_error"], seeds=1, snapshot=np.arange(1))
+        if not runs["item_group"].count():
+            return None
+        run = runs.isel(seed=0)
+        rows = run["item_group"].dropna("group_level", how="all").values - 1  # it counts from 1
+        levels = [(np.unique(row[row >= 0]), row) for row in rows]
+        fitting = [(groups, row) for groups, row in levels if len(groups) <= len(PALETTE)]
+        groups, group_of_item = fitting[-1] if fitting else levels[0]
+        positions = groups[: len(PALETTE)].astype(int)
+        names = tick_names(run["group_error"], "group")
+        return cls(positions, [names[position] for position in positions], group_of_item)
+
+    def labels(self, items: Array) -> list[str]:
+        """Return the group's name for the items at these positions."""
+        names = dict(zip(self.positions.tolist(), self.names, strict=True))
+        return [names.get(group, "other groups") for group in self.group_of_item[items].tolist()]
+
+    def colours(self, items: Array) -> list[str]:
+        """Return the group's colour for the items at these positions. Further groups are grey."""
+        colours = dict(zip(self.positions.tolist(), PALETTE, strict=False))
+        return [colours.get(group, GREY) for group in self.group_of_item[items].tolist()]
+
+    def handles(self) -> list[Line2D]:
+        """Return the legend's entries."""
+        pairs = zip(self.names, PALETTE, strict=False)
+        return [Line2D([], [], color=colour, label=name) for name, colour in pairs]

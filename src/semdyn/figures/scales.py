@@ -1,133 +1,184 @@
-"""Where values lie along a plot's axis: on a linear scale, a logarithmic one, or side by side."""
+"""The scales of a panel's axes and colours, chosen to suit the values, and their ticks."""
 
 import math
 from dataclasses import dataclass
 from typing import Literal, Self
 
 import numpy as np
+from matplotlib.axes import Axes
 from matplotlib.axis import Axis, XAxis
+from matplotlib.colors import CenteredNorm, LogNorm, Normalize
 from matplotlib.ticker import FuncFormatter, Locator, MaxNLocator, NullLocator
 
 from semdyn.arrays import Array
 from semdyn.errors import InputError
 from semdyn.wording import number_text, value_texts
 
-MAX_TICKS, MAX_NAMES = 12, 18
-# Up to this many values, each gets a tick of its own.
-FEW = 6
+_MAX_TICKS = 12
+_MAX_TEXT_TICKS = 18  # along x, where they can stand upright
+# On a continuous scale, up to this many values each get a tick of their own.
+_MAX_OWN_TICKS = 6
+# A loss falls to rounding errors, so its logarithmic scale shows this many powers of ten at most.
+_MAX_DECADES = 8
 
 
 def is_numeric(values: Array) -> bool:
-    """Whether the values are numbers, and not text or truth values."""
+    """Return whether the values are numbers, and not text or booleans."""
     return values.dtype.kind in "iuf"
 
 
-def spans_decades(values: Array) -> bool:
-    """Whether values need a logarithmic scale. Those that reach down to rounding errors do not."""
-    low, high = values.min(), values.max()
-    return bool(1e-9 * high < low < high / 200 and np.median(values) < 0.3 * high)
-
-
-def spread(count: int, most: int) -> Array:
-    """At most `most` evenly spaced positions out of `count`, with the first and the last."""
+def evenly_spaced(count: int, most: int) -> Array:
+    """Return at most `most` evenly spaced positions out of `count`, with the first and the last."""
     return np.unique(np.linspace(0, count - 1, min(count, most)).round().astype(int))
 
 
 @dataclass(frozen=True, eq=False)
 class Scale:
-    """Where the values of a dimension lie along a plot's axis.
+    """Where the values of a dimension lie along a panel's axis.
 
-    `ranked` sets numbers side by side in order, where no continuous scale could show them all.
-
-    Example:
-        >>> Scale.of(summary.eps0.values).apply(axes.xaxis)
+    A `ranked` scale sets numbers side by side in order. It serves where no continuous scale could
+    show them all, as with infinity, or with 0 beside powers of ten.
     """
 
     kind: Literal["linear", "log", "ranked", "text"]
-    values: Array  # distinct; ascending if they are numbers
+    values: Array  # distinct, and ascending if they are numbers
 
     @classmethod
     def of(cls, values: Array, kind: str = "auto") -> Self:
-        """The scale on which the values are most evenly spread, unless `kind` names one."""
+        """Return the scale that spreads the values most evenly, unless `kind` names one."""
         values = np.ravel(values)
         if kind in ("linear", "log"):
-            fit = values[np.isfinite(values)] if is_numeric(values) else np.empty(0)
-            if not (fit := np.unique(fit[fit > 0] if kind == "log" else fit)).size:
+            usable = values[np.isfinite(values)] if is_numeric(values) else np.empty(0)
+            if kind == "log":
+                usable = usable[usable > 0]
+            if not usable.size:
                 raise InputError(f"these values do not fit a {kind} scale. Use auto.", key="xscale")
-            return cls("log" if kind == "log" else "linear", fit)
+            return cls("log" if kind == "log" else "linear", np.unique(usable))
         if not is_numeric(values):
             return cls("text", np.array(list(dict.fromkeys(values.tolist()))))
         values = np.unique(values[~np.isnan(values)])
         if len(values) < 3 or not np.isfinite(values).all():
             return cls("ranked", values)
+
+        # The more even scale is the one whose widest gap takes the smaller share of the axis.
         gaps = np.diff(values.astype(float))
         if values[0] > 0 and values[-1] >= 4 * values[0]:
-            steps = np.diff(np.log(values))
-            if steps.max() / steps.sum() < gaps.max() / gaps.sum() - 1e-9:
+            log_gaps = np.diff(np.log(values))
+            if log_gaps.max() / log_gaps.sum() < gaps.max() / gaps.sum() - 1e-9:
                 return cls("log", values)
         crowded = np.quantile(gaps, 0.25) < 0.08 * gaps.mean() and gaps.max() > 5 * np.median(gaps)
         return cls("ranked" if crowded and values[0] <= 0 else "linear", values)
 
     @property
     def continuous(self) -> bool:
-        """Whether values between the given ones have a place."""
+        """Whether values between the given ones have a position too."""
         return self.kind in ("linear", "log")
 
     def place(self, values: Array) -> Array:
-        """The plot's coordinates for some of the values."""
+        """Return the panel's coordinates for some of the values."""
         if self.continuous:
             return np.asarray(values, dtype=float)
         ranks = {value: rank for rank, value in enumerate(self.values.tolist())}
         return np.array([ranks.get(value, np.nan) for value in values.tolist()], dtype=float)
 
-    def between(self, count: int = 400) -> Array:
-        """A fine grid over a continuous scale, which holds the values themselves."""
+    def fine_grid(self) -> Array:
+        """Return many values across a continuous scale, among them the scale's own."""
         space = np.geomspace if self.kind == "log" else np.linspace
-        return np.union1d(space(self.values[0], self.values[-1], count), self.values)
+        return np.union1d(space(self.values[0], self.values[-1], 400), self.values)
 
     def edges(self) -> Array:
-        """The borders of cells around the values, for a heat map."""
+        """Return the borders of a heat map's cells, which lie halfway between the values."""
         if not self.continuous:
             return np.arange(len(self.values) + 1) - 0.5
         if len(self.values) == 1:
-            return np.asarray(self.values * [0.5, 1.5] + [-1, 1] * (self.values == 0))
+            value = self.values[0]
+            return np.array([0.5 * value, 1.5 * value] if value else [-1.0, 1.0])
         centres = np.log(self.values) if self.kind == "log" else self.values
         padded = np.pad(centres.astype(float), 1, mode="reflect", reflect_type="odd")
         edges = (padded[1:] + padded[:-1]) / 2
         return np.asarray(np.exp(edges) if self.kind == "log" else edges)
 
     def apply(self, axis: Axis) -> None:
-        """Give a plot's axis this scale and its ticks."""
+        """Give a panel's axis this scale and its ticks."""
         if self.kind == "log":
             use_log(axis)
         elif self.values.dtype.kind in "iu":
             axis.set_major_locator(MaxNLocator(6, integer=True, steps=[1, 2, 5, 10]))
-        if self.continuous:
-            gaps = np.diff(np.log(self.values) if self.kind == "log" else self.values)
-            if not 1 < len(self.values) <= FEW or gaps.min() < 0.12 * gaps.sum():
-                return
-            if max(map(len, value_texts(self.values))) > 7:
-                return
-        most = MAX_NAMES if self.kind == "text" and isinstance(axis, XAxis) else MAX_TICKS
-        shown = self.values[spread(len(self.values), most)]
+        if self.continuous and not self._values_suit_ticks():
+            return
+        most = _MAX_TEXT_TICKS if self.kind == "text" and isinstance(axis, XAxis) else _MAX_TICKS
+        shown = self.values[evenly_spaced(len(self.values), most)]
         texts = value_texts(shown)
-        if self.kind == "log" and shown[0] < 5e-4:  # one notation along the axis
+        if self.kind == "log" and shown[0] < 5e-4:  # one notation along the whole axis
             texts = [number_text(value, power=True) for value in shown]
         axis.set_ticks(self.place(shown), texts)
         if isinstance(axis, XAxis):
-            if len(texts) > MAX_TICKS:
-                axis.set_tick_params(labelrotation=90, labelsize=7)
-            elif len(texts) * (max(map(len, texts), default=0) + 1) > 26:
-                for text in axis.get_ticklabels():
-                    text.set(
-                        rotation=35 if len(texts) < 9 else 60, ha="right", rotation_mode="anchor"
-                    )
+            _rotate_crowded_labels(axis, texts)
             if not self.continuous:
                 axis.axes.set_xlim(-0.5, max(len(self.values), 1) - 0.5)
 
+    def _values_suit_ticks(self) -> bool:
+        """Return whether the values are few, far enough apart, and short to write."""
+        if not 1 < len(self.values) <= _MAX_OWN_TICKS:
+            return False
+        gaps = np.diff(np.log(self.values) if self.kind == "log" else self.values)
+        return gaps.min() >= 0.12 * gaps.sum() and max(map(len, value_texts(self.values))) <= 7
+
+
+def _rotate_crowded_labels(axis: XAxis, texts: list[str]) -> None:
+    longest = max(map(len, texts), default=0)
+    if len(texts) > _MAX_TICKS:
+        axis.set_tick_params(labelrotation=90, labelsize=7)
+    elif len(texts) * (longest + 1) > 26:
+        angle = 35 if len(texts) < 9 else 60
+        for text in axis.get_ticklabels():
+            text.set(rotation=angle, ha="right", rotation_mode="anchor")
+
+
+def fit_y_axis(axes: Axes, means: Array, kind: str = "auto", *, decays: bool = False) -> None:
+    """Suit the y axis to some means, on a scale that is `linear`, `log` or `auto`.
+
+    If the variable `decays` towards 0, a logarithmic scale stops above its rounding errors.
+    """
+    means = means[means > 0 if kind == "log" else np.isfinite(means)]
+    if not means.size:
+        return
+    low, high = means.min(), means.max()
+    if kind == "log" or (kind == "auto" and _spans_decades(means)):
+        if decays:
+            low = max(low, high / 10**_MAX_DECADES)
+        margin = np.exp(0.06 * (np.log(high) - np.log(low)) + 0.01)
+        use_log(axes.yaxis)
+        axes.set_ylim(low / margin, high * margin)
+    elif max(high - low, np.ptp(axes.dataLim.intervaly)) < 1e-3 * abs(high):
+        # Nearly constant: tight limits would magnify rounding errors.
+        axes.set_ylim(low - 0.05 * abs(high), high + 0.05 * abs(high))
+
+
+def colour_scale(values: Array, kind: str = "auto") -> Normalize:
+    """Return a scale of colours that is `linear`, `log`, or with `auto` whichever suits the values.
+
+    Values of both signs get a scale that is centred on 0.
+    """
+    values = values[values > 0 if kind == "log" else np.isfinite(values)]
+    low, high = float(values.min()), float(values.max())
+    if kind == "log" or (kind == "auto" and _spans_decades(values)):
+        return LogNorm(low, high)
+    if min(-low, high) > 0.1 * max(-low, high):
+        return CenteredNorm(halfrange=max(-low, high))
+    if high - low < 1e-3 * abs(high):  # nearly constant: colour would show rounding errors
+        return Normalize(low - 0.05 * abs(high), high + 0.05 * abs(high))
+    return Normalize(low, high)
+
+
+def _spans_decades(values: Array) -> bool:
+    """Return whether values need a logarithmic scale. Those that reach rounding errors do not."""
+    low, high = values.min(), values.max()
+    return bool(1e-9 * high < low < high / 200 and np.median(values) < 0.3 * high)
+
 
 def use_log(axis: Axis) -> None:
-    """Make a plot's axis logarithmic, with a few ticks in plain text.
+    """Make a panel's axis logarithmic, with a few ticks in plain text.
 
     Args:
         axis: A panel's `xaxis` or `yaxis`.
@@ -139,13 +190,13 @@ def use_log(axis: Axis) -> None:
         axis.axes.set_xscale("log")
     else:
         axis.axes.set_yscale("log")
-    axis.set_major_locator(_Decades())
+    axis.set_major_locator(_DecadeLocator())
     axis.set_minor_locator(NullLocator())
     axis.set_major_formatter(log_formatter(axis))
 
 
 def log_formatter(axis: Axis) -> FuncFormatter:
-    """Writes all of a logarithmic axis's ticks as decimals, or all as powers of ten."""
+    """Return a formatter that writes all of an axis's ticks as decimals, or all as powers of 10."""
 
     def text(value: float, _: int) -> str:
         low, high = sorted(axis.get_view_interval())
@@ -154,8 +205,8 @@ def log_formatter(axis: Axis) -> FuncFormatter:
     return FuncFormatter(text)
 
 
-class _Decades(Locator):
-    """Round powers of ten, or 1, 2 and 5 times them where there are few."""
+class _DecadeLocator(Locator):
+    """Puts ticks at round powers of ten, or at 1, 2 and 5 times them where there are few."""
 
     def __call__(self) -> list[float]:
         assert self.axis is not None

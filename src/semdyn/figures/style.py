@@ -20,6 +20,7 @@ MORE_COLOURS = ("#332288", "#999933", "#882255", "#777777")  # from Tol's muted 
 MARKERS = ("o", "s", "^", "D", "v", "P")
 INK = "#222222"
 GREY = "#8A8A8A"
+NOTE = "#555555"  # text that is no data, such as the names of phases
 BLANK = "#DDDDDD"  # a cell without a value
 COLOUR_MAP = "viridis"
 SIGNED_MAP = "RdBu_r"  # blue and red stay apart for all readers, and zero is white
@@ -64,7 +65,7 @@ _SETTINGS: dict[Any, Any] = {
 
 @contextmanager
 def style() -> Iterator[None]:
-    """The context to draw in. It ignores the user's matplotlibrc, and leaves text unparsed.
+    """Apply semdyn's style within a `with` block, in place of the user's matplotlibrc.
 
     Names from a sweep may hold `$`, so mathtext is off. Pass `parse_math=True` for your own.
 
@@ -82,12 +83,12 @@ def style() -> Iterator[None]:
 def panels(
     count: int, *, columns: int | None = None, height: float = 2.3, **sharing: Any
 ) -> tuple[Figure, list[Axes]]:
-    """A figure of lettered panels.
+    """Make a figure of empty, lettered panels.
 
     Args:
         count: The number of panels.
         columns: How many stand in a row (default: up to 3, and 2 for four panels).
-        height: That of each row, in inches.
+        height: The height of each row, in inches.
         **sharing: `sharex` and `sharey`, as for matplotlib's `subplots`.
 
     Returns:
@@ -96,7 +97,8 @@ def panels(
     Example:
         >>> figure, (left, right) = panels(2, sharey=True)
     """
-    columns = columns or (2 if count == 4 else min(count, 3))
+    if not columns:
+        columns = default_columns(count)
     rows = math.ceil(count / columns)
     size = (WIDTH if columns > 1 else 0.62 * WIDTH, rows * height + 0.4)
     figure = Figure(figsize=size, layout="constrained")
@@ -109,6 +111,11 @@ def panels(
     return figure, grid[:count]
 
 
+def default_columns(count: int) -> int:
+    """Return how many of `count` panels stand in a row."""
+    return 2 if count == 4 else min(count, 3)
+
+
 def legend(figure: Figure, handles: Sequence[Artist]) -> None:
     """Put one legend under all panels, in as many columns as fit.
 
@@ -119,16 +126,18 @@ def legend(figure: Figure, handles: Sequence[Artist]) -> None:
     Example:
         >>> legend(figure, [Look.nth(0).handle("measured"), theory_handle()])
     """
-    if handles:
-        widest = max(len(str(handle.get_label())) for handle in handles)
-        fit = max(1, int(figure.get_figwidth() / (0.06 * widest + 0.4)))
-        columns = math.ceil(len(handles) / math.ceil(len(handles) / fit))
-        figure.set_figheight(figure.get_figheight() + 0.15 * ((len(handles) - 1) // columns))
-        labels = [str(handle.get_label()) for handle in handles]
-        figure.legend(handles, labels, loc="outside lower center", ncols=columns)
+    if not handles:
+        return
+    labels = [str(handle.get_label()) for handle in handles]
+    entry_width = 0.06 * max(map(len, labels)) + 0.4  # inches
+    most_columns = max(1, int(figure.get_figwidth() / entry_width))
+    rows = math.ceil(len(handles) / most_columns)
+    figure.set_figheight(figure.get_figheight() + 0.15 * (rows - 1))
+    columns = math.ceil(len(handles) / rows)
+    figure.legend(handles, labels, loc="outside lower center", ncols=columns)
 
 
 def subtitle(figure: Figure, text: str) -> None:
-    """A line above all panels, for what they hold fixed."""
+    """Write a line above all panels, which says what they hold fixed."""
     if text:
-        figure.suptitle(textwrap.fill(text, int(14 * figure.get_figwidth())), color="#555555")
+        figure.suptitle(textwrap.fill(text, int(14 * figure.get_figwidth())), color=NOTE)

@@ -3,46 +3,40 @@
 import re
 import textwrap
 from collections.abc import Sequence
-from itertools import zip_longest
 
 from semdyn.figures.page import Notice, PageTable, Section
+from semdyn.terminal import text_table, wrap
 
-_INDENT, _GAP, _NARROWEST = "  ", "  ", 12
-_NUMBER = re.compile(r"[−\d.,e+%]*|–|stays")
+_INDENT = "  "
+# A number, or what stands in for one: a dash, or `stays` for an illusion that never ends.
+_NUMERIC_CELL = re.compile(r"[−\d.,e+%]*|–|stays")
 
 
 def as_text(title: str, sections: Sequence[Section], width: int) -> str:
-    """Paragraphs and tables, wrapped to `width`."""
+    """Return a report's paragraphs and tables as text for a terminal, wrapped to `width`."""
+    width -= len(_INDENT)
     blocks = [title]
     for section in sections:
         parts = []
         for part in section.parts:
             if isinstance(part, PageTable):
-                parts.append("\n".join(_table(part, width - len(_INDENT))))
-            elif isinstance(part, str | Notice):
-                text = part if isinstance(part, str) else f"Note: {part.text}"
-                parts.append("\n".join(_wrapped(text, width - len(_INDENT))))
+                parts.append(_table_text(part, width))
+            elif isinstance(part, Notice):
+                parts.append("\n".join(wrap(f"Note: {part.text}", width)))
+            elif isinstance(part, str):
+                parts.append("\n".join(wrap(part, width)))
         if parts:
             blocks.append(f"{section.title}\n" + textwrap.indent("\n\n".join(parts), _INDENT))
     return "\n\n".join(blocks)
 
 
-def _wrapped(text: str, width: int) -> list[str]:
-    return textwrap.wrap(text, width, break_on_hyphens=False) or [""]
-
-
-def _table(table: PageTable, width: int) -> list[str]:
-    rows = [[str(cell) for cell in row] for row in (table.header, *table.rows) if row]
-    columns = list(zip(*rows, strict=True))
-    widths = [max(1, *map(len, column)) for column in columns]
-    while sum(widths) + len(_GAP) * (len(widths) - 1) > width and max(widths) > _NARROWEST:
-        widths[widths.index(max(widths))] -= 1
-    right = [all(map(_NUMBER.fullmatch, column[bool(table.header) :])) for column in columns]
-    return [
-        _GAP.join(
-            piece.rjust(room) if numeric else piece.ljust(room)
-            for piece, room, numeric in zip(pieces, widths, right, strict=True)
-        ).rstrip()
-        for row in rows
-        for pieces in zip_longest(*map(_wrapped, row, widths), fillvalue="")
+def _table_text(table: PageTable, width: int) -> str:
+    rows = [row for row in table.rows if row]
+    header = [table.header] if table.header else []
+    columns = max(map(len, [*header, *rows]), default=0)
+    numeric = [
+        column
+        for column in range(columns)
+        if all(_NUMERIC_CELL.fullmatch(str(row[column])) for row in rows)
     ]
+    return text_table([*header, *rows], right=numeric, width=width)

@@ -6,88 +6,107 @@ from dataclasses import replace
 
 import numpy as np
 
-from semdyn.figures.chart import compose
-from semdyn.figures.groups import Grouping
+from semdyn.figures.compose import compose
 from semdyn.figures.plot import Plot
-from semdyn.figures.results import Place, Results
-from semdyn.figures.scales import spread
+from semdyn.figures.results import Grouping, Place, Results
+from semdyn.figures.scales import evenly_spaced
 from semdyn.figures.slicing import Slice, View, slices
 from semdyn.figures.style import PALETTE
 from semdyn.sweep.figure_list import TIME
 
-MAX_COLUMNS, MAX_ITEMS, MAX_COURSES = 4, 64, 12
-FEWEST_SNAPSHOTS = 8  # with fewer, a sweep's author did not ask for the course of learning
+_MAX_COLUMNS = 4
+_MAX_ITEMS = 64
+_MAX_SERIES = 12
+# Whoever records fewer snapshots than this is not asking for the course of learning.
+_MIN_SNAPSHOTS = 8
 
 
 def few_points(results: Results, most: int) -> list[Place]:
-    """All points if there are at most `most`; else some that differ in depth or the main axis."""
+    """Return all points if there are at most `most`, or else some along depth or the main axis."""
     axes = results.varied
-    if math.prod(results.summary.sizes[axis] for axis in axes) > most:
-        axes, most = ("depth",) if "depth" in axes else axes[:1], max(most - 1, 1)
-    return results.places(axes, most)
+    if math.prod(results.summary.sizes[axis] for axis in axes) <= most:
+        return results.places(axes, most)
+    axis = "depth" if "depth" in axes else axes[0]
+    return results.places([axis], max(most - 1, 1))
 
 
 def time_course(results: Results) -> Iterator[Plot]:
-    """Each mode's strength and the loss over time, if some run has a trajectory."""
-    names = ["strength", "loss"]
-    if not {TIME, *names} <= {*results.trajectories} or results.shown("strength", ["snapshot"]):
+    """Draw each mode's strength and the loss over time, if some run has a trajectory."""
+    names, trajectories = ["strength", "loss"], results.trajectories
+    if not {TIME, *names} <= set(trajectories) or results.already_shown("strength", ["snapshot"]):
         return
-    if results.trajectories.sizes["snapshot"] < FEWEST_SNAPSHOTS:
+    if trajectories.sizes["snapshot"] < _MIN_SNAPSHOTS:
         return
-    count = results.trajectories.sizes["mode"]
+    count = trajectories.sizes["mode"]
     modes = np.arange(min(count, len(PALETTE)))
-    if count > 2 * len(PALETTE):  # singular values fall off fast, so thin the weak ones
+    if count > 2 * len(PALETTE):  # singular values fall off fast, so the weak modes are thinned
         modes = np.geomspace(1, count, len(PALETTE)).round().astype(int) - 1
-    places = few_points(results, MAX_COLUMNS)
+    places = few_points(results, _MAX_COLUMNS)
     parts = slices(results, View(TIME, "mode"), names, places, {"mode": modes})
-    end = max((_settled(part) for part in parts if part.has("strength")), default=math.inf)
+
+    end = max((_settling_time(part) for part in parts if part.has("strength")), default=math.inf)
     lead = "The strength of each mode, and the loss."
     for plot in compose(parts, "time_course", "Learning over time", lead):
-        axes = plot.figure.axes[0]
+        axes = plot.figure.axes[0]  # all panels share its x
         if axes.get_xscale() == "linear" and 0 < 3 * end < axes.get_xlim()[1]:
             axes.set_xlim(-0.05 * end, 1.5 * end)
-            yield replace(plot, caption=f"{plot.caption} Time ends where nothing moves any more.")
-        else:
-            yield plot
+            plot = replace(plot, caption=f"{plot.caption} Time ends where nothing moves any more.")
+        yield plot
 
 
-def _settled(part: Slice) -> float:
-    """The time after which no strength moves by 1%, or never if there are phases."""
+def _settling_time(part: Slice) -> float:
+    """Return the time after which all strengths stay within 1% of their ends; with phases, inf."""
     means = part.means("strength")
-    away = np.abs(means.mean - means.mean[..., -1:]) > 0.01 * np.abs(means.mean[..., -1:])
-    return float(means.x[away].max()) if away.any() and not part.phased else math.inf
+    final = means.mean[..., -1:]
+    unsettled = np.abs(means.mean - final) > 0.01 * np.abs(final)
+    if part.spans_phases or not unsettled.any():
+        return math.inf
+    return float(means.x[unsettled].max())
 
 
 def generalisation(results: Results) -> Iterator[Plot]:
-    """Training and test loss over time, with a colour for each point, if something is tested."""
-    if "test_loss" not in results.trajectories or results.shown("test_loss", ["snapshot"]):
+    """Draw the training and test loss over time, with a colour for each of a few points."""
+    if "test_loss" not in results.trajectories or results.already_shown("test_loss", ["snapshot"]):
         return
     parts = slices(results, View(TIME), ["loss", "test_loss"], few_points(results, len(PALETTE)))
-    tested = [part.means("test_loss").mean for part in parts if part.has("test_loss")]
+    losses = [part.means("test_loss").mean for part in parts if part.has("test_loss")]
+    if not losses:
+        return
+    title = "Training and test loss over time"
     lead = (
         "The loss on the entries that are trained on (a), and on the held-out entries or the "
         "teacher's clean table (b)."
     )
-    if tested:
-        scale = "log" if np.nanmax(tested) > 100 * np.nanmin(tested) else "linear"
-        title = "Training and test loss over time"
-        yield from compose(parts, "test_loss", title, lead, overlay=True, yscale=scale)
+    scale = "log" if np.nanmax(losses) > 100 * np.nanmin(losses) else "linear"
+    yield from compose(parts, "test_loss", title, lead, overlay=True, yscale=scale)
 
 
-def courses(results: Results) -> Iterator[Plot]:
-    """A figure for each further time series with at most one dimension of its own."""
-    for name in sorted(results.series, key="item_error".__eq__)[:MAX_COURSES]:
-        dims = [dim for dim in results.inner(name) if dim != "snapshot"]
-        if len(dims) > 1 or results.shown(name, ["snapshot"]):
+def further_courses(results: Results) -> Iterator[Plot]:
+    """Draw a figure for each further time series that has at most one other dimension in a run."""
+    # The items' errors come after their groups'.
+    names = sorted(results.further_series, key=lambda name: name == "item_error")
+    for name in names[:_MAX_SERIES]:
+        dims = [dim for dim in results.inner_dims(name) if dim != "snapshot"]
+        if len(dims) > 1 or results.already_shown(name, ["snapshot"]):
             continue
-        places = few_points(results, MAX_COLUMNS if dims else len(PALETTE))
-        parts = slices(results, View(TIME, *dims), [name], places)
-        centre = results.centre()
-        for index, part in enumerate(parts):
-            if dims in (["group"], ["item"]) and (
-                grouping := Grouping.at(results, {**centre, **part.place})
-            ):
-                items = spread(len(grouping.of_item), MAX_ITEMS)
-                shown = {dims[0]: grouping.positions if dims == ["group"] else items}
-                parts[index] = Slice(results, part.view, [name], at=part.place, positions=shown)
-        yield from compose(parts, name, overlay=not dims)
+        if not dims:  # the colours are free, so the points share a panel
+            parts = slices(results, View(TIME), [name], few_points(results, len(PALETTE)))
+            yield from compose(parts, name, overlay=True)
+            continue
+        parts = slices(results, View(TIME, dims[0]), [name], few_points(results, _MAX_COLUMNS))
+        if dims[0] in ("group", "item"):
+            parts = [_by_group(part) for part in parts]
+        yield from compose(parts, name)
+
+
+def _by_group(part: Slice) -> Slice:
+    """If the items have groups, show one level of the groups, or many items in their colours."""
+    results = part.results
+    grouping = Grouping.at(results, {**results.centre(), **part.place})
+    if grouping is None:
+        return part
+    if part.view.hue == "group":
+        positions = {"group": grouping.positions}
+    else:
+        positions = {"item": evenly_spaced(len(grouping.group_of_item), _MAX_ITEMS)}
+    return Slice(results, part.view, part.variables, at=part.place, positions=positions)

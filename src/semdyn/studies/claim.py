@@ -1,4 +1,4 @@
-"""What a claim is, the one rule by which all are judged, and a claim's verdict."""
+"""A claim of the paper, the criteria by which it is judged, and its verdict."""
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import asdict, dataclass
@@ -10,21 +10,22 @@ from numpy.typing import ArrayLike
 
 from semdyn.estimates import Interval
 from semdyn.figures import Plot
+from semdyn.figures.report import status_counts
 from semdyn.store.strict_json import plain
-from semdyn.studies.runs import lacking
 from semdyn.wording import listed
 
 Verdict = Literal["holds", "fails", "undecided"]
+# The values of a statistic in one or more cases, such as each mode or each start.
 Cases = ArrayLike | Interval | Sequence[Interval]
-_WORST_FIRST: tuple[Verdict, ...] = "fails", "undecided", "holds"
+_WORST_FIRST: tuple[Verdict, ...] = ("fails", "undecided", "holds")
 
 
 @dataclass(frozen=True, kw_only=True)
 class Criterion:
-    """A test of a claim: a statistic lies within `tolerance` of `expected`, its control's not.
+    """A test of a claim: a statistic must lie within `tolerance` of `expected`.
 
-    A statistic that is an `Interval` must do so as a whole. If it straddles the limit, the check is
-    undecided.
+    Its control is the same statistic where the claim should not apply, and must lie outside. An
+    `Interval` counts only as a whole: if it straddles the limit, the check is undecided.
     """
 
     statistic: str
@@ -32,38 +33,47 @@ class Criterion:
     tolerance: float
     reason: str  # why the tolerance is what it is
     control: str
-    beyond: str = ""  # if the paper does not claim it, what it asks about
+    beyond: str = ""  # the topic, if it asks something that the paper does not claim
 
     def judge(self, measured: Cases, control: Cases) -> "Check":
-        """Take the worst of the measured cases, and the control's case that comes nearest."""
-        gaps, limit = self.gaps, self.tolerance
-        # A case that is clearly on the wrong side comes before one that only reaches further.
-        worst = max(_intervals(measured), key=lambda case: (gaps(case)[0] > limit, gaps(case)[1]))
-        nearest = min(_intervals(control), key=lambda case: (gaps(case)[1] > limit, gaps(case)[0]))
+        """Return the check on the worst measured case, and on the control's nearest case."""
+
+        # A case that is wholly on the wrong side is worse than one that only reaches further.
+        def how_far_outside(case: Interval) -> tuple[bool, float]:
+            least, greatest = self.distances(case)
+            return least > self.tolerance, greatest
+
+        def how_well_apart(case: Interval) -> tuple[bool, float]:
+            least, greatest = self.distances(case)
+            return greatest > self.tolerance, least
+
+        worst = max(_as_intervals(measured), key=how_far_outside)
+        nearest = min(_as_intervals(control), key=how_well_apart)
         return Check(self, worst, nearest)
 
-    def deep(self, statistic: xr.DataArray) -> "Check":
+    def judge_deep(self, statistic: xr.DataArray) -> "Check":
         """Judge deep networks, with shallow ones as the control."""
         return self.judge(statistic.sel(depth=2), statistic.sel(depth=1))
 
-    def shallow(self, statistic: xr.DataArray) -> "Check":
+    def judge_shallow(self, statistic: xr.DataArray) -> "Check":
         """Judge shallow networks, with deep ones as the control."""
         return self.judge(statistic.sel(depth=1), statistic.sel(depth=2))
 
-    def gaps(self, case: Interval) -> tuple[float, float]:
-        """The least and the greatest distance from `expected` within an interval."""
+    def distances(self, case: Interval) -> tuple[float, float]:
+        """Return the least and the greatest distance from `expected` within an interval."""
         below, above = self.expected - case.low, case.high - self.expected
         return max(-below, -above, 0), max(below, above)
 
 
-def _intervals(cases: Cases) -> list[Interval]:
-    """A number is an interval of no width. If one case is not finite, there is only NaN."""
-    found = [
-        case if isinstance(case, Interval) else Interval(*[float(case)] * 3)
+def _as_intervals(cases: Cases) -> list[Interval]:
+    """Make each number an interval of no width. If any case is not finite, return only NaN."""
+    intervals = [
+        case if isinstance(case, Interval) else Interval(float(case), float(case), float(case))
         for case in np.ravel(np.asarray(cases, dtype=object))
     ]
-    known = found and all(np.isfinite(case.value) for case in found)
-    return found if known else [Interval(np.nan, np.nan, np.nan)]
+    if intervals and all(np.isfinite(case.value) for case in intervals):
+        return intervals
+    return [Interval(np.nan, np.nan, np.nan)]
 
 
 @dataclass(frozen=True)
@@ -76,25 +86,47 @@ class Check:
 
     @property
     def met(self) -> bool:
-        """Whether the networks that the claim is about do as it says."""
-        return self.criterion.gaps(self.measured)[1] <= self.criterion.tolerance
+        """Whether the measured interval lies wholly within the tolerance."""
+        _, greatest = self.criterion.distances(self.measured)
+        return greatest <= self.criterion.tolerance
 
     @property
     def control_differs(self) -> bool:
-        """Whether the control comes out the other way."""
-        return self.criterion.gaps(self.control)[0] > self.criterion.tolerance
+        """Whether the control's interval lies wholly outside the tolerance."""
+        least, _ = self.criterion.distances(self.control)
+        return least > self.criterion.tolerance
 
     @property
     def passed(self) -> bool:
-        """Whether it is met and its control differs."""
         return self.met and self.control_differs
 
     @property
     def verdict(self) -> Verdict:
-        """It is undecided if it has not passed, but could for some values within its intervals."""
-        rule = self.criterion
-        could = rule.gaps(self.measured)[0] <= rule.tolerance < rule.gaps(self.control)[1]
-        return "holds" if self.passed else "undecided" if could else "fails"
+        """The verdict. It is undecided if only some values within the intervals would pass."""
+        if self.passed:
+            return "holds"
+        best_measured, _ = self.criterion.distances(self.measured)
+        _, best_control = self.criterion.distances(self.control)
+        if best_measured <= self.criterion.tolerance < best_control:
+            return "undecided"
+        return "fails"
+
+    def to_json(self) -> dict[str, Any]:
+        """Return its entry in claims.json."""
+
+        def interval(values: Interval) -> dict[str, float]:
+            return {"measured": values.value, "low": values.low, "high": values.high}
+
+        control = {"what": self.criterion.control, **interval(self.control)}
+        entry = {
+            **asdict(self.criterion),
+            **interval(self.measured),
+            "met": self.met,
+            "control": {**control, "differs": self.control_differs},
+            "passed": self.passed,
+            "verdict": self.verdict,
+        }
+        return dict(plain(entry))
 
 
 def _worst(checks: Iterable[Check]) -> Check:
@@ -111,23 +143,24 @@ class Claim:
     sweeps: tuple[str, ...]
     judge: Callable[..., Sequence[Check]]
     draw: Callable[..., Iterable[Plot]]
-    untestable: str = ""  # why no network can settle it
+    untestable: str = ""  # why no network can settle it, if none can
 
 
 @dataclass(frozen=True)
 class Finding:
-    """A claim with its `checks`. There are none where runs are lacking; `obstacle` then says so."""
+    """The outcome of judging a claim."""
 
     claim: Claim
-    checks: Sequence[Check]
-    obstacle: str
+    checks: Sequence[Check]  # empty if some runs have no result
+    obstacle: str  # why there is no verdict: runs are lacking, or the claim is untestable
 
     @classmethod
     def of(cls, claim: Claim, sweeps: Mapping[str, xr.Dataset]) -> Self:
         """Judge a claim, unless one of its runs has no result."""
-        gaps = {name: lacking(sweeps[name]) for name in claim.sweeps}
-        if told := "; ".join(f"{name}: {gap}" for name, gap in gaps.items() if gap):
-            return cls(claim, (), f"Its runs are incomplete ({told}).")
+        lacking = {name: _lacking_runs(sweeps[name]) for name in claim.sweeps}
+        if any(lacking.values()):
+            details = "; ".join(f"{name}: {runs}" for name, runs in lacking.items() if runs)
+            return cls(claim, (), f"Its runs are incomplete ({details}).")
         return cls(claim, claim.judge(*(sweeps[name] for name in claim.sweeps)), claim.untestable)
 
     @property
@@ -137,7 +170,7 @@ class Finding:
 
     @property
     def headline(self) -> Check | None:
-        """The check that stands for the paper's claim: the first of those that fare worst."""
+        """The check that decides the paper's claim: the first of those with the worst verdict."""
         if self.obstacle:
             return None
         return _worst(check for check in self.checks if not check.criterion.beyond)
@@ -150,50 +183,49 @@ class Finding:
 
     @property
     def beyond(self) -> dict[str, Verdict]:
-        """The verdict on each thing that is asked beyond the paper."""
-        topics = dict.fromkeys(filter(None, (check.criterion.beyond for check in self.checks)))
-        return {
-            topic: _worst(one for one in self.checks if one.criterion.beyond == topic).verdict
-            for topic in topics
-        }
+        """The verdict on each topic that goes beyond the paper."""
+        by_topic: dict[str, list[Check]] = {}
+        for check in self.checks:
+            if check.criterion.beyond:
+                by_topic.setdefault(check.criterion.beyond, []).append(check)
+        return {topic: _worst(checks).verdict for topic, checks in by_topic.items()}
 
     @property
     def note(self) -> str:
-        """Why there is no verdict, if there is none, and what is found beyond the paper."""
-        parts = [self.obstacle]
+        """Sentences on why there is no verdict, and on what is found beyond the paper."""
+        sentences = [self.obstacle] if self.obstacle else []
         if self.headline and self.headline.verdict == "undecided":
-            parts.append("These seeds are too few to decide it; use --full.")
-        further = []
+            sentences.append("These seeds are too few to decide it; use --full.")
+        clauses = []
         for verdict in _WORST_FIRST:
-            if topics := [topic for topic, found in self.beyond.items() if found == verdict]:
-                words = "is undecided" if verdict == "undecided" else verdict
-                further.append(f"{words} for {listed(topics)}")
-        parts.append(f"Beyond the paper, it {'; it '.join(further)}." * bool(further))
-        return " ".join(filter(None, parts))
+            topics = [topic for topic, outcome in self.beyond.items() if outcome == verdict]
+            if topics:
+                verb = "is undecided" if verdict == "undecided" else verdict
+                clauses.append(f"it {verb} for {listed(topics)}")
+        if clauses:
+            sentences.append(f"Beyond the paper, {'; '.join(clauses)}.")
+        return " ".join(sentences)
 
     def to_json(self) -> dict[str, Any]:
-        """Its entry in claims.json. A value that does not exist is null."""
-        claim, lead = self.claim, _to_json(self.headline) if self.headline else {}
+        """Return its entry in claims.json. A value that does not exist is null."""
+        headline = self.headline.to_json() if self.headline else {}
+        repeated = ("statistic", "measured", "expected", "tolerance", "control")
         return {
-            "id": claim.id,
-            "title": claim.title,
-            "statement": claim.statement,
+            "id": self.claim.id,
+            "title": self.claim.title,
+            "statement": self.claim.statement,
             "verdict": self.verdict,
-            **{k: lead.get(k) for k in ("statistic", "measured", "expected", "tolerance")},
-            "control": lead.get("control"),
+            **{key: headline.get(key) for key in repeated},
             "beyond_the_paper": self.beyond,
             "note": self.note,
             "complete": self.complete,
-            "sweeps": list(claim.sweeps),
-            "checks": [_to_json(check) for check in self.checks],
+            "sweeps": list(self.claim.sweeps),
+            "checks": [check.to_json() for check in self.checks],
         }
 
 
-def _to_json(check: Check) -> dict[str, Any]:
-    def entry(found: Interval) -> dict[str, float]:
-        return {"measured": found.value, "low": found.low, "high": found.high}
-
-    rule = check.criterion
-    control = {"what": rule.control, **entry(check.control), "differs": check.control_differs}
-    found = {"met": check.met, "control": control, "passed": check.passed, "verdict": check.verdict}
-    return dict(plain(asdict(rule) | entry(check.measured) | found))
+def _lacking_runs(runs: xr.Dataset) -> str:
+    """Count the runs without a result, as in `3 missing, 1 failed`. Empty if there are none."""
+    counts = status_counts(runs)
+    kinds = [kind for kind in ("missing", "failed", "diverged") if counts[kind]]
+    return ", ".join(f"{counts[kind]:,} {kind}" for kind in kinds)

@@ -9,18 +9,19 @@ import xarray as xr
 from semdyn.arrays import Array
 from semdyn.errors import InputError
 from semdyn.figures import Look, Plot, name_axis, panels, use_log
-from semdyn.figures.marks import estimate, intervals
+from semdyn.figures.marks import draw_intervals
+from semdyn.figures.means import seed_estimate
 from semdyn.figures.page import PageTable
-from semdyn.figures.scales import spread
+from semdyn.figures.scales import evenly_spaced
 from semdyn.figures.style import BLANK, GREY, INK
-from semdyn.studies.study import Answer, Study, law_or_none, spectrum
+from semdyn.studies.study import Answer, Study, spectrum, try_power_law
 
+# The axis that changes the table's spectrum, and the one that changes the start's size σ.
 TABLES, START = "similarity_0", "init_std"
-# A distance counts as resolved while it is this many times the integrator's tolerance.
+# A distance counts as resolved while it is over this many times the integrator's tolerance.
 MARGIN = 300
 # An exponent is fitted at this many starts: the smallest whose distance is resolved.
 FITTED = 4
-
 
 # Each distance from the decoupled solution: its variable, its mode, and its order n. It is
 # expected to go as σ^(n·(1 − r)), where r is the nearest ratio of singular values that matters.
@@ -45,8 +46,9 @@ def analyse(runs: xr.Dataset) -> Answer:
         row = [f"{upper:.2f}", f"{lower:.2f}"]
         for label, (variable, mode, order) in DISTANCES.items():
             part = table.sel(mode=mode) if mode else table
-            resolved = np.flatnonzero(_geometric(part[variable])[0] > _floor(table))
-            fit = law_or_none(part.isel({START: resolved[:FITTED]}), variable, START)
+            mean, _, _ = _geometric_mean(part[variable])
+            resolved = np.flatnonzero(mean > _resolution(table))
+            fit = try_power_law(part.isel({START: resolved[:FITTED]}), variable, START)
             expected = order * (1 - (upper if mode == 1 else max(upper, lower)))
             record[label] = {"fit": fit, "expected": expected}
             row.append(f"{fit.exponent if fit else 'not resolved'} ({expected:.3f})")
@@ -61,30 +63,32 @@ def analyse(runs: xr.Dataset) -> Answer:
     return Answer({"spectra": records}, PageTable(header, rows), method, _plot(tables, records))
 
 
-def _floor(table: xr.Dataset) -> float:
+def _resolution(table: xr.Dataset) -> float:
+    """Return the smallest distance that counts as resolved."""
     return MARGIN * float(table["rtol"].max())
 
 
-def _geometric(values: xr.DataArray) -> tuple[Array, ...]:
-    """The geometric mean over seeds, and the ends of its interval."""
-    found = estimate(xr.apply_ufunc(np.log, values.where(values > 0)))
-    return tuple(np.exp(part.values) for part in (found.mean, found.low, found.high))
+def _geometric_mean(values: xr.DataArray) -> tuple[Array, ...]:
+    """Return the geometric mean over seeds, and the ends of its interval."""
+    estimate = seed_estimate(xr.apply_ufunc(np.log, values.where(values > 0)))
+    return tuple(np.exp(part.values) for part in (estimate.mean, estimate.low, estimate.high))
 
 
 def _plot(tables: list[xr.Dataset], records: list[dict[str, Any]]) -> Plot:
     figure, (gaps, exponents) = panels(2, height=2.8)
-    for index, place in enumerate(spread(len(tables), 4)):
+    for index, place in enumerate(evenly_spaced(len(tables), 4)):
         table, record, look = tables[place], records[place], Look.nth(index)
-        mean, low, high = _geometric(table["strength_gap"].sel(mode=1))
-        intervals(gaps, table[START], mean, low, high, look, f"s₂/s₁ = {record['s2/s1']:.2f}")
-        if fit := record[FIRST]["fit"]:
+        mean, low, high = _geometric_mean(table["strength_gap"].sel(mode=1))
+        draw_intervals(gaps, table[START], mean, low, high, look, f"s₂/s₁ = {record['s2/s1']:.2f}")
+        fit = record[FIRST]["fit"]
+        if fit:
             span = np.array(fit.span)
             gaps.plot(span, fit.prefactor * span**fit.exponent.value, color=look.colour)
     use_log(gaps.xaxis)
     use_log(gaps.yaxis)
     gaps.set_ylim(top=1)
     bottom = gaps.get_ylim()[0]
-    gaps.axhspan(bottom, _floor(tables[0]), color=BLANK, alpha=0.6, linewidth=0, zorder=0)
+    gaps.axhspan(bottom, _resolution(tables[0]), color=BLANK, alpha=0.6, linewidth=0, zorder=0)
     gaps.set(ylim=(bottom, 3), ylabel="gap of mode 1 to Eq. 6, over s₁")
     name_axis(gaps.xaxis, tables[0][START])
     gaps.legend(loc="upper left", ncols=2, labelspacing=0.25, columnspacing=0.6)
@@ -95,7 +99,7 @@ def _plot(tables: list[xr.Dataset], records: list[dict[str, Any]]) -> Plot:
         fits = [record[label]["fit"] for record in records]
         ends = [astuple(fit.exponent) if fit else [np.nan] * 3 for fit in fits]
         value, low, high = np.transpose(ends)
-        intervals(exponents, x, value, low, high, look, label)
+        draw_intervals(exponents, x, value, low, high, look, label)
         expected = [record[label]["expected"] for record in records]
         exponents.plot(x, expected, "--" if look.hollow else "-", color=look.colour, linewidth=0.7)
     exponents.set(xlabel="ratio of the first two singular values s₂/s₁", ylabel="exponent in σ")

@@ -10,56 +10,42 @@ from matplotlib.image import AxesImage
 from matplotlib.lines import Line2D
 
 from semdyn.arrays import Array
-from semdyn.figures import Look, legend, name_axis, panels, use_log
-from semdyn.figures.labels import setting, tick_names
-from semdyn.figures.marks import mean_of
-from semdyn.figures.means import DASHED, Means
-from semdyn.figures.scales import spread
+from semdyn.figures import Look, Results, legend, panels
+from semdyn.figures.compose import legend_handles
+from semdyn.figures.painter import Painter
+from semdyn.figures.scales import evenly_spaced
+from semdyn.figures.slicing import Slice, View
 from semdyn.figures.style import SIGNED_MAP
 from semdyn.sweep.figure_list import TIME
 
-MAX_NAMES = 16
+_MAX_NAMES = 16
 
 
-def draw_course(
-    axes: Axes, runs: xr.Dataset, name: str, dim: str | None, single: Look | None = None
+def draw_over_time(
+    grid: Sequence[Axes],
+    points: Sequence[xr.Dataset],
+    name: str,
+    hue: str | None = None,
+    palette: Sequence[Look] = (),
 ) -> list[Line2D]:
-    """One point's runs over time: a curve per position of `dim`, or one with the look `single`.
-
-    Returns the legend's entries, with the theory's last if it has one.
-    """
-    time, dims = mean_of(runs[TIME]), [dim or "_hue", "snapshot"]
-    means, handles = (
-        Means.of(runs[name], dims, time, runs.get(f"{name}_theory"), runs.get("status")),
-        [],
-    )
-    if "spacing" in runs.coords and runs["spacing"].item() == "log":
-        means = means[:, time.values > 0]
-        use_log(axes.xaxis)
-    labels: Sequence[str] = tick_names(runs[name], dim) if dim else ["measured"]
-    for index, label in enumerate(labels):
-        if means.count[index].any():
-            look = single or Look.nth(index)
-            means[index].draw_curve(axes, look)
-            text = setting(dim, label).replace(" = ", " ") if dim and label.isdigit() else label
-            handles.append(Line2D([], [], color=look.colour, linewidth=1.5, label=text))
-    name_axis(axes.xaxis, runs[TIME])
-    name_axis(axes.yaxis, runs[name])
-    return handles + [Line2D([], [], label="theory", **DASHED)] * bool(
-        np.isfinite(means.theory).any()
-    )
+    """Draw a variable of each point's runs into a panel, and return the legend's entries."""
+    parts = [Slice(Results(runs, runs), View(TIME, hue), [name], whole=True) for runs in points]
+    painter = Painter(parts, palette=palette)
+    for axes, part in zip(grid, parts, strict=True):
+        painter.draw(axes, part, name)
+    return legend_handles(painter)
 
 
-def course_panels(
-    cases: Mapping[str, xr.Dataset], name: str, dim: str, *, until: float, height: float
+def figure_over_time(
+    cases: Mapping[str, xr.Dataset], name: str, hue: str, *, until: float, height: float
 ) -> Figure:
-    """A panel of `draw_course` for each titled case, up to the time `until`."""
+    """Draw a row of panels up to the time `until`. `cases` holds each one's title and runs."""
     figure, grid = panels(len(cases), height=height, sharey=True)
-    for axes, (title, runs) in zip(grid, cases.items(), strict=True):
-        handles = draw_course(axes, runs.isel(snapshot=runs[TIME].values[0] <= until), name, dim)
+    early = [runs.isel(snapshot=runs[TIME].values[0] <= until) for runs in cases.values()]
+    legend(figure, draw_over_time(grid, early, name, hue))
+    for axes, title in zip(grid, cases, strict=True):
         axes.set_title(title)
         axes.yaxis.label.set_visible(axes is grid[0])
-    legend(figure, handles)
     return figure
 
 
@@ -70,16 +56,18 @@ def draw_matrix(
     columns: Sequence[str] = (),
     limit: float | None = None,
 ) -> AxesImage:
-    """Signed values as colours, from −`limit` to `limit`. Sides without names get no ticks."""
-    limit = limit or float(np.nanmax(np.abs(values))) or 1.0
+    """Draw signed values as colours from −`limit` to `limit`. A side without names has no ticks."""
+    if not limit:
+        largest = float(np.nanmax(np.abs(values)))
+        limit = largest if largest else 1.0
     image = axes.imshow(
         values, cmap=SIGNED_MAP, vmin=-limit, vmax=limit, interpolation="nearest", aspect="auto"
     )
     for axis, names in ((axes.yaxis, rows), (axes.xaxis, columns)):
-        longest = max(map(len, names), default=0)
-        shown = spread(len(names), MAX_NAMES if len(names) <= 8 or longest > 4 else 4)
-        upright = axis is axes.xaxis and longest > 4
-        axis.set_ticks(shown, [names[i] for i in shown], rotation=90 * upright)
+        are_words = max(map(len, names), default=0) > 4  # and not numbers, of which a few suffice
+        shown = evenly_spaced(len(names), _MAX_NAMES if are_words or len(names) <= 8 else 4)
+        rotation = 90 if are_words and axis is axes.xaxis else 0
+        axis.set_ticks(shown, [names[index] for index in shown], rotation=rotation)
     axes.spines[:].set_visible(True)
     axes.tick_params(length=0)
     return image

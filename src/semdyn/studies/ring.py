@@ -10,12 +10,13 @@ from semdyn.arrays import Array
 from semdyn.errors import InputError
 from semdyn.estimates import Interval, PowerLaw
 from semdyn.estimates.bootstrap import FEWEST_SEEDS, resampled_means, uncensored
-from semdyn.figures import Look, Plot, legend, name_axis, panels, use_log, value_text
-from semdyn.figures.marks import intervals, theory_handle, theory_line
+from semdyn.figures import Look, Plot, legend, name_axis, panels, use_log
+from semdyn.figures.marks import draw_intervals, theory_handle, theory_line
 from semdyn.figures.page import PageTable
-from semdyn.figures.scales import spread
+from semdyn.figures.scales import evenly_spaced
 from semdyn.figures.style import PALETTE
-from semdyn.studies.study import Answer, Study, blocks, law_or_none, spectrum
+from semdyn.studies.study import Answer, Study, blocks, spectrum, try_power_law
+from semdyn.wording import value_text
 
 AXES = ("hidden", "eps0")
 # The exponent in width is fitted at this many widths, the largest.
@@ -23,7 +24,7 @@ FITTED = 4
 
 
 def expected_lead(hidden: Array, s: float, stronger: int) -> Array:
-    """The mean lead as ε₀ → 0, for a tied pair that follows some `stronger` modes.
+    """Return the mean lead as ε₀ → 0, for a tied pair that follows some `stronger` modes.
 
     The pair starts at the eigenvalues of a 2 × 2 Wishart matrix with one degree of freedom for
     each of the n units that are left, and both grow as e^(2st). Their log ratio has the mean
@@ -34,16 +35,22 @@ def expected_lead(hidden: Array, s: float, stronger: int) -> Array:
 
 
 def analyse(runs: xr.Dataset) -> Answer:
-    """The lead at every point, and its exponents in width and in the start."""
+    """Measure the lead at every point, and fit its exponents in width and in the start."""
     s = spectrum(runs)
     pair = next((block for block in blocks(s) if len(block) == 2), None)
     if pair is None:
         raise InputError("no tied pair is among the recorded modes. Use a ring, and modes: 3.")
     first, second = (runs["t_half"].isel(mode=index, drop=True) for index in pair)
     lead, transition = second - first, runs["t_trans"].isel(mode=pair[0], drop=True)
-    measures = {"lead": lead, "share_of_transition": lead / transition}
-    measures["share_of_time"] = lead / second
-    means = {name: _means(uncensored(each, runs["status"])) for name, each in measures.items()}
+    measures = {
+        "lead": lead,
+        "share_of_transition": lead / transition,
+        "share_of_time": lead / second,
+    }
+    means = {
+        name: _bootstrapped_means(uncensored(values, runs["status"]))
+        for name, values in measures.items()
+    }
     leads = runs.assign(lead=lead)
     widths, starts = (runs[axis].values for axis in AXES)
     expected = expected_lead(widths, s[pair[0]], pair[0])
@@ -57,8 +64,8 @@ def analyse(runs: xr.Dataset) -> Answer:
         }
         for row, column in np.ndindex(len(widths), len(starts))
     ]
-    in_width = law_or_none(leads.isel(eps0=0, hidden=slice(-FITTED, None)), "lead", "hidden")
-    in_start = law_or_none(leads.isel(eps0=slice(3), hidden=-1), "lead", "eps0")
+    in_width = try_power_law(leads.isel(eps0=0, hidden=slice(-FITTED, None)), "lead", "hidden")
+    in_start = try_power_law(leads.isel(eps0=slice(3), hidden=-1), "lead", "eps0")
     estimates = {"exponent_in_width": in_width, "exponent_in_start": in_start, "points": points}
 
     small, large = value_text(starts[0]), value_text(starts[-1])
@@ -72,16 +79,16 @@ def analyse(runs: xr.Dataset) -> Answer:
     method = (
         "The mean time, in τ, between the two axes' half-rises, with 95% intervals. The limit is "
         "the closed form for ε₀ → 0, and the last column is the lead at the smallest start over "
-        f"the leading axis's t_trans. The lead's exponent in width is {_fitted(in_width)}, and in "
-        f"ε₀ it is {_fitted(in_start)}. A mean is not determined while a seed has not learned "
+        f"the leading axis's t_trans. The lead's exponent in width is {_fit_text(in_width)}, and "
+        f"in ε₀ it is {_fit_text(in_start)}. A mean is not determined while a seed has not learned "
         "both axes."
     )
     plot = _plot(runs, means, s[pair[0]], pair[0])
     return Answer(estimates, PageTable(header, rows), method, plot)
 
 
-def _means(values: xr.DataArray) -> list[list[Interval]]:
-    """Bootstrapped means by width and start. Student's interval would not show the leads' skew."""
+def _bootstrapped_means(values: xr.DataArray) -> list[list[Interval]]:
+    """Bootstrap the means by width and start. Student's interval would hide the skew."""
     means, counts = resampled_means(values.values), values.count("seed").values
     means[:, counts < FEWEST_SEEDS] = np.nan
     return [
@@ -90,7 +97,7 @@ def _means(values: xr.DataArray) -> list[list[Interval]]:
     ]
 
 
-def _fitted(fit: PowerLaw | None) -> str:
+def _fit_text(fit: PowerLaw | None) -> str:
     if fit is None:
         return "not determined"
     return f"{fit.exponent} from {value_text(fit.span[0])} to {value_text(fit.span[1])}"
@@ -103,20 +110,20 @@ def _plot(runs: xr.Dataset, means: dict[str, Any], s: float, stronger: int) -> P
         np.array([[(cell.value, cell.low, cell.high) for cell in line] for line in means[name]])
         for name in ("lead", "share_of_time")
     )
-    for column, hollow in {len(starts) - 1: True, 0: False}.items():
+    for column in sorted({0, len(starts) - 1}, reverse=True):  # the largest and smallest start
         mean, low, high = lead[:, column].T
         label = f"ε₀ = {value_text(starts[column])}"
-        intervals(by_width, widths, mean, low, high, Look(hollow=hollow), label)
+        draw_intervals(by_width, widths, mean, low, high, Look(hollow=column > 0), label)
     between = np.geomspace(widths[0], widths[-1], 200)
     theory_line(by_width, between, expected_lead(between, s, stronger))
     by_width.legend(loc="upper right")
 
     handles = []
-    for index, row in enumerate(spread(len(widths), len(PALETTE) - 2)):
+    for index, row in enumerate(evenly_spaced(len(widths), len(PALETTE) - 2)):
         look = Look.nth(index)
         for axes, values in ((by_start, lead), (relative, share)):
             mean, low, high = values[row].T
-            intervals(axes, starts, mean, low, high, look)
+            draw_intervals(axes, starts, mean, low, high, look)
         limit = expected_lead(np.full(len(starts), widths[row]), s, stronger)
         theory_line(by_start, starts, limit, look)
         handles.append(look.handle(f"{widths[row]} hidden units"))

@@ -1,31 +1,34 @@
 """Where nonlinear networks keep the strength-ordered schedule."""
 
-from itertools import product
+from itertools import product, takewhile
 from typing import Any
 
-import matplotlib as mpl
 import numpy as np
 import xarray as xr
 from matplotlib.axes import Axes
 from matplotlib.collections import QuadMesh
+from matplotlib.colors import Normalize
 
 from semdyn.errors import InputError
 from semdyn.estimates import Interval
 from semdyn.estimates.bootstrap import share_interval, uncensored
-from semdyn.figures import Plot, Scale, name_axis, panels, value_text
+from semdyn.figures import Plot, name_axis, panels
+from semdyn.figures.marks import draw_cells
 from semdyn.figures.page import PageTable
-from semdyn.figures.scales import spread
-from semdyn.figures.style import BLANK, COLOUR_MAP, INK
+from semdyn.figures.scales import Scale, evenly_spaced
+from semdyn.figures.style import COLOUR_MAP, INK
 from semdyn.store.block import Status
 from semdyn.studies.study import Answer, Study, blocks, spectrum
 from semdyn.summary.seed_means import over_seeds
+from semdyn.wording import value_text
 
 AXES = ("activation", "hidden", "eps0")
-MOST_LABELLED = 7  # starts
+# With up to this many starts, each gets a tick and the cells show their values.
+MOST_LABELLED = 7
 
 
 def schedules(runs: xr.Dataset) -> xr.Dataset:
-    """For each run: whether its levels come `ordered`, and the `separation` of their times.
+    """Return, for each run, whether its levels are `ordered`, and their times' `separation`.
 
     A level's time is the median `t_half` of its tied modes. The order holds if every level is
     learned, each later than the last. The separation is κ in t ∝ s^(−κ), between the strongest
@@ -40,25 +43,28 @@ def schedules(runs: xr.Dataset) -> xr.Dataset:
     ordered = (times[1:] > times[:-1]).all(axis=0) & np.isfinite(times[-1])
     with np.errstate(divide="ignore", invalid="ignore"):
         separation = np.log(times[-1] / times[0]) / np.log(s[0] / s[levels[-1][0]])
-    found = {"ordered": ordered, "unlearned": np.isinf(times).any(axis=0)}
-    found["separation"] = np.where(np.isfinite(separation), separation, np.nan)
+    variables = {
+        "ordered": ordered,
+        "unlearned": np.isinf(times).any(axis=0),
+        "separation": np.where(np.isfinite(separation), separation, np.nan),
+    }
     dims = half.dims[:-1]
     coords = {dim: runs[dim].variable for dim in dims}
-    dataset = xr.Dataset({name: (dims, values) for name, values in found.items()}, coords)
+    dataset = xr.Dataset({name: (dims, values) for name, values in variables.items()}, coords)
     return dataset.where(runs["status"].reset_coords(drop=True) == Status.DONE)
 
 
 def analyse(runs: xr.Dataset) -> Answer:
-    """The share of seeds that keep the order, and the separation, at every point."""
-    found = schedules(runs)
-    reduced = over_seeds(uncensored(found["separation"], runs["status"]))
+    """Measure the share of seeds that keep the order, and the separation, at every point."""
+    by_run = schedules(runs)
+    reduced = over_seeds(uncensored(by_run["separation"], runs["status"]))
     separation = [reduced.mean, reduced.low, reduced.high]
     records, rows = [], []
     for activation, hidden in product(*(runs[axis].values.tolist() for axis in AXES[:2])):
         line: list[dict[str, Any]] = []
         for eps0 in runs["eps0"].values.tolist():
             place = dict(zip(AXES, (activation, hidden, eps0), strict=True))
-            point = found.sel(place)
+            point = by_run.sel(place)
             ordered = point["ordered"].dropna("seed").values
             measured = {
                 "seeds": len(ordered),
@@ -68,8 +74,8 @@ def analyse(runs: xr.Dataset) -> Answer:
             }
             line.append(place | measured)
         records += line
-        kept = int(np.cumprod([entry["ordered"].low > 0.5 for entry in line]).sum())
-        limit = value_text(line[kept - 1]["eps0"]) if kept else "none"
+        kept = list(takewhile(lambda entry: entry["ordered"].low > 0.5, line))
+        limit = value_text(kept[-1]["eps0"]) if kept else "none"
         first = (str(line[0][name]) for name in ("ordered", "separation"))
         rows.append([activation, str(hidden), limit, *first])
     smallest = value_text(runs["eps0"].values[0])
@@ -80,7 +86,7 @@ def analyse(runs: xr.Dataset) -> Answer:
         "strongest and the weakest level: 1 is the linear schedule, and 0 is all at once. It is "
         "not determined if a seed has none."
     )
-    plot = _plot(found["ordered"].mean("seed"), separation[0], int(runs.sizes["seed"]))
+    plot = _plot(by_run["ordered"].mean("seed"), separation[0], int(runs.sizes["seed"]))
     return Answer({"points": records}, PageTable(header, rows), method, plot)
 
 
@@ -93,7 +99,7 @@ def _plot(share: xr.DataArray, separation: xr.DataArray, seeds: int) -> Plot:
         (grid[count:], separation, "separation κ", 1.5, "magma"),
     ):
         for axes, name in zip(row, names, strict=True):
-            mesh = _cells(axes, values.sel(activation=name), top, colours)
+            mesh = _draw_map(axes, values.sel(activation=name), top, colours)
         beyond = "neither" if values is share else "both"
         figure.colorbar(mesh, ax=row, label=label, pad=0.015, aspect=14, extend=beyond)
         name_axis(row[0].yaxis, share["hidden"])
@@ -111,16 +117,14 @@ def _plot(share: xr.DataArray, separation: xr.DataArray, seeds: int) -> Plot:
     return Plot("schedule", "Where the order of learning holds", caption, figure)
 
 
-def _cells(axes: Axes, values: xr.DataArray, top: float, colours: str) -> QuadMesh:
-    """A map over (hidden, eps0). Each cell shows its value if there is room."""
-    across, up = (Scale("ranked", values[axis].values) for axis in ("eps0", "hidden"))
-    cmap = mpl.colormaps[colours].with_extremes(bad=BLANK)
-    mesh = axes.pcolormesh(across.edges(), up.edges(), values.values, vmin=0, vmax=top, cmap=cmap)
-    up.apply(axes.yaxis)
-    shown = spread(len(across.values), MOST_LABELLED)
-    axes.set_xticks(shown, [value_text(start) for start in across.values[shown]], rotation=90)
-    axes.spines[:].set_visible(True)
-    if len(across.values) <= MOST_LABELLED:
+def _draw_map(axes: Axes, values: xr.DataArray, top: float, colours: str) -> QuadMesh:
+    """Draw (hidden, eps0) values as colours from 0 to `top`, and as numbers too if they fit."""
+    x_scale, y_scale = (Scale("ranked", values[axis].values) for axis in ("eps0", "hidden"))
+    mesh = draw_cells(axes, x_scale, y_scale, values.values, Normalize(0, top), colours)
+    y_scale.apply(axes.yaxis)
+    shown = evenly_spaced(len(x_scale.values), MOST_LABELLED)
+    axes.set_xticks(shown, [value_text(start) for start in x_scale.values[shown]], rotation=90)
+    if len(x_scale.values) <= MOST_LABELLED:
         for (row, column), value in np.ndenumerate(values.values):
             if np.isfinite(value):
                 text = f"{value:z.1f}".replace("0.", ".").replace("-", "−")

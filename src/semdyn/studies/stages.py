@@ -1,5 +1,6 @@
 """Where learning in stages gives way to smooth learning, over the start's size and imbalance."""
 
+from dataclasses import astuple
 from typing import Any
 
 import numpy as np
@@ -12,13 +13,14 @@ from semdyn.arrays import Array
 from semdyn.errors import InputError
 from semdyn.estimates import Interval
 from semdyn.estimates.bootstrap import FEWEST_SEEDS, resampled_means
-from semdyn.figures import Look, Plot, legend, name_axis, panels, use_log, value_text
-from semdyn.figures.marks import intervals, theory_handle, theory_line
+from semdyn.figures import Look, Plot, legend, name_axis, panels, use_log
+from semdyn.figures.marks import draw_intervals, theory_handle, theory_line
 from semdyn.figures.page import PageTable
-from semdyn.figures.scales import Scale, spread
+from semdyn.figures.scales import Scale, evenly_spaced
 from semdyn.figures.style import COLOUR_MAP, INK
 from semdyn.store.block import Status
 from semdyn.studies.study import Answer, Study, spectrum
+from semdyn.wording import value_text
 
 AXES = ("init", "eps0", "imbalance")
 RATIO = "transition_ratio"
@@ -27,7 +29,7 @@ LEVEL = 0.5
 
 
 def expected_boundary(start: Array, s: float, cutoff: float) -> Array:
-    """The imbalance at which a decoupled mode has the ratio ½; NaN if it is above that at any.
+    """Return the imbalance at which a decoupled mode has the ratio ½, or NaN if there is none.
 
     While a ≪ s, the mode grows as a balanced one from (ε₀ + √(ε₀² + δ²/4))/2. That has the ratio ½
     from ε* = s/(1 + (1/f − 1)³). So δ = 4√(ε*(ε* − ε₀)), up to terms in δ/(f·s).
@@ -37,24 +39,28 @@ def expected_boundary(start: Array, s: float, cutoff: float) -> Array:
 
 
 def boundary(curve: xr.DataArray) -> tuple[Interval, float]:
-    """Where the mean of (imbalance, seed) ratios first reaches ½, and the step that brackets it.
+    """Return the imbalance at which (imbalance, seed) ratios first reach a mean of ½, and its step.
 
-    The step is the ratio of two neighbouring imbalances. Between them 1/ratio is interpolated in
-    ln δ, along which the plateau's length is straight.
+    The step is the quotient of the two imbalances on either side. Between them, 1/ratio is
+    interpolated along ln δ, since the plateau's length is linear in that. This is done for the mean
+    itself (row 0) and for each bootstrap resample, which gives the interval.
     """
     curve = curve.isel(imbalance=(curve.count("seed") >= FEWEST_SEEDS).values)
     if curve.sizes["imbalance"] < 2:
         return Interval(np.nan, -np.inf, np.inf), np.nan
-    waits, position = 1 / resampled_means(curve.values), np.log(curve["imbalance"].values)
-    after, rows = (waits <= 1 / LEVEL).argmax(axis=1), np.arange(len(waits))
-    low, high = waits[rows, after - 1], waits[rows, after]
+    inverse = 1 / resampled_means(curve.values)  # (resample, imbalance)
+    position = np.log(curve["imbalance"].values)
+    after = (inverse <= 1 / LEVEL).argmax(axis=1)  # 0 if the mean does not cross
+    rows = np.arange(len(inverse))
+    left, right = inverse[rows, after - 1], inverse[rows, after]
     steps = np.where(after > 0, position[after] - position[after - 1], np.nan)
-    found = np.exp(position[after] - steps * (high - 1 / LEVEL) / (high - low))
-    return Interval.of(found, int(curve.count("seed")[after[0]])), float(np.exp(steps[0]))
+    crossings = np.exp(position[after] - steps * (right - 1 / LEVEL) / (right - left))
+    seeds = int(curve.count("seed")[after[0]])
+    return Interval.of(crossings, seeds), float(np.exp(steps[0]))
 
 
 def analyse(runs: xr.Dataset) -> Answer:
-    """The first mode's boundary at every start, beside the exact solution's on the same runs."""
+    """Find the first mode's boundary at every start, in training and in the exact solution."""
     if runs["imbalance"].min() <= 0:
         raise InputError("the boundary is sought along ln(imbalance). Give values above 0.")
     s, cutoff = float(spectrum(runs)[0]), runs["cutoff"].item()
@@ -85,13 +91,16 @@ def analyse(runs: xr.Dataset) -> Answer:
         f"The imbalance, in units of {value_text(unit)}, below which the first mode's mean "
         "transition ratio is under ½, so that it waits for longer than it rises; with 95% "
         "intervals over seeds. The last column is 4√(ε*(ε* − ε₀)). "
-    ) + (
-        f"The trained ratio is within {check['largest_gap']:.1g} of the exact solution's, in the "
-        f"{check['runs']:,} runs that have one."
-        if check["runs"]
-        else "No run has an exact solution to check it."
     )
-    if left_out := int(unfinished.sum()):
+    if check["runs"]:
+        method += (
+            f"The trained ratio is within {check['largest_gap']:.1g} of the exact solution's, in "
+            f"the {check['runs']:,} runs that have one."
+        )
+    else:
+        method += "No run has an exact solution to check it."
+    left_out = int(unfinished.sum())
+    if left_out:
         method += f" {left_out:,} points are left out, where a seed is not learned. Raise t_max."
     table = PageTable(["ε₀", *inits, "closed form"], rows)
     plot = _plot(trained, exact, records, s, cutoff)
@@ -99,6 +108,7 @@ def analyse(runs: xr.Dataset) -> Answer:
 
 
 def _in_units(found: Interval, unit: float) -> str:
+    """Return a boundary as text, in multiples of `unit`."""
     if np.isnan(found.value):
         return "none"
     if found.high - found.low < 1e-4 * unit:  # all seeds agree
@@ -116,11 +126,12 @@ def _plot(
     figure, (diagram, cuts, close_up) = panels(3, height=2.4)
     starts, inits = trained["eps0"].values, trained["init"].values
     shown = {"init": inits[-1]}
-    mesh = _diagram(diagram, trained.sel(shown).mean("seed"))
+    mesh = _draw_diagram(diagram, trained.sel(shown).mean("seed"))
     figure.colorbar(mesh, ax=diagram, pad=0.02, label="transition ratio")
     diagram.set_title(f"{inits[-1]} start")
 
     critical = float(expected_boundary(np.zeros(1), s, cutoff)[0]) / 4
+    # The closed form turns sharply at ε*, so its grid is fine near there.
     between = critical * (1 - np.geomspace(1, 1e-16, 300))
     between = np.union1d(between[between > starts[0]], np.geomspace(starts[0], critical, 100)[:-1])
     line = expected_boundary(between, s, cutoff)
@@ -128,18 +139,18 @@ def _plot(
     theory_line(close_up, between / critical, line / critical)
     handles = []
     for index, init in enumerate(inits):
-        ends = [tuple(vars(r["boundary"]).values()) for r in records if r["init"] == init]
+        ends = [astuple(record["boundary"]) for record in records if record["init"] == init]
         bounded = np.isfinite(ends).all(axis=1, keepdims=True)
         value, low, high = np.where(bounded, ends, np.nan).T / critical
         if init == shown["init"]:
             diagram.plot(starts, value * critical, "s", color="white", markersize=2.2)
         look = Look(INK, "os^D"[index % 4], hollow=init != inits[-1])
-        intervals(close_up, starts / critical, value, low, high, look)
+        draw_intervals(close_up, starts / critical, value, low, high, look)
         handles.append(look.handle(f"boundary, {init} start"))
     close_up.set(xlabel="starting strength ε₀/ε*", ylabel="boundary δ/ε*")
     close_up.set(xlim=(-0.05, 1.25), ylim=(0, 4.4))
 
-    for index, column in enumerate(spread(len(starts), 4)):
+    for index, column in enumerate(evenly_spaced(len(starts), 4)):
         look, place = Look.nth(index), shown | {"eps0": starts[column]}
         mean, solved = (x.sel(place).mean("seed").dropna("imbalance") for x in (trained, exact))
         cuts.plot(mean["imbalance"].values, mean.values, zorder=3, **look.markers())
@@ -161,8 +172,8 @@ def _plot(
     return Plot("stages", "From stages to smooth learning", caption, figure)
 
 
-def _diagram(axes: Axes, mean: xr.DataArray) -> QuadMesh:
-    """A map over (eps0, imbalance), whose columns have values at different imbalances."""
+def _draw_diagram(axes: Axes, mean: xr.DataArray) -> QuadMesh:
+    """Draw (eps0, imbalance) means. Gaps that refinement left in a column are interpolated."""
     filled = mean.assign_coords(position=np.log(mean["imbalance"]))
     filled = filled.interpolate_na("imbalance", use_coordinate="position")
     across, up = (Scale("log", mean[axis].values) for axis in ("eps0", "imbalance"))

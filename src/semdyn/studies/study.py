@@ -1,4 +1,4 @@
-"""What a study is, what it gives, and the steps that all studies share."""
+"""A study of an open question, its answer, and the steps that all studies share."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -9,23 +9,26 @@ import numpy as np
 import xarray as xr
 
 from semdyn.arrays import Array
-from semdyn.bundled import ROOT
 from semdyn.errors import InputError
 from semdyn.estimates import PowerLaw, power_law
 from semdyn.figures import Plot, style
 from semdyn.figures.page import PageTable
+from semdyn.studies.sweeps import STUDY_SWEEPS, ShippedSweep
 from semdyn.sweep.sweep import Sweep
-from semdyn.sweep.yaml_file import read_yaml
 
-FOLDER = ROOT / "config" / "studies"
+# Singular values are equal if they differ by less than this share.
 _TIED = 1e-9
 
 
 @dataclass(frozen=True)
 class Answer:
-    """What a study found: `estimates` for JSON, a `table` of the main ones, and a `plot`.
+    """What a study found.
 
-    `method` says how to read the table.
+    Args:
+        estimates: All its numbers, as they are written to estimates.json.
+        table: The main ones as text, with a `header` and `rows`.
+        method: A paragraph on how to read the table.
+        plot: Its figure.
 
     Example:
         >>> STUDIES["ring"].answer(semdyn.open_summary("results/studies/ring")).estimates
@@ -39,9 +42,22 @@ class Answer:
 
 @dataclass(frozen=True)
 class Study:
-    """An open question, with a shipped sweep and the `analysis` that answers it.
+    """An open question, with a shipped sweep and the analysis that answers it.
 
-    The analysis takes a summary with exactly these `axes`, and reads these `variables`.
+    Args:
+        name: Its name for `semdyn study`, and that of its sweep.
+        question: The question, as one sentence.
+        axes: The axes that the sweep must have, and no others.
+        variables: The variables that the analysis reads.
+        analysis: The function from a summary with those axes and variables to the answer.
+
+    Attributes:
+        sweep_file: The sweep file, at its quick size.
+
+    Methods:
+        answer(summary): Analyse the summary of the study's sweep, at any size.
+        full_settings(): Return the overrides that bring the sweep to its size for a cluster.
+        check(sweep): Refuse a changed sweep that the analysis could not read.
 
     Example:
         >>> semdyn.simulate(STUDIES["ring"].sweep_file, seeds=4)
@@ -55,25 +71,23 @@ class Study:
 
     @property
     def sweep_file(self) -> Path:
-        """The sweep at its quick size."""
-        return FOLDER / f"{self.name}.yaml"
+        return ShippedSweep(STUDY_SWEEPS, self.name).file
 
     def full_settings(self) -> list[str]:
-        """The overrides that bring the sweep to its cluster size."""
-        return list(read_yaml(FOLDER / "full.yaml")[self.name])
+        return ShippedSweep(STUDY_SWEEPS, self.name).full_settings()
 
     def check(self, sweep: Sweep) -> None:
-        """Refuse a changed sweep that the analysis could not read, before it is trained."""
         if set(sweep.dims) != set(self.axes):
+            given = ", ".join(sweep.dims) if sweep.dims else "none"
             raise InputError(
                 f"--set: the {self.name} study needs the axes {', '.join(self.axes)} and no "
-                f"others, not {', '.join(sweep.dims) or 'none'}. Give lists for just those keys."
+                f"others, not {given}. Give lists for just those keys."
             )
-        if lacking := [name for name in self.variables if name not in sweep.variables]:
+        lacking = [name for name in self.variables if name not in sweep.variables]
+        if lacking:
             raise InputError(f"--set: the {self.name} study needs {lacking[0]}. Leave extra as is.")
 
     def answer(self, summary: xr.Dataset) -> Answer:
-        """Analyse the study's sweep, at any size."""
         numeric = [axis for axis in self.axes if summary[axis].dtype.kind in "iuf"]
         runs = summary[[*self.variables, "status"]].sortby(numeric)
         with style():
@@ -81,7 +95,7 @@ class Study:
 
 
 def spectrum(runs: xr.Dataset) -> Array:
-    """The recorded singular values, which all of these runs must share."""
+    """Return the recorded singular values, which all of these runs must share."""
     values = runs["singular_value"].transpose(..., "mode").values.reshape(-1, runs.sizes["mode"])
     values = values[np.isfinite(values).all(axis=1)]
     if not len(values):
@@ -92,13 +106,13 @@ def spectrum(runs: xr.Dataset) -> Array:
 
 
 def blocks(s: Array) -> list[Array]:
-    """The positions of each group of tied modes, strongest first, without the null ones."""
-    live = np.flatnonzero(s > _TIED * s[0])
-    return np.split(live, np.flatnonzero(-np.diff(s[live]) > _TIED * s[0]) + 1)
+    """Return the positions of each block of tied modes, strongest first, without null modes."""
+    nonzero = np.flatnonzero(s > _TIED * s[0])
+    return np.split(nonzero, np.flatnonzero(-np.diff(s[nonzero]) > _TIED * s[0]) + 1)
 
 
-def law_or_none(runs: xr.Dataset, measure: str, axis: str) -> PowerLaw | None:
-    """A measure's power law, unless too few points have it or it is not positive at some."""
+def try_power_law(runs: xr.Dataset, measure: str, axis: str) -> PowerLaw | None:
+    """Fit a power law, or return None if too few points have a value or some are not positive."""
     try:
         return power_law(runs, measure, axis)
     except InputError:

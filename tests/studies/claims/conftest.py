@@ -3,7 +3,7 @@ from functools import cache
 import pytest
 
 import semdyn
-from semdyn.studies.runs import sweep_file
+from semdyn.studies.sweeps import CLAIM_SWEEPS, ShippedSweep
 
 # The shipped sweeps with fewer seeds and points, and larger steps.
 SMALLER = {
@@ -30,6 +30,6 @@ def small():
 
     @cache
     def run(name):
-        return semdyn.simulate(sweep_file(name), **SMALLER[name])
+        return semdyn.simulate(ShippedSweep(CLAIM_SWEEPS, name).file, **SMALLER[name])
 
     return lambda claim: {name: run(name) for name in claim.sweeps}

@@ -1,4 +1,4 @@
-"""The claims, one to a file, which its name numbers.
+"""The paper's claims, one to a file. The number in a file's name is the claim's.
 
 Each file has a `TITLE`, a `STATEMENT`, and the `SWEEPS` that it reads. From their datasets,
 `judge` gives its checks and `draw` its plots. If no network can settle it, `UNTESTABLE` says why.
@@ -10,10 +10,18 @@ from pkgutil import iter_modules
 from semdyn.studies.claim import Claim
 
 
-def _claim(name: str) -> Claim:
-    file = import_module(f"{__name__}.{name}")
-    label, untestable = f"C{int(name[1:3])}", getattr(file, "UNTESTABLE", "")
-    return Claim(label, file.TITLE, file.STATEMENT, file.SWEEPS, file.judge, file.draw, untestable)
+def _load_claim(module_name: str) -> Claim:
+    module = import_module(f"{__name__}.{module_name}")
+    return Claim(
+        id=f"C{int(module_name[1:3])}",
+        title=module.TITLE,
+        statement=module.STATEMENT,
+        sweeps=module.SWEEPS,
+        judge=module.judge,
+        draw=module.draw,
+        untestable=getattr(module, "UNTESTABLE", ""),
+    )
 
 
-CLAIMS = {claim.id: claim for claim in (_claim(file.name) for file in iter_modules(__path__))}
+_LOADED = [_load_claim(module.name) for module in iter_modules(__path__)]
+CLAIMS = {claim.id: claim for claim in _LOADED}

@@ -7,8 +7,9 @@ import xarray as xr
 from semdyn import theory
 from semdyn.figures import Plot
 from semdyn.studies.claim import Check, Criterion
-from semdyn.studies.drawing import course_panels
-from semdyn.studies.runs import pick, seed_mean
+from semdyn.studies.drawing import figure_over_time
+from semdyn.studies.statistics import seed_mean
+from semdyn.studies.sweeps import pick
 
 TITLE = "Exact dynamics"
 STATEMENT = (
@@ -38,7 +39,7 @@ SMALL = 1e-6
 
 
 def _gap(runs: xr.Dataset, start: xr.DataArray, *, depth: int) -> xr.DataArray:
-    """Each run's largest distance from the closed form of a network of `depth`."""
+    """Return each run's largest distance from the closed form of a network of `depth`."""
     s = runs["singular_value"]
     curve: xr.DataArray = xr.apply_ufunc(theory.strength, depth, runs["time"], s, start)
     return (abs(runs["strength"] - curve) / s).max(["snapshot", "mode"], skipna=False)
@@ -51,7 +52,11 @@ def judge(stages: xr.Dataset, four_items: xr.Dataset) -> list[Check]:
     where = {"init": "gaussian", "algorithm": "sgd", "eps0": SMALL}
     online = pick(four_items, [*variables, "effective_start"], **where)
     gap = seed_mean(_gap(online, online["effective_start"].sel(depth=2), depth=2))
-    return [SIGMOID.deep(sigmoid), EXPONENTIAL.shallow(exponential), ONLINE.deep(gap)]
+    return [
+        SIGMOID.judge_deep(sigmoid),
+        EXPONENTIAL.judge_shallow(exponential),
+        ONLINE.judge_deep(gap),
+    ]
 
 
 def draw(stages: xr.Dataset, four_items: xr.Dataset) -> list[Plot]:
@@ -61,7 +66,7 @@ def draw(stages: xr.Dataset, four_items: xr.Dataset) -> list[Plot]:
         "deep, random, online": runs.sel(depth=2, init="gaussian", algorithm="sgd"),
         "shallow, random, online": runs.sel(depth=1, init="gaussian", algorithm="sgd"),
     }
-    figure = course_panels(cases, "strength", "mode", until=12, height=2.1)
+    figure = figure_over_time(cases, "strength", "mode", until=12, height=2.1)
     caption = (
         "The four modes of the paper's four-item table, in one run each from ε₀ = 10⁻⁶. Lines are "
         "the trained network; dashes are Eq. 6 or Eq. 9 from the run's own start, with nothing "

@@ -4,11 +4,21 @@ import numpy as np
 import xarray as xr
 
 from semdyn import theory
-from semdyn.figures import Look, Plot, legend, name_axis, panels, points, theory_handle, use_log
-from semdyn.figures.marks import theory_line
+from semdyn.figures import (
+    Look,
+    Plot,
+    legend,
+    name_axis,
+    panels,
+    points,
+    theory_handle,
+    theory_line,
+    use_log,
+)
 from semdyn.studies.claim import Check, Criterion
-from semdyn.studies.drawing import draw_course
-from semdyn.studies.runs import pick, seed_mean
+from semdyn.studies.drawing import draw_over_time
+from semdyn.studies.statistics import seed_mean
+from semdyn.studies.sweeps import pick
 from semdyn.wording import number_text
 
 TITLE = "Stage-like transitions"
@@ -60,11 +70,17 @@ def judge(stages: xr.Dataset) -> list[Check]:
     )
     gap = abs(exact["transition_ratio"] / expected - 1)
 
+    # The least-squares slope of ln t_half against ln s.
     x, y = (xr.ufuncs.log(smallest[name]) for name in ("singular_value", "t_half"))
     x = x - x.mean("mode")
     exponent = seed_mean((x * y).sum("mode", skipna=False) / (x**2).sum("mode"))
     abrupt = smallest["transition_ratio"]
-    return [ABRUPT.deep(abrupt), RATIO.deep(gap), GRADUAL.shallow(ratio), TIMING.deep(exponent)]
+    return [
+        ABRUPT.judge_deep(abrupt),
+        RATIO.judge_deep(gap),
+        GRADUAL.judge_shallow(ratio),
+        TIMING.judge_deep(exponent),
+    ]
 
 
 def draw(stages: xr.Dataset) -> list[Plot]:
@@ -75,7 +91,7 @@ def draw(stages: xr.Dataset) -> list[Plot]:
     for index, (depth, name) in enumerate([(2, "deep"), (1, "shallow")]):
         runs = pick(stages, variables, depth=depth, init="gaussian", mode=1)
         look = Look.nth(index)
-        draw_course(grid[index], runs.sel(eps0=starts.min()), "loss", None, look)
+        draw_over_time([grid[index]], [runs.sel(eps0=starts.min())], "loss", palette=[look])
         grid[index].set_title(f"{name}, ε₀ = {number_text(starts.min())}")
         points(grid[2], starts, runs["transition_ratio"], look=look)
         fine = np.geomspace(starts.min(), starts.max(), 200)

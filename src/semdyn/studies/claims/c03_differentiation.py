@@ -6,11 +6,20 @@ from semdyn import theory
 from semdyn.data import Layered
 from semdyn.figures import Plot, legend, panels
 from semdyn.figures.labels import tick_names
-from semdyn.studies import statistics as analyzers
 from semdyn.studies.claim import Check, Criterion
-from semdyn.studies.drawing import draw_course, draw_matrix
-from semdyn.studies.runs import pick, seed_mean
-from semdyn.studies.statistics import VARIABLES, head_start, in_order
+from semdyn.studies.drawing import draw_matrix, draw_over_time
+from semdyn.studies.statistics import (
+    LEVEL_VARIABLES,
+    agreement,
+    aligned_to_model,
+    data_model,
+    head_start,
+    seed_mean,
+    share_in_order,
+    shuffle_items,
+    trained_analyzers,
+)
+from semdyn.studies.sweeps import pick
 
 TITLE = "Progressive differentiation"
 STATEMENT = (
@@ -53,24 +62,32 @@ _LINEAR = {"activation": "linear"}
 
 def _model(tree: xr.Dataset) -> Layered:
     keys = {name: tree[name].item() for name in ("flip", "n_features", "n_items")}
-    model = analyzers.model_of("tree", keys)
+    model = data_model("tree", keys)
     assert isinstance(model, Layered)
     return model
 
 
 def judge(tree: xr.Dataset, levels: xr.Dataset) -> list[Check]:
-    many, every = pick(levels, VARIABLES, model="tree", **_LINEAR), levels["level"].values.tolist()
-    order, ahead = in_order(many, every), head_start(many, every)
+    by_level = pick(levels, LEVEL_VARIABLES, model="tree", **_LINEAR)
+    root_first = levels["level"].values.tolist()
+    order, ahead = share_in_order(by_level, root_first), head_start(by_level, root_first)
+
     runs, model = pick(tree, ["level_t_half", "behavioural_similarity"], **_LINEAR), _model(tree)
     s = model.level_spectrum()
     times = seed_mean(runs["level_t_half"]) / theory.time_between(2, s, runs["eps0"].item(), s / 2)
     gap = abs(times - 1).max("level", skipna=False)
-    trained = analyzers.trained_analyzers(runs["behavioural_similarity"].sel(depth=2).values)
-    kept, mixed = (
-        analyzers.agreement(vectors, model).mean(axis=0).min()
-        for vectors in (trained, analyzers.shuffled(trained))
+
+    trained = trained_analyzers(runs["behavioural_similarity"].sel(depth=2).values)
+    own, shuffled = (
+        agreement(vectors, model).mean(axis=0).min()
+        for vectors in (trained, shuffle_items(trained))
     )
-    return [ORDER.deep(order), SEPARATE.deep(ahead), TIMES.deep(gap), WAVELETS.judge(kept, mixed)]
+    return [
+        ORDER.judge_deep(order),
+        SEPARATE.judge_deep(ahead),
+        TIMES.judge_deep(gap),
+        WAVELETS.judge(own, shuffled),
+    ]
 
 
 def draw(tree: xr.Dataset, _levels: xr.Dataset) -> list[Plot]:
@@ -83,15 +100,15 @@ def draw(tree: xr.Dataset, _levels: xr.Dataset) -> list[Plot]:
     figure.colorbar(image, label="YᵀY per feature", pad=0.03)
     grid[0].set(title="learned similarity", xlabel="item", ylabel="item")
 
-    vectors = analyzers.for_display(analyzers.trained_analyzers(similarity.values), model)
-    depths = [str(n) for n, basis in enumerate(model.level_analyzers()) for _ in basis.T]
-    figure.colorbar(draw_matrix(grid[1], vectors.T, depths, items), label="v", pad=0.03)
+    vectors = aligned_to_model(trained_analyzers(similarity.values), model)
+    mode_levels = [str(n) for n, basis in enumerate(model.level_analyzers()) for _ in basis.T]
+    figure.colorbar(draw_matrix(grid[1], vectors.T, mode_levels, items), label="v", pad=0.03)
     grid[1].set(title="learned analyzers", xlabel="item", ylabel="the mode's level")
 
-    for axes, depth, title in zip(grid[2:], (2, 1), ("deep", "shallow"), strict=True):
-        handles = draw_course(axes, runs.sel(depth=depth), "level_strength", "level")
-        axes.set_title(title)
-    legend(figure, handles)
+    deep_and_shallow = [runs.sel(depth=2), runs.sel(depth=1)]
+    legend(figure, draw_over_time(grid[2:], deep_and_shallow, "level_strength", "level"))
+    grid[2].set_title("deep")
+    grid[3].set_title("shallow")
     caption = (
         "One table of 400 features that diffused down a 2 × 2 × 2 tree. (a) The similarity of a "
         "trained network's predictions, and (b) its eigenvectors, each of which splits one node. "

@@ -4,8 +4,9 @@ import xarray as xr
 
 from semdyn.figures import Plot
 from semdyn.studies.claim import Check, Criterion
-from semdyn.studies.drawing import course_panels
-from semdyn.studies.runs import pick, seed_mean
+from semdyn.studies.drawing import figure_over_time
+from semdyn.studies.statistics import seed_mean
+from semdyn.studies.sweeps import pick
 
 TITLE = "Illusory correlations"
 STATEMENT = (
@@ -38,13 +39,13 @@ def judge(four_items: xr.Dataset) -> list[Check]:
     trace, largest = runs["prediction"].sel(pair_name="salmon: fly"), runs["largest_illusion"]
     ends = trace.isel(snapshot=[0, -1]).max("snapshot", skipna=False)
     size = seed_mean(trace.max("snapshot", skipna=False) - ends)
-    return [APPEARS.deep(size), ABSENT.shallow(largest)]
+    return [APPEARS.judge_deep(size), ABSENT.judge_shallow(largest)]
 
 
 def draw(four_items: xr.Dataset) -> list[Plot]:
     runs = pick(four_items, ["time", "prediction", "prediction_theory"], algorithm="sgd", **_RANDOM)
     cases = {"deep": runs.sel(depth=2), "shallow": runs.sel(depth=1)}
-    figure = course_panels(cases, "prediction", "pair", until=12, height=2.3)
+    figure = figure_over_time(cases, "prediction", "pair", until=12, height=2.3)
     caption = (
         "What networks predict for “can fly”, under online descent from random weights. Only the "
         "canary flies in the table. (a) While the deep network knows animals from plants, but not "

@@ -9,7 +9,7 @@ from semdyn.estimates.bootstrap import mean_interval
 from semdyn.figures import Look, Plot, legend, panels, theory_handle
 from semdyn.figures.style import INK
 from semdyn.studies.claim import Check, Criterion
-from semdyn.studies.runs import pick
+from semdyn.studies.sweeps import pick
 
 TITLE = "Typicality and prototypes"
 STATEMENT = (
@@ -52,7 +52,16 @@ CREDITED = Criterion(
 
 
 class _Behaviour:
-    """What each seed's network does with the category, which has the first items and features."""
+    """How each seed's network treats the category, which has the first items and features.
+
+    Attributes:
+        response: (seed, member) mean output on the category's features, after training.
+        recognised: (seed, member) time at which that response reaches the level `RECOGNISED`.
+        credited: (seed, member, feature) outputs at the time when the category is just learned.
+        lacking: (seed, member, feature) whether the member lacks the feature in the table.
+        typicality: (seed, member) entry in the table's first analyzer.
+        expected: (seed, member, feature) outputs of the table's first mode alone.
+    """
 
     def __init__(self, sweep: xr.Dataset) -> None:
         runs = pick(sweep, ["table", "time", "t_tot", "w1", "w2"], mode=1)
@@ -65,7 +74,7 @@ class _Behaviour:
         self.response = responses[:, -1]
         self.recognised = np.array(
             [
-                [_first(times, course, RECOGNISED * true.mean()) for course in courses.T]
+                [_crossing_time(times, course, RECOGNISED * true.mean()) for course in courses.T]
                 for times, courses, true in zip(time, responses, block, strict=True)
             ]
         )
@@ -79,15 +88,15 @@ class _Behaviour:
         self.expected = s[:, :1, None] * self.typicality[..., None] * prototype[:, None]
 
 
-def _first(time: Array, course: Array, level: float) -> float:
-    """When a course that starts below a level first reaches it; infinite if it never does."""
+def _crossing_time(time: Array, course: Array, level: float) -> float:
+    """Return when a curve that starts below a level first reaches it, or inf if it never does."""
     after = int(np.argmax(course >= level))
     around = slice(after - 1, after + 1)
     return float(np.interp(level, course[around], time[around])) if after else np.inf
 
 
 def judge(sweep: xr.Dataset) -> list[Check]:
-    """Each statistic against a network's own table, and against the next seed's."""
+    """Compare each network with its own table, and as a control with the next seed's."""
     net = _Behaviour(sweep)
 
     def correlations(seed: int, table: int) -> list[float]:
@@ -98,12 +107,13 @@ def judge(sweep: xr.Dataset) -> list[Check]:
             pearsonr(net.credited[seed][lacking], net.expected[table][lacking]).statistic,
         ]
 
-    seeds = list(range(len(net.response)))
-    own, other = (
-        map(mean_interval, np.transpose([*map(correlations, seeds, tables)]))
-        for tables in (seeds, seeds[1:] + seeds[:1])
-    )
-    return list(map(Criterion.judge, (RESPONSE, SOONER, CREDITED), own, other))
+    seeds = range(len(net.response))
+    own = np.array([correlations(seed, seed) for seed in seeds])
+    other = np.array([correlations(seed, (seed + 1) % len(seeds)) for seed in seeds])
+    return [
+        criterion.judge(mean_interval(own[:, index]), mean_interval(other[:, index]))
+        for index, criterion in enumerate((RESPONSE, SOONER, CREDITED))
+    ]
 
 
 def draw(sweep: xr.Dataset) -> list[Plot]:

@@ -13,7 +13,8 @@ from semdyn.figures import Plot, Results
 from semdyn.figures.phase_diagrams import overlap
 from semdyn.figures.results import OVERLAPS
 from semdyn.studies.claim import Check, Criterion
-from semdyn.studies.runs import pick, seed_mean
+from semdyn.studies.statistics import seed_mean
+from semdyn.studies.sweeps import pick
 
 TITLE = "Category coherence"
 STATEMENT = (
@@ -72,9 +73,10 @@ FASTER_FROM_RANDOM = replace(
 
 
 def judge(threshold: xr.Dataset) -> list[Check]:
-    """The threshold from all sizes; overlaps and learning times on the largest table."""
-    sizes = pick(threshold, ["item_overlap", "status"], init="gaussian")
-    places = [_threshold(sizes.assign_coords(coherence=k * sizes["coherence"])) for k in (1, 2)]
+    """Judge the threshold from all sizes, and the overlaps and times on the largest table."""
+    sizes = pick(threshold, ["item_overlap"], init="gaussian")
+    located = _threshold(sizes)
+    doubled = _threshold(sizes.assign_coords(coherence=2 * sizes["coherence"]))
 
     size = threshold["n_items"].max().item()
     runs = pick(threshold, [*OVERLAPS, "t_half"], n_items=size, mode=1)
@@ -93,8 +95,8 @@ def judge(threshold: xr.Dataset) -> list[Check]:
     # From random weights, a narrow network may never learn the noise's first mode.
     in_noise = speed_up("decoupled", c.min(), BELOW)
     return [
-        PLACED.judge(*places),
-        AT_ONE.judge(*(PLACED.gaps(place)[0] for place in places)),
+        PLACED.judge(located, doubled),
+        AT_ONE.judge(PLACED.distances(located)[0], PLACED.distances(doubled)[0]),
         RECOVERED.judge(above - expected, below[..., None] - expected[:, None]),
         LOST.judge(below, above),
         FASTER.judge(speed_up("decoupled", ABOVE, c.max()), in_noise),

@@ -10,9 +10,9 @@ from semdyn.arrays import Array
 from semdyn.figures import Look, Plot, legend, panels, points, theory_handle, theory_line
 from semdyn.figures.style import GREY
 from semdyn.studies.claim import Check, Criterion
-from semdyn.studies.drawing import draw_course
-from semdyn.studies.runs import pick, seed_mean
-from semdyn.studies.statistics import in_order
+from semdyn.studies.drawing import draw_over_time
+from semdyn.studies.statistics import seed_mean, share_in_order
+from semdyn.studies.sweeps import pick
 
 TITLE = "The basic level"
 STATEMENT = (
@@ -51,7 +51,7 @@ ADVANTAGE = Criterion(
 
 
 def _times(sweep: xr.Dataset, siblings: Array) -> Array:
-    """Each level's half-rise time in theory, (hierarchy, level)."""
+    """Return the theory's (hierarchy, level) half-rise times, for each similarity of `siblings`."""
     cousins, within = (sweep[f"similarity_{level}"].item() for level in (0, 2))
     branching = [int(part) for part in sweep["branching"].item().split("x")]
     s = np.sqrt([theory.tree_eigenvalues(branching, [cousins, q, within, 1]) for q in siblings])
@@ -63,8 +63,8 @@ def judge(sweep: xr.Dataset) -> list[Check]:
     siblings = runs["similarity_1"].values
     rise = siblings - runs["similarity_0"].item()
     falls, rises = rise < -MARGIN, rise > MARGIN
-    basic = in_order(runs, [BASIC, SUPERORDINATE]).values
-    broad = in_order(runs, [SUPERORDINATE, BASIC]).values
+    basic = share_in_order(runs, [BASIC, SUPERORDINATE]).values
+    broad = share_in_order(runs, [SUPERORDINATE, BASIC]).values
     measured, expected = (
         times[:, SUPERORDINATE] / times[:, BASIC]
         for times in (seed_mean(runs["level_t_half"]).values, _times(runs, siblings))
@@ -82,7 +82,7 @@ def draw(sweep: xr.Dataset) -> list[Plot]:
     variables = ["time", "level_strength", "level_strength_theory"]
     for axes, q in zip(grid, (siblings.min(), siblings.max()), strict=False):
         runs = pick(sweep, variables, similarity_1=q)
-        draw_course(axes, runs, "level_strength", "level")
+        draw_over_time([axes], [runs], "level_strength", "level")
         axes.set_title(f"siblings' similarity {q:g}")
     grid[0].sharey(grid[1])
     fine = np.linspace(siblings.min(), siblings.max(), 100)

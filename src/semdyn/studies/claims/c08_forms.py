@@ -9,9 +9,15 @@ from semdyn.arrays import Array
 from semdyn.data import Model
 from semdyn.figures import Look, Plot, legend, theory_handle
 from semdyn.figures.style import INK, WIDTH
-from semdyn.studies import statistics as analyzers
 from semdyn.studies.claim import Check, Criterion
 from semdyn.studies.drawing import draw_matrix
+from semdyn.studies.statistics import (
+    agreement,
+    aligned_to_model,
+    data_model,
+    shuffle_items,
+    trained_analyzers,
+)
 
 TITLE = "Structural forms"
 STATEMENT = (
@@ -41,10 +47,10 @@ SHOWN_MODES = 6
 
 def _models(sweep: xr.Dataset) -> dict[str, Model]:
     keys = {name: sweep[name].item() for name in ("n_items", "n_features", "scale")}
-    return {name: analyzers.model_of(name, keys) for name in sweep["model"].values.tolist()}
+    return {name: data_model(name, keys) for name in sweep["model"].values.tolist()}
 
 
-def _unit(matrices: Array) -> Array:
+def _normalised(matrices: Array) -> Array:
     return np.asarray(matrices / np.linalg.norm(matrices, axis=(-2, -1), keepdims=True))
 
 
@@ -52,15 +58,15 @@ def judge(sweep: xr.Dataset) -> list[Check]:
     models, hidden = list(_models(sweep).values()), sweep["hidden_similarity"].values
     expected = np.array([theory.hidden_similarity(m.analyzers(), m.spectrum()) for m in models])
     # At unit size, so that two forms cannot be told apart by their scale alone.
-    difference = _unit(hidden)[:, None] - _unit(expected)[:, None]
+    difference = _normalised(hidden)[:, None] - _normalised(expected)[:, None]
     gaps = np.linalg.norm(difference, axis=(-2, -1)).mean(axis=-1)  # (trained on, compared with)
     own = np.eye(len(models), dtype=bool)
-    trained = analyzers.trained_analyzers(hidden)
-    kept, mixed = (
-        [analyzers.agreement(v, model).mean() for v, model in zip(vectors, models, strict=True)]
-        for vectors in (trained, analyzers.shuffled(trained))
+    trained = trained_analyzers(hidden)
+    matched, shuffled = (
+        [agreement(v, model).mean() for v, model in zip(vectors, models, strict=True)]
+        for vectors in (trained, shuffle_items(trained))
     )
-    return [GEOMETRY.judge(gaps[own], gaps[~own]), ANALYZERS.judge(kept, mixed)]
+    return [GEOMETRY.judge(gaps[own], gaps[~own]), ANALYZERS.judge(matched, shuffled)]
 
 
 def draw(sweep: xr.Dataset) -> list[Plot]:
@@ -72,7 +78,7 @@ def draw(sweep: xr.Dataset) -> list[Plot]:
         similarity, waves, layout, spectrum = column
         run = sweep.sel(model=name).isel(seed=0)
         hidden, s = run["hidden_similarity"].values, run["final_strength"].values
-        vectors = analyzers.for_display(analyzers.trained_analyzers(hidden), model)
+        vectors = aligned_to_model(trained_analyzers(hidden), model)
         between = np.abs(hidden[~np.eye(len(hidden), dtype=bool)]).max()
         draw_matrix(similarity, hidden, limit=1.3 * between)
         similarity.set_title(TITLES.get(name, name))

@@ -9,9 +9,9 @@ from semdyn import theory
 from semdyn.arrays import Array
 from semdyn.figures import Plot
 from semdyn.studies.claim import Check, Criterion
-from semdyn.studies.drawing import course_panels
-from semdyn.studies.runs import pick, seed_mean
-from semdyn.studies.statistics import model_of
+from semdyn.studies.drawing import figure_over_time
+from semdyn.studies.statistics import data_model, seed_mean
+from semdyn.studies.sweeps import pick
 
 TITLE = "Inductive projection"
 STATEMENT = (
@@ -22,7 +22,7 @@ STATEMENT = (
 SWEEPS = ("four_items",)
 
 SMALL, LARGE = 1e-6, 10
-# When one mode is learned, when two are, and when all are, from the small start.
+# The times at which one mode, two modes and all modes are learned, from the small start.
 STAGES = [3, 5.5, 20]
 _LARGE = "networks from a large random start"
 
@@ -57,8 +57,8 @@ def _cases(four_items: xr.Dataset, *variables: str) -> dict[str, xr.Dataset]:
 
 
 def _expected(time: Array) -> dict[str, Array]:
-    """Both projections over time, from the table alone: taught for the canary, and taught `fly`."""
-    table = model_of("four_items", {}).table(0)
+    """Return, from the table alone, how the canary's new feature and a new flying item spread."""
+    table = data_model("four_items", {}).table(0)
     assert table.item_names and table.feature_names
     v, s, ut = np.linalg.svd(table.values, full_matrices=False)  # independent of the measure's
     strengths = theory.deep_strength(time[:, None], s, SMALL)
@@ -71,18 +71,25 @@ def _expected(time: Array) -> dict[str, Array]:
 def judge(four_items: xr.Dataset) -> list[Check]:
     exact, small, large = _cases(four_items, FEATURE, ITEM).values()
     time = exact["time"].values[0]
-    expected, at = _expected(time), np.abs(time[:, None] - STAGES).argmin(axis=0)
-    gaps = (abs(seed_mean(runs[FEATURE]).values - expected[FEATURE]) for runs in (small, large))
-    checks = [NARROWS.judge(*(gap[at].max() for gap in gaps))]
-    for criterion, name in ((NEW_FEATURE, FEATURE), (NEW_ITEM, ITEM)):
-        gaps = (abs(runs[name].values - expected[name]) for runs in (exact, large))
-        checks.append(criterion.judge(*(gap.max(axis=(1, 2)) for gap in gaps)))
-    return checks
+    expected = _expected(time)
+    stages = np.abs(time[:, None] - STAGES).argmin(axis=0)  # the nearest snapshots
+
+    def gap_of_mean(runs: xr.Dataset) -> float:
+        return float(abs(seed_mean(runs[FEATURE]).values - expected[FEATURE])[stages].max())
+
+    def gap_of_each(runs: xr.Dataset, name: str) -> Array:
+        return np.asarray(abs(runs[name].values - expected[name]).max(axis=(1, 2)))
+
+    return [
+        NARROWS.judge(gap_of_mean(small), gap_of_mean(large)),
+        NEW_FEATURE.judge(gap_of_each(exact, FEATURE), gap_of_each(large, FEATURE)),
+        NEW_ITEM.judge(gap_of_each(exact, ITEM), gap_of_each(large, ITEM)),
+    ]
 
 
 def draw(four_items: xr.Dataset) -> list[Plot]:
     cases = _cases(four_items, FEATURE, f"{FEATURE}_theory")
-    figure = course_panels(cases, FEATURE, "item", until=12, height=2.1)
+    figure = figure_over_time(cases, FEATURE, "item", until=12, height=2.1)
     figure.axes[0].set_ylabel("the new feature's value")
     caption = (
         "At each time the network is frozen, and a new output unit is trained to give 1 for the "

@@ -38,27 +38,29 @@ SEEDS = 4
 SIZES = ("small", "large")
 
 
-def ends(starts: xr.Dataset) -> tuple[xr.Dataset, xr.Dataset]:
-    """The runs from the smallest start, and from the largest."""
+def small_and_large(starts: xr.Dataset) -> tuple[xr.Dataset, xr.Dataset]:
+    """Return the runs from the smallest start, and from the largest."""
     return starts.sel(eps0=starts["eps0"].min()), starts.sel(eps0=starts["eps0"].max())
 
 
-def _norm(runs: xr.Dataset) -> xr.DataArray:
+def _relative_norm(runs: xr.Dataset) -> xr.DataArray:
     return runs["final_weight_norm"] / (2 * runs["singular_value"].sum("mode", skipna=False))
 
 
 def judge(starts: xr.Dataset) -> list[Check]:
-    small, large = ends(starts)
+    small, large = small_and_large(starts)
     return [
         SHARED.judge(small["hidden_similarity_spread"], large["hidden_similarity_spread"]),
-        LEAST.judge(_norm(small), _norm(large)),
+        LEAST.judge(_relative_norm(small), _relative_norm(large)),
         SAME_TASK.judge(large["behavioural_similarity_spread"], large["hidden_similarity_spread"]),
     ]
 
 
 def draw(starts: xr.Dataset) -> Iterator[Plot]:
     figure, grid = panels(2 * SEEDS, columns=SEEDS, height=1.5)
-    for row, runs, size in zip((grid[:SEEDS], grid[SEEDS:]), ends(starts), SIZES, strict=True):
+    for row, runs, size in zip(
+        (grid[:SEEDS], grid[SEEDS:]), small_and_large(starts), SIZES, strict=True
+    ):
         matrices = runs["hidden_similarity"].isel(seed=slice(SEEDS))
         matrices = matrices / abs(matrices).max(["item", "other_item"])
         for axes, matrix in zip(row, matrices, strict=False):
@@ -76,7 +78,7 @@ def draw(starts: xr.Dataset) -> Iterator[Plot]:
     figure, (norm, spread) = panels(2, height=2.2)
     x, looks = starts["eps0"].values, {"hidden": Look.nth(0), "behavioural": Look.nth(1)}
     norm.axhline(1, color=INK)
-    points(norm, x, _norm(starts), look=Look.nth(2))
+    points(norm, x, _relative_norm(starts), look=Look.nth(2))
     for kind, look in looks.items():
         points(spread, x, starts[f"{kind}_similarity_spread"], look=look)
     for axes, text in ((norm, "summed squared weights / 2Σs"), (spread, "spread over seeds")):

@@ -8,7 +8,7 @@ import xarray as xr
 from semdyn.figures import Look, Plot, legend, panels, theory_handle
 from semdyn.figures.style import INK
 from semdyn.studies.claim import Check
-from semdyn.studies.claims.c10_minimum_norm import SHARED, SIZES, ends
+from semdyn.studies.claims.c10_minimum_norm import SHARED, SIZES, small_and_large
 from semdyn.wording import number_text
 
 TITLE = "Neural and behavioural similarity"
@@ -26,13 +26,14 @@ SQUARE = replace(
 
 
 def judge(starts: xr.Dataset) -> list[Check]:
-    """The half that is about networks."""
-    return [SQUARE.judge(*(runs["squared_relation_error"] for runs in ends(starts)))]
+    """Judge the half of the claim that is about networks."""
+    small, large = small_and_large(starts)
+    return [SQUARE.judge(small["squared_relation_error"], large["squared_relation_error"])]
 
 
 def draw(starts: xr.Dataset) -> list[Plot]:
     figure, grid = panels(2, height=2.3)
-    for axes, runs, size in zip(grid, ends(starts), SIZES, strict=True):
+    for axes, runs, size in zip(grid, small_and_large(starts), SIZES, strict=True):
         runs = runs.isel(seed=slice(8))
         hidden, behaviour = runs["hidden_similarity"].values, runs["behavioural_similarity"].values
         upper = (slice(None), *np.triu_indices(hidden.shape[1]))

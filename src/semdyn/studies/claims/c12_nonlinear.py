@@ -9,12 +9,12 @@ import xarray as xr
 from semdyn.analysis.hidden_paths import unfolded
 from semdyn.figures import Plot, legend, panels
 from semdyn.figures.labels import tick_names
-from semdyn.figures.mds_paths import draw_paths
+from semdyn.figures.representations import draw_paths
 from semdyn.studies.claim import Check
 from semdyn.studies.claims import c03_differentiation
-from semdyn.studies.drawing import draw_course
-from semdyn.studies.runs import pick
-from semdyn.studies.statistics import VARIABLES, head_start, in_order
+from semdyn.studies.drawing import draw_over_time
+from semdyn.studies.statistics import LEVEL_VARIABLES, head_start, share_in_order
+from semdyn.studies.sweeps import pick
 
 TITLE = "Nonlinear networks"
 STATEMENT = (
@@ -41,7 +41,6 @@ BY_STRENGTH = replace(
     statistic="share of the runs that learn level 2 first, where it is stronger than level 1",
     control="the same networks on the tree",
 )
-_REORDERED = "sigmoid units on a reordered hierarchy"
 
 
 def judge(_tree: xr.Dataset, levels: xr.Dataset) -> list[Check]:
@@ -49,36 +48,43 @@ def judge(_tree: xr.Dataset, levels: xr.Dataset) -> list[Check]:
 
 
 def _checks(levels: xr.Dataset, unit: str) -> Iterator[Check]:
-    """The order of the levels, on two tables that call for different orders."""
-    deep = pick(levels, VARIABLES, depth=2, activation=unit)
-    both, beyond = (deep.sel(model="tree"), deep.sel(model="hierarchy")), f"{unit} units"
-    beyond *= unit != UNITS[0]
-    for criterion, values, topic in (
-        (ORDER, [in_order(runs, BROAD_FIRST) for runs in both], beyond),
-        (SEPARATE, [head_start(runs, BROAD_FIRST) for runs in both], beyond),
-        (BY_STRENGTH, [in_order(runs, MIDDLE_FIRST) for runs in both[::-1]], beyond or _REORDERED),
+    """Judge the order of the levels on two tables that call for different orders."""
+    deep = pick(levels, LEVEL_VARIABLES, depth=2, activation=unit)
+    tree, reordered = deep.sel(model="tree"), deep.sel(model="hierarchy")
+    if unit == UNITS[0]:  # the paper's units, for which only the reordered hierarchy is new
+        tree_topic, reordered_topic = "", "sigmoid units on a reordered hierarchy"
+    else:
+        tree_topic = reordered_topic = f"{unit} units"
+    for criterion, statistic, order, measured, control, topic in (
+        (ORDER, share_in_order, BROAD_FIRST, tree, reordered, tree_topic),
+        (SEPARATE, head_start, BROAD_FIRST, tree, reordered, tree_topic),
+        (BY_STRENGTH, share_in_order, MIDDLE_FIRST, reordered, tree, reordered_topic),
     ):
         named = replace(criterion, statistic=f"{unit}: {criterion.statistic}", beyond=topic)
-        yield named.judge(*values)
+        yield named.judge(statistic(measured, order), statistic(control, order))
 
 
 def draw(tree: xr.Dataset, _levels: xr.Dataset) -> list[Plot]:
     kinds = ["linear", *UNITS]
     figure, grid = panels(2 * len(kinds), columns=len(kinds), height=1.8)
-    variables = [*VARIABLES, "representation", "level_strength_theory"]
+    variables = [*LEVEL_VARIABLES, "representation", "level_strength_theory"]
     angles = 2 * np.pi * (np.arange(tree.sizes["item"]) + 0.5) / tree.sizes["item"]
+    # The items' places on a circle, which give all four embeddings the same orientation.
     guide = np.c_[-np.sin(angles), np.cos(angles)]
-    handles = []
-    for top, bottom, kind in zip(grid, grid[len(kinds) :], kinds, strict=False):
+    top_row, bottom_row = grid[: len(kinds)], grid[len(kinds) :]
+    handles = {}
+    for top, bottom, kind in zip(top_row, bottom_row, kinds, strict=True):
         runs = pick(tree, variables, depth=2, activation=kind, seed=[0])
         activity = runs["representation"].sel(seed=0)
         draw_paths(top, unfolded(activity.values, guide), tick_names(activity, "item"))
         top.set_title(kind)
         top.set_axis_off()
-        early = runs["time"].values[0] <= 1.6 * runs["level_t_half"].fillna(np.inf).values.max()
-        handles += draw_course(bottom, runs.isel(snapshot=early), "level_strength", "level")
+        end = 1.6 * runs["level_t_half"].fillna(np.inf).values.max()
+        early = runs.isel(snapshot=runs["time"].values[0] <= end)
+        for handle in draw_over_time([bottom], [early], "level_strength", "level"):
+            handles[handle.get_label()] = handle
         bottom.yaxis.label.set_visible(kind == kinds[0])
-    legend(figure, [*{handle.get_label(): handle for handle in handles}.values()])
+    legend(figure, list(handles.values()))
     caption = (
         "Four networks on one table from a 2 × 2 × 2 tree. (a–d) The paths of the eight items' "
         "hidden activities about their mean, from the start (+), by metric multidimensional "

@@ -1,13 +1,12 @@
 import json
 
 import pytest
-from driving import call
 
 from semdyn.cli import main
 from semdyn.cli.arguments import load_all
 from semdyn.controller.recovery import freeze, in_charge
 from semdyn.studies.claims import CLAIMS
-from semdyn.studies.runs import FOLDER, full_settings, sweep_file
+from semdyn.studies.sweeps import CLAIM_SWEEPS, ShippedSweep
 
 SWEEPS = sorted({name for claim in CLAIMS.values() for name in claim.sweeps})
 
@@ -18,9 +17,11 @@ def entries(folder):
 
 
 @pytest.mark.pipeline
-def test_it_judges_a_claim_and_a_second_call_trains_nothing(tmp_path):
-    command = ("reproduce", "--claims", "c5", "--cores", 1)
-    assert "holds" in call(tmp_path, *command).stdout
+def test_it_judges_a_claim_and_a_second_call_trains_nothing(tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    command = ["reproduce", "--claims", "c5", "--cores", "1"]
+    assert main(command) == 0
+    assert "holds" in capsys.readouterr().out
     [entry] = entries(tmp_path / "results")
     assert (entry["id"], entry["verdict"]) == ("C5", "holds")
     assert abs(entry["measured"] - entry["expected"]) <= entry["tolerance"]
@@ -29,7 +30,7 @@ def test_it_judges_a_claim_and_a_second_call_trains_nothing(tmp_path):
     assert (folder / "report.html").read_text().count("data:image/png") == 1
     assert (folder / "figures" / "c05_typicality.pdf").read_bytes().startswith(b"%PDF")
     shards = {path: path.stat().st_mtime_ns for path in folder.glob("typicality/shards/*")}
-    call(tmp_path, *command)
+    assert main(command) == 0
     assert shards
     assert shards == {path: path.stat().st_mtime_ns for path in folder.glob("typicality/shards/*")}
     assert entries(tmp_path / "results") == [entry]
@@ -41,7 +42,7 @@ def test_without_its_runs_no_claim_gets_a_verdict(tmp_path, monkeypatch):
             with in_charge(store, print):
                 freeze(store, sweep, options)
 
-    monkeypatch.setattr("semdyn.cli.reproduce.start", train_nothing)
+    monkeypatch.setattr("semdyn.cli.study.start", train_nothing)
     assert main(["reproduce", "--results", str(tmp_path)]) == 1
     assert [entry["verdict"] for entry in entries(tmp_path)] == ["not testable"] * 12
     assert "incomplete" in (tmp_path / "reproduction" / "report.html").read_text()
@@ -63,14 +64,17 @@ def test_a_plan_writes_nothing(tmp_path, capsys):
 
 
 def test_every_shipped_sweep_serves_a_claim():
-    assert sorted(path.stem for path in FOLDER.glob("*.yaml") if path.stem != "full") == SWEEPS
+    assert (
+        sorted(path.stem for path in CLAIM_SWEEPS.glob("*.yaml") if path.stem != "full") == SWEEPS
+    )
 
 
 @pytest.mark.parametrize("name", SWEEPS)
 def test_the_full_sweep_holds_every_quick_run(name, tmp_path):
+    shipped = ShippedSweep(CLAIM_SWEEPS, name)
     quick, full = (
         {(point.id, seed) for point in sweep.points for seed in sweep.seeds}
-        for settings in ([], full_settings(name))
-        for _, sweep in load_all([sweep_file(name)], tmp_path, settings)
+        for settings in ([], shipped.full_settings())
+        for _, sweep in load_all([shipped.file], tmp_path, settings)
     )
     assert quick < full
