@@ -17,6 +17,7 @@ def entries(folder):
 
 
 @pytest.mark.pipeline
+@pytest.mark.usefixtures("one_figure")
 def test_it_judges_a_claim_and_a_second_call_trains_nothing(tmp_path, monkeypatch, capsys):
     monkeypatch.chdir(tmp_path)
     command = ["reproduce", "--claims", "c5", "--cores", "1"]

@@ -112,6 +112,7 @@ def test_a_rings_lead_is_set_by_width_and_not_by_the_start():
 
 
 @pytest.mark.pipeline
+@pytest.mark.usefixtures("one_figure")
 def test_the_command_runs_a_study_through_the_pipeline(tmp_path, monkeypatch, capsys):
     settings = ["--set", "hidden=[8]", "--set", "eps0=[1e-4]", "--set", "seeds=4"]
     monkeypatch.chdir(tmp_path)
