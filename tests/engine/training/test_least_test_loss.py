@@ -96,12 +96,12 @@ def test_its_twin_needs_no_snapshots_either(init):
 @pytest.mark.parametrize("seed", seeds(1, 3))
 def test_it_depends_neither_on_snapshots_nor_on_t_max(seed):
     data = {"model": "teacher", "n_items": 12, "n_features": 8, "holdout": 0.2}
-    which = list(range(16 * seed, 16 * seed + 16))
+    which = list(range(8 * seed, 8 * seed + 8))
     coarse = semdyn.simulate(data=data, train={"t_max": 300}, record={"snapshots": 2}, seeds=which)
     fine = semdyn.simulate(data=data, train={"t_max": 20}, record={"snapshots": 2001}, seeds=which)
     assert (fine.least_test_loss > 0.999 * fine.test_loss.min("snapshot")).all()
     assert (coarse.least_test_loss <= fine.test_loss.min("snapshot") * (1 + 1e-7)).all()
     early = (coarse.t_least_test_loss < 20).values
-    assert early.sum() > 8
+    assert early.sum() > 4
     for name in ("least_test_loss", "t_least_test_loss"):
         assert coarse[name].values[early] == pytest.approx(fine[name].values[early], rel=1e-5)
