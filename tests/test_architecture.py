@@ -10,7 +10,7 @@ from driving import CHECKOUT
 
 from semdyn.data import MODELS
 from semdyn.keys import declared
-from semdyn.sweep import schema
+from semdyn.sweep.names import DIMENSIONS, VARIABLES
 from semdyn.sweep.schema import HOMES, SECTIONS
 
 # A package imports only from the rows above its own.
@@ -107,9 +107,9 @@ def test_the_science_needs_only_numpy_scipy_and_torch():
 
 def test_keys_dimensions_and_variables_share_one_namespace():
     assert len(HOMES) == sum(map(len, SECTIONS.values())) + 1
-    assert not {*HOMES} & schema.RESERVED
-    assert not schema.VARIABLES & schema.DIMENSIONS
-    assert not (schema.VARIABLES | schema.DIMENSIONS) & schema.SWALLOWED
+    names = [*HOMES, *VARIABLES, *DIMENSIONS, *(f"{dim}_name" for dim in DIMENSIONS)]
+    names += ["status", "point", "run", "method", "tolerance", "drop", "indexers"]
+    assert len(set(names)) == len(names)
 
 
 @pytest.mark.parametrize("model", MODELS)

@@ -20,7 +20,7 @@ os.environ.setdefault("HDF5_USE_FILE_LOCKING", "FALSE")
 
 
 def __getattr__(name: str) -> Any:
-    # Each part loads only once it is needed: every cluster job imports this package three times.
+    # Each part is imported on first use, since every cluster job imports this package three times.
     if name in _SUBPACKAGES:
         return import_module(f"semdyn.{name}")
     if name in __all__:

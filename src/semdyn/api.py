@@ -1,25 +1,21 @@
-"""The three functions that a notebook needs.
+"""The four functions that a notebook needs: to run a sweep, open its results, and draw them.
 
-One figure of one sweep or several, as `semdyn plot` draws it.
+The training code and matplotlib are slow to load, so only the functions that need them import them.
 """
 
 import warnings
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from itertools import compress
 from os import PathLike
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import xarray as xr
 
 from semdyn.data.limits import working_here
 from semdyn.errors import InputError
-from semdyn.figures.plot import FORMATS, Plot
-from semdyn.figures.requested import Function, as_table, requested
-from semdyn.figures.results import Results, unindexed
-from semdyn.figures.style import style
 from semdyn.planning.cutting import cut
 from semdyn.planning.options import local_options
 from semdyn.planning.refinement import next_round
@@ -34,11 +30,19 @@ from semdyn.summary.template import selectable
 from semdyn.summary.trajectories import trajectories
 from semdyn.sweep.expansion import expand
 from semdyn.sweep.figure_list import FigureKeys
-from semdyn.sweep.overrides import changed, laid_over
+from semdyn.sweep.overrides import merged, override
+from semdyn.sweep.sweep import Sweep
 from semdyn.sweep.yaml_file import read_yaml
 from semdyn.usercode import UserFunction, forget_code, names_function
 
+if TYPE_CHECKING:
+    from semdyn.figures.plot import Plot
+
 MAX_SIMULATED_BYTES = 4e9
+
+Source = str | PathLike[str] | xr.Dataset  # a sweep's folder, a pulled .nc file, or a dataset
+Sources = Source | Sequence[Source] | Mapping[str, Source]
+Shown = str | Callable[[xr.Dataset], Any]  # a variable, or a function of the dataset
 
 
 def open_summary(folder: str | PathLike[str]) -> xr.Dataset:
@@ -82,8 +86,9 @@ def open_trajectories(folder: str | PathLike[str]) -> xr.Dataset:
 
 
 def _warn_of_damage(ledger: Ledger) -> None:
-    if loss := lost_shards(ledger):
-        warnings.warn(loss, stacklevel=3)
+    lost = lost_shards(ledger)
+    if lost:
+        warnings.warn(lost, stacklevel=3)
     for error in ledger.damage:
         warnings.warn(f"{error}; `semdyn resume` trains its runs again.", stacklevel=3)
 
@@ -108,9 +113,6 @@ def simulate(
     Example:
         >>> simulate(data={"model": "four_items"}, network={"eps0": [1e-4, 1e-8]}, seeds=4).t_half
     """
-    from semdyn.job.device import claimed
-    from semdyn.job.work import Work
-
     document: dict[str, Any] = {"name": "simulation"}
     folder = Path()
     if isinstance(sweep, str | PathLike):
@@ -118,49 +120,59 @@ def simulate(
     elif sweep is not None:
         document |= sweep
     for name, value in sections.items():
-        document = (laid_over if sweep is None else changed)(document, [name], value)
+        if sweep is None:  # there is no earlier run for a phase to continue
+            document = merged(document, [name], value)
+        else:
+            document = override(document, [name], value)
 
     with working_here():
         expanded = expand(document, folder)
     largest = max(point.numbers for point in expanded.points)
-    if (size := 8 * largest * len(expanded.cells) * len(expanded.seeds)) > MAX_SIMULATED_BYTES:
+    size = 8 * largest * len(expanded.cells) * len(expanded.seeds)
+    if size > MAX_SIMULATED_BYTES:
         raise InputError(
             f"the results would take {size / 1e9:.0f} GB, and simulate holds up to "
             f"{MAX_SIMULATED_BYTES / 1e9:.0f}. Use `semdyn run`, or record less."
         )
+    return selectable(_run_in_memory(expanded, device))
+
+
+def _run_in_memory(sweep: Sweep, device: str) -> xr.Dataset:
+    """Train all runs in this process, round by round if the sweep is refined."""
+    from semdyn.job.device import claimed
+    from semdyn.job.work import Work
+
     options = local_options(device=device, cores=1)
     blocks: list[Block] = []
     tried: dict[str, set[int]] = defaultdict(set)  # seeds, by point
     while True:
         todo = []
-        for point, wanted in zip(expanded.points, expanded.wanted, strict=True):
-            if new := [s for s in compress(expanded.seeds, wanted) if s not in tried[point.id]]:
+        for point, wanted in zip(sweep.points, sweep.wanted, strict=True):
+            new = [seed for seed in compress(sweep.seeds, wanted) if seed not in tried[point.id]]
+            if new:
                 todo.append((point, new))
                 tried[point.id].update(new)
         for manifest in cut(todo, options):
             with claimed(manifest.device, options.device) as claim:
-                work = Work(manifest.held_to(expanded.draws), claim.device)
+                work = Work(manifest.held_to(sweep.draws), claim.device)
                 while not work.finished:
                     work.step()
             blocks += work.blocks
-        if not (expanded.refining and expanded.candidates):
-            return selectable(from_blocks(expanded, blocks))
+        if not (sweep.refining and sweep.candidates):
+            return from_blocks(sweep, blocks)
         results = [(block.header.runs, block.values) for block in blocks]
-        expanded = next_round(expanded, expanded.candidates, results)
-
-
-Source = str | PathLike[str] | xr.Dataset
+        sweep = next_round(sweep, sweep.candidates, results)
 
 
 def plot(
-    sweeps: Source | Sequence[Source] | Mapping[str, Source],
-    show: str | Function | Sequence[str | Function],
+    sweeps: Sources,
+    show: Shown | Sequence[Shown],
     x: str,
     *,
     to: str | PathLike[str] | None = None,
     data: str | PathLike[str] | None = None,
     **options: Any,
-) -> Plot:
+) -> "Plot":
     """Draw one figure of whatever is finished in one sweep or several.
 
     Args:
@@ -179,28 +191,25 @@ def plot(
     Example:
         >>> plot("results/transitions", "loss", "time", by="depth", where={"eps0": 1e-8}).table
     """
-    for option, path, suffixes in (("to", to, FORMATS), ("data", data, ("csv",))):
-        if path and (Path(path).suffix[1:].lower() not in suffixes or Path(path).is_dir()):
-            endings = " or ".join(f".{suffix}" for suffix in suffixes)
-            raise InputError(f"{path}: name a file that ends in {endings}.", key=option)
-        if path:
-            check_output(Path(path), sources=_stores(sweeps))
-    shown = [show] if isinstance(show, str) or callable(show) else list(show)
-    own = [entry for entry in shown if callable(entry)]
-    functions = {getattr(f, "__name__", "<lambda>").replace("<lambda>", "value"): f for f in own}
-    if len(functions) < len(own):
-        raise InputError("two functions have one name. Define them with def.", key="show")
-    unnamed = iter(functions)
-    names = ",".join(next(unnamed) if callable(entry) else entry for entry in shown)
-    keys = FigureKeys.read({"show": names, "x": x, **options})
+    from semdyn.figures.plot import FORMATS
+    from semdyn.figures.requested import as_table, requested
+    from semdyn.figures.style import style
+
+    if to:
+        _check_target(Path(to), FORMATS, sweeps, key="to")
+    if data:
+        _check_target(Path(data), ["csv"], sweeps, key="data")
+    names, functions = _name_functions(show)
+    keys = FigureKeys.read({"show": ",".join(names), "x": x, **options})
     forget_code()
     for entry in filter(names_function, keys.show):
         code = UserFunction.read(entry, Path())
         functions[code.name] = code.apply
 
     with style():
-        drawn, parts = requested(_opened(sweeps), keys, functions)
-    drawn = replace(drawn, table=(table := as_table(parts, keys)))
+        drawn, parts = requested(_open_all(sweeps), keys, functions)
+    table = as_table(parts, keys)
+    drawn = replace(drawn, table=table)
     if to:
         drawn.save(to)
     if data:
@@ -209,32 +218,61 @@ def plot(
     return drawn
 
 
-def _stores(sweeps: Source | Sequence[Source] | Mapping[str, Source]) -> list[Store]:
-    """The folders among some sweeps."""
+def _check_target(path: Path, suffixes: Sequence[str], sweeps: Sources, *, key: str) -> None:
+    if path.suffix[1:].lower() not in suffixes or path.is_dir():
+        endings = " or ".join(f".{suffix}" for suffix in suffixes)
+        raise InputError(f"{path}: name a file that ends in {endings}.", key=key)
+    paths = [Path(source) for source in _listed(sweeps) if not isinstance(source, xr.Dataset)]
+    check_output(path, sources=[Store(folder) for folder in paths if folder.is_dir()])
+
+
+def _name_functions(show: Shown | Sequence[Shown]) -> tuple[list[str], dict[str, Any]]:
+    """Return a name for each entry of `show`, and the functions among them by that name."""
+    entries = [show] if isinstance(show, str) or callable(show) else show
+    names, functions = [], {}
+    for entry in entries:
+        if isinstance(entry, str):
+            names.append(entry)
+            continue
+        name = getattr(entry, "__name__", "<lambda>").replace("<lambda>", "value")
+        if name in functions:
+            raise InputError("two functions have one name. Define them with def.", key="show")
+        names.append(name)
+        functions[name] = entry
+    return names, functions
+
+
+def _listed(sweeps: Sources) -> list[Source]:
     if isinstance(sweeps, str | PathLike | xr.Dataset):
-        sweeps = [sweeps]
-    sources = sweeps.values() if isinstance(sweeps, Mapping) else sweeps
-    return [Store(Path(s)) for s in sources if not isinstance(s, xr.Dataset) and Path(s).is_dir()]
+        return [sweeps]
+    return list(sweeps.values() if isinstance(sweeps, Mapping) else sweeps)
 
 
-def _opened(sweeps: Source | Sequence[Source] | Mapping[str, Source]) -> dict[str, xr.Dataset]:
-    """Each sweep's summary and trajectories in one dataset, by the name that the figure uses."""
+def _open_all(sweeps: Sources) -> dict[str, xr.Dataset]:
+    """Open each sweep, under the name that the figure shows.
+
+    That is the name in the user's mapping. Without one it is the title, the path or a number,
+    whichever first tells all the sweeps apart.
+    """
+    sources = _listed(sweeps)
+    if not sources:
+        raise InputError("there is no sweep to draw. Give a folder or a dataset.")
+    datasets = [_open(source) for source in sources]
     if isinstance(sweeps, Mapping) and not isinstance(sweeps, xr.Dataset):
-        return {str(name): _dataset(source) for name, source in sweeps.items()}
-    sources = [sweeps] if isinstance(sweeps, str | PathLike | xr.Dataset) else list(sweeps)
-    datasets = [_dataset(source) for source in sources]
+        return dict(zip(map(str, sweeps), datasets, strict=True))
     numbered = [f"sweep {number}" for number in range(1, len(sources) + 1)]
     paths = [
         n if isinstance(s, xr.Dataset) else str(s) for s, n in zip(sources, numbered, strict=True)
     ]
     titles = [str(dataset.attrs.get("title")) for dataset in datasets]
     names = next(names for names in (titles, paths, numbered) if len(set(names)) == len(names))
-    if not names:
-        raise InputError("there is no sweep to draw. Give a folder or a dataset.")
     return dict(zip(names, datasets, strict=True))
 
 
-def _dataset(source: Source) -> xr.Dataset:
+def _open(source: Source) -> xr.Dataset:
+    """Open a sweep's summary and trajectories as one dataset."""
+    from semdyn.figures.results import Results, unindexed
+
     if isinstance(source, xr.Dataset):
         dataset = source
     elif Path(source).is_file():

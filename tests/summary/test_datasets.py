@@ -1,4 +1,6 @@
 import json
+import subprocess
+import sys
 import weakref
 
 import numpy as np
@@ -197,3 +199,14 @@ def test_a_bad_pull_says_why_and_writes_nothing(
     assert main(["pull", str(partial), *options]) == 2
     assert words in capsys.readouterr().err
     assert not list(tmp_path.iterdir())
+
+
+def test_running_and_opening_a_sweep_load_no_matplotlib(tmp_path):
+    fill(write(tmp_path, "data: {model: four_items}"), tmp_path / "out")
+    script = """
+import sys, semdyn
+semdyn.simulate(data={"model": "four_items"}), semdyn.open_summary("out")
+semdyn.open_trajectories("out")
+sys.exit("matplotlib" in sys.modules)
+"""
+    subprocess.run([sys.executable, "-c", script], cwd=tmp_path, check=True)

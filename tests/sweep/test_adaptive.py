@@ -139,6 +139,7 @@ def test_an_axis_that_cannot_be_halved_says_so():
 
 
 @pytest.mark.pipeline
+@pytest.mark.usefixtures("one_figure")
 def test_a_killed_refinement_resumes_to_the_same_result_and_a_larger_one_reuses_it(
     kinked, tmp_path
 ):

@@ -1,11 +1,13 @@
 """Nobody should have to tune by hand."""
 
 from pathlib import Path
+from unittest.mock import patch
 
 import numpy as np
 import pytest
 
 import semdyn
+from semdyn.data import modes
 from semdyn.sweep.expansion import expand
 
 FOUR, TREE = {"model": "four_items"}, {"model": "tree", "n_features": 100}
@@ -67,3 +69,11 @@ def test_twins_are_nan_where_modes_that_do_not_fit_crowd_the_others():
 def test_more_modes_than_a_table_has_are_padded():
     result = semdyn.simulate(data={"model": ["four_items", "tree"]}, record={"modes": 6})
     assert result.t_half.notnull().sum(["seed", "mode"]).values.tolist() == [4, 6]
+
+
+def test_a_table_with_a_data_seed_is_decomposed_once(tmp_path):
+    (tmp_path / "t.csv").write_text("item,a,b,c\nx,1,2,3\ny,4,1,1\nz,2,5,7\n")
+    data = {"model": "table", "path": "t.csv", "holdout": 0.2, "data_seed": 3}
+    with patch.object(modes, "decompose", wraps=modes.decompose) as decompose:
+        expand({"name": "held", "data": data}, tmp_path)
+    assert decompose.call_count == 1

@@ -99,7 +99,6 @@ def sweep(tmp_path):
         (GD + "network: {init: start.npz, eps0: 0.1}", "eps0: .*built-in init"),
         (GD + "network: {init: unnamed.npz}", "called arr_0. Name the layers w1"),
         (GD + "network: {init: mine.py:scaled}", "needs size"),
-        (GD + "network: {init: mine.py:scaled, size: 1, scale: 2}", "network.scale: .*Rename"),
         (GD + "phases: {a: {frozen: [[], [1]]}}", "frozen: takes one list, and is no axis"),
         (GD + "network: {init: mine.py:broken}", "KeyError: 'oops'"),
     ],

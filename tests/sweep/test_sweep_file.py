@@ -131,14 +131,16 @@ def test_figures_are_part_of_no_id_and_no_refinement(read):
     assert drawn.document["figures"][0]["x"] == "eps0"
 
 
-@pytest.mark.parametrize("own", ["own.py:group", "{own.py:mine: {group: [1, 2]}}"])
-def test_an_own_name_may_be_group_unless_the_results_have_that_dimension(read, tmp_path, own):
+def test_an_own_name_may_be_group_unless_the_results_have_that_dimension(read, tmp_path):
     write(tmp_path, "def group(loss): return 1\ndef mine(loss, group=1): return 1", "own.py")
     write(tmp_path, "item,kind\ncanary,animal\nsalmon,animal\noak,plant\nrose,plant", "g.csv")
-    data = "data: {model: four_items, groups_from: g.csv}\n"
-    read(data + f"record: {{extra: [{own}]}}")
+    text = "data: {model: four_items, groups_from: g.csv}\nrecord: {extra: [%s]}"
+    option = "{own.py:mine: {group: [1, 2]}}"
+    assert read(text % option).dims == ("group",)
+    assert read(text % f"errors, {option}").dims == ("mine_group",)
+    read(text % "own.py:group")
     with pytest.raises(InputError, match=r"group_error lies along group, .* Rename"):
-        read(data + f"record: {{extra: [errors, {own}]}}")
+        read(text % "errors, own.py:group")
 
 
 def test_text_keys_keep_what_was_typed(read, tmp_path):

@@ -1,6 +1,7 @@
 """Builds the summary, from a store's shards or from blocks in memory."""
 
 import multiprocessing
+import warnings
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ProcessPoolExecutor
@@ -14,7 +15,7 @@ from dask.base import compute
 from dask.delayed import delayed
 
 from semdyn.arrays import Array
-from semdyn.measures import EXTRAS
+from semdyn.measures import EXTRAS, Measure
 from semdyn.store.block import Block, Status
 from semdyn.store.files import DamagedError
 from semdyn.store.folder import Store
@@ -26,14 +27,14 @@ from semdyn.sweep.sweep import Sweep
 
 # Starting a process costs about as much as reading this many shards.
 SHARDS_PER_TASK = 16
-# Tasks per worker between two hand-overs, which bounds what waits in memory.
+# The tasks that each worker is given at a time, which bounds the results that wait in memory.
 TASKS_PER_WAVE = 4
 # With fewer shards than this, a reader's processes cost more than they save.
 MANY_SHARDS = 200
 
 
 def read_summary(store: Store, workers: int = 1) -> tuple[xr.Dataset, Ledger]:
-    """`from_shards` for a reader without the lease. It starts over if `prune` moves a shard."""
+    """Build the summary without holding the lease. Starts again if `prune` moves a shard."""
     while True:
         ledger = open_ledger(store)
         many = len(ledger.used) >= MANY_SHARDS
@@ -43,7 +44,7 @@ def read_summary(store: Store, workers: int = 1) -> tuple[xr.Dataset, Ledger]:
 
 
 def from_shards(store: Store, ledger: Ledger, workers: int = 1) -> tuple[xr.Dataset, Ledger]:
-    """The summary of what is finished, and the ledger less the shards that proved damaged."""
+    """Return the summary of what is finished, and the ledger without any damaged shards."""
     template = Template(ledger.sweep, (location.header for location in ledger.locations))
     arrays = {name: template.blank(name) for name, v in template.variables.items() if v.in_summary}
     locations = defaultdict(list)
@@ -51,7 +52,7 @@ def from_shards(store: Store, ledger: Ledger, workers: int = 1) -> tuple[xr.Data
         locations[location.shard.name].append(location)
     requests: list[Request] = []
     for shard in ledger.used:
-        stored = {own.block: shard.blocks[own.block]["variables"] for own in locations[shard.name]}
+        stored = {at.block: template.names_in(at.header) for at in locations[shard.name]}
         wanted = {block: [n for n in names if n in arrays] for block, names in stored.items()}
         requests.append((shard.name, shard.sha256, wanted))
 
@@ -83,7 +84,10 @@ def _read(store: Store, requests: list[Request], workers: int) -> Iterator[Value
 
 
 def from_blocks(sweep: Sweep, blocks: Sequence[Block]) -> xr.Dataset:
-    """The summary and the trajectories of a sweep that ran in memory. Absent runs have failed."""
+    """Return the summary and trajectories of a sweep that ran in memory.
+
+    A run that is in none of the blocks has failed.
+    """
     template, index = Template(sweep, [block.header for block in blocks]), RunIndex(sweep)
     arrays = {name: template.blank(name) for name in template.variables}
     status = np.where(sweep.wanted, Status.FAILED, Status.SKIPPED).astype(np.int8)
@@ -91,7 +95,7 @@ def from_blocks(sweep: Sweep, blocks: Sequence[Block]) -> xr.Dataset:
         _, places = index.find(block.header.runs)
         status.flat[places] = Status.DONE
         status.flat[places[list(block.header.diverged)]] = Status.DIVERGED
-        for name in block.values.keys() & arrays.keys():
+        for name in arrays.keys() & template.names_in(block.header):
             place(arrays[name], places, block.values[name])
     errors = {
         (m, e): None for block in blocks for m, own in block.header.failed.items() for e in own
@@ -102,10 +106,25 @@ def from_blocks(sweep: Sweep, blocks: Sequence[Block]) -> xr.Dataset:
 
 
 def _dataset(template: Template, arrays: dict[str, Array], status: Array) -> xr.Dataset:
-    """The dataset of `Template.blank` arrays once filled. They are given up one by one."""
+    """Build the dataset from filled `Template.blank` arrays, and empty `arrays` to save memory."""
     spread = {name: template.spread(arrays.pop(name)) for name in list(arrays)}
     dataset = template.dataset(spread, status)
     for name in template.sweep.document.get("record", {}).get("extra", {}):
         if name in EXTRAS:
-            dataset = dataset.assign(EXTRAS[name].across_seeds(dataset))
+            dataset = _with_across_seeds(dataset, EXTRAS[name], template)
     return dataset
+
+
+def _with_across_seeds(
+    dataset: xr.Dataset, measure: type[Measure], template: Template
+) -> xr.Dataset:
+    """Add the variables in which a measure compares seeds, unless the user has those names."""
+    if "across_seeds" not in vars(measure):
+        return dataset
+    replaced = sorted(measure.variables.keys() & {*template.own, *dataset.coords})
+    if replaced:
+        message = f"{measure.name} compares no seeds, since your code has the name {replaced[0]}."
+        warnings.warn(message, stacklevel=2)
+        return dataset
+    more = measure.across_seeds(dataset)
+    return dataset.assign({name: more[name] for name in more if name not in dataset.variables})

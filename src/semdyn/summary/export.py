@@ -40,15 +40,16 @@ def check_target(path: Path) -> None:
 
 
 def beyond_rows(dataset: xr.Dataset, axes: Sequence[str], path: Path) -> list[str]:
-    """The variables that would multiply a table's rows by dimensions of their own."""
+    """Return the variables whose own dimensions would multiply the rows of an exported table."""
     if path.suffix.lower().startswith(".nc"):
         return []
     return [str(name) for name, v in dataset.items() if not {*v.dims} <= {*axes, *USUAL_DIMS}]
 
 
 def export(dataset: xr.Dataset, path: Path) -> None:
-    """Replace `path` whole, in the format that its suffix names."""
-    if (suffix := path.suffix.lower()).startswith(".nc"):
+    """Write a dataset to `path` atomically, in the format that its suffix names."""
+    suffix = path.suffix.lower()
+    if suffix.startswith(".nc"):
         _check_size(dataset.nbytes * stored_share(dataset), path)
         check_output(path)
         write_netcdf(dataset, path)
@@ -66,12 +67,14 @@ def export(dataset: xr.Dataset, path: Path) -> None:
     with output(path) as temporary:
         if suffix == ".parquet":
             _write_parquet(_frames(dataset, dims), temporary, dataset.attrs)
+        elif suffix == ".csv":
+            _write_csv(_frames(dataset, dims), temporary)
         else:
-            (_write_csv if suffix == ".csv" else _write_workbook)(_frames(dataset, dims), temporary)
+            _write_workbook(_frames(dataset, dims), temporary)
 
 
 def _frames(dataset: xr.Dataset, dims: Sequence[Hashable]) -> Iterator[Any]:
-    """One row for each combination of `dims`, in order, in frames of bounded length."""
+    """Yield data frames of bounded length, with one row for each combination of `dims`."""
     shape = [dataset.sizes[dim] for dim in dims]
     columns = [*dims, *(c for c in dataset.coords if c not in dims), *dataset.data_vars]
     for tile in tiles(shape, chunk_shape(shape, ROWS_PER_CHUNK)):
@@ -99,9 +102,10 @@ def _write_csv(frames: Iterable[Any], path: Path) -> None:
     with path.open("wb") as file:
         for number, frame in enumerate(frames):
             table = pyarrow.Table.from_pandas(escaped(frame), preserve_index=False)
-            options = pyarrow.csv.WriteOptions(include_header=not number)
-            pyarrow.csv.write_csv(table, text := io.BytesIO(), options)
-            # R takes true for text. pyarrow quotes all text, so what is outside quotes is a flag.
+            options = pyarrow.csv.WriteOptions(include_header=number == 0)
+            text = io.BytesIO()
+            pyarrow.csv.write_csv(table, text, options)
+            # R reads `true` as text. pyarrow quotes all text, so outside quotes it is a boolean.
             parts = text.getvalue().split(b'"')
             parts[::2] = [
                 p.replace(b"true", b"TRUE").replace(b"false", b"FALSE") for p in parts[::2]
@@ -110,7 +114,7 @@ def _write_csv(frames: Iterable[Any], path: Path) -> None:
 
 
 def escaped(frame: Any) -> Any:
-    """The frame with a ' before each name that a spreadsheet would run as a formula."""
+    """Put a ' before each text that a spreadsheet would run as a formula. Changes the frame."""
     for column in frame.select_dtypes(exclude=["number", "bool"]):
         frame[column] = frame[column].astype(object).str.replace(_FORMULA, "'", regex=True)
     return frame
@@ -135,14 +139,17 @@ def _write_workbook(frames: Iterable[Any], path: Path) -> None:
         return text
 
     for number, frame in enumerate(frames):
-        for row in chain([frame.columns] * (not number), frame.itertuples(index=False, name=None)):
+        if number == 0:
+            sheet.append(list(map(cell, frame.columns)))
+        for row in frame.itertuples(index=False, name=None):
             sheet.append(list(map(cell, row)))
     book.save(path)
 
 
 def _check_size(size: float, path: Path) -> None:
-    if size > (room := min(MAX_BYTES, free_bytes(path))):
+    available = min(MAX_BYTES, free_bytes(path))
+    if size > available:
         raise InputError(
             f"--to {path}: the file would take about {size / 1e9:,.1f} GB, and there is room for "
-            f"{room / 1e9:,.1f}. {_LESS}."
+            f"{available / 1e9:,.1f}. {_LESS}."
         )

@@ -1,4 +1,4 @@
-"""Items, features and groups of different tables, matched by their names."""
+"""Aligns the items, features and groups of different tables by their names."""
 
 from collections.abc import Collection
 
@@ -6,6 +6,7 @@ import numpy as np
 import xarray as xr
 
 from semdyn.store.block import Status
+from semdyn.summary.seed_means import identifiers
 from semdyn.sweep.where import NAMED
 
 # By dimension, the variables whose values are positions along it, from 1.
@@ -16,36 +17,36 @@ _POINTERS = {
 }
 # The coordinates that name what an illusion points at, and the dimension of each.
 ILLUSION_NAMES = {"illusion_item_name": "item", "illusion_feature_name": "feature"}
-# What stands for a blank among a table's names. A true blank is padding, or a table without names.
+# Stands in for an empty name, since an empty string means padding, or a table without names.
 BLANK = "(blank)"
 
 
 def named_dims(dataset: xr.Dataset) -> list[str]:
-    """The dimensions within a run that may have names. A user's own axis `group` is not one."""
+    """Return the dimensions within a run that may have names. A user's axis `group` is not one."""
     return [d for d in (*NAMED, "group") if d in dataset.dims and d not in dataset["status"].dims]
 
 
 def unpadded(names: Collection[str]) -> list[str]:
-    """One table's names, without the blanks that fill them up to the largest table."""
+    """Return one table's names, without the blanks that pad them to the largest table."""
     return [name for name in names if name]
 
 
 def by_name(dataset: xr.Dataset, dims: Collection[str]) -> xr.Dataset:
-    """The dataset with one position for each name, and NaN at the points that lack that name.
+    """Give each name one position along `dims`, with NaN at the points that lack the name.
 
-    A dimension stays as it is where a table has no names, a blank one, or one twice.
-    Groups and the columns of a similarity matrix consist of items, so they go with those.
+    A dimension stays as it is if some table has no names, or has one twice. Groups and the columns
+    of a similarity matrix consist of items, so the items are aligned with them.
     """
     if {"item", "other_item", "group"} & {*dims}:
         dims = {*dims, "item", "other_item"}
     for dim in named_dims(dataset):
         if dim in dims and f"{dim}_name" in dataset.coords and dataset[f"{dim}_name"].ndim > 1:
-            dataset = _matched(dataset, dim)
+            dataset = _align(dataset, dim)
     return dataset
 
 
 def _union(dataset: xr.Dataset, dim: str, rows: list[list[str]]) -> list[str]:
-    """All names, in the order in which they first come. Columns are in the order of the items."""
+    """Return all names in order of first appearance. `other_item` follows the items' order."""
     found = dict.fromkeys(name for row in rows for name in row)
     if dim != "other_item":
         return list(found)
@@ -53,7 +54,7 @@ def _union(dataset: xr.Dataset, dim: str, rows: list[list[str]]) -> list[str]:
     return [] if items is None or items.ndim > 1 else [n for n in items.values if n in found]
 
 
-def _matched(dataset: xr.Dataset, dim: str) -> xr.Dataset:
+def _align(dataset: xr.Dataset, dim: str) -> xr.Dataset:
     names = dataset[f"{dim}_name"].transpose(..., dim)
     axes, shape = names.dims[:-1], names.shape[:-1]
     rows = [unpadded(row) for row in names.values.reshape(-1, names.shape[-1])]
@@ -62,6 +63,7 @@ def _matched(dataset: xr.Dataset, dim: str) -> xr.Dataset:
     union = _union(dataset, dim, rows)
     if any(unnamed) or any(len({*row} - {BLANK}) < len(row) for row in rows) or not union:
         return dataset
+    # `index` says where each point has each name of the union, or −1. `there` is 1 or NaN.
     places = [{name: at for at, name in enumerate(row)} for row in rows]
     old = [[place.get(name, -1) for name in union] for place in places]
     index = xr.Variable((*axes, dim), np.reshape(old, (*shape, -1)))
@@ -78,7 +80,8 @@ def _matched(dataset: xr.Dataset, dim: str) -> xr.Dataset:
 
     variables = dataset.data_vars.variables
     matched = {name: moved(array) for name, array in variables.items() if dim in array.dims}
-    matched |= {n: renumbered(variables[n]) for n in _POINTERS.get(dim, ()) if n in variables}
+    pointers = [name for name in identifiers(dataset) if name in _POINTERS.get(dim, ())]
+    matched |= {name: renumbered(variables[name]) for name in pointers}
     labels = {dim: (dim, np.arange(len(union)) + 1, dataset[dim].attrs)}
     labels[dim if dim == "group" else f"{dim}_name"] = dim, np.array(union), names.attrs
     return dataset.drop_dims(dim).assign_coords(labels).assign(matched)[list(dataset.data_vars)]

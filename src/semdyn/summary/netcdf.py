@@ -1,4 +1,4 @@
-"""Datasets as netCDF files, also those that are larger than memory, or mostly empty."""
+"""Reads and writes datasets as netCDF files, even those larger than memory or mostly empty."""
 
 from collections import defaultdict
 from collections.abc import Hashable, Iterator, Sequence
@@ -32,7 +32,7 @@ def read_netcdf(path: Path) -> xr.Dataset:
 
 
 def stored_share(dataset: xr.Dataset) -> float:
-    """About the share of a dataset's numbers that take room in its file."""
+    """Estimate the share of a dataset's numbers that take space in its file."""
     if "status" in dataset:
         share = dataset["status"].isin([Status.DONE, Status.DIVERGED]).mean().item()
     else:  # it is reduced over seeds
@@ -41,7 +41,7 @@ def stored_share(dataset: xr.Dataset) -> float:
 
 
 def write_netcdf(dataset: xr.Dataset, path: Path) -> None:
-    """Replace a file whole, even while it is open elsewhere. Lazy variables go chunk by chunk."""
+    """Replace a file atomically, even while it is open elsewhere. Lazy data go chunk by chunk."""
     tiled = stored_share(dataset) < 1
     # Given them all at once, dask may load every chunk for one variable and keep it for the next.
     alike: dict[Hashable, list[xr.DataArray]] = defaultdict(list)
@@ -50,16 +50,17 @@ def write_netcdf(dataset: xr.Dataset, path: Path) -> None:
             alike[variable.dims, variable.chunks].append(variable)
         elif tiled and variable.dtype.kind == "f" and variable.size > TILE:
             alike[variable.name].append(variable)
-    at_hand = dataset.drop_vars([each.name for same in alike.values() for each in same])
+    in_memory = dataset.drop_vars([each.name for same in alike.values() for each in same])
     encoding: dict[Hashable, dict[str, Any]] = {n: {"_FillValue": None} for n in dataset.coords}
-    for name, values in at_hand.variables.items():
+    for name, values in in_memory.variables.items():
         if tiled and values.size > TILE:  # text can be compressed only as an array of letters
             letters = {"dtype": "S1"} if values.dtype.kind in "UO" else {}
             encoding[name] = encoding.get(name, {}) | _COMPRESSED | letters
-    # xarray would hold each coordinate against all others, and each key of each phase is one.
+    # xarray compares each coordinate with all others, and each key of each phase is one. So the
+    # scalars are written as variables, and the attribute `coordinates` turns them back.
     scalars = [name for name, values in dataset.coords.variables.items() if not values.dims]
     with replacing(path) as temporary, netcdf_errors(temporary):
-        at_hand.reset_coords(scalars).to_netcdf(temporary, engine="netcdf4", encoding=encoding)
+        in_memory.reset_coords(scalars).to_netcdf(temporary, engine="netcdf4", encoding=encoding)
         with netCDF4.Dataset(temporary, "a") as file:
             for same in alike.values():
                 _append(file, same, tiled)
@@ -70,8 +71,8 @@ def write_netcdf(dataset: xr.Dataset, path: Path) -> None:
 
 
 def _append(file: Any, variables: Sequence[xr.DataArray], tiled: bool) -> None:
-    """Write variables of equal chunks together, so a mean and its interval read seeds once."""
-    targets, first = [_declared(file, each, tiled) for each in variables], variables[0].data
+    """Write variables of equal chunks together, so a mean and its interval read the seeds once."""
+    targets, first = [_create_variable(file, each, tiled) for each in variables], variables[0].data
     if isinstance(first, np.ndarray):
         _put(targets[0], tuple(slice(0, size) for size in first.shape), first)
         return
@@ -83,27 +84,26 @@ def _append(file: Any, variables: Sequence[xr.DataArray], tiled: bool) -> None:
 
 
 def _put(target: Any, place: tuple[slice, ...], values: Array) -> None:
-    """Write values into their place, but for the tiles that have none."""
+    """Write values into their place, and skip the tiles that are all NaN."""
     if target.chunking() == "contiguous" or values.dtype.kind != "f":
         target[place] = values
         return
     for tile in tiles(values.shape, target.chunking()):
         if not np.isnan(values[tile]).all():
             pairs = zip(place, tile, strict=True)
-            target[tuple(slice(p.start + t.start, p.start + t.stop) for p, t in pairs)] = values[
-                tile
-            ]
+            shifted = tuple(slice(p.start + t.start, p.start + t.stop) for p, t in pairs)
+            target[shifted] = values[tile]
 
 
 def tiles(shape: Sequence[int], steps: Sequence[int]) -> Iterator[tuple[slice, ...]]:
-    """The places, in C order, of the tiles that cover an array. Each is `steps` large at most."""
+    """Yield the slices of the tiles that cover an array, in C order. Each is at most `steps`."""
     sides = zip(shape, steps, strict=True)
     return product(
         *([slice(n, min(n + step, size)) for n in range(0, size, step)] for size, step in sides)
     )
 
 
-def _declared(file: Any, variable: xr.DataArray, tiled: bool) -> Any:
+def _create_variable(file: Any, variable: xr.DataArray, tiled: bool) -> Any:
     for dim in variable.sizes.keys() - file.dimensions.keys():
         file.createDimension(dim, variable.sizes[dim])
     how: dict[str, Any] = {"fill_value": np.nan if variable.dtype.kind == "f" else None}

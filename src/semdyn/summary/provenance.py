@@ -1,4 +1,4 @@
-"""What made a dataset, as netCDF attributes."""
+"""The netCDF attributes that say which code and which machines made a dataset."""
 
 import json
 from collections import defaultdict
@@ -20,12 +20,15 @@ _ALIKE = ("version", "commit", "path", "device", "processor")
 def provenance(
     shards: Sequence[Shard] = (), failed: Sequence[FailedMeasure] = ()
 ) -> dict[str, str]:
-    """The attributes of a dataset that is made from some shards, or else in this very process.
+    """Return the attributes of a dataset made from some shards, or else in this process.
 
-    `semdyn_version` and `git_commit` are those that trained the runs; all of them, if they differ.
+    `semdyn_version` and `git_commit` are those that trained the runs. If they differ, all are
+    listed.
     """
     here = this_code()
-    origins = [origin for shard in shards for origin in shard.origins] or [here]
+    origins = [origin for shard in shards for origin in shard.origins]
+    if not origins:
+        origins = [here]
     attributes = {
         "semdyn_version": ", ".join(sorted({origin.version for origin in origins})),
         "git_commit": ", ".join(sorted({origin.commit for origin in origins})),
@@ -33,8 +36,9 @@ def provenance(
     }
     if shards:
         attributes["trained_by"] = json.dumps(_grouped(shards))
-    if said := [*remarks(shards), *(f"{each}." for each in failed[:SHOWN_FAILURES])]:
-        attributes["remarks"] = "\n".join(said)
+    lines = [*remarks(shards), *(f"{each}." for each in failed[:SHOWN_FAILURES])]
+    if lines:
+        attributes["remarks"] = "\n".join(lines)
     return attributes | _libraries()
 
 
@@ -44,7 +48,7 @@ def _libraries() -> dict[str, str]:
 
 
 def _grouped(shards: Sequence[Shard]) -> list[dict[str, Any]]:
-    """An entry for all origins that differ only in their job."""
+    """Return one entry for each set of origins that differ only in their job."""
     groups: dict[Origin, list[tuple[str, str]]] = defaultdict(list)
     for shard in shards:
         for origin in shard.origins:
@@ -61,7 +65,7 @@ def _grouped(shards: Sequence[Shard]) -> list[dict[str, Any]]:
 
 
 def trained_by_rows(attributes: Mapping[Any, Any]) -> tuple[list[str], list[list[Any]]]:
-    """The header and the rows of a table of `trained_by`, with like hosts in one row."""
+    """Return the header and rows of a table of `trained_by`, with similar hosts in one row."""
     groups = defaultdict(list)
     for entry in json.loads(attributes.get("trained_by", "[]")):
         groups[tuple(entry[name] for name in _ALIKE)].append(entry)

@@ -1,6 +1,6 @@
-"""Means over seeds, with their intervals: the one rule of tables, figures and estimates.
+"""Means over seeds and their intervals, as tables, figures and estimates all compute them.
 
-The values that a variable can take, which bound the interval of its mean.
+An interval is cut to the range of values that its variable can take.
 """
 
 import math
@@ -24,33 +24,6 @@ _SIZES = (
     *("loss", "error", "singular_value", "norm", "distance", "coupling", "gap", "spread"),
     *("count", "illusion", "size", "coherence", "frequency"),
 )
-
-
-def range_attrs(name: str, variable: Variable) -> dict[str, Any]:
-    """The attribute `value_range` of a built-in variable, if it has a bound."""
-    stem = name.removesuffix("_theory").removesuffix("_svd")
-    if stem in SHARES:
-        return {"value_range": np.array([0.0, 1.0])}
-    if stem.endswith(_COSINES):
-        return {"value_range": np.array([-1.0, 1.0])}
-    if stem.endswith(_SIZES) or variable.units == "tau":
-        return {"value_range": np.array([0.0, math.inf])}
-    return {}
-
-
-def value_range(variable: xr.DataArray) -> tuple[float, float]:
-    """The least and the largest value that a variable can take."""
-    if is_flag(variable):
-        return 0.0, 1.0
-    least, most = variable.attrs.get("value_range", (-math.inf, math.inf))
-    return float(least), float(most)
-
-
-def is_flag(variable: xr.DataArray) -> bool:
-    """Whether a variable says yes or no of each run."""
-    return variable.dtype == bool or variable.attrs.get("flag_meanings") == FLAG["flag_meanings"]
-
-
 # These are settled before training begins, so a run that diverges has them as any other does.
 _BEFORE_TRAINING = ("time", "singular_value", "singular_value_theory")
 # The attribute of a variable that some runs lack, because a measure has raised.
@@ -64,6 +37,31 @@ _PARTS = {
 }
 
 
+def range_attrs(name: str, variable: Variable) -> dict[str, Any]:
+    """Return the attribute `value_range` of a built-in variable, if it has a bound."""
+    stem = name.removesuffix("_theory").removesuffix("_svd")
+    if stem in SHARES:
+        return {"value_range": np.array([0.0, 1.0])}
+    if stem.endswith(_COSINES):
+        return {"value_range": np.array([-1.0, 1.0])}
+    if stem.endswith(_SIZES) or variable.units == "tau":
+        return {"value_range": np.array([0.0, math.inf])}
+    return {}
+
+
+def value_range(variable: xr.DataArray) -> tuple[float, float]:
+    """Return the least and the largest value that a variable can take."""
+    if is_flag(variable):
+        return 0.0, 1.0
+    least, most = variable.attrs.get("value_range", (-math.inf, math.inf))
+    return float(least), float(most)
+
+
+def is_flag(variable: xr.DataArray) -> bool:
+    """Return whether a variable is a yes or a no for each run."""
+    return variable.dtype == bool or variable.attrs.get("flag_meanings") == FLAG["flag_meanings"]
+
+
 @dataclass(frozen=True)
 class Estimate:
     """A mean over the seeds whose value is not NaN, with its interval and their count."""
@@ -75,19 +73,19 @@ class Estimate:
 
 
 def finished(status: xr.DataArray) -> xr.DataArray:
-    """Which runs have been trained to their end."""
+    """Return a mask of the runs that have been trained to their end."""
     return status.isin([Status.DONE, Status.DIVERGED])
 
 
 def ended(status: xr.DataArray) -> xr.DataArray:
-    """Which runs have finished or failed. A mean that lacks one is incomplete, and so biased."""
+    """Return a mask of the finished and the failed runs. A mean that lacks one is biased."""
     return finished(status) | (status == Status.FAILED)
 
 
 def usable(variable: xr.DataArray, status: xr.DataArray) -> xr.DataArray:
-    """A variable with NaN for each run that must not enter its mean.
+    """Replace by NaN the value of each run that must not enter a mean.
 
-    Those are the runs that are not done, and those without a finite value. A boolean answers for
+    Those are the runs that are not done, and those without a finite value. A boolean holds for
     every finished run, so a run that diverged counts as one that has not `converged`.
     """
     if variable.dtype == bool:
@@ -97,7 +95,7 @@ def usable(variable: xr.DataArray, status: xr.DataArray) -> xr.DataArray:
 
 
 def over_seeds(variable: xr.DataArray) -> Estimate:
-    """The mean over seeds of a variable that is `usable`. That of a lazy variable is lazy.
+    """Return the mean over seeds of a `usable` variable. A lazy variable gives a lazy mean.
 
     A flag's interval is binomial. Any other is Student's, cut to the variable's range.
     """
@@ -118,27 +116,38 @@ def over_seeds(variable: xr.DataArray) -> Estimate:
 
 
 def identifiers(dataset: xr.Dataset) -> list[str]:
-    """The variables that point at an item, a feature or a group, and so have no mean."""
+    """Return the variables that point at an item, a feature or a group, and so have no mean."""
     names = {str(name): v.attrs.get("long_name", "") for name, v in dataset.variables.items()}
     return [name for name, words in names.items() if words.startswith("position of")]
 
 
 def reduced(dataset: xr.Dataset) -> xr.Dataset:
-    """Each variable's mean over seeds under its own name, beside `_low`, `_high` and `_count`.
+    """Replace each variable by its mean over seeds, and add `_low`, `_high` and `_count`.
 
     `status` becomes the number of runs of each kind: `runs_done`, `runs_missing` and so on.
-    `identifiers` are left out. Where some runs have diverged, failed or ended without a value, as
-    when the slow ones never cross, the mean of the others is biased: it goes to `_partial`, and the
-    plain mean is NaN. A lazy variable has a `_partial` only if runs diverged, or they or its
-    measure failed, since to learn of other gaps it would have to be read twice.
+    `identifiers` are left out. A new name that the dataset already has gets `_over_seeds` added.
+
+    Where some runs have diverged, failed or ended without a value, as when the slow ones never
+    cross, the mean of the others is biased. It goes to `_partial`, and the plain mean is NaN. A
+    lazy variable has a `_partial` only if runs diverged or failed, or its measure failed: finding
+    other gaps would mean reading it twice.
     """
     status, result = dataset["status"], {}
-    for flag in Status:
-        attrs = {"long_name": f"number of {flag.name.lower()} runs", "units": "1"}
-        result[f"runs_{flag.name.lower()}"] = _labelled((status == flag).sum("seed"), attrs)
+
+    def add(name: str, array: xr.DataArray, long_name: str, units: str) -> None:
+        result[name] = array.drop_attrs(deep=False).assign_attrs(long_name=long_name, units=units)
+
+    def unused(name: str) -> str:
+        while name in dataset.variables or name in result:
+            name += "_over_seeds"
+        return name
+
+    counts = {flag: (status == flag).sum("seed") for flag in Status}
+    for flag, count in counts.items():
+        add(unused(f"runs_{flag.name.lower()}"), count, f"number of {flag.name.lower()} runs", "1")
     runs = ended(status).sum("seed")
-    some_diverged = bool(((result["runs_diverged"] > 0) & (result["runs_done"] > 0)).any())
-    some_failed = bool(((result["runs_failed"] > 0) & finished(status).any("seed")).any())
+    some_diverged = bool(((counts[Status.DIVERGED] > 0) & (counts[Status.DONE] > 0)).any())
+    some_failed = bool(((counts[Status.FAILED] > 0) & finished(status).any("seed")).any())
     for name, variable in dataset.drop_vars(["status", *identifiers(dataset)]).items():
         if "seed" not in variable.dims:
             result[str(name)] = variable
@@ -150,19 +159,12 @@ def reduced(dataset: xr.Dataset) -> xr.Dataset:
         if variable.chunks is None:
             has_partial = bool(incomplete.any())
         else:
-            has_partial = some_diverged and name not in _BEFORE_TRAINING
-            has_partial = has_partial or some_failed or MEASURE_FAILED in variable.attrs
+            diverged = some_diverged and name not in _BEFORE_TRAINING
+            has_partial = diverged or some_failed or MEASURE_FAILED in variable.attrs
         if has_partial:
             parts["_partial"] = over.mean.where(incomplete)
         for suffix, part in (parts | {"_count": over.count}).items():
             units = "1" if suffix == "_count" else variable.attrs["units"]
-            attrs = {
-                "long_name": f"{variable.attrs['long_name']}: {_PARTS[suffix]}",
-                "units": units,
-            }
-            result[f"{name}{suffix}"] = _labelled(part, attrs)
+            long_name = f"{variable.attrs['long_name']}: {_PARTS[suffix]}"
+            add(unused(f"{name}{suffix}") if suffix else str(name), part, long_name, units)
     return xr.Dataset(result, dataset.drop_dims("seed").coords, dataset.attrs)
-
-
-def _labelled(array: xr.DataArray, attrs: dict[str, str]) -> xr.DataArray:
-    return array.drop_attrs(deep=False).assign_attrs(attrs)

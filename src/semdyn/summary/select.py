@@ -9,26 +9,31 @@ import xarray as xr
 from semdyn.arrays import Array
 from semdyn.errors import InputError, suggest
 from semdyn.summary.names import ILLUSION_NAMES, by_name, named_dims
+from semdyn.summary.seed_means import identifiers
 from semdyn.sweep.where import NAMED, key_in, matches, matches_named, text_in, uses_names
 from semdyn.wording import listed
 
 
 def where(dataset: xr.Dataset, conditions: Sequence[str], *, match: bool = False) -> xr.Dataset:
-    """Keep what meets every `key=a,b` or `key=low..high`. Dimensions stay, however short.
+    """Keep what meets every `key=a,b` or `key=low..high`. No dimension is dropped.
 
-    The values given for one key add up, as if they were one list. Groups bring their items.
-    Where the points that are kept have different names, those are matched if one is sought, or
-    with `match`. Positions then count along all the names.
+    Several conditions on one key add up like one list, except that ranges narrow each other.
+    Selecting a group selects its items.
+
+    If the points that are kept have different names, they are aligned by name when a condition asks
+    for a name, or with `match`. Positions then count along the aligned names.
     """
     dims = named_dims(dataset)
     within = [text for text in conditions if key_in(text).removesuffix("_name") in dims]
     dataset = _where(dataset, [text for text in conditions if text not in within])
-    sought = [key_in(text).removesuffix("_name") for text in within if _by_name(dataset, text)]
+    sought = [
+        key_in(text).removesuffix("_name") for text in within if _selects_by_name(dataset, text)
+    ]
     return _where(by_name(dataset, dims if match else sought), within)
 
 
-def _by_name(dataset: xr.Dataset, condition: str) -> bool:
-    """Whether a condition on items, features, pairs or groups goes by their names."""
+def _selects_by_name(dataset: xr.Dataset, condition: str) -> bool:
+    """Return whether a condition on items, features, pairs or groups uses their names."""
     key = key_in(condition)
     names = dataset.coords.get(f"{key}_name")
     known = np.array([], dtype=str) if names is None else np.unique(names)
@@ -56,18 +61,20 @@ def _where(dataset: xr.Dataset, conditions: Sequence[str]) -> xr.Dataset:
                     f"values, list them as {name}=a,b."
                 )
     dataset = dataset.isel({dim: np.flatnonzero(mask) for dim, mask in kept.items()})
-    grouped = "group" in kept and "group" in named_dims(dataset) and "item_group" in dataset
-    return _members(dataset, kept["group"]) if grouped else dataset
+    if "group" in kept and "group" in named_dims(dataset) and "item_group" in identifiers(dataset):
+        return _keep_members(dataset, kept["group"])
+    return dataset
 
 
-def _members(dataset: xr.Dataset, kept: Array) -> xr.Dataset:
-    """Only the items of the groups that are `kept`, which `item_group` then counts anew."""
+def _keep_members(dataset: xr.Dataset, kept: Array) -> xr.Dataset:
+    """Keep only the items of the groups that are `kept`, and renumber `item_group`."""
     before = dataset["item_group"].compute()
     if not before.count():  # no run has a result yet
         return dataset
     positions = np.append(np.nan, np.where(kept, kept.cumsum(), np.nan))
     after = before.copy(data=positions[before.fillna(0).astype(int)])
-    if not (members := after.count(set(after.dims) - {"item"}).values).any():
+    members = after.count(set(after.dims) - {"item"}).values
+    if not members.any():
         raise InputError("--where: none of these items is in these groups. Leave one of them out.")
     return dataset.assign(item_group=after.variable).isel(item=np.flatnonzero(members))
 
@@ -79,13 +86,15 @@ def _mask(dataset: xr.Dataset, condition: str) -> Array:
     if name == "group" and name not in dataset.coords:
         raise ValueError("groups need groups_from, the measure errors, and in pull --trajectories.")
     may_have_names = key in NAMED or f"{key}_name" in dataset.coords
-    if key in named_dims(dataset) and may_have_names and _by_name(dataset, condition):
+    if key in named_dims(dataset) and may_have_names and _selects_by_name(dataset, condition):
         name = f"{key}_name"
     if name not in dataset.coords:
-        if (dim := name.removesuffix("_name")) in NAMED and dim in dataset.dims:
+        dim = name.removesuffix("_name")
+        if dim in NAMED and dim in dataset.dims:
             raise ValueError(f"these {dim}s have no names. Give their numbers, from 1.")
         raise ValueError(f"there is no such key. {suggest(name, map(str, dataset.coords))}")
-    if (coordinate := dataset[name]).ndim > 1:
+    coordinate = dataset[name]
+    if coordinate.ndim > 1:
         dims = " and ".join(map(str, coordinate.dims))
         raise ValueError(f"{name} varies with {dims}. Select by those.")
     if name != key:
@@ -94,9 +103,10 @@ def _mask(dataset: xr.Dataset, condition: str) -> Array:
 
 
 def without_effect(dataset: xr.Dataset, conditions: Sequence[str], names: Sequence[str]) -> str:
-    """A sentence on the first condition that lies along a dimension which some variables lack."""
+    """Return a sentence about the first condition along which some variables do not vary."""
     dims = {dim for name in ("status", *names) if name in dataset for dim in dataset[name].dims}
-    dims |= {"group"} if "item" in dims else set()
+    if "item" in dims:
+        dims.add("group")
     for key in map(key_in, conditions):
         if key in dataset.coords and not {*dataset[key].dims} <= dims:
             return f"{listed(names)} {'do' if names[1:] else 'does'} not vary along {key}."
@@ -109,8 +119,8 @@ def only(dataset: xr.Dataset, names: Sequence[str]) -> xr.Dataset:
     names = [name.removesuffix("_name") if name in named else name for name in names]
     for name in names:
         if name not in dataset.data_vars:
-            mend = suggest(name, map(str, dataset.data_vars))
+            fix = suggest(name, map(str, dataset.data_vars))
             raise InputError(
-                f"--variables: there is no {name}. {mend} Time series need --trajectories."
+                f"--variables: there is no {name}. {fix} Time series need --trajectories."
             )
     return dataset[list(dict.fromkeys(["status", *names]))]

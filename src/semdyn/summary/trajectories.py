@@ -27,7 +27,11 @@ _ROWS = 2**32  # an address is its location's number times this, plus its row
 
 
 def trajectories(store: Store, ledger: Ledger) -> xr.Dataset:
-    """The lazy dataset of all variables that the summary leaves out, and `status`."""
+    """Return the lazy dataset of `status` and all variables that the summary leaves out.
+
+    Each run of the grid gets an address, which says where it is stored, or −1. Every variable is a
+    dask map over the array of addresses, so a chunk reads only the shards that hold its runs.
+    """
     store, locations = Store(store.root.absolute()), ledger.locations
     template = Template(ledger.sweep, (location.header for location in locations))
     addresses = np.full((len(ledger.sweep.points) + 1) * len(ledger.sweep.seeds), -1)
@@ -35,16 +39,15 @@ def trajectories(store: Store, ledger: Ledger) -> xr.Dataset:
         addresses[location.places] = number * _ROWS + location.rows
     addresses = template.spread(addresses)
 
+    stored = [set(template.names_in(location.header)) for location in locations]
     arrays = {}
     for name, variable in template.variables.items():
         if variable.in_summary:
             continue
         shape = template.shape(name)
         sources = [
-            (own.shard.name, own.shard.sha256, own.block)
-            if name in own.shard.blocks[own.block]["variables"]
-            else None
-            for own in locations
+            (at.shard.name, at.shard.sha256, at.block) if name in names else None
+            for at, names in zip(locations, stored, strict=True)
         ]
         token = tokenize(str(store.root), ledger.state, name)
         chunks = chunk_shape(addresses.shape, CHUNK_BYTES // (8 * math.prod(shape)))
@@ -62,7 +65,7 @@ def trajectories(store: Store, ledger: Ledger) -> xr.Dataset:
 
 
 def chunk_shape(shape: Sequence[int], cells: int) -> tuple[int, ...]:
-    """The shape of about `cells` cells that follow each other, as runs mostly do in a shard."""
+    """Return a chunk of about `cells` cells that are adjacent in C order, as a shard's runs are."""
     chunks: list[int] = []
     for size in reversed(shape):
         chunks.insert(0, max(1, min(size, cells)))
@@ -72,6 +75,8 @@ def chunk_shape(shape: Sequence[int], cells: int) -> tuple[int, ...]:
 
 @dataclass(frozen=True, eq=False)
 class _Loader:
+    """Reads one variable for a chunk of addresses."""
+
     store: Store
     variable: str
     shape: tuple[int, ...]
@@ -81,7 +86,8 @@ class _Loader:
         numbers, rows = np.divmod(addresses.ravel(), _ROWS)
         values = np.full((addresses.size, *self.shape), np.nan)
         for number in np.unique(numbers[numbers >= 0]):
-            if source := self.sources[number]:
+            source = self.sources[number]
+            if source:
                 name, sha256, block = source
                 version = _verified(self.store, name, sha256)
                 places = np.flatnonzero(numbers == number)
@@ -96,16 +102,16 @@ _OPEN: dict[tuple[Store, str, int], Any] = {}
 
 
 def _open(store: Store, name: str, version: int) -> Any:
-    """An open shard. The last few stay open: parsing one's groups outweighs a read."""
+    """Open a shard. The last few stay open, since opening one takes longer than reading from it."""
     key = store, name, version
-    _OPEN[key] = _OPEN.pop(key, None) or open_shard(store, name)
+    _OPEN[key] = _OPEN.pop(key) if key in _OPEN else open_shard(store, name)  # the newest is last
     if len(_OPEN) > OPEN_SHARDS:
         _OPEN.pop(next(iter(_OPEN))).close()
     return _OPEN[key]
 
 
 def _verified(store: Store, name: str, sha256: str) -> int:
-    """Check a shard, once for each time that it changes. Returns that time."""
+    """Verify a shard's checksum once after each change to its file. Returns the time of that."""
     path = store.shard(name)
     changed = path.stat().st_ctime_ns if path.exists() else 0
     try:

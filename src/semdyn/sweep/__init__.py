@@ -1,1 +1,1 @@
-"""From a sweep file to its grid of points. Loads without torch or xarray."""
+"""Turns a sweep file into its grid of points. Loads without torch or xarray."""

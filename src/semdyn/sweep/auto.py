@@ -1,4 +1,4 @@
-"""The values of `auto`. They follow from what a point's keys predict, and never from a seed."""
+"""Chooses the values of `auto`, from what a point's keys predict and never from a run's seed."""
 
 import math
 from collections.abc import Callable
@@ -19,6 +19,7 @@ from semdyn.engine.training.settings import NetworkKeys, Settings
 from semdyn.engine.training.task import TaskShape
 from semdyn.keys import rounded
 
+# Up to this rank, `hidden: auto` gives every mode of the table a hidden unit.
 SMALL_RANK = 64
 MAX_AUTO_MODES = 8
 # One Gaussian start in a hundred is this much weaker than the mean in its last free direction.
@@ -34,14 +35,14 @@ FAINT_MODE = 1e-3
 # Waiting for unrecorded modes makes a run at most so many times longer. Beyond the second figure,
 # evenly spaced snapshots would step over the recorded ones.
 LONGEST_WAIT, EVEN_WAIT = 10, 3
-# Weights are kept if training takes this many multiplications, a few milliseconds, and this many
-# for each number that is stored.
+# `keep: auto` stores the weights if training takes this many multiplications (a few milliseconds),
+# and this many for each number that would be stored.
 KEPT_EFFORT, KEPT_EFFORT_PER_NUMBER = 5e7, 3e4
 
 
 @dataclass(frozen=True, eq=False)
 class Expectation:
-    """What planning needs to know about a model."""
+    """The expected spectrum and shape of a model's tables, from which runs are planned."""
 
     spectrum: Array
     gains: Array
@@ -51,34 +52,37 @@ class Expectation:
     sampled: bool
     categories: int  # planted ones: their overlaps need that many modes, recorded or not
     seed: int = 0  # of the table that stands for all, where one has to be looked at
-    # Where items have frequencies: the same without them, and the items of an epoch of `sgd`.
+    # Where items have frequencies: the expectation without them, and how many items `sgd` shows
+    # in an epoch.
     unweighted: "Expectation | None" = None
     shown: float = 0
 
     @classmethod
     def of(cls, model: Model, data_seed: int | None = None) -> Self:
-        """Ask the model once, for all the points that share it."""
+        """Work out the expectation of a model. It may draw and decompose a table."""
         if model.planned_from_a_table:
             model.check_room()
         shape, seed = TaskShape.of(model), data_seed or 0
         if model.sampled or isinstance(model, Analytic) or not model.holdout:
             seed = 0  # otherwise seed 0 would train on entries that these runs hold out
-        spectrum, (gains, largest) = model.spectrum(), model.input_spectrum()
+        if seed:
+            modes = measure_modes(model.table(seed), max_rank=min(model.shape))
+            spectrum, gains, largest = modes.spectrum, modes.gains, modes.largest_gain
+        else:
+            spectrum, (gains, largest) = model.spectrum(), model.input_spectrum()
         categories = model.n_categories if isinstance(model, Planted) else 0
         expect = cls(
             spectrum, gains, largest, shape, len(spectrum), model.sampled, categories, seed
         )
-        if seed:
-            expect = expect._with(measure_modes(model.table(seed), max_rank=min(model.shape)))
         if model.weighted:
             table = model.table(seed)
             modes = measure_modes(replace(table, frequencies=None), max_rank=min(model.shape))
-            plain, shown = expect._with(modes), np.sum(np.asarray(table.frequencies))
+            plain, shown = expect._with_modes(modes), np.sum(np.asarray(table.frequencies))
             expect = replace(expect, rank=plain.rank, unweighted=plain, shown=float(shown))
         # The rank of a table with gaps is unknown. It is what a network is asked to find out.
         return replace(expect, rank=min(model.shape)) if model.masked else expect
 
-    def _with(self, modes: ExpectedModes) -> Self:
+    def _with_modes(self, modes: ExpectedModes) -> Self:
         spectrum, gains, largest = modes.spectrum, modes.gains, modes.largest_gain
         return replace(
             self, spectrum=spectrum, gains=gains, largest_gain=largest, rank=len(spectrum)
@@ -95,13 +99,13 @@ class Expectation:
         return float(np.max(self.spectrum / self.gains, initial=0))
 
     def sharpness(self, settings: Settings) -> float:
-        """The largest curvature of a linear network's loss at its balanced minimum."""
+        """Return the largest curvature of a linear network's loss at its balanced minimum."""
         depth = settings.network.depth
         curvature = depth * self.largest_goal ** (2 - 2 / depth) * self.largest_gain
         return float(curvature + settings.train.weight_decay)
 
     def stiffness(self, settings: Settings) -> float:
-        """About the largest curvature anywhere on the way, for any network and start."""
+        """Estimate the largest curvature anywhere during training, for any network and start."""
         network, (n_items, n_features) = settings.network, self.shape
         curvature = self.sharpness(settings)
         # A bias, like a sigmoid unit at rest, is an input that is on for every item.
@@ -114,11 +118,13 @@ class Expectation:
 
 
 def with_sizes(settings: Settings, expect: Expectation) -> Settings:
-    """`settings` with numbers for `modes` and `hidden`."""
+    """Resolve `modes: auto` and `hidden: auto`."""
     network, record, rank = settings.network, settings.record, expect.rank
     if network.hidden == "auto" and network.depth > 1:
         modes = min(rank, MAX_AUTO_MODES) if record.modes == "auto" else record.modes
-        hidden = max(rank * (rank <= SMALL_RANK), 2 * max(modes, expect.categories))
+        hidden = 2 * max(modes, expect.categories)
+        if rank <= SMALL_RANK:
+            hidden = max(hidden, rank)
         settings = settings.having(hidden=hidden)
     if record.modes == "auto":
         present = rank if expect.task.masked else max(len(expect.spectrum), 1)
@@ -127,13 +133,13 @@ def with_sizes(settings: Settings, expect: Expectation) -> Settings:
 
 
 def resolve(settings: Settings, expect: Expectation, *, first: bool = True) -> Settings:
-    """`settings` with a number for each `auto` that applies, in a run's `first` phase or later."""
+    """Replace each `auto` that applies by a number. `first` is false in a run's later phases."""
     settings = with_sizes(settings, expect)
     train = settings.train
     if train.relative_rate is not None:
         settings = settings.having(learning_rate=rounded(train.relative_rate / expect.spectrum[0]))
     elif train.learning_rate == "auto" and train.algorithm != "flow":
-        step = ADAM_RATE if train.optimizer == "adam" else _step(settings, expect)
+        step = ADAM_RATE if train.optimizer == "adam" else _auto_step(settings, expect)
         settings = settings.having(
             learning_rate=_two_digits(step * (1 - train.momentum), math.floor)
         )
@@ -148,7 +154,7 @@ def resolve(settings: Settings, expect: Expectation, *, first: bool = True) -> S
 def for_whole_table(
     settings: Settings, expect: Expectation, *, first: bool, spacing_given: bool
 ) -> Settings:
-    """Resolved settings whose `t_max: auto` waits for all modes that fit, if that takes longer."""
+    """Lengthen a resolved `t_max: auto` so that all modes are learned, recorded or not."""
     faint, usual = FAINT_MODE * expect.spectrum[: settings.modes][-1], float(settings.train.t_max)
     awaited = settings.having(modes=int(np.count_nonzero(expect.spectrum > faint)))
     time = _two_digits(
@@ -162,20 +168,20 @@ def for_whole_table(
 
 
 def worth_keeping(layout: Layout, steps: float) -> bool:
-    """Whether training a run costs much more than storing its final weights."""
+    """Return whether training a run costs much more than storing its final weights."""
     effort = steps * layout.effort * (15 if layout.algorithm == "flow" else 1)
     return effort >= max(KEPT_EFFORT, KEPT_EFFORT_PER_NUMBER * layout.state_size)
 
 
 def _whole_duration(settings: Settings, expect: Expectation, first: bool) -> float:
-    """`_duration`, which is that of the flow, with rules of thumb for all that differs from it."""
+    """Return the flow's duration, corrected by rules of thumb for other kinds of training."""
     network, train, cutoff = settings.network, settings.train, settings.record.cutoff
     slowdown, e_folds = MASKED_SLOWDOWN if expect.task.masked else 1, math.log(10 / cutoff)
     if train.optimizer == "adam":
         if train.algorithm == "sgd" and expect.unweighted:  # its weights move by the steps it takes
             slowdown *= math.ceil(expect.task.n_items / expect.shown)
         return float(slowdown * ADAM_TIME * max(1, expect.largest_goal ** (1 / network.depth)))
-    time = _patient(_duration(settings, expect), settings, expect)
+    time = _with_unlucky_starts(_flow_duration(settings, expect), settings, expect)
     if train.objective == "cross_entropy":  # its last errors fade as 1/t, and not exponentially
         time += 1 / (cutoff * float(expect.gains.min()))
     if train.frozen and first:  # the others learn through layers that stay as small as they began
@@ -187,11 +193,11 @@ def _whole_duration(settings: Settings, expect: Expectation, first: bool) -> flo
     return slowdown * time
 
 
-def _patient(time: float, settings: Settings, expect: Expectation) -> float:
-    """A duration that also waits for unlucky random starts beyond depth 2, if that is affordable.
+def _with_unlucky_starts(time: float, settings: Settings, expect: Expectation) -> float:
+    """Lengthen a duration for unlucky random starts beyond depth 2, if that is affordable.
 
-    A last mode with no spare unit starts from a product of single random numbers, and its plateau
-    has a long tail. The factors cover about 98% of the seeds at depths 3 to 5.
+    A last mode with no spare unit starts from a product of single random numbers, so the length of
+    its plateau has a long tail. The factors cover about 98% of the seeds at depths 3 to 5.
     """
     network = settings.network
     if network.depth < 3 or network.init == "decoupled":
@@ -212,8 +218,11 @@ def _two_digits(value: float, rounding: Callable[[float], int]) -> float:
     return float(f"{rounding(float(f'{value / 10.0**exponent:.9g}'))}e{exponent}")
 
 
-def _step(settings: Settings, expect: Expectation) -> float:
-    """Descent lags the flow by λs·ln(s/ε₀) of a transition's width; keep that at a tenth."""
+def _auto_step(settings: Settings, expect: Expectation) -> float:
+    """Choose a learning rate that is stable, and with which descent follows the flow.
+
+    Descent lags the flow by λs·ln(s/ε₀) of a transition's width. This keeps the lag at a tenth.
+    """
     network = settings.network
     e_folds = max(math.log(expect.spectrum[0] / network.start), 5) if network.depth > 1 else 10
     rate = expect.sharpness(settings) / min(network.depth, 2)
@@ -221,17 +230,18 @@ def _step(settings: Settings, expect: Expectation) -> float:
     if settings.train.algorithm == "sgd" and expect.unweighted:
         # A long epoch lags only by its single steps, and a rare item's step is a whole one.
         step *= max(expect.shown / max(expect.task.n_items, settings.train.batch_size), 1)
-        limit = min(limit, _step(settings, expect.unweighted))
+        limit = min(limit, _auto_step(settings, expect.unweighted))
     return min(step, limit)
 
 
-def _duration(settings: Settings, expect: Expectation) -> float:
+def _flow_duration(settings: Settings, expect: Expectation) -> float:
+    """Estimate the time that the gradient flow takes to learn the recorded modes."""
     network, cutoff, spectrum = settings.network, settings.record.cutoff, expect.spectrum
     depth, n_features = network.depth, expect.shape[1]
     capacity = network.units if depth > 1 else len(spectrum)
     count = min(max(settings.modes, expect.categories), capacity, len(spectrum))
     decay, start = settings.train.weight_decay, _weakest_start(network, count)
-    time, weakest = _rising(expect, count, depth, decay, cutoff, start)
+    time, weakest = _rise_time(expect, count, depth, decay, cutoff, start)
 
     # Where not every mode fits, the last recorded one must also outgrow the first that does not.
     weaker = spectrum[capacity:]
@@ -243,22 +253,23 @@ def _duration(settings: Settings, expect: Expectation) -> float:
         gap = max(last - float(weaker[0]), spread * last)
         time += math.log(10 / cutoff) / (gap * last ** (1 - 2 / depth))
         if expect.task.n_inputs or expect.task.weighted:
-            time += _displacing(settings, expect) / last ** (1 - 2 / depth)
-    time += math.log(10 / cutoff) * _forgetting(network, expect, weakest)
+            time += _displacement_time(settings, expect) / last ** (1 - 2 / depth)
+    time += math.log(10 / cutoff) * _forgetting_time(network, expect, weakest)
     return float(time * math.prod(ACTIVATIONS[name].slowdown for name in network.activations))
 
 
 @lru_cache(maxsize=4096)  # a grid asks for the same again along its other axes
-def _rising(
+def _rise_time(
     expect: Expectation, count: int, depth: int, decay: float, cutoff: float, start: float
 ) -> tuple[float, float]:
-    """The time in which the first `count` modes rise from `start`, and their least s/√gain."""
+    """Return the time in which the first `count` modes rise, and their least s/√gain."""
     # A sampled mode can be weaker than expected, the more so the fewer features are left for it.
     left = 1 - math.sqrt(count / expect.task.n_features)
     margin = min(2 / 3, max(left, 0.1)) if expect.sampled else 0.9
     s, gain = margin * expect.spectrum[:count], expect.gains[:count]
     # Decay slows a mode's growth. One that it leaves less than the cutoff has nothing to learn.
-    if depth == 2 and decay and (growth := s - margin * decay)[0] > cutoff * s[0]:
+    growth = s - margin * decay
+    if depth == 2 and decay and growth[0] > cutoff * s[0]:
         s, gain = growth[growth > cutoff * s], gain[growth > cutoff * s]
     goal = s / gain
     first, last = np.minimum(start, cutoff * goal), (1 - cutoff / 10) * goal
@@ -266,8 +277,8 @@ def _rising(
     return float(times.max()), float((s / np.sqrt(gain)).min())
 
 
-def _displacing(settings: Settings, expect: Expectation) -> float:
-    """The time in which a bottleneck trades the modes that rise first for those that it keeps.
+def _displacement_time(settings: Settings, expect: Expectation) -> float:
+    """Return the time in which a bottleneck trades its first modes for those that it keeps.
 
     Modes rise in the order of s, but with inputs of variance d the largest s²/d remove most error.
     """
@@ -278,7 +289,7 @@ def _displacing(settings: Settings, expect: Expectation) -> float:
         return 0.0
 
     def growth(holder: int, rival: int) -> float:
-        """The rate at which one mode grows in the hidden unit that another holds."""
+        """Return the rate at which a rival mode grows in the hidden unit that another holds."""
         reading, writing = s[holder] / gain[holder] * gain[rival], s[holder]
         return float(math.hypot(reading - writing, 2 * s[rival]) - reading - writing) / 2
 
@@ -287,8 +298,8 @@ def _displacing(settings: Settings, expect: Expectation) -> float:
     return (climb + e_folds) / growth(old, new) - e_folds / growth(new, old)
 
 
-def _forgetting(network: NetworkKeys, expect: Expectation, s: float) -> float:
-    """The time for an e-fold of unlearning a large start. For a small one it is next to nothing."""
+def _forgetting_time(network: NetworkKeys, expect: Expectation, s: float) -> float:
+    """Return the time for an e-fold of unlearning a large start. A small one takes almost none."""
     n_inputs, n_features = expect.task.n_inputs or expect.shape[0], expect.shape[1]
     if network.depth == 1:
         return math.log1p(network.start / s) / float(expect.gains.min()) / 4

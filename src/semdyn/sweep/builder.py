@@ -1,37 +1,55 @@
-"""The point for the keys of one cell, or the reason why that cell is impossible."""
+"""Builds the point for the keys of one cell, or says why that cell is impossible."""
 
-import json
 import math
 from collections.abc import Hashable, Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
+
+import numpy as np
 
 from semdyn.data import Model
 from semdyn.data.user_model import UserModel
+from semdyn.engine.training.own_start import OwnStart
 from semdyn.engine.training.phase import keeps_basis, layout_of
-from semdyn.engine.training.settings import Settings
+from semdyn.engine.training.settings import NetworkKeys, Settings
 from semdyn.engine.training.start import STARTS
-from semdyn.errors import InputError
+from semdyn.engine.training.task import Task
+from semdyn.errors import InputError, last_line
 from semdyn.fingerprint import agree
 from semdyn.keys import given, rounded
-from semdyn.measures import AUTOMATIC, EXTRAS, Measure, Variable, core
+from semdyn.measures import AUTOMATIC, Measure, Variable, core, reads_all_modes
 from semdyn.measures.user import UserMeasure
 from semdyn.sweep import draws, guards
-from semdyn.sweep.auto import Expectation, for_whole_table, resolve, worth_keeping
+from semdyn.sweep.auto import Expectation, for_whole_table, resolve, with_sizes, worth_keeping
 from semdyn.sweep.conditions import CONDITIONS, Keys, canonical, meaningful
-from semdyn.sweep.own_starts import OwnStarts
 from semdyn.sweep.point import Described, Point, digest
 from semdyn.sweep.registry import Registry, measure_class
 
 # Coordinates of every summary, whether the sweep gives them or not.
 STANDING = ("depth", "hidden", "init", "algorithm", "learning_rate", "t_max", "modes", "cutoff")
-# The models that are held for later cells. Each has its spectrum, and perhaps its table.
+# How many models are cached for later cells. Each holds its spectrum, and perhaps its table.
 KEPT_SOURCES = 1024
+
+
+class CellKeys(NamedTuple):
+    """The keys of one cell of the grid, in one phase."""
+
+    data: Keys
+    settings: Keys  # our keys of the network, the training, the record and the damage
+    arguments: Mapping[str, Keys]  # of a user's function, by the key that names it, such as `init`
+    options: Mapping[str, Keys]  # by measure
+
+    @property
+    def names(self) -> set[str]:
+        """The names of all keys but the measures' options."""
+        return {*self.data, *self.settings}.union(*self.arguments.values())
 
 
 @dataclass(frozen=True, eq=False)
 class _Source:
+    """A data model, with all that is worked out once for the points that share it."""
+
     model: Model
     described: Described
     id: str  # its points' `data_id`
@@ -47,7 +65,7 @@ class _Source:
 
 @dataclass
 class Gathered:
-    """What the points of a sweep have in common."""
+    """What is collected over all points of a sweep: input files, variables and their sizes."""
 
     inputs: dict[str, Any] = field(default_factory=dict)
     variables: dict[str, Variable] = field(default_factory=lambda: dict(core.VARIABLES))
@@ -57,7 +75,7 @@ class Gathered:
     _numbers: dict[Hashable, int] = field(default_factory=dict)
 
     def add(self, other: Self) -> None:
-        """Take in what further points have."""
+        """Merge in what another process has gathered."""
         self.inputs |= other.inputs
         self.variables |= other.variables
         self.used |= other.used
@@ -69,7 +87,7 @@ class Gathered:
             self.sizes[dim] = max(size, self.sizes.get(dim, 0))
 
     def declare(self, model: Model, settings: Settings, measures: list[Measure]) -> int:
-        """Note a point's variables and sizes. Returns how many numbers one of its runs stores."""
+        """Add a point's variables and sizes. Returns how many numbers one of its runs stores."""
         (n_items, n_features), n_inputs = model.shape, model.n_inputs
         sizes = {
             "snapshot": settings.record.snapshots,
@@ -81,7 +99,8 @@ class Gathered:
         }
         for measure in measures:
             sizes |= measure.sizes(model, settings)
-        if (label := (*sizes.values(), *map(repr, measures))) not in self._numbers:
+        label = (*sizes.values(), *map(repr, measures))
+        if label not in self._numbers:
             variables = dict(core.VARIABLES)
             for measure in measures:
                 variables |= measure.variables
@@ -94,7 +113,7 @@ class Gathered:
         return self._numbers[label]
 
     def check_all_used(self, keys: Iterable[str], measures: Iterable[str]) -> None:
-        """Refuse a key or a measure that applied to no point. A phase's key has its path."""
+        """Refuse a key or a measure that applied to no point. A phase's key is a whole path."""
         for path in keys:
             if path not in self.used:
                 name = path.rpartition(".")[2]
@@ -118,13 +137,12 @@ class Builder:
     _sources: dict[str, _Source] = field(default_factory=dict)
     _names: dict[str, Any] = field(default_factory=dict)  # of items and features, by `data_id`
     _own_measures: dict[str, tuple[Measure, Described]] = field(default_factory=dict)
-    _starts: OwnStarts = field(default_factory=OwnStarts)
+    _starts: dict[Hashable, tuple[OwnStart, NetworkKeys]] = field(default_factory=dict)
 
-    def point(
-        self, data: Keys, others: Keys, options: Mapping[str, Keys], previous: Point | None = None
-    ) -> Point:
-        """The point for a cell's `data` keys, its other keys, and each measure's options."""
-        source, keys = self._source(data), canonical(meaningful(others))
+    def point(self, cell: CellKeys, previous: Point | None = None) -> Point:
+        """Build the point of a cell. In a later phase, `previous` is the point before it."""
+        data, options = cell.data, cell.options
+        source, keys = self._source(data), canonical(meaningful(cell.settings))
         model, expect = source.model, source.expect
         asked = guards.with_rtol(Settings.of(keys), chosen="rtol" in keys)
         asked = guards.with_possible_modes(asked, expect)
@@ -134,12 +152,14 @@ class Builder:
             guards.check_same_shape(previous.task_shape, expect.task)
             guards.check_same_order(self._names[previous.data_id], model.names)
             if "hidden" in previous.auto and not previous.first.start:
-                guards.check_room(previous.settings, expect)
+                guards.check_enough_units(previous.settings, expect)
             asked = replace(asked, network=previous.settings.network)
-            auto += ["init_std"] * ("init_std" in previous.auto)
+            if "init_std" in previous.auto:
+                auto.append("init_std")
         elif asked.network.init not in STARTS:
-            own, asked = self._starts.fit(asked, keys, model, expect, self.registry)
+            own, asked = self._own_start(asked, cell, source)
             start, auto = Described.of(own, self.gathered.inputs), [*auto, "init_std"]
+
         asked = guards.with_widths(asked)
         guards.check_network(asked, expect)
         guards.check_objective(asked, lambda: source.value_range)
@@ -149,48 +169,45 @@ class Builder:
             usual, spaced = settings, "spacing" in keys
             settings = for_whole_table(usual, expect, first=not previous, spacing_given=spaced)
             whole_table = settings is not usual
+
         before = previous.layout if previous else None
         data_seed = data.get("data_seed") if model.seeded else 0
         same = bool(
             previous and (previous.data, previous.data_seed) == (source.described, data_seed)
         )
         layout = layout_of(expect.task, settings, before, same)
-        guards.check_start(
-            settings, layout, not before or keeps_basis(before, layout, settings, same)
-        )
+        first_basis = before is None or keeps_basis(before, layout, settings, same)
+        guards.check_start(settings, layout, first_basis)
         guards.check_step(settings, expect, layout)
         if settings.damage:
             guards.check_lesion(settings, layout)
         steps = guards.count_steps(settings, expect)
 
-        self.registry.note_namesakes(options, data["model"], {*data, *others})
+        self.registry.warn_of_namesakes(options, data["model"], cell.names)
         settled = self._extras(options, model, settings)
         extras = [measure for measure, _ in settled]
         measures = [*(m for m in AUTOMATIC if m.applies(model, settings)), *extras]
         keep = settings.record.keep
         if keep == "auto":
-            keep = (
-                "final"
-                if settings.end and (self.phased or worth_keeping(layout, steps))
-                else "none"
-            )
-        resolved = _values(settings) | {"eps0": rounded(settings.network.start)}
-        standing = {n: v for n in ("eps0", *STANDING) if (v := resolved[n]) != "auto"}
+            worthwhile = settings.end and (self.phased or worth_keeping(layout, steps))
+            keep = "final" if worthwhile else "none"
+        record = given(settings.record)
+        record.pop("keep", None)  # it changes no number
         point = Point(
             id="",
             data=source.described,
             data_seed=data_seed,
             extra=[described for _, described in settled],
-            network=_plain(settings.network),
-            train=_plain(settings.train),
-            record=_plain(settings.record, "keep"),  # it changes no number
+            network=given(settings.network),
+            train=given(settings.train),
+            record=record,
             auto=auto,
             shape=list(expect.shape),
             n_inputs=expect.task.n_inputs,
             steps=steps,
             numbers=self.gathered.declare(model, settings, measures),
             keeps_states=expect.task.masked or any(measure.needs_states for measure in measures),
-            coordinates=source.derived | {n: v for n, v in standing.items() if type(v) is not dict},
+            coordinates=source.derived | _standing(settings),
             n_context=expect.task.n_context,
             weighted=expect.task.weighted,
             masked=expect.task.masked,
@@ -204,14 +221,33 @@ class Builder:
             shown=expect.shown / expect.task.n_items if layout.resampled else 1,
             inputs=self.gathered.inputs,
         )
-        # The id is a hash of the rest, and what is at hand need not be worked out again.
+        # The id is a hash of the other fields. The other two fill cached properties.
         vars(point).update(id=point.hashed(point.extra), layout=layout, data_id=source.id)
         if start:
-            self._note_start(point, model)
+            self._fingerprint_start(point, model)
         return point
 
-    def _note_start(self, point: Point, model: Model) -> None:
-        """Note what an own start gives for seed 0. Refuses one that would not give it again."""
+    def _own_start(
+        self, asked: Settings, cell: CellKeys, source: _Source
+    ) -> tuple[OwnStart, Settings]:
+        """Read the user's start. Returns it, and the settings with its depth, widths and σ."""
+        init, arguments = asked.network.init, cell.arguments.get("init", {})
+        has_depth = "depth" in cell.settings
+        label = repr((arguments, asked.network, asked.record.modes, has_depth)), source.expect
+        if label not in self._starts:
+            try:
+                start = OwnStart.read(init, arguments, self.registry.folder)
+                self._starts[label] = start, _network_of(start, asked, has_depth, source)
+            except InputError as error:
+                raise InputError(error.message, key=error.key or "init") from None
+            except (Exception, SystemExit) as error:
+                message = f"{init} failed for seed 0: {last_line(error)}. Fix it."
+                raise InputError(message, key="init") from None
+        start, network = self._starts[label]
+        return start, replace(asked, network=network)
+
+    def _fingerprint_start(self, point: Point, model: Model) -> None:
+        """Fingerprint a user's start for seed 0. Refuses one that is not reproducible."""
         subject = draws.start_id(point)
         if not (point.start and subject) or subject in self.gathered.draws:
             return
@@ -227,9 +263,10 @@ class Builder:
             )
         self.gathered.draws[subject] = {"0": first}
 
-    def applying(self, data: Keys, others: Keys) -> set[str]:
-        """Those of a cell's keys that have a meaning there."""
-        return {"model", "data_seed", *self.registry.model_keys(data["model"]), *meaningful(others)}
+    def applying(self, cell: CellKeys) -> set[str]:
+        """Return the names of the keys that have a meaning in a cell."""
+        names = {"model", "data_seed", *self.registry.model_keys(cell.data["model"])}
+        return names.union(meaningful(cell.settings), *cell.arguments.values())
 
     def _source(self, data: Keys) -> _Source:
         keys = {n: data[n] for n in self.registry.model_keys(data["model"]) if n in data}
@@ -242,8 +279,10 @@ class Builder:
             guards.check_table(expect)
             described = Described.of(model, self.gathered.inputs)
             source = _Source(model, described, digest(described.to_json()), expect, model.derived())
-            if isinstance(model, UserModel) and (pilot := model.pilot):
-                self.gathered.draws[source.id] = {str(pilot[0]): draws.of_table(pilot[1])}
+            pilot = model.pilot if isinstance(model, UserModel) else None
+            if pilot:
+                seed, table = pilot
+                self.gathered.draws[source.id] = {str(seed): draws.of_table(table)}
             if self.phased:
                 self._names[source.id] = model.names
             if len(self._sources) == KEPT_SOURCES:
@@ -257,7 +296,7 @@ class Builder:
         return any(
             self.registry.measure(name, keys).applies(model, settings)
             for name, keys in options.items()
-            if name in EXTRAS and EXTRAS[name].whole_table
+            if reads_all_modes(name)
         )
 
     def _extras(
@@ -265,7 +304,9 @@ class Builder:
     ) -> list[tuple[Measure, Described]]:
         extras = []
         for name, keys in options.items():
-            if (extra := self._own_measures.get(label := repr((name, keys)))) is None:
+            label = repr((name, keys))
+            extra = self._own_measures.get(label)
+            if extra is None:
                 measure = self.registry.measure(name, keys)
                 if not measure.applies(model, settings):
                     continue
@@ -285,10 +326,35 @@ def _values(settings: Settings) -> dict[str, Any]:
     return vars(settings.network) | vars(settings.train) | vars(settings.record)
 
 
-def _plain(section: Any, *without: str) -> dict[str, Any]:
-    """A section's keys that differ from their defaults, as JSON data."""
-    keys = given(section)
-    for name in without:
-        keys.pop(name, None)
-    flat = {dict, tuple}.isdisjoint(map(type, keys.values()))
-    return keys if flat else json.loads(json.dumps(keys))
+def _standing(settings: Settings) -> dict[str, Any]:
+    """Return the coordinates that every summary has, but for any that is `auto` or a vector."""
+    values = _values(settings)
+    standing = {"eps0": rounded(settings.network.start)} | {name: values[name] for name in STANDING}
+    return {n: v for n, v in standing.items() if v != "auto" and not isinstance(v, dict)}
+
+
+def _network_of(start: OwnStart, asked: Settings, has_depth: bool, source: _Source) -> NetworkKeys:
+    """Return the network that a user's start implies, judging by its weights for seed 0.
+
+    The depth and the widths are taken from the weights only where the sweep leaves them out.
+    """
+    model, expect = source.model, source.expect
+
+    def sized(network: NetworkKeys) -> Settings:
+        return with_sizes(guards.with_widths(replace(asked, network=network)), expect)
+
+    model.check_room()
+    network, task = replace(asked.network, init=OwnStart.name), Task(model.table(expect.seed))
+    shapes = layout_of(expect.task, sized(network)).table_shapes[: network.depth]
+    arrays = start.given(shapes, task.table, 0)
+    if not has_depth:
+        network = replace(network, depth=max(1, sum(name.startswith("w") for name in arrays)))
+    rows = [np.shape(arrays.get(f"w{layer}", ()))[:1] for layer in range(1, network.depth)]
+    if network.hidden == "auto" and rows and all(map(any, rows)):
+        network = replace(network, hidden={n: units for n, (units,) in enumerate(rows, 1)})
+    settings = sized(network)
+    layers = start.weights(settings.network, layout_of(expect.task, settings), task, 0)
+    # `auto` and the guards assume a Gaussian start of the same size. A zero layer counts as small.
+    sizes = np.array([np.sqrt(np.mean(layer**2)) for layer in layers[: network.depth]])
+    sizes[sizes == 0] = 1e-3
+    return replace(settings.network, init_std=rounded(float(np.exp(np.mean(np.log(sizes))))))

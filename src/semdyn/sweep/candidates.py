@@ -1,4 +1,7 @@
-"""The values that a refined axis may gain. All are checked and frozen before any job starts."""
+"""The `refine` section, and the candidate values that a refined axis may gain.
+
+All candidates are checked and frozen before any job starts.
+"""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -52,8 +55,8 @@ class RefineKeys:
             return
         usable = [name for name, v in variables.items() if v.in_summary and len(v.dims) < 2]
         if self.measure not in usable:
-            mend = suggest(self.measure, usable)
-            raise InputError(f"{self.measure} is no number per run. {mend}", key="refine.measure")
+            fix = suggest(self.measure, usable)
+            raise InputError(f"{self.measure} is no number per run. {fix}", key="refine.measure")
         most = max((sizes[dim] for dim in variables[self.measure].dims), default=1)
         if self.mode > most:
             message = f"{self.measure} has only {most}. Use mode ≤ {most}."
@@ -61,7 +64,7 @@ class RefineKeys:
 
 
 def logarithmic(values: Sequence[float]) -> bool:
-    """Whether an axis's steps are more even in the logarithm."""
+    """Return whether an axis's steps are more even on a log scale than on a linear one."""
     ordered = np.sort(values)
     if ordered[0] <= 0:
         return False
@@ -70,13 +73,14 @@ def logarithmic(values: Sequence[float]) -> bool:
 
 
 def candidates(keys: Mapping[str, Any], how: RefineKeys, *, whole: bool) -> Axis:
-    """The axis with each step halved again and again, in order."""
+    """Return the sorted values of the refined axis, with each step halved `halvings` times."""
     given = axis_named(how.axis, keys, key="refine.axis")
     if len(set(given)) < 3 or any(isinstance(value, str | bool) for value in given):
         raise InputError(
             f"a bend shows only between three or more numbers. Give {how.axis} as many.",
             key="refine.axis",
         )
-    ordered, space = sorted(set(given)), np.geomspace if logarithmic([*set(given)]) else np.linspace
+    ordered = sorted(set(given))
+    space = np.geomspace if logarithmic(ordered) else np.linspace
     between = space(ordered[:-1], ordered[1:], 2**how.halvings, endpoint=False)[1:].ravel().tolist()
     return Axis(sorted({*given, *(round(x) if whole else rounded(x) for x in between)}))

@@ -1,4 +1,4 @@
-"""The points of all cells of a grid, built by several processes if there are many."""
+"""Builds the points of all cells of a grid, in several processes if there are many."""
 
 import gc
 import multiprocessing
@@ -6,19 +6,19 @@ import signal
 import sys
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ProcessPoolExecutor
-from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Any
 
 from tqdm import tqdm
 
 from semdyn.engine.dynamics.layout import Layout
 from semdyn.errors import InputError
-from semdyn.sweep.builder import Builder, Gathered
-from semdyn.sweep.conditions import overriding
+from semdyn.sweep.builder import Builder, CellKeys, Gathered
+from semdyn.sweep.conditions import Keys, overriding
 from semdyn.sweep.grid import Cell, Grid, exclusion, unflatten
 from semdyn.sweep.point import Point
-from semdyn.sweep.registry import Registry
-from semdyn.sweep.schema import PHASE_KEYS, SECTIONS
+from semdyn.sweep.registry import OWN_CODE, Registry
+from semdyn.sweep.schema import HOMES, PHASE_KEYS, SECTIONS
 from semdyn.sweep.sweep import SKIPPED
 from semdyn.sweep.sweep_file import SweepFile
 
@@ -27,7 +27,7 @@ MANY_CELLS, CELLS_PER_TASK = 20_000, 1000
 # The seconds before a progress bar appears, and between its lines in a log.
 QUIET_SECONDS, LOG_SECONDS = 2, 5
 _BAR = "{desc}: {percentage:3.0f}%|{bar}| {n:,}/{total:,} [{remaining} left]"
-# A fault in these keys is no fault of one corner of the grid.
+# Excluding a corner of the grid is no fix for a fault in these keys.
 _NO_CORNER = (None, "model", "path", "groups_from", "frequency_from", "extra")
 
 Chain = Sequence[Point]  # a cell's point for each phase; none if the cell is skipped
@@ -36,14 +36,14 @@ Chain = Sequence[Point]  # a cell's point for each phase; none if the cell is sk
 def cell_points(
     file: SweepFile, registry: Registry, grid: Grid, workers: int
 ) -> tuple[list[int], list[Point], Gathered]:
-    """Each cell's index into the distinct points, those points, and what they have in common."""
-    walker, count = _Walker(file, grid, Builder(registry, bool(file.phases))), grid.size
+    """Return each cell's index into the distinct points, those points, and what they share."""
+    walker, count = _Walker(file, grid, registry), grid.size
     gathered, skipped = walker.builder.gathered, [SKIPPED] * (len(file.phases) or 1)
     chains = walker.chains(range(count))
     if workers > 1 and count >= MANY_CELLS:
-        chains = _side_by_side(file, registry.folder, grid, workers, gathered)
+        chains = _chains_in_parallel(file, registry.folder, grid, workers, gathered)
     points: dict[str, tuple[int, Point]] = {}
-    cells = []
+    cells: list[int] = []
     on_terminal = sys.stderr.isatty()
     with tqdm(
         chains,
@@ -55,75 +55,115 @@ def cell_points(
         bar_format=_BAR if on_terminal else f"{_BAR}\n",
     ) as shown:
         for chain in shown:
-            cells += [points.setdefault(p.id, (len(points), p))[0] for p in chain] or skipped
+            if not chain:
+                cells += skipped
+            for point in chain:
+                index, _ = points.setdefault(point.id, (len(points), point))
+                cells.append(index)
     return cells, [point for _, point in points.values()], gathered
 
 
-@dataclass
+def own_names(file: SweepFile, registry: Registry) -> set[str]:
+    """Return the keys of the grid that are the user's, whether or not we have keys of that name."""
+    names = set(file.swept_options)
+    for section, keys in file.sections.items():
+        names |= keys.keys() & registry.exclusive_parameters(keys, section).keys()
+    return names
+
+
 class _Walker:
     """Builds the points of some cells of a grid."""
 
-    file: SweepFile
-    grid: Grid
-    builder: Builder
-    known: dict[str, Point] = field(default_factory=dict)  # the phases that earlier cells had
+    def __init__(self, file: SweepFile, grid: Grid, registry: Registry) -> None:
+        self.file, self.grid, self.registry = file, grid, registry
+        self.builder = Builder(registry, bool(file.phases))
+        self.own = own_names(file, registry)
+        self.known: dict[str, Point] = {}  # the phases that earlier cells had
 
     def chains(self, places: range) -> Iterator[Chain]:
-        excluded = exclusion(self.file.exclude, self.grid.keys)
+        excluded = exclusion(self.file.exclude, self.grid.keys, self.own)
         for cell in self.grid.cells(places):
             try:
-                yield [] if excluded(cell) else list(self._phases(cell))
+                yield [] if excluded(cell) else self._chain(cell)
             except InputError as error:
-                fault = error.key and error.key.rpartition(".")[2]
-                general = fault in _NO_CORNER or self._at_both_ends(error)
-                offer = "" if general else self.grid.corner(cell, fault)
-                raise InputError(error.message + offer, key=error.key) from None
+                message = error.message
+                fault = error.key.rpartition(".")[2] if error.key else None
+                if fault not in _NO_CORNER and not self._at_both_ends(error):
+                    message += self.grid.exclusion_hint(cell, fault)
+                raise InputError(message, key=error.key) from None
 
     def _at_both_ends(self, error: InputError) -> bool:
-        """Whether the grid's first and last cell both have this fault, so no axis causes it."""
+        """Return whether the first and the last cell both have a fault, so no axis causes it."""
         faults = []
         for place in 0, self.grid.size - 1:
             try:
-                list(self._phases(*self.grid.cells(range(place, place + 1))))
+                self._chain(*self.grid.cells(range(place, place + 1)))
             except InputError as other:
                 faults.append(str(other))
         return faults == [str(error)] * 2
 
-    def _phases(self, cell: Cell) -> Iterator[Point]:
-        file, builder, used = self.file, self.builder, self.builder.gathered.used
-        data, others = unflatten(file.data, cell), unflatten(file.settings, cell)
-        options, previous = file.options_at(cell), None
-        if not file.phases:
-            yield builder.point(data, others, options)
-            used |= builder.applying(data, others)
-        for phase, keys in file.phases.items():
-            flat = unflatten({f"{phase}_{key}": value for key, value in keys.items()}, cell)
-            own = dict(zip(keys, flat.values(), strict=True))
-            models = builder.registry.model_keys(own.get("model", data["model"]))
-            of_data = {
-                k for k in own if k in models or k in SECTIONS["data"] or k not in PHASE_KEYS
-            }
-            its_data = data | {key: own[key] for key in of_data}
-            its_others = overriding(others, {k: v for k, v in own.items() if k not in of_data})
-            label = repr((its_data, its_others, options, previous and previous.id))
+    def _chain(self, cell: Cell) -> Chain:
+        keys, used = self._cell_keys(cell), self.builder.gathered.used
+        if not self.file.phases:
+            point = self.builder.point(keys)
+            used |= self.builder.applying(keys)
+            return [point]
+
+        chain: list[Point] = []
+        for phase, given in self.file.phases.items():
+            flat = unflatten({f"{phase}_{key}": value for key, value in given.items()}, cell)
+            changes = dict(zip(given, flat.values(), strict=True))
+            in_phase = self._with_changes(keys, changes)
+            chain.append(self._phase_point(phase, in_phase, changes, chain[-1] if chain else None))
+            applying = self.builder.applying(in_phase)
+            used |= applying | (keys.settings.keys() - in_phase.settings.keys())
+            used |= {f"phases.{phase}.{key}" for key in applying & changes.keys()}
+        return chain
+
+    def _cell_keys(self, cell: Cell) -> CellKeys:
+        """Return a cell's keys, with the arguments of the user's functions set apart from ours."""
+        sections = {name: unflatten(keys, cell) for name, keys in self.file.sections.items()}
+        data = sections.pop("data")  # `Registry.model` splits these, since a phase may change them
+        arguments: dict[str, dict[str, Any]] = {}
+        for key in OWN_CODE:
+            section = sections.get(HOMES[key], {})
+            if key in section and key not in self.own:
+                names = section.keys() & self.registry.own_keys(section[key], key).keys()
+                arguments[key] = {name: section.pop(name) for name in sorted(names)}
+        ours = {k: v for keys in sections.values() for k, v in keys.items() if k not in self.own}
+        return CellKeys(data, ours, arguments, self.file.options_at(cell))
+
+    def _with_changes(self, keys: CellKeys, changes: Keys) -> CellKeys:
+        """Return a cell's keys in one phase. The parameters of a user's model win over our keys."""
+        of_model = self.registry.model_keys(changes.get("model", keys.data["model"]))
+        data, settings = dict(keys.data), {}
+        for name, value in changes.items():
+            if name in of_model or name in SECTIONS["data"] or name not in PHASE_KEYS:
+                data[name] = value
+            else:
+                settings[name] = value
+        return keys._replace(data=data, settings=overriding(keys.settings, settings))
+
+    def _phase_point(
+        self, phase: str, keys: CellKeys, changes: Keys, previous: Point | None
+    ) -> Point:
+        label = repr((keys, previous.id if previous else None))
+        if label not in self.known:
             try:
-                if label not in self.known:
-                    self.known[label] = builder.point(its_data, its_others, options, previous)
+                self.known[label] = self.builder.point(keys, previous)
             except InputError as error:
-                if error.key is None or error.key in own:
-                    path = ".".join(filter(None, ("phases", phase, error.key)))
-                    raise InputError(error.message, key=path) from None
+                if error.key is None:
+                    raise InputError(error.message, key=f"phases.{phase}") from None
+                if error.key in changes:
+                    raise InputError(error.message, key=f"phases.{phase}.{error.key}") from None
                 raise InputError(f"in the phase {phase}, " + error.message, key=error.key) from None
-            applying = builder.applying(its_data, its_others)
-            used |= applying | (others.keys() - its_others.keys())
-            used |= {f"phases.{phase}.{key}" for key in applying & own.keys()}
-            yield (previous := self.known[label])
+        return self.known[label]
 
 
-def _side_by_side(
+def _chains_in_parallel(
     file: SweepFile, folder: Path, grid: Grid, workers: int, gathered: Gathered
 ) -> Iterator[Chain]:
-    """The chains of all cells, in order, just as one process would build them."""
+    """Yield the chains of all cells, in order, just as one process would build them."""
     tasks = [range(grid.size)[n : n + CELLS_PER_TASK] for n in range(0, grid.size, CELLS_PER_TASK)]
     spawn = multiprocessing.get_context("spawn")
     pool = ProcessPoolExecutor(workers, spawn, _begin_worker, (file, folder, grid))
@@ -132,8 +172,9 @@ def _side_by_side(
             gathered.add(found)
             layouts: dict[int, Layout] = {}
             for point, kind in zip((p for chain in chains for p in chain), kinds, strict=True):
-                layout = layouts.get(kind) or layouts.setdefault(kind, point.layout)
-                vars(point).update(inputs=gathered.inputs, layout=layout)
+                if kind not in layouts:
+                    layouts[kind] = point.layout
+                vars(point).update(inputs=gathered.inputs, layout=layouts[kind])
             yield from chains
     finally:
         pool.shutdown(cancel_futures=True)
@@ -145,13 +186,15 @@ _WORKER: list[_Walker] = []  # in a worker process, its own
 def _begin_worker(file: SweepFile, folder: Path, grid: Grid) -> None:
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     gc.set_threshold(100_000)
-    _WORKER.append(_Walker(file, grid, Builder(Registry(folder), bool(file.phases))))
+    _WORKER.append(_Walker(file, grid, Registry(folder)))
 
 
 def _work(places: range) -> tuple[list[Chain], Gathered, list[int]]:
-    """Some chains, what is new in them, and which of their points have the same layout.
+    """Build some cells' chains in a worker process.
 
-    A layout holds functions, so the receiver makes its own, one of each kind.
+    Returns the chains, what was gathered from them, and for each point a number that is the same
+    where the layout is. A layout holds functions and cannot be pickled, so the receiver builds one
+    for each number.
     """
     [walker] = _WORKER
     walker.builder.gathered = found = Gathered()  # so that no input file is sent twice

@@ -1,4 +1,4 @@
-"""Where a key has a meaning. Elsewhere it is left out of a point, and so of its id."""
+"""The conditions under which a key applies. Elsewhere it is left out of a point and its id."""
 
 from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple
@@ -48,20 +48,18 @@ CONDITIONS = {
         lambda keys: any(map(keys.get, ("lesion_units", "lesion_weights", "weight_noise"))),
     ),
 }
-_NO_EPOCHS = ("epochs", 0)
 # Keys that say the same thing in two ways.
 RIVALS = (("eps0", "init_std"), ("learning_rate", "relative_rate"), ("t_max", "epochs"))
 
 
 def _applies(name: str, keys: Keys) -> bool:
-    # No epochs are no time, whatever the algorithm.
-    return (
-        name not in CONDITIONS or CONDITIONS[name].holds(keys) or (name, keys[name]) == _NO_EPOCHS
-    )
+    if name == "epochs" and keys[name] == 0:  # no epochs take no time, whatever the algorithm
+        return True
+    return name not in CONDITIONS or CONDITIONS[name].holds(keys)
 
 
 def meaningful(keys: Keys) -> dict[str, Any]:
-    """Those of a cell's keys that have a meaning there. Raises `InputError` for two rivals."""
+    """Return those of a cell's keys that apply there. Raises `InputError` for two rivals."""
     found = {name: value for name, value in keys.items() if _applies(name, keys)}
     for first, second in RIVALS:
         if found.get(first, "auto") != "auto" and second in found:
@@ -70,14 +68,14 @@ def meaningful(keys: Keys) -> dict[str, Any]:
 
 
 def canonical(keys: Keys) -> dict[str, Any]:
-    """Meaningful keys, with one spelling of a phase that only measures."""
+    """Spell `epochs: 0` as `t_max: 0`, so that a phase that only measures has one id."""
     if keys.get("epochs") != 0:
         return dict(keys)
     return {name: value for name, value in keys.items() if name != "epochs"} | {"t_max": 0.0}
 
 
 def overriding(keys: Keys, phase: Keys) -> dict[str, Any]:
-    """A sweep's keys with a phase's laid over them. One that applies also displaces its rival."""
+    """Return a sweep's keys updated by a phase's. A key that applies also removes its rival."""
     applying = {name for name in phase if _applies(name, {**keys, **phase})}
     displaced = {name for pair in RIVALS if applying & {*pair} for name in pair}
     return {name: value for name, value in keys.items() if name not in displaced} | dict(phase)

@@ -1,6 +1,7 @@
-"""Draws: what no id can hold, because it comes from data files or from NumPy.
+"""Fingerprints of draws: the numbers that come from NumPy or from a user's code and data files.
 
-A sweep, a manifest, a checkpoint and a shard each store fingerprints of theirs, by subject and key.
+No id covers these. So a sweep, a manifest, a checkpoint and a shard each store fingerprints of
+their draws, by subject and key, and results are joined only if the fingerprints agree.
 
 | subject | keys |
 |---|---|
@@ -29,12 +30,12 @@ _COUNT = 4096  # enough to reach the rare branches of the normal sampler
 
 
 def flat(draws: Draws) -> Flat:
-    """Draws by (subject, key)."""
+    """Index fingerprints by (subject, key)."""
     return {(subject, key): value for subject, own in draws.items() for key, value in own.items()}
 
 
 def nested(draws: Flat) -> Draws:
-    """The inverse of `flat`."""
+    """Undo `flat`."""
     found: dict[str, dict[str, float]] = defaultdict(dict)
     for (subject, key), value in draws.items():
         found[subject][key] = value
@@ -42,14 +43,14 @@ def nested(draws: Flat) -> Draws:
 
 
 def conflict(one: Draws, other: Draws) -> bool:
-    """Whether they differ in anything that both have."""
+    """Return whether two sets of fingerprints differ in any entry that both have."""
     theirs = flat(other)
     return any(not agree(value, theirs.get(key, value)) for key, value in flat(one).items())
 
 
 @cache
 def of_numpy() -> dict[str, float]:
-    """The fingerprints of this NumPy's random numbers. It does not promise to keep them."""
+    """Fingerprint the installed NumPy's random numbers, which a new version may change."""
     rng = generator(0, Stream.WEIGHTS)
     numbers = {"normal": rng.standard_normal(_COUNT), "uniform": rng.random(_COUNT)}
     order = np.random.default_rng(np.random.SeedSequence(0, spawn_key=[1])).permutation(_COUNT)
@@ -57,12 +58,11 @@ def of_numpy() -> dict[str, float]:
 
 
 def of_table(table: Table) -> float:
-    """The fingerprint of a table, with all its parts."""
-    return fingerprint(vars(table))
+    return fingerprint(table.parts())
 
 
 def of_start(point: Point, model: Model, seed: int) -> float:
-    """The fingerprint of what a point's own start gives now."""
+    """Call a point's own start for one seed, and return the fingerprint of its weights."""
     start, layout = point.build_start(), point.layout
     assert start
     start.given(layout.table_shapes[: layout.depth], model.table(point.table_seed(seed)), seed)
@@ -70,12 +70,12 @@ def of_start(point: Point, model: Model, seed: int) -> float:
 
 
 def has_own_table(point: Point) -> bool:
-    """Whether a user's function draws its tables."""
+    """Return whether a user's function draws the point's tables."""
     return point.data.name == UserModel.name
 
 
 def start_id(point: Point) -> str | None:
-    """A hash of all that a point's start is given, if that is a user's function."""
+    """Return a hash of all that a user's start function is given, or None without one."""
     if not (point.start and "function" in point.start.keys):
         return None
     shapes = point.layout.table_shapes[: point.layout.depth]
@@ -83,17 +83,16 @@ def start_id(point: Point) -> str | None:
 
 
 def files_id(measure: Described) -> str | None:
-    """The subject of the files that a measure reads, if it is a user's function."""
+    """Return the subject of the files that a user's measure reads, or None for one of ours."""
     function = measure.keys.get("function")
     return f"{measure.input}/{function}" if function else None
 
 
 def is_files_id(subject: str) -> bool:
-    """Whether a subject is a `files_id`."""
     return "/" in subject
 
 
 def own_subjects(point: Point) -> list[str]:
-    """The subjects of a point that come from own code."""
+    """Return the subjects of a point that come from a user's code."""
     table = point.data_id if has_own_table(point) else None
     return list(filter(None, [table, start_id(point), *map(files_id, point.extra)]))

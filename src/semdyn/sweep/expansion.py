@@ -1,7 +1,7 @@
-"""The expansion of a sweep file into a `Sweep`, with every cell checked on the way."""
+"""Expands a sweep file into a `Sweep`, and checks every cell on the way."""
 
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -13,11 +13,12 @@ from semdyn.errors import InputError
 from semdyn.measures import Variable
 from semdyn.sweep import sampling
 from semdyn.sweep.candidates import FEWEST_SEEDS, RefineKeys, candidates, logarithmic
-from semdyn.sweep.cell_points import cell_points
+from semdyn.sweep.cell_points import cell_points, own_names
 from semdyn.sweep.conditions import RIVALS
 from semdyn.sweep.draws import NUMPY, of_numpy
 from semdyn.sweep.figure_list import with_figures
 from semdyn.sweep.grid import Grid, flatten
+from semdyn.sweep.names import labels_of
 from semdyn.sweep.overrides import overridden
 from semdyn.sweep.point import digest
 from semdyn.sweep.registry import Registry
@@ -36,14 +37,15 @@ def load(path: Path, settings: Sequence[str] = (), workers: int = 1) -> Sweep:
         sweep, source = expand(document, path.parent, workers), str(path.resolve())
     except InputError as error:
         raise InputError(f"{path}: {error}") from None
-    whole = sweep.candidates and replace(sweep.candidates, source=source)
-    return replace(sweep, source=source, candidates=whole)
+    if sweep.candidates:
+        sweep = replace(sweep, candidates=replace(sweep.candidates, source=source))
+    return replace(sweep, source=source)
 
 
 def expand(document: Mapping[str, Any], folder: Path, workers: int = 1) -> Sweep:
-    """Check every cell of a sweep. Paths in it are relative to `folder`.
+    """Expand a sweep file's document, and check every cell.
 
-    A large one is checked by so many `workers`, which are processes.
+    Paths in the document start at `folder`. A large grid is checked by `workers` processes.
     """
     forget_code()
     registry, homes = Registry(folder), dict(HOMES)
@@ -53,13 +55,14 @@ def expand(document: Mapping[str, Any], folder: Path, workers: int = 1) -> Sweep
         with refusing_shortage("planning this sweep"):
             return _expand(file, registry, workers)
     except InputError as error:
-        placed = error.key in homes and error.key not in document
-        key = f"{homes[error.key or '']}.{error.key}" if placed else error.key
-        raise InputError(_as_one_value(document, key) + error.message, key=key) from None
+        key = error.key
+        if key in homes and key not in document:
+            key = f"{homes[key]}.{key}"
+        raise InputError(_brackets_hint(document, key) + error.message, key=key) from None
 
 
-def _as_one_value(document: Any, path: str | None) -> str:
-    """The cause to name first where the key at fault has a list without its brackets."""
+def _brackets_hint(document: Any, path: str | None) -> str:
+    """Return a hint if the key at fault seems to hold a list without its brackets."""
     for part in (path or "").split("."):
         document = document.get(part) if isinstance(document, Mapping) else None
     parts = [part.strip() for part in document.split(",")] if isinstance(document, str) else []
@@ -69,18 +72,18 @@ def _as_one_value(document: Any, path: str | None) -> str:
 
 
 def _expand(file: SweepFile, registry: Registry, workers: int) -> Sweep:
-    parts = [flatten(part) for part in (file.data, file.settings, file.phase_keys)]
-    names = [name for part in parts for name in part] + ["phase", "phase_start"] * bool(file.phases)
-    if len(set(names)) < len(names):
-        name = Counter(names).most_common(1)[0][0]
-        raise InputError(f"two things are called {name}. Rename your parameter, or the phase.")
-    keys = parts[0] | parts[1] | parts[2] | file.swept_options
+    _check_distinct([*file.key_names, *file.own_measures])
+    keys: dict[str, Any] = {}
+    for part in (*file.sections.values(), file.phase_keys, file.swept_options):
+        keys |= flatten(part)
     zips, refine = list(file.zip), file.refine
-    if draws := sampling.drawn(keys, file.sample):
+    draws = sampling.drawn(keys, file.sample)
+    if draws:
         keys, zips = keys | draws, [tuple(draws), *zips]
     if refine is None:
         sweep = _build(file, registry, keys, zips, workers)
-        if (size := sweep.summary_memory) > MAX_SUMMARY_BYTES:
+        size = sweep.summary_memory
+        if size > MAX_SUMMARY_BYTES:
             raise InputError(
                 f"the summary would take {size / 1e9:.0f} GB of memory, and the limit is "
                 f"{MAX_SUMMARY_BYTES / 1e9:.0f} GB. Split the sweep, or record fewer modes or "
@@ -93,20 +96,28 @@ def _expand(file: SweepFile, registry: Registry, workers: int) -> Sweep:
     refine.check()
     if any(refine.axis == name.rpartition(".")[2] for group in zips for name in group):
         raise InputError("it moves with other keys. Refine an axis of its own.", key="refine.axis")
-    axis = candidates(keys, refine, whole=_is_whole(refine.axis, keys))
+    whole = _is_whole(refine.axis, keys, own_names(file, registry))
+    axis = candidates(keys, refine, whole=whole)
     sweep = _build(file, registry, keys | {refine.axis: axis}, zips, workers)
     refine.check_measure(sweep.variables, sweep.sizes, file.own_measures)
     return _first_round(sweep, refine, keys[refine.axis])
 
 
-def _is_whole(name: str, keys: Mapping[str, Any]) -> bool:
-    if entry := declaration(name):
+def _check_distinct(names: Sequence[str]) -> None:
+    name, count = Counter(names).most_common(1)[0]
+    if count > 1:
+        raise InputError(f"two things are called {name}. Rename your parameter, function or phase.")
+
+
+def _is_whole(name: str, keys: Mapping[str, Any], own: Collection[str]) -> bool:
+    entry = declaration(name)
+    if entry and name not in own:
         return Reader.of(entry).whole
     return isinstance(keys.get(name), Axis) and all(isinstance(value, int) for value in keys[name])
 
 
 def _first_round(sweep: Sweep, refine: RefineKeys, given: Axis) -> Sweep:
-    """The candidates, narrowed to the values that the file gives."""
+    """Narrow the candidates of a refined sweep to the values that the file gives."""
     count = max(len(sweep.seeds), FEWEST_SEEDS)
     axis = sweep.dims.index(refine.axis)
     values = sweep.dimensions[axis][refine.axis]
@@ -140,14 +151,15 @@ def _build(
 ) -> Sweep:
     grid = Grid.of(keys, zips, len(file.seeds), taken=file.own_measures)
     if file.phases:
-        _check_axes_matter(file)
-        # For the limits.
+        _check_axes_matter(file, own_names(file, registry))
+        # The phases are one more dimension, which must fit within the grid's limits too.
         Grid.of(keys | {"phase": Axis(file.phases)}, zips, len(file.seeds))
     cells, points, gathered = cell_points(file, registry, grid, workers)
     if not points:
         raise InputError("skips every point. Narrow its rules.", key="exclude")
     paths = [f"phases.{phase}.{key}" for phase, own in file.phases.items() for key in own]
-    gathered.check_all_used([*file.data, *file.settings, *paths], file.extras)
+    given = [name for section in file.sections.values() for name in section]
+    gathered.check_all_used([*given, *paths], file.extras)
     _check_dimensions_free({*keys, *file.own_measures}, gathered.variables)
 
     sweep = Sweep(
@@ -166,9 +178,9 @@ def _build(
 
 
 def _check_dimensions_free(names: set[str], variables: Mapping[str, Variable]) -> None:
-    """Refuse a user's parameter, option or measure that is called as a measure's dimension is."""
+    """Refuse a user's name that is also a dimension of this sweep's variables."""
     for name, variable in variables.items():
-        for taken in names & {f"{dim}{end}" for dim in variable.dims for end in ("", "_name")}:
+        for taken in names & labels_of([variable]):
             raise InputError(
                 f"{name} lies along {taken}, which is also a name in your own code. Rename that "
                 "parameter or function.",
@@ -176,10 +188,10 @@ def _check_dimensions_free(names: set[str], variables: Mapping[str, Variable]) -
             )
 
 
-def _check_axes_matter(file: SweepFile) -> None:
+def _check_axes_matter(file: SweepFile, own: Collection[str]) -> None:
     """Refuse an axis that every phase overrides."""
     for name, value in (file.data | file.train).items():
         swept = any(isinstance(entry, Axis) for entry in flatten({name: value}).values())
-        same = {name}.union(*(pair for pair in RIVALS if name in pair))
+        same = {name}.union(*(pair for pair in RIVALS if name in pair and name not in own))
         if swept and all(same & keys.keys() for keys in file.phases.values()):
             raise InputError("every phase overrides this axis. Move it into a phase.", key=name)

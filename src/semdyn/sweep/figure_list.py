@@ -12,7 +12,8 @@ import numpy as np
 from semdyn.errors import InputError, keyed, suggest
 from semdyn.keys import declared, key
 from semdyn.measures.user import DIMS
-from semdyn.sweep.schema import DIMENSIONS, bare
+from semdyn.sweep.names import DIMENSIONS
+from semdyn.sweep.schema import bare
 from semdyn.sweep.sweep import Sweep
 from semdyn.sweep.values import Reader, read_keys, readers_of
 from semdyn.sweep.where import NAMED, key_in, matches, text_in
@@ -55,7 +56,8 @@ class FigureKeys:
         for name in ("show", "by", "panels", "contour"):
             if isinstance(given.get(name), str):
                 given[name] = [part.strip() for part in given[name].split(",")]
-        if isinstance(where := given.get("where"), Mapping):
+        where = given.get("where")
+        if isinstance(where, Mapping):
             texts = (
                 ",".join(map(str, np.array(value, dtype=object).flat)) for value in where.values()
             )
@@ -74,13 +76,15 @@ class FigureKeys:
 
     @property
     def names(self) -> list[str]:
-        """The variables that it shows. A function's has the function's name."""
+        """The names of the variables that it shows. A function gives its own name to its result."""
         return [entry.rpartition(":")[2] for entry in self.show]
 
     @property
     def stem(self) -> str:
         """The name of its files."""
-        return self.name or "-".join([self.names[0], *(axis for _, axis in self.axes)])[:100]
+        if self.name:
+            return self.name
+        return "-".join([self.names[0], *(axis for _, axis in self.axes)])[:100]
 
     def _check_form(self) -> None:
         axes = [axis for _, axis in self.axes]
@@ -107,8 +111,8 @@ class FigureKeys:
         """Refuse names that a sweep lacks. `variables` gives each one's dimensions within a run."""
         for name in self.names:
             if name not in variables:
-                mend = f"{suggest(name, variables)} Further measures need record.extra."
-                raise InputError(f"there is no variable {name}. {mend}", key="show")
+                fix = f"{suggest(name, variables)} Further measures need record.extra."
+                raise InputError(f"there is no variable {name}. {fix}", key="show")
         inner = {
             name: [TIME if dim == "snapshot" else dim for dim in variables[name]]
             for name in self.names
@@ -127,8 +131,8 @@ class FigureKeys:
         """Refuse more than a figure can show. `sizes` are the lengths of the axes, if known."""
         lengths = {axis: sizes.get(axis.replace(TIME, "snapshot"), 1) for _, axis in self.axes}
         if self.by[1:] and lengths[self.by[1]] > 2:
-            mend = keyed("Choose two with `where`, or give it to `panels`.")
-            raise InputError(f"{self.by[1]} has more than two values. " + mend, key="by")
+            fix = keyed("Choose two with `where`, or give it to `panels`.")
+            raise InputError(f"{self.by[1]} has more than two values. " + fix, key="by")
         rows = 1 if VARIABLE in self.by else len(self.show)
         for what, count, most in (
             ("panels", rows * math.prod(lengths[axis] for axis in self.panels), MAX_PANELS),
@@ -136,8 +140,8 @@ class FigureKeys:
             ("means", math.prod(lengths.values()), MAX_MEANS),
         ):
             if count > most:
-                mend = keyed("Choose fewer with `where`.")
-                raise InputError(f"that is {count:,} {what}, and the limit is {most:,}. " + mend)
+                fix = keyed("Choose fewer with `where`.")
+                raise InputError(f"that is {count:,} {what}, and the limit is {most:,}. " + fix)
 
 
 def _never_an_axis(reader: Reader, raw: Any) -> Any:
@@ -146,11 +150,11 @@ def _never_an_axis(reader: Reader, raw: Any) -> Any:
 
 
 def read_figures(raw: Any) -> list[FigureKeys]:
-    """The value of a sweep file's `figures`."""
+    """Read the value of a sweep file's `figures`."""
     entries = raw if isinstance(raw, list | tuple) else [raw]
     if len(entries) > MAX_FIGURES or not all(isinstance(entry, Mapping) for entry in entries):
-        mend = f"list up to {MAX_FIGURES}, as in figures: [{{show: loss, x: time, by: eps0}}]."
-        raise InputError(mend, key="figures")
+        fix = f"list up to {MAX_FIGURES}, as in figures: [{{show: loss, x: time, by: eps0}}]."
+        raise InputError(fix, key="figures")
     figures: list[FigureKeys] = []
     for number, entry in enumerate(entries, 1):
         try:
@@ -163,7 +167,7 @@ def read_figures(raw: Any) -> list[FigureKeys]:
 
 
 def with_figures(sweep: Sweep, folder: Path) -> Sweep:
-    """The sweep with its figures checked, and with the source of the functions that they show."""
+    """Check a sweep's figures, and add the source of the functions that they show."""
     code = {}
     for number, keys in enumerate(read_figures(sweep.document.get("figures", [])), 1):
         try:
@@ -176,7 +180,7 @@ def with_figures(sweep: Sweep, folder: Path) -> Sweep:
 
 
 def _check_against(keys: FigureKeys, sweep: Sweep) -> None:
-    """Refuse what can be refused before any result is there."""
+    """Refuse a figure that the sweep could never give, as far as that is known without results."""
     own = [n for n in sweep.document.get("record", {}).get("extra", {}) if names_function(n)]
     stems = tuple(f"{name.rpartition(':')[2]}_" for name in own)
     variables: dict[str, Sequence[str]] = {name: v.dims for name, v in sweep.variables.items()}
@@ -194,16 +198,26 @@ def _check_against(keys: FigureKeys, sweep: Sweep) -> None:
     values = {name: list(dict.fromkeys(found)) for name, found in values.items()} | axes
     keys.check(variables, [*axes, *(name for name, found in values.items() if len(found) > 1)])
     for dimension in sweep.dimensions:
-        if len(both := [pair for pair in keys.axes if pair[1] in dimension]) > 1:
+        both = [pair for pair in keys.axes if pair[1] in dimension]
+        if len(both) > 1:
             (_, first), (option, second) = both[:2]
             raise InputError(f"{second} moves with {first}. Keep one of them.", key=option)
 
     for dim, size in sweep.sizes.items():
-        values[dim] = list(np.arange(size) + (dim not in ("snapshot", "level")))
-    sizes = {name: len(found) for name, found in values.items()}
+        start = 0 if dim in ("snapshot", "level") else 1
+        if dim not in axes:  # a user's axis may have the name of a dimension that is not in use
+            values[dim] = list(range(start, start + size))
     # Only the tables and the runs know these values.
     unknown = {*sweep.fixed, *(dim for name in keys.names for dim in variables[name])} - {*values}
     unknown |= {"group", *NAMED, *(f"{dim}_name" for dim in DIMENSIONS)}
+    _check_where(keys, sweep, values, unknown - {*axes})
+
+
+def _check_where(
+    keys: FigureKeys, sweep: Sweep, values: Mapping[str, list[Any]], unknown: Collection[str]
+) -> None:
+    """Refuse a `where` that selects nothing, or leaves too much. `values` are each key's."""
+    sizes = {name: len(found) for name, found in values.items()}
     for condition in keys.where:
         name, text = key_in(condition), text_in(condition)
         try:

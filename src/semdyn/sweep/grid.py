@@ -8,7 +8,7 @@ from itertools import count, islice, product
 from typing import Any
 
 from semdyn.errors import InputError, suggest
-from semdyn.sweep.schema import YIELDING, bare, declaration
+from semdyn.sweep.schema import bare, declaration
 from semdyn.sweep.values import Axis, Reader, axis_named
 
 MAX_CELLS = 200_000
@@ -21,7 +21,7 @@ Cell = dict[str, Any]
 
 
 def flatten(keys: Mapping[str, Any]) -> Cell:
-    """Each entry of a vector under a name of its own: `similarity_1`."""
+    """Give each entry of a vector a key of its own, such as `similarity_1`."""
     flat: Cell = {}
     for name, value in keys.items():
         if isinstance(value, dict):
@@ -32,7 +32,7 @@ def flatten(keys: Mapping[str, Any]) -> Cell:
 
 
 def unflatten(keys: Mapping[str, Any], cell: Cell) -> dict[str, Any]:
-    """`keys` with the cell's value in place of each axis."""
+    """Return `keys` with the cell's value in place of each axis."""
     return {
         name: {i: cell[f"{name}_{i}"] for i in value} if isinstance(value, dict) else cell[name]
         for name, value in keys.items()
@@ -40,7 +40,7 @@ def unflatten(keys: Mapping[str, Any], cell: Cell) -> dict[str, Any]:
 
 
 def phase_readings(name: str, phases: Collection[str]) -> list[tuple[str, str]]:
-    """Each way to read a name as `<phase>_<key>`. Both parts may have underscores."""
+    """Return every way to split a name as `<phase>_<key>`. Both parts may have underscores."""
     cuts = [at for at, letter in enumerate(name) if letter == "_"]
     return [(name[:at], name[at + 1 :]) for at in cuts if name[:at] in phases]
 
@@ -56,7 +56,7 @@ class Grid:
     def of(
         cls, keys: Cell, zips: Sequence[Sequence[str]], n_seeds: int, taken: Collection[str] = ()
     ) -> "Grid":
-        """The grid of flattened keys. No dimension gets one of the names that are `taken`."""
+        """Build the grid of flattened keys. A new dimension gets none of the names in `taken`."""
         axes = {name: value for name, value in keys.items() if isinstance(value, Axis)}
         groups = {name: [name] for name in axes}
         for group in zips:
@@ -67,7 +67,7 @@ class Grid:
         dimensions: list[dict[str, Axis]] = []
         for names in groups.values():
             used = {*keys, *taken, *(name for dimension in dimensions for name in dimension)}
-            dimensions.append(_dimension({name: axes[name] for name in names}, used))
+            dimensions.append(_zipped_dimension({name: axes[name] for name in names}, used))
         fixed = {name: value for name, value in keys.items() if name not in axes}
         grid = cls(fixed, dimensions)
         cells = grid.size
@@ -95,13 +95,13 @@ class Grid:
         return self.fixed | {name: axis for keys in self.dimensions for name, axis in keys.items()}
 
     def cells(self, places: range) -> Iterator[Cell]:
-        """The keys of the cells at some places in C order."""
+        """Yield the keys of the cells at some positions, counted in C order."""
         axes = [(n, *axis) for n, keys in enumerate(self.dimensions) for axis in keys.items()]
         for index in islice(product(*map(range, self.shape)), places.start, places.stop):
             yield self.fixed | {name: values[index[n]] for n, name, values in axes}
 
-    def corner(self, cell: Cell, fault: str | None) -> str:
-        """The sentence that offers to exclude an impossible cell, if there are other cells."""
+    def exclusion_hint(self, cell: Cell, fault: str | None) -> str:
+        """Return a sentence that offers to exclude an impossible cell, if there are others."""
         if self.size == 1:
             return ""
         names = [next(iter(keys)) for keys in self.dimensions]
@@ -110,10 +110,11 @@ class Grid:
         return f"\nOr skip this corner with exclude: [{{{rule}}}]."
 
 
-def _dimension(axes: dict[str, Axis], taken: Collection[str]) -> dict[str, Axis]:
-    """Axes that move together, led by one that tells their conditions apart.
+def _zipped_dimension(axes: dict[str, Axis], taken: Collection[str]) -> dict[str, Axis]:
+    """Order axes that move together, so that the first can label their dimension.
 
-    That is the first whose values all differ, or else a new one that numbers them.
+    That is the first axis whose values all differ. If there is none, a new axis numbers the
+    conditions.
     """
     conditions = list(zip(*axes.values(), strict=True))
     values, times = Counter(conditions).most_common(1)[0]
@@ -146,17 +147,23 @@ def _check_zip(names: list[str], axes: Mapping[str, Axis], groups: Mapping[str, 
             )
 
 
-def exclusion(rules: Sequence[Mapping[str, Any]], keys: Cell) -> Callable[[Cell], bool]:
-    """A test of whether any rule skips a cell. A rule does if all of its conditions hold."""
+def exclusion(
+    rules: Sequence[Mapping[str, Any]], keys: Cell, own: Collection[str]
+) -> Callable[[Cell], bool]:
+    """Return a function that says whether any rule of `exclude` skips a cell.
+
+    A rule does if all of its conditions hold. Names in `own` are the user's, even if we have such a
+    key.
+    """
     if not all(rules):
         raise InputError("an empty rule would skip everything. Remove it.", key="exclude")
-    tests = [[_condition(name, raw, keys) for name, raw in rule.items()] for rule in rules]
+    tests = [[_condition(name, raw, keys, own) for name, raw in rule.items()] for rule in rules]
     return lambda cell: any(all(holds(cell) for holds in rule) for rule in tests)
 
 
-def _condition(place: str, raw: Any, keys: Cell) -> Callable[[Cell], bool]:
+def _condition(place: str, raw: Any, keys: Cell, own: Collection[str]) -> Callable[[Cell], bool]:
     name = bare(place)
-    entry = None if name in YIELDING and name in keys else declaration(name)
+    entry = None if name in own else declaration(name)
     if entry is None and name not in keys:
         raise InputError(f"{name} is no key of this sweep. {suggest(name, keys)}", key="exclude")
     default = entry.default if entry else None
@@ -167,7 +174,10 @@ def _condition(place: str, raw: Any, keys: Cell) -> Callable[[Cell], bool]:
                 raise ValueError("a range is {below: x}, {above: x} or both.")
             ends = {side: Reader(float).one(end) for side, end in raw.items()}
             return lambda cell: _between(cell.get(name, default), **ends)
-        read = Reader(entry.type if entry else type(example)).read(raw)
+        kind = entry.type if entry else type(example)
+        if kind is int and not entry:  # a user's axis may begin with 1 and go on with 1.5
+            kind = int | float
+        read = Reader(kind).read(raw)
     except ValueError as error:
         raise InputError(f"{name}: {error}", key="exclude") from None
     values = read if isinstance(read, Axis) else (read,)

@@ -1,4 +1,4 @@
-"""The guards, which refuse settings that would silently give a wrong number, or never finish."""
+"""Guards, which refuse settings that would silently give a wrong number or never finish."""
 
 import math
 from collections.abc import Callable, Sequence
@@ -26,7 +26,10 @@ SPECTRUM_RANGE = (1e-12, 1e12)
 
 
 def with_rtol(settings: Settings, *, chosen: bool) -> Settings:
-    """Crossings need rtol ≤ 1e-4·cutoff. Move the default there, and check a chosen value."""
+    """Fit the default `rtol` to the cutoff, or check a `chosen` one.
+
+    Locating a crossing needs rtol ≤ 1e-4·cutoff.
+    """
     train, cutoff = settings.train, settings.record.cutoff
     if train.algorithm != "flow":
         return settings
@@ -62,31 +65,32 @@ def check_table(expect: Expectation) -> None:
 
 
 def _check_without_modes(settings: Settings, expect: Expectation) -> None:
-    """Where Σyx = 0, as in XOR, linear theory says nothing. So it gives no `auto` value either."""
+    """Refuse what needs modes where Σyx = 0, as in XOR: a linear network, and `auto` values."""
     network, train = settings.network, settings.train
     fault = "the table's inputs are uncorrelated with its targets, so"
     if network.linear and not expect.task.n_context:
-        mend = "a linear network learns nothing. Set activation, or check center."
-        raise InputError(f"{fault} {mend}", key="model")
+        fix = "a linear network learns nothing. Set activation, or check center."
+        raise InputError(f"{fault} {fix}", key="model")
     open_keys = {
         "hidden": network.hidden == "auto" and network.depth > 1,
         "learning_rate": train.learning_rate == "auto" and train.algorithm != "flow",
         "t_max": train.t_max == "auto" and train.epochs is None,
     }
-    if wanted := [name for name, is_open in open_keys.items() if is_open]:
-        mend = f"it has no modes from which to choose {' and '.join(wanted)}. Give a number."
-        raise InputError(f"{fault} {mend}", key=wanted[0])
+    wanted = [name for name, is_open in open_keys.items() if is_open]
+    if wanted:
+        fix = f"it has no modes from which to choose {' and '.join(wanted)}. Give a number."
+        raise InputError(f"{fault} {fix}", key=wanted[0])
 
 
 def with_possible_modes(settings: Settings, expect: Expectation) -> Settings:
-    """A table has no more modes than its shorter side. The results pad the rest with NaN."""
+    """Limit `modes` to the table's shorter side. The results pad the rest with NaN."""
     if settings.record.modes == "auto" or settings.modes <= min(expect.shape):
         return settings
     return settings.having(modes=min(expect.shape))
 
 
 def with_widths(settings: Settings) -> Settings:
-    """`hidden` with a width for each hidden layer, as one number if they are all the same."""
+    """Check `hidden` against the depth, and give it and `frozen` their canonical spelling."""
     network, train = settings.network, settings.train
     if train.frozen:
         settings = settings.having(frozen=tuple(sorted({*train.frozen})))
@@ -121,14 +125,15 @@ def check_same_order(before: Sequence[Sequence[str]], after: Sequence[Sequence[s
     """Refuse a phase that moves a named item or feature. The network knows them by position."""
     for what, old, new in zip(("item", "feature"), before, after, strict=True):
         known = {*old}
-        if moved := [b for a, b in zip(old, new, strict=False) if a != b and b in known]:
+        moved = [b for a, b in zip(old, new, strict=False) if a != b and b in known]
+        if moved:
             raise InputError(
                 f"the {what} {moved[0]!r} has another place in its table than in the phase before. "
                 "Give the tables one order, or other names."
             )
 
 
-def check_room(before: Settings, expect: Expectation) -> None:
+def check_enough_units(before: Settings, expect: Expectation) -> None:
     """Refuse a phase whose table has more modes than the first phase's `hidden: auto` allows."""
     wanted = expect.rank if expect.rank <= SMALL_RANK else MAX_AUTO_MODES
     if before.network.depth > 1 and before.network.units < wanted:
@@ -141,7 +146,8 @@ def check_room(before: Settings, expect: Expectation) -> None:
 def check_objective(settings: Settings, value_range: Callable[[], tuple[float, float]]) -> None:
     """Refuse an objective with output units, or with targets, that it is not made for."""
     name = settings.train.objective
-    if not (output := OBJECTIVES[name].output):
+    output = OBJECTIVES[name].output
+    if not output:
         return
     if settings.network.output_activation != output:
         raise InputError(f"{name} needs output_activation: {output}. Set that.", key="objective")
@@ -161,8 +167,8 @@ def _check_layers(settings: Settings, expect: Expectation) -> None:
         ("lesion_layer", damage.lesion_layer),
     ):
         if layer > network.depth:
-            mend = f"there is no layer {layer} at depth {network.depth}. Count them from 1."
-            raise InputError(mend, key=key)
+            fix = f"there is no layer {layer} at depth {network.depth}. Count them from 1."
+            raise InputError(fix, key=key)
     if len(train.frozen) == network.depth and train.t_max != 0:
         raise InputError("no layer would learn. To only measure, set t_max: 0.", key="frozen")
     if damage.lesion_units and damage.lesion_layer == network.depth:
@@ -171,15 +177,15 @@ def _check_layers(settings: Settings, expect: Expectation) -> None:
             key="lesion_units",
         )
     if expect.task.n_context and network.depth < 3:
-        mend = "they enter at the second hidden layer. Set depth: 3, or more."
-        raise InputError(mend, key="context_columns")
+        fix = "they enter at the second hidden layer. Set depth: 3, or more."
+        raise InputError(fix, key="context_columns")
     if network.init == "balanced" and (network.depth == 1 or expect.task.n_context):
-        mend = "balanced needs depth 2 or more, and no context_columns. Use gaussian."
-        raise InputError(mend, key="init")
+        fix = "balanced needs depth 2 or more, and no context_columns. Use gaussian."
+        raise InputError(fix, key="init")
 
 
 def check_network(settings: Settings, expect: Expectation) -> None:
-    """The checks that must pass before `auto` can be resolved."""
+    """Run the checks that must pass before `auto` can be resolved."""
     network = settings.network
     _check_layers(settings, expect)
     if not len(expect.spectrum):
@@ -211,7 +217,8 @@ def check_lesion(settings: Settings, layout: Layout) -> None:
         ("units", "weights"), (rows, rows * columns), count_removed(damage, layout), strict=True
     )
     for kind, count, removed in kinds:
-        if (share := getattr(damage, f"lesion_{kind}")) and not removed:
+        share = getattr(damage, f"lesion_{kind}")
+        if share and not removed:
             raise InputError(
                 f"{share:g} of {count:,} {kind} removes none. Use 0, or {1 / count:.3g} for each "
                 "that is to go.",
@@ -238,12 +245,15 @@ def check_start(settings: Settings, layout: Layout, first_basis: bool) -> None:
                 key="hidden",
             )
     exact = layout.rotate_input and first_basis
-    least = SMALLEST_START[dtype][not exact]
+    in_svd_basis, elsewhere = SMALLEST_START[dtype]
+    least = in_svd_basis if exact else elsewhere
     if settings.end and network.start < least * (1 - 1e-9):
-        reason = "it would underflow" if exact else (
-            "outside linear, full-batch training on one table with one-hot inputs, rounding would "
-            "seed the weak modes"
-        )  # fmt: skip
+        reason = "it would underflow"
+        if not exact:
+            reason = (
+                "outside linear, full-batch training on one table with one-hot inputs, rounding "
+                "would seed the weak modes"
+            )
         raise InputError(
             f"ε₀ = {network.start:.3g} is too small for {dtype}: {reason}. Use eps0 ≥ {least:g}.",
             key="eps0" if network.init_std is None else "init_std",
@@ -277,7 +287,7 @@ def check_step(settings: Settings, expect: Expectation, layout: Layout) -> None:
 
 
 def _least_sharpness(settings: Settings, expect: Expectation) -> float:
-    """The curvature that a step is sure to meet. `Expectation.sharpness` is the most it may."""
+    """Return a lower bound on the curvature. `Expectation.sharpness` is an upper bound."""
     task, train, depth = expect.task, settings.train, settings.network.depth
     if not (task.n_inputs or task.weighted):
         return expect.sharpness(settings)
@@ -291,7 +301,7 @@ def _least_sharpness(settings: Settings, expect: Expectation) -> float:
 
 
 def count_steps(settings: Settings, expect: Expectation) -> float:
-    """About how many steps, or epochs, a run takes. Refuses one that could not finish."""
+    """Estimate how many steps, or epochs, a run takes. Refuses one that could not finish."""
     network, train = settings.network, settings.train
     if train.algorithm == "flow":
         # Stability bounds the step once a mode is learned; accuracy bounds it while modes grow.
@@ -303,10 +313,11 @@ def count_steps(settings: Settings, expect: Expectation) -> float:
             steps *= max(expect.shown / expect.task.n_items, 1)
     if not steps <= limit:
         plateau = network.depth > 2 and network.start < 1e-9
-        cause = "At this depth the plateau grows as a power of 1/ε₀. Raise eps0, or lower"
         if train.algorithm == "sgd" and expect.shown > expect.task.n_items:
             cause = "Each showing of an item is a step. Divide the frequencies, or use gd, or lower"
-        elif not plateau:
+        elif plateau:
+            cause = "At this depth the plateau grows as a power of 1/ε₀. Raise eps0, or lower"
+        else:
             cause = "Lower"
         raise InputError(
             f"a run would take about {steps:.1g} steps, to t = {train.t_max:g}; the limit is "
@@ -318,6 +329,7 @@ def count_steps(settings: Settings, expect: Expectation) -> float:
 
 
 def _accurate_steps(settings: Settings, expect: Expectation) -> float:
+    """Estimate the integrator's steps while accuracy, and not stability, limits their size."""
     network, top = settings.network, float(expect.spectrum[0]) if len(expect.spectrum) else 1.0
     per_fold = (1e-8 / settings.train.rtol) ** (1 / 8)
     if network.depth == 1:

@@ -14,6 +14,7 @@ from collections.abc import Iterable, Mapping
 
 from semdyn.errors import InputError
 from semdyn.measures import AUTOMATIC, EXTRAS, Variable, core
+from semdyn.sweep.where import NAMED
 
 # Our own variables, as they are declared.
 VARIABLES: Mapping[str, Variable] = {
@@ -74,4 +75,4 @@ def is_own_variable(name: str, variable: Variable) -> bool:
 def labels_of(variables: Iterable[Variable]) -> set[str]:
     """Return the dimensions of some variables, and the coordinates that may name positions."""
     dims = {dim for variable in variables for dim in variable.dims}
-    return dims | {f"{dim}_name" for dim in dims}
+    return dims | {f"{dim}_name" for dim in dims & {*NAMED, "group"}}

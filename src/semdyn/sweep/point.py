@@ -1,7 +1,4 @@
-"""A point of a sweep: everything but the seed that decides a run's numbers.
-
-The stored form of a list of points, in which each phase is written once.
-"""
+"""A point of a sweep, its id, and the form in which points are stored."""
 
 import hashlib
 import json
@@ -25,7 +22,7 @@ from semdyn.measures import AUTOMATIC, Measure
 from semdyn.sweep.registry import measure_class, model_class
 from semdyn.usercode import PLACES
 
-# What was read from files, by the digest of its content.
+# The arrays that were read from users' files, by the digest of their content.
 Inputs = Mapping[str, Mapping[str, Array]]
 Part = TypeVar("Part", Model, Measure, OwnStart)
 # Which weights are kept or read, from least to most.
@@ -34,12 +31,12 @@ _CANONICAL = json.JSONEncoder(sort_keys=True, separators=(",", ":"), check_circu
 
 
 def digest(content: Any) -> str:
-    """A short hash of JSON data, whatever the order of its keys."""
+    """Return a short hash of JSON data, whatever the order of its keys."""
     return hashlib.sha256(_CANONICAL.encode(content).encode()).hexdigest()[:20]
 
 
 def digest_arrays(arrays: Mapping[str, Array]) -> str:
-    """A short hash of named arrays, apart from the note of where own code lay."""
+    """Return a short hash of named arrays. The location of a user's code is left out."""
     return digest(
         {
             name: [array.dtype.str, array.shape, hashlib.sha256(_bytes(array)).hexdigest()]
@@ -63,25 +60,25 @@ class Described(NamedTuple):
 
     @classmethod
     def of(cls, part: Model | Measure | OwnStart, inputs: dict[str, Any]) -> Self:
-        """The description of a part. Its attachment is put into `inputs`."""
+        """Describe a model, a measure or a start, and add its attachment to `inputs`."""
         name = digest_arrays(part.attachment) if part.attachment else None
         if name:
             inputs[name] = part.attachment
         version = 1 if isinstance(part, Measure) else part.version
+        # Settled keys may be of any type, and must compare equal to their stored form.
         return cls(part.name, version, json.loads(json.dumps(given(part))), name)
 
     def to_json(self) -> dict[str, Any]:
-        """It as plain data."""
         return {name: value for name, value in self._asdict().items() if value is not None}
 
     def build(self, kind: type[Part], inputs: Inputs) -> Part:
-        """The part itself. Raises if this release has another version of a model or a start."""
+        """Build the object again. Raises if a model or a start now has another version."""
         if not issubclass(kind, Measure) and self.version != kind.version:
             raise RuntimeError(
                 f"{kind.name} was planned at version {self.version} and is now at {kind.version}. "
                 "Run or submit the sweep file again."
             )
-        keys = _restored(self.keys, kind)
+        keys = _keys_from_json(self.keys, kind)
         return kind(**keys, attachment=inputs[self.input] if self.input else {})
 
 
@@ -89,8 +86,9 @@ class Described(NamedTuple):
 class Point:
     """Everything but the seed that decides a run's numbers, and what planning needs to know.
 
-    In a sweep with phases each phase is a point, which holds the one before it as `previous`.
-    There may be a thousand, so nothing recurses over them or walks them anew for each point.
+    In a sweep with phases each phase is a point, which holds the one before it as `previous`. A
+    chain may be a thousand phases long, so no method recurses along it or walks it again for each
+    point.
     """
 
     id: str  # `hashed(extra)`
@@ -98,7 +96,7 @@ class Point:
     data_seed: int | None
     extra: Sequence[Described]
     algorithm_version: int = 1  # only stored: `sweep.versions` has what counts
-    # The sections' keys as JSON data, resolved and without defaults; and those that were `auto`.
+    # Each section's keys, resolved and without defaults; and the names of those that were `auto`.
     network: Mapping[str, Any]
     train: Mapping[str, Any]
     record: Mapping[str, Any]
@@ -124,48 +122,49 @@ class Point:
     inputs: Inputs = field(compare=False, repr=False)  # the sweep's
 
     def to_json(self) -> dict[str, Any]:
-        """Its record, with the id of the phase before it, and without the content of files."""
-        data = {
-            n: value for n, default in _STORED.items() if (value := getattr(self, n)) != default
-        }
-        parts = {name: data[name].to_json() for name in ("data", "start") if name in data}
+        """Return its stored form, which names the previous phase and the input files by id."""
+        data = {n: getattr(self, n) for n in _DEFAULTS if getattr(self, n) != _DEFAULTS[n]}
+        data |= {name: _keys_to_json(data[name]) for name in _TYPED}
+        data |= {name: data[name].to_json() for name in ("data", "start") if name in data}
+        data["extra"] = [part.to_json() for part in self.extra]
         if self.previous:
             data["previous"] = self.previous.id
-        return data | parts | {"extra": [part.to_json() for part in self.extra]}
+        return data
 
     @classmethod
     def from_json(cls, data: Mapping[str, Any], previous: "Point | None", inputs: Inputs) -> Self:
-        """The inverse of `to_json`, given the phase before it."""
+        """Undo `to_json`, given the previous phase."""
         parts: dict[str, Any] = {n: Described(**data[n]) for n in ("data", "start") if n in data}
         parts["extra"] = [Described(**part) for part in data["extra"]]
+        parts |= {name: _keys_from_json(data[name], owner) for name, owner in _TYPED.items()}
         return cls(**{**data, **parts, "previous": previous}, inputs=inputs)
 
     def hashed(self, extra: Sequence[Described]) -> str:
-        """The hash of some measures, the keys that apply and are not `auto`, and input files."""
-        sections = {"network": self.network, "train": self.train, "record": self.record}
-        optional = {
-            "start": self.start and self.start.to_json(),
-            "damage": self.damage,
-            "previous": self.previous and self.previous.training_id,
-            "whole_table": self.whole_table,
+        """Return the id that the point has with some extra measures.
+
+        It covers the keys that apply and were not `auto`, and the content of input files.
+        """
+        content: dict[str, Any] = {
+            "data": self.data.to_json(),
+            "data_seed": self.data_seed,
+            "extra": [measure.to_json() for measure in extra],
+            "algorithm_version": 1,
         }
-        return digest(
-            {
-                "data": self.data.to_json(),
-                "data_seed": self.data_seed,
-                "extra": [measure.to_json() for measure in extra],
-                "algorithm_version": 1,
-            }
-            | {
-                s: {k: v for k, v in keys.items() if k not in self.auto}
-                for s, keys in sections.items()
-            }
-            | {name: value for name, value in optional.items() if value}
-        )
+        for section, keys in zip(("network", "train", "record"), self.resolved, strict=True):
+            content[section] = _keys_to_json({k: v for k, v in keys.items() if k not in self.auto})
+        if self.start:
+            content["start"] = self.start.to_json()
+        if self.damage:
+            content["damage"] = self.damage
+        if self.previous:
+            content["previous"] = self.previous.training_id
+        if self.whole_table:
+            content["whole_table"] = True
+        return digest(content)
 
     @cached_property
     def training_id(self) -> str:
-        """The id that it would have without its extra measures. Points that share it train once."""
+        """The id without the extra measures. Points that share it are trained only once."""
         if not self.extra:
             return self.id
         self._cache_earlier("training_id")
@@ -178,11 +177,11 @@ class Point:
 
     @property
     def chain(self) -> list["Point"]:
-        """Its run's phases, from the first to itself."""
+        """The phases of its runs, from the first to this one."""
         return self.phases_after(lambda _: False)
 
     def phases_after(self, known: Callable[["Point"], bool]) -> list["Point"]:
-        """The part of its chain after the last phase that is `known`."""
+        """Return the part of `chain` that follows the last phase for which `known` is true."""
         phases = []
         phase: Point | None = self
         while phase and not known(phase):
@@ -198,7 +197,7 @@ class Point:
 
     @property
     def first(self) -> "Point":
-        """Its run's first phase."""
+        """The first phase of its runs."""
         return self.previous._first if self.previous else self
 
     @cached_property
@@ -213,7 +212,7 @@ class Point:
 
     @property
     def phase_start(self) -> float:
-        """The time that the phases before it take."""
+        """The time at which this phase begins."""
         return float(self.previous._phase_end) if self.previous else 0.0
 
     @cached_property
@@ -225,46 +224,45 @@ class Point:
 
     @property
     def input_digests(self) -> list[str]:
-        """The entries of the sweep's inputs that it needs, apart from its earlier phases'."""
+        """The entries of the sweep's inputs that this phase needs."""
         return [part.input for part in (self.data, self.start, *self.extra) if part and part.input]
 
     @property
     def extra_reads(self) -> Sequence[str]:
-        """The `WEIGHTS` that each of `extra` reads; where that is not stored, the most it may."""
-        return self.reads or ["snapshots" if self.keeps_states else "final"] * len(self.extra)
+        """The `WEIGHTS` that each of `extra` reads, or an upper bound if that was not stored."""
+        if self.reads:
+            return self.reads
+        return ["snapshots" if self.keeps_states else "final"] * len(self.extra)
 
     @cached_property
     def settings(self) -> Settings:
-        """Its keys of the network, the training, the record and the damage."""
-        keys = _restored(self.network, NetworkKeys) | _restored(self.train, TrainKeys)
-        return Settings.of({**keys, **self.record, **(self.damage or {})})
+        return Settings.of({**self.network, **self.train, **self.record, **(self.damage or {})})
 
     @property
     def task_shape(self) -> TaskShape:
-        """The shape of its tables."""
         options = self.n_inputs, self.n_context, self.weighted, self.masked
         return TaskShape(self.shape[0], self.shape[1], *options)
 
     @cached_property
     def same_task(self) -> bool:
-        """Whether it has the very table of the phase before it."""
+        """Whether it trains on the same table as the previous phase."""
         before = self.previous
         return bool(before and (before.data, before.data_seed) == (self.data, self.data_seed))
 
     @cached_property
     def layout(self) -> Layout:
-        """The shape in which it trains."""
         self._cache_earlier("layout")
         before = self.previous.layout if self.previous else None
         return layout_of(self.task_shape, self.settings, before, self.same_task)
 
     @property
     def kept_numbers(self) -> int:
-        """The numbers that a run stores of its weights."""
+        """How many numbers a run stores for its weights."""
         if self.keep == "none":
             return 0
-        layout = self.layout
-        return layout.state_size + layout.snapshots * layout.size * (self.keep == "snapshots")
+        if self.keep == "final":
+            return self.layout.state_size
+        return self.layout.state_size + self.layout.snapshots * self.layout.size
 
     @cached_property
     def data_id(self) -> str:
@@ -272,39 +270,52 @@ class Point:
         return digest(self.data.to_json())
 
     def table_seed(self, seed: int) -> int:
-        """The seed from which a run's table is drawn."""
+        """Return the seed from which a run's table is drawn."""
         return seed if self.data_seed is None else self.data_seed
 
     def build_model(self) -> Model:
-        """Its data model. Raises if this release would draw other tables than planned."""
+        """Build the data model. Raises if this release would draw other tables than planned."""
         return self.data.build(model_class(self.data.name), self.inputs)
 
     def build_start(self) -> OwnStart | None:
-        """Its start, if that is the user's own."""
+        """Build the user's own start, if there is one."""
         return self.start.build(OwnStart, self.inputs) if self.start else None
 
     def build_measures(self, model: Model) -> list[Measure]:
-        """The measures beyond the core ones that its runs get."""
+        """Build the automatic measures that apply, followed by the extra ones."""
         automatic = [measure for measure in AUTOMATIC if measure.applies(model, self.settings)]
         return automatic + [
             part.build(measure_class(part.name), self.inputs) for part in self.extra
         ]
 
 
-_STORED = {entry.name: entry.default for entry in fields(Point) if entry.compare}
+_DEFAULTS = {entry.name: entry.default for entry in fields(Point) if entry.compare}
+# The sections that may hold a tuple, or a vector whose entries are numbered. JSON has neither.
+_TYPED = {"network": NetworkKeys, "train": TrainKeys}
 
 
-def _restored(keys: Mapping[str, Any], owner: type) -> dict[str, Any]:
-    """Keys without what JSON does to tuples, and to the numbers of a vector's entries."""
+def _keys_to_json(keys: Mapping[str, Any]) -> dict[str, Any]:
+    """Return keys with lists for tuples, and with text for the numbers of a vector's entries."""
+    plain = dict(keys)
+    for name, value in keys.items():
+        if isinstance(value, tuple):
+            plain[name] = list(value)
+        elif isinstance(value, dict):
+            plain[name] = {str(index): entry for index, entry in value.items()}
+    return plain
 
-    def restored(name: str, value: Any) -> Any:
-        if isinstance(value, dict):
+
+def _keys_from_json(keys: Mapping[str, Any], owner: type) -> dict[str, Any]:
+    """Undo `_keys_to_json`, given the class that declares the keys."""
+    typed = dict(keys)
+    for name, value in keys.items():
+        if isinstance(value, list):
+            typed[name] = tuple(value)
+        elif isinstance(value, dict):
             kinds = get_args(declared(owner)[name].type)
-            numbered = any(get_args(kind)[:1] == (int,) for kind in kinds)
-            return {int(index): entry for index, entry in value.items()} if numbered else value
-        return tuple(value) if isinstance(value, list) else value
-
-    return {name: restored(name, value) for name, value in keys.items()}
+            if any(get_args(kind)[:1] == (int,) for kind in kinds):
+                typed[name] = {int(index): entry for index, entry in value.items()}
+    return typed
 
 
 # Marks the record of a point that is not in the list, but is an earlier phase of one that is.
@@ -312,7 +323,7 @@ EARLIER = "earlier"
 
 
 def points_to_json(points: Sequence[Point]) -> list[dict[str, Any]]:
-    """A record for each point, and then one for each earlier phase that is not among them."""
+    """Return a record for each point, then one for each earlier phase that is not among them."""
     records = [point.to_json() for point in points]
     written = {point.id for point in points}
     for point in points:
@@ -325,7 +336,7 @@ def points_to_json(points: Sequence[Point]) -> list[dict[str, Any]]:
 
 
 def points_from_json(records: Sequence[Mapping[str, Any]], inputs: Inputs) -> list[Point]:
-    """The inverse of `points_to_json`. Points that follow the same phase share its object."""
+    """Undo `points_to_json`. Points that follow the same phase share its object."""
     by_id = _by_id(records)
     points: dict[str | None, Point] = {}
     for name in by_id:
@@ -340,13 +351,14 @@ def points_from_json(records: Sequence[Mapping[str, Any]], inputs: Inputs) -> li
 
 
 def _by_id(records: Iterable[Mapping[str, Any]]) -> dict[Any, dict[str, Any]]:
-    """All records as `Point.to_json` writes them. Formats 2 and 3 nest each earlier phase's."""
+    """Index records by id. Formats 2 and 3 nest each earlier phase's record, which this undoes."""
     flat: dict[str, dict[str, Any]] = {}
     pending = list(records)
     for record in pending:
         if record["id"] in flat:
             continue
-        flat[record["id"]] = own = dict(record)
+        own = dict(record)
+        flat[record["id"]] = own
         own.pop(EARLIER, None)
         if isinstance(record.get("previous"), Mapping):
             own["previous"] = record["previous"]["id"]

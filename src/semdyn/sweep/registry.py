@@ -1,11 +1,11 @@
-"""The data models and measures that a sweep can name, and the keys that each takes."""
+"""The data models, measures and user functions that a sweep can name, and the keys of each."""
 
 import inspect
 import warnings
-from collections.abc import Collection, Mapping
+from collections.abc import Callable, Collection, Mapping
 from functools import cache
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from semdyn.data import MODELS, Model
 from semdyn.data.user_model import SUPPLIED, UserModel
@@ -15,44 +15,78 @@ from semdyn.keys import declared
 from semdyn.measures import EXTRAS, Measure
 from semdyn.measures.supplied import ALWAYS
 from semdyn.measures.user import UserMeasure
-from semdyn.sweep.schema import HOMES
+from semdyn.sweep.schema import HOMES, SECTIONS
 from semdyn.sweep.values import Reader, readers_of
 from semdyn.usercode import UserFunction, names_function
 
 _OWN = "Or name a function of your own, as file.py:name."
 
 
+class OwnCode(NamedTuple):
+    """A kind of code that a user may write. Its parameters are keys of the same section."""
+
+    supplied: Collection[str]  # the parameters that semdyn fills in, which are no keys
+    built_in_keys: Callable[[str], Collection[str]]  # the keys that apply to a built-in choice
+
+
+# By the key that takes `file.py:name`. Reading, `--set` and the split of a cell's keys follow this.
+OWN_CODE = {
+    "model": OwnCode(SUPPLIED, lambda name: declared(MODELS[name]) if name in MODELS else ()),
+    "init": OwnCode(own_start.SUPPLIED, lambda name: SECTIONS["network"]),
+}
+
+
 def model_class(name: str) -> type[Model]:
-    """The class of a stored data model."""
+    """Return the class of a data model, given the name under which it is stored."""
     return UserModel if name == UserModel.name else MODELS[name]
 
 
 def measure_class(name: str) -> type[Measure]:
-    """The class of a stored extra measure."""
+    """Return the class of an extra measure, given the name under which it is stored."""
     return UserMeasure if name == UserMeasure.name else EXTRAS[name]
 
 
 class Registry:
-    """The lookup of names as a sweep file gives them. Users' paths start at `folder`."""
+    """Looks up the names in one sweep file. Paths to users' code start at `folder`."""
 
     def __init__(self, folder: Path) -> None:
         self.folder = folder
         self.own_keys = cache(self._own_keys)
-        self._note_default = cache(self._note_default_once)
+        self._warn_once = cache(self._warn_of_default)
 
     def _own_keys(self, name: str, key: str) -> dict[str, Reader]:
-        """The parameters of a user's function that is given under `key`; else none."""
+        """Return the readers of a user function's parameters. A built-in name has none."""
         if not names_function(name):
             return {}
-        supplied = {"model": SUPPLIED, "init": own_start.SUPPLIED, "extra": ALWAYS}[key]
+        supplied = ALWAYS if key == "extra" else OWN_CODE[key].supplied
         try:
             parameters = UserFunction.read(name, self.folder).parameters(supplied)
         except InputError as error:
             raise InputError(error.message, key=key) from None
-        return {name: Reader(_kind(parameter)) for name, parameter in parameters.items()}
+        return {name: Reader(_type_of(parameter)) for name, parameter in parameters.items()}
+
+    def own_parameters(self, keys: Mapping[str, Any], section: str) -> dict[str, Reader]:
+        """Return the readers of the parameters of all user functions that a section names."""
+        readers: dict[str, Reader] = {}
+        for key, choice in _choices(keys, section):
+            if key not in readers:  # otherwise it is an earlier function's parameter
+                readers |= self.own_keys(choice, key)
+        return readers
+
+    def exclusive_parameters(self, keys: Mapping[str, Any], section: str) -> dict[str, Reader]:
+        """Return those `own_parameters` that replace our key of the same name, if we have one.
+
+        In `model: [tree, mine.py:f]`, a parameter `n_features` is the tree's key too. It is read as
+        ours, and goes to both. `data_seed` is always shared in this way.
+        """
+        own, shared = self.own_parameters(keys, section), {"data_seed"} & SECTIONS[section].keys()
+        for key, choice in _choices(keys, section):
+            if key not in own and not names_function(choice):
+                shared.update(OWN_CODE[key].built_in_keys(choice))
+        return {name: reader for name, reader in own.items() if name not in shared}
 
     def model_keys(self, name: str) -> Collection[str]:
-        """The keys of `data` that apply to a model."""
+        """Return the keys of `data` that apply to a model."""
         if names_function(name):
             return [*declared(Model), *self.own_keys(name, "model")]
         if name not in MODELS:
@@ -62,7 +96,7 @@ class Registry:
         return declared(MODELS[name])
 
     def model(self, name: str, keys: Mapping[str, Any]) -> Model:
-        """A settled model. A function's parameters come before the keys that all models have."""
+        """Build and settle a model. A user function's parameters win over our keys."""
         if not names_function(name):
             return MODELS[name](**keys).settle(self.folder)
         own = self.own_keys(name, "model")
@@ -74,7 +108,7 @@ class Registry:
             raise InputError(error.message, key=error.key or "model") from None
 
     def measure_options(self, name: str) -> Mapping[str, Reader]:
-        """How to read each option of a measure."""
+        """Return the reader of each option of a measure."""
         if names_function(name):
             return self.own_keys(name, "extra")
         if name not in EXTRAS:
@@ -84,27 +118,29 @@ class Registry:
         return readers_of(declared(EXTRAS[name]))
 
     def measure(self, name: str, options: Mapping[str, Any]) -> Measure:
-        """A measure that is not yet settled."""
+        """Build a measure, which is not yet settled."""
         if names_function(name):
             return UserMeasure(function=name, arguments=dict(options))
         return EXTRAS[name](**options)
 
-    def note_namesakes(
+    def warn_of_namesakes(
         self, options: Mapping[str, Collection[str]], model: str, given: Collection[str]
     ) -> None:
-        """Warn of each own measure that keeps its default for a parameter named like a key.
+        """Warn where a user's measure keeps its default for a parameter that is named like a key.
 
-        `options` are those given to each measure, and `given` the keys that the sweep gives.
+        The user may expect the key's value there. `options` are those given to each measure, and
+        `given` are the keys that the sweep sets.
         """
         for measure in filter(names_function, options):
             own = self.own_keys(model, "model")
             for name in self.own_keys(measure, "extra"):
                 if name not in options[measure] and (name in own or name in given):
-                    self._note_default(measure, name, "data" if name in own else HOMES.get(name))
+                    self._warn_once(measure, name, "data" if name in own else HOMES.get(name))
 
-    def _note_default_once(self, measure: str, name: str, section: str | None) -> None:
+    def _warn_of_default(self, measure: str, name: str, section: str | None) -> None:
         code = UserFunction.read(measure, self.folder)
-        if name in (defaults := code.defaults()):
+        defaults = code.defaults()
+        if name in defaults:
             line = getattr(getattr(code.function, "__code__", None), "co_firstlineno", 1)
             warnings.warn_explicit(
                 f"{measure} keeps its own {name}={defaults[name]!r}, whatever {section or 'data'}."
@@ -117,11 +153,21 @@ class Registry:
             )
 
 
-def _kind(parameter: inspect.Parameter) -> Any:
-    """Its annotation if that is a plain type; else text or a flag if its default is one."""
+def _choices(keys: Mapping[str, Any], section: str) -> list[tuple[str, str]]:
+    """Return (key, value) for each value that a section gives to a key of `OWN_CODE`."""
+    choices = []
+    for key in OWN_CODE:
+        if HOMES[key] == section and key in keys:
+            values = keys[key] if isinstance(keys[key], list | tuple) else [keys[key]]
+            choices += [(key, str(value)) for value in values]
+    return choices
+
+
+def _type_of(parameter: inspect.Parameter) -> Any:
+    """Return the type to read a parameter as, from its annotation or else from its default."""
     for kind in (int, float, bool, str):
         if parameter.annotation in (kind, kind.__name__):
             return kind
-    return (
-        type(parameter.default) if isinstance(parameter.default, bool | str) else int | float | str
-    )
+    if isinstance(parameter.default, bool | str):
+        return type(parameter.default)
+    return int | float | str

@@ -29,7 +29,7 @@ class SampleKeys:
 
 
 def drawn(keys: Mapping[str, Any], how: SampleKeys | None) -> dict[str, Axis]:
-    """The dimension `sample`, and the values of each key that is a `Draw`; or nothing."""
+    """Draw the values of each key that is a `Draw`, and add the axis `sample` if there is any."""
     draws = {name: value for name, value in sorted(keys.items()) if isinstance(value, Draw)}
     if not draws:
         if how:
@@ -51,7 +51,11 @@ def drawn(keys: Mapping[str, Any], how: SampleKeys | None) -> dict[str, Axis]:
 
 
 def _sobol(count: int, streams: list[np.random.Generator]) -> Array:
-    """(key, sample). A random digital shift keeps the balance, and is the same in any SciPy."""
+    """Return Sobol's points in the unit cube, (key, sample).
+
+    They are randomised by a digital shift, which keeps their balance. Unlike SciPy's own
+    scrambling, it is the same in every version.
+    """
     from scipy.stats import qmc
 
     with warnings.catch_warnings(action="ignore"):  # that the count is no power of two

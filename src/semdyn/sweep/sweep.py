@@ -17,9 +17,9 @@ from semdyn.sweep.versions import Versions, current, in_full, measures_of
 
 SKIPPED = -1
 MAX_SUMMARY_BYTES = 8e9
-# Below this share of runs with a result, a file leaves out its empty cells. That takes time.
+# A netCDF file leaves out its empty cells, which is slow, if fewer than this share have a result.
 NEARLY_FULL = 0.9
-# What a netCDF file takes for itself, and for each variable.
+# The overhead of a netCDF file, and of each variable in it.
 FILE_BYTES, VARIABLE_BYTES = 1e4, 1e3
 
 
@@ -36,8 +36,9 @@ class Sweep:
     points: Sequence[Point] = field(repr=False)
     variables: Mapping[str, Variable] = field(repr=False)
     sizes: Mapping[str, int]  # the largest length of each dimension of the variables
-    # In a refined sweep: how many of the first seeds each point has; where the refinement stands,
-    # with `seeds` for each cell of the candidates; and those candidates, if they are at hand.
+    # These three are for a refined sweep. `quotas` is how many of the first seeds each point has.
+    # `refinement` is the state of the rounds, with a count of `seeds` for each candidate cell.
+    # `candidates` is the sweep over all values that the axis may gain, if that has been loaded.
     quotas: Sequence[int] | None = None
     refinement: Mapping[str, Any] | None = field(default=None, repr=False)
     candidates: "Sweep | None" = field(default=None, repr=False)
@@ -45,7 +46,7 @@ class Sweep:
     figure_code: Mapping[str, Any] = field(default_factory=dict, repr=False)
     source: str | None = None  # the sweep file, only to tell it from another of the same name
     versions: Versions = field(default_factory=current)  # only results that agree with them count
-    draws: Draws = field(default_factory=dict, repr=False)  # those that it was planned with
+    draws: Draws = field(default_factory=dict, repr=False)  # the fingerprints at planning
 
     @property
     def dims(self) -> tuple[str, ...]:
@@ -59,7 +60,7 @@ class Sweep:
 
     @property
     def phased(self) -> bool:
-        """Whether it has phases. They are then its last axis."""
+        """Whether the sweep has phases. `phase` is then its last axis."""
         return "phases" in self.document
 
     @cached_property
@@ -78,8 +79,9 @@ class Sweep:
     @property
     def wanted(self) -> Array:
         """Which runs belong to the sweep, (point, seed)."""
-        quotas = self.quotas or [len(self.seeds)] * len(self.points)
-        return np.arange(len(self.seeds)) < np.array(quotas)[:, None]
+        if not self.quotas:
+            return np.ones((len(self.points), len(self.seeds)), dtype=bool)
+        return np.arange(len(self.seeds)) < np.array(self.quotas)[:, None]
 
     @property
     def refining(self) -> bool:
@@ -95,7 +97,7 @@ class Sweep:
 
     @property
     def summary_bytes_per_run(self) -> int:
-        """What a run takes in the summary, with its padding."""
+        """The bytes that a run takes in the summary, with its padding."""
         kept = [variable for variable in self.variables.values() if variable.in_summary]
         return 8 * sum(math.prod(self.sizes[dim] for dim in variable.dims) for variable in kept)
 
@@ -106,14 +108,14 @@ class Sweep:
 
     @property
     def summary_bytes(self) -> float:
-        """About the size of summary.nc, but for the results of the user's own measures."""
+        """The estimated size of summary.nc, not counting the user's own measures."""
         seeds = np.append(self.wanted.sum(axis=1), 0)[list(self.cells)]
         share = float(seeds.mean()) / len(self.seeds)
         numbers = self.summary_memory * (1 if share >= NEARLY_FULL else share)
         return FILE_BYTES + VARIABLE_BYTES * (len(self.variables) + len(self.fixed)) + numbers
 
     def narrowed(self, refinement: Mapping[str, Any]) -> Self:
-        """These candidates, cut to the values and seeds that a round of refinement has."""
+        """Cut this sweep of candidates down to the values and seeds of one round of refinement."""
         seeds = np.reshape(refinement["seeds"], self.shape)
         axis, kept = self._in_use(refinement["seeds"])
         quotas = self._quotas(refinement["seeds"])
@@ -134,14 +136,14 @@ class Sweep:
         )
 
     def affords(self, seeds: Sequence[int], max_runs: int) -> bool:
-        """Whether these candidates, with so many seeds in each cell, stay within all limits."""
+        """Return whether these candidates stay within all limits, with `seeds` in each cell."""
         axis, kept = self._in_use(seeds)
         padded = len(seeds) / self.shape[axis] * len(kept) * max(seeds)
         within = padded * self.summary_bytes_per_run <= MAX_SUMMARY_BYTES and padded <= MAX_RUNS
         return bool(within and self._quotas(seeds).sum() <= max_runs)
 
     def _in_use(self, seeds: Sequence[int]) -> tuple[int, Array]:
-        """The refined axis, and those of its values that have seeds in any curve."""
+        """Return the refined axis, and the positions along it at which any cell has seeds."""
         axis = self.dims.index(self.document["refine"]["axis"])
         return axis, np.unique(np.reshape(seeds, self.shape).nonzero()[axis])
 
@@ -151,22 +153,19 @@ class Sweep:
         return quotas[:-1]
 
     def to_json(self) -> dict[str, Any]:
-        """All but the content of the input files, as plain data."""
-        return {
-            n: value for n, value in vars(self).items() if n not in ("candidates", "chains")
-        } | {
-            "points": points_to_json(self.points),
-            "variables": {name: asdict(variable) for name, variable in self.variables.items()},
-        }
+        """Return its stored form, without the candidates and the content of input files."""
+        data = {n: value for n, value in vars(self).items() if n not in ("candidates", "chains")}
+        data["points"] = points_to_json(self.points)
+        data["variables"] = {name: asdict(variable) for name, variable in self.variables.items()}
+        return data
 
     @classmethod
     def from_json(cls, data: Mapping[str, Any], inputs: Inputs) -> Self:
-        """The inverse of `to_json`."""
+        """Undo `to_json`."""
         points = points_from_json(data["points"], inputs)
         variables = {name: variable_from_json(v) for name, v in data["variables"].items()}
         return cls(**{"versions": {}, **data, "points": points, "variables": variables})
 
 
 def variable_from_json(data: Mapping[str, Any]) -> Variable:
-    """The inverse of `asdict`."""
     return Variable(**{**data, "dims": tuple(data["dims"])})

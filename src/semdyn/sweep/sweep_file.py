@@ -8,14 +8,16 @@ from typing import Annotated, Any, Self, cast
 
 from pydantic import BaseModel, BeforeValidator, ValidationError, ValidationInfo, field_validator
 
-from semdyn.data import MODELS
 from semdyn.errors import InputError, suggest
 from semdyn.keys import declared, given
+from semdyn.measures import AUTOMATIC, EXTRAS
 from semdyn.sweep.candidates import RefineKeys
 from semdyn.sweep.figure_list import read_figures
+from semdyn.sweep.grid import flatten
+from semdyn.sweep.names import DIMENSIONS, RESERVED, VARIABLES, check_not_reserved, labels_of
 from semdyn.sweep.registry import Registry
 from semdyn.sweep.sampling import SampleKeys
-from semdyn.sweep.schema import HOMES, PHASE_KEYS, RESERVED, SECTIONS, YIELDING
+from semdyn.sweep.schema import HOMES, PHASE_KEYS, SECTIONS
 from semdyn.sweep.values import MAX_AXIS, Axis, Draw, Reader, plain, read_keys, readers_of
 from semdyn.usercode import names_function
 
@@ -31,14 +33,19 @@ _FORMS = {
     "exclude": "exclude: [{depth: 3, eps0: {below: 1e-16}}]",
 }
 
+
+def _none_as_empty(raw: Any) -> Any:
+    if hasattr(raw, "ndim") or raw:  # an array has no truth value, and pydantic will refuse it
+        return raw
+    return {}
+
+
 # Keys in the order of the file, as values, axes, or vectors of those. It may be left empty.
-Section = Annotated[
-    dict[str, Any], BeforeValidator(lambda raw: raw if hasattr(raw, "ndim") else raw or {})
-]
+Section = Annotated[dict[str, Any], BeforeValidator(_none_as_empty)]
 
 
 class SweepFile(BaseModel, extra="forbid", frozen=True):
-    """A sweep file, validated. `record["extra"]` holds each measure's options."""
+    """A validated sweep file. `record["extra"]` holds each measure's options."""
 
     name: str
     data: Section
@@ -55,7 +62,7 @@ class SweepFile(BaseModel, extra="forbid", frozen=True):
 
     @classmethod
     def read(cls, document: Mapping[str, Any], registry: Registry) -> Self:
-        """Validate a document, and make of pydantic's first error one that names the mend."""
+        """Validate a document. Raises `InputError` for the first fault that pydantic finds."""
         try:
             return cls.model_validate(document, context=registry)
         except ValidationError as failure:
@@ -65,50 +72,54 @@ class SweepFile(BaseModel, extra="forbid", frozen=True):
             raise cause
         if name not in cls.model_fields:
             raise _unknown(name, cls.model_fields, key=name)
-        message = cause or f"is missing or has the wrong form. Write it as {_FORMS[name]}."
-        raise InputError(str(message), key=name)
+        if cause:
+            raise InputError(str(cause), key=name)
+        raise InputError(f"is missing or has the wrong form. Write it as {_FORMS[name]}.", key=name)
 
     @field_validator(*SECTIONS)
     @classmethod
     def _section(cls, raw: dict[str, Any], info: ValidationInfo) -> dict[str, Any]:
         section, registry = str(info.field_name), cast(Registry, info.context)
-        readers = readers_of(SECTIONS[section])
-        if section == "data":
-            readers |= _own_parameters(raw, registry)
-        elif section == "network":
-            readers |= _start_parameters(raw, registry)
-        for name in raw:
-            if name not in readers and HOMES.get(name) != section:
-                known = [key for key, home in HOMES.items() if home == section]
-                raise _unknown(name, known, key=f"{section}.{name}")
+        own = registry.own_parameters(raw, section)
+        readers = readers_of(SECTIONS[section]) | registry.exclusive_parameters(raw, section)
         extra = raw.pop("extra", None) if section == "record" else None
+        for name in raw:
+            if name in own:
+                check_not_reserved(name, "parameter", key=f"{section}.{name}")
+            elif name not in readers:
+                ours = [key for key, home in HOMES.items() if home == section]
+                known = own if own and section == "data" else [*ours, *own]
+                raise _unknown(name, known, key=f"{section}.{name}")
         keys = read_keys(raw, readers, f"{section}.")
-        if isinstance(keys.get("keep"), Axis) and section == "record":
+        if section == "record" and isinstance(keys.get("keep"), Axis):
             raise InputError("changes no result, so it is no axis. Give one value.", key="keep")
         if section == "data" and "model" not in keys:
             raise InputError("is missing. Add model: four_items, say.", key="model")
-        return keys | ({"extra": found} if extra and (found := _measures(extra, registry)) else {})
+        measures = _read_measures(extra, registry) if extra else {}
+        if measures:
+            keys["extra"] = measures
+        return keys
 
     @field_validator("phases")
     @classmethod
     def _phases(cls, raw: dict[str, dict[str, Any]], info: ValidationInfo) -> dict[str, Any]:
         if len(raw) > MAX_PHASES:
             raise ValueError(f"there are {len(raw):,}, and the limit is {MAX_PHASES:,}. Join some.")
-        phases = {}
+        registry, phases = cast(Registry, info.context), {}
         for name, keys in raw.items():
             if not name.isidentifier():
                 raise ValueError(
                     f"{name!r} cannot name a phase. Use a letter, then letters, digits or _."
                 )
             model = {"model": keys.get("model", info.data.get("data", {}).get("model"))}
-            readers = readers_of(PHASE_KEYS) | _own_parameters(model, cast(Registry, info.context))
+            readers = readers_of(PHASE_KEYS) | registry.exclusive_parameters(model, "data")
             for key in keys.keys() - readers.keys():
-                mend = f"there is no such key. {suggest(key, readers)}"
+                fix = f"there is no such key. {suggest(key, readers)}"
                 if key in SECTIONS:
-                    mend = "a phase has no sections. Write its keys directly under its name."
+                    fix = "a phase has no sections. Write its keys directly under its name."
                 elif key in HOMES:
-                    mend = f"all phases share it. Move it into the section {HOMES[key]}."
-                raise InputError(mend, key=f"phases.{name}.{key}")
+                    fix = f"all phases share it. Move it into the section {HOMES[key]}."
+                raise InputError(fix, key=f"phases.{name}.{key}")
             phases[name] = read_keys(keys, readers, f"phases.{name}.")
         return phases
 
@@ -116,7 +127,8 @@ class SweepFile(BaseModel, extra="forbid", frozen=True):
     @classmethod
     def _unswept_section(cls, raw: Any, info: ValidationInfo) -> Any:
         kind = SampleKeys if info.field_name == "sample" else RefineKeys
-        raw = {"count": raw} if kind is SampleKeys and not isinstance(raw, Mapping) else raw
+        if kind is SampleKeys and not isinstance(raw, Mapping):
+            raw = {"count": raw}
         if not isinstance(raw, Mapping):
             raise ValueError(f"give its keys: {', '.join(declared(kind))}.")
         values = read_keys(raw, readers_of(declared(kind)), f"{info.field_name}: ", Reader.one)
@@ -142,8 +154,8 @@ class SweepFile(BaseModel, extra="forbid", frozen=True):
         try:
             os.fsencode(name)
         except UnicodeEncodeError:
-            mend = "Set LANG=C.UTF-8, or use a name in plain ASCII."
-            raise ValueError(f"this shell's locale cannot spell a folder {name}. {mend}") from None
+            fix = "Set LANG=C.UTF-8, or use a name in plain ASCII."
+            raise ValueError(f"this shell's locale cannot spell a folder {name}. {fix}") from None
         return name
 
     @field_validator("seeds", mode="plain")
@@ -174,9 +186,21 @@ class SweepFile(BaseModel, extra="forbid", frozen=True):
         return tuple(seeds)
 
     @cached_property
-    def settings(self) -> dict[str, Any]:
-        """The keys of `network`, `train` and `record`, without the measures."""
-        return {k: v for k, v in (self.network | self.train | self.record).items() if k != "extra"}
+    def sections(self) -> dict[str, dict[str, Any]]:
+        """The keys of `data`, `network`, `train` and `record`, without the measures."""
+        record = {name: value for name, value in self.record.items() if name != "extra"}
+        return {"data": self.data, "network": self.network, "train": self.train, "record": record}
+
+    @cached_property
+    def key_names(self) -> list[str]:
+        """The name of each key in the results. A name that is used twice is listed twice."""
+        parts = [*self.sections.values(), self.phase_keys]
+        names = [name for keys in parts for name in flatten(keys)]
+        if self.phases:
+            names += ["phase", "phase_start"]
+        if self.sample:
+            names.append("sample")
+        return names
 
     @property
     def phase_keys(self) -> dict[str, Any]:
@@ -190,113 +214,93 @@ class SweepFile(BaseModel, extra="forbid", frozen=True):
 
     @property
     def own_measures(self) -> list[str]:
-        """The names of the user's functions among them."""
+        """The function names of the user's own measures."""
         return [name.rpartition(":")[2] for name in self.extras if names_function(name)]
 
     @cached_property
     def _option_axes(self) -> dict[tuple[str, str], str]:
-        """The dimension of each measure's option that is swept: its name, if that is free."""
-        taken, axes = ({*RESERVED, *HOMES} - YIELDING) | {*self.data, *self.settings}, {}
-        taken |= {"phase", "phase_start", *self.phase_keys} if self.phases else set()
+        """The dimension of each swept option, by (measure, option).
 
-        def claim(measure: str, *names: str) -> str:
-            if (free := next((name for name in names if name not in taken), None)) is None:
-                raise InputError(
-                    f"{measure}: the results already have something called {names[0]}. Rename it.",
-                    key="extra",
-                )
-            taken.add(free)
-            return free
+        It has the option's name if that is free, and otherwise gets the measure's name in front. A
+        user's option avoids only what this sweep uses. One of our options avoids all our names.
+        """
+        listed = [EXTRAS[name] for name in self.extras if name in EXTRAS]
+        variables = [v for measure in (*AUTOMATIC, *listed) for v in measure.variables.values()]
+        used = {*RESERVED, *self.key_names, *self.own_measures, *labels_of(variables)}
+        used.update(name for keys in self.sections.values() for name in keys)  # of whole vectors
+        ours = {*HOMES, *VARIABLES, *DIMENSIONS}
 
-        for measure, options in self.extras.items():
+        axes = {}
+        # The user's measures choose first.
+        for measure in sorted(self.extras, key=lambda name: not names_function(name)):
             stem = measure.rpartition(":")[2]
-            if names_function(measure):
-                claim(measure, stem)
-            for name, value in options.items():
-                if isinstance(value, Axis):
-                    axes[measure, name] = claim(
-                        measure, name, f"{stem}_{name}", f"{stem}_{name}_option"
-                    )
-        return axes
+            for option, value in self.extras[measure].items():
+                if not isinstance(value, Axis):
+                    continue
+                taken = used if names_function(measure) else used | ours
+                choices = option, f"{stem}_{option}", f"{stem}_{option}_option"
+                free = [name for name in choices if name not in taken]
+                if not free:
+                    message = f"{measure}: two things are called {option}. Rename your parameter."
+                    raise InputError(message, key="extra")
+                axes[measure, option] = free[0]
+                used.add(free[0])
+        return dict(sorted(axes.items(), key=lambda entry: entry[0][0]))
 
     @property
     def swept_options(self) -> dict[str, Axis]:
-        """The measures' options that are swept, by their dimensions."""
+        """The values of each swept option of a measure, by its dimension."""
         return {
             dim: self.extras[measure][name] for (measure, name), dim in self._option_axes.items()
         }
 
     def options_at(self, cell: Mapping[str, Any]) -> dict[str, dict[str, Any]]:
-        """Each measure's options in one cell of the grid."""
+        """Return each measure's options in one cell of the grid."""
         options = {measure: dict(values) for measure, values in self.extras.items()}
         for (measure, name), dim in self._option_axes.items():
             options[measure][name] = cell[dim]
         return options
 
     def understood(self) -> dict[str, Any]:
-        """A document that means the same as the file, and does not depend on its formatting."""
+        """Return a document that means the same as the file, however that is formatted."""
         counted = self.seeds == tuple(range(len(self.seeds)))
         document = {name: getattr(self, name) for name in type(self).model_fields} | {
             "seeds": len(self.seeds) if counted else self.seeds,
-            "sample": self.sample and given(self.sample),
-            "refine": self.refine and given(self.refine),
+            "sample": given(self.sample) if self.sample else None,
+            "refine": given(self.refine) if self.refine else None,
         }
         return {name: plain(value) for name, value in document.items() if value}
 
 
 def _unknown(name: str, known: Iterable[str], *, key: str) -> InputError:
-    mend = suggest(name, known)
+    fix = suggest(name, known)
     if {":", "="} & {*name}:
-        mend = "Write key: value, with a colon and a space."
+        fix = "Write key: value, with a colon and a space."
     elif name in HOMES:
-        mend = f"Move it into the section {HOMES[name]}."
+        fix = f"Move it into the section {HOMES[name]}."
     elif name in SweepFile.model_fields:
-        mend = "Move it to the top level."
+        fix = "Move it to the top level."
     elif name in PHASE_KEYS:
-        mend = f"Give it in a phase, as in {_FORMS['phases']}."
-    return InputError(f"there is no such key. {mend}", key=key)
+        fix = f"Give it in a phase, as in {_FORMS['phases']}."
+    return InputError(f"there is no such key. {fix}", key=key)
 
 
-def _start_parameters(network: Mapping[str, Any], registry: Registry) -> dict[str, Reader]:
-    """The readers of the keys of `network` that belong to users' starts."""
-    named = network.get("init")
-    starts = map(str, named if isinstance(named, list | tuple) else [named])
-    own = {n: r for start in starts for n, r in registry.own_keys(start, "init").items()}
-    for name in own.keys() & network.keys() & {*RESERVED, *HOMES, *PHASE_KEYS}:
-        raise InputError("semdyn uses this name. Rename your parameter.", key=f"network.{name}")
-    return own
-
-
-def _own_parameters(data: Mapping[str, Any], registry: Registry) -> dict[str, Reader]:
-    """The readers of the keys of `data` that belong to users' functions alone."""
-    named = data.get("model")
-    models = [str(name) for name in (named if isinstance(named, list | tuple) else [named])]
-    readers = {n: r for model in models for n, r in registry.own_keys(model, "model").items()}
-    shared = {name for model in models if model in MODELS for name in registry.model_keys(model)}
-    own = {n: r for n, r in readers.items() if n not in {*shared, "model", "data_seed"}}
-    for name in data:
-        taken = name in RESERVED or HOMES.get(name, "data") != "data"
-        if name in own and taken and name not in YIELDING:
-            mend = "the results already have something of this name. Rename the parameter."
-            raise InputError(mend, key=f"data.{name}")
-        if readers and name not in readers and name not in SECTIONS["data"]:
-            raise _unknown(name, readers, key=f"data.{name}")
-    return own
-
-
-def _measures(raw: Any, registry: Registry) -> dict[str, dict[str, Any]]:
-    """The value of `record.extra`, as each measure's options."""
+def _read_measures(raw: Any, registry: Registry) -> dict[str, dict[str, Any]]:
+    """Read the value of `record.extra`, and return each measure's options."""
     measures = {}
     for entry in raw if isinstance(raw, list | tuple) else [raw]:
         for name, options in (entry if isinstance(entry, Mapping) else {str(entry): {}}).items():
             if options and not isinstance(options, Mapping):
-                mend = f"write the options of {name} as {{{name}: {{option: value}}}}."
-                raise InputError(mend, key="extra")
+                fix = f"write the options of {name} as {{{name}: {{option: value}}}}."
+                raise InputError(fix, key="extra")
             if name in measures:
                 raise InputError(f"{name} is listed twice. Keep one.", key="extra")
             readers = registry.measure_options(name)
-            if unknown := [option for option in options or {} if option not in readers]:
-                mend = suggest(unknown[0], readers) if readers else "It takes none."
-                raise InputError(f"{name} has no option {unknown[0]}. {mend}", key="extra")
+            if names_function(name):
+                check_not_reserved(name.rpartition(":")[2], "function", key="extra")
+            unknown = [option for option in options or {} if option not in readers]
+            if unknown:
+                fix = suggest(unknown[0], readers) if readers else "It takes none."
+                raise InputError(f"{name} has no option {unknown[0]}. {fix}", key="extra")
             measures[name] = read_keys(options or {}, readers, f"record.extra: {name}: ")
     return dict(sorted(measures.items()))

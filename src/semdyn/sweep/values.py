@@ -1,4 +1,4 @@
-"""What a sweep gives for one key: a value, an axis, or a vector of either."""
+"""Reads what a sweep gives for one key: a value, an axis, or a vector of either."""
 
 import math
 import re
@@ -33,18 +33,18 @@ class Axis(tuple[Any, ...]):
 
 
 class Draw(Axis):
-    """A key to be drawn along `sample`: its distribution, the two ends, and whether it is whole."""
+    """A key whose values are drawn along `sample`, as (distribution, low, high, whole)."""
 
     def at(self, shares: Array) -> Axis:
-        """The values at some quantiles."""
+        """Return the values at some quantiles."""
         kind, low, high, whole = self
-        top = high + whole  # so that the last whole number is as likely as the others
+        top = high + 1 if whole else high  # the last whole number is as likely as the others
         values = low + (top - low) * shares if kind == "uniform" else low * (top / low) ** shares
         return Axis(min(math.floor(x), high) if whole else rounded(x) for x in values.tolist())
 
 
 def plain(value: Any) -> Any:
-    """What was read, as a sweep file would give it."""
+    """Return a value that has been read in the form in which a sweep file would give it."""
     if isinstance(value, Draw):
         return {value[0]: value[1:3]}
     if isinstance(value, SideFile):
@@ -54,27 +54,29 @@ def plain(value: Any) -> Any:
     return {name: plain(v) for name, v in value.items()} if isinstance(value, Mapping) else value
 
 
-def _whole(raw: Any) -> Any:
-    """Text as a number: it may be written 1e4, and pydantic alone would take 0-3 for −3."""
+def _parse_number(raw: Any) -> Any:
+    """Parse text as a number. Pydantic alone would refuse 1e4 as whole, and take 0-3 for −3."""
     if not isinstance(raw, str):
         return raw
     return int(raw) if raw.lstrip("+-").isdigit() else float(raw)
 
 
-def _infinite(raw: Any) -> Any:
+def _spell_infinity(raw: Any) -> Any:
     return "inf" if str(raw).lower() in ("inf", ".inf", "+.inf", "infinity") else raw
 
 
 @cache
 def _validator(kinds: tuple[Any, ...], **bounds: Any) -> TypeAdapter[Any]:
-    """The pydantic type of a value: the first of `kinds` that it fits, within `bounds`."""
+    """Return a validator that takes the first of `kinds` that a value fits, within `bounds`."""
     int64: dict[str, Any] = {"gt": -(2**63), "lt": 2**63}
     types: dict[Any, Any] = {
-        int: Annotated[int, pydantic.Field(**int64 | bounds), BeforeValidator(_whole)],
+        int: Annotated[int, pydantic.Field(**int64 | bounds), BeforeValidator(_parse_number)],
         float: Annotated[FiniteFloat, AfterValidator(rounded), pydantic.Field(**bounds)],
         str: Annotated[str, BeforeValidator(str)],
     }
-    members = tuple(types.get(kind, Annotated[kind, BeforeValidator(_infinite)]) for kind in kinds)
+    members = tuple(
+        types.get(kind, Annotated[kind, BeforeValidator(_spell_infinity)]) for kind in kinds
+    )
     in_order = pydantic.Field(union_mode="left_to_right") if len(members) > 1 else None
     union: Any = Annotated[Union[members], in_order]  # noqa: UP007
     return TypeAdapter(union)
@@ -94,7 +96,7 @@ class Reader:
 
     @classmethod
     def of(cls, entry: Field[Any]) -> Self:
-        """The reader of a declared key."""
+        """Return the reader of a declared key."""
         return cls(entry.type, entry.metadata["bounds"])
 
     @cached_property
@@ -110,9 +112,10 @@ class Reader:
         return int in self.kinds and float not in self.kinds
 
     def read(self, raw: Any) -> Any:
-        """A value or an `Axis`. A vector key may give a dict of those; a list key gives a tuple."""
+        """Read a value or an `Axis`. A vector key may give a dict of those, a list key a tuple."""
         raw = raw.tolist() if isinstance(raw, np.ndarray | np.generic) else raw
-        if entry := self._arguments(tuple):
+        entry, vector = self._type_arguments(tuple), self._type_arguments(dict)
+        if entry:
             entries = raw if isinstance(raw, list | tuple) else [raw]
             if any(isinstance(each, list | tuple) for each in entries):
                 raise ValueError("takes one list, and is no axis. Write a sweep for each list.")
@@ -121,63 +124,77 @@ class Reader:
             return self._axis(raw)
         if not isinstance(raw, Mapping) or SideFile in self.kinds:
             return self.one(raw)
-        if (vector := self._arguments(dict)) and raw.keys().isdisjoint(_RANGES + _DRAWS):
-            if not raw:
-                raise ValueError("is empty. Give entries such as {1: 0.5}.")
-            if lacking := [name for name, entry in raw.items() if str(entry) in ("", "None")]:
-                raise ValueError(
-                    f"its entry {reprlib.repr(lacking[0])} has no value. Write entries as "
-                    "{name: 0.5}, with a space after the colon and a decimal point."
-                )
-            index, value = Reader(vector[0], {"ge": 0}), Reader(vector[1], self.bounds)
-            return {index.one(name): value.read(entry) for name, entry in raw.items()}
-        if len(raw) != 1 or (form := next(iter(raw))) not in _RANGES + _DRAWS:
+        if vector and raw.keys().isdisjoint(_RANGES + _DRAWS):
+            return self._vector(raw, *vector)
+        form = next(iter(raw), None)
+        if len(raw) != 1 or form not in _RANGES + _DRAWS:
             raise ValueError(
                 "a range is {linspace: [first, last, count]} or {geomspace: [first, last, count]}, "
                 "and a draw is {uniform: [low, high]} or {loguniform: [low, high]}."
             )
-        return (self._draw if form in _DRAWS else self._range)(form, raw[form])
+        if form in _DRAWS:
+            return self._draw(str(form), raw[form])
+        return self._range(str(form), raw[form])
 
     def one(self, raw: Any) -> Any:
-        """A single value. Floats are rounded to 12 significant digits."""
+        """Read a single value. Floats are rounded to 12 significant digits."""
         raw = raw.item() if isinstance(raw, np.generic) else raw
         if SideFile in self.kinds:
             return _side_file(raw) if isinstance(raw, Mapping) else Reader(str).one(raw)
         if raw is None or raw == "":
             raise ValueError("has no value. Give one, or remove the key.")
         # Pydantic would take True for 1, and `str` would take anything.
-        if not isinstance(raw, (Mapping, list, tuple, () if bool in self.kinds else bool)):
+        unwanted_flag = isinstance(raw, bool) and bool not in self.kinds
+        if not (unwanted_flag or isinstance(raw, Mapping | list | tuple)):
             try:
                 return _validator(self.kinds, **self.bounds).validate_python(raw)
             except ValidationError as failure:
                 broken = [pair for e in failure.errors() for pair in e.get("ctx", {}).items()]
             for name, bound in broken:
                 if name in _SIGNS:
-                    mend = f"Use a value {_SIGNS[name]} {bound:g}."
+                    fix = f"Use a value {_SIGNS[name]} {bound:g}."
                     shown = f"{raw:.12g}" if isinstance(raw, float) else raw
-                    raise ValueError(f"{shown} is out of range. {mend}")
-        shown = reprlib.repr(raw)
-        if isinstance(raw, str) and (odd := next((c for c in raw if not c.isascii()), None)):
-            name = unicodedata.name(odd, "unknown character").lower()
-            raise ValueError(f"{shown} has a {name} in it. Type the value again in plain ASCII.")
-        if len(words := self._arguments(Literal)) > 1:
-            raise ValueError(f"{shown} is not known. {suggest(str(raw)[:100], words)}")
-        wanted = [*(_NOUNS[kind] for kind in self.kinds if kind in _NOUNS), *words]
-        mend = "Use " + (" or ".join(wanted) or "a mapping such as {1: 0.5}")
-        if isinstance(raw, str) and "," in raw:
-            mend += "; write decimals with a point, and a list in [brackets]"
-        elif isinstance(raw, str) and _SEVERAL.search(raw):
-            mend += "; write several as a list, [2, 3, 4], or as {linspace: [first, last, count]}"
-        raise ValueError(f"cannot read {shown}. {mend}.")
+                    raise ValueError(f"{shown} is out of range. {fix}")
+        raise ValueError(self._why_unreadable(raw))
 
-    def _arguments(self, origin: Any) -> list[Any]:
-        """What stands in the brackets of the kind `origin[…]`, if it has such a kind."""
+    def _why_unreadable(self, raw: Any) -> str:
+        shown = reprlib.repr(raw)
+        if isinstance(raw, str) and not raw.isascii():
+            odd = next(letter for letter in raw if not letter.isascii())
+            name = unicodedata.name(odd, "unknown character").lower()
+            return f"{shown} has a {name} in it. Type the value again in plain ASCII."
+        words = self._type_arguments(Literal)
+        if len(words) > 1:
+            return f"{shown} is not known. {suggest(str(raw)[:100], words)}"
+        wanted = [*(_NOUNS[kind] for kind in self.kinds if kind in _NOUNS), *words]
+        fix = f"Use {' or '.join(wanted)}" if wanted else "Use a mapping such as {1: 0.5}"
+        if isinstance(raw, str) and "," in raw:
+            fix += "; write decimals with a point, and a list in [brackets]"
+        elif isinstance(raw, str) and _SEVERAL.search(raw):
+            fix += "; write several as a list, [2, 3, 4], or as {linspace: [first, last, count]}"
+        return f"cannot read {shown}. {fix}."
+
+    def _vector(self, raw: Mapping[Any, Any], index_type: Any, value_type: Any) -> dict[Any, Any]:
+        if not raw:
+            raise ValueError("is empty. Give entries such as {1: 0.5}.")
+        for name, entry in raw.items():
+            if str(entry) in ("", "None"):
+                raise ValueError(
+                    f"its entry {reprlib.repr(name)} has no value. Write entries as "
+                    "{name: 0.5}, with a space after the colon and a decimal point."
+                )
+        index, value = Reader(index_type, {"ge": 0}), Reader(value_type, self.bounds)
+        return {index.one(name): value.read(entry) for name, entry in raw.items()}
+
+    def _type_arguments(self, origin: Any) -> list[Any]:
+        """Return the arguments of `origin[…]`, if that is among its types."""
         return [arg for kind in self.kinds if get_origin(kind) is origin for arg in get_args(kind)]
 
     def _axis(self, raw: Any) -> Axis:
         if not 0 < len(raw) <= MAX_AXIS:
             raise ValueError(f"the axis has {len(raw):,} values. Give 1 to {MAX_AXIS:,}.")
-        if "auto" in (values := Axis(map(self.one, raw))):
+        values = Axis(map(self.one, raw))
+        if "auto" in values:
             raise ValueError("auto cannot be part of a list. Give numbers, or auto alone.")
         return values
 
@@ -200,13 +217,13 @@ class Reader:
         if form == "geomspace" and np.sign(first) * np.sign(last) <= 0:
             raise ValueError("geomspace cannot start at, end at or cross 0. Use linspace.")
         values = getattr(np, form)(first, last, count)
-        if form == "linspace":  # a value that should be 0 comes out as a rounding of the ends
-            values[np.abs(values) < 1e-14 * max(abs(first), abs(last)) * (first * last < 0)] = 0
+        if first * last < 0:  # a value that should be 0 comes out as a rounding error of the ends
+            values[np.abs(values) < 1e-14 * max(abs(first), abs(last))] = 0
         return self._axis([round(value) if self.whole else value for value in values.tolist()])
 
 
 def _side_file(raw: Mapping[str, Any]) -> str:
-    """A file with its reading keys, in one spelling; or the bare path, if it has no others."""
+    """Read a file's path with its reading keys. Without such keys, return the bare path."""
     keys = read_keys(raw, readers_of(declared(SideKeys)), "")
     if "path" not in keys:
         raise ValueError("needs the file as well, as in {path: words.txt, encoding: cp1252}.")
@@ -223,7 +240,7 @@ def read_keys(
     prefix: str,
     read: Callable[[Reader, Any], Any] = Reader.read,
 ) -> dict[str, Any]:
-    """Each key of a section, read. An `InputError` has `prefix` in front of its key."""
+    """Read each key of a section. An `InputError` has `prefix` in front of its key."""
     values = {}
     for name, value in raw.items():
         try:
@@ -236,14 +253,14 @@ def read_keys(
 
 
 def readers_of(entries: Mapping[str, Field[Any]]) -> dict[str, Reader]:
-    """The readers of declared keys."""
     return {name: Reader.of(entry) for name, entry in entries.items()}
 
 
 def axis_named(name: str, keys: Mapping[str, Any], *, key: str) -> Axis:
-    """The values of the axis that `key` names. Raises `InputError` if it is none."""
-    if not isinstance(axis := keys.get(name), Axis):
+    """Return the axis `name`. If there is none, raise an `InputError` that blames `key`."""
+    axis = keys.get(name)
+    if not isinstance(axis, Axis):
         axes = [other for other, value in keys.items() if isinstance(value, Axis)]
-        mend = suggest(name, axes) if axes else "Give it a list of values."
-        raise InputError(f"{name} is not an axis of this sweep. {mend}", key=key)
+        fix = suggest(name, axes) if axes else "Give it a list of values."
+        raise InputError(f"{name} is not an axis of this sweep. {fix}", key=key)
     return axis

@@ -22,9 +22,10 @@ MEASURES: tuple[type[Measure], ...] = (*map(type, AUTOMATIC), *EXTRAS.values(), 
 
 
 class Way(NamedTuple):
-    """A way of training, and the points that train so.
+    """A versioned aspect of training, such as masked tables, and the points that it affects.
 
-    Stored folders rely on `applies`. A correction that reaches other points is a new entry.
+    Stored folders rely on `applies`, so never change it. A correction that affects other points is
+    a new entry.
     """
 
     name: str
@@ -35,10 +36,11 @@ class Way(NamedTuple):
 
 
 def _completes_a_basis(point: Point) -> bool:
-    """Whether its weights go through `basis.rotate_any` on a side that is not compressed.
+    """Return whether a point's weights are rotated into a basis that had to be completed.
 
-    A side that the table's modes fill needs no further vectors. `modes: auto` shows that, except
-    for a user's model, whose rank may depend on the seed.
+    That happens in `basis.rotate_any`, on a side that is not compressed and that the table's modes
+    do not fill. `modes: auto` shows whether they do, except for a user's model, whose rank may
+    depend on the seed.
     """
     if point.previous:
         kept = keeps_basis(point.previous.layout, point.layout, point.settings, point.same_task)
@@ -103,45 +105,45 @@ def _measures() -> dict[str, int]:
 
 
 def current() -> dict[str, int]:
-    """The versions of this release, as they are stored."""
+    """Return the versions of this release as they are stored, without those that are 1."""
     versions = _measures() | {way.name: way.version for way in _ways()}
     return {name: version for name, version in versions.items() if version != 1}
 
 
 def newer(versions: Versions) -> list[str]:
-    """The names at which some versions are ahead of this release."""
+    """Return the names at which some versions are ahead of this release."""
     ours = current()
     return [name for name, version in versions.items() if version > ours.get(name, 1)]
 
 
 def measures_of(point: Point, variables: Collection[str]) -> list[str]:
-    """The names of a point's measures. Its `variables` show which automatic ones apply."""
+    """Return the names of a point's measures. `variables` show which automatic ones apply."""
     automatic = [m.name for m in AUTOMATIC if any(name in variables for name in m.variables)]
     return list(dict.fromkeys([CORE, *automatic, *(measure.name for measure in point.extra)]))
 
 
 def in_full(versions: Versions, measures: Collection[str]) -> dict[str, int]:
-    """The version of each of some measures, and of every way of training."""
+    """Return the version of each of some measures, and of every way of training."""
     names = [*measures, *(way.name for way in _ways()), *sorted(versions.keys() - _measures())]
     return {name: versions.get(name, 1) for name in names}
 
 
 @dataclass(frozen=True)
 class Changes:
-    """The measures and the ways of training that have another version than they had."""
+    """The measures and the ways of training whose version has changed."""
 
     measures: frozenset[str]
     ways: tuple[Way, ...]
-    # What `to_training` has found, by the id of the point. So it serves one shard, or one sweep.
+    # The cache of `to_training`, by point id. So use one object for only one shard or one sweep.
     _applying: dict[str, list[Way]] = field(default_factory=dict, compare=False, repr=False)
 
     @classmethod
     def between(cls, old: Versions, new: Versions) -> "Changes":
-        """A name that only a later release knows counts as a change to all training."""
+        """Compare versions. A name that only a later release knows outdates all training."""
         names = {name for name in {*old, *new} if old.get(name, 1) != new.get(name, 1)}
         measures, known = names & _measures().keys(), {way.name: way for way in _ways()}
         ways = (
-            known.get(name) or Way(name, 1, f"{name} has changed", lambda point: True)
+            known.get(name, Way(name, 1, f"{name} has changed", lambda point: True))
             for name in sorted(names - measures)
         )
         return cls(frozenset(measures), tuple(ways))
@@ -150,11 +152,11 @@ class Changes:
         return bool(self.measures or self.ways)
 
     def to_measures(self, point: Point, variables: Collection[str]) -> list[str]:
-        """The changed measures of a point whose runs have some variables."""
+        """Return the changed measures of a point whose runs have some variables."""
         return [name for name in measures_of(point, variables) if name in self.measures]
 
     def to_training(self, point: Point) -> list[Way]:
-        """The changed ways in which a point trains, or any phase before it."""
+        """Return the changed ways of training that affect a point or any phase before it."""
         if not self.ways:
             return []
         for phase in point.phases_after(lambda phase: phase.id in self._applying):

@@ -1,4 +1,4 @@
-"""The key and the values that a user means by `--where key=…`."""
+"""Parses a condition such as `--where eps0=1e-8..1e-4`, and finds the values that it selects."""
 
 from contextlib import suppress
 
@@ -13,26 +13,27 @@ NAMED = ("item", "other_item", "feature", "pair")
 
 
 def key_in(condition: str) -> str:
-    """The key of `key=…`, without its section."""
+    """Return the key of `key=…`, without its section."""
     return bare(condition.partition("=")[0].strip())
 
 
 def text_in(condition: str) -> str:
-    """What follows the key in `key=…`."""
+    """Return what follows the key in `key=…`."""
     return condition.partition("=")[2].strip()
 
 
 def uses_names(names: Array, text: str) -> bool:
-    """Whether `a,b` or `low..high` goes by name at all, and not only by position."""
+    """Return whether `a,b` or `low..high` selects by name at all, and not only by position."""
     if _is_range(text):
         return bool(_in_numerals(names, text).any()) or text in names
     return any(word in names or not _is_number(word) for word in _words(text))
 
 
 def matches_named(positions: Array, names: Array, text: str) -> Array:
-    """Which items, or the like, a text means. A word is a name if it can be, and else a position.
+    """Return a mask of the items, features or pairs that a text selects.
 
-    A range is one of names if they are all numbers, and some lie within it.
+    A word is taken as a name if it is one, and otherwise as a position. A range selects by name if
+    all names are numbers and some lie within it.
     """
     if text in names:
         return matches(names, text)
@@ -47,7 +48,7 @@ def matches_named(positions: Array, names: Array, text: str) -> Array:
 
 
 def _in_numerals(names: Array, text: str) -> Array:
-    """Which names lie in a range. None do, unless all but the padding are numbers."""
+    """Return a mask of the names in a range. It is all false unless they are all numbers."""
     with suppress(ValueError):
         return matches(np.array([float(name or "nan") for name in names.tolist()]), text)
     return np.zeros(len(names), dtype=bool)
@@ -70,7 +71,7 @@ def _is_number(word: str) -> bool:
 
 
 def matches(values: Array, text: str) -> Array:
-    """Which values `a,b` or `low..high` means. Raises `ValueError` for one that is absent."""
+    """Return a mask of the values in `a,b` or `low..high`. Raises `ValueError` if one is absent."""
     numeric, whole = values.dtype.kind in "iuf", values.dtype.kind in "iu"
     labels = [f"{v:.12g}" if numeric and not whole else str(v) for v in values.tolist()]
     if values.dtype == bool:
@@ -94,7 +95,7 @@ def matches(values: Array, text: str) -> Array:
 
 
 def _number(text: str, whole: bool) -> float:
-    """A number as the sweep holds it: whole ones exactly, and others at 12 digits."""
+    """Parse a number as the sweep holds it: a whole one exactly, and any other at 12 digits."""
     with suppress(ValueError):
         if whole:
             return int(text)

@@ -1,6 +1,7 @@
-"""The reader of YAML 1.2, for sweep files, profiles and the values of `--set`.
+"""Reads YAML 1.2, for sweep files, profiles and the values of `--set`.
 
-Long lists of numbers, lifted out of YAML text: its parser takes 10 s for each megabyte.
+The parser takes 10 s for each megabyte. So long lists of numbers are lifted out of the text before
+it is parsed, and put back into the parsed nodes.
 """
 
 import re
@@ -14,6 +15,10 @@ from ruamel.yaml.nodes import MappingNode, Node, ScalarNode, SequenceNode
 
 from semdyn.errors import InputError
 
+MAX_BYTES = 5_000_000
+# More levels than any file needs, and few enough for whatever walks them.
+MAX_DEPTH = 50
+
 _NUMBER = r"[-+]?\d[\d.eE+-]{0,30}+"
 # A hundred or more entries: in brackets, each with its comma, or on lines that start with a dash.
 _RUN = re.compile(
@@ -23,8 +28,94 @@ _RUN = re.compile(
 Runs = dict[str, list[str]]  # the numbers, by the word that stands in their place
 
 
+def read_yaml(path: Path, *, typed: bool = False) -> dict[str, Any]:
+    """Read a file's mapping. Unless `typed`, scalars stay text, for each key's type to read."""
+    try:
+        if path.stat().st_size > MAX_BYTES:
+            raise InputError(f"{path}: this is over {MAX_BYTES:,} bytes. Is it the right file?")
+        document = parse_yaml(path.read_text(encoding="utf-8-sig"), str(path), typed=typed)
+    except OSError as error:
+        raise InputError(f"{path}: {error.strerror}. Give the path of a YAML file.") from None
+    except UnicodeDecodeError:
+        raise InputError(f"{path}: this is not UTF-8 text. Save it as UTF-8.") from None
+    if not isinstance(document, dict):
+        raise InputError(f"{path}: it holds no `key: value` lines. `semdyn init` gives examples.")
+    return document
+
+
+def parse_yaml(text: str, source: str, *, typed: bool = False) -> Any:
+    """Parse YAML text. Errors begin with `source`."""
+    yaml = YAML(typ="safe" if typed else "base", pure=True)
+    try:
+        shortened, runs = (text, {}) if typed else lift_numbers(text)
+        nodes = list(yaml.compose_all(shortened))
+        if not restore_numbers(nodes, runs):
+            nodes = list(yaml.compose_all(text))
+        # An empty document is only a line of dashes.
+        nodes = [node for node in nodes if node.value != ""]
+        if not nodes:
+            return None
+        if len(nodes) > 1:
+            raise _fault(nodes[1], "a second document begins. Remove the --- above it.")
+        _expanded_size(nodes[0], {}, 0)
+        return yaml.constructor.construct_document(nodes[0]) if typed else _as_text(nodes[0])
+    except InputError as error:
+        raise InputError(f"{source}: {error}") from None
+    except MarkedYAMLError as error:
+        line = error.problem_mark.line + 1
+        problem = str(error.problem).partition(" with value")[0]
+        fix = "Keep one." if "duplicate" in problem else "Check its spaces, colons and brackets."
+        if {"\t", "\xa0"} & {*"".join(text.splitlines()[max(line - 2, 0) : line])}:
+            fix = "Replace tabs and non-breaking spaces with plain spaces."
+        elif text.lstrip().startswith("```"):
+            fix = "Remove the lines of ``` around the text."
+        raise InputError(f"{source}: line {line}: {problem}. {fix}") from None
+    except (YAMLError, RecursionError):
+        raise InputError(f"{source}: this is not YAML text. Save it as plain UTF-8.") from None
+
+
+def _fault(node: Node, message: str) -> InputError:
+    return InputError(f"line {node.start_mark.line + 1}: {message}")
+
+
+def _expanded_size(node: Node, known: dict[Node, int], depth: int) -> int:
+    """Return a node's size with its aliases written out, and refuse one that is too large.
+
+    Ten levels of aliases can stand for 10¹⁰ values.
+    """
+    if isinstance(node, ScalarNode):
+        return len(node.value) + 1
+    if depth > MAX_DEPTH:
+        raise _fault(node, "this is nested too deep, or is an alias inside itself. Write it out.")
+    if node not in known:
+        pairs = node.value if isinstance(node, MappingNode) else [node.value]
+        known[node] = 1 + sum(_expanded_size(n, known, depth + 1) for pair in pairs for n in pair)
+    if known[node] > MAX_BYTES:
+        fix = "Use fewer aliases within aliases."
+        raise _fault(node, f"its aliases stand for over {MAX_BYTES:,} bytes. {fix}")
+    return known[node]
+
+
+def _as_text(node: Node) -> Any:
+    """Convert a node to text, lists and dicts. Aliases become copies, for `--set` to change."""
+    if not isinstance(node, MappingNode):
+        return node.value if isinstance(node, ScalarNode) else list(map(_as_text, node.value))
+    mapping = {}
+    for key, value in node.value:
+        if not isinstance(key, ScalarNode):
+            raise _fault(key, "a list or mapping stands where a key belongs. Check its brackets.")
+        if key.value == "<<":
+            raise _fault(
+                key, "YAML 1.2 has no merge key <<. Write out the keys that it would merge."
+            )
+        if key.value in mapping:
+            raise _fault(key, f"the key {key.value} is a duplicate. Keep one.")
+        mapping[key.value] = _as_text(value)
+    return mapping
+
+
 def lift_numbers(text: str) -> tuple[str, Runs]:
-    """The text with one word for each long run of numbers, and those runs. No line moves."""
+    """Replace each long run of numbers by one word, and keep all line numbers as they are."""
     runs: Runs = {}
 
     def stand_in(match: re.Match[str]) -> str:
@@ -36,7 +127,7 @@ def lift_numbers(text: str) -> tuple[str, Runs]:
 
 
 def restore_numbers(documents: Sequence[Node], runs: Runs) -> bool:
-    """Put the numbers back. False if a run was no part of a list, but of a comment or a text."""
+    """Put the numbers back. Returns False if a run was in a comment or a string, not a list."""
     left, pending, seen = dict(runs), list(documents), set()
     while left and pending:
         node = pending.pop()
@@ -56,91 +147,3 @@ def restore_numbers(documents: Sequence[Node], runs: Runs) -> bool:
                     entries.append(entry)
             node.value = entries
     return not left
-
-
-MAX_BYTES = 5_000_000
-# More levels than any file needs, and few enough for whatever walks them.
-MAX_DEPTH = 50
-
-
-def read_yaml(path: Path, *, typed: bool = False) -> dict[str, Any]:
-    """A file's mapping. Unless `typed`, its scalars stay text, for each key's type to read."""
-    try:
-        if path.stat().st_size > MAX_BYTES:
-            raise InputError(f"{path}: this is over {MAX_BYTES:,} bytes. Is it the right file?")
-        document = parse_yaml(path.read_text(encoding="utf-8-sig"), str(path), typed=typed)
-    except OSError as error:
-        raise InputError(f"{path}: {error.strerror}. Give the path of a YAML file.") from None
-    except UnicodeDecodeError:
-        raise InputError(f"{path}: this is not UTF-8 text. Save it as UTF-8.") from None
-    if not isinstance(document, dict):
-        raise InputError(f"{path}: it holds no `key: value` lines. `semdyn init` gives examples.")
-    return document
-
-
-def parse_yaml(text: str, source: str, *, typed: bool = False) -> Any:
-    """The value that a text holds. Errors begin with `source`."""
-    yaml = YAML(typ="safe" if typed else "base", pure=True)
-    try:
-        shortened, runs = (text, {}) if typed else lift_numbers(text)
-        nodes = list(yaml.compose_all(shortened))
-        if not restore_numbers(nodes, runs):
-            nodes = list(yaml.compose_all(text))
-        # An empty document is only a line of dashes.
-        nodes = [node for node in nodes if node.value != ""]
-        if not nodes:
-            return None
-        if len(nodes) > 1:
-            raise _fault(nodes[1], "a second document begins. Remove the --- above it.")
-        _written_out(nodes[0], {}, 0)
-        return yaml.constructor.construct_document(nodes[0]) if typed else _texts(nodes[0])
-    except InputError as error:
-        raise InputError(f"{source}: {error}") from None
-    except MarkedYAMLError as error:
-        line = error.problem_mark.line + 1
-        problem = str(error.problem).partition(" with value")[0]
-        mend = "Keep one." if "duplicate" in problem else "Check its spaces, colons and brackets."
-        if {"\t", "\xa0"} & {*"".join(text.splitlines()[max(line - 2, 0) : line])}:
-            mend = "Replace tabs and non-breaking spaces with plain spaces."
-        elif text.lstrip().startswith("```"):
-            mend = "Remove the lines of ``` around the text."
-        raise InputError(f"{source}: line {line}: {problem}. {mend}") from None
-    except (YAMLError, RecursionError):
-        raise InputError(f"{source}: this is not YAML text. Save it as plain UTF-8.") from None
-
-
-def _fault(node: Node, message: str) -> InputError:
-    return InputError(f"line {node.start_mark.line + 1}: {message}")
-
-
-def _written_out(node: Node, known: dict[Node, int], depth: int) -> int:
-    """A node's length without aliases, ten levels of which can stand for 10¹⁰ values."""
-    if isinstance(node, ScalarNode):
-        return len(node.value) + 1
-    if depth > MAX_DEPTH:
-        raise _fault(node, "this is nested too deep, or is an alias inside itself. Write it out.")
-    if node not in known:
-        pairs = node.value if isinstance(node, MappingNode) else [node.value]
-        known[node] = 1 + sum(_written_out(n, known, depth + 1) for pair in pairs for n in pair)
-    if known[node] > MAX_BYTES:
-        mend = "Use fewer aliases within aliases."
-        raise _fault(node, f"its aliases stand for over {MAX_BYTES:,} bytes. {mend}")
-    return known[node]
-
-
-def _texts(node: Node) -> Any:
-    """A node as text, lists and dicts. Each alias gives a copy, which `--set` can change alone."""
-    if not isinstance(node, MappingNode):
-        return node.value if isinstance(node, ScalarNode) else list(map(_texts, node.value))
-    mapping = {}
-    for key, value in node.value:
-        if not isinstance(key, ScalarNode):
-            raise _fault(key, "a list or mapping stands where a key belongs. Check its brackets.")
-        if key.value == "<<":
-            raise _fault(
-                key, "YAML 1.2 has no merge key <<. Write out the keys that it would merge."
-            )
-        if key.value in mapping:
-            raise _fault(key, f"the key {key.value} is a duplicate. Keep one.")
-        mapping[key.value] = _texts(value)
-    return mapping
