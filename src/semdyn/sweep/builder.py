@@ -32,7 +32,7 @@ STANDING = ("depth", "hidden", "init", "algorithm", "learning_rate", "t_max", "m
 KEPT_SOURCES = 1024
 
 
-class CellKeys(NamedTuple):
+class PointKeys(NamedTuple):
     """The keys of one cell of the grid, in one phase."""
 
     data: Keys
@@ -139,7 +139,7 @@ class Builder:
     _own_measures: dict[str, tuple[Measure, Described]] = field(default_factory=dict)
     _starts: dict[Hashable, tuple[OwnStart, NetworkKeys]] = field(default_factory=dict)
 
-    def point(self, cell: CellKeys, previous: Point | None = None) -> Point:
+    def point(self, cell: PointKeys, previous: Point | None = None) -> Point:
         """Build the point of a cell. In a later phase, `previous` is the point before it."""
         data, options = cell.data, cell.options
         source, keys = self._source(data), canonical(meaningful(cell.settings))
@@ -228,7 +228,7 @@ class Builder:
         return point
 
     def _own_start(
-        self, asked: Settings, cell: CellKeys, source: _Source
+        self, asked: Settings, cell: PointKeys, source: _Source
     ) -> tuple[OwnStart, Settings]:
         """Read the user's start. Returns it, and the settings with its depth, widths and σ."""
         init, arguments = asked.network.init, cell.arguments.get("init", {})
@@ -263,7 +263,7 @@ class Builder:
             )
         self.gathered.draws[subject] = {"0": first}
 
-    def applying(self, cell: CellKeys) -> set[str]:
+    def applying(self, cell: PointKeys) -> set[str]:
         """Return the names of the keys that have a meaning in a cell."""
         names = {"model", "data_seed", *self.registry.model_keys(cell.data["model"])}
         return names.union(meaningful(cell.settings), *cell.arguments.values())

@@ -13,7 +13,7 @@ from tqdm import tqdm
 
 from semdyn.engine.dynamics.layout import Layout
 from semdyn.errors import InputError
-from semdyn.sweep.builder import Builder, CellKeys, Gathered
+from semdyn.sweep.builder import Builder, Gathered, PointKeys
 from semdyn.sweep.conditions import Keys, overriding
 from semdyn.sweep.grid import Cell, Grid, exclusion, unflatten
 from semdyn.sweep.point import Point
@@ -120,7 +120,7 @@ class _Walker:
             used |= {f"phases.{phase}.{key}" for key in applying & changes.keys()}
         return chain
 
-    def _cell_keys(self, cell: Cell) -> CellKeys:
+    def _cell_keys(self, cell: Cell) -> PointKeys:
         """Return a cell's keys, with the arguments of the user's functions set apart from ours."""
         sections = {name: unflatten(keys, cell) for name, keys in self.file.sections.items()}
         data = sections.pop("data")  # `Registry.model` splits these, since a phase may change them
@@ -131,9 +131,9 @@ class _Walker:
                 names = section.keys() & self.registry.own_keys(section[key], key).keys()
                 arguments[key] = {name: section.pop(name) for name in sorted(names)}
         ours = {k: v for keys in sections.values() for k, v in keys.items() if k not in self.own}
-        return CellKeys(data, ours, arguments, self.file.options_at(cell))
+        return PointKeys(data, ours, arguments, self.file.options_at(cell))
 
-    def _with_changes(self, keys: CellKeys, changes: Keys) -> CellKeys:
+    def _with_changes(self, keys: PointKeys, changes: Keys) -> PointKeys:
         """Return a cell's keys in one phase. The parameters of a user's model win over our keys."""
         of_model = self.registry.model_keys(changes.get("model", keys.data["model"]))
         data, settings = dict(keys.data), {}
@@ -145,7 +145,7 @@ class _Walker:
         return keys._replace(data=data, settings=overriding(keys.settings, settings))
 
     def _phase_point(
-        self, phase: str, keys: CellKeys, changes: Keys, previous: Point | None
+        self, phase: str, keys: PointKeys, changes: Keys, previous: Point | None
     ) -> Point:
         label = repr((keys, previous.id if previous else None))
         if label not in self.known:
