@@ -42,7 +42,7 @@ soak: export PATH := $(abspath $(BIN)):$(PATH)
 soak: .venv/installed
 	rm -rf $(SOAK_DIR)/claims $(SOAK_DIR)/faults
 	tests/soak/claims.sh $(SOAK_DIR)/claims
-	tests/soak/environment.sh cpu $(SOAK_DIR) tests/engine/backends/test_paths.py
+	tests/soak/environment.sh cpu $(SOAK_DIR) tests/engine/test_paths.py
 	PYTHONPATH=tests python -m soak $(SOAK_DIR)/faults $(FAULTS)
 
 # It needs micromamba.

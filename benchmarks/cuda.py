@@ -29,8 +29,8 @@ os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")  # JAX and torch
 import numpy as np
 from workloads import WORKLOADS, Workload
 
-from semdyn.engine.paths import distrust
-from semdyn.job.device import HeldDevice, claimed
+from semdyn.engine.paths import kernel_refusals
+from semdyn.job.device import HeldDevice, hold_device
 from semdyn.job.spread import spread
 from semdyn.planning.cost import CUDA_START_SECONDS
 from semdyn.planning.cutting import cut
@@ -172,7 +172,7 @@ def main() -> int:
         parser.error(f"there is no row {unknown.pop()}. Use {', '.join(ROWS)}.")
     failed: list[str] = []
     began = time.perf_counter()
-    with claimed(chosen.device, "auto") as claim:
+    with hold_device(chosen.device, "auto") as claim:
         if claim.fallback:
             parser.error("there is no usable card; `semdyn doctor` says why. Try --device cpu.")
         loading = time.perf_counter() - began
@@ -181,7 +181,7 @@ def main() -> int:
         header += [f"{who}, ms a run" for who in ("one core", "the job", "JAX")]
         header += ["against a core", "against JAX", "taken ÷ planned", "difference"]
         print_table(header, rows(chosen.rows or list(ROWS), claim, chosen.cores, failed))
-    for reason in distrust():
+    for reason in kernel_refusals():
         print(f"A kernel was refused: {reason}")
     if failed:
         print(f"Results differ in: {', '.join(failed)}.")

@@ -14,7 +14,7 @@ import semdyn
 from semdyn.estimates.bootstrap import mean_interval
 from semdyn.studies import STUDIES
 from semdyn.studies.schedule import schedules
-from semdyn.studies.study import blocks, spectrum
+from semdyn.studies.study import spectrum, tied_blocks
 
 # A branching, and the overlap of two items by the level of their last common ancestor.
 HIERARCHIES = [
@@ -39,7 +39,7 @@ def rows() -> Iterator[list[str]]:
             record={"modes": 8 if branching == "3x3" else 7, "snapshots": 2},
         )
         s, found = spectrum(runs), schedules(runs)
-        levels = ", ".join(f"{s[level[0]]:.2f}" for level in blocks(s))
+        levels = ", ".join(f"{s[level[0]]:.2f}" for level in tied_blocks(s))
         kappas = (mean_interval(found["separation"].sel(activation=a).values) for a in ACTIVATIONS)
         ordered = f"{int(found['ordered'].sum())} of {found['ordered'].size}"
         yield [branching.replace("x", " × "), levels, *map(str, kappas), ordered]

@@ -4,7 +4,7 @@
     python benchmarks/threshold.py --synthetic [--times N]
 
 The second form tries the estimator on random tables whose threshold is known. The exit status is 1
-if an interval reaches further than 0.05 from 1. See docs/reference/estimators.md.
+if an interval reaches further than 0.05 from 1. See docs/guide/estimates.md.
 """
 
 import sys

@@ -7,15 +7,14 @@ from typing import Any, Literal, get_args, get_origin
 
 from semdyn.data import MODELS, Model
 from semdyn.data.reading import Options
-from semdyn.data.reading.side_file import SideFile
+from semdyn.data.reading.options import SideFile
 from semdyn.engine.training.settings import DamageKeys
 from semdyn.keys import declared
 from semdyn.measures import AUTOMATIC, EXTRAS, Variable, core
 from semdyn.sweep.candidates import RefineKeys
-from semdyn.sweep.conditions import CONDITIONS
 from semdyn.sweep.figure_list import FigureKeys
 from semdyn.sweep.sampling import SampleKeys
-from semdyn.sweep.schema import SECTIONS
+from semdyn.sweep.schema import CONDITIONS, SECTIONS
 from semdyn.sweep.values import Reader
 
 PAGE = Path(__file__).parent / "reference" / "keys.md"

@@ -3,8 +3,8 @@
 import torch
 
 from semdyn.engine.cuda import driver
-from semdyn.engine.cuda.driver import Card
-from semdyn.planning import cards
+from semdyn.engine.cuda.driver import Gpu
+from semdyn.planning import gpus
 
 A100 = ("NVIDIA A100", (8, 0), 40 * 10**9, 108)
 V100 = ("Tesla V100", (7, 0), 16 * 10**9, 80)
@@ -15,9 +15,9 @@ OLD_DRIVER = "The NVIDIA driver on your system is too old (found version 12020).
 
 
 def install(patch, *kinds, driver_version=13000, built_for="13.0", oldest=(7, 5)):
-    """Give this process some cards, a driver, and a torch for some CUDA and capabilities."""
+    """Give this process some GPUs, a driver, and a torch for some CUDA and capabilities."""
     found, ones = (
-        [Card(index, *kind, uuid=f"{index}") for index, kind in enumerate(kinds)],
+        [Gpu(index, *kind, uuid=f"{index}") for index, kind in enumerate(kinds)],
         torch.ones,
     )
 
@@ -31,8 +31,8 @@ def install(patch, *kinds, driver_version=13000, built_for="13.0", oldest=(7, 5)
 
     patch.setattr(torch, "ones", ones_on)
     patch.setattr(torch.version, "cuda", built_for)
-    patch.setattr(driver, "cards", lambda: found)
+    patch.setattr(driver, "gpus", lambda: found)
     patch.setattr(driver, "driver_version", lambda: driver_version)
     for module in ("planning.options", "job.examination"):
-        patch.setattr(f"semdyn.{module}.survey", lambda: list(map(cards.examined, found)))
-    patch.setattr("semdyn.job.device.verdict", cards.examined)
+        patch.setattr(f"semdyn.{module}.survey", lambda: list(map(gpus.examined, found)))
+    patch.setattr("semdyn.job.device.verdict", gpus.examined)

@@ -4,7 +4,7 @@ import pickle
 
 import pytest
 
-from semdyn.cli.analyze_errors import as_options
+from semdyn.cli.analyze_options import as_options
 from semdyn.errors import InputError, Mention, keyed
 
 

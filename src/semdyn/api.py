@@ -14,7 +14,7 @@ from typing import TYPE_CHECKING, Any
 
 import xarray as xr
 
-from semdyn.data.limits import working_here
+from semdyn.data.limits import require_training_memory
 from semdyn.errors import InputError
 from semdyn.planning.cutting import cut
 from semdyn.planning.options import local_options
@@ -125,7 +125,7 @@ def simulate(
         else:
             document = override(document, [name], value)
 
-    with working_here():
+    with require_training_memory():
         expanded = expand(document, folder)
     largest = max(point.numbers for point in expanded.points)
     size = 8 * largest * len(expanded.cells) * len(expanded.seeds)
@@ -139,7 +139,7 @@ def simulate(
 
 def _run_in_memory(sweep: Sweep, device: str) -> xr.Dataset:
     """Train all runs in this process, round by round if the sweep is refined."""
-    from semdyn.job.device import claimed
+    from semdyn.job.device import hold_device
     from semdyn.job.work import Work
 
     options = local_options(device=device, cores=1)
@@ -153,7 +153,7 @@ def _run_in_memory(sweep: Sweep, device: str) -> xr.Dataset:
                 todo.append((point, new))
                 tried[point.id].update(new)
         for manifest in cut(todo, options):
-            with claimed(manifest.device, options.device) as claim:
+            with hold_device(manifest.device, options.device) as claim:
                 work = Work(manifest.held_to(sweep.draws), claim.device)
                 while not work.finished:
                     work.step()
@@ -192,7 +192,7 @@ def plot(
         >>> plot("results/transitions", "loss", "time", by="depth", where={"eps0": 1e-8}).table
     """
     from semdyn.figures.plot import FORMATS
-    from semdyn.figures.requested import as_table, requested
+    from semdyn.figures.requested import as_table, draw_requested
     from semdyn.figures.style import style
 
     if to:
@@ -207,7 +207,7 @@ def plot(
         functions[code.name] = code.apply
 
     with style():
-        drawn, parts = requested(_open_all(sweeps), keys, functions)
+        drawn, parts = draw_requested(_open_all(sweeps), keys, functions)
     table = as_table(parts, keys)
     drawn = replace(drawn, table=table)
     if to:

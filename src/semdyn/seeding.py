@@ -1,15 +1,16 @@
-"""Random generators for many seeds at once.
+"""The random streams that a seed stands for.
 
 For a tiny run, creating its generators one by one is a large part of the cost. So `generators`
 repeats the hash of NumPy's `SeedSequence` on arrays, for all seeds together, with the same result.
 """
 
 from collections.abc import Iterator, Sequence
+from enum import IntEnum
 
 import numpy as np
 from numpy.random.bit_generator import ISeedSequence
 
-from semdyn.arrays import Array, Stream, generator
+from semdyn.arrays import Array
 
 # With fewer seeds than this, hashing them together is no faster.
 FEW = 8
@@ -19,6 +20,45 @@ _POOL_SIZE = 4
 _INPUT_HASH = 0x43B0D7E5, 0x931E8875  # the first key, and the multiplier that gives the next
 _OUTPUT_HASH = 0x8B51F9DD, 0x58F38DED
 _MIX_LEFT, _MIX_RIGHT = 0xCA01F9DD, 0x4973F715
+
+
+class Stream(IntEnum):
+    """The purposes for which a run draws random numbers.
+
+    Each has its own generator, so that drawing more for one never changes another's numbers.
+    """
+
+    TABLE = 0
+    WEIGHTS = 1
+    ORDER = 2
+    HOLDOUT = 3
+    DAMAGE = 4
+    CREDIT = 5
+
+
+def generator(seed: int, stream: Stream) -> np.random.Generator:
+    """Return the generator of one stream. It depends on the seed alone, never on the point."""
+    # Both forms give the same generator, but NumPy seeds much faster from an array.
+    words = np.array([stream, seed], np.uint32) if seed < 2**32 else [stream, seed]
+    return np.random.Generator(np.random.PCG64(words))
+
+
+def uniform_words(rng: np.random.Generator, rows: int, columns: int) -> Array:
+    """Draw a matrix of uniform 32-bit integers.
+
+    They come from the generator's raw bits, which is fast and the same in every version of NumPy.
+    """
+    count = rows * columns
+    raw = rng.bit_generator.random_raw((count + 1) // 2).astype("<u8", copy=False)
+    return raw.view("<u4")[:count].reshape(rows, columns)
+
+
+def bernoulli(words: Array, probability: float) -> Array:
+    """Turn `uniform_words` into booleans that are true with `probability`, to within 2⁻³³.
+
+    For the same words, a higher probability never turns an entry false.
+    """
+    return words < round(probability * 2**32)
 
 
 def generators(seeds: Sequence[int], stream: Stream) -> Iterator[np.random.Generator]:

@@ -45,13 +45,6 @@ def number(value: float, form: str = "#.4g") -> str:
     return "–" if math.isnan(value) else f"{value:z{form}}".replace("-", "−").rstrip(".")
 
 
-def bounds(found: tuple[float, float, float] | None, form: str = ".3f") -> str:
-    """Format an estimate with its interval: `0.574 [0.250, 0.780]`."""
-    if found is None or math.isnan(found[0]):
-        return "–"
-    return "{} [{}, {}]".format(*(number(part, form) for part in found))
-
-
 def counted(count: int, noun: str) -> str:
     """Format a count with its noun: `1 item`, `2,526 features`."""
     if count == 1:

@@ -12,13 +12,13 @@ from driving import TINY, opened, planned, until, write
 from semdyn import InputError
 from semdyn.cli import main
 from semdyn.cluster import limits
-from semdyn.cluster.admission import admit, fitted
+from semdyn.cluster.admission import admit, with_cluster_limits
 from semdyn.cluster.limits import NodeKind
 from semdyn.cluster.profile import cluster_options
 from semdyn.cluster.queue import QueueError, announce_jobs, cancel_jobs, forget_jobs, slurm_jobs
 from semdyn.controller.watchdog import RoundEnd, Watchdog
 from semdyn.errors import SetbackError
-from semdyn.planning.requests import request
+from semdyn.planning.options import request
 from semdyn.store.folder import Store
 
 pytestmark = [pytest.mark.usefixtures("slurm"), pytest.mark.xdist_group("admission")]
@@ -35,7 +35,7 @@ def queued(store, *options):
 
 def site(tmp_path, text, device="cpu"):
     options = cluster_options(write(tmp_path, text, "site/config.yaml").parent, device=device)
-    return fitted(options, print)
+    return with_cluster_limits(options, print)
 
 
 @pytest.fixture(scope="module")
@@ -85,7 +85,7 @@ def test_a_rule_that_this_plan_does_not_use_is_tried_too(tmp_path, manifest, job
 
 def test_without_gpus_in_the_default_partition_all_jobs_go_to_cpus(monkeypatch, manifest):
     monkeypatch.setattr(NodeKind, "has", lambda _, model, count: not count)
-    options = fitted(cluster_options(None, device="auto"), print)
+    options = with_cluster_limits(cluster_options(None, device="auto"), print)
     assert options.device == "cpu"
     admit(options, [manifest], pytest.fail)
 
@@ -117,7 +117,7 @@ def test_a_silent_database_hides_no_limit_of_the_partition(tmp_path, manifest, m
     with pytest.raises(InputError, match="Invalid feature"):
         admit(options, [manifest], print)
     known = replace(options, limits={"train": {"minutes": 2}})
-    assert fitted(known, print) == known
+    assert with_cluster_limits(known, print) == known
 
 
 def test_plan_cuts_jobs_for_the_partition(tmp_path, monkeypatch, capsys):
@@ -178,7 +178,7 @@ def test_a_limit_that_is_lowered_overnight_ends_the_round(tmp_path):
     queued(round_.store, "--partition=night", "--time=10")
     dog = Watchdog(round_, options, 0.05, print)
     assert until(lambda: dog.check(all_stored=False), 30) == RoundEnd()
-    assert fitted(options, print).limits["train"]["minutes"] == 5
+    assert with_cluster_limits(options, print).limits["train"]["minutes"] == 5
     cancel_jobs(round_.store, print, 0)
 
 

@@ -16,7 +16,7 @@ from semdyn.cluster.admission import sbatch_options
 from semdyn.cluster.queue import SlurmJob, announce_jobs, cancel_orphans, slurm_jobs
 from semdyn.cluster.resources import for_the_plugin, unquoted
 from semdyn.cluster.submission import RefusalError, one_line, will_pass
-from semdyn.planning.requests import Request
+from semdyn.planning.options import Request
 from semdyn.store.files import write_record
 from semdyn.store.folder import Store
 

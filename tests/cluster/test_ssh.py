@@ -12,7 +12,7 @@ from driving import TINY, fill, results, until, write
 
 from semdyn.cli import main
 from semdyn.controller import rules
-from semdyn.controller.recovery import in_charge
+from semdyn.controller.recovery import take_control
 from semdyn.store.folder import Store
 
 
@@ -72,7 +72,7 @@ def pull(ssh_command, tmp_path, monkeypatch, capsys):
 def test_only_what_is_new_and_asked_for_is_moved(pull, tmp_path, monkeypatch):
     sweep, store = write(tmp_path, TINY), Store(tmp_path / "it's $(a) sweep")
     fill(sweep, store.root, jobs=1, runs_per_job=3)
-    with in_charge(store, print):
+    with take_control(store, print):
         pass
 
     def mirrored():

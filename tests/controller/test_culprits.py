@@ -8,9 +8,9 @@ import pytest
 from driving import PHASED, fill, write
 
 from semdyn.controller import loop, post_mortem, rules
-from semdyn.controller.recovery import freeze, in_charge
+from semdyn.controller.recovery import freeze, take_control
 from semdyn.controller.watchdog import RoundEnd
-from semdyn.engine.cuda.driver import CardMemoryError
+from semdyn.engine.cuda.driver import GpuMemoryError
 from semdyn.job import runner
 from semdyn.planning.options import JobOptions
 from semdyn.store.block import Status
@@ -68,7 +68,7 @@ def finished(tmp_path, monkeypatch):
         fill(write(tmp_path, text), tmp_path / "warm")  # so that no fork has to compile
         write(tmp_path, MEASURE.format(when=when, how=how, tally=str(tmp_path / "n")), "mine.py")
         store, options = Store(tmp_path / "r"), JobOptions(**options)
-        with in_charge(store, print) as lease:
+        with take_control(store, print) as lease:
             freeze(store, load(tmp_path / "sweep.yaml"), options)
             return loop.run_to_the_end(store, lease, options, print)
 
@@ -112,7 +112,7 @@ def test_the_other_phases_of_a_culprit_are_kept(finished):
     "error",
     [
         MemoryError(),
-        CardMemoryError("cuMemAlloc gave CUDA_ERROR_OUT_OF_MEMORY."),
+        GpuMemoryError("cuMemAlloc gave CUDA_ERROR_OUT_OF_MEMORY."),
         RuntimeError("CUDA error: out of memory"),
     ],
 )

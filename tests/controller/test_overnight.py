@@ -21,8 +21,8 @@ from semdyn.controller.convergence import convergence_note
 from semdyn.controller.recovery import await_shards
 from semdyn.controller.status import SweepStatus
 from semdyn.planning.options import JobOptions
-from semdyn.store.failures import Failure, write_failures
 from semdyn.store.folder import Store
+from semdyn.store.job_records import Failure, write_failures
 from semdyn.store.lease import Lease
 from semdyn.store.shards import scan
 

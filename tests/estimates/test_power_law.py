@@ -7,7 +7,7 @@ import semdyn
 from semdyn import InputError
 from semdyn.estimates import Interval, power_law
 from semdyn.store.block import Status
-from semdyn.store.strict_json import plain
+from semdyn.store.outputs import plain
 
 X = np.geomspace(1e-6, 1e-1, 6)
 

@@ -9,7 +9,7 @@ import semdyn
 from semdyn.cli.init import EXAMPLES, init
 from semdyn.figures import Results, style
 from semdyn.figures.registry import FIGURES
-from semdyn.figures.requested import listed_makers
+from semdyn.figures.requested import listed_figures
 
 pytestmark = pytest.mark.slow
 
@@ -18,7 +18,7 @@ def example(name, first, seeds=2):
     results = semdyn.simulate(EXAMPLES / f"{name}.yaml", seeds=seeds)
     sweep = Results(results, results)
     with style():  # in the report's order, and no further than its first figure
-        plot = next(p for make in (*listed_makers(sweep).values(), *FIGURES) for p in make(sweep))
+        plot = next(p for make in (*listed_figures(sweep).values(), *FIGURES) for p in make(sweep))
     assert plot.name == first
     return results, plot.figure
 

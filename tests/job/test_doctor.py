@@ -82,7 +82,7 @@ def test_each_kind_of_job_examines_its_node(tmp_path, monkeypatch, capsys):
 
     fake_cards.install(monkeypatch)
     monkeypatch.setattr("semdyn.cli.doctor.start", start)
-    monkeypatch.setattr("semdyn.cli.doctor.fitted", lambda options, _: options)
+    monkeypatch.setattr("semdyn.cli.doctor.with_cluster_limits", lambda options, _: options)
     monkeypatch.setattr(rules, "supervise", lambda *_: None)
     monkeypatch.chdir(write(tmp_path, "jobs: 5", "site/config.yaml").parents[1])
     assert main(["doctor", "--profile", "site"]) == 1

@@ -7,9 +7,8 @@ from driving import fill, write
 from numpy.testing import assert_array_equal
 
 import semdyn
-from semdyn.arrays import Stream
 from semdyn.data.modes import decompose, decompose_together
-from semdyn.seeding import FEW, generators
+from semdyn.seeding import FEW, Stream, generators
 
 
 @pytest.mark.parametrize("stream", Stream)

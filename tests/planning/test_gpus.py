@@ -1,4 +1,4 @@
-"""Which cards are used, and what is said of the others."""
+"""Which GPUs are used, and what is said of the others."""
 
 import os
 import re
@@ -12,9 +12,9 @@ from fake_cards import A100, KEPLER, V100
 
 from semdyn import InputError
 from semdyn.engine.cuda import driver
-from semdyn.engine.cuda.driver import Card
-from semdyn.job.device import claimed, free_gpu
-from semdyn.planning import cards
+from semdyn.engine.cuda.driver import Gpu
+from semdyn.job.device import free_gpu, hold_device
+from semdyn.planning import gpus
 from semdyn.planning.options import local_options
 
 UNUSABLE = [
@@ -34,7 +34,7 @@ def test_auto_never_picks_a_card_with_a_fault(kinds, setup, words, monkeypatch):
     options = local_options()
     assert (options.device, options.gpus) == ("cpu", 0)
     assert re.search(words, *options.passed_over)
-    with claimed("cuda", "auto") as claim:  # as when SLURM has given the job such a card
+    with hold_device("cuda", "auto") as claim:  # as when SLURM has given the job such a card
         assert claim.device == "cpu"
         assert re.search(words, claim.fallback)
 
@@ -44,7 +44,7 @@ def test_cuda_on_a_card_that_torch_cannot_use_is_refused(kinds, setup, words, mo
     fake_cards.install(monkeypatch, *kinds, **setup)
     with pytest.raises(InputError, match=words):
         local_options(device="cuda")
-    with pytest.raises(RuntimeError, match=words), claimed("cuda", "cuda"):
+    with pytest.raises(RuntimeError, match=words), hold_device("cuda", "cuda"):
         pass
 
 
@@ -59,12 +59,12 @@ def test_a_job_takes_the_sound_card_among_others(monkeypatch, tmp_path):
     fake_cards.install(monkeypatch, V100, A100)
     options = local_options()
     assert (options.device, options.gpus, options.gpu_memory_gb) == ("auto", 1, 40)
-    with claimed("cuda", "auto") as claim:
+    with hold_device("cuda", "auto") as claim:
         assert claim == ("cuda:1", "NVIDIA A100", None)
 
 
 def test_local_jobs_get_a_card_each(tmp_path):
-    three = [Card(index, *A100, uuid=name) for index, name in enumerate("abc")]
+    three = [Gpu(index, *A100, uuid=name) for index, name in enumerate("abc")]
     with free_gpu(three, tmp_path) as first, free_gpu(three, tmp_path) as second:
         with free_gpu(three, tmp_path) as third:
             assert {first, second, third} == set(three)
@@ -75,7 +75,7 @@ def test_local_jobs_get_a_card_each(tmp_path):
 def test_a_lock_goes_by_the_card_and_not_by_its_index_in_one_job(tmp_path, monkeypatch):
     monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "0,1")  # in every job, under cgroups
     ours, others, overlapping = (
-        [Card(index, *A100, uuid=name) for index, name in enumerate(names)]
+        [Gpu(index, *A100, uuid=name) for index, name in enumerate(names)]
         for names in ("ab", "cd", "ca")
     )
     with free_gpu(ours, tmp_path) as first, free_gpu(others, tmp_path) as second:
@@ -91,13 +91,13 @@ def test_a_card_that_is_counted_and_does_not_start_leaves_the_job_its_cpu(monkey
     def fail_in_torch(_):
         raise RuntimeError("CUDA unknown error")
 
-    monkeypatch.setattr(driver, "cards", fail)
+    monkeypatch.setattr(driver, "gpus", fail)
     monkeypatch.setattr("torch.cuda.device_count", lambda: 1)
     monkeypatch.setattr("torch.cuda.get_device_properties", fail_in_torch)
-    with claimed("cuda", "auto") as claim:
+    with hold_device("cuda", "auto") as claim:
         assert claim.device == "cpu"
         assert "CUDA does not start: RuntimeError: CUDA unknown error" in claim.fallback
-    with pytest.raises(RuntimeError, match="CUDA unknown error"), claimed("cuda", "cuda"):
+    with pytest.raises(RuntimeError, match="CUDA unknown error"), hold_device("cuda", "cuda"):
         pass
 
 
@@ -110,8 +110,8 @@ def test_a_survey_that_fails_costs_only_the_cards(script, words, monkeypatch, tm
     python.chmod(0o755)
     monkeypatch.setenv("PATH", str(tmp_path), prepend=os.pathsep)
     monkeypatch.setattr("sys.executable", str(python))
-    monkeypatch.setattr(cards, "SURVEY_SECONDS", 5 if "echo" in script else 0.1)
-    monkeypatch.setattr("semdyn.planning.options.survey", cards.survey.__wrapped__)
+    monkeypatch.setattr(gpus, "SURVEY_SECONDS", 5 if "echo" in script else 0.1)
+    monkeypatch.setattr("semdyn.planning.options.survey", gpus.survey.__wrapped__)
     options = local_options()
     assert options.device == "cpu"
     assert words in options.passed_over[0]

@@ -11,9 +11,8 @@ from hypothesis import strategies as st
 from semdyn import InputError
 from semdyn.planning import placement
 from semdyn.planning.cutting import cut, parts
-from semdyn.planning.options import JobOptions
-from semdyn.planning.outlook import Outlook
-from semdyn.planning.requests import request
+from semdyn.planning.options import JobOptions, request
+from semdyn.planning.plan import Outlook
 from semdyn.store.block import pairs
 from semdyn.sweep.expansion import expand, load
 

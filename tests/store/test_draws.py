@@ -15,9 +15,9 @@ from semdyn.fingerprint import agree, fingerprint
 from semdyn.job import work
 from semdyn.job.runner import run_shard
 from semdyn.planning import redrawing
-from semdyn.store.failures import read_failures
 from semdyn.store.files import read_record, write_record
 from semdyn.store.folder import Store
+from semdyn.store.job_records import read_failures
 from semdyn.sweep import draws
 from semdyn.sweep.expansion import load
 from semdyn.usercode import forget_code

@@ -13,8 +13,8 @@ from driving import CHECKOUT, fill, fill_in_rounds, opened, results, write
 
 import semdyn
 from semdyn.job import runner
-from semdyn.job.salvage import salvage
 from semdyn.planning.options import JobOptions
+from semdyn.store.checkpoint import salvage
 from semdyn.store.folder import Store
 from semdyn.store.ledger import Ledger
 from semdyn.store.origins import NUMERIC, UNRECORDED, Origin, this_code

@@ -15,15 +15,14 @@ from matplotlib.figure import Figure
 
 import semdyn
 from semdyn.cli import main
-from semdyn.cli.arguments import load_all
+from semdyn.cli.arguments import load_sweeps
 from semdyn.cli.init import init
 from semdyn.controller import rules
 from semdyn.figures import Plot, save_plots
 from semdyn.store.files import write_record
 from semdyn.store.folder import Store
 from semdyn.store.lease import Lease
-from semdyn.store.outputs import check_output
-from semdyn.store.ownership import claim
+from semdyn.store.outputs import check_output, claim
 
 ROOT = Path("results/animals")
 SWEEP = TINY.replace("four_items", "table, path: animals.nc, frequency_from: counts.csv")
@@ -33,7 +32,7 @@ RELEASED = CHECKOUT / "tests" / "release" / "outputs"
 
 def begin(path, results="results"):
     """As `run` does, without Snakemake."""
-    [(store, sweep)] = load_all([Path(path)], Path(results))
+    [(store, sweep)] = load_sweeps([Path(path)], Path(results))
     with Lease(store):
         claim(store, sweep)
     fill(Path(path), store.root)

@@ -19,10 +19,10 @@ from semdyn.job.runner import run_shard
 from semdyn.job.work import Work
 from semdyn.store.files import write_record
 from semdyn.store.folder import Store
+from semdyn.store.job_records import hours_used, metered
 from semdyn.store.lease import Lease
 from semdyn.store.ledger import Ledger
 from semdyn.store.pruning import Unused
-from semdyn.store.usage import hours_used, metered
 from semdyn.summary import build
 from semdyn.sweep.expansion import load
 

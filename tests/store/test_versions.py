@@ -14,7 +14,7 @@ from driving import CHECKOUT, fill, fill_in_rounds, flip_a_byte, opened, planned
 
 import semdyn
 from semdyn.cli import main
-from semdyn.cli.preflight import preflight
+from semdyn.cli.plan import preflight
 from semdyn.controller.recovery import freeze
 from semdyn.engine.training.settings import ALGORITHM_VERSIONS
 from semdyn.job import work

@@ -3,8 +3,8 @@ import json
 import pytest
 
 from semdyn.cli import main
-from semdyn.cli.arguments import load_all
-from semdyn.controller.recovery import freeze, in_charge
+from semdyn.cli.arguments import load_sweeps
+from semdyn.controller.recovery import freeze, take_control
 from semdyn.studies.claims import CLAIMS
 from semdyn.studies.sweeps import CLAIM_SWEEPS, ShippedSweep
 
@@ -40,7 +40,7 @@ def test_it_judges_a_claim_and_a_second_call_trains_nothing(tmp_path, monkeypatc
 def test_without_its_runs_no_claim_gets_a_verdict(tmp_path, monkeypatch):
     def train_nothing(sweeps, options):
         for store, sweep in sweeps:
-            with in_charge(store, print):
+            with take_control(store, print):
                 freeze(store, sweep, options)
 
     monkeypatch.setattr("semdyn.cli.study.start", train_nothing)
@@ -76,6 +76,6 @@ def test_the_full_sweep_holds_every_quick_run(name, tmp_path):
     quick, full = (
         {(point.id, seed) for point in sweep.points for seed in sweep.seeds}
         for settings in ([], shipped.full_settings())
-        for _, sweep in load_all([shipped.file], tmp_path, settings)
+        for _, sweep in load_sweeps([shipped.file], tmp_path, settings)
     )
     assert quick < full

@@ -8,8 +8,7 @@ from scipy.optimize import brentq
 
 import semdyn
 from semdyn.errors import InputError
-from semdyn.planning.allocation import Curve
-from semdyn.planning.bisection import bisect
+from semdyn.planning.allocation import Curve, bisect
 from semdyn.studies import STUDIES
 from semdyn.studies.stages import boundary, expected_boundary
 

@@ -6,7 +6,7 @@ import xarray as xr
 
 import semdyn
 from semdyn.cli import main
-from semdyn.cli.arguments import load_all
+from semdyn.cli.arguments import load_sweeps
 from semdyn.studies import STUDIES
 from semdyn.studies.ring import expected_lead
 from semdyn.studies.schedule import schedules
@@ -21,8 +21,8 @@ def answer(name, **sections):
 def test_the_cluster_size_holds_every_quick_run(study, tmp_path):
     # Six halvings would expand into thousands of candidate points, which are not compared here.
     coarse = ["refine.halvings=1"] if study.name == "stages" else []
-    ((_, quick),) = load_all([study.sweep_file], tmp_path, coarse)
-    ((_, full),) = load_all([study.sweep_file], tmp_path, [*study.full_settings(), *coarse])
+    ((_, quick),) = load_sweeps([study.sweep_file], tmp_path, coarse)
+    ((_, full),) = load_sweeps([study.sweep_file], tmp_path, [*study.full_settings(), *coarse])
     study.check(full)
     assert {point.id for point in quick.points} < {point.id for point in full.points}
     assert set(quick.seeds) < set(full.seeds)

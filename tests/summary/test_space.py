@@ -11,7 +11,7 @@ from driving import TINY, fill, write
 import semdyn
 from semdyn import InputError
 from semdyn.cli import main
-from semdyn.cli.preflight import preflight
+from semdyn.cli.plan import preflight
 from semdyn.planning.options import JobOptions
 from semdyn.store.folder import Store
 from semdyn.summary.netcdf import read_netcdf, write_netcdf

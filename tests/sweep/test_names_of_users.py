@@ -9,7 +9,8 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import semdyn
 from semdyn import InputError
-from semdyn.measures import AUTOMATIC, supplied
+from semdyn.measures import AUTOMATIC
+from semdyn.measures import user as supplied
 from semdyn.summary.seed_means import reduced
 from semdyn.sweep.expansion import expand
 from semdyn.sweep.names import DIMENSIONS, RESERVED, VARIABLES

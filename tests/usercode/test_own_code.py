@@ -6,7 +6,7 @@ from numpy.testing import assert_allclose
 import semdyn
 from semdyn.cli.status import describe
 from semdyn.controller.status import SweepStatus
-from semdyn.store.failures import read_failures
+from semdyn.store.job_records import read_failures
 from semdyn.sweep.expansion import load
 
 CODE = """

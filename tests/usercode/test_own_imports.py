@@ -10,7 +10,7 @@ import pytest
 from driving import fill, opened, write
 
 import semdyn
-from semdyn.figures.requested import listed_makers
+from semdyn.figures.requested import listed_figures
 from semdyn.figures.results import Results
 from semdyn.job.runner import run_shard
 from semdyn.store.folder import Store
@@ -180,7 +180,7 @@ def test_a_model_a_start_a_measure_and_a_figure_can_have_helpers_of_one_name(tmp
     np.testing.assert_allclose(series.strength.sel(mode=1, snapshot=0), 0.03**2)
     assert (summary.g == 4).all()
     results = Results(summary, series)
-    [make] = listed_makers(results, lambda: Store(tmp_path / "out").sweep().figure_code).values()
+    [make] = listed_figures(results, lambda: Store(tmp_path / "out").sweep().figure_code).values()
     assert len(list(make(results))) == 1
     code = Store(tmp_path / "out").sweep().figure_code["figure/m.py:h"]
     assert (semdyn.usercode.UserFunction.stored("figure/m.py:h", code).apply(summary) == 20).all()

@@ -12,9 +12,14 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from semdyn.analysis.item_bootstrap import interval, observations, weights
-from semdyn.analysis.loading import Judgements, check_pairing, load_similarity
+from semdyn.analysis.loading import (
+    AnalysisKeys,
+    Judgements,
+    check_pairing,
+    checked,
+    load_similarity,
+)
 from semdyn.analysis.matching import Match, match
-from semdyn.analysis.settings import AnalysisKeys, checked
 from semdyn.arrays import Array
 from semdyn.data.limits import MAX_DENSE_ITEMS
 from semdyn.errors import InputError, keyed

@@ -11,9 +11,10 @@ import numpy as np
 
 from semdyn.analysis.loading import Judgements
 from semdyn.analysis.matching import Match
-from semdyn.arrays import Array, Stream, generator
+from semdyn.arrays import Array
 from semdyn.errors import InputError
 from semdyn.intervals import CONFIDENCE, Interval
+from semdyn.seeding import Stream, generator
 
 RESAMPLES, FEWEST = 2000, 400  # very many values get fewer resamples
 MAX_PAIRS = 150_000

@@ -11,12 +11,12 @@ from typing import Any
 import numpy as np
 
 from semdyn.analysis.item_bootstrap import spearman
-from semdyn.analysis.loading import Judgements
+from semdyn.analysis.loading import Judgements, checked
 from semdyn.analysis.matching import Match
-from semdyn.analysis.settings import checked
-from semdyn.arrays import Array, Stream, generator
+from semdyn.arrays import Array
 from semdyn.data.reading import Options
 from semdyn.errors import InputError
+from semdyn.seeding import Stream, generator
 
 SPLITS, FEWEST_RATERS, MOST_RATERS = 200, 4, 2000
 # Words that mark a column as a statistic, and not as one rater's.
@@ -68,7 +68,7 @@ def _mean(ratings: Array) -> Array:
 
 def _other_columns(path: Path, options: Options, wanted: list[str]) -> Array:
     """Read the columns of numbers whose heading names no statistic, (item of `wanted`, column)."""
-    from semdyn.data.reading.cleaning import distinct_names, merge, select
+    from semdyn.data.reading.lazy_table import distinct_names, merge, select
     from semdyn.data.reading.readers import open_ratings
 
     lazy = open_ratings(path, options)

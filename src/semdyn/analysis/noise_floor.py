@@ -4,8 +4,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from semdyn.analysis.settings import AnalysisKeys
-from semdyn.arrays import Array, Stream, generator
+from semdyn.analysis.loading import AnalysisKeys
+from semdyn.arrays import Array
 from semdyn.data import Table
 from semdyn.data.from_file import FromFile
 from semdyn.data.modes import (
@@ -15,6 +15,7 @@ from semdyn.data.modes import (
     needs_estimate,
 )
 from semdyn.data.preprocessing import centred
+from semdyn.seeding import Stream, generator
 
 FEATURE_NULL = (
     "each feature's values are shuffled among the items, which keeps how common the feature is "

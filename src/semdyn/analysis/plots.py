@@ -16,8 +16,8 @@ from semdyn.analysis.people import Comparison
 from semdyn.analysis.table_analysis import Analysis
 from semdyn.analysis.text import JUDGED, Result, interval_text, plot_names
 from semdyn.arrays import Array
+from semdyn.figures.labels import name_points
 from semdyn.figures.plot import Plot
-from semdyn.figures.point_names import name_points
 from semdyn.figures.style import BLANK, GREY, INK, PALETTE, WIDTH, legend, panels, style
 from semdyn.intervals import CONFIDENCE
 from semdyn.wording import counted, number_text, printable, short

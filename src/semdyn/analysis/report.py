@@ -18,8 +18,7 @@ from semdyn.analysis.text import Block, Caveat, Result, TextTable, heading, topi
 from semdyn.errors import InputError
 from semdyn.intervals import CONFIDENCE
 from semdyn.store.folder import Store
-from semdyn.store.outputs import check_output
-from semdyn.store.strict_json import plain, write_json
+from semdyn.store.outputs import check_output, plain, write_json
 
 if TYPE_CHECKING:
     from semdyn.figures.page import Part

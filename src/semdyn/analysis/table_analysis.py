@@ -10,13 +10,12 @@ import numpy as np
 
 from semdyn.analysis.hidden_paths import Paths, hidden_paths
 from semdyn.analysis.learning import MAX_PAIRS, Illusion, Learning, find_illusions
-from semdyn.analysis.loading import open_model
+from semdyn.analysis.loading import AnalysisKeys, checked, open_model
 from semdyn.analysis.noise_floor import Floor, noise_floor
-from semdyn.analysis.settings import AnalysisKeys, checked
 from semdyn.arrays import Array
 from semdyn.data import Table
 from semdyn.data.from_file import FromFile
-from semdyn.data.limits import working_here
+from semdyn.data.limits import require_training_memory
 from semdyn.keys import declared
 from semdyn.measures.measure import axis_names
 
@@ -232,9 +231,9 @@ def analyze(source: Any, /, **keys: Any) -> Analysis:
     """
     own = {name: keys.pop(name) for name in declared(AnalysisKeys) if name in keys}
     settings = AnalysisKeys(**checked(AnalysisKeys, own))
-    with working_here():
+    with require_training_memory():
         model = open_model(source, keys)
-    model.check_room()
+    model.check_fits_in_memory()
     table = model.table(0)
     name = Path(source).name if isinstance(source, str | PathLike) else "table"
     learning = Learning.of(table, settings.eps0)

@@ -12,9 +12,8 @@ from typing import Any
 
 from semdyn import analysis
 from semdyn.analysis import Analysis, Comparison, ExponentFit
-from semdyn.analysis.settings import AnalysisKeys, checked
-from semdyn.cli.analyze_errors import as_options
-from semdyn.cli.analyze_options import JUDGEMENTS, MATRIX_KEYS, TABLE_KEYS, chosen
+from semdyn.analysis.loading import AnalysisKeys, checked
+from semdyn.cli.analyze_options import JUDGEMENTS, MATRIX_KEYS, TABLE_KEYS, as_options, given_keys
 from semdyn.data.reading import Options
 from semdyn.errors import InputError, suggest
 from semdyn.keys import declared
@@ -30,7 +29,7 @@ def analyze(arguments: Namespace) -> bool:
                 raise InputError(f"--{kind}-{detail} needs --{kind} FILE.")
     if arguments.rename and not kinds:
         raise InputError("--rename needs --typicality, --acquisition or --similarity.")
-    keys = chosen(arguments, TABLE_KEYS) | chosen(arguments, declared(AnalysisKeys))
+    keys = given_keys(arguments, TABLE_KEYS) | given_keys(arguments, declared(AnalysisKeys))
     with as_options():
         result = analysis.analyze(arguments.file, **keys)
     rename = _as_mapping(arguments.rename, "--rename")
@@ -47,7 +46,7 @@ def analyze(arguments: Namespace) -> bool:
 def exponent(arguments: Namespace) -> bool:
     """Fit the power that takes one similarity matrix to the other."""
     with as_options():
-        common = checked(Options, chosen(arguments, MATRIX_KEYS))
+        common = checked(Options, given_keys(arguments, MATRIX_KEYS))
     matrices = []
     for side in ("behavioural", "neural"):
         keys = common | _reader_keys(arguments, side)

@@ -1,18 +1,21 @@
-"""The options of `analyze` and `exponent`. Those for keys follow from the keys' declarations."""
+"""The options of `analyze` and `exponent`, and their errors in the command line's words."""
 
 import argparse
+import shlex
 from argparse import ArgumentParser, Namespace, _ArgumentGroup
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import Field
 from pathlib import Path
 from typing import Any, Literal, get_args, get_origin
 
-from semdyn.analysis.loading import TRAINING_KEYS, UNUSED_KEYS
-from semdyn.analysis.settings import AnalysisKeys
+from semdyn.analysis.loading import TRAINING_KEYS, UNUSED_KEYS, AnalysisKeys
 from semdyn.data.from_file import FromFile
 from semdyn.data.reading import Options
+from semdyn.errors import InputError, Mention
 from semdyn.keys import declared
 from semdyn.sweep.values import Reader
+from semdyn.wording import printable
 
 Keys = Mapping[str, Field[Any]]
 TABLE_KEYS: Keys = {
@@ -35,7 +38,7 @@ def option(key: str) -> str:
     return f"--{key.replace('_', '-')}"
 
 
-def chosen(arguments: Namespace, keys: Keys) -> dict[str, Any]:
+def given_keys(arguments: Namespace, keys: Keys) -> dict[str, Any]:
     """Return the values, still as text, of those `keys` that the command line gives."""
     return {name: getattr(arguments, name) for name in keys if hasattr(arguments, name)}
 
@@ -113,3 +116,33 @@ def _add_exponent(parser: ArgumentParser) -> None:
 
 
 ADD_OPTIONS = {"analyze": _add_analyze, "exponent": _add_exponent}
+
+
+@contextmanager
+def as_options(*, role: str = "") -> Iterator[None]:
+    """Reword any `InputError` so that it names command-line options in place of sweep keys.
+
+    `role` is set while a file other than the table is read. With `similarity`, for example, the key
+    `sheet` becomes `--similarity-key sheet=…`.
+    """
+
+    def spell(mention: Mention) -> str:
+        key = mention.key
+        value = shlex.quote(mention.value) if mention.value else ""
+        if role:
+            return f"--{role}-key {key}={value or '…'}"
+        if key == "header" and value:
+            return "--no-header" if value == "false" else "--header"
+        return f"{option(key)} {value}".rstrip()
+
+    try:
+        yield
+    except InputError as error:
+        if not role:
+            prefix = f"{option(error.key)}: " if error.key and error.key != "path" else ""
+        elif error.key in MATRIX_KEYS:
+            prefix = f"--{role}-key {error.key}: "
+        else:
+            prefix = f"--{role}-column: " if error.key == "column" else ""
+        lines = (prefix + error.message.spelled(spell)).split("\n")
+        raise InputError("\n".join(map(printable, lines))) from None

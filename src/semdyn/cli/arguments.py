@@ -12,8 +12,7 @@ from semdyn.errors import InputError
 from semdyn.planning.options import CHOICES, JobOptions, local_options, usable_cores
 from semdyn.planning.refinement import latest_round
 from semdyn.store.folder import Store
-from semdyn.store.outputs import check_folder
-from semdyn.store.ownership import check_owner
+from semdyn.store.outputs import check_folder, check_owner
 from semdyn.sweep.expansion import load
 from semdyn.sweep.sweep import Sweep
 
@@ -21,7 +20,7 @@ from semdyn.sweep.sweep import Sweep
 LOGIN_CORES = 4
 
 
-def options_of(arguments: Namespace, *, cluster: bool) -> JobOptions:
+def job_options(arguments: Namespace, *, cluster: bool) -> JobOptions:
     """Return the job options that the command line gives, for a cluster or for this machine."""
     given = {name: getattr(arguments, name) for name in CHOICES}
     chosen = {name: value for name, value in given.items() if value is not None}
@@ -34,7 +33,7 @@ def options_of(arguments: Namespace, *, cluster: bool) -> JobOptions:
     return cluster_options(arguments.profile, cores=cores, **chosen)
 
 
-def load_all(
+def load_sweeps(
     paths: Sequence[Path], results: Path, settings: Sequence[str] = ()
 ) -> list[tuple[Store, Sweep]]:
     """Load each sweep file, and pair it with its store. All are checked, and nothing is written."""

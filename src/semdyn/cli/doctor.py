@@ -11,12 +11,12 @@ from dataclasses import replace
 from pathlib import Path
 
 from semdyn.cli.start import start
-from semdyn.cluster.admission import fitted
+from semdyn.cluster.admission import with_cluster_limits
 from semdyn.cluster.profile import cluster_options
 from semdyn.job.examination import PROBES, examine
 from semdyn.planning.options import JobOptions
-from semdyn.store.findings import Diagnosis, read_findings, write_findings
 from semdyn.store.folder import Store
+from semdyn.store.job_records import Diagnosis, read_findings, write_findings
 from semdyn.store.ledger import Ledger
 from semdyn.store.origins import remarks, this_code
 from semdyn.sweep.expansion import expand
@@ -28,7 +28,7 @@ KINDS = {"cpu": "CPU job", "cuda": "GPU job"}
 
 def doctor(arguments: Namespace) -> bool:
     """Check this machine or a cluster, and print each finding. Returns whether all are sound."""
-    checks = _check_cluster(arguments.profile) if arguments.profile else examine(cards=None)
+    checks = _check_cluster(arguments.profile) if arguments.profile else examine(needs_gpu=None)
     findings = []
     for finding in checks:
         findings.append(finding)
@@ -48,7 +48,7 @@ def _note(text: str) -> None:
 
 
 def _check_cluster(profile: Path) -> Iterator[Diagnosis]:
-    options = fitted(cluster_options(profile, device="auto"), _note)
+    options = with_cluster_limits(cluster_options(profile, device="auto"), _note)
     for device, kind in KINDS.items():
         if options.device in (device, "auto"):
             no_retries = {**(options.profile or {}), "retries": 0}

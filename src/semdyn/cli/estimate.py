@@ -15,7 +15,7 @@ from semdyn.estimates import PowerLaw, Threshold, power_law, threshold
 from semdyn.estimates.bootstrap import slices, why_left_out
 from semdyn.estimates.finite_size_scaling import EXPONENT
 from semdyn.store.block import Status
-from semdyn.store.strict_json import plain
+from semdyn.store.outputs import plain
 from semdyn.summary import select
 
 MAX_SLICES = 1000

@@ -1,34 +1,40 @@
-"""The command `plan`."""
+"""The command `plan`, and the checks of a plan that come before any sweep starts."""
 
 import json
 import sys
 from argparse import Namespace
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from dataclasses import replace
 from typing import Any
 
-from semdyn.cli.arguments import load_all, options_of
-from semdyn.cli.preflight import lack_of_space, takeover_note
-from semdyn.cluster.admission import fitted
-from semdyn.data.limits import working_here
-from semdyn.planning.cards import survey
+import numpy as np
+
+from semdyn.cli.arguments import job_options, load_sweeps
+from semdyn.cluster.admission import with_cluster_limits
+from semdyn.data.limits import require_training_memory
+from semdyn.errors import InputError
 from semdyn.planning.cost import ROUND_SECONDS, SUMMARY_SECONDS
-from semdyn.planning.outlook import Outlook
-from semdyn.planning.plan import Plan, free_bytes, make_plan
-from semdyn.planning.reasons import reasons
+from semdyn.planning.gpus import survey
+from semdyn.planning.options import JobOptions
+from semdyn.planning.plan import Outlook, Plan, free_bytes, make_plan
+from semdyn.planning.reasons import announce, reasons
 from semdyn.planning.refinement import describe_refinement
 from semdyn.planning.updating import outdated_runs
 from semdyn.store.folder import Store
 from semdyn.store.ledger import Ledger
+from semdyn.sweep.sweep import Sweep
 from semdyn.wording import duration, size
 
 
 def plan(arguments: Namespace) -> bool:
     """Print what is left to do and what it would cost."""
     cluster = _is_for_cluster(arguments)
-    with working_here(not (cluster or arguments.memory_gb)):
-        [(store, sweep)] = load_all(arguments.sweeps, arguments.results, arguments.settings)
-    options = options_of(arguments, cluster=cluster)
+    with require_training_memory(not (cluster or arguments.memory_gb)):
+        [(store, sweep)] = load_sweeps(arguments.sweeps, arguments.results, arguments.settings)
+    options = job_options(arguments, cluster=cluster)
     if arguments.profile:
-        options = fitted(options, lambda text: print(text, file=sys.stderr))
+        options = with_cluster_limits(options, lambda text: print(text, file=sys.stderr))
     made = make_plan(store, Ledger.read(store, sweep), options)
     outlook = Outlook(made.jobs, options)
     facts = _facts(store, made, outlook)
@@ -108,3 +114,60 @@ def _describe(store: Store, made: Plan, outlook: Outlook, facts: dict[str, Any])
     return "\n".join(
         [f"{sweep.name} → {store.root}", *(f"  {topic:<8}{text}" for topic, text in rows)]
     )
+
+
+def preflight(
+    sweeps: Sequence[tuple[Store, Sweep]], options: JobOptions, say: Callable[[str], None]
+) -> list[Plan]:
+    """Return the sweeps' plans. Refuse a run that fits no job, and results that fit no disk."""
+    plans = [
+        (store, make_plan(store, Ledger.read(store, sweep), options)) for store, sweep in sweeps
+    ]
+    if plans:
+        error = lack_of_space(plans[0][0], sum(plan.disk for _, plan in plans))
+        if error:
+            raise InputError(error)
+    for store, plan in plans:
+        note = takeover_note(store, plan.ledger)
+        if note:
+            say(note)
+        announce(plan.ledger, say)
+    return [plan for _, plan in plans]
+
+
+def lack_of_space(store: Store, needed: float) -> str | None:
+    """Return a message if `needed` bytes do not fit on the store's disk."""
+    free = free_bytes(store.root)
+    if needed <= free:
+        return None
+    return (
+        f"The results would take {size(needed)}, and the disk of {store.root.parent} has "
+        f"{size(free)} free. Give --results on a larger disk, free some space, or record fewer "
+        "seeds, snapshots or extra measures."
+    )
+
+
+def takeover_note(store: Store, ledger: Ledger) -> str | None:
+    """Return a message if a sweep takes over the folder of another file, and drops its results.
+
+    That is allowed once the other file has vanished. Its runs stay stored, but leave the summary.
+    """
+    blocks = (block for shard in ledger.shards for block in shard.blocks)
+    n_stored = sum(len(seeds) for block in blocks for _, seeds in block["runs"])
+    if n_stored == sum(len(location.rows) for location in ledger.locations):
+        return None  # every stored run is used, so there is no need to read the folder's sweep
+    with suppress(InputError):  # a damaged sweep is no loss
+        new, old = ledger.sweep, store.sweep()
+        if old.source == new.source:
+            return None
+        keeps_all = all(
+            np.isin(at.rows, ledger.index.find(at.shard.blocks[at.block]["runs"])[0]).all()
+            for at in replace(ledger, sweep=old).locations
+        )
+        if not keeps_all:
+            return (
+                f"{store.root} holds the results of {old.source or 'another sweep'}, and "
+                f"{new.source} replaces their summary and report. Those runs stay stored until "
+                "the folder is pruned."
+            )
+    return None

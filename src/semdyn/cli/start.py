@@ -14,16 +14,16 @@ from dataclasses import replace
 from pathlib import Path
 
 from semdyn.bundled import SLURM_COMMANDS
-from semdyn.cli.arguments import load_all, options_of
-from semdyn.cli.preflight import preflight
+from semdyn.cli.arguments import job_options, load_sweeps
+from semdyn.cli.plan import preflight
 from semdyn.cli.status import describe
-from semdyn.cluster.admission import admit, fitted
+from semdyn.cluster.admission import admit, with_cluster_limits
 from semdyn.cluster.queue import cancel_orphans, forget_jobs, out_of_sight, restore_environment
 from semdyn.controller.convergence import convergence_note
 from semdyn.controller.loop import run_to_the_end
-from semdyn.controller.recovery import freeze, in_charge, stop_jobs
+from semdyn.controller.recovery import freeze, stop_jobs, take_control
 from semdyn.controller.status import SweepStatus
-from semdyn.data.limits import working_here
+from semdyn.data.limits import require_training_memory
 from semdyn.errors import InputError, SetbackError
 from semdyn.planning.options import JobOptions
 from semdyn.planning.reasons import announce
@@ -33,7 +33,7 @@ from semdyn.store.files import FULL_DISK
 from semdyn.store.folder import Store
 from semdyn.store.lease import STALE_SECONDS, BusyError, Lease, ask_to_stop, holder
 from semdyn.store.ledger import Ledger
-from semdyn.store.ownership import claim
+from semdyn.store.outputs import claim
 from semdyn.sweep.sweep import Sweep
 
 ON_END_TIMEOUT_SECONDS = 600
@@ -50,16 +50,16 @@ def say(text: str) -> None:
 
 def run(arguments: Namespace) -> bool:
     """Run sweeps here, one after another."""
-    with working_here(not arguments.memory_gb):
-        sweeps = load_all(arguments.sweeps, arguments.results, arguments.settings)
-    options = replace(options_of(arguments, cluster=False), on_end=arguments.on_end)
+    with require_training_memory(not arguments.memory_gb):
+        sweeps = load_sweeps(arguments.sweeps, arguments.results, arguments.settings)
+    options = replace(job_options(arguments, cluster=False), on_end=arguments.on_end)
     return start(sweeps, options, advise=True)
 
 
 def submit(arguments: Namespace) -> bool:
     """Run sweeps on SLURM, side by side."""
-    sweeps = load_all(arguments.sweeps, arguments.results, arguments.settings)
-    options = options_of(arguments, cluster=True)
+    sweeps = load_sweeps(arguments.sweeps, arguments.results, arguments.settings)
+    options = job_options(arguments, cluster=True)
     options = replace(options, detached=not arguments.wait, on_end=arguments.on_end)
     return start(sweeps, options, advise=True)
 
@@ -73,7 +73,7 @@ def start(
     does a detached one. With `advise`, the user is told of runs that did not converge.
     """
     _check_slurm(options)
-    options = fitted(options, say)
+    options = with_cluster_limits(options, say)
     plans = preflight(sweeps, options, say)
     admit(options, (job for plan in plans for job in plan.jobs), say)
     in_this_process = not options.on_cluster or (len(sweeps) == 1 and not options.detached)
@@ -83,7 +83,7 @@ def start(
             if in_this_process:
                 outcomes.append(_control(store, options, sweep, advise=advise))
             else:
-                with in_charge(store, say):
+                with take_control(store, say):
                     claim(store, sweep)
                     freeze(store, sweep, options)
                 frozen.append(store)
@@ -113,7 +113,7 @@ def resume(arguments: Namespace) -> bool:
         if detach:  # or else only the controller's log would say so
             announce(ledger, say)
     if detach or arguments.on_end is not None:
-        with in_charge(store, say):
+        with take_control(store, say):
             if arguments.on_end is not None:
                 options = replace(options, on_end=arguments.on_end)
                 options.write(store)
@@ -186,7 +186,7 @@ def _control(
     outcome = None  # the text for `--on-end`, which does not run if the user stopped the sweep
     complete = False
     try:
-        with in_charge(store, say) as lease:
+        with take_control(store, say) as lease:
             if sweep:
                 claim(store, sweep)
                 freeze(store, sweep, options)

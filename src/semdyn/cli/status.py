@@ -17,9 +17,9 @@ from semdyn.errors import InputError
 from semdyn.planning.updating import outdated_runs, refuse_newer
 from semdyn.store.checkpoint import checkpointed_runs
 from semdyn.store.folder import Store
+from semdyn.store.job_records import hours_used
 from semdyn.store.ledger import lost_shards
 from semdyn.store.pruning import Unused
-from semdyn.store.usage import hours_used
 from semdyn.terminal import text_table
 from semdyn.wording import counted, duration, listed, size
 

@@ -5,9 +5,9 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from semdyn.api import open_summary
-from semdyn.cli.arguments import load_all, options_of
+from semdyn.cli.arguments import job_options, load_sweeps
 from semdyn.cli.start import say, start
-from semdyn.cluster.admission import fitted
+from semdyn.cluster.admission import with_cluster_limits
 from semdyn.errors import InputError, suggest
 from semdyn.planning.options import JobOptions
 from semdyn.planning.plan import make_plan
@@ -31,7 +31,7 @@ def reproduce(arguments: Namespace) -> bool:
     names = dict.fromkeys(name for claim in claims for name in claim.sweeps)
     sweeps = [_load(ShippedSweep(CLAIM_SWEEPS, name), folder, arguments) for name in names]
     if arguments.plan:
-        say(_plan_table(sweeps, fitted(_options(arguments), say)))
+        say(_plan_table(sweeps, with_cluster_limits(_options(arguments), say)))
         return True
     files = ReportFiles(folder / "report.html", folder / "claims.json", folder / "figures")
     _train(sweeps, files, arguments)
@@ -70,12 +70,12 @@ def _load(
     """Load a shipped sweep at the size that `--full` chooses, with the user's settings on top."""
     if arguments.full:
         settings = [*shipped.full_settings(), *settings]
-    (loaded,) = load_all([shipped.file], results, settings)
+    (loaded,) = load_sweeps([shipped.file], results, settings)
     return loaded
 
 
 def _options(arguments: Namespace) -> JobOptions:
-    return options_of(arguments, cluster=arguments.profile is not None)
+    return job_options(arguments, cluster=arguments.profile is not None)
 
 
 def _train(sweeps: Sequence[tuple[Store, Sweep]], files: ReportFiles, arguments: Namespace) -> bool:

@@ -17,8 +17,7 @@ from semdyn.cluster.queue import QUERY_SECONDS, QueueError, Say, plain_environme
 from semdyn.cluster.resources import gpu_request, is_formula, resource_named, text_of
 from semdyn.cluster.submission import is_busy, is_quota, is_unanswered, one_line
 from semdyn.errors import InputError, suggest
-from semdyn.planning.options import JobOptions
-from semdyn.planning.requests import Request, request
+from semdyn.planning.options import JobOptions, Request, request
 from semdyn.store.manifest import Manifest
 from semdyn.wording import counted
 
@@ -34,7 +33,7 @@ _RESERVED = re.compile(
 _GRES = re.compile(r"\w+(:[\w.]+)?(:\d+[TGM]?)?")
 
 
-def fitted(options: JobOptions, say: Say) -> JobOptions:
+def with_cluster_limits(options: JobOptions, say: Say) -> JobOptions:
     """Return the options with the cluster's present limits, or unchanged if SLURM cannot tell."""
     if options.profile is None or not shutil.which("sbatch"):
         return options

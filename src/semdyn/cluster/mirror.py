@@ -16,7 +16,6 @@ from typing import IO, Self
 import xarray as xr
 
 from semdyn.errors import InputError, SetbackError
-from semdyn.store.failures import read_failures
 from semdyn.store.files import (
     checksum,
     is_record,
@@ -26,6 +25,7 @@ from semdyn.store.files import (
     write_record,
 )
 from semdyn.store.folder import Store
+from semdyn.store.job_records import read_failures
 from semdyn.store.ledger import Ledger
 from semdyn.store.outputs import check_output
 from semdyn.store.shards import Shard, scan

@@ -16,18 +16,17 @@ from typing import Any
 
 from snakemake.exceptions import WorkflowError
 
-from semdyn.controller.recovery import audit, freeze, in_charge
+from semdyn.controller.recovery import audit, freeze, take_control
 from semdyn.controller.rules import round_of
 from semdyn.errors import InputError
-from semdyn.planning.options import CHOICES, local_options
+from semdyn.planning.options import CHOICES, Request, local_options, request
 from semdyn.planning.plan import Plan, make_plan
 from semdyn.planning.reasons import announce
 from semdyn.planning.refinement import latest_round
-from semdyn.planning.requests import Request, request
 from semdyn.store.folder import LOG, RECEIPT, Store
 from semdyn.store.ledger import Ledger
 from semdyn.store.manifest import Manifest
-from semdyn.store.ownership import check_owner, claim
+from semdyn.store.outputs import check_owner, claim
 from semdyn.store.rounds import JobSettings, Round
 from semdyn.sweep.expansion import load
 from semdyn.sweep.yaml_file import read_yaml
@@ -104,7 +103,7 @@ class Dag:
         for round_, plan in self._planned.items():
             store, sweep = round_.store, plan.ledger.sweep
             try:
-                leases.enter_context(in_charge(store, print))
+                leases.enter_context(take_control(store, print))
                 claim(store, sweep)
             except InputError as error:
                 raise WorkflowError(str(error)) from None

@@ -19,7 +19,7 @@ from semdyn.controller.watchdog import RoundEnd, Watchdog
 from semdyn.planning.options import JobOptions
 from semdyn.planning.plan import Plan
 from semdyn.store.checkpoint import checkpointed_runs
-from semdyn.store.files import listed
+from semdyn.store.files import files_in
 from semdyn.store.rounds import Round
 
 # How often the controller looks at the sweep's folder: for local jobs, and at least on a cluster.
@@ -123,7 +123,7 @@ def _watch(
                 process.wait(timeout=interval)
             ended = process.poll() is not None
             if pending:
-                finished |= pending & {path.stem for path in listed(store.shards, ".json")}
+                finished |= pending & {path.stem for path in files_in(store.shards, ".json")}
                 pending -= finished
                 bar.show(finished, round_.progress(), last=not pending)
             # With the report written, Snakemake has nothing left to do but exit.

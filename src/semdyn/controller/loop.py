@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from semdyn.cluster.admission import fitted
+from semdyn.cluster.admission import with_cluster_limits
 from semdyn.cluster.queue import Say, cancel_orphans, forget_jobs
 from semdyn.controller.launch import run_round
 from semdyn.controller.post_mortem import CulpritSearch, job_died, last_error
@@ -15,8 +15,8 @@ from semdyn.planning.reasons import announce
 from semdyn.planning.refinement import describe_refinement, latest_round
 from semdyn.planning.updating import resumable
 from semdyn.store.checkpoint import checkpointed_runs
-from semdyn.store.failures import Failure, failures_of, write_failures
 from semdyn.store.folder import Store
+from semdyn.store.job_records import Failure, failures_of, write_failures
 from semdyn.store.lease import Lease
 from semdyn.store.ledger import Ledger
 from semdyn.store.manifest import Manifest
@@ -65,7 +65,7 @@ def _run_rounds(store: Store, options: JobOptions, say: Say) -> Ledger:
     while True:
         sweep, ledger = _update_sweep(store, sweep, ledger, options, say)
         if ledger.due.any() and not given_up:
-            options = fitted(options, say)
+            options = with_cluster_limits(options, say)
         plan = Plan(ledger, []) if given_up else make_plan(store, ledger, options, retry=False)
         if not plan.manifests and ledger.is_published(store):
             return ledger

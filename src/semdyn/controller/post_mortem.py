@@ -14,11 +14,10 @@ from pathlib import Path
 import numpy as np
 
 from semdyn.cluster.queue import Say
-from semdyn.job.salvage import salvage
 from semdyn.planning.cutting import parts
 from semdyn.planning.options import JobOptions
-from semdyn.store.checkpoint import checkpointed_runs
-from semdyn.store.failures import Failure, failures_of, write_failures
+from semdyn.store.checkpoint import checkpointed_runs, salvage
+from semdyn.store.job_records import Failure, failures_of, write_failures
 from semdyn.store.manifest import Manifest
 from semdyn.store.rounds import Death, Round
 from semdyn.sweep.sweep import Sweep

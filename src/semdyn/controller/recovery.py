@@ -13,7 +13,7 @@ from semdyn.errors import SetbackError
 from semdyn.planning.options import JobOptions
 from semdyn.planning.plan import with_frozen_autos
 from semdyn.store.checkpoint import Checkpoint
-from semdyn.store.files import DamagedError, listed, replacing
+from semdyn.store.files import DamagedError, files_in, replacing
 from semdyn.store.folder import Store
 from semdyn.store.lease import Lease
 from semdyn.store.ledger import Ledger
@@ -25,7 +25,7 @@ from semdyn.wording import counted
 
 
 @contextmanager
-def in_charge(store: Store, say: Say) -> Iterator[Lease]:
+def take_control(store: Store, say: Say) -> Iterator[Lease]:
     """Take the sweep's lease, and stop any job that an earlier controller left running."""
     check_folder(store)
     with Lease(store) as lease:
@@ -92,7 +92,7 @@ def audit(store: Store, sweep: Sweep, say: Say, *, every_byte: bool = False) -> 
         say(f"{found}. It is set aside, and its runs are trained again.")
         discard(store, found)
     stored = {shard.name for shard in ledger.shards}
-    for path in listed(store.checkpoints, ".npz"):
+    for path in files_in(store.checkpoints, ".npz"):
         try:
             if path.stem in stored:
                 path.unlink(missing_ok=True)

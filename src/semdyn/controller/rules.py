@@ -11,8 +11,8 @@ from typing import Any
 from semdyn.job.runner import run_shard
 from semdyn.job.supervisor import supervise
 from semdyn.store.files import checksum, write_record
-from semdyn.store.findings import read_findings
 from semdyn.store.folder import Store
+from semdyn.store.job_records import read_findings
 from semdyn.store.ledger import Ledger
 from semdyn.store.rounds import Round
 from semdyn.store.shards import discard
@@ -48,7 +48,7 @@ def train(round_: Round, shard: str, cores: int) -> None:
     if read_findings(round_.store) is not None:  # this is the trial sweep of `semdyn doctor`
         from semdyn.job.examination import examine_apart
 
-        examine_apart(round_.store, cards=round_.settings().device == "cuda")
+        examine_apart(round_.store, needs_gpu=round_.settings().device == "cuda")
     if not run_shard(round_, shard, cores):
         sys.exit(1)
 

@@ -4,7 +4,7 @@ import time
 from contextlib import suppress
 from typing import NamedTuple
 
-from semdyn.cluster.admission import fitted
+from semdyn.cluster.admission import with_cluster_limits
 from semdyn.cluster.queue import COMPLETING, QueueError, Say, SlurmJob, scancel, slurm_jobs
 from semdyn.controller.post_mortem import SNAKEMAKE_LOG
 from semdyn.planning.options import JobOptions
@@ -87,7 +87,7 @@ class Watchdog:
         self, jobs: list[SlurmJob], refusal: str | None, now: float
     ) -> RoundEnd | None:
         if jobs and all(job.never_starts for job in jobs):
-            if fitted(self._options, self._say).limits != self._options.limits:
+            if with_cluster_limits(self._options, self._say).limits != self._options.limits:
                 self._say("The cluster's limits have changed. The jobs are fitted to them anew.")
                 return RoundEnd()
             self._say_once(f"SLURM lets no job start: {jobs[0].reason}.")

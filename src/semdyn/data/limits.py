@@ -24,7 +24,7 @@ DIAGONALISING_BYTES = 40
 # Smaller requests always pass, since asking the system at each of 100,000 points would be slow.
 SMALL_BYTES = 1e7
 
-PART = "Use part of the data."
+USE_LESS_DATA = "Use part of the data."
 _MEMBERSHIP, _CGROUPS = Path("/proc/self/cgroup"), Path("/sys/fs/cgroup")
 _ELSEWHERE = "Or work where there is more, such as in an interactive job on a compute node."
 _entry_bytes = ContextVar("entry_bytes", default=READING_BYTES)
@@ -59,7 +59,7 @@ def check_memory(size: float, cause: str, fix: str, *, key: str | None = "path")
 
 
 @contextmanager
-def refusing_shortage(what: str) -> Iterator[None]:
+def explain_memory_errors(what: str) -> Iterator[None]:
     """Turn a `MemoryError` into an `InputError`, in case an estimate was too low."""
     try:
         yield
@@ -108,7 +108,7 @@ def _cgroup_limits() -> list[int]:
 
 
 @contextmanager
-def working_here(here: bool = True) -> Iterator[None]:
+def require_training_memory(here: bool = True) -> Iterator[None]:
     """Require tables that are read in this context to leave enough memory for training.
 
     This refuses a table before minutes go into its SVD. Pass `here=False` on a login node, which
@@ -130,7 +130,7 @@ def check_table(source: str, rows: int, columns: int) -> None:
     """Refuse to read a table that is over the limit, or too large for this machine."""
     check_cells(source, rows, columns, verb="would make a table of")
     what = f"{source} would make a table of {rows:,} × {columns:,}"
-    check_memory(table_bytes(rows, columns), what, PART)
+    check_memory(table_bytes(rows, columns), what, USE_LESS_DATA)
 
 
 def check_diagonalising(n_items: int, *, key: str) -> None:
@@ -161,6 +161,6 @@ def check_cells(source: str, rows: int, columns: int, *, verb: str = "holds") ->
     if rows * columns > MAX_CELLS:
         raise InputError(
             f"{source} {verb} {rows:,} × {columns:,} cells, and the limit is {MAX_CELLS:,}. "
-            + PART,
+            + USE_LESS_DATA,
             key="path",
         )

@@ -9,7 +9,7 @@ from typing import Any, ClassVar, Literal, Self
 
 import numpy as np
 
-from semdyn.arrays import Array, Stream, generator
+from semdyn.arrays import Array
 from semdyn.data.groups import Groups, members
 from semdyn.data.limits import MAX_ENTRIES, check_dense, check_memory
 from semdyn.data.modes import ExpectedModes, measure_modes
@@ -20,10 +20,11 @@ from semdyn.data.preprocessing import (
     hold_out,
     standardise,
 )
-from semdyn.data.reading.side_file import SideFile
+from semdyn.data.reading.options import SideFile
 from semdyn.data.table import Table
 from semdyn.errors import InputError, keyed
 from semdyn.keys import key
+from semdyn.seeding import Stream, generator
 
 # The attachment's entries for what was read from `frequency_from` and `groups_from`.
 _FREQUENCIES, _GROUPS = "item_frequencies", "item_groups"
@@ -300,7 +301,7 @@ class Model(ABC):
         """Whether `spectrum` decomposes a table. If not, only the jobs need memory for one."""
         return True
 
-    def check_room(self) -> None:
+    def check_fits_in_memory(self) -> None:
         """Refuse to draw and decompose a table that does not fit in this machine's memory."""
         # The counts are the copies of the table that were measured at the peak.
         if self.masked:

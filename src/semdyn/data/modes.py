@@ -49,7 +49,7 @@ class Modes:
         """The number of modes."""
         return len(self.s)
 
-    def whole(self, count: int) -> int:
+    def round_up_to_tie(self, count: int) -> int:
         """Return `count`, raised to the end of any tied block that it would cut."""
         return max([count, *(stop for start, stop in self.ties if start < count)])
 
@@ -128,7 +128,7 @@ def estimate_modes(matrix: Array) -> Modes:
         return decompose(matrix)
     basis = _krylov_basis(matrix)
     found = decompose(basis.T @ matrix)
-    kept = found.whole(min(ESTIMATED_MODES, found.rank))
+    kept = found.round_up_to_tie(min(ESTIMATED_MODES, found.rank))
     ties = tuple(tie for tie in found.ties if tie[0] < kept)
     return Modes(found.s[:kept], found.v[:, :kept], ties, (basis, found.u[:, :kept]))
 

@@ -9,12 +9,13 @@ from typing import Any, Self
 import numpy as np
 
 from semdyn import theory
-from semdyn.arrays import Array, bernoulli, uniform_words
+from semdyn.arrays import Array
 from semdyn.data.generated import Analytic, VariableSize
 from semdyn.data.modes import signed
 from semdyn.data.table import Table
 from semdyn.errors import InputError
 from semdyn.keys import key, rounded
+from semdyn.seeding import bernoulli, uniform_words
 
 
 @dataclass(frozen=True, kw_only=True)

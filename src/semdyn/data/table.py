@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, fields
+from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
@@ -52,7 +53,7 @@ class Table:
     groups: Groups | None = None
     context: Array | None = None  # (item, context), float64
 
-    @property
+    @cached_property
     def training_values(self) -> Array:
         """`values`, with 0 wherever an entry is not observed. Training must never read `values`."""
         return self.values if self.observed is None else np.where(self.observed, self.values, 0.0)

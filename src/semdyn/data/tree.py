@@ -15,12 +15,13 @@ from typing import Self
 
 import numpy as np
 
-from semdyn.arrays import Array, bernoulli, uniform_words
+from semdyn.arrays import Array
 from semdyn.data.generated import Analytic, RandomField, VariableSize, format_sizes, parse_sizes
 from semdyn.data.limits import MAX_ITEMS, check_items
 from semdyn.data.model import Layered
 from semdyn.errors import InputError
 from semdyn.keys import key, rounded
+from semdyn.seeding import bernoulli, uniform_words
 from semdyn.theory import diffusion_similarity, tree_eigenvalues, tree_multiplicities
 
 

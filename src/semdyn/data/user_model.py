@@ -8,13 +8,13 @@ from typing import Any, Self
 
 import numpy as np
 
-from semdyn.arrays import Stream, generator
 from semdyn.data.groups import members
 from semdyn.data.model import Model
 from semdyn.data.table import Table
 from semdyn.errors import InputError
 from semdyn.fingerprint import agree, fingerprint
 from semdyn.keys import key
+from semdyn.seeding import Stream, generator
 from semdyn.usercode import UserFunction
 
 # The arguments that a model's function gets if it names them: the table's generator, and its seed.

@@ -33,7 +33,7 @@ def path_of(layout: Layout, device: str) -> str:
     return "compiled" if device == "cpu" and small else "torch"
 
 
-def distrust() -> list[str]:
+def kernel_refusals() -> list[str]:
     """Return the reasons for which this process has refused a kernel and trained with torch."""
     return list(dict.fromkeys(reason for _, reason in _verdicts.values() if reason))
 

@@ -13,9 +13,10 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
-from semdyn.arrays import Array, Stream, generator
+from semdyn.arrays import Array
 from semdyn.errors import InputError, suggest
 from semdyn.intervals import Interval, binomial_interval
+from semdyn.seeding import Stream, generator
 from semdyn.store.block import Status
 from semdyn.summary.seed_means import ended, usable
 

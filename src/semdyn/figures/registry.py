@@ -11,7 +11,7 @@ from semdyn.figures.matrices import matrices
 from semdyn.figures.phase_diagrams import heat_map, overlap, transition
 from semdyn.figures.plot import Plot
 from semdyn.figures.representations import dendrograms, mds_paths
-from semdyn.figures.requested import listed_makers
+from semdyn.figures.requested import listed_figures
 from semdyn.figures.results import Results
 from semdyn.figures.run_status import status
 from semdyn.figures.style import style
@@ -57,6 +57,6 @@ def draw(summary: xr.Dataset, trajectories: xr.Dataset | None = None) -> list[Pl
     """
     results = Results(summary, summary if trajectories is None else trajectories)
     with style():
-        for function in (*listed_makers(results).values(), *FIGURES):
+        for function in (*listed_figures(results).values(), *FIGURES):
             results.add(function(results))
     return results.drawn

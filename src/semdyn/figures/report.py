@@ -18,7 +18,7 @@ from semdyn.errors import InputError
 from semdyn.figures.page import Notice, PageTable, Part, Preformatted, Section, write_page
 from semdyn.figures.plot import Plot, check_plots, render_in_parallel, save_plots
 from semdyn.figures.registry import FIGURES
-from semdyn.figures.requested import listed_makers
+from semdyn.figures.requested import listed_figures
 from semdyn.figures.results import Results
 from semdyn.figures.style import style
 from semdyn.store.block import Status
@@ -75,7 +75,7 @@ def status_counts(summary: xr.Dataset) -> dict[str, int]:
 def _draw_figures(results: Results, store: Store, workers: int) -> tuple[list[Plot], list[str]]:
     """Draw and render all figures. Return those that can be saved, and a message for each other."""
     problems: list[str] = []
-    listed = listed_makers(results, lambda: store.sweep().figure_code)
+    listed = listed_figures(results, lambda: store.sweep().figure_code)
     automatic = [(function.__name__, function) for function in FIGURES]
     for name, function in (*listed.items(), *automatic):
         with _errors_as_warnings(name, problems), style():

@@ -11,9 +11,8 @@ from scipy.cluster import hierarchy
 from scipy.spatial.distance import pdist, squareform
 
 from semdyn.arrays import Array
-from semdyn.figures.labels import tick_names, wrapped
+from semdyn.figures.labels import name_points, tick_names, wrapped
 from semdyn.figures.plot import Plot
-from semdyn.figures.point_names import name_points
 from semdyn.figures.results import Grouping, Results
 from semdyn.figures.scales import evenly_spaced
 from semdyn.figures.style import INK, PALETTE, legend, panels, subtitle

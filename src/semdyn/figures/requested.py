@@ -19,8 +19,8 @@ from semdyn.figures.results import Results
 from semdyn.figures.slicing import Slice, View, slices
 from semdyn.store.block import Status
 from semdyn.summary import select
-from semdyn.summary.names import named_dims
 from semdyn.summary.seed_means import identifiers, usable
+from semdyn.summary.select import named_dims
 from semdyn.summary.template import selectable
 from semdyn.sweep.figure_list import MAX_PANELS, TIME, VARIABLE, FigureKeys, read_figures
 from semdyn.sweep.where import key_in
@@ -32,7 +32,7 @@ Function = Callable[[xr.Dataset], Any]
 _NUMBER_COLUMNS = ["mean", "low", "high", "count", "partial"]
 
 
-def listed_makers(
+def listed_figures(
     results: Results, code: Callable[[], Mapping[str, Any]] | None = None
 ) -> dict[str, Callable[[Results], Iterator[Plot]]]:
     """Return a function that draws each figure in the sweep file's `figures`, by its name.
@@ -46,7 +46,7 @@ def listed_makers(
         for entry, name in zip(keys.show, keys.names, strict=True):
             if code and names_function(entry):
                 functions[name] = UserFunction.stored(entry, code()[entry]).apply
-        plot, _ = requested({"": results.dataset}, keys, functions)
+        plot, _ = draw_requested({"": results.dataset}, keys, functions)
         yield plot
 
     figures = read_figures(results.document.get("figures", []))
@@ -55,7 +55,7 @@ def listed_makers(
     return {keys.stem: partial(draw, keys) for keys in figures}
 
 
-def requested(
+def draw_requested(
     sweeps: Mapping[str, xr.Dataset], keys: FigureKeys, functions: Mapping[str, Function]
 ) -> tuple[Plot, list[Slice]]:
     """Draw one figure of one sweep or several, and return it with its slices.

@@ -15,8 +15,8 @@ from semdyn.figures.means import Means, mean_over_seeds
 from semdyn.figures.results import Place, Results
 from semdyn.figures.style import PALETTE
 from semdyn.store.block import Status
-from semdyn.summary.names import unpadded
 from semdyn.summary.seed_means import usable
+from semdyn.summary.select import unpadded
 from semdyn.sweep.figure_list import TIME, VARIABLE
 
 # An automatic figure shows at most this much, so that a sweep of any size is drawn in seconds.

@@ -11,8 +11,8 @@ from itertools import cycle
 from pathlib import Path
 from typing import NamedTuple
 
-from semdyn.engine.cuda.driver import Card, DriverError
-from semdyn.planning.cards import verdict, visible_cards
+from semdyn.engine.cuda.driver import DriverError, Gpu
+from semdyn.planning.gpus import verdict, visible_gpus
 
 
 class HeldDevice(NamedTuple):
@@ -24,7 +24,7 @@ class HeldDevice(NamedTuple):
 
 
 @contextmanager
-def claimed(device: str, chosen: str) -> Iterator[HeldDevice]:
+def hold_device(device: str, chosen: str) -> Iterator[HeldDevice]:
     """Hold a device for the job. Among several visible GPUs, take one that no other job holds.
 
     `device` is the planned one, and `chosen` is the user's `--device`. Without a usable GPU the job
@@ -34,7 +34,7 @@ def claimed(device: str, chosen: str) -> Iterator[HeldDevice]:
         yield HeldDevice(device, cpu_name())
         return
     try:
-        gpus, objections = list(visible_cards()), []
+        gpus, objections = list(visible_gpus()), []
     except DriverError as error:
         gpus, objections = [], [str(error)]
     # A single visible GPU needs no lock: under SLURM, it has been given to this job.
@@ -62,7 +62,7 @@ def claimed(device: str, chosen: str) -> Iterator[HeldDevice]:
 
 
 @contextmanager
-def free_gpu(gpus: Sequence[Card], locks: Path | None) -> Iterator[Card]:
+def free_gpu(gpus: Sequence[Gpu], locks: Path | None) -> Iterator[Gpu]:
     """Wait for a GPU that no job has locked, and hold its lock file in the folder `locks`.
 
     The kernel releases the lock however the job ends.

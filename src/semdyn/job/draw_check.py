@@ -24,7 +24,7 @@ from semdyn.store.shards import Shard
 from semdyn.store.trainings import label
 from semdyn.sweep import draws
 from semdyn.sweep.draws import NORMAL, NUMPY, PERMUTATION, Draws, Flat
-from semdyn.sweep.point import Described, Point
+from semdyn.sweep.point import Description, Point
 from semdyn.sweep.versions import Changes
 from semdyn.usercode.data_files import MAX_FILES
 
@@ -136,7 +136,7 @@ class DrawCheck:
                 found.append((key, draws.of_table(problems[row].task.table)))
         self._compare_and_record(found, _OTHER_NUMPY)
 
-    def check_files(self, described: Described, measure: UserMeasure) -> None:
+    def check_files(self, described: Description, measure: UserMeasure) -> None:
         """Raise `ChangedError` if a file that a user's measure has read has changed."""
         subject = str(draws.files_id(described))
         for name, value in measure.code.files_read().items():

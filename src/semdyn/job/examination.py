@@ -11,7 +11,7 @@ import numpy as np
 import psutil
 
 from semdyn.engine.batch import Batch, Trainer
-from semdyn.engine.cuda.driver import Card
+from semdyn.engine.cuda.driver import Gpu
 from semdyn.engine.paths import path_of, trainer_for
 from semdyn.engine.training.batching import batch_of
 from semdyn.engine.training.phase import Phase
@@ -19,11 +19,11 @@ from semdyn.engine.training.problem import start_runs
 from semdyn.engine.training.task import Task
 from semdyn.errors import last_line
 from semdyn.job.device import cpu_name
-from semdyn.planning.cards import float64_speed, survey
 from semdyn.planning.cost import KERNEL_START_SECONDS, Cost, Machine
+from semdyn.planning.gpus import float64_speed, survey
 from semdyn.planning.options import usable_cores
-from semdyn.store.findings import Diagnosis, write_findings
 from semdyn.store.folder import Store
+from semdyn.store.job_records import Diagnosis, write_findings
 from semdyn.store.origins import this_code
 from semdyn.sweep.expansion import expand
 from semdyn.sweep.point import Point
@@ -47,8 +47,8 @@ PROBES: dict[str, dict[str, Any]] = {
 }
 
 
-def examine(*, cards: bool | None) -> Iterator[Diagnosis]:
-    """Yield the findings on this machine. `cards` says whether it should have a GPU, if known."""
+def examine(*, needs_gpu: bool | None) -> Iterator[Diagnosis]:
+    """Yield the findings on this machine. `needs_gpu` is None where that is unknown."""
     yield Diagnosis("semdyn", f"{this_code().release} on {platform.node()}")
     point, batch = _probe("gd")
     seconds, trainer = _timed(batch, "cpu")
@@ -60,16 +60,16 @@ def examine(*, cards: bool | None) -> Iterator[Diagnosis]:
     else:
         pace = f"a core trains {1 / seconds:,.0f} test runs a second on the {trainer.path} path"
         yield Diagnosis("CPU", f"{about}; {pace}")
-    if cards is False:
+    if needs_gpu is False:
         return
     verdicts = survey()
-    if not verdicts and cards:
+    if not verdicts and needs_gpu:
         absent = "the job sees none. Check how the profile asks for one, and its partition."
         yield Diagnosis("GPU", absent, sound=False)
     elif not verdicts:
         yield Diagnosis("GPU", "none; sweeps train on the CPU")
     for verdict in verdicts:
-        gpu, topic = verdict.card, f"GPU {verdict.card.index}"
+        gpu, topic = verdict.gpu, f"GPU {verdict.gpu.index}"
         objection = verdict.objection("auto")
         if objection:
             yield Diagnosis(topic, f"{objection} `--device auto` leaves it out.", sound=False)
@@ -82,14 +82,14 @@ def examine(*, cards: bool | None) -> Iterator[Diagnosis]:
             yield Diagnosis(topic, f"training on it failed: {last_line(error)}", sound=False)
 
 
-def examine_apart(store: Store, *, cards: bool) -> None:
+def examine_apart(store: Store, *, needs_gpu: bool) -> None:
     """Examine the machine in a child process, and store the findings.
 
     The examination creates a CUDA context, and a GPU in exclusive-process mode admits only one. The
     child's context is gone before the caller starts its own work on the GPU.
     """
     fork = multiprocessing.get_context("fork")
-    child = fork.Process(target=lambda: write_findings(store, examine(cards=cards)))
+    child = fork.Process(target=lambda: write_findings(store, examine(needs_gpu=needs_gpu)))
     child.start()
     child.join()
     if child.exitcode:
@@ -97,7 +97,7 @@ def examine_apart(store: Store, *, cards: bool) -> None:
         write_findings(store, [Diagnosis(platform.node(), text, sound=False)])
 
 
-def _kernel_finding(topic: str, gpu: Card) -> Diagnosis:
+def _kernel_finding(topic: str, gpu: Gpu) -> Diagnosis:
     from semdyn.engine.cuda.check import objection
 
     device, batches = f"cuda:{gpu.index}", {name: _probe(name)[1] for name in PROBES}
@@ -112,7 +112,7 @@ def _kernel_finding(topic: str, gpu: Card) -> Diagnosis:
     return Diagnosis(topic, f"the fused kernel matches the CPU for {listed(fused)}")
 
 
-def _speed_finding(topic: str, gpu: Card, point: Point, batch: Batch, core: float) -> Diagnosis:
+def _speed_finding(topic: str, gpu: Gpu, point: Point, batch: Batch, core: float) -> Diagnosis:
     many = batch.part(np.arange(GPU_RUNS) % CORE_RUNS)
     seconds, trainer = _timed(many, f"cuda:{gpu.index}")
     if not _learned(trainer):

@@ -16,7 +16,7 @@ from semdyn.measures.user import UserMeasure
 from semdyn.store.block import Block, Header, group_by_point
 from semdyn.store.trainings import FINAL, KEPT, SNAPSHOTS, StoredTraining, label, own_stem
 from semdyn.sweep.names import RESERVED, is_own_variable
-from semdyn.sweep.point import WEIGHTS, Described, Point
+from semdyn.sweep.point import WEIGHTS, Description, Point
 
 # Logs an exception with what has failed and the seed, and returns its last line.
 Report = Callable[[BaseException, str, int], str]
@@ -170,7 +170,7 @@ def _padded_to_widest(value: Array, dims: Sequence[str], run: Run) -> Array:
     return np.pad(value, padding, constant_values=np.nan)
 
 
-def _declared(automatic: Iterable[Measure], extras: Sequence[Described]) -> set[str]:
+def _declared(automatic: Iterable[Measure], extras: Sequence[Description]) -> set[str]:
     """Return the variable names of some automatic measures and of the built-in `extras`."""
     kinds = [type(measure) for measure in automatic]
     kinds += [EXTRAS[measure.name] for measure in extras if not own_stem(measure)]
@@ -178,7 +178,7 @@ def _declared(automatic: Iterable[Measure], extras: Sequence[Described]) -> set[
 
 
 def _variables_to_copy(
-    stored: StoredTraining, wanted: Sequence[Described], header: Header
+    stored: StoredTraining, wanted: Sequence[Description], header: Header
 ) -> list[str]:
     """Return the stored variables of the current automatic measures and of the `wanted` extras."""
     automatic = [measure for measure in AUTOMATIC if measure.name not in stored.retaken]

@@ -5,7 +5,6 @@ from contextlib import AbstractContextManager, suppress
 
 import numpy as np
 
-from semdyn.arrays import Stream
 from semdyn.data.model import Model, table_of
 from semdyn.data.user_model import UserModel
 from semdyn.engine.training.phase import Phase
@@ -14,7 +13,7 @@ from semdyn.engine.training.task import Task
 from semdyn.job.batches import BatchRuns
 from semdyn.job.draw_check import DrawCheck
 from semdyn.planning.families import Training
-from semdyn.seeding import generators
+from semdyn.seeding import Stream, generators
 from semdyn.sweep.point import Point
 
 # A context that turns an exception into the failure of one run, given by its training and seed.

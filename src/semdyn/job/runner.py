@@ -15,19 +15,18 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import replace
 
-from semdyn.engine.paths import distrust
+from semdyn.engine.paths import kernel_refusals
 from semdyn.errors import last_line
-from semdyn.job.device import HeldDevice, claimed
+from semdyn.job.device import HeldDevice, hold_device
 from semdyn.store.block import group_by_point, pairs
 from semdyn.store.checkpoint import Checkpoint
-from semdyn.store.failures import Failure, write_failures
 from semdyn.store.files import DamagedError
 from semdyn.store.folder import Store
+from semdyn.store.job_records import Failure, metered, write_failures
 from semdyn.store.manifest import Manifest
 from semdyn.store.origins import Origin, this_code
 from semdyn.store.rounds import Round
 from semdyn.store.shards import read_sidecar, verify, write_shard
-from semdyn.store.usage import metered
 from semdyn.sweep.draws import conflict
 from semdyn.sweep.versions import current
 
@@ -98,7 +97,7 @@ def _work(
     saved, code = _read_checkpoint(round_, manifest), this_code()
     store.checkpoints.mkdir(exist_ok=True)
     with (
-        claimed(manifest.device_under(settings.device), settings.device) as held,
+        hold_device(manifest.device_under(settings.device), settings.device) as held,
         metered(store, name, cores, held.device),
         tempfile.TemporaryFile(dir=store.checkpoints) as scratch,
         spread(
@@ -152,7 +151,7 @@ def _origin(code: Origin, held: HeldDevice, paths: set[str]) -> Origin:
 def _fallbacks(held: HeldDevice) -> tuple[str, ...]:
     """Return the reasons why this job trains in a slower way than was planned."""
     refusals = (
-        f"A job trained with torch in place of the CUDA kernel: {why}" for why in distrust()
+        f"A job trained with torch in place of the CUDA kernel: {why}" for why in kernel_refusals()
     )
     return tuple(dict.fromkeys(filter(None, (held.fallback, *refusals))))
 

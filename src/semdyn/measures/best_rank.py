@@ -35,7 +35,7 @@ class BestRank(Measure):
         if run.table.observed is not None:  # no formula gives the best fit to some entries
             return {}
         best, roots = run.best_modes, np.sqrt(run.problem.task.frequencies)
-        count = best.whole(min(run.settings.modes, best.rank))
+        count = best.round_up_to_tie(min(run.settings.modes, best.rank))
         read = partial(_distances, best, roots, count)
         series = over_time(run, read)
         values = {f"best_rank_distance{suffix}": curve for suffix, curve in series.items()}

@@ -16,9 +16,9 @@ from functools import partial
 import numpy as np
 
 from semdyn import theory
-from semdyn.arrays import Array, Stream, generator, padded
+from semdyn.arrays import Array, padded
 from semdyn.engine.dynamics.ops import NUMPY
-from semdyn.engine.dynamics.searches import within_step
+from semdyn.engine.dynamics.searches import find_root
 from semdyn.engine.training.problem import Problem
 from semdyn.engine.training.settings import Settings
 from semdyn.engine.training.task import Task
@@ -32,6 +32,7 @@ from semdyn.measures.validity import (
     start_is_small,
     step_gain,
 )
+from semdyn.seeding import Stream, generator
 from semdyn.theory.balanced import REACH, BalancedFlow, balance
 
 # A solution is trusted while perturbing its start moves it by less than so many `rtol`, or 1e-9.
@@ -105,12 +106,12 @@ class Solution(ABC):
 
         if len(modes):
             bracket = gaps[after - 1, modes, kinds], gaps[after, modes, kinds]
-            found[modes, kinds] = early + length * within_step(NUMPY, gap_at, *bracket)
+            found[modes, kinds] = early + length * find_root(NUMPY, gap_at, *bracket)
         return found
 
     def _strength(self, time: Array) -> Array:
         modes, count = self.problem.task.modes, self.problem.layout.modes
-        block = self.block(time, modes.whole(min(count, modes.rank)))
+        block = self.block(time, modes.round_up_to_tie(min(count, modes.rank)))
         strength = np.diagonal(block, axis1=1, axis2=2).copy()
         for low, high in modes.ties:
             if low < count:
@@ -207,7 +208,7 @@ class BalancedSolution(Solution):
 
     def net(self, time: Array) -> Net:
         basis, layers = self.problem.state.basis, self._flow.layers(np.asarray(self._gain * time))
-        weights = [basis.turned_back(index, layer) for index, layer in enumerate(layers)]
+        weights = [basis.rotate_back(index, layer) for index, layer in enumerate(layers)]
         return Net(self.problem.layout.functions, weights, self.problem.task.table.inputs)
 
     def block(self, time: Array, count: int) -> Array:

@@ -8,12 +8,13 @@ from typing import TYPE_CHECKING, ClassVar, Literal, Self
 
 import numpy as np
 
-from semdyn.arrays import Array, Stream, generator
+from semdyn.arrays import Array
 from semdyn.data import Model, Table
 from semdyn.engine.training.settings import Settings
 from semdyn.errors import InputError, suggest
 from semdyn.keys import key
 from semdyn.measures.run import Run
+from semdyn.seeding import Stream, generator
 
 if TYPE_CHECKING:
     import xarray as xr

@@ -9,11 +9,12 @@ from dataclasses import replace
 
 import numpy as np
 
-from semdyn.arrays import Array, Stream, generator
+from semdyn.arrays import Array
 from semdyn.engine.dynamics.network import Network
 from semdyn.engine.dynamics.ops import NUMPY
 from semdyn.measures.measure import Measure, Variable
 from semdyn.measures.run import Run
+from semdyn.seeding import Stream, generator
 
 # The imaginary step h. Nothing is subtracted, so it can be tiny without losing digits.
 STEP = 1e-100

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from semdyn.arrays import Array, Stream, generator
+from semdyn.arrays import Array
 from semdyn.data import Model, Table
 from semdyn.engine.training.settings import Settings
 from semdyn.keys import key
@@ -13,6 +13,7 @@ from semdyn.measures.measure import LayerMeasure, Variable, axis_names, with_the
 from semdyn.measures.net import Net
 from semdyn.measures.run import Run
 from semdyn.measures.twins import Twin, final_networks
+from semdyn.seeding import Stream, generator
 
 if TYPE_CHECKING:
     import xarray as xr

@@ -151,7 +151,7 @@ def _starting_vectors(run: Run) -> tuple[Array, Array]:
     ties = [(low, high) for low, high in modes.ties if low < run.capacity]
     if network.init == "decoupled" or not ties:
         return modes.u, modes.v
-    width = modes.whole(run.capacity)
+    width = modes.round_up_to_tie(run.capacity)
     u, v = modes.u[:, :width].copy(), modes.v[:, :width].copy()
     layers = run.initial.layers
     start = np.asarray(np.linalg.qr(layers[0] @ v + layers[1].T @ u, mode="r"))

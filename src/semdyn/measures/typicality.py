@@ -34,7 +34,7 @@ class Typicality(Measure):
         # Inputs or frequencies that mix the modes of Σyx leave the predictions with other modes.
         aligned = task.aligned and not task.shape.n_context
         modes = run.modes if aligned else decompose(least_squares(task).T)
-        count = modes.whole(min(run.settings.modes, modes.rank))
+        count = modes.round_up_to_tie(min(run.settings.modes, modes.rank))
         u, v = modes.u[:, :count], modes.v[:, :count]
         v = run.on_items(v) if aligned else v
         v = v / np.linalg.norm(v, axis=0)

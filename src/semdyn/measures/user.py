@@ -1,21 +1,136 @@
-"""A user's own function as a measure."""
+"""A user's own function as a measure, and the arguments that it can ask for by name.
 
-from collections.abc import Mapping
+docs/guide/own-code.md gives their shapes. All are copies, so that a measure cannot change
+what the next one sees.
+"""
+
+from collections.abc import Callable, Mapping
+from copy import deepcopy
 from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
 from pathlib import Path
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
 from semdyn.arrays import Array
 from semdyn.data import Model
+from semdyn.data.from_file import FromFile
+from semdyn.data.user_model import SUPPLIED, UserModel
 from semdyn.engine.training.settings import Settings
-from semdyn.keys import key
+from semdyn.keys import declared, key, rounded
 from semdyn.measures.measure import Measure, Variable
+from semdyn.measures.net import Net
 from semdyn.measures.run import Run
-from semdyn.measures.supplied import ALWAYS, UNLESS_GIVEN, Supply
+from semdyn.measures.weights import Weights
 from semdyn.usercode import UserFunction
+
+
+class Supply(NamedTuple):
+    """One argument that a measure can ask for."""
+
+    get: Callable[[Run], Any]
+    reads: str = "none"  # as `Measure.reads`
+
+
+def _forward(net: Net) -> Callable[..., Array]:
+    def forward(inputs: Any = None, context: Any = None, layer: int | None = None) -> Array:
+        """Return the output, or a hidden layer's activity, with a row for each row of `inputs`."""
+        depth, shown = len(net.functions), net
+        if layer is not None and not 1 <= layer <= depth:
+            raise ValueError(f"forward: layer is {layer}. Give one from 1 to {depth}.")
+        if context is not None and net.context is None:
+            raise ValueError("forward: the network has no context inputs. Leave context out.")
+        if inputs is not None:
+            shown = replace(shown, inputs=_patterns(inputs, "inputs", net.layers[0].shape[-1]))
+            if context is None and net.context is not None and layer != 1:
+                raise ValueError("forward: the network has context inputs. Give context too.")
+        if context is not None and net.context is not None:
+            shown = replace(shown, context=_patterns(context, "context", net.context.shape[1]))
+        activity = shown.layer_activities(depth if layer is None else layer)[-1].mT.copy()
+        return activity[..., 0, :] if np.ndim(inputs) == 1 else activity
+
+    return forward
+
+
+def _patterns(given: Any, name: str, length: int) -> Array:
+    rows = np.atleast_2d(np.asarray(given, dtype=np.float64))
+    if rows.shape[1:] != (length,):
+        raise ValueError(f"forward: {name} has shape {np.shape(given)}. Give rows of {length}.")
+    return rows
+
+
+def _keys(run: Run) -> dict[str, Any]:
+    """Return the point's keys, without those that only say how a file is read."""
+    model, settings = run.model, run.settings
+    network, keys = settings.network, dict[str, Any](model=model.name)
+    for section in (network, settings.train, settings.record, settings.damage):
+        keys |= {name: getattr(section, name) for name in declared(section)}
+    del keys["keep"]  # no part of a point
+    names = declared(Model if isinstance(model, FromFile | UserModel) else model)
+    data = {name: getattr(model, name) for name in names if getattr(model, name) is not None}
+    own: dict[str, Any] = {"aspect": model.shape[0] / model.shape[1]} if "aspect" in names else {}
+    if isinstance(model, UserModel):
+        defaults = UserFunction.attached(model.function, model.attachment).defaults(SUPPLIED)
+        own = {"model": model.function} | defaults
+        if model.arguments:
+            own |= model.arguments
+    start = {"eps0": rounded(network.start), "init_std": rounded(network.std)}
+    return deepcopy(keys | start | data | model.derived() | own)
+
+
+def _from_table(name: str, default: Callable[[int, int], Array | None]) -> Supply:
+    def get(run: Run) -> Array | None:
+        part = getattr(run.table, name)
+        return default(*run.table.values.shape) if part is None else part.copy()
+
+    return Supply(get)
+
+
+def _from_modes(name: str) -> Supply:
+    def get(run: Run) -> Array:
+        part: Array = getattr(run.modes, name)
+        # A table with gaps has no modes. Those of its zero-filled copy are artefacts.
+        return np.full_like(part, np.nan) if run.problem.task.shape.masked else part.copy()
+
+    return Supply(get)
+
+
+def _from_network(suffix: str, reads: str, net: Callable[[Run], Net]) -> dict[str, Supply]:
+    return {
+        f"weights{suffix}": Supply(lambda run: [w.copy() for w in net(run).layers], reads),
+        f"biases{suffix}": Supply(lambda run: [b[..., 0].copy() for b in net(run).biases], reads),
+        f"forward{suffix}": Supply(lambda run: _forward(net(run)), reads),
+    }
+
+
+# These are supplied even to a parameter that has a default, or a value in the sweep.
+ALWAYS = {
+    "table": Supply(lambda run: run.table.values.copy()),
+    "singular_value": _from_modes("s"),
+    "analyzers": _from_modes("v"),
+    "synthesizers": _from_modes("u"),
+    "time": Supply(lambda run: run.time.copy()),
+    "strength": Supply(lambda run: run.outcome.strength[run.row].copy()),
+    "loss": Supply(lambda run: run.outcome.loss[run.row].copy()),
+    "predictions": Supply(lambda run: run.predictions.copy(), "final"),
+    "w1": Supply(lambda run: Weights().measure(run)["w1"].copy(), "snapshots"),
+    "w2": Supply(lambda run: Weights().measure(run)["w2"].copy(), "snapshots"),
+    "seed": Supply(lambda run: run.problem.seed),
+}
+# These are supplied only to a parameter that has no default, and no value in the sweep.
+UNLESS_GIVEN = {
+    **_from_network("", "final", lambda run: run.final),
+    **_from_network("_over_time", "snapshots", Run.at),
+    "inputs": _from_table("inputs", lambda items, features: np.eye(items)),
+    "context": _from_table("context", lambda *shape: None),
+    "frequencies": _from_table("frequencies", lambda items, features: np.ones(items)),
+    "observed": _from_table("observed", lambda *shape: np.ones(shape, dtype=bool)),
+    "test_values": _from_table("test_values", lambda *shape: None),
+    "groups": Supply(lambda run: run.table.group_members()),
+    "keys": Supply(_keys),
+}
+
 
 DIMS = ("snapshot", "mode", "item", "feature", "unit")
 

@@ -73,8 +73,7 @@ def next_round(sweep: Sweep, candidates: Sweep, blocks: Results) -> Sweep:
 
     `blocks` hold the results of all its runs so far.
     """
-    from semdyn.planning.allocation import Curve, propose
-    from semdyn.planning.bisection import bisect
+    from semdyn.planning.allocation import Curve, bisect, propose
 
     assert sweep.refinement is not None
     state, keys = sweep.refinement, RefineKeys(**sweep.document["refine"])

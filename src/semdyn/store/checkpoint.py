@@ -4,6 +4,8 @@ A checkpoint is one .npz file, which each new checkpoint replaces atomically. It
 Its member `index` is JSON with all that is not an array. `N.name` is a variable of finished block
 N, `state.name` an array of the trainer's state, and `finals` the final states of earlier phases,
 end to end. `job.work` explains how a job resumes from these bit for bit.
+
+`salvage` turns the finished runs in a checkpoint into a shard, when its jobs keep dying.
 """
 
 import json
@@ -16,18 +18,20 @@ from typing import Any, Self
 import numpy as np
 
 from semdyn.arrays import Array
-from semdyn.store.block import Block, Header, Runs
+from semdyn.store.block import Block, Header, Runs, pairs
 from semdyn.store.files import (
     FORMAT,
     DamagedError,
     Deferred,
     check_format,
-    listed,
+    files_in,
     read_arrays,
     write_arrays,
 )
 from semdyn.store.folder import Store
+from semdyn.store.manifest import Manifest
 from semdyn.store.origins import Origin, origins_from
+from semdyn.store.shards import write_shard
 from semdyn.sweep.draws import Draws
 
 # Raise it when the engine's state changes form. Finished batches are kept all the same.
@@ -113,7 +117,7 @@ class Checkpoint:
 def checkpoint_indices(store: Store) -> dict[str, dict[str, Any]]:
     """Return each checkpoint's index, by the shard's name, without reading its arrays."""
     found = {}
-    for path in listed(store.checkpoints, ".npz"):
+    for path in files_in(store.checkpoints, ".npz"):
         # A damaged one counts for nothing here. Whoever reads it whole will name it.
         with suppress(Exception), np.load(path, allow_pickle=False) as arrays:
             found[path.stem] = json.loads(arrays["index"].tobytes())
@@ -123,3 +127,23 @@ def checkpoint_indices(store: Store) -> dict[str, dict[str, Any]]:
 def checkpointed_runs(store: Store) -> dict[str, float]:
     """Return each checkpoint's `progress`, by the shard's name."""
     return {name: index["progress"] for name, index in checkpoint_indices(store).items()}
+
+
+def salvage(store: Store, manifest: Manifest) -> Manifest | None:
+    """Commit a checkpoint's finished runs as a shard, and remove the checkpoint and the manifest.
+
+    Returns the manifest of the remaining runs, not yet written, or None if there are none. No job
+    of the shard may be alive.
+    """
+    try:
+        saved = Checkpoint.read(store, manifest.name)
+    except (DamagedError, FileNotFoundError):
+        saved = None
+    done = {run for block in saved.blocks for run in pairs(block.header.runs)} if saved else set()
+    if saved and done:
+        part = manifest.only(done)
+        write_shard(store, part, saved.blocks, saved.seconds, saved.origins, saved.draws)
+    store.checkpoint(manifest.name).unlink(missing_ok=True)
+    store.manifest(manifest.name).unlink(missing_ok=True)
+    rest = {*pairs(manifest.runs)} - done
+    return manifest.only(rest) if rest else None

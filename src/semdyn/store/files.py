@@ -101,7 +101,7 @@ def _sync(path: Path) -> None:
         os.close(descriptor)
 
 
-def listed(folder: Path, suffix: str) -> list[Path]:
+def files_in(folder: Path, suffix: str) -> list[Path]:
     """Return a folder's files with a suffix, sorted. A folder that does not exist yet has none.
 
     Unlike `glob`, this raises `OSError` if the folder is unreadable, or links to a lost disk.

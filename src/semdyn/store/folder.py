@@ -13,9 +13,9 @@ from semdyn.arrays import Array
 from semdyn.errors import InputError
 from semdyn.store.files import (
     DamagedError,
+    files_in,
     is_record,
     is_temporary,
-    listed,
     read_arrays,
     read_record,
     write_arrays,
@@ -177,7 +177,7 @@ class Store:
     @staticmethod
     def round_folders(folder: Path) -> list[Path]:
         """Return the rounds' folders in `work` or `logs`, oldest first."""
-        return [path for path in listed(folder, "") if _ROUND_NAME.fullmatch(path.name)]
+        return [path for path in files_in(folder, "") if _ROUND_NAME.fullmatch(path.name)]
 
     def temporary_files(self) -> list[Path]:
         """Return the files that are being written, or whose writer was killed."""
@@ -189,7 +189,7 @@ class Store:
         """Remove what earlier controllers and their jobs left behind. All must have ended."""
         for folder in (*self.round_folders(self.work), self.snakemake):
             shutil.rmtree(folder, ignore_errors=True)
-        failures = [p for p in listed(self.failures, ".json") if _SHARD_RECORD.fullmatch(p.name)]
+        failures = [p for p in files_in(self.failures, ".json") if _SHARD_RECORD.fullmatch(p.name)]
         for path in (*failures, *self.temporary_files()):
             path.unlink(missing_ok=True)
 

@@ -41,7 +41,7 @@ from semdyn.store.files import (
     TEMPORARY,
     DamagedError,
     dump_record,
-    listed,
+    files_in,
     read_record,
     temporary_for,
 )
@@ -87,7 +87,7 @@ def _born(process: psutil.Process) -> float:
 
 def _generations(store: Store) -> list[Path]:
     """Return the lease files, in the order of their numbers."""
-    numbered = (path for path in listed(store.leases, ".json") if path.stem.isdigit())
+    numbered = (path for path in files_in(store.leases, ".json") if path.stem.isdigit())
     return sorted(numbered, key=lambda path: int(path.stem))
 
 

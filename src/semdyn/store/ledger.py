@@ -16,9 +16,9 @@ import numpy as np
 from semdyn.arrays import Array
 from semdyn.errors import InputError
 from semdyn.store.block import Header, Runs, Status
-from semdyn.store.failures import Failure, read_failures
-from semdyn.store.files import DamagedError, checksum, listed, read_if_sound
+from semdyn.store.files import DamagedError, checksum, files_in, read_if_sound
 from semdyn.store.folder import Store
+from semdyn.store.job_records import Failure, read_failures
 from semdyn.store.lease import holder
 from semdyn.store.shards import Shard, scan
 from semdyn.store.trainings import FINAL, StoredTraining, stored_trainings, trainings_in
@@ -332,11 +332,11 @@ def _what_is_lost(ledger: Ledger) -> str | None:
         published = read_if_sound(store.published)
         if store.source_file.exists() or (published and published["state"] != ledger.state):
             return "shards/"
-    if ledger.damage and not ledger.shards and not listed(store.shards, ".nc"):
+    if ledger.damage and not ledger.shards and not files_in(store.shards, ".nc"):
         return "the .nc files in shards/"
     known = {shard.first_name for shard in ledger.shards} | {*(read_if_sound(store.pruned) or ())}
     known |= {error.path.stem for error in ledger.damage}
-    known |= {path.stem.removeprefix("shards-") for path in listed(store.damaged, ".json")}
+    known |= {path.stem.removeprefix("shards-") for path in files_in(store.damaged, ".json")}
     try:
         with netCDF4.Dataset(store.summary) as summary:
             groups = json.loads(getattr(summary, "trained_by", "[]"))

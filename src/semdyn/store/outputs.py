@@ -2,21 +2,31 @@
 
 Each kind of file has a recogniser, which tells the output of this or an earlier release from a
 user's own file by its content. When in doubt it says no, and the file is kept.
+
+A folder belongs to one sweep file, and another file of the same name may not take it over.
+
+Results are exported as strict JSON, in which a number that is not finite is null.
 """
 
 import csv
 import json
+import math
 import os
 import re
 import zipfile
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from contextlib import contextmanager, suppress
+from dataclasses import fields, is_dataclass
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
+from semdyn.bundled import ROOT
 from semdyn.errors import InputError
-from semdyn.store.files import is_temporary, read_if_sound, replacing
+from semdyn.store.files import is_temporary, read_if_sound, replacing, write_record
 from semdyn.store.folder import Store
+from semdyn.sweep.sweep import Sweep
 from semdyn.wording import names_text
 
 # How much of a file's beginning, or of its end, holds its signature.
@@ -256,3 +266,98 @@ def _strings(content: Any) -> Iterator[str]:
     elif isinstance(content, Mapping | list):
         for entry in content.values() if isinstance(content, Mapping) else content:
             yield from _strings(entry)
+
+
+def check_owner(store: Store, sweep: Sweep) -> None:
+    """Refuse a folder that is not semdyn's, or that belongs to another sweep file.
+
+    A sweep file may continue a folder in three cases:
+
+    - It is the same file as before, however it was edited.
+    - The earlier file is gone, so that this may be the same one in a new place.
+    - It asks for all the runs and figures that the earlier file did.
+    """
+    check_folder(store)
+    if sweep.source is None or not store.sweep_file.exists():
+        return
+    new, relative = Path(sweep.source), read_if_sound(store.source_file)
+    root = store.root.resolve()
+    beside = Path(os.path.normpath(root / relative)) if relative else None
+    if beside == new:  # also where the whole project was moved or copied
+        return
+    try:
+        old = store.sweep()
+    except InputError:  # it is damaged, and only a sweep file can fix that
+        return
+    places = [Path(place) for place in (beside, old.source) if place]
+    earlier = [place for place in places if place.is_absolute() and _may_exist(place)]
+    if not earlier or any(_same_file(place, new) for place in earlier) or _covers(sweep, old):
+        return
+    if not relative and _shared_depth(root, new) > _shared_depth(root, earlier[0]):
+        return  # a project of format 3 or before, which was copied with its results
+    raise InputError(
+        f"{store.root} holds the sweep of {earlier[0]}, and {new} is another file of that name. "
+        "Give it another `name:`, or other --results. If it is meant to replace the first file, "
+        "move that one away."
+    )
+
+
+def claim(store: Store, sweep: Sweep) -> None:
+    """Record that a folder belongs to a sweep's file. The caller holds the lease."""
+    check_owner(store, sweep)  # another file may have come first since the start was checked
+    if sweep.source:
+        store.shards.mkdir(exist_ok=True)  # so that a copy without it can be detected
+        write_record(store.source_file, os.path.relpath(sweep.source, store.root.resolve()))
+
+
+def _may_exist(path: Path) -> bool:
+    try:
+        return path.is_file()
+    except PermissionError:  # it is a colleague's
+        return True
+
+
+def _same_file(earlier: Path, new: Path) -> bool:
+    """Whether two paths are one file. A bundled sweep is the same in every installation."""
+    shipped = ROOT.resolve() / "config"
+    if new.is_relative_to(shipped):
+        own = new.relative_to(shipped.parent).parts
+        if earlier.parts[-len(own) :] == own:
+            return True
+    return os.access(earlier, os.F_OK) and earlier.samefile(new)
+
+
+def _covers(new: Sweep, old: Sweep) -> bool:
+    """Whether a sweep has all the runs and figures of another."""
+    figures = new.document.get("figures", [])
+    return (
+        {point.id for point in old.points} <= {point.id for point in new.points}
+        and {*old.seeds} <= {*new.seeds}
+        and all(figure in figures for figure in old.document.get("figures", []))
+    )
+
+
+def _shared_depth(one: Path, other: Path) -> int:
+    return len(Path(os.path.commonpath([one, other])).parts)
+
+
+def plain(value: Any) -> Any:
+    """Convert a value to dicts, lists and scalars. A dataclass keeps the fields in its repr."""
+    if isinstance(value, np.ndarray | np.generic):
+        value = value.tolist()
+    elif is_dataclass(value):
+        value = {field.name: getattr(value, field.name) for field in fields(value) if field.repr}
+    elif hasattr(value, "_asdict"):
+        value = value._asdict()
+    if isinstance(value, Mapping):
+        return {name: plain(entry) for name, entry in value.items()}
+    if isinstance(value, list | tuple):
+        return [plain(entry) for entry in value]
+    return None if isinstance(value, float) and not math.isfinite(value) else value
+
+
+def write_json(path: Path, content: Any, **options: Any) -> Path:
+    """Replace a file by `content`, and return its path. `options` are those of `json.dumps`."""
+    with output(path) as temporary:
+        temporary.write_text(json.dumps(plain(content), **options) + "\n", encoding="utf-8")
+    return path

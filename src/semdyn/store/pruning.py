@@ -20,14 +20,14 @@ import numpy as np
 from semdyn.arrays import Array
 from semdyn.errors import SetbackError
 from semdyn.store.block import Header, group_by_point, pairs
-from semdyn.store.files import DamagedError, listed, read_if_sound, write_record
+from semdyn.store.files import DamagedError, files_in, read_if_sound, write_record
 from semdyn.store.folder import Store
+from semdyn.store.job_records import note_stored_hours
 from semdyn.store.ledger import Ledger
 from semdyn.store.manifest import Manifest
 from semdyn.store.rounds import Round
 from semdyn.store.shards import Shard, open_shard, verify, write_results
 from semdyn.store.trainings import StoredTraining
-from semdyn.store.usage import note_stored_hours
 from semdyn.sweep.point import WEIGHTS, digest
 
 Masks = Sequence[Array]  # for each block of a shard, which of its rows stay
@@ -220,7 +220,7 @@ def _unused_logs(ledger: Ledger, shards: Collection[str]) -> Iterator[Path]:
 
 def _files_except(folder: Path, suffix: str, names: Collection[str]) -> list[Path]:
     """Return the files that semdyn has stored in a folder, except those with some names."""
-    paths = listed(folder, suffix)
+    paths = files_in(folder, suffix)
     return [path for path in paths if _STORED_NAME.fullmatch(path.stem) and path.stem not in names]
 
 

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Self
 
 from semdyn.store.checkpoint import checkpointed_runs
-from semdyn.store.files import DamagedError, listed, read_if_sound, read_record, write_record
+from semdyn.store.files import DamagedError, files_in, read_if_sound, read_record, write_record
 from semdyn.store.folder import RECEIPT, Store
 from semdyn.store.lease import Process, disk_time, heartbeat, living
 from semdyn.store.manifest import Manifest
@@ -69,7 +69,7 @@ class Round:
     @classmethod
     def all(cls, store: Store) -> list[Self]:
         """Return the rounds since the sweep was last started or resumed, oldest first."""
-        folders = listed(store.work, "")
+        folders = files_in(store.work, "")
         return [cls(store, path.name) for path in folders if (path / "terms.json").exists()]
 
     @property
@@ -107,7 +107,7 @@ class Round:
 
     def claimed(self) -> set[str]:
         """Return the shards whose jobs have left a receipt."""
-        steps = {path.name.partition(".")[0] for path in listed(self.folder, ".done")}
+        steps = {path.name.partition(".")[0] for path in files_in(self.folder, ".done")}
         return steps & self.shards().keys()
 
     def report(
@@ -123,7 +123,7 @@ class Round:
 
     def progress(self) -> dict[str, Progress]:
         """Return the progress of the jobs that are alive, by shard."""
-        found, paths = {}, listed(self.heartbeats, ".json")
+        found, paths = {}, files_in(self.heartbeats, ".json")
         now = disk_time(self.store) if paths else 0
         for path in paths:
             with suppress(DamagedError, OSError):
@@ -156,7 +156,7 @@ class Round:
 
     def refusal(self) -> str | None:
         """Return why the next job waits to be submitted, if it does."""
-        for path in listed(self.refusals, ".txt"):
+        for path in files_in(self.refusals, ".txt"):
             with suppress(FileNotFoundError):
                 reason = path.read_text()
                 if reason:

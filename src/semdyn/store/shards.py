@@ -29,7 +29,7 @@ from semdyn.store.files import (
     FORMAT,
     DamagedError,
     checksum,
-    listed,
+    files_in,
     netcdf_errors,
     read_record,
     replacing,
@@ -43,7 +43,7 @@ from semdyn.sweep.point import points_to_json
 from semdyn.sweep.versions import Versions
 
 # A shard's name and checksum, and the variables to read from each of some blocks.
-Request = tuple[str, str, Mapping[int, Sequence[str]]]
+ReadRequest = tuple[str, str, Mapping[int, Sequence[str]]]
 Values = dict[int, dict[str, Array]]  # by block and variable
 Reader = Callable[[str, slice], Array]  # gives a variable's values for some runs
 
@@ -151,7 +151,7 @@ def read_sidecar(store: Store, name: str) -> Shard:
 def scan(store: Store) -> tuple[list[Shard], list[DamagedError]]:
     """Return the committed shards and the damage to the others, from sidecars and sizes alone."""
     shards, damage = [], []
-    for path in listed(store.shards, ".json"):
+    for path in files_in(store.shards, ".json"):
         try:
             shards.append(read_sidecar(store, path.stem))
         except DamagedError as error:
@@ -191,7 +191,7 @@ def read_rows(file: Any, block: int, variable: str, rows: slice = slice(None)) -
     return np.asarray(file[f"block{block}"][variable][rows])
 
 
-def read_values(store: Store, request: Request) -> Values | DamagedError:
+def read_values(store: Store, request: ReadRequest) -> Values | DamagedError:
     """Verify a shard and read some of its variables. Damage is returned, and not raised."""
     name, sha256, wanted = request
     try:

@@ -21,7 +21,7 @@ from semdyn.measures import AUTOMATIC, Variable
 from semdyn.store.block import Block, Header
 from semdyn.store.folder import Store
 from semdyn.store.shards import Shard, open_shard, read_rows
-from semdyn.sweep.point import WEIGHTS, Described, Point, points_from_json
+from semdyn.sweep.point import WEIGHTS, Description, Point, points_from_json
 from semdyn.sweep.versions import CORE, NEED_TRAINING, Changes, Versions, Way
 
 # A shard's variables for the weights that its runs keep, in the basis of training. Datasets leave
@@ -129,7 +129,7 @@ class StoredTraining:
         rows = {*self.shard.blocks[self.block]["diverged"]}
         return {seed for seed, row in self.rows.items() if row in rows} if rows else set()
 
-    def has(self, measure: Described) -> bool:
+    def has(self, measure: Description) -> bool:
         """Whether a measure's current results are stored, and can be told from the others'.
 
         A user's variables begin with the function's name, so they are ambiguous if one such name
@@ -175,12 +175,12 @@ def _converged_reads_weights(point: Point) -> bool:
     return bool(hindered or layout.objective != "squared" or not settings.network.linear)
 
 
-def label(measure: Described) -> str:
+def label(measure: Description) -> str:
     """Return a measure's name as the user knows it: `file.py:name`, or a built-in name."""
     return str(measure.keys.get("function", measure.name))
 
 
-def own_stem(measure: Described) -> str:
+def own_stem(measure: Description) -> str:
     """Return the name that begins a user's measure's variables. A built-in one has none."""
     return str(measure.keys.get("function", "")).rpartition(":")[2]
 

@@ -11,7 +11,7 @@ from numpy.typing import ArrayLike
 from semdyn.estimates import Interval
 from semdyn.figures import Plot
 from semdyn.figures.report import status_counts
-from semdyn.store.strict_json import plain
+from semdyn.store.outputs import plain
 from semdyn.wording import listed
 
 Verdict = Literal["holds", "fails", "undecided"]

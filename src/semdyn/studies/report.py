@@ -13,8 +13,7 @@ from semdyn.estimates import Interval
 from semdyn.figures import Plot, save_plots, style
 from semdyn.figures.page import Notice, PageTable, Part, Section, write_page
 from semdyn.figures.report import status_counts
-from semdyn.store.outputs import check_output
-from semdyn.store.strict_json import write_json
+from semdyn.store.outputs import check_output, write_json
 from semdyn.studies.claim import Check, Finding
 from semdyn.studies.study import Answer, Study
 from semdyn.terminal import text_table

@@ -15,7 +15,7 @@ from semdyn.figures.marks import draw_intervals, theory_handle, theory_line
 from semdyn.figures.page import PageTable
 from semdyn.figures.scales import evenly_spaced
 from semdyn.figures.style import PALETTE
-from semdyn.studies.study import Answer, Study, blocks, spectrum, try_power_law
+from semdyn.studies.study import Answer, Study, spectrum, tied_blocks, try_power_law
 from semdyn.wording import value_text
 
 AXES = ("hidden", "eps0")
@@ -37,7 +37,7 @@ def expected_lead(hidden: Array, s: float, stronger: int) -> Array:
 def analyse(runs: xr.Dataset) -> Answer:
     """Measure the lead at every point, and fit its exponents in width and in the start."""
     s = spectrum(runs)
-    pair = next((block for block in blocks(s) if len(block) == 2), None)
+    pair = next((block for block in tied_blocks(s) if len(block) == 2), None)
     if pair is None:
         raise InputError("no tied pair is among the recorded modes. Use a ring, and modes: 3.")
     first, second = (runs["t_half"].isel(mode=index, drop=True) for index in pair)

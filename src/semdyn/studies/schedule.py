@@ -18,7 +18,7 @@ from semdyn.figures.page import PageTable
 from semdyn.figures.scales import Scale, evenly_spaced
 from semdyn.figures.style import COLOUR_MAP, INK
 from semdyn.store.block import Status
-from semdyn.studies.study import Answer, Study, blocks, spectrum
+from semdyn.studies.study import Answer, Study, spectrum, tied_blocks
 from semdyn.summary.seed_means import over_seeds
 from semdyn.wording import value_text
 
@@ -35,7 +35,7 @@ def schedules(runs: xr.Dataset) -> xr.Dataset:
     level and the weakest; it has no value if either is there from the start or never learned.
     """
     s = spectrum(runs)
-    levels = blocks(s)
+    levels = tied_blocks(s)
     if len(levels) < 2:
         raise InputError("a schedule needs modes of two different strengths. Raise modes.")
     half = runs["t_half"].fillna(np.inf).transpose(..., "mode")

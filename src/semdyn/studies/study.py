@@ -105,7 +105,7 @@ def spectrum(runs: xr.Dataset) -> Array:
     return np.asarray(values[0])
 
 
-def blocks(s: Array) -> list[Array]:
+def tied_blocks(s: Array) -> list[Array]:
     """Return the positions of each block of tied modes, strongest first, without null modes."""
     nonzero = np.flatnonzero(s > _TIED * s[0])
     return np.split(nonzero, np.flatnonzero(-np.diff(s[nonzero]) > _TIED * s[0]) + 1)

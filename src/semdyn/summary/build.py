@@ -20,7 +20,7 @@ from semdyn.store.block import Block, Status
 from semdyn.store.files import DamagedError
 from semdyn.store.folder import Store
 from semdyn.store.ledger import Ledger, RunIndex, open_ledger
-from semdyn.store.shards import Request, Values, read_values
+from semdyn.store.shards import ReadRequest, Values, read_values
 from semdyn.summary.provenance import SHOWN_FAILURES, provenance
 from semdyn.summary.template import Template, place
 from semdyn.sweep.sweep import Sweep
@@ -50,7 +50,7 @@ def from_shards(store: Store, ledger: Ledger, workers: int = 1) -> tuple[xr.Data
     locations = defaultdict(list)
     for location in ledger.locations:
         locations[location.shard.name].append(location)
-    requests: list[Request] = []
+    requests: list[ReadRequest] = []
     for shard in ledger.used:
         stored = {at.block: template.names_in(at.header) for at in locations[shard.name]}
         wanted = {block: [n for n in names if n in arrays] for block, names in stored.items()}
@@ -69,7 +69,9 @@ def from_shards(store: Store, ledger: Ledger, workers: int = 1) -> tuple[xr.Data
     return _dataset(template, arrays, ledger.status).assign_attrs(about), ledger
 
 
-def _read(store: Store, requests: list[Request], workers: int) -> Iterator[Values | DamagedError]:
+def _read(
+    store: Store, requests: list[ReadRequest], workers: int
+) -> Iterator[Values | DamagedError]:
     # netCDF4 is not thread-safe, so the workers are processes. What they call loads no xarray.
     size = max(1, min(SHARDS_PER_TASK, len(requests) // workers))
     with ExitStack() as stack:

@@ -18,9 +18,9 @@ from semdyn.measures import Variable
 from semdyn.store.block import Header, Status
 from semdyn.store.files import FORMAT
 from semdyn.store.trainings import KEPT, own_stem
-from semdyn.summary.names import BLANK, ILLUSION_NAMES
 from semdyn.summary.provenance import provenance
 from semdyn.summary.seed_means import FLAG, MEASURE_FAILED, range_attrs
+from semdyn.summary.select import BLANK, ILLUSION_NAMES
 from semdyn.sweep.grid import flatten, phase_readings
 from semdyn.sweep.names import RESERVED, is_own_variable
 from semdyn.sweep.point import Point

@@ -61,7 +61,7 @@ class Expectation:
     def of(cls, model: Model, data_seed: int | None = None) -> Self:
         """Work out the expectation of a model. It may draw and decompose a table."""
         if model.planned_from_a_table:
-            model.check_room()
+            model.check_fits_in_memory()
         shape, seed = TaskShape.of(model), data_seed or 0
         if model.sampled or isinstance(model, Analytic) or not model.holdout:
             seed = 0  # otherwise seed 0 would train on entries that these runs hold out

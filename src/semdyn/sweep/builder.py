@@ -22,9 +22,9 @@ from semdyn.measures import AUTOMATIC, Measure, Variable, core, reads_all_modes
 from semdyn.measures.user import UserMeasure
 from semdyn.sweep import draws, guards
 from semdyn.sweep.auto import Expectation, for_whole_table, resolve, with_sizes, worth_keeping
-from semdyn.sweep.conditions import CONDITIONS, Keys, canonical, meaningful
-from semdyn.sweep.point import Described, Point, digest
+from semdyn.sweep.point import Description, Point, digest
 from semdyn.sweep.registry import Registry, measure_class
+from semdyn.sweep.schema import CONDITIONS, Keys, canonical, meaningful
 
 # Coordinates of every summary, whether the sweep gives them or not.
 STANDING = ("depth", "hidden", "init", "algorithm", "learning_rate", "t_max", "modes", "cutoff")
@@ -51,14 +51,14 @@ class _Source:
     """A data model, with all that is worked out once for the points that share it."""
 
     model: Model
-    described: Described
+    described: Description
     id: str  # its points' `data_id`
     expect: Expectation
     derived: dict[str, Any]
 
     @cached_property
     def value_range(self) -> tuple[float, float]:
-        self.model.check_room()
+        self.model.check_fits_in_memory()
         values = self.model.table(0).values
         return values.min(), values.max()
 
@@ -136,7 +136,7 @@ class Builder:
     gathered: Gathered = field(default_factory=Gathered)
     _sources: dict[str, _Source] = field(default_factory=dict)
     _names: dict[str, Any] = field(default_factory=dict)  # of items and features, by `data_id`
-    _own_measures: dict[str, tuple[Measure, Described]] = field(default_factory=dict)
+    _own_measures: dict[str, tuple[Measure, Description]] = field(default_factory=dict)
     _starts: dict[Hashable, tuple[OwnStart, NetworkKeys]] = field(default_factory=dict)
 
     def point(self, cell: PointKeys, previous: Point | None = None) -> Point:
@@ -158,7 +158,7 @@ class Builder:
                 auto.append("init_std")
         elif asked.network.init not in STARTS:
             own, asked = self._own_start(asked, cell, source)
-            start, auto = Described.of(own, self.gathered.inputs), [*auto, "init_std"]
+            start, auto = Description.of(own, self.gathered.inputs), [*auto, "init_std"]
 
         asked = guards.with_widths(asked)
         guards.check_network(asked, expect)
@@ -277,7 +277,7 @@ class Builder:
             model.check_size()
             expect = Expectation.of(model, data_seed)
             guards.check_table(expect)
-            described = Described.of(model, self.gathered.inputs)
+            described = Description.of(model, self.gathered.inputs)
             source = _Source(model, described, digest(described.to_json()), expect, model.derived())
             pilot = model.pilot if isinstance(model, UserModel) else None
             if pilot:
@@ -301,7 +301,7 @@ class Builder:
 
     def _extras(
         self, options: Mapping[str, Keys], model: Model, settings: Settings
-    ) -> list[tuple[Measure, Described]]:
+    ) -> list[tuple[Measure, Description]]:
         extras = []
         for name, keys in options.items():
             label = repr((name, keys))
@@ -314,7 +314,7 @@ class Builder:
                     measure = measure.settle(model, settings, self.registry.folder)
                 except InputError as error:
                     raise InputError(f"{name}: {error}", key="extra") from None
-                extra = measure, Described.of(measure, self.gathered.inputs)
+                extra = measure, Description.of(measure, self.gathered.inputs)
                 if isinstance(measure, UserMeasure):  # which is the same at every point
                     self._own_measures[label] = extra
             self.gathered.used.add(f"extra.{name}")
@@ -343,7 +343,7 @@ def _network_of(start: OwnStart, asked: Settings, has_depth: bool, source: _Sour
     def sized(network: NetworkKeys) -> Settings:
         return with_sizes(guards.with_widths(replace(asked, network=network)), expect)
 
-    model.check_room()
+    model.check_fits_in_memory()
     network, task = replace(asked.network, init=OwnStart.name), Task(model.table(expect.seed))
     shapes = layout_of(expect.task, sized(network)).table_shapes[: network.depth]
     arrays = start.given(shapes, task.table, 0)

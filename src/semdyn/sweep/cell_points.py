@@ -14,11 +14,10 @@ from tqdm import tqdm
 from semdyn.engine.dynamics.layout import Layout
 from semdyn.errors import InputError
 from semdyn.sweep.builder import Builder, Gathered, PointKeys
-from semdyn.sweep.conditions import Keys, overriding
 from semdyn.sweep.grid import Cell, Grid, exclusion, unflatten
 from semdyn.sweep.point import Point
 from semdyn.sweep.registry import OWN_CODE, Registry
-from semdyn.sweep.schema import HOMES, PHASE_KEYS, SECTIONS
+from semdyn.sweep.schema import HOMES, PHASE_KEYS, SECTIONS, Keys, overriding
 from semdyn.sweep.sweep import SKIPPED
 from semdyn.sweep.sweep_file import SweepFile
 

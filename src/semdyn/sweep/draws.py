@@ -17,11 +17,11 @@ from functools import cache
 
 import numpy as np
 
-from semdyn.arrays import Stream, generator
 from semdyn.data import Model, Table
 from semdyn.data.user_model import UserModel
 from semdyn.fingerprint import agree, fingerprint
-from semdyn.sweep.point import Described, Point, digest
+from semdyn.seeding import Stream, generator
+from semdyn.sweep.point import Description, Point, digest
 
 Draws = Mapping[str, Mapping[str, float]]
 Flat = dict[tuple[str, str], float]  # the same, by (subject, key)
@@ -82,7 +82,7 @@ def start_id(point: Point) -> str | None:
     return digest([point.start.to_json(), point.data_id, point.data_seed, shapes])
 
 
-def files_id(measure: Described) -> str | None:
+def files_id(measure: Description) -> str | None:
     """Return the subject of the files that a user's measure reads, or None for one of ours."""
     function = measure.keys.get("function")
     return f"{measure.input}/{function}" if function else None

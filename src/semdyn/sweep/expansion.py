@@ -8,13 +8,12 @@ from typing import Any
 
 import numpy as np
 
-from semdyn.data.limits import refusing_shortage
+from semdyn.data.limits import explain_memory_errors
 from semdyn.errors import InputError
 from semdyn.measures import Variable
 from semdyn.sweep import sampling
 from semdyn.sweep.candidates import FEWEST_SEEDS, RefineKeys, candidates, logarithmic
 from semdyn.sweep.cell_points import cell_points, own_names
-from semdyn.sweep.conditions import RIVALS
 from semdyn.sweep.draws import NUMPY, of_numpy
 from semdyn.sweep.figure_list import with_figures
 from semdyn.sweep.grid import Grid, flatten
@@ -22,7 +21,7 @@ from semdyn.sweep.names import labels_of
 from semdyn.sweep.overrides import overridden
 from semdyn.sweep.point import digest
 from semdyn.sweep.registry import Registry
-from semdyn.sweep.schema import HOMES, SECTIONS, declaration
+from semdyn.sweep.schema import HOMES, RIVALS, SECTIONS, declaration
 from semdyn.sweep.sweep import MAX_SUMMARY_BYTES, SKIPPED, Sweep
 from semdyn.sweep.sweep_file import SweepFile
 from semdyn.sweep.values import Axis, Reader
@@ -52,7 +51,7 @@ def expand(document: Mapping[str, Any], folder: Path, workers: int = 1) -> Sweep
     try:
         file = SweepFile.read(document, registry)
         homes |= {key: name for name in SECTIONS for key in flatten(getattr(file, name))}
-        with refusing_shortage("planning this sweep"):
+        with explain_memory_errors("planning this sweep"):
             return _expand(file, registry, workers)
     except InputError as error:
         key = error.key

@@ -50,7 +50,7 @@ def _bytes(array: Array) -> memoryview:
     return np.ascontiguousarray(array).reshape(-1).view(np.uint8).data
 
 
-class Described(NamedTuple):
+class Description(NamedTuple):
     """A model, a measure or a start, in a form that can be stored and hashed."""
 
     name: str
@@ -92,9 +92,9 @@ class Point:
     """
 
     id: str  # `hashed(extra)`
-    data: Described
+    data: Description
     data_seed: int | None
-    extra: Sequence[Described]
+    extra: Sequence[Description]
     algorithm_version: int = 1  # only stored: `sweep.versions` has what counts
     # Each section's keys, resolved and without defaults; and the names of those that were `auto`.
     network: Mapping[str, Any]
@@ -111,7 +111,7 @@ class Point:
     n_context: int = 0
     weighted: bool = False
     masked: bool = False
-    start: Described | None = None  # the user's own
+    start: Description | None = None  # the user's own
     damage: Mapping[str, Any] | None = None
     previous: "Point | None" = field(default=None, compare=False, repr=False)  # `id` covers it
     keep: str = "none"  # the `WEIGHTS` that its runs store
@@ -134,12 +134,12 @@ class Point:
     @classmethod
     def from_json(cls, data: Mapping[str, Any], previous: "Point | None", inputs: Inputs) -> Self:
         """Undo `to_json`, given the previous phase."""
-        parts: dict[str, Any] = {n: Described(**data[n]) for n in ("data", "start") if n in data}
-        parts["extra"] = [Described(**part) for part in data["extra"]]
+        parts: dict[str, Any] = {n: Description(**data[n]) for n in ("data", "start") if n in data}
+        parts["extra"] = [Description(**part) for part in data["extra"]]
         parts |= {name: _keys_from_json(data[name], owner) for name, owner in _TYPED.items()}
         return cls(**{**data, **parts, "previous": previous}, inputs=inputs)
 
-    def hashed(self, extra: Sequence[Described]) -> str:
+    def hashed(self, extra: Sequence[Description]) -> str:
         """Return the id that the point has with some extra measures.
 
         It covers the keys that apply and were not `auto`, and the content of input files.

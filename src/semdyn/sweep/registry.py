@@ -13,8 +13,7 @@ from semdyn.engine.training import own_start
 from semdyn.errors import InputError, suggest
 from semdyn.keys import declared
 from semdyn.measures import EXTRAS, Measure
-from semdyn.measures.supplied import ALWAYS
-from semdyn.measures.user import UserMeasure
+from semdyn.measures.user import ALWAYS, UserMeasure
 from semdyn.sweep.schema import HOMES, SECTIONS
 from semdyn.sweep.values import Reader, readers_of
 from semdyn.usercode import UserFunction, names_function

@@ -1,11 +1,16 @@
-"""The keys of each section of a sweep file, gathered from the classes that declare them."""
+"""The keys of each section of a sweep file, and the conditions under which a key applies.
 
-from collections.abc import Mapping
+Where a key does not apply, it is left out of a point and its id.
+"""
+
+from collections.abc import Callable, Mapping
 from dataclasses import Field, dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 from semdyn.data import MODELS
 from semdyn.engine.training.settings import DamageKeys, NetworkKeys, RecordKeys, TrainKeys
+from semdyn.engine.training.start import STARTS
+from semdyn.errors import InputError
 from semdyn.keys import declared, key
 
 
@@ -46,3 +51,78 @@ def bare(place: str) -> str:
     if section == "phases" and rest:
         return rest.replace(".", "_")
     return place.rpartition(".")[2]
+
+
+Keys = Mapping[str, Any]
+
+
+class Condition(NamedTuple):
+    """What a key needs, in words and as a test of a cell's other keys."""
+
+    needs: str
+    holds: Callable[[Keys], bool]
+
+
+def _descends(keys: Keys) -> bool:
+    return bool(keys.get("algorithm", "flow") != "flow")
+
+
+def _optimizer(name: str) -> Condition:
+    return Condition(
+        f"algorithm: gd or sgd, and optimizer: {name}",
+        lambda keys: _descends(keys) and keys.get("optimizer", "plain") == name,
+    )
+
+
+_DEEP = Condition("depth 2 or more", lambda keys: keys.get("depth", 2) > 1)
+_DESCENT = Condition("algorithm: gd or sgd", _descends)
+_DRAWN = Condition("a built-in init", lambda keys: keys.get("init", "gaussian") in STARTS)
+CONDITIONS = {
+    **dict.fromkeys(("hidden", "activation"), _DEEP),
+    **dict.fromkeys(("eps0", "init_std"), _DRAWN),
+    "imbalance": Condition(
+        "depth: 2, and a built-in init",
+        lambda keys: keys.get("depth", 2) == 2 and _DRAWN.holds(keys),
+    ),
+    **dict.fromkeys(("optimizer", "epochs", "learning_rate", "relative_rate"), _DESCENT),
+    "allow_unstable": _DESCENT,
+    "momentum": _optimizer("plain"),
+    **dict.fromkeys(("beta1", "beta2", "adam_eps"), _optimizer("adam")),
+    "rtol": Condition("algorithm: flow", lambda keys: not _descends(keys)),
+    "batch_size": Condition("algorithm: sgd", lambda keys: keys.get("algorithm") == "sgd"),
+    "lesion_layer": Condition(
+        "lesion_units, lesion_weights or weight_noise above 0",
+        lambda keys: any(map(keys.get, ("lesion_units", "lesion_weights", "weight_noise"))),
+    ),
+}
+# Keys that say the same thing in two ways.
+RIVALS = (("eps0", "init_std"), ("learning_rate", "relative_rate"), ("t_max", "epochs"))
+
+
+def _applies(name: str, keys: Keys) -> bool:
+    if name == "epochs" and keys[name] == 0:  # no epochs take no time, whatever the algorithm
+        return True
+    return name not in CONDITIONS or CONDITIONS[name].holds(keys)
+
+
+def meaningful(keys: Keys) -> dict[str, Any]:
+    """Return those of a cell's keys that apply there. Raises `InputError` for two rivals."""
+    found = {name: value for name, value in keys.items() if _applies(name, keys)}
+    for first, second in RIVALS:
+        if found.get(first, "auto") != "auto" and second in found:
+            raise InputError(f"give either {first} or {second}, not both.", key=second)
+    return found
+
+
+def canonical(keys: Keys) -> dict[str, Any]:
+    """Spell `epochs: 0` as `t_max: 0`, so that a phase that only measures has one id."""
+    if keys.get("epochs") != 0:
+        return dict(keys)
+    return {name: value for name, value in keys.items() if name != "epochs"} | {"t_max": 0.0}
+
+
+def overriding(keys: Keys, phase: Keys) -> dict[str, Any]:
+    """Return a sweep's keys updated by a phase's. A key that applies also removes its rival."""
+    applying = {name for name in phase if _applies(name, {**keys, **phase})}
+    displaced = {name for pair in RIVALS if applying & {*pair} for name in pair}
+    return {name: value for name, value in keys.items() if name not in displaced} | dict(phase)

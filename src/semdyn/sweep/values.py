@@ -15,8 +15,7 @@ import pydantic
 from pydantic import AfterValidator, BeforeValidator, FiniteFloat, TypeAdapter, ValidationError
 
 from semdyn.arrays import Array
-from semdyn.data.reading.side_file import SideFile
-from semdyn.data.reading.side_keys import SideKeys
+from semdyn.data.reading.options import SideFile, SideKeys
 from semdyn.errors import InputError, suggest
 from semdyn.keys import declared, rounded
 

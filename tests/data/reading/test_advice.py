@@ -13,9 +13,8 @@ import pytest
 import xarray as xr
 from ruamel.yaml import YAML
 
-from semdyn.analysis.settings import checked
-from semdyn.cli.analyze_errors import as_options
-from semdyn.cli.analyze_options import TABLE_KEYS, chosen
+from semdyn.analysis.loading import checked
+from semdyn.cli.analyze_options import TABLE_KEYS, as_options, given_keys
 from semdyn.cli.parser import build_parser
 from semdyn.data import reading
 from semdyn.data.reading import Options, read_table
@@ -390,7 +389,7 @@ def test_the_command_line_gives_the_same_advice(taken):
             raise InputError(Message(mention))
         arguments = parser.parse_args(["analyze", "t.csv", *shlex.split(str(caught.value))])
         in_a_file = checked(Options, as_keys([str(mention)]))
-        assert checked(Options, chosen(arguments, TABLE_KEYS)) == in_a_file
+        assert checked(Options, given_keys(arguments, TABLE_KEYS)) == in_a_file
 
 
 def test_no_advice_is_left_out(taken):

@@ -109,7 +109,7 @@ def test_a_login_node_need_not_hold_what_only_jobs_do(tmp_path, small_machine):
 
     save_identity(tmp_path / "t.npz", 1000)
     assert read_table(tmp_path / "t.npz").values.shape == (1000, 1000)
-    with limits.working_here(), pytest.raises(InputError, match=REFUSAL):
+    with limits.require_training_memory(), pytest.raises(InputError, match=REFUSAL):
         read_table(tmp_path / "t.npz")
 
 

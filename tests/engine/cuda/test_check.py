@@ -55,7 +55,7 @@ def test_a_kernel_that_matches_serves_and_is_checked_once(simulated, child):
     assert_trains_by("kernel", [problem_of(FOUR_ITEMS, **KEYS)])
     child("raise SystemExit('not again')")
     assert_trains_by("kernel", [problem_of(FOUR_ITEMS, seed=1, **KEYS)])
-    assert paths.distrust() == []
+    assert paths.kernel_refusals() == []
 
 
 @pytest.mark.cuda
@@ -87,7 +87,7 @@ def test_torch_trains_in_place_of_a_bad_kernel(program, reason, simulated, child
     child(program)
     monkeypatch.setattr(check, "SECONDS", 0.3 if "sleep" in program else check.SECONDS)
     assert_trains_by("torch", [problem_of(FOUR_ITEMS, **KEYS)])
-    (said,) = paths.distrust()
+    (said,) = paths.kernel_refusals()
     assert reason in said
     assert simulated.launches == 0
 
@@ -104,7 +104,7 @@ def test_a_loss_that_is_only_rounding_is_no_cause_for_distrust():
 def test_a_kernel_too_large_for_the_card_is_no_cause_for_distrust(simulated, child):
     simulated.shared_memory = 1024
     assert_trains_by("torch", [problem_of(FOUR_ITEMS, hidden=40, **KEYS)])
-    assert paths.distrust() == []
+    assert paths.kernel_refusals() == []
 
 
 def test_a_full_card_raises_a_memory_error(simulated):
@@ -115,11 +115,11 @@ def test_a_full_card_raises_a_memory_error(simulated):
 
 def test_the_driver_describes_its_cards_or_says_why_not(simulated, child):
     uuid = "00010203-0405-0607-0809-0a0b0c0d0e0f"
-    assert driver.cards() == [driver.Card(0, "Simulated card", (9, 0), 2**33, 4, 227 * 1024, uuid)]
+    assert driver.cards() == [driver.Gpu(0, "Simulated card", (9, 0), 2**33, 4, 227 * 1024, uuid)]
     assert driver.driver_version() == 13000
     simulated.plugged = False
     assert_trains_by("torch", [problem_of(FOUR_ITEMS, **KEYS)])
-    assert paths.distrust() == ["cuInit gave CUDA_ERROR_NO_DEVICE."]
+    assert paths.kernel_refusals() == ["cuInit gave CUDA_ERROR_NO_DEVICE."]
 
 
 DOCTORS_JOB = """
@@ -130,8 +130,8 @@ import simulated_card
 from driving import opened
 from semdyn.engine.cuda import check, trainer
 from semdyn.job import device, examination
-from semdyn.planning.cards import Verdict
-from semdyn.store.findings import Diagnosis, read_findings, write_findings
+from semdyn.planning.gpus import Verdict
+from semdyn.store.job_records import Diagnosis, read_findings, write_findings
 from semdyn.store.ledger import Ledger
 from semdyn.controller import rules
 

@@ -8,7 +8,7 @@ from numpy.testing import assert_allclose
 
 import semdyn
 from semdyn.job.runner import run_shard
-from semdyn.planning.cards import Verdict
+from semdyn.planning.gpus import Verdict
 
 SWEEP = """
 data: {model: four_items}

@@ -3,10 +3,10 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from plain import FOUR_ITEMS, parameters, problem_of
 
-from semdyn.arrays import Stream, generator
 from semdyn.data import Table
 from semdyn.data.modes import decompose, modes_of
 from semdyn.engine.training.train import begin, outcome_of, train
+from semdyn.seeding import Stream, generator
 
 ALGORITHMS = ["flow", "gd", "sgd"]
 

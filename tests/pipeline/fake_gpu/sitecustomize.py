@@ -9,10 +9,10 @@ runpy.run_path(str(Path(__file__).parents[2] / "one_figure" / "sitecustomize.py"
 
 if any(word.endswith((".py", "semdyn")) for word in sys.orig_argv):  # a job, or the command
     from semdyn.engine import paths
-    from semdyn.engine.cuda.driver import Card
-    from semdyn.planning import cards, cost
+    from semdyn.engine.cuda.driver import Gpu
+    from semdyn.planning import cost, gpus
 
-    CARD, real = Card(0, "Fake A100", (8, 0), 40 * 10**9, 108), paths.trainer_for
+    CARD, real = Gpu(0, "Fake A100", (8, 0), 40 * 10**9, 108), paths.trainer_for
     refusals = []
 
     def trainer_for(batch, device):
@@ -20,7 +20,7 @@ if any(word.endswith((".py", "semdyn")) for word in sys.orig_argv):  # a job, or
             refusals.append("it differs from the CPU")
         return real(batch, "cpu")
 
-    paths.trainer_for, paths.distrust = trainer_for, lambda: refusals
-    cards.visible_cards, cards.verdict = lambda: [CARD], lambda _: cards.Verdict(CARD, None, None)
-    cards.survey = lambda: [cards.verdict(CARD)]
+    paths.trainer_for, paths.kernel_refusals = trainer_for, lambda: refusals
+    gpus.visible_gpus, gpus.verdict = lambda: [CARD], lambda _: gpus.Verdict(CARD, None, None)
+    gpus.survey = lambda: [gpus.verdict(CARD)]
     cost.CUDA_START_SECONDS = cost.KERNEL_START_SECONDS = cost.THREAD_EFFORT_SECONDS = 1e-12

@@ -11,7 +11,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from semdyn.arrays import Array
-from semdyn.data.limits import PART, check_cells, check_memory, table_bytes
+from semdyn.data.limits import USE_LESS_DATA, check_cells, check_memory, table_bytes
 from semdyn.data.reading.names import is_plain, quoted, tidy
 from semdyn.data.reading.options import Options
 from semdyn.errors import InputError, keyed
@@ -140,7 +140,7 @@ def split_records(records: Iterable[tuple[int, str]], source: str, separator: st
         tallest = max(tallest, len(rows))
         check_cells(source, n_rows, widest, verb="holds at least")
         size = _CONVERSION_BYTES * tallest * widest + _ROW_BYTES * n_rows
-        check_memory(size, f"{source} holds at least {n_rows:,} × {widest:,} cells", PART)
+        check_memory(size, f"{source} holds at least {n_rows:,} × {widest:,} cells", USE_LESS_DATA)
     if not batches:
         raise InputError(f"{source} is empty.", key="path")
     return Cells(source, separator, pa.Table.from_batches(batches))
@@ -167,7 +167,7 @@ def check_estimate(source: str, rows: int, columns: int, text: float, options: O
     choices = options.keep_items, options.keep_features, options.value_column, options.omit_columns
     if options.layout in ("wide", "transposed") and not any(choices):
         size += table_bytes(rows, columns)
-    check_memory(size, f"{source} holds about {rows:,} × {columns:,} cells", PART)
+    check_memory(size, f"{source} holds about {rows:,} × {columns:,} cells", USE_LESS_DATA)
 
 
 def _parse(text: str, marks: str = ".,") -> float | None:

@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 
 from semdyn.arrays import Array
-from semdyn.data.limits import PART, check_dense, check_diagonalising, check_memory
+from semdyn.data.limits import USE_LESS_DATA, check_dense, check_diagonalising, check_memory
 from semdyn.data.reading.cells import Cells, read_numbers
 from semdyn.data.reading.formats import read_cells, resolve
 from semdyn.data.reading.names import DITTO_MARKS, quoted, tidy
@@ -55,7 +55,9 @@ def read_edges(file: str, folder: Path, options: Options) -> dict[str, Array]:
 
 def _check_size(cells: Cells, rows: Array, columns: list[int]) -> None:
     """Refuse too many edges or nodes, before the rows are looked at one by one."""
-    check_memory(_EDGE_BYTES * len(rows), f"{cells.source} lists {len(rows):,} edges", PART)
+    check_memory(
+        _EDGE_BYTES * len(rows), f"{cells.source} lists {len(rows):,} edges", USE_LESS_DATA
+    )
     ends = (cells.column(at, rows).unique().to_pylist() for at in columns[:2])
     check_dense(len({tidy(name) for names in ends for name in names}), key="path")
 

@@ -17,7 +17,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from semdyn.arrays import Array
-from semdyn.data.limits import PART, check_cells, check_memory
+from semdyn.data.limits import USE_LESS_DATA, check_cells, check_memory
 from semdyn.data.reading.cells import (
     BLOCK_SIZE,
     JOINT,
@@ -94,7 +94,9 @@ def _read_workbook(path: Path, options: Options, names: Collection[str]) -> Cell
     with zipfile.ZipFile(path) as archive:
         sizes = {part.filename: part.file_size for part in archive.infolist()}
         text = sum(size for name, size in sizes.items() if re.search("sharedStrings|styles", name))
-    check_memory(_XML_BYTES * text, f"{path.name} unpacks to {text / 1e9:,.1f} GB of text", PART)
+    check_memory(
+        _XML_BYTES * text, f"{path.name} unpacks to {text / 1e9:,.1f} GB of text", USE_LESS_DATA
+    )
     with warnings.catch_warnings():
         # openpyxl warns of styles and extensions that it would lose on saving.
         warnings.filterwarnings("ignore", module="openpyxl")
@@ -259,7 +261,9 @@ def _read_parquet(path: Path, options: Options) -> Cells:
     text = [c.path for c in metadata.schema if c.physical_type == "BYTE_ARRAY" and c.name == c.path]
     with pq.ParquetFile(path, metadata=metadata, read_dictionary=text) as file:
         table = file.read().flatten()
-    check_memory(sum(map(_text_bytes, table.columns)), f"{path.name} holds too much text", PART)
+    check_memory(
+        sum(map(_text_bytes, table.columns)), f"{path.name} holds too much text", USE_LESS_DATA
+    )
 
     # An index that pandas stored comes first.
     index, names = (table.schema.pandas_metadata or {}).get("index_columns", []), table.column_names

@@ -26,8 +26,8 @@ from semdyn.data.reading.cells import (
     is_missing,
     read_numbers,
 )
-from semdyn.data.reading.cleaning import first_repeat, merge
 from semdyn.data.reading.formats import read_cells, resolve
+from semdyn.data.reading.lazy_table import first_repeat, merge
 from semdyn.data.reading.names import (
     DITTO_MARKS,
     folded,

@@ -5,9 +5,9 @@ import re
 import numpy as np
 
 from semdyn.arrays import Array
-from semdyn.data.limits import PART, check_memory
+from semdyn.data.limits import USE_LESS_DATA, check_memory
 from semdyn.data.reading.cells import advise_recoding, is_code, is_value, mostly_words, read_numbers
-from semdyn.data.reading.cleaning import Labels, LazyTable, first_repeat, merge, screen_missing
+from semdyn.data.reading.lazy_table import Labels, LazyTable, first_repeat, merge, screen_missing
 from semdyn.data.reading.names import DITTO_MARKS, folded, locate_all, quoted, tidy
 from semdyn.data.reading.options import NO_COLUMN, Options
 from semdyn.data.reading.region import (
@@ -186,7 +186,9 @@ def open_long(region: Region, options: Options, unlisted: float = 0) -> LazyTabl
     A pair that is not listed has the value `unlisted`, or is missing if it is a similarity.
     """
     cells, rows = region.cells, region.rows
-    check_memory(_PAIR_BYTES * len(rows), f"{cells.source} lists {len(rows):,} pairs", PART)
+    check_memory(
+        _PAIR_BYTES * len(rows), f"{cells.source} lists {len(rows):,} pairs", USE_LESS_DATA
+    )
     item_column, feature_column, value_column = _long_columns(region, options)
     square = options.content == "similarity"
     seen: dict[str, str] = {}

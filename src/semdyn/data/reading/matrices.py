@@ -18,10 +18,10 @@ import numpy as np
 from numpy.lib import format as npy
 
 from semdyn.arrays import Array
-from semdyn.data.limits import PART, check_cells, check_memory, check_table
+from semdyn.data.limits import USE_LESS_DATA, check_cells, check_memory, check_table
 from semdyn.data.reading.cells import recode_numbers
-from semdyn.data.reading.cleaning import Labels, LazyTable
 from semdyn.data.reading.formats import MATRIX_MARKET, reporting_damage
+from semdyn.data.reading.lazy_table import Labels, LazyTable
 from semdyn.data.reading.names import locate, locate_all, quoted, tidy
 from semdyn.data.reading.options import Options
 from semdyn.errors import InputError, keyed
@@ -45,7 +45,7 @@ class StoredArray:
     dimensions: tuple[str, ...] = ()
 
     def load(self) -> Any:
-        check_memory(self.size, f"{self.source} is too large to load", PART)
+        check_memory(self.size, f"{self.source} is too large to load", USE_LESS_DATA)
         return self.read()
 
 
@@ -80,7 +80,7 @@ def open_matrix(path: Path, variables: Variables, options: Options) -> LazyTable
     source = path.name if name == _UNNAMED else f"{path.name}, variable {name}"
     check_cells(source, *matrix.shape)
     what = f"{source} holds {matrix.shape[0]:,} × {matrix.shape[1]:,} cells"
-    check_memory(_LABEL_BYTES * sum(matrix.shape), what, PART)
+    check_memory(_LABEL_BYTES * sum(matrix.shape), what, USE_LESS_DATA)
     if not (options.keep_items or options.keep_features or options.omit_columns):
         check_table(source, *matrix.shape)
     roles = ["item", "feature"] if options.layout == "wide" else ["feature", "item"]

@@ -9,7 +9,6 @@ from pathlib import Path
 import numpy as np
 
 from semdyn.arrays import Array
-from semdyn.data.reading.cleaning import Labels, LazyTable
 from semdyn.data.reading.formats import (
     MATRICES,
     PARQUET,
@@ -20,6 +19,7 @@ from semdyn.data.reading.formats import (
     resolve,
 )
 from semdyn.data.reading.layouts import open_long, open_wide
+from semdyn.data.reading.lazy_table import Labels, LazyTable
 from semdyn.data.reading.matrices import Variables, list_variables, open_matrix, variable_names
 from semdyn.data.reading.names import tidy
 from semdyn.data.reading.options import (

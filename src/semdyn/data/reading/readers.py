@@ -6,8 +6,8 @@ from pathlib import Path
 import numpy as np
 
 from semdyn.arrays import Array
-from semdyn.data.limits import refusing_shortage
-from semdyn.data.reading.cleaning import (
+from semdyn.data.limits import explain_memory_errors
+from semdyn.data.reading.lazy_table import (
     LazyTable,
     distinct_names,
     feature_table,
@@ -47,7 +47,7 @@ def read_exact(path: Path | str, options: Options, folder: Path, *, fill: bool =
 
     The result has the same bits on every machine, so ids can hash it. `fill` is `feature_table`'s.
     """
-    with refusing_shortage(Path(path).name):
+    with explain_memory_errors(Path(path).name):
         lazy = _open(path, options, folder)
         if options.content == "similarity":
             table = similarity_table(lazy, options)

@@ -7,7 +7,7 @@ import numpy as np
 
 from semdyn.arrays import Array
 from semdyn.data.limits import check_diagonalising, check_table
-from semdyn.data.reading.cleaning import (
+from semdyn.data.reading.lazy_table import (
     Labels,
     LazyTable,
     Place,

@@ -23,7 +23,7 @@ from semdyn.data.reading.cells import (
     recode_numbers,
     split_records,
 )
-from semdyn.data.reading.cleaning import Labels, LazyTable, ReadValues
+from semdyn.data.reading.lazy_table import Labels, LazyTable, ReadValues
 from semdyn.data.reading.names import tidy
 from semdyn.data.reading.options import LAYOUTS, Options
 from semdyn.errors import InputError, keyed

@@ -187,4 +187,4 @@ class CompiledFlow:
             return self.within[mode] - level
 
         gaps = (side[mode] - level for side in (self.before, self.after))
-        return searches.within_step(self.xp, gap_at, *gaps)
+        return searches.find_root(self.xp, gap_at, *gaps)

@@ -17,7 +17,7 @@ import numpy as np
 from semdyn.arrays import Array
 from semdyn.engine.batch import Batch
 from semdyn.engine.compiler.trainer import CompiledTrainer
-from semdyn.engine.cuda.driver import DriverError, cards
+from semdyn.engine.cuda.driver import DriverError, gpus
 from semdyn.engine.cuda.sizing import WARP, threads_per_run
 from semdyn.engine.cuda.trainer import KernelTrainer, gpu_index, kernel_of
 
@@ -34,7 +34,7 @@ TOLERANCES = {"float64": 1e-9, "float32": 1e-3}
 
 def fits(batch: Batch, device: str) -> bool:
     """Return whether a block on the GPU has enough shared memory for a batch's kernel."""
-    return kernel_of(batch).shared_bytes <= cards()[gpu_index(device)].shared_memory
+    return kernel_of(batch).shared_bytes <= gpus()[gpu_index(device)].shared_memory
 
 
 def objection(batch: Batch, device: str) -> str | None:

@@ -13,11 +13,11 @@ class DriverError(RuntimeError):
     """The driver is absent, or has refused a call."""
 
 
-class CardMemoryError(DriverError, MemoryError):
+class GpuMemoryError(DriverError, MemoryError):
     """The GPU has run out of memory."""
 
 
-class Card(NamedTuple):
+class Gpu(NamedTuple):
     """A GPU, as the driver describes it."""
 
     index: int  # type: ignore[assignment]
@@ -46,7 +46,7 @@ def call(function: str, *arguments: Any) -> Any:
     except RuntimeError as error:  # the bindings found no driver, or one without that function
         raise DriverError(f"no usable NVIDIA driver was found: {error}") from None
     if status == api().CUresult.CUDA_ERROR_OUT_OF_MEMORY:
-        raise CardMemoryError(f"{function} gave {status.name}.")
+        raise GpuMemoryError(f"{function} gave {status.name}.")
     if status != api().CUresult.CUDA_SUCCESS:
         raise DriverError(f"{function} gave {status.name}.")
     return results[0] if results else None
@@ -57,20 +57,20 @@ def driver_version() -> int:
     return int(call("cuDriverGetVersion"))
 
 
-def cards() -> list[Card]:
+def gpus() -> list[Gpu]:
     """Return the GPUs that this process may use."""
     call("cuInit", 0)
     return [_describe(index) for index in range(call("cuDeviceGetCount"))]
 
 
-def _describe(index: int) -> Card:
+def _describe(index: int) -> Gpu:
     device = call("cuDeviceGet", index)
 
     def attribute(name: str) -> int:
         which = api().CUdevice_attribute[f"CU_DEVICE_ATTRIBUTE_{name}"]
         return int(call("cuDeviceGetAttribute", which, device))
 
-    return Card(
+    return Gpu(
         index,
         call("cuDeviceGetName", 128, device).partition(b"\0")[0].decode(),
         (attribute("COMPUTE_CAPABILITY_MAJOR"), attribute("COMPUTE_CAPABILITY_MINOR")),

@@ -6,10 +6,11 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from semdyn.arrays import Array, Stream, generator, uniform_words
+from semdyn.arrays import Array
 from semdyn.engine.dynamics.layout import Layout
 from semdyn.engine.dynamics.network import Network
 from semdyn.engine.dynamics.ops import Matrix, Ops
+from semdyn.seeding import Stream, generator, uniform_words
 
 # A rise of the objective is ignored below this many rounding errors of its scale.
 ROUNDINGS = 1000

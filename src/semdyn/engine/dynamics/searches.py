@@ -42,9 +42,7 @@ def interpolate_crossing(xp: Ops, epoch: Matrix, below: Matrix, above: Matrix) -
     return xp.where(epoch > 0.0, epoch - 1.0 + below / (below - above), epoch)
 
 
-def within_step(
-    xp: Ops, gap_at: Callable[[Matrix], Matrix], below: Matrix, above: Matrix
-) -> Matrix:
+def find_root(xp: Ops, gap_at: Callable[[Matrix], Matrix], below: Matrix, above: Matrix) -> Matrix:
     """Return the fraction of a step at which `gap_at` is zero.
 
     The gap is `below`, a negative number, at the step's start, and `above` at its end. The count of
@@ -110,7 +108,7 @@ class LossCurve(NamedTuple):
 
     def lowest(self, xp: Ops, first_slope: Matrix, last_slope: Matrix) -> Matrix:
         """Return the fraction at which the slope is zero, in a step that `may_hold_minimum`."""
-        return within_step(xp, self.slope, first_slope, last_slope)
+        return find_root(xp, self.slope, first_slope, last_slope)
 
 
 def may_hold_minimum(

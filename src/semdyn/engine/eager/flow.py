@@ -144,7 +144,7 @@ class TorchFlow(TorchTrainer):
             block = self._block(constants, self._interpolate(step, fraction))
             return self.strengths(block, rows).gather(1, modes[:, None])[:, 0] - level
 
-        fraction: Tensor = searches.within_step(TORCH, gap_at, *gaps)
+        fraction: Tensor = searches.find_root(TORCH, gap_at, *gaps)
         return fraction
 
     def _pieces(self, mask: Tensor) -> list[tuple[Tensor, ...]]:

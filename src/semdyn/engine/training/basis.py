@@ -68,9 +68,9 @@ class Basis:
 
     def restore(self, state: Array) -> list[Array]:
         """Unpack states into the weight matrices and then the biases, in the table's own basis."""
-        return [self.turned_back(*part) for part in enumerate(self.matrices(state))]
+        return [self.rotate_back(*part) for part in enumerate(self.matrices(state))]
 
-    def turned_back(self, index: int, matrix: Array) -> Array:
+    def rotate_back(self, index: int, matrix: Array) -> Array:
         """Rotate matrix `index` of `Layout.shapes`, or a slot of it, to the table's own basis."""
         layout = self.layout
         if layout.rotate_input and index == 0:

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from semdyn.arrays import Array, Stream, generator, padded
+from semdyn.arrays import Array, padded
 from semdyn.data.modes import decompose
 from semdyn.engine.batch import Batch, stream_words
 from semdyn.engine.dynamics.layout import Layout
@@ -14,6 +14,7 @@ from semdyn.engine.dynamics.ops import NUMPY
 from semdyn.engine.training.problem import Problem
 from semdyn.engine.training.settings import Settings
 from semdyn.engine.training.task import Task
+from semdyn.seeding import Stream, generator
 
 
 def shared(
@@ -57,7 +58,9 @@ def batch_of(problems: Sequence[Problem], keep_states: bool) -> Batch:
     patterns. `whole_states` undoes that.
     """
     layout = problems[0].layout
-    watched = max(task.modes.whole(layout.modes) for task in {p.phase.task for p in problems})
+    watched = max(
+        task.modes.round_up_to_tie(layout.modes) for task in {p.phase.task for p in problems}
+    )
     streams = [
         stream_words(generator(problem.seed, Stream.ORDER), problem.state.shown)
         for problem in problems

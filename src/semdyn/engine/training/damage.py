@@ -4,9 +4,10 @@ from collections.abc import Mapping, Sequence
 
 import numpy as np
 
-from semdyn.arrays import Array, Stream
+from semdyn.arrays import Array
 from semdyn.engine.dynamics.layout import Layout
 from semdyn.engine.training.settings import DamageKeys
+from semdyn.seeding import Stream
 
 # The kinds of damage. Each has its own random stream.
 UNITS, WEIGHTS, NOISE = range(3)

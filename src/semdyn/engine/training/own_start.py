@@ -9,7 +9,7 @@ from zipfile import BadZipFile
 
 import numpy as np
 
-from semdyn.arrays import Array, Stream, generator
+from semdyn.arrays import Array
 from semdyn.data import Table
 from semdyn.engine.dynamics.layout import Layout
 from semdyn.engine.dynamics.ops import Shape
@@ -19,6 +19,7 @@ from semdyn.engine.training.task import Task
 from semdyn.errors import InputError, suggest
 from semdyn.fingerprint import fingerprint
 from semdyn.keys import key
+from semdyn.seeding import Stream, generator
 from semdyn.usercode import UserFunction, names_function
 
 # The arguments that a start's function is given, if it has parameters of these names.

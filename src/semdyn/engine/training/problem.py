@@ -122,7 +122,7 @@ def _carry_over(state: State, phase: Phase, layout: Layout, same_basis: bool) ->
         parts = NUMPY.unpack(values[None], before.state_shapes)
         groups = [
             [
-                basis.turned_back(index, part)
+                basis.rotate_back(index, part)
                 for part in (parts[index], *(slots if keep_slots else ()))
             ]
             for index, slots in enumerate(before.slots(parts))

@@ -8,14 +8,14 @@ from typing import ClassVar
 import numpy as np
 
 from semdyn import theory
-from semdyn.arrays import Array, Stream, padded
+from semdyn.arrays import Array, padded
 from semdyn.data.modes import Modes
 from semdyn.engine.dynamics.layout import Layout
 from semdyn.engine.dynamics.ops import NUMPY, Shape
 from semdyn.engine.training.basis import Basis, orthonormal, rotate_any, rotate_random
 from semdyn.engine.training.settings import NetworkKeys
 from semdyn.engine.training.task import Task
-from semdyn.seeding import generators
+from semdyn.seeding import Stream, generators
 
 
 class Start(ABC):
@@ -64,7 +64,7 @@ class Gaussian(Start):
                 block = ends[0][:, low:high, low:high]
                 start[:, low:high] = np.linalg.eigvalsh(block + block.mT)[:, ::-1] / 2
         else:
-            width = modes.whole(network.capacity(modes.rank))
+            width = modes.round_up_to_tie(network.capacity(modes.rank))
             reading, writing = ends[0][:, :, :width], ends[1][:, :width].mT
             start[:, :width] = theory.effective_start(reading, writing, modes.ties)
         return start

@@ -1,4 +1,11 @@
-"""Usage counts the hours of all jobs, including those that failed or were stopped."""
+"""Records that jobs keep beside their results: failed runs, time used, and the doctor's findings.
+
+Failed runs are tried again whenever the sweep is started or resumed.
+
+Usage counts the hours of all jobs, including those that failed or were stopped.
+
+Findings are what `semdyn doctor` learns about a machine, also through a job on a cluster.
+"""
 
 import os
 import platform
@@ -6,16 +13,50 @@ import threading
 import time
 import uuid
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
+from dataclasses import dataclass
+from pathlib import Path
 from typing import NamedTuple
 
+from semdyn.store.block import Runs
 from semdyn.store.checkpoint import checkpoint_indices
-from semdyn.store.files import DamagedError, listed, read_if_sound, write_record
+from semdyn.store.files import DamagedError, files_in, read_if_sound, write_record
 from semdyn.store.folder import Store
 from semdyn.store.manifest import Manifest
 from semdyn.store.origins import Origin, origins_from
 from semdyn.store.shards import Shard
+
+
+@dataclass(frozen=True, eq=False)
+class Failure:
+    """Some runs of one shard that failed in the same way."""
+
+    runs: Runs
+    error: str  # the last line of the exception
+    log: str  # relative to the sweep's folder
+    of_job: bool  # the whole job failed, and not these runs' own table or measure
+    measure: str | None = None  # set if only this measure failed, and the runs are stored
+
+
+def write_failures(store: Store, name: str, failures: Sequence[Failure]) -> None:
+    """Replace a shard's record of failures."""
+    if failures:
+        write_record(store.failure(name), [vars(failure) for failure in failures])
+    else:
+        store.failure(name).unlink(missing_ok=True)
+
+
+def failures_of(store: Store, name: str) -> list[Failure]:
+    """Return a shard's recorded failures. The runs of a damaged record count as missing."""
+    return [Failure(**entry) for entry in read_if_sound(store.failure(name)) or ()]
+
+
+def read_failures(store: Store) -> list[Failure]:
+    """Return the recorded failures of all shards."""
+    names = (path.stem for path in files_in(store.failures, ".json"))
+    return [failure for name in names for failure in failures_of(store, name)]
+
 
 # A killed job's record lacks at most this many seconds, or a hundredth of its time if that is more.
 NOTE_SECONDS = 5.0
@@ -84,7 +125,7 @@ def note_stored_hours(store: Store, shards: Sequence[Shard]) -> None:
 
 
 def _recorded(store: Store) -> list[Usage]:
-    records = map(read_if_sound, listed(store.usage, ".json"))
+    records = map(read_if_sound, files_in(store.usage, ".json"))
     return [Usage(**record) for record in records if record]
 
 
@@ -113,3 +154,26 @@ def _unrecorded(store: Store, shards: Sequence[Shard], recorded: Sequence[Usage]
                 cores = Manifest.read(store, name).threads
             found.append(Usage(name, total - seconds[name], cores, int(last.device == "cuda")))
     return found
+
+
+class Diagnosis(NamedTuple):
+    """One thing that was checked. If it is not sound, the text says what to fix."""
+
+    topic: str
+    text: str
+    sound: bool = True
+
+
+def _findings_file(store: Store) -> Path:
+    return store.root / "findings.json"
+
+
+def write_findings(store: Store, findings: Iterable[Diagnosis]) -> None:
+    """Store findings in a sweep's folder. An empty list asks its job to examine the node."""
+    write_record(_findings_file(store), list(findings))
+
+
+def read_findings(store: Store) -> list[Diagnosis] | None:
+    """Return the stored findings, or None for an ordinary sweep."""
+    rows = read_if_sound(_findings_file(store))
+    return None if rows is None else [Diagnosis(*row) for row in rows]

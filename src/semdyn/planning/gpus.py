@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from semdyn.engine.cuda import driver
-from semdyn.engine.cuda.driver import Card, DriverError
+from semdyn.engine.cuda.driver import DriverError, Gpu
 from semdyn.errors import last_line
 
 # Loading torch from a shared disk is slow, and a hung driver never answers.
@@ -25,7 +25,7 @@ GRAPHICS_SPEED, A100_MULTIPROCESSORS = 0.2, 108
 class Verdict(NamedTuple):
     """Whether one GPU can be used, and if not, why."""
 
-    card: Card
+    gpu: Gpu
     unusable: str | None  # why torch cannot compute on it
     outdated: str | None  # why the fused kernel cannot run on it
 
@@ -37,19 +37,19 @@ class Verdict(NamedTuple):
         return self.unusable or (self.outdated if device == "auto" else None)
 
 
-def float64_speed(card: Card) -> float:
+def float64_speed(gpu: Gpu) -> float:
     """Return a GPU's speed in float64, relative to the A100 that `planning.cost` assumes."""
-    each = FLOAT64_SPEEDS.get(card.capability, GRAPHICS_SPEED)
-    return each * card.multiprocessors / A100_MULTIPROCESSORS
+    each = FLOAT64_SPEEDS.get(gpu.capability, GRAPHICS_SPEED)
+    return each * gpu.multiprocessors / A100_MULTIPROCESSORS
 
 
-def visible_cards() -> list[Card]:
+def visible_gpus() -> list[Gpu]:
     """List the GPUs through the driver, or through torch if the driver's bindings fail.
 
     Raises `DriverError` if there are GPUs, but CUDA does not start.
     """
     with suppress(DriverError):
-        return driver.cards()
+        return driver.gpus()
     import torch
 
     try:  # torch counts GPUs through NVML, which needs no working CUDA
@@ -57,7 +57,7 @@ def visible_cards() -> list[Card]:
     except (RuntimeError, AssertionError) as error:
         raise DriverError(f"CUDA does not start: {last_line(error).rstrip('.')}.") from None
     return [
-        Card(
+        Gpu(
             index,
             it.name,
             (it.major, it.minor),
@@ -69,13 +69,13 @@ def visible_cards() -> list[Card]:
     ]
 
 
-def examined(card: Card) -> Verdict:
+def examined(gpu: Gpu) -> Verdict:
     """Examine a GPU in this process, which loads torch and creates a CUDA context."""
-    named = "{} (compute capability {}.{})".format(card.name, *card.capability)
-    return Verdict(card, _unusable(card, named), _outdated(card, named))
+    named = "{} (compute capability {}.{})".format(gpu.name, *gpu.capability)
+    return Verdict(gpu, _unusable(gpu, named), _outdated(gpu, named))
 
 
-def _unusable(card: Card, named: str) -> str | None:
+def _unusable(gpu: Gpu, named: str) -> str | None:
     import torch
 
     if not torch.version.cuda:
@@ -85,7 +85,7 @@ def _unusable(card: Card, named: str) -> str | None:
         )
     try:
         # torch counts a GPU that it has no code for, and fails only once it computes there.
-        ones = torch.ones((2, 2), dtype=torch.float64, device=f"cuda:{card.index}")
+        ones = torch.ones((2, 2), dtype=torch.float64, device=f"cuda:{gpu.index}")
         (ones @ ones).sum().item()
     except RuntimeError as error:
         needed, present = 1000 * int(torch.version.cuda.split(".")[0]), _driver_version()
@@ -98,14 +98,14 @@ def _unusable(card: Card, named: str) -> str | None:
         if "no kernel image" in str(error):
             return (
                 f"The {named} is not supported by {built}. Install a build of torch that has "
-                "sm_{}{}; those for CUDA 12.6 go back to sm_50.".format(*card.capability)
+                "sm_{}{}; those for CUDA 12.6 go back to sm_50.".format(*gpu.capability)
             )
         return f"torch cannot compute on the {named}: {last_line(error)}"
     return None
 
 
-def _outdated(card: Card, named: str) -> str | None:
-    if card.capability < driver.MIN_CAPABILITY:
+def _outdated(gpu: Gpu, named: str) -> str | None:
+    if gpu.capability < driver.MIN_CAPABILITY:
         least = "{}.{}".format(*driver.MIN_CAPABILITY)
         return f"The {named} is too old for semdyn's kernel, which needs {least}."
     present = _driver_version()
@@ -135,10 +135,10 @@ def survey() -> list[Verdict]:
     return _examined_apart(None)
 
 
-def verdict(card: Card) -> Verdict:
+def verdict(gpu: Gpu) -> Verdict:
     """Examine one GPU, in a child process."""
-    found = _examined_apart(card.index)
-    return found[0] if found else Verdict(card, f"The {card.name} has stopped answering.", None)
+    found = _examined_apart(gpu.index)
+    return found[0] if found else Verdict(gpu, f"The {gpu.name} has stopped answering.", None)
 
 
 def _examined_apart(index: int | None) -> list[Verdict]:
@@ -157,11 +157,11 @@ def _examined_apart(index: int | None) -> list[Verdict]:
         if isinstance(error, subprocess.CalledProcessError):
             said = error.stderr.strip().rpartition("\n")[2]
         why = f"The GPUs could not be examined: {said or 'the attempt crashed or hung'}."
-        return [Verdict(Card(0, "GPU", (0, 0), 0, 0), why, None)]
+        return [Verdict(Gpu(0, "GPU", (0, 0), 0, 0), why, None)]
     rows = json.loads(answer.stdout.splitlines()[-1])
-    return [Verdict(Card(i, name, tuple(c), *more), *why) for (i, name, c, *more), *why in rows]
+    return [Verdict(Gpu(i, name, tuple(c), *more), *why) for (i, name, c, *more), *why in rows]
 
 
 def print_verdicts(index: int | None) -> None:
     """Print the verdicts as JSON. This is what the child of `_examined_apart` runs."""
-    print(json.dumps([examined(card) for card in visible_cards() if index in (None, card.index)]))
+    print(json.dumps([examined(gpu) for gpu in visible_gpus() if index in (None, gpu.index)]))

@@ -1,3 +1,0 @@
-from semdyn.data.reading.options import SideFile
-
-__all__ = ["SideFile"]

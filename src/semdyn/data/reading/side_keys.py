@@ -1,3 +1,0 @@
-from semdyn.data.reading.options import SideKeys
-
-__all__ = ["SideKeys"]
