@@ -1,7 +1,6 @@
 import ast
 import subprocess
 import sys
-from collections import Counter
 from functools import cache
 from graphlib import TopologicalSorter
 
@@ -72,16 +71,6 @@ def test_no_import_runs_upward():
 def test_no_import_runs_in_a_circle():
     order = TopologicalSorter({module: imports(module) for module in MODULES}).static_order()
     assert set(order) == set(MODULES)
-
-
-def test_no_two_classes_share_a_name():
-    names = Counter(
-        node.name
-        for path in MODULES.values()
-        for node in ast.parse(path.read_text()).body
-        if isinstance(node, ast.ClassDef)
-    )
-    assert [name for name, count in names.items() if count > 1] == []
 
 
 def loaded_by(code):

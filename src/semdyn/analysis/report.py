@@ -66,10 +66,10 @@ def write_report(
 
 
 def _page_part(block: Block) -> "Part":
-    from semdyn.figures.page import Notice, PageTable
+    from semdyn.figures.page import Notice, Table
 
     if isinstance(block, TextTable):
-        return PageTable(block.header, block.rows)
+        return Table(block.header, block.rows)
     return Notice(block.text) if isinstance(block, Caveat) else block
 
 

@@ -12,19 +12,26 @@ docs/guide/figures.md introduces them. Inside the package, a figure is made in f
 
 from semdyn.figures.labels import label, name_axis
 from semdyn.figures.marks import Look, points, theory_handle, theory_line
+from semdyn.figures.page import Code, Notice, Section, Table, write_page
 from semdyn.figures.plot import Plot, save_plots
 from semdyn.figures.registry import draw
 from semdyn.figures.report import FigureWarning
 from semdyn.figures.results import Results
-from semdyn.figures.scales import use_log
+from semdyn.figures.scales import Scale, use_log
 from semdyn.figures.style import PALETTE, legend, panels, style
+from semdyn.wording import value_text
 
 __all__ = [
     "PALETTE",
+    "Code",
     "FigureWarning",
     "Look",
+    "Notice",
     "Plot",
     "Results",
+    "Scale",
+    "Section",
+    "Table",
     "draw",
     "label",
     "legend",
@@ -36,4 +43,6 @@ __all__ = [
     "theory_handle",
     "theory_line",
     "use_log",
+    "value_text",
+    "write_page",
 ]

@@ -14,7 +14,7 @@ from semdyn.store.outputs import output
 
 
 @dataclass(frozen=True)
-class PageTable:
+class Table:
     """A table in a report. Cells are shown as text, and integers are aligned to the right."""
 
     header: Sequence[str]
@@ -22,7 +22,7 @@ class PageTable:
 
 
 @dataclass(frozen=True)
-class Preformatted:
+class Code:
     """Text whose line breaks and spaces matter, such as a sweep file."""
 
     text: str
@@ -35,7 +35,7 @@ class Notice:
     text: str
 
 
-Part = str | Notice | Preformatted | PageTable | Plot
+Part = str | Notice | Code | Table | Plot
 
 
 @dataclass(frozen=True)
@@ -70,7 +70,7 @@ def write_page(
         autoescape=True, undefined=StrictUndefined, trim_blocks=True, lstrip_blocks=True
     )
     environment.filters["base64"] = lambda content: b64encode(content).decode()
-    for kind in (Notice, Preformatted, PageTable, Plot):
+    for kind in (Notice, Code, Table, Plot):
         environment.tests[kind.__name__] = lambda part, kind=kind: isinstance(part, kind)
     template = files("semdyn.figures").joinpath("page.html.jinja").read_text(encoding="utf-8")
     text = environment.from_string(template).render(

@@ -15,7 +15,7 @@ import xarray as xr
 
 from semdyn.arrays import Array
 from semdyn.errors import InputError
-from semdyn.figures.page import Notice, PageTable, Part, Preformatted, Section, write_page
+from semdyn.figures.page import Code, Notice, Part, Section, Table, write_page
 from semdyn.figures.plot import Plot, check_plots, render_in_parallel, save_plots
 from semdyn.figures.registry import FIGURES
 from semdyn.figures.requested import listed_figures
@@ -55,7 +55,7 @@ def publish(
     results = Results(summary, trajectories)
     plots, problems = _draw_figures(results, store, workers)
     written = save_plots(plots, store.figures, owner=store)
-    sweep_file = Preformatted(_as_yaml(results.document))
+    sweep_file = Code(_as_yaml(results.document))
     sections = [
         Section("Runs", _runs(summary)),
         Section("Figures", [*map(Notice, problems), *plots]),
@@ -125,10 +125,10 @@ def _runs(summary: xr.Dataset) -> list[Part]:
         unconverged = (status == Status.DONE) & (summary["converged"].values != 1)
         meaning = "among the done runs: not shown to be at its optimum by t_max"
         rows.insert(1, ("not converged", int(unconverged.sum()), meaning))
-    return [*parts, PageTable(("status", "runs", "meaning"), rows)]
+    return [*parts, Table(("status", "runs", "meaning"), rows)]
 
 
-def _axes(results: Results) -> list[PageTable]:
+def _axes(results: Results) -> list[Table]:
     rows = [
         (
             key if key == axis else f"{key} (with {axis})",
@@ -139,7 +139,7 @@ def _axes(results: Results) -> list[PageTable]:
         for axis in results.axes
         for key in (axis, *results.zipped(axis))
     ]
-    return [PageTable(("axis", "length", "values", "meaning"), rows)] if rows else []
+    return [Table(("axis", "length", "values", "meaning"), rows)] if rows else []
 
 
 def _values_text(values: Array) -> str:
@@ -155,10 +155,10 @@ def _versions(summary: xr.Dataset) -> list[Part]:
         if name.endswith(("_version", "_commit")) or name == "summarised_by"
     ]
     versions.append(("matplotlib", version("matplotlib")))
-    parts: list[Part] = [PageTable(("part", "version"), versions)]
+    parts: list[Part] = [Table(("part", "version"), versions)]
     header, rows = trained_by_rows(summary.attrs)
     if rows:
-        parts += ["What trained the runs:", PageTable(header, rows)]
+        parts += ["What trained the runs:", Table(header, rows)]
     return parts
 
 

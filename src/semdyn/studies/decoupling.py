@@ -11,7 +11,7 @@ from semdyn.errors import InputError
 from semdyn.figures import Look, Plot, name_axis, panels, use_log
 from semdyn.figures.marks import draw_intervals
 from semdyn.figures.means import seed_estimate
-from semdyn.figures.page import PageTable
+from semdyn.figures.page import Table
 from semdyn.figures.scales import evenly_spaced
 from semdyn.figures.style import BLANK, GREY, INK
 from semdyn.studies.study import Answer, Study, spectrum, try_power_law
@@ -60,7 +60,7 @@ def analyse(runs: xr.Dataset) -> Answer:
         "suggests: 2(1 − r) for a strength and 1 − r for the coupling."
     )
     header = ["s₂/s₁", "s₃/s₂", *DISTANCES]
-    return Answer({"spectra": records}, PageTable(header, rows), method, _plot(tables, records))
+    return Answer({"spectra": records}, Table(header, rows), method, _plot(tables, records))
 
 
 def _resolution(table: xr.Dataset) -> float:

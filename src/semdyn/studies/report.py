@@ -11,7 +11,7 @@ import xarray as xr
 
 from semdyn.estimates import Interval
 from semdyn.figures import Plot, save_plots, style
-from semdyn.figures.page import Notice, PageTable, Part, Section, write_page
+from semdyn.figures.page import Notice, Part, Section, Table, write_page
 from semdyn.figures.report import status_counts
 from semdyn.store.outputs import check_output, write_json
 from semdyn.studies.claim import Check, Finding
@@ -131,12 +131,12 @@ def _verdicts_text(findings: Sequence[Finding]) -> str:
     return "\n".join(lines)
 
 
-def _verdicts_table(findings: Sequence[Finding]) -> PageTable:
+def _verdicts_table(findings: Sequence[Finding]) -> Table:
     rows = []
     for finding in findings:
         cells = _check_cells(finding.headline)
         rows.append((finding.claim.id, finding.claim.title, finding.verdict, *cells, finding.note))
-    return PageTable(("", "claim", "verdict", "measured", "expected", "control", "note"), rows)
+    return Table(("", "claim", "verdict", "measured", "expected", "control", "note"), rows)
 
 
 def _check_cells(check: Check | None) -> tuple[str, str, str]:
@@ -170,9 +170,9 @@ def _claim_section(finding: Finding, sweeps: Mapping[str, xr.Dataset]) -> Sectio
             name = f"{number}. {scope}{criterion.statistic}"
             results.append((name, *_check_cells(check), _result_text(check)))
             reasons.append((f"{number}. {criterion.control}", criterion.reason))
-        parts.append(PageTable(("check", "measured", "expected", "control", "result"), results))
+        parts.append(Table(("check", "measured", "expected", "control", "result"), results))
         parts += claim.draw(*(sweeps[name] for name in claim.sweeps))
-        parts.append(PageTable(("control", "why this tolerance"), reasons))
+        parts.append(Table(("control", "why this tolerance"), reasons))
     return Section(f"{claim.id}. {claim.title}", parts)
 
 
@@ -184,11 +184,11 @@ def _result_text(check: Check) -> str:
     return "CONTROL DOES NOT DIFFER" if check.met else "NOT MET"
 
 
-def _sweeps_table(findings: Sequence[Finding], sweeps: Mapping[str, xr.Dataset]) -> PageTable:
+def _sweeps_table(findings: Sequence[Finding], sweeps: Mapping[str, xr.Dataset]) -> Table:
     rows = []
     for name, runs in sweeps.items():
         claims = listed(finding.claim.id for finding in findings if name in finding.claim.sweeps)
         done = status_counts(runs)["done"]
         rows.append((name, claims, runs.sizes["seed"], done, f"{name}/report.html"))
     header = ("sweep", "claims", "seeds", "results", "its keys, versions and figures")
-    return PageTable(header, rows)
+    return Table(header, rows)

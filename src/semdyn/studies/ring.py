@@ -12,7 +12,7 @@ from semdyn.estimates import Interval, PowerLaw
 from semdyn.estimates.bootstrap import FEWEST_SEEDS, resampled_means, uncensored
 from semdyn.figures import Look, Plot, legend, name_axis, panels, use_log
 from semdyn.figures.marks import draw_intervals, theory_handle, theory_line
-from semdyn.figures.page import PageTable
+from semdyn.figures.page import Table
 from semdyn.figures.scales import evenly_spaced
 from semdyn.figures.style import PALETTE
 from semdyn.studies.study import Answer, Study, spectrum, tied_blocks, try_power_law
@@ -84,7 +84,7 @@ def analyse(runs: xr.Dataset) -> Answer:
         "both axes."
     )
     plot = _plot(runs, means, s[pair[0]], pair[0])
-    return Answer(estimates, PageTable(header, rows), method, plot)
+    return Answer(estimates, Table(header, rows), method, plot)
 
 
 def _bootstrapped_means(values: xr.DataArray) -> list[list[Interval]]:

@@ -14,7 +14,7 @@ from semdyn.estimates import Interval
 from semdyn.estimates.bootstrap import share_interval, uncensored
 from semdyn.figures import Plot, name_axis, panels
 from semdyn.figures.marks import draw_cells
-from semdyn.figures.page import PageTable
+from semdyn.figures.page import Table
 from semdyn.figures.scales import Scale, evenly_spaced
 from semdyn.figures.style import COLOUR_MAP, INK
 from semdyn.store.block import Status
@@ -87,7 +87,7 @@ def analyse(runs: xr.Dataset) -> Answer:
         "not determined if a seed has none."
     )
     plot = _plot(by_run["ordered"].mean("seed"), separation[0], int(runs.sizes["seed"]))
-    return Answer({"points": records}, PageTable(header, rows), method, plot)
+    return Answer({"points": records}, Table(header, rows), method, plot)
 
 
 def _plot(share: xr.DataArray, separation: xr.DataArray, seeds: int) -> Plot:

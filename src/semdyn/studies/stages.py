@@ -15,7 +15,7 @@ from semdyn.estimates import Interval
 from semdyn.estimates.bootstrap import FEWEST_SEEDS, resampled_means
 from semdyn.figures import Look, Plot, legend, name_axis, panels, use_log
 from semdyn.figures.marks import draw_intervals, theory_handle, theory_line
-from semdyn.figures.page import PageTable
+from semdyn.figures.page import Table
 from semdyn.figures.scales import Scale, evenly_spaced
 from semdyn.figures.style import COLOUR_MAP, INK
 from semdyn.store.block import Status
@@ -102,7 +102,7 @@ def analyse(runs: xr.Dataset) -> Answer:
     left_out = int(unfinished.sum())
     if left_out:
         method += f" {left_out:,} points are left out, where a seed is not learned. Raise t_max."
-    table = PageTable(["ε₀", *inits, "closed form"], rows)
+    table = Table(["ε₀", *inits, "closed form"], rows)
     plot = _plot(trained, exact, records, s, cutoff)
     return Answer({"check": check, "boundary": records}, table, method, plot)
 

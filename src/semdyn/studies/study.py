@@ -12,7 +12,7 @@ from semdyn.arrays import Array
 from semdyn.errors import InputError
 from semdyn.estimates import PowerLaw, power_law
 from semdyn.figures import Plot, style
-from semdyn.figures.page import PageTable
+from semdyn.figures.page import Table
 from semdyn.studies.sweeps import STUDY_SWEEPS, ShippedSweep
 from semdyn.sweep.sweep import Sweep
 
@@ -35,7 +35,7 @@ class Answer:
     """
 
     estimates: dict[str, Any]
-    table: PageTable
+    table: Table
     method: str
     plot: Plot
 

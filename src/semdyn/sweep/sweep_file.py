@@ -10,7 +10,7 @@ from pydantic import BaseModel, BeforeValidator, ValidationError, ValidationInfo
 
 from semdyn.errors import InputError, suggest
 from semdyn.keys import declared, given
-from semdyn.measures import AUTOMATIC, EXTRAS
+from semdyn.measures import AUTOMATIC, EXTRAS, Measure
 from semdyn.sweep.candidates import RefineKeys
 from semdyn.sweep.figure_list import read_figures
 from semdyn.sweep.grid import flatten
@@ -225,7 +225,8 @@ class SweepFile(BaseModel, extra="forbid", frozen=True):
         user's option avoids only what this sweep uses. One of our options avoids all our names.
         """
         listed = [EXTRAS[name] for name in self.extras if name in EXTRAS]
-        variables = [v for measure in (*AUTOMATIC, *listed) for v in measure.variables.values()]
+        measures: list[Measure | type[Measure]] = [*AUTOMATIC, *listed]
+        variables = [v for measure in measures for v in measure.variables.values()]
         used = {*RESERVED, *self.key_names, *self.own_measures, *labels_of(variables)}
         used.update(name for keys in self.sections.values() for name in keys)  # of whole vectors
         ours = {*HOMES, *VARIABLES, *DIMENSIONS}

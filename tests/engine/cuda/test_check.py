@@ -115,7 +115,7 @@ def test_a_full_card_raises_a_memory_error(simulated):
 
 def test_the_driver_describes_its_cards_or_says_why_not(simulated, child):
     uuid = "00010203-0405-0607-0809-0a0b0c0d0e0f"
-    assert driver.cards() == [driver.Gpu(0, "Simulated card", (9, 0), 2**33, 4, 227 * 1024, uuid)]
+    assert driver.gpus() == [driver.Gpu(0, "Simulated card", (9, 0), 2**33, 4, 227 * 1024, uuid)]
     assert driver.driver_version() == 13000
     simulated.plugged = False
     assert_trains_by("torch", [problem_of(FOUR_ITEMS, **KEYS)])
