@@ -34,6 +34,7 @@ class Stream(IntEnum):
     HOLDOUT = 3
     DAMAGE = 4
     CREDIT = 5
+    TEST_ITEMS = 6
 
 
 def generator(seed: int, stream: Stream) -> np.random.Generator:

@@ -52,7 +52,7 @@ def test_frequencies(settled, keys, expected):
     model = settled(groups_from=KINDS, **keys)
     stored = json.loads(json.dumps(given(model)))
     for same in (model, model.settle(Path()), type(model)(**stored, attachment=model.attachment)):
-        assert same.weighted
+        assert same.has_frequencies
         assert_allclose(same.table(0).frequencies, expected)
 
 
@@ -60,7 +60,7 @@ def test_spellings_of_one_frequency_settle_alike(settled):
     by_group = settled(groups_from=KINDS, frequency={"plants": 0})
     assert given(by_group) == given(settled(frequency={"oak": 0, "4": 0, "canary": 1}))
     plain = settled(frequency={"oak": 1})
-    assert (given(plain), plain.weighted, plain.table(0).frequencies) == ({}, False, None)
+    assert (given(plain), plain.has_frequencies, plain.table(0).frequencies) == ({}, False, None)
 
 
 def test_a_name_that_is_a_number_beats_the_position(tmp_path):

@@ -69,7 +69,7 @@ def test_a_models_modes_are_those_of_its_table(seed):
         assert_allclose(gains[0], v @ covariance @ v)
         assert_allclose(abs(model.analyzers()[:, 0] @ inputs @ v), np.linalg.norm(inputs @ v))
     assert model.n_inputs == (None if table.inputs is None else inputs.shape[1])
-    assert model.weighted == (table.frequencies is not None)
+    assert model.has_frequencies == (table.frequencies is not None)
     assert model.masked == (table.observed is not None)
     assert model.tested == (table.test_values is not None)
     if model.sampled:
@@ -185,7 +185,12 @@ def test_a_function_may_give_every_part(own):
         center="grand",
     )
     table = model.table(0)
-    assert (model.weighted, model.masked, model.tested, model.n_context) == (True, True, True, 1)
+    assert (model.has_frequencies, model.masked, model.tested, model.n_context) == (
+        True,
+        True,
+        True,
+        1,
+    )
     assert table.frequencies.tolist() == [2, 4, 3]
     assert table.values.tolist() == [[0, -2], [-1, 0], [1, 2]]
     assert_array_equal(table.test_values, [[np.nan] * 2, [np.nan, 0], [np.nan] * 2])
@@ -199,7 +204,7 @@ def test_a_function_may_give_every_part(own):
         ("frequencies=[1, 2]", "shape"),
         ("frequencies=[1, -2, 1]", "negative"),
         ("observed=O", "True or False"),
-        ("observed=O > 1", "item 1 nothing"),
+        ("observed=O > 99", "only test items"),
         ("test_values=O * np.nan", "all NaN"),
         ("groups=['a', 'b', 'c']", "a label per item"),
         ("groups=[['a', 'a', 'b'], ['x', 'y', 'y']]", "do not nest"),

@@ -78,7 +78,7 @@ _MEANINGS = ("self_similarity", "indefinite")
 # Keys of a table that bear only on training, and so not on its analysis.
 TRAINING_KEYS = (
     *("autoassociate", "frequency", "zipf", "frequency_from", "groups_from", "holdout"),
-    "context_columns",
+    *("test_items", "blocks", "block_epochs", "context_columns"),
 )
 
 
@@ -225,7 +225,7 @@ def _table(source: Any) -> Table:
     if hasattr(source, "columns"):
         source = Table(source.to_numpy(), *_labels(source))
     table = source if isinstance(source, Table) else Table(source)
-    for name in ("frequencies", "observed", "context"):
+    for name in ("frequencies", "observed", "context", "test_items", "entry_weights", "blocks"):
         if getattr(table, name) is not None:
             raise InputError(f"the table has {name}, which only a sweep can use. Leave it out.")
     advice = "the table holds more than numbers. In a DataFrame, make the names its index."

@@ -18,7 +18,7 @@ from semdyn.keys import key
 # `draw`, because a factorisation's last bits differ between machines and must not enter the id.
 _SIMILARITIES = "holds_similarities"
 # This entry says that blanks are still to be filled with their features' means, which has to wait
-# until entries have been held out. Its value is `binarize_above`, which comes after that, or NaN.
+# until the table has been split. Its value is `binarize_above`, which comes after that, or NaN.
 _FILLED_LATER = "filled_later"
 
 
@@ -39,7 +39,8 @@ class FromFile(Options, Model):
             raise InputError("the model `table` needs the path of a file.", key="path")
         from semdyn.data.reading.readers import read_exact
 
-        table = read_exact(self.path, self, folder, fill=not self.holdout)
+        split = self.holdout or self.test_items
+        table = read_exact(self.path, self, folder, fill=not split, fill_inputs=not self.test_items)
         attachment = table.to_arrays()
         if self.missing == "mean" and table.observed is not None:
             attachment[_FILLED_LATER] = np.array(self.binarize_above, float)
@@ -53,8 +54,8 @@ class FromFile(Options, Model):
             attachment[_SIMILARITIES] = np.array(True)
         return replace(self, path=None, attachment=attachment, **vars(Options())).settle(folder)
 
-    def _hold_out(self, drawn: Table, seed: int) -> Table:
-        table = super()._hold_out(drawn, seed)
+    def _split(self, drawn: Table, seed: int) -> Table:
+        table = super()._split(drawn, seed)
         if _FILLED_LATER not in self.attachment:
             return table
         table = fill_blanks(table, ~self.attachment["observed"])

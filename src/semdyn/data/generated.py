@@ -156,7 +156,7 @@ class Analytic(Model):
         """Whether the closed form holds for these keys. If not, a table is decomposed."""
         if self.holdout and self.input_correlation:
             return False  # the inputs are then made from an incomplete table
-        return not (self.weighted or self.autoassociate)
+        return not (self.has_frequencies or self.autoassociate)
 
     @property
     def planned_from_a_table(self) -> bool:

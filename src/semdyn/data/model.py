@@ -14,12 +14,18 @@ from semdyn.data.groups import Groups, members
 from semdyn.data.limits import MAX_ENTRIES, check_dense, check_memory
 from semdyn.data.modes import ExpectedModes, measure_modes
 from semdyn.data.preprocessing import (
+    choose_test_items,
     correlated_inputs,
     count_held_out,
+    count_training_items,
+    find_items,
     frequencies_by_position,
     hold_out,
+    set_aside,
     standardise,
+    untest_trained,
 )
+from semdyn.data.reading.names import quoted
 from semdyn.data.reading.options import SideFile
 from semdyn.data.table import Table
 from semdyn.errors import InputError, keyed
@@ -99,6 +105,19 @@ class Model(ABC):
     holdout: float = key(
         0.0, "The share of entries that are left out of the loss, and tested instead.", ge=0, lt=1
     )
+    test_items: float | tuple[str, ...] = key(
+        (),
+        "Items that are left out of training whole, and tested instead: a list of names, groups, "
+        "positions or ranges, or a random share such as 0.2. A list of shares is an axis.",
+        ge=0,
+        lt=1,
+    )
+    blocks: tuple[str, ...] | None = key(
+        None,
+        "Groups, or ranges of positions, that are shown in turn, round and round. An item in none "
+        "of them is not shown.",
+    )
+    block_epochs: int = key(1, "The epochs for which each of `blocks` is shown.", ge=1)
     # Arrays that `settle` read from files. They are hashed into the id and stored with the plan.
     attachment: Mapping[str, Array] = field(default_factory=dict, compare=False, repr=False)
 
@@ -123,11 +142,6 @@ class Model(ABC):
         """
         self.check_size()
         self._check_inputs()
-        if self.holdout:
-            items, features = self.shape
-            observed = self._template.observed
-            entries = items * features if observed is None else int(observed.sum())
-            count_held_out(self.holdout, entries, items)
         settled = self
         if self.frequency_from or self.groups_from:
             settled = self._read_item_files(folder)
@@ -137,11 +151,47 @@ class Model(ABC):
             settled = replace(settled, frequency=positions if positions else None)
         if self.zipf and _FREQUENCIES in settled.attachment:
             raise InputError(keyed("give either `zipf` or `frequency_from`, not both."), key="zipf")
-        frequencies = settled._frequencies(self._template.frequencies, self.shape[0])
+        settled = settled._settle_item_lists()
+        settled._check_items()
+        return settled
+
+    def _settle_item_lists(self) -> Self:
+        """Give `test_items` and `blocks` one spelling."""
+        if self.blocks is None and self.block_epochs != 1:
+            raise InputError(
+                keyed("it needs `blocks`. Add them, or remove it."), key="block_epochs"
+            )
+        settled = self
+        if self.blocks == ():  # as a phase says that its items are interleaved again
+            settled = replace(settled, blocks=None, block_epochs=1)
+        if self.test_items != () and not self.tests_a_share:
+            labels = () if isinstance(self.test_items, float | int) else self.test_items
+            settled = replace(settled, test_items=tuple(sorted(set(labels))))
+        return settled
+
+    def _check_items(self) -> None:
+        """Refuse keys that name no item of the table, or leave nothing to train on."""
+        template, (items, features) = self._template, self.shape
+        frequencies = self._frequencies(template.frequencies, items)
         if frequencies is not None and not frequencies.any():
             culprit = "frequency" if self.frequency else "frequency_from"
             raise InputError("every item has frequency 0. Give one of them more.", key=culprit)
-        return settled
+        if not (self.holdout or self.test_items or self.blocks):
+            return
+        tested = self._choose_test_items(template, items, seed=0)
+        training = np.ones(items, dtype=bool) if tested is None else ~tested
+        shown = training if frequencies is None else training & (frequencies > 0)
+        if not shown.any():
+            raise InputError("no item is left to train on. Test fewer.", key="test_items")
+        if self.blocks:
+            for label, block in zip(self.blocks, self._blocks(template, items), strict=True):
+                if not (block & shown).any():
+                    fault = f"{quoted(label)} has only test items, or items of frequency 0."
+                    raise InputError(f"{fault} Leave it out.", key="blocks")
+        if self.holdout:
+            count, observed = int(training.sum()), template.observed
+            entries = count * features if observed is None else int(observed[training].sum())
+            count_held_out(self.holdout, entries, count)
 
     def _check_inputs(self) -> None:
         """Refuse keys that would set the input patterns in two ways."""
@@ -200,25 +250,63 @@ class Model(ABC):
             seed: The run's seed, or the sweep's `data_seed`.
 
         Returns:
-            The drawn table, centred and scaled, with its inputs, frequencies, groups and held-out
-            entries.
+            The drawn table, centred and scaled, with its inputs, frequencies, groups, test items
+            and held-out entries.
         """
         return table_of(self, seed, generator(seed, Stream.TABLE))
 
     def _preprocess(self, drawn: Table, seed: int) -> Table:
-        # Entries are held out first, so that no mean and no input is computed from them.
-        table = self._hold_out(drawn, seed) if self.holdout else drawn
-        table = standardise(table, self.center, self._divisor(drawn.values.shape))
+        # The split comes first, so that training sees no mean and no input made from what it tests.
+        table, (items, features) = self._split(drawn, seed), drawn.values.shape
+        divisor = self._divisor((count_training_items(table), features))
+        table = standardise(table, self.center, divisor)
         inputs = table.inputs
-        if self.autoassociate:
-            inputs = table.training_values
-        elif self.input_correlation:
-            inputs = correlated_inputs(table.training_values, self.input_correlation)
-        frequencies = self._frequencies(table.frequencies, len(table.values))
-        return replace(table, inputs=inputs, frequencies=frequencies, groups=self._groups(table))
+        if self.autoassociate or self.input_correlation:
+            inputs = replace(table, test_items=None).training_values  # test items need inputs too
+            if self.input_correlation:
+                inputs = correlated_inputs(inputs, self.input_correlation, table.test_items)
+        frequencies = self._frequencies(table.frequencies, items)
+        blocks = self._blocks(table, items) if self.blocks else None
+        if table.test_items is not None or blocks is not None:
+            frequencies = np.ones(items) if frequencies is None else frequencies
+            if table.test_items is not None:
+                frequencies = frequencies * ~table.test_items
+            if blocks is not None:
+                frequencies = frequencies * blocks.any(axis=0)
+        groups = self._groups(table)
+        return replace(table, inputs=inputs, frequencies=frequencies, groups=groups, blocks=blocks)
 
-    def _hold_out(self, drawn: Table, seed: int) -> Table:
-        return hold_out(drawn, self.holdout, generator(seed, Stream.HOLDOUT))
+    def _split(self, drawn: Table, seed: int) -> Table:
+        """Set the test items aside, and hold out entries of the others."""
+        table, chosen = drawn, self._choose_test_items(drawn, len(drawn.values), seed)
+        if chosen is not None:
+            table = set_aside(table, chosen)
+        if self.test_items:
+            table = untest_trained(table)
+        if self.holdout:
+            table = hold_out(table, self.holdout, generator(seed, Stream.HOLDOUT))
+        return table
+
+    def _choose_test_items(self, drawn: Table, n_items: int, seed: int) -> Array | None:
+        """Return a mask of a drawn table's own test items and those of the key, or None."""
+        if not self.test_items:
+            return drawn.test_items
+        chosen = np.zeros(n_items, bool) if drawn.test_items is None else drawn.test_items.copy()
+        if isinstance(self.test_items, float | int):
+            rng = generator(seed, Stream.TEST_ITEMS)
+            chosen[choose_test_items(self.test_items, np.flatnonzero(~chosen), rng)] = True
+        else:
+            chosen[np.concatenate(self._find("test_items", drawn, n_items))] = True
+        return chosen
+
+    def _blocks(self, drawn: Table, n_items: int) -> Array:
+        found = self._find("blocks", drawn, n_items)
+        return np.array([np.isin(np.arange(n_items), items) for items in found])
+
+    def _find(self, name: str, drawn: Table, n_items: int) -> list[Array]:
+        """Look up a key's labels in each table anew, since a user's groups may vary by seed."""
+        names, groups = drawn.item_names or ("",) * n_items, members(self._groups(drawn) or ())
+        return find_items(getattr(self, name), names, groups, key=name)
 
     def _divisor(self, shape: tuple[int, ...]) -> float:
         return float({"none": 1, "per_item": shape[0], "per_feature": shape[1] ** 0.5}[self.scale])
@@ -256,7 +344,7 @@ class Model(ABC):
     def spectrum_theory(self) -> Array:
         """Return `spectrum`, with NaN where it is only an estimate for planning."""
         known = self.spectrum().copy()
-        exact = 0 if self.sampled or self.masked else self._modes.analyzers.shape[1]
+        exact = 0 if self.seeded or self.masked else self._modes.analyzers.shape[1]
         known[exact:] = np.nan
         return known
 
@@ -306,7 +394,7 @@ class Model(ABC):
         # The counts are the copies of the table that were measured at the peak.
         if self.masked:
             copies = 7
-        elif self.weighted or self.n_inputs or not self._template.values.size:
+        elif self.has_frequencies or self.n_inputs or not self._template.values.size:
             copies = 4
         elif self.center != "none" or self.scale != "none":
             copies = 2
@@ -335,13 +423,28 @@ class Model(ABC):
 
     @property
     def seeded(self) -> bool:
-        """Whether the table, or the choice of its held-out entries, depends on the seed."""
-        return self.sampled or bool(self.holdout)
+        """Whether the table, or the choice of what is tested, depends on the seed."""
+        return self.sampled or bool(self.holdout) or self.tests_a_share
+
+    @property
+    def tests_a_share(self) -> bool:
+        """Whether each seed draws its own test items."""
+        return isinstance(self.test_items, float | int) and self.test_items > 0
+
+    @property
+    def has_test_items(self) -> bool:
+        return bool(self.test_items) or self._template.test_items is not None
 
     @cached_property
-    def weighted(self) -> bool:
-        """Whether the tables have `frequencies`."""
+    def has_frequencies(self) -> bool:
+        """Whether the tables have `frequencies`, as all with test items or blocks do."""
+        if self.has_test_items or self.blocks:
+            return True
         return self._frequencies(self._template.frequencies, self.shape[0]) is not None
+
+    @property
+    def has_entry_weights(self) -> bool:
+        return self._template.entry_weights is not None
 
     @property
     def masked(self) -> bool:
@@ -351,7 +454,7 @@ class Model(ABC):
     @property
     def tested(self) -> bool:
         """Whether the tables have `test_values`."""
-        return bool(self.holdout) or self._template.test_values is not None
+        return bool(self.holdout) or self.has_test_items or self._template.test_values is not None
 
     @cached_property
     def groups(self) -> Groups | None:

@@ -226,7 +226,7 @@ class ExpectedModes:
     spectrum: Array  # (mode,)
     analyzers: Array  # (item, computed mode)
     gains: Array  # (mode,), vᵀΣx v
-    largest_gain: float
+    largest_gain: float  # the top eigenvalue of Σx, times the largest weight of an entry
 
 
 def measure_modes(table: Table, *, max_rank: int) -> ExpectedModes:
@@ -244,6 +244,8 @@ def measure_modes(table: Table, *, max_rank: int) -> ExpectedModes:
         largest_gain = float(decompose(np.sqrt(weights)[:, None] * inputs, 1).s.max(initial=0) ** 2)
     elif table.frequencies is not None:
         gains, largest_gain = weights @ vectors**2, float(weights.max())
+    if table.entry_weights is not None:
+        largest_gain *= float(table.entry_weights.max())
     if modes.rank == LEADING_MODES and side > FULL_SVD_LIMIT:
         tail = (0, min(max_rank, side) - modes.rank)
         values, gains = np.pad(values, tail, mode="edge"), np.pad(gains, tail, mode="edge")

@@ -27,9 +27,15 @@ class Table:
         test_values: What predictions are tested against, (item, feature); NaN where they are not.
         groups: For each level, broad to fine, a label for each item. The levels nest.
         context: Further inputs, (item, context), which enter at the second hidden layer.
+        test_items: Which items are left out of training whole, (item,). They are tested against
+            their `test_values` or, if they have none, their `values`.
+        entry_weights: Each entry's weight in the loss, (item, feature), which multiplies its
+            item's frequency. The table's modes do not depend on it.
+        blocks: The items of each block, (block, item), if blocks are shown in turn. The key
+            `blocks` sets it.
 
     Attributes:
-        training_values: `values`, with 0 wherever an entry is not observed.
+        training_values: `values`, with 0 for test items and for entries that are not observed.
         correlation: The input-output correlation Σyx, (feature, input).
 
     Methods:
@@ -52,11 +58,23 @@ class Table:
     test_values: Array | None = None  # (item, feature), float64
     groups: Groups | None = None
     context: Array | None = None  # (item, context), float64
+    test_items: Array | None = None  # (item,), bool
+    entry_weights: Array | None = None  # (item, feature), float64
+    blocks: Array | None = None  # (block, item), bool
+
+    @property
+    def trained(self) -> Array | None:
+        """Which entries training may see, (item, feature), or None if it may see all."""
+        if self.test_items is None:
+            return self.observed
+        observed = np.ones(self.values.shape, bool) if self.observed is None else self.observed
+        return np.asarray(observed & ~self.test_items[:, None])
 
     @cached_property
     def training_values(self) -> Array:
-        """`values`, with 0 wherever an entry is not observed. Training must never read `values`."""
-        return self.values if self.observed is None else np.where(self.observed, self.values, 0.0)
+        """`values`, with 0 wherever an entry is not `trained`. Training never reads `values`."""
+        trained = self.trained
+        return self.values if trained is None else np.where(trained, self.values, 0.0)
 
     @property
     def correlation(self) -> Array:

@@ -21,7 +21,11 @@ from semdyn.usercode import UserFunction
 SUPPLIED = ("rng", "seed")
 # Planning uses the first of these seeds for which the function does not raise.
 PILOT_SEEDS = range(8)
-_ITEM_KEYS = ("frequency", "frequency_from", "groups_from")
+_ITEM_KEYS = ("frequency", "frequency_from", "groups_from", "test_items", "blocks")
+_NUMERIC_PARTS = (
+    *("values", "inputs", "context", "frequencies", "observed", "test_values"),
+    *("test_items", "entry_weights"),
+)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -148,32 +152,44 @@ def _validate(table: Table, function: str) -> Table:
     """Convert a function's table to the types that `Table` promises, or raise `ValueError`."""
     parts = _float_arrays(table, function)
     values, test = parts["values"], parts.get("test_values")
+    if table.blocks is not None:
+        raise ValueError(f"{function} gave blocks. Give groups, and list them in data.blocks.")
+    for name in parts.keys() & {"observed", "test_items"}:
+        if not np.isin(parts[name], (0, 1)).all():
+            raise ValueError(f"{function} gave {name} that are not all True or False.")
+        parts[name] = parts[name] == 1
+    test_items = parts.get("test_items", np.zeros(len(values), dtype=bool))
     if "observed" in parts:
-        if not np.isin(parts["observed"], (0, 1)).all():
-            raise ValueError(f"{function} gave observed that are not all True or False.")
-        observed = parts["observed"] == 1
+        # A row with nothing observed is a test item. It has all the entries that are known.
+        observed, unobserved = parts["observed"], ~parts["observed"].any(axis=1)
+        known = ~np.isnan(values) if test is None else ~(np.isnan(values) & np.isnan(test))
+        observed[unobserved] = known[unobserved]
         has_entries = observed.any(axis=1)
         if not has_entries.all():
             item = has_entries.argmin() + 1
-            raise ValueError(f"{function} gave item {item} nothing that is observed.")
-        gaps = ~observed & np.isnan(values)
+            raise ValueError(f"{function} gave item {item} nothing to observe or to test.")
+        gaps = (~observed | unobserved[:, None]) & np.isnan(values)
         values[gaps] = 0 if test is None else np.nan_to_num(test[gaps])
         parts["observed"] = None if observed.all() else observed
-    for name in ("values", "inputs", "context", "frequencies"):
+        test_items = test_items | unobserved
+    if test_items.all():
+        raise ValueError(f"{function} gave only test items, and nothing that is observed.")
+    parts["test_items"] = test_items if test_items.any() else None
+    for name in ("values", "inputs", "context", "frequencies", "entry_weights"):
         if name in parts and not np.isfinite(parts[name]).all():
             raise ValueError(f"{function} gave {name} that are NaN or infinite.")
     if test is not None and (np.isinf(test).any() or np.isnan(test).all()):
         raise ValueError(f"{function} gave test_values that are infinite, or all NaN.")
-    frequencies = parts.get("frequencies")
-    if frequencies is not None and (frequencies.min() < 0 or not frequencies.any()):
-        raise ValueError(f"{function} gave frequencies that are negative, or all 0.")
+    for name in ("frequencies", "entry_weights"):
+        if name in parts and (parts[name].min() < 0 or not parts[name][~test_items].any()):
+            raise ValueError(f"{function} gave {name} that are negative, or all 0.")
     return Table(**parts, **_labels(table, values.shape, function))
 
 
 def _float_arrays(table: Table, function: str) -> dict[str, Any]:
     """Copy a table's numeric parts as float64 arrays, and check their shapes."""
     arrays: dict[str, Any] = {}
-    for name in ("values", "inputs", "context", "frequencies", "observed", "test_values"):
+    for name in _NUMERIC_PARTS:
         part = getattr(table, name)
         if part is None and name != "values":
             continue
@@ -183,7 +199,7 @@ def _float_arrays(table: Table, function: str) -> dict[str, Any]:
             fits = array.ndim == 2 and array.size > 0 and len(array) == shape[0]
             needed = "a row per item"
         else:
-            expected = shape[:1] if name == "frequencies" else shape
+            expected = shape[:1] if name in ("frequencies", "test_items") else shape
             fits = array.shape == expected
             needed = f"the shape {expected}"
         if not fits:

@@ -32,7 +32,7 @@ class BestRank(Measure):
     }
 
     def measure(self, run: Run) -> dict[str, Array]:
-        if run.table.observed is not None:  # no formula gives the best fit to some entries
+        if run.problem.task.shape.entrywise:  # no formula then gives the best fit
             return {}
         best, roots = run.best_modes, np.sqrt(run.problem.task.frequencies)
         count = best.round_up_to_tie(min(run.settings.modes, best.rank))

@@ -41,7 +41,7 @@ def best_modes(task: Task) -> Modes:
 def optimum_is_leading_modes(problem: Problem) -> bool:
     """Return whether a network's optimum is the table's leading modes, each at its fixed point."""
     layout, task, settings = problem.layout, problem.task, problem.settings
-    hindered = layout.frozen or layout.lesioned or task.shape.masked or task.shape.n_context
+    hindered = layout.frozen or layout.lesioned or task.shape.entrywise or task.shape.n_context
     if hindered or layout.objective != "squared":
         return False
     linear, rank = settings.network.linear, task.modes.rank
@@ -109,7 +109,7 @@ def _regression(
     singular values, and the error is that of the targets outside the output units' range.
     """
     table = task.table
-    if task.shape.masked or not all(function.linear for function in layout.functions[first:]):
+    if task.shape.entrywise or not all(function.linear for function in layout.functions[first:]):
         limits = layout.functions[-1].limits
         reachable = np.clip(table.values, *limits) if limits else table.values
         return float(np.sum(task.importance * (table.values - reachable) ** 2)) / 2, np.zeros(0)

@@ -43,7 +43,7 @@ class Overlap(Measure):
         u, _, v = run.final.svd
         vectors = {"": (u, v)}
         if not run.problem.task.shape.masked:
-            plain = not (model.autoassociate or model.weighted)
+            plain = not (model.autoassociate or model.has_frequencies)
             own = run.modes if plain else decompose(run.table.values.T)
             vectors["_svd"] = own.u, own.v
         for suffix, (u, v) in vectors.items():

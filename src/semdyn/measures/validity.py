@@ -33,7 +33,7 @@ def is_linear_training(problem: Problem, *also_allowed: str) -> bool:
     Only the keys in `LINEAR_THEORY` and in `also_allowed` may differ from their defaults.
     """
     shape, changed = problem.task.shape, problem.settings.changed
-    if shape.masked or shape.n_context or problem.layout.lesioned:
+    if shape.entrywise or shape.n_blocks or shape.n_context or problem.layout.lesioned:
         return False
     return changed <= LINEAR_THEORY or changed <= LINEAR_THEORY.union(also_allowed)
 

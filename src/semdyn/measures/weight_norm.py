@@ -39,7 +39,7 @@ class WeightNorm(Measure):
         if network.linear and not layout.n_context:
             trained = replace(run.final, inputs=None).svd[1]
             values["excess_weight_norm"] = norm[-1] - _minimum_norm(trained, network.depth)
-            if not (layout.frozen or layout.lesioned or run.problem.task.shape.masked):
+            if not (layout.frozen or layout.lesioned or run.problem.task.shape.entrywise):
                 values["minimum_weight_norm"] = _minimum_norm(_best_spectrum(run), network.depth)
         return values
 

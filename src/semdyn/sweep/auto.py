@@ -63,7 +63,8 @@ class Expectation:
         if model.planned_from_a_table:
             model.check_fits_in_memory()
         shape, seed = TaskShape.of(model), data_seed or 0
-        if model.sampled or isinstance(model, Analytic) or not model.holdout:
+        split = model.tests_a_share or (model.holdout and not isinstance(model, Analytic))
+        if model.sampled or not split:
             seed = 0  # otherwise seed 0 would train on entries that these runs hold out
         if seed:
             modes = measure_modes(model.table(seed), max_rank=min(model.shape))
@@ -71,12 +72,12 @@ class Expectation:
         else:
             spectrum, (gains, largest) = model.spectrum(), model.input_spectrum()
         categories = model.n_categories if isinstance(model, Planted) else 0
-        expect = cls(
-            spectrum, gains, largest, shape, len(spectrum), model.sampled, categories, seed
-        )
-        if model.weighted:
+        sampled = model.sampled or (model.tests_a_share and data_seed is None)
+        expect = cls(spectrum, gains, largest, shape, len(spectrum), sampled, categories, seed)
+        if model.has_frequencies:
             table = model.table(seed)
-            modes = measure_modes(replace(table, frequencies=None), max_rank=min(model.shape))
+            even = None if table.test_items is None else 1.0 - table.test_items
+            modes = measure_modes(replace(table, frequencies=even), max_rank=min(model.shape))
             plain, shown = expect._with_modes(modes), np.sum(np.asarray(table.frequencies))
             expect = replace(expect, rank=plain.rank, unweighted=plain, shown=float(shown))
         # The rank of a table with gaps is unknown. It is what a network is asked to find out.
@@ -176,7 +177,7 @@ def worth_keeping(layout: Layout, steps: float) -> bool:
 def _whole_duration(settings: Settings, expect: Expectation, first: bool) -> float:
     """Return the flow's duration, corrected by rules of thumb for other kinds of training."""
     network, train, cutoff = settings.network, settings.train, settings.record.cutoff
-    slowdown, e_folds = MASKED_SLOWDOWN if expect.task.masked else 1, math.log(10 / cutoff)
+    slowdown, e_folds = MASKED_SLOWDOWN if expect.task.entrywise else 1, math.log(10 / cutoff)
     if train.optimizer == "adam":
         if train.algorithm == "sgd" and expect.unweighted:  # its weights move by the steps it takes
             slowdown *= math.ceil(expect.task.n_items / expect.shown)

@@ -211,6 +211,8 @@ class Builder:
             n_context=expect.task.n_context,
             weighted=expect.task.weighted,
             masked=expect.task.masked,
+            weighted_entries=expect.task.weighted_entries,
+            n_blocks=expect.task.n_blocks,
             start=start,
             damage=given(settings.damage) or None,
             previous=previous,
@@ -270,7 +272,8 @@ class Builder:
 
     def _source(self, data: Keys) -> _Source:
         keys = {n: data[n] for n in self.registry.model_keys(data["model"]) if n in data}
-        data_seed = data.get("data_seed") if data.get("holdout") else None
+        split = data.get("holdout") or data.get("test_items")
+        data_seed = data.get("data_seed") if split else None
         label = repr((data["model"], keys, data_seed))
         if label not in self._sources:
             model = self.registry.model(data["model"], keys)

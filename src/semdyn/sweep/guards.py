@@ -272,7 +272,8 @@ def check_step(settings: Settings, expect: Expectation, layout: Layout) -> None:
         or layout.lesioned
         or layout.resampled
         or layout.n_context
-        or expect.task.masked
+        or expect.task.entrywise
+        or expect.task.n_blocks
     )
     if train.algorithm == "flow" or train.allow_unstable or unknown or not settings.end:
         return

@@ -111,6 +111,8 @@ class Point:
     n_context: int = 0
     weighted: bool = False
     masked: bool = False
+    weighted_entries: bool = False
+    n_blocks: int = 0
     start: Description | None = None  # the user's own
     damage: Mapping[str, Any] | None = None
     previous: "Point | None" = field(default=None, compare=False, repr=False)  # `id` covers it
@@ -241,7 +243,9 @@ class Point:
     @property
     def task_shape(self) -> TaskShape:
         options = self.n_inputs, self.n_context, self.weighted, self.masked
-        return TaskShape(self.shape[0], self.shape[1], *options)
+        return TaskShape(
+            self.shape[0], self.shape[1], *options, self.weighted_entries, self.n_blocks
+        )
 
     @cached_property
     def same_task(self) -> bool:

@@ -60,6 +60,17 @@ def _parse_number(raw: Any) -> Any:
     return int(raw) if raw.lstrip("+-").isdigit() else float(raw)
 
 
+def _are_shares(raw: Any) -> bool:
+    """Return whether a key that takes names or a share is given a share, or an axis of them."""
+    if isinstance(raw, Mapping):
+        return True
+    entries = raw if isinstance(raw, list | tuple) else [raw]
+    try:
+        return bool(entries) and all(float(entry) < 1 for entry in entries)  # positions start at 1
+    except (TypeError, ValueError):
+        return False
+
+
 def _spell_infinity(raw: Any) -> Any:
     return "inf" if str(raw).lower() in ("inf", ".inf", "+.inf", "infinity") else raw
 
@@ -114,7 +125,7 @@ class Reader:
         """Read a value or an `Axis`. A vector key may give a dict of those, a list key a tuple."""
         raw = raw.tolist() if isinstance(raw, np.ndarray | np.generic) else raw
         entry, vector = self._type_arguments(tuple), self._type_arguments(dict)
-        if entry:
+        if entry and not (float in self.kinds and _are_shares(raw)):
             entries = raw if isinstance(raw, list | tuple) else [raw]
             if any(isinstance(each, list | tuple) for each in entries):
                 raise ValueError("takes one list, and is no axis. Write a sweep for each list.")

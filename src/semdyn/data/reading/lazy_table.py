@@ -95,14 +95,17 @@ class LazyTable:
         )
 
 
-def feature_table(lazy: LazyTable, options: Options, *, fill: bool = True) -> Table:
+def feature_table(
+    lazy: LazyTable, options: Options, *, fill: bool = True, fill_inputs: bool = True
+) -> Table:
     """Read the items and features that `options` choose, and apply their policies.
 
     The steps are: choose, recode, fill with zeros, merge duplicates, fill with means, binarise.
     Unless `fill`, the gaps of `missing: mean` are left unobserved, and then nothing is binarised.
+    Unless `fill_inputs`, gaps in the inputs are refused.
     """
     source, rows, columns = lazy.source, lazy.rows, replace(lazy.columns, noun="feature")
-    inputs = _read_inputs(lazy, options) if columns.inputs else None
+    inputs = _read_inputs(lazy, options, fill_inputs) if columns.inputs else None
     if inputs is not None and rows.names is None:
         rows = _named_by_inputs(lazy, inputs)
     features = select(columns, options)
@@ -146,17 +149,19 @@ def feature_table(lazy: LazyTable, options: Options, *, fill: bool = True) -> Ta
     return Table(values, item_names, feature_names, inputs, observed=observed, context=context)
 
 
-def _read_inputs(lazy: LazyTable, options: Options) -> Array:
+def _read_inputs(lazy: LazyTable, options: Options, fill: bool) -> Array:
     columns = lazy.columns.inputs
     check_table(lazy.source, lazy.rows.size, len(columns))
     inputs = lazy.read(np.arange(lazy.rows.size), np.array(columns))
     screen_missing(inputs, options, lazy.source, lambda i, j: lazy.place(i, columns[j]))
     unfillable = np.isnan(inputs)
-    if options.missing != "mask":
+    if fill and options.missing != "mask":
         unfillable &= unfillable.all(axis=0)
     if unfillable.any():
         row, at = np.argwhere(unfillable)[0]
         fault = "an input is missing. Fill it in: only targets can be masked."
+        if not fill:
+            fault = "an input is missing. Fill it in: a mean would count the test items."
         raise lazy.error(row, columns[at], fault, key="missing")
     _fill_means(inputs)
     return inputs

@@ -42,17 +42,20 @@ def read_table(path: Path | str, options: Options | None = None, *, folder: Path
     return features_of(table) if options.content == "similarity" else table
 
 
-def read_exact(path: Path | str, options: Options, folder: Path, *, fill: bool = True) -> Table:
+def read_exact(
+    path: Path | str, options: Options, folder: Path, *, fill: bool = True, fill_inputs: bool = True
+) -> Table:
     """Read a table as `read_table` does, but leave similarities unfactorised.
 
-    The result has the same bits on every machine, so ids can hash it. `fill` is `feature_table`'s.
+    The result has the same bits on every machine, so ids can hash it. `feature_table` explains
+    the flags.
     """
     with explain_memory_errors(Path(path).name):
         lazy = _open(path, options, folder)
         if options.content == "similarity":
             table = similarity_table(lazy, options)
         else:
-            table = feature_table(lazy, options, fill=fill)
+            table = feature_table(lazy, options, fill=fill, fill_inputs=fill_inputs)
     for array in (table.values, table.inputs, table.context):
         if array is not None:
             array += 0.0  # −0.0 equals 0.0, but would hash differently

@@ -219,8 +219,7 @@ class CompiledDescent:
             for place in code.range(0, size):
                 filled[place] = (left > code.real(place)).select(1.0, 0.0)
             constants = self._minibatch(going, order, first.now(), size)
-            importance = minibatch_importance(xp, constants["importance"], xp.wrap(filled))
-            constants["importance"] = importance
+            constants["importance"] = minibatch_importance(xp, constants, xp.wrap(filled))
             minibatch = network(xp, self.layout, constants, context.matrices(self.source))
             share = left.at_most(float(size)) / constants["mean_shown"]
             self._step(

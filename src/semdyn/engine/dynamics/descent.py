@@ -8,7 +8,7 @@ import numpy as np
 
 from semdyn.arrays import Array
 from semdyn.engine.dynamics.layout import Layout
-from semdyn.engine.dynamics.network import Network
+from semdyn.engine.dynamics.network import Constants, Network
 from semdyn.engine.dynamics.ops import Matrix, Ops
 from semdyn.seeding import Stream, generator, uniform_words
 
@@ -56,12 +56,13 @@ def times_shown(frequency: Matrix, credit: Matrix, epoch: Matrix) -> Matrix:
     return (((credit + epoch * frequency) & FRACTION) + frequency) >> BITS
 
 
-def minibatch_importance(xp: Ops, importance: Matrix, filled: Matrix) -> Matrix:
-    """Return each entry's weight in a step's loss: 1 if observed, whatever its item's frequency.
+def minibatch_importance(xp: Ops, constants: Constants, filled: Matrix) -> Matrix:
+    """Return each entry's weight in a step's loss, in which its item's frequency has no part.
 
     An epoch's last minibatch may have spare columns. `filled` is 0 for those, and 1 for the others.
     """
-    return xp.where(importance > 0.0, filled, 0.0)
+    shown = xp.where(constants["importance"] > 0.0, filled, 0.0)
+    return shown * constants["entry_weights"] if "entry_weights" in constants else shown
 
 
 class Showings(NamedTuple):

@@ -6,6 +6,7 @@ A run's `constants` are these, all in the basis of training:
 - `inputs` (input, item), unless they are one-hot;
 - `context` (context input, item), if any inputs enter at the second hidden layer;
 - `importance` (1 or output, item): each entry's weight in the loss, unless all are 1;
+- `entry_weights` (output, item): that without the frequencies, for `minibatch_importance`;
 - `left` (output, mode) and `right` (item, mode), where that side is not rotated;
 - `weight_decay`, if there is any;
 - `intact0`, `intact1`, …: 0 for each removed entry of a matrix or bias, if it has lost any;
@@ -28,7 +29,7 @@ from semdyn.engine.dynamics.ops import Matrix, Ops, correlate
 
 Constants: TypeAlias = Mapping[str, Matrix]
 # The constants that have a column for each item.
-PER_ITEM = ("inputs", "targets", "context", "importance")
+PER_ITEM = ("inputs", "targets", "context", "importance", "entry_weights")
 
 
 class Layer(NamedTuple):

@@ -95,7 +95,7 @@ class TorchDescent(TorchTrainer):
             items = order[..., first : min(first + layout.batch_size, longest)]
             filled = (items >= 0).to(self.dtype)
             parts = {name: whole[name].take_along_dim(items.clamp(min=0), 2) for name in names}
-            parts["importance"] = minibatch_importance(TORCH, parts["importance"], filled)
+            parts["importance"] = minibatch_importance(TORCH, parts, filled)
             share = (TORCH.sum(filled) / whole["mean_shown"]).to(self.dtype)
             moved = descend(network(TORCH, layout, whole | parts, state), state, share)
             state = [new.where(share > 0, old) for new, old in zip(moved, state, strict=True)]

@@ -130,13 +130,20 @@ def _tables(problems: Sequence[Problem], watched: int) -> dict[str, Array]:
     if layout.n_context:
         arrays["context"] = per_task(problems, lambda task: np.asarray(task.table.context).T)
     shapes = {problem.task.shape for problem in problems}
-    if any(shape.weighted or shape.masked for shape in shapes):
-        size = items, last if any(shape.masked for shape in shapes) else 1
+    if any(shape.weighted or shape.entrywise for shape in shapes):
+        size = items, last if any(shape.entrywise for shape in shapes) else 1
         arrays["importance"] = per_task(problems, lambda t: np.broadcast_to(t.importance, size).T)
+    if layout.resampled and any(shape.weighted_entries for shape in shapes):
+        arrays["entry_weights"] = per_task(problems, _entry_weights)
     for index in sorted({index for problem in problems for index in problem.state.intact}):
         whole = np.ones(layout.shapes[index])
         arrays[f"intact{index}"] = np.array([p.state.intact.get(index, whole) for p in problems])
     return arrays
+
+
+def _entry_weights(task: Task) -> Array:
+    table = task.table
+    return np.ones(table.values.T.shape) if table.entry_weights is None else table.entry_weights.T
 
 
 def _hyperparameters(problems: Sequence[Problem]) -> dict[str, Array]:

@@ -36,9 +36,9 @@ def layout_of(
     """Return the layout of a phase, given the layout of the phase before it, if there is one.
 
     The output side is rotated only if nothing singles out a feature: the objective and the
-    optimiser must be invariant under rotations, the output units linear, and no entry masked or
-    removed. The input side also needs a linear network that sees all its one-hot items at once and
-    with equal weight. `basis` explains the rotation, and the compression of the outer widths.
+    optimiser must be invariant under rotations, the output units linear, and no entry masked,
+    weighted or removed. The input side also needs a linear network that sees all its one-hot items
+    at once and with equal weight. `basis` explains the rotation, and the compression of the widths.
     """
     network, train = settings.network, settings.train
     lesioned = settings.damage.removes or bool(before and before.lesioned)
@@ -47,7 +47,7 @@ def layout_of(
         and OBJECTIVES[train.objective].invariant
         and train.rule.invariant
         and ACTIVATIONS[network.output_activation].linear
-        and not (shape.masked or lesioned)
+        and not (shape.entrywise or lesioned)
     )
     white = shape.n_inputs is None and not shape.weighted
     rotate_input = rotate_output and network.linear and white and train.algorithm != "sgd"

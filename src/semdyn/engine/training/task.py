@@ -26,11 +26,26 @@ class TaskShape(NamedTuple):
     n_context: int = 0
     weighted: bool = False  # whether items have frequencies
     masked: bool = False  # whether some entries are left out of the loss
+    weighted_entries: bool = False  # whether each entry has its own weight in the loss
+    n_blocks: int = 0  # of items that are shown in turn
 
     @classmethod
     def of(cls, model: Model) -> Self:
         """Return the shape of the tables that a model draws."""
-        return cls(*model.shape, model.n_inputs, model.n_context, model.weighted, model.masked)
+        return cls(
+            *model.shape,
+            model.n_inputs,
+            model.n_context,
+            model.has_frequencies,
+            model.masked,
+            model.has_entry_weights,
+            len(model.blocks or ()),
+        )
+
+    @property
+    def entrywise(self) -> bool:
+        """Whether an item's entries differ in importance, so that no SVD gives the optimum."""
+        return self.masked or self.weighted_entries
 
 
 class Form(NamedTuple):
@@ -61,6 +76,8 @@ class Task:
             0 if table.context is None else table.context.shape[1],
             table.frequencies is not None,
             table.observed is not None,
+            table.entry_weights is not None,
+            0 if table.blocks is None else len(table.blocks),
         )
 
     @property
@@ -86,22 +103,27 @@ class Task:
 
     @property
     def importance(self) -> Array:
-        """Each entry's weight in the loss, (item, feature); one column if all are observed."""
-        return self.frequencies * (1 if self.table.observed is None else self.table.observed)
+        """Each entry's weight in the loss, (item, feature); one column unless `entrywise`."""
+        importance = self.frequencies
+        for factor in self.table.observed, self.table.entry_weights:
+            if factor is not None:
+                importance = importance * factor
+        return importance
 
     @cached_property
     def energy(self) -> float:
         """The squared-error loss of a network that predicts nothing."""
-        if self.white and self.table.observed is None:
+        if self.white and not self.shape.entrywise:
             return float(self.modes.s @ self.modes.s) / 2
         return float(np.sum(self.importance * self.table.training_values**2)) / 2
 
     @cached_property
     def span(self) -> Array:
         """An orthonormal basis of the targets, (feature, …), that begins with the modes' u."""
-        u, targets = self.modes.u, self.table.values.T
+        u = self.modes.u
         if self.white:
             return u
+        targets = self.table.training_values.T
         rest = decompose(targets - u @ (u.T @ targets))
         extra = rest.u[:, rest.s > RESOLUTION * np.linalg.norm(targets)]
         return np.hstack([u, extra - u @ (u.T @ extra)])
@@ -117,7 +139,7 @@ class Task:
         """The targets in the basis `span`, (…, item)."""
         if self.white:
             return np.asarray((self.modes.v * self.modes.s).T)
-        return np.asarray(self.span.T @ self.table.values.T)
+        return np.asarray(self.span.T @ self.table.training_values.T)
 
     @cached_property
     def input_frame(self) -> Array:

@@ -87,6 +87,8 @@ def _strengths_of_predictions(problem: Problem, states: Array) -> Array:
         factors = output_factors(layout.functions, weights, np.asarray(last.below))
         if factors is not None:  # QR's R has few rows, and leaves the singular values as they are
             predictions = np.asarray(np.linalg.qr(factors[0], mode="r")) @ factors[1]
+        if table.test_items is not None:
+            predictions = predictions[:, ~table.test_items]
         if np.isfinite(predictions).all():
             strength[snapshot] = padded(np.linalg.svdvals(predictions), (layout.modes,))
     return strength
