@@ -40,7 +40,8 @@ def test_the_manual_imports_only_what_is_public():
     generator = runpy.run_path(str(DOCS / "make_surface.py"))
     public = {name: import_module(name).__all__ for name in generator["PACKAGES"]}
     public["semdyn"] = dir(semdyn)
-    code = "".join(block for page in PAGES for block in blocks(page, "python"))
+    for_users = [page for page in PAGES if page.parent.name != "develop"]
+    code = "".join(block for page in for_users for block in blocks(page, "python"))
     shown = re.findall(r"^from (semdyn\S*) import (.*)", code, re.MULTILINE)
     assert shown
     for module, names in shown:

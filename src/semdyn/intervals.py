@@ -21,6 +21,7 @@ class Interval:
     An end that the data do not bound is infinite. An undefined correlation is NaN throughout.
 
     Methods:
+        of(statistic, seeds): Return the interval of a statistic under a bootstrap over seeds.
         holds(value): Return whether a value lies within the interval.
 
     Example:

@@ -6,55 +6,14 @@
 Run it only to add a case. What is recorded already must come out the same.
 """
 
-import inspect
 import json
-import re
 import tempfile
-from importlib import import_module
 from pathlib import Path
 
 import release_cases as cases
 import release_probes as probes
 
 import semdyn
-
-PACKAGES = "analysis data data.reading estimates figures measures studies theory"
-# What the release's manual shows beyond the `__all__` lists.
-SHOWN = [
-    "semdyn.figures.chart:Chart",
-    "semdyn.figures.chart:View",
-    "semdyn.figures.labels:NAMES",
-    "semdyn.figures.plot:Plot",
-    "semdyn.figures.registry:FIGURES",
-    "semdyn.figures.style:legend",
-    "semdyn.figures.style:panels",
-]
-
-
-def surface():
-    packages = ["semdyn", *(f"semdyn.{name}" for name in PACKAGES.split())]
-    exported = {package: sorted(import_module(package).__all__) for package in packages}
-    paths = [f"{package}:{name}" for package, names in exported.items() for name in names]
-    signatures, members = {}, {}
-    for path in paths:
-        thing = probes.resolve(path)
-        if inspect.isclass(thing):
-            members[path] = probes.members(thing)
-            for name in members[path]:
-                if inspect.isroutine(method := getattr(thing, name, None)) and callable(method):
-                    signatures[f"{path}.{name}"] = probes.parameters(method)
-        elif isinstance(thing, dict):
-            members[path] = list(thing)
-        if callable(thing) and path != "semdyn.figures:FigureWarning":
-            signatures[path] = probes.parameters(thing)
-    commands = re.findall(r"^    (\w+)", probes.help_text(), re.MULTILINE)
-    return {
-        "exported": exported,
-        "shown": dict.fromkeys(SHOWN),
-        "members": members,
-        "signatures": signatures,
-        "commands": {command: probes.arguments(command) for command in commands},
-    }
 
 
 def write_json(name, sections):
@@ -78,7 +37,6 @@ def record(folder):
         },
     }
     write_json("ids.json", ids)
-    write_json("surface.json", surface())
     probes.save_arrays("draws.npz", {name: probes.draws(x) for name, x in cases.MODELS.items()})
     found = {name: probes.results(sweep, folder) for name, sweep in cases.RESULTS.items()}
     probes.save_arrays("results.npz", found)

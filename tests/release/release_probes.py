@@ -1,7 +1,6 @@
 """What the installed semdyn gives, in the form in which expected/ holds the release's answers."""
 
 import contextlib
-import dataclasses
 import hashlib
 import inspect
 import io
@@ -106,15 +105,6 @@ def parameters(function):
             text += f"={default!r}" if plain else "=…"
         found.append(text)
     return found
-
-
-def members(kind):
-    """The public methods, properties and fields of a class, but those of Python's own types."""
-    own = [base for base in kind.__mro__ if base.__module__.startswith("semdyn")]
-    names = {name for base in own for name in [*vars(base), *inspect.get_annotations(base)]}
-    if dataclasses.is_dataclass(kind):
-        names |= {field.name for field in dataclasses.fields(kind)}
-    return sorted(name for name in names if not name.startswith("_"))
 
 
 def help_text(*command):

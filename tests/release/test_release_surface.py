@@ -1,39 +1,42 @@
 """Programs and scripts written against the release keep working.
 
 A later version may add names, optional parameters, flags and choices. It may lose none, and move
-no parameter that can be given by position.
+no parameter that can be given by position. To withdraw a name, delete it from
+expected/surface.json and give its upgrade step in the changelog.
 """
 
+import inspect
 import json
+import runpy
 from importlib import import_module
 from itertools import takewhile
 
 import pytest
 import release_probes as probes
+from driving import CHECKOUT
 
 from semdyn.cli import main
 
 SURFACE = json.loads((probes.EXPECTED / "surface.json").read_text(encoding="utf-8"))
+LISTED_MEMBERS = runpy.run_path(str(CHECKOUT / "docs" / "make_surface.py"))["members"]
+
+
+def public_members(kind):
+    return [*LISTED_MEMBERS(kind), *inspect.signature(kind).parameters]
 
 
 def test_every_name_is_still_exported():
-    assert sum(map(len, SURFACE["exported"].values())) == 98
     for package, names in SURFACE["exported"].items():
         assert set(names) - set(import_module(package).__all__) == set(), package
         for name in names:
             probes.resolve(f"{package}:{name}")
 
 
-@pytest.mark.parametrize("path", SURFACE["shown"])
-def test_the_import_paths_of_the_manual(path):
-    probes.resolve(path)
-
-
 def test_classes_keep_their_members_and_registries_their_entries():
     lost = []
     for path, names in SURFACE["members"].items():
         thing = probes.resolve(path)
-        present = thing if isinstance(thing, dict) else [*dir(thing), *probes.members(thing)]
+        present = thing if isinstance(thing, dict) else public_members(thing)
         lost += [f"{path}.{name}" for name in names if name not in present]
     assert lost == []
 

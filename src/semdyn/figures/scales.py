@@ -38,6 +38,11 @@ class Scale:
 
     A `ranked` scale sets numbers side by side in order. It serves where no continuous scale could
     show them all, as with infinity, or with 0 beside powers of ten.
+
+    Methods:
+        of(values, kind): Return the scale that suits some values.
+        place(values): Return their positions along the axis.
+        apply(axis): Give a matplotlib axis this scale and its ticks.
     """
 
     kind: Literal["linear", "log", "ranked", "text"]
