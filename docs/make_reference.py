@@ -140,7 +140,7 @@ def parts() -> Iterator[str]:
         "have a closed-form twin, `<name>_theory`. Those marked ° are in the trajectories, and the "
         "others in the summary."
     )
-    yield variables(core.VARIABLES)
+    yield variables(core.VARIABLES | {"epoch": core.EPOCH})
     for measure in AUTOMATIC:
         yield from (f"## `{measure.name}`, taken wherever it applies", variables(measure.variables))
     yield "## Measures for `record.extra`"

@@ -124,7 +124,9 @@ def test_older_shards_are_not_credited_to_this_code(release, tmp_path):
 def test_a_folder_of_format_3_opens_whole_and_needs_no_training(tmp_path):
     folder = shutil.copytree(CHECKOUT / "tests" / "pipeline" / "format3", tmp_path / "format3")
     root = folder / "results" / "tiny"
-    xr.testing.assert_equal(results(root), xr.load_dataset(folder / "expected.nc"))
+    opened = results(root)
+    xr.testing.assert_equal(opened.drop_vars("epoch"), xr.load_dataset(folder / "expected.nc"))
+    assert opened.epoch.values.tolist() == [[0, 15, 30, 45, 60]] * 2
     (entry,) = json.loads(semdyn.open_summary(root).attrs["trained_by"])
     assert (entry["version"], entry["host"], entry["jobs"]) == ("0.1.0", "node1", ["4711"])
     assert JobOptions.read(Store(root)).device == "cpu"

@@ -31,7 +31,7 @@ OVERLAPS = ("item_overlap", "feature_overlap")
 # The measures that say most about a run, in order.
 MAIN = (*OVERLAPS, "t_half", "transition_ratio", "singular_value", "final_strength", "final_loss")
 # All other variables are "further" ones, which come from `record.extra`.
-_CORE = {"status", *VARIABLES, *OVERLAPS, *(f"{name}_svd" for name in OVERLAPS)}
+_CORE = {"status", "epoch", *VARIABLES, *OVERLAPS, *(f"{name}_svd" for name in OVERLAPS)}
 # A mean over seeds has no meaning for a variable that identifies something, or that lies along a
 # dimension whose positions stand for other pairs or directions in each run.
 _IDENTIFIERS = {"other_item_position", "table_fingerprint"}

@@ -42,6 +42,8 @@ VARIABLES = {
     **with_theory("strength", ("snapshot", "mode"), "strength"),
     **with_theory("loss", ("snapshot",), "loss"),
 }
+# The plan says what this is, so no shard stores it. It is NaN for the flow.
+EPOCH = Variable(("snapshot",), "epochs of training")
 # These are NaN for a diverged run. Its trajectories stay, to show what happened.
 _NAN_IF_DIVERGED = ("final_strength", "final_loss", *theory.Transition._fields)
 # A time to rise is trusted only if the starting weights are this many times their numerical error.

@@ -60,6 +60,7 @@ class Generalisation(Measure):
     needs_states = True
     variables = {
         **with_theory("test_loss", ("snapshot",), "loss on the test entries"),
+        **with_theory("final_test_loss", (), "final loss on the test entries"),
         **with_theory("least_test_loss", (), "least test loss"),
         **with_theory("t_least_test_loss", (), "time of the least test loss", "tau"),
     }
@@ -75,7 +76,8 @@ class Generalisation(Measure):
         least, time = run.outcome.least_test_loss[run.row]
         loss = _errors(map(run.at, run.chunks()), test, ~np.isnan(test)).sum(axis=1)
         least = min(least, loss.min())  # a snapshot may be lower by rounding
-        values = {"test_loss": loss, "least_test_loss": least, "t_least_test_loss": time}
+        values = {"test_loss": loss, "final_test_loss": loss[-1]}
+        values |= {"least_test_loss": least, "t_least_test_loss": time}
         if run.table.observed is None:
             twin = Twin.of(run)
             if twin:
@@ -112,6 +114,7 @@ def _test_twins(twin: Twin, test: Array) -> dict[str, Array]:
         time, loss = np.append(time, found.x), np.append(loss, found.fun)
     return {
         "test_loss_theory": at_snapshots,
+        "final_test_loss_theory": at_snapshots[-1],
         "least_test_loss_theory": loss.min(),
         "t_least_test_loss_theory": time_of_minimum(time, loss[:, None], twin.error * loss.max())[
             0

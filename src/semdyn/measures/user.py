@@ -19,7 +19,7 @@ from semdyn.data.from_file import FromFile
 from semdyn.data.user_model import SUPPLIED, UserModel
 from semdyn.engine.training.settings import Settings
 from semdyn.keys import declared, key, rounded
-from semdyn.measures.measure import Measure, Variable
+from semdyn.measures.measure import Measure, Variable, axis_names
 from semdyn.measures.net import Net
 from semdyn.measures.run import Run
 from semdyn.measures.weights import Weights
@@ -128,6 +128,8 @@ UNLESS_GIVEN = {
     "observed": _from_table("observed", lambda *shape: np.ones(shape, dtype=bool)),
     "test_values": _from_table("test_values", lambda *shape: None),
     "groups": Supply(lambda run: run.table.group_members()),
+    "item_names": Supply(lambda run: list(axis_names(run.table, "item"))),
+    "feature_names": Supply(lambda run: list(axis_names(run.table, "feature"))),
     "keys": Supply(_keys),
 }
 

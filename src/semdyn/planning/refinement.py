@@ -55,7 +55,7 @@ def _stored_results(store: Store, ledger: Ledger) -> Results:
     name = ledger.sweep.document["refine"]["measure"]
     locations = defaultdict(list)
     for location in ledger.locations:
-        if name in location.shard.blocks[location.block]["variables"]:
+        if name in location.header.readable:
             locations[location.shard].append(location)
     for shard, own in locations.items():
         wanted = {location.block: [name] for location in own}

@@ -19,10 +19,13 @@ import numpy as np
 from semdyn.arrays import Array, taken
 from semdyn.measures import Variable
 from semdyn.store.files import Deferred
+from semdyn.sweep.names import VARIABLES, is_own_variable
 from semdyn.sweep.sweep import variable_from_json
 
 # Runs as they are stored: pairs of a point's id and some of its seeds.
 Runs = Sequence[tuple[str, Sequence[int]]]
+# Variables that older shards lack, each with the time series whose last value it is.
+LAST_VALUES = {"final_test_loss": "test_loss", "final_test_loss_theory": "test_loss_theory"}
 
 
 class Status(IntEnum):
@@ -56,6 +59,15 @@ class Header:
     labels: Mapping[str, Sequence[str]]  # names along some dimensions
     # The measures that raised for all runs of the block, each with the runs of each error.
     failed: Mapping[str, Mapping[str, Runs]] = field(default_factory=dict)
+
+    @property
+    def readable(self) -> dict[str, Variable]:
+        """The stored variables, and those of `LAST_VALUES` that can be read off them."""
+        variables = dict(self.variables)
+        for name, series in LAST_VALUES.items():
+            if series in variables and not is_own_variable(series, variables[series]):
+                variables.setdefault(name, VARIABLES[name])
+        return variables
 
     def to_json(self) -> dict[str, Any]:
         """Return the header as plain data. An empty `failed` is left out."""

@@ -24,7 +24,7 @@ from typing import Any
 import numpy as np
 
 from semdyn.arrays import Array
-from semdyn.store.block import HELD_BYTES, Block, Header, Status, grouped, pairs
+from semdyn.store.block import HELD_BYTES, LAST_VALUES, Block, Header, Status, grouped, pairs
 from semdyn.store.files import (
     FORMAT,
     DamagedError,
@@ -187,8 +187,11 @@ def open_shard(store: Store, name: str) -> Any:
 
 
 def read_rows(file: Any, block: int, variable: str, rows: slice = slice(None)) -> Array:
-    """Read some runs' values of one variable from an open shard."""
-    return np.asarray(file[f"block{block}"][variable][rows])
+    """Read some runs' values of one of `Header.readable` from an open shard."""
+    stored = file[f"block{block}"].variables
+    if variable in stored:
+        return np.asarray(stored[variable][rows])
+    return np.asarray(stored[LAST_VALUES[variable]][rows, -1])
 
 
 def read_values(store: Store, request: ReadRequest) -> Values | DamagedError:

@@ -97,6 +97,8 @@ def from_blocks(sweep: Sweep, blocks: Sequence[Block]) -> xr.Dataset:
         _, places = index.find(block.header.runs)
         status.flat[places] = Status.DONE
         status.flat[places[list(block.header.diverged)]] = Status.DIVERGED
+        if template.counts_epochs:
+            arrays["epoch"][places] = template.epochs(places)
         for name in arrays.keys() & template.names_in(block.header):
             place(arrays[name], places, block.values[name])
     errors = {

@@ -18,14 +18,14 @@ from semdyn.store.block import Status
 # The attributes of a variable that is 0 or 1 for each run, and whose mean is a share of runs.
 FLAG = {"flag_values": np.array([0.0, 1.0]), "flag_meanings": "no yes"}
 SHARES = ("item_overlap", "feature_overlap", "transition_ratio", "mds_share")
-_COSINES = ("alignment", "agreement")
+_COSINES = ("alignment", "agreement", "rsa")
 # The last words of the built-in variables that cannot be negative, beside all times.
 _SIZES = (
     *("loss", "error", "singular_value", "norm", "distance", "coupling", "gap", "spread"),
-    *("count", "illusion", "size", "coherence", "frequency"),
+    *("count", "illusion", "size", "coherence", "frequency", "epoch"),
 )
 # These are settled before training begins, so a run that diverges has them as any other does.
-_BEFORE_TRAINING = ("time", "singular_value", "singular_value_theory")
+_BEFORE_TRAINING = ("time", "epoch", "singular_value", "singular_value_theory")
 # The attribute of a variable that some runs lack, because a measure has raised.
 MEASURE_FAILED = "measure_failed"
 _PARTS = {

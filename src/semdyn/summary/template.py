@@ -14,7 +14,7 @@ from semdyn.arrays import Array
 from semdyn.engine.training.damage import count_removed
 from semdyn.engine.training.settings import DamageKeys, NetworkKeys, RecordKeys, TrainKeys
 from semdyn.keys import declared
-from semdyn.measures import Variable
+from semdyn.measures import Variable, core
 from semdyn.store.block import Header, Status
 from semdyn.store.files import FORMAT
 from semdyn.store.trainings import KEPT, own_stem
@@ -22,7 +22,7 @@ from semdyn.summary.provenance import provenance
 from semdyn.summary.seed_means import FLAG, MEASURE_FAILED, range_attrs
 from semdyn.summary.select import BLANK, ILLUSION_NAMES
 from semdyn.sweep.grid import flatten, phase_readings
-from semdyn.sweep.names import RESERVED, is_own_variable
+from semdyn.sweep.names import RESERVED, VARIABLES, is_own_variable
 from semdyn.sweep.point import Point
 from semdyn.sweep.registry import model_class
 from semdyn.sweep.schema import HOMES, SECTIONS, DataKeys
@@ -46,6 +46,8 @@ class Template:
         for header in headers:
             self.own.update(n for n, v in header.variables.items() if is_own_variable(n, v))
         self.own -= RESERVED.keys()
+        # Whether it has `epoch`, which comes from the plan and not from the results.
+        self.counts_epochs = "epoch" not in self.own and any(map(_takes_epochs, sweep.points))
         self.variables = self._all_variables(headers)
         self._labels = _labels(headers)
         self.sizes = dict(sweep.sizes)
@@ -75,15 +77,18 @@ class Template:
                 return name not in failed and variable.long_name == name.replace("_", " ")
             return name not in KEPT
 
-        return [name for name, variable in header.variables.items() if belongs(name, variable)]
+        return [name for name, variable in header.readable.items() if belongs(name, variable)]
 
     def _all_variables(self, headers: Sequence[Header]) -> dict[str, Variable]:
         """Return the variables that the sweep declares, and those that only its results show."""
         variables = {n: v for n, v in self.sweep.variables.items() if n not in self.own}
+        if self.counts_epochs:
+            variables["epoch"] = core.EPOCH
         unstable = set()
         for header in headers:
+            readable = header.readable
             for name in self.names_in(header):
-                variable = header.variables[name]
+                variable = readable[name]
                 if variables.setdefault(name, variable).dims != variable.dims:
                     unstable.add(name)
         for name in unstable:  # a fault of one user's measure must not cost the other results
@@ -99,6 +104,19 @@ class Template:
         """Return an array of NaN for a variable, (run, …), with runs in the order (point, seed)."""
         runs = (len(self.sweep.points) + 1) * len(self.sweep.seeds)
         return np.full((runs, *self.shape(name)), np.nan)
+
+    def epochs(self, runs: Array) -> Array:
+        """Return the epoch of each snapshot, (…, snapshot), for some rows of a `blank` array.
+
+        The row −1 stands for a run without a result, and gets NaN.
+        """
+        points, places = np.unique(runs // len(self.sweep.seeds), return_inverse=True)
+        epochs = np.full((len(points), self.sizes["snapshot"]), np.nan)
+        for row, number in zip(epochs, points.tolist(), strict=True):
+            if number >= 0 and _takes_epochs(self.sweep.points[number]):
+                clocks = self.sweep.points[number].settings.snapshot_clocks()
+                row[: len(clocks)] = clocks
+        return epochs[places.reshape(runs.shape)]
 
     def spread(self, array: Array) -> Array:
         """Lay an array like `blank` out on the grid, (axes…, seed, …)."""
@@ -163,7 +181,8 @@ class Template:
         A user's measure declares no range. It counts as a flag if all of its values are 0 or 1.
         """
         variable = self.variables[name]
-        if name not in self.own and variable == self.sweep.variables.get(name):
+        declarations = self.sweep.variables.get(name), VARIABLES.get(name)
+        if name not in self.own and variable in declarations:
             return range_attrs(name, variable)
         if variable.in_summary and np.isin(array[~np.isnan(array)], (0, 1)).all():
             return FLAG
@@ -185,6 +204,9 @@ class Template:
             train = sweep.document.get("train", ())
             of_train = [name for name in fixed if name in train]
             settled = [_phase_coordinates(point, of_train) for point in sweep.points]
+            if self.counts_epochs:
+                starts = zip(settled, _epochs_before(sweep.points), strict=True)
+                settled = [{"phase_start_epoch": start, **keys} for keys, start in starts]
             given = {key for keys in sweep.document["phases"].values() for key in keys}
             replaced = flatten({n: v for n, v in sweep.document["data"].items() if n in given})
             fixed = {n: v for n, v in fixed.items() if n not in replaced and n not in train}
@@ -206,6 +228,8 @@ class Template:
         """Return a key's attributes. A key of `data` is described by this sweep's models."""
         if name == "phase_start" and self.sweep.phased:
             return {"long_name": "time at which the phase begins", "units": "tau"}
+        if name == "phase_start_epoch" and self.sweep.phased:
+            return {"long_name": "epochs of the earlier phases", "units": "1"}
         phases = self.sweep.document.get("phases", ())
         keys = [name, *(key for _, key in phase_readings(name, phases))]
         keys += [key.rpartition("_")[0] for key in keys]  # for an entry of a vector
@@ -311,6 +335,21 @@ def _phase_coordinates(point: Point, fixed: Iterable[str]) -> dict[str, Any]:
     own["epochs"] = None if settings.train.algorithm == "flow" else int(settings.end)
     keys = {name: own[name] for name in fixed if own.get(name) not in (None, "auto")}
     return {**keys, **point.coordinates, "phase_start": point.phase_start}
+
+
+def _takes_epochs(point: Point) -> bool:
+    return point.train.get("algorithm", "flow") != "flow"
+
+
+def _epochs_before(points: Iterable[Point]) -> Iterator[int]:
+    """Yield the epochs of all phases before each point's. The flow takes none."""
+    after: dict[str, int] = {}  # by the id of the point
+    for point in points:
+        for phase in point.phases_after(lambda phase: phase.id in after):
+            after[phase.id] = after[phase.previous.id] if phase.previous else 0
+            if _takes_epochs(phase):
+                after[phase.id] += int(phase.settings.end)
+        yield after[point.previous.id] if point.previous else 0
 
 
 def _lesion_counts(points: Iterable[Point]) -> Iterator[dict[str, Any]]:

@@ -1,7 +1,7 @@
 """The time series of a sweep as lazy arrays, read from the shards a chunk at a time."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
 from typing import Any
@@ -37,6 +37,7 @@ def trajectories(store: Store, ledger: Ledger) -> xr.Dataset:
     addresses = np.full((len(ledger.sweep.points) + 1) * len(ledger.sweep.seeds), -1)
     for number, location in enumerate(locations):
         addresses[location.places] = number * _ROWS + location.rows
+    runs = template.spread(np.where(addresses < 0, -1, np.arange(len(addresses))))
     addresses = template.spread(addresses)
 
     stored = [set(template.names_in(location.header)) for location in locations]
@@ -45,15 +46,20 @@ def trajectories(store: Store, ledger: Ledger) -> xr.Dataset:
         if variable.in_summary:
             continue
         shape = template.shape(name)
-        sources = [
-            (at.shard.name, at.shard.sha256, at.block) if name in names else None
-            for at, names in zip(locations, stored, strict=True)
-        ]
+        load: Callable[[Array], Array]
+        if name == "epoch" and template.counts_epochs:
+            indices, load = runs, template.epochs
+        else:
+            sources = [
+                (at.shard.name, at.shard.sha256, at.block) if name in names else None
+                for at, names in zip(locations, stored, strict=True)
+            ]
+            indices, load = addresses, _Loader(store, name, shape, sources)
         token = tokenize(str(store.root), ledger.state, name)
         chunks = chunk_shape(addresses.shape, CHUNK_BYTES // (8 * math.prod(shape)))
-        where = dask.array.from_array(addresses, chunks=chunks, name=f"address-{token}")
+        where = dask.array.from_array(indices, chunks=chunks, name=f"address-{token}")
         arrays[name] = where.map_blocks(
-            _Loader(store, name, shape, sources),
+            load,
             name=f"{name}-{token}",
             chunks=where.chunks + tuple((size,) for size in shape),
             new_axis=range(where.ndim, where.ndim + len(shape)),

@@ -19,6 +19,7 @@ from semdyn.sweep.where import NAMED
 # Our own variables, as they are declared.
 VARIABLES: Mapping[str, Variable] = {
     **core.VARIABLES,
+    "epoch": core.EPOCH,
     **{name: v for measure in AUTOMATIC for name, v in measure.variables.items()},
     **{name: v for kind in EXTRAS.values() for name, v in kind.variables.items()},
     **{name: v for kind in EXTRAS.values() for name, v in kind.occasional.items()},
