@@ -194,7 +194,7 @@ class Store:
             path.unlink(missing_ok=True)
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True)
 class FrozenInputs(Mapping[str, Mapping[str, Array]]):
     """The stored copies of inputs: named arrays, by the digest of their content.
 
@@ -202,7 +202,7 @@ class FrozenInputs(Mapping[str, Mapping[str, Array]]):
     """
 
     folder: Path
-    _loaded: dict[str, Mapping[str, Array]] = field(default_factory=dict)
+    _loaded: dict[str, Mapping[str, Array]] = field(default_factory=dict, compare=False, repr=False)
 
     def __getitem__(self, name: str) -> Mapping[str, Array]:
         if name not in self._loaded:

@@ -27,6 +27,7 @@ from semdyn.sweep.point import Point
 from semdyn.sweep.registry import model_class
 from semdyn.sweep.schema import HOMES, SECTIONS, DataKeys
 from semdyn.sweep.sweep import SKIPPED, Sweep
+from semdyn.sweep.values import label_of
 
 
 class Template:
@@ -319,13 +320,16 @@ def _own_parameters(sweep: Sweep) -> set[str]:
     """Return the keys that are a user's parameters, which must not get our key's description."""
     parts = (part for point in sweep.points for part in (point.data, point.start) if part)
     arguments = {name for part in parts for name in part.keys.get("arguments") or ()}
+    arguments -= RESERVED.keys()
+    for point in sweep.points:
+        arguments.update(*(part.keys["arguments"] for part in (point.code or {}).values()))
     given = {name: section for section in SECTIONS for name in sweep.document.get(section, ())}
     # A parameter at its default is no argument, but may stand outside our key's section.
     foreign = {name for name, section in given.items() if HOMES.get(name, section) != section}
     extra = sweep.document.get("record", {}).get("extra", {})
     options = {name for measure in extra if ":" in measure for name in extra[measure]}
     swept_options = (options - given.keys()) & {name for keys in sweep.dimensions for name in keys}
-    return (arguments - RESERVED.keys()) | foreign | swept_options
+    return arguments | foreign | swept_options
 
 
 def _phase_coordinates(point: Point, fixed: Iterable[str]) -> dict[str, Any]:
@@ -333,6 +337,9 @@ def _phase_coordinates(point: Point, fixed: Iterable[str]) -> dict[str, Any]:
     settings = point.settings
     own = vars(settings.train) | {"frozen": ", ".join(map(str, settings.train.frozen))}
     own["epochs"] = None if settings.train.algorithm == "flow" else int(settings.end)
+    for key, bound in settings.code.items():
+        if HOMES[key] == "train":
+            own |= {name: label_of(value) for name, value in bound.arguments.items()}
     keys = {name: own[name] for name in fixed if own.get(name) not in (None, "auto")}
     return {**keys, **point.coordinates, "phase_start": point.phase_start}
 

@@ -23,8 +23,9 @@ from semdyn.measures.user import UserMeasure
 from semdyn.sweep import draws, guards
 from semdyn.sweep.auto import Expectation, for_whole_table, resolve, with_sizes, worth_keeping
 from semdyn.sweep.point import Description, Point, digest
-from semdyn.sweep.registry import Registry, measure_class
-from semdyn.sweep.schema import CONDITIONS, Keys, canonical, meaningful
+from semdyn.sweep.registry import BOUND, Registry, measure_class
+from semdyn.sweep.schema import CONDITIONS, HOMES, PHASE_KEYS, Keys, canonical, meaningful
+from semdyn.usercode import BoundFunction
 
 # Coordinates of every summary, whether the sweep gives them or not.
 STANDING = ("depth", "hidden", "init", "algorithm", "learning_rate", "t_max", "modes", "cutoff")
@@ -118,6 +119,8 @@ class Gathered:
             if path not in self.used:
                 name = path.rpartition(".")[2]
                 need = CONDITIONS[name].needs if name in CONDITIONS else "another data model"
+                if name not in HOMES and name not in PHASE_KEYS:
+                    need = "a point that uses the code with this parameter"
                 raise InputError(f"applies to no point: it needs {need}. Or remove it.", key=path)
         for name in measures:
             if f"extra.{name}" not in self.used:
@@ -137,6 +140,8 @@ class Builder:
     _sources: dict[str, _Source] = field(default_factory=dict)
     _names: dict[str, Any] = field(default_factory=dict)  # of items and features, by `data_id`
     _own_measures: dict[str, tuple[Measure, Description]] = field(default_factory=dict)
+    _described: dict[BoundFunction, Description] = field(default_factory=dict)
+    _code_inputs: dict[str, Any] = field(default_factory=dict)
     _starts: dict[Hashable, tuple[OwnStart, NetworkKeys]] = field(default_factory=dict)
 
     def point(self, cell: PointKeys, previous: Point | None = None) -> Point:
@@ -144,7 +149,9 @@ class Builder:
         data, options = cell.data, cell.options
         source, keys = self._source(data), canonical(meaningful(cell.settings))
         model, expect = source.model, source.expect
-        asked = guards.with_rtol(Settings.of(keys), chosen="rtol" in keys)
+        code, described = self._code(keys, cell.arguments)
+        keys |= {key: part.keys["function"] for key, part in described.items()}
+        asked = guards.with_rtol(Settings.of(keys, code), chosen="rtol" in keys)
         asked = guards.with_possible_modes(asked, expect)
         auto = [name for name, value in _values(asked).items() if value == "auto"]
         start = None
@@ -160,7 +167,7 @@ class Builder:
             own, asked = self._own_start(asked, cell, source)
             start, auto = Description.of(own, self.gathered.inputs), [*auto, "init_std"]
 
-        asked = guards.with_widths(asked)
+        asked = self._probed(guards.with_widths(asked), source)
         guards.check_network(asked, expect)
         guards.check_objective(asked, lambda: source.value_range)
         settings, whole_table = resolve(asked, expect, first=not previous), False
@@ -197,7 +204,7 @@ class Builder:
             id="",
             data=source.described,
             data_seed=data_seed,
-            extra=[described for _, described in settled],
+            extra=[description for _, description in settled],
             network=given(settings.network),
             train=given(settings.train),
             record=record,
@@ -214,6 +221,8 @@ class Builder:
             weighted_entries=expect.task.weighted_entries,
             n_blocks=expect.task.n_blocks,
             start=start,
+            code=described or None,
+            facts=settings.facts or None,
             damage=given(settings.damage) or None,
             previous=previous,
             keep=keep,
@@ -228,6 +237,24 @@ class Builder:
         if start:
             self._fingerprint_start(point, model)
         return point
+
+    def _code(
+        self, keys: Keys, arguments: Mapping[str, Keys]
+    ) -> tuple[dict[str, BoundFunction], dict[str, Description]]:
+        """Return `Settings.code`, and its form in a point."""
+        code, described = {}, {}
+        for key in BOUND:
+            bound = self.registry.bind(keys[key], key, arguments[key]) if key in keys else None
+            if bound:
+                if bound not in self._described:
+                    self._described[bound] = Description.of_code(bound, self._code_inputs)
+                code[key], described[key] = bound, self._described[bound]
+        self.gathered.inputs |= self._code_inputs
+        return code, described
+
+    def _probed(self, settings: Settings, source: _Source) -> Settings:
+        """Return the settings with the facts about their module and their own functions."""
+        return settings
 
     def _own_start(
         self, asked: Settings, cell: PointKeys, source: _Source
@@ -268,7 +295,8 @@ class Builder:
     def applying(self, cell: PointKeys) -> set[str]:
         """Return the names of the keys that have a meaning in a cell."""
         names = {"model", "data_seed", *self.registry.model_keys(cell.data["model"])}
-        return names.union(meaningful(cell.settings), *cell.arguments.values())
+        ours = meaningful(cell.settings)
+        return names.union(ours, *(given for key, given in cell.arguments.items() if key in ours))
 
     def _source(self, data: Keys) -> _Source:
         keys = {n: data[n] for n in self.registry.model_keys(data["model"]) if n in data}

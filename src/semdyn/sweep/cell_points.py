@@ -4,7 +4,7 @@ import gc
 import multiprocessing
 import signal
 import sys
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 from typing import Any
@@ -16,10 +16,10 @@ from semdyn.errors import InputError
 from semdyn.sweep.builder import Builder, Gathered, PointKeys
 from semdyn.sweep.grid import Cell, Grid, exclusion, unflatten
 from semdyn.sweep.point import Point
-from semdyn.sweep.registry import OWN_CODE, Registry
+from semdyn.sweep.registry import BOUND, OWN_CODE, Registry
 from semdyn.sweep.schema import HOMES, PHASE_KEYS, SECTIONS, Keys, overriding
 from semdyn.sweep.sweep import SKIPPED
-from semdyn.sweep.sweep_file import SweepFile
+from semdyn.sweep.sweep_file import SweepFile, phase_parameters
 
 # With fewer cells than this, starting processes costs more than it saves.
 MANY_CELLS, CELLS_PER_TASK = 20_000, 1000
@@ -77,6 +77,10 @@ class _Walker:
         self.file, self.grid, self.registry = file, grid, registry
         self.builder = Builder(registry, bool(file.phases))
         self.own = own_names(file, registry)
+        self.own_in_phase = {}  # the parameters that only the user's training code has
+        for phase, keys in file.phases.items():
+            owners, exclusive = phase_parameters(file.sections, keys, registry)
+            self.own_in_phase[phase] = exclusive.keys() - owners["model"].keys()
         self.known: dict[str, Point] = {}  # the phases that earlier cells had
 
     def chains(self, places: range) -> Iterator[Chain]:
@@ -102,7 +106,8 @@ class _Walker:
         return faults == [str(error)] * 2
 
     def _chain(self, cell: Cell) -> Chain:
-        keys, used = self._cell_keys(cell), self.builder.gathered.used
+        sections = {name: unflatten(keys, cell) for name, keys in self.file.sections.items()}
+        keys, used = self._cell_keys(sections, cell), self.builder.gathered.used
         if not self.file.phases:
             point = self.builder.point(keys)
             used |= self.builder.applying(keys)
@@ -112,36 +117,58 @@ class _Walker:
         for phase, given in self.file.phases.items():
             flat = unflatten({f"{phase}_{key}": value for key, value in given.items()}, cell)
             changes = dict(zip(given, flat.values(), strict=True))
-            in_phase = self._with_changes(keys, changes)
+            in_phase = self._with_changes(keys, sections["train"], phase, changes)
             chain.append(self._phase_point(phase, in_phase, changes, chain[-1] if chain else None))
             applying = self.builder.applying(in_phase)
             used |= applying | (keys.settings.keys() - in_phase.settings.keys())
             used |= {f"phases.{phase}.{key}" for key in applying & changes.keys()}
         return chain
 
-    def _cell_keys(self, cell: Cell) -> PointKeys:
+    def _cell_keys(self, sections: Mapping[str, Keys], cell: Cell) -> PointKeys:
         """Return a cell's keys, with the arguments of the user's functions set apart from ours."""
-        sections = {name: unflatten(keys, cell) for name, keys in self.file.sections.items()}
-        data = sections.pop("data")  # `Registry.model` splits these, since a phase may change them
-        arguments: dict[str, dict[str, Any]] = {}
+        arguments = {}
         for key in OWN_CODE:
-            section = sections.get(HOMES[key], {})
-            if key in section and key not in self.own:
-                names = section.keys() & self.registry.own_keys(section[key], key).keys()
-                arguments[key] = {name: section.pop(name) for name in sorted(names)}
-        ours = {k: v for keys in sections.values() for k, v in keys.items() if k not in self.own}
-        return PointKeys(data, ours, arguments, self.file.options_at(cell))
+            section = sections[HOMES[key]]
+            # `Registry.model` splits the keys of data, since a phase may change the model.
+            if key != "model" and key in section and key not in self.own:
+                arguments[key] = self._arguments(key, section[key], section)
+        theirs = self.own.union(*arguments.values())
+        ours = {**sections["network"], **sections["train"], **sections["record"]}
+        ours = {name: value for name, value in ours.items() if name not in theirs}
+        return PointKeys(sections["data"], ours, arguments, self.file.options_at(cell))
 
-    def _with_changes(self, keys: PointKeys, changes: Keys) -> PointKeys:
-        """Return a cell's keys in one phase. The parameters of a user's model win over our keys."""
+    def _arguments(self, key: str, choice: str, keys: Keys) -> dict[str, Any]:
+        names = keys.keys() & self.registry.own_keys(choice, key).keys()
+        return {name: keys[name] for name in sorted(names)}
+
+    def _with_changes(self, keys: PointKeys, train: Keys, phase: str, changes: Keys) -> PointKeys:
+        """Return a cell's keys in one phase. The parameters of a user's code win over our keys."""
         of_model = self.registry.model_keys(changes.get("model", keys.data["model"]))
-        data, settings = dict(keys.data), {}
+        own = self.own_in_phase[phase]
+        data, training = dict(keys.data), {}
         for name, value in changes.items():
-            if name in of_model or name in SECTIONS["data"] or name not in PHASE_KEYS:
+            of_data = name in of_model or name in SECTIONS["data"] or name not in PHASE_KEYS
+            if of_data and name not in own:
                 data[name] = value
             else:
-                settings[name] = value
-        return keys._replace(data=data, settings=overriding(keys.settings, settings))
+                training[name] = value
+
+        arguments = {k: given for k, given in keys.arguments.items() if HOMES[k] != "train"}
+        theirs: set[str] = set()
+        for key in BOUND:
+            choice = keys.settings.get(key)
+            if key in training and key not in own:
+                choice = training[key]
+            if HOMES[key] == "train" and choice:
+                arguments[key] = self._arguments(key, choice, {**train, **training})
+                theirs.update(arguments[key])
+        ours = {name: value for name, value in training.items() if name not in theirs | own}
+        # A key that a function shares with a built-in choice is ours in a phase without it.
+        before = {name: value for name, value in train.items() if name not in self.own}
+        before |= keys.settings
+        for name in theirs:
+            before.pop(name, None)
+        return PointKeys(data, overriding(before, ours), arguments, keys.options)
 
     def _phase_point(
         self, phase: str, keys: PointKeys, changes: Keys, previous: Point | None

@@ -9,7 +9,7 @@ from typing import Any
 
 from semdyn.errors import InputError, suggest
 from semdyn.sweep.schema import bare, declaration
-from semdyn.sweep.values import Axis, Reader, axis_named
+from semdyn.sweep.values import AnyReader, Axis, Reader, Structured, axis_named
 
 MAX_CELLS = 200_000
 MAX_RUNS = 20_000_000
@@ -167,7 +167,8 @@ def _condition(place: str, raw: Any, keys: Cell, own: Collection[str]) -> Callab
     if entry is None and name not in keys:
         raise InputError(f"{name} is no key of this sweep. {suggest(name, keys)}", key="exclude")
     default = entry.default if entry else None
-    example = keys[name][0] if isinstance(keys.get(name), Axis) else keys.get(name)
+    given = keys[name] if isinstance(keys.get(name), Axis) else [keys.get(name)]
+    example = given[0]
     try:
         if isinstance(raw, Mapping):
             if not raw or not {*raw} <= {"below", "above"}:
@@ -177,7 +178,10 @@ def _condition(place: str, raw: Any, keys: Cell, own: Collection[str]) -> Callab
         kind = entry.type if entry else type(example)
         if kind is int and not entry:  # a user's axis may begin with 1 and go on with 1.5
             kind = int | float
-        read = Reader(kind).read(raw)
+        reader = Reader(kind)
+        if not entry and any(isinstance(value, Structured) for value in given):
+            reader = AnyReader(listed=isinstance(getattr(example, "value", None), list))
+        read = reader.read(raw)
     except ValueError as error:
         raise InputError(f"{name}: {error}", key="exclude") from None
     values = read if isinstance(read, Axis) else (read,)

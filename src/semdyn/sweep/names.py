@@ -8,6 +8,7 @@ with the names of their measures. So that a new key or variable never breaks a s
 - A variable that has the name of a coordinate is called `<name>_measure` in the dataset.
 
 Only what cannot work is refused: a `RESERVED` name, and a name that one sweep uses for two things.
+A module takes the place of the dense network, and so it may have that network's reserved keys.
 """
 
 from collections.abc import Iterable, Mapping

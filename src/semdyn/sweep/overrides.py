@@ -9,7 +9,7 @@ from semdyn.sweep.grid import phase_readings
 from semdyn.sweep.names import RESERVED
 from semdyn.sweep.registry import Registry
 from semdyn.sweep.schema import HOMES, PHASE_KEYS, SECTIONS
-from semdyn.sweep.sweep_file import SweepFile
+from semdyn.sweep.sweep_file import SweepFile, phase_parameters
 from semdyn.sweep.yaml_file import parse_yaml
 
 # The phase that a sweep's own run becomes when another is added to it.
@@ -68,7 +68,7 @@ def overridden(
         name = name.strip()
         if not equals or not name:
             raise InputError(f"--set {setting}: write it as key=value, such as seeds=8.")
-        path = _path_in_phases(name, document.get("phases"))
+        path = _path_in_phases(name, document, registry)
         if path is None:
             path = _vector_entries(document).get(name, name.split("."))
         if path[0] not in SweepFile.model_fields:
@@ -81,11 +81,15 @@ def overridden(
     return document
 
 
+def _sections(document: Mapping[str, Any]) -> dict[str, Mapping[str, Any]]:
+    return {name: document[name] for name in SECTIONS if isinstance(document.get(name), Mapping)}
+
+
 def _section_of(name: str, document: Mapping[str, Any], registry: Registry) -> str | None:
     """Return the section in which the file gives a key, or else the user's code or we have it."""
     if name in RESERVED and name in HOMES:
         return HOMES[name]
-    sections = {s: document[s] for s in SECTIONS if isinstance(document.get(s), Mapping)}
+    sections = _sections(document)
     owners = [s for s, keys in sections.items() if name in registry.own_parameters(keys, s)]
     if name in HOMES:
         owners.append(HOMES[name])
@@ -95,8 +99,9 @@ def _section_of(name: str, document: Mapping[str, Any], registry: Registry) -> s
     return next(iter(giving + owners), None)
 
 
-def _path_in_phases(name: str, phases: Any) -> list[str] | None:
+def _path_in_phases(name: str, document: Mapping[str, Any], registry: Registry) -> list[str] | None:
     """Return the path of a phase's key that is named as its dimension is, `<phase>_<key>`."""
+    phases: Any = document.get("phases")
     known = [str(phase) for phase in phases] if isinstance(phases, dict) else []
     if name.startswith("phases.") and name.count(".") > 1 and name.split(".")[1] not in known:
         phase = name.split(".")[1]
@@ -107,7 +112,8 @@ def _path_in_phases(name: str, phases: Any) -> list[str] | None:
     if name in HOMES:
         return None
     for phase, key in phase_readings(name, known):
-        if key in PHASE_KEYS:
+        keys = phases[phase] if isinstance(phases[phase], Mapping) else {}
+        if key in PHASE_KEYS or key in phase_parameters(_sections(document), keys, registry)[1]:
             return ["phases", phase, key]
     return None
 

@@ -13,6 +13,7 @@ import numpy as np
 from semdyn.arrays import Array
 from semdyn.data import Model
 from semdyn.engine.dynamics.layout import Layout
+from semdyn.engine.networks.builtin import MODULES
 from semdyn.engine.training.own_start import OwnStart
 from semdyn.engine.training.phase import layout_of
 from semdyn.engine.training.settings import NetworkKeys, Settings, TrainKeys
@@ -20,7 +21,14 @@ from semdyn.engine.training.task import TaskShape
 from semdyn.keys import declared, given
 from semdyn.measures import AUTOMATIC, Measure
 from semdyn.sweep.registry import measure_class, model_class
-from semdyn.usercode import PLACES
+from semdyn.usercode import (
+    PLACES,
+    BoundFunction,
+    Function,
+    InstalledFunction,
+    StoredFunction,
+    UserFunction,
+)
 
 # The arrays that were read from users' files, by the digest of their content.
 Inputs = Mapping[str, Mapping[str, Array]]
@@ -51,7 +59,7 @@ def _bytes(array: Array) -> memoryview:
 
 
 class Description(NamedTuple):
-    """A model, a measure or a start, in a form that can be stored and hashed."""
+    """A model, a measure, a start or other code, in a form that can be stored and hashed."""
 
     name: str
     version: int  # a measure's is always 1 here, since its real one is no part of an id
@@ -67,6 +75,30 @@ class Description(NamedTuple):
         version = 1 if isinstance(part, Measure) else part.version
         # Settled keys may be of any type, and must compare equal to their stored form.
         return cls(part.name, version, json.loads(json.dumps(given(part))), name)
+
+    @classmethod
+    def of_code(cls, bound: BoundFunction, inputs: dict[str, Any]) -> Self:
+        """Describe an entry of `Settings.code`, and add the user's code to `inputs`."""
+        function, keys = bound.unbound, {"arguments": dict(bound.literals)}
+        if isinstance(function, InstalledFunction):
+            name = next(name for name, known in MODULES.items() if known == function)
+            return cls(name, function.version, {"function": name, **keys})
+        assert isinstance(function, UserFunction)
+        source = digest_arrays(function.attachment)
+        inputs[source] = function.attachment
+        return cls("function", 1, {"function": function.reference, **keys}, source)
+
+    def bind(self, inputs: Inputs) -> BoundFunction:
+        """Undo `of_code`. It imports nothing, and reads no file of a sweep's folder."""
+        reference = self.keys["function"]
+        function: Function
+        if self.input is None:
+            function = MODULES[self.name]
+        elif isinstance(inputs, dict):
+            function = UserFunction.attached(reference, inputs[self.input])
+        else:
+            function = StoredFunction(reference, self.input, inputs)
+        return BoundFunction(function, tuple(sorted(self.keys["arguments"].items())))
 
     def to_json(self) -> dict[str, Any]:
         return {name: value for name, value in self._asdict().items() if value is not None}
@@ -114,6 +146,8 @@ class Point:
     weighted_entries: bool = False
     n_blocks: int = 0
     start: Description | None = None  # the user's own
+    code: Mapping[str, Description] | None = None  # as in `Settings`
+    facts: Mapping[str, Any] | None = None  # likewise; they are no part of the id
     damage: Mapping[str, Any] | None = None
     previous: "Point | None" = field(default=None, compare=False, repr=False)  # `id` covers it
     keep: str = "none"  # the `WEIGHTS` that its runs store
@@ -129,6 +163,8 @@ class Point:
         data |= {name: _keys_to_json(data[name]) for name in _TYPED}
         data |= {name: data[name].to_json() for name in ("data", "start") if name in data}
         data["extra"] = [part.to_json() for part in self.extra]
+        if self.code:
+            data["code"] = {key: part.to_json() for key, part in self.code.items()}
         if self.previous:
             data["previous"] = self.previous.id
         return data
@@ -138,6 +174,8 @@ class Point:
         """Undo `to_json`, given the previous phase."""
         parts: dict[str, Any] = {n: Description(**data[n]) for n in ("data", "start") if n in data}
         parts["extra"] = [Description(**part) for part in data["extra"]]
+        if "code" in data:
+            parts["code"] = {key: Description(**part) for key, part in data["code"].items()}
         parts |= {name: _keys_from_json(data[name], owner) for name, owner in _TYPED.items()}
         return cls(**{**data, **parts, "previous": previous}, inputs=inputs)
 
@@ -156,6 +194,8 @@ class Point:
             content[section] = _keys_to_json({k: v for k, v in keys.items() if k not in self.auto})
         if self.start:
             content["start"] = self.start.to_json()
+        if self.code:
+            content["code"] = {key: part.to_json() for key, part in self.code.items()}
         if self.damage:
             content["damage"] = self.damage
         if self.previous:
@@ -227,7 +267,8 @@ class Point:
     @property
     def input_digests(self) -> list[str]:
         """The entries of the sweep's inputs that this phase needs."""
-        return [part.input for part in (self.data, self.start, *self.extra) if part and part.input]
+        parts = self.data, self.start, *self.extra, *(self.code or {}).values()
+        return [part.input for part in parts if part and part.input]
 
     @property
     def extra_reads(self) -> Sequence[str]:
@@ -238,7 +279,9 @@ class Point:
 
     @cached_property
     def settings(self) -> Settings:
-        return Settings.of({**self.network, **self.train, **self.record, **(self.damage or {})})
+        keys = {**self.network, **self.train, **self.record, **(self.damage or {})}
+        code = {key: part.bind(self.inputs) for key, part in (self.code or {}).items()}
+        return Settings.of(keys, code, self.facts)
 
     @property
     def task_shape(self) -> TaskShape:

@@ -74,15 +74,34 @@ def _optimizer(name: str) -> Condition:
     )
 
 
-_DEEP = Condition("depth 2 or more", lambda keys: keys.get("depth", 2) > 1)
+def _dense(keys: Keys) -> bool:
+    return bool(keys.get("module", "dense") == "dense")
+
+
+def _starts(keys: Keys) -> bool:
+    """Return whether `init` applies. A module's start is a file, or is Gaussian with `init_std`."""
+    init = keys["init"]
+    return _dense(keys) or init not in STARTS or (init == "gaussian" and "init_std" in keys)
+
+
+_DENSE = "module: dense, or a module with this parameter"
+_DEEP = Condition(
+    f"depth 2 or more with {_DENSE}", lambda keys: _dense(keys) and keys.get("depth", 2) > 1
+)
 _DESCENT = Condition("algorithm: gd or sgd", _descends)
 _DRAWN = Condition("a built-in init", lambda keys: keys.get("init", "gaussian") in STARTS)
 CONDITIONS = {
+    **dict.fromkeys(("depth", "bias"), Condition(_DENSE, _dense)),
     **dict.fromkeys(("hidden", "activation"), _DEEP),
-    **dict.fromkeys(("eps0", "init_std"), _DRAWN),
+    "init": Condition("module: dense. A module starts itself, or from init_std or a file", _starts),
+    "init_std": _DRAWN,
+    "eps0": Condition(
+        "a built-in init, and module: dense (a module has init_std)",
+        lambda keys: _dense(keys) and _DRAWN.holds(keys),
+    ),
     "imbalance": Condition(
-        "depth: 2, and a built-in init",
-        lambda keys: keys.get("depth", 2) == 2 and _DRAWN.holds(keys),
+        "depth: 2, and a built-in init of module: dense",
+        lambda keys: _dense(keys) and keys.get("depth", 2) == 2 and _DRAWN.holds(keys),
     ),
     **dict.fromkeys(("optimizer", "epochs", "learning_rate", "relative_rate"), _DESCENT),
     "allow_unstable": _DESCENT,

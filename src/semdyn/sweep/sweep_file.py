@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from functools import cached_property
 from typing import Annotated, Any, Self, cast
 
@@ -15,7 +15,7 @@ from semdyn.sweep.candidates import RefineKeys
 from semdyn.sweep.figure_list import read_figures
 from semdyn.sweep.grid import flatten
 from semdyn.sweep.names import DIMENSIONS, RESERVED, VARIABLES, check_not_reserved, labels_of
-from semdyn.sweep.registry import Registry
+from semdyn.sweep.registry import OWN_CODE, Registry
 from semdyn.sweep.sampling import SampleKeys
 from semdyn.sweep.schema import HOMES, PHASE_KEYS, SECTIONS
 from semdyn.sweep.values import MAX_AXIS, Axis, Draw, Reader, plain, read_keys, readers_of
@@ -80,12 +80,12 @@ class SweepFile(BaseModel, extra="forbid", frozen=True):
     @classmethod
     def _section(cls, raw: dict[str, Any], info: ValidationInfo) -> dict[str, Any]:
         section, registry = str(info.field_name), cast(Registry, info.context)
-        own = registry.own_parameters(raw, section)
+        own, owners = registry.own_parameters(raw, section), registry.owners(raw, section)
         readers = readers_of(SECTIONS[section]) | registry.exclusive_parameters(raw, section)
         extra = raw.pop("extra", None) if section == "record" else None
         for name in raw:
             if name in own:
-                check_not_reserved(name, "parameter", key=f"{section}.{name}")
+                _check_parameter(name, owners, f"{section}.{name}")
             elif name not in readers:
                 ours = [key for key, home in HOMES.items() if home == section]
                 known = own if own and section == "data" else [*ours, *own]
@@ -111,8 +111,14 @@ class SweepFile(BaseModel, extra="forbid", frozen=True):
                 raise ValueError(
                     f"{name!r} cannot name a phase. Use a letter, then letters, digits or _."
                 )
-            model = {"model": keys.get("model", info.data.get("data", {}).get("model"))}
-            readers = readers_of(PHASE_KEYS) | registry.exclusive_parameters(model, "data")
+            try:
+                owners, own = phase_parameters(info.data, keys, registry)
+            except InputError as error:
+                raise InputError(error.message, key=f"phases.{name}.{error.key}") from None
+            readers = readers_of(PHASE_KEYS) | own
+            for key in keys:
+                if any(key in owners[owner] for owner in owners.keys() - {"model"}):
+                    _check_parameter(key, owners, f"phases.{name}.{key}")
             for key in keys.keys() - readers.keys():
                 fix = f"there is no such key. {suggest(key, readers)}"
                 if key in SECTIONS:
@@ -131,7 +137,7 @@ class SweepFile(BaseModel, extra="forbid", frozen=True):
             raw = {"count": raw}
         if not isinstance(raw, Mapping):
             raise ValueError(f"give its keys: {', '.join(declared(kind))}.")
-        values = read_keys(raw, readers_of(declared(kind)), f"{info.field_name}: ", Reader.one)
+        values = read_keys(raw, readers_of(declared(kind)), f"{info.field_name}: ", axes=False)
         if "axis" in values:
             values["axis"] = values["axis"].rpartition(".")[2]
         return kind(**values)
@@ -271,6 +277,30 @@ class SweepFile(BaseModel, extra="forbid", frozen=True):
             "refine": given(self.refine) if self.refine else None,
         }
         return {name: plain(value) for name, value in document.items() if value}
+
+
+def phase_parameters(
+    sections: Mapping[str, Any], phase: Mapping[str, Any], registry: Registry
+) -> tuple[dict[str, dict[str, Reader]], dict[str, Reader]]:
+    """Return the `Registry.owners` and the `Registry.exclusive_parameters` within a phase."""
+    owners: dict[str, dict[str, Reader]] = {}
+    exclusive: dict[str, Reader] = {}
+    for section in "data", "train":
+        changes = {name: value for name, value in phase.items() if name not in exclusive}
+        keys = {**sections.get(section, {}), **changes}
+        owners |= registry.owners(keys, section)
+        exclusive |= registry.exclusive_parameters(keys, section)
+    return owners, exclusive
+
+
+def _check_parameter(name: str, owners: Mapping[str, Collection[str]], place: str) -> None:
+    """Refuse a key that two of the user's functions would both get, or whose name is reserved."""
+    keys = [key for key, parameters in owners.items() if name in parameters]
+    if len(keys) > 1:
+        both = " and the ".join(keys)
+        raise InputError(f"the {both} both have this parameter. Rename one.", key=place)
+    if name not in OWN_CODE[keys[0]].takes_over:
+        check_not_reserved(name, "parameter", key=place)
 
 
 def _unknown(name: str, known: Iterable[str], *, key: str) -> InputError:

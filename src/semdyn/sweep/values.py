@@ -1,10 +1,11 @@
 """Reads what a sweep gives for one key: a value, an axis, or a vector of either."""
 
+import json
 import math
 import re
 import reprlib
 import unicodedata
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping, Sized
 from dataclasses import Field, dataclass, field
 from functools import cache, cached_property
 from types import NoneType, UnionType
@@ -23,6 +24,7 @@ MAX_AXIS = 200_000
 _SIGNS = {"gt": ">", "ge": "≥", "lt": "<", "le": "≤"}
 _NOUNS = {int: "a whole number", float: "a number", bool: "true or false", str: "text"}
 _RANGES, _DRAWS = ("linspace", "geomspace"), ("uniform", "loguniform")
+_YAML_WORDS = {"true": True, "false": False, "null": None, "~": None}
 # Numbers in a row, or a range as other programs write it.
 _SEVERAL = re.compile(r"\d(\s+|[-–:;]|\.\.+)\d|^range\(")
 
@@ -42,12 +44,32 @@ class Draw(Axis):
         return Axis(min(math.floor(x), high) if whole else rounded(x) for x in values.tolist())
 
 
+class Structured(str):
+    """A list, a mapping or null that is one value of a user's parameter.
+
+    It is the text that spells the value, so that it can label an axis.
+    """
+
+    value: Any
+
+
+def label_of(value: Any) -> Any:
+    """Return a value of a user's parameter as a scalar, which is `Structured` if need be."""
+    if not isinstance(value, list | dict | None):
+        return value
+    label = Structured(json.dumps(value, ensure_ascii=False).replace('"', ""))
+    label.value = value
+    return label
+
+
 def plain(value: Any) -> Any:
     """Return a value that has been read in the form in which a sweep file would give it."""
     if isinstance(value, Draw):
         return {value[0]: value[1:3]}
     if isinstance(value, SideFile):
         return value.entries
+    if isinstance(value, Structured):
+        return value.value
     if isinstance(value, tuple):
         return tuple(map(plain, value))
     return {name: plain(v) for name, v in value.items()} if isinstance(value, Mapping) else value
@@ -201,8 +223,7 @@ class Reader:
         return [arg for kind in self.kinds if get_origin(kind) is origin for arg in get_args(kind)]
 
     def _axis(self, raw: Any) -> Axis:
-        if not 0 < len(raw) <= MAX_AXIS:
-            raise ValueError(f"the axis has {len(raw):,} values. Give 1 to {MAX_AXIS:,}.")
+        _check_length(raw)
         values = Axis(map(self.one, raw))
         if "auto" in values:
             raise ValueError("auto cannot be part of a list. Give numbers, or auto alone.")
@@ -232,6 +253,48 @@ class Reader:
         return self._axis([round(value) if self.whole else value for value in values.tolist()])
 
 
+@dataclass(frozen=True)
+class AnyReader(Reader):
+    """The reader of a user's parameter whose type is not known, which takes whatever YAML gives.
+
+    A list is an axis, as for any key, and so a list of lists is an axis of lists. If `listed`, the
+    parameter takes a list, and a flat one is a single value.
+    """
+
+    annotation: Any = int | float | str
+    listed: bool = False
+
+    def read(self, raw: Any) -> Any:
+        raw = raw.tolist() if isinstance(raw, np.ndarray | np.generic) else raw
+        if isinstance(raw, Mapping) and raw.keys().isdisjoint(_RANGES + _DRAWS):
+            return self.one(raw)
+        flat = isinstance(raw, list | tuple) and not any(isinstance(e, list | tuple) for e in raw)
+        return self.one(raw) if self.listed and flat else super().read(raw)
+
+    def one(self, raw: Any) -> Any:
+        return label_of(self._typed(raw))
+
+    def _typed(self, raw: Any) -> Any:
+        if isinstance(raw, Mapping):
+            return {Reader(int | str).one(name): self._typed(entry) for name, entry in raw.items()}
+        if isinstance(raw, list | tuple):
+            return list(map(self._typed, raw))
+        if raw is None or isinstance(raw, bool):
+            return raw
+        if isinstance(raw, str) and raw.lower() in _YAML_WORDS:
+            return _YAML_WORDS[raw.lower()]
+        return super().one(raw)
+
+    def _axis(self, raw: Any) -> Axis:
+        _check_length(raw)
+        return Axis(map(self.one, raw))
+
+
+def _check_length(axis: Sized) -> None:
+    if not 0 < len(axis) <= MAX_AXIS:
+        raise ValueError(f"the axis has {len(axis):,} values. Give 1 to {MAX_AXIS:,}.")
+
+
 def _side_file(raw: Mapping[str, Any]) -> str:
     """Read a file's path with its reading keys. Without such keys, return the bare path."""
     keys = read_keys(raw, readers_of(declared(SideKeys)), "")
@@ -248,7 +311,8 @@ def read_keys(
     raw: Mapping[str, Any],
     readers: Mapping[str, Reader],
     prefix: str,
-    read: Callable[[Reader, Any], Any] = Reader.read,
+    *,
+    axes: bool = True,
 ) -> dict[str, Any]:
     """Read each key of a section. An `InputError` has `prefix` in front of its key."""
     values = {}
@@ -256,7 +320,7 @@ def read_keys(
         try:
             if name not in readers:
                 raise ValueError(f"there is no such key. {suggest(str(name), readers)}")
-            values[name] = read(readers[name], value)
+            values[name] = readers[name].read(value) if axes else readers[name].one(value)
         except ValueError as error:
             raise InputError(str(error), key=f"{prefix}{name}") from None
     return values

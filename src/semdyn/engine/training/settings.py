@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, Literal, Self
 
@@ -13,6 +13,7 @@ from semdyn.engine.dynamics.activations import ACTIVATIONS
 from semdyn.engine.dynamics.objectives import OBJECTIVES
 from semdyn.engine.dynamics.optimizers import MOMENTUM, OPTIMIZERS, Optimizer
 from semdyn.keys import declared, given, key
+from semdyn.usercode import BoundFunction
 
 if TYPE_CHECKING:
     ActivationName = str
@@ -30,6 +31,11 @@ ALGORITHM_VERSIONS = {"flow": 1, "gd": 1, "sgd": 1}
 class NetworkKeys:
     """The network and its starting weights."""
 
+    module: Literal["dense"] | str = key(
+        "dense",
+        "The network: a stack of `dense` layers, or a `torch.nn.Module` as `file.py:Name`. The "
+        "parameters of its constructor are keys of this section.",
+    )
     depth: int = key(2, "Number of weight matrices; 1 is a shallow network.", ge=1, le=32)
     hidden: int | Literal["auto"] | dict[int, int] = key(
         "auto",
@@ -130,11 +136,11 @@ class TrainKeys:
         "flow",
         "Gradient flow with adaptive steps, full-batch descent, or descent on shuffled items.",
     )
-    objective: ObjectiveName = key(
+    objective: ObjectiveName | str = key(
         "squared",
         "The loss, summed over items and features. `cross_entropy` needs sigmoid outputs.",
     )
-    optimizer: OptimizerName = key(
+    optimizer: OptimizerName | str = key(
         "plain", "The step of `gd` and `sgd`: as `torch.optim.SGD` takes it, or `torch.optim.Adam`."
     )
     momentum: float = key(0.0, "Momentum of the `plain` optimiser.", ge=0, lt=1)
@@ -240,11 +246,20 @@ class Settings:
     train: TrainKeys
     record: RecordKeys
     damage: DamageKeys
+    # Both are by the key that names a module or a function of the user's, such as `objective`.
+    code: Mapping[str, BoundFunction] = field(default_factory=dict, hash=False)
+    facts: Mapping[str, Any] = field(default_factory=dict, hash=False)  # what its probe has found
 
     @classmethod
-    def of(cls, keys: Mapping[str, Any]) -> Self:
+    def of(
+        cls,
+        keys: Mapping[str, Any],
+        code: Mapping[str, BoundFunction] | None = None,
+        facts: Mapping[str, Any] | None = None,
+    ) -> Self:
         """Build settings from a flat mapping of keys. Keys of other sections are ignored."""
-        return cls(*_DEFAULTS).having(**{name: keys[name] for name in keys if name in _SECTION_OF})
+        defaults = cls(*_DEFAULTS, code or {}, facts or {})
+        return defaults.having(**{name: keys[name] for name in keys if name in _SECTION_OF})
 
     def having(self, **keys: Any) -> Self:
         """Return a copy with other values for some keys.
@@ -253,7 +268,7 @@ class Settings:
         long.
         """
         old = self.network, self.train, self.record, self.damage
-        new: list[Any] = list(old)
+        new: list[Any] = [*old, self.code, self.facts]
         for name, value in keys.items():
             n = _SECTION_OF[name]
             if new[n] is old[n]:  # copy a section the first time that one of its keys changes
