@@ -15,7 +15,7 @@ from semdyn.sweep.schema import HOMES, SECTIONS
 # A package imports only from the rows above its own.
 ORDER = [
     ["errors", "wording", "keys", "arrays", "bundled", "terminal"],
-    ["fingerprint", "seeding", "intervals", "theory"],
+    ["fingerprint", "seeding", "intervals", "ranks", "theory"],
     ["usercode"],
     ["data"],
     ["engine"],

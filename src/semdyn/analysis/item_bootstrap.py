@@ -14,13 +14,12 @@ from semdyn.analysis.matching import Match
 from semdyn.arrays import Array
 from semdyn.errors import InputError
 from semdyn.intervals import CONFIDENCE, Interval
+from semdyn.ranks import standard_ranks, tie_groups
 from semdyn.seeding import Stream, generator
 
 RESAMPLES, FEWEST = 2000, 400  # very many values get fewer resamples
 MAX_PAIRS = 150_000
 _BUDGET = 4e7  # values × resamples
-# Values that differ by at most this share of the largest differ by rounding, and are tied.
-_TIED = 1e-10
 
 
 def interval(values: Array) -> Interval:
@@ -72,29 +71,6 @@ def rank_correlations(
     groups = [tie_groups(values) for values in (observed, *predictions)]
     found = []
     for weight in weights(owners, seed):
-        first, *others = (_standard_ranks(group, weight) for group in groups)
+        first, *others = (standard_ranks(group, weight) for group in groups)
         found.append([(weight * first) @ other for other in others])
     return np.asarray(np.clip(found, -1, 1))
-
-
-def spearman(first: Array, second: Array) -> float:
-    """Return Spearman's ρ of the sample alone, or NaN if either side does not vary."""
-    one, other = (_standard_ranks(tie_groups(x), np.ones(len(x))) for x in (first, second))
-    return float(one @ other)
-
-
-def tie_groups(values: Array) -> Array:
-    """Return each value's rank among the distinct values, from 0."""
-    order = np.argsort(values)
-    groups = np.zeros(len(values), dtype=np.int64)
-    groups[order[1:]] = np.cumsum(np.diff(values[order]) > _TIED * np.abs(values).max())
-    return groups
-
-
-@np.errstate(divide="ignore", invalid="ignore")
-def _standard_ranks(groups: Array, weight: Array) -> Array:
-    """Return mid-ranks of mean 0 and norm 1, as if each value were repeated `weight` times."""
-    sizes = np.bincount(groups, weight)
-    ranks = np.cumsum(sizes) - (sizes + sizes.sum()) / 2
-    norm = np.sqrt(sizes @ ranks**2)
-    return np.asarray((ranks / (norm if norm else np.nan))[groups])

@@ -14,8 +14,8 @@ from semdyn.data import Model, Table
 from semdyn.data.from_file import FromFile
 from semdyn.data.reading import Options
 from semdyn.data.reading.names import quoted, tidy
-from semdyn.data.reading.similarity import blank_unused_triangle
-from semdyn.errors import InputError, keyed, suggest
+from semdyn.data.reading.similarity import rated_pairs
+from semdyn.errors import InputError, suggest
 from semdyn.keys import declared, key
 from semdyn.sweep.values import Reader
 from semdyn.sweep.yaml_file import parse_yaml
@@ -149,21 +149,7 @@ def load_similarity(source: Any, /, **keys: Any) -> Judgements:
     matrix = _numbers(source)
     if matrix.ndim != 2 or len(matrix) != matrix.shape[1]:
         raise InputError(f"similarities must be square, and these have the shape {matrix.shape}.")
-    matrix = np.where(np.isfinite(matrix), matrix, np.nan)
-    blank_unused_triangle(matrix)
-    matrix = np.where(np.isnan(matrix), matrix.T, matrix)
-    pairs = matrix[~np.eye(len(matrix), dtype=bool)]
-    if np.isnan(pairs).all():
-        raise InputError(f"{name} has no similarity between two items.")
-    if options.self_similarity is not None:
-        np.fill_diagonal(matrix, options.self_similarity)
-    elif np.all(np.diag(matrix) < np.nanmean(pairs)):
-        raise InputError(
-            f"in {name} items are less like themselves than like others. Distances must first be "
-            "made similarities. If these are similarities, give the top of their scale as "
-            + keyed("`self_similarity`."),
-            key="self_similarity",
-        )
+    matrix = rated_pairs(matrix, options, name)
     labels = names if names else tuple(str(at + 1) for at in range(len(matrix)))
     notes, may_clip = _notes(matrix, name), options.indefinite == "clip"
     return Judgements(name, labels, (matrix + matrix.T) / 2, notes, bool(names), may_clip)

@@ -10,12 +10,12 @@ from typing import Any
 
 import numpy as np
 
-from semdyn.analysis.item_bootstrap import spearman
 from semdyn.analysis.loading import Judgements, checked
 from semdyn.analysis.matching import Match
 from semdyn.arrays import Array
 from semdyn.data.reading import Options
 from semdyn.errors import InputError
+from semdyn.ranks import spearman
 from semdyn.seeding import Stream, generator
 
 SPLITS, FEWEST_RATERS, MOST_RATERS = 200, 4, 2000

@@ -10,7 +10,6 @@ from semdyn.analysis.item_bootstrap import (
     interval,
     observations,
     rank_correlations,
-    tie_groups,
 )
 from semdyn.analysis.loading import Judgements, check_pairing, load_ratings, load_similarity
 from semdyn.analysis.matching import Match, match
@@ -21,6 +20,7 @@ from semdyn.data.modes import estimate_modes
 from semdyn.data.reading.names import quoted
 from semdyn.errors import InputError
 from semdyn.intervals import Interval
+from semdyn.ranks import tie_groups
 
 Kind = Literal["typicality", "acquisition", "similarity"]
 _ROUNDING = 1e-9

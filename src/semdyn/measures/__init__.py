@@ -15,6 +15,7 @@ from semdyn.measures.measure import Measure, Variable
 from semdyn.measures.overlap import Overlap
 from semdyn.measures.predictions import Predictions
 from semdyn.measures.representations import Representations
+from semdyn.measures.rsa import Rsa
 from semdyn.measures.run import Run
 from semdyn.measures.sharpness import Sharpness
 from semdyn.measures.similarity import SimilarityStructure
@@ -36,6 +37,7 @@ EXTRAS: dict[str, type[Measure]] = {
     "measured_coherence": MeasuredCoherence,
     "predictions": Predictions,
     "representations": Representations,
+    "rsa": Rsa,
     "sharpness": Sharpness,
     "similarity_structure": SimilarityStructure,
     "typicality": Typicality,

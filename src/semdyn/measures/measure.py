@@ -1,7 +1,7 @@
 """The base class of all measures, their variables, and the look-up of items and features."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Mapping, Sequence
+from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, ClassVar, Literal, Self
@@ -116,6 +116,10 @@ class Measure(ABC):
         """Return the measure with its options checked against a point, or raise `InputError`."""
         return self
 
+    def settles_for(self, model: Model) -> Hashable:
+        """Return all that `settle` depends on, if that reads files. Points then share its work."""
+        return None
+
     def sizes(self, model: Model, settings: Settings) -> dict[str, int]:
         """Return the lengths of the measure's own dimensions.
 
@@ -174,10 +178,11 @@ def known_values(table: Table) -> Array:
 def find_indices(table: Table, axis: Axis, chosen: Sequence[str]) -> Array:
     """Return the indices of some names, or positions from 1. A name that is a number wins."""
     given, count = _given_names(table, axis), table.values.shape[POSITION[axis]]
+    index_of = {name: index for index, name in reversed(list(enumerate(given)))}
     found = []
     for word in chosen:
-        if word in given:
-            found.append(given.index(word))
+        if word in index_of:
+            found.append(index_of[word])
         elif _is_position(word, count):
             found.append(int(word) - 1)
         else:

@@ -4,7 +4,7 @@ docs/guide/own-code.md gives their shapes. All are copies, so that a measure can
 what the next one sees.
 """
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Hashable, Mapping
 from copy import deepcopy
 from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
@@ -158,6 +158,9 @@ class UserMeasure(Measure):
     @property
     def needs_states(self) -> bool:  # type: ignore[override]
         return self.reads == "snapshots"
+
+    def settles_for(self, model: Model) -> Hashable:
+        return ()
 
     def settle(self, model: Model, settings: Settings, folder: Path) -> Self:
         code = UserFunction.read(self.function, folder)

@@ -139,7 +139,7 @@ class Builder:
     gathered: Gathered = field(default_factory=Gathered)
     _sources: dict[str, _Source] = field(default_factory=dict)
     _names: dict[str, Any] = field(default_factory=dict)  # of items and features, by `data_id`
-    _own_measures: dict[str, tuple[Measure, Description]] = field(default_factory=dict)
+    _settled: dict[Hashable, tuple[Measure, Description]] = field(default_factory=dict)
     _described: dict[BoundFunction, Description] = field(default_factory=dict)
     _code_inputs: dict[str, Any] = field(default_factory=dict)
     _starts: dict[Hashable, tuple[OwnStart, NetworkKeys]] = field(default_factory=dict)
@@ -335,19 +335,20 @@ class Builder:
     ) -> list[tuple[Measure, Description]]:
         extras = []
         for name, keys in options.items():
-            label = repr((name, keys))
-            extra = self._own_measures.get(label)
+            measure = self.registry.measure(name, keys)
+            if not measure.applies(model, settings):
+                continue
+            shared = measure.settles_for(model)
+            label = repr((name, keys)), shared
+            extra = self._settled.get(label)
             if extra is None:
-                measure = self.registry.measure(name, keys)
-                if not measure.applies(model, settings):
-                    continue
                 try:
                     measure = measure.settle(model, settings, self.registry.folder)
                 except InputError as error:
                     raise InputError(f"{name}: {error}", key="extra") from None
                 extra = measure, Description.of(measure, self.gathered.inputs)
-                if isinstance(measure, UserMeasure):  # which is the same at every point
-                    self._own_measures[label] = extra
+                if shared is not None:
+                    self._settled[label] = extra
             self.gathered.used.add(f"extra.{name}")
             extras.append(extra)
         return extras

@@ -230,6 +230,11 @@ _BY_NAME = ("omit_columns", "spellings")
 _SIDE_FILES = {
     "frequency_from": (*_BY_NAME, "value_column", "decimal", "recode", "duplicates", "missing"),
     "groups_from": (*_BY_NAME, "group_columns"),
+    "against": (
+        *(*_BY_NAME, "layout", "feature_column", "value_column", "decimal", "recode", "variable"),
+        *("duplicates", "item_names_from", "keep_items", "omit_items", "content"),
+        *_SIMILARITY_ONLY,
+    ),
 }
 
 

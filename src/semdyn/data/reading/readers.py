@@ -141,7 +141,11 @@ def _value_column(lazy: LazyTable, word: str) -> int:
 
 
 def read_similarity(
-    path: Path | str, options: Options | None = None, *, allow_missing: bool = False
+    path: Path | str,
+    options: Options | None = None,
+    *,
+    allow_missing: bool = False,
+    folder: Path = Path(),
 ) -> tuple[tuple[str, ...] | None, Array]:
     """Read a matrix of similarities, or a list of pairs, as stored.
 
@@ -150,6 +154,7 @@ def read_similarity(
             in one order serves for both.
         options: How to read the file.
         allow_missing: Give NaN for missing pairs, which are otherwise refused.
+        folder: Where relative paths start, here and in `options`.
 
     Returns:
         The items' names, or None, and their similarities, (item, item). The diagonal is NaN where
@@ -159,7 +164,7 @@ def read_similarity(
         >>> names, matrix = read_similarity("pairs.csv", Options(layout="long"))  # doctest: +SKIP
     """
     options = replace(Options() if options is None else options, content="similarity")
-    lazy = _open(path, options, Path())
+    lazy = _open(path, options, folder)
     table, place = stored_similarity(lazy, options)
     gaps = np.isnan(table.values) & ~np.eye(len(table.values), dtype=bool)
     if gaps.any() and not allow_missing:

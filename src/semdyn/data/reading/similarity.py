@@ -66,6 +66,29 @@ def blank_unused_triangle(matrix: Array) -> None:
             matrix[half] = np.nan
 
 
+def rated_pairs(matrix: Array, options: Options, name: str) -> Array:
+    """Return people's similarities, with NaN for a pair that is rated in neither order.
+
+    They need be neither symmetric nor definite. Distances are refused.
+    """
+    matrix = np.where(np.isfinite(matrix), matrix, np.nan)
+    blank_unused_triangle(matrix)
+    matrix = np.where(np.isnan(matrix), matrix.T, matrix)
+    pairs = matrix[~np.eye(len(matrix), dtype=bool)]
+    if np.isnan(pairs).all():
+        raise InputError(f"{name} has no similarity between two items.")
+    if options.self_similarity is not None:
+        np.fill_diagonal(matrix, options.self_similarity)
+    elif np.all(np.diag(matrix) < np.nanmean(pairs)):
+        raise InputError(
+            f"in {name} items are less like themselves than like others. Distances must first be "
+            "made similarities. If these are similarities, give the top of their scale as "
+            + keyed("`self_similarity`."),
+            key="self_similarity",
+        )
+    return matrix
+
+
 def _item_labels(lazy: LazyTable) -> Labels:
     return lazy.rows if lazy.rows.names else lazy.columns
 
