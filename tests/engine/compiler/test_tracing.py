@@ -2,43 +2,15 @@
 
 import numpy as np
 import pytest
+from compiled_ops import compiled
 from numpy.testing import assert_allclose, assert_array_equal
 from plain import seeds
 from scipy.special import expit
 
-from semdyn.engine.compiler.ir import DOUBLE, INTEGER, SINGLE, Value
-from semdyn.engine.compiler.jit import ENTRY, Program, vectors
-from semdyn.engine.compiler.memory import HostMemory
-from semdyn.engine.compiler.target import Target
-from semdyn.engine.compiler.tracing import Tracer
+from semdyn.engine.compiler.ir import DOUBLE, SINGLE
 from semdyn.engine.dynamics.ops import EagerOps, correlate
 
 REFERENCE = EagerOps(np, expit)
-
-
-def compiled(function, *arrays, element=DOUBLE):
-    """The matrices that `function(xp, *arrays)` returns, computed by machine code."""
-    target = Target(*vectors())
-    run, xp = target.run, Tracer(target, element)
-
-    def body(_):
-        views = [run.new(*a.shape, element=element, name=f"in{n}") for n, a in enumerate(arrays)]
-        results = function(xp, *map(xp.wrap, views))
-        stored = []
-        for n, result in enumerate(results):
-            if isinstance(result, Value):
-                run.new(1, 1, name=f"out{n}")[0] = result
-            else:
-                stored.append((run.new(*result.shape, name=f"out{n}"), result))
-        xp.assign([out for out, _ in stored], [result for _, result in stored])
-
-    target.code.routine(body, INTEGER, name=ENTRY)
-    memory, scratch = HostMemory(run, 1), HostMemory(target.scratch, 1)
-    for n, array in enumerate(arrays):
-        memory[f"in{n}"] = array[None]
-    program = Program(str(target.code))
-    program.call(memory.whole.ctypes.data, scratch.whole.ctypes.data, 0, 0)
-    return [memory[name][0] for name in run.fields if name.startswith("out")]
 
 
 def assert_as_numpy(function, *arrays, rtol=1e-13, atol=1e-13):
@@ -126,6 +98,40 @@ def test_elementary_functions_keep_the_digits_of_float32():
 
     expected = functions(REFERENCE, x.astype(float))
     assert_allclose(compiled(functions, x, element=SINGLE), expected, rtol=4 * 2.0**-23)
+
+
+@pytest.mark.parametrize(("element", "dtype"), [(DOUBLE, np.float64), (SINGLE, np.float32)])
+def test_logarithms_and_erf_keep_their_digits_for_any_argument(element, dtype):
+    limits, rng = np.finfo(dtype), np.random.default_rng(0)
+    sizes = np.geomspace(4 * float(limits.tiny), float(limits.max) / 2, 2000)
+    near_one = 1 + np.geomspace(limits.eps, 1, 500) * rng.choice([-1, 1], 500)
+    x = np.concatenate([sizes, rng.uniform(0, 7, 4000), near_one, [0, 1, np.inf, np.nan]])
+    x = np.concatenate([x, -x]).astype(dtype)[None]
+
+    def functions(xp, x):
+        return [xp.log(x), xp.log1p(x), xp.erf(x), xp.floor(x)]
+
+    with np.errstate(all="ignore"):
+        expected = functions(REFERENCE, x.astype(float))
+    assert_allclose(compiled(functions, x, element=element), expected, rtol=4 * limits.eps)
+
+
+@pytest.mark.parametrize(("element", "edge"), [(DOUBLE, 708.0), (SINGLE, 87.0)])
+def test_exp_underflows_to_zero_and_overflows_to_infinity(element, edge):
+    x = np.array([[-np.inf, -1e30, -2 * edge, -edge, edge, edge + 2, edge + 2.5, 1e30, np.inf]])
+    expected = [[0, 0, 0, np.exp(-edge), np.exp(edge), *[np.inf] * 4]]
+    assert_allclose(compiled(lambda xp, x: [xp.exp(x)], x, element=element)[0], expected, rtol=1e-6)
+
+
+def test_what_is_detached_survives_a_change_of_its_operands():
+    def overwriting(xp, a, b):
+        kept = [xp.detached(x, [a]) for x in (a, a.mT, a @ b + 1.0, 2.0 * b)]
+        assert kept[-1].stored is None  # it does not read `a`, and so can still be fused
+        xp.assign([a.materialize()], [0.0 * a])
+        return kept
+
+    a, b = np.random.default_rng(0).normal(size=(2, 3, 3))
+    assert_allclose(compiled(overwriting, a, b), [a, a.T, a @ b + 1, 2 * b], rtol=1e-13)
 
 
 @pytest.mark.parametrize("place", [0, 5, 16, 20])

@@ -57,6 +57,19 @@ class Buffer:
             self.rows == 1 or self.row_stride == self.columns
         )
 
+    def may_overlap(self, other: "Buffer") -> bool:
+        """Return whether the allocations of two views might share memory."""
+        if self.memory is not other.memory:
+            return False
+        (start, length), (other_start, other_length) = self.array, other.array
+        if not (isinstance(start, int) and isinstance(other_start, int)):
+            return True
+        unit, other_unit = PER_WORD[self.element], PER_WORD[other.element]
+        return (
+            start / unit < (other_start + other_length) / other_unit
+            and other_start / other_unit < (start + length) / unit
+        )
+
     def part(self, rows: int, columns: int, top: Index = 0, left: Index = 0) -> Self:
         """Return the rows × columns block whose first entry is at (`top`, `left`)."""
         return replace(self, offset=self._offset_of(top, left), rows=rows, columns=columns)

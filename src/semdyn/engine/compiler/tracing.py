@@ -13,10 +13,11 @@ import operator
 from collections import defaultdict
 from collections.abc import Callable, Sequence
 from functools import partial, partialmethod
+from itertools import accumulate
 from typing import Any
 
 from semdyn.engine.compiler import elementary
-from semdyn.engine.compiler.ir import Number, Value
+from semdyn.engine.compiler.ir import Number, Value, vector
 from semdyn.engine.compiler.memory import Buffer
 from semdyn.engine.compiler.target import Combine, Elementwise, Target
 from semdyn.engine.dynamics.ops import Matrix, Shape
@@ -90,15 +91,28 @@ def _minimum(x: Value, y: Number) -> Value:
     return ((x > y) | ~y.equals(y)).select(y, x) if isinstance(y, Value) else x.at_most(y)
 
 
+def _reads(x: Matrix, buffers: Sequence[Buffer], seen: set[Traced]) -> bool:
+    """Return whether storing an expression might read any of the buffers."""
+    if not isinstance(x, Traced) or x in seen:
+        return False
+    seen.add(x)
+    if x.stored:
+        return any(map(x.stored.may_overlap, buffers))
+    return any(_reads(operand, buffers, seen) for operand in x.operands)
+
+
 class Tracer:
     """Implements `Ops` for `Traced` matrices, and for `Value`s as a run's scalars."""
 
     def __init__(self, target: Target, precision: str) -> None:
-        self.target, self.code = target, target.code
+        self.target, self.code, self.precision = target, target.code, precision
         self.allocate = partial(target.temporary, element=precision)
         self.sqrt, self.exp = partial(self.map, Value.sqrt), partial(self.map, elementary.exp)
         self.tanh = partial(self.map, elementary.tanh)
+        self.log = partial(self.map, elementary.log)
         self.log1p = partial(self.map, elementary.log1p)
+        self.erf = partial(self.map, elementary.erf)
+        self.floor = partial(self.map, lambda x: x.intrinsic("floor"))
         self.sigmoid = partial(self.map, elementary.sigmoid)
         self.maximum, self.minimum = partial(self.map, _maximum), partial(self.map, _minimum)
         self.where = partial(self.map, Value.select)
@@ -158,11 +172,38 @@ class Tracer:
         return self.wrap(buffer)
 
     def stacked(self, top: Traced, bottom: Traced) -> Traced:
-        buffer = self.allocate(top.shape[0] + bottom.shape[0], top.shape[1])
-        self.assign(
-            [buffer.part(*top.shape), buffer.part(*bottom.shape, top.shape[0])], [top, bottom]
-        )
+        return self.joined([top, bottom], -2)
+
+    def joined(self, parts: Sequence[Traced], axis: int) -> Traced:
+        *starts, length = accumulate((part.shape[axis] for part in parts), initial=0)
+        if axis == -2:
+            buffer, corners = self.allocate(length, parts[0].shape[1]), [(n, 0) for n in starts]
+        else:
+            buffer, corners = self.allocate(parts[0].shape[0], length), [(0, n) for n in starts]
+        for part, corner in zip(parts, corners, strict=True):
+            self.assign([buffer.part(*part.shape, *corner)], [part])
         return self.wrap(buffer)
+
+    def part(self, x: Traced, rows: int, columns: int, top: int, left: int) -> Traced:
+        return self.wrap(x.materialize().part(rows, columns, top, left))
+
+    def reshaped(self, x: Traced, rows: int, columns: int) -> Traced:
+        buffer = x.materialize()
+        if not buffer.contiguous:
+            buffer = self.target.packed(buffer)
+        return self.wrap(buffer.reshaped(rows, columns))
+
+    def broadcast(self, x: Traced | Value, rows: int, columns: int) -> Traced:
+        if isinstance(x, Value):
+            buffer = self.allocate(1, 1)
+            buffer[0] = x
+            x = self.wrap(buffer)
+        if x.shape == (rows, columns):
+            return x
+        return self.wrap(x.materialize().broadcast(rows, columns))
+
+    def constant(self, number: float, like: Matrix) -> Value:
+        return self.code.converted(number, vector(self.precision, self.code.lanes))
 
     def unpack(self, row: Traced, shapes: Sequence[Shape]) -> list[Traced]:
         buffer, parts, start = row.materialize(), [], 0
@@ -177,6 +218,13 @@ class Tracer:
         if x.materialize().column_stride != 1 and x.shape[1] > 1:  # repack a transposed view
             x.materialize(self.allocate(*x.shape))
         return x
+
+    def detached(self, x: Matrix, others: Sequence[Traced]) -> Matrix:
+        if not _reads(x, [other.materialize() for other in others], set()):
+            return x
+        copy = self.allocate(*x.shape)
+        self.assign([copy], [x])
+        return self.wrap(copy)
 
     def iterate(self, count: int, step: Callable[..., Sequence[Matrix]], *numbers: Matrix) -> Any:
         variables = [self.code.variable(number) for number in numbers]

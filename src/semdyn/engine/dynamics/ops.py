@@ -17,7 +17,10 @@ class Ops(Protocol):
     # These are elementwise, as in NumPy, and propagate NaN.
     def sqrt(self, x: Matrix, /) -> Matrix: ...
     def exp(self, x: Matrix, /) -> Matrix: ...
-    def log1p(self, x: Matrix, /) -> Matrix: ...  # for 0 ≤ x ≤ 1
+    def log(self, x: Matrix, /) -> Matrix: ...
+    def log1p(self, x: Matrix, /) -> Matrix: ...
+    def erf(self, x: Matrix, /) -> Matrix: ...
+    def floor(self, x: Matrix, /) -> Matrix: ...
     def tanh(self, x: Matrix, /) -> Matrix: ...
     def sigmoid(self, x: Matrix, /) -> Matrix: ...
     def maximum(self, x: Matrix, y: Matrix, /) -> Matrix: ...
@@ -39,6 +42,21 @@ class Ops(Protocol):
     def stacked(self, top: Matrix, bottom: Matrix) -> Matrix:
         """Stack two matrices vertically."""
 
+    def joined(self, parts: Sequence[Matrix], axis: int) -> Matrix:
+        """Concatenate matrices, one below another (`axis` −2) or side by side (−1)."""
+
+    def part(self, x: Matrix, rows: int, columns: int, top: int, left: int) -> Matrix:
+        """Return the rows × columns block whose first entry is at (`top`, `left`)."""
+
+    def reshaped(self, x: Matrix, rows: int, columns: int) -> Matrix:
+        """Return the same entries in another shape, row by row."""
+
+    def broadcast(self, x: Matrix, rows: int, columns: int) -> Matrix:
+        """Repeat a scalar, a row or a column to fill a shape."""
+
+    def constant(self, number: float, like: Matrix) -> Matrix:
+        """Return a number as a scalar for each run, in the precision of the weights `like`."""
+
     def unpack(self, row: Matrix, shapes: Sequence[Shape]) -> list[Matrix]:
         """Split the start of a single row into consecutive matrices of the given shapes."""
 
@@ -46,6 +64,12 @@ class Ops(Protocol):
         """Return `x`. A lazy back end stores it now, so that later uses do not compute it again.
 
         It stores the `others` in the same pass.
+        """
+
+    def detached(self, x: Matrix, others: Sequence[Matrix]) -> Matrix:
+        """Return `x` in a form that keeps its value when `others` are overwritten.
+
+        A lazy back end stores a copy if `x` would read their memory, or is a view of it.
         """
 
     def iterate(self, count: int, step: Callable[..., Sequence[Matrix]], *numbers: Matrix) -> Any:
@@ -58,13 +82,20 @@ def correlate(a: Matrix, b: Matrix) -> Matrix:
     return a * b.mT if a.shape[-1] == 1 else a @ b.mT
 
 
+def _erf(x: Matrix) -> Matrix:
+    from scipy.special import erf  # slow to load, and seldom needed
+
+    return erf(x)
+
+
 class EagerOps:
     """Implements `Ops` for the arrays of NumPy or torch. Leading axes are runs or snapshots."""
 
     def __init__(self, library: Any, sigmoid: Callable[[Matrix], Matrix]) -> None:
         self._library, self.sigmoid, self.where = library, sigmoid, library.where
         self.sqrt, self.exp, self.tanh = library.sqrt, library.exp, library.tanh
-        self.log1p = library.log1p
+        self.log, self.log1p, self.floor = library.log, library.log1p, library.floor
+        self.erf = getattr(library, "erf", _erf)
         self.add_product = getattr(library, "addcmul", lambda x, a, b: x + a * b)
 
     def maximum(self, x: Matrix, y: Matrix) -> Matrix:
@@ -92,6 +123,24 @@ class EagerOps:
         bottom = self._library.broadcast_to(bottom, (*top.shape[:-2], *bottom.shape[-2:]))
         return self._library.concatenate([top, bottom], -2)
 
+    def joined(self, parts: Sequence[Matrix], axis: int) -> Matrix:
+        leading = np.broadcast_shapes(*(part.shape[:-2] for part in parts))
+        parts = [self._library.broadcast_to(part, (*leading, *part.shape[-2:])) for part in parts]
+        return self._library.concatenate(parts, axis)
+
+    def part(self, x: Matrix, rows: int, columns: int, top: int, left: int) -> Matrix:
+        return x[..., top : top + rows, left : left + columns]
+
+    def reshaped(self, x: Matrix, rows: int, columns: int) -> Matrix:
+        return x.reshape(*x.shape[:-2], rows, columns)
+
+    def broadcast(self, x: Matrix, rows: int, columns: int) -> Matrix:
+        return self._library.broadcast_to(x, (*x.shape[:-2], rows, columns))
+
+    def constant(self, number: float, like: Matrix) -> Matrix:
+        shape = (*like.shape[:-2], 1, 1)
+        return self._library.full(shape, number, dtype=like.dtype, device=like.device)
+
     def unpack(self, row: Matrix, shapes: Sequence[Shape]) -> list[Matrix]:
         parts, start, leading = [], 0, row.shape[:-2]
         for rows, columns in shapes:
@@ -100,6 +149,9 @@ class EagerOps:
         return parts
 
     def evaluated(self, x: Matrix, *others: Matrix) -> Matrix:
+        return x
+
+    def detached(self, x: Matrix, others: Sequence[Matrix]) -> Matrix:
         return x
 
     def iterate(self, count: int, step: Callable[..., Sequence[Matrix]], *numbers: Matrix) -> Any:
