@@ -104,7 +104,7 @@ def suggest(word: str, choices: Iterable[str]) -> str:
     """Return a sentence that suggests the choice nearest to a misspelt word, or lists them all."""
     choices = list(choices)
     for spelling in word, word.lower():
-        close = get_close_matches(spelling, choices, n=1)
+        close = get_close_matches(spelling, choices, n=1, cutoff=0.66)  # two letters in three
         if close:
             return f"Did you mean {close[0]}?"
     more = ", …" if len(choices) > 30 else "."

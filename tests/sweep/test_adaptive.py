@@ -1,3 +1,5 @@
+import json
+
 import numpy as np
 import pytest
 import xarray as xr
@@ -6,7 +8,12 @@ from scipy import stats
 
 import semdyn
 from semdyn.figures import draw
+from semdyn.figures.adaptive import refinement
+from semdyn.figures.results import Results
+from semdyn.figures.style import style
 from semdyn.planning.allocation import Curve, Proposal, propose
+from semdyn.store.block import Status
+from semdyn.sweep.candidates import RefineKeys
 from semdyn.sweep.expansion import load
 
 FOUR = "data: {model: four_items}\n"
@@ -163,6 +170,30 @@ def test_a_killed_refinement_resumes_to_the_same_result_and_a_larger_one_reuses_
     assert planned(kinked, root, ["refine.precision=0.005"])[1].done > 0.9 * runs
 
 
+def test_a_phase_is_refined_as_it_would_be_alone(kinked, tmp_path):
+    alone = semdyn.simulate(kinked)
+    phases = {"before": {}, "moved": {"x": {"linspace": [0, 1, 5]}}, "after": {"x": 0}}
+    settings = ["x=0.9", f"phases={json.dumps(phases)}", "refine.axis=phases.moved.x"]
+    settings += ["refine.phase=moved"]
+    root, runs = tmp_path / "r", int((alone.status == 0).sum())
+    while fill(kinked, root, settings):
+        plan = planned(kinked, root, settings)[1]
+        counts = [plan.ledger.count(status) for status in (Status.DONE, Status.MISSING)]
+        assert [plan.done, plan.todo] == counts
+        # The first phase is trained only for seeds that no earlier round had.
+        new_seeds = len(plan.ledger.sweep.seeds) - semdyn.open_summary(root).sizes["seed"]
+        assert plan.trainings == plan.todo * (len(phases) - 1) + new_seeds
+    assert plan.done == runs
+    found = semdyn.open_summary(root)
+    assert found.refine_outcome == "precision"
+    assert found.moved_x.values.tolist() == alone.x.values.tolist()
+    np.testing.assert_array_equal(found.singular_value.sel(phase="moved"), alone.singular_value)
+    with style():
+        [curve] = artists(refinement(Results(found, found)), "refinement", "measured")
+    assert np.ptp(curve.get_ydata()) == pytest.approx(0.7, abs=0.01)
+    assert RefineKeys().phase_index(phases) == 2
+
+
 REFINE = FOUR + "network: {eps0: [1e-2, 1e-4, 1e-6]}\nrefine: "
 
 
@@ -183,6 +214,7 @@ REFINE = FOUR + "network: {eps0: [1e-2, 1e-4, 1e-6]}\nrefine: "
         (REFINE + "{measure: t_half, axis: eps, precision: 1, max_runs: 99}", "Did you mean eps0"),
         (REFINE + "{measure: t_half, axis: eps0, precision: 1, max_runs: 5}", "alone has 12 runs"),
         (REFINE + "{measure: t_half, axis: eps0, precision: 1, max_runs: 99, mode: 9}", "≤ 4"),
+        (REFINE + "{measure: t_half, axis: eps0, phase: b}", "refine.phase: there is no phase b"),
         (REFINE + "{measure: t_half, axis: eps0, precision: -1, max_runs: 99}", "> 0"),
     ],
 )

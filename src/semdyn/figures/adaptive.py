@@ -17,6 +17,7 @@ from semdyn.figures.scales import fit_y_axis, use_log
 from semdyn.figures.slicing import Slice, View
 from semdyn.figures.style import INK, legend, panels, subtitle
 from semdyn.store.block import Status
+from semdyn.sweep.candidates import RefineKeys
 from semdyn.wording import listed
 
 _MAX_MEASURES = 3
@@ -100,8 +101,10 @@ def refinement(results: Results) -> Iterator[Plot]:
     if not refine or refine["measure"] not in summary:
         return
     name, axis = refine["measure"], refine["axis"]
-    mode = dict.fromkeys(results.inner_dims(name), refine.get("mode", 1) - 1)
-    part = Slice(results, View(axis), [name], at=mode)
+    at = dict.fromkeys(results.inner_dims(name), refine.get("mode", 1) - 1)
+    if results.phases:
+        at["phase"] = RefineKeys(**refine).phase_index(results.document["phases"])
+    part = Slice(results, View(axis), [name], at=at)
     painter = Painter([part])
 
     figure, (above, below) = panels(2, columns=1, height=1.7, sharex=True)

@@ -48,7 +48,7 @@ class Plan:
     def done(self) -> int:
         """The number of runs that are stored, with all their phases and measures."""
         sweep = self.ledger.sweep
-        return sweep.n_runs - int(self.ledger.due[sweep.chains].any(axis=1).sum())
+        return sweep.n_runs - int(sweep.in_any_phase(self.ledger.due).sum())
 
     @property
     def todo(self) -> int:

@@ -79,14 +79,20 @@ def next_round(sweep: Sweep, candidates: Sweep, blocks: Results) -> Sweep:
     state, keys = sweep.refinement, RefineKeys(**sweep.document["refine"])
     values, axis = _refined_values(sweep, keys, blocks), candidates.dims.index(keys.axis)
 
+    phases = sweep.document.get("phases", ())
+    per_run, read = max(len(phases), 1), keys.phase_index(phases)
+
     def by_curve(cells: Iterable[int]) -> Array:
-        grid = np.moveaxis(np.reshape(list(cells), candidates.shape), axis, -1)
+        """Arrange the cells of the phase that is read as (curve, candidate)."""
+        grid = np.reshape(list(cells), candidates.shape)
+        grid = np.moveaxis(grid[..., read] if phases else grid, axis, -1)
         return grid.reshape(-1, candidates.shape[axis])
 
     def by_cell(curves: list[Array]) -> list[int]:
-        cells = np.empty(len(candidates.cells), dtype=np.int64)
-        cells[by_curve(range(len(cells)))] = curves
-        return list(cells.tolist())
+        """Undo `by_curve`, and give all phases of a run the same value."""
+        cells = np.empty(len(candidates.cells) // per_run, dtype=np.int64)
+        cells[by_curve(range(len(candidates.cells))) // per_run] = curves
+        return list(cells.repeat(per_run).tolist())
 
     rows = {point.id: row for row, point in enumerate(sweep.points)}
     row_of = np.array([rows.get(point.id, -1) for point in candidates.points] + [-1])

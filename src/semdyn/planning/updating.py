@@ -29,7 +29,7 @@ def outdated_runs(ledger: Ledger) -> int:
         return 0
     if versions != current():
         ledger = replace(ledger, sweep=replace(ledger.sweep, versions=current()))
-    return int(ledger.outdated[ledger.sweep.chains].any(axis=1).sum())
+    return int(ledger.sweep.in_any_phase(ledger.outdated).sum())
 
 
 def resumable(ledger: Ledger) -> Sweep:

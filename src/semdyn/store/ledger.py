@@ -239,7 +239,8 @@ class Ledger:
             [Status.SKIPPED, Status.DONE, Status.DIVERGED, Status.MISSING, Status.FAILED]
         )
         ranks = np.argsort(order).astype(np.int8)[self.status]
-        return np.asarray(order.astype(np.int8)[ranks[self.sweep.chains].max(axis=1)])
+        worst = ranks[self.sweep.chains].max(axis=1) * self.sweep.whole_runs
+        return np.asarray(order.astype(np.int8)[worst])
 
     def count(self, *statuses: Status) -> int:
         """Count the whole runs that have any of some statuses."""
@@ -250,7 +251,7 @@ class Ledger:
         among = np.zeros_like(self.status, dtype=bool)
         among.flat[self.index.find(runs)[1]] = True
         missing = self._run_status == Status.MISSING
-        return int(np.count_nonzero(among[self.sweep.chains].any(axis=1) & missing))
+        return int(np.count_nonzero(self.sweep.in_any_phase(among) & missing))
 
     def standing_failures(self) -> Iterator[tuple[Failure, int]]:
         """Yield each failure that no later job has fixed, with its number of whole runs."""
@@ -267,7 +268,8 @@ class Ledger:
         chains, n_seeds = self.sweep.chains, len(self.sweep.seeds)
         chains = chains[np.isin(chains, places // n_seeds).any(axis=1)]
         phases = chains[:, :, None] * n_seeds + np.unique(places % n_seeds)
-        return int(np.isin(phases, places).any(axis=1).sum())
+        whole = self.sweep.wanted.ravel()[phases].all(axis=1)
+        return int((np.isin(phases, places).any(axis=1) & whole).sum())
 
     @cached_property
     def state(self) -> str:

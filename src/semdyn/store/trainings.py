@@ -198,7 +198,7 @@ def stored_trainings(
 
 def trainings_in(store: Store, shard: Shard, changes: Changes) -> Iterator[StoredTraining]:
     """Yield the trainings in one shard, in the order of its blocks and rows."""
-    points = {point.id: point for point in points_from_json(shard.points, {})}
+    points = {point.id: point for point in points_from_json(shard.points, store.inputs)}
     for number, block in enumerate(shard.blocks):
         source, row = _StoredBlock(store, shard, number, changes), 0
         for name, seeds in block["runs"]:

@@ -3,7 +3,7 @@
 All candidates are checked and frozen before any job starts.
 """
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -24,6 +24,7 @@ class RefineKeys:
 
     measure: str = key("", "The summary variable whose mean over seeds is wanted as a curve.")
     axis: str = key("", "The axis along which it is refined. Each other axis gives more curves.")
+    phase: str = key("", "The phase in which `measure` is read. Left out, it is the last.")
     precision: float = key(
         0.0,
         "Stop once every mean's 95% interval is within this, and the curve is within ⅔ of "
@@ -39,13 +40,20 @@ class RefineKeys:
         "mean changes by at most `precision` across them. No seeds are added.",
     )
 
-    def check(self) -> None:
-        """Refuse a section that lacks one of the keys that have no default."""
+    def check(self, phases: Collection[str]) -> None:
+        """Refuse a section that lacks a key without a default, or names none of `phases`."""
+        if self.phase and self.phase not in phases:
+            fix = suggest(self.phase, phases) if phases else "Remove this key."
+            raise InputError(f"there is no phase {self.phase}. {fix}", key="refine.phase")
         for name in ("measure", "axis", "precision", "max_runs"):
             if not getattr(self, name):
                 raise InputError(
                     "is missing. Give measure, axis, precision and max_runs.", key=f"refine.{name}"
                 )
+
+    def phase_index(self, phases: Collection[str]) -> int:
+        """Return the position of the phase that is read, which is 0 in a sweep without phases."""
+        return list(phases).index(self.phase) if self.phase else max(len(phases) - 1, 0)
 
     def check_measure(
         self, variables: Mapping[str, Variable], sizes: Mapping[str, int], own: Sequence[str]

@@ -21,7 +21,7 @@ from semdyn.sweep.names import labels_of
 from semdyn.sweep.overrides import overridden
 from semdyn.sweep.point import digest
 from semdyn.sweep.registry import Registry
-from semdyn.sweep.schema import HOMES, RIVALS, SECTIONS, declaration
+from semdyn.sweep.schema import HOMES, RIVALS, SECTIONS, bare, declaration
 from semdyn.sweep.sweep import MAX_SUMMARY_BYTES, SKIPPED, Sweep
 from semdyn.sweep.sweep_file import SweepFile
 from semdyn.sweep.values import Axis, Reader
@@ -90,10 +90,8 @@ def _expand(file: SweepFile, registry: Registry, workers: int) -> Sweep:
             )
         return sweep
 
-    if file.phases:
-        raise InputError("cannot follow phases. Give the axis its values yourself.", key="refine")
-    refine.check()
-    if any(refine.axis == name.rpartition(".")[2] for group in zips for name in group):
+    refine.check(file.phases)
+    if any(refine.axis == bare(name) for group in zips for name in group):
         raise InputError("it moves with other keys. Refine an axis of its own.", key="refine.axis")
     whole = _is_whole(refine.axis, keys, own_names(file, registry))
     axis = candidates(keys, refine, whole=whole)

@@ -74,7 +74,22 @@ class Sweep:
     @property
     def n_runs(self) -> int:
         """The number of distinct runs. A run counts once, however many phases it has."""
-        return sum(self.quotas) if self.quotas else len(self.chains) * len(self.seeds)
+        if self.quotas:
+            return self._count_runs(np.array(self.quotas))
+        return len(self.chains) * len(self.seeds)
+
+    def _count_runs(self, quotas: Array) -> int:
+        """Count the whole runs. A shared phase may have more seeds than one that follows it."""
+        return int(quotas[self.chains].min(axis=1).sum())
+
+    @property
+    def whole_runs(self) -> Array:
+        """Which runs belong to the sweep with all their phases, (sequence, seed)."""
+        return np.asarray(self.wanted[self.chains].all(axis=1))
+
+    def in_any_phase(self, flags: Array) -> Array:
+        """Turn flags by (point, seed) into flags of the `whole_runs`."""
+        return np.asarray(flags[self.chains].any(axis=1) & self.whole_runs)
 
     @property
     def wanted(self) -> Array:
@@ -140,7 +155,7 @@ class Sweep:
         axis, kept = self._in_use(seeds)
         padded = len(seeds) / self.shape[axis] * len(kept) * max(seeds)
         within = padded * self.summary_bytes_per_run <= MAX_SUMMARY_BYTES and padded <= MAX_RUNS
-        return bool(within and self._quotas(seeds).sum() <= max_runs)
+        return bool(within and self._count_runs(self._quotas(seeds)) <= max_runs)
 
     def _in_use(self, seeds: Sequence[int]) -> tuple[int, Array]:
         """Return the refined axis, and the positions along it at which any cell has seeds."""

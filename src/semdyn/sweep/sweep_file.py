@@ -17,7 +17,7 @@ from semdyn.sweep.grid import flatten
 from semdyn.sweep.names import DIMENSIONS, RESERVED, VARIABLES, check_not_reserved, labels_of
 from semdyn.sweep.registry import OWN_CODE, Registry
 from semdyn.sweep.sampling import SampleKeys
-from semdyn.sweep.schema import HOMES, PHASE_KEYS, SECTIONS
+from semdyn.sweep.schema import HOMES, PHASE_KEYS, SECTIONS, bare
 from semdyn.sweep.values import MAX_AXIS, Axis, Draw, Reader, plain, read_keys, readers_of
 from semdyn.usercode import names_function
 
@@ -32,6 +32,8 @@ _FORMS = {
     "zip": "zip: [[n_items, n_features]]",
     "exclude": "exclude: [{depth: 3, eps0: {below: 1e-16}}]",
 }
+_REPEATS = ("repeat", "repeats", "repetitions")
+_TO_REPEAT = "For more runs, give seeds. To show groups in turn, give blocks and block_epochs."
 
 
 def _none_as_empty(raw: Any) -> Any:
@@ -125,6 +127,8 @@ class SweepFile(BaseModel, extra="forbid", frozen=True):
                     fix = "a phase has no sections. Write its keys directly under its name."
                 elif key in HOMES:
                     fix = f"all phases share it. Move it into the section {HOMES[key]}."
+                elif key in _REPEATS:
+                    fix = f"there is no such key. {_TO_REPEAT}"
                 raise InputError(fix, key=f"phases.{name}.{key}")
             phases[name] = read_keys(keys, readers, f"phases.{name}.")
         return phases
@@ -139,7 +143,7 @@ class SweepFile(BaseModel, extra="forbid", frozen=True):
             raise ValueError(f"give its keys: {', '.join(declared(kind))}.")
         values = read_keys(raw, readers_of(declared(kind)), f"{info.field_name}: ", axes=False)
         if "axis" in values:
-            values["axis"] = values["axis"].rpartition(".")[2]
+            values["axis"] = bare(values["axis"])
         return kind(**values)
 
     @field_validator("figures", mode="plain")
@@ -313,6 +317,8 @@ def _unknown(name: str, known: Iterable[str], *, key: str) -> InputError:
         fix = "Move it to the top level."
     elif name in PHASE_KEYS:
         fix = f"Give it in a phase, as in {_FORMS['phases']}."
+    elif name in _REPEATS:
+        fix = _TO_REPEAT
     return InputError(f"there is no such key. {fix}", key=key)
 
 

@@ -24,6 +24,21 @@ MAX_AXIS = 200_000
 _SIGNS = {"gt": ">", "ge": "≥", "lt": "<", "le": "≤"}
 _NOUNS = {int: "a whole number", float: "a number", bool: "true or false", str: "text"}
 _RANGES, _DRAWS = ("linspace", "geomspace"), ("uniform", "loguniform")
+_NO_RANGE = (
+    "a range is {linspace: [first, last, count]} or {geomspace: [first, last, count]}, "
+    "and a draw is {uniform: [low, high]} or {loguniform: [low, high]}."
+)
+# The keys that users try to give by layer, each with what to do instead.
+_BY_LAYER = {
+    **dict.fromkeys(("learning_rate", "relative_rate"), "Scale it with rate_factor: {1: 0.1}."),
+    **dict.fromkeys(("init", "eps0", "init_std"), "Write a start, init: file.py:name."),
+    **dict.fromkeys(("activation", "bias"), "Write a module, module: file.py:Name."),
+    **dict.fromkeys(
+        ("lesion_units", "lesion_weights", "weight_noise"),
+        "To damage several, give each lesion_layer a phase with t_max: 0.",
+    ),
+    **dict.fromkeys(("weight_decay", "momentum", "optimizer"), "Give one, or a list to sweep."),
+}
 _YAML_WORDS = {"true": True, "false": False, "null": None, "~": None}
 # Numbers in a row, or a range as other programs write it.
 _SEVERAL = re.compile(r"\d(\s+|[-–:;]|\.\.+)\d|^range\(")
@@ -160,10 +175,7 @@ class Reader:
             return self._vector(raw, *vector)
         form = next(iter(raw), None)
         if len(raw) != 1 or form not in _RANGES + _DRAWS:
-            raise ValueError(
-                "a range is {linspace: [first, last, count]} or {geomspace: [first, last, count]}, "
-                "and a draw is {uniform: [low, high]} or {loguniform: [low, high]}."
-            )
+            raise ValueError(_NO_RANGE)
         if form in _DRAWS:
             return self._draw(str(form), raw[form])
         return self._range(str(form), raw[form])
@@ -322,7 +334,12 @@ def read_keys(
                 raise ValueError(f"there is no such key. {suggest(str(name), readers)}")
             values[name] = readers[name].read(value) if axes else readers[name].one(value)
         except ValueError as error:
-            raise InputError(str(error), key=f"{prefix}{name}") from None
+            message = str(error)
+            if name in _BY_LAYER and isinstance(value, Mapping) and message == _NO_RANGE:
+                advice = f"takes no value for each layer. {_BY_LAYER[name]}"
+                numbered = any(str(entry)[-1:].isdigit() for entry in value)
+                message = advice if numbered else f"{message} It {advice}"
+            raise InputError(message, key=f"{prefix}{name}") from None
     return values
 
 
