@@ -36,6 +36,7 @@ bench: .venv/installed
 	$(BIN)/python benchmarks/many_phases.py
 	$(BIN)/python benchmarks/pipeline.py
 	$(BIN)/python benchmarks/estimates.py
+	$(BIN)/python benchmarks/corpus.py
 
 # It needs root, micromamba and the Debian packages that it names.
 soak: export PATH := $(abspath $(BIN)):$(PATH)

@@ -23,7 +23,7 @@ from semdyn.data.modes import RESOLUTION
 from semdyn.data.preprocessing import input_gains
 from semdyn.data.table import Table
 from semdyn.errors import InputError
-from semdyn.keys import key
+from semdyn.keys import key, rounded
 
 
 def parse_sizes(text: str, *, key: str, example: str) -> tuple[int, ...]:
@@ -36,6 +36,16 @@ def parse_sizes(text: str, *, key: str, example: str) -> tuple[int, ...]:
 
 def format_sizes(sizes: tuple[int, ...]) -> str:
     return "x".join(map(str, sizes))
+
+
+def by_number(vector: float | dict[int, float], *, key: str) -> list[float]:
+    """Return the entries of a key that is one number, or a vector numbered from 1."""
+    given = vector if isinstance(vector, dict) else {1: vector}
+    entries = {int(number): value for number, value in given.items()}  # JSON's keys are text
+    if not entries or sorted(entries) != list(range(1, len(entries) + 1)):
+        fix = "Number them from 1, without gaps."
+        raise InputError(f"it names the entries {sorted(entries)}. {fix}", key=key)
+    return [rounded(entries[number]) for number in sorted(entries)]
 
 
 def squarest_factors(n_items: int) -> tuple[int, int]:

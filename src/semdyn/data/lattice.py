@@ -20,6 +20,13 @@ from semdyn.keys import key
 from semdyn.theory import chain_eigenvalues, ring_eigenvalues
 
 
+def ring_waves(n_items: int, indices: Array) -> Array:
+    """Return unit waves, (item, index): the constant, then each frequency's cosine and sine."""
+    angle = 2 * np.pi / n_items * np.outer(np.arange(n_items), (indices + 1) // 2)
+    waves = np.where((indices % 2 == 0) & (indices > 0), np.sin(angle), np.cos(angle))
+    return np.asarray(waves / np.linalg.norm(waves, axis=0))
+
+
 @dataclass(frozen=True, kw_only=True)
 class Ring(VariableSize, GraphField):
     """Items on a circle, each joined to its two neighbours."""
@@ -35,11 +42,7 @@ class Ring(VariableSize, GraphField):
         return ring_eigenvalues(self._item_count, self.graph_sigma)
 
     def _analyzers_at(self, indices: Array) -> Array:
-        angle = (
-            2 * np.pi / self._item_count * np.outer(np.arange(self._item_count), (indices + 1) // 2)
-        )
-        waves = np.where((indices % 2 == 0) & (indices > 0), np.sin(angle), np.cos(angle))
-        return np.asarray(waves / np.linalg.norm(waves, axis=0))
+        return ring_waves(self._item_count, indices)
 
     def _scale_modes(self, values: Array, factors: Array) -> Array:
         by_frequency = np.append(factors[0], factors[1::2])[:, None]

@@ -10,11 +10,11 @@ import numpy as np
 
 from semdyn import theory
 from semdyn.arrays import Array
-from semdyn.data.generated import Analytic, VariableSize
+from semdyn.data.generated import Analytic, VariableSize, by_number
 from semdyn.data.planted import noise_spectrum
 from semdyn.data.table import Table
 from semdyn.errors import InputError
-from semdyn.keys import key, rounded
+from semdyn.keys import key
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -36,21 +36,16 @@ class Teacher(VariableSize, Analytic):
     def settle(self, folder: Path) -> Self:
         if self.n_features == "inf":
             raise InputError("inf would drown the teacher. Give a number.", key="n_features")
-        sized, modes = super().settle(folder), self._signal_by_mode
-        if not modes or sorted(modes) != list(range(1, len(modes) + 1)):
-            raise InputError(
-                f"it names modes {sorted(modes)}. Number them from 1, without gaps.", key="signal"
-            )
+        sized, modes = super().settle(folder), self._signal.tolist()
         if len(modes) > min(sized.shape):
             raise InputError(
                 f"{len(modes)} modes do not fit in {sized.shape[0]} items × {sized.shape[1]} "
                 "features. Give fewer, or a larger table.",
                 key="signal",
             )
-        if not (self.noise or any(modes.values())):
+        if not (self.noise or any(modes)):
             raise InputError("without noise, 0 leaves nothing to learn. Raise it.", key="signal")
-        signal = {mode: rounded(modes[mode]) for mode in sorted(modes)}
-        return replace(sized, signal=signal if len(signal) > 1 else signal[1])
+        return replace(sized, signal=dict(enumerate(modes, 1)) if len(modes) > 1 else modes[0])
 
     def _settle_items(self) -> Self:
         return self if self.n_items else replace(self, n_items=100)
@@ -60,14 +55,9 @@ class Teacher(VariableSize, Analytic):
             super()._count_features() if self.aspect or self.n_features else self._item_count // 2
         )
 
-    @property
-    def _signal_by_mode(self) -> dict[int, float]:
-        entries = self.signal if isinstance(self.signal, dict) else {1: self.signal}
-        return {int(mode): value for mode, value in entries.items()}  # JSON's keys are text
-
     @cached_property
     def _signal(self) -> Array:
-        return np.array([value for _, value in sorted(self._signal_by_mode.items())], dtype=float)
+        return np.array(by_number(self.signal, key="signal"))
 
     def draw(self, rng: np.random.Generator) -> Table:
         # Drawing in this order gives a seed the same noise and leading modes for any `signal`.

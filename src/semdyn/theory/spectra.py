@@ -1,4 +1,4 @@
-"""Eigenvalues of the similarity between items, for trees and graphs.
+"""Eigenvalues of the similarity between items, for trees, graphs and kernels.
 
 In a tree, level 0 is the root, and with D branchings level D holds the items. On a graph with unit
 edges and the Laplacian L, the similarity is the covariance (L + I/σ²)⁻¹, restricted to the items.
@@ -138,6 +138,57 @@ def chain_eigenvalues(shape: Sequence[int], sigma: float) -> Array:
         along = 4 * np.sin(np.pi * np.arange(length) / (2 * length)) ** 2
         laplacian = np.add.outer(laplacian, along)
     return np.asarray(1 / (laplacian + sigma**-2))
+
+
+def ring_kernel_eigenvalues(n_items: int, rho: float) -> Array:
+    """Return the eigenvalues of the table ρ^distance on a ring, whose modes are sinusoids.
+
+    Args:
+        n_items: The number of items on the ring.
+        rho: The entry of two neighbours, between 0 and 1.
+
+    Returns:
+        The eigenvalues: the constant mode's, and then two for each frequency.
+
+    Example:
+        >>> ring_kernel_eigenvalues(12, rho=0.5)
+    """
+    frequency = (np.arange(n_items) + 1) // 2
+    angles, cut_off = 2 * np.pi * frequency / n_items, (-1.0) ** frequency * rho ** (n_items / 2)
+    if n_items % 2:
+        cut_off *= 2 * np.sqrt(rho) * np.cos(angles / 2) / (1 + rho)
+    return np.asarray(_endless_kernel(angles, rho) * (1 - cut_off))
+
+
+def chain_kernel_modes(n_items: int, rho: float) -> tuple[Array, Array]:
+    """Return the eigenvalues of the table ρ^distance on a chain, and its modes' wave numbers.
+
+    The k-th wave number θ solves (n + 1)θ + 2·atan(ρ sin θ/(1 − ρ cos θ)) = kπ, and the mode is
+    cos(θ(j − (n + 1)/2) + (k − 1)π/2), for the items j = 1 … n.
+
+    Args:
+        n_items: The number n of items in the chain.
+        rho: The entry of two neighbours, between 0 and 1.
+
+    Returns:
+        The eigenvalues, largest first and without ties, and each one's θ.
+
+    Example:
+        >>> eigenvalues, angles = chain_kernel_modes(12, rho=0.5)
+    """
+    goals, width = np.pi * np.arange(1, n_items + 1), np.pi / (n_items + 1)
+    angles = width * np.arange(n_items)
+    for _ in range(80):  # bisection, within each θ's own interval
+        width /= 2
+        trial = angles + width
+        phase = np.arctan2(rho * np.sin(trial), 1 - rho + 2 * rho * np.sin(trial / 2) ** 2)
+        angles = np.where((n_items + 1) * trial + 2 * phase < goals, trial, angles)
+    return _endless_kernel(angles, rho), angles
+
+
+def _endless_kernel(angles: Array, rho: float) -> Array:
+    """Return (1 − ρ²)/(1 − 2ρ cos θ + ρ²), a wave's eigenvalue on an infinite chain."""
+    return np.asarray((1 - rho) * (1 + rho) / ((1 - rho) ** 2 + 4 * rho * np.sin(angles / 2) ** 2))
 
 
 def graph_tree_eigenvalues(branching: Sequence[int], sigma: float) -> Array:
