@@ -26,6 +26,7 @@ def in_place(x):
     y = y.clone()
     y[:, -1] = y[:, 0] * 2
     y[-1] = 0.3
+    y[x < -0.5] = 0.1
     return y + row + corner
 
 
@@ -90,6 +91,8 @@ MIXING = {
     "sums": lambda x: x + x.sum(0) * 0.1 - x.mean(1, keepdim=True) + x.mean(),
     "extremes": lambda x: x - x.max(1, keepdim=True).values + x.amin(0) + x.max(),
     "gather": lambda x: x * x.gather(1, x.argmin(1, keepdim=True)),
+    "embedding": lambda x: F.embedding(x.argmax(1), x.T @ x) + F.embedding(torch.arange(len(x)), x),
+    "classes": lambda x: x * F.cross_entropy(x, x.argmin(1), reduction="none")[:, None],
     "counts": lambda x: x * (x > 0).sum(1, keepdim=True) + (x > 1).any(0) + (x > 0).all(),
     "norms": lambda x: x / (1 + x.norm()) + x.norm(1, 0) * 0.1 + F.normalize(x, dim=1),
     "spread": lambda x: x * x.var(0, correction=0) + torch.cat([x, x + 1]).std(),

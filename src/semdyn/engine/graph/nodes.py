@@ -48,7 +48,8 @@ class Node:
             return np.full((1, 1), self.detail)
         if self.operation == "constant":
             return self.builder.constants[self.detail]  # type: ignore[no-any-return]
-        return self.operands[0].values if self.operation == "broadcast" else None
+        values = self.operands[0].values if self.operation in ("broadcast", "transpose") else None
+        return values.T if values is not None and self.operation == "transpose" else values
 
     @property
     def number(self) -> float | None:

@@ -29,10 +29,11 @@ UNMARKED_VIEWS = {"_unsafe_view", "unsafe_split", "unsafe_split_with_sizes"}
 SHAPE_ONLY = {"empty_like", "zeros_like", "ones_like", "full_like", "is_same_size"}
 SHAPE_ONLY |= {"new_empty", "new_empty_strided", "new_zeros", "new_ones", "new_full"}
 # These only move the entries of their first argument, or add zeros. So they can be run on the ids.
-MOVES = {"clone", "cat", "stack", "flip", "roll", "repeat", "index", "index_select", "embedding"}
+MOVES = {"clone", "cat", "stack", "flip", "roll", "repeat", "index", "index_select"}
 MOVES |= {"slice_backward", "select_backward", "diagonal_backward", "constant_pad_nd"}
-# These change dtypes or give integers. They are exact for flags, counts and positions.
-COPIES, COUNTS = {"_to_copy", "copy", "fill"}, {"sum", "argmax", "argmin", "max", "min"}
+COPIES = {"_to_copy", "copy", "fill"}
+# These only choose among their arguments' entries or positions, and so are exact in any dtype.
+SELECTIONS = {"where", "masked_fill", "gather", "argmax", "argmin", "max", "min", "any", "all"}
 READS_VALUES = "it reads a tensor's values in Python, as `if`, `.item()` and `.numpy()` do"
 
 
@@ -130,12 +131,9 @@ class Recording(TorchDispatchMode):
             raise Unsupported("it changes a parameter, a buffer or an argument in place")
         ids = None
         if self._is_traced((args, kwargs)) and name not in SHAPE_ONLY:
-            if changed:
-                func_for_values = _out_of_place(func, name)
-                name = func_for_values.overloadpacket.__name__
-                ids = self._lower(func_for_values, name, args, kwargs)
-            else:
-                ids = self._lower(func, name, args, kwargs)
+            pure = _out_of_place(func, name) if changed else func
+            name = pure.overloadpacket.__name__
+            ids = self._lower(pure, name, args, kwargs)
         result = func(*args, **kwargs)
         self._allocated |= {_storage(tensor): tensor for tensor in _tensors(result)}
         if ids is not None:
@@ -169,9 +167,11 @@ class Recording(TorchDispatchMode):
             return np.array(moved.tolist(), dtype=np.int64).reshape(moved.shape)
         if name in COPIES or name == "zero":
             return self._copied(name, args, kwargs)
-        rule = rules.ELEMENTWISE.get(name) or rules.LOGICAL.get(name)
-        if rule is None and name not in rules.ON_ARRAYS:
+        if name == "index_put" and _is_masked_fill(*args):
+            name, args = "masked_fill", (args[0], args[1][0], args[2])
+        if not _has_rule(name):
             return self._decomposed(func, name, args, kwargs)
+        rule = rules.ELEMENTWISE.get(name) or rules.LOGICAL.get(name)
         if not all(tensor.numel() for tensor in _tensors((args, kwargs))):
             raise Unsupported("it computes with an empty tensor")
         ids, keyword_ids = tree_map_only(Tensor, self._ids, (args, kwargs))
@@ -212,17 +212,25 @@ class Recording(TorchDispatchMode):
 
     def _check_dtype(self, name: str, dtype: torch.dtype, args: Any) -> None:
         """Refuse a result that torch rounds otherwise than the graph, which has one precision."""
-        if dtype == self.dtype or name in COPIES or name in MOVES:
+        if dtype == self.dtype or name in COPIES | MOVES | SELECTIONS:
             return
         if dtype == torch.bool:
-            exact = name not in rules.ELEMENTWISE or name in ("mul", "where", "masked_fill")
-            exact = exact and name != "sum"
-        elif dtype == torch.int64:
-            exact = name in COUNTS and not (name == "sum" and args[0].dtype != torch.bool)
+            exact = name in rules.LOGICAL or name == "mul"
         else:
-            exact = False
-        if not exact:
+            exact = name == "sum" and (args[0].dtype, dtype) == (torch.bool, torch.int64)
+        if not exact and _has_rule(name):  # the parts of a decomposition have been checked
             raise Unsupported(f"it computes in {_name(dtype)}, and not in {_name(self.dtype)}")
+
+
+def _has_rule(name: str) -> bool:
+    return name in rules.ELEMENTWISE or name in rules.LOGICAL or name in rules.ON_ARRAYS
+
+
+def _is_masked_fill(x: Tensor, indices: Sequence[Any], value: Tensor, add: bool = False) -> bool:
+    """Return whether the arguments of `index_put` are those of `x[mask] = number`."""
+    mask = indices[0]
+    fits = mask is not None and mask.dtype == torch.bool and mask.shape == x.shape
+    return fits and value.ndim == 0 and not add
 
 
 def _changed(func: Any, args: Any, kwargs: dict[str, Any]) -> list[Tensor]:

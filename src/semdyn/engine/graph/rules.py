@@ -323,6 +323,24 @@ class ArrayRules:
     def gather(self, x: Array, dim: int, index: Array, sparse_grad: bool = False) -> Array:
         return self.sum(self.elementwise(Node.select, self._chosen(x, dim, index), x, 0), dim, True)
 
+    def _one_hot(self, index: Array, count: int) -> Node:
+        column, positions = self._entries.node(index.reshape(-1, 1)), np.arange(count)
+        if column.values is None:
+            return column.equals(self._constant(positions))
+        return self._constant(np.broadcast_to(column.values, column.shape) == positions)
+
+    def embedding(self, table: Array, index: Array, *options: Any) -> Array:
+        rows = self._one_hot(index, len(table)) @ self._entries.node(table)
+        return self._entries.ids(rows).reshape(*index.shape, -1)
+
+    def embedding_dense_backward(
+        self, gradient: Array, index: Array, count: int, padding: int, by_frequency: bool
+    ) -> Array:
+        if padding != -1 or by_frequency:
+            raise NotImplementedError
+        rows = self._entries.node(gradient.reshape(index.size, -1))
+        return self._entries.ids(self._one_hot(index, count).T @ rows)
+
     def linalg_vector_norm(
         self,
         x: Array,

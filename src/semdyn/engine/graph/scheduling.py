@@ -6,7 +6,7 @@ computed either as it is or *flipped*, as its transpose, and most of torch's tra
 """
 
 import math
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Sequence
 
 import numpy as np
@@ -125,19 +125,25 @@ def _oriented(builder: NodeBuilder, outputs: Sequence[Node]) -> list[Node]:
 def _stored(nodes: Sequence[Node], outputs: Sequence[Node]) -> set[Node]:
     """Choose the nodes that get a loop of their own. Each other one is fused into its user's loop.
 
-    A node is stored if several loops need it, since each would compute it again.
+    A node is stored if several loops need it, since each would compute it again. A loop can hold
+    one matrix product, but not together with a reduction or a costly function.
     """
     # The loops that need each node, named by their last node, and the node's distance from it.
     loops: dict[Node, set[Node | None]] = defaultdict(set, {node: {None} for node in outputs})
     depths: dict[Node, int] = defaultdict(int)
-    stored = set()
+    users = Counter(operand for node in nodes for operand in set(node.operands))
+    stored, occupied = set(), {node for node in nodes if node.operation in REDUCTIONS}
     for node in reversed(nodes):
         computed = node.operation == "product" or node.operation in ELEMENTWISE
-        if computed and node.size > 1 and (len(loops[node]) > 1 or depths[node] > DEEPEST):
+        shared = len(loops[node]) > 1 or depths[node] > DEEPEST
+        crowded = node.operation == "product" and loops[node] & occupied
+        if (computed and node.size > 1 and shared) or crowded:
             stored.add(node)
+        elif node.operation == "product":
+            occupied |= {loop for loop in loops[node] if loop is not None}
         fused = computed and node not in stored and None not in loops[node]
         for operand in node.operands:
-            if _needs_in_memory(node, operand):
+            if _needs_in_memory(node, operand, users):
                 loops[operand] |= {node, operand}
             else:
                 loops[operand] |= loops[node] if fused else {node}
@@ -145,18 +151,16 @@ def _stored(nodes: Sequence[Node], outputs: Sequence[Node]) -> set[Node]:
     return stored
 
 
-def _needs_in_memory(node: Node, operand: Node) -> bool:
+def _needs_in_memory(node: Node, operand: Node, users: Counter[Node]) -> bool:
     """Return whether a node reads an operand from memory, and cannot compute it in its own loop."""
     if node.operation in ELEMENTWISE:
         costly = ELEMENTWISE[node.operation].effort > COSTLY
-        return operand.shape != node.shape or (costly and _ends_a_product(operand))
-    if node.operation in REDUCTIONS:
-        return operand.operation == "product"
-    return node.operation != "join"
+        return operand.shape != node.shape or (costly and _ends_a_product(operand, users))
+    return node.operation not in ("join", *REDUCTIONS)
 
 
-def _ends_a_product(node: Node, steps: int = 3) -> bool:
-    """Return whether a node is a product, or a few elementwise steps after one."""
+def _ends_a_product(node: Node, users: Counter[Node], steps: int = 3) -> bool:
+    """Return whether a node is a product, or would be fused into the loop of one."""
     if node.operation in ELEMENTWISE and steps:
-        return any(_ends_a_product(operand, steps - 1) for operand in node.operands)
+        return any(users[x] == 1 and _ends_a_product(x, users, steps - 1) for x in node.operands)
     return node.operation == "product"
