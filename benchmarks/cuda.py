@@ -109,7 +109,7 @@ def with_jax(workload: Workload, device: str) -> tuple[Timer, float]:
 
     layout, card = workload.point.layout, jax.devices(device.partition(":")[0])[0]
     orders = workload.point.settings.end * layout.n_items * (layout.algorithm == "sgd")
-    numbers = orders + 2 * layout.n_features * (layout.n_items + layout.widths[-2])
+    numbers = orders + 2 * layout.n_features * (layout.n_items + layout.dense.widths[-2])
     count = int(min(workload.runs, PEER_NUMBERS / numbers))
     problems = workload.problems(count)
     if layout.n_inputs is not None:

@@ -16,13 +16,13 @@ from semdyn.engine.training.problem import Problem
 def _trainer(phases: Sequence[Problem], turned: bool) -> Callable[..., Any]:
     """A function from a start to the final loss. Layers are (to, from), or `turned`."""
     layout, keys = phases[0].layout, phases[0].settings.train
-    depth, squashed = layout.depth, layout.activations[0] == "sigmoid"
+    depth, squashed = layout.dense.depth, layout.dense.activations[0] == "sigmoid"
 
     def respond(weights: list[Any], inputs: Any) -> list[Any]:
         activities = [inputs]
         for layer in range(depth):
             drive = activities[-1] @ (weights[layer] if turned else weights[layer].T)
-            drive = drive + weights[depth + layer] if layout.bias else drive
+            drive = drive + weights[depth + layer] if layout.dense.bias else drive
             activities.append(jax.nn.sigmoid(drive) if squashed else drive)
         return activities
 
@@ -36,7 +36,7 @@ def _trainer(phases: Sequence[Problem], turned: bool) -> Callable[..., Any]:
             matrices.append(below.T @ delta if turned else delta.T @ below)
             biases.append(delta.sum(0))
             delta = delta @ (weights[layer].T if turned else weights[layer])
-        return matrices[::-1] + biases[::-1] * layout.bias
+        return matrices[::-1] + biases[::-1] * layout.dense.bias
 
     def update(state: Any, directions: list[Any]) -> Any:
         weights, mean, square, steps = state
@@ -78,7 +78,10 @@ def descend(
     """The timer, and the first run's final loss. `phases` has some runs of each phase."""
     runs, layout = phases[0], phases[0][0].layout
     start = [np.array(part) for part in zip(*(run.state.weights for run in runs), strict=True)]
-    layers, biases = start[: layout.depth], [bias[..., 0] for bias in start[layout.depth :]]
+    layers, biases = (
+        start[: layout.dense.depth],
+        [bias[..., 0] for bias in start[layout.dense.depth :]],
+    )
     parts = [
         [(p.task.table.inputs, p.task.table.values, p.task.frequencies) for p in phase]
         for phase in phases

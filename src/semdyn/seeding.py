@@ -35,6 +35,7 @@ class Stream(IntEnum):
     DAMAGE = 4
     CREDIT = 5
     TEST_ITEMS = 6
+    NOISE = 7  # within a torch module
 
 
 def generator(seed: int, stream: Stream) -> np.random.Generator:

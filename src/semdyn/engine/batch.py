@@ -9,6 +9,7 @@ import numpy as np
 from semdyn.arrays import Array
 from semdyn.engine.dynamics.descent import BITS, Showings
 from semdyn.engine.dynamics.layout import Layout
+from semdyn.engine.dynamics.network import Network
 
 
 @dataclass(frozen=True, eq=False)
@@ -23,17 +24,18 @@ class Batch:
     - `ties` (1, watched), if modes tie: the size of each tied block, at its first mode;
     - if the layout is `resampled`, the `frequency` and `credit` (1, item) of `Showings`, and
       `mean_shown`, the items of an average epoch;
-    - `test_beyond`, if runs are tested: the constant that `Network.test_loss` leaves out;
+    - `test_beyond`, if runs are tested: the constant that `Evaluation.test_loss` leaves out;
     - for descent `energy`, which is ½‖O‖²; for the flow `rtol` and `first_step`.
     """
 
     layout: Layout
     state: Array  # (run, state size)
-    constants: Mapping[str, Array]  # as `dynamics.network` lists; held in the weights' precision
+    constants: Mapping[str, Array]  # as `dynamics.evaluation` lists; held in the weights' precision
     controls: Mapping[str, Array]  # held in float64
     watched: int  # the number of recorded modes, plus any others that tie with them
     keep_states: bool  # whether the weights are recorded at every snapshot
     streams: Array  # each run's `stream_words` for the order of its items; (run, 0) without `sgd`
+    seeds: Array  # (run,), as Python's integers
 
     @property
     def most_shown(self) -> int:
@@ -78,7 +80,15 @@ class Batch:
             constants={name: array[rows] for name, array in self.constants.items()},
             controls={name: array[rows] for name, array in self.controls.items()},
             streams=self.streams[rows],
+            seeds=self.seeds[rows],
         )
+
+    def with_network(self, network: Network, constants: Mapping[str, Array]) -> Self:
+        """Return the batch with its network in the form for one path, and that form's constants."""
+        if network is self.layout.network:
+            return self
+        layout = replace(self.layout, network=network)
+        return replace(self, layout=layout, constants={**self.constants, **constants})
 
     def with_snapshots(self, clocks: Array) -> Self:
         """Return the batch with snapshots at other clock readings, (run, snapshot).

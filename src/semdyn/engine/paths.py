@@ -1,7 +1,8 @@
 """Chooses the back end, or path, on which a batch trains.
 
 `compiled` is machine code for small networks on a CPU, `kernel` is the same code on a GPU, and
-`torch` takes the rest. A back end's libraries are imported only once a batch needs them.
+`torch` takes the rest. `loop` is torch too, for a module that must be called for one run after
+another. A back end's libraries are imported only once a batch needs them.
 """
 
 import os
@@ -9,28 +10,42 @@ from collections.abc import Hashable
 from functools import cache
 from importlib.util import find_spec
 
+import numpy as np
+
 from semdyn.engine.batch import Batch, Trainer
 from semdyn.engine.cuda.sizing import threads_per_run
 from semdyn.engine.dynamics.layout import Layout
+from semdyn.engine.graph import Unsupported
 
 MAX_MULTIPLICATIONS = 2e7  # above it, BLAS's blocked and threaded products are faster
-MAX_DEPTH = 8  # above it, compiling takes seconds
 
 # By signature and device: whether the kernel is used, and the reason if it failed its check.
 _verdicts: dict[Hashable, tuple[bool, str | None]] = {}
 
 
 def path_of(layout: Layout, device: str) -> str:
-    """Return the path of a layout on a device: `compiled`, `kernel` or `torch`.
+    """Return the path of a layout on a device: `compiled`, `kernel`, `torch` or `loop`."""
+    return path_and_reason(layout, device)[0]
 
-    `SEMDYN_COMPILED=0` sends every layout to torch.
-    """
-    if layout.depth > MAX_DEPTH or os.environ.get("SEMDYN_COMPILED") == "0" or not _has_llvmlite():
-        return "torch"
+
+def path_and_reason(layout: Layout, device: str) -> tuple[str, str]:
+    """Return the path of a layout, and for `torch` and `loop` why no faster one can take it."""
+    path, reason = layout.network.path
+    if path != "compiled":
+        return path, reason
+    if os.environ.get("SEMDYN_COMPILED") == "0":
+        return "torch", "SEMDYN_COMPILED=0 is set"
+    if not _has_llvmlite():
+        return "torch", "llvmlite is not installed"
     if device.startswith("cuda"):
-        return "kernel" if threads_per_run(layout) else "torch"
-    small = layout.multiplications <= MAX_MULTIPLICATIONS
-    return "compiled" if device == "cpu" and small else "torch"
+        if threads_per_run(layout):
+            return "kernel", ""
+        return "torch", "it does not fit in a GPU's shared memory"
+    if device != "cpu":
+        return "torch", f"there is no compiler for {device}"
+    if layout.multiplications > MAX_MULTIPLICATIONS:
+        return "torch", "its products are large, and faster in BLAS"
+    return "compiled", ""
 
 
 def kernel_refusals() -> list[str]:
@@ -59,21 +74,39 @@ def _has_llvmlite() -> bool:
     return find_spec("llvmlite") is not None
 
 
+def _traced(batch: Batch) -> Batch | None:
+    """Return a batch as the compiler takes it, or None if its graph fails on this machine."""
+    from semdyn.engine.compiler.context import Signature
+
+    layout, minibatches = batch.layout, set()
+    if layout.algorithm == "sgd":
+        size = min(layout.batch_size, Signature.of(batch).most_shown)
+        minibatches = {size} if layout.resampled else {size, layout.n_items % size} - {0}
+    try:
+        network, rows = layout.network.traced(sorted(minibatches))
+    except Unsupported:
+        return None
+    shared = {name: np.tile(row, (len(batch.state), 1, 1)) for name, row in rows.items()}
+    return batch.with_network(network, shared)
+
+
 def trainer_for(batch: Batch, device: str) -> Trainer:
     """Return a trainer for a batch. Its path depends on the layout, never on the other runs."""
     path = path_of(batch.layout, device)
-    if path == "kernel" and _kernel_serves(batch, device):
+    traced = _traced(batch) if path in ("compiled", "kernel") else None
+    if traced and path == "kernel" and _kernel_serves(traced, device):
         from semdyn.engine.cuda.trainer import KernelTrainer
 
-        return KernelTrainer(batch, device)
-    if path == "compiled":
+        return KernelTrainer(traced, device)
+    if traced and path == "compiled":
         from semdyn.engine.compiler.trainer import CompiledTrainer
 
-        return CompiledTrainer(batch)
-    if batch.layout.algorithm == "flow":
-        from semdyn.engine.eager.flow import TorchFlow
-
-        return TorchFlow(batch, device)
+        return CompiledTrainer(traced)
     from semdyn.engine.eager.descent import TorchDescent
+    from semdyn.engine.eager.flow import TorchFlow
 
-    return TorchDescent(batch, device)
+    batch = batch.with_network(*batch.layout.network.on_torch(batch.seeds.tolist(), device))
+    trainer = (TorchFlow if batch.layout.algorithm == "flow" else TorchDescent)(batch, device)
+    if path == "loop":
+        trainer.path = path
+    return trainer

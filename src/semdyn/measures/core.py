@@ -81,7 +81,7 @@ class _BatchModes(NamedTuple):
     @classmethod
     def of(cls, problems: Sequence[Problem]) -> Self:
         layout = problems[0].layout
-        capacity = min([layout.n_items, layout.n_features, *layout.widths[1:-1]])
+        capacity = min([layout.n_items, layout.n_features, *problems[0].settings.network.widths])
         shape = (max(layout.modes, capacity),)
         s = per_task(problems, lambda task: padded(task.modes.s, shape))
         goal = per_task(problems, lambda task: padded(task.goals, shape))
@@ -104,6 +104,8 @@ def measure_batch(
     modes, count = _BatchModes.of(problems), problems[0].layout.modes
     expected = {id(model): model for model in models}
     spectra = {key: padded(model.spectrum_theory(), (count,)) for key, model in expected.items()}
+    if not problems[0].layout.is_dense:
+        return _without_theory(problems, outcome, modes, [spectra[id(model)] for model in models])
     twins, deviating = _decoupled_twins(problems, outcome.time, modes)
     for row in np.flatnonzero(deviating).tolist():
         coupled = coupled_twins(problems[row], outcome.time[row])
@@ -144,6 +146,30 @@ def measure_batch(
     return values
 
 
+def _without_theory(
+    problems: Sequence[Problem], outcome: Outcome, modes: _BatchModes, spectra: Sequence[Array]
+) -> dict[str, Array]:
+    """Return each of `VARIABLES` for a module. It has converged if its loss is next to nothing."""
+    count = problems[0].layout.modes
+    invalid = starts_above_goal(outcome, modes.goal[:, :count], modes.cutoff)
+    found = {n: np.where(invalid, np.nan, t) for n, t in _transition(outcome.crossing).items()}
+    found |= {"strength": outcome.strength, "loss": outcome.loss}
+    found |= {f"final_{name}": found[name][:, -1] for name in ("strength", "loss")}
+    found |= {f"{name}_theory": np.full_like(value, np.nan) for name, value in found.items()}
+    masked = per_task(problems, lambda task: task.shape.masked)[:, None]
+    fitted = outcome.loss[:, -1] <= (modes.cutoff**2 * modes.energy)[:, 0]
+    found |= {
+        "converged": fitted & ~outcome.diverged,
+        "singular_value": np.where(masked, np.nan, modes.s[:, :count]),
+        "singular_value_theory": np.array(spectra),
+        "time": outcome.time,
+    }
+    values = {name: np.array(found[name], dtype=np.float64, order="C") for name in VARIABLES}
+    for name in _NAN_IF_DIVERGED:
+        values[name][outcome.diverged] = np.nan
+    return values
+
+
 def _transition(crossing: Array) -> dict[str, Array]:
     """Turn the times of the (…, 3) crossings of cutoff, ½ and 1 − cutoff into a transition's."""
     begin, half, end = np.moveaxis(crossing, -1, 0)
@@ -155,7 +181,7 @@ def _decoupled_twins(
 ) -> tuple[dict[str, Array], Array]:
     """Return the closed-form twins from the effective starts, and which runs deviate from them."""
     s, _, gain, decay, cutoff, energy, _ = modes
-    depth, count, width = problems[0].layout.depth, problems[0].layout.modes, s.shape[1]
+    depth, count, width = problems[0].layout.dense.depth, problems[0].layout.modes, s.shape[1]
     start = np.array([padded(problem.effective_start, (width,)) for problem in problems])
     # Whether the closed forms hold from a start depends on the table and the keys, not the seed.
     unknown = shared(problems, _point_and_task, lambda p: _padded_start(p, width))
@@ -208,9 +234,9 @@ def _converged(problems: Sequence[Problem], outcome: Outcome, modes: _BatchModes
     """
     layout, loss, energy = problems[0].layout, outcome.loss[:, -1], modes.energy[:, 0]
     s, goal, gain = (part[:, : modes.capacity] for part in (modes.s, modes.goal, modes.gain))
-    best = theory.fixed_point(layout.depth, s, gain=gain, decay=modes.decay)
+    best = theory.fixed_point(layout.dense.depth, s, gain=gain, decay=modes.decay)
     benefit = best * (s - gain * best / 2)  # by how much a mode lowers the loss
-    depth = layout.depth
+    depth = layout.dense.depth
     if depth > 2:  # under weight decay, 0 is stable too, and may be the better of the two
         kept = modes.decay * depth / 2 * best ** (2 / depth) <= benefit
         best, benefit = best * kept, benefit * kept
@@ -252,7 +278,7 @@ def starts_rotated(problems: Sequence[Problem], outcome: Outcome, s: Array, goal
         for low, high in task.modes.ties:
             if suspect[row, low:high].any():
                 table, weights = task.table, problem.state.weights
-                net = Net(problem.layout.functions, weights, table.inputs, table.context)
+                net = Net(problem.layout.dense.functions, weights, table.inputs, table.context)
                 block = net.project(task.modes.u[:, low:high], task.probe[:, low:high])
                 along[low:high] = np.linalg.eigvalsh(block + block.T)[::-1] / 2
         suspect[row] &= along[: goal.shape[1]] < goal[row] / 2
@@ -267,7 +293,7 @@ def rises_from_error(problems: Sequence[Problem], outcome: Outcome, unproven: Ar
     mode that has been negative counts as such a case, unless it rises sooner than that error could
     explain. `unproven` marks the modes that have no twin to vouch for their time.
     """
-    depth, half = problems[0].layout.depth, outcome.crossing[:, :, 1]
+    depth, half = problems[0].layout.dense.depth, outcome.crossing[:, :, 1]
     # The twin of a later phase proves nothing, since it starts from the same weights.
     later = np.array([problem.state.phases > 0 for problem in problems])[:, None]
     suspect = (unproven | later) & (half > 0) & (depth > 1)
@@ -289,7 +315,7 @@ def _weight_error(problem: Problem) -> float:
     """
     state = problem.state
     error = max(state.error, problem.settings.error)
-    if problem.layout.depth == 2 and state.origin and state.error == error:
+    if problem.layout.dense.depth == 2 and state.origin and state.error == error:
         ends = (each.basis.matrices(each.values) for each in (state, state.origin))
         now, then = (first @ first.T - second.T @ second for first, second in ends)
         error = np.fmin(error, np.linalg.norm(now - then) / problem.task.goals[0])
@@ -298,7 +324,7 @@ def _weight_error(problem: Problem) -> float:
 
 def _t_half_from_error(problem: Problem) -> Array:
     """Return each mode's time to half strength, from weights that barely exceed their error."""
-    depth, task = problem.layout.depth, problem.task
+    depth, task = problem.layout.dense.depth, problem.task
     error = CLEAR_OF_ERROR * _weight_error(problem)
     # Two layers grow from the difference of their weights, and more from that of their squares.
     start = task.goals * error ** (2 if depth == 2 else depth / 2)

@@ -78,7 +78,7 @@ def _coupling_curves(run: Run, blocks: Iterable[Array]) -> Array:
 def _mode_block(run: Run, snapshots: slice) -> Array:
     """Return UᵀWV, (snapshot, mode, mode)."""
     modes = run.modes
-    if not run.problem.layout.rotate_input:
+    if not run.problem.layout.dense.rotate_input:
         return run.at(snapshots).project(modes.u, run.problem.task.probe)
     layers = run.rotated_layers(snapshots)
     layers[0] = layers[0][..., : modes.rank]

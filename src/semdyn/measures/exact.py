@@ -150,7 +150,7 @@ class ShallowSolution(Solution):
     def net(self, time: Array) -> Net:
         weights = np.einsum("...ai,afi->...fi", self._coefficients(time), self._parts)
         weights = weights if self._axes is None else weights @ self._axes.T
-        return Net(self.problem.layout.functions, [weights], self.problem.task.table.inputs)
+        return Net(self.problem.layout.dense.functions, [weights], self.problem.task.table.inputs)
 
     def block(self, time: Array, count: int) -> Array:
         modes = self.problem.task.modes
@@ -209,7 +209,7 @@ class BalancedSolution(Solution):
     def net(self, time: Array) -> Net:
         basis, layers = self.problem.state.basis, self._flow.layers(np.asarray(self._gain * time))
         weights = [basis.rotate_back(index, layer) for index, layer in enumerate(layers)]
-        return Net(self.problem.layout.functions, weights, self.problem.task.table.inputs)
+        return Net(self.problem.layout.dense.functions, weights, self.problem.task.table.inputs)
 
     def block(self, time: Array, count: int) -> Array:
         reading, writing = self._flow.rotated(self._gain * time)
@@ -334,8 +334,8 @@ def _rise_times(problem: Problem, layers: list[Array]) -> Array:
 def _vectors(problem: Problem) -> tuple[Array, Array]:
     """Return the modes' u and v in the basis of training."""
     layout, modes = problem.layout, problem.task.modes
-    u = np.eye(layout.widths[-1], modes.rank) if layout.rotate_output else modes.u
-    v = np.eye(layout.widths[0], modes.rank) if layout.rotate_input else modes.v
+    u = np.eye(layout.dense.widths[-1], modes.rank) if layout.dense.rotate_output else modes.u
+    v = np.eye(layout.dense.widths[0], modes.rank) if layout.dense.rotate_input else modes.v
     return u, v
 
 

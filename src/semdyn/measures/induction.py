@@ -11,7 +11,7 @@ import numpy as np
 from semdyn.arrays import Array
 from semdyn.data import Model
 from semdyn.data.modes import RESOLUTION
-from semdyn.engine.dynamics.network import backward, forward
+from semdyn.engine.dynamics.dense import backward, forward
 from semdyn.engine.dynamics.ops import NUMPY
 from semdyn.engine.training.settings import Settings
 from semdyn.keys import key

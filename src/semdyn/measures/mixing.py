@@ -111,7 +111,7 @@ def deviating_modes(problems: Sequence[Problem], start: Array) -> Array:
     is no closed form anyway.
     """
     found, layout = np.zeros((2, *start.shape), dtype=bool), problems[0].layout
-    if layout.depth != 2:
+    if layout.dense.depth != 2:
         return found
     gaussian = per_point(problems, lambda settings: settings.network.init == "gaussian")
     rows_by_form = defaultdict(list)
@@ -249,9 +249,9 @@ def _directions(problems: Sequence[Problem]) -> Array:
     layout, modes = problems[0].layout, problems[0].task.modes
     states = np.array([problem.state.values for problem in problems])
     first, second = NUMPY.unpack(states[:, None], layout.shapes[:2])
-    if not layout.rotate_input:
+    if not layout.dense.rotate_input:
         first = first @ per_task(problems, lambda task: task.modes.v)
-    if not layout.rotate_output:
+    if not layout.dense.rotate_output:
         second = per_task(problems, lambda task: task.modes.u).mT @ second
     growing = (first[:, :, : modes.rank] + second[:, : modes.rank].mT) / 2
     frame = np.asarray(np.linalg.qr(growing, mode="r"))

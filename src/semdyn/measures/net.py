@@ -9,7 +9,7 @@ import numpy as np
 
 from semdyn.arrays import Array
 from semdyn.engine.dynamics.activations import Activation
-from semdyn.engine.dynamics.network import forward, output_factors
+from semdyn.engine.dynamics.dense import forward, output_factors
 from semdyn.engine.dynamics.ops import NUMPY
 
 

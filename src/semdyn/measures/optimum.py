@@ -60,14 +60,14 @@ def at_optimum(problem: Problem, final: Array, loss: float) -> bool:
 
     def net() -> Net:
         weights = problem.state.basis.restore(final)
-        return Net(layout.functions, weights, task.table.inputs, task.table.context)
+        return Net(layout.dense.functions, weights, task.table.inputs, task.table.context)
 
     if layout.objective != "squared":
         loss = np.sum(task.importance * (net().predictions.T - task.table.values) ** 2) / 2
     floor = _least_error(problem, net() if layout.frozen else None)
     cutoff = settings.record.cutoff
     excess = loss - floor
-    convex = settings.network.linear and layout.depth <= 2 and not layout.frozen
+    convex = settings.network.linear and layout.dense.depth <= 2 and not layout.frozen
     if convex and settings.train.weight_decay:
         excess = min(excess, _duality_gap(task, net(), settings.train.weight_decay))
     allowed, rounding = cutoff**2 * (task.energy - floor), ROUNDING[layout.dtype] * task.energy
@@ -92,8 +92,8 @@ def _least_error(problem: Problem, net: Net | None) -> float:
     gives the weights of the frozen layers, and is None if there are none.
     """
     layout = problem.layout
-    learning = [layer for layer in range(layout.depth) if layer not in layout.frozen]
-    first, last = (learning[0], learning[-1]) if learning else (0, layout.depth - 1)
+    learning = [layer for layer in range(layout.dense.depth) if layer not in layout.frozen]
+    first, last = (learning[0], learning[-1]) if learning else (0, layout.dense.depth - 1)
     energy, s = _regression(problem.task, layout, net, first, last)
     return energy - float(np.sum(s[: _greatest_rank(problem, first)] ** 2)) / 2
 
@@ -109,8 +109,10 @@ def _regression(
     singular values, and the error is that of the targets outside the output units' range.
     """
     table = task.table
-    if task.shape.entrywise or not all(function.linear for function in layout.functions[first:]):
-        limits = layout.functions[-1].limits
+    if task.shape.entrywise or not all(
+        function.linear for function in layout.dense.functions[first:]
+    ):
+        limits = layout.dense.functions[-1].limits
         reachable = np.clip(table.values, *limits) if limits else table.values
         return float(np.sum(task.importance * (table.values - reachable) ** 2)) / 2, np.zeros(0)
 
@@ -118,7 +120,7 @@ def _regression(
     if net and first:
         context = table.context if first == 1 else None
         table = replace(table, inputs=net.activities[first - 1].T, context=context)
-    if layout.bias:
+    if layout.dense.bias:
         shares = task.frequencies[:, 0] / task.frequencies.sum()
         parts = {name: getattr(table, name) for name in ("values", "inputs", "context")}
         table = replace(table, **{n: x - shares @ x for n, x in parts.items() if x is not None})
@@ -137,7 +139,7 @@ def _greatest_rank(problem: Problem, first: int) -> int:
     counts: list[int] = []
     if layout.n_context:  # which enters above the first layer
         first = max(first, 1)
-    for index in range(first, layout.depth):
+    for index in range(first, layout.dense.depth):
         left = intact.get(index)
         shape = layout.table_shapes[index]
         counts += shape if left is None else [int(left.any(axis).sum()) for axis in (0, 1)]

@@ -101,7 +101,7 @@ class Run:
     def chunks(self, count: int | None = None) -> Iterator[slice]:
         """Split the snapshots, or `count` times, into chunks whose predictions fit in memory."""
         layout = self.problem.layout
-        size = max(layout.size, layout.n_features * max(layout.n_items, layout.widths[-2]))
+        size = max(layout.size, layout.n_features * max(layout.n_items, layout.network.width))
         step = max(1, CHUNK_SIZE // size)
         if count is None:
             count = len(self.time)
@@ -146,4 +146,4 @@ class Run:
         weights = self.problem.state.basis.restore(state)
         layout, table = self.problem.layout, self.table
         alive = units_left(self.problem.state.intact, layout)
-        return Net(layout.functions, weights, table.inputs, table.context, alive)
+        return Net(layout.dense.functions, weights, table.inputs, table.context, alive)

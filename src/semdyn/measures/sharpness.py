@@ -5,12 +5,11 @@ Products with the Hessian come from the complex-step derivative of the gradient:
 """
 
 from collections.abc import Callable
-from dataclasses import replace
 
 import numpy as np
 
 from semdyn.arrays import Array
-from semdyn.engine.dynamics.network import Network
+from semdyn.engine.dynamics.dense import DenseEvaluation
 from semdyn.engine.dynamics.ops import NUMPY
 from semdyn.measures.measure import Measure, Variable
 from semdyn.measures.run import Run
@@ -46,7 +45,7 @@ def _free(run: Run) -> Array:
     """Return a flat mask of the weights and biases that are neither frozen nor removed."""
     layout, intact = run.problem.layout, run.problem.state.intact
     learning = [
-        np.full(shape, index % layout.depth not in layout.frozen) & intact.get(index, True)
+        np.full(shape, index not in layout.frozen) & intact.get(index, True)
         for index, shape in enumerate(layout.table_shapes)
     ]
     return np.concatenate([part.ravel() for part in learning])
@@ -58,14 +57,12 @@ def _curvature(run: Run, snapshots: slice, free: Array, start: Array) -> Array:
     given = {"inputs": table.inputs, "context": table.context, "targets": table.values}
     given["importance"] = run.problem.task.importance
     constants = {name: part.T for name, part in given.items() if part is not None}
-    weights, unfrozen = (
-        _flatten(run.at(snapshots).weights) - RELU_OFFSET,
-        replace(layout, frozen=()),
-    )
+    weights = _flatten(run.at(snapshots).weights) - RELU_OFFSET
 
     def hessian_times(rows: Array, vectors: Array) -> Array:
         moved = NUMPY.unpack((weights[rows] + 1j * STEP * vectors)[:, None], layout.table_shapes)
-        downhill = Network(NUMPY, unfrozen, constants, moved).directions()
+        evaluation = DenseEvaluation(layout.dense, NUMPY, layout.objective, constants, moved)
+        downhill = evaluation.negative_gradients()
         return np.asarray(_flatten([part.imag for part in downhill]) * (free / -STEP))
 
     return _largest_eigenvalues(hessian_times, np.tile(start, (len(weights), 1)))

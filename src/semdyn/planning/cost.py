@@ -103,7 +103,9 @@ class Cost(NamedTuple):
         """
         layout = point.layout
         entries, rank = layout.n_items * layout.n_features, min(layout.n_items, layout.n_features)
-        across = layout.widths[1] if layout.depth > 1 else layout.widths[0]
+        across = layout.network.width
+        if layout.is_dense and layout.dense.depth > 1:
+            across = layout.dense.widths[1]
         drawn = ((layout.n_inputs or layout.n_items) + layout.n_features) * across
         entries += PATTERN_PASSES * layout.n_items * (layout.n_inputs or 0)
         stored, snapshots = point.numbers, point.keeps_states or point.keep == "snapshots"
@@ -120,11 +122,12 @@ class Cost(NamedTuple):
             starting += table
             measuring += 2e-3 + 4e-9 * layout.snapshots * entries
         if point.masked and trained:  # an SVD of the predictions at each snapshot
-            side = min(rank, across) if layout.functions[-1].linear else rank
+            thin = layout.is_dense and layout.dense.functions[-1].linear
+            side = min(rank, across) if thin else rank
             lines = layout.n_items + layout.n_features
             measuring += layout.snapshots * (8e-5 + 1e-9 * lines * side * min(side, 64))
         if has_exact_twin(point):
-            lines = layout.widths[0] + layout.widths[-1] + across
+            lines = layout.dense.widths[0] + layout.dense.widths[-1] + across
             measuring += 6e-3 + 250 * lines * across**2 * 2e-10  # as many QR decompositions
         held: float = 8 * (3 * entries + rank**2 + 2 * drawn + 2 * states + 3 * stored)
         held += 8 * 8 * layout.snapshots * min(rank, across)  # the closed form of every mode
@@ -133,7 +136,7 @@ class Cost(NamedTuple):
 
         layout = layout.stepped
         steps = priced_steps(point) if trained else 0.0
-        if layout.algorithm == "flow" and layout.depth > 2:
+        if layout.algorithm == "flow" and layout.is_dense and layout.dense.depth > 2:
             steps *= 0.7  # that count assumes the largest curvature all the way
         path, host = path_of(layout, machine.device), (starting + measuring) / machine.cores
         speed = machine.speed if layout.dtype == "float64" else 1.0
@@ -155,7 +158,7 @@ class Cost(NamedTuple):
             best = min(COMPILED_BATCH_RUNS, COMPILED_BATCH_BYTES / memory)
             best = max(1, min(best, BUSY_SECONDS / (table + starting + measuring)))
             # A job compiles a layout once, so of many short batches each pays only a part.
-            compiling = COMPILE_SECONDS * (layout.depth + 2 * (layout.algorithm == "flow"))
+            compiling = COMPILE_SECONDS * (layout.work.layers + 2 * (layout.algorithm == "flow"))
             batch = 1e-3 + min(compiling, 0.5 * best * (training + starting + measuring))
             # Scratch memory, and the SVD's, is needed once for a batch.
             memory += 8 * (40 * layout.size + 3 * entries + 4 * rank**2) / best
@@ -172,11 +175,11 @@ class Cost(NamedTuple):
 def priced_steps(point: Point) -> float:
     """Return a run's work in plain steps: more with a test loss, less if `sgd` skips items."""
     layout, share = point.layout.stepped, min(point.shown + EMPTY_EPOCH, 1)
-    if point.tested and layout.gram:
+    if point.tested and _gram(layout):
         share += GRAM_TEST_SHARE
     elif point.tested:
         looks = TESTS_PER_FLOW_STEP / RATES_PER_FLOW_STEP if layout.algorithm == "flow" else 1
-        effort = TEST_EFFORT * layout.columns * layout.widths[-1]
+        effort = TEST_EFFORT * math.prod(layout.network.output_shape)
         share += looks * effort / layout.effort / max(point.shown, 1)
     return point.steps * share
 
@@ -184,12 +187,14 @@ def priced_steps(point: Point) -> float:
 def has_exact_twin(point: Point) -> bool:
     """Whether a point's twin is likely to need `measures.exact`, which outweighs a small run."""
     layout, init = point.layout, point.network.get("init", "gaussian")
-    if layout.depth == 2:
+    if not layout.is_dense:
+        return False
+    if layout.dense.depth == 2:
         solved = init != "gaussian" and (init != "decoupled" or point.previous)
     else:
-        solved = layout.depth == 1 and (point.weighted or point.start or point.previous)
-    plain = layout.state_size == layout.size and not layout.bias
-    return bool(solved and plain and all(function.linear for function in layout.functions))
+        solved = layout.dense.depth == 1 and (point.weighted or point.start or point.previous)
+    plain = layout.state_size == layout.size and not layout.dense.bias
+    return bool(solved and plain and all(function.linear for function in layout.dense.functions))
 
 
 def _effort(layout: Layout, steps: float) -> float:
@@ -204,9 +209,9 @@ def _with_torch(
     layout: Layout, steps: float, device: Device, speed: float
 ) -> tuple[float, float, float]:
     """Return the torch path's seconds per run and per batch, and the numbers held per run."""
-    calls, products, elements = _evaluation(layout)
+    calls, products, elements = layout.work.calls, layout.work.products, layout.work.elements
     chunks = layout.chunk * (8 if layout.algorithm == "flow" else 1)
-    working = (chunks + 40) * layout.state_size + 4 * (0 if layout.gram else elements)
+    working = (chunks + 40) * layout.state_size + 4 * (0 if _gram(layout) else elements)
     slots = layout.state_size // layout.size - 1  # momentum has one, and Adam two
     if slots:
         calls += 8 * slots**2 * len(layout.shapes) / 2
@@ -226,15 +231,5 @@ def _with_torch(
     return evaluations * each + looks * look, evaluations * calls * device.call + 0.02, working
 
 
-def _evaluation(layout: Layout) -> tuple[float, float, float]:
-    """Count the operations, matrix products and written elements of one full gradient."""
-    if layout.gram:
-        return 20, 4, 4 * layout.size
-    one_hot = layout.n_inputs is None and layout.algorithm != "sgd"
-    nonlinear = sum(not function.linear for function in layout.functions)
-    units = sum(layout.widths[1:])
-    return (
-        4 + 4 * layout.depth + 4 * nonlinear + 3 * layout.depth * layout.bias,
-        3 * (layout.depth - one_hot),
-        2 * layout.size + layout.columns * units * (2 + 12 * bool(nonlinear)),
-    )
+def _gram(layout: Layout) -> bool:
+    return layout.is_dense and layout.dense.gram

@@ -121,7 +121,7 @@ class Expectation:
 def with_sizes(settings: Settings, expect: Expectation) -> Settings:
     """Resolve `modes: auto` and `hidden: auto`."""
     network, record, rank = settings.network, settings.record, expect.rank
-    if network.hidden == "auto" and network.depth > 1:
+    if network.dense and network.hidden == "auto" and network.depth > 1:
         modes = min(rank, MAX_AUTO_MODES) if record.modes == "auto" else record.modes
         hidden = 2 * max(modes, expect.categories)
         if rank <= SMALL_RANK:

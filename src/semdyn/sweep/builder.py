@@ -141,6 +141,7 @@ class Builder:
     _names: dict[str, Any] = field(default_factory=dict)  # of items and features, by `data_id`
     _settled: dict[Hashable, tuple[Measure, Description]] = field(default_factory=dict)
     _described: dict[BoundFunction, Description] = field(default_factory=dict)
+    _facts: dict[Hashable, Any] = field(default_factory=dict)
     _code_inputs: dict[str, Any] = field(default_factory=dict)
     _starts: dict[Hashable, tuple[OwnStart, NetworkKeys]] = field(default_factory=dict)
 
@@ -154,20 +155,25 @@ class Builder:
         asked = guards.with_rtol(Settings.of(keys, code), chosen="rtol" in keys)
         asked = guards.with_possible_modes(asked, expect)
         auto = [name for name, value in _values(asked).items() if value == "auto"]
-        start = None
+        start, own = None, None
         if previous:
             guards.check_same_shape(previous.task_shape, expect.task)
             guards.check_same_order(self._names[previous.data_id], model.names)
-            if "hidden" in previous.auto and not previous.first.start:
+            if asked.network.dense and "hidden" in previous.auto and not previous.first.start:
                 guards.check_enough_units(previous.settings, expect)
             asked = replace(asked, network=previous.settings.network)
             if "init_std" in previous.auto:
                 auto.append("init_std")
+        elif asked.network.init not in STARTS and not asked.network.dense:
+            own = OwnStart.read(keys["init"], cell.arguments.get("init", {}), self.registry.folder)
+            start, asked = Description.of(own, self.gathered.inputs), asked.having(init=own.name)
         elif asked.network.init not in STARTS:
             own, asked = self._own_start(asked, cell, source)
             start, auto = Description.of(own, self.gathered.inputs), [*auto, "init_std"]
 
-        asked = self._probed(guards.with_widths(asked), source)
+        if previous and not asked.network.dense:
+            own = previous.first.build_start()
+        asked = self._probed(guards.with_widths(asked), source, own)
         guards.check_network(asked, expect)
         guards.check_objective(asked, lambda: source.value_range)
         settings, whole_table = resolve(asked, expect, first=not previous), False
@@ -234,7 +240,7 @@ class Builder:
         )
         # The id is a hash of the other fields. The other two fill cached properties.
         vars(point).update(id=point.hashed(point.extra), layout=layout, data_id=source.id)
-        if start:
+        if start and settings.network.dense:
             self._fingerprint_start(point, model)
         return point
 
@@ -252,9 +258,20 @@ class Builder:
         self.gathered.inputs |= self._code_inputs
         return code, described
 
-    def _probed(self, settings: Settings, source: _Source) -> Settings:
+    def _probed(self, settings: Settings, source: _Source, own: OwnStart | None) -> Settings:
         """Return the settings with the facts about their module and their own functions."""
-        return settings
+        if settings.network.dense:
+            return settings
+        from semdyn.engine.networks.probe import probe
+
+        code, train, expect = settings.code["module"], settings.train, source.expect
+        start = repr(Description.of(own, {})) if own else None
+        label = code, start, expect.task, train.dtype, train.algorithm == "sgd", train.batch_size
+        if label not in self._facts:
+            source.model.check_fits_in_memory()
+            task = Task(source.model.table(expect.seed))
+            self._facts[label] = probe(code, task, train, own).to_json()
+        return replace(settings, facts={**settings.facts, "module": self._facts[label]})
 
     def _own_start(
         self, asked: Settings, cell: PointKeys, source: _Source
@@ -361,6 +378,9 @@ def _values(settings: Settings) -> dict[str, Any]:
 def _standing(settings: Settings) -> dict[str, Any]:
     """Return the coordinates that every summary has, but for any that is `auto` or a vector."""
     values = _values(settings)
+    if not settings.network.dense:
+        kept = ("algorithm", "learning_rate", "t_max", "modes", "cutoff")
+        return {name: values[name] for name in kept if values[name] != "auto"}
     standing = {"eps0": rounded(settings.network.start)} | {name: values[name] for name in STANDING}
     return {n: v for n, v in standing.items() if v != "auto" and not isinstance(v, dict)}
 

@@ -65,7 +65,9 @@ def of_start(point: Point, model: Model, seed: int) -> float:
     """Call a point's own start for one seed, and return the fingerprint of its weights."""
     start, layout = point.build_start(), point.layout
     assert start
-    start.given(layout.table_shapes[: layout.depth], model.table(point.table_seed(seed)), seed)
+    start.given(
+        layout.table_shapes[: layout.dense.depth], model.table(point.table_seed(seed)), seed
+    )
     return start.drawn[seed]
 
 
@@ -76,9 +78,9 @@ def has_own_table(point: Point) -> bool:
 
 def start_id(point: Point) -> str | None:
     """Return a hash of all that a user's start function is given, or None without one."""
-    if not (point.start and "function" in point.start.keys):
+    if not (point.start and "function" in point.start.keys and point.layout.is_dense):
         return None
-    shapes = point.layout.table_shapes[: point.layout.depth]
+    shapes = point.layout.table_shapes[: point.layout.dense.depth]
     return digest([point.start.to_json(), point.data_id, point.data_seed, shapes])
 
 

@@ -6,7 +6,8 @@ from collections.abc import Callable, Sequence
 from semdyn.engine.dynamics.activations import ACTIVATIONS
 from semdyn.engine.dynamics.layout import Layout
 from semdyn.engine.dynamics.objectives import OBJECTIVES
-from semdyn.engine.training.damage import count_removed
+from semdyn.engine.networks.spec import ModuleSpec
+from semdyn.engine.training.damage import count_damageable, count_removed
 from semdyn.engine.training.settings import Settings
 from semdyn.engine.training.task import TaskShape
 from semdyn.errors import InputError
@@ -93,7 +94,9 @@ def with_widths(settings: Settings) -> Settings:
     """Check `hidden` against the depth, and give it and `frozen` their canonical spelling."""
     network, train = settings.network, settings.train
     if train.frozen:
-        settings = settings.having(frozen=tuple(sorted({*train.frozen})))
+        settings = settings.having(
+            frozen=tuple(sorted({*train.frozen}, key=lambda x: (isinstance(x, str), x)))
+        )
     if not isinstance(network.hidden, dict):
         return settings
     if sorted(network.hidden) != list(range(1, network.depth)):
@@ -162,10 +165,11 @@ def check_objective(settings: Settings, value_range: Callable[[], tuple[float, f
 
 def _check_layers(settings: Settings, expect: Expectation) -> None:
     network, train, damage = settings.network, settings.train, settings.damage
-    for key, layer in (
-        ("frozen", max(train.frozen, default=1)),
-        ("lesion_layer", damage.lesion_layer),
-    ):
+    for key, layers in ("frozen", train.frozen), ("lesion_layer", [damage.lesion_layer]):
+        for name in layers:
+            if isinstance(name, str):
+                raise InputError(f"{name!r} is no layer. Count dense layers from 1.", key=key)
+        layer = max(map(int, layers), default=1)
         if layer > network.depth:
             fix = f"there is no layer {layer} at depth {network.depth}. Count them from 1."
             raise InputError(fix, key=key)
@@ -184,9 +188,24 @@ def _check_layers(settings: Settings, expect: Expectation) -> None:
         raise InputError(fix, key="init")
 
 
+def _check_module(settings: Settings, module: ModuleSpec) -> None:
+    train = settings.train
+    if train.algorithm == "flow" and module.no_flow and train.t_max != 0:
+        fault = f"{module.blueprint.reference} has no flow: {module.no_flow}."
+        raise InputError(f"{fault} Use gd or sgd.", key="algorithm")
+    fix = "no theory can choose it for a module. Give a number."
+    if train.algorithm != "flow" and train.learning_rate == "auto" and not train.relative_rate:
+        raise InputError(fix, key="learning_rate")
+    if train.t_max == "auto" and train.epochs is None:
+        raise InputError(fix, key="t_max")
+
+
 def check_network(settings: Settings, expect: Expectation) -> None:
     """Run the checks that must pass before `auto` can be resolved."""
     network = settings.network
+    if settings.module:
+        _check_module(settings, settings.module)
+        return
     _check_layers(settings, expect)
     if not len(expect.spectrum):
         _check_without_modes(settings, expect)
@@ -212,10 +231,13 @@ def check_network(settings: Settings, expect: Expectation) -> None:
 def check_lesion(settings: Settings, layout: Layout) -> None:
     """Refuse a lesion that is rounded to nothing."""
     damage = settings.damage
-    rows, columns = layout.table_shapes[damage.lesion_layer - 1]
-    kinds = zip(
-        ("units", "weights"), (rows, rows * columns), count_removed(damage, layout), strict=True
-    )
+    counts = count_damageable(damage, layout)
+    if damage.lesion_units and not counts[0]:
+        fix = "Name one layer in lesion_layer, or use lesion_weights."
+        raise InputError(
+            f"{damage.lesion_layer} has no units of its own. {fix}", key="lesion_units"
+        )
+    kinds = zip(("units", "weights"), counts, count_removed(damage, layout), strict=True)
     for kind, count, removed in kinds:
         share = getattr(damage, f"lesion_{kind}")
         if share and not removed:
@@ -232,6 +254,8 @@ def check_start(settings: Settings, layout: Layout, first_basis: bool) -> None:
     `first_basis` says whether the phase trains in the basis that the start was drawn in.
     """
     network, dtype = settings.network, settings.train.dtype
+    if not network.dense:
+        return
     if network.init == "balanced" and network.imbalance:
         side, most = (
             ("inputs", layout.table_shapes[0][1])
@@ -244,7 +268,7 @@ def check_start(settings: Settings, layout: Layout, first_basis: bool) -> None:
                 f"units as {side}. Use hidden ≤ {most}.",
                 key="hidden",
             )
-    exact = layout.rotate_input and first_basis
+    exact = layout.dense.rotate_input and first_basis
     in_svd_basis, elsewhere = SMALLEST_START[dtype]
     least = in_svd_basis if exact else elsewhere
     if settings.end and network.start < least * (1 - 1e-9):
@@ -304,7 +328,9 @@ def _least_sharpness(settings: Settings, expect: Expectation) -> float:
 def count_steps(settings: Settings, expect: Expectation) -> float:
     """Estimate how many steps, or epochs, a run takes. Refuses one that could not finish."""
     network, train = settings.network, settings.train
-    if train.algorithm == "flow":
+    if train.algorithm == "flow" and not network.dense:
+        steps, limit = 50 + float(train.t_max) * expect.sharpness(settings), MAX_FLOW_STEPS
+    elif train.algorithm == "flow":
         # Stability bounds the step once a mode is learned; accuracy bounds it while modes grow.
         stiff = float(train.t_max) * expect.stiffness(settings) / 6
         steps, limit = stiff + _accurate_steps(settings, expect), MAX_FLOW_STEPS

@@ -42,6 +42,8 @@ def _completes_a_basis(point: Point) -> bool:
     do not fill. `modes: auto` shows whether they do, except for a user's model, whose rank may
     depend on the seed.
     """
+    if not point.settings.network.dense:
+        return False
     if point.previous:
         kept = keeps_basis(point.previous.layout, point.layout, point.settings, point.same_task)
         layouts = [] if kept else [point.layout]
@@ -53,8 +55,8 @@ def _completes_a_basis(point: Point) -> bool:
     known = "modes" in point.auto and point.data.name != UserModel.name
     rank = point.settings.modes if known else 0
     return any(
-        (layout.rotate_input and rank < layout.widths[0] == layout.n_items)
-        or (layout.rotate_output and rank < layout.widths[-1] == layout.n_features)
+        (layout.dense.rotate_input and rank < layout.dense.widths[0] == layout.n_items)
+        or (layout.dense.rotate_output and rank < layout.dense.widths[-1] == layout.n_features)
         for layout in layouts
     )
 

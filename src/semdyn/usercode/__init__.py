@@ -16,7 +16,7 @@ from semdyn.usercode.function import (
     UserFunction,
     names_function,
 )
-from semdyn.usercode.loading import PLACES, forget_code, place_of
+from semdyn.usercode.loading import PLACES, forget_code, place_of, place_of_code
 
 __all__ = [
     "PLACES",
@@ -28,4 +28,5 @@ __all__ = [
     "forget_code",
     "names_function",
     "place_of",
+    "place_of_code",
 ]

@@ -308,6 +308,13 @@ def place_of(error: BaseException) -> str:
     return f" ({place[0]}, line {place[1]})" if place else ""
 
 
+def place_of_code(code: CodeType) -> str:
+    """Return the same for the first line of a function."""
+    if not code.co_filename.endswith(_FROZEN_SUFFIX):
+        return ""
+    return f" ({code.co_filename.removesuffix(_FROZEN_SUFFIX)}, line {code.co_firstlineno})"
+
+
 # The code that this process has run, by its file's name and its content.
 LOADED: dict[tuple[str, FrozenCode], LoadedCode] = {}
 

@@ -96,7 +96,7 @@ def test_a_loss_that_is_only_rounding_is_no_cause_for_distrust():
     problem = problem_of(np.tile(FOUR_ITEMS, (6, 4)) / 5, hidden=6, **KEYS | {"t_max": 90.0})
     trained = replace(batch_of([problem], False), state=train([problem]).final)
     wanted = check._on_cpu(trained)
-    assert problem.layout.gram and wanted["loss"].max() < 1e-9
+    assert problem.layout.dense.gram and wanted["loss"].max() < 1e-9
     assert check._difference(trained, wanted | {"loss": wanted["loss"] + 4e-15}, wanted) is None
     assert check._difference(trained, wanted | {"loss": wanted["loss"] + 1e-6}, wanted)
 

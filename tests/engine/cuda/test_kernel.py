@@ -68,7 +68,7 @@ def test_each_kind_of_layout_equals_autograd_and_assembles(name, card, use_threa
     assert_equals_autograd([(task, keys)], paths="1", device="cuda")
     assert not card or card.launches
     problems = start_runs([(Phase(task, Settings.of(keys)), 0)])
-    assert problems[0].layout.gram == (name == "gram")
+    assert problems[0].layout.dense.gram == (name == "gram")
     assert_assembles(problems, tmp_path, ["sm_75", "sm_80", "sm_90", "sm_120"])
 
 

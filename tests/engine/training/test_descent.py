@@ -64,7 +64,9 @@ def test_gd_equals_autograd_on_the_unrotated_table(table, depth, hidden):
 
 
 def test_the_cases_above_cover_both_forms_of_the_gradient():
-    forms = {problem_of(TABLES["square"], hidden=hidden, t_max=1).layout.gram for hidden in (2, 30)}
+    forms = {
+        problem_of(TABLES["square"], hidden=hidden, t_max=1).layout.dense.gram for hidden in (2, 30)
+    }
     assert forms == {True, False}
 
 

@@ -34,7 +34,7 @@ def overfitting(kind, seed=0, **keys):
     test = np.where(rng.random(shape) < 0.5, clean, np.nan) if scattered else clean
     phase = Phase(Task(Table(noisy, test_values=test)), Settings.of(KEYS | own | keys))
     [problem] = start_runs([(phase, seed)])
-    assert problem.layout.gram == (kind.startswith("gram") and keys.get("algorithm") != "sgd")
+    assert problem.layout.dense.gram == (kind.startswith("gram") and keys.get("algorithm") != "sgd")
     return problem
 
 

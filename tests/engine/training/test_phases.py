@@ -82,7 +82,7 @@ def test_long_inputs_are_stepped_in_their_span_only_where_that_is_exact(keys, na
     phases = [(with_long_inputs(rng, rank), BASE | keys) for rank in (4, 2)]
     assert_equals_autograd(phases)
     (problem,) = start_runs([(Phase(phases[0][0], Settings.of(BASE | keys)), 0)])
-    assert problem.layout.stepped.widths[0] == (4 if narrowed else 11)
+    assert problem.layout.stepped.dense.widths[0] == (4 if narrowed else 11)
 
 
 def test_weights_kept_from_long_inputs_are_whole_at_every_snapshot(path):

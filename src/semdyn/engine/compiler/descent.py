@@ -16,7 +16,7 @@ from semdyn.engine.dynamics.descent import (
     minibatch_importance,
     times_shown,
 )
-from semdyn.engine.dynamics.network import PER_ITEM, Network, network
+from semdyn.engine.dynamics.evaluation import PER_ITEM, Evaluation
 from semdyn.engine.dynamics.ops import Matrix
 
 # NumPy's PCG64 is a linear congruential generator on 128 bits, with this multiplier.
@@ -60,7 +60,7 @@ class CompiledDescent:
         # Then the two offsets are swapped. Other steps work in place.
         self.source: Index = context.new_row(layout.state_size).offset
         self.destination, self.swapped = self.source, []
-        if layout.gram:
+        if not layout.network.steps_in_place:
             second = context.new_row(layout.state_size).offset
             self.swapped = [code.variable(self.source), code.variable(second)]
             self.source, self.destination = self.swapped
@@ -79,7 +79,7 @@ class CompiledDescent:
         }
         with code.repeat(lambda: target.any(live)):
             constants = context.constants()
-            full_batch = network(xp, layout, constants, context.matrices(self.source))
+            full_batch = layout.evaluate(xp, constants, context.matrices(self.source))
             loss = self._loss(full_batch, live, clock >= upcoming, scale)
             objective, first = full_batch.penalised(loss), clock.equals(0.0)
             scale.set(first.select(objective + constants["energy"], scale))
@@ -113,7 +113,7 @@ class CompiledDescent:
                 epochs.set(epochs + 1)
         return epochs
 
-    def _loss(self, full_batch: Network, live: Value, due: Value, scale: Value) -> Value:
+    def _loss(self, full_batch: Evaluation, live: Value, due: Value, scale: Value) -> Value:
         """Return the loss, or a cheap upper bound on it where that is enough.
 
         Between snapshots, a loss that is allowed to rise is needed only to rule out divergence. The
@@ -129,10 +129,10 @@ class CompiledDescent:
             loss.set(full_batch.loss())
         return loss.now()
 
-    def _step(self, current: Network, share: Matrix = 1, moving: Value | None = None) -> None:
+    def _step(self, current: Evaluation, share: Matrix = 1, moving: Value | None = None) -> None:
         """Emit one step, for all runs in the lanes or only for those that are `moving`."""
         layout, context, old = self.layout, self.context, self.context.matrices(self.source)
-        new, outs = descend(current, old, share), context.matrices(self.destination)
+        new, outs = descend(layout, current, old, share), context.matrices(self.destination)
         if moving is not None:
             new = [self.xp.where(moving, *pair) for pair in zip(new, old, strict=True)]
         slots = layout.slots(range(len(new)))
@@ -203,7 +203,7 @@ class CompiledDescent:
             width = min(size, stop - start)
             for first in code.range(start, stop, max(width, 1)):
                 constants = self._minibatch(going, order, first, width)
-                minibatch = network(self.xp, layout, constants, context.matrices(self.source))
+                minibatch = layout.evaluate(self.xp, constants, context.matrices(self.source))
                 self._step(minibatch, width / layout.n_items)
 
     def _uneven_steps(self, going: Value, order: Buffer, count: Value, size: int) -> None:
@@ -220,7 +220,7 @@ class CompiledDescent:
                 filled[place] = (left > code.real(place)).select(1.0, 0.0)
             constants = self._minibatch(going, order, first.now(), size)
             constants["importance"] = minibatch_importance(xp, constants, xp.wrap(filled))
-            minibatch = network(xp, self.layout, constants, context.matrices(self.source))
+            minibatch = self.layout.evaluate(xp, constants, context.matrices(self.source))
             share = left.at_most(float(size)) / constants["mean_shown"]
             self._step(
                 minibatch, code.converted(share, vector(context.precision, share.width)), left > 0

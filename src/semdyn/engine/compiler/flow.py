@@ -8,7 +8,6 @@ from semdyn.engine.compiler.memory import LINE
 from semdyn.engine.compiler.recorder import Recorder
 from semdyn.engine.compiler.tracing import Traced
 from semdyn.engine.dynamics import flow, searches
-from semdyn.engine.dynamics.network import mode_block, network
 from semdyn.engine.dynamics.ops import Matrix
 
 NOWHERE = -1  # in place of the offset of an output
@@ -42,7 +41,7 @@ class CompiledFlow:
         self.rate = code.routine(self._rate_or_loss, INTEGER, INTEGER)
         self.block_and_loss: Callable[..., Value] = lambda state: self.rate(state, NOWHERE)
         # A routine for the block alone is worth compiling only where it saves most of the work.
-        cheap_block = self.layout.rotate_input and self.layout.depth == 2
+        cheap_block = self.layout.network.cheap_block
         self.block_only = (
             code.routine(self._block_only, INTEGER) if cheap_block else self.block_and_loss
         )
@@ -111,19 +110,21 @@ class CompiledFlow:
         loss. The two jobs share a routine so that the forward pass is compiled only once.
         """
         context, loss = self.context, self.code.variable(0.0)
-        current = network(self.xp, self.layout, context.constants(), context.matrices(state))
+        current = self.layout.evaluate(self.xp, context.constants(), context.matrices(state))
         with self.code.when(out.equals(NOWHERE)):
             self.xp.assign([self.block], [current.block(context.watched)])
             loss.set(current.loss())
         with self.code.when(~out.equals(NOWHERE)):
-            for buffer, direction in zip(context.matrices(out), current.directions(), strict=True):
+            for buffer, direction in zip(
+                context.matrices(out), current.directions(self.layout.frozen), strict=True
+            ):
                 self.xp.assign([buffer.materialize()], [direction])
         return loss
 
     def _block_only(self, state: Index) -> None:
         """Store a state's block of UᵀWV in `block`."""
         context, weights = self.context, self.context.matrices(state)
-        block = mode_block(self.xp, self.layout, context.constants(), weights, context.watched)
+        block = self.layout.block(self.xp, context.constants(), weights, context.watched)
         block.materialize(self.block)
 
     def _interpolate(self, fraction: Value) -> None:
@@ -153,8 +154,8 @@ class CompiledFlow:
 
     def _test_loss(self, state: Index) -> Matrix:
         context = self.context
-        return network(
-            self.xp, self.layout, context.constants(), context.matrices(state)
+        return self.layout.evaluate(
+            self.xp, context.constants(), context.matrices(state)
         ).test_loss()
 
     def _seek_least(self, began: Value, reached: Value) -> None:

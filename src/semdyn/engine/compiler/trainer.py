@@ -38,7 +38,7 @@ def step_effort(batch: Batch) -> float:
     """Estimate the time of an epoch, or of a step of the flow, in multiplications."""
     layout = batch.layout
     tie_effort = 20 * batch.watched if "ties" in batch.controls else 0
-    observing = batch.watched**2 * (layout.widths[-2] + tie_effort)
+    observing = batch.watched**2 * (layout.network.width + tie_effort)
     passes = 15 if layout.algorithm == "flow" else max(batch.most_shown / layout.n_items, 1)
     return layout.effort * passes + observing
 

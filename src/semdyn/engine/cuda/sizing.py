@@ -33,12 +33,9 @@ def working_bytes(layout: Layout) -> int:
     """Estimate a run's working memory. Only the generated kernel knows it exactly."""
     if layout.algorithm == "flow":
         states = 23  # its stages, the terms of its dense output, and three whole states
-    elif layout.gram:
+    elif not layout.network.steps_in_place:
         states = 2
     else:
         states = 1
-    if layout.gram:
-        others = 2 * layout.size + 2 * layout.widths[1] ** 2
-    else:
-        others = 4 * layout.columns * sum(layout.widths[1:])
-    return (states * layout.state_size + others) * (4 if layout.dtype == "float32" else 8)
+    numbers = states * layout.state_size + layout.work.temporaries
+    return numbers * (4 if layout.dtype == "float32" else 8)

@@ -7,8 +7,8 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from semdyn.arrays import Array
+from semdyn.engine.dynamics.evaluation import Constants, Evaluation
 from semdyn.engine.dynamics.layout import Layout
-from semdyn.engine.dynamics.network import Constants, Network
 from semdyn.engine.dynamics.ops import Matrix, Ops
 from semdyn.seeding import Stream, generator, uniform_words
 
@@ -21,20 +21,26 @@ BITS = 32
 FRACTION = 2**BITS - 1
 
 
-def descend(network: Network, state: Sequence[Matrix], share: Matrix = 1) -> list[Matrix]:
-    """Return the state's matrices after one step on the items that `network` is shown.
+def descend(
+    layout: Layout, evaluation: Evaluation, state: Sequence[Matrix], share: Matrix = 1
+) -> list[Matrix]:
+    """Return the state's matrices after one step on the items of an evaluation.
 
     All layers move at once. `share` is the fraction of an epoch that those items make up.
     """
-    layout, xp, directions = network.layout, network.xp, network.directions(share)
+    evaluation = evaluation.for_training()
+    xp, directions = evaluation.xp, evaluation.directions(layout.frozen, share)
     moved: list[Sequence[Matrix]] = []
-    pairs = zip(network.weights, layout.slots(state), strict=True)
+    pairs = zip(evaluation.weights, layout.slots(state), strict=True)
     for index, (weights, slots) in enumerate(pairs):
-        if index % layout.depth in layout.frozen:
-            moved.append([weights, *slots])
-        else:
-            update = layout.optimizer.update
-            moved.append(update(xp, network.constants, directions[index], weights, *slots))
+        old = [weights, *slots]
+        if index in layout.frozen:
+            moved.append(old)
+            continue
+        new = layout.optimizer.update(xp, evaluation.constants, directions[index], *old)
+        if index in evaluation.unused:
+            new = [xp.where(evaluation.unused[index], *pair) for pair in zip(old, new, strict=True)]
+        moved.append(new)
     return [new[0] for new in moved] + [slot for new in moved for slot in new[1:]]
 
 

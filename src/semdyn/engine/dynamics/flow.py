@@ -12,8 +12,8 @@ import numpy as np
 from scipy.integrate import DOP853
 
 from semdyn.arrays import Array, padded
+from semdyn.engine.dynamics.evaluation import Constants
 from semdyn.engine.dynamics.layout import Layout
-from semdyn.engine.dynamics.network import Constants
 from semdyn.engine.dynamics.ops import Matrix, Ops
 
 # Stages 1 to 11 make the step, 12 is the rate at its end, and 13 to 15 serve the dense output.
@@ -69,7 +69,7 @@ def attempt(
     clock: Matrix,
     proposal: Matrix,
 ) -> Step:
-    """Attempt one step. `constants` has the run's `end`, its `rtol`, and each layer's `floor`."""
+    """Attempt one step. `constants` has the run's `end`, its `rtol`, and each matrix's `floor`."""
     end = constants["end"]
     length = xp.minimum(proposal, end - clock)
     factor = stages.rounded(length)
@@ -98,21 +98,14 @@ def _relative_errors(
 ) -> list[Matrix]:
     """Return the largest entry of each error, relative to its mode's size at the step's ends.
 
-    In the SVD basis, a mode is a column of the first layer and a row of the last. An inner layer or
-    a bias has one size as a whole. Weights that decay below their layer's floor need no relative
-    accuracy.
+    A matrix without a `Network.mode_axis` has one size as a whole. Weights that decay below their
+    floor need no relative accuracy.
     """
-    depth, worst = layout.depth, []
-    floors = xp.unpack(floors, [(1, 1)] * depth)
+    floors, worst = xp.unpack(floors, [(1, 1)] * len(layout.shapes)), []
     matrices = zip(*(xp.unpack(row, layout.shapes) for row in (*ends, *errors)), strict=True)
     for index, (old, new, *parts) in enumerate(matrices):
-        if index == 0:
-            axis = -2
-        elif index == depth - 1:
-            axis = -1
-        else:
-            axis = None
-        size = xp.maximum(xp.max(xp.maximum(abs(old), abs(new)), axis), floors[index % depth])
+        axis = layout.network.mode_axis(index)
+        size = xp.maximum(xp.max(xp.maximum(abs(old), abs(new)), axis), floors[index])
         inverse = 1.0 / size
         worst.append([xp.max(abs(part) * inverse) for part in parts])
     return [reduce(xp.maximum, layers) for layers in zip(*worst, strict=True)]

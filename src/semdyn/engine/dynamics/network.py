@@ -1,268 +1,175 @@
-"""A network's forward pass, loss, gradient and modes.
+"""The interface of a network: named parameters, a forward pass, gradients, and what they cost."""
 
-A run's `constants` are these, all in the basis of training:
-
-- `targets` (output, item), or in the Gram form just its diagonal, `values` (1, mode);
-- `inputs` (input, item), unless they are one-hot;
-- `context` (context input, item), if any inputs enter at the second hidden layer;
-- `importance` (1 or output, item): each entry's weight in the loss, unless all are 1;
-- `entry_weights` (output, item): that without the frequencies, for `minibatch_importance`;
-- `left` (output, mode) and `right` (item, mode), where that side is not rotated;
-- `weight_decay`, if there is any;
-- `intact0`, `intact1`, …: 0 for each removed entry of a matrix or bias, if it has lost any;
-- `test`, if the run is tested: the test values, shaped like `targets`. The Gram form has them as
-  the product of `test_left` and `test_right`ᵀ;
-- `tested`, a mask, if only some entries are tested. It and `test` are then in the table's own
-  basis, and `test_outputs` and `test_inputs` rotate the predictions back to that basis.
-"""
-
-from collections.abc import Iterator, Mapping, Sequence
-from typing import NamedTuple, TypeAlias
-
-import numpy as np
+import math
+from abc import ABC, abstractmethod
+from collections.abc import Mapping, Sequence
+from typing import NamedTuple
 
 from semdyn.arrays import Array
-from semdyn.engine.dynamics.activations import Activation
-from semdyn.engine.dynamics.layout import Layout
-from semdyn.engine.dynamics.objectives import OBJECTIVES, Output
-from semdyn.engine.dynamics.ops import Matrix, Ops, correlate
-
-Constants: TypeAlias = Mapping[str, Matrix]
-# The constants that have a column for each item.
-PER_ITEM = ("inputs", "targets", "context", "importance", "entry_weights")
+from semdyn.engine.dynamics.evaluation import Constants, Evaluation
+from semdyn.engine.dynamics.ops import Matrix, Ops, Shape
+from semdyn.errors import InputError, suggest
 
 
-class Layer(NamedTuple):
-    """A layer's response to some items. Each matrix has a column per item."""
+class Parameter(NamedTuple):
+    """One tensor of a run's state: a parameter, or a buffer that is the run's own."""
 
-    below: Matrix | None  # the layer's input; None for one-hot inputs
-    drive: Matrix
-    activity: Matrix
-
-
-def forward(
-    xp: Ops, functions: Sequence[Activation], weights: Sequence[Matrix], patterns: Constants
-) -> Iterator[Layer]:
-    """Yield each layer's response, first layer first.
-
-    `weights` are the matrices and then any biases. `patterns` has the `inputs` and the `context`,
-    if there are any.
-    """
-    below, biases = patterns.get("inputs"), weights[len(functions) :]
-    for index, function in enumerate(functions):
-        if index == 1 and "context" in patterns:
-            below = xp.stacked(below, patterns["context"])
-        drive = weights[index] if below is None else weights[index] @ below
-        if biases:
-            drive = drive + biases[index]
-        if not function.linear:
-            # The bias is fused into the product, but a costly function gets a loop of its own.
-            drive = xp.evaluated(drive)
-        activity = function.forward(xp, drive)
-        yield Layer(below, drive, activity)
-        below = xp.evaluated(activity) if index + 1 < len(functions) else None
-
-
-def backward(
-    xp: Ops,
-    functions: Sequence[Activation],
-    weights: Sequence[Matrix],
-    layers: Sequence[Layer],
-    delta: Matrix,
-) -> list[Matrix]:
-    """Backpropagate a derivative by the last drive. Return the one by each layer's drive."""
-    deltas = [xp.evaluated(delta)]
-    for index in reversed(range(len(layers) - 1)):
-        above, (_, drive, activity) = weights[index + 1], layers[index]
-        gradient = xp.resized(above, above.shape[-2], activity.shape[-2]).mT @ deltas[0]
-        deltas.insert(0, xp.evaluated(functions[index].backward(xp, gradient, drive, activity)))
-    return deltas
-
-
-def output_factors(
-    functions: Sequence[Activation], weights: Sequence[Array], hidden: Array
-) -> tuple[Array, Array] | None:
-    """Return two thin NumPy matrices whose product is the predictions, or None if there are none.
-
-    They exist if a hidden layer feeds linear output units. `hidden` is the activity that the last
-    layer reads, (…, unit, item). The factors are (…, feature, k) and (…, k, item), where k counts
-    the hidden units, and one more for a bias.
-    """
-    depth = len(functions)
-    if depth == 1 or not functions[-1].linear:
-        return None
-    last = weights[depth - 1]
-    if len(weights) == depth:
-        return last, hidden
-    ones = np.ones_like(hidden[..., :1, :])
-    return np.concatenate([last, weights[-1]], axis=-1), np.concatenate([hidden, ones], axis=-2)
-
-
-class Network:
-    """A dense network at given weights, evaluated on the items in `constants`.
-
-    The forward pass is made once, on construction, and the loss, the gradient and the modes share
-    it.
-    """
-
-    def __init__(
-        self, xp: Ops, layout: Layout, constants: Constants, weights: Sequence[Matrix]
-    ) -> None:
-        self.xp, self.layout, self.constants, self.weights = xp, layout, constants, weights
-        self._forward()
-
-    def _forward(self) -> None:
-        xp, functions, targets = self.xp, self.layout.functions, self.constants["targets"]
-        self._layers = list(forward(xp, functions, self.weights, self.constants))
-        _, drive, predictions = self._layers[-1]
-        error = xp.evaluated(targets - predictions, predictions)
-        self._output = Output(functions[-1], drive, predictions, targets, error)
-
-    def loss(self) -> Matrix:
-        """Return the loss, summed over items and features."""
-        losses = OBJECTIVES[self.layout.objective].loss(self.xp, self._output)
-        return self.xp.sum(self._weighted(losses))
-
-    def ceiling(self) -> Matrix | None:
-        """Return a cheap upper bound on the loss, or None if the objective has none."""
-        ceiling = OBJECTIVES[self.layout.objective].ceiling
-        if ceiling is None:
-            return None
-        return self.xp.sum(self._weighted(ceiling(self.xp, self._output)))
+    name: str
+    shape: tuple[int, ...]
+    layer: int  # counted from 1; 0 for a buffer
+    learns: bool = True
+    aliases: tuple[str, ...] = ()  # its other names, if it is shared
+    # The units that it feeds, and the axis along which they lie. The gates of a recurrent layer
+    # repeat them.
+    units: int = 0
+    unit_axis: int = 0
 
     @property
-    def predictions(self) -> Matrix:
-        """The outputs, (output, item)."""
-        return self._output.predictions
-
-    def test_loss(self) -> Matrix:
-        """Return half the squared error on the test entries, without the constant `test_beyond`."""
-        constants, predictions = self.constants, self.predictions
-        if "test_outputs" in constants:
-            predictions = constants["test_outputs"] @ predictions
-        if "test_inputs" in constants:
-            predictions = predictions @ constants["test_inputs"]
-        error = predictions - constants["test"]
-        if "tested" in constants:
-            error = error * constants["tested"]
-        return 0.5 * self.xp.sum(error * error)
-
-    def _weighted(self, entries: Matrix) -> Matrix:
-        return entries * self.constants["importance"] if "importance" in self.constants else entries
-
-    def penalised(self, loss: Matrix) -> Matrix:
-        """Add the penalty of weight decay to a loss. The sum is what training lowers."""
-        if "weight_decay" not in self.constants:
-            return loss
-        decay = self.constants["weight_decay"]
-        return loss + 0.5 * decay * sum(self.xp.sum(part * part) for part in self.weights)
-
-    def directions(self, share: Matrix = 1) -> list[Matrix]:
-        """Return minus the objective's gradient for each of `weights`, with 0 where they are fixed.
-
-        `share` is the fraction of an epoch that is shown, and so the fraction of the penalty that
-        applies.
-        """
-        directions = self._negative_gradients()
-        for index, weights in enumerate(self.weights):
-            if "weight_decay" in self.constants:
-                decay = -share * self.constants["weight_decay"]
-                directions[index] = self.xp.add_product(directions[index], decay, weights)
-            intact = self.constants.get(f"intact{index}")
-            if intact is not None:
-                directions[index] = directions[index] * intact
-            if index % self.layout.depth in self.layout.frozen:
-                directions[index] = 0.0 * weights
-        return directions
-
-    def _negative_gradients(self) -> list[Matrix]:
-        xp, layout = self.xp, self.layout
-        delta = self._weighted(OBJECTIVES[layout.objective].delta(xp, self._output))
-        deltas = backward(xp, layout.functions, self.weights, self._layers, delta)
-        matrices = [
-            delta if layer.below is None else correlate(delta, layer.below)
-            for delta, layer in zip(deltas, self._layers, strict=True)
-        ]
-        return matrices + [xp.sum(delta, -1) for delta in deltas if layout.bias]
-
-    def block(self, count: int) -> Matrix:
-        """Return the leading count × count block of UᵀWV, whose diagonal has the strengths."""
-        return _block(self.xp, self.constants, self.predictions, count)
+    def matrix(self) -> Shape:
+        """The shape of the matrix that holds it. A vector is a column."""
+        return math.prod(self.shape[:1]), math.prod(self.shape[1:])
 
 
-class GramNetwork(Network):
-    """Two linear layers in the SVD basis, where the targets are a diagonal matrix S.
+def select(parameters: Sequence[Parameter], which: int | str) -> tuple[int, ...]:
+    """Return the indices of the parameters of a layer, by its number, or under a name.
 
-    It never forms the residual S − W₂W₁, which is large. The directions are W₂ᵀS − (W₂ᵀW₂)W₁ and
-    SW₁ᵀ − W₂(W₁W₁ᵀ), so two hidden × hidden Gram matrices are enough, and they give the loss too.
+    The name is that of a parameter or of a submodule. Raises `InputError` if there is none.
     """
-
-    def _forward(self) -> None:
-        xp, (first, second), values = self.xp, self.weights, self.constants["values"]
-        transposed = xp.evaluated(first.mT)
-        self._grams = xp.evaluated(first @ transposed), xp.evaluated(second.mT @ second)
-        self._reading = xp.evaluated(self._mode_rows(transposed) * values.mT)  # SW₁ᵀ
-
-    def _mode_rows(self, layer: Matrix) -> Matrix:
-        """Return the rows of W₁ᵀ or of W₂ that belong to the table's modes."""
-        return self.xp.resized(layer, self.constants["values"].shape[-1], layer.shape[-1])
-
-    def loss(self) -> Matrix:
-        xp, values = self.xp, self.constants["values"]
-        squares = xp.sum(self._grams[0] * self._grams[1]) + xp.sum(values * values)
-        return xp.maximum(
-            0.5 * squares - xp.sum(self._reading * self._mode_rows(self.weights[1])), 0.0
+    if isinstance(which, int):
+        count = max(parameter.layer for parameter in parameters)
+        if not 1 <= which <= count:
+            raise InputError(f"there is no layer {which} among {count}. Count them from 1.")
+        return tuple(n for n, parameter in enumerate(parameters) if parameter.layer == which)
+    members: dict[str, dict[int, None]] = {}
+    for index, parameter in enumerate(parameters):
+        for name in (parameter.name, *parameter.aliases):
+            words = name.split(".")
+            first = 1 if parameter.layer else len(words)  # a buffer is found by its own name alone
+            for length in range(first, len(words) + 1):
+                members.setdefault(".".join(words[:length]), {})[index] = None
+    members.pop("", None)
+    if which not in members:
+        raise InputError(
+            f"the network has no parameters under {which!r}. {suggest(which, members)}"
         )
+    return tuple(members[which])
+
+
+class Work(NamedTuple):
+    """What one gradient over all items takes, apart from the objective and the update."""
+
+    multiplications: int  # in matrix products
+    effort: float  # the compiled path's time, in multiplications
+    temporaries: int  # the numbers that compiled code holds meanwhile
+    layers: float  # the time to compile, in dense layers
+    # On torch: the operations, those of them that are matrix products, and the elements written.
+    calls: float
+    products: float
+    elements: float
+
+
+class Response(NamedTuple):
+    """A network's response to some items, in NumPy. Leading axes are those of the weights."""
+
+    predictions: Array  # (…, feature, item)
+    activities: Mapping[str, Array]  # (…, unit, item), by a layer's number or a submodule's name
+    factors: tuple[Array, Array] | None = None  # thin matrices whose product is `predictions`
+
+
+class Network(ABC):
+    """A network as a back end sees it, in its basis of training. It is hashable and picklable.
+
+    A run's weights are a list of matrices, one for each of `parameters`. `networks.architecture`
+    has what comes before and after training: the start, the basis, damage and theory.
+    """
 
     @property
-    def predictions(self) -> Matrix:
-        return self.weights[1] @ self.weights[0]
+    @abstractmethod
+    def parameters(self) -> Sequence[Parameter]:
+        """Its parameters, with the shapes that they have in the basis of training."""
 
-    def test_loss(self) -> Matrix:
-        if "test" in self.constants:
-            return super().test_loss()
-        xp, (first, second) = self.xp, self.weights
-        reading = xp.evaluated(first @ self.constants["test_right"])
-        writing = xp.evaluated(second.mT @ self.constants["test_left"])
-        return 0.5 * xp.sum(self._grams[0] * self._grams[1]) - xp.sum(reading * writing)
+    @property
+    def table_shapes(self) -> list[Shape]:
+        """The shapes of its matrices in the table's own basis."""
+        return [parameter.matrix for parameter in self.parameters]
 
-    def _negative_gradients(self) -> list[Matrix]:
-        xp, (first, second) = self.xp, self.weights
-        writing = self._mode_rows(second).mT * self.constants["values"]  # W₂ᵀS
-        return [
-            xp.resized(writing, *first.shape[-2:]) - self._grams[1] @ first,
-            xp.resized(self._reading, *second.shape[-2:]) - second @ self._grams[0],
-        ]
+    def select(self, which: int | str) -> tuple[int, ...]:
+        """Return the indices of the parameters of a layer, or under a name. See `select`."""
+        return select(self.parameters, which)
 
-    def block(self, count: int) -> Matrix:
-        return mode_block(self.xp, self.layout, self.constants, self.weights, count)
+    @abstractmethod
+    def evaluate(
+        self, xp: Ops, objective: str, constants: Constants, weights: Sequence[Matrix]
+    ) -> Evaluation:
+        """Make the forward pass on the items in `constants`."""
 
+    def block(
+        self, xp: Ops, objective: str, constants: Constants, weights: Sequence[Matrix], count: int
+    ) -> Matrix:
+        """Compute only `Evaluation.block`."""
+        return self.evaluate(xp, objective, constants, weights).block(count)
 
-def network(xp: Ops, layout: Layout, constants: Constants, state: Sequence[Matrix]) -> Network:
-    """Evaluate the network at a state's matrices, in whichever form is cheaper."""
-    form = GramNetwork if layout.gram else Network
-    return form(xp, layout, constants, state[: len(layout.shapes)])
+    def respond(self, weights: Sequence[Array], patterns: Constants, seed: int) -> Response:
+        """Show some items to the network of the run `seed`, in evaluation mode.
 
+        `weights` are in the table's own basis, and may have leading axes. `patterns` has the
+        `inputs`, unless they are one-hot, and any `context`, with a column for each item.
+        """
+        raise NotImplementedError
 
-def mode_block(
-    xp: Ops, layout: Layout, constants: Constants, weights: Sequence[Matrix], count: int
-) -> Matrix:
-    """Compute only `Network.block`. On a rotated side, that needs only the leading units."""
-    weights = list(weights)
-    if layout.rotate_input:
-        weights[0] = xp.resized(weights[0], layout.widths[1], min(count, layout.widths[0]))
-    if layout.rotate_output:
-        for last in range(layout.depth - 1, len(weights), layout.depth):  # the matrix, its bias
-            rows, columns = weights[last].shape[-2:]
-            weights[last] = xp.resized(weights[last], min(count, rows), columns)
-    *_, output = forward(xp, layout.functions, weights, constants)
-    return _block(xp, constants, output.activity, count)
+    @abstractmethod
+    def work(self, algorithm: str) -> Work:
+        """Return what a gradient takes."""
 
+    @property
+    @abstractmethod
+    def output_shape(self) -> Shape:
+        """The output units and the input patterns of a pass over the whole table."""
 
-def _block(xp: Ops, constants: Constants, predictions: Matrix, count: int) -> Matrix:
-    if "left" in constants:
-        predictions = constants["left"].mT @ predictions
-    if "right" in constants:
-        rows, items = predictions.shape[-2:]
-        predictions = xp.resized(predictions, min(count, rows), items) @ constants["right"]
-    return xp.resized(predictions, count, count)  # a table may have fewer modes than are watched
+    @property
+    def width(self) -> int:
+        """About how many units feed the output units. It serves only estimates of cost."""
+        return self.output_shape[0]
+
+    @property
+    def path(self) -> tuple[str, str]:
+        """The fastest path that can take it, `compiled`, `torch` or `loop`, and why no faster."""
+        return "compiled", ""
+
+    def traced(self, minibatches: Sequence[int]) -> tuple["Network", dict[str, Array]]:
+        """Return the network that compiled code evaluates, and rows of constants for each run.
+
+        `minibatches` are the numbers of items that a step of `sgd` may show it.
+        """
+        return self, {}
+
+    def on_torch(self, seeds: Sequence[int], device: str) -> tuple["Network", dict[str, Array]]:
+        """Return the network that torch evaluates for some runs, and more (run, …) constants."""
+        return self, {}
+
+    @property
+    def stepped(self) -> "Network":
+        """The network with its first layer within the span of the inputs, where that saves work."""
+        return self
+
+    @property
+    def smooth(self) -> bool:
+        """Whether its gradient is known to be the true one of a loss without kinks."""
+        return False
+
+    @property
+    def cheap_block(self) -> bool:
+        """Whether `block` saves most of the work of `evaluate`."""
+        return False
+
+    @property
+    def steps_in_place(self) -> bool:
+        """Whether compiled code may overwrite the weights, last layer first, as it steps."""
+        return True
+
+    def mode_axis(self, index: int) -> int | None:
+        """Return the axis of a matrix along which one mode lies, if modes lie apart in it.
+
+        The flow measures errors against each mode's own size, and otherwise against the matrix's.
+        """
+        return None

@@ -8,7 +8,7 @@ from torch import Tensor
 
 from semdyn.engine.dynamics import searches
 from semdyn.engine.dynamics.descent import descend, diverged, finite, minibatch_importance
-from semdyn.engine.dynamics.network import PER_ITEM, network
+from semdyn.engine.dynamics.evaluation import PER_ITEM
 from semdyn.engine.eager.trainer import TORCH, Tensors, TorchTrainer, packed
 
 
@@ -22,7 +22,7 @@ class TorchDescent(TorchTrainer):
 
     def prepare(self) -> None:
         state = TORCH.unpack(self.runs["state"], self.layout.state_shapes)
-        start = network(TORCH, self.layout, self.constants, state)
+        start = self.layout.evaluate(TORCH, self.constants, state)
         self.constants["scale"] = start.penalised(start.loss()) + self.constants["energy"]
 
     def next_chunk(self) -> tuple[Tensors, int]:
@@ -41,7 +41,7 @@ class TorchDescent(TorchTrainer):
         blocks = runs["state"].new_empty((steps + 1, len(runs["state"]), watched, watched))
         losses, objectives, states, tests = [], [], [], []
         for epoch in range(steps + 1):
-            whole = network(TORCH, layout, constants, state)
+            whole = layout.evaluate(TORCH, constants, state)
             blocks[epoch] = whole.block(watched)
             losses.append(whole.loss())
             objectives.append(whole.penalised(losses[-1]))
@@ -52,7 +52,7 @@ class TorchDescent(TorchTrainer):
             if epoch < steps and layout.algorithm == "sgd":
                 state = self._sgd_epoch(state, runs["orders"][:, epoch, None])
             elif epoch < steps:
-                state = descend(whole, state)
+                state = descend(layout, whole, state)
 
         objective, clock = torch.stack(objectives), runs["clock"] + steps
         previous = torch.cat([objective[:1], objective[:-1]])
@@ -82,8 +82,8 @@ class TorchDescent(TorchTrainer):
             return self._uneven_steps(state, order, whole, names)
         columns = (whole[n].take_along_dim(order, 2).split(layout.batch_size, 2) for n in names)
         for parts in zip(*columns, strict=True):
-            minibatch = network(TORCH, layout, whole | dict(zip(names, parts, strict=True)), state)
-            state = descend(minibatch, state, share=parts[0].shape[2] / layout.n_items)
+            minibatch = layout.evaluate(TORCH, whole | dict(zip(names, parts, strict=True)), state)
+            state = descend(layout, minibatch, state, share=parts[0].shape[2] / layout.n_items)
         return state
 
     def _uneven_steps(
@@ -97,7 +97,7 @@ class TorchDescent(TorchTrainer):
             parts = {name: whole[name].take_along_dim(items.clamp(min=0), 2) for name in names}
             parts["importance"] = minibatch_importance(TORCH, parts, filled)
             share = (TORCH.sum(filled) / whole["mean_shown"]).to(self.dtype)
-            moved = descend(network(TORCH, layout, whole | parts, state), state, share)
+            moved = descend(layout, layout.evaluate(TORCH, whole | parts, state), state, share)
             state = [new.where(share > 0, old) for new, old in zip(moved, state, strict=True)]
         return state
 

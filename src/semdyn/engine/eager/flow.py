@@ -6,7 +6,6 @@ import torch
 from torch import Tensor
 
 from semdyn.engine.dynamics import flow, searches
-from semdyn.engine.dynamics.network import mode_block, network
 from semdyn.engine.eager.trainer import TORCH, Tensors, TorchTrainer, packed
 
 # The most numbers that are gathered at once. It bounds the memory of a chunk with many snapshots.
@@ -29,7 +28,8 @@ class TorchFlow(TorchTrainer):
 
     def _directions(self, state: Tensor) -> list[Tensor]:
         weights = TORCH.unpack(state, self.layout.shapes)
-        return network(TORCH, self.layout, self.constants, weights).directions()
+        evaluation = self.layout.evaluate(TORCH, self.constants, weights).for_training()
+        return evaluation.directions(self.layout.frozen)
 
     def evaluate(self, stage: int, state: Tensor) -> Tensor:
         rates = [rate.flatten(1) for rate in self._directions(state)]
@@ -81,7 +81,7 @@ class TorchFlow(TorchTrainer):
             fraction = ((time - began) / (reached - began)).nan_to_num_()
             state = self._interpolate(self._step(history, rows, steps[:, 0]), fraction)
             weights = TORCH.unpack(state, self.layout.shapes)
-            current = network(TORCH, self.layout, self._constants(rows), weights)
+            current = self.layout.evaluate(TORCH, self._constants(rows), weights)
             self.snapshot(
                 rows, slots, current.block(self.batch.watched), loss=current.loss(), states=state
             )
@@ -130,7 +130,7 @@ class TorchFlow(TorchTrainer):
 
         def loss_at(fraction: Tensor) -> Tensor:
             weights = TORCH.unpack(self._interpolate(parts, fraction), self.layout.shapes)
-            loss: Tensor = network(TORCH, self.layout, constants, weights).test_loss()
+            loss: Tensor = self.layout.evaluate(TORCH, constants, weights).test_loss()
             return loss.flatten().double()
 
         return searches.LossCurve(loss_at, self.layout.dtype)
@@ -170,5 +170,5 @@ class TorchFlow(TorchTrainer):
 
     def _block(self, constants: Tensors, state: Tensor) -> Tensor:
         weights = TORCH.unpack(state, self.layout.shapes)
-        block: Tensor = mode_block(TORCH, self.layout, constants, weights, self.batch.watched)
+        block: Tensor = self.layout.block(TORCH, constants, weights, self.batch.watched)
         return block

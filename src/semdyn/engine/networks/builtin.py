@@ -4,3 +4,6 @@ from semdyn.usercode import InstalledFunction
 
 # Raise a module's version when its results change. That gives its points other ids.
 MODULES: dict[str, InstalledFunction] = {}
+# For those that fill some hooks: their subclass of `ModuleArchitecture`, as `package.module:Name`.
+# Its file must not import torch, since planning reads it.
+ARCHITECTURES: dict[str, str] = {}

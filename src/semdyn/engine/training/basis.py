@@ -5,7 +5,7 @@
 same path. This is a change of variables, and holds from any start. It does not assume that the
 modes are decoupled. It makes the targets diagonal, and gives each mode its own column of A and row
 of B, so that a mode of size 1e-100 is not lost in the rounding errors of the others.
-`phase.layout_of` decides which of the two sides may be rotated.
+`networks.dense` decides which of the two sides may be rotated.
 
 **Compression.** A table with 10,000 features and rank 8 gives only 8 columns of U. The rest of W₂
 lies outside their span. It still counts in the loss and the predictions, but its targets are zero,
@@ -38,10 +38,28 @@ COINCIDENCE = 1e-9
 
 @dataclass(frozen=True, eq=False)
 class Basis:
-    """One run's basis. Training needs none of its vectors, so they are computed on demand."""
+    """The basis in which one run trains. This class is the table's own, and rotates nothing."""
 
     layout: Layout
     task: Task
+
+    def matrices(self, state: Array) -> list[Array]:
+        """Unpack (…, size) states into a matrix for each parameter, in this basis."""
+        return NUMPY.unpack(state[..., None, :], self.layout.shapes)
+
+    def restore(self, state: Array) -> list[Array]:
+        """Unpack states into a matrix for each parameter, in the table's own basis."""
+        return [self.rotate_back(*part) for part in enumerate(self.matrices(state))]
+
+    def rotate_back(self, index: int, matrix: Array) -> Array:
+        """Rotate matrix `index` of `Layout.shapes`, or a slot of it, to the table's own basis."""
+        return matrix
+
+
+@dataclass(frozen=True, eq=False)
+class SvdBasis(Basis):
+    """A dense network's basis. Training needs none of its vectors, so they are found on demand."""
+
     # After a random start: the first layer's transpose and the last layer, as they were drawn. They
     # define the vectors beyond the table's span.
     drawn: tuple[Array | None, Array | None] = (None, None)
@@ -53,29 +71,20 @@ class Basis:
         """The vectors of a rotated input side, (input, width). Unused columns are zero."""
         if self.vectors:
             return self.vectors[0]
-        return _extended_span(self.task.modes.v, self.drawn[0], self.layout.widths[0])
+        return _extended_span(self.task.modes.v, self.drawn[0], self.layout.dense.widths[0])
 
     @cached_property
     def outputs(self) -> Array:
         """The vectors of a rotated output side, (feature, width). Unused columns are zero."""
         if self.vectors:
             return self.vectors[1]
-        return _extended_span(self.task.span, self.drawn[1], self.layout.widths[-1])
-
-    def matrices(self, state: Array) -> list[Array]:
-        """Unpack (…, size) states into the weight matrices and then the biases, in this basis."""
-        return NUMPY.unpack(state[..., None, :], self.layout.shapes)
-
-    def restore(self, state: Array) -> list[Array]:
-        """Unpack states into the weight matrices and then the biases, in the table's own basis."""
-        return [self.rotate_back(*part) for part in enumerate(self.matrices(state))]
+        return _extended_span(self.task.span, self.drawn[1], self.layout.dense.widths[-1])
 
     def rotate_back(self, index: int, matrix: Array) -> Array:
-        """Rotate matrix `index` of `Layout.shapes`, or a slot of it, to the table's own basis."""
-        layout = self.layout
-        if layout.rotate_input and index == 0:
+        dense = self.layout.dense
+        if dense.rotate_input and index == 0:
             matrix = matrix @ self.inputs.T
-        if layout.rotate_output and index % layout.depth == layout.depth - 1:
+        if dense.rotate_output and dense.parameters[index].layer == dense.depth:
             matrix = self.outputs @ matrix
         return matrix
 
@@ -89,17 +98,19 @@ def rotate_any(
     then its slots.
     """
     parts, inputs, outputs = [list(group) for group in groups], np.empty(0), np.empty(0)
-    if layout.rotate_output:
-        last = parts[layout.depth - 1 :: layout.depth]
+    if layout.dense.rotate_output:
+        last = parts[layout.dense.depth - 1 :: layout.dense.depth]
         outputs = _spanning_vectors(
-            task.span, [part for group in last for part in group], layout.widths[-1]
+            task.span, [part for group in last for part in group], layout.dense.widths[-1]
         )
         for group in last:
             group[:] = [outputs.T @ part for part in group]
-    if layout.rotate_input:
-        inputs = _spanning_vectors(task.modes.v, [part.T for part in parts[0]], layout.widths[0])
+    if layout.dense.rotate_input:
+        inputs = _spanning_vectors(
+            task.modes.v, [part.T for part in parts[0]], layout.dense.widths[0]
+        )
         parts[0] = [part @ inputs for part in parts[0]]
-    return parts, Basis(layout, task, vectors=(inputs, outputs))
+    return parts, SvdBasis(layout, task, vectors=(inputs, outputs))
 
 
 def _spanning_vectors(span: Array, matrices: Sequence[Array], width: int) -> Array:
@@ -140,20 +151,22 @@ def rotate_random(
     vectors.
     """
     layers, last, independent = list(drawn), drawn[-1], np.ones(len(tasks), dtype=bool)
-    if layout.rotate_output:
+    if layout.dense.rotate_output:
         shared = tasks.count(tasks[0]) == len(tasks)
         inside = tasks[0].project(last) if shared else np.array([*map(Task.project, tasks, last)])
         layers[-1], independent = _compress(
-            last, inside, lambda: [task.span for task in tasks], layout.widths[-1]
+            last, inside, lambda: [task.span for task in tasks], layout.dense.widths[-1]
         )
     first = layers[0].mT
-    if layout.rotate_input:
+    if layout.dense.rotate_input:
         spans = np.array([task.modes.v for task in tasks])
         rotated, input_independent = _compress(
-            first, spans.mT @ first, lambda: spans, layout.widths[0]
+            first, spans.mT @ first, lambda: spans, layout.dense.widths[0]
         )
         layers[0], independent = rotated.mT, independent & input_independent
-    bases = [Basis(layout, task, (a, b)) for task, a, b in zip(tasks, first, last, strict=True)]
+    bases: list[Basis] = [
+        SvdBasis(layout, task, (a, b)) for task, a, b in zip(tasks, first, last, strict=True)
+    ]
     for run in np.flatnonzero(~independent).tolist():  # a table drawn from the same numbers
         groups, bases[run] = rotate_any(layout, tasks[run], [[layer[run]] for layer in drawn])
         for layer, (matrix,) in zip(layers, groups, strict=True):

@@ -2,15 +2,16 @@
 
 import math
 from collections.abc import Callable, Hashable, Sequence
-from typing import Any, NamedTuple
+from functools import partial
+from typing import Any
 
 import numpy as np
 
 from semdyn.arrays import Array, padded
-from semdyn.data.modes import decompose
 from semdyn.engine.batch import Batch, stream_words
 from semdyn.engine.dynamics.layout import Layout
 from semdyn.engine.dynamics.ops import NUMPY
+from semdyn.engine.training.phase import architecture_of
 from semdyn.engine.training.problem import Problem
 from semdyn.engine.training.settings import Settings
 from semdyn.engine.training.task import Task
@@ -82,6 +83,7 @@ def batch_of(problems: Sequence[Problem], keep_states: bool) -> Batch:
         watched,
         keep_states or any(problem.task.shape.masked for problem in problems),
         np.reshape(streams, (len(problems), -1)),
+        np.array([problem.seed for problem in problems], dtype=object),
     )
 
 
@@ -108,21 +110,10 @@ def _with_first_layer(states: Array, layout: Layout, change: Callable[[Array], A
 
 
 def _tables(problems: Sequence[Problem], watched: int) -> dict[str, Array]:
-    """Return the constants for the tables and the lesions, which `dynamics.network` lists."""
+    """Return the constants for the tables and the lesions, which `dynamics.evaluation` lists."""
     layout = problems[0].layout
-    first, last, items = layout.widths[0], layout.widths[-1], layout.n_items
-    if layout.gram:
-        rank = min(items, layout.n_features)
-        return {"values": per_task(problems, lambda task: padded(task.modes.s[None], (1, rank)))}
-    if layout.rotate_input:
-        values = per_task(problems, lambda task: padded(task.modes.s, (first,)))
-        return {"targets": values[:, None] * np.eye(last, first)}
-    arrays = {"right": per_task(problems, lambda task: padded(task.probe, (items, watched)))}
-    if layout.rotate_output:
-        arrays["targets"] = per_task(problems, lambda task: padded(task.targets, (last, items)))
-    else:
-        arrays["targets"] = per_task(problems, lambda task: task.table.training_values.T)
-        arrays["left"] = per_task(problems, lambda task: padded(task.modes.u, (last, watched)))
+    architecture = architecture_of(problems[0].settings)
+    arrays = architecture.tables(layout, partial(per_task, problems), watched)
     if layout.narrowed:
         arrays["inputs"] = per_task(problems, lambda task: (task.table.inputs @ task.input_frame).T)
     elif layout.n_inputs is not None:
@@ -131,7 +122,7 @@ def _tables(problems: Sequence[Problem], watched: int) -> dict[str, Array]:
         arrays["context"] = per_task(problems, lambda task: np.asarray(task.table.context).T)
     shapes = {problem.task.shape for problem in problems}
     if any(shape.weighted or shape.entrywise for shape in shapes):
-        size = items, last if any(shape.entrywise for shape in shapes) else 1
+        size = layout.n_items, layout.n_features if any(shape.entrywise for shape in shapes) else 1
         arrays["importance"] = per_task(problems, lambda t: np.broadcast_to(t.importance, size).T)
     if layout.resampled and any(shape.weighted_entries for shape in shapes):
         arrays["entry_weights"] = per_task(problems, _entry_weights)
@@ -201,13 +192,6 @@ def _controls(problems: Sequence[Problem], watched: int) -> dict[str, Array]:
     }
 
 
-class _RunTest(NamedTuple):
-    """One run's constants for `Network.test_loss`, and the term that it leaves out."""
-
-    constants: dict[str, Array]
-    beyond: float  # the loss of the test values outside the basis, which no weight can change
-
-
 def _test_constants(problems: Sequence[Problem]) -> tuple[dict[str, Array], Array]:
     """Return the constants for the test loss and `test_beyond`, each with a row per run.
 
@@ -217,40 +201,14 @@ def _test_constants(problems: Sequence[Problem]) -> tuple[dict[str, Array], Arra
     if all(values is None for values in given):
         return {}, np.zeros(len(problems))
     scattered = any(values is not None and np.isnan(values).any() for values in given)
-    tests = []
+    architecture, tests = architecture_of(problems[0].settings), []
     for problem, values in zip(problems, given, strict=True):
         if values is None:
             values = np.zeros_like(problem.task.table.values)
-        tests.append(
-            _test_of_entries(problem, values.T) if scattered else _test_of_table(problem, values.T)
-        )
+        tests.append(architecture.test(problem.state.basis, values.T, scattered))
     constants = {}
     for name in tests[0].constants:
         arrays = [test.constants[name] for test in tests]
         shape = len(arrays[0]), max(1, *(array.shape[1] for array in arrays))
         constants[name] = np.array([padded(array, shape) for array in arrays])
     return constants, np.array([test.beyond for test in tests])
-
-
-def _test_of_entries(problem: Problem, values: Array) -> _RunTest:
-    """Prepare a test of single entries. These exist only in the table's own basis."""
-    layout, basis = problem.layout, problem.state.basis
-    constants = {"test": np.nan_to_num(values), "tested": 1.0 - np.isnan(values)}
-    if layout.rotate_output:
-        constants["test_outputs"] = basis.outputs
-    if layout.rotate_input:
-        constants["test_inputs"] = basis.inputs.T
-    return _RunTest(constants, 0)
-
-
-def _test_of_table(problem: Problem, values: Array) -> _RunTest:
-    """Prepare a test of a whole table, which is rotated into the basis of training."""
-    layout, basis, energy = problem.layout, problem.state.basis, np.sum(values**2) / 2
-    if layout.rotate_output:
-        values = basis.outputs.T @ values
-    if layout.rotate_input:
-        values = values @ basis.inputs
-    if not layout.gram:
-        return _RunTest({"test": values}, energy - np.sum(values**2) / 2)
-    modes = decompose(values)  # a teacher has low rank, so its factors cost a step very little
-    return _RunTest({"test_left": modes.u * modes.s, "test_right": modes.v}, energy)

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Mapping, Sequence
+from copy import copy
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, ClassVar, Self
@@ -47,13 +48,15 @@ class OwnStart(Unrotated):
             code = UserFunction.read(init, folder)
             settled = code.settled(arguments, SUPPLIED) or None
             return cls(function=code.reference, arguments=settled, attachment=code.attachment)
-        if not init.lower().endswith(".npz"):
-            fix = "Or give weights of your own, as start.npz or file.py:name."
+        if not init.lower().endswith((".npz", ".pt")):
+            fix = "Or give weights of your own, as start.npz, start.pt or file.py:name."
             raise InputError(f"{init!r} is not known. {suggest(init, STARTS)} {fix}")
         path = folder / Path(init).expanduser()
         try:
+            if init.lower().endswith(".pt"):
+                return cls(attachment=_numbers(_read_tensors(path), finite=False))
             with np.load(path) as archive:
-                return cls(attachment=_numbers(dict(archive)))
+                return cls(attachment=_numbers(dict(archive), finite=False))
         except OSError as error:
             raise InputError(f"{path}: {error.strerror}. Paths start at the sweep file.") from None
         except InputError:
@@ -62,14 +65,16 @@ class OwnStart(Unrotated):
             fix = "Save it with numpy.savez(path, w1=…, w2=…)."
             raise InputError(f"{path} is no archive of plain arrays. {fix}") from None
 
-    def given(self, shapes: Sequence[Shape], table: Table, seed: int) -> Mapping[str, Array]:
-        """Return the user's arrays by name, for a network whose layers have `shapes`."""
+    def given(
+        self, shapes: Sequence[Shape] | Mapping[str, Any], table: Table, seed: int
+    ) -> Mapping[str, Array]:
+        """Return the user's arrays by name. `shapes` are the layers', or a module's by name."""
         if not self.function:
             return self.attachment
         supply = {
             "rng": lambda: generator(seed, Stream.WEIGHTS),
             "seed": lambda: seed,
-            "shapes": lambda: list(shapes),
+            "shapes": lambda: copy(shapes),
             "table": table.training_values.copy,
         }
         code = UserFunction.attached(self.function, self.attachment)
@@ -82,8 +87,8 @@ class OwnStart(Unrotated):
         return arrays
 
     def weights(self, network: NetworkKeys, layout: Layout, task: Task, seed: int) -> list[Array]:
-        shapes, depth = layout.table_shapes, layout.depth
-        arrays = self.given(shapes[:depth], task.table, seed)
+        shapes, depth = layout.table_shapes, layout.dense.depth
+        arrays = _numbers(self.given(shapes[:depth], task.table, seed))
         wanted = {f"w{n}": shape for n, shape in enumerate(shapes[:depth], 1)}
         wanted |= {f"b{n}": shape for n, shape in enumerate(shapes[depth:], 1)}
         extra = sorted(arrays.keys() - wanted.keys())
@@ -91,7 +96,9 @@ class OwnStart(Unrotated):
             if not re.fullmatch(r"[wb]\d+", extra[0]):
                 fix = "Name the layers w1, w2, … and any biases b1, b2, …."
                 raise InputError(f"it has an array called {extra[0]}. {fix}")
-            fix = "Set bias: true" if extra[0][0] == "b" and not layout.bias else "Check depth"
+            fix = (
+                "Set bias: true" if extra[0][0] == "b" and not layout.dense.bias else "Check depth"
+            )
             raise InputError(f"the network has no place for {extra[0]}. {fix}, or remove it.")
         weights = []
         for name, shape in wanted.items():
@@ -111,8 +118,29 @@ class OwnStart(Unrotated):
         return weights
 
 
-def _numbers(arrays: Mapping[str, Any]) -> dict[str, Array]:
-    for name, array in arrays.items():
-        if np.asarray(array).dtype.kind not in "biuf" or not np.isfinite(np.asarray(array)).all():
+def _read_tensors(path: Path) -> dict[str, Any]:
+    """Read a file of `torch.save`. It may hold only tensors, so that none of its code can run."""
+    import torch
+
+    fix = "Save it with torch.save(module.state_dict(), path)."
+    with path.open("rb") as file:
+        try:
+            content = torch.load(file, map_location="cpu", weights_only=True)
+        except Exception:  # a damaged file can raise nearly anything
+            raise InputError(f"{path} is no file of plain tensors. {fix}") from None
+    if not isinstance(content, Mapping) or not all(map(torch.is_tensor, content.values())):
+        raise InputError(f"{path} holds something else than tensors by name. {fix}")
+    return dict(content)
+
+
+def _numbers(arrays: Mapping[str, Any], *, finite: bool = True) -> dict[str, Array]:
+    """Convert arrays or tensors to float64. A module's file may have masks that are not finite."""
+    numbers = {}
+    for name, given in sorted(arrays.items()):
+        if hasattr(given, "is_complex") and not given.is_complex():  # a tensor
+            given = given.detach().cpu().to_dense().double().numpy()
+        array = np.asarray(given)
+        if array.dtype.kind not in "biuf" or (finite and not np.isfinite(array).all()):
             raise InputError(f"{name} holds something else than finite real numbers. Fix it.")
-    return {str(name): np.array(array, dtype=np.float64) for name, array in sorted(arrays.items())}
+        numbers[str(name)] = np.array(array, dtype=np.float64)
+    return numbers

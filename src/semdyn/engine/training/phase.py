@@ -1,24 +1,19 @@
 """A phase of training, and the layout that it allows."""
 
 from dataclasses import dataclass
-from functools import lru_cache, partial
+from functools import lru_cache
+from pkgutil import resolve_name
 
-from semdyn.engine.dynamics.activations import ACTIVATIONS
 from semdyn.engine.dynamics.layout import Layout
-from semdyn.engine.dynamics.objectives import OBJECTIVES
-from semdyn.engine.dynamics.optimizers import OPTIMIZERS
+from semdyn.engine.networks.architecture import Architecture
+from semdyn.engine.networks.builtin import ARCHITECTURES
+from semdyn.engine.networks.dense import DenseArchitecture
+from semdyn.engine.networks.module import ModuleArchitecture
+from semdyn.engine.training.own_start import OwnStart
 from semdyn.engine.training.settings import Settings
-from semdyn.engine.training.start import STARTS, Start
 from semdyn.engine.training.task import Task, TaskShape
 
-# The keys whose effect on a basis `layout_of` takes into account. A phase that changes any other
-# key trains in the table's own basis, which is slower but never wrong.
-KNOWN_TO_THE_BASIS = frozenset(
-    {"depth", "hidden", "activation", "output_activation", "bias"}
-    | {"init", "eps0", "init_std", "imbalance", "weight_noise", "lesion_layer"}
-    | {"algorithm", "objective", "optimizer", "learning_rate", "relative_rate", "allow_unstable"}
-    | {"momentum", "frozen", "t_max", "epochs", "rtol", "batch_size", "weight_decay", "dtype"}
-)
+_DENSE, _MODULE = DenseArchitecture(), ModuleArchitecture()
 
 
 @dataclass(frozen=True, eq=False)
@@ -27,67 +22,39 @@ class Phase:
 
     task: Task
     settings: Settings
-    own_start: Start | None = None  # if `init` names the user's own weights
+    own_start: OwnStart | None = None  # if `init` names the user's own weights
+
+
+def architecture_of(settings: Settings) -> Architecture:
+    """Return the architecture that `network.module` names."""
+    if settings.network.dense:
+        return _DENSE
+    if settings.network.module not in ARCHITECTURES:
+        return _MODULE
+    architecture: Architecture = resolve_name(ARCHITECTURES[settings.network.module])()
+    return architecture
 
 
 def layout_of(
     shape: TaskShape, settings: Settings, before: Layout | None = None, same_task: bool = False
 ) -> Layout:
-    """Return the layout of a phase, given the layout of the phase before it, if there is one.
-
-    The output side is rotated only if nothing singles out a feature: the objective and the
-    optimiser must be invariant under rotations, the output units linear, and no entry masked,
-    weighted or removed. The input side also needs a linear network that sees all its one-hot items
-    at once and with equal weight. `basis` explains the rotation, and the compression of the widths.
-    """
-    network, train = settings.network, settings.train
+    """Return the layout of a phase, given the layout of the phase before it, if there is one."""
+    train = settings.train
     lesioned = settings.damage.removes or bool(before and before.lesioned)
-    rotate_output = (
-        settings.changed <= KNOWN_TO_THE_BASIS
-        and OBJECTIVES[train.objective].invariant
-        and train.rule.invariant
-        and ACTIVATIONS[network.output_activation].linear
-        and not (shape.entrywise or lesioned)
-    )
-    white = shape.n_inputs is None and not shape.weighted
-    rotate_input = rotate_output and network.linear and white and train.algorithm != "sgd"
-    # A plain step changes the first layer only within the span of the input patterns. With many
-    # more inputs than items, it pays to step only that part. Decay and slots reach beyond it.
-    narrowed = (
-        (shape.n_inputs or 0) >= 2 * shape.n_items
-        and settings.changed <= KNOWN_TO_THE_BASIS
-        and train.rule is OPTIMIZERS["plain"]
-        and not (train.algorithm == "flow" or train.weight_decay or lesioned)
-    )
     resampled = train.algorithm == "sgd" and shape.weighted
-    start = None if before or settings.damage else STARTS.get(network.init)
-
-    def compressed(size: int, across: int) -> int:
-        """Return the vectors that a side of `size` units needs, next to `across` units."""
-        if start and start.within_span:
-            across = 0
-        elif not (start and start.random):  # biases and slots may leave the span too
-            across = (across + network.bias) * (1 + len(train.rule.slots((1, 1))))
-        return min(size, min(shape[:2]) + across)
-
-    hidden, first, last = network.widths, shape.n_inputs or shape.n_items, shape.n_features
-    if rotate_output:
-        last = compressed(last, hidden[-1] if hidden else first)
-    if rotate_input:
-        first = compressed(first, hidden[0] if hidden else last)
-    sized = partial(
-        _layout,
-        n_items=shape.n_items,
-        n_features=shape.n_features,
-        n_inputs=shape.n_inputs,
-        n_context=shape.n_context,
-        rotate_input=rotate_input,
-        rotate_output=rotate_output,
-        activations=network.activations,
-        bias=network.bias,
+    earlier, kept = before.network if before else None, same_task and not settings.damage
+    network = architecture_of(settings).network(shape, settings, lesioned, earlier, kept)
+    frozen = {index for which in train.frozen for index in network.select(which)}
+    if settings.module:
+        frozen.update(settings.module.still)
+    # A module's layout leads to its code, which is another sweep's even where it reads the same.
+    make = Layout if settings.module else _shared_layout
+    return make(
+        *shape[:4],
+        network=network,
         objective=train.objective,
         optimizer=train.rule,
-        frozen=tuple(layer - 1 for layer in train.frozen),
+        frozen=tuple(sorted(frozen)),
         lesioned=lesioned,
         algorithm=train.algorithm,
         batch_size=train.batch_size if resampled else min(train.batch_size, shape.n_items),
@@ -95,19 +62,15 @@ def layout_of(
         dtype=train.dtype,
         snapshots=settings.record.snapshots,
         modes=settings.modes,
-        narrowed=narrowed,
     )
-    layout = sized(widths=(first, *hidden, last))
-    if before and keeps_basis(before, layout, settings, same_task):
-        return sized(widths=before.widths)
-    return layout
 
 
 # Equal layouts share one object, so that its cached sizes are computed once for all their points.
-_layout = lru_cache(maxsize=4096)(Layout)
+_shared_layout = lru_cache(maxsize=4096)(Layout)
 
 
 def keeps_basis(before: Layout, after: Layout, settings: Settings, same_task: bool) -> bool:
     """Return whether a phase continues in the basis of the one before, and so loses no digit."""
-    sides = {(layout.rotate_input, layout.rotate_output) for layout in (before, after)}
-    return same_task and len(sides) == 1 and not settings.damage
+    if not same_task or settings.damage:
+        return False
+    return architecture_of(settings).same_basis(before.network, after.network)

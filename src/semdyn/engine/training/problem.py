@@ -12,11 +12,10 @@ from semdyn.arrays import Array, padded
 from semdyn.engine.dynamics.descent import Showings
 from semdyn.engine.dynamics.layout import Layout
 from semdyn.engine.dynamics.ops import NUMPY
-from semdyn.engine.training.basis import Basis, rotate_any
+from semdyn.engine.training.basis import Basis
 from semdyn.engine.training.damage import damaged, intact_after
-from semdyn.engine.training.phase import Phase, keeps_basis, layout_of
+from semdyn.engine.training.phase import Phase, architecture_of, keeps_basis, layout_of
 from semdyn.engine.training.settings import DamageKeys, Settings
-from semdyn.engine.training.start import STARTS
 from semdyn.engine.training.task import Task, find_modes
 
 # The number of starting weights that are drawn and rotated at once: a few megabytes.
@@ -30,7 +29,7 @@ class State:
     basis: Basis
     values: Array  # the weights and the optimiser's slots, in the order of `Layout.state_shapes`
     seed: int
-    floor: Array  # each layer's largest weight at the run's start: the flow's smallest scale
+    floor: Array  # by parameter, the flow's smallest scale: about its largest weight at the start
     shuffles: int = 0  # the epochs of `sgd` so far
     phases: int = 0  # the phases that it has finished
     intact: Mapping[int, Array] = field(default_factory=dict)  # as `damage.intact_after` gives
@@ -40,7 +39,7 @@ class State:
 
     @property
     def weights(self) -> list[Array]:
-        """The weight matrices and then the biases, in the table's own basis."""
+        """A matrix for each parameter, in the table's own basis."""
         return self.basis.restore(self.values)
 
 
@@ -110,12 +109,13 @@ def _carry_over(state: State, phase: Phase, layout: Layout, same_basis: bool) ->
     """
     basis, values, intact = state.basis, state.values, state.intact
     before, damage = basis.layout, phase.settings.damage
+    architecture = architecture_of(phase.settings)
     keep_slots = before.optimizer is layout.optimizer
     if math.isnan(values[0]):  # the run has diverged
-        basis, values = Basis(layout, phase.task), np.full(layout.state_size, np.nan)
+        basis, values = architecture.basis(layout, phase.task), np.full(layout.state_size, np.nan)
     elif same_basis:
         if before is not layout:
-            basis = Basis(layout, basis.task, basis.drawn, basis.vectors)
+            basis = replace(basis, layout=layout)
         if not keep_slots:
             values = values[: layout.size]
     else:
@@ -128,8 +128,8 @@ def _carry_over(state: State, phase: Phase, layout: Layout, same_basis: bool) ->
             for index, slots in enumerate(before.slots(parts))
         ]
         intact = intact_after(damage, layout, state.seed, intact)
-        groups = damaged(groups, damage, intact, state.seed, state.phases)
-        groups, basis = rotate_any(layout, phase.task, groups)
+        groups = damaged(groups, damage, layout, intact, state.seed, state.phases)
+        groups, basis = architecture.rotate(layout, phase.task, groups)
         parts = [group[0] for group in groups] + [slot for group in groups for slot in group[1:]]
         values = np.concatenate([part.ravel() for part in parts])
     values = padded(values, (layout.state_size,))
@@ -147,7 +147,7 @@ def start_runs(runs: Sequence[tuple[Phase, int]]) -> list[Problem]:
     for (_, form), rows in alike.items():
         settings = runs[rows[0]][0].settings
         layout = layout_of(form.shape, replace(settings, damage=DamageKeys()))
-        drawn = layout.size + (layout.n_items + layout.n_features) * layout.widths[-2]
+        drawn = layout.size + (layout.n_items + layout.n_features) * layout.network.width
         count = max(1, DRAWN_TOGETHER // drawn)
         for low in range(0, len(rows), count):
             some = rows[low : low + count]
@@ -161,25 +161,8 @@ def start_runs(runs: Sequence[tuple[Phase, int]]) -> list[Problem]:
 def _start(runs: Sequence[tuple[Phase, int]], layout: Layout) -> list[Problem]:
     """Draw the starting weights of runs that share their settings and their task's form."""
     phases, seeds = zip(*runs, strict=True)
-    tasks, network = [phase.task for phase in phases], phases[0].settings.network
-    start, modes = phases[0].own_start, tasks[0].modes
-    if start is None:
-        start = STARTS[network.init]
-    layers, bases = start.draw(network, layout, tasks, seeds)
-    flat = np.concatenate([layer.reshape(len(runs), -1) for layer in layers], axis=1)
-    del layers[layout.depth :]
-    floors = np.stack([np.abs(layer).max((1, 2)) for layer in layers], axis=1)
-    states = map(State, bases, padded(flat, (len(runs), layout.state_size)), seeds, floors)
-
-    # `Start.effective` takes the outer layers along the table's modes.
-    if layout.rotate_input:
-        layers[0] = layers[0][:, :, : modes.rank]
-    else:
-        layers[0] = layers[0] @ np.array([task.modes.v for task in tasks])
-    if layout.rotate_output:
-        layers[-1] = layers[-1][:, : modes.rank]
-    else:
-        layers[-1] = np.array([task.modes.u for task in tasks]).mT @ layers[-1]
-    return list(
-        map(Problem, phases, states, start.effective(network, (layers[0], layers[-1]), modes))
-    )
+    tasks, settings, own = [phase.task for phase in phases], phases[0].settings, phases[0].own_start
+    started = architecture_of(settings).start(layout, settings, own, tasks, seeds)
+    values = padded(started.weights, (len(runs), layout.state_size))
+    states = map(State, started.bases, values, seeds, started.floors)
+    return list(map(Problem, phases, states, started.effective))

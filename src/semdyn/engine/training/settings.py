@@ -12,6 +12,7 @@ from semdyn.arrays import Array
 from semdyn.engine.dynamics.activations import ACTIVATIONS
 from semdyn.engine.dynamics.objectives import OBJECTIVES
 from semdyn.engine.dynamics.optimizers import MOMENTUM, OPTIMIZERS, Optimizer
+from semdyn.engine.networks.spec import ModuleSpec
 from semdyn.keys import declared, given, key
 from semdyn.usercode import BoundFunction
 
@@ -64,8 +65,15 @@ class NetworkKeys:
     )
 
     @property
+    def dense(self) -> bool:
+        """Whether it is the dense stack. For a module, the keys of that are at their defaults."""
+        return self.module == "dense"
+
+    @property
     def widths(self) -> tuple[int, ...]:
-        """The units of each hidden layer, once `hidden` is resolved."""
+        """The units of each dense hidden layer, once `hidden` is resolved."""
+        if not self.dense:
+            return ()
         if isinstance(self.hidden, dict):
             return tuple(units for _, units in sorted(self.hidden.items()))
         return (int(self.hidden),) * (self.depth - 1) if self.depth > 1 else ()
@@ -82,12 +90,14 @@ class NetworkKeys:
 
     def capacity(self, rank: int) -> int:
         """Return how many of a table's modes a linear network of this width can hold."""
-        return rank if self.depth == 1 else min(rank, self.units)
+        return rank if self.depth == 1 or not self.dense else min(rank, self.units)
 
     @property
     def linear(self) -> bool:
         """Whether the network is a plain product of matrices."""
-        return self.activation == self.output_activation == "linear" and not self.bias
+        return (
+            self.dense and self.activation == self.output_activation == "linear" and not self.bias
+        )
 
     @property
     def start(self) -> float:
@@ -147,7 +157,11 @@ class TrainKeys:
     beta1: float = key(0.9, "How much of Adam's mean gradient a step keeps.", ge=0, lt=1)
     beta2: float = key(0.999, "How much of Adam's mean squared gradient a step keeps.", ge=0, lt=1)
     adam_eps: float = key(1e-8, "What Adam adds to the size that it divides by.", ge=1e-30)
-    frozen: tuple[int, ...] = key((), "Layers that do not learn, counted from 1.", ge=1)
+    frozen: tuple[int | str, ...] = key(
+        (),
+        "What does not learn: layers counted from 1, or parameters and submodules by name.",
+        ge=1,
+    )
     learning_rate: float | Literal["auto"] = key(
         "auto", "Step λ of `gd` and `sgd`. `auto` keeps λ·s₁·ln(s₁/ε₀) at about 0.1.", gt=0
     )
@@ -202,7 +216,9 @@ class DamageKeys:
     weight_noise: float = key(
         0.0, "σ of the normal noise added to a layer's weights.", ge=0, le=1e3
     )
-    lesion_layer: int = key(1, "The layer that is damaged, counted from 1.", ge=1)
+    lesion_layer: int | str = key(
+        1, "What is damaged: a layer counted from 1, or a parameter or submodule by name.", ge=1
+    )
 
     @property
     def removes(self) -> bool:
@@ -276,6 +292,13 @@ class Settings:
                 vars(new[n]).update(vars(old[n]))
             vars(new[n])[name] = value
         return type(self)(*new)
+
+    @cached_property
+    def module(self) -> ModuleSpec | None:
+        """The torch module with what its probe has found, or None for a dense network."""
+        if self.network.dense:
+            return None
+        return ModuleSpec.from_json(self.code["module"], self.facts["module"])
 
     @cached_property
     def changed(self) -> frozenset[str]:

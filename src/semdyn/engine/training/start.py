@@ -12,7 +12,7 @@ from semdyn.arrays import Array, padded
 from semdyn.data.modes import Modes
 from semdyn.engine.dynamics.layout import Layout
 from semdyn.engine.dynamics.ops import NUMPY, Shape
-from semdyn.engine.training.basis import Basis, orthonormal, rotate_any, rotate_random
+from semdyn.engine.training.basis import Basis, SvdBasis, orthonormal, rotate_any, rotate_random
 from semdyn.engine.training.settings import NetworkKeys
 from semdyn.engine.training.task import Task
 from semdyn.seeding import Stream, generators
@@ -50,7 +50,7 @@ class Gaussian(Start):
     def draw(
         self, network: NetworkKeys, layout: Layout, tasks: Sequence[Task], seeds: Sequence[int]
     ) -> tuple[list[Array], list[Basis]]:
-        drawn = _normal(layout.table_shapes[: layout.depth], seeds)
+        drawn = _normal(layout.table_shapes[: layout.dense.depth], seeds)
         layers, bases = rotate_random(layout, tasks, drawn)
         return _scale_layers(layers, network.std, network), bases
 
@@ -80,18 +80,18 @@ class Decoupled(Start):
     ) -> tuple[list[Array], list[Basis]]:
         # Built in the modes' basis, so that modes are coupled by exactly zero and not by rounding.
         held = network.capacity(tasks[0].modes.rank)
-        drawn = _normal([(held, units) for units in layout.widths[1:-1]], seeds)
+        drawn = _normal([(held, units) for units in layout.dense.widths[1:-1]], seeds)
         frames = [orthonormal(directions.mT) for directions in drawn]
         ends = np.broadcast_to(np.eye(held), (len(seeds), held, held))
         layers = [after @ before.mT for before, after in pairwise([ends, *frames, ends])]
-        if not layout.rotate_output:
+        if not layout.dense.rotate_output:
             layers[-1] = np.array([task.modes.u[:, :held] for task in tasks]) @ layers[-1]
-        if not layout.rotate_input:
+        if not layout.dense.rotate_input:
             layers[0] = layers[0] @ np.array([task.modes.v[:, :held] for task in tasks]).mT
         layers = [
             padded(w, (len(w), *shape)) for w, shape in zip(layers, layout.shapes, strict=False)
         ]
-        bases = [Basis(layout, task) for task in tasks]
+        bases: list[Basis] = [SvdBasis(layout, task) for task in tasks]
         return _scale_layers(layers, network.start ** (1 / network.depth), network), bases
 
     def effective(self, network: NetworkKeys, ends: tuple[Array, Array], modes: Modes) -> Array:
@@ -125,7 +125,7 @@ class Balanced(Unrotated):
     """
 
     def weights(self, network: NetworkKeys, layout: Layout, task: Task, seed: int) -> list[Array]:
-        shapes, depth = layout.table_shapes[: layout.depth], layout.depth
+        shapes, depth = layout.table_shapes[: layout.dense.depth], layout.dense.depth
         sizes = [shapes[0][1], *(rows for rows, _ in shapes)]
         count, rank = network.units, min(sizes)
         drawn = [part[0] for part in _normal(shapes + [(count, size) for size in sizes], [seed])]

@@ -96,6 +96,12 @@ class Task:
         return Form(self.shape, self.modes.rank, spanned, self.modes.ties)
 
     @property
+    def patterns(self) -> dict[str, Array]:
+        """The `inputs`, unless they are one-hot, and any `context`, with a column for each item."""
+        given = {"inputs": self.table.inputs, "context": self.table.context}
+        return {name: part.T for name, part in given.items() if part is not None}
+
+    @property
     def frequencies(self) -> Array:
         """Each item's frequency, (item, 1)."""
         given = self.table.frequencies

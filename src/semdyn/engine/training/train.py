@@ -8,8 +8,6 @@ import numpy as np
 from semdyn.arrays import Array, padded
 from semdyn.engine.batch import Trainer
 from semdyn.engine.dynamics.descent import BLOW_UP
-from semdyn.engine.dynamics.network import forward, output_factors
-from semdyn.engine.dynamics.ops import NUMPY
 from semdyn.engine.paths import trainer_for
 from semdyn.engine.training.batching import batch_of, per_point, per_task, whole_states
 from semdyn.engine.training.problem import Problem
@@ -76,15 +74,11 @@ def _strengths_of_predictions(problem: Problem, states: Array) -> Array:
     These are the strengths for a table with gaps. It has no modes to measure along, and those of
     its zero-filled copy are artefacts.
     """
-    layout, table = problem.layout, problem.task.table
-    given = {"inputs": table.inputs, "context": table.context}
-    patterns = {name: part.T for name, part in given.items() if part is not None}
+    layout, table, patterns = problem.layout, problem.task.table, problem.task.patterns
     strength = np.full((len(states), layout.modes), np.nan)
     for snapshot in np.flatnonzero(np.isfinite(states).all(axis=1)):
         weights = problem.state.basis.restore(states[snapshot])
-        *_, last = forward(NUMPY, layout.functions, weights, patterns)
-        predictions = last.activity
-        factors = output_factors(layout.functions, weights, np.asarray(last.below))
+        predictions, _, factors = layout.network.respond(weights, patterns, problem.seed)
         if factors is not None:  # QR's R has few rows, and leaves the singular values as they are
             predictions = np.asarray(np.linalg.qr(factors[0], mode="r")) @ factors[1]
         if table.test_items is not None:

@@ -1,0 +1,88 @@
+"""A run's module at the start of training, and rebuilt from its weights afterwards."""
+
+import math
+from collections.abc import Mapping, Sequence
+
+import numpy as np
+import torch
+from torch import nn
+
+from semdyn.arrays import Array
+from semdyn.engine.networks.eager import seed_noise
+from semdyn.engine.networks.instance import Instance, sandboxed
+from semdyn.engine.networks.spec import STEPS, ModuleSpec
+from semdyn.errors import InputError
+
+
+def own_weights(spec: ModuleSpec, seeds: Sequence[int]) -> list[Array]:
+    """Return the weights that the constructor draws from each seed: (run, row, column) matrices.
+
+    Unless each run gets its own module, one stands in for all. So this raises `InputError` for a
+    seed at which the module differs in a way that the probe has not seen.
+    """
+    weights = [np.zeros((len(seeds), *parameter.matrix)) for parameter in spec.parameters]
+    held = {name for each in spec.parameters for name in (each.name, *each.aliases) if name}
+
+    def draw() -> None:
+        usual = None if spec.path == "loop" else Instance(spec.blueprint, 0).description(held)
+        for row, seed in enumerate(seeds):
+            instance = Instance(spec.blueprint, seed)
+            found = instance.description(held) if usual else None
+            if usual and found and found != usual:
+                name = min(n for n in {*found, *usual} if found.get(n) != usual.get(n))
+                raise InputError(
+                    f"{spec.blueprint.reference}: {name} is the same for the first seeds, but not "
+                    f"for seed {seed}. Keep the random number that decides it in a buffer."
+                )
+            for parameter, matrices in zip(spec.parameters, weights, strict=True):
+                if parameter != STEPS:
+                    matrices[row] = instance.read(parameter).numpy()
+
+    sandboxed(spec.blueprint, "float64", draw)
+    return weights
+
+
+def rebuilt(spec: ModuleSpec, weights: Sequence[Array], seed: int) -> nn.Module:
+    """Return a new module of the run `seed`, with given matrices and in evaluation mode."""
+
+    def build() -> nn.Module:
+        instance = Instance(spec.blueprint, seed, spec.dtype)
+        instance.load(spec.parameters, [torch.tensor(matrix) for matrix in weights])
+        return instance.module.eval()
+
+    return sandboxed(spec.blueprint, spec.dtype, build)
+
+
+def responses(
+    spec: ModuleSpec, weights: Sequence[Array], patterns: Mapping[str, Array], seed: int
+) -> tuple[Array, dict[str, Array]]:
+    """Return the (…, feature, item) outputs and the (…, unit, item) activities, as `respond` does.
+
+    They are NaN where the weights are not finite.
+    """
+    leading = weights[0].shape[:-2]
+    inputs = patterns["inputs"] if "inputs" in patterns else np.eye(spec.blueprint.sizes[0])
+    given = [inputs, patterns["context"]] if "context" in patterns else [inputs]
+    count, items = math.prod(leading), inputs.shape[1]
+    sizes = {"": spec.blueprint.sizes[1], **dict(spec.activities)}
+    found = {name: np.full((count, units, items), np.nan) for name, units in sizes.items()}
+    flat = [np.reshape(matrix, (count, *matrix.shape[-2:])) for matrix in weights]
+
+    def show() -> None:
+        instance = Instance(spec.blueprint, seed, spec.dtype)
+        instance.module.eval()
+        for row in range(count):
+            own = [torch.tensor(matrices[row]) for matrices in flat]
+            if not all(matrix.isfinite().all() for matrix in own):
+                continue
+            instance.load(spec.parameters, own)
+            seed_noise(spec, seed, own, training=False)
+            shown = [torch.tensor(part.T, dtype=instance.dtype).contiguous() for part in given]
+            outputs, activities = instance.call_watched(shown)
+            for name, activity in (activities | {"": outputs.detach()}).items():
+                if activity.shape == (items, sizes.get(name)):
+                    found[name][row] = activity.numpy().T
+
+    sandboxed(spec.blueprint, spec.dtype, show)
+    found = {name: part.reshape(*leading, *part.shape[1:]) for name, part in found.items()}
+    return found.pop(""), found
