@@ -364,7 +364,7 @@ def _lesion_counts(points: Iterable[Point]) -> Iterator[dict[str, Any]]:
 
     Within one layer, a larger lesion includes any smaller one.
     """
-    by_layer: dict[str, dict[int, Array]] = {}  # by the id of the point
+    by_layer: dict[str, dict[int | str, Array]] = {}  # by the id of the point
     for point in points:
         for phase in point.phases_after(lambda phase: phase.id in by_layer):
             most = dict(by_layer[phase.previous.id]) if phase.previous else {}
