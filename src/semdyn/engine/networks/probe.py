@@ -453,7 +453,12 @@ def _units(owner: nn.Module, shape: tuple[int, ...]) -> tuple[int, int]:
 
 def _generators() -> Hashable:
     _, keys, position, *_ = np.random.get_state()  # noqa: NPY002
-    return torch.get_rng_state().numpy().tobytes(), np.asarray(keys).tobytes(), position, random.getstate()
+    return (
+        torch.get_rng_state().numpy().tobytes(),
+        np.asarray(keys).tobytes(),
+        position,
+        random.getstate(),
+    )
 
 
 def _differences(one: Mapping[str, Hashable], other: Mapping[str, Hashable]) -> set[str]:
