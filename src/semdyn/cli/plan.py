@@ -17,14 +17,21 @@ from semdyn.errors import InputError
 from semdyn.planning.cost import ROUND_SECONDS, SUMMARY_SECONDS
 from semdyn.planning.gpus import survey
 from semdyn.planning.options import JobOptions
-from semdyn.planning.plan import Outlook, Plan, free_bytes, make_plan
+from semdyn.planning.plan import PATHS, Outlook, Plan, free_bytes, make_plan
 from semdyn.planning.reasons import announce, reasons
 from semdyn.planning.refinement import describe_refinement
 from semdyn.planning.updating import outdated_runs
 from semdyn.store.folder import Store
 from semdyn.store.ledger import Ledger
 from semdyn.sweep.sweep import Sweep
-from semdyn.wording import duration, size
+from semdyn.wording import counted, duration, size
+
+_PATH_WORDS = {
+    "compiled": "compiled",
+    "kernel": "compiled, in the CUDA kernel",
+    "torch": "batched by torch",
+    "loop": "in a loop, one after another",
+}
 
 
 def plan(arguments: Namespace) -> bool:
@@ -55,6 +62,7 @@ def _is_for_cluster(arguments: Namespace) -> bool:
 def _facts(store: Store, made: Plan, outlook: Outlook) -> dict[str, Any]:
     """Return the output of `plan --json`."""
     sweep = made.ledger.sweep
+    paths = outlook.paths(made.ledger)
     rounds = bool(made.jobs) + bool(made.later)
     overhead = rounds * (ROUND_SECONDS + SUMMARY_SECONDS * sweep.n_runs)
     return {
@@ -70,6 +78,8 @@ def _facts(store: Store, made: Plan, outlook: Outlook) -> dict[str, Any]:
         "gpu_jobs": len(outlook.on("cuda")),
         "device": outlook.device,
         "device_reasons": outlook.reasons,
+        "paths": {path: sum(n for (p, _), n in paths.items() if p == path) for path in PATHS},
+        "path_reasons": [_path_text(*kind, count) for kind, count in paths.items()],
         "device_hours": made.seconds / 3600,
         "wall_seconds": outlook.seconds + overhead,
         "peak_memory_bytes": round(made.memory),
@@ -78,6 +88,11 @@ def _facts(store: Store, made: Plan, outlook: Outlook) -> dict[str, Any]:
         "free_bytes": free_bytes(store.root),
         "reasons": reasons(made.ledger),
     }
+
+
+def _path_text(path: str, reason: str, count: int) -> str:
+    text = f"{counted(count, 'run')} {_PATH_WORDS[path]}"
+    return f"{text}: {reason}" if reason else text
 
 
 def _describe(store: Store, made: Plan, outlook: Outlook, facts: dict[str, Any]) -> str:
@@ -100,6 +115,7 @@ def _describe(store: Store, made: Plan, outlook: Outlook, facts: dict[str, Any])
         rows += [
             ("jobs", f"{outlook.where}, the longest {duration(longest)}"),
             *(("device", reason) for reason in outlook.reasons),
+            *(("path", line) for line in facts["path_reasons"]),
             ("time", time),
             ("memory", f"{size(made.memory)} at the peak of a job"),
             ("disk", f"{size(made.disk)} with the summary; {size(facts['free_bytes'])} are free"),

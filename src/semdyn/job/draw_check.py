@@ -83,6 +83,8 @@ class DrawCheck:
         """Return, by row, the error of each run in a freshly drawn batch that must not train."""
         try:
             self._check_built_in(runs, problems, [training.point for training in starts])
+            for training in starts:
+                self._check_code(training.point)
         except ChangedError as error:
             return dict.fromkeys(range(len(runs)), error)
         start_ids = {t: draws.start_id(t.point) for t, start in starts.items() if start}
@@ -135,6 +137,26 @@ class DrawCheck:
             if not (draws.has_own_table(point) or key in self.seen or key in dict(found)):
                 found.append((key, draws.of_table(problems[row].task.table)))
         self._compare_and_record(found, _OTHER_NUMPY)
+
+    def _check_code(self, point: Point) -> None:
+        """Raise `ChangedError` if a point's module, or a file that its code reads, has changed.
+
+        Seed 0 of a module stands for all, since they differ only in what torch draws.
+        """
+        for part in (point.code or {}).values():
+            subject = draws.files_id(part) or ""
+            for name, planned in self._planned.get(subject, {}).items():
+                now = draws.user_code(point, part).file_now(name)
+                message = f"{name} has changed since {label(part)} first read it. {_RESTORE}"
+                found = (subject, name), planned if now is None else now
+                self._compare_and_record([found], message)
+        key = draws.module_id(point) or "", "0"
+        if key[0] and key not in self.seen:
+            message = (
+                f"{point.network['module']} starts otherwise than when it was planned. Install the "
+                "same torch on every node, restore any file that it reads, and resume"
+            )
+            self._compare_and_record([(key, draws.of_module(point.settings, 0))], message)
 
     def check_files(self, described: Description, measure: UserMeasure) -> None:
         """Raise `ChangedError` if a file that a user's measure has read has changed."""

@@ -7,7 +7,7 @@ import numpy as np
 
 from semdyn.data.model import Model, table_of
 from semdyn.data.user_model import UserModel
-from semdyn.engine.training.phase import Phase
+from semdyn.engine.training.phase import Phase, architecture_of
 from semdyn.engine.training.problem import Problem, State, continue_run, start_runs
 from semdyn.engine.training.task import Task
 from semdyn.job.batches import BatchRuns
@@ -28,7 +28,7 @@ class Problems:
     def __init__(self, guard: Guard, check: DrawCheck) -> None:
         self._guard, self._check = guard, check
         self._models: dict[str, Model] = {}
-        self._tasks: dict[tuple[str, int], Task] = {}
+        self._tasks: dict[tuple[str, int, str], Task] = {}  # by data, seed and module
         # The final states of earlier phases, by the id of the training and the seed.
         self.states: dict[tuple[str, int], State] = {}
 
@@ -97,7 +97,7 @@ class Problems:
     def _start_runs(self, runs: BatchRuns, phases: Sequence[tuple[Phase, int]]) -> Started:
         """Start all runs at once, which is quick, or else one by one to find those that raise."""
         if not any(phase.own_start for phase, _ in phases):
-            with suppress(ArithmeticError, ValueError):
+            with suppress(Exception, SystemExit):  # a module's constructor may raise anything
                 return runs, start_runs(phases)
         started, problems = [], []
         for run, phase in zip(runs, phases, strict=True):
@@ -107,10 +107,11 @@ class Problems:
         return started, problems
 
     def _task(self, point: Point, seed: int, rngs: Generators) -> Task:
-        key = point.data_id, point.table_seed(seed)
+        key = point.data_id, point.table_seed(seed), point.settings.network.module
         if key not in self._tasks:
-            model, rng = self.model(point), rngs.pop(key, None)
-            task = Task(table_of(model, key[1], rng) if rng else model.table(key[1]))
+            model, rng = self.model(point), rngs.pop(key[:2], None)
+            table = table_of(model, key[1], rng) if rng else model.table(key[1])
+            task = architecture_of(point.settings).task(table)
             if task.shape != point.task_shape:
                 raise ValueError(
                     f"seed {key[1]} gives {task.shape}, where the plan has {point.task_shape}. "

@@ -33,7 +33,7 @@ from semdyn.arrays import Array
 from semdyn.engine.batch import Trainer
 from semdyn.engine.training.problem import Problem
 from semdyn.engine.training.train import begin, outcome_of
-from semdyn.errors import last_line
+from semdyn.errors import InputError, last_line
 from semdyn.job.batches import BatchRuns, batch_groups, share_of
 from semdyn.job.draw_check import DrawCheck
 from semdyn.job.measuring import Trained
@@ -88,10 +88,10 @@ class _ActiveBatch:
 class Work:
     """Trains and measures a manifest's runs, batch by batch.
 
-    A run whose table or start raises is noted in `errors`, and a measure that raises is noted in
-    its block's header; the other runs go on. `saved` is a checkpoint to resume from, `scratch` a
-    file for results that outgrow memory, and `store` the folder with the manifest's sources. With a
-    `share` of (1, 4), only the second quarter of each batch is taken.
+    A run whose table, start or training raises is noted in `errors`, and a measure that raises is
+    noted in its block's header; the other runs go on. `saved` is a checkpoint to resume from,
+    `scratch` a file for results that outgrow memory, and `store` the folder with the manifest's
+    sources. With a `share` of (1, 4), only the second quarter of each batch is taken.
     """
 
     def __init__(
@@ -133,6 +133,9 @@ class Work:
         self._unmeasured_batches = sum(not _gives_results(b) for group in groups for b in group)
         self._unmeasured_waiting = sum(not _gives_results(batch) for batch in self._batches)
         self._ahead: Future[Started] | None = None  # the next batch, while a thread draws it
+        self._halves: list[Started] = []  # a stack of the parts of a batch whose training raised
+        # A module is seeded through global generators, which two threads cannot share.
+        self._draws_ahead = draws_ahead(device) and not any(p.code for p in manifest.points)
 
     def _remaining(self, group: list[BatchRuns]) -> list[BatchRuns]:
         """Return what is left of a group after a checkpoint.
@@ -169,7 +172,7 @@ class Work:
     @property
     def finished(self) -> bool:
         """Whether every run has its result or its error."""
-        return not (self._batches or self._active)
+        return not (self._batches or self._halves or self._active)
 
     @property
     def progress(self) -> float:
@@ -207,7 +210,8 @@ class Work:
         if active is None:
             self._active = self._begin()
         elif active.trainer and not active.trainer.finished:
-            active.trainer.advance()
+            with self._isolating(active.runs, active.problems):
+                active.trainer.advance()
             self.paths.add(active.trainer.path)
         else:
             began, waiting = time.monotonic(), len(active.unmeasured)
@@ -219,7 +223,8 @@ class Work:
             if not active.unmeasured:
                 self._problems.forget_models()
                 self._active = None
-                if not (self._batches and _is_later_phase(self._batches[0])):  # the group is done
+                goes_on = self._halves or (self._batches and _is_later_phase(self._batches[0]))
+                if not goes_on:  # the group is done
                     self._finals, self._problems.states = {}, {}
 
     def checkpoint(self, seconds: float) -> Checkpoint:
@@ -236,17 +241,22 @@ class Work:
             return replace(now, training=saved.training, state=saved.state, progress=progress)
         return now
 
-    def _begin(self) -> _ActiveBatch | None:
-        """Draw the next batch, and give it a trainer if it needs one. None if all runs fail."""
+    def _draw(self) -> Started:
+        """Return the next batch's runs that can begin, and their problems."""
         batch = self._batches.popleft()
         ahead, self._ahead = self._ahead, None
         if not _gives_results(batch):
             self._unmeasured_waiting -= 1
-        runs, problems = ahead.result() if ahead else self._problems.of(batch)
-        if self._batches and draws_ahead(self.device) and not _is_later_phase(self._batches[0]):
+        started = ahead.result() if ahead else self._problems.of(batch)
+        if self._batches and self._draws_ahead and not _is_later_phase(self._batches[0]):
             pool = ThreadPoolExecutor(1)
             self._ahead = pool.submit(self._problems.of, self._batches[0])
             pool.shutdown(wait=False)
+        return started
+
+    def _begin(self) -> _ActiveBatch | None:
+        """Take the next batch, and give it a trainer if it needs one. None if all runs fail."""
+        runs, problems = self._halves.pop() if self._halves else self._draw()
         if not runs:
             return None
         rows = deque(
@@ -259,7 +269,29 @@ class Work:
         first = runs[0][0]  # the trainings of one batch are all of one kind
         if first.stored or (not rows and self._finals.keys() >= {*ids}):
             return _ActiveBatch(runs, problems, rows, None)
-        return _ActiveBatch(runs, problems, rows, self._trainer(problems, ids, first.keeps_states))
+        trainer = None
+        with self._isolating(runs, problems):
+            trainer = self._trainer(problems, ids, first.keeps_states)
+        return _ActiveBatch(runs, problems, rows, trainer) if trainer else None
+
+    @contextmanager
+    def _isolating(self, runs: BatchRuns, problems: list[Problem]) -> Iterator[None]:
+        """If the user's code raises in training, start again with each half of the batch.
+
+        So only the runs at fault fail. A lack of memory is the job's fault, and ends the job.
+        """
+        try:
+            yield
+        except (Exception, SystemExit) as error:
+            own = place_of(error) or isinstance(error, InputError)
+            if not own or "memory" in last_line(error).lower():
+                raise
+            self._active, half = None, len(runs) // 2
+            if half:
+                self._halves += [(runs[half:], problems[half:]), (runs[:half], problems[:half])]
+            else:
+                with self._guard(*runs[0]):
+                    raise
 
     def _trainer(self, problems: Sequence[Problem], runs: list[RunId], states: bool) -> Trainer:
         trainer = begin(problems, self.device, states)

@@ -13,6 +13,8 @@ from pathlib import Path
 import numpy as np
 
 from semdyn.arrays import Array
+from semdyn.engine.dynamics.layout import Layout
+from semdyn.engine.paths import path_and_reason
 from semdyn.planning.cutting import cut_in_turns
 from semdyn.planning.families import families
 from semdyn.planning.options import JobOptions
@@ -28,6 +30,7 @@ from semdyn.sweep.sweep import Sweep
 from semdyn.wording import counted
 
 RECORD_BYTES = 700  # of a point, as JSON
+PATHS = ("compiled", "kernel", "torch", "loop")  # the fastest first
 
 
 @dataclass(frozen=True, eq=False)
@@ -268,6 +271,25 @@ class Outlook:
         if self.on("cuda"):
             lines.append("a GPU's speed is an assumption here; `semdyn doctor` measures it")
         return lines
+
+    def paths(self, ledger: Ledger) -> dict[tuple[str, str], int]:
+        """Count the whole runs by their path and its reason. The slowest phase decides."""
+        found: dict[tuple[str, str], list[tuple[str, Sequence[int]]]] = defaultdict(list)
+        for job in self.jobs:
+            device = job.device_under(self.options.device)
+            known: dict[Layout, tuple[str, str]] = {}
+            for point, runs in zip(job.points, job.runs, strict=True):
+                if point.layout not in known:
+                    known[point.layout] = path_and_reason(point.layout.stepped, device)
+                found[known[point.layout]].append(runs)
+        kinds = sorted(found, key=lambda kind: (PATHS.index(kind[0]), kind[1]))
+        ranks = np.zeros(ledger.due.shape, dtype=np.min_scalar_type(len(kinds)))
+        for rank, kind in enumerate(kinds, 1):
+            ranks.flat[ledger.index.find(found[kind])[1]] = rank
+        sweep = ledger.sweep
+        slowest = ranks[sweep.chains].max(axis=1)[sweep.in_any_phase(ledger.due)]
+        counts = np.bincount(slowest, minlength=len(kinds) + 1)[1:].tolist()
+        return {kind: count for kind, count in zip(kinds, counts, strict=True) if count}
 
     def _slots(self, device: str) -> int:
         return self.options.slots(device, beside_gpus=bool(self.on("cuda")))

@@ -11,7 +11,7 @@ from semdyn.measures.user import UserMeasure
 from semdyn.planning.families import Training, families
 from semdyn.planning.plan import with_frozen_autos
 from semdyn.store.ledger import Ledger
-from semdyn.store.trainings import TIED_TIMES, StoredTraining
+from semdyn.store.trainings import TIED_TIMES, StoredTraining, label
 from semdyn.sweep.point import Point
 from semdyn.sweep.versions import CORE, NEED_TRAINING
 from semdyn.wording import listed
@@ -155,6 +155,10 @@ def _why_longer(point: Point, shorter: Sequence[StoredTraining], seeds: Sequence
 
 def _flat_keys(point: Point) -> dict[str, Any]:
     keys = {**point.network, **point.train, **point.record, **(point.damage or {})}
+    automatic = set(point.auto)
+    for part in (point.code or {}).values():
+        automatic -= part.keys["arguments"].keys()
+        keys |= {f"the code of {label(part)}": (part.input, part.version), **part.keys["arguments"]}
     return {
         "model": point.data[:2],
         "the content of an input file": point.data.input,
@@ -163,5 +167,5 @@ def _flat_keys(point: Point) -> dict[str, Any]:
         "the starting weights": point.start,
         "an earlier phase": point.previous and point.previous.training_id,
         **point.data.keys,
-        **{name: value for name, value in keys.items() if name not in point.auto},
+        **{name: value for name, value in keys.items() if name not in automatic},
     }

@@ -118,12 +118,16 @@ class _Checks:
         if point.start and subject and self._first_time(shard, subject):
             refusal = self._changed(label(point.start), "other weights")
             self._own.append(self._of_seeds(shard, subject, partial(_start, point), refusal))
-        for measure in point.extra:
-            subject = draws.files_id(measure)
-            if subject and self._first_time(shard, subject):
-                for name, value in shard.draws.get(subject, {}).items():
-                    code = UserFunction.attached(label(measure), point.inputs[str(measure.input)])
-                    self.free.append(self._of_file(code, name, value))
+        subject = draws.module_id(point)
+        if self._adding and subject and self._first_time(shard, subject):
+            self._compare_planned(shard, subject, self._other_module(point))
+        for parts, verb in (point.extra, "measure"), ((point.code or {}).values(), "train"):
+            for part in parts:
+                subject = draws.files_id(part)
+                if subject and self._first_time(shard, subject):
+                    for name, value in shard.draws.get(subject, {}).items():
+                        code = draws.user_code(point, part)
+                        self.free.insert(0, self._of_file(code, name, value, verb))
 
     def _add_tables(self, point: Point, stored: StoredTraining) -> None:
         if draws.has_own_table(point):
@@ -147,13 +151,18 @@ class _Checks:
         self._done.add((shard.name, subject))
         return new
 
+    def _compare_planned(self, shard: Shard, subject: str, refusal: str) -> None:
+        """Add a check of each fingerprint that both the plan and a shard have."""
+        stored = shard.draws.get(subject, {})
+        for seed, value in self._ledger.sweep.draws.get(subject, {}).items():
+            self.free.append(_Check(partial(agree, value, stored.get(seed, value)), refusal))
+
     def _of_seeds(
         self, shard: Shard, subject: str, draw: Callable[[int], float], refusal: str
     ) -> Iterator[_Check]:
         """Return a check for each stored seed of a subject, and add the plan's seed to `free`."""
+        self._compare_planned(shard, subject, refusal)
         stored = shard.draws.get(subject, {})
-        for seed, value in self._ledger.sweep.draws.get(subject, {}).items():
-            self.free.append(_Check(partial(agree, value, stored.get(seed, value)), refusal))
 
         def holds(seed: str) -> bool:
             return agree(stored[seed], draw(int(seed)))
@@ -169,7 +178,7 @@ class _Checks:
         new = Task(point.build_model().table(point.table_seed(seed))).modes.s[: len(old)]
         return bool(np.abs(old - padded(new, old.shape)).max() <= TOLERANCE * old[0])
 
-    def _of_file(self, code: UserFunction, name: str, value: float) -> _Check:
+    def _of_file(self, code: UserFunction, name: str, value: float, verb: str) -> _Check:
         def holds() -> bool:
             now = code.file_now(name)
             return now is None or agree(now, value)
@@ -177,7 +186,7 @@ class _Checks:
         return _Check(
             holds,
             f"{name} has changed since {code.reference} read it for the stored runs of "
-            f"{self._ledger.sweep.name}. Restore it. Or, to measure anew, edit "
+            f"{self._ledger.sweep.name}. Restore it. Or, to {verb} anew, edit "
             f"{_file(code.reference)} (a comment will do) and run the sweep file.",
         )
 
@@ -186,6 +195,13 @@ class _Checks:
             f"{function} now gives {what} than for the stored runs of {self._ledger.sweep.name}, "
             f"so a file that it reads, or a package, has changed. Restore that. Or, to train anew, "
             f"edit {_file(function)} (a comment will do) or {_RENAME}, and run the sweep file."
+        )
+
+    def _other_module(self, point: Point) -> str:
+        return (
+            f"{point.network['module']} now starts otherwise than in the stored runs of "
+            f"{self._ledger.sweep.name}, so torch or another package has changed. Restore that, or "
+            f"{_RENAME}."
         )
 
     def _other_numpy(self, shard: Shard, what: str) -> str:

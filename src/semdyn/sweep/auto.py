@@ -119,23 +119,51 @@ class Expectation:
 
 
 def with_sizes(settings: Settings, expect: Expectation) -> Settings:
-    """Resolve `modes: auto` and `hidden: auto`."""
+    """Resolve `modes: auto`, and the dense network's `hidden: auto`."""
     network, record, rank = settings.network, settings.record, expect.rank
-    if network.dense and network.hidden == "auto" and network.depth > 1:
+    if network.hidden == "auto" and network.depth > 1:
         modes = min(rank, MAX_AUTO_MODES) if record.modes == "auto" else record.modes
         hidden = 2 * max(modes, expect.categories)
         if rank <= SMALL_RANK:
             hidden = max(hidden, rank)
         settings = settings.having(hidden=hidden)
-    if record.modes == "auto":
-        present = rank if expect.task.masked else max(len(expect.spectrum), 1)
-        settings = settings.having(modes=min(present, MAX_AUTO_MODES))
-    return settings
+    return with_modes(settings, expect)
+
+
+def with_modes(settings: Settings, expect: Expectation) -> Settings:
+    """Resolve `modes: auto`."""
+    if settings.record.modes != "auto":
+        return settings
+    present = expect.rank if expect.task.masked else max(len(expect.spectrum), 1)
+    return settings.having(modes=min(present, MAX_AUTO_MODES))
+
+
+def open_keys(settings: Settings, expect: Expectation) -> list[str]:
+    """Return the keys of `train` that are `auto`, and that only a network's theory can choose."""
+    train, names = settings.train, []
+    if train.algorithm != "flow" and train.learning_rate == "auto":
+        relative = train.relative_rate is not None
+        if not (len(expect.spectrum) if relative else train.optimizer == "adam"):
+            names.append("learning_rate")
+    if train.t_max == "auto" and train.epochs is None:
+        names.append("t_max")
+    return names
+
+
+def with_choice(settings: Settings, name: str, value: float) -> Settings:
+    """Give one of the `open_keys` a theory's value, rounded to its safe side."""
+    return settings.having(
+        **{name: _two_digits(value, math.ceil if name == "t_max" else math.floor)}
+    )
 
 
 def resolve(settings: Settings, expect: Expectation, *, first: bool = True) -> Settings:
-    """Replace each `auto` that applies by a number. `first` is false in a run's later phases."""
-    settings = with_sizes(settings, expect)
+    """Replace each `auto` of a dense network by a number. `first` is false in later phases."""
+    return resolve_training(with_sizes(settings, expect), expect, first=first)
+
+
+def resolve_training(settings: Settings, expect: Expectation, *, first: bool) -> Settings:
+    """Resolve the rate and the duration. Any `open_keys` are chosen as for a dense network."""
     train = settings.train
     if train.relative_rate is not None:
         settings = settings.having(learning_rate=rounded(train.relative_rate / expect.spectrum[0]))

@@ -3,10 +3,7 @@
 import math
 from collections.abc import Hashable, Iterable, Mapping
 from dataclasses import dataclass, field, replace
-from functools import cached_property
 from typing import Any, NamedTuple, Self
-
-import numpy as np
 
 from semdyn.data import Model
 from semdyn.data.user_model import UserModel
@@ -14,21 +11,21 @@ from semdyn.engine.training.own_start import OwnStart
 from semdyn.engine.training.phase import keeps_basis, layout_of
 from semdyn.engine.training.settings import NetworkKeys, Settings
 from semdyn.engine.training.start import STARTS
-from semdyn.engine.training.task import Task
 from semdyn.errors import InputError, last_line
 from semdyn.fingerprint import agree
-from semdyn.keys import given, rounded
+from semdyn.keys import given
 from semdyn.measures import AUTOMATIC, Measure, Variable, core, reads_all_modes
 from semdyn.measures.user import UserMeasure
 from semdyn.sweep import draws, guards
-from semdyn.sweep.auto import Expectation, for_whole_table, resolve, with_sizes, worth_keeping
+from semdyn.sweep.auto import Expectation, worth_keeping
+from semdyn.sweep.networks import DenseRules, ModuleRules, NetworkRules, Source
 from semdyn.sweep.point import Description, Point, digest
 from semdyn.sweep.registry import BOUND, Registry, measure_class
 from semdyn.sweep.schema import CONDITIONS, HOMES, PHASE_KEYS, Keys, canonical, meaningful
-from semdyn.usercode import BoundFunction
+from semdyn.usercode import BoundFunction, UserFunction
 
 # Coordinates of every summary, whether the sweep gives them or not.
-STANDING = ("depth", "hidden", "init", "algorithm", "learning_rate", "t_max", "modes", "cutoff")
+STANDING = ("algorithm", "learning_rate", "t_max", "modes", "cutoff")
 # How many models are cached for later cells. Each holds its spectrum, and perhaps its table.
 KEPT_SOURCES = 1024
 
@@ -47,23 +44,6 @@ class PointKeys(NamedTuple):
         return {*self.data, *self.settings}.union(*self.arguments.values())
 
 
-@dataclass(frozen=True, eq=False)
-class _Source:
-    """A data model, with all that is worked out once for the points that share it."""
-
-    model: Model
-    described: Description
-    id: str  # its points' `data_id`
-    expect: Expectation
-    derived: dict[str, Any]
-
-    @cached_property
-    def value_range(self) -> tuple[float, float]:
-        self.model.check_fits_in_memory()
-        values = self.model.table(0).values
-        return values.min(), values.max()
-
-
 @dataclass
 class Gathered:
     """What is collected over all points of a sweep: input files, variables and their sizes."""
@@ -80,7 +60,8 @@ class Gathered:
         self.inputs |= other.inputs
         self.variables |= other.variables
         self.used |= other.used
-        self.draws |= other.draws
+        for subject, found in other.draws.items():
+            self.draws.setdefault(subject, {}).update(found)
         self._widen(other.sizes)
 
     def _widen(self, sizes: Mapping[str, int]) -> None:
@@ -137,11 +118,13 @@ class Builder:
     registry: Registry
     phased: bool = False  # whether the sweep has phases
     gathered: Gathered = field(default_factory=Gathered)
-    _sources: dict[str, _Source] = field(default_factory=dict)
+    _sources: dict[str, Source] = field(default_factory=dict)
     _names: dict[str, Any] = field(default_factory=dict)  # of items and features, by `data_id`
     _settled: dict[Hashable, tuple[Measure, Description]] = field(default_factory=dict)
     _described: dict[BoundFunction, Description] = field(default_factory=dict)
-    _facts: dict[Hashable, Any] = field(default_factory=dict)
+    _fingerprinted: set[Hashable] = field(default_factory=set)
+    _dense: NetworkRules = field(default_factory=DenseRules)
+    _modules: NetworkRules = field(default_factory=ModuleRules)
     _code_inputs: dict[str, Any] = field(default_factory=dict)
     _starts: dict[Hashable, tuple[OwnStart, NetworkKeys]] = field(default_factory=dict)
 
@@ -155,32 +138,28 @@ class Builder:
         asked = guards.with_rtol(Settings.of(keys, code), chosen="rtol" in keys)
         asked = guards.with_possible_modes(asked, expect)
         auto = [name for name, value in _values(asked).items() if value == "auto"]
-        start, own = None, None
+        rules, start = self._dense if asked.network.dense else self._modules, None
         if previous:
             guards.check_same_shape(previous.task_shape, expect.task)
             guards.check_same_order(self._names[previous.data_id], model.names)
-            if asked.network.dense and "hidden" in previous.auto and not previous.first.start:
-                guards.check_enough_units(previous.settings, expect)
             asked = replace(asked, network=previous.settings.network)
             if "init_std" in previous.auto:
                 auto.append("init_std")
-        elif asked.network.init not in STARTS and not asked.network.dense:
-            own = OwnStart.read(keys["init"], cell.arguments.get("init", {}), self.registry.folder)
-            start, asked = Description.of(own, self.gathered.inputs), asked.having(init=own.name)
         elif asked.network.init not in STARTS:
-            own, asked = self._own_start(asked, cell, source)
+            own, asked = self._own_start(rules, asked, cell, source)
             start, auto = Description.of(own, self.gathered.inputs), [*auto, "init_std"]
 
-        if previous and not asked.network.dense:
-            own = previous.first.build_start()
-        asked = self._probed(guards.with_widths(asked), source, own)
-        guards.check_network(asked, expect)
+        asked = guards.with_sorted_layers(asked)
+        asked = rules.prepared(asked, source, previous.first.start if previous else start, previous)
+        guards.check_training(asked, expect)
         guards.check_objective(asked, lambda: source.value_range)
-        settings, whole_table = resolve(asked, expect, first=not previous), False
+        settings, whole_table = rules.resolved(asked, source, first=not previous), False
         timed = "t_max" in auto and asked.train.epochs is None
         if timed and self._reads_whole_table(options, model, settings):
             usual, spaced = settings, "spacing" in keys
-            settings = for_whole_table(usual, expect, first=not previous, spacing_given=spaced)
+            settings = rules.for_whole_table(
+                usual, expect, first=not previous, spacing_given=spaced
+            )
             whole_table = settings is not usual
 
         before = previous.layout if previous else None
@@ -190,11 +169,10 @@ class Builder:
         )
         layout = layout_of(expect.task, settings, before, same)
         first_basis = before is None or keeps_basis(before, layout, settings, same)
-        guards.check_start(settings, layout, first_basis)
-        guards.check_step(settings, expect, layout)
+        rules.check(settings, source, layout, first_basis)
         if settings.damage:
             guards.check_lesion(settings, layout)
-        steps = guards.count_steps(settings, expect)
+        steps = guards.count_steps(settings, expect, rules.flow_steps)
 
         self.registry.warn_of_namesakes(options, data["model"], cell.names)
         settled = self._extras(options, model, settings)
@@ -220,7 +198,7 @@ class Builder:
             steps=steps,
             numbers=self.gathered.declare(model, settings, measures),
             keeps_states=expect.task.masked or any(measure.needs_states for measure in measures),
-            coordinates=source.derived | _standing(settings),
+            coordinates=source.derived | _standing(settings, rules),
             n_context=expect.task.n_context,
             weighted=expect.task.weighted,
             masked=expect.task.masked,
@@ -240,7 +218,8 @@ class Builder:
         )
         # The id is a hash of the other fields. The other two fill cached properties.
         vars(point).update(id=point.hashed(point.extra), layout=layout, data_id=source.id)
-        if start and settings.network.dense:
+        self._fingerprint_code(point, settings)
+        if start:
             self._fingerprint_start(point, model)
         return point
 
@@ -258,32 +237,18 @@ class Builder:
         self.gathered.inputs |= self._code_inputs
         return code, described
 
-    def _probed(self, settings: Settings, source: _Source, own: OwnStart | None) -> Settings:
-        """Return the settings with the facts about their module and their own functions."""
-        if settings.network.dense:
-            return settings
-        from semdyn.engine.networks.probe import probe
-
-        code, train, expect = settings.code["module"], settings.train, source.expect
-        start = repr(Description.of(own, {})) if own else None
-        label = code, start, expect.task, train.dtype, train.algorithm == "sgd", train.batch_size
-        if label not in self._facts:
-            source.model.check_fits_in_memory()
-            task = Task(source.model.table(expect.seed))
-            self._facts[label] = probe(code, task, train, own).to_json()
-        return replace(settings, facts={**settings.facts, "module": self._facts[label]})
-
     def _own_start(
-        self, asked: Settings, cell: PointKeys, source: _Source
+        self, rules: NetworkRules, asked: Settings, cell: PointKeys, source: Source
     ) -> tuple[OwnStart, Settings]:
-        """Read the user's start. Returns it, and the settings with its depth, widths and σ."""
+        """Read the user's start. Returns it, and the settings with the network that it implies."""
         init, arguments = asked.network.init, cell.arguments.get("init", {})
         has_depth = "depth" in cell.settings
         label = repr((arguments, asked.network, asked.record.modes, has_depth)), source.expect
         if label not in self._starts:
             try:
                 start = OwnStart.read(init, arguments, self.registry.folder)
-                self._starts[label] = start, _network_of(start, asked, has_depth, source)
+                network = rules.with_start(asked, start, source, has_depth).network
+                self._starts[label] = start, network
             except InputError as error:
                 raise InputError(error.message, key=error.key or "init") from None
             except (Exception, SystemExit) as error:
@@ -291,6 +256,20 @@ class Builder:
                 raise InputError(message, key="init") from None
         start, network = self._starts[label]
         return start, replace(asked, network=network)
+
+    def _fingerprint_code(self, point: Point, settings: Settings) -> None:
+        """Fingerprint a module for seed 0, and the files that the user's code has read so far."""
+        for key, part in (point.code or {}).items():
+            bound, subject = settings.code[key], draws.files_id(part)
+            if (bound, point.task_shape) in self._fingerprinted:
+                continue
+            self._fingerprinted.add((bound, point.task_shape))
+            if key == "module":
+                self.gathered.draws[str(draws.module_id(point))] = {
+                    "0": draws.of_module(settings, 0)
+                }
+            if subject and isinstance(bound.unbound, UserFunction):
+                self.gathered.draws.setdefault(subject, {}).update(bound.unbound.files_read())
 
     def _fingerprint_start(self, point: Point, model: Model) -> None:
         """Fingerprint a user's start for seed 0. Refuses one that is not reproducible."""
@@ -315,7 +294,7 @@ class Builder:
         ours = meaningful(cell.settings)
         return names.union(ours, *(given for key, given in cell.arguments.items() if key in ours))
 
-    def _source(self, data: Keys) -> _Source:
+    def _source(self, data: Keys) -> Source:
         keys = {n: data[n] for n in self.registry.model_keys(data["model"]) if n in data}
         split = data.get("holdout") or data.get("test_items")
         data_seed = data.get("data_seed") if split else None
@@ -326,7 +305,7 @@ class Builder:
             expect = Expectation.of(model, data_seed)
             guards.check_table(expect)
             described = Description.of(model, self.gathered.inputs)
-            source = _Source(model, described, digest(described.to_json()), expect, model.derived())
+            source = Source(model, described, digest(described.to_json()), expect, model.derived())
             pilot = model.pilot if isinstance(model, UserModel) else None
             if pilot:
                 seed, table = pilot
@@ -375,38 +354,8 @@ def _values(settings: Settings) -> dict[str, Any]:
     return vars(settings.network) | vars(settings.train) | vars(settings.record)
 
 
-def _standing(settings: Settings) -> dict[str, Any]:
+def _standing(settings: Settings, rules: NetworkRules) -> dict[str, Any]:
     """Return the coordinates that every summary has, but for any that is `auto` or a vector."""
     values = _values(settings)
-    if not settings.network.dense:
-        kept = ("algorithm", "learning_rate", "t_max", "modes", "cutoff")
-        return {name: values[name] for name in kept if values[name] != "auto"}
-    standing = {"eps0": rounded(settings.network.start)} | {name: values[name] for name in STANDING}
+    standing = rules.coordinates(settings) | {name: values[name] for name in STANDING}
     return {n: v for n, v in standing.items() if v != "auto" and not isinstance(v, dict)}
-
-
-def _network_of(start: OwnStart, asked: Settings, has_depth: bool, source: _Source) -> NetworkKeys:
-    """Return the network that a user's start implies, judging by its weights for seed 0.
-
-    The depth and the widths are taken from the weights only where the sweep leaves them out.
-    """
-    model, expect = source.model, source.expect
-
-    def sized(network: NetworkKeys) -> Settings:
-        return with_sizes(guards.with_widths(replace(asked, network=network)), expect)
-
-    model.check_fits_in_memory()
-    network, task = replace(asked.network, init=OwnStart.name), Task(model.table(expect.seed))
-    shapes = layout_of(expect.task, sized(network)).table_shapes[: network.depth]
-    arrays = start.given(shapes, task.table, 0)
-    if not has_depth:
-        network = replace(network, depth=max(1, sum(name.startswith("w") for name in arrays)))
-    rows = [np.shape(arrays.get(f"w{layer}", ()))[:1] for layer in range(1, network.depth)]
-    if network.hidden == "auto" and rows and all(map(any, rows)):
-        network = replace(network, hidden={n: units for n, (units,) in enumerate(rows, 1)})
-    settings = sized(network)
-    layers = start.weights(settings.network, layout_of(expect.task, settings), task, 0)
-    # `auto` and the guards assume a Gaussian start of the same size. A zero layer counts as small.
-    sizes = np.array([np.sqrt(np.mean(layer**2)) for layer in layers[: network.depth]])
-    sizes[sizes == 0] = 1e-3
-    return replace(settings.network, init_std=rounded(float(np.exp(np.mean(np.log(sizes))))))

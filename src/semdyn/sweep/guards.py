@@ -6,7 +6,6 @@ from collections.abc import Callable, Sequence
 from semdyn.engine.dynamics.activations import ACTIVATIONS
 from semdyn.engine.dynamics.layout import Layout
 from semdyn.engine.dynamics.objectives import OBJECTIVES
-from semdyn.engine.networks.spec import ModuleSpec
 from semdyn.engine.training.damage import count_damageable, count_removed
 from semdyn.engine.training.settings import Settings
 from semdyn.engine.training.task import TaskShape
@@ -90,13 +89,17 @@ def with_possible_modes(settings: Settings, expect: Expectation) -> Settings:
     return settings.having(modes=min(expect.shape))
 
 
+def with_sorted_layers(settings: Settings) -> Settings:
+    """Give `frozen` its canonical spelling: numbers and then names, each in order."""
+    if not settings.train.frozen:
+        return settings
+    layers = sorted({*settings.train.frozen}, key=lambda layer: (isinstance(layer, str), layer))
+    return settings.having(frozen=tuple(layers))
+
+
 def with_widths(settings: Settings) -> Settings:
-    """Check `hidden` against the depth, and give it and `frozen` their canonical spelling."""
-    network, train = settings.network, settings.train
-    if train.frozen:
-        settings = settings.having(
-            frozen=tuple(sorted({*train.frozen}, key=lambda x: (isinstance(x, str), x)))
-        )
+    """Check `hidden` against the depth, and give it its canonical spelling."""
+    network = settings.network
     if not isinstance(network.hidden, dict):
         return settings
     if sorted(network.hidden) != list(range(1, network.depth)):
@@ -188,33 +191,22 @@ def _check_layers(settings: Settings, expect: Expectation) -> None:
         raise InputError(fix, key="init")
 
 
-def _check_module(settings: Settings, module: ModuleSpec) -> None:
-    train = settings.train
-    if train.algorithm == "flow" and module.no_flow and train.t_max != 0:
-        fault = f"{module.blueprint.reference} has no flow: {module.no_flow}."
-        raise InputError(f"{fault} Use gd or sgd.", key="algorithm")
-    fix = "no theory can choose it for a module. Give a number."
-    if train.algorithm != "flow" and train.learning_rate == "auto" and not train.relative_rate:
-        raise InputError(fix, key="learning_rate")
-    if train.t_max == "auto" and train.epochs is None:
-        raise InputError(fix, key="t_max")
-
-
-def check_network(settings: Settings, expect: Expectation) -> None:
-    """Run the checks that must pass before `auto` can be resolved."""
-    network = settings.network
-    if settings.module:
-        _check_module(settings, settings.module)
-        return
-    _check_layers(settings, expect)
-    if not len(expect.spectrum):
-        _check_without_modes(settings, expect)
+def check_training(settings: Settings, expect: Expectation) -> None:
+    """Refuse a way of training that no network could take."""
     if settings.train.algorithm == "sgd" and expect.shown > max(MAX_SHOWN, expect.task.n_items):
         raise InputError(
             f"sgd shows an item as often as its frequency says, which makes {expect.shown:,.0f} "
             f"steps an epoch; the limit is {MAX_SHOWN:,}. Divide the frequencies, or use gd.",
             key="algorithm",
         )
+
+
+def check_network(settings: Settings, expect: Expectation) -> None:
+    """Run the checks of a dense network that must pass before `auto` can be resolved."""
+    network = settings.network
+    _check_layers(settings, expect)
+    if not len(expect.spectrum):
+        _check_without_modes(settings, expect)
     if settings.train.algorithm == "flow" and not ACTIVATIONS[network.activation].smooth:
         raise InputError(
             f"the flow of a {network.activation} network slides along kinks, where no step meets a "
@@ -249,13 +241,11 @@ def check_lesion(settings: Settings, layout: Layout) -> None:
 
 
 def check_start(settings: Settings, layout: Layout, first_basis: bool) -> None:
-    """Refuse a start that cannot be made, or is so small that rounding would take its place.
+    """Refuse a dense start that cannot be made, or is so small that rounding would replace it.
 
     `first_basis` says whether the phase trains in the basis that the start was drawn in.
     """
     network, dtype = settings.network, settings.train.dtype
-    if not network.dense:
-        return
     if network.init == "balanced" and network.imbalance:
         side, most = (
             ("inputs", layout.table_shapes[0][1])
@@ -284,24 +274,38 @@ def check_start(settings: Settings, layout: Layout, first_basis: bool) -> None:
         )
 
 
-def check_step(settings: Settings, expect: Expectation, layout: Layout) -> None:
-    """Refuse a step that cannot converge. At depth 2 that is λs₁ ≥ 1, which may merely cycle."""
+def takes_plain_steps(settings: Settings, expect: Expectation, layout: Layout) -> bool:
+    """Return whether a run's step is held to a limit. Any other run is judged by what it does.
+
+    Limits are known for plain steps of a whole network, on every item at its weight in the loss.
+    """
     train = settings.train
-    # The limit is that of plain steps of a whole linear network, on every entry at its weight in
-    # the loss. Any other run is judged by what it does.
     unknown = (
-        not settings.network.linear
-        or train.frozen
+        train.frozen
         or train.optimizer != "plain"
         or layout.lesioned
         or layout.resampled
-        or layout.n_context
-        or expect.task.entrywise
         or expect.task.n_blocks
     )
-    if train.algorithm == "flow" or train.allow_unstable or unknown or not settings.end:
+    return bool(settings.end and not (train.algorithm == "flow" or train.allow_unstable or unknown))
+
+
+def largest_step(settings: Settings, expect: Expectation) -> float | None:
+    """Return the step from which a dense network cannot converge, if it is a linear one.
+
+    At depth 2 that is λs₁ = 1, which may merely cycle.
+    """
+    if not settings.network.linear or expect.task.n_context or expect.task.entrywise:
+        return None
+    return 2 / _least_sharpness(settings, expect)
+
+
+def check_step(settings: Settings, expect: Expectation, largest: float | None) -> None:
+    """Refuse a step that cannot converge, given the `largest` without momentum."""
+    if largest is None:
         return
-    limit, top = 2 * (1 + train.momentum) / _least_sharpness(settings, expect), expect.spectrum[0]
+    train = settings.train
+    limit, top = (1 + train.momentum) * largest, expect.spectrum[0]
     if settings.tick >= limit * (1 - 1e-11):
         name, unit = ("learning_rate", 1) if train.relative_rate is None else ("relative_rate", top)
         raise InputError(
@@ -325,15 +329,13 @@ def _least_sharpness(settings: Settings, expect: Expectation) -> float:
     return float(curvature + train.weight_decay)
 
 
-def count_steps(settings: Settings, expect: Expectation) -> float:
+def count_steps(
+    settings: Settings, expect: Expectation, flow_steps: Callable[[Settings, Expectation], float]
+) -> float:
     """Estimate how many steps, or epochs, a run takes. Refuses one that could not finish."""
     network, train = settings.network, settings.train
-    if train.algorithm == "flow" and not network.dense:
-        steps, limit = 50 + float(train.t_max) * expect.sharpness(settings), MAX_FLOW_STEPS
-    elif train.algorithm == "flow":
-        # Stability bounds the step once a mode is learned; accuracy bounds it while modes grow.
-        stiff = float(train.t_max) * expect.stiffness(settings) / 6
-        steps, limit = stiff + _accurate_steps(settings, expect), MAX_FLOW_STEPS
+    if train.algorithm == "flow":
+        steps, limit = flow_steps(settings, expect), MAX_FLOW_STEPS
     else:
         steps, limit = float(train.t_max) / settings.tick, MAX_STEPS
         if train.algorithm == "sgd":  # an epoch counts for as many tables as it shows
@@ -353,6 +355,13 @@ def count_steps(settings: Settings, expect: Expectation) -> float:
             key="eps0" if plateau else "t_max",
         )
     return max(steps, 1)
+
+
+def dense_flow_steps(settings: Settings, expect: Expectation) -> float:
+    """Estimate the integrator's steps for a dense network."""
+    # Stability bounds the step once a mode is learned; accuracy bounds it while modes grow.
+    stiff = float(settings.train.t_max) * expect.stiffness(settings) / 6
+    return stiff + _accurate_steps(settings, expect)
 
 
 def _accurate_steps(settings: Settings, expect: Expectation) -> float:

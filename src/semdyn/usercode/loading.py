@@ -176,7 +176,7 @@ class LoadedCode:
 
     def files_used(self, name: str) -> FileLog:
         """Return the files on which the last call of a function may depend."""
-        read = self._shared_files.read | self._last_call_files[name].read
+        read = self._shared_files.read | self._last_call_files.get(name, FileLog()).read
         return FileLog(read, self._shared_files.written)
 
     @contextmanager

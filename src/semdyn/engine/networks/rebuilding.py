@@ -9,7 +9,7 @@ from torch import nn
 
 from semdyn.arrays import Array
 from semdyn.engine.networks.eager import seed_noise
-from semdyn.engine.networks.instance import Instance, sandboxed
+from semdyn.engine.networks.instance import Instance, real, sandboxed
 from semdyn.engine.networks.spec import STEPS, ModuleSpec
 from semdyn.errors import InputError
 
@@ -40,6 +40,21 @@ def own_weights(spec: ModuleSpec, seeds: Sequence[int]) -> list[Array]:
 
     sandboxed(spec.blueprint, "float64", draw)
     return weights
+
+
+def own_tensors(spec: ModuleSpec, seed: int) -> dict[str, Array]:
+    """Return all the tensors of a new module by name, whether or not a state holds them."""
+
+    def read() -> dict[str, Array]:
+        instance = Instance(spec.blueprint, seed)
+        members = {name: instance[name] for name in instance.homes}
+        return {
+            name: real(member.to_dense()).double().flatten().numpy()
+            for name, member in members.items()
+            if isinstance(member, torch.Tensor) and member.numel()
+        }
+
+    return sandboxed(spec.blueprint, "float64", read)
 
 
 def rebuilt(spec: ModuleSpec, weights: Sequence[Array], seed: int) -> nn.Module:
