@@ -16,6 +16,7 @@ from pathlib import Path
 from typing import Any, NamedTuple, Self
 
 import numpy as np
+import pyarrow as pa
 from numpy.lib.stride_tricks import sliding_window_view
 from scipy import sparse
 from tqdm import tqdm
@@ -35,7 +36,7 @@ from semdyn.errors import InputError, keyed
 
 MAX_TEXT_BYTES = 2 * 10**9  # about 350 million words of English
 # The characters that are read at once, and the pairs that are counted at once.
-BLOCK_CHARACTERS, BLOCK_PAIRS = 2**21, 2**24
+BLOCK_CHARACTERS, BLOCK_PAIRS = 2**22, 2**24
 # Peak bytes of memory for each byte of text, and for each distinct pair of words.
 TEXT_BYTES, PAIR_BYTES = 3, 48
 _NOT_PLAIN_TEXT = {
@@ -43,7 +44,10 @@ _NOT_PLAIN_TEXT = {
     *(*MATRICES, *PARQUET, *UNSUPPORTED, *WORKBOOKS),
 }
 # A soft hyphen, the joiners and a byte order mark, none of which ends a word.
-_INVISIBLE = re.compile("[\u00ad\u200c\u200d\u2060\ufeff]")
+_INVISIBLE = "\u00ad\u200c\u200d\u2060\ufeff"
+# This stands between documents. No text has it once the invisible characters are gone.
+_BREAK = "\ufeff"
+_WIDE = "utf-32-le"  # four bytes for every character
 
 
 @dataclass(frozen=True)
@@ -100,32 +104,53 @@ def _check_plain_text(file: Path) -> None:
 
 
 class _Words(NamedTuple):
-    distinct: list[str]  # in order of first appearance
+    distinct: list[str]
     blocks: list[Array]  # the whole text, as indices into `distinct`, with −1 between documents
 
 
 @lru_cache(maxsize=1)
 def _read_words(text: Text) -> _Words:
-    """Split the text into words: runs of letters or of digits, in lower case."""
-    breaks = _break_pattern(text.document_break)
-    markers = _marker_pattern(text.omit_words)
-    numbers: dict[str, int] = defaultdict(count().__next__, {"": -1})
-    blocks = []
-    alphabet: frozenset[str] = frozenset()
+    breaks, markers = _break_pattern(text.document_break), _marker_pattern(text.omit_words)
+    numbers: dict[bytes, int] = defaultdict(count().__next__)
+    blocks, end = [], _BREAK.encode(_WIDE)
     with _progress("reading text", sum(file.stat().st_size for file in text.files)) as bar:
         for file in text.files:
             for block in _blocks(file, text.encoding, bar):
-                words = []
-                for part in map(_normalise, _split_at(breaks, block)):
-                    if not (part.isascii() or alphabet.issuperset(part)):
-                        alphabet = alphabet.union(part)
-                    words += _word_pattern(alphabet).findall(
-                        markers.sub(" ", part) if markers else part
-                    )
-                    words.append("")
-                blocks.append(np.fromiter(map(numbers.__getitem__, words[:-1]), np.int32))
+                clean = _BREAK.join(map(_normalise, _split_at(breaks, block)))
+                words, order = _split_words(markers.sub(" ", clean) if markers else clean)
+                found = [-1 if word[:4] == end else numbers[word] for word in words]
+                blocks.append(np.array(found, np.int32)[order])
             blocks.append(np.array([-1], np.int32))
-    return _Words(list(numbers)[1:], blocks)
+    return _Words([word.decode(_WIDE) for word in numbers], blocks)
+
+
+def _split_words(text: str) -> tuple[list[bytes], Array]:
+    """Return a text's distinct words in UTF-32, and the whole text as indices into them.
+
+    A word is a run of characters of one `_kind`. Arrow finds the distinct runs where they lie, so
+    only those become Python objects.
+    """
+    codes = np.frombuffer(text.encode(_WIDE), "<u4")
+    occurs = np.bincount(codes)
+    kind_of = np.zeros(len(occurs), np.int8)
+    kind_of[occurs > 0] = [_kind(chr(code)) for code in np.flatnonzero(occurs)]
+    kinds = kind_of.take(codes)
+    edges = np.flatnonzero(np.diff(kinds, prepend=np.int8(-1), append=np.int8(-1)))
+    if not kinds.any():
+        return [], np.zeros(0, np.int32)
+    buffers = [None, pa.py_buffer(codes.itemsize * edges), pa.py_buffer(codes)]
+    runs = pa.Array.from_buffers(pa.large_binary(), len(edges) - 1, buffers)
+    words = runs.filter(kinds[edges[:-1]] > 0).dictionary_encode()
+    return words.dictionary.to_numpy(zero_copy_only=False).tolist(), words.indices.to_numpy()
+
+
+def _kind(character: str) -> int:
+    """Return 1 for a letter or its mark, 2 for a digit, 3 for a document's end, and otherwise 0."""
+    if unicodedata.category(character)[0] in "LM":
+        return 1
+    if character.isdecimal():
+        return 2
+    return 3 if character == _BREAK else 0
 
 
 def _blocks(file: Path, encoding: str, bar: "tqdm[Any]") -> Iterator[str]:
@@ -165,7 +190,7 @@ def _split_at(pattern: re.Pattern[str] | None, block: str) -> list[str]:
 
 def _marker_pattern(omitted: Iterable[str]) -> re.Pattern[str] | None:
     """Compile a pattern for omitted text that is no single word, such as `<unk>` or `don't`."""
-    markers = [text for text in omitted if not _word_pattern(frozenset(text)).fullmatch(text)]
+    markers = [text for text in omitted if text and set(map(_kind, text)) != {1}]
     patterns = []
     for marker in sorted(markers, key=len, reverse=True):
         before = r"\b" if marker[:1].isalnum() else ""
@@ -176,17 +201,9 @@ def _marker_pattern(omitted: Iterable[str]) -> re.Pattern[str] | None:
 
 def _normalise(text: str) -> str:
     """Return text in lower case, with one spelling of accents, ligatures and wide letters."""
-    return unicodedata.normalize("NFKC", _INVISIBLE.sub("", text)).lower()
-
-
-@lru_cache(maxsize=1)
-def _word_pattern(alphabet: frozenset[str]) -> re.Pattern[str]:
-    """Compile the pattern of a word, for a text that has these characters besides ASCII's.
-
-    Python's own classes are slower, and would end a word at a mark such as a Hindi vowel sign.
-    """
-    letters = "".join(sorted(char for char in alphabet if unicodedata.category(char)[0] in "LM"))
-    return re.compile(rf"[a-z{letters}]+|\d+")
+    for character in _INVISIBLE:
+        text = text.replace(character, "")
+    return unicodedata.normalize("NFKC", text).lower()
 
 
 @lru_cache(maxsize=16)
@@ -250,22 +267,23 @@ def _count_following(part: Array, size: int, window: int) -> "sparse.csr_array[n
     entries. A product with the identity sums those, and is quicker than sorting them.
     """
     firsts = part[:-window]
-    order = np.argsort(firsts, kind="stable")
+    counts = np.bincount(firsts, minlength=size)[:size]
+    order = np.argsort(firsts, kind="stable")[: counts.sum()]
     ends = np.append(np.flatnonzero(part == size), len(part))
     room = ends[np.searchsorted(ends, order)] - order - 1  # the words left in the document
     # Row r has the weights of a window with only r words in it.
     weights = np.tri(window + 1, window, -1, np.int32) * np.arange(window, 0, -1, dtype=np.int32)
-    row_starts = window * np.cumsum(np.append(0, np.bincount(firsts, minlength=size + 1)))
+    row_starts = window * np.cumsum(np.append(0, counts))
     repeated = sparse.csr_array(
         (
-            weights[np.clip(room, 0, window)].ravel(),
+            weights.take(np.minimum(room, window), axis=0).ravel(),
             sliding_window_view(part[1:], window)[order].ravel().astype(np.int32),
             row_starts.astype(np.int32),
         ),
-        (size + 1, size + 1),
+        (size, size + 1),
     )
     identity = sparse.eye_array(size + 1, size, dtype=np.int32, format="csr")
-    return sparse.csr_array((repeated @ identity)[:size])
+    return sparse.csr_array(repeated @ identity)
 
 
 def _progress(what: str, total: int) -> "tqdm[Any]":
