@@ -233,7 +233,7 @@ def count_pairs(text: Text, vocabulary: int, window: int) -> dict[str, Array]:
     with _progress("counting pairs", len(sequence) - window) as bar:
         for start in range(0, len(sequence) - window, step):
             part = sequence[start : start + step + window]
-            ordered = ordered + _count_following(part, size, window)
+            ordered = sparse.csr_array(ordered + _count_following(part, size, window))
             cause, fix = f"the text has {ordered.nnz:,} pairs or more", "Use a smaller vocabulary."
             check_memory(PAIR_BYTES * ordered.nnz, cause, fix, key="vocabulary")
             bar.update(len(part) - window)
