@@ -167,7 +167,7 @@ def _run_in_memory(sweep: Sweep, device: str) -> xr.Dataset:
 def plot(
     sweeps: Sources,
     show: Shown | Sequence[Shown],
-    x: str,
+    x: str = "",
     *,
     to: str | PathLike[str] | None = None,
     data: str | PathLike[str] | None = None,
@@ -179,11 +179,12 @@ def plot(
         sweeps: A sweep's folder, a pulled .nc file or a dataset. A list of them is compared, and
             a mapping also names them.
         show: A variable, or a function from the dataset to an array. A list gets a panel each.
-        x: The horizontal axis: `time`, an axis of the sweep, `seed`, or a dimension like `mode`.
+            `dendrogram` and `mds_paths` show the hidden representations, and need no `x`.
+        x: The horizontal axis: `time`, `epoch`, an axis, `seed`, or a dimension like `mode`.
         to: A .png, .pdf or .svg file to write the figure to.
         data: A .csv file to write its table to.
-        **options: `by`, `y`, `panels`, `where`, `contour`, `xscale`, `yscale` and `title`, as in
-            a sweep file's `figures`.
+        **options: Any other option of a sweep file's `figures`, such as `by`, `y`, `panels`,
+            `where`, `ages`, `size` or `xlabel`.
 
     Returns:
         A plot with a matplotlib `figure`, a `caption`, and the `table` of what was drawn.
@@ -192,7 +193,7 @@ def plot(
         >>> plot("results/transitions", "loss", "time", by="depth", where={"eps0": 1e-8}).table
     """
     from semdyn.figures.plot import FORMATS
-    from semdyn.figures.requested import as_table, draw_requested
+    from semdyn.figures.requested import draw_requested
     from semdyn.figures.style import style
 
     if to:
@@ -200,15 +201,15 @@ def plot(
     if data:
         _check_target(Path(data), ["csv"], sweeps, key="data")
     names, functions = _name_functions(show)
-    keys = FigureKeys.read({"show": ",".join(names), "x": x, **options})
+    keys = FigureKeys.read({"show": ",".join(names), "x": x or None, **options})
     forget_code()
     for entry in filter(names_function, keys.show):
         code = UserFunction.read(entry, Path())
         functions[code.name] = code.apply
 
     with style():
-        drawn, parts = draw_requested(_open_all(sweeps), keys, functions)
-    table = as_table(parts, keys)
+        drawn, tabulate = draw_requested(_open_all(sweeps), keys, functions)
+    table = tabulate()
     drawn = replace(drawn, table=table)
     if to:
         drawn.save(to)

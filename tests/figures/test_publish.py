@@ -26,7 +26,7 @@ def published(dataset, folder, *makers):
     store = Store(folder)
     lazy = dataset[[name for name in dataset if "snapshot" in dataset[name].dims]].chunk()
     with mock.patch("semdyn.figures.report.FIGURES", makers or registry.FIGURES):
-        paths = publish(dataset.drop_dims("snapshot"), lazy, store)
+        paths, _ = publish(dataset.drop_dims("snapshot"), lazy, store)
     return paths, store.report.read_text(encoding="utf-8")
 
 

@@ -106,6 +106,7 @@ def _add_pull(parser: ArgumentParser) -> None:
     add("--variables", action="join", metavar="A,B", help="only these variables")
     means = "mean, 95%% interval and count over seeds"
     add("--reduce", nargs="?", const="seed", choices=["seed", "seeds"], help=means)
+    add("--boundary", action="store_true", help="only where a refined sweep passes its level")
     add("--mirror", **_DIR, help="where to keep what came from HOST (default: in ~/.cache/semdyn)")
 
 
@@ -132,9 +133,9 @@ def _add_study(parser: ArgumentParser) -> None:
 def _add_plot(parser: ArgumentParser) -> None:
     add, scales = parser.add_argument, ["auto", "linear", "log"]
     add("folders", nargs="+", metavar="DIR", help="a sweep's folder; several are compared")
-    shown = "a variable, or a function of the dataset as file.py:name; A,B gives a panel each"
+    shown = "variables, a function of the dataset as file.py:name, dendrogram, or mds_paths"
     add("--show", action="join", required=True, metavar="NAME", help=shown)
-    add("--x", required=True, metavar="AXIS", help="time, an axis, seed, or a dimension like mode")
+    add("--x", metavar="AXIS", help="time, epoch, an axis, seed, or a dimension like mode")
     add("--by", action="join", metavar="AXIS", help="shown by colour; a second, by open markers")
     add("--y", metavar="AXIS", help="makes it a heat map")
     add("--panels", action="join", metavar="AXIS", help="a panel for each of its values")
@@ -142,6 +143,15 @@ def _add_plot(parser: ArgumentParser) -> None:
     add("--contour", action="join", metavar="LEVEL", help="of a heat map; or none")
     add("--xscale", choices=scales, help="the scale of --x")
     add("--yscale", choices=scales, help="the scale of the values")
+    add("--xlim", metavar="LOW,HIGH", help="the ends of the horizontal axis")
+    add("--ylim", metavar="LOW,HIGH", help="the ends of the vertical axis")
+    add("--ages", action="join", metavar="A,B", help="of a dendrogram or of mds_paths")
+    add("--size", metavar="W,H", help="in inches; the height may be left out")
+    add("--title", metavar="TEXT", help="the first words of the caption")
+    add("--xlabel", metavar="TEXT", help="in labels, $...$ is maths")
+    add("--ylabel", action="append", metavar="TEXT", help="once, or for each variable")
+    add("--barlabel", action="append", metavar="TEXT", help="that of a colour bar")
+    add("--legend", action="append", metavar="TEXT", help="once for each entry, in order")
     add("--to", type=Path, metavar="FILE", help="a .png, .pdf or .svg (default: a .png in here)")
     add("--data", type=Path, metavar="FILE", help="also write what is drawn to this .csv")
 

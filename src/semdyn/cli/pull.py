@@ -15,6 +15,7 @@ from semdyn.store.ledger import Ledger, lost_shards
 from semdyn.store.outputs import check_output
 from semdyn.store.shards import discard
 from semdyn.summary import select
+from semdyn.summary.boundary import boundary
 from semdyn.summary.build import read_summary
 from semdyn.summary.export import beyond_rows, check_target, export
 from semdyn.summary.seed_means import identifiers, reduced
@@ -28,6 +29,8 @@ def pull(arguments: Namespace) -> bool:
     """Export whatever is finished. It only reads the sweep's folder, so it is safe at any time."""
     if arguments.to:
         check_target(arguments.to)
+    if arguments.boundary and (arguments.variables or arguments.reduce or arguments.trajectories):
+        raise InputError("--boundary is a table of its own. Give it only --where and --to.")
     loss = None
     remote = Remote.parse(arguments.folder)
     if remote:
@@ -39,14 +42,17 @@ def pull(arguments: Namespace) -> bool:
         store = Store.existing(arguments.folder)
         dataset, ledger = _read(store, arguments)
         loss = lost_shards(ledger)
-    target = arguments.to or Path(f"{dataset.attrs['title']}.nc")
+    ending = "-boundary.csv" if arguments.boundary else ".nc"
+    target = arguments.to or Path(dataset.attrs["title"] + ending)
     _check_replaceable(target, store, dataset, loss)
     if loss:
         print(loss, file=sys.stderr)
 
     dataset = select.where(dataset, arguments.where)
     status = dataset["status"]
-    if arguments.variables:
+    if arguments.boundary:
+        dataset = boundary(dataset)
+    elif arguments.variables:
         dataset = _only_variables(dataset, arguments)
     else:
         dataset = _drop_what_does_not_fit(dataset, target)

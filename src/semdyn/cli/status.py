@@ -21,7 +21,7 @@ from semdyn.store.job_records import hours_used
 from semdyn.store.ledger import lost_shards
 from semdyn.store.pruning import Unused
 from semdyn.terminal import text_table
-from semdyn.wording import counted, duration, listed, size
+from semdyn.wording import counted, duration, listed, printable, size
 
 SHOWN_FAILURES = 5
 # `--watch` reads the disk each time, and asks the queue ever less often, down to once in this long.
@@ -203,6 +203,7 @@ def describe(state: SweepStatus) -> str:
     lines += _failure_lines(state, facts["failures"])
     if state.published:
         lines.append(f"  report: {store.report}")
+        lines += [f"  {printable(problem)}" for problem in state.figure_problems]
     if not (state.controller or state.complete):
         stale = "summary.nc and the report are out of date; " if state.ledger.complete else ""
         folder = shlex.quote(str(store.root))

@@ -72,6 +72,9 @@ def draw(store: Store, workers: int = 1) -> None:
     from semdyn.summary.trajectories import trajectories
 
     summary = read_netcdf(store.summary)
-    paths = publish(summary, trajectories(store, Ledger.read(store, store.sweep())), store, workers)
+    sweep = store.sweep()
+    series = trajectories(store, Ledger.read(store, sweep))
+    paths, problems = publish(summary, series, store, workers, sweep.cells)
     files = {str(path.relative_to(store.root)): checksum(path) for path in (store.summary, *paths)}
-    write_record(store.published, {"state": summary.attrs["state"], "files": files})
+    record = {"state": summary.attrs["state"], "files": files, "problems": problems}
+    write_record(store.published, record)

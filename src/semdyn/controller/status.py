@@ -88,6 +88,12 @@ class SweepStatus:
         return self.ledger.is_published(self.store, every_byte=False)
 
     @property
+    def figure_problems(self) -> list[str]:
+        """A message for each figure that the report lacks."""
+        record = read_if_sound(self.store.published) if self.published else None
+        return list(record.get("problems", [])) if record else []
+
+    @property
     def obstacle(self) -> str | None:
         """SLURM's reason why no job can start. None if one runs, or only waits for its turn."""
         if self.working or not all(job.blocked for job in self.jobs):

@@ -1,27 +1,29 @@
 """The figures of sweeps that choose their own points, by sampling keys or refining an axis."""
 
 from collections.abc import Iterator, Mapping
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 from matplotlib.colors import LogNorm, Normalize
 from matplotlib.figure import Figure
 
-from semdyn.figures.compose import caption, legend_handles
+from semdyn.figures.compose import caption, compose, legend_handles
 from semdyn.figures.labels import label, name_axis, words
 from semdyn.figures.marks import CROSS, PLAIN
 from semdyn.figures.painter import Painter
 from semdyn.figures.plot import Plot
 from semdyn.figures.results import MAIN, Results
 from semdyn.figures.scales import fit_y_axis, use_log
-from semdyn.figures.slicing import Slice, View
-from semdyn.figures.style import INK, legend, panels, subtitle
+from semdyn.figures.slicing import Slice, View, slices
+from semdyn.figures.style import GREY, INK, legend, panels, subtitle
 from semdyn.store.block import Status
 from semdyn.sweep.candidates import RefineKeys
-from semdyn.wording import listed
+from semdyn.wording import listed, number_text
 
 _MAX_MEASURES = 3
 _MAX_KEYS = 6
+_MAX_CURVES = 64
 _MAX_SAMPLES = 5000
 _REASONS_TO_END = {
     "precision": "it met the precision",
@@ -95,31 +97,73 @@ def _scatter_panels(part: Slice, name: str, distributions: Mapping[str, str]) ->
     return figure
 
 
-def refinement(results: Results) -> Iterator[Plot]:
-    """Draw the refined curve, and under it the number of seeds that each of its values got."""
-    summary, refine = results.summary, results.document.get("refine")
-    if not refine or refine["measure"] not in summary:
+def phase_diagram(results: Results) -> Iterator[Plot]:
+    """Draw the refined measure over its axis and the longest other one, with its boundary."""
+    refine = results.refine
+    if not has_phase_diagram(results):
         return
-    name, axis = refine["measure"], refine["axis"]
-    at = dict.fromkeys(results.inner_dims(name), refine.get("mode", 1) - 1)
-    if results.phases:
-        at["phase"] = RefineKeys(**refine).phase_index(results.document["phases"])
-    part = Slice(results, View(axis), [name], at=at)
-    painter = Painter([part])
+    assert refine
+    others = [axis for axis in results.varied if axis != refine.axis]
+    view = View(refine.axis, y=others[0])
+    part = Slice(results, view, [refine.measure], at=_refined_mode(results, refine))
+    quantity = words(results.dataset[refine.measure])
+    for plot in compose([part], "heat_map", f"Phase diagram of the {quantity}"):
+        yield replace(plot, shows=())
 
-    figure, (above, below) = panels(2, columns=1, height=1.7, sharex=True)
-    painter.draw(above, part, name)
+
+def has_phase_diagram(results: Results) -> bool:
+    """Return whether a sweep has refined a boundary, on more than one curve."""
+    refine = results.refine
+    if not refine or refine.level is None or refine.measure not in results.summary:
+        return False
+    return refine.axis in results.varied and len(results.varied) > 1
+
+
+def _refined_mode(results: Results, refine: RefineKeys) -> dict[str, int]:
+    return dict.fromkeys(results.inner_dims(refine.measure), refine.mode - 1)
+
+
+def refinement(results: Results) -> Iterator[Plot]:
+    """Draw every refined curve, and under them the runs that each value of the axis got."""
+    summary, refine = results.summary, results.refine
+    if not refine or refine.measure not in summary:
+        return
+    name, axis = refine.measure, refine.axis
+    others = [dim for dim in results.axes if dim != axis and summary.sizes[dim] > 1]
+    count, places = len(results.places(others)), results.places(others, _MAX_CURVES)
+    mode = _refined_mode(results, refine)
+    parts = slices(results, View(axis), [name], [{**place, **mode} for place in places])
+    if not any(part.has(name) for part in parts):
+        return
+    painter = Painter(parts, overlay=True)
+
+    figure, (above, below) = panels(2, columns=1, height=1.9, sharex=True, height_ratios=[5, 2])
+    x = painter.x_scale.place(parts[0].ticks(axis))
+    stacked = np.zeros(len(x))
+    for part in parts:
+        painter.draw(above, part, name)
+        colour = painter.looks[", ".join(painter.own_settings(part))].colour
+        means = part.means(name)[0, 0]
+        complete = np.isfinite(means.mean) & ~means.incomplete
+        if not np.isfinite(means.theory).any():
+            above.plot(x[complete], means.mean[complete], color=colour, lw=0.6, ls=":", gid="chord")
+        seeds = (part.data["status"] != Status.SKIPPED).sum("seed").values
+        below.vlines(x, stacked, stacked + seeds, color=colour, linewidth=2, gid="seeds")
+        stacked = stacked + seeds
+    handles = []
+    if refine.level is not None:
+        label = f"level {number_text(refine.level)}"
+        handles = [above.axhline(refine.level, color=GREY, linewidth=0.6, zorder=1, label=label)]
+    painter.reveal()
     above.xaxis.label.set_visible(False)
-    seeds = (part.data["status"] != Status.SKIPPED).sum("seed").values
-    below.vlines(painter.x_scale.place(part.ticks(axis)), 0, seeds, color=PLAIN.colour, gid="seeds")
-    below.set(ylabel="seeds", ylim=(0, None))
+    below.set(ylabel="runs", ylim=(0, None))
     name_axis(below.xaxis, summary[axis])
-    legend(figure, legend_handles(painter))
-    subtitle(figure, results.describe(part.place))
-    text = (
-        f"(a) The refined curve. {caption(painter)} (b) The seeds that each value got. "
-        + _outcome(summary.attrs, refine["precision"])
-    )
+    legend(figure, [*legend_handles(painter), *handles])
+    subtitle(figure, ", ".join(painter.shared_settings))
+    text = f"(a) The refined {'curves' if count > 1 else 'curve'}. {caption(painter)} "
+    if len(parts) < count:
+        text += f"It shows {len(parts)} of the {count:,} curves. "
+    text += "(b) The runs that each value got. " + _outcome(summary.attrs, refine.precision)
     yield Plot("refinement", "Where the refinement spent its runs", text, figure)
 
 

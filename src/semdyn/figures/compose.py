@@ -8,19 +8,26 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
+from matplotlib.markers import CARETDOWNBASE, CARETLEFTBASE
 
+from semdyn.figures.custom import NO_KEYS, finish, set_limits
 from semdyn.figures.labels import words
 from semdyn.figures.marks import CROSS, DASHED, Look, theory_handle
 from semdyn.figures.painter import Painter
 from semdyn.figures.plot import Plot
 from semdyn.figures.scales import evenly_spaced
 from semdyn.figures.slicing import Slice
-from semdyn.figures.style import GREY, INK, default_columns, legend, panels, subtitle
+from semdyn.figures.style import GREY, INK, WIDTH, default_columns, panels, subtitle
 from semdyn.intervals import CONFIDENCE
-from semdyn.wording import listed, number_text, sentence
+from semdyn.sweep.figure_list import FigureKeys
+from semdyn.wording import listed, names_text, number_text, sentence
 
 _MAX_LEGEND_COLOURS = 12
 _THEORY_NOTE = "Lines are the theory."
+_EDGE_MARKS = (
+    ("start", CARETLEFTBASE, "at the start"),
+    ("outside", CARETDOWNBASE, "off the scale"),
+)
 
 
 def compose(
@@ -30,6 +37,7 @@ def compose(
     lead: str = "",
     *,
     theory_note: str = _THEORY_NOTE,
+    keys: FigureKeys = NO_KEYS,
     **options: Any,
 ) -> list[Plot]:
     """Draw a figure with a row for each variable and a column for each slice.
@@ -40,6 +48,7 @@ def compose(
         title: Its title. By default, it names the variables and the axes.
         lead: The start of its caption. By default, it names the variables.
         theory_note: The caption's sentence on the theory lines beside points.
+        keys: The user's size, labels and limits.
         **options: Those of `Painter`. With `overlay=True`, the slices are colours in one column.
 
     Returns:
@@ -50,8 +59,12 @@ def compose(
         return []
     names = [name for name in parts[0].variables if any(part.has(name) for part in parts)]
     painter = Painter(parts, **options)
-    figure = _draw_panels(painter, names)
-    legend(figure, legend_handles(painter))
+    figure, grid = _draw_panels(painter, names, keys.size[0] if keys.size else None)
+    set_limits(grid, keys)
+    painter.reveal()
+    count = len(grid) // len(names)
+    rows = [grid[start : start + count] for start in range(0, len(grid), count)]
+    finish(figure, rows, legend_handles(painter), keys)
     subtitle(figure, ", ".join(painter.shared_settings))
     if not title:
         title = _default_title(painter, names)
@@ -61,13 +74,15 @@ def compose(
     return [Plot(name, title, text, figure, shows=tuple(names), along=parts[0].along)]
 
 
-def _draw_panels(painter: Painter, names: Sequence[str]) -> Figure:
+def _draw_panels(
+    painter: Painter, names: Sequence[str], inches: float | None
+) -> tuple[Figure, list[Axes]]:
     """Draw each variable of each slice. All panels share x, and those of a variable share y."""
     columns = [painter.slices] if painter.overlay else [[part] for part in painter.slices]
     count = len(names) * len(columns)
     # A single row or column of panels is wrapped.
-    width = len(columns) if len(names) > 1 and len(columns) > 1 else default_columns(count)
-    figure, grid = panels(count, columns=width, height=2.5 if count < 3 else 2.0)
+    width = len(columns) if len(names) > 1 and len(columns) > 1 else default_columns(count, inches)
+    figure, grid = panels(count, columns=width, height=2.5 if count < 3 else 2.0, width=inches)
     shares_axes = not painter.view.y
     for index, axes in enumerate(grid):
         row, column = divmod(index, len(columns))
@@ -85,8 +100,8 @@ def _draw_panels(painter: Painter, names: Sequence[str]) -> Figure:
         axes.xaxis.label.set_visible(is_lowest)
         has_title = row == 0 and not painter.overlay
         settings = _panel_settings(painter, painter.slices[column]) if has_title else []
-        _set_panel_title(axes, settings, width)
-    return figure
+        _set_panel_title(axes, settings, width, inches if inches else WIDTH)
+    return figure, grid
 
 
 def _panel_settings(painter: Painter, part: Slice) -> list[str]:
@@ -97,13 +112,13 @@ def _panel_settings(painter: Painter, part: Slice) -> list[str]:
     return settings
 
 
-def _set_panel_title(axes: Axes, settings: Sequence[str], columns: int) -> None:
+def _set_panel_title(axes: Axes, settings: Sequence[str], columns: int, inches: float) -> None:
     """Put a panel's letter and its settings above it, and above the names of any phases."""
     phases = [text.get_text() for text in axes.texts if text.get_gid() == "phase"]
     pad = 5 + 9 * max((name.count("\n") + 1 for name in phases), default=0)
     # With no-break spaces, a line breaks between two settings and not within one.
     text = ", ".join(settings).replace(" = ", "\xa0=\xa0")
-    text = textwrap.fill(text, 88 // max(columns, 2), max_lines=4)
+    text = textwrap.fill(text, max(8, min(44, int(12.6 * inches / columns))), max_lines=4)
     axes.set_title(axes.get_title("left"), loc="left", fontsize=9, x=-0.04 * columns, pad=pad)
     axes.set_title(text, pad=pad, fontsize=6.5 if columns > 3 else 8)
 
@@ -112,13 +127,23 @@ def _default_title(painter: Painter, names: Sequence[str]) -> str:
     dataset, view = painter.slices[0].results.dataset, painter.view
     subject = listed(words(dataset[name]) for name in names) if len(names) < 3 else "measures"
     preposition = "over" if view.y or painter.over_time else "against"
-    axes = listed(words(dataset[dim]) for dim in (view.x, view.y) if dim)
+    axes = listed(words(dataset[dim]) for dim in (view.x_name, view.y) if dim)
     return f"{sentence(subject)} {preposition} {axes}"
 
 
 def _mark_ids(painter: Painter) -> set[str | None]:
     """Return the kinds of mark that have been drawn, such as `theory` and `incomplete`."""
-    return {mark.get_gid() for axes in painter.panels for mark in (*axes.lines, *axes.collections)}
+    marks = (mark for axes in painter.panels for mark in (*axes.lines, *axes.collections))
+    return {mark.get_gid() for mark in marks if mark.get_visible()}
+
+
+def _visible_hues(painter: Painter) -> list[str]:
+    """Return the labels of the colours that some panel shows."""
+    lines = (line for axes in painter.panels for line in axes.lines if line.get_visible())
+    colours = {line.get_color() for line in lines}
+    used = {hue for hue, _ in painter.used_looks}
+    looks = painter.looks.items()
+    return [label for label, look in looks if label and label in used and look.colour in colours]
 
 
 def legend_handles(painter: Painter) -> list[Line2D]:
@@ -134,10 +159,9 @@ def legend_handles(painter: Painter) -> list[Line2D]:
             [], [], color=look.colour, ls="-." if look.hollow else "-", lw=1.5, label=label
         )
 
-    used = {hue for hue, _ in painter.used_looks}
-    hues = [handle(look, label) for label, look in painter.looks.items() if label and label in used]
+    hues = [handle(painter.looks[label], label) for label in _visible_hues(painter)]
     handles = [hues[index] for index in evenly_spaced(len(hues), _MAX_LEGEND_COLOURS)]
-    if not handles and "theory" in marks:
+    if not handles and {"theory", "measured"} <= marks:
         handles.append(handle(Look.nth(0), "measured"))
 
     fills = {fill: look.hollow for (_, fill), look in painter.used_looks.items() if fill}
@@ -151,6 +175,11 @@ def legend_handles(painter: Painter) -> list[Line2D]:
     if "incomplete" in marks:
         mark = {"linestyle": ":"} if painter.over_time else CROSS
         handles.append(Line2D([], [], color=INK, label="incomplete: some seeds only", **mark))
+    for gid, marker, label in _EDGE_MARKS:
+        if gid in marks:
+            handles.append(
+                Line2D([], [], ls="none", marker=marker, color=INK, mew=0, ms=5, label=label)
+            )
     return handles
 
 
@@ -161,6 +190,7 @@ def caption(painter: Painter, theory_note: str = _THEORY_NOTE) -> str:
         *_on_means(painter, marks),
         *_on_gaps(painter, marks),
         *_on_other_marks(painter, marks, theory_note),
+        *dict.fromkeys(painter.notes),
         *_on_selection(painter),
     ]
     return " ".join(sentences)
@@ -210,6 +240,15 @@ def _on_gaps(painter: Painter, marks: Collection[str | None]) -> Iterator[str]:
         ((means.count == 0) & (means.runs > 0)).any() for means in painter.drawn
     ):
         yield "Where a point is absent, no seed gave a value."
+    if not painter.view.y:
+        visible = _visible_hues(painter)
+        absent = [label for label in painter.looks if label and label not in visible]
+        if visible and absent:
+            yield f"There is nothing to draw for {names_text(absent, 6)}."
+    if "outside" in marks:
+        yield "Carets on a panel's upper or lower edge point to values off the scale."
+    if "start" in marks:
+        yield "Carets on the left edge are the values at the start; record.t_first shows the rest."
 
 
 def _on_other_marks(
@@ -218,10 +257,16 @@ def _on_other_marks(
     if "contour" in marks:
         levels = dict.fromkeys(map(number_text, painter.contour_levels))
         yield f"The contour is at {listed(levels)}."
+    if "run" in marks:
+        yield "Dots mark the points that were run, and cells between them are interpolated."
+    if "crossing" in marks:
+        bars = f", with its {CONFIDENCE:.0%} interval" if "crossing interval" in marks else ""
+        levels = dict.fromkeys(map(number_text, painter.contour_levels))
+        yield f"A circle is where a mean passes {listed(levels)}{bars}."
     if "theory" in marks:
         dashed = painter.view.y or painter.over_time
         yield "Dashed lines are the theory." if dashed else theory_note
-    elif not painter.view.y:
+    elif not painter.view.y and not any(np.isfinite(each.theory).any() for each in painter.drawn):
         yield "No closed form holds here."
     if "least" in marks:
         yield "A triangle marks a curve's least value."

@@ -47,6 +47,7 @@ NAMES = {
     "group_error": Name("group's mean error"),
     "test_loss": Name("test loss"),
     "time": Name("time", "t", "t"),
+    "epoch": Name("epoch"),
     "strength": Name("strength", "a(t)", "a(t)"),
     "singular_value": Name("singular value", "s", "s"),
     "t_half": Name("half-rise time", "t_half", r"t_\mathrm{half}"),
@@ -118,8 +119,13 @@ def name_axis(axis: Axis, array: xr.DataArray, note: str = "") -> None:
     Example:
         >>> name_axis(axes.xaxis, summary.eps0)
     """
-    tex = str(array.name) in NAMES and "$" not in label(array) + note
-    text = label(array, tex=True) if tex else wrapped(label(array))
+    # Only a subscript of letters needs mathtext, which is slow. It is upright, like all other text.
+    name = NAMES.get(str(array.name), Name(""))
+    tex = "_" in name.symbol and "$" not in label(array) + note
+    text = wrapped(label(array))
+    if tex:
+        symbol = name.tex.replace(r"\mathrm", "")
+        text = label(array).replace(name.symbol, rf"$\mathregular{{{symbol}}}$")
     axis.set_label_text(f"{text}\n{wrapped(note)}" if note else text, parse_math=tex)
 
 

@@ -15,6 +15,7 @@ from matplotlib.axes import Axes
 from matplotlib.collections import LineCollection, QuadMesh
 from matplotlib.colors import CenteredNorm, Normalize, to_hex
 from matplotlib.lines import Line2D
+from matplotlib.patheffects import withStroke
 from numpy.typing import ArrayLike
 
 from semdyn.arrays import Array
@@ -25,6 +26,8 @@ from semdyn.figures.style import BLANK, COLOUR_MAP, INK, MARKERS, MORE_COLOURS, 
 # Options of `Axes.plot`, for the theory over a curve and for an incomplete mean.
 DASHED: dict[str, Any] = {"color": INK, "linestyle": (0, (2.5, 2.5)), "linewidth": 0.7}
 CROSS: dict[str, Any] = {"linestyle": "none", "marker": "x", "markersize": 4.5, "mew": 0.8}
+# Makes a white line stand out on any colour.
+OUTLINED: list[Any] = [withStroke(linewidth=1.7, foreground=INK)]
 
 # A series of more points than this gets small markers and faint bars.
 _DENSE = 60
@@ -172,12 +175,17 @@ def draw_curve(axes: Axes, means: Means, look: Look, *, band: bool = True) -> No
     has_theory = np.isfinite(means.theory).any()
     line: dict[str, Any] = {"color": look.colour, "linewidth": 1.5 if band or has_theory else 0.8}
     # Without dots, the straight lines between a few snapshots would pass for the true course.
-    marker = "o" if len(means.x) <= _FEW else ""
-    complete = np.where(means.incomplete, np.nan, means.mean)
-    axes.plot(means.x, complete, marker + ("-." if look.hollow else "-"), gid="measured", **line)
+    dotted = len(means.x) <= _FEW
+
+    def draw(y: Array, dashes: str, gid: str) -> None:
+        (curve,) = axes.plot(means.x, y, dashes, gid=gid, **line)
+        dots = np.isfinite(y) if dotted else _isolated(np.isfinite(y))
+        if dots.any():
+            curve.set(marker="o", markevery=dots.tolist())
+
+    draw(np.where(means.incomplete, np.nan, means.mean), "-." if look.hollow else "-", "measured")
     if means.incomplete.any():
-        incomplete = np.where(means.incomplete, means.mean, np.nan)
-        axes.plot(means.x, incomplete, ":", gid="incomplete", **line)
+        draw(np.where(means.incomplete, means.mean, np.nan), ":", "incomplete")
 
     known = np.isfinite(means.low) & ~means.incomplete
     if band and known.any():
@@ -188,7 +196,7 @@ def draw_curve(axes: Axes, means: Means, look: Look, *, band: bool = True) -> No
         axes.dataLim.set(limits)  # the wide band of a few seeds must not squash the curves
 
     if np.isfinite(means.diverged).any():
-        axes.plot(means.x, means.diverged, marker + "-", gid="diverged", **line)
+        draw(means.diverged, "-", "diverged")
     if has_theory:
         axes.plot(means.x, means.theory, gid="theory", zorder=3, **DASHED)
 
@@ -214,13 +222,18 @@ def theory_line(
     (line,) = axes.plot(x, y, color=look.colour, gid="theory", zorder=2)
     if joined:
         line.set_linestyle("--" if look.hollow else "-")
-        padded = np.pad(known, 1)
-        isolated = known & ~padded[:-2] & ~padded[2:]
+        isolated = _isolated(known)
     else:
         line.set_linestyle("none")
         isolated = known
     if isolated.any():
         line.set(marker="_", markersize=11, markeredgewidth=1, markevery=isolated.tolist())
+
+
+def _isolated(known: Array) -> Array:
+    """Return which known values have no known neighbour, so that no line would show them."""
+    padded = np.pad(known, 1)
+    return np.asarray(known & ~padded[:-2] & ~padded[2:])
 
 
 def theory_handle(label: str = "theory") -> Line2D:
@@ -260,10 +273,13 @@ def draw_heat_map(
     means: Means,
     norm: Normalize,
     levels: Sequence[float],
+    *,
+    refined: bool = False,
 ) -> QuadMesh:
     """Draw (y, x) means as cells, with their contours at `levels` and the theory's dashed.
 
-    An incomplete cell is hatched, and left out of the contours.
+    An incomplete cell is hatched, and left out of the contours. Those of a `refined` map are its
+    boundary, so they are interpolated in the values, as its table is, whatever the colours' scale.
     """
     colour_map = SIGNED_MAP if isinstance(norm, CenteredNorm) else COLOUR_MAP
     mesh = draw_cells(axes, x_scale, y_scale, means.mean, norm, colour_map)
@@ -280,10 +296,11 @@ def draw_heat_map(
     # scales, which puts a line where the eye expects it on a logarithmic one too.
     x = axes.xaxis.get_transform().transform(x_scale.place(x_scale.values))
     y = axes.yaxis.get_transform().transform(y_scale.place(y_scale.values))
-    heights = norm(np.sort(levels))
+    height_of = Normalize(0, 1) if refined else norm
+    heights = height_of(np.unique(levels))
     complete = np.where(means.incomplete, np.nan, means.mean)
     for values, gid, line in ((complete, "contour", "solid"), (means.theory, "theory", "dashed")):
-        values = norm(np.ma.masked_invalid(values))
+        values = height_of(np.ma.masked_invalid(values))
         if not values.count() or min(values.shape) < 2:
             continue
         if any(values.min() < height < values.max() for height in heights):
@@ -291,6 +308,8 @@ def draw_heat_map(
                 x, y, values, heights, colors=contour_colour(norm), linestyles=line
             )
             lines.set(transform=axes.transLimits + axes.transAxes, gid=gid, linewidth=1)
+            if refined and gid == "contour":
+                lines.set(edgecolor="white", path_effects=OUTLINED)
     axes.set(xlim=x_edges[[0, -1]], ylim=y_edges[[0, -1]])
     return mesh
 

@@ -88,6 +88,9 @@ class Means:
     def reshape(self, *shape: int) -> Self:
         return type(self)(*(array.reshape(shape) for array in vars(self).values()))
 
+    def transposed(self) -> Self:
+        return type(self)(*(array.T for array in vars(self).values()))
+
     def __getitem__(self, index: Any) -> Self:
         return type(self)(*(array[index] for array in vars(self).values()))
 

@@ -8,6 +8,7 @@ from typing import NamedTuple
 import numpy as np
 import xarray as xr
 from matplotlib.axes import Axes
+from matplotlib.colors import LogNorm
 
 from semdyn.arrays import Array
 from semdyn.errors import InputError, keyed
@@ -22,10 +23,12 @@ from semdyn.figures.marks import (
     theory_line,
 )
 from semdyn.figures.means import Means
+from semdyn.figures.refined_maps import draw_refined_map
 from semdyn.figures.results import OVERLAPS, Grouping
 from semdyn.figures.scales import Scale, colour_scale, fit_y_axis, is_numeric
 from semdyn.figures.slicing import Slice, View
 from semdyn.figures.style import GREY, INK, NOTE, PALETTE
+from semdyn.figures.visibility import mark_start, reveal
 from semdyn.summary.seed_means import SHARES
 from semdyn.sweep.figure_list import TIME
 from semdyn.wording import listed, short, value_texts
@@ -34,6 +37,8 @@ from semdyn.wording import listed, short, value_texts
 _MAX_BANDS = 8
 # The names of more phases than this would run into each other.
 _MAX_PHASE_NAMES = 6
+# A loss falls to rounding errors, so a logarithmic scale follows it for so many powers of ten.
+_MAX_DECADES = 12
 
 
 class _Series(NamedTuple):
@@ -61,7 +66,8 @@ class Painter:
         overlay: Whether the slices share panels, so that each needs a colour.
         xscale: `linear`, `log` or `auto`.
         yscale: The same for the values, which are colours in a heat map.
-        contour: The levels of a heat map's contours, or `none`. By default, halfway up its colours.
+        contour: The levels of a heat map's contours, or `none`. By default `refine.level`, or
+            else halfway up its colours.
         palette: The looks of the series in order, in place of the usual ones.
         shows_theory: Given the data of one series of points, says whether it gets a theory line.
     """
@@ -81,6 +87,7 @@ class Painter:
     used_looks: dict[tuple[str, str], Look] = field(default_factory=dict, init=False)
     contour_levels: list[float] = field(default_factory=list, init=False)
     coloured_by_group: bool = field(default=False, init=False)
+    notes: list[str] = field(default_factory=list, init=False)  # on what the panels cannot show
 
     @property
     def view(self) -> View:
@@ -104,7 +111,8 @@ class Painter:
     def x_scale(self) -> Scale:
         if not self.over_time:
             ticks = [part.ticks(self.view.x) for part in self.slices]
-            return Scale.of(np.concatenate(ticks), self.xscale)
+            kind = self.slices[0].results.scale_of(self.view.x, self.xscale)
+            return Scale.of(np.concatenate(ticks), kind)
         kind = self.xscale
         if kind == "auto":
             kind = "log" if all(map(_has_log_times, self.slices)) else "linear"
@@ -150,7 +158,7 @@ class Painter:
 
         zipped = part.results.zipped(self.view.x)
         note = f"with {listed(zipped)}" if zipped else ""
-        name_axis(axes.xaxis, part.results.dataset[self.view.x], note)
+        name_axis(axes.xaxis, part.results.dataset[self.view.x_name], note)
         if name in OVERLAPS and self.view.x == "coherence":
             _mark_threshold(axes, self.x_scale, "white" if self.view.y else NOTE)
         if self.view.y:
@@ -158,13 +166,25 @@ class Painter:
             return
 
         self.x_scale.apply(axes.xaxis)
+        series = list(self._series(part, name))
         if self.over_time:
-            self._draw_curves(axes, part, name)
+            self._draw_curves(axes, part, name, series)
         else:
-            self._draw_points(axes, part, name)
+            self._draw_points(axes, part, name, series)
         notes = {other.held_within_run(name) for other in self.slices}
         name_axis(axes.yaxis, part.results.dataset[name], notes.pop() if len(notes) == 1 else "")
         self._fit_y_axis(axes, name, values, is_share=is_share)
+        if self.over_time and self.x_scale.kind == "log":
+            for each in series:
+                start = part.means(name)[each.hue, each.fill, 0]
+                if start.x == 0:
+                    mark_start(axes, float(start.curve), each.means.curve[0], each.look.colour)
+
+    def reveal(self) -> None:
+        """Mark or note what the panels hide. Call this once their limits are final."""
+        if not self.view.y:
+            for axes in dict.fromkeys(self.panels):
+                self.notes += reveal(axes)
 
     def _fit_y_axis(self, axes: Axes, name: str, values: Array, *, is_share: bool) -> None:
         if self.over_time and self.yscale != "log" and any(part.diverged for part in self.slices):
@@ -174,9 +194,18 @@ class Painter:
             axes.set_ylim(-0.03, 1.03)
         elif self.over_time:
             kind = "linear" if self.yscale == "auto" else self.yscale
-            fit_y_axis(axes, values, kind, decays=name.endswith(("loss", "error")))
+            floor = self._floor(name) if name.endswith(("loss", "error")) else 0
+            fit_y_axis(axes, values, kind, floor=floor)
         else:
             fit_y_axis(axes, values, self.yscale)
+
+    def _floor(self, name: str) -> float:
+        """Return where a logarithmic scale stops: far below the top of even the lowest curve."""
+        tops = []
+        for means in (part.means(name) for part in self.slices):
+            on_axis = means.x > 0 if self.x_scale.kind == "log" else np.isfinite(means.x)
+            tops += np.fmax.reduce(np.where(on_axis, means.curve, 0), axis=-1).ravel().tolist()
+        return float(min((top for top in tops if top > 0), default=0) / 10**_MAX_DECADES)
 
     def _series(self, part: Slice, name: str) -> Iterator[_Series]:
         """Yield each series that has something to draw, at its coordinates, and record it."""
@@ -189,7 +218,10 @@ class Painter:
             means = all_means[hue, fill]
             if not self.over_time:
                 means = replace(means, x=self.x_scale.place(part.ticks(self.view.x)))
-            means = means[(means.runs > 0) & (means.x > lowest_x)]
+            means = means[means.runs > 0]
+            if not self.over_time and not (np.isfinite(means.x) & (means.x > lowest_x)).all():
+                self.notes.append("Points that have no place on the horizontal scale are left out.")
+            means = means[means.x > lowest_x]
             measured = means.curve if self.over_time else means.mean
             if np.isnan(measured).all() and np.isnan(means.theory).all():
                 continue
@@ -212,10 +244,10 @@ class Painter:
         parts = self.slices if self.overlay else [part]
         return [other.means(name) for other in parts]
 
-    def _draw_curves(self, axes: Axes, part: Slice, name: str) -> None:
+    def _draw_curves(self, axes: Axes, part: Slice, name: str, curves: Sequence[_Series]) -> None:
         means = part.means(name)
         band = len(means.mean) <= _MAX_BANDS and not part.diverged
-        for series in self._series(part, name):
+        for series in curves:
             draw_curve(axes, series.means, series.look, band=band)
             if name == "test_loss":
                 _mark_minimum(axes, series.means, series.look)
@@ -224,12 +256,12 @@ class Painter:
             same_times = all(np.array_equal(other.x, means.x, equal_nan=True) for other in others)
             _mark_phases(axes, part, means.x, named=same_times and name == part.variables[0])
 
-    def _draw_points(self, axes: Axes, part: Slice, name: str) -> None:
+    def _draw_points(self, axes: Axes, part: Slice, name: str, series: Sequence[_Series]) -> None:
         # Crosses get their counts only if they are all in one series, or the counts would collide.
         in_panel = self._means_in_panel(part, name)
         counts = sum(means.incomplete.any(axis=-1).sum() for means in in_panel) == 1
         lines = []
-        for hue, fill, means, look, label in self._series(part, name):
+        for hue, fill, means, look, label in series:
             if self.x_scale.kind == "text" and label is not None:
                 # The colours stand side by side, so that equal values stay visible.
                 rank = list(self.looks).index(label) - (len(self.looks) - 1) / 2
@@ -259,21 +291,43 @@ class Painter:
             x_scale = Scale.of(x, self.x_scale.kind)
         else:
             x = part.ticks(self.view.x)
-            x_scale = Scale.of(x, self.xscale)
-        y_scale = Scale.of(y)
+            x_scale = Scale.of(x, part.results.scale_of(self.view.x, self.xscale))
+        y_scale = Scale.of(y, part.results.scale_of(self.view.y))
         repeated_x = not self.over_time and is_numeric(x) and len(x_scale.values) < len(x)
         if repeated_x or len(y_scale.values) < len(y):
             raise InputError("a heat map needs distinct values on both axes. Use by.", key="y")
         # A time occurs twice at the border of two phases. The later column is kept.
         columns = {value: position for position, value in enumerate(x.tolist())}
-        means = means[:, [columns[value] for value in x_scale.values.tolist()]]
+        kept = [columns[value] for value in x_scale.values.tolist()]
+        means = means[:, kept]
 
         norm = colour_scale(values, self.yscale)
+        if isinstance(norm, LogNorm) and (means.mean <= 0).any():
+            self.notes.append(
+                "Cells that are not above 0 are grey, since the scale is logarithmic."
+            )
+        refine = part.results.refine
         levels = [float(level) for level in self.contour if level != "none"]
         over_axes = set(self.view.dims) <= {*part.results.axes, "snapshot"}
-        if not self.contour and over_axes and "text" not in (x_scale.kind, y_scale.kind):
+        if not self.contour and refine and refine.measure == name and refine.level is not None:
+            levels = [refine.level]
+        elif not self.contour and over_axes and "text" not in (x_scale.kind, y_scale.kind):
             levels = [float(f"{norm.inverse(0.5):.2g}")]
-        mesh = draw_heat_map(axes, x_scale, y_scale, means, norm, levels)
+        if refine and refine.axis in self.view.dims and not self.over_time:
+            upright = refine.axis == self.view.y
+            mesh, means = draw_refined_map(
+                axes,
+                x_scale,
+                y_scale,
+                means,
+                norm,
+                levels,
+                skipped=part.skipped[:, kept],
+                upright=upright,
+                log=part.results.scale_of(refine.axis) == "log",
+            )
+        else:
+            mesh = draw_heat_map(axes, x_scale, y_scale, means, norm, levels)
         self.drawn.append(means)
         self.contour_levels += levels
 

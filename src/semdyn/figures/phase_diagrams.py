@@ -5,6 +5,7 @@ from dataclasses import replace
 
 import xarray as xr
 
+from semdyn.figures.adaptive import has_phase_diagram
 from semdyn.figures.compose import compose
 from semdyn.figures.plot import Plot
 from semdyn.figures.results import OVERLAPS, Results
@@ -63,6 +64,8 @@ def heat_map(results: Results) -> Iterator[Plot]:
 
     If `coherence` is an axis, it is drawn with the longest other one, however short that is.
     """
+    if has_phase_diagram(results):  # which takes its place
+        return
     summary = results.summary
     axes = sorted(results.varied, key=lambda axis: (axis != "coherence", -summary.sizes[axis]))
     if len(axes) < 2 or (summary.sizes[axes[1]] < 3 and axes[0] != "coherence"):

@@ -3,8 +3,9 @@
 import io
 import re
 import sys
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from concurrent.futures import ProcessPoolExecutor
+from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cached_property
 from multiprocessing import get_context
@@ -14,6 +15,7 @@ from typing import Any
 
 import pandas as pd
 from matplotlib.figure import Figure
+from matplotlib.text import Text
 from matplotlib.ticker import LogFormatter, NullFormatter, ScalarFormatter
 
 from semdyn.figures.scales import log_formatter
@@ -33,7 +35,7 @@ class Plot:
         name: The name of its files.
         title: The first words of its caption on a page.
         caption: The rest of the caption.
-        figure: The matplotlib figure.
+        figure: The matplotlib figure. In labels and titles that are set later, `$…$` is maths.
         shows: The variables that it shows.
         along: The dimensions along which it shows them. Later automatic figures do not show the
             same variables along the same dimensions again.
@@ -58,20 +60,25 @@ class Plot:
     along: tuple[str, ...] = ()
     table: pd.DataFrame | None = None
 
+    def __post_init__(self) -> None:
+        _allow_maths(self.figure)
+
     @property
     def stem(self) -> str:
         return re.sub(r"[^\w-]", "_", self.name)
 
     @cached_property
     def files(self) -> dict[str, bytes]:
-        return {suffix: self._render(suffix, self.stem) for suffix in ("png", "pdf")}
+        with _laid_out(self.figure):
+            return {suffix: self._render(suffix, self.stem) for suffix in ("png", "pdf")}
 
     def save(self, path: str | PathLike[str]) -> None:
-        with output(Path(path)) as temporary:
+        with output(Path(path)) as temporary, _laid_out(self.figure):
             temporary.write_bytes(self._render(Path(path).suffix[1:].lower()))
 
     def _repr_png_(self) -> bytes:
-        return self._render("png")
+        with _laid_out(self.figure):
+            return self._render("png")
 
     def _render(self, suffix: str, stem: str = "") -> bytes:
         """Return the content of a file.
@@ -86,10 +93,7 @@ class Plot:
         }
         dpi = DPI if suffix == "png" else 300
         file = io.BytesIO()
-        with style():
-            _use_plain_tick_labels(self.figure)
-            _freeze_layout(self.figure)
-            self.figure.savefig(file, format=suffix, dpi=dpi, metadata=metadata[suffix])
+        self.figure.savefig(file, format=suffix, dpi=dpi, metadata=metadata[suffix])
         return file.getvalue()
 
 
@@ -131,12 +135,31 @@ def _use_plain_tick_labels(figure: Figure) -> None:
                     axis.set_major_formatter(lambda value, _: number_text(value, power=True))
 
 
-def _freeze_layout(figure: Figure) -> None:
-    """Lay a figure out once, so that this is not repeated for each format."""
+@contextmanager
+def _laid_out(figure: Figure) -> Iterator[None]:
+    """Lay a figure out once for all formats that the block renders, and anew for the next block."""
     engine = figure.get_layout_engine()
-    if engine is not None:
-        engine.execute(figure)
+    with style():
+        _use_plain_tick_labels(figure)
+        if engine is not None:
+            engine.execute(figure)
         figure.set_layout_engine(None)
+        try:
+            yield
+        finally:
+            figure.set_layout_engine(engine)
+
+
+def _allow_maths(figure: Figure) -> None:
+    """Switch mathtext on for labels, titles and legends, with the dollars in them now escaped."""
+    artists = [*figure.texts, *(text for box in figure.legends for text in box.get_texts())]
+    for axes in figure.axes:
+        artists += [axes.xaxis.label, axes.yaxis.label]
+        artists += [child for child in axes.get_children() if isinstance(child, Text)]
+    for text in artists:
+        if not text.get_parse_math():
+            text.set_text(text.get_text().replace("$", r"\$"))
+            text.set_parse_math(True)
 
 
 def _signature(stem: str) -> str:

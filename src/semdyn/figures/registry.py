@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterable
 
 import xarray as xr
 
-from semdyn.figures.adaptive import refinement, sampled
+from semdyn.figures.adaptive import phase_diagram, refinement, sampled
 from semdyn.figures.against_axes import further_measures, main_measures, own_measures, profiles
 from semdyn.figures.collapse import collapse
 from semdyn.figures.matrices import matrices
@@ -19,6 +19,7 @@ from semdyn.figures.time_course import further_courses, generalisation, time_cou
 
 # Each function yields no plot if the sweep's variables and axes do not suit it.
 FIGURES: list[Callable[[Results], Iterable[Plot]]] = [
+    phase_diagram,
     own_measures,
     sampled,
     generalisation,

@@ -4,13 +4,14 @@ import json
 import math
 import traceback
 import warnings
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from functools import partial
 from importlib.metadata import version
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
+import numpy as np
 import xarray as xr
 
 from semdyn.arrays import Array
@@ -23,8 +24,10 @@ from semdyn.figures.results import Results
 from semdyn.figures.style import style
 from semdyn.store.block import Status
 from semdyn.store.folder import Store
+from semdyn.store.ledger import worst_status
 from semdyn.summary.provenance import trained_by_rows
 from semdyn.sweep.schema import SECTIONS
+from semdyn.sweep.sweep import SKIPPED
 from semdyn.wording import counted, value_text, value_texts
 
 _MEANINGS = {
@@ -44,32 +47,56 @@ class FigureWarning(UserWarning):
     """
 
 
+class Published(NamedTuple):
+    """What `publish` has done."""
+
+    paths: list[Path]  # the report's is the last
+    problems: list[str]  # a message for each figure that could not be drawn
+
+
 def publish(
-    summary: xr.Dataset, trajectories: xr.Dataset, store: Store, workers: int = 1
-) -> list[Path]:
-    """Write a sweep's figures and its report, and return their paths, with the report's last.
+    summary: xr.Dataset,
+    trajectories: xr.Dataset,
+    store: Store,
+    workers: int = 1,
+    cells: Sequence[int] = (),
+) -> Published:
+    """Write a sweep's figures and its report.
 
     A figure that fails gives a `FigureWarning` and a notice in the report, and the others are still
-    drawn. `workers` processes render the figures.
+    drawn. `workers` processes render the figures. With the sweep's `cells`, a point that fills
+    several of them is counted once.
     """
     results = Results(summary, trajectories)
     plots, problems = _draw_figures(results, store, workers)
     written = save_plots(plots, store.figures, owner=store)
     sweep_file = Code(_as_yaml(results.document))
     sections = [
-        Section("Runs", _runs(summary)),
+        Section("Runs", _runs(summary, cells)),
         Section("Figures", [*map(Notice, problems), *plots]),
         Section("The sweep as run", [*_axes(results), sweep_file]),
         Section("Versions", _versions(summary)),
     ]
     title = str(results.document["name"])
     page = write_page(store.report, title, sections, lead=_size_sentence(results), owner=store)
-    return [*written, page]
+    return Published([*written, page], problems)
 
 
-def status_counts(summary: xr.Dataset) -> dict[str, int]:
-    """Return the number of runs of each status, under `done`, `missing` and so on."""
-    return {flag.name.lower(): int((summary["status"] == flag).sum()) for flag in Status}
+def status_counts(summary: xr.Dataset, cells: Sequence[int] = ()) -> dict[str, int]:
+    """Count the runs that are `done`, `missing` and so on. A run's phases count as one run."""
+    status = worst_status(_by_run(summary, "status", cells))
+    return {flag.name.lower(): int((status == flag).sum()) for flag in Status}
+
+
+def _by_run(summary: xr.Dataset, name: str, cells: Sequence[int]) -> Array:
+    """Return a variable as (point, phase, seed). Of `cells` with the same points, one is kept."""
+    phases = max(len(Results(summary, summary).phases), 1)
+    values = summary[name].values.reshape(-1, phases, summary.sizes["seed"])
+    if not len(cells):
+        return values
+    chains = np.reshape(cells, (-1, phases))
+    distinct = np.unique(chains, axis=0, return_index=True)[1]
+    return np.asarray(values[np.union1d(distinct, np.flatnonzero(chains[:, 0] == SKIPPED))])
 
 
 def _draw_figures(results: Results, store: Store, workers: int) -> tuple[list[Plot], list[str]]:
@@ -111,8 +138,9 @@ def _size_sentence(results: Results) -> str:
     return f"A semdyn sweep of {points} × {counted(seeds, 'seed')}."
 
 
-def _runs(summary: xr.Dataset) -> list[Part]:
-    status, counts = summary["status"].values, status_counts(summary)
+def _runs(summary: xr.Dataset, cells: Sequence[int]) -> list[Part]:
+    status = worst_status(_by_run(summary, "status", cells))
+    counts = status_counts(summary, cells)
     parts: list[Part] = []
     lacking = counts["missing"] + counts["failed"]
     if lacking:
@@ -122,7 +150,7 @@ def _runs(summary: xr.Dataset) -> list[Part]:
 
     rows = [(name, count, _MEANINGS[name]) for name, count in counts.items()]
     if "converged" in summary:
-        unconverged = (status == Status.DONE) & (summary["converged"].values != 1)
+        unconverged = (status == Status.DONE) & (_by_run(summary, "converged", cells)[:, -1] != 1)
         meaning = "among the done runs: not shown to be at its optimum by t_max"
         rows.insert(1, ("not converged", int(unconverged.sum()), meaning))
     return [*parts, Table(("status", "runs", "meaning"), rows)]

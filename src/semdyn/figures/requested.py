@@ -15,6 +15,7 @@ from semdyn.errors import InputError, keyed, last_line
 from semdyn.figures.compose import compose, variables_sentence
 from semdyn.figures.labels import words
 from semdyn.figures.plot import Plot
+from semdyn.figures.representations import draw_diagram
 from semdyn.figures.results import Results
 from semdyn.figures.slicing import Slice, View, slices
 from semdyn.store.block import Status
@@ -22,8 +23,8 @@ from semdyn.summary import select
 from semdyn.summary.seed_means import identifiers, usable
 from semdyn.summary.select import named_dims
 from semdyn.summary.template import selectable
-from semdyn.sweep.figure_list import MAX_PANELS, TIME, VARIABLE, FigureKeys, read_figures
-from semdyn.sweep.where import key_in
+from semdyn.sweep.figure_list import DIAGRAMS, MAX_PANELS, TIME, VARIABLE, FigureKeys, read_figures
+from semdyn.sweep.where import key_in, text_in, words_in
 from semdyn.usercode import UserFunction, names_function
 from semdyn.wording import listed
 
@@ -57,31 +58,45 @@ def listed_figures(
 
 def draw_requested(
     sweeps: Mapping[str, xr.Dataset], keys: FigureKeys, functions: Mapping[str, Function]
-) -> tuple[Plot, list[Slice]]:
-    """Draw one figure of one sweep or several, and return it with its slices.
+) -> tuple[Plot, Callable[[], pd.DataFrame]]:
+    """Draw one figure of one sweep or several, with a function that tabulates its numbers.
 
     `sweeps` are datasets by the names that the figure uses. `functions` make further variables.
     """
     compared = len(sweeps) > 1
-    all_keys = {str(name) for dataset in sweeps.values() for name in dataset.coords}
+    conditions = _conditions(sweeps, keys.where) if compared else dict.fromkeys(sweeps, keys.where)
+    left_out = [name for name in sweeps if name not in conditions]
+    note = f" Left out, since it has no such points: {listed(left_out)}." if left_out else ""
+    diagram = keys.diagram({name for dataset in sweeps.values() for name in map(str, dataset)})
+    selections: dict[str, Results] = {}
     parts: list[Slice] = []
-    for name, dataset in sweeps.items():
+    for name, where in conditions.items():
+        dataset = sweeps[name]
         try:
-            selected = _select(dataset, keys.where, functions, all_keys)
+            selected = _select(dataset, where, functions)
             if parts:
                 selected = _hold_like(selected, parts[0], keys)
-            new_parts = _panel_slices(selected, keys, name, compared=compared)
-            useless = select.without_effect(selected, keys.where, keys.names)
+            results = _checked(selected, keys, compared=compared)
+            useless = select.without_effect(
+                selected, where, [DIAGRAMS[diagram]] if diagram else keys.names
+            )
             if useless:
                 raise InputError(f"{useless} Leave that out.", key="where")
+            if diagram:
+                selections[name if compared else ""] = results
+                continue
+            new_parts = _panel_slices(results, keys, name if compared else "")
         except InputError as error:
             prefix = f"{name}: " if compared else ""
             raise InputError(prefix + error.message, key=error.key) from None
         if not any(part.has(variable) for part in new_parts for variable in part.variables):
-            where = f"in {name} here" if compared else "here"
+            place = f"in {name} here" if compared else "here"
             fix = keyed("Choose other points with `where`, or train more.")
-            raise InputError(f"{keys.names[0]} has no value {where}. " + fix)
+            raise InputError(f"{keys.names[0]} has no value {place}. " + fix)
         parts += new_parts
+    if diagram:
+        plot, tabulate = draw_diagram(diagram, selections, keys)
+        return replace(plot, caption=plot.caption + note), tabulate
 
     # Each sweep gets a colour if the colours are free, and else its own panels.
     overlay = compared and not (parts[0].view.hue or keys.y or keys.panels)
@@ -92,6 +107,7 @@ def draw_requested(
         keys.stem,
         keys.title,
         variables_sentence(keys.show),
+        keys=keys,
         overlay=overlay,
         xscale=keys.xscale,
         yscale=keys.yscale,
@@ -100,24 +116,61 @@ def draw_requested(
     # A figure of part of the sweep does not replace an automatic figure of all of it.
     axes = Results(dataset, dataset).varied
     is_partial = any(selected.sizes[axis] < dataset.sizes[axis] for axis in axes)
-    return replace(plot, shows=() if is_partial else tuple(keys.names)), parts
+    plot = replace(plot, caption=plot.caption + note, shows=() if is_partial else tuple(keys.names))
+    return plot, partial(_as_table, parts, keys)
+
+
+def _conditions(
+    sweeps: Mapping[str, xr.Dataset], where: Sequence[str]
+) -> Mapping[str, Sequence[str]]:
+    """Return the conditions for each sweep that has points to show.
+
+    Of the values in a condition, each sweep takes those that it has. One that does not vary the key
+    is shown as it is, and one that varies it over other values is left out. A value that no sweep
+    has stays in all conditions, to be refused.
+    """
+    conditions: dict[str, list[str]] = {name: [] for name in sweeps}
+    for key in dict.fromkeys(map(key_in, where)):
+        given = [text for text in where if key_in(text) == key]
+        known = {name: dataset for name, dataset in sweeps.items() if _selects(dataset, given)}
+        words = [f"{key}={word}" for text in given for word in words_in(text_in(text))]
+        met = {
+            name: given if name in known else [word for word in words if _selects(dataset, [word])]
+            for name, dataset in sweeps.items()
+        }
+        is_met = bool(known) or set(words) <= {word for own in met.values() for word in own}
+        for name in list(conditions):
+            coordinate = sweeps[name].coords.get(key, sweeps[name].coords.get(f"{key}_name"))
+            if met[name] or not is_met:
+                conditions[name] += met[name] if is_met else given
+            elif coordinate is not None and coordinate.dims:
+                del conditions[name]
+    if not conditions:
+        raise InputError("no sweep has such points. Leave a condition out.", key="where")
+    return conditions
+
+
+def _selects(dataset: xr.Dataset, conditions: Sequence[str]) -> bool:
+    """Return whether a dataset has all the values that some conditions name."""
+    try:
+        select.where(dataset, conditions, match=True)
+    except InputError:
+        return False
+    return True
 
 
 def _select(
-    dataset: xr.Dataset, where: Sequence[str], functions: Mapping[str, Function], all_keys: set[str]
+    dataset: xr.Dataset, where: Sequence[str], functions: Mapping[str, Function]
 ) -> xr.Dataset:
     """Add the functions' variables to a dataset, and return what `where` selects of it.
 
-    Only seeds are selected before the functions run, so that a function can compare points. A
-    condition is skipped if its key is among `all_keys` of the compared sweeps, but not in this one.
+    Only seeds are selected before the functions run, so that a function can compare points.
     """
     dataset = select.where(dataset, [text for text in where if key_in(text) == "seed"])
     for name, function in functions.items():
         values = _call(name, function, dataset)
         dataset = dataset.drop_vars(f"{name}_theory", errors="ignore").assign({name: values})
-    lacking = all_keys - {*dataset.coords, *(f"{dim}_name" for dim in named_dims(dataset))}
-    conditions = [text for text in where if key_in(text) not in lacking]
-    return select.where(dataset, conditions, match=True)
+    return select.where(dataset, where, match=True)
 
 
 def _hold_like(dataset: xr.Dataset, first: Slice, keys: FigureKeys) -> xr.Dataset:
@@ -158,13 +211,17 @@ def _call(name: str, function: Function, dataset: xr.Dataset) -> xr.DataArray:
     return values.assign_attrs(long_name=name.replace("_", " "))
 
 
-def _panel_slices(
-    dataset: xr.Dataset, keys: FigureKeys, name: str, *, compared: bool
-) -> list[Slice]:
-    """Check a figure's options against the sweep called `name`, and return each panel's slice."""
+def _checked(dataset: xr.Dataset, keys: FigureKeys, *, compared: bool) -> Results:
+    """Return a sweep's results with the axes that a figure names, or refuse the figure."""
     dataset = _make_dimensions(dataset, keys, compared=compared)
-    results, variables = Results(dataset, dataset), keys.names
+    results = Results(dataset, dataset)
     keys.check({str(name): results.inner_dims(str(name)) for name in dataset}, results.axes)
+    return results
+
+
+def _panel_slices(results: Results, keys: FigureKeys, sweep: str) -> list[Slice]:
+    """Return each panel's slice. `sweep` is the name of one of several that are compared."""
+    dataset, variables = results.summary, keys.names
     averaged = dataset.sizes["seed"] > 1 and all(axis != "seed" for _, axis in keys.axes)
     positions = [variable for variable in variables if variable in identifiers(dataset)]
     if averaged and positions:
@@ -177,8 +234,10 @@ def _panel_slices(
 
     hue, fill, *_ = (*keys.by, None, None)
     view = View(keys.x, hue, fill, y=keys.y if keys.y else None)
+    if keys.clock(results.axes):
+        view = replace(view, x=TIME, clock=keys.x)
     places = results.places(keys.panels)
-    return slices(results, view, variables, places, whole=True, sweep=name if compared else "")
+    return slices(results, view, variables, places, whole=True, sweep=sweep)
 
 
 def _make_dimensions(dataset: xr.Dataset, keys: FigureKeys, *, compared: bool) -> xr.Dataset:
@@ -222,7 +281,7 @@ def _stack(dataset: xr.Dataset, names: Sequence[str]) -> tuple[xr.Dataset, str]:
     return dataset.assign_coords({f"{VARIABLE}_name": (VARIABLE, labels)}), listed(names)
 
 
-def as_table(parts: Sequence[Slice], keys: FigureKeys) -> pd.DataFrame:
+def _as_table(parts: Sequence[Slice], keys: FigureKeys) -> pd.DataFrame:
     """Return the drawn numbers: a column for each axis, then `mean`, `low`, `high` and `count`.
 
     An incomplete mean is not in `mean`, but in a last column `partial`, as with `pull --reduce`.
@@ -247,7 +306,7 @@ def _rows(part: Slice, name: str, panel_dims: Sequence[str]) -> pd.DataFrame:
         columns[VARIABLE] = name
     if part.spans_phases:
         columns["phase"] = data["phase"].values[x // data.sizes["snapshot"]]
-    columns[view.x] = means.x if view.x == TIME else data[view.x].values[x]
+    columns[view.x_name] = means.x if view.x == TIME else data[view.x].values[x]
     for dim, positions in ((view.x, x), (view.hue or view.y, hue), (view.fill, fill)):
         if dim and dim in part.results.dataset[name].dims:
             columns[dim] = data[dim].values[positions]

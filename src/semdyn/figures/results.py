@@ -19,7 +19,9 @@ from semdyn.figures.scales import evenly_spaced, is_numeric
 from semdyn.figures.style import GREY, PALETTE
 from semdyn.measures.core import VARIABLES
 from semdyn.store.block import Status
+from semdyn.summary.boundary import refine_keys
 from semdyn.summary.seed_means import finished
+from semdyn.sweep.candidates import RefineKeys
 from semdyn.sweep.grid import phase_readings
 from semdyn.sweep.schema import HOMES, SECTIONS, bare
 from semdyn.wording import value_texts
@@ -77,6 +79,11 @@ class Results:
         return dict(json.loads(self.summary.attrs["sweep"]))
 
     @cached_property
+    def refine(self) -> RefineKeys | None:
+        """The sweep's `refine` section, if it has one."""
+        return refine_keys(self.summary)
+
+    @cached_property
     def dataset(self) -> xr.Dataset:
         """Both datasets in one. An axis within a phase is labelled as its key is."""
         dataset = unindexed(self.summary).copy()
@@ -110,6 +117,12 @@ class Results:
         axes = [axis for axis in self.axes if axis != "sample" and not self._is_phase(axis)]
         axes = [axis for axis in axes if self.summary.sizes[axis] > 1]
         return tuple(sorted(axes, key=suitability, reverse=True))
+
+    def scale_of(self, dim: str, asked: str = "auto") -> str:
+        """Return the scale that was `asked` for, or for a refined axis the one of its steps."""
+        if asked == "auto" and self.refine and dim == self.refine.axis:
+            return str(self.summary.attrs.get("refine_scale", "linear"))
+        return asked
 
     def zipped(self, dim: str) -> list[str]:
         """Return the other keys that move together with an axis."""

@@ -18,8 +18,6 @@ _MAX_TICKS = 12
 _MAX_TEXT_TICKS = 18  # along x, where they can stand upright
 # On a continuous scale, up to this many values each get a tick of their own.
 _MAX_OWN_TICKS = 6
-# A loss falls to rounding errors, so its logarithmic scale shows this many powers of ten at most.
-_MAX_DECADES = 8
 
 
 def is_numeric(values: Array) -> bool:
@@ -140,21 +138,19 @@ def _rotate_crowded_labels(axis: XAxis, texts: list[str]) -> None:
             text.set(rotation=angle, ha="right", rotation_mode="anchor")
 
 
-def fit_y_axis(axes: Axes, means: Array, kind: str = "auto", *, decays: bool = False) -> None:
+def fit_y_axis(axes: Axes, means: Array, kind: str = "auto", *, floor: float = 0) -> None:
     """Suit the y axis to some means, on a scale that is `linear`, `log` or `auto`.
 
-    If the variable `decays` towards 0, a logarithmic scale stops above its rounding errors.
+    A logarithmic scale stops at `floor`, if the means go below it.
     """
     means = means[means > 0 if kind == "log" else np.isfinite(means)]
     if not means.size:
         return
     low, high = means.min(), means.max()
     if kind == "log" or (kind == "auto" and _spans_decades(means)):
-        if decays:
-            low = max(low, high / 10**_MAX_DECADES)
-        margin = np.exp(0.06 * (np.log(high) - np.log(low)) + 0.01)
+        margin = np.exp(0.06 * (np.log(high) - np.log(max(low, floor))) + 0.01)
         use_log(axes.yaxis)
-        axes.set_ylim(low / margin, high * margin)
+        axes.set_ylim(low / margin if low >= floor else floor, high * margin)
     elif max(high - low, np.ptp(axes.dataLim.intervaly)) < 1e-3 * abs(high):
         # Nearly constant: tight limits would magnify rounding errors.
         axes.set_ylim(low - 0.05 * abs(high), high + 0.05 * abs(high))

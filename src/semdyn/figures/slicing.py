@@ -11,13 +11,13 @@ import xarray as xr
 from semdyn.arrays import Array
 from semdyn.errors import InputError, keyed
 from semdyn.figures.labels import words
-from semdyn.figures.means import Means, mean_over_seeds
+from semdyn.figures.means import Means, broadcast, mean_over_seeds
 from semdyn.figures.results import Place, Results
 from semdyn.figures.style import PALETTE
 from semdyn.store.block import Status
-from semdyn.summary.seed_means import usable
+from semdyn.summary.seed_means import finished, usable
 from semdyn.summary.select import unpadded
-from semdyn.sweep.figure_list import TIME, VARIABLE
+from semdyn.sweep.figure_list import EPOCH, TIME, VARIABLE
 
 # An automatic figure shows at most this much, so that a sweep of any size is drawn in seconds.
 MAX_SIDE = 400  # cells along a side of a heat map
@@ -26,6 +26,8 @@ _MAX_SEEDS = 64  # of a time series
 # Any figure loads at most this much for one panel.
 _MAX_BYTES = 2e9
 _ROUNDING = 1e-12
+# For each clock, the coordinate that says where on it a phase begins.
+PHASE_STARTS = {TIME: "phase_start", EPOCH: "phase_start_epoch"}
 # A view's dimensions that have another name in a slice's data. Where `seed` is shown, it is renamed
 # so that nothing averages over it.
 _DATA_DIMS = {TIME: "snapshot", "seed": "_run"}
@@ -39,6 +41,7 @@ class View:
     hue: str | None = None  # told apart by colour
     fill: str | None = None  # has two values, which are drawn filled and hollow
     y: str | None = None  # the vertical axis of a heat map, which has no `hue` or `fill`
+    clock: str = TIME  # what measures time along x: `time` or `epoch`
 
     @classmethod
     def choose(cls, results: Results, x: str, others: Sequence[str]) -> Self:
@@ -54,6 +57,11 @@ class View:
         if pairs and sizes[others[0]] <= 4:
             return cls(x, hue=others[0], fill=pairs[0])
         return cls(x, hue=others[0])
+
+    @property
+    def x_name(self) -> str:
+        """The coordinate or variable that lies along x."""
+        return self.clock if self.x == TIME else self.x
 
     @property
     def dims(self) -> tuple[str, ...]:
@@ -152,7 +160,7 @@ class Slice:
     @cached_property
     def data(self) -> xr.Dataset:
         """The slice of the dataset, in memory. It has only the view's dimensions and `seed`."""
-        wanted = {TIME} if self.view.x == TIME else set()
+        wanted = {self.view.clock} if self.view.x == TIME else set()
         for variable in self.variables:
             for name in self._members(variable) or [variable]:
                 wanted |= {name, f"{name}_theory"}
@@ -203,12 +211,17 @@ class Slice:
             positions = xr.DataArray(np.arange(data.sizes[x]), dims=x)
             return Means.of(values, [hue, fill, x], positions, theory, status)
 
-        time = data[TIME].max("seed") if "seed" in status.dims else data[TIME]
+        time = data[view.clock].max("seed") if "seed" in status.dims else data[view.clock]
+        if view.clock == EPOCH and (finished(status) & time.isnull().all(x)).any():
+            fix = keyed("Use `x: time`, or choose the others with `where`.")
+            raise InputError(
+                "some of these runs follow the flow, and have no epochs. " + fix, key="x"
+            )
         # A phase of no length is one moment, so only its last snapshot is kept.
         time = time.where((time.max(x) > 0) | (time[x] == time[x][-1]))
         if not self.spans_phases:
             return Means.of(values, [hue, fill, x], time, theory, status)
-        time = time + self.data["phase_start"].variable
+        time = time + self.data[PHASE_STARTS[view.clock]].variable
         by_phase = Means.of(values, [hue, fill, "phase", x], time, theory, status)
         return by_phase.reshape(*by_phase.mean.shape[:2], -1)
 
@@ -256,6 +269,14 @@ class Slice:
         if "seed" in status.dims:
             done = done.any("seed")
         return bool(((status == Status.DIVERGED) & ~done).any())
+
+    @property
+    def skipped(self) -> Array:
+        """Which (y, x) cells of a heat map have no run, as the sweep leaves them out."""
+        dims = [_DATA_DIMS.get(dim, dim) for dim in (self.view.y or "_hue", self.view.x)]
+        skipped = self.data["status"] == Status.SKIPPED
+        skipped = skipped.all([dim for dim in skipped.dims if dim not in dims])
+        return broadcast(skipped.variable, {dim: self.data.sizes.get(dim, 1) for dim in dims})
 
     # What to say about it
 

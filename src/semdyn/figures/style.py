@@ -25,6 +25,7 @@ BLANK = "#DDDDDD"  # a cell without a value
 COLOUR_MAP = "viridis"
 SIGNED_MAP = "RdBu_r"  # blue and red stay apart for all readers, and zero is white
 WIDTH = 7.0  # inches: both columns of a journal's page
+_NARROWEST_PANEL = 1.6
 DPI = 200
 
 _SETTINGS: dict[Any, Any] = {
@@ -37,7 +38,6 @@ _SETTINGS: dict[Any, Any] = {
     "xtick.labelsize": 7.5,
     "ytick.labelsize": 7.5,
     "text.parse_math": False,
-    "mathtext.default": "regular",  # symbols match those in plain text, and need no second font
     "axes.prop_cycle": cycler(color=PALETTE),
     "axes.spines.top": False,
     "axes.spines.right": False,
@@ -67,7 +67,8 @@ _SETTINGS: dict[Any, Any] = {
 def style() -> Iterator[None]:
     """Apply semdyn's style within a `with` block, in place of the user's matplotlibrc.
 
-    Names from a sweep may hold `$`, so mathtext is off. Pass `parse_math=True` for your own.
+    Names from a sweep may hold `$`, so mathtext is off within the block. Pass `parse_math=True` for
+    your own labels, or set them on the figure of a finished `Plot`.
 
     Example:
         >>> with style():
@@ -81,7 +82,12 @@ def style() -> Iterator[None]:
 
 
 def panels(
-    count: int, *, columns: int | None = None, height: float = 2.3, **sharing: Any
+    count: int,
+    *,
+    columns: int | None = None,
+    height: float = 2.3,
+    width: float | None = None,
+    **sharing: Any,
 ) -> tuple[Figure, list[Axes]]:
     """Make a figure of empty, lettered panels.
 
@@ -89,6 +95,7 @@ def panels(
         count: The number of panels.
         columns: How many stand in a row (default: up to 3, and 2 for four panels).
         height: The height of each row, in inches.
+        width: That of the figure (default: 7, or less for a single column).
         **sharing: `sharex` and `sharey`, as for matplotlib's `subplots`.
 
     Returns:
@@ -98,10 +105,11 @@ def panels(
         >>> figure, (left, right) = panels(2, sharey=True)
     """
     if not columns:
-        columns = default_columns(count)
+        columns = default_columns(count, width)
     rows = math.ceil(count / columns)
-    size = (WIDTH if columns > 1 else 0.62 * WIDTH, rows * height + 0.4)
-    figure = Figure(figsize=size, layout="constrained")
+    if not width:
+        width = WIDTH if columns > 1 else 0.62 * WIDTH
+    figure = Figure(figsize=(width, rows * height + 0.4), layout="constrained")
     grid = list(figure.subplots(rows, columns, squeeze=False, **sharing).flat)
     for spare in grid[count:]:
         spare.remove()
@@ -111,9 +119,10 @@ def panels(
     return figure, grid[:count]
 
 
-def default_columns(count: int) -> int:
-    """Return how many of `count` panels stand in a row."""
-    return 2 if count == 4 else min(count, 3)
+def default_columns(count: int, width: float | None = None) -> int:
+    """Return how many of `count` panels stand in a row, of a figure that is `width` inches wide."""
+    columns = 2 if count == 4 else min(count, 3)
+    return min(columns, max(1, int(width / _NARROWEST_PANEL))) if width else columns
 
 
 def legend(figure: Figure, handles: Sequence[Artist]) -> None:

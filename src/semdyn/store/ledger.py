@@ -235,12 +235,7 @@ class Ledger:
     @cached_property
     def _run_status(self) -> Array:
         """The `Status` of each whole run: the worst of its phases'."""
-        order = np.array(
-            [Status.SKIPPED, Status.DONE, Status.DIVERGED, Status.MISSING, Status.FAILED]
-        )
-        ranks = np.argsort(order).astype(np.int8)[self.status]
-        worst = ranks[self.sweep.chains].max(axis=1) * self.sweep.whole_runs
-        return np.asarray(order.astype(np.int8)[worst])
+        return worst_status(self.status[self.sweep.chains])
 
     def count(self, *statuses: Status) -> int:
         """Count the whole runs that have any of some statuses."""
@@ -297,6 +292,13 @@ class Ledger:
             return all(checksum(p) == files[p] if every_byte else p.exists() for p in files)
         except FileNotFoundError:
             return False
+
+
+def worst_status(status: Array) -> Array:
+    """Return the `Status` of whole runs, (point, seed), from that of their (point, phase, seed)."""
+    order = np.array([Status.SKIPPED, Status.DONE, Status.DIVERGED, Status.MISSING, Status.FAILED])
+    ranks = np.argsort(order).astype(np.int8)[status]
+    return np.asarray(order.astype(np.int8)[ranks.max(axis=1)])
 
 
 def open_ledger(store: Store) -> Ledger:

@@ -35,8 +35,10 @@ def stored_share(dataset: xr.Dataset) -> float:
     """Estimate the share of a dataset's numbers that take space in its file."""
     if "status" in dataset:
         share = dataset["status"].isin([Status.DONE, Status.DIVERGED]).mean().item()
-    else:  # it is reduced over seeds
+    elif "runs_done" in dataset:  # it is reduced over seeds
         share = (dataset["runs_done"] > 0).mean().item()
+    else:
+        share = 1.0
     return 1.0 if share >= NEARLY_FULL else float(share)
 
 

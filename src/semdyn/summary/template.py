@@ -160,6 +160,7 @@ class Template:
         state = sweep.refinement
         if state:
             about["refine_outcome"] = state["outcome"] or "unfinished"
+            about["refine_scale"] = "log" if state["logarithmic"] else "linear"
             about["refine_rounds"] = state["round"]
             about["refine_error"] = math.nan if state["error"] is None else state["error"]
         dataset = xr.Dataset(data, coords, about | provenance())

@@ -10,7 +10,7 @@ from typing import Any, Literal, Self
 import numpy as np
 
 from semdyn.errors import InputError, keyed, suggest
-from semdyn.keys import declared, key
+from semdyn.keys import declared, given, key
 from semdyn.measures.user import DIMS
 from semdyn.sweep.names import DIMENSIONS
 from semdyn.sweep.schema import bare
@@ -19,9 +19,12 @@ from semdyn.sweep.values import Reader, read_keys, readers_of
 from semdyn.sweep.where import NAMED, key_in, matches, text_in
 from semdyn.usercode import UserFunction, names_function
 
-TIME, VARIABLE = "time", "variable"
+TIME, EPOCH, VARIABLE = "time", "epoch", "variable"
+# The figures of hidden representations that `show` may name, and the variable that each is made of.
+DIAGRAMS = {"dendrogram": "representation", "mds_paths": "mds_path"}
 MAX_FIGURES, MAX_SHOWN, MAX_PANELS, MAX_COLOURS, MAX_MEANS = 50, 12, 24, 200, 2_000_000
 _NAME = re.compile(r"[\w-]{1,100}")
+_NO_X = keyed("is missing. Name an axis, or use `x: time`.")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -29,9 +32,13 @@ class FigureKeys:
     """The options of one figure."""
 
     show: tuple[str, ...] = key(
-        (), "Variables, or functions of the dataset as `file.py:name`. Each gets a panel."
+        (),
+        "Variables, or functions of the dataset as `file.py:name`. Each gets a panel. "
+        "Or one of `dendrogram` and `mds_paths`.",
     )
-    x: str = key("", "The horizontal axis: `time`, an axis, `seed`, or a dimension like `mode`.")
+    x: str = key(
+        "", "The horizontal axis: `time`, `epoch`, an axis, `seed`, or a dimension like `mode`."
+    )
     by: tuple[str, ...] = key(
         (),
         "An axis to show by colour, and one of two values to show by open markers. "
@@ -42,27 +49,40 @@ class FigureKeys:
     where: tuple[str, ...] = key((), "What to select, such as `depth=2` or `eps0=1e-16..1e-4`.")
     contour: tuple[float | Literal["none"], ...] = key(
         (),
-        "The values of a heat map's contour lines, or `none`. By default, halfway up its colours.",
+        "The values of a heat map's contour lines, or `none`. By default `refine.level`, or else "
+        "halfway up its colours.",
     )
     xscale: Literal["auto", "linear", "log"] = key("auto", "The scale of the horizontal axis.")
     yscale: Literal["auto", "linear", "log"] = key("auto", "The scale of the values.")
+    xlim: tuple[float, ...] = key((), "The two ends of the horizontal axis.")
+    ylim: tuple[float, ...] = key((), "The two ends of the vertical axis.")
+    ages: tuple[float | str, ...] = key(
+        (),
+        "For `dendrogram` and `mds_paths`: epochs, or times for `flow` or with `x: time`. "
+        "`end` and a phase's name stand for their last snapshots.",
+    )
+    size: tuple[float, ...] = key((), "The width in inches, and perhaps the height.", ge=1, le=40)
+    xlabel: str = key("", "The label of the horizontal axis. In labels, `$…$` is maths.")
+    ylabel: tuple[str, ...] = key((), "The label of the vertical axis, or one for each variable.")
+    barlabel: tuple[str, ...] = key((), "The same for the colour bar of a heat map.")
+    legend: tuple[str, ...] = key((), "Labels for the legend's entries, from the first on.")
     title: str = key("", "The title in the caption.")
     name: str = key("", "The name of its files in a report.")
 
     @classmethod
     def read(cls, raw: Mapping[str, Any]) -> Self:
         """Read options. Lists may be text with commas, and `where` may be a mapping."""
-        given = {name: value for name, value in raw.items() if value is not None}
-        for name in ("show", "by", "panels", "contour"):
-            if isinstance(given.get(name), str):
-                given[name] = [part.strip() for part in given[name].split(",")]
-        where = given.get("where")
+        options = {name: value for name, value in raw.items() if value is not None}
+        for name in ("show", "by", "panels", "contour", "xlim", "ylim", "ages", "size"):
+            if isinstance(options.get(name), str):
+                options[name] = [part.strip() for part in options[name].split(",")]
+        where = options.get("where")
         if isinstance(where, Mapping):
             texts = (
                 ",".join(map(str, np.array(value, dtype=object).flat)) for value in where.values()
             )
-            given["where"] = [f"{name}={text}" for name, text in zip(where, texts, strict=True)]
-        keys = cls(**read_keys(given, readers_of(declared(cls)), "", _never_an_axis))
+            options["where"] = [f"{name}={text}" for name, text in zip(where, texts, strict=True)]
+        keys = cls(**read_keys(options, readers_of(declared(cls)), "", _never_an_axis))
         by, panels = (tuple(map(bare, names)) for names in (keys.by, keys.panels))
         keys = replace(keys, x=bare(keys.x), y=bare(keys.y), by=by, panels=panels)
         keys._check_form()
@@ -88,12 +108,19 @@ class FigureKeys:
 
     def _check_form(self) -> None:
         axes = [axis for _, axis in self.axes]
+        diagram = len(self.show) == 1 and self.show[0] in DIAGRAMS
+        two_ends = "takes two different numbers, as in 0,10."
         faults = {
             "show": (not self.show, keyed("is missing. Name a variable, as in `show: t_half`.")),
-            "x": (not self.x, keyed("is missing. Name an axis, or use `x: time`.")),
+            "x": (not self.x and not diagram, _NO_X),
             "by": (len(self.by) > 2, keyed("takes two axes at most. Give others to `panels`.")),
             "y": (self.y and self.by, keyed("a heat map has no `by`. Use `panels` for that axis.")),
             "contour": (self.contour and not self.y, keyed("is for a heat map. Add `y`.")),
+            "barlabel": (self.barlabel and not self.y, keyed("is for a heat map. Use `ylabel`.")),
+            "ages": (self.ages and not diagram, keyed("is for `show: dendrogram` or mds_paths.")),
+            "xlim": (self.xlim and not len(self.xlim) == len({*self.xlim}) == 2, two_ends),
+            "ylim": (self.ylim and not len(self.ylim) == len({*self.ylim}) == 2, two_ends),
+            "size": (len(self.size) > 2, "takes a width and a height in inches, as in 3.4,2.5."),
             "name": (self.name and not _NAME.fullmatch(self.name), "use letters, digits, - and _."),
         }
         for option, (fault, message) in faults.items():
@@ -101,39 +128,83 @@ class FigureKeys:
                 raise InputError(message, key=option)
         if not len(set(self.names)) == len(self.names) <= MAX_SHOWN:
             raise InputError(f"takes up to {MAX_SHOWN} variables, each once.", key="show")
-        for option, axis in self.axes[1:]:
+        for option, axis in self.axes:
+            if option == "x":
+                continue
             if axes.count(axis) > 1:
                 raise InputError(f"{axis} is used twice. Keep one.", key=option)
             if axis == TIME:
                 raise InputError(keyed("time can only be `x`."), key=option)
 
+    def diagram(self, variables: Collection[str]) -> str | None:
+        """Return which of `DIAGRAMS` it shows, if any. A variable of that name comes first."""
+        name, *others = self.show
+        return name if name in DIAGRAMS and name not in variables and not others else None
+
+    def clock(self, axes: Collection[str]) -> str | None:
+        """Return `time` or `epoch` if `x` is one of them, and is not one of a sweep's own axes."""
+        return self.x if self.x in (TIME, EPOCH) and self.x not in axes else None
+
     def check(self, variables: Mapping[str, Sequence[str]], axes: Collection[str]) -> None:
         """Refuse names that a sweep lacks. `variables` gives each one's dimensions within a run."""
+        clocks = [TIME, EPOCH] if "snapshot" in variables.get(EPOCH, ()) else [TIME]
+        if self.clock(axes) not in (*clocks, None):
+            raise InputError(keyed("only gd and sgd have epochs. Use `x: time`."), key="x")
+        diagram = self.diagram(variables)
+        if diagram:
+            self._check_diagram(diagram, variables, axes)
+            return
         for name in self.names:
+            if name in DIAGRAMS and name not in variables:
+                raise InputError(f"{name} needs a figure of its own.", key="show")
             if name not in variables:
-                fix = f"{suggest(name, variables)} Further measures need record.extra."
+                fix = (
+                    f"{suggest(name, [*variables, *DIAGRAMS])} Further measures need record.extra."
+                )
                 raise InputError(f"there is no variable {name}. {fix}", key="show")
-        inner = {
-            name: [TIME if dim == "snapshot" else dim for dim in variables[name]]
-            for name in self.names
-        }
+        if not self.x:
+            raise InputError(_NO_X, key="x")
+
+        inner = {name: [dim for dim in variables[name] if dim != "snapshot"] for name in self.names}
+        for name, dims in inner.items():
+            if "snapshot" in variables[name]:
+                dims += clocks
         known = dict.fromkeys([*axes, "seed", *(dim for dims in inner.values() for dim in dims)])
         for option, axis in self.axes:
+            if axis == EPOCH and axis not in axes and option != "x":
+                raise InputError(keyed("epoch can only be `x`."), key=option)
             if axis not in known and (option, axis) != ("by", VARIABLE):
-                fault = f"{self.names[0]} does not vary along {axis}. {suggest(axis, known)}"
-                raise InputError(fault, key=option)
+                # The nearest name to a clock would be some unrelated axis, so all are listed.
+                fix = suggest("" if axis in (TIME, EPOCH) else axis, known)
+                raise InputError(f"{self.names[0]} does not vary along {axis}. {fix}", key=option)
             for name, dims in inner.items():
                 if option in ("x", "y") and axis not in (*axes, "seed", *dims):
                     fault = f"{name} does not vary along {axis}. Give it a figure of its own."
                     raise InputError(fault, key="show")
 
+    def _check_diagram(self, name: str, variables: Collection[str], axes: Collection[str]) -> None:
+        if DIAGRAMS[name] not in variables:
+            fix = "Add representations to record.extra, and run the sweep again."
+            raise InputError(f"{name} needs the hidden activities. {fix}", key="show")
+        if self.x and not self.clock(axes):
+            fix = keyed("Leave it out, or give the axis to `panels`.")
+            raise InputError(
+                f"for {name} it is the unit of the ages, time or epoch. " + fix, key="x"
+            )
+        for option in given(self).keys() & {"by", "y", "xscale", "yscale"}:
+            raise InputError(f"does not apply to {name}. Leave it out.", key=option)
+        for axis in set(self.panels) - {*axes, "seed"}:
+            fix = suggest(axis, [*axes, "seed"])
+            raise InputError(f"{name} does not vary along {axis}. {fix}", key="panels")
+
     def check_sizes(self, sizes: Mapping[str, int]) -> None:
         """Refuse more than a figure can show. `sizes` are the lengths of the axes, if known."""
-        lengths = {axis: sizes.get(axis.replace(TIME, "snapshot"), 1) for _, axis in self.axes}
+        sizes = dict.fromkeys((TIME, EPOCH), sizes.get("snapshot", 1)) | dict(sizes)
+        lengths = {axis: sizes.get(axis, 1) for _, axis in self.axes}
         if self.by[1:] and lengths[self.by[1]] > 2:
             fix = keyed("Choose two with `where`, or give it to `panels`.")
             raise InputError(f"{self.by[1]} has more than two values. " + fix, key="by")
-        rows = 1 if VARIABLE in self.by else len(self.show)
+        rows = 1 if VARIABLE in self.by else len(self.show) * max(len(self.ages), 1)
         for what, count, most in (
             ("panels", rows * math.prod(lengths[axis] for axis in self.panels), MAX_PANELS),
             ("colours", lengths[self.by[0]] if self.by else 1, MAX_COLOURS),
@@ -184,6 +255,8 @@ def _check_against(keys: FigureKeys, sweep: Sweep) -> None:
     own = [n for n in sweep.document.get("record", {}).get("extra", {}) if names_function(n)]
     stems = tuple(f"{name.rpartition(':')[2]}_" for name in own)
     variables: dict[str, Sequence[str]] = {name: v.dims for name, v in sweep.variables.items()}
+    if any(point.settings.train.algorithm != "flow" for point in sweep.points):
+        variables.setdefault(EPOCH, ["snapshot"])
     for entry, name in zip(keys.show, keys.names, strict=True):
         if names_function(entry):  # it may make any dimension
             variables[name] = [axis for _, axis in keys.axes]
@@ -208,7 +281,9 @@ def _check_against(keys: FigureKeys, sweep: Sweep) -> None:
         if dim not in axes:  # a user's axis may have the name of a dimension that is not in use
             values[dim] = list(range(start, start + size))
     # Only the tables and the runs know these values.
-    unknown = {*sweep.fixed, *(dim for name in keys.names for dim in variables[name])} - {*values}
+    diagram = keys.diagram(variables)
+    shown = [DIAGRAMS[diagram]] if diagram else keys.names
+    unknown = {*sweep.fixed, *(dim for name in shown for dim in variables[name])} - {*values}
     unknown |= {"group", *NAMED, *(f"{dim}_name" for dim in DIMENSIONS)}
     _check_where(keys, sweep, values, unknown - {*axes})
 

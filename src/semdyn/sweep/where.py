@@ -26,7 +26,7 @@ def uses_names(names: Array, text: str) -> bool:
     """Return whether `a,b` or `low..high` selects by name at all, and not only by position."""
     if _is_range(text):
         return bool(_in_numerals(names, text).any()) or text in names
-    return any(word in names or not _is_number(word) for word in _words(text))
+    return any(word in names or not _is_number(word) for word in words_in(text))
 
 
 def matches_named(positions: Array, names: Array, text: str) -> Array:
@@ -42,7 +42,7 @@ def matches_named(positions: Array, names: Array, text: str) -> Array:
         return mask if mask.any() else matches(positions, text)
     masks = [
         matches(names if word in names or not _is_number(word) else positions, word)
-        for word in _words(text)
+        for word in words_in(text)
     ]
     return np.asarray(np.any(masks, axis=0))
 
@@ -54,7 +54,8 @@ def _in_numerals(names: Array, text: str) -> Array:
     return np.zeros(len(names), dtype=bool)
 
 
-def _words(text: str) -> list[str]:
+def words_in(text: str) -> list[str]:
+    """Return the values of `a,b` or `[a, b]`."""
     return [word.strip() for word in text.strip("[]").split(",")]
 
 
@@ -82,7 +83,7 @@ def matches(values: Array, text: str) -> Array:
         mask = [first <= _number(label, whole) <= last for label in labels]
         absent = [] if any(mask) else [text]
     else:
-        words = [text] if text in labels else _words(text)
+        words = [text] if text in labels else words_in(text)
         if numeric:
             numbers = [_number(word, whole) for word in words]
             words = [str(n) if isinstance(n, int) else f"{n:.12g}" for n in numbers]
