@@ -91,7 +91,7 @@ def _draw_carets(axes: Axes, line: Line2D, outside: Array, *, edge: int) -> None
 
 
 def _widen_covered(series: Sequence[tuple[Line2D, Array, Array]]) -> bool:
-    """Enlarge each series that a later one of another colour covers. Return whether there is one."""
+    """Enlarge each series that a later one of another colour covers. Return whether any is."""
     layers = [0] * len(series)
     for index in reversed(range(len(series))):
         line, x, y = series[index]
