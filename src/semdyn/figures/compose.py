@@ -19,7 +19,7 @@ from semdyn.figures.scales import evenly_spaced
 from semdyn.figures.slicing import Slice
 from semdyn.figures.style import GREY, INK, WIDTH, default_columns, panels, subtitle
 from semdyn.intervals import CONFIDENCE
-from semdyn.sweep.figure_list import FigureKeys
+from semdyn.sweep.figure_list import TIME, FigureKeys
 from semdyn.wording import listed, names_text, number_text, sentence
 
 _MAX_LEGEND_COLOURS = 12
@@ -126,7 +126,7 @@ def _set_panel_title(axes: Axes, settings: Sequence[str], columns: int, inches: 
 def _default_title(painter: Painter, names: Sequence[str]) -> str:
     dataset, view = painter.slices[0].results.dataset, painter.view
     subject = listed(words(dataset[name]) for name in names) if len(names) < 3 else "measures"
-    preposition = "over" if view.y or painter.over_time else "against"
+    preposition = "over" if view.y or view.x_name == TIME else "against"
     axes = listed(words(dataset[dim]) for dim in (view.x_name, view.y) if dim)
     return f"{sentence(subject)} {preposition} {axes}"
 

@@ -171,14 +171,22 @@ class Painter:
             self._draw_curves(axes, part, name, series)
         else:
             self._draw_points(axes, part, name, series)
+        starts = self._starts(part, name, series)
+        axes.update_datalim([(1, start) for _, start in starts], updatex=False)
         notes = {other.held_within_run(name) for other in self.slices}
         name_axis(axes.yaxis, part.results.dataset[name], notes.pop() if len(notes) == 1 else "")
         self._fit_y_axis(axes, name, values, is_share=is_share)
-        if self.over_time and self.x_scale.kind == "log":
-            for each in series:
-                start = part.means(name)[each.hue, each.fill, 0]
-                if start.x == 0:
-                    mark_start(axes, float(start.curve), each.means.curve[0], each.look.colour)
+        for each, start in starts:
+            mark_start(axes, start, each.means.curve[0], each.look.colour)
+
+    def _starts(
+        self, part: Slice, name: str, curves: Sequence[_Series]
+    ) -> list[tuple[_Series, float]]:
+        """Return the curves whose time 0 has no place on a logarithmic axis, with their values then."""
+        if not self.over_time or self.x_scale.kind != "log":
+            return []
+        firsts = [(each, part.means(name)[each.hue, each.fill, 0]) for each in curves]
+        return [(each, float(first.curve)) for each, first in firsts if first.x == 0]
 
     def reveal(self) -> None:
         """Mark or note what the panels hide. Call this once their limits are final."""

@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.collections import LineCollection, QuadMesh
-from matplotlib.colors import Normalize
+from matplotlib.colors import LogNorm, Normalize
 
 from semdyn.arrays import Array
 from semdyn.figures.marks import OUTLINED, draw_heat_map
@@ -35,10 +35,18 @@ def draw_refined_map(
     """
     x, y = x_scale.place(x_scale.values), y_scale.place(y_scale.values)
     curves, along, across = (means.transposed(), y, x) if upright else (means, x, y)
-    whole = _filled(curves, skipped.T if upright else skipped, np.log(along) if log else along)
-    if upright:
-        whole = whole.transposed()
+    position = np.log(along) if log else along
+
+    def fill(cells: Means) -> Means:
+        if upright:
+            return _filled(cells.transposed(), skipped.T, position).transposed()
+        return _filled(cells, skipped, position)
+
+    whole = fill(means)
     mesh = draw_heat_map(axes, x_scale, y_scale, whole, norm, levels, refined=True)
+    if isinstance(norm, LogNorm):  # so that the colours change evenly between two runs
+        logs = np.log(np.where(means.mean > 0, means.mean, np.nan))
+        mesh.set_array(np.exp(fill(replace(means, mean=logs)).mean))
     if skipped.any():
         rows, columns = np.nonzero(~skipped)
         (dots,) = axes.plot(x[columns], y[rows], "o", gid="run", scalex=False, scaley=False)

@@ -307,7 +307,8 @@ def _paths_plot(
     moments: Sequence[_Moment], held: str, keys: FigureKeys, columns: int | None = None
 ) -> Plot:
     width = keys.size[0] if keys.size else None
-    figure, grid = panels(len(moments), columns=columns, height=2.8, width=width)
+    height = 2.8 if len(moments) < 3 else 2.1
+    figure, grid = panels(len(moments), columns=columns, height=height, width=width)
     paths = [history.positions[: snapshot + 1, :, :2] for history, snapshot in moments]
     for axes, moment, own in zip(grid, moments, paths, strict=True):
         draw_paths(axes, own, colours=moment.history.colours)

@@ -24,6 +24,9 @@ def reveal(axes: Axes) -> list[str]:
     notes = []
     series = []
     for line in list(axes.lines):
+        if line.get_gid() == "start":
+            _, (height,) = _in_panel(axes, np.ones(1), np.asarray(line.get_ydata()))
+            line.set_visible(0 <= height <= 1)
         if line.get_gid() not in (*_DATA, "theory"):
             continue
         x, y = _in_panel(axes, *np.transpose(line.get_xydata()))

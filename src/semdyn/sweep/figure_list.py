@@ -15,7 +15,7 @@ from semdyn.measures.user import DIMS
 from semdyn.sweep.names import DIMENSIONS
 from semdyn.sweep.schema import bare
 from semdyn.sweep.sweep import Sweep
-from semdyn.sweep.values import Reader, read_keys, readers_of
+from semdyn.sweep.values import read_keys, readers_of
 from semdyn.sweep.where import NAMED, key_in, matches, text_in
 from semdyn.usercode import UserFunction, names_function
 
@@ -82,7 +82,11 @@ class FigureKeys:
                 ",".join(map(str, np.array(value, dtype=object).flat)) for value in where.values()
             )
             options["where"] = [f"{name}={text}" for name, text in zip(where, texts, strict=True)]
-        keys = cls(**read_keys(options, readers_of(declared(cls)), "", _never_an_axis))
+        readers, values = readers_of(declared(cls)), {}
+        for name, value in options.items():  # a list is never an axis here
+            takes_list = isinstance(getattr(cls, str(name), None), tuple)
+            values |= read_keys({name: value}, readers, "", axes=takes_list)
+        keys = cls(**values)
         by, panels = (tuple(map(bare, names)) for names in (keys.by, keys.panels))
         keys = replace(keys, x=bare(keys.x), y=bare(keys.y), by=by, panels=panels)
         keys._check_form()
@@ -213,11 +217,6 @@ class FigureKeys:
             if count > most:
                 fix = keyed("Choose fewer with `where`.")
                 raise InputError(f"that is {count:,} {what}, and the limit is {most:,}. " + fix)
-
-
-def _never_an_axis(reader: Reader, raw: Any) -> Any:
-    listed = str(reader.annotation).startswith("tuple")
-    return reader.read(raw) if listed else reader.one(raw)
 
 
 def read_figures(raw: Any) -> list[FigureKeys]:
