@@ -106,7 +106,7 @@ def test_time_course_shows_the_points_that_its_titles_name(starts, start_plots):
 
 
 def test_every_axis_of_a_plot_is_labelled(coherence_plots, start_plots):
-    assert start_plots["time_course"].figure.axes[0].get_xlabel() == "time $t$ (τ)"
+    assert start_plots["time_course"].figure.axes[0].get_xlabel() == "time t (τ)"
     for plot in (coherence_plots["overlap"], start_plots["transition"], start_plots["by_mode"]):
         assert all(axes.get_xlabel() and axes.get_ylabel() for axes in plot.figure.axes)
         assert "means over 3 seeds" in plot.caption

@@ -26,7 +26,7 @@ def scaled(rng, signal=1.0, gain=1.0):
     return np.diag([(signal + 0.02 * rng.normal()) / gain, 0.01])
 """
 SWEEP = """
-data: {model: my.py:scaled, signal: [1, 3, 5], gain: [1, 1.2, 1.5, 2, 3, 5]}
+data: {model: my.py:scaled, signal: [0.5, 2.5, 4.5], gain: [1, 1.2, 1.5, 2, 3, 5]}
 train: {t_max: 0.01}
 record: {snapshots: 2}
 seeds: 4
@@ -56,7 +56,7 @@ def drawn(runs, function):
 
 def expected_boundary(runs):
     """The noise of a seed is the same at every point, so one point gives the whole boundary."""
-    noise = runs.singular_value.sel(signal=1, gain=1, mode=1).values - 1
+    noise = runs.singular_value.sel(signal=0.5, gain=1, mode=1).values - 0.5
     ends = stats.t.interval(0.95, 3, noise.mean(), stats.sem(noise))
     return 1.3 * runs.gain.values[:5, None] - [noise.mean(), ends[1], ends[0]]
 
@@ -66,7 +66,7 @@ def test_the_map_is_filled_and_has_one_boundary_at_the_level(refined):
     found = drawn(refined, phase_diagram)
     axes = found.figure.axes[0]
     assert axes.get_xscale() == "linear"
-    shift = float(refined.singular_value.sel(signal=1, gain=1, mode=1).mean()) - 1
+    shift = float(refined.singular_value.sel(signal=0.5, gain=1, mode=1).mean()) - 0.5
     cells = axes.collections[0].get_array()
     assert_allclose(cells.filled(np.nan), ((refined.signal + shift) / refined.gain).T)
     (contour,) = marks(axes, "contour")
@@ -80,13 +80,13 @@ def test_the_map_is_filled_and_has_one_boundary_at_the_level(refined):
 
 
 def test_the_refined_axis_may_be_upright_and_a_missing_point_stays_grey(refined):
-    lost = (refined.signal == 5) & (refined.gain == 1)
+    lost = (refined.signal == 4.5) & (refined.gain == 1)
     found = plot(
         refined.assign(status=refined.status.where(~lost, 1)), "singular_value", "gain", y="signal"
     )
     axes = found.figure.axes[0]
     grey = axes.collections[0].get_array().mask
-    assert grey[:, 0].tolist() == (refined.signal > 3).values.tolist() and not grey[:, 1:].any()
+    assert grey[:, 0].tolist() == (refined.signal > 2.5).values.tolist() and not grey[:, 1:].any()
     assert_allclose(marks(axes, "crossing")[0].get_ydata(), expected_boundary(refined)[:, 0])
 
 

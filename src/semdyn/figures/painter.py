@@ -182,7 +182,7 @@ class Painter:
     def _starts(
         self, part: Slice, name: str, curves: Sequence[_Series]
     ) -> list[tuple[_Series, float]]:
-        """Return the curves whose time 0 has no place on a logarithmic axis, with their values then."""
+        """Return the curves whose time 0 a logarithmic axis leaves out, with their values then."""
         if not self.over_time or self.x_scale.kind != "log":
             return []
         firsts = [(each, part.means(name)[each.hue, each.fill, 0]) for each in curves]

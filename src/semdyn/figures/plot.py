@@ -5,7 +5,7 @@ import re
 import sys
 from collections.abc import Iterable, Iterator, Sequence
 from concurrent.futures import ProcessPoolExecutor
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass
 from functools import cached_property
 from multiprocessing import get_context
@@ -93,7 +93,8 @@ class Plot:
         }
         dpi = DPI if suffix == "png" else 300
         file = io.BytesIO()
-        self.figure.savefig(file, format=suffix, dpi=dpi, metadata=metadata[suffix])
+        with _lean_fonts() if suffix == "pdf" else nullcontext():
+            self.figure.savefig(file, format=suffix, dpi=dpi, metadata=metadata[suffix])
         return file.getvalue()
 
 
@@ -148,6 +149,24 @@ def _laid_out(figure: Figure) -> Iterator[None]:
             yield
         finally:
             figure.set_layout_engine(engine)
+
+
+@contextmanager
+def _lean_fonts() -> Iterator[None]:
+    """Embed fonts without their tables for typesetting, which take most of a small PDF's time.
+
+    A PDF places each glyph itself, so no reader uses them. matplotlib has no setting for this, so
+    the options that it asks of fontTools get another default.
+    """
+    from fontTools import subset
+
+    options = subset.Options
+    unused = [*options().drop_tables, "GDEF", "GPOS", "GSUB", "MATH", "kern"]
+    subset.Options = lambda **given: options(**given | {"drop_tables": [*unused]})
+    try:
+        yield
+    finally:
+        subset.Options = options
 
 
 def _allow_maths(figure: Figure) -> None:
