@@ -10,7 +10,7 @@ from scipy.signal import find_peaks
 from semdyn.engine.dynamics.activations import ACTIVATIONS
 from semdyn.errors import InputError
 from semdyn.measures import illusions
-from semdyn.measures.net import Net
+from semdyn.measures.net import DenseNet
 
 DECOUPLED = {"init": "decoupled"}
 
@@ -208,7 +208,8 @@ def test_the_starts_own_offset_is_no_illusion(train):
 
 def test_an_illusion_after_the_offset_is_gone_still_counts():
     trace = np.array([0.5, 0.51, 0.3, 0.1, 0.7, 0.4, 1])
-    nets, truth = [Net([ACTIVATIONS["linear"]], [trace[:, None, None]], None)], np.ones((1, 1))
+    nets = [DenseNet([trace[:, None, None]], None, None, [ACTIVATIONS["linear"]])]
+    truth = np.ones((1, 1))
     begins = illusions._offset_ends(nets, truth, 0.05)
     assert (begins.item(), illusions._sizes(nets, truth, begins).item()) == (3, pytest.approx(0.3))
 

@@ -99,11 +99,10 @@ class Trained:
         extras = list(zip(point.extra, measures[len(automatic) :], strict=True))
         if stored:
             automatic = [measure for measure in automatic if measure.name in stored.retaken]
+            had = [(part, measure) for part, measure in extras if stored.has(part)]
             extras = [(part, measure) for part, measure in extras if not stored.has(part)]
-            had = [described for described in point.extra if stored.has(described)]
-            block = self.plain(
-                [(row, point)], "none", _variables_to_copy(stored, had, self.known.header)
-            )
+            copied = _variables_to_copy(stored, had, self.known.header, run)
+            block = self.plain([(row, point)], "none", copied)
             labels |= {dim: tuple(names) for dim, names in self.known.header.labels.items()}
         else:
             block = self.plain([(row, point)], point.keep)
@@ -178,11 +177,14 @@ def _declared(automatic: Iterable[Measure], extras: Sequence[Description]) -> se
 
 
 def _variables_to_copy(
-    stored: StoredTraining, wanted: Sequence[Description], header: Header
+    stored: StoredTraining, had: Sequence[tuple[Description, Measure]], header: Header, run: Run
 ) -> list[str]:
-    """Return the stored variables of the current automatic measures and of the `wanted` extras."""
+    """Return the stored variables of the current automatic measures and of the extras in `had`."""
+    wanted = [part for part, _ in had]
     automatic = [measure for measure in AUTOMATIC if measure.name not in stored.retaken]
     declared, built_in = _declared(automatic, wanted), _declared(AUTOMATIC, stored.point.extra)
+    for _, extra in had:
+        declared.update(extra.variables_at(run.model, run.settings))
     stems = {own_stem(measure): measure in wanted for measure in stored.point.extra}
 
     def is_wanted(name: str, variable: Variable) -> bool:

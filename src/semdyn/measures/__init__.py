@@ -13,6 +13,7 @@ from semdyn.measures.item_errors import Errors, Generalisation
 from semdyn.measures.levels import Levels
 from semdyn.measures.measure import Measure, Variable
 from semdyn.measures.overlap import Overlap
+from semdyn.measures.parameters import Parameters
 from semdyn.measures.predictions import Predictions
 from semdyn.measures.representations import Representations
 from semdyn.measures.rsa import Rsa
@@ -35,6 +36,7 @@ EXTRAS: dict[str, type[Measure]] = {
     "induction": Induction,
     "levels": Levels,
     "measured_coherence": MeasuredCoherence,
+    "parameters": Parameters,
     "predictions": Predictions,
     "representations": Representations,
     "rsa": Rsa,

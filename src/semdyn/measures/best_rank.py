@@ -24,6 +24,7 @@ class BestRank(Measure):
 
     name = "best_rank"
     version = 2
+    any_network = True
     needs_states = True
     variables = {
         **with_theory("best_rank_distance", ("snapshot", "mode"), _WHAT),

@@ -29,6 +29,7 @@ class MeasuredCoherence(Measure):
 
     name = "measured_coherence"
     version = 2
+    any_network = True
     whole_table = True
     needs = "the planted model with scale: none, or the option `items`"
     variables = {

@@ -20,6 +20,7 @@ class Coupling(Measure):
 
     name = "coupling"
     version = 2
+    any_network = True
     needs_states = True
     variables = {
         **with_theory("coupling", ("snapshot",), "norm of the coupling between modes"),
@@ -77,10 +78,10 @@ def _coupling_curves(run: Run, blocks: Iterable[Array]) -> Array:
 
 def _mode_block(run: Run, snapshots: slice) -> Array:
     """Return UᵀWV, (snapshot, mode, mode)."""
-    modes = run.modes
-    if not run.problem.layout.dense.rotate_input:
+    modes, layout = run.modes, run.problem.layout
+    if not (layout.is_dense and layout.dense.rotate_input):
         return run.at(snapshots).project(modes.u, run.problem.task.probe)
-    layers = run.rotated_layers(snapshots)
+    layers = run.rotated_weights(snapshots)
     layers[0] = layers[0][..., : modes.rank]
     layers[-1] = layers[-1][..., : modes.rank, :]
     return reduce(np.matmul, reversed(layers))

@@ -22,7 +22,7 @@ from semdyn.engine.dynamics.searches import find_root
 from semdyn.engine.training.problem import Problem
 from semdyn.engine.training.settings import Settings
 from semdyn.engine.training.task import Task
-from semdyn.measures.net import Net
+from semdyn.measures.net import DenseNet
 from semdyn.measures.validity import (
     EQUAL,
     SMALL_STEP,
@@ -63,7 +63,7 @@ class Solution(ABC):
         self.problem, self.end = problem, problem.settings.end * problem.settings.tick
 
     @abstractmethod
-    def net(self, time: Array) -> Net:
+    def net(self, time: Array) -> DenseNet:
         """Return the network, in the table's own basis. This also takes a single time."""
 
     @abstractmethod
@@ -109,6 +109,10 @@ class Solution(ABC):
             found[modes, kinds] = early + length * find_root(NUMPY, gap_at, *bracket)
         return found
 
+    def _net(self, weights: list[Array]) -> DenseNet:
+        inputs, functions = self.problem.task.table.inputs, self.problem.layout.dense.functions
+        return DenseNet(weights, inputs, None, functions)
+
     def _strength(self, time: Array) -> Array:
         modes, count = self.problem.task.modes, self.problem.layout.modes
         block = self.block(time, modes.round_up_to_tie(min(count, modes.rank)))
@@ -147,10 +151,10 @@ class ShallowSolution(Solution):
         time = np.asarray(time)[..., None, None]
         return theory.shallow_strength(time, unit[1], unit[0], gain=self.gains, decay=decay)
 
-    def net(self, time: Array) -> Net:
+    def net(self, time: Array) -> DenseNet:
         weights = np.einsum("...ai,afi->...fi", self._coefficients(time), self._parts)
         weights = weights if self._axes is None else weights @ self._axes.T
-        return Net(self.problem.layout.dense.functions, [weights], self.problem.task.table.inputs)
+        return self._net([weights])
 
     def block(self, time: Array, count: int) -> Array:
         modes = self.problem.task.modes
@@ -206,10 +210,9 @@ class BalancedSolution(Solution):
         diverged = np.abs(ours - theirs).max(axis=1) > tolerance * scale
         return float(checks[max(diverged.argmax() - 1, 0)]) if diverged.any() else np.inf
 
-    def net(self, time: Array) -> Net:
+    def net(self, time: Array) -> DenseNet:
         basis, layers = self.problem.state.basis, self._flow.layers(np.asarray(self._gain * time))
-        weights = [basis.rotate_back(index, layer) for index, layer in enumerate(layers)]
-        return Net(self.problem.layout.dense.functions, weights, self.problem.task.table.inputs)
+        return self._net([basis.rotate_back(index, layer) for index, layer in enumerate(layers)])
 
     def block(self, time: Array, count: int) -> Array:
         reading, writing = self._flow.rotated(self._gain * time)

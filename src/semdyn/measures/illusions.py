@@ -16,7 +16,7 @@ from semdyn.arrays import Array
 from semdyn.data import Model
 from semdyn.engine.training.settings import Settings
 from semdyn.keys import key
-from semdyn.measures.core import rises_from_error
+from semdyn.measures.closed_forms import rises_from_error
 from semdyn.measures.measure import Measure, Variable, known_values, with_theory
 from semdyn.measures.net import Net
 from semdyn.measures.resolution import parts_for_peaks, refine_snapshots, single_outcome
@@ -35,6 +35,7 @@ class Illusions(Measure):
 
     name = "illusions"
     version = 2
+    any_network = True
     needs_states = True
     whole_table = True
     variables = {
@@ -62,9 +63,9 @@ class Illusions(Measure):
     )
 
     def settle(self, model: Model, settings: Settings, folder: Path) -> Self:
-        # Sigmoid outputs always have an offset. Setting the option gives their runs another id than
-        # stored ones that counted the offset.
-        if self.ignore_offset == "auto" and settings.network.output_activation == "sigmoid":
+        # Sigmoid and softmax outputs always have an offset. Setting the option gives their runs
+        # another id than stored ones that counted the offset.
+        if self.ignore_offset == "auto" and settings.network.output_activation != "linear":
             return replace(self, ignore_offset=True)
         return self
 

@@ -16,7 +16,7 @@ from semdyn.engine.dynamics.ops import NUMPY
 from semdyn.engine.training.settings import Settings
 from semdyn.keys import key
 from semdyn.measures.measure import Measure, check_indices, find_indices, with_theory
-from semdyn.measures.net import Net
+from semdyn.measures.net import DenseNet
 from semdyn.measures.run import Run
 from semdyn.measures.twins import ExactTwin, Twin
 
@@ -37,7 +37,7 @@ class Induction(Measure):
     version = 2
     whole_table = True
     needs_states = True
-    needs = "a hidden layer"
+    needs = "a hidden layer, and outputs other than softmax"
     variables = {
         **with_theory(
             "new_feature_projection", ("snapshot", "item"), "a new feature's value for each item"
@@ -52,7 +52,7 @@ class Induction(Measure):
     target: float = key(1.0, "The value taught. A sigmoid output needs one below 1.", gt=0)
 
     def applies(self, model: Model, settings: Settings) -> bool:
-        return settings.network.depth > 1
+        return settings.network.depth > 1 and settings.network.output_activation != "softmax"
 
     def settle(self, model: Model, settings: Settings, folder: Path) -> Self:
         check_indices(model, "item", [self.item])
@@ -63,9 +63,10 @@ class Induction(Measure):
     def measure(self, run: Run) -> dict[str, Array]:
         (item,) = find_indices(run.table, "item", [self.item])
         (feature,) = find_indices(run.table, "feature", [self.feature])
+        nets = (run.at(chunk).dense for chunk in run.chunks())
         chunks = [
             (_new_feature(net, item, self.target), _new_item(net, feature, self.target))
-            for net in map(run.at, run.chunks())
+            for net in nets
         ]
         over_items, over_features = map(np.concatenate, zip(*chunks, strict=True))
         values = {"new_feature_projection": over_items, "new_item_projection": over_features}
@@ -111,7 +112,7 @@ def _is_represented(vectors: Array, index: int) -> Array:
     return np.asarray(sizes[:, [index]] > RESOLUTION * sizes.max(axis=1, keepdims=True))
 
 
-def _new_feature(net: Net, item: int, target: float) -> Array:
+def _new_feature(net: DenseNet, item: int, target: float) -> Array:
     """Train a new linear output unit on one item. Returns its output, (snapshot, item)."""
     hidden = net.activities[-1].mT
     taught = hidden[:, [item]]
@@ -124,7 +125,7 @@ def _new_feature(net: Net, item: int, target: float) -> Array:
     return np.asarray(hidden @ weights)[..., 0]
 
 
-def _new_item(net: Net, feature: int, target: float) -> Array:
+def _new_item(net: DenseNet, feature: int, target: float) -> Array:
     """Train a new input unit on one feature. Returns the outputs it causes, (snapshot, feature)."""
     inner, outer = net.functions[0], net.functions[-1]
     layers, units = net.layers[1:], net.layers[0].shape[1]
@@ -155,7 +156,7 @@ def _new_item(net: Net, feature: int, target: float) -> Array:
         possible &= (least < target) & (target < most)
     start = np.zeros((len(row), units, 1))
     weights = _descend(respond, start, target, possible, STRIDE if inner.limits else np.inf)
-    return Net(net.functions, [weights, *layers, *biases], None).predictions[..., 0]
+    return DenseNet([weights, *layers, *biases], None, None, net.functions).predictions[..., 0]
 
 
 def _closed_forms(twin: Twin, item: int, feature: int) -> tuple[Array, Array]:

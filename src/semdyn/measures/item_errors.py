@@ -22,6 +22,7 @@ class Errors(Measure):
 
     name = "errors"
     version = 2
+    any_network = True
     needs_states = True
     whole_table = True
     variables = {
@@ -57,6 +58,7 @@ class Generalisation(Measure):
 
     name = "generalisation"
     version = 2
+    any_network = True
     needs_states = True
     variables = {
         **with_theory("test_loss", ("snapshot",), "loss on the test entries"),

@@ -8,7 +8,7 @@ from semdyn.arrays import Array
 from semdyn.data import Layered, Model, Table
 from semdyn.data.modes import RESOLUTION
 from semdyn.engine.training.settings import Settings
-from semdyn.measures.core import rises_from_error
+from semdyn.measures.closed_forms import rises_from_error
 from semdyn.measures.measure import Measure, known_values, with_theory
 from semdyn.measures.net import Net
 from semdyn.measures.resolution import PARTS, refine_snapshots, single_outcome
@@ -32,6 +32,7 @@ class Levels(Measure):
 
     name = "levels"
     version = 2
+    any_network = True
     needs_states = True
     whole_table = True
     needs = "a model with levels, such as tree, hierarchy or four_items, or `groups_from`"

@@ -13,6 +13,7 @@ from semdyn.data import Model, Table
 from semdyn.engine.training.settings import Settings
 from semdyn.errors import InputError, suggest
 from semdyn.keys import key
+from semdyn.measures.net import find_submodule
 from semdyn.measures.run import Run
 from semdyn.seeding import Stream, generator
 
@@ -71,6 +72,8 @@ class Measure(ABC):
         variables: The declaration of each result.
         occasional: Further results, which only some runs or `across_seeds` give. A summary lacks
             them until then, where it would have NaN for one of `variables`.
+        any_network: Whether it reads only what every network has: `predictions`, and parameters.
+            Without this it is taken only of dense networks.
         needs: Completes "it needs …" in the error for a measure that applies to no point.
 
     Methods:
@@ -94,6 +97,8 @@ class Measure(ABC):
     version: ClassVar[int] = 1
     variables: ClassVar[Mapping[str, Variable]]
     occasional: ClassVar[Mapping[str, Variable]] = {}
+    any_network: ClassVar[bool] = False
+    instead: ClassVar[str] = "a measure of your own that takes network"  # in the error, if not
     needs: ClassVar[str] = "nothing"
     # Whether it reads the weights at every snapshot, and not only at the end.
     needs_states: ClassVar[bool] = False
@@ -111,6 +116,21 @@ class Measure(ABC):
     def applies(self, model: Model, settings: Settings) -> bool:
         """Return whether the measure has a meaning at a point. Elsewhere its variables are NaN."""
         return True
+
+    def misfit(self, settings: Settings) -> str | None:
+        """Return why the measure cannot read a point's network, or None if it can."""
+        if self.any_network or settings.network.dense:
+            return None
+        fault = f"it reads a stack of dense layers, which {settings.network.module} is not"
+        return f"{fault}. For a module, use {self.instead}."
+
+    def fits(self, model: Model, settings: Settings) -> bool:
+        """Return whether the measure is taken at a point."""
+        return self.applies(model, settings) and not self.misfit(settings)
+
+    def variables_at(self, model: Model, settings: Settings) -> Mapping[str, Variable]:
+        """Return `variables`, for a measure whose results depend on the point."""
+        return self.variables
 
     def settle(self, model: Model, settings: Settings, folder: Path) -> Self:
         """Return the measure with its options checked against a point, or raise `InputError`."""
@@ -147,14 +167,28 @@ class Measure(ABC):
 
 @dataclass(frozen=True, kw_only=True)
 class LayerMeasure(Measure):
-    """A measure of one hidden layer's activity."""
+    """A measure of one hidden layer's activity, or of a submodule's."""
 
     needs = "a hidden layer, and a depth above its option `layer`"
 
-    layer: int = key(1, "The hidden layer to read, counted from the input.", ge=1)
+    layer: int | str = key(
+        1, "The hidden layer to read, counted from the input, or a submodule by name.", ge=1
+    )
 
     def applies(self, model: Model, settings: Settings) -> bool:
-        return self.layer < settings.network.depth
+        network = settings.network
+        return not network.dense or isinstance(self.layer, str) or self.layer < network.depth
+
+    def misfit(self, settings: Settings) -> str | None:
+        if settings.module is None:
+            if isinstance(self.layer, int):
+                return None
+            return f"a dense network has no layer {self.layer!r}. Count its hidden layers from 1."
+        try:
+            find_submodule(settings.module, self.layer)
+        except InputError as error:
+            return str(error)
+        return None
 
 
 def axis_names(table: Table, axis: Axis) -> tuple[str, ...]:

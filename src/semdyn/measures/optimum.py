@@ -7,10 +7,12 @@ import numpy as np
 
 from semdyn.arrays import Array
 from semdyn.data.modes import RESOLUTION, Modes, decompose
+from semdyn.engine.dynamics.activations import ACTIVATIONS, Activation
 from semdyn.engine.dynamics.layout import Layout
+from semdyn.engine.training.phase import architecture_of
 from semdyn.engine.training.problem import Problem
 from semdyn.engine.training.task import Task
-from semdyn.measures.net import Net
+from semdyn.measures.net import DenseNet, net_of
 from semdyn.measures.validity import keeps_leading_modes, tied_goals_agree
 
 # By dtype, the share of a task's energy below which a difference of losses is rounding.
@@ -55,25 +57,62 @@ def optimum_is_leading_modes(problem: Problem) -> bool:
 
 
 def at_optimum(problem: Problem, final: Array, loss: float) -> bool:
-    """Return whether a run has removed all but cutoff² of the squared error that it can remove."""
+    """Return whether a run has removed all but cutoff² of the squared error that it can remove.
+
+    The cross-entropy is least where that error is. Of the user's own objective nothing is known.
+    """
     layout, task, settings = problem.layout, problem.task, problem.settings
-
-    def net() -> Net:
-        weights = problem.state.basis.restore(final)
-        return Net(layout.dense.functions, weights, task.table.inputs, task.table.context)
-
-    if layout.objective != "squared":
-        loss = np.sum(task.importance * (net().predictions.T - task.table.values) ** 2) / 2
-    floor = _least_error(problem, net() if layout.frozen else None)
+    if "objective" in settings.code:
+        return False
+    if settings.train.objective != "squared":
+        if settings.network.output_activation == "softmax":
+            task = _as_distributions(task)
+        errors = net_of(problem, final).predictions.T - task.table.training_values
+        loss = np.sum(task.importance * errors**2) / 2
+    bounds = _dense_bounds if layout.is_dense else _module_bounds
+    floor, gap = bounds(problem, task, final)
     cutoff = settings.record.cutoff
-    excess = loss - floor
-    convex = settings.network.linear and layout.dense.depth <= 2 and not layout.frozen
-    if convex and settings.train.weight_decay:
-        excess = min(excess, _duality_gap(task, net(), settings.train.weight_decay))
     allowed, rounding = cutoff**2 * (task.energy - floor), ROUNDING[layout.dtype] * task.energy
     if _variation(task) > rounding:  # a large mean must not hide that the items are not told apart
         allowed = min(allowed, cutoff * _variation(task))
-    return bool(excess <= allowed + rounding)
+    return bool(min(loss - floor, gap) <= allowed + rounding)
+
+
+@lru_cache(maxsize=1)
+def _as_distributions(task: Task) -> Task:
+    """Return the task whose targets are the softmax outputs of least cross-entropy."""
+    counts = task.importance * task.table.training_values
+    totals = counts.sum(axis=1, keepdims=True)
+    return Task(replace(task.table, values=counts / np.where(totals > 0, totals, 1)))
+
+
+def _module_bounds(problem: Problem, task: Task, final: Array) -> tuple[float, float]:
+    """Do `_dense_bounds` for a module. It might fit perfectly, unless its theory knows better."""
+    settings = problem.settings
+    floor = _unreachable(task, ACTIVATIONS[settings.network.output_activation])
+    if settings.train.objective == "squared" and settings.network.output_activation == "linear":
+        floor = architecture_of(settings).least_loss(task, settings)
+    return floor, np.inf
+
+
+def _dense_bounds(problem: Problem, task: Task, final: Array) -> tuple[float, float]:
+    """Return a lower bound on the squared error, and an upper one on the excess under decay."""
+    layout, table, decay = problem.layout, task.table, problem.settings.train.weight_decay
+
+    def net() -> DenseNet:
+        weights = problem.state.basis.restore(final)
+        return DenseNet(weights, table.inputs, table.context, layout.dense.functions)
+
+    floor = _least_error(problem, task, net() if layout.frozen else None)
+    convex = problem.settings.network.linear and layout.dense.depth <= 2 and not layout.frozen
+    return floor, _duality_gap(task, net(), decay) if convex and decay else np.inf
+
+
+def _unreachable(task: Task, output: Activation) -> float:
+    """Return the squared error of the targets outside the output units' range."""
+    values = task.table.training_values
+    reachable = np.clip(values, *output.limits) if output.limits else values
+    return float(np.sum(task.importance * (values - reachable) ** 2)) / 2
 
 
 @lru_cache(maxsize=1)
@@ -85,7 +124,7 @@ def _variation(task: Task) -> float:
     return float(np.sum(weights * (values - means) ** 2)) / 2
 
 
-def _least_error(problem: Problem, net: Net | None) -> float:
+def _least_error(problem: Problem, task: Task, net: DenseNet | None) -> float:
     """Return a lower bound on the network's squared error.
 
     The bound is reached if the layers that learn are linear and all entries are observed. `net`
@@ -94,13 +133,13 @@ def _least_error(problem: Problem, net: Net | None) -> float:
     layout = problem.layout
     learning = [layer for layer in range(layout.dense.depth) if layer not in layout.frozen]
     first, last = (learning[0], learning[-1]) if learning else (0, layout.dense.depth - 1)
-    energy, s = _regression(problem.task, layout, net, first, last)
+    energy, s = _regression(task, layout, net, first, last)
     return energy - float(np.sum(s[: _greatest_rank(problem, first)] ** 2)) / 2
 
 
 @lru_cache(maxsize=1)  # the runs on one table come one after another
 def _regression(
-    task: Task, layout: Layout, net: Net | None, first: int, last: int
+    task: Task, layout: Layout, net: DenseNet | None, first: int, last: int
 ) -> tuple[float, Array]:
     """Treat the layers `first` to `last` as one linear regression.
 
@@ -108,13 +147,9 @@ def _regression(
     that they can hold lowers that error by s²/2. If the task is no linear regression, there are no
     singular values, and the error is that of the targets outside the output units' range.
     """
-    table = task.table
-    if task.shape.entrywise or not all(
-        function.linear for function in layout.dense.functions[first:]
-    ):
-        limits = layout.dense.functions[-1].limits
-        reachable = np.clip(table.values, *limits) if limits else table.values
-        return float(np.sum(task.importance * (table.values - reachable) ** 2)) / 2, np.zeros(0)
+    table, functions = task.table, layout.dense.functions
+    if task.shape.entrywise or not all(function.linear for function in functions[first:]):
+        return _unreachable(task, functions[-1]), np.zeros(0)
 
     # Frozen layers below supply the regression's inputs, and biases take out the means.
     if net and first:
@@ -146,7 +181,7 @@ def _greatest_rank(problem: Problem, first: int) -> int:
     return min(counts)
 
 
-def _duality_gap(task: Task, net: Net, decay: float) -> float:
+def _duality_gap(task: Task, net: DenseNet, decay: float) -> float:
     """Bound how far a linear network's objective lies above its minimum, under weight decay γ.
 
     At the minimum the penalty is ½γ‖W‖² for one layer, and γ times W's nuclear norm for two. Both

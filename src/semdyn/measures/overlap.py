@@ -22,6 +22,7 @@ class Overlap(Measure):
 
     name = "overlap"
     version = 2
+    any_network = True
     variables = {
         f"{side}_overlap{suffix}": Variable(("category",), f"squared {side} overlap{source}")
         for side in ("item", "feature")
@@ -49,18 +50,19 @@ class Overlap(Measure):
         for suffix, (u, v) in vectors.items():
             values[f"item_overlap{suffix}"] = np.sum((items @ v[:, :count]) ** 2, axis=1)
             values[f"feature_overlap{suffix}"] = np.sum((features @ u[:, :count]) ** 2, axis=1)
-        network = run.settings.network
-        wide_enough = network.depth == 1 or network.units >= count
-        decay = run.settings.train.weight_decay if network.depth > 1 else 0
-        weakest = run.modes.s[min(count, run.modes.rank) - 1]
-        survives = decay < weakest if network.depth == 2 else not decay
-        if (
-            model.center == "none"
-            and formula_applies(run.problem, "imbalance")
-            and wide_enough
-            and survives
-        ):
+        if model.center == "none" and _learns_all_categories(run, count):
             aspect = model.shape[0] / model.shape[1]
             twins = theory.planted_overlaps(model.coherences(), aspect)
             values["item_overlap_theory"], values["feature_overlap_theory"] = twins
         return values
+
+
+def _learns_all_categories(run: Run, count: int) -> bool:
+    """Return whether theory says that the trained map has the table's first `count` modes."""
+    if not formula_applies(run.problem, "imbalance"):
+        return False
+    network = run.settings.network
+    wide_enough = network.depth == 1 or network.units >= count
+    decay = run.settings.train.weight_decay if network.depth > 1 else 0
+    weakest = run.modes.s[min(count, run.modes.rank) - 1]
+    return bool(wide_enough and (decay < weakest if network.depth == 2 else not decay))

@@ -28,6 +28,7 @@ class Predictions(Measure):
 
     name = "predictions"
     version = 2
+    any_network = True
     whole_table = True
     needs_states = True
     variables = {

@@ -11,7 +11,7 @@ from semdyn.data.modes import decompose
 from semdyn.engine.training.settings import Settings
 from semdyn.keys import key
 from semdyn.measures.measure import LayerMeasure, Variable, with_theory
-from semdyn.measures.net import Net
+from semdyn.measures.net import Net, find_submodule
 from semdyn.measures.run import Run
 from semdyn.measures.twins import ExactTwin, Twin
 from semdyn.measures.validity import has_effective_start
@@ -37,7 +37,10 @@ class Representations(LayerMeasure):
     dimensions: int = key(2, "Number of MDS axes.", ge=1, le=64)
 
     def sizes(self, model: Model, settings: Settings) -> dict[str, int]:
-        return {"mds_axis": self.dimensions}
+        sizes, module = {"mds_axis": self.dimensions}, settings.module
+        if module:
+            sizes["unit"] = dict(module.activities)[find_submodule(module, self.layer)]
+        return sizes
 
     def measure(self, run: Run) -> dict[str, Array]:
         activity = self._activity(run, run.at)
@@ -62,7 +65,7 @@ class Representations(LayerMeasure):
         return padded(spread**2 / np.sum(spread**2), (self.dimensions,))
 
     def _activity(self, run: Run, at: Callable[[slice], Net]) -> Array:
-        return np.concatenate([at(chunk).activities[self.layer - 1] for chunk in run.chunks()])
+        return np.concatenate([at(chunk).activity(self.layer) for chunk in run.chunks()])
 
 
 def _aligned_activity(twin: ExactTwin) -> Array:

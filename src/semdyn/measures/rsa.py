@@ -119,7 +119,7 @@ class Rsa(LayerMeasure):
         rho = [
             self._correlate(activity[:, items])
             for chunk in run.chunks()
-            for activity in run.at(chunk).activities[self.layer - 1]
+            for activity in run.at(chunk).activity(self.layer)
         ]
         return {"rsa": np.array(rho), "final_rsa": np.array(rho[-1])}
 

@@ -1,7 +1,7 @@
 """One trained run, as the measures see it."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 
 import numpy as np
@@ -10,12 +10,11 @@ from semdyn import theory
 from semdyn.arrays import Array
 from semdyn.data import Model, Table
 from semdyn.data.modes import Modes
-from semdyn.engine.training.damage import units_left
 from semdyn.engine.training.problem import Problem
 from semdyn.engine.training.settings import Settings
 from semdyn.engine.training.train import Outcome
 from semdyn.measures.exact import Solution, exact_solution
-from semdyn.measures.net import Net
+from semdyn.measures.net import Net, net_of
 from semdyn.measures.optimum import best_modes
 from semdyn.measures.validity import predictable_start
 
@@ -47,6 +46,8 @@ class Run:
     problem: Problem
     outcome: Outcome
     row: int
+    # The last result of `at`. Each measure asks for the same, and a module's pass is slow.
+    _last: dict[str, Net] = field(default_factory=dict, init=False, repr=False)
 
     @property
     def settings(self) -> Settings:
@@ -100,8 +101,10 @@ class Run:
 
     def chunks(self, count: int | None = None) -> Iterator[slice]:
         """Split the snapshots, or `count` times, into chunks whose predictions fit in memory."""
-        layout = self.problem.layout
+        layout, module = self.problem.layout, self.settings.module
         size = max(layout.size, layout.n_features * max(layout.n_items, layout.network.width))
+        if module:
+            size = max(size, layout.n_items * sum(units for _, units in module.activities))
         step = max(1, CHUNK_SIZE // size)
         if count is None:
             count = len(self.time)
@@ -110,23 +113,26 @@ class Run:
     @cached_property
     def initial(self) -> Net:
         """The network before training."""
-        return self._net(self.problem.state.values)
+        return net_of(self.problem, self.problem.state.values)
 
     @cached_property
     def final(self) -> Net:
         """The trained network."""
-        return self._net(self.outcome.final[self.row])
+        return net_of(self.problem, self.outcome.final[self.row])
 
     def at(self, snapshots: int | slice = slice(None)) -> Net:
         """Return the network at one snapshot or several. The measure must set `needs_states`."""
         assert self.outcome.states is not None, "the measure must set needs_states"
-        return self._net(self.outcome.states[self.row, snapshots])
+        label = repr(snapshots)
+        if label not in self._last:
+            self._last.clear()
+            self._last[label] = net_of(self.problem, self.outcome.states[self.row, snapshots])
+        return self._last[label]
 
-    def rotated_layers(self, snapshots: slice = slice(None)) -> list[Array]:
-        """Return the weight matrices in the basis of training, where no digit has been lost."""
+    def rotated_weights(self, snapshots: slice = slice(None)) -> list[Array]:
+        """Return each parameter's matrix in the basis of training, where no digit has been lost."""
         assert self.outcome.states is not None, "the measure must set needs_states"
-        parts = self.problem.state.basis.matrices(self.outcome.states[self.row, snapshots])
-        return parts[: self.settings.network.depth]
+        return self.problem.state.basis.matrices(self.outcome.states[self.row, snapshots])
 
     def strength_theory(self, time: Array) -> Array:
         """Return every mode's closed-form strength, (…, mode), or NaN where none holds."""
@@ -141,9 +147,3 @@ class Run:
             gain=s / self.problem.task.goals,
             imbalance=np.where(start != 0, network.imbalance, 0.0),
         )
-
-    def _net(self, state: Array) -> Net:
-        weights = self.problem.state.basis.restore(state)
-        layout, table = self.problem.layout, self.table
-        alive = units_left(self.problem.state.intact, layout)
-        return Net(layout.dense.functions, weights, table.inputs, table.context, alive)

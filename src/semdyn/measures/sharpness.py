@@ -1,7 +1,8 @@
 """The largest curvature of the objective, by Lanczos iteration.
 
-Products with the Hessian come from the complex-step derivative of the gradient: for a tiny h, Im
-∇L(w + ih·v)/h is Hv, with no cancellation.
+For a dense network, products with the Hessian come from the complex-step derivative of the
+gradient: for a tiny h, Im ∇L(w + ih·v)/h is Hv, with no cancellation. A module or an objective that
+is written in torch gets them from autograd.
 """
 
 from collections.abc import Callable
@@ -29,6 +30,7 @@ class Sharpness(Measure):
     """The largest eigenvalue of the objective's Hessian, over the weights that can learn."""
 
     name = "sharpness"
+    any_network = True
     needs_states = True
     variables = {"sharpness": Variable(("snapshot",), "largest curvature of the objective")}
 
@@ -37,8 +39,11 @@ class Sharpness(Measure):
         if not free.any():
             return {}
         start = free * generator(0, Stream.ORDER).standard_normal(len(free))
-        curvature = np.concatenate([_curvature(run, chunk, free, start) for chunk in run.chunks()])
-        return {"sharpness": curvature + run.settings.train.weight_decay}
+        if run.settings.module or "objective" in run.settings.code:
+            parts = [_by_autograd(run, snapshot, free, start) for snapshot in range(len(run.time))]
+        else:
+            parts = [_by_complex_step(run, chunk, free, start) for chunk in run.chunks()]
+        return {"sharpness": np.concatenate(parts) + run.settings.train.weight_decay}
 
 
 def _free(run: Run) -> Array:
@@ -51,10 +56,29 @@ def _free(run: Run) -> Array:
     return np.concatenate([part.ravel() for part in learning])
 
 
-def _curvature(run: Run, snapshots: slice, free: Array, start: Array) -> Array:
+def _by_autograd(run: Run, snapshot: int, free: Array, start: Array) -> Array:
+    """Return the loss's largest curvature at one snapshot, (1,)."""
+    from semdyn.measures.on_torch import as_in_training, hessian
+
+    layout, module = run.problem.layout, run.settings.module
+    learning = [index for index in range(len(layout.shapes)) if index not in layout.frozen]
+    owners = np.repeat(range(len(layout.shapes)), np.prod(layout.table_shapes, axis=1))
+    kept = np.isin(owners, learning)
+    tolerance = max(TOLERANCE, 100 * float(np.finfo(module.dtype if module else float).eps))
+
+    def search() -> Array:
+        times = hessian(run.problem, run.at(snapshot), learning)
+        return _largest_eigenvalues(
+            lambda rows, vectors: times(vectors[0]) * free[None, kept], start[None, kept], tolerance
+        )
+
+    return as_in_training(run.problem, search)
+
+
+def _by_complex_step(run: Run, snapshots: slice, free: Array, start: Array) -> Array:
     """Return the loss's largest curvature at some snapshots."""
     table, layout = run.table, run.problem.layout
-    given = {"inputs": table.inputs, "context": table.context, "targets": table.values}
+    given = {"inputs": table.inputs, "context": table.context, "targets": table.training_values}
     given["importance"] = run.problem.task.importance
     constants = {name: part.T for name, part in given.items() if part is not None}
     weights = _flatten(run.at(snapshots).weights) - RELU_OFFSET
@@ -72,7 +96,9 @@ def _flatten(parts: list[Array]) -> Array:
     return np.concatenate([part.reshape(len(part), -1) for part in parts], axis=1)
 
 
-def _largest_eigenvalues(multiply: Callable[[Array, Array], Array], start: Array) -> Array:
+def _largest_eigenvalues(
+    multiply: Callable[[Array, Array], Array], start: Array, tolerance: float = TOLERANCE
+) -> Array:
     """Return the largest eigenvalue of several symmetric operators, one for each row of `start`.
 
     `multiply(rows, vectors)` applies the operators of some rows. Each row iterates until its
@@ -97,7 +123,7 @@ def _largest_eigenvalues(multiply: Callable[[Array, Array], Array], start: Array
             lower += off_diagonal[rows, None, :count] * np.eye(count, k=-1)
             values, vectors = np.linalg.eigh(lower)
             found[rows] = values[:, -1]
-            unfinished = size * np.abs(vectors[:, -1, -1]) > TOLERANCE * np.abs(values).max(axis=1)
+            unfinished = size * np.abs(vectors[:, -1, -1]) > tolerance * np.abs(values).max(axis=1)
             rows, vector, previous = rows[unfinished], vector[unfinished], previous[unfinished]
             if not len(rows):
                 break

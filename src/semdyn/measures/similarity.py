@@ -28,7 +28,7 @@ FLAT = 1e-9
 
 @dataclass(frozen=True, kw_only=True)
 class SimilarityStructure(LayerMeasure):
-    """HᵀH and YᵀY at the end. A shallow network has only the second."""
+    """HᵀH and YᵀY at the end. A network without a hidden layer has only the second."""
 
     name = "similarity_structure"
     version = 2
@@ -64,6 +64,9 @@ class SimilarityStructure(LayerMeasure):
     def applies(self, model: Model, settings: Settings) -> bool:
         return self.layer == 1 or super().applies(model, settings)
 
+    def misfit(self, settings: Settings) -> str | None:
+        return None if self.layer == 1 else super().misfit(settings)
+
     def sizes(self, model: Model, settings: Settings) -> dict[str, int]:
         return {"other_item": len(self._columns(model))}
 
@@ -81,26 +84,28 @@ class SimilarityStructure(LayerMeasure):
     def measure(self, run: Run) -> dict[str, Array]:
         columns, twin = self._columns(run.model), Twin.of(run)
         values = {"other_item_position": columns + 1, "table_fingerprint": _fingerprint(run.table)}
+        has_layer = super().applies(run.model, run.settings) and not super().misfit(run.settings)
         for suffix, net in final_networks(run, twin).items():
             _, s, v = net.svd
             behaviour = (v * s).T  # has the predictions' inner products, in fewer rows
             values[f"behavioural_similarity{suffix}"] = behaviour.T @ behaviour[:, columns]
-            if run.settings.network.depth == 1:
+            if not has_layer:
                 continue
-            hidden = net.activities[self.layer - 1]
+            hidden = net.activity(self.layer)
             values[f"hidden_similarity{suffix}"] = hidden.T @ hidden[:, columns]
             if suffix == "_theory" and not (twin and twin.learned.any()):
                 continue  # relative errors are still those of the random start
             _, s, vt = np.linalg.svd(hidden, full_matrices=False)
             values[f"squared_relation_error{suffix}"] = _distance(vt * s[:, None] ** 2, behaviour)
-            if not run.problem.task.shape.masked:  # the modes of some entries are not the table's
+            # A module has no depth, and the modes of some entries are not the table's.
+            if run.settings.network.dense and not run.problem.task.shape.masked:
                 balanced = self._balanced(run, net)
                 values[f"hidden_similarity_error{suffix}"] = _distance(hidden, balanced)
         return values
 
     def _balanced(self, run: Run, net: Net) -> Array:
         """Return the hidden activity of a decoupled, balanced network with `net`'s strengths."""
-        modes, power = run.modes, self.layer / run.settings.network.depth
+        modes, power = run.modes, int(self.layer) / run.settings.network.depth
         block, vectors = net.project(modes.u, run.problem.task.probe), run.on_items(modes.v).T
         activity = np.abs(np.diagonal(block))[:, None] ** power * vectors
         for low, high in modes.ties:

@@ -16,9 +16,9 @@ from semdyn.engine.dynamics.activations import ACTIVATIONS
 from semdyn.engine.training.problem import Problem
 from semdyn.measures.exact import MAX_NUMBERS, Solution, gaussian_solution
 from semdyn.measures.mixing import mixing_errors
-from semdyn.measures.net import Net
+from semdyn.measures.net import DenseNet, Net
 from semdyn.measures.run import Run
-from semdyn.measures.validity import decoupled_descent_error
+from semdyn.measures.validity import decoupled_descent_error, is_linear_training
 
 # A Gaussian start has the decoupled network as its twin while mixing causes less error than this.
 SMALL_MIXING = 0.04
@@ -40,6 +40,8 @@ class Twin(ABC):
     @staticmethod
     def of(run: Run) -> "Twin | None":
         """Return a run's twin, or None unless one holds for every mode that fits, to the end."""
+        if not is_linear_training(run.problem, "imbalance"):
+            return None
         network, train = run.settings.network, run.settings.train
         error = 10 * train.rtol if train.algorithm == "flow" else 0.0
         error = max(error, 1e-4 if train.dtype == "float32" else 1e-10)
@@ -69,11 +71,11 @@ class Twin(ABC):
         return DecoupledTwin(run, error, u[:, :held], v[:, :held], strength)
 
     @abstractmethod
-    def at_times(self, time: Array) -> Net:
+    def at_times(self, time: Array) -> DenseNet:
         """Return the network at a vector of times within the phase."""
 
     @abstractmethod
-    def at(self, snapshots: int | slice) -> Net:
+    def at(self, snapshots: int | slice) -> DenseNet:
         """Return the network at one snapshot, or at several."""
 
     @property
@@ -88,10 +90,10 @@ class ExactTwin(Twin):
 
     solution: Solution
 
-    def at_times(self, time: Array) -> Net:
+    def at_times(self, time: Array) -> DenseNet:
         return self.solution.net(time)
 
-    def at(self, snapshots: int | slice) -> Net:
+    def at(self, snapshots: int | slice) -> DenseNet:
         return self.at_times(self.run.time[snapshots])
 
     @property
@@ -109,13 +111,13 @@ class DecoupledTwin(Twin):
     v: Array  # (input, mode)
     strength: Array  # (snapshot, mode)
 
-    def at_times(self, time: Array) -> Net:
+    def at_times(self, time: Array) -> DenseNet:
         return self._net(self.run.strength_theory(time)[:, : self.run.capacity])
 
-    def at(self, snapshots: int | slice) -> Net:
+    def at(self, snapshots: int | slice) -> DenseNet:
         return self._net(self.strength[snapshots])
 
-    def _net(self, strength: Array) -> Net:
+    def _net(self, strength: Array) -> DenseNet:
         """Build the layers whose product has these (…, mode) strengths."""
         network, strength = self.run.settings.network, strength[..., None]
         if network.depth == 1:  # kept as two factors, which cost less than their product
@@ -130,7 +132,7 @@ class DecoupledTwin(Twin):
                 if network.imbalance < 0:
                     first, last = last, first
             layers = [first * self.v.T, *inner, self.u * last.mT]
-        return Net([ACTIVATIONS["linear"]] * len(layers), layers, self.run.table.inputs)
+        return DenseNet(layers, self.run.table.inputs, None, [ACTIVATIONS["linear"]] * len(layers))
 
     @property
     def learned(self) -> Array:
@@ -153,7 +155,7 @@ def _starting_vectors(run: Run) -> tuple[Array, Array]:
         return modes.u, modes.v
     width = modes.round_up_to_tie(run.capacity)
     u, v = modes.u[:, :width].copy(), modes.v[:, :width].copy()
-    layers = run.initial.layers
+    layers = run.initial.dense.layers
     start = np.asarray(np.linalg.qr(layers[0] @ v + layers[1].T @ u, mode="r"))
     for low, high in ties:
         block = start[low:high, low:high]
@@ -175,7 +177,7 @@ def time_of_minimum(time: Array, curve: Array, error: float) -> Array:
 
 def final_networks(run: Run, twin: Twin | None) -> dict[str, Net]:
     """Return the trained network and any twin at the end, keyed by their variables' suffix."""
-    nets = {"": run.final}
+    nets: dict[str, Net] = {"": run.final}
     if twin:
         nets["_theory"] = twin.at(-1)
     return nets

@@ -16,6 +16,7 @@ class Typicality(Measure):
 
     name = "typicality"
     version = 2
+    any_network = True
     variables = {
         **with_theory("typicality", ("mode", "item"), "typicality"),
         **with_theory("prototype", ("mode", "feature"), "prototype"),

@@ -18,6 +18,7 @@ from semdyn.data import Model
 from semdyn.data.from_file import FromFile
 from semdyn.data.user_model import SUPPLIED, UserModel
 from semdyn.engine.training.settings import Settings
+from semdyn.errors import InputError
 from semdyn.keys import declared, key, rounded
 from semdyn.measures.measure import Measure, Variable, axis_names
 from semdyn.measures.net import Net
@@ -25,30 +26,38 @@ from semdyn.measures.run import Run
 from semdyn.measures.weights import Weights
 from semdyn.usercode import UserFunction
 
+# The keys that have no meaning for a module.
+DENSE_KEYS = ("depth", "hidden", "activation", "bias", "eps0", "imbalance")
+
 
 class Supply(NamedTuple):
     """One argument that a measure can ask for."""
 
     get: Callable[[Run], Any]
     reads: str = "none"  # as `Measure.reads`
+    any_network: bool = True
 
 
-def _forward(net: Net) -> Callable[..., Array]:
-    def forward(inputs: Any = None, context: Any = None, layer: int | None = None) -> Array:
-        """Return the output, or a hidden layer's activity, with a row for each row of `inputs`."""
-        depth, shown = len(net.functions), net
-        if layer is not None and not 1 <= layer <= depth:
-            raise ValueError(f"forward: layer is {layer}. Give one from 1 to {depth}.")
+def _forward(run: Run, net: Net) -> Callable[..., Array]:
+    shape = run.problem.task.shape
+    n_inputs = shape.n_items if shape.n_inputs is None else shape.n_inputs
+
+    def forward(inputs: Any = None, context: Any = None, layer: int | str | None = None) -> Array:
+        """Return the output, or a layer's activity, with a row for each row of `inputs`."""
+        shown = net
         if context is not None and net.context is None:
             raise ValueError("forward: the network has no context inputs. Leave context out.")
         if inputs is not None:
-            shown = replace(shown, inputs=_patterns(inputs, "inputs", net.layers[0].shape[-1]))
-            if context is None and net.context is not None and layer != 1:
+            shown = replace(shown, inputs=_patterns(inputs, "inputs", n_inputs))
+            if context is None and net.reads_context(layer):
                 raise ValueError("forward: the network has context inputs. Give context too.")
-        if context is not None and net.context is not None:
-            shown = replace(shown, context=_patterns(context, "context", net.context.shape[1]))
-        activity = shown.layer_activities(depth if layer is None else layer)[-1].mT.copy()
-        return activity[..., 0, :] if np.ndim(inputs) == 1 else activity
+        if context is not None:
+            shown = replace(shown, context=_patterns(context, "context", shape.n_context))
+        try:
+            activity = shown.predictions if layer is None else shown.activity(layer)
+        except InputError as error:
+            raise ValueError(f"forward: {error}") from None
+        return np.array(activity[..., 0] if np.ndim(inputs) == 1 else activity.mT, order="C")
 
     return forward
 
@@ -75,8 +84,13 @@ def _keys(run: Run) -> dict[str, Any]:
         own = {"model": model.function} | defaults
         if model.arguments:
             own |= model.arguments
-    start = {"eps0": rounded(network.start), "init_std": rounded(network.std)}
-    return deepcopy(keys | start | data | model.derived() | own)
+    if network.dense:
+        keys |= {"eps0": rounded(network.start), "init_std": rounded(network.std)}
+    else:
+        keys = {name: value for name, value in keys.items() if name not in DENSE_KEYS}
+    for code in settings.code.values():
+        own |= code.unbound.defaults() | code.arguments
+    return deepcopy(keys | data | model.derived() | own)
 
 
 def _from_table(name: str, default: Callable[[int, int], Array | None]) -> Supply:
@@ -97,10 +111,16 @@ def _from_modes(name: str) -> Supply:
 
 
 def _from_network(suffix: str, reads: str, net: Callable[[Run], Net]) -> dict[str, Supply]:
+    def weights(run: Run) -> list[Array]:
+        return [matrix.copy() for matrix in net(run).dense.layers]
+
+    def biases(run: Run) -> list[Array]:
+        return [column[..., 0].copy() for column in net(run).dense.biases]
+
     return {
-        f"weights{suffix}": Supply(lambda run: [w.copy() for w in net(run).layers], reads),
-        f"biases{suffix}": Supply(lambda run: [b[..., 0].copy() for b in net(run).biases], reads),
-        f"forward{suffix}": Supply(lambda run: _forward(net(run)), reads),
+        f"weights{suffix}": Supply(weights, reads, any_network=False),
+        f"biases{suffix}": Supply(biases, reads, any_network=False),
+        f"forward{suffix}": Supply(lambda run: _forward(run, net(run)), reads),
     }
 
 
@@ -114,14 +134,15 @@ ALWAYS = {
     "strength": Supply(lambda run: run.outcome.strength[run.row].copy()),
     "loss": Supply(lambda run: run.outcome.loss[run.row].copy()),
     "predictions": Supply(lambda run: run.predictions.copy(), "final"),
-    "w1": Supply(lambda run: Weights().measure(run)["w1"].copy(), "snapshots"),
-    "w2": Supply(lambda run: Weights().measure(run)["w2"].copy(), "snapshots"),
+    "w1": Supply(lambda run: Weights().measure(run)["w1"].copy(), "snapshots", False),
+    "w2": Supply(lambda run: Weights().measure(run)["w2"].copy(), "snapshots", False),
     "seed": Supply(lambda run: run.problem.seed),
 }
 # These are supplied only to a parameter that has no default, and no value in the sweep.
 UNLESS_GIVEN = {
     **_from_network("", "final", lambda run: run.final),
     **_from_network("_over_time", "snapshots", Run.at),
+    "network": Supply(lambda run: run.final.module(), "final"),
     "inputs": _from_table("inputs", lambda items, features: np.eye(items)),
     "context": _from_table("context", lambda *shape: None),
     "frequencies": _from_table("frequencies", lambda items, features: np.ones(items)),
@@ -159,6 +180,16 @@ class UserMeasure(Measure):
     def needs_states(self) -> bool:  # type: ignore[override]
         return self.reads == "snapshots"
 
+    def misfit(self, settings: Settings) -> str | None:
+        """Return which argument has no meaning for a network. The measure must be settled."""
+        lacking = [name for name, supply in self._supplied.items() if not supply.any_network]
+        if settings.network.dense or not lacking:
+            return None
+        return (
+            f"it takes {lacking[0]}, which only a dense network has. For "
+            f"{settings.network.module}, take network, forward or forward_over_time."
+        )
+
     def settles_for(self, model: Model) -> Hashable:
         return ()
 
@@ -194,7 +225,13 @@ class UserMeasure(Measure):
 
     def measure(self, run: Run) -> dict[str, Array]:
         supply = {name: partial(part.get, run) for name, part in self._supplied.items()}
-        result, stem = self.code.call(self._given, supply), self.code.name
+        call, stem = partial(self.code.call, self._given, supply), self.code.name
+        if "network" in supply:
+            from semdyn.measures.on_torch import as_in_training
+
+            result = as_in_training(run.problem, call)
+        else:
+            result = call()
         if isinstance(result, Mapping):
             return {f"{stem}_{n}": self._read(f"{stem}_{n}", value) for n, value in result.items()}
         return {stem: self._read(stem, result)}
@@ -208,6 +245,8 @@ class UserMeasure(Measure):
         dims = None
         if isinstance(value, tuple) and len(value) == 2 and np.asarray(value[0]).dtype.kind == "U":
             dims, value = tuple(np.atleast_1d(value[0]).tolist()), value[1]
+        if hasattr(value, "detach"):  # a tensor of torch's
+            value = value.detach().numpy()
         array = np.asarray(value).astype(np.float64, casting="same_kind")
         if dims is None:
             dims = tuple(f"{name}_dim{axis + 1}" for axis in range(array.ndim))

@@ -27,15 +27,21 @@ SMALL_STEP = 0.05
 EQUAL = 1e-9
 
 
-def is_linear_training(problem: Problem, *also_allowed: str) -> bool:
-    """Return whether a linear network learns a fully observed table by plain gradient steps.
+def is_plain_training(problem: Problem, *also_allowed: str) -> bool:
+    """Return whether an intact network learns a whole table at once, by plain gradient steps.
 
     Only the keys in `LINEAR_THEORY` and in `also_allowed` may differ from their defaults.
     """
     shape, changed = problem.task.shape, problem.settings.changed
-    if shape.entrywise or shape.n_blocks or shape.n_context or problem.layout.lesioned:
+    if shape.masked or shape.n_blocks or problem.layout.lesioned:
         return False
     return changed <= LINEAR_THEORY or changed <= LINEAR_THEORY.union(also_allowed)
+
+
+def is_linear_training(problem: Problem, *also_allowed: str) -> bool:
+    """Return whether the training is plain, of a linear dense network on entries of one weight."""
+    shape = problem.task.shape
+    return not (shape.entrywise or shape.n_context) and is_plain_training(problem, *also_allowed)
 
 
 def has_effective_start(problem: Problem) -> bool:

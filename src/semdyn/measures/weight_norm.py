@@ -1,5 +1,6 @@
 """The size of the weights, against the least that would do."""
 
+import re
 from dataclasses import replace
 
 import numpy as np
@@ -7,16 +8,18 @@ import numpy as np
 from semdyn import theory
 from semdyn.arrays import Array
 from semdyn.data.modes import RESOLUTION
+from semdyn.engine.dynamics.network import Parameter
 from semdyn.measures.measure import Measure, Variable, with_theory
 from semdyn.measures.run import Run
 from semdyn.measures.twins import Twin
 
 
 class WeightNorm(Measure):
-    """Σ‖Wₗ‖² over the weight matrices. Only a linear network has a known minimum."""
+    """Σ‖Wₗ‖² over the weights, without biases. Only a linear network has a known minimum."""
 
     name = "weight_norm"
     version = 2
+    any_network = True
     whole_table = True
     needs_states = True
     variables = {
@@ -28,7 +31,9 @@ class WeightNorm(Measure):
 
     def measure(self, run: Run) -> dict[str, Array]:
         network = run.settings.network
-        norm = _summed_squares(run.rotated_layers())
+        parameters = zip(run.problem.layout.network.parameters, run.rotated_weights(), strict=True)
+        norm = np.zeros(len(run.time))
+        norm += _summed_squares([matrix for each, matrix in parameters if _is_weight(each)])
         values = {"weight_norm": norm, "final_weight_norm": norm[-1]}
         twin = Twin.of(run)
         if twin:
@@ -42,6 +47,12 @@ class WeightNorm(Measure):
             if not (layout.frozen or layout.lesioned or run.problem.task.shape.entrywise):
                 values["minimum_weight_norm"] = _minimum_norm(_best_spectrum(run), network.depth)
         return values
+
+
+def _is_weight(parameter: Parameter) -> bool:
+    """Return whether a tensor is neither a buffer nor, by its name, a bias."""
+    name = parameter.name.rpartition(".")[2]
+    return parameter.layer > 0 and "bias" not in name and not re.fullmatch(r"b\d*", name)
 
 
 def _summed_squares(layers: list[Array]) -> Array:

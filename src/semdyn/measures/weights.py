@@ -16,6 +16,7 @@ class Weights(Measure):
     """
 
     name = "weights"
+    instead = "the measure parameters"
     needs_states = True
     variables = {
         "table": Variable(("item", "feature"), "table as trained on", bulky=True),
@@ -46,7 +47,7 @@ class Weights(Measure):
         }
 
     def measure(self, run: Run) -> dict[str, Array]:
-        net, table, widths = run.at(), run.table, run.settings.network.widths
+        net, table, widths = run.at().dense, run.table, run.settings.network.widths
         first, last = net.layers[0], net.layers[-1]
         if len(net.layers) == 1:
             n_snapshots, _, n_inputs = last.shape

@@ -183,6 +183,8 @@ class Template:
         A user's measure declares no range. It counts as a flag if all of its values are 0 or 1.
         """
         variable = self.variables[name]
+        if name in ("loss", "final_loss") and any(map(_has_own_objective, self.sweep.points)):
+            return {}
         declarations = self.sweep.variables.get(name), VARIABLES.get(name)
         if name not in self.own and variable in declarations:
             return range_attrs(name, variable)
@@ -345,8 +347,12 @@ def _phase_coordinates(point: Point, fixed: Iterable[str]) -> dict[str, Any]:
     return {**keys, **point.coordinates, "phase_start": point.phase_start}
 
 
+def _has_own_objective(point: Point) -> bool:
+    return "objective" in point.code if point.code else False
+
+
 def _takes_epochs(point: Point) -> bool:
-    return point.train.get("algorithm", "flow") != "flow"
+    return bool(point.train.get("algorithm", "flow") != "flow")
 
 
 def _epochs_before(points: Iterable[Point]) -> Iterator[int]:

@@ -18,6 +18,7 @@ from semdyn.measures import AUTOMATIC, Measure, Variable, core, reads_all_modes
 from semdyn.measures.user import UserMeasure
 from semdyn.sweep import draws, guards
 from semdyn.sweep.auto import Expectation, worth_keeping
+from semdyn.sweep.names import check_not_reserved
 from semdyn.sweep.networks import DenseRules, ModuleRules, NetworkRules, Source
 from semdyn.sweep.point import Description, Point, digest
 from semdyn.sweep.registry import BOUND, Registry, measure_class
@@ -52,17 +53,23 @@ class Gathered:
     variables: dict[str, Variable] = field(default_factory=lambda: dict(core.VARIABLES))
     sizes: dict[str, int] = field(default_factory=dict)
     used: set[str] = field(default_factory=set)  # the keys and measures that applied anywhere
+    misfits: dict[str, str] = field(default_factory=dict)  # the error, if one of those is not used
     draws: dict[str, dict[str, float]] = field(default_factory=dict)  # of own code
     _numbers: dict[Hashable, int] = field(default_factory=dict)
 
     def add(self, other: Self) -> None:
         """Merge in what another process has gathered."""
         self.inputs |= other.inputs
-        self.variables |= other.variables
+        self._add_variables(other.variables)
+        self.misfits = other.misfits | self.misfits
         self.used |= other.used
         for subject, found in other.draws.items():
             self.draws.setdefault(subject, {}).update(found)
         self._widen(other.sizes)
+
+    def _add_variables(self, variables: Mapping[str, Variable]) -> None:
+        for name, variable in variables.items():
+            _check_same(name, self.variables.setdefault(name, variable), variable)
 
     def _widen(self, sizes: Mapping[str, int]) -> None:
         for dim, size in sizes.items():
@@ -79,17 +86,25 @@ class Gathered:
             "input": n_inputs or 0,
             "unit": max(settings.network.widths, default=0) or n_inputs or n_items,
         }
+        if not settings.network.dense:  # the measure that reads a layer knows its width
+            sizes["unit"] = 0
         for measure in measures:
             sizes |= measure.sizes(model, settings)
-        label = (*sizes.values(), *map(repr, measures))
+        label = (
+            *sizes.items(),
+            *map(repr, measures),
+            settings.module and settings.module.parameters,
+        )
         if label not in self._numbers:
             variables = dict(core.VARIABLES)
             for measure in measures:
-                variables |= measure.variables
+                for name, variable in measure.variables_at(model, settings).items():
+                    check_not_reserved(name, "module's parameter", key="extra")
+                    _check_same(name, variables.setdefault(name, variable), variable)
             for own in (m for m in measures if isinstance(m, UserMeasure)):  # its name wins
                 variables.pop(own.function.rpartition(":")[2], None)
             counts = {n: math.prod(sizes[dim] for dim in v.dims) for n, v in variables.items()}
-            self.variables |= {name: variables[name] for name in counts if counts[name]}
+            self._add_variables({name: variables[name] for name in counts if counts[name]})
             self._numbers[label] = sum(counts.values())
             self._widen(sizes)
         return self._numbers[label]
@@ -103,12 +118,24 @@ class Gathered:
                 if name not in HOMES and name not in PHASE_KEYS:
                     need = "a point that uses the code with this parameter"
                 raise InputError(f"applies to no point: it needs {need}. Or remove it.", key=path)
+        for asked, message in self.misfits.items():
+            if asked not in self.used:
+                raise InputError(message, key="extra")
         for name in measures:
             if f"extra.{name}" not in self.used:
                 raise InputError(
                     f"{name} applies to no point: it needs {measure_class(name).needs}.",
                     key="extra",
                 )
+
+
+def _check_same(name: str, first: Variable, second: Variable) -> None:
+    if first != second:
+        raise InputError(
+            f"two things are called {name}: one along ({', '.join(first.dims)}), and one along "
+            f"({', '.join(second.dims)}). Rename the parameter, or record only one of them.",
+            key="extra",
+        )
 
 
 @dataclass
@@ -177,7 +204,7 @@ class Builder:
         self.registry.warn_of_namesakes(options, data["model"], cell.names)
         settled = self._extras(options, model, settings)
         extras = [measure for measure, _ in settled]
-        measures = [*(m for m in AUTOMATIC if m.applies(model, settings)), *extras]
+        measures = [*(m for m in AUTOMATIC if m.fits(model, settings)), *extras]
         keep = settings.record.keep
         if keep == "auto":
             worthwhile = settings.end and (self.phased or worth_keeping(layout, steps))
@@ -321,7 +348,7 @@ class Builder:
         self, options: Mapping[str, Keys], model: Model, settings: Settings
     ) -> bool:
         return any(
-            self.registry.measure(name, keys).applies(model, settings)
+            self.registry.measure(name, keys).fits(model, settings)
             for name, keys in options.items()
             if reads_all_modes(name)
         )
@@ -345,8 +372,16 @@ class Builder:
                 extra = measure, Description.of(measure, self.gathered.inputs)
                 if shared is not None:
                     self._settled[label] = extra
-            self.gathered.used.add(f"extra.{name}")
-            extras.append(extra)
+            # Each layer that is asked for by name must exist somewhere, or it may be misspelt.
+            layer = keys.get("layer")
+            asked = f"extra.{name}: {layer}" if isinstance(layer, str) else f"extra.{name}"
+            misfit = extra[0].misfit(settings)
+            if misfit:
+                if settings.module or asked not in self.gathered.misfits:  # a module has names
+                    self.gathered.misfits[asked] = f"{name} fits no point: {misfit}"
+            else:
+                self.gathered.used |= {asked, f"extra.{name}"}
+                extras.append(extra)
         return extras
 
 

@@ -330,7 +330,7 @@ class Point:
 
     def build_measures(self, model: Model) -> list[Measure]:
         """Build the automatic measures that apply, followed by the extra ones."""
-        automatic = [measure for measure in AUTOMATIC if measure.applies(model, self.settings)]
+        automatic = [measure for measure in AUTOMATIC if measure.fits(model, self.settings)]
         return automatic + [
             part.build(measure_class(part.name), self.inputs) for part in self.extra
         ]

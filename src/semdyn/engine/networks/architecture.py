@@ -118,6 +118,13 @@ class Architecture(ABC):
         """
         return {}
 
+    def least_loss(self, task: Task, settings: Settings) -> float:
+        """Return a lower bound on the squared loss with linear outputs, whatever the training.
+
+        A run counts as `converged` once it is close to that.
+        """
+        return 0.0
+
     def largest_step(self, task: Task, settings: Settings) -> float | None:
         """Return the learning rate from which plain descent cannot converge, if that is known."""
         return None

@@ -1,8 +1,8 @@
 """One run's own torch module: built from its seed, and loaded with the weights of a state."""
 
 import random
-from collections.abc import Callable, Collection, Hashable, Mapping, Sequence
-from contextlib import ExitStack
+from collections.abc import Callable, Collection, Hashable, Iterator, Mapping, Sequence
+from contextlib import ExitStack, contextmanager
 from functools import cached_property, partial
 from types import FunctionType, MethodType, ModuleType
 from typing import Any, TypeVar
@@ -28,16 +28,20 @@ _DEPTH = 6
 
 
 def sandboxed(blueprint: Blueprint, dtype: str, action: Callable[[], Result]) -> Result:
-    """Call `action` with a module's own imports, a default dtype, and autograd turned on.
+    """Call `action` in a `sandbox`, and with a module's own imports."""
+    with sandbox(dtype):
+        return blueprint.code.run(action)
 
-    The caller's default dtype and random generators are left as they were.
-    """
+
+@contextmanager
+def sandbox(dtype: str) -> Iterator[None]:
+    """Set the default dtype and turn autograd on. Afterwards, restore those and all generators."""
     default = torch.get_default_dtype()
     states = torch.get_rng_state(), np.random.get_state(), random.getstate()  # noqa: NPY002
     torch.set_default_dtype(getattr(torch, dtype))
     try:
         with torch.inference_mode(False), torch.enable_grad():
-            return blueprint.code.run(action)
+            yield
     finally:
         torch.set_default_dtype(default)
         torch.set_rng_state(states[0])
