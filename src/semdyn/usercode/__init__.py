@@ -16,7 +16,7 @@ from semdyn.usercode.function import (
     UserFunction,
     names_function,
 )
-from semdyn.usercode.loading import PLACES, forget_code, place_of, place_of_code
+from semdyn.usercode.loading import PLACES, forget_code, place_of, quote_of, quote_of_return
 
 __all__ = [
     "PLACES",
@@ -28,5 +28,6 @@ __all__ = [
     "forget_code",
     "names_function",
     "place_of",
-    "place_of_code",
+    "quote_of",
+    "quote_of_return",
 ]

@@ -1,6 +1,7 @@
 """Frozen code: a copy of a user's file and of their own modules, and how it is run."""
 
 import ast
+import dis
 import json
 import linecache
 import os
@@ -308,11 +309,24 @@ def place_of(error: BaseException) -> str:
     return f" ({place[0]}, line {place[1]})" if place else ""
 
 
-def place_of_code(code: CodeType) -> str:
-    """Return the same for the first line of a function."""
+def quote_of(error: BaseException) -> str:
+    """Return `place_of` with the text of that line: " (mine.py, line 3: y = x @ w)"."""
+    place = last_place(error)
+    return _quote(place[0], place[1] or 1) if place else ""
+
+
+def quote_of_return(code: CodeType) -> str:
+    """Return the same for a user's function: its `return`, or its first line if it has several."""
     if not code.co_filename.endswith(_FROZEN_SUFFIX):
         return ""
-    return f" ({code.co_filename.removesuffix(_FROZEN_SUFFIX)}, line {code.co_firstlineno})"
+    returns = [each for each in dis.get_instructions(code) if each.opname.startswith("RETURN_")]
+    lines = {each.positions.lineno for each in returns if each.positions}
+    line = lines.pop() if len(lines) == 1 else None
+    return _quote(code.co_filename.removesuffix(_FROZEN_SUFFIX), line or code.co_firstlineno)
+
+
+def _quote(file: str, line: int) -> str:
+    return f" ({file}, line {line}: {linecache.getline(file + _FROZEN_SUFFIX, line).strip()[:100]})"
 
 
 # The code that this process has run, by its file's name and its content.

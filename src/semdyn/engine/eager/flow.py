@@ -6,7 +6,7 @@ import torch
 from torch import Tensor
 
 from semdyn.engine.dynamics import flow, searches
-from semdyn.engine.eager.trainer import TORCH, Tensors, TorchTrainer, packed
+from semdyn.engine.eager.trainer import TORCH, Tensors, TorchTrainer, packed, rows_of
 
 # The most numbers that are gathered at once. It bounds the memory of a chunk with many snapshots.
 GATHER = 2**19
@@ -153,7 +153,7 @@ class TorchFlow(TorchTrainer):
         return [piece.unbind(1) for piece in found.split(size) if len(piece)]
 
     def _constants(self, rows: Tensor) -> Tensors:
-        return {name: self.constants[name][rows] for name in self.batch.constants}
+        return {name: rows_of(self.constants[name], rows) for name in self.batch.constants}
 
     def _step(self, history: Tensors, rows: Tensor, steps: Tensor) -> list[Tensor]:
         """Gather one step for each of `rows`: its two end states, and its dense output's terms."""

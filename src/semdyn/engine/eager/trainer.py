@@ -23,6 +23,13 @@ def packed(matrices: Sequence[Tensor]) -> Tensor:
     return torch.cat([matrix.flatten(1) for matrix in matrices], dim=1)[:, None]
 
 
+def rows_of(constant: Tensor, rows: Tensor) -> Tensor:
+    """Return some rows of a constant. One that all runs share is not copied."""
+    if constant.stride(0) == 0:
+        return constant[:1].expand(len(rows), *constant.shape[1:])
+    return constant[rows]
+
+
 @contextmanager
 def full_precision() -> Iterator[None]:
     """Multiply float32 matrices in float32, even if the site or the caller has allowed TF32."""
@@ -76,6 +83,8 @@ class TorchTrainer(ABC):
     def _tensor(self, array: Array, dtype: torch.dtype = torch.float64) -> Tensor:
         if array.ndim == 1:
             array = array[:, None, None]
+        if len(array) > 1 and not array.strides[0]:  # the runs share it
+            return self._tensor(array[:1], dtype).expand(array.shape)
         return torch.tensor(array, dtype=dtype, device=self.device)
 
     @abstractmethod
@@ -126,7 +135,7 @@ class TorchTrainer(ABC):
                 self._keep((~ended).nonzero()[:, 0])
 
     def _keep(self, rows: Tensor) -> None:
-        self.constants = {name: part[rows] for name, part in self.constants.items()}
+        self.constants = {name: rows_of(part, rows) for name, part in self.constants.items()}
         self.runs = {name: part[rows] for name, part in self.runs.items()}
 
     def strengths(self, blocks: Tensor, rows: Tensor | slice) -> Tensor:

@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
-from typing import NamedTuple, TypeAlias
+from typing import ClassVar, NamedTuple, TypeAlias
 
 import numpy as np
 
@@ -42,6 +42,9 @@ class Architecture(ABC):
     nothing: runs train in the table's own basis, no twin exists, no step is refused, and `auto` has
     no value.
     """
+
+    # Whether runs on one table share its constants on torch, where each would get a copy.
+    shares_tables: ClassVar[bool] = False
 
     @abstractmethod
     def network(

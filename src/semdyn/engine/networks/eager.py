@@ -16,6 +16,7 @@ from semdyn.engine.dynamics.objectives import Output
 from semdyn.engine.dynamics.ops import Matrix, Ops
 from semdyn.engine.networks.instance import Instance, real, reseed, sandboxed
 from semdyn.engine.networks.spec import STEP_BASE, STEPS, ModuleSpec
+from semdyn.engine.networks.unfused import unfused
 from semdyn.seeding import Stream
 
 _LinAlgError: type[RuntimeError] = torch.linalg.LinAlgError  # type: ignore[attr-defined]
@@ -83,8 +84,7 @@ class Loop:
             if not len(patterns[0]):
                 continue
             instance.load(spec.parameters, own)
-            if instance.module.training != training:
-                instance.module.train(training)
+            instance.module.train(training)
             seed_noise(spec, self.seeds[runs[row]], own, training)
             try:
                 result = instance.call(patterns)
@@ -108,7 +108,7 @@ class Loop:
         for row, instance, items, outputs in calls:
             instance.module.zero_grad()
             if outputs.requires_grad:
-                torch.autograd.backward(outputs, delta[row][:, items].T)
+                torch.autograd.backward((outputs * delta[row][:, items].T).sum())
             for index, parameter in enumerate(parameters):
                 found = instance[parameter.name].grad if parameter.learns else None
                 if found is not None:
@@ -147,13 +147,15 @@ class Functional:
     def __init__(self, spec: ModuleSpec, device: str = "cpu") -> None:
         self.instance = sandboxed(spec.blueprint, spec.dtype, lambda: Instance(spec.blueprint, 0))
         self.instance.cast(spec.dtype, device)
+        self._context = unfused if spec.fused else nullcontext
         self._held = [(each, self.instance[each.name].dtype) for each in spec.parameters]
 
     def __call__(self, weights: Sequence[Tensor], patterns: Sequence[Tensor]) -> Tensor:
         """Return the (item, feature) outputs. The weights have their parameters' true shapes."""
         for (parameter, dtype), tensor in zip(self._held, weights, strict=True):
             self.instance.put(parameter, tensor if tensor.dtype == dtype else tensor.to(dtype))
-        return self.instance.call(patterns)
+        with self._context():
+            return self.instance.call(patterns)
 
 
 class Batched:
@@ -205,7 +207,7 @@ class Batched:
 
         def backward(delta: Tensor) -> Derivatives:
             with torch.inference_mode(False):
-                found = torch.autograd.grad(outputs, leaves, delta.clone())
+                found = torch.autograd.grad((outputs * delta.clone()).sum(), leaves)
             gradients = dict(zip(self._learning, found, strict=True))
             return [
                 gradients[n].reshape(matrix.shape) if n in gradients else torch.zeros_like(matrix)

@@ -3,7 +3,7 @@
 import random
 from collections.abc import Callable, Collection, Hashable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
-from functools import cached_property, partial
+from functools import partial
 from types import FunctionType, MethodType, ModuleType
 from typing import Any, TypeVar
 
@@ -12,9 +12,9 @@ import torch
 from torch import Tensor, nn
 
 from semdyn.engine.dynamics.network import Parameter
-from semdyn.engine.networks.spec import Blueprint
+from semdyn.engine.networks.spec import STEPS, Blueprint
 from semdyn.errors import InputError
-from semdyn.usercode import place_of_code
+from semdyn.usercode import quote_of_return
 
 Result = TypeVar("Result")
 
@@ -29,8 +29,8 @@ _DEPTH = 6
 
 def sandboxed(blueprint: Blueprint, dtype: str, action: Callable[[], Result]) -> Result:
     """Call `action` in a `sandbox`, and with a module's own imports."""
-    with sandbox(dtype):
-        return blueprint.code.run(action)
+    # The module's file is loaded outside the sandbox, as it was for the plan.
+    return blueprint.code.run(sandbox(dtype)(action))
 
 
 @contextmanager
@@ -99,6 +99,11 @@ class Instance:
         home, key = self.homes[name]
         return home.get(key)
 
+    def tensors(self) -> dict[str, Tensor]:
+        """Return the members that are tensors."""
+        members = {name: self[name] for name in self.homes}
+        return {name: member for name, member in members.items() if isinstance(member, Tensor)}
+
     def put(self, parameter: Parameter, value: Any) -> None:
         """Put another object in the place of a member, under all its names."""
         for name in parameter.name, *parameter.aliases:
@@ -108,18 +113,23 @@ class Instance:
     def cast(self, dtype: str, device: str = "cpu") -> None:
         """Convert all floating tensors. `Module.to` would leave out the plain attributes."""
         self.dtype: torch.dtype = getattr(torch, dtype)
-        for name in self.homes:
-            tensor = self[name]
-            if not isinstance(tensor, Tensor):
-                continue
+        converted: dict[Tensor, Tensor] = {}
+        for name, tensor in self.tensors().items():
             wanted = self.dtype if tensor.is_floating_point() else tensor.dtype
             if tensor.is_complex():
                 wanted = self.dtype.to_complex()
-            if tensor.dtype != wanted or device != "cpu":
+            if tensor.dtype == wanted and device == "cpu":
+                continue
+            if isinstance(tensor, nn.Parameter):
                 tensor.data = tensor.data.to(device, wanted)
+            else:  # which may be a global of the user's, and must stay as it is
+                home, key = self.homes[name]
+                home[key] = converted.setdefault(tensor, tensor.to(device, wanted))
 
     def read(self, parameter: Parameter) -> Tensor:
         """Return a copy of a member, as the matrix that a state has for it."""
+        if parameter == STEPS:
+            return torch.zeros(parameter.matrix, dtype=self.dtype)
         value = self[parameter.name]
         tensor = torch.tensor(value, dtype=self.dtype) if _is_number(value) else real(value)
         if tensor.shape != parameter.shape:
@@ -132,14 +142,15 @@ class Instance:
     def load(self, parameters: Sequence[Parameter], weights: Sequence[Tensor]) -> None:
         """Set the members that a state holds. A parameter stays the same object, with its hooks."""
         for parameter, matrix in zip(parameters, weights, strict=True):
-            if not parameter.name:
+            if parameter == STEPS:
                 continue
             old, new = self[parameter.name], matrix.detach().reshape(parameter.shape)
             if _is_number(old):
                 number = float(new)
                 self.put(parameter, type(old)(number) if number.is_integer() else number)
             elif isinstance(old, nn.Parameter):
-                real(old).copy_(new)
+                new = new.to(self.dtype, copy=True, memory_format=torch.contiguous_format)
+                old.data = torch.view_as_complex(new) if old.is_complex() else new
             else:
                 self.put(parameter, new.to(old.dtype, copy=True))
 
@@ -158,22 +169,25 @@ class Instance:
             )
         return outputs.to(self.dtype)
 
-    @cached_property
+    @property
     def _place(self) -> str:
-        """The file and the line at which `forward` is defined, if that is the user's own."""
+        """The line at which `forward` returns, if that is the user's own."""
         code = getattr(self.module.forward, "__code__", None)
-        return place_of_code(code) if code else ""
+        return quote_of_return(code) if code else ""
 
     def call_watched(self, patterns: Sequence[Tensor]) -> tuple[Tensor, dict[str, Tensor]]:
         """Return the outputs, and the (item, unit) activity of each submodule that has one.
 
         An activity is what a submodule returns at its last call, if that has a row for each item.
+        Of a recurrent layer it is the output at the last tick.
         """
         activities: dict[str, Tensor] = {}
 
         def note(name: str, module: nn.Module, inputs: Any, output: Any) -> None:
             while isinstance(output, tuple | list) and output:
                 output = output[0]
+            if isinstance(module, nn.RNNBase) and output.ndim == 3:
+                output = output.select(int(module.batch_first), -1)
             if isinstance(output, Tensor) and output.shape[:1] == patterns[0].shape[:1]:
                 activities[name] = real(output).reshape(len(output), -1).clone()
 
@@ -206,6 +220,11 @@ class Instance:
             kind = type(module).__qualname__
             found[name] = kind, tuple(module._modules), _described(hooks, named, _DEPTH)
         return found
+
+
+def differences(one: Mapping[str, Hashable], other: Mapping[str, Hashable]) -> set[str]:
+    """Return the names at which two of `Instance.description` differ."""
+    return {name for name in {*one, *other} if one.get(name) != other.get(name)}
 
 
 def real(tensor: Tensor) -> Tensor:

@@ -109,6 +109,9 @@ class ModuleArchitecture(Architecture):
         kept: bool,
     ) -> Network:
         assert settings.module, "the module must have been probed"
+        if before and before.parameters != settings.module.parameters:
+            fix = "Give the phases one dtype, and tables with inputs of one kind."
+            raise InputError(f"the module keeps other buffers than in the phase before. {fix}")
         return ModuleNetwork(settings.module, settings.network.output_activation)
 
     def start(
@@ -128,7 +131,7 @@ class ModuleArchitecture(Architecture):
             weights = [matrices[row] for matrices in drawn]
             if own:
                 arrays = own.given(start_shapes(spec.parameters), task.table, seed)
-                weights = _with_given(spec.parameters, weights, arrays)
+                weights = with_given(spec.parameters, weights, arrays)
             elif std is not None:
                 rng = generator(seed, Stream.WEIGHTS)
                 for parameter, matrix in zip(spec.parameters, weights, strict=True):
@@ -147,7 +150,7 @@ def start_shapes(parameters: Sequence[Parameter]) -> dict[str, tuple[int, ...]]:
     return {parameter.name: parameter.shape for parameter in parameters if parameter.layer}
 
 
-def _with_given(
+def with_given(
     parameters: Sequence[Parameter], weights: Sequence[Array], arrays: Mapping[str, Array]
 ) -> list[Array]:
     """Replace weights by the user's arrays. Only what does not learn may be left out."""
@@ -156,17 +159,17 @@ def _with_given(
         names = [name for name in (parameter.name, *parameter.aliases) if name in arrays]
         if not names and parameter.learns:
             fix = "Save the whole state_dict of the module."
-            raise InputError(f"it has no {parameter.name}. {fix}", key="init")
+            raise InputError(f"it has no {parameter.name}. {fix}")
         for name in names:
             array = arrays[name]
             if array.shape != parameter.shape:
                 fix = f"and the module needs {parameter.shape}. Fix it, or check the module's keys."
-                raise InputError(f"{name} has the shape {array.shape}, {fix}", key="init")
+                raise InputError(f"{name} has the shape {array.shape}, {fix}")
             if not np.isfinite(array).all():
-                raise InputError(f"{name} has numbers that are not finite. Fix it.", key="init")
+                raise InputError(f"{name} has numbers that are not finite. Fix it.")
             if not np.array_equal(array, arrays[names[0]]):
                 fix = "are one parameter, and have different values. Give one of them."
-                raise InputError(f"{names[0]} and {name} {fix}", key="init")
+                raise InputError(f"{names[0]} and {name} {fix}")
         replaced.append(arrays[names[0]].reshape(parameter.matrix) if names else matrix)
     return replaced
 

@@ -9,8 +9,8 @@ from torch import nn
 
 from semdyn.arrays import Array
 from semdyn.engine.networks.eager import seed_noise
-from semdyn.engine.networks.instance import Instance, real, sandboxed
-from semdyn.engine.networks.spec import STEPS, ModuleSpec
+from semdyn.engine.networks.instance import Instance, differences, real, sandboxed
+from semdyn.engine.networks.spec import ModuleSpec, names_of
 from semdyn.errors import InputError
 
 
@@ -21,22 +21,20 @@ def own_weights(spec: ModuleSpec, seeds: Sequence[int]) -> list[Array]:
     seed at which the module differs in a way that the probe has not seen.
     """
     weights = [np.zeros((len(seeds), *parameter.matrix)) for parameter in spec.parameters]
-    held = {name for each in spec.parameters for name in (each.name, *each.aliases) if name}
+    held = names_of(spec.parameters)
 
     def draw() -> None:
         usual = None if spec.path == "loop" else Instance(spec.blueprint, 0).description(held)
         for row, seed in enumerate(seeds):
             instance = Instance(spec.blueprint, seed)
-            found = instance.description(held) if usual else None
-            if usual and found and found != usual:
-                name = min(n for n in {*found, *usual} if found.get(n) != usual.get(n))
+            differing = differences(usual, instance.description(held)) if usual else None
+            if differing:
                 raise InputError(
-                    f"{spec.blueprint.reference}: {name} is the same for the first seeds, but not "
-                    f"for seed {seed}. Keep the random number that decides it in a buffer."
+                    f"{spec.blueprint.reference}: {min(differing)} is the same for the first "
+                    f"seeds, but not for seed {seed}. Keep the number that decides it in a buffer."
                 )
             for parameter, matrices in zip(spec.parameters, weights, strict=True):
-                if parameter != STEPS:
-                    matrices[row] = instance.read(parameter).numpy()
+                matrices[row] = instance.read(parameter).numpy()
 
     sandboxed(spec.blueprint, "float64", draw)
     return weights
@@ -46,12 +44,10 @@ def own_tensors(spec: ModuleSpec, seed: int) -> dict[str, Array]:
     """Return all the tensors of a new module by name, whether or not a state holds them."""
 
     def read() -> dict[str, Array]:
-        instance = Instance(spec.blueprint, seed)
-        members = {name: instance[name] for name in instance.homes}
         return {
-            name: real(member.to_dense()).double().flatten().numpy()
-            for name, member in members.items()
-            if isinstance(member, torch.Tensor) and member.numel()
+            name: real(tensor.to_dense()).double().flatten().numpy()
+            for name, tensor in Instance(spec.blueprint, seed).tensors().items()
+            if tensor.numel()
         }
 
     return sandboxed(spec.blueprint, "float64", read)

@@ -1,6 +1,6 @@
 """A torch module as plain data: how to build it, and what the probe has found."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, fields
 from typing import Any, NamedTuple, Self
 
@@ -13,6 +13,11 @@ SUPPLIED = ("n_items", "n_features", "n_inputs", "n_context")
 # from which its noise is seeded. It has two digits, so that float32 holds it exactly.
 STEPS, STEP_BASE = Parameter("", (2,), 0, learns=False), 2**20
 _UNKNOWN = Work(0, 0, 0, 0, 0, 0, 0)
+
+
+def names_of(parameters: Iterable[Parameter]) -> set[str]:
+    """Return all the names that some parameters have in their module."""
+    return {name for each in parameters if each != STEPS for name in (each.name, *each.aliases)}
 
 
 class Blueprint(NamedTuple):
@@ -47,6 +52,7 @@ class ModuleSpec:
     unused: tuple[int, ...] = ()  # the parameters that no pass can reach
     # Whether training must keep the items of no weight from it, since they would affect the others.
     hides_items: bool = False
+    fused: bool = False  # whether it may have layers that `unfused` must write out
     no_flow: str = ""  # why it has no gradient flow, if it has none
 
     @property

@@ -1,6 +1,7 @@
 """Traces a torch module's forward and backward pass into graphs."""
 
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from functools import lru_cache, partial
 from typing import Any
 
@@ -23,7 +24,9 @@ def graphs_of(
     Raises `Unsupported` if the compiler cannot take the module.
     """
     whole = spec.blueprint.sizes[0], not spec.one_hot
-    bare = ModuleSpec(spec.blueprint, spec.dtype, spec.parameters, spec.one_hot, unused=spec.unused)
+    # The probe and the job share a cache, whose key must not have what the probe finds later.
+    bare = ModuleSpec(spec.blueprint, spec.dtype, spec.parameters, spec.one_hot)
+    bare = replace(bare, unused=spec.unused, fused=spec.fused)
     showings = [whole, *((count, True) for count in minibatches)]
     return {showing: _graph(spec.blueprint.code.function, bare, showing) for showing in showings}
 
@@ -48,7 +51,7 @@ def _trace(spec: ModuleSpec, count: int, has_inputs: bool) -> tuple[TensorGraph,
         leaves = [weights[index].requires_grad_() for index in learning]
         tensors = [m.reshape(p.shape) for p, m in zip(spec.parameters, weights, strict=False)]
         outputs = module(tensors, [part.contiguous() for part in patterns]).T
-        return [outputs, *torch.autograd.grad(outputs, leaves, delta)]
+        return [outputs, *torch.autograd.grad((outputs * delta).sum(), leaves)]
 
     examples = []
     for parameter in spec.parameters:

@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Callable, Hashable, Sequence
-from functools import partial
 from typing import Any
 
 import numpy as np
@@ -113,19 +112,26 @@ def _tables(problems: Sequence[Problem], watched: int) -> dict[str, Array]:
     """Return the constants for the tables and the lesions, which `dynamics.evaluation` lists."""
     layout = problems[0].layout
     architecture = architecture_of(problems[0].settings)
-    arrays = architecture.tables(layout, partial(per_task, problems), watched)
+
+    def stacked(value: Callable[[Task], Array]) -> Array:
+        if architecture.shares_tables and len({problem.task for problem in problems}) == 1:
+            array = value(problems[0].task)
+            return np.broadcast_to(array, (len(problems), *array.shape))
+        return per_task(problems, value)
+
+    arrays = architecture.tables(layout, stacked, watched)
     if layout.narrowed:
-        arrays["inputs"] = per_task(problems, lambda task: (task.table.inputs @ task.input_frame).T)
+        arrays["inputs"] = stacked(lambda task: (task.table.inputs @ task.input_frame).T)
     elif layout.n_inputs is not None:
-        arrays["inputs"] = per_task(problems, lambda task: np.asarray(task.table.inputs).T)
+        arrays["inputs"] = stacked(lambda task: np.asarray(task.table.inputs).T)
     if layout.n_context:
-        arrays["context"] = per_task(problems, lambda task: np.asarray(task.table.context).T)
+        arrays["context"] = stacked(lambda task: np.asarray(task.table.context).T)
     shapes = {problem.task.shape for problem in problems}
     if any(shape.weighted or shape.entrywise for shape in shapes):
         size = layout.n_items, layout.n_features if any(shape.entrywise for shape in shapes) else 1
-        arrays["importance"] = per_task(problems, lambda t: np.broadcast_to(t.importance, size).T)
+        arrays["importance"] = stacked(lambda t: np.broadcast_to(t.importance, size).T)
     if layout.resampled and any(shape.weighted_entries for shape in shapes):
-        arrays["entry_weights"] = per_task(problems, _entry_weights)
+        arrays["entry_weights"] = stacked(_entry_weights)
     for index in sorted({index for problem in problems for index in problem.state.intact}):
         whole = np.ones(layout.shapes[index])
         arrays[f"intact{index}"] = np.array([p.state.intact.get(index, whole) for p in problems])
