@@ -36,6 +36,7 @@ class Stream(IntEnum):
     CREDIT = 5
     TEST_ITEMS = 6
     NOISE = 7  # within a torch module
+    UPDATE = 8  # within the user's optimiser
 
 
 def generator(seed: int, stream: Stream) -> np.random.Generator:

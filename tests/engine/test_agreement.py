@@ -147,9 +147,7 @@ SILU = Activation(
 )
 PSEUDO_HUBER = Objective(
     lambda xp, out: xp.sqrt(1.0 + out.error * out.error) - 1.0,
-    lambda xp, out: out.activation.backward(
-        xp, out.error / xp.sqrt(1.0 + out.error * out.error), out.drive, out.predictions
-    ),
+    lambda xp, out: out.backward(xp, out.error / xp.sqrt(1.0 + out.error * out.error)),
 )
 
 

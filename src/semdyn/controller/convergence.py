@@ -85,7 +85,7 @@ def _lacks_a_reading(point: Point, values: Mapping[str, Array], phased: bool) ->
         return False
     if point.masked:  # it has no modes, and so only the least test loss to wait for
         least_at = values.get("t_least_test_loss", np.zeros((1, 1)))[:, 0]
-        return np.asarray(least_at >= settings.end * settings.tick)
+        return np.asarray(least_at >= settings.duration)
     if plain and any(reads_all_modes(part.name) for part in point.extra):
         return True
     learnable = slice(settings.network.capacity(settings.modes))

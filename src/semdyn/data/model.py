@@ -273,6 +273,7 @@ class Model(ABC):
                 frequencies = frequencies * ~table.test_items
             if blocks is not None:
                 frequencies = frequencies * blocks.any(axis=0)
+                table = replace(table, block_epochs=self.block_epochs)
         groups = self._groups(table)
         return replace(table, inputs=inputs, frequencies=frequencies, groups=groups, blocks=blocks)
 

@@ -33,6 +33,7 @@ class Table:
             item's frequency. The table's modes do not depend on it.
         blocks: The items of each block, (block, item), if blocks are shown in turn. The key
             `blocks` sets it.
+        block_epochs: The epochs for which each block is shown, as its key says.
 
     Attributes:
         training_values: `values`, with 0 for test items and for entries that are not observed.
@@ -61,6 +62,7 @@ class Table:
     test_items: Array | None = None  # (item,), bool
     entry_weights: Array | None = None  # (item, feature), float64
     blocks: Array | None = None  # (block, item), bool
+    block_epochs: int | None = None
 
     @property
     def trained(self) -> Array | None:
@@ -123,4 +125,6 @@ class Table:
             parts[name] = tuple(parts[name].tolist())
         if "groups" in parts:
             parts["groups"] = tuple(map(tuple, parts["groups"].tolist()))
+        if "block_epochs" in parts:
+            parts["block_epochs"] = int(parts["block_epochs"])
         return cls(**parts)

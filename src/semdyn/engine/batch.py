@@ -7,7 +7,7 @@ from typing import Protocol, Self
 import numpy as np
 
 from semdyn.arrays import Array
-from semdyn.engine.dynamics.descent import BITS, Showings
+from semdyn.engine.dynamics.descent import BITS, Blocks, Showings
 from semdyn.engine.dynamics.layout import Layout
 from semdyn.engine.dynamics.network import Network
 
@@ -24,6 +24,8 @@ class Batch:
     - `ties` (1, watched), if modes tie: the size of each tied block, at its first mode;
     - if the layout is `resampled`, the `frequency` and `credit` (1, item) of `Showings`, and
       `mean_shown`, the items of an average epoch;
+    - with blocks, the `turns` and `block_epochs` of `Blocks`. `mean_shown` is then (1, block);
+    - `seed`, if the user's optimiser is called for one run after another;
     - `test_beyond`, if runs are tested: the constant that `Evaluation.test_loss` leaves out;
     - for descent `energy`, which is ½‖O‖²; for the flow `rtol` and `first_step`.
     """
@@ -64,7 +66,10 @@ class Batch:
         if not self.layout.resampled:
             numbers = np.random.Generator(bits.advance(done * count)).random((epochs, count))
             return np.argsort(numbers, axis=1)
-        showings = Showings(*(self.controls[name][row, 0] for name in Showings._fields))
+        controls, blocks = self.controls, None
+        if self.layout.n_blocks:
+            blocks = Blocks(controls["turns"][row], int(controls["block_epochs"][row]))
+        showings = Showings(controls["frequency"][row, 0], controls["credit"][row, 0], blocks)
         rng = np.random.Generator(bits.advance(showings.total(done)))
         orders = np.full((epochs, self.most_shown), -1)
         for epoch, order in enumerate(orders, done):

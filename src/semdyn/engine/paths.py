@@ -7,6 +7,7 @@ another. A back end's libraries are imported only once a batch needs them.
 
 import os
 from collections.abc import Hashable
+from dataclasses import replace
 from functools import cache
 from importlib.util import find_spec
 
@@ -30,9 +31,18 @@ def path_of(layout: Layout, device: str) -> str:
 
 def path_and_reason(layout: Layout, device: str) -> tuple[str, str]:
     """Return the path of a layout, and for `torch` and `loop` why no faster one can take it."""
-    path, reason = layout.network.path
-    if path != "compiled":
-        return path, reason
+    parts = [layout.network.path, *(own.path for own in layout.own_functions.values())]
+    path, reason = max(parts, key=lambda part: ("compiled", "torch", "loop").index(part[0]))
+    if path == "compiled":
+        path, reason = _compiled_path(layout, device)
+    # A function that has a graph may still be beyond `vmap`.
+    unbatched = [own for own in layout.own_functions.values() if not own.facts.batches]
+    if path == "torch" and unbatched:
+        return "loop", unbatched[0].path[1]
+    return path, reason
+
+
+def _compiled_path(layout: Layout, device: str) -> tuple[str, str]:
     if os.environ.get("SEMDYN_COMPILED") == "0":
         return "torch", "SEMDYN_COMPILED=0 is set"
     if not _has_llvmlite():
@@ -83,11 +93,11 @@ def _traced(batch: Batch) -> Batch | None:
         size = min(layout.batch_size, Signature.of(batch).most_shown)
         minibatches = {size} if layout.resampled else {size, layout.n_items % size} - {0}
     try:
-        network, rows = layout.network.traced(sorted(minibatches))
+        traced, rows = layout.traced(sorted(minibatches))
     except Unsupported:
         return None
     shared = {name: np.tile(row, (len(batch.state), 1, 1)) for name, row in rows.items()}
-    return batch.with_network(network, shared)
+    return replace(batch, layout=traced, constants={**batch.constants, **shared})
 
 
 def trainer_for(batch: Batch, device: str) -> Trainer:

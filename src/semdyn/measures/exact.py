@@ -60,7 +60,7 @@ class Solution(ABC):
     error = 0.0
 
     def __init__(self, problem: Problem) -> None:
-        self.problem, self.end = problem, problem.settings.end * problem.settings.tick
+        self.problem, self.end = problem, problem.settings.duration
 
     @abstractmethod
     def net(self, time: Array) -> DenseNet:
@@ -285,7 +285,7 @@ def _solve(problem: Problem, *, small: bool) -> Solution | None:
         shallow = ShallowSolution(problem)
         return shallow if shallow.error <= SMALL_STEP else None
 
-    gain, end = _common_gain(task), settings.end * settings.tick
+    gain, end = _common_gain(task), settings.duration
     if not gain:
         return None
     layers = problem.state.basis.matrices(values)

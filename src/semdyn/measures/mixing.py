@@ -64,7 +64,7 @@ class _Growth(NamedTuple):
             problems,
             lambda settings: np.array(
                 [
-                    settings.end * settings.tick,
+                    settings.duration,
                     0 if settings.train.algorithm == "flow" else settings.tick,
                     settings.train.weight_decay,
                     settings.record.cutoff,

@@ -14,7 +14,7 @@ from semdyn.engine.dynamics.dense import forward
 from semdyn.engine.dynamics.evaluation import Evaluation
 from semdyn.engine.dynamics.ops import Matrix
 from semdyn.engine.eager.trainer import TORCH
-from semdyn.engine.networks.instance import reseed, sandbox
+from semdyn.engine.sandbox import reseed, sandbox
 from semdyn.engine.training.problem import Problem
 from semdyn.measures.net import Net
 
@@ -63,7 +63,7 @@ class _Differentiable(Evaluation):
         task, table = problem.task, problem.task.table
         given = {"targets": table.training_values, "importance": task.importance}
         constants = {name: _tensor(part).T for name, part in given.items()}
-        super().__init__(TORCH, problem.layout.objective, constants, parameters)
+        super().__init__(TORCH, problem.layout.loss, constants, parameters)
         inputs = np.eye(task.shape.n_items) if table.inputs is None else table.inputs
         patterns = [_tensor(part) for part in (inputs, table.context) if part is not None]
         with sdpa_kernel(SDPBackend.MATH):  # the fused kernel has no second derivative

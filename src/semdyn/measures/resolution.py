@@ -90,7 +90,7 @@ def _new_snapshots(run: Run, parts: Array) -> Array:
 
     Descent can be recorded only at whole epochs.
     """
-    clock, stepped = run.time / run.settings.tick, run.settings.train.algorithm != "flow"
+    clock, stepped = run.settings.clock_at(run.time), run.settings.train.algorithm != "flow"
     if stepped:
         clock = np.rint(clock)
         parts = np.where(np.diff(clock) > JITTER * clock[1:], parts, 1)
@@ -116,7 +116,7 @@ def _retrain(run: Run, clock: Array, slots: int) -> Run:
         trainer.advance()
     record = trainer.record()
     record["states"] = whole_states([run.problem], record["states"])
-    record["time"] = clocks[None] * run.settings.tick
+    record["time"] = run.settings.time_at(clocks[None])
 
     old = single_outcome(run)
     order = np.argsort(np.append(run.time, record["time"][0, -len(clock) :]), kind="stable")

@@ -85,7 +85,7 @@ def _by_complex_step(run: Run, snapshots: slice, free: Array, start: Array) -> A
 
     def hessian_times(rows: Array, vectors: Array) -> Array:
         moved = NUMPY.unpack((weights[rows] + 1j * STEP * vectors)[:, None], layout.table_shapes)
-        evaluation = DenseEvaluation(layout.dense, NUMPY, layout.objective, constants, moved)
+        evaluation = DenseEvaluation(layout.dense, NUMPY, layout.loss, constants, moved)
         downhill = evaluation.negative_gradients()
         return np.asarray(_flatten([part.imag for part in downhill]) * (free / -STEP))
 

@@ -150,11 +150,28 @@ def open_keys(settings: Settings, expect: Expectation) -> list[str]:
     return names
 
 
-def with_choice(settings: Settings, name: str, value: float) -> Settings:
+def factor_range(settings: Settings) -> tuple[float, float]:
+    """Return bounds on the factor that `rate_factor` gives to any parameter that learns."""
+    factors = (settings.train.rate_factor or {}).values()
+    return min([1, *filter(None, factors)]), max([1, *factors])
+
+
+def _safe_step(settings: Settings, step: float) -> float:
+    """Round a theory's step down, and allow for the layer with the largest factor on it."""
+    return _two_digits(step / factor_range(settings)[1], math.floor)
+
+
+def _recipe_slowdown(settings: Settings, expect: Expectation) -> float:
+    """Return how much longer training takes for the slowest layer, and with blocks."""
+    return max(expect.task.n_blocks, 1) / factor_range(settings)[0]
+
+
+def with_choice(settings: Settings, expect: Expectation, name: str, value: float) -> Settings:
     """Give one of the `open_keys` a theory's value, rounded to its safe side."""
-    return settings.having(
-        **{name: _two_digits(value, math.ceil if name == "t_max" else math.floor)}
-    )
+    if name == "learning_rate":
+        return settings.having(learning_rate=_safe_step(settings, value))
+    time = value * _recipe_slowdown(settings, expect)
+    return settings.having(t_max=_two_digits(time, math.ceil))
 
 
 def resolve(settings: Settings, expect: Expectation, *, first: bool = True) -> Settings:
@@ -169,11 +186,9 @@ def resolve_training(settings: Settings, expect: Expectation, *, first: bool) ->
         settings = settings.having(learning_rate=rounded(train.relative_rate / expect.spectrum[0]))
     elif train.learning_rate == "auto" and train.algorithm != "flow":
         step = ADAM_RATE if train.optimizer == "adam" else _auto_step(settings, expect)
-        settings = settings.having(
-            learning_rate=_two_digits(step * (1 - train.momentum), math.floor)
-        )
+        settings = settings.having(learning_rate=_safe_step(settings, step * (1 - train.momentum)))
     if train.epochs is not None:
-        return settings.having(t_max=rounded(train.epochs * float(settings.train.learning_rate)))
+        return settings.having(t_max=rounded(settings.duration))
     if train.t_max == "auto":
         time = _whole_duration(settings, expect, first)
         return settings.having(t_max=_two_digits(time, math.ceil))
@@ -205,7 +220,9 @@ def worth_keeping(layout: Layout, steps: float) -> bool:
 def _whole_duration(settings: Settings, expect: Expectation, first: bool) -> float:
     """Return the flow's duration, corrected by rules of thumb for other kinds of training."""
     network, train, cutoff = settings.network, settings.train, settings.record.cutoff
-    slowdown, e_folds = MASKED_SLOWDOWN if expect.task.entrywise else 1, math.log(10 / cutoff)
+    slowdown = _recipe_slowdown(settings, expect)
+    slowdown *= MASKED_SLOWDOWN if expect.task.entrywise else 1
+    e_folds = math.log(10 / cutoff)
     if train.optimizer == "adam":
         if train.algorithm == "sgd" and expect.unweighted:  # its weights move by the steps it takes
             slowdown *= math.ceil(expect.task.n_items / expect.shown)
@@ -213,6 +230,8 @@ def _whole_duration(settings: Settings, expect: Expectation, first: bool) -> flo
     time = _with_unlucky_starts(_flow_duration(settings, expect), settings, expect)
     if train.objective == "cross_entropy":  # its last errors fade as 1/t, and not exponentially
         time += 1 / (cutoff * float(expect.gains.min()))
+    elif network.output_activation == "softmax":  # its slope starts at 1/K, and not at ¼
+        time *= max(expect.task.n_features / 4, 1)
     if train.frozen and first:  # the others learn through layers that stay as small as they began
         passed = min(1, (network.start ** (2 / network.depth) / 30) ** len(train.frozen))
         time += e_folds / (passed * float(expect.gains.min()))

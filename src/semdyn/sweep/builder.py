@@ -16,7 +16,7 @@ from semdyn.fingerprint import agree
 from semdyn.keys import given
 from semdyn.measures import AUTOMATIC, Measure, Variable, core, reads_all_modes
 from semdyn.measures.user import UserMeasure
-from semdyn.sweep import draws, guards
+from semdyn.sweep import draws, guards, recipe
 from semdyn.sweep.auto import Expectation, worth_keeping
 from semdyn.sweep.names import check_not_reserved
 from semdyn.sweep.networks import DenseRules, ModuleRules, NetworkRules, Source
@@ -149,6 +149,7 @@ class Builder:
     _names: dict[str, Any] = field(default_factory=dict)  # of items and features, by `data_id`
     _settled: dict[Hashable, tuple[Measure, Description]] = field(default_factory=dict)
     _described: dict[BoundFunction, Description] = field(default_factory=dict)
+    _probed: dict[Hashable, Any] = field(default_factory=dict)  # of objectives and optimisers
     _fingerprinted: set[Hashable] = field(default_factory=set)
     _dense: NetworkRules = field(default_factory=DenseRules)
     _modules: NetworkRules = field(default_factory=ModuleRules)
@@ -180,6 +181,7 @@ class Builder:
         asked = rules.prepared(asked, source, previous.first.start if previous else start, previous)
         guards.check_training(asked, expect)
         guards.check_objective(asked, lambda: source.value_range)
+        recipe.check_asked(asked, expect)
         settings, whole_table = rules.resolved(asked, source, first=not previous), False
         timed = "t_max" in auto and asked.train.epochs is None
         if timed and self._reads_whole_table(options, model, settings):
@@ -188,6 +190,7 @@ class Builder:
                 usual, expect, first=not previous, spacing_given=spaced
             )
             whole_table = settings is not usual
+        settings = recipe.completed(settings, expect, self._probed)
 
         before = previous.layout if previous else None
         data_seed = data.get("data_seed") if model.seeded else 0

@@ -10,7 +10,7 @@ from semdyn.engine.training.damage import count_damageable, count_removed
 from semdyn.engine.training.settings import Settings
 from semdyn.engine.training.task import TaskShape
 from semdyn.errors import InputError
-from semdyn.sweep.auto import MAX_AUTO_MODES, SMALL_RANK, Expectation
+from semdyn.sweep.auto import MAX_AUTO_MODES, SMALL_RANK, Expectation, factor_range
 
 # By dtype: the smallest ε₀ in the two-sided SVD basis, where only underflow limits it, and
 # elsewhere, where the rounding of strong modes would seed the weak ones.
@@ -152,16 +152,18 @@ def check_enough_units(before: Settings, expect: Expectation) -> None:
 def check_objective(settings: Settings, value_range: Callable[[], tuple[float, float]]) -> None:
     """Refuse an objective with output units, or with targets, that it is not made for."""
     name = settings.train.objective
-    output = OBJECTIVES[name].output
-    if not output:
+    outputs = OBJECTIVES[name].outputs if name in OBJECTIVES else {}
+    if not outputs:
         return
-    if settings.network.output_activation != output:
-        raise InputError(f"{name} needs output_activation: {output}. Set that.", key="objective")
-    (low, high), (least, most) = ACTIVATIONS[output].limits or (0, 0), value_range()
+    if settings.network.output_activation not in outputs:
+        fault = f"{name} needs output_activation: {' or '.join(outputs)}."
+        raise InputError(f"{fault} Set that.", key="objective")
+    (low, high), (least, most) = outputs[settings.network.output_activation], value_range()
     if least < low or most > high:
+        span = f"from {low} to {high}" if high < math.inf else f"of {low} or more"
         raise InputError(
-            f"{name} needs a table of values from {low} to {high}, and this one has {least:.3g} "
-            f"to {most:.3g}. Check center and scale, or use objective: squared.",
+            f"{name} needs a table of values {span}, and this one has {least:.3g} to {most:.3g}. "
+            "Check center and scale, or use objective: squared.",
             key="objective",
         )
 
@@ -193,6 +195,9 @@ def _check_layers(settings: Settings, expect: Expectation) -> None:
 
 def check_training(settings: Settings, expect: Expectation) -> None:
     """Refuse a way of training that no network could take."""
+    if settings.network.output_activation == "softmax" and expect.task.n_features == 1:
+        fix = "softmax over a single feature is always 1. Use sigmoid."
+        raise InputError(fix, key="output_activation")
     if settings.train.algorithm == "sgd" and expect.shown > max(MAX_SHOWN, expect.task.n_items):
         raise InputError(
             f"sgd shows an item as often as its frequency says, which makes {expect.shown:,.0f} "
@@ -282,7 +287,9 @@ def takes_plain_steps(settings: Settings, expect: Expectation, layout: Layout) -
     train = settings.train
     unknown = (
         train.frozen
-        or train.optimizer != "plain"
+        or (train.objective, train.optimizer, train.schedule) != ("squared", "plain", "constant")
+        or train.warmup > settings.end
+        or train.rate_factor
         or layout.lesioned
         or layout.resampled
         or expect.task.n_blocks
@@ -335,11 +342,13 @@ def count_steps(
     """Estimate how many steps, or epochs, a run takes. Refuses one that could not finish."""
     network, train = settings.network, settings.train
     if train.algorithm == "flow":
-        steps, limit = flow_steps(settings, expect), MAX_FLOW_STEPS
+        steps, limit = flow_steps(settings, expect) * factor_range(settings)[1], MAX_FLOW_STEPS
+    elif settings.schedule:
+        steps, limit = settings.end, MAX_STEPS
     else:
         steps, limit = float(train.t_max) / settings.tick, MAX_STEPS
-        if train.algorithm == "sgd":  # an epoch counts for as many tables as it shows
-            steps *= max(expect.shown / expect.task.n_items, 1)
+    if train.algorithm == "sgd":  # an epoch counts for as many tables as it shows
+        steps *= max(expect.shown / expect.task.n_items, 1)
     if not steps <= limit:
         plateau = network.depth > 2 and network.start < 1e-9
         if train.algorithm == "sgd" and expect.shown > expect.task.n_items:

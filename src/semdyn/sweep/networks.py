@@ -102,7 +102,9 @@ class DenseRules(NetworkRules):
         def sized(settings: Settings) -> Settings:
             return auto.with_sizes(guards.with_widths(settings), expect)
 
-        asked = asked.having(init=start.name, frozen=())  # which is checked later
+        # Only the network matters here. The rest is checked later.
+        asked = replace(Settings.of({}), network=asked.network, record=asked.record)
+        asked = asked.having(init=start.name)
         shapes = layout_of(expect.task, sized(asked)).table_shapes[: asked.network.depth]
         arrays = start.given(shapes, task.table, 0)
         if not has_depth:
@@ -206,7 +208,7 @@ class ModuleRules(NetworkRules):
             task = self._task(source, asked.network.module)
             offered = architecture_of(settings).auto(task, settings)
             if name in offered:
-                settings = auto.with_choice(settings, name, offered[name])
+                settings = auto.with_choice(settings, source.expect, name, offered[name])
         wanted = auto.open_keys(settings, source.expect)
         if wanted:
             words = {"t_max": "t_max" if asked.train.algorithm == "flow" else "epochs or t_max"}

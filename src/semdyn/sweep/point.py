@@ -262,7 +262,7 @@ class Point:
         """The time at its end. The sum is exact, so that ten phases of 0.1 end at 1."""
         self._cache_earlier("_phase_end")
         start = self.previous._phase_end if self.previous else 0
-        return start + Fraction(self.settings.end * self.settings.tick)
+        return start + Fraction(self.settings.duration)
 
     @property
     def input_digests(self) -> list[str]:

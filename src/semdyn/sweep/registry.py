@@ -14,6 +14,7 @@ from semdyn.data import MODELS, Model
 from semdyn.data.user_model import SUPPLIED, UserModel
 from semdyn.engine.dynamics.objectives import OBJECTIVES
 from semdyn.engine.dynamics.optimizers import OPTIMIZERS
+from semdyn.engine.dynamics.schedules import SCHEDULES
 from semdyn.engine.networks.builtin import MODULES
 from semdyn.engine.training import own_start
 from semdyn.errors import InputError, suggest
@@ -47,6 +48,7 @@ OWN_CODE = {
     ),
     "objective": OwnCode(("outputs", "targets"), OBJECTIVES),
     "optimizer": OwnCode(("gradient", "weights", "step", "slots"), OPTIMIZERS),
+    "schedule": OwnCode(("progress",), SCHEDULES),
 }
 BOUND = [key for key, kind in OWN_CODE.items() if kind.built_in]
 

@@ -5,6 +5,7 @@ import subprocess
 from importlib.metadata import distribution
 
 import numpy as np
+import plain_recipes
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from plain import FOUR_ITEMS, problem_of
@@ -70,6 +71,27 @@ def test_each_kind_of_layout_equals_autograd_and_assembles(name, card, use_threa
     problems = start_runs([(Phase(task, Settings.of(keys)), 0)])
     assert problems[0].layout.dense.gram == (name == "gram")
     assert_assembles(problems, tmp_path, ["sm_75", "sm_80", "sm_90", "sm_120"])
+
+
+@pytest.mark.parametrize(
+    ("keys", "threads"),
+    [
+        (SGD | {"objective": "cross_entropy", "optimizer": "mixing"}, 1),
+        ({"objective": "huber", "optimizer": ("muon", {"iterations": 1})}, 32),
+    ],
+)
+def test_a_whole_recipe_equals_a_plain_loop_and_assembles(
+    keys, threads, card, use_threads, tmp_path
+):
+    use_threads(threads)
+    task = plain_recipes.task_of((4, 3), 0, "blocks", "frequencies", block_epochs=1)
+    keys = keys | {"output_activation": "softmax", "schedule": "cosine", "rate_factor": {"1": 2}}
+    keys |= {"hidden": 2, "epochs": 4, "snapshots": 5}
+    plain_recipes.assert_equals_plain_loop(task, [keys], ["kernel"], device="cuda")
+    trainer = begin(plain_recipes.problems_of(task, keys, [0]), "cuda")
+    (tmp_path / "kernel.ptx").write_text(kernel_of(trainer.batch).ptx)
+    command = [PTXAS, "--warning-as-error", "--gpu-name=sm_90", "kernel.ptx"]
+    subprocess.run(command, cwd=tmp_path, check=True)
 
 
 @pytest.mark.parametrize("seed", range(2))

@@ -9,14 +9,14 @@ from semdyn.engine.compiler.memory import Buffer
 from semdyn.engine.compiler.recorder import Recorder
 from semdyn.engine.dynamics import searches
 from semdyn.engine.dynamics.descent import (
-    Showings,
     descend,
     diverged,
+    epochs_shown,
     finite,
     minibatch_importance,
     times_shown,
 )
-from semdyn.engine.dynamics.evaluation import PER_ITEM, Evaluation
+from semdyn.engine.dynamics.evaluation import PER_ITEM, Constants, Evaluation
 from semdyn.engine.dynamics.ops import Matrix
 
 # NumPy's PCG64 is a linear congruential generator on 128 bits, with this multiplier.
@@ -105,10 +105,11 @@ class CompiledDescent:
                     field[0] = target.own(value)
             live.set(going)
             with code.when(target.any(going)):
+                changes = self._changes(going, clock)
                 if layout.algorithm == "sgd":
-                    self._sgd_epoch(going, clock)
+                    self._sgd_epoch(going, clock, changes)
                 else:
-                    self._step(full_batch)
+                    self._step(full_batch.given(changes))
                 clock.set(clock + 1.0)
                 epochs.set(epochs + 1)
         return epochs
@@ -128,6 +129,29 @@ class CompiledDescent:
         ):
             loss.set(full_batch.loss())
         return loss.now()
+
+    def _changes(self, going: Value, clock: Value) -> dict[str, Matrix]:
+        """Return the constants that a schedule and blocks set in this epoch."""
+        context, layout, target = self.context, self.layout, self.target
+        fields, changes = context.fields, {}
+        if layout.n_rates:
+            changes["learning_rate"] = rate = self.code.variable(fields["learning_rate"][0])
+            with target.each_run(going):
+                place = target.own(clock).at_most(layout.n_rates - 1.0).integer()
+                target.set_own(rate, fields["rates"][place])
+        if layout.n_blocks and layout.algorithm == "sgd":  # whose orders have only its items
+            changes["mean_shown"] = shown = self.code.variable(1.0)
+            with target.each_run(going):
+                _, block, _ = _place_in_blocks(context, target.own(clock))
+                target.set_own(shown, fields["mean_shown"][block])
+        elif layout.n_blocks:
+            members = context.new_row(layout.n_items)
+            with target.each_run(going):
+                _, block, _ = _place_in_blocks(context, target.own(clock))
+                turns = (fields["turns"].part(1, layout.n_items, block + n) for n in (0, 1))
+                target.elementwise([members], lambda before, after: [after - before], *turns)
+            changes["importance"] = self.xp.wrap(fields["importance"]) * self.xp.wrap(members)
+        return changes
 
     def _step(self, current: Evaluation, share: Matrix = 1, moving: Value | None = None) -> None:
         """Emit one step, for all runs in the lanes or only for those that are `moving`."""
@@ -186,7 +210,7 @@ class CompiledDescent:
                 recorder.crossing[place] = crossed.select(time, recorder.crossing[place])
         return safe
 
-    def _sgd_epoch(self, going: Value, clock: Value) -> None:
+    def _sgd_epoch(self, going: Value, clock: Value, changes: Constants) -> None:
         """Shuffle the epoch's items, and take a step on each `batch_size` of them."""
         context, code, layout = self.context, self.code, self.layout
         size = min(layout.batch_size, context.most_shown)
@@ -195,18 +219,20 @@ class CompiledDescent:
         with self.target.each_run(going), self.target.single_thread():
             count[0] = code.real(_shuffle(context, stream, self.target.own(clock), order))
         if layout.resampled:
-            self._uneven_steps(going, order, count[0], size)
+            self._uneven_steps(going, order, count[0], size, changes)
             return
         in_full_steps = layout.n_items - layout.n_items % size
         # First the full minibatches, and then a shorter one for the items that are left.
         for start, stop in (0, in_full_steps), (in_full_steps, layout.n_items):
             width = min(size, stop - start)
             for first in code.range(start, stop, max(width, 1)):
-                constants = self._minibatch(going, order, first, width)
+                constants = {**self._minibatch(going, order, first, width), **changes}
                 minibatch = layout.evaluate(self.xp, constants, context.matrices(self.source))
                 self._step(minibatch, width / layout.n_items)
 
-    def _uneven_steps(self, going: Value, order: Buffer, count: Value, size: int) -> None:
+    def _uneven_steps(
+        self, going: Value, order: Buffer, count: Value, size: int, changes: Constants
+    ) -> None:
         """Emit the steps of an epoch whose `count` of items is known only when the code runs.
 
         Every minibatch has `size` columns, and those past the count have no weight. A run whose
@@ -218,7 +244,7 @@ class CompiledDescent:
             left = count - code.real(first)
             for place in code.range(0, size):
                 filled[place] = (left > code.real(place)).select(1.0, 0.0)
-            constants = self._minibatch(going, order, first.now(), size)
+            constants = {**self._minibatch(going, order, first.now(), size), **changes}
             constants["importance"] = minibatch_importance(xp, constants, xp.wrap(filled))
             minibatch = self.layout.evaluate(xp, constants, context.matrices(self.source))
             share = left.at_most(float(size)) / constants["mean_shown"]
@@ -297,8 +323,22 @@ def _showings(context: Context, epoch: Value) -> Iterator[Index]:
 
 
 def _times_shown(context: Context, item: Index, epoch: Value) -> Index:
-    frequency, credit = (context.fields[name][item].integer() for name in Showings._fields)
-    return times_shown(frequency, credit, epoch.integer())  # type: ignore[no-any-return]
+    fields, n_blocks, earlier = context.fields, context.layout.n_blocks, epoch.integer()
+    frequency, credit = (fields[name][item].integer() for name in ("frequency", "credit"))
+    if n_blocks:
+        cycles, block, within = _place_in_blocks(context, epoch)
+        turns = [fields["turns"].load(row, item).integer() for row in (block, block + 1, n_blocks)]
+        earlier = epochs_shown(cycles, within, fields["block_epochs"][0].integer(), turns)
+        frequency = frequency * (turns[1] - turns[0])
+    return times_shown(frequency, credit, earlier)  # type: ignore[no-any-return]
+
+
+def _place_in_blocks(context: Context, epoch: Value) -> tuple[Value, Value, Value]:
+    """Return the cycles through all blocks before an epoch, its block, and its place in that."""
+    length = context.fields["block_epochs"][0]
+    turn = (epoch / length).integer()
+    cycles, block = divmod(turn, context.layout.n_blocks)
+    return cycles, block, epoch.integer() - turn * length.integer()
 
 
 def _load_128_bits(words: Buffer, first: int) -> Value:

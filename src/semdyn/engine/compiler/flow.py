@@ -115,10 +115,9 @@ class CompiledFlow:
             self.xp.assign([self.block], [current.block(context.watched)])
             loss.set(current.loss())
         with self.code.when(~out.equals(NOWHERE)):
-            for buffer, direction in zip(
-                context.matrices(out), current.directions(self.layout.frozen), strict=True
-            ):
-                self.xp.assign([buffer.materialize()], [direction])
+            velocities = flow.velocities(self.layout, current)
+            for buffer, velocity in zip(context.matrices(out), velocities, strict=True):
+                self.xp.assign([buffer.materialize()], [velocity])
         return loss
 
     def _block_only(self, state: Index) -> None:

@@ -20,6 +20,12 @@ class Activation:
     smooth: bool = True  # without a kink
     slowdown: float = 1  # by what factor it passes on a small signal more weakly than a linear unit
     limits: tuple[float, float] | None = None  # the ends of its range, if it saturates
+    coupled: bool = False  # whether a unit's activity depends on the drives of the whole layer
+
+
+def _softmax(xp: Ops, drive: Matrix) -> Matrix:
+    powers = xp.evaluated(xp.exp(drive - xp.max(drive, -2)))
+    return powers * (1.0 / xp.sum(powers, -2))
 
 
 ACTIVATIONS = {
@@ -40,5 +46,12 @@ ACTIVATIONS = {
         lambda xp, gradient, x, y: xp.where(x > 0.0, gradient, 0.0),
         smooth=False,
         slowdown=2,
+    ),
+    "softmax": Activation(
+        _softmax,
+        lambda xp, gradient, x, y: y * (gradient - xp.sum(gradient * y, -2)),
+        slowdown=4,
+        limits=(0, 1),
+        coupled=True,
     ),
 }

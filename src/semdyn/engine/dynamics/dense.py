@@ -12,6 +12,7 @@ from semdyn.arrays import Array
 from semdyn.engine.dynamics.activations import ACTIVATIONS, Activation
 from semdyn.engine.dynamics.evaluation import Constants, Evaluation, block_of
 from semdyn.engine.dynamics.network import Network, Parameter, Response, Work
+from semdyn.engine.dynamics.objectives import Objective
 from semdyn.engine.dynamics.ops import NUMPY, Matrix, Ops, Shape, correlate
 
 MAX_COMPILED_DEPTH = 8  # above it, compiling takes seconds
@@ -70,13 +71,18 @@ class Dense(Network):
         return matrices + biases if self.bias else matrices
 
     def evaluate(
-        self, xp: Ops, objective: str, constants: Constants, weights: Sequence[Matrix]
+        self, xp: Ops, objective: Objective, constants: Constants, weights: Sequence[Matrix]
     ) -> Evaluation:
         form = GramEvaluation if self.gram else DenseEvaluation
         return form(self, xp, objective, constants, weights)
 
     def block(
-        self, xp: Ops, objective: str, constants: Constants, weights: Sequence[Matrix], count: int
+        self,
+        xp: Ops,
+        objective: Objective,
+        constants: Constants,
+        weights: Sequence[Matrix],
+        count: int,
     ) -> Matrix:
         """On a rotated side, the block needs only the leading units."""
         weights = list(weights)
@@ -230,7 +236,12 @@ class DenseEvaluation(Evaluation):
     """A dense stack at given weights."""
 
     def __init__(
-        self, dense: Dense, xp: Ops, objective: str, constants: Constants, weights: Sequence[Matrix]
+        self,
+        dense: Dense,
+        xp: Ops,
+        objective: Objective,
+        constants: Constants,
+        weights: Sequence[Matrix],
     ) -> None:
         super().__init__(xp, objective, constants, weights)
         self.dense = dense

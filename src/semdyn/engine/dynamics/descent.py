@@ -37,7 +37,10 @@ def descend(
         if index in layout.frozen:
             moved.append(old)
             continue
-        new = layout.optimizer.update(xp, evaluation.constants, directions[index], *old)
+        keys, shape = evaluation.constants, layout.network.parameters[index].shape
+        if f"rate_factor{index}" in keys:
+            keys = {**keys, "learning_rate": keys["learning_rate"] * keys[f"rate_factor{index}"]}
+        new = layout.optimizer.step(xp, keys, index, shape, directions[index], old)
         if index in evaluation.unused:
             new = [xp.where(evaluation.unused[index], *pair) for pair in zip(old, new, strict=True)]
         moved.append(new)
@@ -46,7 +49,7 @@ def descend(
 
 def finite(objective: Matrix) -> Matrix:
     """Return whether a run can go on. It ends at the first epoch whose objective is not finite."""
-    return objective < math.inf
+    return abs(objective) < math.inf
 
 
 def diverged(layout: Layout, objective: Matrix, previous: Matrix, scale: Matrix) -> Matrix:
@@ -71,6 +74,37 @@ def minibatch_importance(xp: Ops, constants: Constants, filled: Matrix) -> Matri
     return shown * constants["entry_weights"] if "entry_weights" in constants else shown
 
 
+def epochs_shown(
+    cycles: Matrix, within: Matrix, block_epochs: Matrix, turns: Sequence[Matrix]
+) -> Matrix:
+    """Count the epochs so far whose block had an item.
+
+    All blocks have been gone through `cycles` times, and the current one has had `within` epochs.
+    `turns` are the item's entries of `Blocks.turns`: before that block, after it, and after all.
+    """
+    before, after, whole = turns
+    return (cycles * whole + before) * block_epochs + (after - before) * within
+
+
+class Blocks(NamedTuple):
+    """Groups of items that a phase shows in turn, each for `block_epochs`."""
+
+    turns: Array  # (block + 1, item): how many of the blocks before this one have the item
+    block_epochs: int
+
+    @classmethod
+    def of(cls, members: Array, block_epochs: int) -> Self:
+        """Return the blocks, given which items each has, (block, item)."""
+        return cls(np.cumsum(np.pad(members, ((1, 0), (0, 0))), axis=0), block_epochs)
+
+    def epochs_shown(self, epochs: int) -> Array:
+        """Count for each item those of the first `epochs` epochs whose block has it."""
+        turn, within = divmod(epochs, self.block_epochs)
+        cycles, block = divmod(turn, len(self.turns) - 1)
+        turns = self.turns[[block, block + 1, -1]]
+        return np.asarray(epochs_shown(cycles, within, self.block_epochs, list(turns)))
+
+
 class Showings(NamedTuple):
     """How often `sgd` shows each item in each epoch of a phase, where items have frequencies.
 
@@ -78,26 +112,38 @@ class Showings(NamedTuple):
     unit of credit. So at 3 it is shown three times an epoch, and at 0.2 in every fifth epoch.
     Credits start at random, so that rare items do not all fall due together.
 
-    Both fields are (item,) integers in units of 2⁻³², which every back end adds up alike. A product
-    may wrap around in 64 bits, since only its fraction is used.
+    With blocks, an item earns credit only in the epochs of its own blocks.
+
+    `frequency` and `credit` are (item,) integers in units of 2⁻³², which every back end adds up
+    alike. A product may wrap around in 64 bits, since only its fraction is used.
     """
 
     frequency: Array
     credit: Array
+    blocks: Blocks | None = None
 
     @classmethod
-    def of(cls, frequencies: Array, seed: int, epochs_before: int) -> Self:
+    def of(
+        cls, frequencies: Array, seed: int, epochs_before: int, blocks: Blocks | None = None
+    ) -> Self:
         """Return one run's showings. An item that is never shown draws no credit, as if absent."""
         frequency = np.rint(frequencies * 2**BITS).astype(np.int64)
         shown, credit = np.flatnonzero(frequency), np.zeros_like(frequency)
         credit[shown] = uniform_words(generator(seed, Stream.CREDIT), 1, len(shown))[0]
-        return cls(frequency, (credit + epochs_before * frequency) & FRACTION)
+        earning = cls(frequency, credit, blocks)._earning(epochs_before)
+        return cls(frequency, (credit + earning * frequency) & FRACTION, blocks)
+
+    def _earning(self, epochs: int) -> Array | int:
+        return self.blocks.epochs_shown(epochs) if self.blocks else epochs
 
     def total(self, epochs: int) -> int:
         """Count the showings in the first `epochs` epochs."""
         whole, fraction = self.frequency >> BITS, self.frequency & FRACTION
-        return int(epochs * whole.sum() + np.sum((self.credit + epochs * fraction) >> BITS))
+        earning = self._earning(epochs)
+        return int(np.sum(earning * whole + ((self.credit + earning * fraction) >> BITS)))
 
     def items(self, epoch: int) -> Array:
         """Return an epoch's items before shuffling, each as often as it is shown."""
-        return np.repeat(np.arange(len(self.credit)), times_shown(*self, epoch))
+        earlier = self._earning(epoch)
+        frequency = self.frequency * (self._earning(epoch + 1) - earlier)
+        return np.repeat(np.arange(len(self.credit)), times_shown(frequency, self.credit, earlier))

@@ -8,7 +8,9 @@ A run's `constants` are these, all in the basis of training:
 - `importance` (1 or output, item): each entry's weight in the loss, unless all are 1;
 - `entry_weights` (output, item): that without the frequencies, for `minibatch_importance`;
 - `left` (output, mode) and `right` (item, mode), where that side is not rotated;
-- `weight_decay`, if there is any;
+- `weight_decay`, if there is any, and the optimiser's `keys`;
+- `rates` (1, epoch), with a schedule: each epoch's `learning_rate`. The last holds from then on;
+- `rate_factor0`, `rate_factor1`, …: a factor on the rate of a matrix or bias, if it has one;
 - `intact0`, `intact1`, …: 0 for each removed entry of a matrix or bias, if it has lost any;
 - `test`, if the run is tested: the test values, shaped like `targets`. The Gram form has them as
   the product of `test_left` and `test_right`ᵀ;
@@ -18,10 +20,11 @@ A run's `constants` are these, all in the basis of training:
 
 from abc import ABC, abstractmethod
 from collections.abc import Collection, Mapping, Sequence
-from typing import TypeAlias
+from copy import copy
+from typing import Self, TypeAlias
 
 from semdyn.engine.dynamics.activations import Activation
-from semdyn.engine.dynamics.objectives import OBJECTIVES, Output
+from semdyn.engine.dynamics.objectives import Objective, Output
 from semdyn.engine.dynamics.ops import Matrix, Ops
 
 Constants: TypeAlias = Mapping[str, Matrix]
@@ -40,7 +43,7 @@ class Evaluation(ABC):
     output: Output
 
     def __init__(
-        self, xp: Ops, objective: str, constants: Constants, weights: Sequence[Matrix]
+        self, xp: Ops, objective: Objective, constants: Constants, weights: Sequence[Matrix]
     ) -> None:
         self.xp, self.objective, self.constants, self.weights = xp, objective, constants, weights
         # By parameter, a flag for the runs whose pass did not use it. A step then leaves it alone.
@@ -48,9 +51,14 @@ class Evaluation(ABC):
 
     def output_of(self, activation: Activation, drive: Matrix, predictions: Matrix) -> Output:
         """Compare the output units' response with the targets."""
-        targets = self.constants["targets"]
-        error = self.xp.evaluated(targets - predictions, predictions)
-        return Output(activation, drive, predictions, targets, error)
+        error = self.xp.evaluated(self.constants["targets"] - predictions, predictions)
+        return Output(activation, drive, predictions, error, self.constants)
+
+    def given(self, changes: Constants) -> Self:
+        """Return the evaluation with other constants, which the forward pass must not depend on."""
+        changed = copy(self)
+        changed.constants = {**self.constants, **changes}
+        return changed
 
     def for_training(self) -> "Evaluation":
         """Return the evaluation that a step follows.
@@ -66,19 +74,19 @@ class Evaluation(ABC):
 
     def negative_gradients(self) -> list[Matrix]:
         """Return minus the loss's gradient for each of `weights`."""
-        return self.backward(self._weighted(OBJECTIVES[self.objective].delta(self.xp, self.output)))
+        output = self.output._replace(constants=self.constants)  # which `given` may have changed
+        return self.backward(self.objective.delta(self.xp, output))
 
     def loss(self) -> Matrix:
         """Return the loss, summed over items and features."""
-        losses = OBJECTIVES[self.objective].loss(self.xp, self.output)
-        return self.xp.sum(self._weighted(losses))
+        return self.xp.sum(self.output.weighted(self.objective.loss(self.xp, self.output)))
 
     def ceiling(self) -> Matrix | None:
         """Return a cheap upper bound on the loss, or None if the objective has none."""
-        ceiling = OBJECTIVES[self.objective].ceiling
+        ceiling = self.objective.ceiling
         if ceiling is None:
             return None
-        return self.xp.sum(self._weighted(ceiling(self.xp, self.output)))
+        return self.xp.sum(self.output.weighted(ceiling(self.xp, self.output)))
 
     @property
     def predictions(self) -> Matrix:
@@ -96,9 +104,6 @@ class Evaluation(ABC):
         if "tested" in constants:
             error = error * constants["tested"]
         return 0.5 * self.xp.sum(error * error)
-
-    def _weighted(self, entries: Matrix) -> Matrix:
-        return entries * self.constants["importance"] if "importance" in self.constants else entries
 
     @property
     def decaying(self) -> Sequence[Matrix]:

@@ -12,7 +12,7 @@ import numpy as np
 from scipy.integrate import DOP853
 
 from semdyn.arrays import Array, padded
-from semdyn.engine.dynamics.evaluation import Constants
+from semdyn.engine.dynamics.evaluation import Constants, Evaluation
 from semdyn.engine.dynamics.layout import Layout
 from semdyn.engine.dynamics.ops import Matrix, Ops
 
@@ -34,6 +34,15 @@ def _tableau() -> Array:
 # gives the terms that the interpolant adds to a straight line.
 TABLEAU = _tableau()
 ERRORS, DENSE_OUTPUT = range(STAGES, STAGES + 3), range(STAGES + 3, len(TABLEAU))
+
+
+def velocities(layout: Layout, evaluation: Evaluation) -> list[Matrix]:
+    """Return the rate of change of each matrix of weights."""
+    directions = evaluation.for_training().directions(layout.frozen)
+    for index, direction in enumerate(directions):
+        if f"rate_factor{index}" in evaluation.constants:
+            directions[index] = direction * evaluation.constants[f"rate_factor{index}"]
+    return directions
 
 
 class Stages(Protocol):

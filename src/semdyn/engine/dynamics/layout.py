@@ -5,11 +5,14 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import islice
 
+from semdyn.arrays import Array
 from semdyn.engine.dynamics.dense import Dense
 from semdyn.engine.dynamics.evaluation import Constants, Evaluation
 from semdyn.engine.dynamics.network import Network, Work
+from semdyn.engine.dynamics.objectives import OBJECTIVES, Objective
 from semdyn.engine.dynamics.ops import Matrix, Ops, Shape
 from semdyn.engine.dynamics.optimizers import Optimizer
+from semdyn.engine.dynamics.own import OwnFunction, OwnObjective, OwnOptimizer
 
 
 @dataclass(frozen=True)
@@ -25,8 +28,8 @@ class Layout:
     n_inputs: int | None  # None for one-hot inputs
     n_context: int  # further inputs, which say in what context an item is shown
     network: Network
-    objective: str
-    optimizer: Optimizer
+    objective: str  # a name in `OBJECTIVES`, or that of `own_objective`
+    optimizer: Optimizer | OwnOptimizer
     frozen: tuple[int, ...]  # the indices in `shapes` of the matrices that do not learn
     lesioned: bool  # whether some weights have been removed
     algorithm: str
@@ -35,6 +38,9 @@ class Layout:
     dtype: str
     snapshots: int
     modes: int
+    own_objective: OwnObjective | None = None
+    n_rates: int = 0  # with a schedule, the epochs that have a rate of their own, rounded up
+    n_blocks: int = 0  # of items that are shown in turn
 
     @property
     def is_dense(self) -> bool:
@@ -59,13 +65,46 @@ class Layout:
             return self
         return replace(self, n_inputs=self.n_items, network=self.network.stepped)
 
+    @property
+    def loss(self) -> Objective:
+        """The objective."""
+        own = self.own_objective
+        return Objective(own.loss, own.delta) if own else OBJECTIVES[self.objective]
+
+    @property
+    def own_functions(self) -> dict[str, OwnFunction]:
+        """The user's objective and optimiser, if any, by their keys."""
+        both = {"objective": self.own_objective, "optimizer": self.optimizer}
+        return {key: own for key, own in both.items() if isinstance(own, OwnFunction)}
+
+    def traced(self, minibatches: Sequence[int]) -> tuple["Layout", dict[str, Array]]:
+        """Return the layout with graphs in place of all torch code, and the graphs' constants.
+
+        `minibatches` are the numbers of items in a step of `sgd`. Raises `Unsupported`.
+        """
+        network, constants = self.network.traced(minibatches)
+        objective, optimizer = self.own_objective, self.optimizer
+        if objective:
+            counts = dict.fromkeys([self.n_items, *minibatches])
+            objective, more = objective.traced([(self.n_features, n) for n in counts], self.dtype)
+            constants = constants | more
+        if isinstance(optimizer, OwnOptimizer):
+            learning = (p for n, p in enumerate(self.network.parameters) if n not in self.frozen)
+            optimizer, more = optimizer.traced(dict.fromkeys(p.shape for p in learning), self.dtype)
+            constants = constants | more
+        if network is self.network and not self.own_functions:
+            return self, {}
+        return replace(
+            self, network=network, own_objective=objective, optimizer=optimizer
+        ), constants
+
     def evaluate(self, xp: Ops, constants: Constants, state: Sequence[Matrix]) -> Evaluation:
         """Evaluate the network at a state's matrices."""
-        return self.network.evaluate(xp, self.objective, constants, state[: len(self.shapes)])
+        return self.network.evaluate(xp, self.loss, constants, state[: len(self.shapes)])
 
     def block(self, xp: Ops, constants: Constants, state: Sequence[Matrix], count: int) -> Matrix:
         """Compute only `Evaluation.block`, which may cost less."""
-        return self.network.block(xp, self.objective, constants, state[: len(self.shapes)], count)
+        return self.network.block(xp, self.loss, constants, state[: len(self.shapes)], count)
 
     @cached_property
     def shapes(self) -> list[Shape]:
@@ -101,7 +140,16 @@ class Layout:
     @property
     def monotone(self) -> bool:
         """Whether every epoch of healthy training lowers the objective. A kink can raise it."""
-        return self.algorithm == "gd" and self.network.smooth and self.optimizer.monotone
+        descends = self.algorithm == "gd" and self.optimizer.monotone
+        return descends and self.network.smooth and self.bounded
+
+    @property
+    def bounded(self) -> bool:
+        """Whether healthy training keeps the objective near its starting value, or below.
+
+        Nothing is known of the user's own. And while one block is learned, the others are not.
+        """
+        return not (self.own_objective or self.n_blocks)
 
     @property
     def columns(self) -> int:
@@ -110,8 +158,15 @@ class Layout:
 
     @cached_property
     def work(self) -> Work:
-        """What the network takes for one gradient over all items."""
-        return self.network.work(self.algorithm)
+        """What one gradient over all items takes: of the network, and of the user's functions."""
+        parts = [self.network.work(self.algorithm)]
+        for key, own in self.own_functions.items():
+            work = own.facts.work
+            if key == "optimizer" and self.algorithm == "sgd":
+                steps = -(-self.n_items // self.batch_size)
+                work = work._replace(effort=steps * work.effort, elements=steps * work.elements)
+            parts.append(work)
+        return Work(*map(sum, zip(*parts, strict=True)))
 
     @property
     def multiplications(self) -> int:

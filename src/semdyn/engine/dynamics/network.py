@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 from semdyn.arrays import Array
 from semdyn.engine.dynamics.evaluation import Constants, Evaluation
+from semdyn.engine.dynamics.objectives import Objective
 from semdyn.engine.dynamics.ops import Matrix, Ops, Shape
 from semdyn.errors import InputError, suggest
 
@@ -99,12 +100,17 @@ class Network(ABC):
 
     @abstractmethod
     def evaluate(
-        self, xp: Ops, objective: str, constants: Constants, weights: Sequence[Matrix]
+        self, xp: Ops, objective: Objective, constants: Constants, weights: Sequence[Matrix]
     ) -> Evaluation:
         """Make the forward pass on the items in `constants`."""
 
     def block(
-        self, xp: Ops, objective: str, constants: Constants, weights: Sequence[Matrix], count: int
+        self,
+        xp: Ops,
+        objective: Objective,
+        constants: Constants,
+        weights: Sequence[Matrix],
+        count: int,
     ) -> Matrix:
         """Compute only `Evaluation.block`."""
         return self.evaluate(xp, objective, constants, weights).block(count)

@@ -25,6 +25,22 @@ class Optimizer:
     invariant: bool = False  # whether it commutes with a rotation of the weights
     monotone: bool = False  # whether each stable step on the whole table lowers the objective
 
+    def step(
+        self,
+        xp: Ops,
+        keys: Mapping[str, Matrix],
+        index: int,
+        shape: tuple[int, ...],
+        direction: Matrix,
+        old: Sequence[Matrix],
+    ) -> Sequence[Matrix]:
+        """Update the weights and slots of the parameter `index`, whose true shape is `shape`."""
+        return self.update(xp, keys, direction, *old)
+
+    def continues(self, before: object) -> bool:
+        """Return whether it takes over the slots of an earlier phase's optimiser."""
+        return self is before
+
 
 def _plain(xp: Ops, keys: Mapping[str, Matrix], direction: Matrix, weights: Matrix) -> list[Matrix]:
     return [xp.add_product(weights, keys["learning_rate"], direction)]

@@ -49,10 +49,13 @@ class TorchDescent(TorchTrainer):
                 tests.append(whole.test_loss())
             if self.batch.keep_states:
                 states.append(packed(whole.weights))
-            if epoch < steps and layout.algorithm == "sgd":
-                state = self._sgd_epoch(state, runs["orders"][:, epoch, None])
-            elif epoch < steps:
-                state = descend(layout, whole, state)
+            if epoch == steps:
+                break
+            changes = self._changes(runs["clock"], epoch)
+            if layout.algorithm == "sgd":
+                state = self._sgd_epoch(constants | changes, state, runs["orders"][:, epoch, None])
+            else:
+                state = descend(layout, whole.given(changes) if changes else whole, state)
 
         objective, clock = torch.stack(objectives), runs["clock"] + steps
         previous = torch.cat([objective[:1], objective[:-1]])
@@ -71,9 +74,24 @@ class TorchDescent(TorchTrainer):
             "ended": runs["ended"] | (clock >= constants["end"]) | ~is_finite.all(0),
         } | {name: nodes.masked_fill_(beyond_end, torch.nan) for name, nodes in history.items()}
 
-    def _sgd_epoch(self, state: list[Tensor], order: Tensor) -> list[Tensor]:
+    def _changes(self, first: Tensor, epoch: int) -> Tensors:
+        """Return the constants that a schedule and blocks set, in an epoch of the chunk."""
+        layout, constants, changes = self.layout, self.constants, {}
+        if layout.n_rates:
+            place = (first + epoch).clamp(max=layout.n_rates - 1).long()
+            changes["learning_rate"] = constants["rates"].gather(2, place)
+        if layout.n_blocks:
+            block = ((first + epoch) // constants["block_epochs"]).long() % layout.n_blocks
+            if layout.algorithm == "sgd":  # whose orders have only the block's items
+                changes["mean_shown"] = constants["mean_shown"].gather(2, block)
+            else:
+                before, after = (constants["turns"].take_along_dim(block + n, 1) for n in (0, 1))
+                changes["importance"] = constants["importance"] * (after > before)
+        return changes
+
+    def _sgd_epoch(self, whole: Tensors, state: list[Tensor], order: Tensor) -> list[Tensor]:
         """Return the state after a step on each `batch_size` of the items in `order`."""
-        layout, whole = self.layout, self.constants
+        layout = self.layout
         if "inputs" not in whole:
             one_hot = torch.eye(layout.n_items, dtype=self.dtype, device=self.device)
             whole = whole | {"inputs": one_hot.expand(len(order), -1, -1)}

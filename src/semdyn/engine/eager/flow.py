@@ -28,8 +28,7 @@ class TorchFlow(TorchTrainer):
 
     def _directions(self, state: Tensor) -> list[Tensor]:
         weights = TORCH.unpack(state, self.layout.shapes)
-        evaluation = self.layout.evaluate(TORCH, self.constants, weights).for_training()
-        return evaluation.directions(self.layout.frozen)
+        return flow.velocities(self.layout, self.layout.evaluate(TORCH, self.constants, weights))
 
     def evaluate(self, stage: int, state: Tensor) -> Tensor:
         rates = [rate.flatten(1) for rate in self._directions(state)]

@@ -27,6 +27,7 @@ KNOWN_TO_THE_BASIS = frozenset(
     | {"init", "eps0", "init_std", "imbalance", "weight_noise", "lesion_layer"}
     | {"algorithm", "objective", "optimizer", "learning_rate", "relative_rate", "allow_unstable"}
     | {"momentum", "frozen", "t_max", "epochs", "rtol", "batch_size", "weight_decay", "dtype"}
+    | {"schedule", "warmup", "rate_factor"}  # each scales whole matrices' steps
 )
 
 # Equal networks share one object, so that its cached shapes are computed once.
@@ -55,8 +56,9 @@ class DenseArchitecture(Architecture):
         network, train = settings.network, settings.train
         rotate_output = (
             settings.changed <= KNOWN_TO_THE_BASIS
+            and settings.code.keys().isdisjoint({"objective", "optimizer"})
             and OBJECTIVES[train.objective].invariant
-            and train.rule.invariant
+            and OPTIMIZERS[train.optimizer].invariant
             and ACTIVATIONS[network.output_activation].linear
             and not (shape.entrywise or lesioned)
         )
@@ -67,8 +69,8 @@ class DenseArchitecture(Architecture):
         narrowed = (
             (shape.n_inputs or 0) >= 2 * shape.n_items
             and settings.changed <= KNOWN_TO_THE_BASIS
-            and train.rule is OPTIMIZERS["plain"]
-            and not (train.algorithm == "flow" or train.weight_decay or lesioned)
+            and train.optimizer == "plain"
+            and not (train.algorithm == "flow" or train.momentum or train.weight_decay or lesioned)
         )
         start = None if before or settings.damage else STARTS.get(network.init)
 
@@ -77,7 +79,7 @@ class DenseArchitecture(Architecture):
             if start and start.within_span:
                 across = 0
             elif not (start and start.random):  # biases and slots may leave the span too
-                across = (across + network.bias) * (1 + len(train.rule.slots((1, 1))))
+                across = (across + network.bias) * (1 + len(settings.rule.slots((1, 1))))
             return min(size, min(shape[:2]) + across)
 
         hidden, first, last = network.widths, shape.n_inputs or shape.n_items, shape.n_features

@@ -12,11 +12,12 @@ from torch import Tensor
 
 from semdyn.engine.dynamics.activations import ACTIVATIONS
 from semdyn.engine.dynamics.evaluation import Constants, Evaluation
-from semdyn.engine.dynamics.objectives import Output
+from semdyn.engine.dynamics.objectives import Objective, Output
 from semdyn.engine.dynamics.ops import Matrix, Ops
-from semdyn.engine.networks.instance import Instance, real, reseed, sandboxed
+from semdyn.engine.networks.instance import Instance, real, sandboxed
 from semdyn.engine.networks.spec import STEP_BASE, STEPS, ModuleSpec
 from semdyn.engine.networks.unfused import unfused
+from semdyn.engine.sandbox import reseed
 from semdyn.seeding import Stream
 
 _LinAlgError: type[RuntimeError] = torch.linalg.LinAlgError  # type: ignore[attr-defined]
@@ -225,7 +226,7 @@ class EagerEvaluation(Evaluation):
         caller: Loop | Batched,
         activation: str,
         xp: Ops,
-        objective: str,
+        objective: Objective,
         constants: Constants,
         weights: Sequence[Matrix],
         training: bool = False,

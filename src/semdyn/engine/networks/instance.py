@@ -1,8 +1,7 @@
 """One run's own torch module: built from its seed, and loaded with the weights of a state."""
 
-import random
-from collections.abc import Callable, Collection, Hashable, Iterator, Mapping, Sequence
-from contextlib import ExitStack, contextmanager
+from collections.abc import Callable, Collection, Hashable, Mapping, Sequence
+from contextlib import ExitStack
 from functools import partial
 from types import FunctionType, MethodType, ModuleType
 from typing import Any, TypeVar
@@ -13,6 +12,7 @@ from torch import Tensor, nn
 
 from semdyn.engine.dynamics.network import Parameter
 from semdyn.engine.networks.spec import STEPS, Blueprint
+from semdyn.engine.sandbox import reseed, sandbox
 from semdyn.errors import InputError
 from semdyn.usercode import quote_of_return
 
@@ -31,29 +31,6 @@ def sandboxed(blueprint: Blueprint, dtype: str, action: Callable[[], Result]) ->
     """Call `action` in a `sandbox`, and with a module's own imports."""
     # The module's file is loaded outside the sandbox, as it was for the plan.
     return blueprint.code.run(sandbox(dtype)(action))
-
-
-@contextmanager
-def sandbox(dtype: str) -> Iterator[None]:
-    """Set the default dtype and turn autograd on. Afterwards, restore those and all generators."""
-    default = torch.get_default_dtype()
-    states = torch.get_rng_state(), np.random.get_state(), random.getstate()  # noqa: NPY002
-    torch.set_default_dtype(getattr(torch, dtype))
-    try:
-        with torch.inference_mode(False), torch.enable_grad():
-            yield
-    finally:
-        torch.set_default_dtype(default)
-        torch.set_rng_state(states[0])
-        np.random.set_state(states[1])  # noqa: NPY002
-        random.setstate(states[2])
-
-
-def reseed(seed: int) -> None:
-    """Seed the global generators of torch on the CPU, of NumPy and of Python."""
-    torch.default_generator.manual_seed(seed % 2**64)
-    np.random.seed(seed % 2**32)  # noqa: NPY002
-    random.seed(seed)
 
 
 class Instance:

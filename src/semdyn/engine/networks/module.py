@@ -12,6 +12,7 @@ from semdyn.engine.dynamics.activations import ACTIVATIONS
 from semdyn.engine.dynamics.evaluation import Constants, Evaluation
 from semdyn.engine.dynamics.layout import Layout
 from semdyn.engine.dynamics.network import Network, Parameter, Response, Work
+from semdyn.engine.dynamics.objectives import Objective
 from semdyn.engine.dynamics.ops import NUMPY, Matrix, Ops, Shape
 from semdyn.engine.networks.architecture import Architecture, Started
 from semdyn.engine.networks.spec import STEPS, ModuleSpec
@@ -60,7 +61,7 @@ class ModuleNetwork(Network):
         return Response(ACTIVATIONS[self.output_activation].forward(NUMPY, drive), activities)
 
     def evaluate(
-        self, xp: Ops, objective: str, constants: Constants, weights: Sequence[Matrix]
+        self, xp: Ops, objective: Objective, constants: Constants, weights: Sequence[Matrix]
     ) -> Evaluation:
         assert self._evaluate, "a module is evaluated in the form of `on_torch` or of `traced`"
         return self._evaluate(xp, objective, constants, weights)

@@ -18,12 +18,13 @@ from torch.utils._python_dispatch import TorchDispatchMode
 from semdyn.engine.dynamics.network import Work
 from semdyn.engine.graph import Unsupported
 from semdyn.engine.networks.eager import Batched, Loop
-from semdyn.engine.networks.instance import NUDGE, Instance, differences, reseed, sandboxed
+from semdyn.engine.networks.instance import NUDGE, Instance, differences, sandboxed
 from semdyn.engine.networks.inventory import Inventory
 from semdyn.engine.networks.module import start_shapes
 from semdyn.engine.networks.spec import STEPS, Blueprint, ModuleSpec, names_of
 from semdyn.engine.networks.tracing import graphs_of
 from semdyn.engine.networks.unfused import unfused
+from semdyn.engine.sandbox import reseed
 from semdyn.engine.training.own_start import OwnStart
 from semdyn.engine.training.settings import TrainKeys
 from semdyn.engine.training.task import Task
@@ -225,7 +226,7 @@ class _Probe:
             instance.load(spec.parameters, weights)
             reseed(0)
             outputs.append(instance.call(self._patterns(self.n_items)))
-        if not _agree(outputs[1:], outputs[:-1], spec.dtype):
+        if not agree(outputs[1:], outputs[:-1], spec.dtype):
             unheld = self.training.changed - names_of(spec.parameters)
             where = f"in {min(unheld)}" if unheld else "outside the module"
             raise InputError(
@@ -340,15 +341,11 @@ class _Probe:
             for _ in range(2):  # the second time shows what the module has cached
                 found, _ = self._gradients(batched, weights, count)
                 wanted, unused = self._gradients(loop, weights, count)
-                if unused != set(spec.still) or not _agree(found, wanted, spec.dtype):
+                if unused != set(spec.still) or not agree(found, wanted, spec.dtype):
                     return "under vmap it gives other numbers"
                 weights = [matrices.flip(0) for matrices in weights]
         except Exception as error:
-            text = " ".join(str(error).split())
-            if "data-dependent control flow" in text or ".item()" in text:
-                return BRANCHES + place_of(error)
-            sentence = text.removeprefix("vmap: ").split(". ")[0].rstrip(".")[:200]
-            return f"vmap cannot take it{place_of(error)}: {sentence}"
+            return vmap_fault(error)
         return ""
 
     def _mixes_items(self, spec: ModuleSpec) -> bool:
@@ -363,7 +360,7 @@ class _Probe:
                 outputs.append(instance.call(self._patterns(count))[:common])
             except Exception:  # it takes only the whole table, and so cannot be shown less
                 return False
-        return not _agree(outputs[1:], outputs[:-1], spec.dtype)
+        return not agree(outputs[1:], outputs[:-1], spec.dtype)
 
 
 def _generators() -> Hashable:
@@ -373,7 +370,17 @@ def _generators() -> Hashable:
     return of_torch, np.asarray(keys).tobytes(), position, random.getstate()
 
 
-def _agree(found: Sequence[Tensor], wanted: Sequence[Tensor], dtype: str) -> bool:
+def vmap_fault(error: Exception) -> str:
+    """Turn an error under `vmap` into a reason for the plan."""
+    text = " ".join(str(error).split())
+    if "data-dependent control flow" in text or ".item()" in text:
+        return BRANCHES + place_of(error)
+    sentence = text.removeprefix("vmap: ").split(". ")[0].rstrip(".")[:200]
+    return f"vmap cannot take it{place_of(error)}: {sentence}"
+
+
+def agree(found: Sequence[Tensor], wanted: Sequence[Tensor], dtype: str) -> bool:
+    """Return whether tensors are equal but for rounding."""
     scale = max(float(tensor.detach().nan_to_num(0, 0, 0).abs().max()) for tensor in wanted)
     pairs = zip(found, wanted, strict=True)
     return all(torch.allclose(a, b, 0, TOLERANCES[dtype] * scale, True) for a, b in pairs)

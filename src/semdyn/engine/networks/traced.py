@@ -7,6 +7,7 @@ from typing import TypeAlias
 from semdyn.engine.dynamics.activations import ACTIVATIONS
 from semdyn.engine.dynamics.evaluation import Constants, Evaluation
 from semdyn.engine.dynamics.network import Network, Parameter, Work
+from semdyn.engine.dynamics.objectives import Objective
 from semdyn.engine.dynamics.ops import Matrix, Ops, Shape
 from semdyn.engine.graph import TensorGraph
 
@@ -40,7 +41,7 @@ class TracedModule(Network):
         return self.held
 
     def evaluate(
-        self, xp: Ops, objective: str, constants: Constants, weights: Sequence[Matrix]
+        self, xp: Ops, objective: Objective, constants: Constants, weights: Sequence[Matrix]
     ) -> Evaluation:
         return TracedEvaluation(self, xp, objective, constants, weights)
 
@@ -59,7 +60,7 @@ class TracedEvaluation(Evaluation):
         self,
         module: TracedModule,
         xp: Ops,
-        objective: str,
+        objective: Objective,
         constants: Constants,
         weights: Sequence[Matrix],
     ) -> None:

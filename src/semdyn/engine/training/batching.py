@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable, Hashable, Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -10,6 +11,7 @@ from semdyn.arrays import Array, padded
 from semdyn.engine.batch import Batch, stream_words
 from semdyn.engine.dynamics.layout import Layout
 from semdyn.engine.dynamics.ops import NUMPY
+from semdyn.engine.dynamics.own import OwnOptimizer
 from semdyn.engine.training.phase import architecture_of
 from semdyn.engine.training.problem import Problem
 from semdyn.engine.training.settings import Settings
@@ -144,7 +146,7 @@ def _entry_weights(task: Task) -> Array:
 
 
 def _hyperparameters(problems: Sequence[Problem]) -> dict[str, Array]:
-    """Return the constants for the optimiser, the weight decay and the flow's error floor."""
+    """Return the constants for the optimiser, its rates, the decay and the flow's error floor."""
     layout = problems[0].layout
     names = () if layout.algorithm == "flow" else layout.optimizer.keys
     arrays = {
@@ -153,10 +155,45 @@ def _hyperparameters(problems: Sequence[Problem]) -> dict[str, Array]:
     }
     if not arrays["weight_decay"].any():
         del arrays["weight_decay"]
+    if layout.n_rates:
+        arrays["rates"] = per_point(problems, partial(_rates, layout.n_rates))
+    if any(problem.settings.train.rate_factor for problem in problems):
+        factors = per_point(problems, partial(_rate_factors, layout))
+        for index in np.flatnonzero((factors != 1).any(axis=0)):
+            arrays[f"rate_factor{index}"] = factors[:, index]
     if layout.algorithm == "flow":
         floors = np.array([problem.state.floor for problem in problems])[:, None]
         arrays["floor"] = np.maximum(floors, np.finfo(layout.dtype).tiny)
     return arrays
+
+
+def _rates(length: int, settings: Settings) -> Array:
+    assert settings.schedule
+    rates = settings.tick * settings.schedule.factors(int(settings.end))
+    return np.pad(rates, (0, length - len(rates)), mode="edge")[None]
+
+
+def _rate_factors(layout: Layout, settings: Settings) -> Array:
+    factors = settings.rate_factors(layout.network.parameters)
+    return np.array([factors.get(index, 1.0) for index in range(len(layout.shapes))])
+
+
+def _showing(problems: Sequence[Problem]) -> dict[str, Array]:
+    """Return the controls that say which items an epoch shows."""
+    layout, controls = problems[0].layout, {}
+    if layout.n_blocks:
+        turns, block_epochs = zip(*(problem.task.blocks or () for problem in problems), strict=True)
+        controls = {"turns": np.array(turns), "block_epochs": np.array(block_epochs)}
+    if layout.resampled:
+        controls["frequency"] = np.array([p.showings.frequency for p in problems])[:, None]
+        controls["credit"] = np.array([p.showings.credit for p in problems])[:, None]
+        controls["mean_shown"] = per_task(problems, _mean_shown)
+    return controls
+
+
+def _mean_shown(task: Task) -> Array | float:
+    blocks = task.table.blocks
+    return float(task.frequencies.sum()) if blocks is None else (blocks @ task.frequencies).T
 
 
 def _controls(problems: Sequence[Problem], watched: int) -> dict[str, Array]:
@@ -182,15 +219,14 @@ def _controls(problems: Sequence[Problem], watched: int) -> dict[str, Array]:
     ties = per_task(problems, tie_sizes)
     if ties.any():
         controls["ties"] = ties
-    if layout.resampled:
-        frequency, credit = np.array([problem.showings for problem in problems]).swapaxes(0, 1)
-        controls |= {"frequency": frequency[:, None], "credit": credit[:, None]}
-        controls["mean_shown"] = per_task(problems, lambda task: task.frequencies.sum())
+    controls |= _showing(problems)
+    if isinstance(layout.optimizer, OwnOptimizer) and not layout.optimizer.facts.batches:
+        controls["seed"] = np.array([float(problem.seed % 2**53) for problem in problems])
     if layout.algorithm != "flow":
         # Against an infinite scale no rise is large, so only an overflow ends such a run.
         energy = per_task(problems, lambda task: task.energy)
         unstable = per_point(problems, lambda settings: settings.train.allow_unstable)
-        return controls | {"energy": np.where(unstable, np.inf, energy)}
+        return controls | {"energy": np.where(unstable | (not layout.bounded), np.inf, energy)}
     return controls | {
         "rtol": per_point(problems, lambda settings: settings.train.rtol),
         # This errs on the short side, since each step may be ten times as long as the last.

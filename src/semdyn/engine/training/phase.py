@@ -5,6 +5,7 @@ from functools import lru_cache
 from pkgutil import resolve_name
 
 from semdyn.engine.dynamics.layout import Layout
+from semdyn.engine.dynamics.network import Network
 from semdyn.engine.networks.architecture import Architecture
 from semdyn.engine.networks.builtin import ARCHITECTURES
 from semdyn.engine.networks.dense import DenseArchitecture
@@ -44,17 +45,14 @@ def layout_of(
     resampled = train.algorithm == "sgd" and shape.weighted
     earlier, kept = before.network if before else None, same_task and not settings.damage
     network = architecture_of(settings).network(shape, settings, lesioned, earlier, kept)
-    frozen = {index for which in train.frozen for index in network.select(which)}
-    if settings.module:
-        frozen.update(settings.module.still)
-    # A module's layout leads to its code, which is another sweep's even where it reads the same.
-    make = Layout if settings.module else _shared_layout
+    # A layout may lead to the user's code, which is another sweep's even where it reads the same.
+    make = Layout if settings.code else _shared_layout
     return make(
         *shape[:4],
         network=network,
         objective=train.objective,
-        optimizer=train.rule,
-        frozen=tuple(sorted(frozen)),
+        optimizer=settings.rule,
+        frozen=frozen_of(network, settings),
         lesioned=lesioned,
         algorithm=train.algorithm,
         batch_size=train.batch_size if resampled else min(train.batch_size, shape.n_items),
@@ -62,7 +60,25 @@ def layout_of(
         dtype=train.dtype,
         snapshots=settings.record.snapshots,
         modes=settings.modes,
+        own_objective=settings.own_objective,
+        n_rates=_n_rates(settings),
+        n_blocks=0 if train.algorithm == "flow" else shape.n_blocks,
     )
+
+
+def frozen_of(network: Network, settings: Settings) -> tuple[int, ...]:
+    """Return the indices of the parameters that do not move."""
+    frozen = {index for which in settings.train.frozen for index in network.select(which)}
+    if settings.module:
+        frozen.update(settings.module.still)
+    return tuple(sorted(frozen))
+
+
+def _n_rates(settings: Settings) -> int:
+    """Round a schedule's length up to a power of 2, so that similar ones share a batch."""
+    if not settings.schedule:
+        return 0
+    return max(1 << (settings.schedule.length(int(settings.end)) - 1).bit_length(), 256)
 
 
 # Equal layouts share one object, so that its cached sizes are computed once for all their points.

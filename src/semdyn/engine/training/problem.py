@@ -70,7 +70,8 @@ class Problem:
     @cached_property
     def showings(self) -> Showings:
         """How often each item is shown in each epoch, if the layout is `resampled`."""
-        return Showings.of(self.task.frequencies[:, 0], self.seed, self.state.shuffles)
+        task = self.task
+        return Showings.of(task.frequencies[:, 0], self.seed, self.state.shuffles, task.blocks)
 
     def end(self, final: Array) -> State:
         """Return the state after the phase, given its final values (NaN if the run diverged)."""
@@ -110,7 +111,7 @@ def _carry_over(state: State, phase: Phase, layout: Layout, same_basis: bool) ->
     basis, values, intact = state.basis, state.values, state.intact
     before, damage = basis.layout, phase.settings.damage
     architecture = architecture_of(phase.settings)
-    keep_slots = before.optimizer is layout.optimizer
+    keep_slots = layout.optimizer.continues(before.optimizer)
     if math.isnan(values[0]):  # the run has diverged
         basis, values = architecture.basis(layout, phase.task), np.full(layout.state_size, np.nan)
     elif same_basis:

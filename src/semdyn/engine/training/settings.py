@@ -1,7 +1,7 @@
 """The `network`, `train` and `record` sections of a sweep, and the damage of a phase."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, Literal, Self
@@ -10,8 +10,11 @@ import numpy as np
 
 from semdyn.arrays import Array
 from semdyn.engine.dynamics.activations import ACTIVATIONS
+from semdyn.engine.dynamics.network import Parameter, select
 from semdyn.engine.dynamics.objectives import OBJECTIVES
 from semdyn.engine.dynamics.optimizers import MOMENTUM, OPTIMIZERS, Optimizer
+from semdyn.engine.dynamics.own import Facts, OwnObjective, OwnOptimizer
+from semdyn.engine.dynamics.schedules import SCHEDULES, Schedule
 from semdyn.engine.networks.spec import ModuleSpec
 from semdyn.keys import declared, given, key
 from semdyn.usercode import BoundFunction
@@ -20,9 +23,11 @@ if TYPE_CHECKING:
     ActivationName = str
     ObjectiveName = str
     OptimizerName = str
+    ScheduleName = str
 else:  # whatever the registries hold
-    ActivationName, ObjectiveName = Literal[*ACTIVATIONS], Literal[*OBJECTIVES]
-    OptimizerName = Literal[*OPTIMIZERS]
+    ActivationName = Literal[*(name for name, each in ACTIVATIONS.items() if not each.coupled)]
+    ObjectiveName, OptimizerName = Literal[*OBJECTIVES], Literal[*OPTIMIZERS]
+    ScheduleName = Literal[*SCHEDULES]
 
 # Raise an entry when that algorithm's results change. Stored runs are then trained again.
 ALGORITHM_VERSIONS = {"flow": 1, "gd": 1, "sgd": 1}
@@ -45,8 +50,8 @@ class NetworkKeys:
         ge=1,
     )
     activation: ActivationName = key("linear", "Activation of the hidden units.")
-    output_activation: Literal["linear", "sigmoid"] = key(
-        "linear", "Activation of the output units."
+    output_activation: Literal["linear", "sigmoid", "softmax"] = key(
+        "linear", "Activation of the output units. `softmax` is over the features."
     )
     bias: bool = key(False, "Give every layer biases, which start at zero.")
     init: Literal["gaussian", "decoupled", "balanced"] | str = key(
@@ -148,10 +153,13 @@ class TrainKeys:
     )
     objective: ObjectiveName | str = key(
         "squared",
-        "The loss, summed over items and features. `cross_entropy` needs sigmoid outputs.",
+        "The loss, summed over items and features. `cross_entropy` needs sigmoid or softmax "
+        "outputs. `file.py:name` is your own function of `outputs` and `targets`.",
     )
     optimizer: OptimizerName | str = key(
-        "plain", "The step of `gd` and `sgd`: as `torch.optim.SGD` takes it, or `torch.optim.Adam`."
+        "plain",
+        "The step of `gd` and `sgd`: as `torch.optim.SGD` takes it, or `torch.optim.Adam`, or "
+        "along your own function of a parameter's `gradient`, as `file.py:name`.",
     )
     momentum: float = key(0.0, "Momentum of the `plain` optimiser.", ge=0, lt=1)
     beta1: float = key(0.9, "How much of Adam's mean gradient a step keeps.", ge=0, lt=1)
@@ -168,6 +176,18 @@ class TrainKeys:
     relative_rate: float | None = key(
         None, "λ·s₁, with s₁ the expected top singular value, in place of `learning_rate`.", gt=0
     )
+    schedule: ScheduleName | str = key(
+        "constant",
+        "A factor on the rate in each epoch of a phase. `linear` and `cosine` fall from 1 to 0, "
+        "and `file.py:name` is your own function of `progress`.",
+    )
+    warmup: int = key(0, "Epochs over which the rate first rises, in equal steps.", ge=0)
+    rate_factor: dict[str, float] | None = key(
+        None,
+        "Factors on the rate, by layer or by the name of a parameter or submodule, as `{1: 0.1}`.",
+        ge=0,
+        le=1e6,
+    )
     allow_unstable: bool = key(
         False,
         "Accept a step that is too large to converge, and a loss that rises. A run is then "
@@ -175,7 +195,7 @@ class TrainKeys:
     )
     t_max: float | Literal["auto"] = key(
         "auto",
-        "Training time, as learning rate × epochs. `auto` covers the modes that are recorded "
+        "Training time: the sum of the epochs' rates. `auto` covers the modes that are recorded "
         "or that a measure reads.",
         units="tau",
         ge=0,
@@ -190,11 +210,6 @@ class TrainKeys:
     batch_size: int = key(1, "Items per step of `sgd`; 1 is online descent.", ge=1)
     weight_decay: float = key(0.0, "γ in a penalty ½γ‖W‖² on all weights and biases.", ge=0)
     dtype: Literal["float64", "float32"] = key("float64", "Precision of the weights in training.")
-
-    @property
-    def rule(self) -> Optimizer:
-        """The optimiser, with its momentum if it has any."""
-        return MOMENTUM if self.momentum else OPTIMIZERS[self.optimizer]
 
     @property
     def log_beta1(self) -> float:
@@ -238,7 +253,14 @@ class RecordKeys:
     )
     snapshots: int = key(100, "Number of snapshots, from 0 to `t_max`.", ge=2, le=100_000)
     spacing: Literal["linear", "log"] = key(
-        "linear", "Spacing of the snapshots. `log` goes from `t_max`/1000 after the one at 0."
+        "linear", "Spacing of the snapshots. `log` goes from `t_first`, after the one at 0."
+    )
+    t_first: float | None = key(
+        None,
+        "Time of the first snapshot after 0, with `spacing: log`. Left out, it comes after a "
+        "thousandth of training.",
+        units="tau",
+        gt=0,
     )
     cutoff: float = key(
         0.01, "f: a mode's transition runs from strength f·s to (1 − f)·s.", ge=1e-9, lt=0.5
@@ -300,6 +322,36 @@ class Settings:
             return None
         return ModuleSpec.from_json(self.code["module"], self.facts["module"])
 
+    @property
+    def own_objective(self) -> OwnObjective | None:
+        """The user's objective with what its probe has found, if there is one."""
+        if "objective" not in self.code:
+            return None
+        return OwnObjective(self.code["objective"], Facts.from_json(self.facts["objective"]))
+
+    @property
+    def rule(self) -> Optimizer | OwnOptimizer:
+        """The optimiser, with its momentum if it has any."""
+        if "optimizer" in self.code:
+            return OwnOptimizer(self.code["optimizer"], Facts.from_json(self.facts["optimizer"]))
+        return MOMENTUM if self.train.momentum else OPTIMIZERS[self.train.optimizer]
+
+    @property
+    def schedule(self) -> Schedule | None:
+        """The schedule of the rate, or None if all epochs have the same."""
+        train = self.train
+        if train.algorithm == "flow" or (train.schedule == "constant" and not train.warmup):
+            return None
+        return Schedule(self.code.get("schedule", train.schedule), train.warmup)
+
+    def rate_factors(self, parameters: Sequence[Parameter]) -> dict[int, float]:
+        """Return the factor on the rate, by index, of each parameter that `rate_factor` names."""
+        factors: dict[int, float] = {}
+        for name, factor in (self.train.rate_factor or {}).items():
+            for index in select(parameters, int(name) if name.isdecimal() else name):
+                factors[index] = factors.get(index, 1.0) * factor
+        return factors
+
     @cached_property
     def changed(self) -> frozenset[str]:
         """The keys of the network, its training and its damage that differ from their defaults."""
@@ -312,7 +364,10 @@ class Settings:
 
     @property
     def tick(self) -> float:
-        """The time per unit of the clock. Descent counts epochs, so there it is the rate."""
+        """The time per unit of the clock. Descent counts epochs, so there it is the rate.
+
+        A `schedule` changes that, which `time_at` and `duration` allow for.
+        """
         return 1.0 if self.train.algorithm == "flow" else float(self.train.learning_rate)
 
     @property
@@ -323,7 +378,28 @@ class Settings:
         end = float(self.train.t_max) / self.tick
         if self.train.algorithm == "flow" or end == 0:
             return end
-        return float(max(1, round(end)))
+        if "schedule" in self.facts:
+            return float(self.facts["schedule"]["epochs"])
+        return float(self.schedule.epochs_for(end) if self.schedule else max(1, round(end)))
+
+    @property
+    def duration(self) -> float:
+        """The time at which training ends."""
+        if "schedule" in self.facts:
+            return float(self.facts["schedule"]["duration"])
+        return float(self.time_at(np.array(self.end))) if self.schedule else self.end * self.tick
+
+    def time_at(self, clock: Array) -> Array:
+        """Convert readings of the clock to times. For descent, time is the sum of the rates."""
+        if self.schedule:
+            clock = self.schedule.elapsed(int(self.end), clock)
+        return clock * self.tick
+
+    def clock_at(self, time: Array) -> Array:
+        """Undo `time_at`."""
+        if self.schedule:
+            return self.schedule.clock_at(int(self.end), time / self.tick)
+        return time / self.tick
 
     @cached_property
     def error(self) -> float:
@@ -337,5 +413,13 @@ class Settings:
         if self.record.spacing == "linear" or not self.end:
             clock = np.linspace(0, self.end, count)
         else:
-            clock = np.append(0, np.geomspace(self.end, self.end / 1000, count - 1)[::-1])
+            clock = np.append(0, np.geomspace(self.end, self._first_clock, count - 1)[::-1])
         return clock if self.train.algorithm == "flow" else np.rint(clock)
+
+    @property
+    def _first_clock(self) -> float:
+        """The clock's reading at the first snapshot after 0, with `spacing: log`."""
+        if self.record.t_first is None:
+            return self.end / 1000
+        clock = float(self.clock_at(np.array(self.record.t_first)))
+        return clock if self.train.algorithm == "flow" else max(clock, 1.0)

@@ -12,6 +12,7 @@ from semdyn.arrays import Array
 from semdyn.data.model import Model
 from semdyn.data.modes import RESOLUTION, Modes, decompose, decompose_together, modes_of
 from semdyn.data.table import Table
+from semdyn.engine.dynamics.descent import Blocks
 
 # Up to this many items, an SVD spends more time on NumPy's calls than on arithmetic.
 FEW_ITEMS = 32
@@ -106,6 +107,12 @@ class Task:
         """Each item's frequency, (item, 1)."""
         given = self.table.frequencies
         return np.ones((len(self.table.values), 1)) if given is None else given[:, None]
+
+    @cached_property
+    def blocks(self) -> Blocks | None:
+        """The groups of items that are shown in turn, if there are any."""
+        table = self.table
+        return None if table.blocks is None else Blocks.of(table.blocks, table.block_epochs or 1)
 
     @property
     def importance(self) -> Array:

@@ -35,7 +35,7 @@ def begin(problems: Sequence[Problem], device: str = "cpu", keep_states: bool = 
 
 def outcome_of(problems: Sequence[Problem], trainer: Trainer) -> Outcome:
     """Return a finished trainer's outcome, with its clock readings converted to times."""
-    record, tick = trainer.record(), per_point(problems, lambda settings: settings.tick)
+    record = trainer.record()
     for name in ("strength", "loss"):
         record[name][np.isinf(record[name])] = np.nan
     lost = np.isnan(
@@ -43,13 +43,13 @@ def outcome_of(problems: Sequence[Problem], trainer: Trainer) -> Outcome:
     )  # diverged in an earlier phase
     # A run that may be unstable is judged by where it ends: a catapult can go far out and return.
     unstable = per_point(problems, lambda settings: settings.train.allow_unstable)
-    if unstable.any():
+    if unstable.any() and problems[0].layout.bounded:
         scale = record["loss"][:, 0] + per_task(problems, lambda task: task.energy)
         lost |= unstable & ~(record["loss"][:, -1] <= BLOW_UP * scale)
     least = np.full((len(problems), 2), np.nan)
     if "least" in record:
         loss, clock = record["least"].T
-        least = np.stack([np.maximum(loss, 0), clock * tick], axis=1)
+        least = np.stack([np.maximum(loss, 0), _times(problems, clock)], axis=1)
     strength, states = record["strength"], record.get("states")
     if states is not None:
         states = whole_states(problems, states)
@@ -57,15 +57,26 @@ def outcome_of(problems: Sequence[Problem], trainer: Trainer) -> Outcome:
         assert states is not None
         strength[row] = _strengths_of_predictions(problems[row], states[row])
     return Outcome(
-        time=per_point(problems, Settings.snapshot_clocks) * tick[:, None],
+        time=_times(problems, per_point(problems, Settings.snapshot_clocks)),
         strength=strength,
         loss=record["loss"],
-        crossing=record["crossing"] * tick[:, None, None],
+        crossing=_times(problems, record["crossing"]),
         diverged=record["diverged"] | lost,
         final=whole_states(problems, record["state"][:, None].astype(np.float64))[:, 0],
         states=states,
         least_test_loss=least,
     )
+
+
+def _times(problems: Sequence[Problem], clocks: Array) -> Array:
+    """Convert (run, …) readings of the clock to times."""
+    if not problems[0].layout.n_rates:
+        return (clocks.T * per_point(problems, lambda settings: settings.tick)).T
+    times, points = np.empty_like(clocks), per_point(problems, id)
+    for point in np.unique(points):
+        rows = np.flatnonzero(points == point)
+        times[rows] = problems[rows[0]].settings.time_at(clocks[rows])
+    return times
 
 
 def _strengths_of_predictions(problem: Problem, states: Array) -> Array:
