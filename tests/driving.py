@@ -3,6 +3,7 @@
 import io
 import json
 import os
+import re
 import signal
 import subprocess
 import sys
@@ -47,6 +48,17 @@ def write(folder, text, name="sweep.yaml"):
     path.parent.mkdir(parents=True, exist_ok=True)
     path.write_text(text)
     return path
+
+
+def networks_guide(folder):
+    """Write the guide's blocks that begin with a file's name, and return the other blocks."""
+    page, others = (CHECKOUT / "docs/guide/networks.md").read_text(), []
+    for block in re.findall(r"```\w+\n(.*?)```", page, re.DOTALL):
+        if block.startswith("# "):
+            write(folder, block, block.split()[1])
+        else:
+            others.append(block)
+    return others
 
 
 def call(folder, *arguments, expect=0, **more):

@@ -22,6 +22,7 @@ from driving import (
     checkpointed,
     job_logs,
     lives,
+    networks_guide,
     results,
     slow_sweep,
     until,
@@ -286,3 +287,13 @@ def test_status_says_why_jobs_fail_and_deleting_the_folder_cancels_them(
     until(lambda: not lives(controller))
     assert [job["JobState"] for job in jobs(root)] == ["FAILED", "CANCELLED"]
     assert not root.exists()
+
+
+def test_the_guides_module_trains_as_it_does_here(tmp_path):
+    *_, commands = networks_guide(tmp_path)
+    write(tmp_path, QUICK, "profiles/site/config.yaml")
+    for command in commands.splitlines():
+        call(tmp_path, *command.split()[1:])
+    assert jobs(tmp_path / "results/hub", ["COMPLETED"])
+    pulled, here = xr.load_dataset(tmp_path / "hub.nc"), semdyn.simulate(tmp_path / "hub.yaml")
+    assert (pulled.t_half.values == here.t_half.values).all()

@@ -91,6 +91,7 @@ def test_refusals(tmp_path, parts, message):
         ("x = x if self.layer(x).sum() > 0 else -x", "loop", "numbers (net.py, line 10)", ""),
         ("x = x + torch.randn_like(x)", "loop", "random numbers", "random numbers"),
         ("x = x * __import__('random').random()", "loop", "random numbers", "random numbers"),
+        ("y = self.layer(x); y.requires_grad and y.register_hook(abs)", "loop", "hooks", ""),
         ("x = x * (2 if self.training else 3)", "loop", "evaluation mode", ""),
     ],
 )

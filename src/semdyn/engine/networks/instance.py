@@ -53,7 +53,7 @@ class Instance:
         if any(map(nn.parameter.is_lazy, self.module.parameters())):
             self._materialise()
         torch.set_default_dtype(default)
-        self._find_members()
+        self.find_members()
         self.cast(dtype)
 
     def _materialise(self) -> None:
@@ -63,18 +63,18 @@ class Instance:
         self.module.eval()(*patterns)
         self.module.train()
 
-    def _find_members(self) -> None:
+    def find_members(self) -> None:
+        """List the members anew, since a pass may have added some."""
         # Each member's dictionary, and its key there.
         self.homes: dict[str, tuple[dict[str, Any], str]] = {}
         for prefix, owner in self.module.named_modules(remove_duplicate=False):
             for home in owner._parameters, owner._buffers, vars(owner):
-                for key in home:
-                    if home is not vars(owner) or key not in _MACHINERY:
-                        self.homes[f"{prefix}.{key}" if prefix else key] = home, key
+                for key in [key for key, _ in home.items() if key not in _MACHINERY]:
+                    self.homes[f"{prefix}.{key}" if prefix else key] = home, key
 
     def __getitem__(self, name: str) -> Any:
         home, key = self.homes[name]
-        return home.get(key)
+        return home[key] if key in home else None  # noqa: SIM401, as TorchScript's have no `get`
 
     def tensors(self) -> dict[str, Tensor]:
         """Return the members that are tensors."""
@@ -170,7 +170,8 @@ class Instance:
 
         with ExitStack() as hooks:
             for name, module in list(self.module.named_modules())[1:]:
-                hooks.enter_context(module.register_forward_hook(partial(note, name)))
+                if not isinstance(module, torch.jit.ScriptModule):  # which takes no hooks
+                    hooks.enter_context(module.register_forward_hook(partial(note, name)))
             return self.call(patterns), activities
 
     def description(self, without: Collection[str] = ()) -> dict[str, Hashable]:
@@ -178,7 +179,6 @@ class Instance:
 
         Of the members in `without`, only the shapes count.
         """
-        self._find_members()
         members = {name: self[name] for name in self.homes}
         modules = dict(self.module.named_modules())
         # Whatever else refers to these is described by their names.
@@ -195,7 +195,7 @@ class Instance:
         for name, module in modules.items():
             hooks = [*module._forward_pre_hooks.values(), *module._forward_hooks.values()]
             kind = type(module).__qualname__
-            found[name] = kind, tuple(module._modules), _described(hooks, named, _DEPTH)
+            found[name] = kind, tuple(module._modules.keys()), _described(hooks, named, _DEPTH)
         return found
 
 

@@ -13,6 +13,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import torch
 from torch import Tensor, nn
+from torch.overrides import TorchFunctionMode
 from torch.utils._python_dispatch import TorchDispatchMode
 
 from semdyn.engine.dynamics.network import Work
@@ -102,6 +103,16 @@ class _Log(TorchDispatchMode):
         return result
 
 
+class _HookWatch(TorchFunctionMode):
+    """Notices a pass that registers a hook on a gradient."""
+
+    seen = False
+
+    def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        self.seen |= func is Tensor.register_hook
+        return func(*args, **(kwargs or {}))
+
+
 class _Trial(NamedTuple):
     """What the first pass of a new module has shown."""
 
@@ -109,6 +120,7 @@ class _Trial(NamedTuple):
     outputs: Tensor
     log: _Log
     noisy: bool
+    hooked: bool
     changed: set[str]  # the members
 
 
@@ -210,13 +222,14 @@ class _Probe:
         versions = {name: tensor._version for name, tensor in tensors.items()}
         reseed(0)
         generators = _generators()
-        with unfused(), _Log() as log:
+        with unfused(), _HookWatch() as hooks, _Log() as log:
             outputs = instance.call(patterns)
         noisy = _generators() != generators
         # A write counts even if it left the numbers as they were, as a clamp may at the start.
+        instance.find_members()
         changed = differences(before, instance.description())
         changed |= {name for name in tensors if tensors[name]._version != versions[name]}
-        return _Trial(instance, outputs, log, noisy, changed)
+        return _Trial(instance, outputs, log, noisy, hooks.seen, changed)
 
     def _refuse_hidden_state(self, spec: ModuleSpec) -> None:
         """Refuse a module that remembers earlier passes in something that no state holds."""
@@ -303,7 +316,7 @@ class _Probe:
             return "it computes something else in evaluation mode"
         hooked = [p._backward_hooks or p._post_accumulate_grad_hooks for p in module.parameters()]
         hooked += [m._backward_hooks or m._backward_pre_hooks for m in module.modules()]
-        if any(hooked):
+        if self.training.hooked or any(hooked):
             return "it has hooks on its gradients"
         if any(parameter.is_complex() for parameter in module.parameters()):
             return "it has complex parameters"

@@ -57,7 +57,8 @@ class NetworkKeys:
     init: Literal["gaussian", "decoupled", "balanced"] | str = key(
         "gaussian",
         "Independent normal weights; weights aligned with the table's modes; random directions "
-        "with W₁W₁ᵀ − W₂ᵀW₂ = `imbalance`·I exactly; or your own: `start.npz`, `file.py:name`.",
+        "with W₁W₁ᵀ − W₂ᵀW₂ = `imbalance`·I exactly; or your own: `start.npz`, "
+        "`start.pt`, `file.py:name`.",
     )
     eps0: float = key(1e-6, "Starting strength ε₀ of a mode.", gt=0, le=1e6)
     init_std: float | None = key(

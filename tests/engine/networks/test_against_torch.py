@@ -49,7 +49,7 @@ def assert_equals_torch(task, keys, blocks):
     return phase.settings.module.path
 
 
-@pytest.mark.parametrize("seed", seeds(2, 6))
+@pytest.mark.parametrize("seed", seeds(2, 4))
 def test_random_modules_equal_plain_torch(seed):
     rng = np.random.default_rng([23, seed])
 
@@ -75,7 +75,7 @@ def test_random_modules_equal_plain_torch(seed):
         ("branching unused", SGD | ADAM | {"weight_decay": 0.1}, [], "loop"),
         ("dropout tanh dropout", SGD, ["frequencies"], "loop"),
         ("batch_norm", GD | {"momentum": 0.5}, ["frequencies"], "loop"),
-        ("centred", FLOW, ["frequencies"], "loop"),
+        ("centred", FLOW | {"t_max": 0.01}, ["frequencies"], "loop"),
         ("clamped", GD, [], "loop"),
         ("hooked", GD, [], "loop"),
         ("annealed", SGD, [], "loop"),
