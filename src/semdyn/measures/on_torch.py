@@ -16,7 +16,6 @@ from semdyn.engine.dynamics.ops import Matrix
 from semdyn.engine.eager.trainer import TORCH
 from semdyn.engine.sandbox import reseed, sandbox
 from semdyn.engine.training.problem import Problem
-from semdyn.measures.net import Net
 
 Result = TypeVar("Result")
 
@@ -61,7 +60,11 @@ class _Differentiable(Evaluation):
 
     def __init__(self, problem: Problem, module: nn.Module, parameters: Sequence[Tensor]) -> None:
         task, table = problem.task, problem.task.table
-        given = {"targets": table.training_values, "importance": task.importance}
+        # An item that does not count gets the targets of one that does. The user's objective may
+        # have no second derivative at a test item's zeros.
+        counts = task.importance.any(axis=1)
+        targets = table.training_values[np.where(counts, np.arange(len(counts)), counts.argmax())]
+        given = {"targets": targets, "importance": task.importance}
         constants = {name: _tensor(part).T for name, part in given.items()}
         super().__init__(TORCH, problem.layout.loss, constants, parameters)
         inputs = np.eye(task.shape.n_items) if table.inputs is None else table.inputs
@@ -75,12 +78,14 @@ class _Differentiable(Evaluation):
         return _derivatives(self.output.drive, self.weights, delta, create_graph=True)
 
 
-def hessian(problem: Problem, net: Net, indices: Sequence[int]) -> Callable[[Array], Array]:
+def hessian(
+    problem: Problem, module: nn.Module, indices: Sequence[int]
+) -> Callable[[Array], Array]:
     """Return the product of the loss's Hessian with a vector. Use both within `as_in_training`.
 
-    `net` is the network at one time. The vector has the entries of the parameters `indices`.
+    `module` gives the output units' drive. The vector has the entries of the parameters `indices`.
     """
-    module, named = net.drive_module(), problem.layout.network.parameters
+    named = problem.layout.network.parameters
     parameters = [module.get_parameter(named[index].name) for index in indices]
     gradient = -_flat(_Differentiable(problem, module, parameters).negative_gradients())
 
@@ -94,6 +99,8 @@ def _derivatives(
     of: Tensor, by: Sequence[Tensor], weights: Tensor, create_graph: bool = False
 ) -> list[Tensor]:
     """Return the derivatives of Σ weights · `of`, with zeros for what it does not depend on."""
+    if not of.requires_grad:
+        return [torch.zeros_like(tensor) for tensor in by]
     return list(
         torch.autograd.grad(
             of, by, weights, retain_graph=True, create_graph=create_graph, materialize_grads=True

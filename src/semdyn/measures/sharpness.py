@@ -67,7 +67,7 @@ def _by_autograd(run: Run, snapshot: int, free: Array, start: Array) -> Array:
     tolerance = max(TOLERANCE, 100 * float(np.finfo(module.dtype if module else float).eps))
 
     def search() -> Array:
-        times = hessian(run.problem, run.at(snapshot), learning)
+        times = hessian(run.problem, run.at(snapshot).drive_module(), learning)
         return _largest_eigenvalues(
             lambda rows, vectors: times(vectors[0]) * free[None, kept], start[None, kept], tolerance
         )

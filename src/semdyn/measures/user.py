@@ -17,6 +17,7 @@ from semdyn.arrays import Array
 from semdyn.data import Model
 from semdyn.data.from_file import FromFile
 from semdyn.data.user_model import SUPPLIED, UserModel
+from semdyn.engine.networks import spec
 from semdyn.engine.training.settings import Settings
 from semdyn.errors import InputError
 from semdyn.keys import declared, key, rounded
@@ -89,7 +90,7 @@ def _keys(run: Run) -> dict[str, Any]:
     else:
         keys = {name: value for name, value in keys.items() if name not in DENSE_KEYS}
     for code in settings.code.values():
-        own |= code.unbound.defaults() | code.arguments
+        own |= code.unbound.defaults(spec.SUPPLIED) | code.arguments
     return deepcopy(keys | data | model.derived() | own)
 
 

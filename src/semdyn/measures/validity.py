@@ -17,7 +17,7 @@ from semdyn.engine.training.task import Task
 LINEAR_THEORY = frozenset(
     {"depth", "hidden", "init", "eps0", "init_std", "t_max", "weight_decay"}
     | {"algorithm", "learning_rate", "relative_rate", "allow_unstable", "batch_size"}
-    | {"rtol", "dtype", "epochs"}
+    | {"rtol", "dtype", "epochs", "schedule", "warmup"}
 )
 # By depth, a Gaussian start is small for a mode while its own size is below this share of s.
 SMALL_START = {1: 0.05, 2: 0.12}
@@ -34,6 +34,10 @@ def is_plain_training(problem: Problem, *also_allowed: str) -> bool:
     """
     shape, changed = problem.task.shape, problem.settings.changed
     if shape.masked or shape.n_blocks or problem.layout.lesioned:
+        return False
+    # Time is the sum of the rates, so a built-in schedule only takes smaller steps along the flow.
+    # The user's own may take larger ones than `descent_error` allows for.
+    if "schedule" in problem.settings.code:
         return False
     return changed <= LINEAR_THEORY or changed <= LINEAR_THEORY.union(also_allowed)
 
