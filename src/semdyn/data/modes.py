@@ -10,6 +10,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, reduce
 from itertools import pairwise
+from typing import Literal
 
 import numpy as np
 
@@ -90,11 +91,7 @@ def decompose(
     v = v if frame is None else frame @ v
     rank = int(np.count_nonzero(s > max(RESOLUTION * s[0], null)))
     u, s, v = u[:, :rank], s[:rank], v[:, :rank]
-    ties: tuple[tuple[int, int], ...] = ()
-    apart = _apart(s)
-    if not apart.all():
-        edges = [0, *(np.flatnonzero(apart) + 1).tolist(), rank]
-        ties = tuple((start, stop) for start, stop in pairwise(edges) if stop - start > 1)
+    ties = _ties(_apart(s))
     for start, stop in ties:
         rotation = _in_input_order(v[:, start:stop])
         u[:, start:stop] = u[:, start:stop] @ rotation
@@ -114,6 +111,34 @@ def decompose_together(matrices: Sequence[Array]) -> list[Modes]:
         Modes(s[n], v[n], (), (matrix, u[n])) if plain[n] else decompose(matrix)
         for n, matrix in enumerate(matrices)
     ]
+
+
+def eigenmodes(matrix: Array, leading: int | None = None) -> Modes:
+    """Return a symmetric matrix's modes with u = v, from the highest eigenvalue to the lowest.
+
+    So `s` may be negative. Signs and tied vectors are as in `decompose`. If `leading` is given,
+    only so many are computed.
+    """
+    s, v = extreme_eigenpairs(matrix, leading, "LA") if leading else np.linalg.eigh(matrix)
+    resolution = RESOLUTION * np.abs(s).max()
+    kept = np.flatnonzero(np.abs(s) > resolution)[::-1]
+    s, v = s[kept], v.take(kept, axis=1)
+    ties = _ties(s[:-1] - s[1:] > resolution)
+    for start, stop in ties:
+        v[:, start:stop] = v[:, start:stop] @ _in_input_order(v[:, start:stop])
+    v *= _signs(v)
+    return Modes(s, v, ties, (v,))
+
+
+def extreme_eigenpairs(matrix: Array, count: int, end: Literal["LA", "SA"]) -> tuple[Array, Array]:
+    """Return the highest (`LA`) or lowest eigenvalues of a symmetric matrix, and their vectors."""
+    from scipy.linalg.blas import dsymv
+    from scipy.sparse.linalg import LinearOperator, eigsh
+
+    by_columns = np.asfortranarray(matrix.T)  # as BLAS takes it, which reads only one triangle
+    product = LinearOperator(matrix.shape, lambda x: dsymv(1.0, by_columns, x), dtype=np.float64)
+    start = np.random.default_rng(0).standard_normal(len(matrix))
+    return eigsh(product, count, which=end, v0=start)
 
 
 def needs_estimate(shape: tuple[int, ...]) -> bool:
@@ -144,6 +169,14 @@ def estimate_singular_values(matrix: Array) -> Array:
 def _apart(s: Array) -> Array:
     """Return whether each of some (…, mode) singular values is not tied with the next."""
     return np.asarray(s[..., :-1] - s[..., 1:] > RESOLUTION * s[..., :1])
+
+
+def _ties(apart: Array) -> tuple[tuple[int, int], ...]:
+    """Return the start and stop of each tied block, given which modes are `_apart`."""
+    if apart.all():
+        return ()
+    edges = [0, *(np.flatnonzero(apart) + 1).tolist(), len(apart) + 1]
+    return tuple((start, stop) for start, stop in pairwise(edges) if stop - start > 1)
 
 
 def _signs(v: Array) -> Array:

@@ -6,6 +6,7 @@ twin is NaN unless its formula is known to hold for the run.
 
 from semdyn.measures.best_rank import BestRank
 from semdyn.measures.coherence import MeasuredCoherence
+from semdyn.measures.coordinates import Coordinates
 from semdyn.measures.coupling import Coupling
 from semdyn.measures.illusions import Illusions
 from semdyn.measures.induction import Induction
@@ -25,7 +26,7 @@ from semdyn.measures.weight_norm import WeightNorm
 from semdyn.measures.weights import Weights
 
 # Taken wherever they apply.
-AUTOMATIC: tuple[Measure, ...] = (Overlap(), Generalisation())
+AUTOMATIC: tuple[Measure, ...] = (Overlap(), Generalisation(), Coordinates())
 
 # Taken when `record.extra` names them.
 EXTRAS: dict[str, type[Measure]] = {

@@ -56,8 +56,10 @@ def measure_batch(
     Times that cannot be right are NaN in both the measurement and its twin.
     """
     modes, count = BatchModes.of(problems), problems[0].layout.modes
-    expected = {id(model): model for model in models}
-    spectra = {key: padded(model.spectrum_theory(), (count,)) for key, model in expected.items()}
+    pairs = {id(model): (model, p.task) for model, p in zip(models, problems, strict=True)}
+    spectra = {
+        key: padded(task.spectrum_theory(model), (count,)) for key, (model, task) in pairs.items()
+    }
     judge = closed_forms.judge if problems[0].layout.is_dense else _judge_by_hooks
     twins, converged, spurious = judge(problems, outcome, modes)
 
@@ -94,15 +96,20 @@ def _judge_by_hooks(problems: Sequence[Problem], outcome: Outcome, modes: BatchM
     twins = {name: np.full_like(getattr(outcome, name), np.nan) for name in _HOOKED}
     converged = np.zeros(len(problems), dtype=bool)
     for row, problem in enumerate(problems):
-        settings, weights = problem.settings, problem.state.weights
-        if is_plain_training(problem, "module") and np.isfinite(problem.state.values).all():
-            found = architecture_of(settings).twins(
-                problem.task, settings, weights, outcome.time[row]
-            )
+        task, settings, state = problem.task, problem.settings, problem.state
+        architecture, final = architecture_of(settings), outcome.final[row]
+        if is_plain_training(problem, "module") and np.isfinite(state.values).all():
+            weights = state.basis.matrices(state.values)
+            found = architecture.twins(task, settings, weights, outcome.time[row])
             for name, values in found.items():
                 twins[name][row] = values
         if not outcome.diverged[row]:
-            converged[row] = at_optimum(problem, outcome.final[row], outcome.loss[row, -1])
+            verdict = architecture.converged(
+                task, settings, state.basis.restore(final), state.intact
+            )
+            if verdict is None:
+                verdict = at_optimum(problem, final, outcome.loss[row, -1])
+            converged[row] = verdict
     twins |= transition_of(twins.pop("crossing"))
     return Verdict(twins, converged, np.zeros(twins["t_half"].shape, dtype=bool))
 

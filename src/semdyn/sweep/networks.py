@@ -16,6 +16,7 @@ import numpy as np
 from semdyn.data import Model, Table
 from semdyn.engine.dynamics.layout import Layout
 from semdyn.engine.dynamics.network import select
+from semdyn.engine.networks.builtin import ARCHITECTURES
 from semdyn.engine.training.own_start import OwnStart
 from semdyn.engine.training.phase import architecture_of, layout_of
 from semdyn.engine.training.settings import Settings
@@ -197,7 +198,10 @@ class ModuleRules(NetworkRules):
 
             own = start.build(OwnStart, self._inputs) if start else None
             task = self._task(source, asked.network.module)
-            self._facts[label] = probe(code, task, train, own).to_json()
+            spec = architecture_of(asked).probed(
+                lambda task, start: probe(code, task, train, start), task, own
+            )
+            self._facts[label] = spec.to_json()
         return self._facts[label]
 
     def resolved(self, asked: Settings, source: Source, *, first: bool) -> Settings:
@@ -223,6 +227,9 @@ class ModuleRules(NetworkRules):
     def check(self, settings: Settings, source: Source, layout: Layout, first_basis: bool) -> None:
         if len(layout.frozen) == len(layout.shapes) and settings.end:
             raise InputError("nothing would learn. To only measure, set t_max: 0.", key="frozen")
+        if settings.network.module in ARCHITECTURES:
+            task = self._task(source, settings.network.module)
+            architecture_of(settings).check(task, settings, layout)
         if guards.takes_plain_steps(settings, source.expect, layout):
             task = self._task(source, settings.network.module)
             largest = architecture_of(settings).largest_step(task, settings)

@@ -5,6 +5,9 @@ from numpy.typing import ArrayLike
 
 from semdyn.arrays import Array, floats
 
+# Up to this condition number, the normal equations keep 12 digits.
+_WELL_CONDITIONED = 1e4
+
 
 def tied_weights(time: ArrayLike, eigenvalues: ArrayLike, start: ArrayLike) -> Array:
     """Return a tied embedding under the flow Ẇ = 2(M − WWᵀ)W, from any start.
@@ -35,13 +38,21 @@ def _weights_at(time: float, eigenvalues: Array, start: Array) -> Array:
     """Solve Ẇ = (M − WWᵀ)W for a diagonal M.
 
     The solution is e^(Mt)·W₀·R⁻¹, where R comes from the QR decomposition of the stack [√G·W₀; I],
-    with G = (e^(2Mt) − I)/M. The stack's rows soon differ in size by more than a float can hold. So
-    their sizes are kept apart, as logarithms. Elimination with complete pivoting, which does not
-    change the result, then gives each column a pivot of 1 and no larger entry.
+    with G = (e^(2Mt) − I)/M. Over a short time, Cholesky's method gives R much sooner.
+
+    Later, the stack's rows differ in size by more than a float can hold. So their sizes are kept
+    apart, as logarithms. Elimination with complete pivoting, which does not change the result, then
+    gives each column a pivot of 1 and no larger entry.
     """
     modes, units = start.shape
     rate = np.abs(eigenvalues)
     bounded = np.where(rate > 0, -np.expm1(-2 * rate * time) / rate, 2 * time)
+    if eigenvalues.max() * time < 100:
+        weighted = np.sqrt(bounded * np.exp(2 * np.maximum(eigenvalues, 0) * time))[:, None] * start
+        if np.vdot(weighted, weighted) < _WELL_CONDITIONED:
+            r = np.linalg.cholesky(np.eye(units) + weighted.T @ weighted).T
+            return np.asarray(np.exp(eigenvalues * time)[:, None] * (start @ np.linalg.inv(r)))
+
     # A row's size is e^(growth + offset). The two stay apart, since growth can swamp any offset.
     growth = np.append(np.maximum(eigenvalues, 0) * time, np.zeros(units))
     offset = np.append(np.log(bounded) / 2, np.zeros(units))

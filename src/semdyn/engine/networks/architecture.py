@@ -10,6 +10,7 @@ from semdyn.arrays import Array, padded
 from semdyn.data.table import Table
 from semdyn.engine.dynamics.layout import Layout
 from semdyn.engine.dynamics.network import Network
+from semdyn.engine.networks.spec import ModuleSpec
 from semdyn.engine.training.basis import Basis
 from semdyn.engine.training.own_start import OwnStart
 from semdyn.engine.training.settings import Settings
@@ -17,6 +18,8 @@ from semdyn.engine.training.task import Task, TaskShape
 
 # Applies a function to each run's task, once for each task, and stacks the results.
 PerTask: TypeAlias = Callable[[Callable[[Task], Array]], Array]
+# Tries a point's module out on a task, from the user's start if there is one.
+Probe: TypeAlias = Callable[[Task, OwnStart | None], ModuleSpec]
 
 
 class Started(NamedTuple):
@@ -73,8 +76,18 @@ class Architecture(ABC):
         """Draw the starting weights of runs that share their settings and their task's form."""
 
     def task(self, table: Table) -> Task:
-        """Return a table's task. A subclass of `Task` may have other modes than the SVD's."""
+        """Return a table's task, or raise `InputError` if the table does not suit the network.
+
+        A subclass of `Task` may have other modes than the SVD's.
+        """
         return Task(table)
+
+    def probed(self, probe: Probe, task: Task, start: OwnStart | None) -> ModuleSpec:
+        """Return what training must know of a module."""
+        return probe(task, start)
+
+    def check(self, task: Task, settings: Settings, layout: Layout) -> None:  # noqa: B027
+        """Raise `InputError` for resolved settings that would give a wrong result."""
 
     def same_basis(self, before: Network, after: Network) -> bool:
         """Return whether two networks on one table hold their weights in the same basis."""
@@ -114,7 +127,7 @@ class Architecture(ABC):
     def twins(
         self, task: Task, settings: Settings, weights: Sequence[Array], time: Array
     ) -> Mapping[str, Array]:
-        """Return what theory says of a phase from its first weights, in the table's own basis.
+        """Return what theory says of a phase from its first weights, in the basis of training.
 
         The keys are some of `strength` (snapshot, mode), `loss` (snapshot,) and `crossing`
         (mode, 3), as in an `Outcome`. The dense stack's twins are in `measures`.
@@ -127,6 +140,12 @@ class Architecture(ABC):
         A run counts as `converged` once it is close to that.
         """
         return 0.0
+
+    def converged(
+        self, task: Task, settings: Settings, weights: Sequence[Array], intact: Mapping[int, Array]
+    ) -> bool | None:
+        """Judge a run's last weights, in the table's own basis. None leaves it to `least_loss`."""
+        return None
 
     def largest_step(self, task: Task, settings: Settings) -> float | None:
         """Return the learning rate from which plain descent cannot converge, if that is known."""

@@ -3,7 +3,11 @@
 from semdyn.usercode import InstalledFunction
 
 # Raise a module's version when its results change. That gives its points other ids.
-MODULES: dict[str, InstalledFunction] = {}
+MODULES: dict[str, InstalledFunction] = {
+    "tied": InstalledFunction("semdyn.engine.networks.tied.module:Tied", version=1),
+}
 # For those that fill some hooks: their subclass of `ModuleArchitecture`, as `package.module:Name`.
 # Its file must not import torch, since planning reads it.
-ARCHITECTURES: dict[str, str] = {}
+ARCHITECTURES: dict[str, str] = {
+    "tied": "semdyn.engine.networks.tied.architecture:TiedArchitecture",
+}

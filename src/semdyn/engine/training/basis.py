@@ -122,13 +122,13 @@ def _spanning_vectors(span: Array, matrices: Sequence[Array], width: int) -> Arr
     """
     units, columns = len(span), np.hstack(matrices)
     if width == units:
-        return _completed(span)
+        return completed(span)
     u, _, vt = np.linalg.svd(columns - span @ (span.T @ columns), full_matrices=False)
     beyond = u @ vt
     return padded(np.hstack([span, beyond - span @ (span.T @ beyond)]), (units, width))
 
 
-def _completed(span: Array) -> Array:
+def completed(span: Array) -> Array:
     """Extend a span to a square orthogonal matrix that is the same on every machine.
 
     The new columns come from random numbers with a fixed seed. If the table was itself drawn from

@@ -129,7 +129,7 @@ def _tables(problems: Sequence[Problem], watched: int) -> dict[str, Array]:
     if layout.n_context:
         arrays["context"] = stacked(lambda task: np.asarray(task.table.context).T)
     shapes = {problem.task.shape for problem in problems}
-    if any(shape.weighted or shape.entrywise for shape in shapes):
+    if "importance" not in arrays and any(shape.weighted or shape.entrywise for shape in shapes):
         size = layout.n_items, layout.n_features if any(shape.entrywise for shape in shapes) else 1
         arrays["importance"] = stacked(lambda t: np.broadcast_to(t.importance, size).T)
     if layout.resampled and any(shape.weighted_entries for shape in shapes):

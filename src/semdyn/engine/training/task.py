@@ -91,6 +91,10 @@ class Task:
         """The modes of Σyx."""
         return modes_of(self.table)
 
+    def spectrum_theory(self, model: Model) -> Array:
+        """Return what the table's model predicts for the values of `modes`."""
+        return model.spectrum_theory()
+
     @cached_property
     def form(self) -> Form:
         spanned = self.modes.rank if self.white else self.span.shape[1]
@@ -198,7 +202,8 @@ def find_modes(tasks: Iterable[Task]) -> None:
     alike = defaultdict(list)
     for task in dict.fromkeys(tasks):
         items, features = task.table.values.shape
-        if task.white and items <= min(features, FEW_ITEMS) and "modes" not in vars(task):
+        small = items <= min(features, FEW_ITEMS)
+        if type(task) is Task and task.white and small and "modes" not in vars(task):
             alike[items, features].append(task)
     for some in alike.values():
         found = decompose_together([task.table.correlation for task in some])
