@@ -1,5 +1,6 @@
 """`module: tied`: its shortcuts against plain torch, its theory, and what it refuses."""
 
+import re
 from dataclasses import replace
 from pathlib import Path
 
@@ -246,7 +247,7 @@ def test_a_weighted_loss_has_its_optimum_and_no_twin(simulate):
     assert all(run[f"{name}_theory"].isnull().all() for name in ("strength", "loss", "t_half"))
 
 
-@pytest.mark.parametrize("parts", [{}, {"entry_weights": 2 - np.eye(4)}])
+@pytest.mark.parametrize("parts", [{}, {"entry_weights": 1.2 - 0.2 * np.eye(4)}])
 def test_a_saddle_has_not_converged(simulate, parts):
     values, start = np.diag([3, 2, 1, -1.0]), np.sqrt(2) * np.eye(4)[:, [1]]
     assert not simulate(values, start, parts, train={"t_max": 0}).converged
@@ -397,9 +398,12 @@ def test_a_table_that_gives_itself_away_or_has_nothing_to_learn_is_refused(simul
 
 
 @pytest.mark.slow
-def test_wikitext_is_learned_in_the_checked_stages(monkeypatch):
+def test_wikitext_is_learned_in_the_checked_stages(monkeypatch, tmp_path):
+    """The checked values are for the letters a to z, so all others are blanked."""
+    for file in realdata.path("wikitext2").iterdir():
+        (tmp_path / file.name).write_text(re.sub(r"[^\0-\x7f]", " ", file.read_text("utf-8")))
     monkeypatch.setenv("SEMDYN_COMPILED", "1")
-    data = {"model": "corpus", "path": str(realdata.path("wikitext2")), "vocabulary": 2000}
+    data = {"model": "corpus", "path": str(tmp_path), "vocabulary": 2000}
     data |= {"omit_words": ["<unk>"], "document_break": "^ = [^=].* = $"}
     sweep = {"data": data, "network": {"module": "tied", "hidden": 50, "init_std": 1e-4}}
     keys = {"algorithm": "gd", "learning_rate": 3.1e-4, "epochs": 400}
