@@ -38,6 +38,17 @@ PHASE_SECONDS, CONTINUING_SECONDS, TURNING_SECONDS = 3e-3, 1e-4, 6e-4
 TEST_EFFORT, GRAM_TEST_SHARE, TESTS_PER_FLOW_STEP = 15, 0.1, 8
 # The cost of an epoch of `sgd` that shows no item, as a share of a full one.
 EMPTY_EPOCH = 0.12
+# Torch code, which is a module or the user's objective or optimiser. Once in a job: seconds and
+# bytes to import torch, and seconds to import its tracer.
+TORCH_START_SECONDS, TORCH_BYTES, TRACER_START_SECONDS = 2.0, 2.5e8, 1.3
+# Seconds to build a run's module, and for each of its weights.
+MODULE_SECONDS, MODULE_WEIGHT_SECONDS = 7e-4, 2e-8
+# Seconds to trace and compile as much as one dense layer, for descent. The flow takes three times.
+TRACING_SECONDS = 0.1
+# A pass through `vmap` or a loop costs this many operations, beyond twice its own.
+WRAPPING_CALLS = 60
+# A loop gains little from a larger batch, and must be able to stop within these seconds.
+LOOP_BATCH_RUNS, LOOP_BUSY_SECONDS = 16, 5.0
 
 # The GPU's figures are assumptions, for one like an A100. `semdyn doctor` measures them.
 CUDA_START_SECONDS = 12.0  # torch with CUDA, a context, and the job's helpers
@@ -88,6 +99,7 @@ class Cost(NamedTuple):
     memory: float  # bytes while it trains
     disk: float  # bytes of results
     best_batch: int
+    loading_seconds: float = 0  # for torch, once in a job
 
     @property
     def own_seconds(self) -> float:
@@ -112,6 +124,8 @@ class Cost(NamedTuple):
         states = layout.snapshots * layout.size if snapshots else 0
         table = 1.5e-4 + entries * (8e-9 + 5e-11 * rank) + rank**2 * (7e-8 + 1.3e-10 * rank)
         starting = 6e-5 + drawn * (1.5e-8 + 1.2e-10 * (rank + across))
+        if not (layout.is_dense or point.previous):
+            starting += MODULE_SECONDS + MODULE_WEIGHT_SECONDS * layout.size
         if point.previous:
             starting += CONTINUING_SECONDS if point.same_task else TURNING_SECONDS
         measuring = 2.5e-8 * stored + 4e-8 * layout.snapshots * min(rank, across)
@@ -147,6 +161,8 @@ class Cost(NamedTuple):
             training = effort * KERNEL_EFFORT_SECONDS / speed
             # However few its runs, a batch takes as long as one of them does on its own threads.
             batch = KERNEL_START_SECONDS + effort * THREAD_EFFORT_SECONDS / threads_per_run(layout)
+            if _has_torch_code(layout):
+                batch += _tracing_seconds(layout)
             # Should the kernel be refused, torch must have memory for the same batch.
             working = _with_torch(layout, steps, DEVICES["cuda"], speed)[2]
             best = max(1, min(KERNEL_BATCH_RUNS, machine.memory / 2 / (8 * working)))
@@ -160,16 +176,25 @@ class Cost(NamedTuple):
             # A job compiles a layout once, so of many short batches each pays only a part.
             compiling = COMPILE_SECONDS * (layout.work.layers + 2 * (layout.algorithm == "flow"))
             batch = 1e-3 + min(compiling, 0.5 * best * (training + starting + measuring))
+            if _has_torch_code(layout) and trained:
+                batch = _tracing_seconds(layout)
             # Scratch memory, and the SVD's, is needed once for a batch.
             memory += 8 * (40 * layout.size + 3 * entries + 4 * rank**2) / best
         else:
             device = DEVICES[machine.device]
+            if layout.network.path[0] == "loop":  # its modules stay on the CPU
+                device, speed = DEVICES["cpu"], 1.0
             training, batch, working = _with_torch(layout, steps, device, speed)
             memory = held + 8 * working
             best = max(1, min(device.batch_runs, device.batch_bytes / 8 / layout.size))
+            if path == "loop":
+                epoch = _loop_seconds(layout)
+                training += epoch * steps
+                best = max(1, min(best, LOOP_BATCH_RUNS, LOOP_BUSY_SECONDS / epoch / layout.chunk))
             memory += RECORDER_BYTES / best
         disk = 8 * (stored + point.kept_numbers) + 40
-        return cls(training, host, batch, table / machine.cores, memory, disk, int(best))
+        loading = _loading_seconds(layout, path, machine.device)
+        return cls(training, host, batch, table / machine.cores, memory, disk, int(best), loading)
 
 
 def priced_steps(point: Point) -> float:
@@ -197,6 +222,31 @@ def has_exact_twin(point: Point) -> bool:
     return bool(solved and plain and all(function.linear for function in layout.dense.functions))
 
 
+def _has_torch_code(layout: Layout) -> bool:
+    return not layout.is_dense or bool(layout.own_functions)
+
+
+def _loading_seconds(layout: Layout, path: str, device: str) -> float:
+    """Return the time to import what torch code needs. A GPU job's start has torch itself."""
+    if not _has_torch_code(layout):
+        return 0.0
+    tracer = TRACER_START_SECONDS if path in ("compiled", "kernel") else 0.0
+    return tracer + (TORCH_START_SECONDS if device == "cpu" else 0.0)
+
+
+def _tracing_seconds(layout: Layout) -> float:
+    return TRACING_SECONDS * layout.work.layers * (3 if layout.algorithm == "flow" else 1)
+
+
+def _loop_seconds(layout: Layout) -> float:
+    """Return the time for the calls that an epoch, or a step of the flow, makes for one run."""
+    calls = sum(own.facts.work.calls / 2 for own in layout.own_functions.values())
+    if layout.network.path[0] == "loop":  # which makes one forward pass in each mode
+        calls += 1.5 * (2 * layout.network.work(layout.algorithm).calls + WRAPPING_CALLS)
+    passes = {"flow": RATES_PER_FLOW_STEP, "gd": 1, "sgd": -(-layout.n_items // layout.batch_size)}
+    return passes[layout.algorithm] * calls * DEVICES["cpu"].call
+
+
 def _effort(layout: Layout, steps: float) -> float:
     """Return the `Layout.effort` of training a run and recording it."""
     if layout.algorithm != "flow":
@@ -212,6 +262,8 @@ def _with_torch(
     calls, products, elements = layout.work.calls, layout.work.products, layout.work.elements
     chunks = layout.chunk * (8 if layout.algorithm == "flow" else 1)
     working = (chunks + 40) * layout.state_size + 4 * (0 if _gram(layout) else elements)
+    if _has_torch_code(layout):
+        calls, elements = 2 * calls + WRAPPING_CALLS, 2 * elements
     slots = layout.state_size // layout.size - 1  # momentum has one, and Adam two
     if slots:
         calls += 8 * slots**2 * len(layout.shapes) / 2

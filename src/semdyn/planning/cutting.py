@@ -4,7 +4,7 @@ import math
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
 
-from semdyn.planning.cost import CUDA_START_SECONDS, START_BYTES, START_SECONDS
+from semdyn.planning.cost import CUDA_START_SECONDS, START_BYTES, START_SECONDS, TORCH_BYTES
 from semdyn.planning.families import Family, Todo, families, split
 from semdyn.planning.options import JobOptions
 from semdyn.planning.pieces import SHARD_BYTES, Piece, by_kind, family_cost, priced, seconds_of
@@ -95,6 +95,7 @@ def _even_shards(
     """Pack pieces into shards of about equal time, within the budgets for time and size."""
     total, longest, shortest = seconds_of(pieces), 60 * options.minutes_on(device), STARTS[device]
     disk = sum(piece.cost.disk * len(piece.seeds) for piece in pieces)
+    shortest += max((piece.cost.loading_seconds for piece in pieces), default=0)
     if device == "cuda":  # a GPU takes hardly less for part of a batch than for all of it
         shortest += 2 * max((piece.cost.batch_seconds for piece in pieces), default=0)
         longest = max(longest, shortest)
@@ -150,6 +151,9 @@ def _manifest(pieces: Sequence[Piece], options: JobOptions, threads: int) -> Man
         count, batch = sum(len(piece.seeds) for piece in same), same[0].batch
         seconds += math.ceil(count / batch) * max(piece.cost.batch_seconds for piece in same)
         memory = max(memory, min(count, batch) * max(piece.cost.memory for piece in same))
+    loading = max(piece.cost.loading_seconds for piece in pieces)
+    if loading:
+        seconds, memory = seconds + loading, memory + TORCH_BYTES
     entries = [(point, piece) for piece in pieces for point in piece.family.points]
     n_runs = sum(len(piece.seeds) for _, piece in entries)
     work = [(t, piece.seeds) for piece in pieces for t in piece.family.root.tree()]

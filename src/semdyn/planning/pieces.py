@@ -105,6 +105,7 @@ def family_cost(family: Family, options: JobOptions, device: str) -> Cost:
         memory=2 * max(cost.memory for cost in costs) + finals,
         disk=sum(c.disk * len(t.measured) for t, c in zip(trainings, costs, strict=True)),
         best_batch=min(cost.best_batch for cost in costs),
+        loading_seconds=max(cost.loading_seconds for cost in costs),
     )
 
 

@@ -28,7 +28,7 @@ from semdyn.sweep.auto import Expectation
 from semdyn.sweep.point import Description, Point
 
 # The steps that the flow of a module is taken to need for accuracy, at the default `rtol`.
-MODULE_FLOW_STEPS = 40
+MODULE_FLOW_STEPS = 60
 
 
 @dataclass(frozen=True, eq=False)
@@ -236,7 +236,7 @@ class ModuleRules(NetworkRules):
             guards.check_step(settings, source.expect, largest)
 
     def flow_steps(self, settings: Settings, expect: Expectation) -> float:
-        # The curvature is taken to be that of two linear layers, and of one bias.
-        curvature = 2 * expect.largest_goal * expect.largest_gain + expect.task.n_items
+        # The curvature is taken to be twice that of two linear layers and a bias.
+        curvature = 4 * expect.largest_goal * expect.largest_gain + 2 * expect.task.n_items
         accurate = MODULE_FLOW_STEPS * (1e-8 / settings.train.rtol) ** (1 / 8)
         return float(accurate + float(settings.train.t_max) * curvature / 6)
