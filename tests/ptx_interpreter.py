@@ -22,6 +22,7 @@ OPERATIONS = {
     "div": operator.truediv,
     "rcp": lambda a: 1 / a,
     "sqrt": np.sqrt,
+    "copysign": lambda sign, size: np.copysign(size, sign),
     "and": operator.and_,
     "or": operator.or_,
     "not": operator.invert,
@@ -119,7 +120,8 @@ class Block:
             elif name == "selp":
                 held[first] = held[others[0 if held[others[2]] else 1]]
             elif name == "cvt":
-                held.write(first, held.read(others[0], kind), opcode[-2])
+                number = held.read(others[0], kind)
+                held.write(first, np.floor(number) if "rmi" in opcode else number, opcode[-2])
             elif name == "setp":
                 held.write(
                     first, compared(opcode[1], *(held.read(o, kind) for o in others)), "pred"

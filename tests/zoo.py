@@ -176,7 +176,21 @@ class Root(Centred):
         return h + torch.linalg.cholesky(h.T @ h + torch.eye(h.shape[1])).diagonal()
 
 
+class Assorted(nn.Module):
+    """Has every kind of step that a graph can hold."""
+
+    def __init__(self, width):
+        super().__init__()
+        self.norm, self.scale = nn.LayerNorm(width), nn.Parameter(torch.tensor(0.7))
+
+    def forward(self, h):
+        left, right = self.norm(h).chunk(2, 1)
+        h = torch.cat([nn.functional.gelu(right), left.log_softmax(1)], 1)
+        return self.scale * nn.functional.softplus(h) + (h.floor() > 0) * h[:, :1] * 0.1
+
+
 BLOCKS = {
+    "assorted": Assorted,
     "tanh": lambda width: nn.Sequential(nn.Linear(width, width), nn.Tanh()),
     "relu": lambda width: nn.ReLU(inplace=True),
     "dropout": lambda width: nn.Dropout(0.3),

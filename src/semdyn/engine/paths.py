@@ -84,7 +84,7 @@ def _has_llvmlite() -> bool:
     return find_spec("llvmlite") is not None
 
 
-def _traced(batch: Batch) -> Batch | None:
+def traced_batch(batch: Batch) -> Batch | None:
     """Return a batch as the compiler takes it, or None if its graph fails on this machine."""
     from semdyn.engine.compiler.context import Signature
 
@@ -103,7 +103,7 @@ def _traced(batch: Batch) -> Batch | None:
 def trainer_for(batch: Batch, device: str) -> Trainer:
     """Return a trainer for a batch. Its path depends on the layout, never on the other runs."""
     path = path_of(batch.layout, device)
-    traced = _traced(batch) if path in ("compiled", "kernel") else None
+    traced = traced_batch(batch) if path in ("compiled", "kernel") else None
     if traced and path == "kernel" and _kernel_serves(traced, device):
         from semdyn.engine.cuda.trainer import KernelTrainer
 

@@ -67,7 +67,7 @@ def test_resizing_and_unpacking(seed):
             xp.resized(x + 1.0, k, k),
             xp.resized(xp.evaluated(x.mT), n + 2, 1),
             first @ second,
-            xp.stacked(first, 2.0 * x),
+            xp.joined([first, 2.0 * x], -2),
         ]
 
     assert_as_numpy(reshaped, draw(m, n), draw(1, n * (m + k) + 3))

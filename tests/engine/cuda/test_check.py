@@ -10,6 +10,7 @@ import pytest
 from driving import write
 from numpy.testing import assert_allclose
 from plain import FOUR_ITEMS, problem_of
+from plain_modules import GD, begun, phase_of, task_with
 
 from semdyn.engine import paths
 from semdyn.engine.cuda import check, driver
@@ -55,6 +56,12 @@ def test_a_kernel_that_matches_serves_and_is_checked_once(simulated, child):
     assert_trains_by("kernel", [problem_of(FOUR_ITEMS, **KEYS)])
     child("raise SystemExit('not again')")
     assert_trains_by("kernel", [problem_of(FOUR_ITEMS, seed=1, **KEYS)])
+    assert paths.kernel_refusals() == []
+
+
+def test_a_modules_kernel_is_checked_by_a_child_without_torch(simulated, child):
+    child(ON_A_SIMULATED_CARD % "sys.modules['torch'] = None")
+    assert_trains_by("kernel", begun(phase_of(task_with("inputs"), GD, width=2), 0))
     assert paths.kernel_refusals() == []
 
 

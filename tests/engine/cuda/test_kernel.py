@@ -5,6 +5,7 @@ import subprocess
 from importlib.metadata import distribution
 
 import numpy as np
+import plain_modules as modules
 import plain_recipes
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
@@ -16,7 +17,7 @@ from semdyn.data import Table
 from semdyn.engine.cuda.driver import DriverError
 from semdyn.engine.cuda.sizing import threads_per_run, working_bytes
 from semdyn.engine.cuda.trainer import kernel_of
-from semdyn.engine.paths import path_of
+from semdyn.engine.paths import path_of, traced_batch
 from semdyn.engine.training.batching import batch_of
 from semdyn.engine.training.phase import Phase
 from semdyn.engine.training.problem import start_runs
@@ -56,7 +57,8 @@ def kind(name):
 
 
 def assert_assembles(problems, folder, architectures):
-    (folder / "kernel.ptx").write_text(kernel_of(batch_of(problems, keep_states=False)).ptx)
+    kernel = kernel_of(traced_batch(batch_of(problems, keep_states=False)))
+    (folder / "kernel.ptx").write_text(kernel.ptx)
     for architecture in architectures:
         command = [PTXAS, "--warning-as-error", f"--gpu-name={architecture}", "kernel.ptx"]
         subprocess.run(command, cwd=folder, check=True)
@@ -92,6 +94,30 @@ def test_a_whole_recipe_equals_a_plain_loop_and_assembles(
     (tmp_path / "kernel.ptx").write_text(kernel_of(trainer.batch).ptx)
     command = [PTXAS, "--warning-as-error", "--gpu-name=sm_90", "kernel.ptx"]
     subprocess.run(command, cwd=tmp_path, check=True)
+
+
+@pytest.mark.parametrize(
+    ("blocks", "keys", "options", "threads"),
+    [
+        ("shared", modules.SGD | {"batch_size": 2, "momentum": 0.5}, [], 1),
+        ("assorted", modules.SGD | {"batch_size": 1}, ["inputs", "context"], 32),
+    ],
+    ids=["thread", "warp"],
+)
+def test_a_module_equals_plain_torch_in_any_order_of_the_threads_and_assembles(
+    blocks, keys, options, threads, card, use_threads, float64, tmp_path
+):
+    use_threads(threads)
+    task = modules.task_with(*options)
+    problems = modules.begun(modules.phase_of(task, keys, blocks), 0, 1)
+    assert begin(problems, "cuda").path == "kernel"
+    first, *others = in_every_order(card, problems) if card else [train(problems, device="cuda")]
+    for seed, problem in enumerate(problems):
+        plain = modules.Plain(task.table, seed, blocks).train(keys)
+        plain.assert_equals(modules.named(problem, first.final[seed]))
+    for outcome in others:
+        assert_array_equal(outcome.final, first.final)
+    assert_assembles(problems, tmp_path, ["sm_75", "sm_120"])
 
 
 @pytest.mark.parametrize("seed", range(2))
@@ -220,6 +246,12 @@ def test_the_estimate_of_shared_memory_is_near_the_kernels():
         (problem,) = start_runs([(phase, 0)])
         kernel = kernel_of(batch_of([problem], keep_states=False))
         assert 2 / 3 < working_bytes(problem.layout) / kernel.shared_bytes < 1.5
+    phase = modules.phase_of(
+        task_of((32, 36), np.random.default_rng(0)), modules.GD, "gated", width=15
+    )
+    (problem,) = modules.begun(phase, 0)
+    kernel = kernel_of(traced_batch(batch_of([problem], keep_states=False)))
+    assert 2 / 3 < working_bytes(problem.layout) / kernel.shared_bytes < 1.5
     assert path_of(problem_of(np.eye(300), hidden=100).layout, "cuda") == "torch"
 
 

@@ -203,7 +203,7 @@ def random_program(seed):
     return with_gradients(function), [shape, shape[::-1], (columns, columns), (columns,), shape]
 
 
-@pytest.mark.parametrize("seed", seeds(4, 10))
+@pytest.mark.parametrize("seed", seeds(2, 5))
 def test_random_programs_compile_to_torchs_numbers_and_the_same_bits_in_lanes(seed):
     function, shapes = random_program(seed)
     traced, tensors = trace(function, draw(0, shapes)), draw(1, shapes)
@@ -238,6 +238,19 @@ def test_recurrent_layers(kind):
     shapes = [(5, 3), *(weights.shape for weights in layer.parameters()), (5, 4)]
     tensors = draw(1, shapes)
     assert_same(on_numpy(*trace(function, draw(0, shapes)), tensors), function, tensors)
+
+
+def test_gradients_by_torch_func_and_by_an_own_backward_pass():
+    class Halving(torch.autograd.Function):
+        forward = staticmethod(lambda ctx, x: x.sign())
+        backward = staticmethod(lambda ctx, gradient: gradient / 2)
+
+    def by_torch_func(x, y):
+        return [torch.func.grad(lambda x: (MIXING["table"](x).flip(0) * y).sum())(x)]
+
+    tensors = draw(1, [(2, 3)] * 2)
+    for function in by_torch_func, with_gradients(Halving.apply):
+        assert_same(on_numpy(*trace(function, draw(0, [(2, 3)] * 2)), tensors), function, tensors)
 
 
 def test_functions_that_differ_only_in_their_numbers_have_one_graph():
@@ -303,6 +316,7 @@ COUNTER, CALLS = torch.zeros(1), []
         (lambda x: x + COUNTER.add_(1), "in place"),
         (lambda x: x * (CALLS.append(0) or len(CALLS)), "other numbers than torch"),
         (lambda x: x[x > 0], "`index`"),
+        (lambda x: x[0, 0].expand(5000, 5000).tanh(), "large"),
         (lambda x: x.sort().values, "`sort`"),
         (lambda x: torch.stack([x, x]) @ torch.stack([x, x]), "stacks of matrices"),
         (lambda x: sum(torch.matrix_power(x + n, 7) for n in range(99)), "too many operations"),

@@ -72,8 +72,7 @@ def exp(x: Value) -> Value:
     # At these bounds the exponent field is all zeros and all ones, so that 2ⁿ is 0 and ∞.
     bias = PRECISIONS[x.element].bias
     power, even, odd = _reduced(x, -bias * math.log(2), (bias + 1) * math.log(2))
-    result = power.multiply_add(2.0 * odd / (even - odd), power)
-    return (power < math.inf).select(result, x * math.inf)
+    return (power * (2.0 * odd / (even - odd) + 1.0)).now()
 
 
 def _exponent_and_rest(x: Value) -> tuple[Value, Value]:

@@ -171,9 +171,6 @@ class Tracer:
         self.assign([buffer.part(*kept)], [x])
         return self.wrap(buffer)
 
-    def stacked(self, top: Traced, bottom: Traced) -> Traced:
-        return self.joined([top, bottom], -2)
-
     def joined(self, parts: Sequence[Traced], axis: int) -> Traced:
         *starts, length = accumulate((part.shape[axis] for part in parts), initial=0)
         if axis == -2:

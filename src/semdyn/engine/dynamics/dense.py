@@ -185,7 +185,7 @@ def forward(
     below, biases = patterns.get("inputs"), weights[len(functions) :]
     for index, function in enumerate(functions):
         if index == 1 and "context" in patterns:
-            below = xp.stacked(below, patterns["context"])
+            below = xp.joined([below, patterns["context"]], -2)
         drive = weights[index] if below is None else weights[index] @ below
         if biases:
             drive = drive + biases[index]

@@ -39,9 +39,6 @@ class Ops(Protocol):
     def resized(self, x: Matrix, rows: int, columns: int) -> Matrix:
         """Crop `x`, or pad it with zeros, to a shape."""
 
-    def stacked(self, top: Matrix, bottom: Matrix) -> Matrix:
-        """Stack two matrices vertically."""
-
     def joined(self, parts: Sequence[Matrix], axis: int) -> Matrix:
         """Concatenate matrices, one below another (`axis` −2) or side by side (−1)."""
 
@@ -118,10 +115,6 @@ class EagerOps:
         result = self._library.zeros((*x.shape[:-2], rows, columns), dtype=x.dtype, device=x.device)
         result[..., : x.shape[-2], : x.shape[-1]] = x
         return result
-
-    def stacked(self, top: Matrix, bottom: Matrix) -> Matrix:
-        bottom = self._library.broadcast_to(bottom, (*top.shape[:-2], *bottom.shape[-2:]))
-        return self._library.concatenate([top, bottom], -2)
 
     def joined(self, parts: Sequence[Matrix], axis: int) -> Matrix:
         leading = np.broadcast_shapes(*(part.shape[:-2] for part in parts))

@@ -10,7 +10,7 @@ from itertools import pairwise, product
 import numpy as np
 
 from semdyn.arrays import Array
-from semdyn.engine.graph.nodes import Node, NodeBuilder
+from semdyn.engine.graph.nodes import MAX_LOOPS, TOO_LONG, Node, NodeBuilder, Unsupported
 
 
 class Entries:
@@ -84,6 +84,8 @@ class Entries:
         if not any(cuts for cuts, _ in options):  # evenly spaced ids, such as those of a diagonal
             options = [(list(range(1, ids.shape[axis])), axis) for axis in (-2, -1)]
         cuts, axis = min((option for option in options if option[0]), key=lambda o: len(o[0]))
+        if len(cuts) > MAX_LOOPS:
+            raise Unsupported(TOO_LONG)
         pieces = tuple(self.node(piece) for piece in np.split(ids, cuts, axis))
         return self.builder.node("join", pieces, (ids.shape[0], ids.shape[1]), axis)
 

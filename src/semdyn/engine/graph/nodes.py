@@ -10,9 +10,11 @@ from semdyn.arrays import Array
 from semdyn.engine.dynamics.ops import Shape
 from semdyn.engine.graph.program import CHOICES
 
-# A longer function is refused at once. Its graph would be far too slow to compile.
-MAX_NODES = 5000
+# A graph of this many loops takes about 5 s to compile. With this many nodes, tracing stops early.
+MAX_LOOPS, MAX_NODES = 200, 5000
 TOO_LONG = "it has too many operations to compile quickly"
+# Tracing keeps a few integers for each entry of a tensor, and gains nothing on a huge one.
+MAX_ENTRIES, TOO_LARGE = 2**24, "its tensors are large, and faster in torch"
 # A user's number is a run-time constant, unless it is one of these.
 LITERALS = (0.0, 1.0, -1.0, math.inf, -math.inf)
 
@@ -188,6 +190,8 @@ class NodeBuilder:
         if key not in self.nodes:
             if len(self.nodes) == MAX_NODES:
                 raise Unsupported(TOO_LONG)
+            if shape[0] * shape[1] > MAX_ENTRIES:
+                raise Unsupported(TOO_LARGE)
             self.nodes[key] = Node(self, operation, operands, shape, detail)
         return self.nodes[key]
 

@@ -81,9 +81,9 @@ class TensorGraph:
         """
         return self.begin(xp, inputs, constants).outputs
 
-    def begin(self, xp: Ops, inputs: Sequence[Matrix], constants: Matrix) -> "Evaluation":
+    def begin(self, xp: Ops, inputs: Sequence[Matrix], constants: Matrix) -> "GraphRun":
         """Compute the outputs that need only the first inputs, such as those of a forward pass."""
-        return Evaluation(self, xp, inputs, constants, {})
+        return GraphRun(self, xp, inputs, constants, {})
 
     def ancestors(self, steps: Iterable[int]) -> list[int]:
         """Return the given steps and all that they need, in order."""
@@ -120,13 +120,20 @@ class TensorGraph:
 
     @property
     def loops(self) -> int:
-        """The loops in the compiled code, which decide how long it takes to compile."""
-        return sum(len(step.operands) if step.operation == "join" else 1 for step in self._loops)
+        """The loops in the compiled code, which decide how long it takes to compile.
+
+        One with more arithmetic than a few exponentials counts as several.
+        """
+        count = sum(len(step.operands) if step.operation == "join" else 1 for step in self._loops)
+        arithmetic = (ELEMENTWISE.get(step.operation) for step in self.steps)
+        return max(count, int(sum(each.effort for each in arithmetic if each) / 100))
 
     @property
     def temporaries(self) -> int:
-        """The numbers that the compiled code stores, with the outputs."""
-        return sum(math.prod(step.shape) for step in self._loops)
+        """The numbers that the compiled code stores, with the outputs and repacked factors."""
+        factors = (self.steps[s.operands[1]] for s in self.steps if s.operation == "product")
+        repacked = [factor for factor in factors if factor.operation == "transpose"]
+        return sum(math.prod(step.shape) for step in (*self._loops, *repacked))
 
     @cached_property
     def effort(self) -> float:
@@ -140,7 +147,7 @@ class TensorGraph:
         return effort + STORE_EFFORT * self.temporaries + LOOP_EFFORT * self.loops
 
 
-class Evaluation:
+class GraphRun:
     """A graph evaluated as far as its first inputs allow.
 
     `outputs` has None for each output that needs a later input.
@@ -170,7 +177,7 @@ class Evaluation:
     def finish(self, inputs: Sequence[Matrix]) -> list[Matrix]:
         """Return all outputs, given the remaining inputs. What is known is not computed again."""
         given = [*self._inputs, *inputs]
-        return Evaluation(self._graph, self._xp, given, self._row, dict(self._known)).outputs
+        return GraphRun(self._graph, self._xp, given, self._row, dict(self._known)).outputs
 
     def _compute(self, step: Instruction, operands: list[Matrix]) -> Matrix:
         xp, shapes = self._xp, [self._graph.steps[operand].shape for operand in step.operands]

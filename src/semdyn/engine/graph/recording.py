@@ -15,11 +15,18 @@ from semdyn.arrays import Array
 from semdyn.engine.dynamics.ops import EagerOps
 from semdyn.engine.graph import rules
 from semdyn.engine.graph.entries import Entries
-from semdyn.engine.graph.nodes import TOO_LONG, Node, NodeBuilder, Unsupported
+from semdyn.engine.graph.nodes import (
+    MAX_ENTRIES,
+    MAX_LOOPS,
+    TOO_LARGE,
+    TOO_LONG,
+    Node,
+    NodeBuilder,
+    Unsupported,
+)
 from semdyn.engine.graph.program import TensorGraph, matrix_shape
 from semdyn.engine.graph.scheduling import scheduled
 
-MAX_LOOPS = 250  # a graph of this many takes a few seconds to compile
 # The largest difference from eager torch, relative to the largest entry of the same output.
 TOLERANCES = {torch.float64: 1e-9, torch.float32: 1e-3}
 
@@ -89,13 +96,15 @@ class Recording(TorchDispatchMode):
         return np.lib.stride_tricks.as_strided(shadow, tensor.shape, strides)
 
     def _ids(self, tensor: Tensor) -> Array:
+        if tensor.numel() > MAX_ENTRIES:
+            raise Unsupported(TOO_LARGE)
         if self._is_traced(tensor):
             return self._shadow_view(tensor).copy()
         if tensor.is_complex():
             raise Unsupported("it uses complex numbers")
         if not tensor.numel():
             return np.zeros(tensor.shape, dtype=np.int64)
-        values = np.array(tensor.tolist(), dtype=float)
+        values = tensor.detach().double().numpy()
         matrix = values.reshape(matrix_shape(values.shape))
         return self.entries.ids(self.builder.constant(matrix)).reshape(values.shape)
 
@@ -163,8 +172,7 @@ class Recording(TorchDispatchMode):
             args = args[0], args[1], int(filler)
         if name in MOVES and not self._is_traced((args[1:], kwargs)):
             first = tree_map_only(Tensor, lambda x: torch.tensor(self._ids(x)), args[0])
-            moved = func(first, *args[1:], **kwargs)
-            return np.array(moved.tolist(), dtype=np.int64).reshape(moved.shape)
+            return func(first, *args[1:], **kwargs).numpy()
         if name in COPIES or name == "zero":
             return self._copied(name, args, kwargs)
         if name == "index_put" and _is_masked_fill(*args):

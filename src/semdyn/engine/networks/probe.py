@@ -177,13 +177,17 @@ class _Probe:
                 self._gradients(Loop(spec, [0]), self._weights(spec, [0], 0), count)
             return spec
         try:
-            (graph, _), *_ = graphs_of(spec, minibatches).values()
+            graph, *steps = (graph for graph, _ in graphs_of(spec, minibatches).values())
         except Unsupported as refusal:
             return replace(spec, path="torch", reason=str(refusal).rstrip("."))
+        temporaries = graph.temporaries
+        if steps:  # the whole table then gets only a forward pass
+            temporaries = temporaries // 2 + sum(step.temporaries for step in steps)
+        temporaries += 2 * self.n_items * self.task.shape.n_features  # the error and its derivative
         work = spec.work._replace(
             multiplications=graph.multiplications,
             effort=graph.effort,
-            temporaries=graph.temporaries,
+            temporaries=temporaries,
             layers=graph.loops / LOOPS_PER_LAYER,
         )
         return replace(spec, path="compiled", work=work)
