@@ -32,6 +32,7 @@ docs: .venv/installed
 bench: .venv/installed
 	$(BIN)/pip install --quiet -r envs/requirements-bench.txt
 	$(BIN)/python benchmarks/engine.py
+	$(BIN)/python benchmarks/modules.py
 	$(BIN)/python benchmarks/phases.py
 	$(BIN)/python benchmarks/many_phases.py
 	$(BIN)/python benchmarks/pipeline.py

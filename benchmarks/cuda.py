@@ -27,7 +27,7 @@ os.environ.update(ONE_THREAD)
 os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")  # JAX and torch share the card
 
 import numpy as np
-from workloads import WORKLOADS, Workload
+from workloads import MODULES, WORKLOADS, Workload
 
 from semdyn.engine.paths import kernel_refusals
 from semdyn.job.device import HeldDevice, hold_device
@@ -52,6 +52,8 @@ ROWS = {
     "flow-8x1000": (16384, 1),
     "gd-64x4096": (256, 30),
     "gd-256x4096": (256, 30),
+    **dict.fromkeys(MODULES, (4096, 30)),
+    "attention-gd": (4096, 10),
 }
 # The core trains a multiple of so many runs, which fill its vector lanes, for about so long.
 CORE_RUNS, CORE_SECONDS = 16, 5
@@ -105,12 +107,15 @@ def with_jax(workload: Workload, device: str) -> tuple[Timer, float]:
     import jax
     import peers
     import peers_jax
+    import peers_modules
     import peers_patterns
 
     layout, card = workload.point.layout, jax.devices(device.partition(":")[0])[0]
     orders = workload.point.settings.end * layout.n_items * (layout.algorithm == "sgd")
-    numbers = orders + 2 * layout.n_features * (layout.n_items + layout.dense.widths[-2])
+    numbers = orders + 2 * layout.n_features * (layout.n_items + layout.network.width)
     count = int(min(workload.runs, PEER_NUMBERS / numbers))
+    if not layout.is_dense:
+        return peers_modules.with_jax(peers_modules.ModuleRuns.of(workload, count), [count], card)
     problems = workload.problems(count)
     if layout.n_inputs is not None:
         return peers_patterns.descend([problems], [count], card)
@@ -122,7 +127,7 @@ def with_jax(workload: Workload, device: str) -> tuple[Timer, float]:
 
 def sized(name: str, *, on_card: bool) -> Workload:
     """A row's workload."""
-    workload, (runs, factor) = WORKLOADS[name], ROWS[name]
+    workload, (runs, factor) = (WORKLOADS | MODULES)[name], ROWS[name]
     if not on_card:
         return replace(workload, runs=CORE_RUNS)
     longer = {k: factor * v for k, v in workload.train.items() if k in ("t_max", "epochs")}

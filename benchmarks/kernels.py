@@ -1,6 +1,6 @@
 """What NVIDIA's assembler makes of the fused kernels: `python benchmarks/kernels.py [ROW ...]`.
 
-It needs no card. The rows are those of engine.py.
+It needs no card. The rows are those of engine.py and modules.py.
 """
 
 import re
@@ -13,11 +13,11 @@ from importlib.metadata import distribution
 from pathlib import Path
 
 from common import figure, print_table, timed
-from workloads import WORKLOADS
+from workloads import MODULES, WORKLOADS
 
 from semdyn.engine.cuda.sizing import threads_per_run
 from semdyn.engine.cuda.trainer import kernel_of
-from semdyn.engine.paths import path_of
+from semdyn.engine.paths import path_of, traced_batch
 from semdyn.engine.training.batching import batch_of
 
 ARCHITECTURES = "sm_75", "sm_80", "sm_90", "sm_120"
@@ -42,11 +42,12 @@ def assembled(ptx: str, architecture: str) -> tuple[int, int, float]:
 
 def rows(names: Sequence[str]) -> Iterator[list[str]]:
     """A line for each workload that has a kernel."""
-    for workload in (WORKLOADS[name] for name in names):
+    for workload in ((WORKLOADS | MODULES)[name] for name in names):
         layout = workload.point.layout.stepped
         if path_of(layout, "cuda") != "kernel":
             continue
-        batch = batch_of(workload.problems(1), keep_states=False)
+        batch = traced_batch(batch_of(workload.problems(1), keep_states=False))
+        assert batch
         writing, kernel = timed(lambda: kernel_of(batch))  # noqa: B023
         registers, spills, seconds = zip(
             *(assembled(kernel.ptx, a) for a in ARCHITECTURES), strict=True
@@ -63,4 +64,6 @@ def rows(names: Sequence[str]) -> Iterator[list[str]]:
 if __name__ == "__main__":
     print(f"Registers and spills are for {', '.join(ARCHITECTURES)}.")
     header = ["threads a run", "shared KB", "registers", "spilled bytes", "LLVM + ptxas, s"]
-    print_table(["items × features, hidden, runs", *header], rows(sys.argv[1:] or list(WORKLOADS)))
+    print_table(
+        ["items × features, hidden, runs", *header], rows(sys.argv[1:] or [*WORKLOADS, *MODULES])
+    )

@@ -10,3 +10,9 @@ def patterns() -> Table:
     rng = np.random.default_rng(0)
     inputs = np.hstack([np.repeat(np.eye(8), 4, axis=0), np.tile(np.eye(4), (8, 1))])
     return Table((rng.random((32, 36)) < 0.09).astype(float), inputs=inputs)
+
+
+def echo() -> Table:
+    """32 random patterns of 12 inputs, each its own target."""
+    inputs = (np.random.default_rng(0).random((32, 12)) < 0.25).astype(float)
+    return Table(inputs, inputs=inputs)

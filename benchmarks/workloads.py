@@ -1,6 +1,6 @@
 """The workloads that semdyn and its peers are timed on, and how semdyn runs them."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -47,6 +47,8 @@ class Workload:
     def label(self) -> str:
         """What it is, for a table."""
         layout, network = self.point.layout, self.point.settings.network
+        if not layout.is_dense:
+            return f"`{layout.algorithm}` {network.module.partition(':')[2]}, {self.runs}"
         details = "" if network.linear else f" with `{network.activation}`"
         if layout.objective != "squared":
             details += ", cross-entropy and Adam"
@@ -128,3 +130,25 @@ WORKLOADS = {
     "flow-64x4096": Workload(tree(64, 4096), H64, FLOW, 16),
     "coherence": Workload(PLANTED, {"hidden": 4}, {"algorithm": "flow", "t_max": 3000}, 4),
 }
+
+
+def _module(name: str, rate: float, data: dict[str, Any] = RUMELHART, **keys: Any) -> Workload:
+    network = {"module": f"small_modules.py:{name}"} | keys
+    train = PLAIN | {"algorithm": "gd", "learning_rate": rate}
+    return Workload(data, network, train, 32, (1, 8, 32))
+
+
+_COMPILED = {
+    "layers": _module("ThreeLayers", 0.1, output_activation="sigmoid"),
+    "tied": _module("Autoencoder", 0.0002, {"model": "rumelhart_patterns.py:echo"}),
+    "softmax": _module("Classifier", 0.05),
+    "gated": _module("Pathways", 0.005),
+    "recurrent": _module("Settling", 0.001),
+}
+MODULES = {
+    f"{name}-{algorithm}": replace(workload, train=workload.train | {"algorithm": algorithm})
+    for name, workload in _COMPILED.items()
+    for algorithm in ("gd", "sgd")
+}
+_ATTENTION = _module("Tokens", 0.001)
+MODULES["attention-gd"] = replace(_ATTENTION, train=_ATTENTION.train | {"epochs": 200})
