@@ -39,8 +39,12 @@ def task_with(*options, seed=0):
 
 def phase_of(task, keys, blocks="", start=None, **arguments):
     """A phase of `zoo.Stack`, on the path that the probe finds."""
-    code = BoundFunction.of(InstalledFunction("zoo:Stack"), {"blocks": blocks, **arguments})
-    settings = Settings.of({"module": "zoo:Stack", **keys}, {"module": code})
+    return phase_for("zoo:Stack", task, keys, start, blocks=blocks, **arguments)
+
+
+def phase_for(module, task, keys, start=None, **arguments):
+    code = BoundFunction.of(InstalledFunction(module), arguments)
+    settings = Settings.of({"module": module, **keys}, {"module": code})
     facts = probe(code, task, settings.train, start).to_json()
     return Phase(task, replace(settings, facts={"module": facts}), start)
 

@@ -231,6 +231,17 @@ class Stack(nn.Module):
         return self.decode(self.blocks(self.gain * self.encode(x)))
 
 
+class Folded(nn.Module):
+    """With targets below zero, its flow runs into a kink and stays there."""
+
+    def __init__(self):
+        super().__init__()
+        self.weight = nn.Parameter(torch.tensor(0.5))
+
+    def forward(self, x):
+        return x * self.weight.abs()
+
+
 class Tied(nn.Module):
     def __init__(self, n_inputs, hidden=3):
         super().__init__()

@@ -27,7 +27,8 @@ class Batch:
     - with blocks, the `turns` and `block_epochs` of `Blocks`. `mean_shown` is then (1, block);
     - `seed`, if the user's optimiser is called for one run after another;
     - `test_beyond`, if runs are tested: the constant that `Evaluation.test_loss` leaves out;
-    - for descent `energy`, which is ½‖O‖²; for the flow `rtol` and `first_step`.
+    - for descent `energy`, which is ½‖O‖²; for the flow `rtol` and `first_step`, and the
+      `short_step` of `flow.crawling` if a user's code may have kinks.
     """
 
     layout: Layout

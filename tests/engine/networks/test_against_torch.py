@@ -15,10 +15,14 @@ from plain_modules import (
     named,
     on_path,
     paths_of,
+    phase_for,
     phase_of,
     task_with,
 )
 
+from semdyn.data import Table
+from semdyn.engine.dynamics import flow
+from semdyn.engine.training.task import Task
 from semdyn.engine.training.train import begin, outcome_of, train
 
 pytestmark = pytest.mark.usefixtures("float64")
@@ -209,3 +213,17 @@ def test_values_of_a_number_share_one_program():
         begin(begun(phase_of(task_with(), GD, gain=gain), 0)).batch.layout for gain in (0.7, 1.3)
     ]
     assert layouts[0] == layouts[1]
+
+
+@pytest.mark.parametrize("path", ["compiled", "torch"])
+def test_a_flow_that_slides_along_a_kink_ends(path, monkeypatch):
+    if path == "torch":
+        monkeypatch.setattr(flow, "SHORT_STEPS", 30)  # which saves time
+    keys = FLOW | {"t_max": 1.0, "rtol": 1e-10}
+    sliding, smooth = (
+        begun(on_path(phase_for("zoo:Folded", Task(Table(sign * np.eye(2))), keys), path), 0)[0]
+        for sign in (-1, 1)
+    )
+    outcome = train([sliding, smooth])
+    assert outcome.diverged.tolist() == [True, False]
+    assert outcome.final[:, 0] == pytest.approx([0, 1 - 0.5 * np.exp(-2)], abs=1e-7)

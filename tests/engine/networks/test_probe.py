@@ -86,7 +86,8 @@ def test_refusals(tmp_path, parts, message):
     ("first", "path", "reason", "no_flow"),
     [
         ("self.seen = x = self.layer.bias.sum() * x", "compiled", "", ""),
-        ("x = x.relu()", "compiled", "", "kinks of its relu"),
+        ("x = x.relu()", "compiled", "", ""),
+        ("x = (x + self.layer.weight[0]).relu()", "compiled", "", "kinks of its relu"),
         ("x = (x + self.layer.weight[0]).cumprod(1)", "torch", "cumprod", ""),
         ("x = x if self.layer(x).sum() > 0 else -x", "loop", "numbers (net.py, line 10)", ""),
         ("x = x + torch.randn_like(x)", "loop", "random numbers", "random numbers"),

@@ -75,6 +75,9 @@ class CompiledFlow:
         with code.repeat(lambda: going):
             began, old = clock.now(), xp.wrap(self.old)
             step = flow.attempt(xp, self.layout, constants, self, old, began, self.proposal[0])
+            if "short_step" in constants:
+                count = context.run.new(name="short_steps")
+                count[0], step = flow.crawling(xp, constants, step, count[0])
             self.length[0], self.proposal[0] = step.length, step.proposal
             with code.when(step.accepted):
                 self._record(began, step.clock)

@@ -18,6 +18,7 @@ from semdyn.engine.dynamics.ops import Matrix, Ops
 
 # Stages 1 to 11 make the step, 12 is the rate at its end, and 13 to 15 serve the dense output.
 STAGES, END = 16, 12
+SHORT_STEPS = 500  # see `crawling`
 
 
 def _tableau() -> Array:
@@ -100,6 +101,18 @@ def attempt(
     clock = xp.where(accepted, reached, clock)
     proposal = length * xp.minimum(xp.maximum(growth, 0.2), 10.0)
     return Step(accepted, length, new, clock, proposal, (clock + proposal <= clock) & (clock < end))
+
+
+def crawling(xp: Ops, constants: Constants, step: Step, count: Matrix) -> tuple[Matrix, Step]:
+    """Count the steps below `short_step`, and stall a run that takes little else.
+
+    A user's module or objective may have a kink. Crossing one costs a few dozen short steps, but
+    where the flow slides along one, no longer step ever meets the tolerance. Each longer step takes
+    one off the count. Returns the new count, and the step.
+    """
+    short = (step.proposal < constants["short_step"]) & (step.clock < constants["end"])
+    count = xp.where(short, count + 1.0, xp.maximum(count - 1.0, 0.0))
+    return count, step._replace(stalled=step.stalled | (count > SHORT_STEPS))
 
 
 def _relative_errors(

@@ -25,6 +25,8 @@ class TorchFlow(TorchTrainer):
         self._rows = [weights[:row] for row, weights in enumerate(self._tableau)]
         self.runs |= {"rate": packed(self._directions(self.runs["state"]))}
         self.runs |= {"proposal": self.constants["first_step"]}
+        if "short_step" in self.constants:
+            self.runs |= {"short_steps": torch.zeros_like(self.runs["clock"])}
 
     def _directions(self, state: Tensor) -> list[Tensor]:
         weights = TORCH.unpack(state, self.layout.shapes)
@@ -44,7 +46,7 @@ class TorchFlow(TorchTrainer):
 
     def chunk(self, runs: Tensors, steps: int) -> Tensors:
         states, clocks = [runs["state"]], [runs["clock"]]
-        rate, proposal = runs["rate"], runs["proposal"]
+        rate, proposal, short_steps = runs["rate"], runs["proposal"], runs.get("short_steps")
         self._stages = rate.new_empty((flow.STAGES, *rate.shape))
         terms = rate.new_empty((steps, len(flow.DENSE_OUTPUT), *rate.shape))
         weights, stalled = self._tableau[flow.DENSE_OUTPUT.start :], runs["diverged"]
@@ -53,6 +55,8 @@ class TorchFlow(TorchTrainer):
             step = flow.attempt(
                 TORCH, self.layout, self.constants, self, states[-1], clocks[-1], proposal
             )
+            if short_steps is not None:
+                short_steps, step = flow.crawling(TORCH, self.constants, step, short_steps)
             torch.matmul(weights, self._stages.flatten(1), out=step_terms.flatten(1))
             step_terms.mul_(step.length).masked_fill_(~step.accepted, 0)
             rate = self._stages[flow.END].where(step.accepted, rate)
@@ -69,7 +73,7 @@ class TorchFlow(TorchTrainer):
             "clocks": torch.cat(clocks, dim=2)[:, 0],
             "states": torch.stack(states),
             "terms": terms,
-        }
+        } | ({} if short_steps is None else {"short_steps": short_steps})
 
     def observe(self, history: Tensors, live: Tensor) -> None:
         clocks = history["clocks"]

@@ -37,9 +37,11 @@ TOLERANCES = {"float64": 1e-11, "float32": 1e-4}
 # A graph with this many loops takes as long to compile as a dense layer.
 LOOPS_PER_LAYER = 5
 # Some of torch's operations, by name: the matrix products, and those on whose kinks a flow slides.
+# Others, such as `abs` or `clamp`, often do no harm, and are left to `flow.crawling`.
 PRODUCTS = frozenset({"mm", "addmm", "bmm", "baddbmm", "mv", "addmv", "dot", "convolution"})
 KINKS = frozenset(
     {"relu", "leaky_relu", "hardtanh", "threshold", "_prelu_kernel", "max_pool2d_with_indices"}
+    | {"sort", "topk"}
 )
 BRANCHES = "its control flow depends on its numbers"
 
@@ -82,6 +84,7 @@ class _Log(TorchDispatchMode):
     def __init__(self) -> None:
         super().__init__()  # type: ignore[no-untyped-call]
         self.calls: list[tuple[str, str]] = []  # each one's name, and its plain numbers
+        self.kinks: set[str] = set()  # those of `KINKS` that a gradient passes through
         self.multiplications = self.products = self.elements = 0
 
     @classmethod
@@ -92,6 +95,8 @@ class _Log(TorchDispatchMode):
         result = func(*args, **(kwargs or {}))
         name = func.overloadpacket.__name__.removesuffix("_")
         self.calls.append((name, repr([a for a in args if isinstance(a, int | float)])))
+        if name in KINKS and args[0].requires_grad:
+            self.kinks.add(name)
         first = result[0] if isinstance(result, tuple | list) and result else result
         if isinstance(first, Tensor) and not func.is_view:
             self.elements += first.numel()
@@ -271,7 +276,7 @@ class _Probe:
         return recurrent or any("softmax" in name for name, _ in self.training.log.calls)
 
     def _no_flow(self) -> str:
-        kinks = KINKS.intersection(name for name, _ in self.training.log.calls)
+        kinks = self.training.log.kinks
         if self.training.noisy:
             return "it draws random numbers at every step"
         if self.changing:

@@ -227,10 +227,14 @@ def _controls(problems: Sequence[Problem], watched: int) -> dict[str, Array]:
         energy = per_task(problems, lambda task: task.energy)
         unstable = per_point(problems, lambda settings: settings.train.allow_unstable)
         return controls | {"energy": np.where(unstable | (not layout.bounded), np.inf, energy)}
+    top = per_task(problems, lambda task: task.modes.s.max(initial=0))
+    if not layout.is_dense or layout.own_functions:
+        # Thousands of times shorter than stability asks of a linear network, and too short to end.
+        controls["short_step"] = np.minimum(1e-3 / (2 * top + layout.n_items), 1e-5 * clocks[:, -1])
     return controls | {
         "rtol": per_point(problems, lambda settings: settings.train.rtol),
         # This errs on the short side, since each step may be ten times as long as the last.
-        "first_step": 0.01 / (1 + per_task(problems, lambda task: task.modes.s.max(initial=0))),
+        "first_step": 0.01 / (1 + top),
     }
 
 
