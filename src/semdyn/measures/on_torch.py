@@ -62,7 +62,7 @@ class _Differentiable(Evaluation):
         task, table = problem.task, problem.task.table
         # An item that does not count gets the targets of one that does. The user's objective may
         # have no second derivative at a test item's zeros.
-        counts = task.importance.any(axis=1)
+        counts = np.asarray(task.importance.any(axis=1))
         targets = table.training_values[np.where(counts, np.arange(len(counts)), counts.argmax())]
         given = {"targets": targets, "importance": task.importance}
         constants = {name: _tensor(part).T for name, part in given.items()}
