@@ -38,6 +38,7 @@ bench: .venv/installed
 	$(BIN)/python benchmarks/pipeline.py
 	$(BIN)/python benchmarks/estimates.py
 	$(BIN)/python benchmarks/corpus.py
+	$(BIN)/python benchmarks/explorer.py
 
 # It needs root, micromamba and the Debian packages that it names.
 soak: export PATH := $(abspath $(BIN)):$(PATH)

@@ -26,6 +26,7 @@ ORDER = [
     ["job", "summary"],
     ["estimates", "cluster"],
     ["figures"],
+    ["explorer"],
     ["analysis", "controller", "api"],
     ["studies"],
     ["cli"],

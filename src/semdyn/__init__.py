@@ -10,9 +10,9 @@ from typing import TYPE_CHECKING, Any
 from semdyn.errors import InputError
 
 if TYPE_CHECKING:
-    from semdyn.api import open_summary, open_trajectories, plot, simulate
+    from semdyn.api import explore, open_summary, open_trajectories, plot, simulate
 
-__all__ = ["InputError", "open_summary", "open_trajectories", "plot", "simulate"]
+__all__ = ["InputError", "explore", "open_summary", "open_trajectories", "plot", "simulate"]
 _SUBPACKAGES = ["analysis", "data", "estimates", "figures", "measures", "studies", "theory"]
 
 # Files are written under another name and renamed, so they need no lock. Some disks have none.

@@ -1,4 +1,4 @@
-"""The four functions that a notebook needs: to run a sweep, open its results, and draw them.
+"""The functions that a notebook needs: to run a sweep, open its results, and draw them.
 
 The training code and matplotlib are slow to load, so only the functions that need them import them.
 """
@@ -36,6 +36,7 @@ from semdyn.sweep.yaml_file import read_yaml
 from semdyn.usercode import UserFunction, forget_code, names_function
 
 if TYPE_CHECKING:
+    from semdyn.explorer.page import Explorer
     from semdyn.figures.plot import Plot
 
 MAX_SIMULATED_BYTES = 4e9
@@ -217,6 +218,34 @@ def plot(
         with output(Path(data)) as temporary:
             escaped(table.copy()).to_csv(temporary, index=False)
     return drawn
+
+
+def explore(
+    sweeps: Sources, *, to: str | PathLike[str] | None = None, max_mb: float = 25
+) -> "Explorer":
+    """Make an interactive page of whatever is finished, on which a click shows learning curves.
+
+    Args:
+        sweeps: A sweep's folder, a pulled .nc file or a dataset. A list of them is compared, and
+            a mapping also names them.
+        to: An .html file to write the page to.
+        max_mb: The most that the page may take. It says what it leaves out to stay below that.
+
+    Returns:
+        The page, which a notebook shows as a cell's result. It has `html`, `omissions` and `save`.
+
+    Example:
+        >>> explore("results/coherence", to="coherence.html")
+    """
+    from semdyn.explorer.page import build_explorer
+
+    if to:
+        _check_target(Path(to), ["html"], sweeps, key="to")
+    paths = [None if isinstance(s, xr.Dataset) else Path(s) for s in _listed(sweeps)]
+    page = build_explorer(_open_all(sweeps), paths, max_mb)
+    if to:
+        page.save(to)
+    return page
 
 
 def _check_target(path: Path, suffixes: Sequence[str], sweeps: Sources, *, key: str) -> None:

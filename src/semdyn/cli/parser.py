@@ -156,6 +156,14 @@ def _add_plot(parser: ArgumentParser) -> None:
     add("--data", type=Path, metavar="FILE", help="also write what is drawn to this .csv")
 
 
+def _add_explore(parser: ArgumentParser) -> None:
+    add = parser.add_argument
+    add("folders", nargs="+", metavar="DIR", help="a sweep's folder; several are compared")
+    add("--to", type=Path, metavar="FILE", help="an .html file (default: the folder's name)")
+    limit = "the most that the file may take (default: 25)"
+    add("--max-mb", type=_positive(float), default=25, metavar="MB", help=limit)
+
+
 def build_parser(arguments: Sequence[str] = ()) -> ArgumentParser:
     """Build the parser. Options that need slow imports are added only if `arguments` need them."""
     parser = ArgumentParser(
@@ -230,6 +238,7 @@ def build_parser(arguments: Sequence[str] = ()) -> ArgumentParser:
     add_job_options(reproduce)
 
     _add_plot(command("plot", "plot:plot", "draw one figure of one sweep or several"))
+    _add_explore(command("explore", "explore:explore", "write a web page to click through results"))
 
     for name, summary in (
         ("analyze", "predict how your table is learned, and compare that with people"),

@@ -32,6 +32,7 @@ from semdyn.wording import names_text
 # How much of a file's beginning, or of its end, holds its signature.
 _PEEK = 2**18
 _PAGE = re.compile(rb'<link rel="icon" href="data:,">\s*<style>\s*body \{ max-width: 56rem;')
+_EXPLORER = b'<meta name="generator" content="semdyn explore">'
 # Keys of estimates.json, of the two kinds of analysis.json, and of an entry of claims.json.
 _JSON_KEYS = (
     {"study", "question", "runs"},
@@ -134,7 +135,7 @@ def _is_our_svg(path: Path) -> bool:
 
 
 def _is_our_page(path: Path) -> bool:
-    return bool(_PAGE.search(_head(path)))
+    return bool(_PAGE.search(_head(path)) or _EXPLORER in _head(path))
 
 
 def _is_our_json(path: Path) -> bool:
