@@ -108,6 +108,7 @@ class SweepFile(BaseModel, extra="forbid", frozen=True):
         if len(raw) > MAX_PHASES:
             raise ValueError(f"there are {len(raw):,}, and the limit is {MAX_PHASES:,}. Join some.")
         registry, phases = cast(Registry, info.context), {}
+        network = info.data.get("network", {})
         for name, keys in raw.items():
             if not name.isidentifier():
                 raise ValueError(
@@ -125,8 +126,9 @@ class SweepFile(BaseModel, extra="forbid", frozen=True):
                 fix = f"there is no such key. {suggest(key, readers)}"
                 if key in SECTIONS:
                     fix = "a phase has no sections. Write its keys directly under its name."
-                elif key in HOMES:
-                    fix = f"all phases share it. Move it into the section {HOMES[key]}."
+                elif key in HOMES or key in registry.own_parameters(network, "network"):
+                    section = HOMES.get(key, "network")
+                    fix = f"all phases share it. Move it into the section {section}."
                 elif key in _REPEATS:
                     fix = f"there is no such key. {_TO_REPEAT}"
                 raise InputError(fix, key=f"phases.{name}.{key}")
