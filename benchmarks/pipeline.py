@@ -19,6 +19,7 @@ from common import ONE_THREAD, figure, print_table, timed
 
 os.environ.update(ONE_THREAD)
 
+import numpy as np
 import peers
 import psutil
 from workloads import WORKLOADS, Workload
@@ -28,7 +29,12 @@ from semdyn.store.shards import scan
 
 CORES, RUNS, LONG_RUNS = 2, 4096, 3200
 SEMDYN = [sys.executable, "-m", "semdyn"]
-PARTS = ("small", "tenfold", "long", "help")
+FOUR_RUNS = {"data": {"model": "four_items"}, "network": {"eps0": [1e-4, 1e-8]}, "seeds": 2}
+# What a dense sweep and its figures cannot do without.
+LIBRARIES = (
+    "llvmlite.binding, pydantic, netCDF4, xarray, dask.array, snakemake.cli, matplotlib.figure"
+)
+PARTS = ("four", "small", "tenfold", "long", "help")
 
 
 @dataclass(frozen=True)
@@ -68,8 +74,32 @@ def _peaks(pid: int) -> Iterator[int]:
                 yield 1024 * int(status.split("VmHWM:")[1].split()[0])
 
 
+def _clocks(command: Sequence[str], folder: Path) -> tuple[float, float]:
+    """The seconds that a command takes by the wall clock, and the CPU time of all its processes."""
+    before = os.times()
+    subprocess.run(command, cwd=folder, check=True, capture_output=True)
+    spent = np.subtract(os.times(), before)
+    return spent[4], spent[2] + spent[3]
+
+
+def four_runs(folder: Path) -> Iterator[tuple[str, str]]:
+    """The wait for the smallest sweep, against that for importing its libraries: the best of 3."""
+    (folder / "four.yaml").write_text(json.dumps(FOUR_RUNS))
+    command = [*SEMDYN, "run", "four.yaml", "--cores", str(CORES), "--device", "cpu", "--results"]
+    imports, runs = [], []
+    for repeat in range(3):
+        imports.append(_clocks([sys.executable, "-c", f"import {LIBRARIES}"], folder))
+        runs.append(_clocks([*command, f"four-{repeat}"], folder))
+    best = zip(("wall clock", "CPU time"), np.min(runs, 0), np.min(imports, 0), strict=True)
+    for clock, taken, imported in best:
+        ratio = f"{figure(taken / imported)}× the import of its libraries"
+        yield f"four runs, {clock}", f"{figure(taken)} s, {ratio}"
+
+
 def rows(parts: Sequence[str], folder: Path) -> Iterator[tuple[str, str]]:
     """What is measured, and its figure."""
+    if "four" in parts:
+        yield from four_runs(folder)
     workload = WORKLOADS["gd-8x1000"]
     if {"small", "tenfold"} & set(parts):
         given = peers.Given.of(workload.problems(1))
