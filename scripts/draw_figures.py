@@ -1,7 +1,10 @@
-"""Draws a sweep's figures and its report."""
+"""Draws a sweep's figures and its report, after writing its summary if no other job has."""
 
 from semdyn.controller import rules
 
 if __name__ == "__main__":
     job = globals()["snakemake"]
-    rules.draw(rules.set_up(job).store, job.threads)
+    round_ = rules.set_up(job)
+    if not round_.receipt("summary").exists():
+        rules.summarise(round_.store, job.threads)
+    rules.draw(round_.store, job.threads)

@@ -1,6 +1,7 @@
+# For a small sweep this job also writes the summary, as starting another would take longer.
 rule draw:
     input:
-        summary=receipt("summary"),
+        results=receipt(rounds.before_drawing),
     output:
         receipt=touch(receipt("report")),
     log:

@@ -61,6 +61,7 @@ class Dag:
         self._manifests: dict[tuple[Round, str], Manifest] = {}
         self._requests: dict[tuple[Round, str, int], Request] = {}
         self._last_step = config.get("last_step", "report")
+        self.before_drawing = config.get("before_drawing", "summary")
         if main and "round" in config:
             self._rounds = [Round(Store(Path()), config["round"].removeprefix("r"))]
             _exit_with_controller(int(config["controller"]))

@@ -24,6 +24,8 @@ from semdyn.store.rounds import Round
 
 # How often the controller looks at the sweep's folder: for local jobs, and at least on a cluster.
 LOCAL_SECONDS, CLUSTER_SECONDS = 0.1, 5.0
+# The summary of so few runs takes less time than loading its libraries, and gets no job of its own.
+FEW_RUNS = 10_000
 
 
 def run_round(round_: Round, plan: Plan, options: JobOptions, say: Say) -> RoundEnd:
@@ -69,6 +71,8 @@ def _command(round_: Round, plan: Plan, *, on_cluster: bool) -> list[str]:
     # Draw nothing yet if more is to come, or if a shared disk may be slow to show the shards.
     if on_cluster or (plan.manifests and (plan.later or plan.ledger.sweep.refining)):
         command += ["last_step=trained"]
+    if plan.ledger.sweep.n_runs <= FEW_RUNS:
+        command += ["before_drawing=trained"]
     return [*command, "--nolock", "--drop-metadata"]  # the lease and the store replace these
 
 

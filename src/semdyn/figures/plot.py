@@ -113,6 +113,8 @@ def render_in_parallel(plots: Sequence[Plot], workers: int) -> None:
     """
     if min(workers, len(plots)) < 2 or sys.platform != "linux":  # elsewhere a fork is not safe
         return
+    import fontTools.subset  # noqa: F401  # once here, and not in each worker
+
     _INHERITED[:] = plots
     with ProcessPoolExecutor(min(workers, len(plots)), mp_context=get_context("fork")) as pool:
         futures = [pool.submit(_files_of, index) for index in range(len(plots))]
@@ -156,17 +158,23 @@ def _lean_fonts() -> Iterator[None]:
     """Embed fonts without their tables for typesetting, which take most of a small PDF's time.
 
     A PDF places each glyph itself, so no reader uses them. matplotlib has no setting for this, so
-    the options that it asks of fontTools get another default.
+    they are dropped as it has fontTools load the font.
     """
     from fontTools import subset
 
-    options = subset.Options
-    unused = [*options().drop_tables, "GDEF", "GPOS", "GSUB", "MATH", "kern"]
-    subset.Options = lambda **given: options(**given | {"drop_tables": [*unused]})
+    load_font = subset.load_font
+
+    def load_lean_font(*arguments: Any, **options: Any) -> Any:
+        font = load_font(*arguments, **options)
+        for table in {"GDEF", "GPOS", "GSUB", "MATH", "kern"}.intersection(font.keys()):
+            del font[table]
+        return font
+
+    subset.load_font = load_lean_font
     try:
         yield
     finally:
-        subset.Options = options
+        subset.load_font = load_font
 
 
 def _allow_maths(figure: Figure) -> None:

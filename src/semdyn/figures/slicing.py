@@ -202,7 +202,7 @@ class Slice:
             means = [self.means(members[position]) for position in self.positions[VARIABLE]]
             return Means.concatenate(means, axis=(view.hue, view.fill).index(VARIABLE))
 
-        data = self.data.reset_coords(drop=True)
+        data = self.data.drop_vars(self.data.coords)  # or xarray would align them in every step
         values, theory, status = data[name], data.get(f"{name}_theory"), data["status"]
         # No variable has the dimensions `_hue` and `_fill`, so they get length 1.
         shown = (view.hue or view.y or "_hue", view.fill or "_fill", view.x)
