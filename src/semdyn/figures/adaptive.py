@@ -105,7 +105,7 @@ def phase_diagram(results: Results) -> Iterator[Plot]:
     assert refine
     others = [axis for axis in results.varied if axis != refine.axis]
     view = View(refine.axis, y=others[0])
-    part = Slice(results, view, [refine.measure], at=_refined_mode(results, refine))
+    part = Slice(results, view, [refine.measure], at=_refined_place(results, refine))
     quantity = words(results.dataset[refine.measure])
     for plot in compose([part], "heat_map", f"Phase diagram of the {quantity}"):
         yield replace(plot, shows=())
@@ -119,8 +119,12 @@ def has_phase_diagram(results: Results) -> bool:
     return refine.axis in results.varied and len(results.varied) > 1
 
 
-def _refined_mode(results: Results, refine: RefineKeys) -> dict[str, int]:
-    return dict.fromkeys(results.inner_dims(refine.measure), refine.mode - 1)
+def _refined_place(results: Results, refine: RefineKeys) -> dict[str, int]:
+    """Return the mode and the phase in which the refined measure is read."""
+    place = dict.fromkeys(results.inner_dims(refine.measure), refine.mode - 1)
+    if results.phases:
+        place["phase"] = refine.phase_index(results.phases)
+    return place
 
 
 def refinement(results: Results) -> Iterator[Plot]:
@@ -129,10 +133,10 @@ def refinement(results: Results) -> Iterator[Plot]:
     if not refine or refine.measure not in summary:
         return
     name, axis = refine.measure, refine.axis
-    others = [dim for dim in results.axes if dim != axis and summary.sizes[dim] > 1]
+    held = _refined_place(results, refine)
+    others = [dim for dim in results.axes if dim not in (axis, *held) and summary.sizes[dim] > 1]
     count, places = len(results.places(others)), results.places(others, _MAX_CURVES)
-    mode = _refined_mode(results, refine)
-    parts = slices(results, View(axis), [name], [{**place, **mode} for place in places])
+    parts = slices(results, View(axis), [name], [{**place, **held} for place in places])
     if not any(part.has(name) for part in parts):
         return
     painter = Painter(parts, overlay=True)

@@ -179,5 +179,5 @@ def _is_informative(part: Slice, name: str) -> bool:
     # Once a table is learned, the loss is a rounding error and the strengths repeat s.
     s, values = part.data["singular_value"], part.data[name]
     if name == "final_loss":
-        return float(values.max()) > 1e-4 * float(s.max()) ** 2
+        return float(abs(values).max()) > 1e-4 * float(s.max()) ** 2
     return float(abs(mean_over_seeds(values) - mean_over_seeds(s)).max()) > 0.02 * float(s.max())

@@ -263,10 +263,11 @@ def _on_other_marks(
         bars = f", with its {CONFIDENCE:.0%} interval" if "crossing interval" in marks else ""
         levels = dict.fromkeys(map(number_text, painter.contour_levels))
         yield f"A circle is where a mean passes {listed(levels)}{bars}."
+    has_theory = any(np.isfinite(means.theory).any() for means in painter.drawn)
     if "theory" in marks:
         dashed = painter.view.y or painter.over_time
         yield "Dashed lines are the theory." if dashed else theory_note
-    elif not painter.view.y and not any(np.isfinite(each.theory).any() for each in painter.drawn):
+    elif not (painter.view.y or has_theory or painter.slices[0].results.of_modules):
         yield "No closed form holds here."
     if "least" in marks:
         yield "A triangle marks a curve's least value."

@@ -1,5 +1,6 @@
 """Text in figures: the labels of keys and variables, and names beside points."""
 
+import re
 import textwrap
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -57,6 +58,7 @@ NAMES = {
         "transition ratio", "t_trans/t_tot", r"t_\mathrm{trans}\,/\,t_\mathrm{tot}"
     ),
 }
+_COMMON_WORDS = ("p", "q", "flip", "aspect")
 # Settings that read better as a phrase than as `key = value`.
 _PHRASES = {
     "n_items": "{} items",
@@ -82,8 +84,16 @@ _UNITS = {"1": "", "": "", "tau": "τ"}
 
 def words(array: xr.DataArray) -> str:
     """Return the words for a coordinate or a variable, without its symbol or units."""
+    return _name_of(array).words
+
+
+def _name_of(array: xr.DataArray) -> Name:
     name = str(array.name)
-    return NAMES[name].words if name in NAMES else str(array.attrs.get("long_name", name))
+    # Only our own keys have a description. A user's `p` may be a module's rate of dropout.
+    is_users = name in _COMMON_WORDS and "description" not in array.attrs
+    if name in NAMES and not is_users:
+        return NAMES[name]
+    return Name(str(array.attrs.get("long_name", name)))
 
 
 def label(array: xr.DataArray, *, tex: bool = False) -> str:
@@ -100,7 +110,7 @@ def label(array: xr.DataArray, *, tex: bool = False) -> str:
         >>> label(summary.t_half)
         'half-rise time t_half (τ)'
     """
-    name = NAMES.get(str(array.name), Name(""))
+    name = _name_of(array)
     symbol = f"${name.tex}$" if tex and name.tex else name.symbol
     units = str(array.attrs.get("units", "1"))
     units = _UNITS.get(units, units)
@@ -120,7 +130,7 @@ def name_axis(axis: Axis, array: xr.DataArray, note: str = "") -> None:
         >>> name_axis(axes.xaxis, summary.eps0)
     """
     # Only a subscript of letters needs mathtext, which is slow. It is upright, like all other text.
-    name = NAMES.get(str(array.name), Name(""))
+    name = _name_of(array)
     tex = "_" in name.symbol and "$" not in label(array) + note
     text = wrapped(label(array))
     if tex:
@@ -143,10 +153,17 @@ def wrapped(text: str, width: int = 34) -> str:
     return textwrap.fill(text, width, max_lines=3, placeholder="…")
 
 
+def is_entry(dim: str) -> bool:
+    """Return whether a dimension only numbers the entries of an array, as `weight_dim1` does."""
+    return bool(re.search(r"_dim\d+$", dim))
+
+
 def setting(name: str, text: str) -> str:
     """Return a key and its printed value as a phrase, such as `ε₀ = 10⁻⁶` or `200 items`."""
     if (name, text) in _SPECIAL:
         return _SPECIAL[name, text]
+    if is_entry(name):
+        return f"entry {text}"
     if name in _PHRASES:
         return _PHRASES[name].format(text)
     if name in NAMES and NAMES[name].symbol:

@@ -15,7 +15,7 @@ from semdyn.figures.requested import listed_figures
 from semdyn.figures.results import Results
 from semdyn.figures.run_status import status
 from semdyn.figures.style import style
-from semdyn.figures.time_course import further_courses, generalisation, time_course
+from semdyn.figures.time_course import further_courses, generalisation, parameter_norms, time_course
 
 # Each function yields no plot if the sweep's variables and axes do not suit it.
 FIGURES: list[Callable[[Results], Iterable[Plot]]] = [
@@ -29,6 +29,7 @@ FIGURES: list[Callable[[Results], Iterable[Plot]]] = [
     transition,
     dendrograms,
     further_courses,
+    parameter_norms,
     mds_paths,
     matrices,
     heat_map,

@@ -385,7 +385,7 @@ def draw_paths(
         colours = [PALETTE[item // items_per_colour] for item in range(count)]
     for item in range(count):
         axes.plot(*paths[:, item].T, color=colours[item], marker="o", markevery=[-1], gid="path")
-    axes.plot(*paths[0].mean(axis=0), color=INK, marker="+", markersize=6)
+    axes.plot(*paths[0].T, "+", color=INK, markersize=4, markeredgewidth=0.5)
     axes.set_aspect("equal", adjustable="datalim")
     axes.margins(0.16)
     if names:

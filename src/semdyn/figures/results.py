@@ -17,11 +17,13 @@ from semdyn.figures.means import broadcast
 from semdyn.figures.plot import Plot
 from semdyn.figures.scales import evenly_spaced, is_numeric
 from semdyn.figures.style import GREY, PALETTE
+from semdyn.measures import EXTRAS
 from semdyn.measures.core import VARIABLES
 from semdyn.store.block import Status
 from semdyn.summary.boundary import refine_keys
 from semdyn.summary.seed_means import finished
 from semdyn.sweep.candidates import RefineKeys
+from semdyn.sweep.figure_list import EPOCH, TIME
 from semdyn.sweep.grid import phase_readings
 from semdyn.sweep.schema import HOMES, SECTIONS, bare
 from semdyn.wording import value_texts
@@ -160,7 +162,33 @@ class Results:
                 return phase, name
         return "", axis
 
+    # The network
+
+    @cached_property
+    def of_modules(self) -> bool:
+        """Whether the sweep trains torch modules, and no dense networks."""
+        named = "module" in self.document.get("network", {}) and "module" in self.summary.coords
+        return named and "dense" not in self.summary["module"].values
+
+    @cached_property
+    def clock(self) -> str:
+        """What automatic figures are drawn against: the theory's time, or for modules the epoch."""
+        algorithms = [
+            v.values for name, v in self.summary.coords.items() if str(name).endswith("algorithm")
+        ]
+        has_flow = any("flow" in values for values in algorithms)
+        has_epochs = EPOCH in self.trajectories.data_vars and "snapshot" in self.inner_dims(EPOCH)
+        return EPOCH if self.of_modules and has_epochs and not has_flow else TIME
+
     # Variables
+
+    @cached_property
+    def parameters(self) -> list[str]:
+        """The variables that hold a module's parameters, if the measure `parameters` kept them."""
+        if "parameters" not in self.document.get("record", {}).get("extra", []):
+            return []
+        ours = {name for measure in EXTRAS.values() for name in measure.variables}
+        return [name for name in self.further_series if name not in ours and not self._is_own(name)]
 
     def inner_dims(self, name: str) -> list[str]:
         """Return a variable's dimensions within one run, such as `mode`."""

@@ -10,7 +10,7 @@ import xarray as xr
 
 from semdyn.arrays import Array
 from semdyn.errors import InputError, keyed
-from semdyn.figures.labels import words
+from semdyn.figures.labels import is_entry, words
 from semdyn.figures.means import Means, broadcast, mean_over_seeds
 from semdyn.figures.results import Place, Results
 from semdyn.figures.style import PALETTE
@@ -298,7 +298,7 @@ class Slice:
         for dim, positions in self.positions.items():
             if self._shows_all(dim):
                 continue
-            noun = f"{dim}s"
+            noun = "entries" if is_entry(dim) else f"{dim}s"
             if dim in self.results.axes:
                 noun = f"values of {words(self.results.dataset[dim])}"
             sentences.append(f"It shows {len(positions):,} of the {self._size(dim):,} {noun}.")

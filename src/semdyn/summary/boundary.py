@@ -93,6 +93,9 @@ def boundary(summary: xr.Dataset) -> xr.Dataset:
     if keys.measure not in summary or not {keys.axis, "seed"} <= set(summary.dims):
         raise InputError(f"a boundary needs the seeds' {keys.measure}, along {keys.axis}.")
     summary = summary[[keys.measure, "status"]].sortby(keys.axis)
+    phases = list(json.loads(summary.attrs["sweep"]).get("phases", ()))
+    if phases and summary.sizes.get("phase", 1) == len(phases):  # or else the user has chosen
+        summary = summary.isel(phase=[keys.phase_index(phases)])
     status, values = summary["status"], summary[keys.measure]
     for dim in set(values.dims) - set(status.dims):
         if values.sizes[dim] < keys.mode:

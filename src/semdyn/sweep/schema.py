@@ -47,6 +47,8 @@ def declaration(name: str) -> Field[Any] | None:
 
 def bare(place: str) -> str:
     """Return a key's name without its section. `phases.replay.epochs` gives `replay_epochs`."""
+    if place.rpartition("_dim")[2].isdigit() and place.partition(".")[0] not in SECTIONS:
+        return place  # no key, but a dimension of a module's parameter: encoder.weight_dim1
     section, _, rest = place.partition(".")
     if section == "phases" and rest:
         return rest.replace(".", "_")
