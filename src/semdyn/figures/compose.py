@@ -8,7 +8,7 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
-from matplotlib.markers import CARETDOWNBASE, CARETLEFTBASE
+from matplotlib.markers import CARETDOWNBASE, CARETLEFTBASE, MarkerStyle
 
 from semdyn.figures.custom import NO_KEYS, finish, set_limits
 from semdyn.figures.labels import words
@@ -25,8 +25,8 @@ from semdyn.wording import listed, names_text, number_text, sentence
 _MAX_LEGEND_COLOURS = 12
 _THEORY_NOTE = "Lines are the theory."
 _EDGE_MARKS = (
-    ("start", CARETLEFTBASE, "at the start"),
-    ("outside", CARETDOWNBASE, "off the scale"),
+    ("start", MarkerStyle(CARETLEFTBASE), "at the start"),
+    ("outside", MarkerStyle(CARETDOWNBASE), "off the scale"),
 )
 
 

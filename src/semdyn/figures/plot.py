@@ -8,6 +8,7 @@ from concurrent.futures import ProcessPoolExecutor
 from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass
 from functools import cached_property
+from importlib import import_module
 from multiprocessing import get_context
 from os import PathLike
 from pathlib import Path
@@ -113,7 +114,7 @@ def render_in_parallel(plots: Sequence[Plot], workers: int) -> None:
     """
     if min(workers, len(plots)) < 2 or sys.platform != "linux":  # elsewhere a fork is not safe
         return
-    import fontTools.subset  # noqa: F401  # once here, and not in each worker
+    import_module("fontTools.subset")  # once here, and not in each worker
 
     _INHERITED[:] = plots
     with ProcessPoolExecutor(min(workers, len(plots)), mp_context=get_context("fork")) as pool:

@@ -87,7 +87,7 @@ def _draw_crossings(
 
     `along` is the refined axis. It is the panel's x, or its y if `upright`.
     """
-    limits = sorted(axes.get_ylim() if upright else axes.get_xlim())
+    first, last = sorted(axes.get_ylim() if upright else axes.get_xlim())
     points, bars = [], []
     for row, place in enumerate(across):
         curve = means[row]
@@ -95,7 +95,7 @@ def _draw_crossings(
         for crossing in crossings(along, complete, curve.low, curve.high, level, log=log):
             points.append((crossing.value, place))
             if not np.isnan(crossing.low):
-                bars.append([(end, place) for end in np.clip(crossing[1:3], *limits)])
+                bars.append([(end, place) for end in np.clip(crossing[1:3], first, last)])
     order = [1, 0] if upright else [0, 1]
     if bars:
         lines = LineCollection(list(np.array(bars)[..., order]), gid="crossing interval", zorder=3)

@@ -109,8 +109,8 @@ def draw_requested(
         variables_sentence(keys.show),
         keys=keys,
         overlay=overlay,
-        xscale=keys.xscale,
-        yscale=keys.yscale,
+        xscale=_scale_for(keys.xscale, keys.xlim),
+        yscale=keys.yscale if keys.y else _scale_for(keys.yscale, keys.ylim),
         contour=keys.contour,
     )
     # A figure of part of the sweep does not replace an automatic figure of all of it.
@@ -118,6 +118,11 @@ def draw_requested(
     is_partial = any(selected.sizes[axis] < dataset.sizes[axis] for axis in axes)
     plot = replace(plot, caption=plot.caption + note, shows=() if is_partial else tuple(keys.names))
     return plot, partial(_as_table, parts, keys)
+
+
+def _scale_for(asked: str, limits: Sequence[float]) -> str:
+    """Return the scale that was asked for, or `linear` for `auto` with limits that need it."""
+    return "linear" if asked == "auto" and limits and min(limits) <= 0 else asked
 
 
 def _conditions(

@@ -130,7 +130,7 @@ def parameter_norms(results: Results) -> Iterator[Plot]:
         entries = [dim for dim in results.inner_dims(name) if dim != "snapshot"]
         norms.append((results.dataset[name] ** 2).sum(entries, min_count=1) ** 0.5)
     # Neither name can be that of a user's key or variable.
-    stack = xr.Variable.concat([norm.variable for norm in norms], "a parameter")
+    stack = xr.concat([norm.reset_coords(drop=True) for norm in norms], "a parameter").variable
     stack = stack.transpose(..., "a parameter")
     stack.attrs = {"long_name": "norm"}
     dataset = results.dataset.assign({"its norm": stack}).assign_coords({"a parameter": names})

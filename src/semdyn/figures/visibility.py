@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.lines import Line2D
-from matplotlib.markers import CARETDOWN, CARETLEFT, CARETUP
+from matplotlib.markers import CARETDOWN, CARETLEFT, CARETUP, MarkerStyle
 
 from semdyn.arrays import Array
 from semdyn.figures.scales import evenly_spaced
@@ -13,6 +13,7 @@ from semdyn.figures.scales import evenly_spaced
 _DATA = ("measured", "incomplete", "diverged")
 # A stretch of a curve that is off the scale gets this many carets. Each point gets its own.
 _CARETS = 5
+_LEFT, _UP, _DOWN = map(MarkerStyle, (CARETLEFT, CARETUP, CARETDOWN))
 # As shares of a panel's height: curves this close hide each other, and a step this large is plain.
 _TOUCHING, _PLAIN_STEP = 0.005, 0.05
 # A curve under more than this many others is not made any wider.
@@ -53,7 +54,7 @@ def mark_start(axes: Axes, start: float, first: float, colour: str) -> None:
     """Mark a curve's value at time 0 on a logarithmic axis, if it is far from the `first` drawn."""
     _, (before, after) = _in_panel(axes, np.ones(2), np.array([start, first]))
     if np.isfinite(before) and abs(before - after) > _PLAIN_STEP:
-        mark = Line2D([0], [start], marker=CARETLEFT, color=colour, gid="start", linestyle="none")
+        mark = Line2D([0], [start], marker=_LEFT, color=colour, gid="start", linestyle="none")
         mark.set(transform=axes.get_yaxis_transform(), markersize=5, markeredgewidth=0)
         axes.add_artist(mark)
 
@@ -87,7 +88,7 @@ def _draw_carets(axes: Axes, line: Line2D, outside: Array, *, edge: int) -> None
         earlier = sum(other.get_gid() == "outside" for other in axes.lines)
         x = np.roll(x, -earlier * max(1, len(x) // 30))
         x = x[evenly_spaced(len(x), _CARETS + 1)[:_CARETS]]
-    marks = Line2D(x, np.full(len(x), edge), marker=CARETUP if edge else CARETDOWN, gid="outside")
+    marks = Line2D(x, np.full(len(x), edge), marker=_UP if edge else _DOWN, gid="outside")
     marks.set(color=line.get_color(), linestyle="none", markersize=5, markeredgewidth=0)
     marks.set_transform(axes.get_xaxis_transform())
     axes.add_artist(marks)

@@ -82,7 +82,8 @@ class FigureKeys:
                 ",".join(map(str, np.array(value, dtype=object).flat)) for value in where.values()
             )
             options["where"] = [f"{name}={text}" for name, text in zip(where, texts, strict=True)]
-        readers, values = readers_of(declared(cls)), {}
+        readers = readers_of(declared(cls))
+        values: dict[str, Any] = {}
         for name, value in options.items():  # a list is never an axis here
             takes_list = isinstance(getattr(cls, str(name), None), tuple)
             values |= read_keys({name: value}, readers, "", axes=takes_list)
