@@ -33,6 +33,7 @@ CASES = {
     "own flow": (["frequencies"], [SOFTMAX | FLOW | {"objective": "huber"}], BOTH),
     "rotated": ([], [{"schedule": "cosine", "warmup": 3, "rate_factor": {"2": 0.2}}], BOTH),
     "blocks": (["blocks", "frequencies"], [{"warmup": 2, "weight_decay": 0.1}], BOTH),
+    "long": ([], [{"warmup": 3, "epochs": 270, "snapshots": 271}], BOTH),  # beyond `n_rates`
     "shuffled blocks": (
         ["blocks", "frequencies"],
         [SGD | {"schedule": "stairs", "weight_decay": 0.1, "momentum": 0.5}],
@@ -66,7 +67,7 @@ def test_a_recipe_equals_a_plain_loop(name):
     assert_equals_plain_loop(task_of((5, 4), 0, *options), phases, paths)
 
 
-@pytest.mark.parametrize("seed", seeds(2, 4))
+@pytest.mark.parametrize("seed", seeds(1, 3))
 def test_drawn_recipes_equal_a_plain_loop(seed):
     rng = np.random.default_rng([13, seed])
 
@@ -98,26 +99,28 @@ def test_an_own_adam_is_the_built_in_one():
     assert_allclose(own.loss, ours.loss, rtol=1e-12)
 
 
-@pytest.mark.parametrize("algorithm", ["gd", "sgd"])
-def test_runs_side_by_side_keep_their_own_schedules_blocks_and_factors(algorithm, monkeypatch):
+@pytest.mark.parametrize(
+    "common", [SOFTMAX | {"objective": "huber", "optimizer": "mixing"}, SGD | CROSS_ENTROPY]
+)
+def test_runs_side_by_side_keep_their_own_schedules_blocks_and_factors(common, monkeypatch):
     varied = [
         (1, {"schedule": "linear", "epochs": 9}),
-        (3, {"schedule": "cosine", "epochs": 40, "rate_factor": {"1": 2}}),
-        (2, {"warmup": 5, "epochs": 300}),
+        (3, {"schedule": "cosine", "epochs": 35, "rate_factor": {"1": 2}}),
+        (2, {"warmup": 5, "epochs": 20}),
     ]
     problems = [
         problem
         for length, keys in varied
         for problem in problems_of(
             task_of((5, 4), 0, "blocks", "frequencies", block_epochs=length),
-            keys | {"algorithm": algorithm},
+            keys | common,
             [0],
         )
     ]
     monkeypatch.setattr(compiler, "in_lanes", lambda batch: len(batch.state) > 1)
     for compiled in "10":
         together = trained(problems, compiled)[0]
-        for row, problem in enumerate(problems[: 3 if compiled == "1" else 2]):
+        for row, problem in enumerate(problems):
             alone = trained([problem], compiled)[0]
             for name in "final", "time", "crossing":
                 found, wanted = getattr(together, name)[row], getattr(alone, name)[0]

@@ -139,6 +139,15 @@ def test_a_phase_begins_when_the_rates_before_it_add_up(eager):
     assert_allclose(result.time.isel(snapshot=-1).sel(after=0.5).squeeze(), [3, 3 - 0.15])
 
 
+def test_a_schedule_that_reads_a_file_follows_it_from_one_plan_to_the_next(folder):
+    (folder / "read.py").write_text("def f(progress):\n    return float(open('f.txt').read())\n")
+    for factor in 0.5, 2:
+        (folder / "f.txt").write_text(str(factor))
+        phases = {"look": {"epochs": 0}, "learn": {}}
+        *_, point = points_of(folder, GD | {"schedule": "read.py:f"}, phases=phases)
+        assert point.settings.duration == pytest.approx(factor * 4)
+
+
 def test_equal_factors_on_the_flow_rescale_its_time():
     plain = semdyn.simulate(sweep_of({}))
     factors = semdyn.simulate(sweep_of({"rate_factor": {1: 0.25, "w2": 0.25}}))

@@ -145,6 +145,7 @@ class Cost(NamedTuple):
             measuring += 6e-3 + 250 * lines * across**2 * 2e-10  # as many QR decompositions
         held: float = 8 * (3 * entries + rank**2 + 2 * drawn + 2 * states + 3 * stored)
         held += 8 * 8 * layout.snapshots * min(rank, across)  # the closed form of every mode
+        held += 8 * 3 * layout.n_rates  # in the batch, in the back end, and on the way there
         if layout.narrowed:
             held += 8 * (6 * layout.size + states)
 

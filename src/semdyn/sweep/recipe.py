@@ -47,8 +47,8 @@ def completed(settings: Settings, expect: Expectation, known: dict[Hashable, Any
         from semdyn.engine.training.own_probes import with_facts
 
         settings = with_facts(settings, expect.task, known)
-    if settings.schedule and settings.end:
-        if not settings.duration:
+    if settings.schedule:
+        if settings.end and not settings.duration:
             fix = "it is 0 in every epoch, so nothing would learn. To only measure, set epochs: 0."
             raise InputError(fix, key="schedule")
         # These are stored, so that reading a sweep's results never runs the user's schedule.

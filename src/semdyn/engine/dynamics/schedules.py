@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cache, lru_cache, partial
+from typing import Any
 
 import numpy as np
 
@@ -37,24 +38,29 @@ class Schedule:
 
     def factors(self, epochs: int) -> Array:
         """Return the factors in a phase of `epochs`. The last one holds for any later epochs."""
-        return _factors(self, epochs)
+        return _factors(self, self._function, epochs)
 
     def elapsed(self, epochs: int, clock: Array) -> Array:
         """Return the elapsed time at readings of the clock, which may lie between two epochs."""
-        return np.asarray(np.interp(clock, *_corners(self, epochs)))
+        return np.asarray(np.interp(clock, *_corners(self, self._function, epochs)))
 
     def clock_at(self, epochs: int, elapsed: Array) -> Array:
         """Undo `elapsed`. Where a rate of 0 stops time, return the last such reading."""
-        clocks, times = _corners(self, epochs)
+        clocks, times = _corners(self, self._function, epochs)
         return np.asarray(np.interp(elapsed, times, clocks))
 
     def epochs_for(self, elapsed: float) -> int:
         """Return the number of epochs whose factors add up most nearly to `elapsed`."""
-        return _epochs_for(self, elapsed)
+        return _epochs_for(self, self._function, elapsed)
+
+    @property
+    def _function(self) -> Callable[..., Any]:
+        """It is in every cache's key, since code that is loaded again may have read other data."""
+        return SCHEDULES[self.shape] if isinstance(self.shape, str) else self.shape.function
 
 
 @lru_cache(maxsize=8)
-def _factors(schedule: Schedule, epochs: int) -> Array:
+def _factors(schedule: Schedule, function: Callable[..., Any], epochs: int) -> Array:
     if schedule.length(epochs) > MAX_EPOCHS:
         raise InputError(
             f"a run would take over {MAX_EPOCHS:,} epochs, which is the limit with a schedule. "
@@ -64,7 +70,7 @@ def _factors(schedule: Schedule, epochs: int) -> Array:
     epoch = np.arange(schedule.length(epochs))
     progress = epoch / max(epochs, 1)
     if isinstance(schedule.shape, str):
-        factors = SCHEDULES[schedule.shape](progress)
+        factors = function(progress)
     else:
         factors = _own_factors(schedule.shape, progress)
     return np.asarray(factors * np.minimum((epoch + 1) / max(schedule.warmup, 1), 1))
@@ -98,7 +104,7 @@ def _own_factors(own: BoundFunction, progress: Array) -> Array:
 
 
 @lru_cache(maxsize=8)
-def _corners(schedule: Schedule, epochs: int) -> tuple[Array, Array]:
+def _corners(schedule: Schedule, function: object, epochs: int) -> tuple[Array, Array]:
     """Return clock readings and the elapsed time at each. Between them, time is linear."""
     factors = schedule.factors(epochs)
     clocks, times = np.arange(len(factors) + 1.0), np.append(0, np.cumsum(factors))
@@ -109,7 +115,7 @@ def _corners(schedule: Schedule, epochs: int) -> tuple[Array, Array]:
 
 
 @lru_cache(maxsize=4096)
-def _epochs_for(schedule: Schedule, elapsed: float) -> int:
+def _epochs_for(schedule: Schedule, function: object, elapsed: float) -> int:
     """Bracket the answer, and close in by secants. The sum is nearly linear in the epochs."""
 
     @cache

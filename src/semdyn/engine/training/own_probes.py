@@ -25,6 +25,7 @@ from semdyn.engine.dynamics.own_calls import (
 )
 from semdyn.engine.eager.trainer import TORCH
 from semdyn.engine.graph import Unsupported
+from semdyn.engine.graph.nodes import MAX_LOOPS
 from semdyn.engine.networks.probe import agree, vmap_fault
 from semdyn.engine.paths import MAX_MULTIPLICATIONS
 from semdyn.engine.sandbox import reseed, sandbox
@@ -169,6 +170,9 @@ def _facts(
     if compiles:
         try:
             graphs = {pair: graph_of(function, *pair, dtype)[0] for pair in pairs}
+            loops = sum(graphs[pair].loops for pair in made)
+            if loops > 2 * MAX_LOOPS:
+                raise Unsupported("with a copy for each parameter, it would compile too slowly")
         except Unsupported as error:
             reason = str(error)
         else:
@@ -176,7 +180,7 @@ def _facts(
                 multiplications=sum(graphs[pair].multiplications for pair in made),
                 effort=sum(graphs[pair].effort for pair in made),
                 temporaries=sum(graphs[pair].temporaries for pair in made),
-                layers=sum(graphs[pair].loops for pair in made) / LOOPS_PER_LAYER,
+                layers=loops / LOOPS_PER_LAYER,
             )
             return Facts("compiled", fault, not fault, work)
     return Facts("loop" if fault else "torch", fault or reason, not fault, work)
