@@ -149,7 +149,8 @@ function curveTraces(figure, panel, chart) {
     theories.push({ x, y: points.map((point) => point.theory), ...look(dark) });
     chart.legend.set("theory", look(INK));
   }
-  return [...traces, ...theories];
+  const bands = traces.filter((trace) => trace.fill); // drawn first, so that they veil no curve
+  return [...bands, ...traces.filter((trace) => !trace.fill), ...theories];
 }
 
 /** Return a range for the values, where diverged seeds or a log scale would spoil plotly's own. */
