@@ -93,7 +93,7 @@ class Entries:
         """Return the rows at which the ids pass to another node, or else change their spacing."""
         cuts = np.flatnonzero(np.diff(self._owner_indices(ids), axis=0).any(axis=1)) + 1
         if len(cuts):
-            return cuts.tolist()  # type: ignore[no-any-return]
+            return cuts.tolist()
         changes = [0]
         for row, (step, next_step) in enumerate(pairwise(np.diff(ids, axis=0)), start=2):
             if row > changes[-1] + 1 and not np.array_equal(step, next_step):

@@ -10,7 +10,7 @@ from semdyn.arrays import Array
 from semdyn.engine.dynamics.ops import Shape
 from semdyn.engine.graph.program import CHOICES
 
-# A graph of this many loops takes about 5 s to compile. With this many nodes, tracing stops early.
+# A graph of this many loops takes about 6 s to compile. With this many nodes, tracing stops early.
 MAX_LOOPS, MAX_NODES = 200, 5000
 TOO_LONG = "it has too many operations to compile quickly"
 # Tracing keeps a few integers for each entry of a tensor, and gains nothing on a huge one.

@@ -66,7 +66,7 @@ class Recording(TorchDispatchMode):
     """
 
     def __init__(self, inputs: Sequence[Tensor], dtype: torch.dtype) -> None:
-        super().__init__()
+        super().__init__()  # type: ignore[no-untyped-call]
         self.builder, self.dtype = NodeBuilder(), dtype
         self.entries = Entries(self.builder)
         self.refusal: Unsupported | None = None  # kept, since the function might catch it

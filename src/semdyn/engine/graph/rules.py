@@ -12,7 +12,7 @@ import numpy as np
 
 from semdyn.arrays import Array
 from semdyn.engine.graph.entries import Entries
-from semdyn.engine.graph.nodes import Node, Unsupported
+from semdyn.engine.graph.nodes import Node, Operand, Unsupported
 
 LARGEST_UNROLLED_POWER = 16
 
@@ -88,12 +88,12 @@ def divide(x: Node, y: Node, rounding_mode: str | None = None) -> Node:
     return x / y
 
 
-def softplus(x: Node, beta: Any = 1, threshold: Any = 20) -> Node:
+def softplus(x: Node, beta: Operand = 1, threshold: Operand = 20) -> Node:
     drive = x * beta
     return (drive > threshold).select(x, log1p(exp(drive)) / beta)
 
 
-def elu(x: Node, alpha: Any = 1, scale: Any = 1, input_scale: Any = 1) -> Node:
+def elu(x: Node, alpha: Operand = 1, scale: Operand = 1, input_scale: Operand = 1) -> Node:
     return (x > 0).select(x * scale, expm1(x * input_scale) * (alpha * scale))
 
 

@@ -25,12 +25,13 @@ def scheduled(builder: NodeBuilder, outputs: Sequence[Node]) -> tuple[TensorGrap
     oriented = _oriented(builder, outputs)
     nodes = _needed(oriented[0].builder, oriented)
     stored, index = _stored(nodes, oriented), {node: n for n, node in enumerate(nodes)}
-    steps, constants = [], []
+    steps = []
+    constants: list[Array] = []
     for node in nodes:
         detail = node.detail
         if node.operation == "constant":
             detail = len(constants)
-            constants.append(node.values)
+            constants.append(node.builder.constants[node.detail])
         operands = tuple(index[operand] for operand in node.operands)
         steps.append(Instruction(node.operation, operands, node.shape, detail, node in stored))
     shapes = tuple(step.shape for step in steps if step.operation == "constant")
