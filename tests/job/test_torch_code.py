@@ -101,6 +101,7 @@ def test_the_plan_names_the_paths_that_the_job_takes(finished, root):
     assert summary.beta.values.tolist() == [0.8, 0.5]
 
 
+@pytest.mark.slow
 def test_a_further_phase_and_a_further_measure_go_on_from_the_kept_weights(finished, root):
     write(
         finished[0], "def error(predictions, table): return abs(predictions - table).max()", "m.py"
@@ -161,6 +162,7 @@ def test_the_code_and_the_batches_pass_through_a_gpu_jobs_pipes(root):
     assert_same_results(work, root)
 
 
+@pytest.mark.slow
 def test_reading_a_folder_needs_neither_torch_nor_the_code(root, tmp_path):
     shutil.rmtree(root / "inputs")
     commands = [

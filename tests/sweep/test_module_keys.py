@@ -88,6 +88,15 @@ def test_a_summary_has_no_coordinate_of_the_dense_network(sweep, tmp_path):
     assert not {"depth", "init", "eps0"} & result.coords.keys()
     assert (result.hidden, result.widths, result.module) == (5, "[1, 2]", "mine.py:Net")
     assert "description" not in result.hidden.attrs
+    mixed = semdyn.simulate(write(tmp_path, NET), network={"module": ["dense", "mine.py:Net"]})
+    assert mixed.depth.fillna(0).values.tolist() == [2, 0]
+    assert mixed.init.values.tolist() == ["gaussian", ""]
+
+
+def test_a_phase_is_labelled_with_the_users_value_even_at_its_default(sweep, tmp_path):
+    train, phases = {"optimizer": "mine.py:heavy", "momentum": 0.5}, {"a": {}, "b": {"momentum": 2}}
+    result = semdyn.simulate(write(tmp_path, NET), train=train, phases=phases)
+    assert result.momentum.values.tolist() == [0.5, 2]
 
 
 def test_a_phase_changes_a_function_or_one_of_its_parameters(sweep):

@@ -31,6 +31,8 @@ def smooth_theory(
     if not scale.continuous or not {f"{name}_theory", *needed} <= set(series.variables):
         return None
 
+    if "depth" in needed and series["depth"].isnull().any():  # a module, beside dense networks
+        return None
     recorded = theory_mean(series[f"{name}_theory"], series["status"]).values
     known = np.isfinite(recorded)
     if not known.any():

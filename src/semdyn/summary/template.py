@@ -23,11 +23,11 @@ from semdyn.summary.seed_means import FLAG, MEASURE_FAILED, range_attrs
 from semdyn.summary.select import BLANK, ILLUSION_NAMES
 from semdyn.sweep.grid import flatten, phase_readings
 from semdyn.sweep.names import RESERVED, VARIABLES, is_own_variable
+from semdyn.sweep.networks import DENSE_COORDINATES
 from semdyn.sweep.point import Point
 from semdyn.sweep.registry import model_class
 from semdyn.sweep.schema import HOMES, SECTIONS, DataKeys
 from semdyn.sweep.sweep import SKIPPED, Sweep
-from semdyn.sweep.values import label_of
 
 
 class Template:
@@ -224,7 +224,12 @@ class Template:
                 result[name] = ((), _array([text])[0], self._key_attrs(name))
         for name in {name: None for keys in settled for name in keys}:
             if name not in coords and name not in result:
-                along, array = self._by_point([keys.get(name) for keys in settled])
+                values = [keys.get(name) for keys in settled]
+                if name in DENSE_COORDINATES:  # which must not seem to hold for a module too
+                    blank = "" if name == "init" else math.nan
+                    pairs = zip(sweep.points, values, strict=True)
+                    values = [blank if "module" in point.network else v for point, v in pairs]
+                along, array = self._by_point(values)
                 result[name] = (along, array, self._key_attrs(name))
         return coords | result
 
@@ -340,9 +345,7 @@ def _phase_coordinates(point: Point, fixed: Iterable[str]) -> dict[str, Any]:
     settings = point.settings
     own = vars(settings.train) | {"frozen": ", ".join(map(str, settings.train.frozen))}
     own["epochs"] = None if settings.train.algorithm == "flow" else int(settings.end)
-    for key, bound in settings.code.items():
-        if HOMES[key] == "train":
-            own |= {name: label_of(value) for name, value in bound.arguments.items()}
+    own |= settings.facts.get("given", {})
     keys = {name: own[name] for name in fixed if own.get(name) not in (None, "auto")}
     return {**keys, **point.coordinates, "phase_start": point.phase_start}
 

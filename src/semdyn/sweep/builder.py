@@ -163,7 +163,8 @@ class Builder:
         model, expect = source.model, source.expect
         code, described = self._code(keys, cell.arguments)
         keys |= {key: part.keys["function"] for key, part in described.items()}
-        asked = guards.with_rtol(Settings.of(keys, code), chosen="rtol" in keys)
+        asked = Settings.of(keys, code, _given_to_training(cell, code) if self.phased else None)
+        asked = guards.with_rtol(asked, chosen="rtol" in keys)
         asked = guards.with_possible_modes(asked, expect)
         auto = [name for name, value in _values(asked).items() if value == "auto"]
         rules, start = self._dense if asked.network.dense else self._modules, None
@@ -386,6 +387,16 @@ class Builder:
                 self.gathered.used |= {asked, f"extra.{name}"}
                 extras.append(extra)
         return extras
+
+
+def _given_to_training(cell: PointKeys, code: Iterable[str]) -> dict[str, Any]:
+    """Return the fact from which a summary labels a phase: its functions' arguments as given.
+
+    A `BoundFunction` has only those that differ from their defaults.
+    """
+    own = (cell.arguments[key] for key in code if HOMES[key] == "train")
+    arguments = {name: value for keys in own for name, value in keys.items()}
+    return {"given": arguments} if arguments else {}
 
 
 def _values(settings: Settings) -> dict[str, Any]:

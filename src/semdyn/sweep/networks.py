@@ -27,6 +27,8 @@ from semdyn.sweep import auto, guards
 from semdyn.sweep.auto import Expectation
 from semdyn.sweep.point import Description, Point
 
+# The keys of the dense network that every summary has, whether the sweep gives them or not.
+DENSE_COORDINATES = ("eps0", "depth", "hidden", "init")
 # The steps that the flow of a module is taken to need for accuracy, at the default `rtol`.
 MODULE_FLOW_STEPS = 60
 
@@ -147,9 +149,8 @@ class DenseRules(NetworkRules):
         return guards.dense_flow_steps(settings, expect)
 
     def coordinates(self, settings: Settings) -> dict[str, Any]:
-        network = settings.network
-        sizes = {"depth": network.depth, "hidden": network.hidden}
-        return {"eps0": rounded(network.start), **sizes, "init": network.init}
+        values = vars(settings.network) | {"eps0": rounded(settings.network.start)}
+        return {name: values[name] for name in DENSE_COORDINATES}
 
 
 class ModuleRules(NetworkRules):

@@ -115,7 +115,7 @@ class Registry:
         In `model: [tree, mine.py:f]`, a parameter `n_features` is the tree's key too. It is read as
         ours, and goes to both. `data_seed` is always shared in this way.
         """
-        exclusive = {}
+        exclusive: dict[str, Reader] = {}
         for key, own in self.owners(keys, section).items():
             shared = {"data_seed"} & SECTIONS[section].keys()
             for choice in _choices(keys, key):

@@ -68,7 +68,7 @@ class Structured(str):
     value: Any
 
 
-def label_of(value: Any) -> Any:
+def _label_of(value: Any) -> Any:
     """Return a value of a user's parameter as a scalar, which is `Structured` if need be."""
     if not isinstance(value, list | dict | None):
         return value
@@ -284,7 +284,7 @@ class AnyReader(Reader):
         return self.one(raw) if self.listed and flat else super().read(raw)
 
     def one(self, raw: Any) -> Any:
-        return label_of(self._typed(raw))
+        return _label_of(self._typed(raw))
 
     def _typed(self, raw: Any) -> Any:
         if isinstance(raw, Mapping):
