@@ -1,5 +1,6 @@
 """Each shipped example loads, shows its finding with fewer seeds, and draws its figure first."""
 
+import re
 from argparse import Namespace
 
 import numpy as np
@@ -14,8 +15,8 @@ from semdyn.figures.requested import listed_figures
 pytestmark = pytest.mark.slow
 
 
-def example(name, first, seeds=2):
-    results = semdyn.simulate(EXAMPLES / f"{name}.yaml", seeds=seeds)
+def example(name, first, seeds=2, **sections):
+    results = semdyn.simulate(EXAMPLES / f"{name}.yaml", seeds=seeds, **sections)
     sweep = Results(results, results)
     with style():  # in the report's order, and no further than its first figure
         plot = next(p for make in (*listed_figures(sweep).values(), *FIGURES) for p in make(sweep))
@@ -32,7 +33,7 @@ def test_init_copies_them_with_their_side_files(tmp_path, monkeypatch):
     init(Namespace())
     copied = {path.name for path in (tmp_path / "examples").iterdir()}
     assert copied == {path.name for path in EXAMPLES.iterdir() if path.is_file()}
-    assert sum(name.endswith(".yaml") for name in copied) == 7
+    assert sum(name.endswith(".yaml") for name in copied) == 9
 
 
 def test_replay_by_similarity_protects_the_birds():
@@ -87,3 +88,22 @@ def test_imbalance_takes_the_plateau_away():
     results, _ = example("lazy_rich", "imbalance")
     ratio = results.transition_ratio.sel(phase="first", mode=1).mean("seed")
     assert ratio[0] < 0.8 < 0.95 < ratio[-1]
+
+
+def test_each_stage_of_an_embedding_separates_two_groups_of_words():
+    results, figure = example(
+        "embeddings", "stages", 1, data={"window": 16}, network={"eps0": 1e-6}
+    )
+    assert results.converged.all() and (results.t_half.diff("mode") > 0).all()
+    ends = [set(re.split(", |\n", text.get_text())) for text in figure.axes[1].texts]
+    ends = [end for end in ends if end != {"↔"}]
+    sea = {"harbour", "reef", "bay", "sailor", "skipper", "diver", "hauls", "rows", "moors"}
+    sea |= {"boat", "net", "sail", "anchor", "salty", "stormy"}
+    assert len(ends) == 6 and sorted(len(end & sea) for end in ends[2:]) == [0, 0, 0, 4]
+
+
+def test_a_ring_is_embedded_as_a_circle():
+    _, figure = example("kernel", "stages-ring", 1, data={"rho": 0.5}, network={"eps0": 1e-8})
+    [circle] = marked(figure.axes[2], "plane")
+    radii = np.hypot(*circle.get_data())
+    np.testing.assert_allclose(radii, radii[0], rtol=1e-4)

@@ -7,6 +7,7 @@ import xarray as xr
 from semdyn.figures.adaptive import phase_diagram, refinement, sampled
 from semdyn.figures.against_axes import further_measures, main_measures, own_measures, profiles
 from semdyn.figures.collapse import collapse
+from semdyn.figures.embeddings import stages
 from semdyn.figures.matrices import matrices
 from semdyn.figures.phase_diagrams import heat_map, overlap, transition
 from semdyn.figures.plot import Plot
@@ -21,6 +22,7 @@ from semdyn.figures.time_course import further_courses, generalisation, paramete
 FIGURES: list[Callable[[Results], Iterable[Plot]]] = [
     phase_diagram,
     own_measures,
+    stages,
     sampled,
     generalisation,
     overlap,

@@ -38,7 +38,7 @@ MAIN = (*OVERLAPS, "t_half", "transition_ratio", "singular_value", "final_streng
 _CORE = {"status", "epoch", *VARIABLES, *OVERLAPS, *(f"{name}_svd" for name in OVERLAPS)}
 # A mean over seeds has no meaning for a variable that identifies something, or that lies along a
 # dimension whose positions stand for other pairs or directions in each run.
-_IDENTIFIERS = {"other_item_position", "table_fingerprint"}
+_IDENTIFIERS = {"other_item_position", "table_fingerprint", "item_coordinate"}
 _RANKED_DIMS = {"illusion", "mds_axis"}
 _MAX_PHASES = 3
 

@@ -11,6 +11,7 @@ from typing import NamedTuple, Self
 from semdyn.engine.cuda.sizing import threads_per_run
 from semdyn.engine.dynamics.layout import Layout
 from semdyn.engine.paths import path_of
+from semdyn.engine.training.phase import architecture_of
 from semdyn.sweep.point import Point
 
 # Python and its libraries in a job: seconds to load, and bytes once loaded.
@@ -143,6 +144,8 @@ class Cost(NamedTuple):
         if has_exact_twin(point):
             lines = layout.dense.widths[0] + layout.dense.widths[-1] + across
             measuring += 6e-3 + 250 * lines * across**2 * 2e-10  # as many QR decompositions
+        if not layout.is_dense:
+            measuring += architecture_of(point.settings).twin_seconds(layout)
         held: float = 8 * (3 * entries + rank**2 + 2 * drawn + 2 * states + 3 * stored)
         held += 8 * 8 * layout.snapshots * min(rank, across)  # the closed form of every mode
         held += 8 * 3 * layout.n_rates  # in the batch, in the back end, and on the way there

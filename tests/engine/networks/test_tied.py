@@ -4,6 +4,7 @@ import re
 from dataclasses import replace
 from pathlib import Path
 
+import fake_cards
 import numpy as np
 import pytest
 import realdata
@@ -14,6 +15,7 @@ from scipy.integrate import solve_ivp
 
 import semdyn
 from semdyn import InputError
+from semdyn.cli.init import EXAMPLES
 from semdyn.data import Table
 from semdyn.engine.networks.builtin import MODULES
 from semdyn.engine.networks.probe import probe
@@ -25,7 +27,7 @@ from semdyn.engine.training.settings import Settings
 from semdyn.engine.training.train import begin, train
 from semdyn.job.work import Work
 from semdyn.planning.cutting import cut
-from semdyn.planning.options import JobOptions
+from semdyn.planning.options import JobOptions, local_options
 from semdyn.sweep.expansion import expand
 from semdyn.usercode import BoundFunction
 
@@ -50,8 +52,13 @@ def table():
 
 @pytest.fixture(autouse=True)
 def on_torch(monkeypatch):
-    """Spares most tests the compiler. Those with the fixture `path` take both paths."""
+    """Spares short runs the compiler. Tests with the fixture `path` take both paths."""
     monkeypatch.setenv("SEMDYN_COMPILED", "0")
+
+
+@pytest.fixture
+def compiled(monkeypatch):
+    monkeypatch.setenv("SEMDYN_COMPILED", "1")
 
 
 def symmetric(size, seed):
@@ -193,6 +200,22 @@ def test_a_job_decomposes_once_and_a_large_table_never_whole(monkeypatch, tmp_pa
     assert not work.errors and calls == ([] if weighted else ["eigh"])
 
 
+def test_the_plan_sends_a_weighted_sweep_of_10000_words_to_a_gpu(monkeypatch):
+    """Planning from so large a text takes long, so a small point is given its shape."""
+    text = {"model": "corpus", "path": "village.txt", "weighted": True}
+    keys = {"algorithm": "gd", "learning_rate": 1e-6, "epochs": 1000}
+    sweep = {"name": "a", "data": text, "network": {"module": "tied", "hidden": 200}, "train": keys}
+    [small] = expand(sweep, EXAMPLES).points
+    large = task.EigenTask(Table(np.broadcast_to(0.0, (10_000, 10_000))))
+    facts = phase_of(large, keys, hidden=200).settings.facts
+    point = replace(small, shape=[10_000, 10_000], facts=facts)
+    assert point.layout.shapes == [(200, 10_000)]
+    fake_cards.install(monkeypatch, fake_cards.A100)
+    rules = {"jobs": 100, "set-resources": {"train": {"gpu": 1}, "train_cpu": {}}}
+    for options in local_options(cores=2, memory_gb=32), JobOptions(device="auto", profile=rules):
+        assert {job.device for job in cut([(point, range(16))], options)} == {"cuda"}
+
+
 def test_weighted_runs_share_their_table():
     table = Table(symmetric(20, 0), entry_weights=np.ones((20, 20)))
     phase = phase_of(table, GD)
@@ -219,7 +242,7 @@ def simulate(tmp_path):
     return run
 
 
-def test_negative_modes_are_never_learned(simulate):
+def test_negative_modes_are_never_learned(compiled, simulate):
     start = 0.1 * np.linalg.eigh(M)[1]
     run = simulate(M, start, train={"t_max": [1, 8]})
     assert_allclose(run.singular_value[0], EIGENVALUES, atol=1e-6)
@@ -285,7 +308,15 @@ def test_the_twin_is_the_flow_from_any_start(seed):
         assert_allclose(strengths(twins["crossing"][0, 1])[0], 1, atol=1e-8)
 
 
-def test_the_twin_holds_through_phases_from_a_tiny_start(path):
+def test_the_twin_ends_where_rounding_would_decide():
+    phase = phase_of(Table(M), {"t_max": 20, "modes": 2}, hidden=2)
+    start = np.outer([0.3, 0.7], [0.1, 0.3, 0.7, 0.9])
+    twins = TIED.twins(phase.task, phase.settings, [start], np.array([0, 5, 20.0]))
+    assert_allclose(twins["strength"][1], [EIGENVALUES[0], 0], atol=1e-4)
+    assert np.isnan(twins["strength"][2]).all() and np.isnan(twins["crossing"][1, 1])
+
+
+def test_the_twin_holds_through_phases_from_a_tiny_start(compiled):
     run = semdyn.simulate(
         data={"model": "kernel", "topology": "chain"},
         network={"module": "tied", "hidden": 4, "eps0": 1e-80},
@@ -316,8 +347,7 @@ def test_the_step_guard_knows_both_ends_of_the_spectrum(simulate, lowest, limit)
         simulate(values, network=network, train=keys | {"learning_rate": 1.03 * limit})
 
 
-def test_auto_values_converge_and_follow_the_twin(monkeypatch):
-    monkeypatch.setenv("SEMDYN_COMPILED", "1")
+def test_auto_values_converge_and_follow_the_twin(compiled):
     run = semdyn.simulate(
         data={"model": "kernel", "n_items": 6},
         network={"module": "tied", "hidden": 4, "eps0": [1e-8, 1]},
@@ -330,8 +360,7 @@ def test_auto_values_converge_and_follow_the_twin(monkeypatch):
     assert_allclose(small.t_half, small.t_half_theory, rtol=0.02, equal_nan=False)
 
 
-def test_auto_values_serve_a_weighted_loss_with_held_out_entries(monkeypatch, simulate):
-    monkeypatch.setenv("SEMDYN_COMPILED", "1")
+def test_auto_values_serve_a_weighted_loss_with_held_out_entries(compiled, simulate):
     vectors = np.random.default_rng(0).normal(size=(8, 2))
     parts = {"entry_weights": np.exp(symmetric(8, 1))}
     keys = {"network": {"hidden": 2}, "train": {"algorithm": "gd"}, "data": {"holdout": 0.1}}
@@ -350,7 +379,7 @@ def test_the_test_loss_is_right_in_the_eigenbasis(scattered):
     assert_allclose(outcome.least_test_loss[0, 0], losses.min(), rtol=1e-10)
 
 
-def test_a_ring_gives_fourier_pairs_and_a_chain_its_open_modes():
+def test_a_ring_gives_fourier_pairs_and_a_chain_its_open_modes(compiled):
     run = semdyn.simulate(
         data={"model": "kernel", "topology": ["ring", "chain"]},
         network={"module": "tied", "hidden": 5},
@@ -379,6 +408,7 @@ def test_a_ring_gives_fourier_pairs_and_a_chain_its_open_modes():
         ({"data": {"test_items": ["1"]}}, "from its column. Use holdout"),
         ({"data": {"zipf": 1}}, "whatever the frequency"),
         ({"data": {"autoassociate": True}}, "no input patterns"),
+        ({"network": {"eps0": 0.1, "init_std": 0.1}}, "Keep one"),
         ({"network": {"hidden": 0}}, "hidden must be at least 1"),
         ({"network": {"eps0": 1e-40}, "train": {"algorithm": "sgd"}}, "eps0 ≥ 1e-30"),
     ],
@@ -398,20 +428,19 @@ def test_a_table_that_gives_itself_away_or_has_nothing_to_learn_is_refused(simul
 
 
 @pytest.mark.slow
-def test_wikitext_is_learned_in_the_checked_stages(monkeypatch, tmp_path):
+def test_wikitext_is_learned_in_the_checked_stages(compiled, tmp_path):
     """The checked values are for the letters a to z, so all others are blanked."""
     for file in realdata.path("wikitext2").iterdir():
         (tmp_path / file.name).write_text(re.sub(r"[^\0-\x7f]", " ", file.read_text("utf-8")))
-    monkeypatch.setenv("SEMDYN_COMPILED", "1")
     data = {"model": "corpus", "path": str(tmp_path), "vocabulary": 2000}
     data |= {"omit_words": ["<unk>"], "document_break": "^ = [^=].* = $"}
     sweep = {"data": data, "network": {"module": "tied", "hidden": 50, "init_std": 1e-4}}
-    keys = {"algorithm": "gd", "learning_rate": 3.1e-4, "epochs": 400}
+    keys = {"algorithm": "gd", "learning_rate": 3.1e-4, "epochs": 400, "allow_unstable": True}
     run = semdyn.simulate(**sweep, train=keys, seeds=1).isel(seed=0)
     for name in "singular_value", "final_strength":
         assert_allclose(run[name][:3], [418.97, 314.19, 303.59], atol=0.01)
     assert (run.t_half[:3].diff("mode") > 0).all()
-    places = run.item_coordinate.swap_dims(item="item_name")
+    places = run.item_coordinate
     for mode, one, other in (1, "troops", "film"), (5, "road", "storm"):
         ends = places.sel(mode=mode, item_name=[one, other]) / places.sel(mode=mode).std()
         assert ends.prod() < 0 and abs(ends).min() > 1

@@ -134,6 +134,10 @@ class Architecture(ABC):
         """
         return {}
 
+    def twin_seconds(self, layout: Layout) -> float:
+        """Estimate what `twins` takes for one run, if that is worth planning for."""
+        return 0.0
+
     def least_loss(self, task: Task, settings: Settings) -> float:
         """Return a lower bound on the squared loss with linear outputs, whatever the training.
 

@@ -74,6 +74,8 @@ class TiedArchitecture(ModuleArchitecture):
         if settings.modes > LEADING and not task.diagonalised:
             fault = f"of a table this large, tied finds only the first {LEADING} modes."
             raise InputError(f"{fault} Record no more.", key="modes")
+        if "eps0" in settings.code["module"].arguments and settings.network.init_std is not None:
+            raise InputError("it and eps0 both set the start's size. Keep one.", key="init_std")
         least = SMALLEST_START[dtype][0 if _rotated(layout.network) else 1]
         start = predictions.start_strength(settings)
         if settings.end and start < least * (1 - 1e-9):
@@ -147,6 +149,12 @@ class TiedArchitecture(ModuleArchitecture):
         if settings.train.algorithm == "sgd":  # which trains in the table's own basis
             start = start @ task.eigenvectors
         return predictions.twins(task, settings, start.T, time)
+
+    def twin_seconds(self, layout: Layout) -> float:
+        if not (_rotated(layout.network) or layout.algorithm == "sgd"):
+            return 0.0
+        evaluations = layout.snapshots + 30 * layout.modes  # ten for each crossing
+        return evaluations * (1.5e-4 + layout.size * (1e-8 + 2e-10 * layout.shapes[0][0]))
 
     def converged(
         self, task: Task, settings: Settings, weights: Sequence[Array], intact: Mapping[int, Array]

@@ -72,8 +72,12 @@ def is_local_minimum(task: EigenTask, settings: Settings, embedding: Array, inta
             raise StopIteration
 
     nudge = cutoff * np.random.default_rng(0).standard_normal(embedding.size)
-    options = {"maxiter": MAX_STEPS, "ftol": STALLED, "gtol": 0}
     found = minimize(
-        relative, nudge, method="L-BFGS-B", jac=True, callback=stop_if_lower, options=options
+        relative,
+        nudge,
+        method="L-BFGS-B",
+        jac=True,
+        callback=stop_if_lower,
+        options={"maxiter": MAX_STEPS, "ftol": STALLED, "gtol": 0.0},
     )
     return bool(found.fun >= -1 and found.nit < MAX_STEPS)

@@ -18,6 +18,8 @@ from semdyn.engine.training.settings import Settings
 SMALL_STEP, AUTO_STEP = 0.05, 0.025
 # A twin is searched for crossings at no fewer times than this.
 SEARCHED_TIMES = 50
+# A strength that rounding has seeded, at 1e-32, shows in the tenth digit after this much growth.
+ROUNDING_GROWTH = 1e22
 # One start in a hundred is this much weaker than the mean in its last free direction.
 UNLUCKY_START = 1e-4
 # Waiting for unrecorded modes makes a run at most so many times longer.
@@ -77,8 +79,9 @@ def twins(task: EigenTask, settings: Settings, start: Array, time: Array) -> dic
         if settings.tick * _step_error(task, decay, size, weakest) > SMALL_STEP:
             return {}
 
+    rates = task.eigenvalues - decay / 2
+
     def advanced(moment: _Moment, later: float) -> _Moment:
-        rates = task.eigenvalues - decay / 2
         return _Moment(later, theory.tied_weights(later - moment.time, rates, moment.weights))
 
     def crossing_time(before: _Moment, end: float, mode: int, level: float) -> float:
@@ -109,12 +112,28 @@ def twins(task: EigenTask, settings: Settings, start: Array, time: Array) -> dic
         loss.append(unweighted_loss(task.eigenvalues, now.weights))
         for mode, kind in np.argwhere(np.isnan(crossing) & (strength[-1][:, None] >= levels)):
             crossing[mode, kind] = crossing_time(before, later, mode, levels[mode, kind])
-    rows = np.searchsorted(searched, time)
+    rows, horizon = np.searchsorted(searched, time), _horizon(rates, start)
     return {
-        "strength": np.array(strength)[rows],
-        "loss": np.array(loss)[rows],
-        "crossing": crossing,
+        "strength": np.where(time[:, None] <= horizon, np.array(strength)[rows], np.nan),
+        "loss": np.where(time <= horizon, np.array(loss)[rows], np.nan),
+        "crossing": np.where(crossing <= horizon, crossing, np.nan),
     }
+
+
+def _horizon(rates: Array, start: Array) -> float:
+    """Return the time from which rounding errors, and not the start, may decide the course.
+
+    That happens if some units are combinations of the others to within rounding, and a mode is left
+    to grow in their difference. A unit that is exactly zero, or a copy of another, stays so.
+    """
+    weights = np.unique(start[start.any(axis=1)][:, start.any(axis=0)], axis=1)
+    if not weights.size:
+        return math.inf
+    rank = np.linalg.matrix_rank(weights / np.abs(weights).max(axis=1, keepdims=True))
+    if rank == min(weights.shape):
+        return math.inf
+    rate = np.sort(rates)[-rank - 1]
+    return math.log(ROUNDING_GROWTH) / (4 * rate) if rate > 0 else math.inf
 
 
 def _strengths(weights: Array, modes: Modes, count: int) -> Array:
@@ -167,7 +186,7 @@ def _duration(eigenvalues: Array, settings: Settings, size: float) -> float:
     held = rates[:units][rates[:units] > cutoff * np.abs(eigenvalues[:units])]
     folds = math.log(10 / cutoff)
     if not len(held):  # the weights only fade
-        return folds / (4 * max(abs(rates[0]), cutoff * eigenvalues[0]))
+        return float(folds / (4 * max(abs(rates[0]), cutoff * eigenvalues[0])))
     weakest_start = start_strength(settings) * UNLUCKY_START / units
     times = (np.maximum(np.log(held) - math.log(weakest_start), 0) + folds) / (4 * held)
     # Where not every mode fits, each must also outgrow the strongest rival that does not.

@@ -145,14 +145,14 @@ class StripEvaluation(TiedEvaluation):
     """The weighted loss, from the upper triangle of the table, a strip of rows at a time.
 
     `importance` is `EigenTask.folded_importance`. A strip reaches from the diagonal to the last
-    column, and each of its errors pulls on the item of its row and on that of its column. So a run
+    column, and each of its errors pushes on the item of its row and on that of its column. So a run
     needs memory for only one strip, and half of the products are saved.
     """
 
     def _forward(self, embedding: Matrix) -> None:
         xp, (units, items) = self.xp, embedding.shape[-2:]
         losses, finished = [], []
-        carried = None  # the pull of earlier strips on the items from `first` on
+        carried = None  # the push of earlier strips on the items from `first` on
         for first in range(0, items, STRIP):
             columns = items - first
             rows = min(STRIP, columns)
@@ -161,18 +161,24 @@ class StripEvaluation(TiedEvaluation):
                 xp.part(self.constants[name], rows, columns, first, first)
                 for name in ("targets", "importance")
             )
-            error = xp.evaluated(targets - own.mT @ others)
-            pull = xp.evaluated(importance * error)
-            losses.append(xp.sum(pull * error))
-            on_columns = own @ pull if carried is None else carried + own @ pull
-            finished.append(xp.resized(on_columns, units, rows) + others @ pull.mT)
+            # An eager back end does these in place, which keeps the strip in the cache.
+            error = own.mT @ others
+            error -= targets
+            error = xp.evaluated(error)
+            push = xp.evaluated(importance * error)
+            error *= push
+            losses.append(xp.sum(error))
+            on_columns = own @ push
+            if carried is not None:
+                on_columns += carried
+            finished.append(xp.resized(on_columns, units, rows) + others @ push.mT)
             if rows < columns:
                 carried = xp.part(on_columns, units, columns - rows, 0, rows)
         self._loss = 0.5 * sum(losses[1:], losses[0])
-        self._direction = finished[0] if len(finished) == 1 else xp.joined(finished, -1)
+        self._gradient = finished[0] if len(finished) == 1 else xp.joined(finished, -1)
 
     def loss(self) -> Matrix:
         return self._loss
 
     def negative_gradients(self) -> list[Matrix]:
-        return [self._direction]
+        return [-1.0 * self._gradient]
