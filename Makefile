@@ -33,6 +33,7 @@ bench: .venv/installed
 	$(BIN)/pip install --quiet -r envs/requirements-bench.txt
 	$(BIN)/python benchmarks/engine.py
 	$(BIN)/python benchmarks/modules.py
+	$(BIN)/python benchmarks/embeddings.py
 	$(BIN)/python benchmarks/phases.py
 	$(BIN)/python benchmarks/many_phases.py
 	$(BIN)/python benchmarks/pipeline.py

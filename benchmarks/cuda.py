@@ -17,6 +17,7 @@ import tempfile
 import time
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from functools import partial
 from importlib.util import find_spec
 from pathlib import Path
 from typing import NamedTuple
@@ -26,6 +27,7 @@ from common import ONE_THREAD, Timer, figure, print_table
 os.environ.update(ONE_THREAD)
 os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")  # JAX and torch share the card
 
+import embeddings
 import numpy as np
 from workloads import MODULES, WORKLOADS, Workload
 
@@ -55,6 +57,8 @@ ROWS = {
     **dict.fromkeys(MODULES, (4096, 30)),
     "attention-gd": (4096, 10),
 }
+# The weighted embedding's words, units, runs and steps: on a card, and where the CPU stands in.
+EMBEDDING, EMBEDDING_SIZES = "embedding", {True: (10_000, 200, 16, 1000), False: (600, 20, 2, 16)}
 # The core trains a multiple of so many runs, which fill its vector lanes, for about so long.
 CORE_RUNS, CORE_SECONDS = 16, 5
 # JAX gets as many runs as have so many numbers in their tables, weights and orders of items.
@@ -134,6 +138,43 @@ def sized(name: str, *, on_card: bool) -> Workload:
     return replace(workload, runs=runs, train=workload.train | longer)
 
 
+def embedding_row(options: JobOptions, device: str, cores: int, failed: list[str]) -> list[str]:
+    """The weighted embedding. A core would take hours, so its time is scaled from a few steps."""
+    on_card, few = device != "cpu", embeddings.PEER_STEPS
+    words, units, runs, steps = EMBEDDING_SIZES[on_card]
+    with tempfile.TemporaryDirectory() as folder:
+        sweep = partial(embeddings.embedding, Path(folder), words, units, True)
+        short, workload = sweep(1, few), sweep(runs, steps)
+        same = job(short, options, device, cores)
+        reference = job(short, JobOptions(), "cpu", 1)
+        longer = job(sweep(1, 3 * few), JobOptions(), "cpu", 1)
+        core = (longer.seconds - reference.seconds) / (2 * few) * steps
+        card = job(workload, options, device, cores)
+    gap, peer = difference(same.results, reference.results), None
+    if find_spec("jax"):
+        import jax
+
+        place = jax.devices(device.partition(":")[0])[0]
+        again, loss = embeddings.with_jax(short.problems(1)[0], few, place)
+        peer = min(again() for _ in range(3)) / few * steps
+        gap = float(np.max([gap, abs(loss / reference.results.values["final_loss"][0] - 1)]))
+    if not gap < EQUAL["gd"]:
+        failed.append(EMBEDDING)
+    label = f"`gd` weighted embedding {words:,} × {words:,}, {units}, {runs}"
+    return [label, f"{steps:,}", *cells(card, core, peer, gap, on_card)]
+
+
+def cells(card: Timing, core: float, peer: float | None, gap: float, on_card: bool) -> list[str]:
+    """A row from its path on. `core` and `peer` are seconds for a run."""
+    return [
+        ", ".join(sorted(card.paths)),
+        *(figure(1e3 * each) if each else "–" for each in (core, card.seconds, peer)),
+        *(f"{figure(each / card.seconds)}×" if each else "–" for each in (core, peer)),
+        figure(card.seconds / card.planned) if on_card else "–",
+        f"{gap:.0e}",
+    ]
+
+
 def rows(
     names: Sequence[str], claim: HeldDevice, cores: int, failed: list[str]
 ) -> Iterator[list[str]]:
@@ -141,6 +182,9 @@ def rows(
     on_card = claim.device != "cpu"
     options = replace(local_options(device="cuda" if on_card else "cpu"), cores=cores, gpus=1)
     for name in names:
+        if name == EMBEDDING:
+            yield embedding_row(options if on_card else JobOptions(), claim.device, cores, failed)
+            continue
         workload = sized(name, on_card=on_card)
         layout, few = workload.point.layout, replace(workload, runs=CORE_RUNS)
         job(few, JobOptions(), "cpu", 1)  # this compiles
@@ -154,27 +198,20 @@ def rows(
             gap = float(np.max([gap, abs(loss - core.results.values["final_loss"][0])]))
         if not gap < EQUAL[layout.algorithm]:
             failed.append(name)
-        yield [
-            workload.label,
-            f"{workload.point.steps:,.0f}",
-            ", ".join(sorted(card.paths)),
-            *(figure(1e3 * each) if each else "–" for each in (core.seconds, card.seconds, peer)),
-            *(f"{figure(each / card.seconds)}×" if each else "–" for each in (core.seconds, peer)),
-            figure(card.seconds / card.planned) if on_card else "–",
-            f"{gap:.0e}",
-        ]
+        steps = f"{workload.point.steps:,.0f}"
+        yield [workload.label, steps, *cells(card, core.seconds, peer, gap, on_card)]
 
 
 def main() -> int:
     """Print the table."""
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("rows", nargs="*", metavar="ROW", help=", ".join(ROWS))
+    parser, names = argparse.ArgumentParser(description=__doc__), [*ROWS, EMBEDDING]
+    parser.add_argument("rows", nargs="*", metavar="ROW", help=", ".join(names))
     parser.add_argument("--device", choices=["cuda", "cpu"], default="cuda")
     parser.add_argument("--cores", type=int, default=min(GPU_CORES, usable_cores()))
     chosen = parser.parse_args()
-    unknown = set(chosen.rows) - set(ROWS)
+    unknown = set(chosen.rows) - set(names)
     if unknown:
-        parser.error(f"there is no row {unknown.pop()}. Use {', '.join(ROWS)}.")
+        parser.error(f"there is no row {unknown.pop()}. Use {', '.join(names)}.")
     failed: list[str] = []
     began = time.perf_counter()
     with hold_device(chosen.device, "auto") as claim:
@@ -185,7 +222,7 @@ def main() -> int:
         header = ["items × features, hidden, runs", "steps", "path"]
         header += [f"{who}, ms a run" for who in ("one core", "the job", "JAX")]
         header += ["against a core", "against JAX", "taken ÷ planned", "difference"]
-        print_table(header, rows(chosen.rows or list(ROWS), claim, chosen.cores, failed))
+        print_table(header, rows(chosen.rows or names, claim, chosen.cores, failed))
     for reason in kernel_refusals():
         print(f"A kernel was refused: {reason}")
     if failed:

@@ -5,9 +5,8 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-from semdyn.engine.training.phase import Phase
+from semdyn.engine.training.phase import Phase, architecture_of
 from semdyn.engine.training.problem import Problem, start_runs
-from semdyn.engine.training.task import Task
 from semdyn.job.work import Work
 from semdyn.planning.cutting import cut
 from semdyn.planning.families import Todo
@@ -61,8 +60,8 @@ class Workload:
     def problems(self, count: int, phase: int = 0) -> list[Problem]:
         """Its first runs, as if they began with one of its phases."""
         point = self.point.chain[phase]
-        model = point.build_model()
-        tasks = [Task(model.table(point.table_seed(seed))) for seed in range(count)]
+        model, architecture = point.build_model(), architecture_of(point.settings)
+        tasks = [architecture.task(model.table(point.table_seed(seed))) for seed in range(count)]
         return start_runs([(Phase(task, point.settings), seed) for seed, task in enumerate(tasks)])
 
     def run(self) -> Block:
