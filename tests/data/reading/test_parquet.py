@@ -1,5 +1,7 @@
 """Parquet files, as pandas and Arrow write them."""
 
+from decimal import Decimal
+
 import numpy as np
 import pandas as pd
 import pyarrow as pa
@@ -74,6 +76,14 @@ def test_a_decimal_comma_applies_only_to_text(read):
     content = PETS.assign(size=["0,5", "1.200"]).to_parquet()
     values = read(content, "t.parquet", decimal="comma").values
     assert values.tolist() == [[1, 4.5, 0.5], [0, 1.234, 1200]]
+
+
+@pytest.mark.parametrize("number", [float, Decimal])
+@pytest.mark.parametrize("keys", [{"missing": "zero"}, {"recode": ("NA=0",), "missing": "zero"}])
+def test_a_decimal_comma_never_changes_a_stored_number(read, number, keys):
+    frame = pd.DataFrame({"animal": ["cat", "dog"], "size": [number("1.234"), None]})
+    table = read(frame.to_parquet(), "t.parquet", decimal="comma", **keys)
+    assert table.values.tolist() == [[1.234], [0]]
 
 
 def test_codes_apply_to_typed_columns(read):

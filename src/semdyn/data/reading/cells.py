@@ -255,11 +255,13 @@ def read_numbers(
     mark = cache(lambda: decimal_mark(cells, rows, columns, options))
     point_is_decimal = options.decimal != "comma" and cells.separator in _DECIMAL_POINT
     values = np.zeros((len(rows), len(columns)))
-    typed = np.zeros(len(columns), dtype=bool)
-    if not any(map(is_value, words)):  # a code such as `NA` or `true` goes by a cell's spelling
-        typed = cells.copy_typed(rows, columns, values)
+    typed = cells.copy_typed(rows, columns, values)
     if typed.any():
         recode_numbers(values, options)
+        for word in filter(is_value, words):  # a code such as `NA` goes by a cell's spelling
+            for span, strings in cells.blocks(rows, columns[typed]):
+                coded = np.asarray(pc.equal(pc.utf8_lower(strings), word)).reshape(-1, typed.sum())
+                values[span, typed] = np.where(coded, words[word], values[span, typed])
     if typed.all():
         return values
 

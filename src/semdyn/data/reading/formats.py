@@ -216,6 +216,8 @@ class ParquetCells(Cells):
         for span in _spans(len(rows), len(columns)):
             for part, field in self._fields(self.lines[rows[span]], columns):
                 if _is_numeric(field.type):
+                    if pa.types.is_decimal(field.type):  # only text gives the nearest float
+                        field = field.cast(pa.string())
                     numbers = np.asarray(field.cast(pa.float64(), safe=False))
                     values[span, part] = numbers.reshape(-1, part.stop - part.start)
                     typed[part] = True
@@ -296,7 +298,8 @@ def _spans(n_rows: int, n_columns: int) -> Iterator[slice]:
 
 
 def _is_numeric(kind: Any) -> bool:
-    return bool(pa.types.is_floating(kind) or pa.types.is_integer(kind) or kind == pa.bool_())
+    tests = pa.types.is_floating, pa.types.is_integer, pa.types.is_decimal, pa.types.is_boolean
+    return any(test(kind) for test in tests)
 
 
 def _text_bytes(field: Any) -> int:
