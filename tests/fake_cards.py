@@ -1,4 +1,4 @@
-"""Cards that are not there. torch computes on the CPU in their place, or fails as it would."""
+"""GPUs that are not there. torch computes on the CPU in their place, or fails as it would."""
 
 import torch
 

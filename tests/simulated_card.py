@@ -1,4 +1,4 @@
-"""A card made of the CPU, behind NVIDIA's own bindings.
+"""A GPU made of the CPU, behind NVIDIA's own bindings.
 
 The bindings load a `libcuda.so.1` whose functions are those of `SimulatedCard`. These have the C
 signatures of the driver API's reference, and refuse what it says that the driver refuses. A launch
@@ -72,7 +72,7 @@ INDEXED = re.compile(
 
 @cache
 def for_the_host(code):
-    """A kernel's code as machine code, with the card's registers and barriers as our functions."""
+    """A kernel's code as machine code, with the GPU's registers and barriers as our functions."""
     sites = count(1)
     code, checked = INDEXED.subn(
         r"\1.at = call i64 @within(\3, \5, i64 \6)\n\1 = \2, i64 \1.at, \4", code
@@ -127,7 +127,7 @@ class SimulatedCard:
         self.plugged, self.order, self.shared_memory = plugged, "shuffled", 227 * 1024
         self.mutation = lambda code: code  # what a test breaks in a kernel
         self.fault, self.launches, self.free_bytes = None, 0, 2**33
-        self.exclusive = None  # in exclusive-process mode, a file that the card's holder locks
+        self.exclusive = None  # in exclusive-process mode, a file that the GPU's holder locks
 
     @takes(c_uint, context=False)
     def cuInit(self, flags):
@@ -287,7 +287,7 @@ class SimulatedCard:
 
 @cache
 def installed():
-    """This process's one simulated card. It starts unplugged."""
+    """This process's one simulated GPU. It starts unplugged."""
     card, to_ptx = SimulatedCard(), kernel.to_ptx
 
     def noting(code):

@@ -51,7 +51,6 @@ class Interval:
         return cls(value, *(float(value + stretch * (end - value)) for end in (low, high)))
 
     def holds(self, value: float) -> bool:
-        """Return whether a value lies within the interval."""
         return self.low <= value <= self.high
 
     def __iter__(self) -> Iterator[float]:

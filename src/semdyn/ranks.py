@@ -28,4 +28,4 @@ def standard_ranks(groups: Array, weight: Array) -> Array:
     sizes = np.bincount(groups, weight)
     ranks = np.cumsum(sizes) - (sizes + sizes.sum()) / 2
     norm = np.sqrt(sizes @ ranks**2)
-    return np.asarray((ranks / (norm if norm else np.nan))[groups])
+    return np.asarray((ranks / (norm or np.nan))[groups])

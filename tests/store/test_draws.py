@@ -182,7 +182,8 @@ def test_so_is_a_module_that_it_loads_by_its_path(tmp_path, project):
     code = """
 from importlib.util import module_from_spec, spec_from_file_location
 spec = spec_from_file_location("far", "far.py")
-spec.loader.exec_module(far := module_from_spec(spec))
+far = module_from_spec(spec)
+spec.loader.exec_module(far)
 def fit(): return far.N
 """
     write(tmp_path, code, "near.py")

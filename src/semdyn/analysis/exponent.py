@@ -66,7 +66,6 @@ class ExponentFit:
 
     @property
     def verdict(self) -> str:
-        """What the intervals say about the squared relation."""
         low, high = self.exponent.low, self.exponent.high
         if not self.r.low > 0:
             return "No power of the neural matrix clearly goes with the behavioural one."

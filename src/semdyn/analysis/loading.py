@@ -12,7 +12,7 @@ import numpy as np
 from semdyn.arrays import Array
 from semdyn.data import Model, Table
 from semdyn.data.from_file import FromFile
-from semdyn.data.reading import Options
+from semdyn.data.reading import Options, read_ratings, read_similarity
 from semdyn.data.reading.names import quoted, tidy
 from semdyn.data.reading.similarity import rated_pairs
 from semdyn.errors import InputError, suggest
@@ -98,8 +98,6 @@ def load_ratings(source: Any, column: str | None, keys: Mapping[str, Any]) -> Ju
     """Load one number for each item, from a file, a mapping or a pandas Series."""
     options, name = _options(source, keys), "ratings"
     if isinstance(source, str | PathLike):
-        from semdyn.data.reading import read_ratings
-
         name = Path(source).name
         # A row of totals does no harm here: it matches no item, and is listed as such.
         source = read_ratings(Path(source), column, options, keep_missing=True, keep_totals=True)
@@ -136,8 +134,6 @@ def load_similarity(source: Any, /, **keys: Any) -> Judgements:
     """
     options, name, names = _options(source, keys), "similarities", None
     if isinstance(source, str | PathLike):
-        from semdyn.data.reading import read_similarity
-
         name = Path(source).name
         names, source = read_similarity(Path(source), options, allow_missing=True)
     elif hasattr(source, "columns"):
@@ -150,7 +146,7 @@ def load_similarity(source: Any, /, **keys: Any) -> Judgements:
     if matrix.ndim != 2 or len(matrix) != matrix.shape[1]:
         raise InputError(f"similarities must be square, and these have the shape {matrix.shape}.")
     matrix = rated_pairs(matrix, options, name)
-    labels = names if names else tuple(str(at + 1) for at in range(len(matrix)))
+    labels = names or tuple(str(at + 1) for at in range(len(matrix)))
     notes, may_clip = _notes(matrix, name), options.indefinite == "clip"
     return Judgements(name, labels, (matrix + matrix.T) / 2, notes, bool(names), may_clip)
 

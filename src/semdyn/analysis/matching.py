@@ -63,9 +63,8 @@ def match(known: Sequence[str], rated: Sequence[str], rename: Mapping[str, str] 
 
 def _suggestions(names: Sequence[str], free: Sequence[str]) -> dict[str, str | None]:
     """Map each name to one of `free` that is the same word in another spelling, or to None."""
-    known = {
-        _normalised(re.sub(r"\(.*\)", "", name)): name for name in reversed(free)
-    }  # bat (animal)
+    # A name also counts without its note in parentheses, as in `bat (animal)`.
+    known = {_normalised(re.sub(r"\(.*\)", "", name)): name for name in reversed(free)}
     known |= {_normalised(name): name for name in reversed(free)}
     known.pop("", None)
     near = {}

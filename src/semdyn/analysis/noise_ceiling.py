@@ -14,6 +14,8 @@ from semdyn.analysis.loading import Judgements, checked
 from semdyn.analysis.matching import Match
 from semdyn.arrays import Array
 from semdyn.data.reading import Options
+from semdyn.data.reading.lazy_table import distinct_names, merge, select
+from semdyn.data.reading.readers import open_ratings
 from semdyn.errors import InputError
 from semdyn.ranks import spearman
 from semdyn.seeding import Stream, generator
@@ -68,14 +70,11 @@ def _mean(ratings: Array) -> Array:
 
 def _other_columns(path: Path, options: Options, wanted: list[str]) -> Array:
     """Read the columns of numbers whose heading names no statistic, (item of `wanted`, column)."""
-    from semdyn.data.reading.lazy_table import distinct_names, merge, select
-    from semdyn.data.reading.readers import open_ratings
-
     lazy = open_ratings(path, options)
     items = select(lazy.rows, options)
     names, groups = distinct_names(lazy.rows, items, options)
     columns = [np.empty((len(items), 0))]
-    for at, heading in enumerate((lazy.columns.names or [""] * lazy.columns.size)[:MOST_RATERS]):
+    for at, heading in enumerate(lazy.columns.names_or_blanks[:MOST_RATERS]):
         words = re.findall(r"[^\W_]+", heading.casefold())
         if any(map(str.isdigit, words)) or not any(map(_SUMMARY.fullmatch, words)):
             with suppress(InputError):  # a column of text

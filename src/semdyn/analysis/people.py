@@ -68,18 +68,15 @@ class Comparison:
 
     @property
     def rho(self) -> Interval:
-        """The rank correlation of the theory's prediction with the judgements."""
         return self.predictions[0].rho
 
     @property
     def best_baseline(self) -> Predictor:
-        """The baseline that agrees most with the judgements."""
-        rivals = self.baselines if self.baselines else (self.baseline,)
+        rivals = self.baselines or (self.baseline,)
         return max(rivals, key=lambda one: np.nan_to_num(one.rho.value, nan=-np.inf))
 
     @property
     def verdict(self) -> str:
-        """What the theory adds to the best baseline, by the intervals of its leads."""
         best = self.best_baseline.name
         leads = {
             one.name: one.lead for one in self.predictions if one.lead and np.isfinite(one.lead.low)

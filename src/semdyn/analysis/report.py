@@ -45,9 +45,6 @@ def write_report(
     from semdyn.figures.plot import save_plots
 
     folder = Path(folder)
-    for path in (folder, *folder.parents):
-        if path.is_file():
-            raise InputError(f"{path} is a file. Give a folder for the report.")
     if Store(folder).sweep_file.exists():
         raise InputError(f"{folder} holds a sweep, with its own report. Give another folder.")
     for name in ("report.html", "analysis.json"):

@@ -84,32 +84,26 @@ class Analysis:
 
     @cached_property
     def items(self) -> tuple[str, ...]:
-        """The items' names, or their positions as text."""
         return axis_names(self.table, "item")
 
     @cached_property
     def features(self) -> tuple[str, ...]:
-        """The features' names, or their positions as text."""
         return axis_names(self.table, "feature")
 
     @property
     def singular_values(self) -> Array:
-        """The nonzero singular values, largest first."""
         return self.learning.s
 
     @property
     def as_read(self) -> Array:
-        """The file's values or similarities, before centring and scaling."""
         return self.model.attachment["values"]
 
     @property
     def from_similarities(self) -> bool:
-        """Whether the features are made up to give the similarities that were read."""
         return self.keys.get("content") == "similarity"
 
     @cached_property
     def floor(self) -> Floor | None:
-        """The noise floor, unless `shuffles` is 0."""
         if self.settings.shuffles == 0:
             return None
         rank = len(self.learning.s)
@@ -119,7 +113,6 @@ class Analysis:
 
     @cached_property
     def is_mean(self) -> Array:
-        """For each mode, whether it mostly holds what all items share."""
         v = self.learning.v
         return np.asarray(v.sum(axis=0) ** 2 / (len(v) * self.learning.gain) > UNIFORM)
 
@@ -136,7 +129,6 @@ class Analysis:
 
     @cached_property
     def modes(self) -> list[Mode]:
-        """The leading modes."""
         learning, floor, above = self.learning, self.floor, self.above_floor
         return [
             Mode(
@@ -168,7 +160,6 @@ class Analysis:
 
     @cached_property
     def illusions(self) -> list[Illusion] | None:
-        """The likeliest illusory correlations, or None where they are not predicted."""
         if self.from_similarities or not self.learning.exact or not self.settings.illusions:
             return None
         return find_illusions(
@@ -177,7 +168,6 @@ class Analysis:
 
     @cached_property
     def paths(self) -> Paths | None:
-        """The items' paths through the hidden layer, or None where they are not predicted."""
         if not self.learning.timed:
             return None
         count = min(self.settings.modes, len(self.learning.s))
@@ -185,7 +175,6 @@ class Analysis:
 
     @property
     def notes(self) -> list[str]:
-        """What limits this analysis."""
         learning, notes = self.learning, []
         if not learning.timed:
             notes.append(

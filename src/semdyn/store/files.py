@@ -89,7 +89,7 @@ def netcdf_errors(path: Path) -> Iterator[None]:
         raise SetbackError(
             f"A file in {path.absolute().parent} could not be written, most likely because the "
             f"disk ({shutil.disk_usage(path.parent).free / 1e6:,.0f} MB free) or your quota is "
-            "full. Make room."
+            "full. Free some space."
         ) from error
 
 

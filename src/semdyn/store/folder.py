@@ -52,6 +52,7 @@ class Store:
     options_file = _Entry("options.json")  # how it was started
     source_file = _Entry("source.json")  # the sweep file's path, relative to the folder
     candidates_file = _Entry("candidates.json")  # all points that a refined sweep may come to have
+    findings = _Entry("findings.json")  # only in the trial sweep of `semdyn doctor`
     manifests = _Entry("manifests")  # what each shard's job is to do
     checkpoints = _Entry("checkpoints")  # unfinished shards
     shards = _Entry("shards")  # finished shards, and their sidecars
@@ -77,12 +78,12 @@ class Store:
     def entries(cls) -> set[str]:
         """Return the names in a sweep's folder that belong to semdyn."""
         paths = (entry.relative for entry in vars(Store).values() if isinstance(entry, _Entry))
-        return {"inputs", "findings.json", *(path.partition("/")[0] for path in paths)}
+        return {"inputs", *(path.partition("/")[0] for path in paths)}
 
     @property
     def holds_sweep(self) -> bool:
         """Whether semdyn has begun a sweep here. Any record shows it, since some may be damaged."""
-        first = (self.sweep_file, self.options_file, self.source_file, self.root / "findings.json")
+        first = (self.sweep_file, self.options_file, self.source_file, self.findings)
         rest = (path for f in (self.manifests, self.shards) for path in f.glob("*.json"))
         return any(map(is_record, chain(first, rest)))
 
@@ -116,23 +117,18 @@ class Store:
         return self.log(round_name, "slurm").with_suffix("")
 
     def shard(self, name: str) -> Path:
-        """Return the path of a shard's results."""
         return self.shards / f"{name}.nc"
 
     def sidecar(self, name: str) -> Path:
-        """Return the path of the record that commits a shard."""
         return self.shards / f"{name}.json"
 
     def manifest(self, name: str) -> Path:
-        """Return the path of the record that says what a shard's job is to do."""
         return self.manifests / f"{name}.json"
 
     def checkpoint(self, name: str) -> Path:
-        """Return the path of an unfinished shard's saved work."""
         return self.checkpoints / f"{name}.npz"
 
     def failure(self, name: str) -> Path:
-        """Return the path of a shard's record of failures."""
         return self.failures / f"{name}.json"
 
     @property

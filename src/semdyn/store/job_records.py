@@ -16,7 +16,6 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
-from pathlib import Path
 from typing import NamedTuple
 
 from semdyn.store.block import Runs
@@ -164,16 +163,12 @@ class Diagnosis(NamedTuple):
     sound: bool = True
 
 
-def _findings_file(store: Store) -> Path:
-    return store.root / "findings.json"
-
-
 def write_findings(store: Store, findings: Iterable[Diagnosis]) -> None:
     """Store findings in a sweep's folder. An empty list asks its job to examine the node."""
-    write_record(_findings_file(store), list(findings))
+    write_record(store.findings, list(findings))
 
 
 def read_findings(store: Store) -> list[Diagnosis] | None:
     """Return the stored findings, or None for an ordinary sweep."""
-    rows = read_if_sound(_findings_file(store))
+    rows = read_if_sound(store.findings)
     return None if rows is None else [Diagnosis(*row) for row in rows]

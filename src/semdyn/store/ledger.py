@@ -108,7 +108,6 @@ class Ledger:
 
     @cached_property
     def index(self) -> RunIndex:
-        """The sweep's index of runs."""
         return RunIndex(self.sweep)
 
     @cached_property

@@ -54,7 +54,6 @@ class Manifest:
 
     @property
     def n_runs(self) -> int:
-        """The number of runs."""
         return sum(len(seeds) for _, seeds in self.runs)
 
     def held_to(self, draws: Draws) -> Self:

@@ -18,7 +18,7 @@ aside, sidecar first, and its runs then count as missing.
 import json
 import math
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -88,12 +88,20 @@ def write_shard(
     name, groups = manifest.name, grouped(blocks)
     readers = [(group.header, group.read) for group in groups]
     size, sha256 = write_results(store, name, readers, manifest.versions)
-    headers = [group.header.to_json() for group in groups]
     stored = {point for group in groups for point, _ in group.header.runs}
-    points = points_to_json([point for point in manifest.points if point.id in stored])
-    estimate, versions = manifest.seconds, manifest.versions
-    shard = Shard(name, size, sha256, headers, points, seconds, estimate, origins, versions)
-    shard = replace(shard, draws=draws, attempt=manifest.attempt or 0)
+    shard = Shard(
+        name=name,
+        size=size,
+        sha256=sha256,
+        blocks=[group.header.to_json() for group in groups],
+        points=points_to_json([point for point in manifest.points if point.id in stored]),
+        seconds=seconds,
+        estimate=manifest.seconds,
+        origins=origins,
+        versions=manifest.versions,
+        draws=draws,
+        attempt=manifest.attempt or 0,
+    )
     write_record(store.sidecar(name), vars(shard))
 
 

@@ -47,7 +47,7 @@ _WORKING_FOLDER_PREFIX = "./"
 _thread = threading.local()  # `log` is the `FileLog` that this thread writes to
 
 
-class Source(NamedTuple):
+class Access(NamedTuple):
     """A file's path or a glob pattern, as the code wrote it."""
 
     path: str
@@ -59,7 +59,7 @@ class FileLog:
     """The files and folders that some code has opened."""
 
     # What may be data, in order of use, each with the working folder at that moment.
-    read: dict[Source, Path] = field(default_factory=dict)
+    read: dict[Access, Path] = field(default_factory=dict)
     written: set[Path] = field(default_factory=set)  # these are outputs, even if they are also read
     listed: set[Path] = field(default_factory=set)
 
@@ -73,25 +73,25 @@ class FileLog:
             folders: The folders at which its relative paths may start.
         """
         found: dict[str, float] = {}
-        for source, working in self.read.items():
-            path = Path(os.path.normpath(working / source.path))
-            if source.is_pattern:
-                files = _matches(working, source.path)
+        for access, working in self.read.items():
+            path = Path(os.path.normpath(working / access.path))
+            if access.is_pattern:
+                files = _matches(working, access.path)
             elif os.path.isfile(path):  # noqa: PTH113 (`Path.is_file` raises for a name too long)
                 files = [path]
             else:
                 continue
             if self.written.intersection(files):
                 continue
-            if not Path(source.path).is_absolute() and str(working) in folders:
-                names = [_WORKING_FOLDER_PREFIX + os.path.normpath(source.path)]
+            if not Path(access.path).is_absolute() and str(working) in folders:
+                names = [_WORKING_FOLDER_PREFIX + os.path.normpath(access.path)]
             else:
                 names = [os.path.relpath(path, code_folder)]
                 # A file outside the code's folder may move with the code, or stay where it is.
                 if not path.is_relative_to(code_folder):
                     names.append(str(path))
             for name in names:
-                if source.is_pattern:
+                if access.is_pattern:
                     found[_PATTERN_PREFIX + name] = _fingerprint_of_names(files)
                 else:
                     found[name] = _fingerprint_of_file(path)
@@ -173,19 +173,19 @@ def _audit_hook(event: str, arguments: tuple[Any, ...]) -> None:
 
 
 def _record(log: FileLog, event: str, arguments: tuple[Any, ...]) -> None:
-    source = Source(_path_in(event, arguments), is_pattern=event in _GLOB_EVENTS)
-    path = Path(os.path.abspath(source.path))  # noqa: PTH100
+    access = Access(_path_in(event, arguments), is_pattern=event in _GLOB_EVENTS)
+    path = Path(os.path.abspath(access.path))  # noqa: PTH100
     if event == "os.listdir":
         if str(path) not in sys.path:  # imports list those folders
             log.listed.add(path)
     elif _may_be_data(path):
-        log.read[source] = Path.cwd()
-        if not source.is_pattern and arguments[2] & (os.O_WRONLY | os.O_RDWR):
+        log.read[access] = Path.cwd()
+        if not access.is_pattern and arguments[2] & (os.O_WRONLY | os.O_RDWR):
             log.written.add(path)
         elif path.parent in log.listed and path.suffix not in ("", ".py"):
             # The code found this file by listing its folder, so a new file of its kind matters.
-            pattern = Path(source.path).with_name(f"*{path.suffix}")
-            log.read[Source(str(pattern), is_pattern=True)] = Path.cwd()
+            pattern = Path(access.path).with_name(f"*{path.suffix}")
+            log.read[Access(str(pattern), is_pattern=True)] = Path.cwd()
 
 
 def _path_in(event: str, arguments: tuple[Any, ...]) -> str:

@@ -125,7 +125,7 @@ class _Recorder(LoadedCode):
         for part in dotted.split("."):
             parts = [part]
             if part == "*":
-                searched = folders if folders else [str(Path(self.module.__file__ or "").parent)]
+                searched = folders or [str(Path(self.module.__file__ or "").parent)]
                 parts = [found.name for found in pkgutil.iter_modules(searched)]
             for name in (prefix + each for each in parts):
                 if name not in self.frozen:

@@ -216,7 +216,7 @@ def _is_defined(value: Any, module: ModuleType) -> bool:
 def _describe_failure(path: Path, error: BaseException) -> str:
     """Say where a file failed to load, and what to do about it."""
     place = last_place(error)
-    file, line = place if place else (path.name, 1)
+    file, line = place or (path.name, 1)
     where = path if file == path.name else f"{path} imports {file}"
     fix = "Fix that line."
     if isinstance(error, ModuleNotFoundError):

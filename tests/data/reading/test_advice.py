@@ -39,7 +39,8 @@ SIDE_FILES = {
 
 
 def saved(save):
-    save(file := BytesIO())
+    file = BytesIO()
+    save(file)
     return file.getvalue()
 
 

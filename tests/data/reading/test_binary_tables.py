@@ -215,7 +215,8 @@ def test_sparse_matrices_from_scipy(tmp_path, form, dtype):
 def test_matrix_market(tmp_path, matrix, field):
     io.mmwrite(tmp_path / "t.mtx", matrix, field=field)
     assert parts(tmp_path / "t.mtx")[2] == sparse.coo_array(matrix).toarray().tolist()
-    (tmp_path / "t.txt").write_bytes(content := (tmp_path / "t.mtx").read_bytes())
+    content = (tmp_path / "t.mtx").read_bytes()
+    (tmp_path / "t.txt").write_bytes(content)
     with pytest.raises(InputError, match=r"End its name in \.mtx"):
         parts(tmp_path / "t.txt")
     (tmp_path / "t.mtx").write_bytes(content.rsplit(b"\n", 2)[0] + b"\n")

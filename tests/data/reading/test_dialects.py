@@ -122,7 +122,8 @@ def test_cells_of_several_lines_raise_no_question(read, quoting):
         notes = rng.random() < 0.5
         names = [f"i{at}" if notes else f"i{at} {prose(rng)}" for at in range(3)]
         rows = [[name, at / 2, prose(rng)][: 2 + notes] for at, name in enumerate(names)]
-        writer = csv.writer(text := io.StringIO(), delimiter=rng.choice(",;\t"), quoting=quoting)
+        text = io.StringIO()
+        writer = csv.writer(text, delimiter=rng.choice(",;\t"), quoting=quoting)
         writer.writerows([["animal", "size", "notes"][: 2 + notes], *rows])
         table = read(text.getvalue(), keep_features=("size",))
         assert table.item_names == tuple(name.replace("\n", " ") for name in names)

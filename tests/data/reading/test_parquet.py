@@ -53,7 +53,8 @@ def test_numbers_come_back_bit_for_bit(read, dtype):
 @pytest.mark.parametrize("kind", [pa.list_(pa.float32()), pa.list_(pa.float64(), 2)])
 def test_a_column_of_vectors_is_spread(read, tmp_path, kind):
     table = pa.table({"word": ["cat", "dog"], "v": pa.array([[1, 0.5], [3, 4]], kind)})
-    pq.write_table(table, file := tmp_path / "in.parquet", row_group_size=1)
+    file = tmp_path / "in.parquet"
+    pq.write_table(table, file, row_group_size=1)
     expected = ("cat", "dog"), ("v 1", "v 2"), [[1, 0.5], [3, 4]]
     assert parts(read(file.read_bytes(), "t.parquet")) == expected
 

@@ -320,7 +320,8 @@ def test_analyze_takes_a_mapping_of_names_as_text_too(tmp_path, monkeypatch):
 
 
 def test_ratings_take_value_column_and_lack_what_is_not_listed(tmp_path):
-    (file := tmp_path / "r.txt").write_text(COLUMNS)
+    file = tmp_path / "r.txt"
+    file.write_text(COLUMNS)
     for column in ("Count", "2"):
         assert [*read_ratings(file, options=Options(value_column=column)).values()] == COUNTS
     file.write_text("item,scale,value\notter,age,4\nheron,size,2\n")
@@ -347,9 +348,8 @@ def test_mappings_in_a_sweep(tmp_path, monkeypatch):
     phased = simulate(document, data={"frequency_from": counts}, phases=phases)
     assert phased.item_frequency.squeeze("seed").values.tolist() == [COUNTS, [10, 20, 30, 40]]
 
-    (file := tmp_path / "s.yaml").write_text(
-        json.dumps(document | {"data": data | {"frequency_from": counts}})
-    )
+    file = tmp_path / "s.yaml"
+    file.write_text(json.dumps(document | {"data": data | {"frequency_from": counts}}))
     for setting in (
         "frequency_from.value_column=Films",
         "frequency_from={path: c.txt, value_column: 3}",

@@ -96,7 +96,8 @@ def test_ratings(tmp_path):
 
 @pytest.mark.parametrize("summary", ["Total,13", "Mean,4.33", "Mean,4.33\nSD,2.08"])
 def test_a_summary_is_no_rated_item(tmp_path, summary):
-    (file := tmp_path / "r.csv").write_text(f"bird,rating\nrobin,6\nemu,2\nowl,5\n{summary}\n")
+    file = tmp_path / "r.csv"
+    file.write_text(f"bird,rating\nrobin,6\nemu,2\nowl,5\n{summary}\n")
     with pytest.raises(InputError, match=r"line 5, .* sums up the other items"):
         read_ratings(file)
     assert list(read_ratings(file, None, Options(keep_items=("1-3",)))) == ["robin", "emu", "owl"]
@@ -104,7 +105,8 @@ def test_a_summary_is_no_rated_item(tmp_path, summary):
 
 
 def test_a_rated_word_may_be_mean(tmp_path):
-    (file := tmp_path / "r.csv").write_text("word,rating\nant,2\nmean,3\nowl,4\nsee,1\nzoo,5\n")
+    file = tmp_path / "r.csv"
+    file.write_text("word,rating\nant,2\nmean,3\nowl,4\nsee,1\nzoo,5\n")
     assert read_ratings(file)["mean"] == 3
 
 

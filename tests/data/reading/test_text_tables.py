@@ -166,7 +166,8 @@ def test_quoted_numbers_between_commas(read):
 
 @pytest.mark.parametrize("headings", [[1990], [2020, 2010, 2005], range(12), range(1, 11)])
 def test_skip_rows_vouches_for_years_and_a_long_count(read, headings):
-    line = ",".join(names := tuple(map(str, headings)))
+    names = tuple(map(str, headings))
+    line = ",".join(names)
     table = read(f"Title\nanimal,{line}\ndog{',1' * len(names)}\n", skip_rows=1)
     assert table.feature_names == names
     with pytest.raises(InputError, match="header: false"):
@@ -262,7 +263,8 @@ def test_patterns(read):
     ],
 )
 def test_a_header_that_names_another_layout_is_not_read_as_wide(tmp_path, text, layout, shape):
-    (path := tmp_path / "t.csv").write_text(text)
+    path = tmp_path / "t.csv"
+    path.write_text(text)
     with pytest.raises(InputError, match=f"layout: {layout}"):
         read_table(path)
     assert read_table(path, Options(layout=layout)).values.shape == shape

@@ -180,7 +180,7 @@ class ItemRows:
             close = get_close_matches(name, others, n=1)
             if close:
                 fix += f", or check the spelling of {quoted(close[0])}"
-        item = name if name else str(absent[0] + 1)
+        item = name or str(absent[0] + 1)
         fault = f"{self.cells.source} has no row for the item {quoted(item)}"
         if len(absent) > 1:
             fault += f", nor for {len(absent) - 1:,} more"
@@ -334,7 +334,7 @@ def _find(keys: SideKeys, folder: Path, names: Sequence[str]) -> ItemRows:
     The column of names is the one that names most items. Another that names as many in other rows,
     or an item that would otherwise count as missing, leads to a question.
     """
-    wanted = [tidy(name) if tidy(name) else str(at) for at, name in enumerate(names, 1)]
+    wanted = [tidy(name) or str(at) for at, name in enumerate(names, 1)]
     cells = read_cells(resolve(keys.path, folder), keys, wanted)
     body = np.arange(len(cells) - keys.skip_footer)
     if not len(body):

@@ -387,5 +387,5 @@ def _has_fractions(region: Region, column: int) -> bool:
 
 
 def _listed(region: Region, columns: list[int]) -> str:
-    labels = (region.headings[at] if region.headings[at] else str(at + 1) for at in columns[:8])
+    labels = (region.headings[at] or str(at + 1) for at in columns[:8])
     return ", ".join(labels) + (", …" if len(columns) > 8 else "")

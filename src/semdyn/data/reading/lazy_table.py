@@ -40,7 +40,7 @@ class Labels:
 
     @property
     def names_or_blanks(self) -> list[str]:
-        return self.names if self.names else [""] * self.size
+        return self.names or [""] * self.size
 
     @property
     def targets(self) -> Array:
@@ -360,7 +360,7 @@ def _refuse_row_numbers(values: Array, labels: Labels, chosen: Array, options: O
         sure = bool(_UNNAMED.fullmatch(name)) or (name, labels.noun) == ("id", "feature")
         leads = at < labels.leading
         counter = name in _COUNTERS and (leads or name != "x")
-        signs = sum([sure, sure, leads, counter])
+        signs = (2 if sure else 0) + int(leads) + int(counter)
         if not signs or (own % 1).any() or len(set(own)) < len(own):
             continue
         if signs + (np.diff(own) == 1).all() > 1:

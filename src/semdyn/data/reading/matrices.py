@@ -95,7 +95,7 @@ def open_matrix(path: Path, variables: Variables, options: Options) -> LazyTable
 
     evident = partial(_evident_names, path, variables, matrix, options)
     row_names, column_names = evident(0, roles[0]), evident(1, roles[1])
-    headings = column_names if column_names else [""] * matrix.shape[1]
+    headings = column_names or [""] * matrix.shape[1]
     omitted = locate_all(options.omit_columns, headings, "column", source, key="omit_columns")
     inputs = locate_all(options.input_columns, headings, "column", source, key="input_columns")
     columns = np.setdiff1d(np.arange(matrix.shape[1]), omitted)
@@ -200,9 +200,7 @@ def _choose(path: Path, variables: Variables, options: Options) -> str:
     need = keyed("Name one with `variable`.") if found else "The table must be a matrix of numbers."
     if not found and path.suffix.lower() == ".npz":
         need += " Save a sparse one with scipy.sparse.save_npz."
-    raise InputError(
-        f"{path.name} holds {listed if listed else 'nothing'}. " + need, key="variable"
-    )
+    raise InputError(f"{path.name} holds {listed or 'nothing'}. " + need, key="variable")
 
 
 def _evident_names(

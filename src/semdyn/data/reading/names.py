@@ -71,10 +71,10 @@ def _matches(word: str, names: Sequence[str], what: str, source: str, key: str) 
     any_case = [index for index, name in enumerate(names) if name.casefold() == word.casefold()]
     exact = [index for index in any_case if names[index] == word]
     if word and any_case:
-        return exact if exact else any_case
+        return exact or any_case
     span = re.fullmatch(r"(\d{1,18})(?: ?[-–] ?(\d{1,18}))?", word)
     if span:
-        first, last = int(span[1]), int(span[2] if span[2] else span[1])
+        first, last = int(span[1]), int(span[2] or span[1])
         if 1 <= first <= last <= len(names):
             return range(first - 1, last)
     known = [name for name in names if name]

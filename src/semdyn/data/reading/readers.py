@@ -97,14 +97,14 @@ def read_ratings(
             raise InputError("the column of ratings is named twice. Keep one.", key="value_column")
         chosen = _value_column(lazy, options.value_column)
     elif column is None and len(headings) > 1 and "mean" not in map(str.lower, headings):
-        listed = ", ".join(name if name else str(at) for at, name in enumerate(headings[:12], 1))
+        listed = ", ".join(name or str(at) for at, name in enumerate(headings[:12], 1))
         fault = f"{lazy.source} has {len(headings)} columns of ratings. Name one: {listed}"
         fix = " If they are raters, add a column called mean."
         raise InputError(fault + (", …" if len(headings) > 12 else ".") + fix, key="column")
     elif column is None and len(headings) == 1:
         chosen = 0
     else:
-        chosen = locate(column if column else "mean", headings, "column", lazy.source, key="column")
+        chosen = locate(column or "mean", headings, "column", lazy.source, key="column")
     items = select(lazy.rows, options)
     names, groups = distinct_names(lazy.rows, items, options)
     if names is None:
@@ -131,7 +131,7 @@ def open_ratings(path: Path | str, options: Options) -> LazyTable:
 
 def _value_column(lazy: LazyTable, word: str) -> int:
     """Return the table's column for `word`, which counts the columns of the file."""
-    positions = lazy.positions if lazy.positions else tuple(range(lazy.columns.size))
+    positions = lazy.positions or tuple(range(lazy.columns.size))
     headings = replace(lazy, positions=positions).headings
     position = locate(word, headings, "column", lazy.source, key="value_column")
     if position not in positions:
