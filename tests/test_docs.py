@@ -88,7 +88,7 @@ def test_subpackages_load_on_first_use():
 
 @pytest.mark.parametrize(
     "page",
-    [*PAGES, *sorted(CHECKOUT.glob("[!.]*/README.md"))],
+    [*PAGES, CHECKOUT / "CHANGELOG.md", *sorted(CHECKOUT.glob("[!.]*/README.md"))],
     ids=lambda p: str(p.relative_to(CHECKOUT)),
 )
 def test_links_lead_somewhere(page):
