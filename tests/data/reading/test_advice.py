@@ -398,6 +398,7 @@ def test_no_advice_is_left_out(taken):
     files = set(Path(reading.__file__).parent.glob("*.py"))
     # Their advice is followed in test_side_files.py and in tests/data/test_graph.py.
     elsewhere = ("edge_list.py", "item_files.py", "_read_names", "side_keys")
+    elsewhere += ("word_pairs.py",)  # it reads running text, which has no `Options`
     files = {file for file in files if file.name not in elsewhere}
     templates = {
         node.args[0].value
