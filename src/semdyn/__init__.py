@@ -1,4 +1,4 @@
-"""Sweeps of the learning dynamics of deep linear networks.
+"""Sweeps of the learning dynamics of small neural networks.
 
 docs/reference/surface.md lists what is public. Everything else is internal.
 """
