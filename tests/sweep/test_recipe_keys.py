@@ -208,7 +208,8 @@ REFUSED = [
         {"train": {"objective": "cross_entropy"}, "network": SOFTMAX, "data": {"center": "items"}},
         "values of 0 or more",
     ),
-    ({"train": {}, "network": SOFTMAX, "record": {"extra": ["induction"]}}, "induction"),
+    ({"train": GD, "network": SOFTMAX, "record": {"extra": ["induction"]}}, "induction"),
+    ({"train": {}, "network": SOFTMAX}, "softmax with the squared error.*Give t_max"),
 ]
 
 

@@ -17,6 +17,7 @@ from semdyn.engine.dynamics.activations import ACTIVATIONS
 from semdyn.engine.dynamics.layout import Layout
 from semdyn.engine.training.settings import NetworkKeys, Settings
 from semdyn.engine.training.task import TaskShape
+from semdyn.errors import InputError
 from semdyn.keys import rounded
 
 # Up to this rank, `hidden: auto` gives every mode of the table a hidden unit.
@@ -150,6 +151,18 @@ def open_keys(settings: Settings, expect: Expectation) -> list[str]:
     return names
 
 
+def ask_for(names: list[str], subject: str, settings: Settings) -> None:
+    """Refuse any `open_keys` that are left, since no theory covers `subject`."""
+    if not names:
+        return
+    words = {} if settings.train.algorithm == "flow" else {"t_max": "epochs or t_max"}
+    raise InputError(
+        f"no theory of {subject} can choose {' or '.join(names)}. "
+        f"Give {' and '.join(words.get(name, name) for name in names)} under train.",
+        key=names[0],
+    )
+
+
 def factor_range(settings: Settings) -> tuple[float, float]:
     """Return bounds on the factor that `rate_factor` gives to any parameter that learns."""
     factors = (settings.train.rate_factor or {}).values()
@@ -230,8 +243,6 @@ def _whole_duration(settings: Settings, expect: Expectation, first: bool) -> flo
     time = _with_unlucky_starts(_flow_duration(settings, expect), settings, expect)
     if train.objective == "cross_entropy":  # its last errors fade as 1/t, and not exponentially
         time += 1 / (cutoff * float(expect.gains.min()))
-    elif network.output_activation == "softmax":  # its slope starts at 1/K, and not at ¼
-        time *= max(expect.task.n_features / 4, 1)
     if train.frozen and first:  # the others learn through layers that stay as small as they began
         passed = min(1, (network.start ** (2 / network.depth) / 30) ** len(train.frozen))
         time += e_folds / (passed * float(expect.gains.min()))

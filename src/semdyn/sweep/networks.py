@@ -15,7 +15,7 @@ import numpy as np
 
 from semdyn.data import Model, Table
 from semdyn.engine.dynamics.layout import Layout
-from semdyn.engine.dynamics.network import select
+from semdyn.engine.dynamics.network import check_selection
 from semdyn.engine.networks.builtin import ARCHITECTURES
 from semdyn.engine.training.own_start import OwnStart
 from semdyn.engine.training.phase import architecture_of, layout_of
@@ -182,11 +182,10 @@ class ModuleRules(NetworkRules):
             fault = f"{module.blueprint.reference} has no flow: {module.no_flow}."
             raise InputError(f"{fault} Use gd or sgd.", key="algorithm")
         for key, layers in ("frozen", train.frozen), ("lesion_layer", [asked.damage.lesion_layer]):
-            for layer in layers:
-                try:
-                    select(module.parameters, layer)
-                except InputError as error:
-                    raise InputError(error.message, key=key) from None
+            try:
+                check_selection(module.parameters, layers)
+            except InputError as error:
+                raise InputError(error.message, key=key) from None
         return asked
 
     def _probe(self, asked: Settings, source: Source, start: Description | None) -> dict[str, Any]:
@@ -214,15 +213,7 @@ class ModuleRules(NetworkRules):
             offered = architecture_of(settings).auto(task, settings)
             if name in offered:
                 settings = auto.with_choice(settings, source.expect, name, offered[name])
-        wanted = auto.open_keys(settings, source.expect)
-        if wanted:
-            words = {"t_max": "t_max" if asked.train.algorithm == "flow" else "epochs or t_max"}
-            numbers = " and ".join(words.get(name, name) for name in wanted)
-            raise InputError(
-                f"no theory of {asked.network.module} can choose {' or '.join(wanted)}. "
-                f"Give {numbers} under train.",
-                key=wanted[0],
-            )
+        auto.ask_for(auto.open_keys(settings, source.expect), asked.network.module, settings)
         return auto.resolve_training(settings, source.expect, first=first)
 
     def check(self, settings: Settings, source: Source, layout: Layout, first_basis: bool) -> None:

@@ -7,10 +7,11 @@ from collections.abc import Hashable
 from dataclasses import replace
 from typing import Any
 
+from semdyn.engine.dynamics.network import check_selection
 from semdyn.engine.training.phase import architecture_of, frozen_of
 from semdyn.engine.training.settings import Settings
 from semdyn.errors import InputError
-from semdyn.sweep.auto import Expectation, open_keys
+from semdyn.sweep.auto import Expectation, ask_for, open_keys
 
 
 def check_asked(settings: Settings, expect: Expectation) -> None:
@@ -30,13 +31,11 @@ def check_asked(settings: Settings, expect: Expectation) -> None:
         if taken:
             fix = "has a parameter of this name, so the sweep cannot set semdyn's own. Rename it."
             raise InputError(f"{code.reference} {fix}", key=taken[0])
-        if wanted:
-            words = {"t_max": "t_max" if train.algorithm == "flow" else "epochs or t_max"}
-            raise InputError(
-                f"no theory of {code.reference} can choose {' or '.join(wanted)}. Give "
-                f"{' and '.join(words.get(name, name) for name in wanted)} under train.",
-                key=wanted[0],
-            )
+        ask_for(wanted, code.reference, settings)
+    # Saturated units get almost no gradient, so plateaus and the last errors may last for any time.
+    softmax = settings.network.output_activation == "softmax"
+    if softmax and train.objective == "squared" and "t_max" in wanted:
+        ask_for(["t_max"], "softmax with the squared error", settings)
 
 
 def completed(settings: Settings, expect: Expectation, known: dict[Hashable, Any]) -> Settings:
@@ -65,9 +64,10 @@ def _with_factors(settings: Settings, expect: Expectation) -> Settings:
     """Check the names in `rate_factor`, and give it its canonical spelling, without any 1."""
     network = architecture_of(settings).network(expect.task, settings, False, None, False)
     try:
-        factors = settings.rate_factors(network.parameters)
+        check_selection(network.parameters, settings.train.rate_factor or {})
     except InputError as error:
         raise InputError(error.message, key="rate_factor") from None
+    factors = settings.rate_factors(network.parameters)
     still = {*frozen_of(network, settings), *(index for index in factors if not factors[index])}
     if len(still) == len(network.parameters) and settings.end:
         raise InputError("nothing would learn. To only measure, set t_max: 0.", key="rate_factor")

@@ -2,7 +2,7 @@
 
 import math
 from abc import ABC, abstractmethod
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from typing import NamedTuple
 
 from semdyn.arrays import Array
@@ -34,13 +34,46 @@ class Parameter(NamedTuple):
 def select(parameters: Sequence[Parameter], which: int | str) -> tuple[int, ...]:
     """Return the indices of the parameters of a layer, by its number, or under a name.
 
-    The name is that of a parameter or of a submodule. Raises `InputError` if there is none.
+    The name is that of a parameter or of a submodule. In an `nn.Sequential` names are numbers too,
+    and count only where no layer has that number. Raises `InputError` if nothing is found.
     """
-    if isinstance(which, int):
-        count = max(parameter.layer for parameter in parameters)
-        if not 1 <= which <= count:
-            raise InputError(f"there is no layer {which} among {count}. Count them from 1.")
-        return tuple(n for n, parameter in enumerate(parameters) if parameter.layer == which)
+    layers, word = _by_layer(parameters), str(which)
+    if word.isdecimal() and int(word) in layers:
+        return layers[int(word)]
+    members = _by_name(parameters)
+    if word in members:
+        return members[word]
+    if word.isdecimal():
+        raise InputError(f"there is no layer {word} among {len(layers)}. Count them from 1.")
+    raise InputError(f"the network has no parameters under {word!r}. {suggest(word, members)}")
+
+
+def check_selection(parameters: Sequence[Parameter], chosen: Collection[int | str]) -> None:
+    """Refuse what `select` cannot find, and numbers of which it would misread some.
+
+    Whoever writes [0, 1] for an `nn.Sequential` means two names, and 1 is also a layer's number.
+    """
+    found = {str(which): select(parameters, which) for which in chosen}
+    layers, members = _by_layer(parameters), _by_name(parameters)
+    names = [word for word in found if word.isdecimal() and int(word) not in layers]
+    doubtful = [word for word in found if members.get(word, found[word]) != found[word]]
+    if names and doubtful:
+        raise InputError(
+            f"{names[0]} is a submodule's name, but {doubtful[0]} would be read as a layer's "
+            "number. Count all layers from 1, or name their parameters, such as "
+            f"{parameters[members[doubtful[0]][0]].name}."
+        )
+
+
+def _by_layer(parameters: Sequence[Parameter]) -> dict[int, tuple[int, ...]]:
+    layers: dict[int, tuple[int, ...]] = {}
+    for index, parameter in enumerate(parameters):
+        if parameter.layer:
+            layers[parameter.layer] = *layers.get(parameter.layer, ()), index
+    return layers
+
+
+def _by_name(parameters: Sequence[Parameter]) -> dict[str, tuple[int, ...]]:
     members: dict[str, dict[int, None]] = {}
     for index, parameter in enumerate(parameters):
         for name in (parameter.name, *parameter.aliases):
@@ -48,12 +81,7 @@ def select(parameters: Sequence[Parameter], which: int | str) -> tuple[int, ...]
             first = 1 if parameter.layer else len(words)  # a buffer is found by its own name alone
             for length in range(first, len(words) + 1):
                 members.setdefault(".".join(words[:length]), {})[index] = None
-    members.pop("", None)
-    if which not in members:
-        raise InputError(
-            f"the network has no parameters under {which!r}. {suggest(which, members)}"
-        )
-    return tuple(members[which])
+    return {name: tuple(indices) for name, indices in members.items() if name}
 
 
 class Work(NamedTuple):

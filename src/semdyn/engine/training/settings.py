@@ -349,7 +349,7 @@ class Settings:
         """Return the factor on the rate, by index, of each parameter that `rate_factor` names."""
         factors: dict[int, float] = {}
         for name, factor in (self.train.rate_factor or {}).items():
-            for index in select(parameters, int(name) if name.isdecimal() else name):
+            for index in select(parameters, name):
                 factors[index] = factors.get(index, 1.0) * factor
         return factors
 
