@@ -76,6 +76,10 @@ def langevin(gradient, noise=0.1):
     return gradient + noise * torch.randn_like(gradient)
 
 
+def counting(gradient, step):
+    return torch.ones_like(gradient) * (step - 2**24)
+
+
 def stairs(progress, drop=0.25):
     return 1.5 if progress < 0.4 else 0 if progress < 0.6 else drop
 

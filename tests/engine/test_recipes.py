@@ -15,6 +15,7 @@ from plain_recipes import (
 
 from semdyn.data import Table
 from semdyn.engine.compiler import trainer as compiler
+from semdyn.engine.dynamics.own import STEP_BASE
 from semdyn.engine.dynamics.schedules import Schedule
 from semdyn.engine.training.task import Task
 from semdyn.engine.training.train import begin
@@ -156,6 +157,16 @@ def test_an_optimisers_noise_follows_the_seed_alone():
     moved = (together.final - [problem.state.values for problem in problems])[:, :size]
     assert moved.std() == pytest.approx(1e-7 * 1e3 * 3, rel=0.1)  # nine independent steps
     assert abs(np.corrcoef(moved)[0, 1]) < 0.2
+
+
+@pytest.mark.parametrize("compiled", "10")
+def test_an_optimisers_step_goes_on_where_float32_cannot_add_one(compiled):
+    keys = {"optimizer": "counting", "dtype": "float32", "depth": 1, "learning_rate": 1e-3}
+    (problem,) = problems_of(task_of((5, 4), 0), keys | {"epochs": 12}, [0])
+    problem.state.values[-2:] = 2**24 - STEP_BASE, STEP_BASE - 2  # after 2²⁴ − 2 steps
+    steps = np.float32(2**24 - 1 + np.arange(12))
+    moved = trained([problem], compiled)[0].final[0] - problem.state.values
+    assert_allclose(moved[:-2], -1e-3 * (steps - 2**24).sum(), rtol=1e-4)
 
 
 def test_a_run_that_overflows_does_not_stop_its_neighbours():

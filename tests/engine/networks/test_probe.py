@@ -12,6 +12,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from plain_modules import GD, SGD, Plain, begun, named, on_path, phase_of, task_with
 from torch import nn
 
+from semdyn.engine.dynamics.network import Parameter, check_selection, select
 from semdyn.engine.networks.probe import probe
 from semdyn.engine.networks.unfused import unfused
 from semdyn.engine.training.own_start import OwnStart
@@ -41,9 +42,9 @@ def probed(folder, keys=GD, base="nn.Module", setup="pass", first="pass", result
     return probe(code, task_with(), Settings.of(keys).train)
 
 
-def phase_from(spec):
+def phase_from(spec, keys=GD):
     code, facts = {"module": spec.blueprint.code}, {"module": spec.to_json()}
-    return Phase(task_with(), Settings.of(GD | {"module": "net.py:Net"}, code, facts))
+    return Phase(task_with(), Settings.of(keys | {"module": "net.py:Net"}, code, facts))
 
 
 @pytest.mark.parametrize(
@@ -74,6 +75,30 @@ def phase_from(spec):
             },
             "what it keeps in past",
         ),
+        (  # which shows only after many passes
+            {
+                "setup": "self.past = []",
+                "first": "self.past.append(0)",
+                "result": "self.layer(x) * (1 + (len(self.past) > 500))",
+            },
+            "what it keeps in past",
+        ),
+        (  # which shows only once the weights have moved
+            {
+                "setup": "self.register_buffer('old', None)",
+                "first": "self.old = self.layer(x).detach() if self.old is None else self.old",
+                "result": "self.layer(x) + self.old",
+            },
+            "what it keeps in old",
+        ),
+        (  # which would be drawn anew in each phase
+            {
+                "setup": "self.mask = None",
+                "first": "self.mask = torch.rand(5) if self.mask is None else self.mask",
+                "result": "self.layer(x) * self.mask",
+            },
+            "what it keeps in mask",
+        ),
     ],
 )
 def test_refusals(tmp_path, parts, message):
@@ -86,6 +111,7 @@ def test_refusals(tmp_path, parts, message):
     ("first", "path", "reason", "no_flow"),
     [
         ("self.seen = x = self.layer.bias.sum() * x", "compiled", "", ""),
+        ("vars(self).setdefault('log', []).append(len(x))", "compiled", "", ""),
         ("x = x.relu()", "compiled", "", ""),
         ("x = (x + self.layer.weight[0]).relu()", "compiled", "", "kinks of its relu"),
         ("x = (x + self.layer.weight[0]).cumprod(1)", "torch", "cumprod", ""),
@@ -109,6 +135,14 @@ def test_a_seed_that_the_probe_has_not_seen_is_not_trained_as_another(tmp_path):
     begun(phase_from(spec), 999)
     with pytest.raises(InputError, match="late is the same for the first seeds, but not for"):
         begun(phase_from(spec), 1000)
+
+
+@pytest.mark.parametrize("count", ["2**24 - 3", "torch.tensor(2**24 - 3)"])
+def test_a_modules_own_count_does_not_silently_stop_in_float32(tmp_path, count):
+    keys = GD | {"dtype": "float32"}
+    spec = probed(tmp_path, keys, setup=f"self.count = {count}", first="self.count += 1")
+    with pytest.raises(InputError, match=r"count has reached 16,777,217.*float64"):
+        train(begun(phase_from(spec, keys), 0))
 
 
 def test_training_leaves_the_callers_state_and_the_users_globals_alone(tmp_path):
@@ -141,6 +175,19 @@ def test_names_and_numbers_find_parameters():
         network.select("encoder")
     with pytest.raises(InputError, match="no layer 6 among 5"):
         network.select(6)
+
+
+def test_a_number_is_a_sequentials_name_only_if_it_is_no_layers():
+    def sequential(*names):
+        return [Parameter(f"{name}.weight", (2, 2), n) for n, name in enumerate(names, 1)]
+
+    spaced, adjacent = sequential(0, 2, 4), sequential(0, 1, 2)
+    for numbers in ["0", 2, 4], [1, "2", 3]:
+        check_selection(spaced, numbers)
+        assert [select(spaced, number) for number in numbers] == [(0,), (1,), (2,)]
+    assert select(adjacent, 1) == select(adjacent, "0") == (0,)
+    with pytest.raises(InputError, match=r"0 is a submodule's name, but 1 .* such as 1\.weight"):
+        check_selection(adjacent, ["0", 1])
 
 
 @pytest.mark.usefixtures("float64")

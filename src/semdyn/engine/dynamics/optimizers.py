@@ -67,7 +67,7 @@ def _adam(
     mean, square, steps = slots
     mean = xp.add_product(mean, 1.0 - keys["beta1"], direction - mean)
     square = xp.add_product(square, 1.0 - keys["beta2"], direction * direction - square)
-    steps = steps + 1.0
+    steps = steps + 1.0  # float32 stops at 2²⁴, as in torch, long after βᵗ has faded
     # The bias corrections 1 − βᵗ of the two averages, which began at zero.
     first, second = (1.0 - xp.exp(steps * keys[name]) for name in ("log_beta1", "log_beta2"))
     size = xp.add_product(keys["adam_eps"], xp.sqrt(square), 1.0 / xp.sqrt(second))

@@ -13,6 +13,9 @@ from semdyn.engine.dynamics.ops import Matrix, Ops, Shape
 from semdyn.engine.graph import TensorGraph
 from semdyn.usercode import BoundFunction
 
+# A count of steps is kept in two parts, split at this number. In one, float32 would stop at 2²⁴.
+STEP_BASE = 2**20
+
 
 class Facts(NamedTuple):
     """What the probe has found out about a function."""
@@ -43,9 +46,8 @@ class OwnFunction:
 
     function: BoundFunction | None
     facts: Facts
-    graphs: tuple[
-        tuple[str, TensorGraph], ...
-    ] = ()  # by the name of the constant that has their numbers
+    # By the name of the constant that has their numbers.
+    graphs: tuple[tuple[str, TensorGraph], ...] = ()
 
     calls: ClassVar[tuple[str, ...]]
 
@@ -78,17 +80,13 @@ class OwnFunction:
         call: str,
         shape: tuple[int, ...],
         inputs: Sequence[Matrix],
-        index: int = 0,
+        seeds: Sequence[Sequence[int]] | None = None,
     ) -> Sequence[Matrix]:
         if self.function is None:
             name = f"{call} {shape}"
             return dict(self.graphs)[name].run(xp, inputs, constants[name])
         from semdyn.engine.dynamics.own_calls import for_all_runs
 
-        seeds = None
-        if call == "direction" and not self.facts.batches:
-            runs = (part.flatten().tolist() for part in (constants["seed"], inputs[-1]))
-            seeds = [(int(seed), index, int(step)) for seed, step in zip(*runs, strict=True)]
         return for_all_runs(self.function, call, shape, inputs, self.facts.batches, seeds)
 
 
@@ -134,7 +132,8 @@ def _shape(out: Output) -> Shape:
 class OwnOptimizer(OwnFunction):
     """A function of one parameter's `gradient`, in the place of an `Optimizer`.
 
-    Its slots are the user's two, if the function takes them, and then the count of its steps.
+    Its slots are the user's two, if the function takes them, and then the count of its steps in
+    two parts: a multiple of `STEP_BASE`, and the rest.
     """
 
     calls = ("direction",)
@@ -142,7 +141,8 @@ class OwnOptimizer(OwnFunction):
     monotone: ClassVar[bool] = False
 
     def slots(self, shape: Shape) -> list[Shape]:
-        return [shape, shape, (1, 1)] if self.facts.keeps_slots else [(1, 1)]
+        count = [(1, 1), (1, 1)]
+        return [shape, shape, *count] if self.facts.keeps_slots else count
 
     def continues(self, before: object) -> bool:
         """Return whether it takes over the slots of an earlier phase. Its keys may have changed."""
@@ -159,13 +159,19 @@ class OwnOptimizer(OwnFunction):
         direction: Matrix,
         old: Sequence[Matrix],
     ) -> list[Matrix]:
-        weights, *slots, steps = old
-        steps = xp.evaluated(steps + 1.0)
-        inputs = xp.evaluated(-direction), weights, *slots, steps
-        results = self._apply(xp, keys, "direction", shape, inputs, index)
+        weights, *slots, high, low = old
+        carry = xp.where(low < STEP_BASE, 0.0, low)
+        high, low = high + carry, low - carry + 1.0
+        step = xp.evaluated(high + low, high, low)
+        seeds = None
+        if self.function and not self.facts.batches:
+            columns = (part.flatten().tolist() for part in (keys["seed"], high, low))
+            seeds = [(int(seed), index, int(a + b)) for seed, a, b in zip(*columns, strict=True)]
+        inputs = xp.evaluated(-direction), weights, *slots, step
+        results = self._apply(xp, keys, "direction", shape, inputs, seeds)
         # An entry of a result may depend on any entry of the weights, which are about to change.
         uphill, *slots = (xp.detached(result, old) for result in results)
         intact = keys.get(f"intact{index}")
         if intact is not None:  # a zero gradient need not give a zero direction
             uphill = xp.where(intact > 0.0, uphill, 0.0)
-        return [xp.add_product(weights, -keys["learning_rate"], uphill), *slots, steps]
+        return [xp.add_product(weights, -keys["learning_rate"], uphill), *slots, high, low]

@@ -5,9 +5,7 @@ the shapes that the manual promises, so it may change them in place.
 """
 
 import math
-import warnings
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager, nullcontext
+from collections.abc import Callable, Sequence
 from functools import lru_cache, partial
 from typing import Any, TypeAlias
 
@@ -17,12 +15,9 @@ from torch import Tensor
 
 from semdyn.arrays import Array
 from semdyn.engine.graph import TensorGraph, trace
-from semdyn.engine.sandbox import reseed, sandbox
+from semdyn.engine.sandbox import reseed, sandbox, tensor_defaults
 from semdyn.seeding import Stream
 from semdyn.usercode import BoundFunction
-
-# For an operation without a rule of its own, `vmap` warns that it loops over the runs.
-warnings.filterwarnings("ignore", "There is a performance drop")
 
 Call: TypeAlias = Callable[..., list[Tensor]]
 Seeds: TypeAlias = Sequence[Sequence[int]]  # for each run, the numbers that decide its noise
@@ -169,7 +164,7 @@ def for_all_runs(
     over_runs = torch.vmap if batches else partial(_in_a_loop, seeds)
     of_all_runs = composed(function, call, shape, over_runs)
 
-    @_defaults(dtype, device if batches else torch.device("cpu"))
+    @tensor_defaults(dtype, str(device) if batches else "cpu")
     def action() -> list[Tensor]:
         sound = inputs[0].sum((1, 2), keepdim=True).isfinite()
         if device.type == "cpu" and sound.all():  # a GPU would have to be waited for
@@ -185,18 +180,6 @@ def for_all_runs(
 @lru_cache(maxsize=64)
 def _stand_in(shape: Sequence[int], dtype: torch.dtype, device: torch.device) -> Tensor:
     return _random(shape, dtype, 0).to(device)
-
-
-@contextmanager
-def _defaults(dtype: torch.dtype, device: torch.device) -> Iterator[None]:
-    """Make the tensors that a function creates, such as `torch.eye(3)`, fit its arguments."""
-    before = torch.get_default_dtype()
-    torch.set_default_dtype(dtype)
-    try:
-        with nullcontext() if device.type == "cpu" else device:
-            yield
-    finally:
-        torch.set_default_dtype(before)
 
 
 def _in_a_loop(seeds: Seeds | None, of_one_run: Call) -> Call:

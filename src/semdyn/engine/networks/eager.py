@@ -1,10 +1,9 @@
 """Calls a torch module for a batch of runs: for all at once by `vmap`, or for one after another."""
 
-import warnings
 from collections.abc import Callable, Sequence
-from contextlib import AbstractContextManager, nullcontext
+from contextlib import nullcontext
 from functools import cached_property, partial
-from typing import Any, NamedTuple, TypeAlias
+from typing import NamedTuple, TypeAlias
 
 import numpy as np
 import torch
@@ -14,10 +13,11 @@ from semdyn.engine.dynamics.activations import ACTIVATIONS
 from semdyn.engine.dynamics.evaluation import Constants, Evaluation
 from semdyn.engine.dynamics.objectives import Objective, Output
 from semdyn.engine.dynamics.ops import Matrix, Ops
+from semdyn.engine.dynamics.own import STEP_BASE
 from semdyn.engine.networks.instance import Instance, real, sandboxed
-from semdyn.engine.networks.spec import STEP_BASE, STEPS, ModuleSpec
+from semdyn.engine.networks.spec import STEPS, ModuleSpec
 from semdyn.engine.networks.unfused import unfused
-from semdyn.engine.sandbox import reseed
+from semdyn.engine.sandbox import reseed, tensor_defaults
 from semdyn.seeding import Stream
 
 _LinAlgError: type[RuntimeError] = torch.linalg.LinAlgError  # type: ignore[attr-defined]
@@ -170,26 +170,17 @@ class Batched:
         self.spec, self._loop, self._device = spec, Loop(spec, seeds), device
         self._function, self._dtype = Functional(spec, device), getattr(torch, spec.dtype)
         self._learning = [n for n in range(len(spec.parameters)) if n not in spec.still]
-        # For operations without a rule of its own, `vmap` warns that it loops over the runs.
-        warnings.filterwarnings("ignore", "There is a performance drop")
 
     @cached_property
     def _one_hot(self) -> Tensor:
         return torch.eye(self.spec.blueprint.sizes[0], dtype=self._dtype, device=self._device)
 
     def forward(self, constants: Constants, weights: Sequence[Tensor], training: bool) -> Pass:
-        default = torch.get_default_dtype()
-        torch.set_default_dtype(self._dtype)
-        on_device: AbstractContextManager[Any] = nullcontext()
-        if self._device != "cpu":
-            on_device = torch.device(self._device)
         try:
-            with torch.inference_mode(False), on_device:
+            with torch.inference_mode(False), tensor_defaults(self._dtype, self._device):
                 return self.spec.blueprint.code.run(partial(self._forward, constants, weights))
         except _LinAlgError:  # some run has overflowed, and the others must go on
             return self._loop.forward(constants, weights, training=True)
-        finally:
-            torch.set_default_dtype(default)
 
     def _forward(self, constants: Constants, weights: Sequence[Tensor]) -> Pass:
         # Autograd takes no tensor that was made in inference mode, so all are copied.

@@ -12,7 +12,7 @@ from torch import Tensor, nn
 
 from semdyn.engine.dynamics.network import Parameter
 from semdyn.engine.networks.spec import STEPS, Blueprint
-from semdyn.engine.sandbox import reseed, sandbox
+from semdyn.engine.sandbox import reseed, sandbox, tensor_defaults
 from semdyn.errors import InputError
 from semdyn.usercode import quote_of_return
 
@@ -41,18 +41,16 @@ class Instance:
 
     def __init__(self, blueprint: Blueprint, seed: int, dtype: str = "float64") -> None:
         self.blueprint = blueprint
-        default = torch.get_default_dtype()
-        torch.set_default_dtype(torch.float64)
         reseed(seed)
-        self.module: nn.Module = blueprint.construct()
-        if not isinstance(self.module, nn.Module):
-            raise InputError(
-                f"{blueprint.reference} gives a {type(self.module).__name__}, which is no "
-                "torch.nn.Module. Derive the class from that."
-            )
-        if any(map(nn.parameter.is_lazy, self.module.parameters())):
-            self._materialise()
-        torch.set_default_dtype(default)
+        with tensor_defaults(torch.float64):
+            self.module: nn.Module = blueprint.construct()
+            if not isinstance(self.module, nn.Module):
+                raise InputError(
+                    f"{blueprint.reference} gives a {type(self.module).__name__}, which is no "
+                    "torch.nn.Module. Derive the class from that."
+                )
+            if any(map(nn.parameter.is_lazy, self.module.parameters())):
+                self._materialise()
         self.find_members()
         self.cast(dtype)
 
@@ -114,7 +112,21 @@ class Instance:
                 f"{self.blueprint.reference}: {parameter.name} has the shape "
                 f"{tuple(tensor.shape)}, and had {parameter.shape} before. Keep it the same."
             )
-        return tensor.to(self.dtype, copy=True).reshape(parameter.matrix)
+        matrix = tensor.to(self.dtype, copy=True).reshape(parameter.matrix)
+        # A batch norm's count hardly matters once it is so large.
+        if _is_whole(value) and not parameter.name.endswith("num_batches_tracked"):
+            self._refuse_rounding(parameter.name, value, matrix)
+        return matrix
+
+    def _refuse_rounding(self, name: str, whole: int | Tensor, matrix: Tensor) -> None:
+        """Refuse whole numbers that a state would round. A counter would silently stop there."""
+        numbers = whole.flatten().tolist() if isinstance(whole, Tensor) else [whole]
+        if numbers != matrix.flatten().tolist():
+            fix = "Use dtype: float64." if self.dtype == torch.float32 else "Keep it smaller."
+            raise InputError(
+                f"{self.blueprint.reference}: {name} has reached {max(numbers, key=abs):,}, which "
+                f"a run's state cannot hold exactly. {fix}"
+            )
 
     def load(self, parameters: Sequence[Parameter], weights: Sequence[Tensor]) -> None:
         """Set the members that a state holds. A parameter stays the same object, with its hooks."""
@@ -212,6 +224,12 @@ def real(tensor: Tensor) -> Tensor:
 
 def _is_number(value: Any) -> bool:
     return isinstance(value, int | float)
+
+
+def _is_whole(value: Any) -> bool:
+    if isinstance(value, Tensor):
+        return value.dtype in (torch.int32, torch.int64)
+    return isinstance(value, int)
 
 
 def _content(tensor: Tensor) -> Hashable:

@@ -6,7 +6,8 @@ same, and whatever speaks against it is the reason that the plan shows.
 """
 
 import random
-from collections.abc import Collection, Hashable, Sequence
+from collections.abc import Collection, Hashable, Sequence, Sized
+from contextlib import suppress
 from dataclasses import replace
 from typing import Any, NamedTuple
 
@@ -43,6 +44,9 @@ KINKS = frozenset(
     {"relu", "leaky_relu", "hardtanh", "threshold", "_prelu_kernel", "max_pool2d_with_indices"}
     | {"sort", "topk"}
 )
+# A list that grows with each pass may matter only once it is long. So its module is tried for this
+# many passes, or until they have taken this many operations on numbers.
+PATIENT_PASSES, PATIENT_WORK = 1000, 10**9
 BRANCHES = "its control flow depends on its numbers"
 
 
@@ -241,20 +245,36 @@ class _Probe:
         return _Trial(instance, outputs, log, noisy, hooks.seen, changed)
 
     def _refuse_hidden_state(self, spec: ModuleSpec) -> None:
-        """Refuse a module that remembers earlier passes in something that no state holds."""
-        instance, outputs = Instance(self.blueprint, 0, spec.dtype), []
-        weights = [instance.read(parameter) for parameter in spec.parameters]
-        for _ in range(3):
+        """Refuse a module that remembers earlier passes in something that no state holds.
+
+        A new module must give what one gives that has been through passes with other weights and
+        other noise. Notes that no output depends on, such as the last activity, do no harm.
+        """
+        new, used = (Instance(self.blueprint, 0, spec.dtype) for _ in range(2))
+        weights = [new.read(parameter) for parameter in spec.parameters]
+        others = [matrices[0] for matrices in self._weights(spec, [0], NUDGE)]
+
+        def outputs(instance: Instance, weights: Sequence[Tensor], seed: int) -> Tensor:
             instance.load(spec.parameters, weights)
-            reseed(0)
-            outputs.append(instance.call(self._patterns(self.n_items)))
-        if not agree(outputs[1:], outputs[:-1], spec.dtype):
-            unheld = self.training.changed - names_of(spec.parameters)
+            reseed(seed)
+            return instance.call(self._patterns(self.n_items))
+
+        wanted = outputs(new, weights, 0)
+        unheld = self.training.changed - names_of(spec.parameters)
+        with suppress(Exception):  # it need not take weights that training might never reach
+            outputs(used, others, 1)
+            outputs(used, others, 2)
+            if any(_has_grown(name, new, used) for name in unheld):
+                log = self.training.log
+                affordable = PATIENT_WORK // (1 + log.multiplications + log.elements)
+                for seed in range(min(PATIENT_PASSES, affordable)):
+                    outputs(used, others, seed)
+        if not agree([outputs(used, weights, 0)], [wanted], spec.dtype):
             where = f"in {min(unheld)}" if unheld else "outside the module"
             raise InputError(
-                f"{self.name} gives other outputs each time, because of what it keeps {where}. "
-                "No checkpoint could hold that. Keep state in a buffer, and draw noise from "
-                "torch's global generator."
+                f"{self.name} remembers earlier passes, in what it keeps {where}. No checkpoint "
+                "could hold that. Keep state in a buffer that the constructor fills, and draw "
+                "noise from torch's global generator."
             )
 
     def _activities(self) -> tuple[tuple[str, int], ...]:
@@ -383,6 +403,17 @@ class _Probe:
             except Exception:  # it takes only the whole table, and so cannot be shown less
                 return False
         return not agree(outputs[1:], outputs[:-1], spec.dtype)
+
+
+def _has_grown(name: str, earlier: Instance, later: Instance) -> bool:
+    """Return whether a member, such as a list, has more entries in one module than in another."""
+    sizes = []
+    for instance in earlier, later:
+        instance.find_members()
+        member = instance[name] if name in instance.homes else None
+        is_container = isinstance(member, Sized) and getattr(member, "ndim", 1)
+        sizes.append(len(member) if is_container else 0)
+    return sizes[1] > sizes[0]
 
 
 def _generators() -> Hashable:

@@ -10,8 +10,8 @@ from semdyn.usercode import BoundFunction
 # The arguments that a constructor is given, if it has parameters of these names.
 SUPPLIED = ("n_items", "n_features", "n_inputs", "n_context")
 # A module on the loop path has one more tensor in its state, without a name: its count of steps,
-# from which its noise is seeded. It has two digits, so that float32 holds it exactly.
-STEPS, STEP_BASE = Parameter("", (2,), 0, learns=False), 2**20
+# from which its noise is seeded. It has two digits, in the base `own.STEP_BASE`.
+STEPS = Parameter("", (2,), 0, learns=False)
 _UNKNOWN = Work(0, 0, 0, 0, 0, 0, 0)
 
 
