@@ -7,11 +7,13 @@ import threading
 from contextlib import ExitStack, closing, contextmanager
 from multiprocessing import Pipe
 
+import numpy as np
 import psutil
 import pytest
 from driving import opened, write
 from numpy.testing import assert_array_equal
 
+from semdyn.engine.networks.architecture import Architecture
 from semdyn.job import spread
 from semdyn.job.helper import Helper, serve
 from semdyn.job.work import Work
@@ -34,6 +36,11 @@ def process(seed):
     if seed == 2:
         raise ValueError("not this one")
     return os.getpid()
+"""
+BOUNDED = """
+def bounded(outputs, targets):
+    assert outputs.abs().max() < 50, "too far"
+    return (outputs - targets) ** 2
 """
 # Which of the helpers at work a step hears. It gives them no time while it has a batch to train.
 HEARD = {
@@ -208,3 +215,37 @@ def test_a_job_dies_of_the_signal_that_kills_its_helper():
         "helper.receive()"
     )
     assert subprocess.run([sys.executable, "-c", script]).returncode == -signal.SIGSEGV
+
+
+def test_code_that_raises_in_training_fails_only_its_own_runs(tmp_path, capsys):
+    write(tmp_path, BOUNDED, "own.py")
+    rates = "learning_rate=[0.01, 0.02, 100, 0.03, 0.04]"
+    settings = ["seeds=1", rates, "epochs=4", "objective=own.py:bounded"]
+    _, (job,) = opened(write(tmp_path, GD), tmp_path / "out", settings)
+    (wild,) = (point.id for point in job.points if point.settings.train.learning_rate == 100)
+    with in_threads(2, job) as work:
+        finished(work)
+    assert work.errors == {"AssertionError: too far (own.py, line 3)": [(wild, 0)]}
+    assert "in bounded" in capsys.readouterr().out  # the traceback
+    assert_same(work, finished(Work(job, "cpu")))
+
+
+def test_another_error_in_training_ends_the_job(tmp_path, monkeypatch):
+    _, (job,) = opened(write(tmp_path, GD), tmp_path / "out", ["seeds=2"])
+    monkeypatch.setattr(spread, "trainer_for", lambda batch, device: 1 / 0)
+    with in_threads(2, job) as work, pytest.raises(ZeroDivisionError):
+        finished(work)
+
+
+@pytest.mark.parametrize("tables", [1, 2])
+def test_a_table_that_runs_share_is_held_once(tables, tmp_path, monkeypatch):
+    seen, real = [], spread.trainer_for
+    monkeypatch.setattr(Architecture, "shares_tables", True)
+    monkeypatch.setattr(spread, "trainer_for", lambda *given: seen.append(given[0]) or real(*given))
+    settings = ["seeds=2", f"data_seed={list(range(tables))}", "model=tree", "n_items=4"]
+    path = write(tmp_path, GD)
+    _, (job,) = opened(path, tmp_path / "out", [*settings, "n_features=50", "activation=tanh"])
+    with in_threads(2, job) as work:
+        assert_same(finished(work), finished(Work(job, "cpu")))
+    (targets,) = (batch.constants["targets"] for batch in seen)
+    assert np.shares_memory(targets[0], targets[-1]) == (tables == 1)

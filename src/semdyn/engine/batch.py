@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
-from typing import Protocol, Self
+from typing import Any, Protocol, Self
 
 import numpy as np
 
@@ -39,6 +39,19 @@ class Batch:
     keep_states: bool  # whether the weights are recorded at every snapshot
     streams: Array  # each run's `stream_words` for the order of its items; (run, 0) without `sgd`
     seeds: Array  # (run,), as Python's integers
+
+    def __getstate__(self) -> dict[str, Any]:
+        """Keep one row of each constant that the runs share, which pickle would copy for each."""
+        rows = {name: part[:1] for name, part in self.constants.items() if is_shared(part)}
+        return vars(self) | {"constants": {**self.constants, **rows}, "shared": list(rows)}
+
+    def __setstate__(self, pickled: dict[str, Any]) -> None:
+        constants, runs = pickled["constants"], len(pickled["state"])
+        for name in pickled.pop("shared"):
+            constants[name] = np.broadcast_to(
+                constants[name][0], (runs, *constants[name].shape[1:])
+            )
+        vars(self).update(pickled)
 
     @property
     def most_shown(self) -> int:
@@ -121,6 +134,11 @@ class Batch:
         if "least" not in record:
             return record
         return record | {"least": record["least"] + np.outer(self.controls["test_beyond"], [1, 0])}
+
+
+def is_shared(array: Array) -> bool:
+    """Return whether all runs' rows of an array are one row in memory."""
+    return len(array) > 0 and array.strides[0] == 0
 
 
 def stream_words(generator: np.random.Generator, used: int) -> Array:

@@ -20,7 +20,7 @@ from semdyn.engine.training.batching import batch_of
 from semdyn.engine.training.problem import Problem
 from semdyn.errors import last_line
 from semdyn.job.supervisor import STOP_SIGNALS
-from semdyn.job.work import RunId, Work
+from semdyn.job.work import RemoteError, RunId, Work
 from semdyn.store.block import Block
 from semdyn.sweep.draws import Flat
 
@@ -65,7 +65,7 @@ class Helper:
             theirs.close()
 
     def send(self, message: Any) -> None:
-        """Send the arguments of the helper's `Work` first, and then the record of each batch."""
+        """Send the arguments of the helper's `Work` first, then each batch's record or error."""
         try:
             self.connection.send(message)
         except ConnectionError:
@@ -110,7 +110,10 @@ class _RemoteTrainer:
     finished: bool = False
 
     def advance(self) -> None:
-        self._record: dict[str, Array] = self.connection.recv()
+        answer = self.connection.recv()
+        if isinstance(answer, RemoteError):
+            raise answer
+        self._record: dict[str, Array] = answer
         self.progress, self.finished = 1, True
 
     def save(self) -> dict[str, Array]:

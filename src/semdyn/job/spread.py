@@ -15,10 +15,10 @@ from typing import IO, Any
 import numpy as np
 
 from semdyn.arrays import Array
-from semdyn.engine.batch import Batch, Trainer
+from semdyn.engine.batch import Batch, Trainer, is_shared
 from semdyn.engine.paths import trainer_for
 from semdyn.job.helper import Helper, Update
-from semdyn.job.work import RunId, Work, sound_sources
+from semdyn.job.work import RemoteError, RunId, Work, describe, is_fault_of_runs, sound_sources
 from semdyn.store.block import Block, SpillFile, group_by_point, pairs
 from semdyn.store.checkpoint import Checkpoint
 from semdyn.store.folder import Store
@@ -182,11 +182,13 @@ class SpreadWork:
         trainer = self._trainer
         if not trainer:
             batches = [each.batch for each in slices if each.batch]
-            self._trainer = trainer_for(_joined(batches), self.device)
-            self._trainer.restore(self._restored(slices, trained=False))
+            with self._isolating():
+                self._trainer = trainer_for(_joined(batches), self.device)
+                self._trainer.restore(self._restored(slices, trained=False))
             self._saved = None
         elif not trainer.finished:
-            trainer.advance()
+            with self._isolating():
+                trainer.advance()
             self.paths.add(trainer.path)
         else:
             record, first = trainer.record(), 0
@@ -196,6 +198,25 @@ class SpreadWork:
                 self._send_record(each, {name: array[rows] for name, array in record.items()})
             self._queue.popleft()
             self._trainer = None
+
+    @contextmanager
+    def _isolating(self) -> Iterator[None]:
+        """If the user's code raises in training, start again with each half of the joined slices.
+
+        A single slice goes back to its helper with the error, and the helper halves its runs.
+        """
+        try:
+            yield
+        except (Exception, SystemExit) as error:
+            if not is_fault_of_runs(error):
+                raise
+            self._trainer, slices = None, self._queue.popleft()
+            half = len(slices) // 2
+            if half:
+                self._queue.extendleft([slices[half:], slices[:half]])
+            else:
+                slices[0].batch = None
+                slices[0].helper.send(RemoteError(*describe(error)))
 
     def _send_record(self, part: _Slice, record: Mapping[str, Array]) -> None:
         part.batch, part.record = None, record
@@ -225,7 +246,11 @@ def _joined(batches: Sequence[Batch]) -> Batch:
         first = parts[0]
         if isinstance(first, Mapping):
             return {name: joined([part[name] for part in parts]) for name in first}
-        return np.concatenate(parts) if isinstance(first, np.ndarray) else first
+        if not isinstance(first, np.ndarray):
+            return first
+        if all(is_shared(part) and np.array_equal(part[0], first[0]) for part in parts):
+            return np.broadcast_to(first[0], (sum(map(len, parts)), *first.shape[1:]))
+        return np.concatenate(parts)
 
     return Batch(**joined([{f.name: getattr(b, f.name) for f in fields(b)} for b in batches]))
 

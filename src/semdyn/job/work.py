@@ -76,6 +76,26 @@ def _reuse_memory() -> None:
     np.empty(31 * 2**20, np.uint8)
 
 
+class RemoteError(Exception):
+    """An error from training in another process. Its arguments are those that `describe` gives."""
+
+
+def describe(error: BaseException) -> tuple[str, str]:
+    """Return an exception's last line with its place in the user's code, and its traceback."""
+    if isinstance(error, RemoteError):
+        line, trace = error.args
+        return line, trace
+    return last_line(error) + place_of(error), "".join(traceback.format_exception(error))
+
+
+def is_fault_of_runs(error: BaseException) -> bool:
+    """Return whether an error in training is the user's code's. A lack of memory is the job's."""
+    if isinstance(error, RemoteError):
+        return True
+    own = place_of(error) or isinstance(error, InputError)
+    return bool(own) and "memory" not in last_line(error).lower()
+
+
 @dataclass(eq=False)
 class _ActiveBatch:
     runs: BatchRuns
@@ -278,13 +298,12 @@ class Work:
     def _isolating(self, runs: BatchRuns, problems: list[Problem]) -> Iterator[None]:
         """If the user's code raises in training, start again with each half of the batch.
 
-        So only the runs at fault fail. A lack of memory is the job's fault, and ends the job.
+        So only the runs at fault fail. Any other error ends the job.
         """
         try:
             yield
         except (Exception, SystemExit) as error:
-            own = place_of(error) or isinstance(error, InputError)
-            if not own or "memory" in last_line(error).lower():
+            if not is_fault_of_runs(error):
                 raise
             self._active, half = None, len(runs) // 2
             if half:
@@ -371,10 +390,9 @@ class Work:
 
     def _report(self, error: BaseException, what: str, seed: int) -> str:
         """Return an exception's last line, and print its traceback the first time."""
-        line = last_line(error) + place_of(error)
+        line, trace = describe(error)
         if line not in self._reported:
             self._reported.add(line)
-            trace = "".join(traceback.format_exception(error))
             print(f"{what}, seed {seed} failed:\n{trace}", flush=True)
         return line
 

@@ -10,7 +10,7 @@ import torch
 from torch import Tensor
 
 from semdyn.arrays import Array
-from semdyn.engine.batch import Batch
+from semdyn.engine.batch import Batch, is_shared
 from semdyn.engine.dynamics import searches
 from semdyn.engine.dynamics.ops import EagerOps, Ops
 
@@ -83,7 +83,7 @@ class TorchTrainer(ABC):
     def _tensor(self, array: Array, dtype: torch.dtype = torch.float64) -> Tensor:
         if array.ndim == 1:
             array = array[:, None, None]
-        if len(array) > 1 and not array.strides[0]:  # the runs share it
+        if len(array) > 1 and is_shared(array):
             return self._tensor(array[:1], dtype).expand(array.shape)
         return torch.tensor(array, dtype=dtype, device=self.device)
 
