@@ -11,9 +11,9 @@ from torch.nn.attention import SDPBackend, sdpa_kernel
 from semdyn.arrays import Array
 from semdyn.engine.dynamics.activations import ACTIVATIONS, Activation
 from semdyn.engine.dynamics.dense import forward
-from semdyn.engine.dynamics.evaluation import Evaluation
 from semdyn.engine.dynamics.ops import Matrix
 from semdyn.engine.eager.trainer import TORCH
+from semdyn.engine.networks.ticks import ModuleEvaluation
 from semdyn.engine.sandbox import reseed, sandbox
 from semdyn.engine.training.problem import Problem
 
@@ -55,7 +55,7 @@ def as_in_training(problem: Problem, action: Callable[[], Result]) -> Result:
         return spec.blueprint.code.run(action) if spec else action()
 
 
-class _Differentiable(Evaluation):
+class _Differentiable(ModuleEvaluation):
     """A module on the whole table, with a gradient that autograd can differentiate again."""
 
     def __init__(self, problem: Problem, module: nn.Module, parameters: Sequence[Tensor]) -> None:
@@ -70,12 +70,13 @@ class _Differentiable(Evaluation):
         inputs = np.eye(task.shape.n_items) if table.inputs is None else table.inputs
         patterns = [_tensor(part) for part in (inputs, table.context) if part is not None]
         with sdpa_kernel(SDPBackend.MATH):  # the fused kernel has no second derivative
-            drive = module(*patterns).T
+            returned = module(*patterns)
+        self._drive = (torch.cat(returned, 1) if isinstance(returned, list) else returned).T
         activation = ACTIVATIONS[problem.settings.network.output_activation]
-        self.output = self.output_of(activation, drive, activation.forward(TORCH, drive))
+        self.outputs = self.outputs_of(activation, self._drive)
 
     def backward(self, delta: Matrix) -> list[Matrix]:
-        return _derivatives(self.output.drive, self.weights, delta, create_graph=True)
+        return _derivatives(self._drive, self.weights, delta, create_graph=True)
 
 
 def hessian(

@@ -24,6 +24,7 @@ class Parameter(NamedTuple):
     # repeat them.
     units: int = 0
     unit_axis: int = 0
+    reads: int = 0  # the layer whose removed units must take its columns with them, if any
 
     @property
     def matrix(self) -> Shape:

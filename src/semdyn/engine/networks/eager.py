@@ -16,6 +16,7 @@ from semdyn.engine.dynamics.ops import Matrix, Ops
 from semdyn.engine.dynamics.own import STEP_BASE
 from semdyn.engine.networks.instance import Instance, real, sandboxed
 from semdyn.engine.networks.spec import STEPS, ModuleSpec
+from semdyn.engine.networks.ticks import ModuleEvaluation
 from semdyn.engine.networks.unfused import unfused
 from semdyn.engine.sandbox import reseed, tensor_defaults
 from semdyn.seeding import Stream
@@ -28,7 +29,7 @@ Derivatives: TypeAlias = tuple[list[Tensor], dict[int, Tensor]]
 class Pass(NamedTuple):
     """A forward pass for some runs. Every tensor has a leading axis of runs."""
 
-    outputs: Tensor  # (run, feature, item)
+    outputs: Tensor  # (run, feature, item), with any ticks one below another
     weights: Sequence[Tensor]  # with whatever the pass has changed
     backward: Callable[[Tensor], Derivatives]  # takes a derivative by the outputs
 
@@ -75,7 +76,8 @@ class Loop:
         runs = constants["run"].flatten().long().tolist()
         matrices = [matrix.cpu().clone() for matrix in weights]
         healthy = torch.cat([matrix.flatten(1) for matrix in matrices], 1).isfinite().all(1)
-        outputs = torch.zeros(len(runs), spec.blueprint.sizes[1], constants["targets"].shape[-1])
+        height = spec.blueprint.sizes[1] * spec.ticks
+        outputs = torch.zeros(len(runs), height, constants["targets"].shape[-1])
         outputs[~healthy] = torch.nan
         calls = []
         for row in healthy.nonzero()[:, 0].tolist():
@@ -209,7 +211,7 @@ class Batched:
         return Pass(outputs.detach(), weights, backward)
 
 
-class EagerEvaluation(Evaluation):
+class EagerEvaluation(ModuleEvaluation):
     """A module at given weights, on torch. Its pass is made only when something needs it."""
 
     def __init__(
@@ -230,9 +232,8 @@ class EagerEvaluation(Evaluation):
         return self._caller.forward(self.constants, self.weights, self._training)
 
     @cached_property
-    def output(self) -> Output:  # type: ignore[override]
-        activation, drive = ACTIVATIONS[self._activation], self._pass.outputs
-        return self.output_of(activation, drive, activation.forward(self.xp, drive))
+    def outputs(self) -> list[Output]:  # type: ignore[override]
+        return self.outputs_of(ACTIVATIONS[self._activation], self._pass.outputs)
 
     def for_training(self) -> Evaluation:
         if isinstance(self._caller, Batched):  # the probe has found its two modes to be the same

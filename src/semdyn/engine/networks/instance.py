@@ -144,8 +144,16 @@ class Instance:
                 self.put(parameter, new.to(old.dtype, copy=True))
 
     def call(self, patterns: Sequence[Tensor]) -> Tensor:
-        """Return the module's outputs for (item, input) patterns, or refuse what it returns."""
+        """Return the module's outputs for (item, input) patterns, or refuse what it returns.
+
+        If it returns a list, those ticks stand side by side.
+        """
         outputs = self.module(*patterns)
+        if isinstance(outputs, list) and outputs:
+            return torch.cat([self._checked(tick, patterns) for tick in outputs], 1)
+        return self._checked(outputs, patterns)
+
+    def _checked(self, outputs: Any, patterns: Sequence[Tensor]) -> Tensor:
         wanted, name = (len(patterns[0]), self.blueprint.sizes[1]), self.blueprint.reference
         if not isinstance(outputs, Tensor) or not outputs.is_floating_point():
             kind = outputs.dtype if isinstance(outputs, Tensor) else type(outputs).__name__

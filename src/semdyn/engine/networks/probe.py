@@ -23,6 +23,7 @@ from semdyn.engine.networks.eager import Batched, Loop
 from semdyn.engine.networks.instance import NUDGE, Instance, differences, sandboxed
 from semdyn.engine.networks.inventory import Inventory
 from semdyn.engine.networks.module import start_shapes
+from semdyn.engine.networks.readers import find_readers
 from semdyn.engine.networks.spec import STEPS, Blueprint, ModuleSpec, names_of
 from semdyn.engine.networks.tracing import graphs_of
 from semdyn.engine.networks.unfused import unfused
@@ -151,9 +152,16 @@ class _Probe:
         names.update(self._set_by(start) if start else ())
         spec = ModuleSpec(self.blueprint, self.train.dtype, inventory.held(names), one_hot)
         self._refuse_hidden_state(spec)
+        patterns = self._patterns(self.n_items)
+        readers = find_readers(self.blueprint, spec.dtype, spec.parameters, patterns)
+        inventory.parameters = tuple(
+            each._replace(reads=readers.get(each.name, 0)) for each in inventory.parameters
+        )
         work = self._backward_work()
         spec = replace(
             spec,
+            parameters=inventory.held(names),
+            ticks=self._ticks(),
             activities=self._activities(),
             work=work,
             unused=self._unused(spec),
@@ -192,7 +200,8 @@ class _Probe:
         temporaries = graph.temporaries
         if steps:  # the whole table then gets only a forward pass
             temporaries = temporaries // 2 + sum(step.temporaries for step in steps)
-        temporaries += 2 * self.n_items * self.task.shape.n_features  # the error and its derivative
+        entries = self.n_items * self.task.shape.n_features * spec.ticks
+        temporaries += 2 * entries  # the error and its derivative
         work = spec.work._replace(
             multiplications=graph.multiplications,
             effort=graph.effort,
@@ -276,6 +285,12 @@ class _Probe:
                 "could hold that. Keep state in a buffer that the constructor fills, and draw "
                 "noise from torch's global generator."
             )
+
+    def _ticks(self) -> int:
+        if self.training.outputs.shape != self.evaluation.outputs.shape:
+            fix = "Return as many in evaluation mode as in training."
+            raise InputError(f"{self.name}: its number of outputs depends on its mode. {fix}")
+        return self.training.outputs.shape[1] // self.task.shape.n_features
 
     def _activities(self) -> tuple[tuple[str, int], ...]:
         """Return the submodules whose output has a row for each item, and their units."""
@@ -364,12 +379,12 @@ class _Probe:
         self, caller: Loop | Batched, weights: Sequence[Tensor], count: int
     ) -> tuple[list[Tensor], set[int]]:
         """Return a training pass's outputs and gradients, and the parameters that it left out."""
-        runs, n_features = len(weights[0]), self.task.shape.n_features
+        runs, height = len(weights[0]), self.task.shape.n_features * caller.spec.ticks
         patterns = zip(("inputs", "context"), self._patterns(count), strict=False)
         constants = {name: part.T.expand(runs, -1, -1) for name, part in patterns}
         if caller.spec.one_hot and count == self.n_items:
             del constants["inputs"]
-        delta = torch.randn(runs, n_features, count, generator=torch.Generator().manual_seed(0))
+        delta = torch.randn(runs, height, count, generator=torch.Generator().manual_seed(0))
         constants |= {"targets": delta, "run": torch.arange(runs)}
         made = caller.forward(constants, weights, training=True)
         gradients, unused = made.backward(delta)

@@ -90,7 +90,7 @@ def responses(
             seed_noise(spec, seed, own, training=False)
             shown = [torch.tensor(part.T, dtype=instance.dtype).contiguous() for part in given]
             outputs, activities = instance.call_watched(shown)
-            for name, activity in (activities | {"": outputs.detach()}).items():
+            for name, activity in (activities | {"": outputs.detach()[:, -sizes[""] :]}).items():
                 if activity.shape == (items, sizes.get(name)):
                     found[name][row] = activity.numpy().T
 

@@ -54,6 +54,7 @@ class ModuleSpec:
     hides_items: bool = False
     fused: bool = False  # whether it may have layers that `unfused` must write out
     no_flow: str = ""  # why it has no gradient flow, if it has none
+    ticks: int = 1  # the outputs that it returns, if it returns a list
 
     @property
     def still(self) -> list[int]:

@@ -10,6 +10,7 @@ from semdyn.engine.dynamics.network import Network, Parameter, Work
 from semdyn.engine.dynamics.objectives import Objective
 from semdyn.engine.dynamics.ops import Matrix, Ops, Shape
 from semdyn.engine.graph import TensorGraph
+from semdyn.engine.networks.ticks import ModuleEvaluation
 
 # What a pass is shown: a number of items, and whether their inputs are among the constants.
 Showing: TypeAlias = tuple[int, bool]
@@ -53,7 +54,7 @@ class TracedModule(Network):
         return self.shape
 
 
-class TracedEvaluation(Evaluation):
+class TracedEvaluation(ModuleEvaluation):
     """A module's graph at given weights. The backward pass goes on from the forward one."""
 
     def __init__(
@@ -73,7 +74,7 @@ class TracedEvaluation(Evaluation):
         activation, drive = ACTIVATIONS[module.output_activation], self._begun.outputs[0]
         if not activation.linear:
             drive = xp.evaluated(drive)
-        self.output = self.output_of(activation, drive, activation.forward(xp, drive))
+        self.outputs = self.outputs_of(activation, drive)
 
     @property
     def decaying(self) -> Sequence[Matrix]:

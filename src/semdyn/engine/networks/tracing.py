@@ -26,7 +26,7 @@ def graphs_of(
     whole = spec.blueprint.sizes[0], not spec.one_hot
     # The probe and the job share a cache, whose key must not have what the probe finds later.
     bare = ModuleSpec(spec.blueprint, spec.dtype, spec.parameters, spec.one_hot)
-    bare = replace(bare, unused=spec.unused, fused=spec.fused)
+    bare = replace(bare, unused=spec.unused, fused=spec.fused, ticks=spec.ticks)
     showings = [whole, *((count, True) for count in minibatches)]
     return {showing: _graph(spec.blueprint.code.function, bare, showing) for showing in showings}
 
@@ -61,6 +61,6 @@ def _trace(spec: ModuleSpec, count: int, has_inputs: bool) -> tuple[TensorGraph,
         examples.append(
             matrix.bool() if module.instance[parameter.name].dtype == torch.bool else matrix
         )
-    heights = n_inputs if has_inputs else 0, n_context, n_features
+    heights = n_inputs if has_inputs else 0, n_context, n_features * spec.ticks
     examples += [torch.rand(height, count) for height in heights if height]
     return trace(forward_and_backward, examples)

@@ -90,8 +90,9 @@ def intact_after(
         for index in chosen:  # their weights, and their biases
             axis = parameters[index].unit_axis
             remove(index, np.expand_dims(np.resize(units, shapes[index][axis]), 1 - axis))
-        if layout.is_dense:  # where it is known what reads them
-            above = parameters[chosen[0]].layer
+        layer = parameters[chosen[0]].layer
+        readers = [n for n, each in enumerate(parameters) if each.reads and each.reads == layer]
+        for above in [layer] if layout.is_dense else readers:
             remove(above, np.pad(units, (0, shapes[above][1] - len(units)), constant_values=True))
     return intact
 
