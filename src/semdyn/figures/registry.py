@@ -6,6 +6,7 @@ import xarray as xr
 
 from semdyn.figures.adaptive import phase_diagram, refinement, sampled
 from semdyn.figures.against_axes import further_measures, main_measures, own_measures, profiles
+from semdyn.figures.attention import staircase
 from semdyn.figures.collapse import collapse
 from semdyn.figures.embeddings import stages
 from semdyn.figures.matrices import matrices
@@ -21,6 +22,7 @@ from semdyn.figures.time_course import further_courses, generalisation, paramete
 # Each function yields no plot if the sweep's variables and axes do not suit it.
 FIGURES: list[Callable[[Results], Iterable[Plot]]] = [
     phase_diagram,
+    staircase,
     own_measures,
     stages,
     sampled,

@@ -4,6 +4,7 @@ Most variables have a twin, `<name>_theory`, which is the same quantity as theor
 twin is NaN unless its formula is known to hold for the run.
 """
 
+from semdyn.measures.attention import Population
 from semdyn.measures.best_rank import BestRank
 from semdyn.measures.coherence import MeasuredCoherence
 from semdyn.measures.coordinates import Coordinates
@@ -13,8 +14,10 @@ from semdyn.measures.induction import Induction
 from semdyn.measures.item_errors import Errors, Generalisation
 from semdyn.measures.levels import Levels
 from semdyn.measures.measure import Measure, Variable
+from semdyn.measures.naming import Naming
 from semdyn.measures.overlap import Overlap
 from semdyn.measures.parameters import Parameters
+from semdyn.measures.pathways import Pathways
 from semdyn.measures.predictions import Predictions
 from semdyn.measures.representations import Representations
 from semdyn.measures.rsa import Rsa
@@ -37,7 +40,10 @@ EXTRAS: dict[str, type[Measure]] = {
     "induction": Induction,
     "levels": Levels,
     "measured_coherence": MeasuredCoherence,
+    "naming": Naming,
     "parameters": Parameters,
+    "pathways": Pathways,
+    "population": Population,
     "predictions": Predictions,
     "representations": Representations,
     "rsa": Rsa,

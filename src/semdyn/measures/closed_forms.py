@@ -10,6 +10,7 @@ from semdyn.arrays import Array, padded
 from semdyn.engine.training.batching import per_point, per_task, shared
 from semdyn.engine.training.problem import Problem
 from semdyn.engine.training.train import Outcome
+from semdyn.measures import softmax
 from semdyn.measures.exact import Solution, exact_solution, may_have_solution
 from semdyn.measures.mixing import coupled_twins, deviating_modes
 from semdyn.measures.optimum import ROUNDING, at_optimum, optimum_is_leading_modes
@@ -92,6 +93,9 @@ def judge(problems: Sequence[Problem], outcome: Outcome, modes: BatchModes) -> V
         if solution is not None:
             for name, value in _exact_twins(solution, outcome.time[row], modes.goal[row]).items():
                 twins[name][row] = value
+    for row in np.flatnonzero(per_point(problems, softmax.may_have_twins)).tolist():
+        for name, value in softmax.twins(problems[row], outcome.time[row]).items():
+            twins[name][row] = value
     spurious = rises_from_error(problems, outcome, np.isnan(twins["t_half"]))
     return Verdict(twins, _converged(problems, outcome, modes), spurious)
 
