@@ -8,7 +8,8 @@ must then have the loss that semdyn has after as many.
 
 import sys
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
+from concurrent.futures import ProcessPoolExecutor
+from multiprocessing import get_context
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
@@ -99,25 +100,19 @@ def rows(folder: Path, names: Sequence[str]) -> Iterator[list[str]]:
         yield [f"{name}, {runs} runs of {steps:,} steps", figure(1e3 * job), *ratios]
 
 
-def peak_megabytes(workload: Workload) -> float:
-    """The most memory that a job takes beyond what the process has, by Linux's own count."""
-    status = Path("/proc/self/status")
-
-    def read(name: str) -> float:
-        return int(status.read_text().partition(name)[2].split()[0]) / 1e3
-
+def peak_megabytes(folder: Path, runs: int) -> float:
+    """The most memory that this process holds during a weighted job, by Linux's own count."""
+    workload = embedding(folder, WORDS, UNITS, True, runs, 2)
     _ = workload.point
-    Path("/proc/self/clear_refs").write_text("5")  # resets the peak
-    before = read("VmRSS:")
+    Path("/proc/self/clear_refs").write_text("5")  # forgets the peak of planning
     workload.run()
-    return read("VmHWM:") - before
+    return int(Path("/proc/self/status").read_text().partition("VmHWM:")[2].split()[0]) / 1e3
 
 
 def memory_rows(folder: Path) -> Iterator[list[str]]:
-    workload = embedding(folder, WORDS, UNITS, True, 1, 2)
-    workload.run()  # loads the libraries
     for runs in 2, 16:
-        yield [str(runs), figure(peak_megabytes(replace(workload, runs=runs)))]
+        with ProcessPoolExecutor(1, get_context("spawn")) as fresh:
+            yield [str(runs), figure(fresh.submit(peak_megabytes, folder, runs).result())]
 
 
 if __name__ == "__main__":
@@ -128,4 +123,5 @@ if __name__ == "__main__":
             print_table(["weighted runs", "peak memory of the job, MB"], memory_rows(Path(scratch)))
         header = [f"{WORDS:,} words, {UNITS} units", "semdyn, ms a step"]
         header += ["against JAX by hand", "against `jax.grad`"]
-        print_table(header, rows(Path(scratch), [name for name in chosen if name in ROWS]))
+        if ROWS.keys() & chosen:
+            print_table(header, rows(Path(scratch), [name for name in chosen if name in ROWS]))

@@ -1,5 +1,6 @@
 """What descent and the flow share on torch: a batch's tensors, its chunks and its record."""
 
+import warnings
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
@@ -83,8 +84,11 @@ class TorchTrainer(ABC):
     def _tensor(self, array: Array, dtype: torch.dtype = torch.float64) -> Tensor:
         if array.ndim == 1:
             array = array[:, None, None]
-        if len(array) > 1 and is_shared(array):
-            return self._tensor(array[:1], dtype).expand(array.shape)
+        if is_shared(array) and not array.flags.writeable:
+            # Nothing writes to a shared table, and a copy for each batch would fragment the heap.
+            with warnings.catch_warnings(action="ignore", category=UserWarning):
+                table = torch.from_numpy(array[:1])
+            return table.to(self.device, dtype).expand(array.shape)
         return torch.tensor(array, dtype=dtype, device=self.device)
 
     @abstractmethod
