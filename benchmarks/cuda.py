@@ -1,11 +1,11 @@
-"""Times a whole GPU job against one CPU core, and against JAX on the same card.
+"""Times a whole GPU job against one CPU core, and against JAX on the same GPU.
 
     python benchmarks/cuda.py [ROW ...] [--cores N] [--device cpu]
 
 The job's time has all but the loading of torch: starting its helpers, tables and starts, compiling
 and checking the kernel, training, measures, and writing the shard. The core does the same on fewer
 runs, with its code compiled beforehand. JAX is handed its tables and starts, only trains, and is
-not charged for compiling. With `--device cpu` the CPU stands in for the card, on a few short runs.
+not charged for compiling. With `--device cpu` the CPU stands in for the GPU, on a few short runs.
 The script exits with 1 if any results differ.
 """
 
@@ -25,7 +25,7 @@ from typing import NamedTuple
 from common import ONE_THREAD, Timer, figure, print_table
 
 os.environ.update(ONE_THREAD)
-os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")  # JAX and torch share the card
+os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")  # JAX and torch share the GPU
 
 import embeddings
 import numpy as np
@@ -42,7 +42,7 @@ from semdyn.store.folder import Store
 from semdyn.store.origins import this_code
 from semdyn.store.shards import write_shard
 
-# A row of benchmarks/workloads.py, its runs on a card, and how many times as long each trains.
+# A row of benchmarks/workloads.py, its runs on a GPU, and how many times as long each trains.
 ROWS = {
     "gd-4x7": (32768, 1000),
     "gd-8x36": (16384, 300),
@@ -57,7 +57,7 @@ ROWS = {
     **dict.fromkeys(MODULES, (4096, 30)),
     "attention-gd": (4096, 10),
 }
-# The weighted embedding's words, units, runs and steps: on a card, and where the CPU stands in.
+# The weighted embedding's words, units, runs and steps: on a GPU, and where the CPU stands in.
 EMBEDDING, EMBEDDING_SIZES = "embedding", {True: (10_000, 200, 16, 1000), False: (600, 20, 2, 16)}
 # The core trains a multiple of so many runs, which fill its vector lanes, for about so long.
 CORE_RUNS, CORE_SECONDS = 16, 5

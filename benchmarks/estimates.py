@@ -21,7 +21,7 @@ use_one_core()
 import psutil  # noqa: E402
 from workloads import FLOW, HERE, LARGE, SMALL, WORKLOADS, tree  # noqa: E402
 
-from semdyn.job.work import Work  # noqa: E402
+from semdyn.job.work import ShardWork  # noqa: E402
 from semdyn.planning.cost import START_SECONDS  # noqa: E402
 from semdyn.planning.cutting import cut  # noqa: E402
 from semdyn.planning.options import JobOptions  # noqa: E402
@@ -76,7 +76,7 @@ def job(name: str, path: str) -> tuple[int, float, float, float, float]:
 
     def train() -> None:
         with tempfile.TemporaryFile() as scratch:
-            work = Work(manifest, "cpu", scratch=scratch)
+            work = ShardWork(manifest, "cpu", scratch=scratch)
             while not work.finished:
                 work.step()
 

@@ -1,6 +1,6 @@
 """What NVIDIA's assembler makes of the fused kernels: `python benchmarks/kernels.py [ROW ...]`.
 
-It needs no card. The rows are those of engine.py and modules.py.
+It needs no GPU. The rows are those of engine.py and modules.py.
 """
 
 import re

@@ -7,7 +7,7 @@ from typing import Any
 
 from semdyn.engine.training.phase import Phase, architecture_of
 from semdyn.engine.training.problem import Problem, start_runs
-from semdyn.job.work import Work
+from semdyn.job.work import ShardWork
 from semdyn.planning.cutting import cut
 from semdyn.planning.families import Todo
 from semdyn.planning.options import JobOptions
@@ -73,7 +73,7 @@ def job(todo: Todo) -> list[Block]:
     """Do what a job does: draw tables and starts, decompose, train, record and measure."""
     blocks = []
     for manifest in cut(todo, JobOptions()):
-        work = Work(manifest, "cpu")
+        work = ShardWork(manifest, "cpu")
         while not work.finished:
             work.step()
         blocks += work.blocks

@@ -141,7 +141,7 @@ def simulate(
 def _run_in_memory(sweep: Sweep, device: str) -> xr.Dataset:
     """Train all runs in this process, round by round if the sweep is refined."""
     from semdyn.job.device import hold_device
-    from semdyn.job.work import Work
+    from semdyn.job.work import ShardWork
 
     options = local_options(device=device, cores=1)
     blocks: list[Block] = []
@@ -155,7 +155,7 @@ def _run_in_memory(sweep: Sweep, device: str) -> xr.Dataset:
                 tried[point.id].update(new)
         for manifest in cut(todo, options):
             with hold_device(manifest.device, options.device) as claim:
-                work = Work(manifest.held_to(sweep.draws), claim.device)
+                work = ShardWork(manifest.held_to(sweep.draws), claim.device)
                 while not work.finished:
                     work.step()
             blocks += work.blocks

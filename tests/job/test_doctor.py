@@ -1,4 +1,4 @@
-"""`semdyn doctor`, with fake cards and a fake cluster."""
+"""`semdyn doctor`, with fake GPUs and a fake cluster."""
 
 import json
 from contextlib import suppress
@@ -19,7 +19,7 @@ from semdyn.store.rounds import Round
 
 @pytest.fixture
 def doctor(monkeypatch, capsys):
-    """Calls it with some cards, whose kernel has an objection or none. Gives findings on GPUs."""
+    """Calls it with some GPUs, whose kernel has an objection or none. Gives findings on GPUs."""
 
     def call(*kinds, objection=None, **setup):
         fake_cards.install(monkeypatch, *kinds, **setup)
@@ -38,7 +38,7 @@ def test_a_machine_without_a_gpu_has_nothing_to_fix(doctor):
     assert doctor() == ([("none; sweeps train on the CPU", True)], 0)
 
 
-def test_a_sound_card_is_checked_and_timed(doctor):
+def test_a_sound_gpu_is_checked_and_timed(doctor):
     (card, kernel, speed), status = doctor(A100)
     assert status == 0
     assert card[0].startswith("NVIDIA A100, 40 GB")
@@ -52,7 +52,7 @@ def test_a_refused_kernel_is_named(doctor):
     assert text.endswith("train with torch: its check was killed by SIGSEGV.")
 
 
-def test_a_card_that_torch_lacks_and_an_old_driver_are_named(doctor):
+def test_a_gpu_that_torch_lacks_and_an_old_driver_are_named(doctor):
     findings, status = doctor(V100, A100)
     assert ([sound for _, sound in findings], status) == ([False, True, True, True], 1)
     assert "Tesla V100" in findings[0][0]
@@ -69,7 +69,7 @@ def test_each_kind_of_job_examines_its_node(tmp_path, monkeypatch, capsys):
     asked = []
 
     def start(sweeps, options):
-        """The cluster: it runs the one job here, and has no card."""
+        """The cluster: it runs the one job here, and has no GPU."""
         [(store, sweep)] = sweeps
         store.freeze(sweep)
         [job] = make_plan(store, Ledger.read(store, sweep), options).manifests

@@ -154,7 +154,7 @@ def test_a_built_in_measure_fails_alone_and_is_taken_again_from_the_weights(
 def test_a_checkpoint_keeps_the_error(sweep, out, tmp_path, monkeypatch):
     monkeypatch.setattr(work, "MEASURING_SECONDS", 0)
     round_, [job] = opened(sweep, tmp_path / "stopped", checkpoint_seconds=1e-9)
-    step = work.Work.step
+    step = work.ShardWork.step
 
     def dying(self):
         if self.unmeasured == 1:
@@ -162,7 +162,7 @@ def test_a_checkpoint_keeps_the_error(sweep, out, tmp_path, monkeypatch):
         step(self)
 
     with monkeypatch.context() as patch:
-        patch.setattr(work.Work, "step", dying)
+        patch.setattr(work.ShardWork, "step", dying)
         patch.setattr("semdyn.job.runner.CHECKPOINT_SHARE", np.inf)
         with pytest.raises(KeyboardInterrupt):
             run_shard(round_, job.name)

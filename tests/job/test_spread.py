@@ -1,4 +1,4 @@
-"""A GPU job's helpers. The CPU stands in for the card: the job only hands it whole batches."""
+"""A GPU job's helpers. The CPU stands in for the GPU: the job only hands it whole batches."""
 
 import signal
 import subprocess
@@ -16,7 +16,7 @@ from numpy.testing import assert_array_equal
 from semdyn.engine.networks.architecture import Architecture
 from semdyn.job import spread
 from semdyn.job.helper import Helper, serve
-from semdyn.job.work import Work
+from semdyn.job.work import ShardWork
 from semdyn.store.block import merge, pairs
 from semdyn.store.checkpoint import Checkpoint
 
@@ -122,10 +122,10 @@ def calls(monkeypatch):
 
 
 @pytest.mark.parametrize("count", [2, 3, 9])
-def test_the_card_gets_whole_batches_and_no_bit_changes(count, tmp_path, calls):
+def test_the_gpu_gets_whole_batches_and_no_bit_changes(count, tmp_path, calls):
     _, (job,) = opened(write(tmp_path, GD + PHASES), tmp_path / "out", ["seeds=7"])
     with in_threads(count, job) as work:
-        assert_same(finished(work), finished(Work(job, "cpu")))
+        assert_same(finished(work), finished(ShardWork(job, "cpu")))
     assert set(calls) == {7, 14}
     assert (work.progress, work.unmeasured) == (job.n_runs, 0)
 
@@ -134,7 +134,7 @@ def test_slices_with_other_arrays_train_apart(tmp_path, calls):
     settings = ["seeds=2", "weight_decay=[0,0.1]", "data_seed=0"]
     _, (job,) = opened(write(tmp_path, GD), tmp_path / "out", settings)
     with in_threads(4, job) as work:
-        assert_same(finished(work), finished(Work(job, "cpu")))
+        assert_same(finished(work), finished(ShardWork(job, "cpu")))
     assert calls == [2] * 6
 
 
@@ -174,8 +174,8 @@ def test_a_checkpoint_goes_on_with_another_number_of_cores(tmp_path, calls):
         while len(calls) < 5:
             work.step()
         saved = work.checkpoint(0)
-    straight = finished(Work(job, "cpu"))
-    assert_same(finished(Work(job, "cpu", saved)), straight)
+    straight = finished(ShardWork(job, "cpu"))
+    assert_same(finished(ShardWork(job, "cpu", saved)), straight)
     with in_threads(3, job, saved) as work:
         assert_same(finished(work), straight)
 
@@ -183,7 +183,7 @@ def test_a_checkpoint_goes_on_with_another_number_of_cores(tmp_path, calls):
 def test_helpers_report_the_fingerprints_of_all_own_tables(tmp_path):
     write(tmp_path, "def table(rng): return rng.normal(size=(3, 4))", "model.py")
     _, (job,) = opened(write(tmp_path, "data: {model: model.py:table}\nseeds: 7"), tmp_path / "out")
-    alone = finished(Work(job, "cpu")).draws
+    alone = finished(ShardWork(job, "cpu")).draws
     assert len(alone[job.points[0].data_id]) == 7
     with in_threads(3, job) as work:
         assert finished(work).draws == work.checkpoint(0).draws == alone
@@ -227,7 +227,7 @@ def test_code_that_raises_in_training_fails_only_its_own_runs(tmp_path, capsys):
         finished(work)
     assert work.errors == {"AssertionError: too far (own.py, line 3)": [(wild, 0)]}
     assert "in bounded" in capsys.readouterr().out  # the traceback
-    assert_same(work, finished(Work(job, "cpu")))
+    assert_same(work, finished(ShardWork(job, "cpu")))
 
 
 def test_another_error_in_training_ends_the_job(tmp_path, monkeypatch):
@@ -246,6 +246,6 @@ def test_a_table_that_runs_share_is_held_once(tables, tmp_path, monkeypatch):
     path = write(tmp_path, GD)
     _, (job,) = opened(path, tmp_path / "out", [*settings, "n_features=50", "activation=tanh"])
     with in_threads(2, job) as work:
-        assert_same(finished(work), finished(Work(job, "cpu")))
+        assert_same(finished(work), finished(ShardWork(job, "cpu")))
     (targets,) = (batch.constants["targets"] for batch in seen)
     assert np.shares_memory(targets[0], targets[-1]) == (tables == 1)

@@ -19,7 +19,7 @@ from semdyn.engine.networks import instance
 from semdyn.job.helper import Helper, serve
 from semdyn.job.runner import run_shard
 from semdyn.job.spread import SpreadWork
-from semdyn.job.work import Work
+from semdyn.job.work import ShardWork
 from semdyn.planning.reasons import reasons
 from semdyn.store.block import merge
 from semdyn.store.checkpoint import Checkpoint
@@ -131,14 +131,14 @@ def stored_job(root):
 
 def test_a_job_that_is_stopped_after_every_step_gives_the_same_bits(root):
     store, job = stored_job(root)
-    work, before, within_training = Work(job, "cpu"), 0, 0
+    work, before, within_training = ShardWork(job, "cpu"), 0, 0
     while not work.finished:
         while work.progress <= before and not work.finished:
             work.step()
         saved = work.checkpoint(0)
         before, within_training = saved.progress, within_training + bool(saved.state)
         saved.write(store, job.name)
-        work = Work(job, "cpu", Checkpoint.read(store, job.name))
+        work = ShardWork(job, "cpu", Checkpoint.read(store, job.name))
     assert within_training > 2
     assert_same_results(work, root)
 
@@ -205,7 +205,7 @@ def test_runs_of_another_data_file_or_another_generator_are_never_joined(tmp_pat
     round_, [job] = opened(path, root, ["seeds=2"])
 
     def refusals():
-        work = Work(Manifest.read(round_.store, job.name), "cpu")
+        work = ShardWork(Manifest.read(round_.store, job.name), "cpu")
         work.step()
         with pytest.raises(InputError) as refusal:
             planned(path, root, ["seeds=2"])

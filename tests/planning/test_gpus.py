@@ -29,18 +29,18 @@ OUTDATED = [
 
 
 @pytest.mark.parametrize(("kinds", "setup", "words"), UNUSABLE + OUTDATED)
-def test_auto_never_picks_a_card_with_a_fault(kinds, setup, words, monkeypatch):
+def test_auto_never_picks_a_gpu_with_a_fault(kinds, setup, words, monkeypatch):
     fake_cards.install(monkeypatch, *kinds, **setup)
     options = local_options()
     assert (options.device, options.gpus) == ("cpu", 0)
     assert re.search(words, *options.passed_over)
-    with hold_device("cuda", "auto") as claim:  # as when SLURM has given the job such a card
+    with hold_device("cuda", "auto") as claim:  # as when SLURM has given the job such a GPU
         assert claim.device == "cpu"
         assert re.search(words, claim.fallback)
 
 
 @pytest.mark.parametrize(("kinds", "setup", "words"), UNUSABLE)
-def test_cuda_on_a_card_that_torch_cannot_use_is_refused(kinds, setup, words, monkeypatch):
+def test_cuda_on_a_gpu_that_torch_cannot_use_is_refused(kinds, setup, words, monkeypatch):
     fake_cards.install(monkeypatch, *kinds, **setup)
     with pytest.raises(InputError, match=words):
         local_options(device="cuda")
@@ -49,12 +49,12 @@ def test_cuda_on_a_card_that_torch_cannot_use_is_refused(kinds, setup, words, mo
 
 
 @pytest.mark.parametrize(("kinds", "setup", "words"), OUTDATED)
-def test_cuda_still_gets_a_card_on_which_only_torch_works(kinds, setup, words, monkeypatch):
+def test_cuda_still_gets_a_gpu_on_which_only_torch_works(kinds, setup, words, monkeypatch):
     fake_cards.install(monkeypatch, *kinds, **setup)
     assert local_options(device="cuda").gpus == 1
 
 
-def test_a_job_takes_the_sound_card_among_others(monkeypatch, tmp_path):
+def test_a_job_takes_the_sound_gpu_among_others(monkeypatch, tmp_path):
     monkeypatch.setattr("tempfile.tempdir", str(tmp_path))
     fake_cards.install(monkeypatch, V100, A100)
     options = local_options()
@@ -63,7 +63,7 @@ def test_a_job_takes_the_sound_card_among_others(monkeypatch, tmp_path):
         assert claim == ("cuda:1", "NVIDIA A100", None)
 
 
-def test_local_jobs_get_a_card_each(tmp_path):
+def test_local_jobs_get_a_gpu_each(tmp_path):
     three = [Gpu(index, *A100, uuid=name) for index, name in enumerate("abc")]
     with free_gpu(three, tmp_path) as first, free_gpu(three, tmp_path) as second:
         with free_gpu(three, tmp_path) as third:
@@ -72,7 +72,7 @@ def test_local_jobs_get_a_card_each(tmp_path):
             assert again == third
 
 
-def test_a_lock_goes_by_the_card_and_not_by_its_index_in_one_job(tmp_path, monkeypatch):
+def test_a_lock_goes_by_the_gpu_and_not_by_its_index_in_one_job(tmp_path, monkeypatch):
     monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "0,1")  # in every job, under cgroups
     ours, others, overlapping = (
         [Gpu(index, *A100, uuid=name) for index, name in enumerate(names)]
@@ -84,7 +84,7 @@ def test_a_lock_goes_by_the_card_and_not_by_its_index_in_one_job(tmp_path, monke
         assert second.uuid == "a"
 
 
-def test_a_card_that_is_counted_and_does_not_start_leaves_the_job_its_cpu(monkeypatch):
+def test_a_gpu_that_is_counted_and_does_not_start_leaves_the_job_its_cpu(monkeypatch):
     def fail(*_):
         raise driver.DriverError("cuInit gave CUDA_ERROR_UNKNOWN.")
 
@@ -105,7 +105,7 @@ def test_a_card_that_is_counted_and_does_not_start_leaves_the_job_its_cpu(monkey
     ("script", "words"),
     [("echo 'ImportError: libcudart' >&2; exit 1", "libcudart"), ("exec sleep 9", "hung")],
 )
-def test_a_survey_that_fails_costs_only_the_cards(script, words, monkeypatch, tmp_path):
+def test_a_survey_that_fails_costs_only_the_gpus(script, words, monkeypatch, tmp_path):
     python = write(tmp_path, f"#!/bin/sh\n{script}\n", "nvidia-smi")
     python.chmod(0o755)
     monkeypatch.setenv("PATH", str(tmp_path), prepend=os.pathsep)

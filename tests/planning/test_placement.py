@@ -1,4 +1,4 @@
-"""Which device each run goes to, under the plan's assumptions about a card."""
+"""Which device each run goes to, under the plan's assumptions about a GPU."""
 
 from dataclasses import replace
 from pathlib import Path
@@ -41,13 +41,13 @@ def reasons(jobs):
 
 @pytest.mark.parametrize("name", ["coherence", "transitions", "living_things"])
 @pytest.mark.parametrize("options", [CLUSTER, WORKSTATION])
-def test_the_shipped_sweeps_wait_for_no_card(name, options):
+def test_the_shipped_sweeps_wait_for_no_gpu(name, options):
     sweep = load(CHECKOUT / "config" / "sweeps" / f"{name}.yaml")
     jobs = cut([(point, sweep.seeds) for point in sweep.points], options)
     assert {options.rule(job) for job in jobs} == {"train_cpu"}
 
 
-def test_one_sweep_has_long_runs_on_a_card_and_short_ones_on_cores():
+def test_one_sweep_has_long_runs_on_a_gpu_and_short_ones_on_cores():
     jobs = jobs_of(CLUSTER, [SHORT, LONG], 10_000)
     assert (epochs_on("cuda", jobs), epochs_on("cpu", jobs)) == ({LONG}, {SHORT})
     assert {(CLUSTER.rule(job), job.threads) for job in jobs} == {("train", 4), ("train_cpu", 1)}
@@ -57,13 +57,13 @@ def test_one_sweep_has_long_runs_on_a_card_and_short_ones_on_cores():
     ]
 
 
-def test_a_few_small_networks_cannot_fill_a_card_but_a_few_large_ones_can():
+def test_a_few_small_networks_cannot_fill_a_gpu_but_a_few_large_ones_can():
     assert reasons(jobs_of(CLUSTER, 10**9, 8)) == {placement.FEW}
     large = jobs_of(CLUSTER, 2000, 8, WIDE, hidden=512, activation="tanh")
     assert {job.device for job in large} == {"cuda"}
 
 
-def test_what_a_card_cannot_hold_stays_on_the_cpu():
+def test_what_a_gpu_cannot_hold_stays_on_the_cpu():
     small = replace(WORKSTATION, gpu_memory_gb=0.6)
     jobs = jobs_of(small, 2000, 8, WIDE, hidden=512, activation="tanh")
     assert reasons(jobs) == {placement.LARGE}
@@ -77,7 +77,7 @@ def test_a_kernels_batch_leaves_room_for_torch_to_take_over():
     assert 1000 < job.batch_sizes[0] < 1e9 / history
 
 
-def test_a_workstations_other_cores_train_and_end_with_the_card():
+def test_a_workstations_other_cores_train_and_end_with_the_gpu():
     jobs = jobs_of(WORKSTATION, LONG, 20_000)
     outlook = Outlook(jobs, WORKSTATION)
     (card,), cores = outlook.on("cuda"), outlook.on("cpu")
@@ -88,7 +88,7 @@ def test_a_workstations_other_cores_train_and_end_with_the_card():
         assert outlook.seconds < Outlook(jobs_of(alone, LONG, 20_000), alone).seconds
 
 
-def test_no_core_takes_a_run_that_would_outlast_the_card():
+def test_no_core_takes_a_run_that_would_outlast_the_gpu():
     jobs = jobs_of(WORKSTATION, 2000, 16, WIDE, hidden=512, activation="tanh")
     assert {job.device for job in jobs} == {"cuda"}
 
@@ -100,7 +100,7 @@ def test_a_profile_without_train_cpu_keeps_its_gpu_for_every_job():
     assert "train_cpu" in Outlook([job], RELEASED).reasons[0]
 
 
-def test_cutting_a_card_s_batch_finer_would_gain_nothing():
+def test_cutting_a_gpu_s_batch_finer_would_gain_nothing():
     (job,) = jobs_of(replace(RELEASED, job_minutes=1), 10**9, 32)
     assert job.seconds > 600
 

@@ -120,7 +120,7 @@ def test_a_file_that_changes_during_a_job_fails_the_runs_from_then_on(
 def test_a_checkpoint_of_the_old_table_is_given_up(tmp_path, project, monkeypatch):
     sweep, out = project(SWEEPS["sampled"]), tmp_path / "out"
     round_, [job] = opened(sweep, out, ["seeds=40"])
-    begun = work.Work(job, "cpu")
+    begun = work.ShardWork(job, "cpu")
     while not begun.blocks:
         begun.step()
     begun.checkpoint(0).write(round_.store, job.name)

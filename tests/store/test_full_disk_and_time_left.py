@@ -42,7 +42,7 @@ def test_the_time_left_counts_a_slow_measure_in_running_and_waiting_shards(tmp_p
 
     monkeypatch.setattr(work.Trained, "extended", slowly)
     monkeypatch.setattr(work, "time", SimpleNamespace(monotonic=lambda: clock.now))
-    job = work.Work(Manifest.read(round_.store, first.name), "cpu")
+    job = work.ShardWork(Manifest.read(round_.store, first.name), "cpu")
     while job.unmeasured > 7:
         job.step()
     round_.report(first.name, job.progress, job.unmeasured, job.pace)

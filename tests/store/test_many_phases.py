@@ -10,7 +10,7 @@ from driving import PHASED, fill, planned, write
 import semdyn
 from semdyn.errors import InputError
 from semdyn.job.batches import batch_groups
-from semdyn.job.work import Work
+from semdyn.job.work import ShardWork
 from semdyn.planning.cost import Cost, Machine
 from semdyn.planning.cutting import cut
 from semdyn.planning.options import JobOptions
@@ -81,7 +81,7 @@ def test_a_job_holds_two_phases_and_keeps_its_batches_whole(tmp_path):
     sweep = expand(sweep_of(200, seeds=8), tmp_path)
     [manifest] = cut([(point, sweep.seeds) for point in sweep.points], JobOptions())
     assert [len(batch) for group in batch_groups(manifest, {}) for batch in group] == [8] * 200
-    work, held = Work(manifest, "cpu"), []
+    work, held = ShardWork(manifest, "cpu"), []
     for _ in range(30):
         work.step()
         held.append(len(work._problems.states))

@@ -16,7 +16,7 @@ from semdyn.cli import main
 from semdyn.cli import prune as command
 from semdyn.cluster.queue import SlurmJob
 from semdyn.job.runner import run_shard
-from semdyn.job.work import Work
+from semdyn.job.work import ShardWork
 from semdyn.store.files import write_record
 from semdyn.store.folder import Store
 from semdyn.store.job_records import hours_used, metered
@@ -208,7 +208,7 @@ def test_the_only_copy_of_kept_weights_stays_for_later_measures_and_phases(tmp_p
 def test_an_unfinished_sweep_keeps_its_checkpoint_and_a_stale_one_goes(tmp_path):
     path, store = write(tmp_path, TINY), Store(tmp_path / "r")
     _, [manifest] = opened(path, store.root)
-    work = Work(manifest, "cpu")
+    work = ShardWork(manifest, "cpu")
     work.step()
     work.checkpoint(3600).write(store, manifest.name)
     before = content(store.root)
@@ -288,7 +288,7 @@ def test_the_hours_count_failed_jobs_by_their_cores_and_each_job_once(tmp_path, 
     monkeypatch.setattr("time.monotonic", lambda: clock[0])
     root = tmp_path / "r"
     round_, [manifest] = opened(write(tmp_path, TINY), root)
-    step = Work.step
+    step = ShardWork.step
 
     def failing(work):
         clock[0] += 1800
@@ -299,11 +299,11 @@ def test_the_hours_count_failed_jobs_by_their_cores_and_each_job_once(tmp_path, 
         while not work.finished:
             step(work)
 
-    monkeypatch.setattr(Work, "step", failing)
+    monkeypatch.setattr(ShardWork, "step", failing)
     with pytest.raises(RuntimeError):
         run_shard(round_, manifest.name, cores=4)
     assert hours(root) == (2, 0)
-    monkeypatch.setattr(Work, "step", slow)
+    monkeypatch.setattr(ShardWork, "step", slow)
     assert run_shard(round_, manifest.name)
     assert hours(root) == (3, 0)
     with metered(round_.store, manifest.name, 4, "cuda:1"):

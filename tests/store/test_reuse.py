@@ -92,7 +92,7 @@ def test_results_do_not_depend_on_how_runs_are_cut(sweep, tmp_path):
 def test_a_job_whose_shard_is_stored_ends_at_once(sweep, tmp_path, monkeypatch):
     round_, [manifest] = opened(sweep, tmp_path / "r")
     run_shard(round_, manifest.name)
-    monkeypatch.delattr(work, "Work")
+    monkeypatch.delattr(work, "ShardWork")
     assert run_shard(round_, manifest.name)
 
 
@@ -133,7 +133,7 @@ def test_trajectories_refuse_a_shard_that_is_damaged_after_opening(sweep, tmp_pa
 
 def stop_every(monkeypatch, steps):
     """Send this process SIGTERM twice, as SLURM does, after so many steps of each job."""
-    step = work.Work.step
+    step = work.ShardWork.step
 
     def counted(self):
         step(self)
@@ -142,7 +142,7 @@ def stop_every(monkeypatch, steps):
             signal.raise_signal(signal.SIGTERM)
             signal.raise_signal(signal.SIGTERM)
 
-    monkeypatch.setattr(work.Work, "step", counted)
+    monkeypatch.setattr(work.ShardWork, "step", counted)
 
 
 MIXED = """

@@ -198,11 +198,11 @@ def test_a_checkpoint_after_every_step_of_every_phase_changes_no_bit(
       rest: {algorithm: flow, t_max: 3, holdout: 0.2}
     """
     round_, (job,) = opened(write(tmp_path, GD + phases), tmp_path / "out", ["seeds=3"])
-    straight = work.Work(job, "cpu")
+    straight = work.ShardWork(job, "cpu")
     while not straight.finished:
         straight.step()
     saved, restarts = None, 0
-    resumed = work.Work(job, "cpu")
+    resumed = work.ShardWork(job, "cpu")
     while not resumed.finished:
         # Earlier phases are started again first, which takes steps and no training.
         progress = saved.progress if saved else 0
@@ -210,7 +210,7 @@ def test_a_checkpoint_after_every_step_of_every_phase_changes_no_bit(
             resumed.step()
         resumed.checkpoint(0).write(round_.store, job.name)
         saved, restarts = Checkpoint.read(round_.store, job.name), restarts + 1
-        resumed = work.Work(job, "cpu", saved)
+        resumed = work.ShardWork(job, "cpu", saved)
     assert restarts > 12
     blocks = [
         sorted(merge(each.blocks), key=lambda b: b.header.runs) for each in (resumed, straight)
@@ -223,7 +223,7 @@ def test_a_checkpoint_after_every_step_of_every_phase_changes_no_bit(
 
 def test_a_checkpoint_of_another_engine_keeps_none_of_its_training(tmp_path, monkeypatch):
     round_, (job,) = opened(write(tmp_path, GD), tmp_path / "out")
-    begun = work.Work(job, "cpu")
+    begun = work.ShardWork(job, "cpu")
     begun.step()
     begun.checkpoint(0).write(round_.store, job.name)
     assert Checkpoint.read(round_.store, job.name).state

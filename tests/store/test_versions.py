@@ -331,7 +331,7 @@ def test_a_damaged_outdated_shard_is_trained_again(path, root):
 def test_an_earlier_release_s_manifest_and_checkpoint_are_not_taken_up(path, root):
     with earlier("core"):
         round_, [job] = opened(path, root)
-        begun = work.Work(job, "cpu")
+        begun = work.ShardWork(job, "cpu")
         while not begun.finished:
             begun.step()
         begun.checkpoint(0).write(round_.store, job.name)

@@ -168,7 +168,7 @@ def build_parser(arguments: Sequence[str] = ()) -> ArgumentParser:
     """Build the parser. Options that need slow imports are added only if `arguments` need them."""
     parser = ArgumentParser(
         prog="semdyn",
-        description="Sweep the learning dynamics of deep linear networks.",
+        description="Sweep the learning dynamics of small neural networks.",
         epilog=_EPILOG,
         formatter_class=RawDescriptionHelpFormatter,
     )

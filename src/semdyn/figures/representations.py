@@ -54,7 +54,7 @@ class _History:
     notes: list[str]  # the caption's sentences on items that are merged or left out
 
 
-class _Moment(NamedTuple):
+class _Age(NamedTuple):
     """What one panel shows: a history up to one of its snapshots."""
 
     history: _History
@@ -232,11 +232,11 @@ def _histories(
 # Choosing ages
 
 
-def _ends(histories: Sequence[_History]) -> list[_Moment]:
-    return [_Moment(history, len(history.ages) - 1) for history in histories]
+def _ends(histories: Sequence[_History]) -> list[_Age]:
+    return [_Age(history, len(history.ages) - 1) for history in histories]
 
 
-def _moment_at(histories: Sequence[_History], age: float | str) -> _Moment:
+def _moment_at(histories: Sequence[_History], age: float | str) -> _Age:
     """Return the snapshot nearest to an age, or the end of a phase. A tie goes to the earlier."""
     ends = _ends(histories)
     if isinstance(age, str):
@@ -250,18 +250,18 @@ def _moment_at(histories: Sequence[_History], age: float | str) -> _Moment:
         raise InputError(f"the run has no {clock} {age:g}. {fix}", key="ages")
     distances = [np.abs(history.ages - age) for history in histories]
     nearest = int(np.argmin([each.min() for each in distances]))
-    return _Moment(histories[nearest], int(distances[nearest].argmin()))
+    return _Age(histories[nearest], int(distances[nearest].argmin()))
 
 
-def _telling_moments(histories: Sequence[_History]) -> list[_Moment]:
+def _telling_moments(histories: Sequence[_History]) -> list[_Age]:
     """Return a few moments between which the distances between the items change."""
     first = histories[0]
     snapshots = evenly_spaced(len(first.ages), _MAX_SNAPSHOTS)
     distances = np.array([_distances(state) for state in first.positions[snapshots]])
     change = np.cumsum(np.linalg.norm(np.diff(distances, axis=0, prepend=distances[:1]), axis=1))
     early = snapshots[np.searchsorted(change, change[-1] * np.array(_EARLY_AGES))]
-    moments: list[_Moment] = []
-    for moment in (*(_Moment(first, snapshot) for snapshot in early.tolist()), *_ends(histories)):
+    moments: list[_Age] = []
+    for moment in (*(_Age(first, snapshot) for snapshot in early.tolist()), *_ends(histories)):
         if not moments or not np.array_equal(moment.positions, moments[-1].positions):
             moments.append(moment)
     return [moments[index] for index in evenly_spaced(len(moments), _MAX_AGES)]
@@ -278,7 +278,7 @@ def _distances(positions: Array) -> Array:
 
 
 def _dendrogram_plot(
-    moments: Sequence[_Moment], held: str, keys: FigureKeys, columns: int | None = None
+    moments: Sequence[_Age], held: str, keys: FigureKeys, columns: int | None = None
 ) -> Plot:
     height = max(1.7, 0.6 + 0.12 * max(len(moment.history.names) for moment in moments))
     width = keys.size[0] if keys.size else None
@@ -304,7 +304,7 @@ def _dendrogram_plot(
 
 
 def _paths_plot(
-    moments: Sequence[_Moment], held: str, keys: FigureKeys, columns: int | None = None
+    moments: Sequence[_Age], held: str, keys: FigureKeys, columns: int | None = None
 ) -> Plot:
     width = keys.size[0] if keys.size else None
     height = 2.8 if len(moments) < 3 else 2.1
@@ -334,7 +334,7 @@ def _paths_plot(
 def _finish(
     figure: Figure,
     grid: Sequence[Axes],
-    moments: Sequence[_Moment],
+    moments: Sequence[_Age],
     held: str,
     keys: FigureKeys,
     lead: str,
@@ -433,12 +433,12 @@ def _joint_name(names: Sequence[str], merged: Array) -> str:
 # The numbers
 
 
-def _panel_columns(number: int, moment: _Moment) -> dict[str, object]:
+def _panel_columns(number: int, moment: _Age) -> dict[str, object]:
     history = moment.history
     return {"panel": number, **({"phase": history.phase} if history.phase else {})}
 
 
-def _distance_table(moments: Sequence[_Moment]) -> pd.DataFrame:
+def _distance_table(moments: Sequence[_Age]) -> pd.DataFrame:
     """Return the distance of each pair of items, in each panel."""
     tables = []
     for number, moment in enumerate(moments, 1):
@@ -454,7 +454,7 @@ def _distance_table(moments: Sequence[_Moment]) -> pd.DataFrame:
     return pd.concat(tables, ignore_index=True)
 
 
-def _path_table(moments: Sequence[_Moment]) -> pd.DataFrame:
+def _path_table(moments: Sequence[_Age]) -> pd.DataFrame:
     """Return every point of every path, in each panel."""
     tables = []
     for number, moment in enumerate(moments, 1):

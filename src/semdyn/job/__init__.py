@@ -1,4 +1,4 @@
 """One job: draw the tables, train, measure and write a shard, with checkpoints on the way.
 
-Start reading at `runner.run_shard`, which drives a `work.Work` step by step.
+Start reading at `runner.run_shard`, which drives a `work.ShardWork` step by step.
 """

@@ -20,7 +20,7 @@ from semdyn.engine.training.batching import batch_of
 from semdyn.engine.training.problem import Problem
 from semdyn.errors import last_line
 from semdyn.job.supervisor import STOP_SIGNALS
-from semdyn.job.work import RemoteError, RunId, Work
+from semdyn.job.work import RemoteError, RunId, ShardWork
 from semdyn.store.block import Block
 from semdyn.sweep.draws import Flat
 
@@ -65,7 +65,7 @@ class Helper:
             theirs.close()
 
     def send(self, message: Any) -> None:
-        """Send the arguments of the helper's `Work` first, then each batch's record or error."""
+        """Send the arguments of the helper's `ShardWork`, then each batch's record or error."""
         try:
             self.connection.send(message)
         except ConnectionError:
@@ -126,8 +126,8 @@ class _RemoteTrainer:
         return self._record
 
 
-class _HelperWork(Work):
-    """A `Work` that sends its batches and its results to the job, in `Update`s."""
+class _HelperWork(ShardWork):
+    """A `ShardWork` that sends its batches and its results to the job, in `Update`s."""
 
     def __init__(self, connection: Connection, arguments: Mapping[str, Any]) -> None:
         self._connection, self._pending = connection, Update()

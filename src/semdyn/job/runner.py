@@ -1,6 +1,6 @@
 """Runs one shard to its end, or to a checkpoint if the job is told to stop.
 
-The job repeats `Work.step`. Between steps it checks for a stop signal and for the checkpoint timer.
+The job repeats `ShardWork.step`. Between steps it checks for a stop signal and the timer.
 At the end it commits the shard, and only then deletes the checkpoint, so a kill at any moment
 leaves one of the two. `job.work` explains why a resumed job gives the same bits.
 """

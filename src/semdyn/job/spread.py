@@ -18,7 +18,7 @@ from semdyn.arrays import Array
 from semdyn.engine.batch import Batch, Trainer, is_shared
 from semdyn.engine.paths import trainer_for
 from semdyn.job.helper import Helper, Update
-from semdyn.job.work import RemoteError, RunId, Work, describe, is_fault_of_runs, sound_sources
+from semdyn.job.work import RemoteError, RunId, ShardWork, describe, is_fault_of_runs, sound_sources
 from semdyn.store.block import Block, SpillFile, group_by_point, pairs
 from semdyn.store.checkpoint import Checkpoint
 from semdyn.store.folder import Store
@@ -43,7 +43,7 @@ class _Slice:
 
 
 class SpreadWork:
-    """Has the interface of `Work`, but leaves tables, starts and measures to helper processes."""
+    """Like `ShardWork`, but leaves tables, starts and measures to helper processes."""
 
     def __init__(
         self,
@@ -263,12 +263,12 @@ def spread(
     saved: Checkpoint | None = None,
     scratch: IO[bytes] | None = None,
     store: Store | None = None,
-) -> Iterator[Work | SpreadWork]:
+) -> Iterator[ShardWork | SpreadWork]:
     """Yield the work of a manifest on some cores. Cores beyond the runs become extra threads."""
     count = min(cores, max(manifest.batch_sizes), manifest.n_runs)
     with ExitStack() as stack:
         if count == 1:
-            work: Work | SpreadWork = Work(manifest, device, saved, scratch, store)
+            work: ShardWork | SpreadWork = ShardWork(manifest, device, saved, scratch, store)
         else:
             helpers = [stack.enter_context(closing(Helper(cores // count))) for _ in range(count)]
             work = SpreadWork(helpers, manifest, device, saved, scratch, store)

@@ -1,6 +1,6 @@
 """The work of one shard, in small steps between which it can be checkpointed.
 
-A run is *settled* once it has a result or an error. `Work` takes the batches of `job.batches` in
+A run is *settled* once it has a result or an error. `ShardWork` takes its `job.batches` in
 order, and each step draws a batch, trains it a little, or measures some of it.
 
 A job that resumes from a checkpoint gives the same bits as one that was never stopped:
@@ -105,7 +105,7 @@ class _ActiveBatch:
     trained: Trained | None = None
 
 
-class Work:
+class ShardWork:
     """Trains and measures a manifest's runs, batch by batch.
 
     A run whose table, start or training raises is noted in `errors`, and a measure that raises is
@@ -248,7 +248,7 @@ class Work:
                     self._finals, self._problems.states = {}, {}
 
     def checkpoint(self, seconds: float) -> Checkpoint:
-        """Return all that a later `Work` needs to continue from here."""
+        """Return all that a later `ShardWork` needs to continue from here."""
         errors = {line: group_by_point(runs) for line, runs in list(self.errors.items())}
         now = Checkpoint(self.blocks, errors, [], {}, seconds, self.progress, dict(self._finals))
         now = replace(now, draws=self.draws)

@@ -66,7 +66,7 @@ class BatchModes(NamedTuple):
         return cls(s, goal, np.where(s > 0, s / goal, 1), decay, cutoff, energy, capacity)
 
 
-class Verdict(NamedTuple):
+class TheoryReadings(NamedTuple):
     """What a kind of network's theory says about a trained batch."""
 
     twins: dict[str, Array]  # `strength`, `loss` and the fields of `theory.Transition`
@@ -74,7 +74,7 @@ class Verdict(NamedTuple):
     spurious: Array  # (run, mode): whether a rise is known to be due to numerical error
 
 
-def judge(problems: Sequence[Problem], outcome: Outcome, modes: BatchModes) -> Verdict:
+def judge(problems: Sequence[Problem], outcome: Outcome, modes: BatchModes) -> TheoryReadings:
     """Return the verdict on a batch of dense networks.
 
     The twins come from the closed forms of single modes. A run whose modes mix too much for those
@@ -97,7 +97,7 @@ def judge(problems: Sequence[Problem], outcome: Outcome, modes: BatchModes) -> V
         for name, value in softmax.twins(problems[row], outcome.time[row]).items():
             twins[name][row] = value
     spurious = rises_from_error(problems, outcome, np.isnan(twins["t_half"]))
-    return Verdict(twins, _converged(problems, outcome, modes), spurious)
+    return TheoryReadings(twins, _converged(problems, outcome, modes), spurious)
 
 
 def transition_of(crossing: Array) -> dict[str, Array]:

@@ -15,7 +15,7 @@ from semdyn.engine.training.phase import architecture_of
 from semdyn.engine.training.problem import Problem
 from semdyn.engine.training.train import Outcome
 from semdyn.measures import closed_forms
-from semdyn.measures.closed_forms import BatchModes, Verdict, transition_of
+from semdyn.measures.closed_forms import BatchModes, TheoryReadings, transition_of
 from semdyn.measures.measure import Variable, with_theory
 from semdyn.measures.net import net_of
 from semdyn.measures.optimum import at_optimum
@@ -91,7 +91,9 @@ def measure_batch(
     return values
 
 
-def _judge_by_hooks(problems: Sequence[Problem], outcome: Outcome, modes: BatchModes) -> Verdict:
+def _judge_by_hooks(
+    problems: Sequence[Problem], outcome: Outcome, modes: BatchModes
+) -> TheoryReadings:
     """Return the verdict on a batch of modules. Any theory comes from their `Architecture`."""
     twins = {name: np.full_like(getattr(outcome, name), np.nan) for name in _HOOKED}
     converged = np.zeros(len(problems), dtype=bool)
@@ -111,7 +113,7 @@ def _judge_by_hooks(problems: Sequence[Problem], outcome: Outcome, modes: BatchM
                 verdict = at_optimum(problem, final, outcome.loss[row, -1])
             converged[row] = verdict
     twins |= transition_of(twins.pop("crossing"))
-    return Verdict(twins, converged, np.zeros(twins["t_half"].shape, dtype=bool))
+    return TheoryReadings(twins, converged, np.zeros(twins["t_half"].shape, dtype=bool))
 
 
 def starts_above_goal(outcome: Outcome, goal: Array, cutoff: Array) -> Array:

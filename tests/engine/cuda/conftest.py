@@ -8,10 +8,10 @@ from semdyn.engine import paths
 
 @pytest.fixture
 def simulated(monkeypatch):
-    """The simulated card, plugged in for one test."""
+    """The simulated GPU, plugged in for one test."""
     if find_library("cuda") or not shutil.which("gcc"):
         pytest.skip("the simulated card needs gcc, and a machine without NVIDIA's driver")
-    from simulated_card import installed
+    from simulated_gpu import installed
 
     monkeypatch.setattr(paths, "_verdicts", {})
     card = installed()
@@ -22,7 +22,7 @@ def simulated(monkeypatch):
 
 @pytest.fixture(params=["simulated", pytest.param("real", marks=pytest.mark.cuda)])
 def card(request, monkeypatch):
-    """Runs a test on the simulated card and on a real one. Kernels serve without their check."""
+    """Runs a test on the simulated GPU and on a real one. Kernels serve without their check."""
     monkeypatch.setattr(paths, "_kernel_serves", lambda *_: True)
     return request.getfixturevalue("simulated") if request.param == "simulated" else None
 

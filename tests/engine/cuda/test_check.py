@@ -23,9 +23,9 @@ KEYS = {"algorithm": "gd", "learning_rate": 0.1, "t_max": 30.0}
 ON_A_SIMULATED_CARD = f"""
 import sys
 sys.path.append({str(Path(__file__).parents[2])!r})
-import simulated_card
+import simulated_gpu
 from semdyn.engine.cuda import check
-card = simulated_card.installed()
+card = simulated_gpu.installed()
 card.reset(plugged=True)
 %s
 check.main()
@@ -34,7 +34,7 @@ check.main()
 
 @pytest.fixture
 def child(monkeypatch):
-    """Sets the program that takes the card's side of the check. torch then trains on the CPU."""
+    """Sets the program that takes the GPU's side of the check. torch then trains on the CPU."""
     from semdyn.engine.eager.descent import TorchDescent
 
     name = "semdyn.engine.eager.descent.TorchDescent"
@@ -69,7 +69,7 @@ def test_a_modules_kernel_is_checked_by_a_child_without_torch(simulated, child):
 @pytest.mark.parametrize("hidden", [4, 64])
 @pytest.mark.parametrize("dtype", ["float64", "float32"])
 @pytest.mark.parametrize("algorithm", ["gd", "sgd", "flow"])
-def test_a_real_card_passes_the_check(algorithm, dtype, hidden):
+def test_a_real_gpu_passes_the_check(algorithm, dtype, hidden):
     keys = KEYS | {"algorithm": algorithm, "dtype": dtype, "hidden": hidden, "rtol": 1e-6}
     assert check.objection(batch_of([problem_of(FOUR_ITEMS, **keys)], False), "cuda") is None
 
@@ -108,19 +108,19 @@ def test_a_loss_that_is_only_rounding_is_no_cause_for_distrust():
     assert check._difference(trained, wanted | {"loss": wanted["loss"] + 1e-6}, wanted)
 
 
-def test_a_kernel_too_large_for_the_card_is_no_cause_for_distrust(simulated, child):
+def test_a_kernel_too_large_for_the_gpu_is_no_cause_for_distrust(simulated, child):
     simulated.shared_memory = 1024
     assert_trains_by("torch", [problem_of(FOUR_ITEMS, hidden=40, **KEYS)])
     assert paths.kernel_refusals() == []
 
 
-def test_a_full_card_raises_a_memory_error(simulated):
+def test_a_full_gpu_raises_a_memory_error(simulated):
     simulated.free_bytes = 64
     with pytest.raises(MemoryError, match="cuMemAlloc gave CUDA_ERROR_OUT_OF_MEMORY"):
         KernelTrainer(batch_of([problem_of(FOUR_ITEMS, **KEYS)], False), "cuda")
 
 
-def test_the_driver_describes_its_cards_or_says_why_not(simulated, child):
+def test_the_driver_describes_its_gpus_or_says_why_not(simulated, child):
     uuid = "00010203-0405-0607-0809-0a0b0c0d0e0f"
     assert driver.gpus() == [driver.Gpu(0, "Simulated card", (9, 0), 2**33, 4, 227 * 1024, uuid)]
     assert driver.driver_version() == 13000
@@ -133,7 +133,7 @@ DOCTORS_JOB = """
 import sys
 from pathlib import Path
 sys.path.append({tests!r})
-import simulated_card
+import simulated_gpu
 from driving import opened
 from semdyn.engine.cuda import check, trainer
 from semdyn.job import device, examination
@@ -142,7 +142,7 @@ from semdyn.store.job_records import Diagnosis, read_findings, write_findings
 from semdyn.store.ledger import Ledger
 from semdyn.controller import rules
 
-card = simulated_card.installed()
+card = simulated_gpu.installed()
 card.reset(plugged=True)
 card.exclusive, check.CHILD = "holder", (sys.executable, "-c", {child!r})
 device.verdict = lambda card: Verdict(card, None, None)
@@ -156,7 +156,7 @@ print(read_findings(round_.store)[0].text, shard.origins[0].path)
 """
 
 
-def test_the_examination_leaves_an_exclusive_card_to_its_job(simulated, tmp_path):
+def test_the_examination_leaves_an_exclusive_gpu_to_its_job(simulated, tmp_path):
     write(tmp_path, "data: {model: four_items}\ntrain: {algorithm: gd, epochs: 20}")
     write(tmp_path, "", "holder")
     child = ON_A_SIMULATED_CARD % "card.exclusive = 'holder'"

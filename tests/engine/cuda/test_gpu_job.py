@@ -21,7 +21,7 @@ seeds: 5
 
 
 @pytest.mark.slow
-def test_a_job_on_a_card_equals_the_cpu(card, tmp_path, monkeypatch):
+def test_a_job_on_a_gpu_equals_the_cpu(card, tmp_path, monkeypatch):
     if card:  # the simulated one, which torch does not know
         monkeypatch.setattr("semdyn.job.device.verdict", lambda it: Verdict(it, None, None))
     path, root = write(tmp_path, SWEEP), tmp_path / "out"

@@ -1,4 +1,4 @@
-"""The fused CUDA kernel against autograd, on a simulated card and on any real one."""
+"""The fused CUDA kernel against autograd, on a simulated GPU and on any real one."""
 
 import re
 import subprocess
@@ -11,7 +11,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from plain import FOUR_ITEMS, problem_of
 from plain_phases import BASE, FLOW, SIGMOID, assert_equals_autograd, drawn_phases, task_of
-from simulated_card import ORDERS
+from simulated_gpu import ORDERS
 
 from semdyn.data import Table
 from semdyn.engine.cuda.driver import DriverError

@@ -1,4 +1,4 @@
-"""The PTX that a card is given, interpreted, against autograd and SciPy."""
+"""The PTX that a GPU is given, interpreted, against autograd and SciPy."""
 
 import numpy as np
 import pytest

@@ -25,7 +25,7 @@ from semdyn.engine.training.phase import Phase
 from semdyn.engine.training.problem import continue_run, start_runs
 from semdyn.engine.training.settings import Settings
 from semdyn.engine.training.train import begin, train
-from semdyn.job.work import Work
+from semdyn.job.work import ShardWork
 from semdyn.planning.cutting import cut
 from semdyn.planning.options import JobOptions, local_options
 from semdyn.sweep.expansion import expand
@@ -194,7 +194,7 @@ def test_a_job_decomposes_once_and_a_large_table_never_whole(monkeypatch, tmp_pa
     for name in "svd", "eigh", "eigvalsh", "svdvals":
         count(name, getattr(np.linalg, name))
     [manifest] = cut([(point, range(3)) for point in points], JobOptions())
-    work = Work(manifest, "cpu")
+    work = ShardWork(manifest, "cpu")
     while not work.finished:
         work.step()
     assert not work.errors and calls == ([] if weighted else ["eigh"])

@@ -48,11 +48,11 @@ RUNTIME = """
 @strays = global i64 0
 @wait = global ptr null
 @shared.at = global ptr addrspace(3) null
-define i32 @card.read.ptx.sreg.tid.x() { %t = load i32, ptr @thread
+define i32 @GPU.read.ptx.sreg.tid.x() { %t = load i32, ptr @thread
   ret i32 %t }
-define i32 @card.read.ptx.sreg.ctaid.x() { %b = load i32, ptr @block
+define i32 @GPU.read.ptx.sreg.ctaid.x() { %b = load i32, ptr @block
   ret i32 %b }
-define void @card.barrier0(i32 %site) { %w = load ptr, ptr @wait
+define void @GPU.barrier0(i32 %site) { %w = load ptr, ptr @wait
   call void %w(i32 %site)
   ret void }
 define i64 @within(i64 %index, i64 %start, i64 %length) {
