@@ -69,6 +69,9 @@ def jittering(progress):
 
 def zero(progress):
     return 0
+
+def mean(outputs, targets):
+    return (outputs - targets) ** 2 / outputs.numel()
 """
 GD = {"algorithm": "gd", "learning_rate": 0.1, "epochs": 40}
 
@@ -184,6 +187,10 @@ REFUSED = [
     (own("objective", "noisy"), "draws random numbers"),
     (own("objective", "by_item") | {"data": {"holdout": 0.2}}, "Return each entry's loss"),
     (own("objective", "contrastive") | {"data": {"test_items": ["oak"]}}, "depend on the others"),
+    (
+        own("objective", "mean", algorithm="sgd", batch_size=4) | {"data": {"test_items": ["oak"]}},
+        "depend on the number of items",
+    ),
     ({"train": {"objective": "mine.py:absolute", "t_max": 1}}, "has a kink"),
     ({"train": {"objective": "mine.py:squared"}}, "no theory of mine.py:squared can choose t_max"),
     (own("optimizer", "heavy_ball", learning_rate="auto"), "Give learning_rate"),

@@ -58,7 +58,8 @@ def with_facts(settings: Settings, task: TaskShape, known: dict[Hashable, Any]) 
             counts += sorted({size, 1 if task.weighted else task.n_items % size} - {0, *counts})
         flows = train.algorithm == "flow" and train.t_max != 0
         output = settings.network.output_activation if flows else None
-        probes["objective"] = _probe_objective, task, tuple(counts), output
+        padded = train.algorithm == "sgd" and task.weighted and train.batch_size > 1
+        probes["objective"] = _probe_objective, task, tuple(counts), padded, output
     if "optimizer" in code:
         still = frozen_of(network, settings)
         shapes = tuple(each.shape for n, each in enumerate(network.parameters) if n not in still)
@@ -78,12 +79,14 @@ def _probe_objective(
     compiles: bool,
     task: TaskShape,
     counts: Sequence[int],
+    padded: bool,
     flow_through: str | None,
 ) -> Facts:
     """Return the facts about an objective.
 
     `counts` are the numbers of items that it is shown at once, the whole table's first.
-    `flow_through` is the output activation if the algorithm is the flow.
+    `padded` says whether a minibatch may have spare columns. `flow_through` is the output
+    activation if the algorithm is the flow.
     """
     shapes = [(task.n_features, count) for count in counts]
     for shape in shapes:
@@ -100,6 +103,11 @@ def _probe_objective(
         raise WrongResult(
             "makes one item's loss depend on the others, so it cannot follow frequencies, "
             "blocks or test items. Remove those, or compute each row by itself."
+        )
+    if padded and _counts_items(function, shapes, dtype):
+        raise WrongResult(
+            "makes an item's loss depend on the number of items, which with frequencies, blocks or "
+            "test items includes a minibatch's spare rows. Divide by a constant."
         )
     if flow_through and _has_kink(function, shapes[0], dtype, flow_through):
         raise WrongResult(
@@ -206,6 +214,16 @@ def _mixes_items(function: BoundFunction, shape: tuple[int, ...], dtype: str) ->
         other[:, 0] = own[:, 0]
     first, second = (composed(function, "losses", shape)(*x)[0][:, 0] for x in (ours, others))
     return not agree([first], [second], dtype)
+
+
+def _counts_items(function: BoundFunction, shapes: Shapes, dtype: str) -> bool:
+    """Return whether the first item's loss changes with how many are shown, as a mean's does."""
+    whole = examples(function, "losses", max(shapes), dtype)
+    firsts = [
+        composed(function, "losses", shape)(*(part[:, : shape[1]] for part in whole))[0][:, 0]
+        for shape in shapes
+    ]
+    return not agree(firsts[1:], firsts[:-1], dtype)
 
 
 def _has_kink(function: BoundFunction, shape: tuple[int, ...], dtype: str, output: str) -> bool:
