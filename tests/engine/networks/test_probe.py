@@ -120,6 +120,7 @@ def test_refusals(tmp_path, parts, message):
         ("x = x * __import__('random').random()", "loop", "random numbers", "random numbers"),
         ("y = self.layer(x); y.requires_grad and y.register_hook(abs)", "loop", "hooks", ""),
         ("x = x * (2 if self.training else 3)", "loop", "evaluation mode", ""),
+        ("x = x * torch.tensor(2.0 + self.training)", "loop", "evaluation mode", ""),
     ],
 )
 def test_the_path_and_its_reason(tmp_path, first, path, reason, no_flow):
@@ -128,6 +129,38 @@ def test_the_path_and_its_reason(tmp_path, first, path, reason, no_flow):
     assert reason in spec.reason and bool(reason) == bool(spec.reason)
     assert no_flow in spec.no_flow and bool(no_flow) == bool(spec.no_flow)
     assert pickle.loads(pickle.dumps(spec)) == spec == phase_from(spec).settings.module
+
+
+def test_a_minibatch_of_all_items_is_probed_as_a_minibatch(tmp_path):
+    result = "self.layer.weight.T[x.nonzero()[:, 1]]"
+    assert probed(tmp_path, result=result).path == "torch"
+    assert probed(tmp_path, SGD | {"batch_size": 6}, result=result).path == "loop"
+
+
+def test_noise_in_the_backward_pass_is_new_at_each_step_and_each_runs_own(tmp_path):
+    spec = probed(tmp_path, setup="self.layer.weight.register_hook(torch.randn_like)")
+    assert "random numbers" in spec.no_flow
+    problems = begun(phase_from(spec, GD | {"epochs": 16, "learning_rate": 1e-4}), 0, 1, 2)
+    together, alone = train(problems).final, train(problems[2:]).final
+    assert_array_equal(together[2], alone[0])
+    moved = (together - [problem.state.values for problem in problems])[:, :30]
+    assert moved.std() == pytest.approx(1e-4 * 4, rel=0.25)  # sixteen independent steps
+
+
+@pytest.mark.usefixtures("float64")
+def test_a_view_that_each_pass_replaces_trains_as_in_torch(tmp_path):
+    spec = probed(tmp_path, setup="nn.utils.spectral_norm(self.layer)")
+    [problem] = begun(phase_from(spec), 3)
+    torch.manual_seed(3)
+    module, targets = spec.blueprint.construct(), torch.tensor(task_with().table.values)
+    for _ in range(GD["epochs"]):
+        module.zero_grad()
+        ((module(torch.eye(6)) - targets).square().sum() / 2).backward()
+        for parameter in module.parameters():
+            parameter.data -= GD["learning_rate"] * parameter.grad
+    found = named(problem, train([problem]).final[0])
+    for name, tensor in module.state_dict().items():
+        assert_allclose(found[name], tensor, rtol=0, atol=1e-12)
 
 
 def test_a_seed_that_the_probe_has_not_seen_is_not_trained_as_another(tmp_path):

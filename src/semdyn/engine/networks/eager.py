@@ -41,13 +41,14 @@ class _Call(NamedTuple):
     instance: Instance
     items: Tensor | slice
     outputs: Tensor
+    noise_seed: int
 
 
-def seed_noise(spec: ModuleSpec, seed: int, weights: Sequence[Tensor], training: bool) -> None:
-    """Seed a pass from its run's seed and the steps taken, so that it depends on nothing else."""
+def noise_seed(spec: ModuleSpec, seed: int, weights: Sequence[Tensor], training: bool) -> int:
+    """Return the seed of a forward pass, which depends only on its run's seed and its steps."""
     high, low = weights[-1].flatten().tolist() if spec.parameters[-1] == STEPS else (0, 0)
     words = [Stream.NOISE, seed, int(high) * STEP_BASE + int(low), int(training)]
-    reseed(int(np.random.SeedSequence(words).generate_state(1)[0]))
+    return int(np.random.SeedSequence(words).generate_state(1)[0])
 
 
 class Loop:
@@ -88,7 +89,8 @@ class Loop:
                 continue
             instance.load(spec.parameters, own)
             instance.module.train(training)
-            seed_noise(spec, self.seeds[runs[row]], own, training)
+            seed = noise_seed(spec, self.seeds[runs[row]], own, training)
+            reseed(seed)
             try:
                 result = instance.call(patterns)
             except _LinAlgError:  # which must not end the other runs
@@ -96,7 +98,7 @@ class Loop:
                 continue
             outputs[row][:, items] = result.detach().T
             if training:
-                calls.append(_Call(row, instance, items, result))
+                calls.append(_Call(row, instance, items, result, seed))
                 self._keep_changes(instance, own)
 
         def backward(delta: Tensor) -> Derivatives:
@@ -108,7 +110,8 @@ class Loop:
         parameters, device, delta = self.spec.parameters, delta.device, delta.cpu().clone()
         gradients = [torch.zeros(len(delta), *parameter.matrix) for parameter in parameters]
         unused = torch.ones(len(parameters), len(delta), 1, 1, dtype=torch.bool)
-        for row, instance, items, outputs in calls:
+        for row, instance, items, outputs, seed in calls:
+            reseed(seed + 1)  # a hook, or a function's own backward pass, may draw noise too
             instance.module.zero_grad()
             if outputs.requires_grad:
                 torch.autograd.backward((outputs * delta[row][:, items].T).sum())

@@ -31,7 +31,6 @@ class Inventory:
         self.buffers = {name for name, _ in self.first.module.named_buffers(remove_duplicate=False)}
         self.varying: set[str] = set()  # all but parameters that differs by seed
         self._irregular: set[str] = set()  # those of them that differ in kind or shape too
-        self._refuse_shared_memory()
         self._refuse_unrepeatable()
         self._compare_seeds()
 
@@ -61,17 +60,18 @@ class Inventory:
             )
         return tuple(found.values())
 
-    def _refuse_shared_memory(self) -> None:
-        """Refuse a view of a parameter, which would not follow it from one step to the next."""
-        tensors = {name: t for name, t in self.first.tensors().items() if t.layout == torch.strided}
-        for parameter, (name, other) in product(self.parameters, tensors.items()):
-            own = tensors[parameter.name]
-            same = own.untyped_storage().data_ptr() == other.untyped_storage().data_ptr()
-            if same and own is not other and np.shares_memory(real(own), real(other)):
-                raise InputError(
-                    f"{self.name}: {parameter.name} and {name} are two tensors in the same memory. "
-                    f"To tie them, use {parameter.name} for both in forward. Otherwise clone one."
-                )
+    def refuse_shared_memory(self, used: Instance) -> None:
+        """Refuse a view of a parameter, which would not follow it from one step to the next.
+
+        A view is safe if a pass replaces it, as `spectral_norm` does. `used` has made one pass.
+        """
+        before, after = (_sharing_memory(each, self.parameters) for each in (self.first, used))
+        if before & after:
+            parameter, other = min(before & after)
+            raise InputError(
+                f"{self.name}: {parameter} and {other} are two tensors in the same memory. "
+                f"To tie them, use {parameter} for both in forward. Otherwise clone one."
+            )
 
     def _refuse_unrepeatable(self) -> None:
         again = Instance(self.blueprint, 0)
@@ -158,6 +158,18 @@ class Inventory:
         held = self.held(names)
         with_given(held, [self.first.read(parameter).numpy() for parameter in held], arrays)
         return names
+
+
+def _sharing_memory(instance: Instance, parameters: Iterable[Parameter]) -> set[tuple[str, str]]:
+    """Return the names of each parameter and of each other tensor that lies in its memory."""
+    tensors = {name: t for name, t in instance.tensors().items() if t.layout == torch.strided}
+    pairs = set()
+    for parameter, (name, other) in product(parameters, tensors.items()):
+        own = tensors[parameter.name]
+        same = own.untyped_storage().data_ptr() == other.untyped_storage().data_ptr()
+        if same and own is not other and np.shares_memory(real(own), real(other)):
+            pairs.add((parameter.name, name))
+    return pairs
 
 
 def _units(owner: nn.Module, shape: tuple[int, ...]) -> tuple[int, int]:

@@ -48,7 +48,7 @@ KINKS = frozenset(
 # A list that grows with each pass may matter only once it is long. So its module is tried for this
 # many passes, or until they have taken this many operations on numbers.
 PATIENT_PASSES, PATIENT_WORK = 1000, 10**9
-BRANCHES = "its control flow depends on its numbers"
+TWO_MODES = "it computes something else in evaluation mode"
 
 
 def probe(
@@ -142,6 +142,7 @@ class _Probe:
         self.name, self.n_items = blueprint.reference, task.shape.n_items
         self.inventory = Inventory(blueprint)
         self.training, self.evaluation = self._trial(training=True), self._trial(training=False)
+        self.inventory.refuse_shared_memory(self.training.instance)
         # The members that a step changes, and that a state can hold.
         changed, after = self.training.changed, self.training.instance
         self.changing = {name for name in changed if self.inventory.keeps_form(name, after)}
@@ -152,12 +153,14 @@ class _Probe:
         names.update(self._set_by(start) if start else ())
         spec = ModuleSpec(self.blueprint, self.train.dtype, inventory.held(names), one_hot)
         self._refuse_hidden_state(spec)
-        patterns = self._patterns(self.n_items)
-        readers = find_readers(self.blueprint, spec.dtype, spec.parameters, patterns)
+        readers = find_readers(self.blueprint, spec.dtype, spec.parameters, self._patterns())
         inventory.parameters = tuple(
             each._replace(reads=readers.get(each.name, 0)) for each in inventory.parameters
         )
+        generators = _generators()
         work = self._backward_work()
+        if _generators() != generators:  # as a hook that adds noise to a gradient does
+            self.training = self.training._replace(noisy=True)
         spec = replace(
             spec,
             parameters=inventory.held(names),
@@ -168,9 +171,8 @@ class _Probe:
             fused=self._fused(),
             no_flow=self._no_flow(),
         )
-        own_module = self._needs_own_module(spec)
-        reason = own_module or self._against_vmap(spec, self.n_items)
-        if own_module or reason.startswith(BRANCHES):
+        reason = self._needs_own_module(spec) or self._against_vmap(spec, None)
+        if reason:
             # A branch that was not taken here may draw noise too, or change any buffer.
             names.update(filter(inventory.can_hold, inventory.buffers))
             spec = replace(spec, parameters=(*inventory.held(names), STEPS))
@@ -190,7 +192,7 @@ class _Probe:
         if reason:
             hides = bool(minibatches or mixes)
             spec = replace(spec, path="loop", reason=reason, unused=(), hides_items=hides)
-            for count in self.n_items, *minibatches:  # so that it fails here, and not in a job
+            for count in None, *minibatches:  # so that it fails here, and not in a job
                 self._gradients(Loop(spec, [0]), self._weights(spec, [0], 0), count)
             return spec
         try:
@@ -229,9 +231,9 @@ class _Probe:
             message = f"{start.function} failed{quote_of(error)}: {last_line(error)}. Fix it."
             raise InputError(message, key="init") from None
 
-    def _patterns(self, count: int) -> list[Tensor]:
-        """Return the inputs, and any context, of `count` items."""
-        table, items = self.task.table, np.arange(count) % self.n_items
+    def _patterns(self, count: int | None = None) -> list[Tensor]:
+        """Return the inputs, and any context, of `count` items or of the whole table."""
+        table, items = self.task.table, np.arange(count or self.n_items) % self.n_items
         inputs = np.eye(self.n_items) if table.inputs is None else table.inputs
         given = [inputs] if table.context is None else [inputs, table.context]
         return [torch.tensor(part[items], dtype=torch.get_default_dtype()) for part in given]
@@ -239,7 +241,7 @@ class _Probe:
     def _trial(self, training: bool) -> _Trial:
         instance = Instance(self.blueprint, 0, self.train.dtype)
         instance.module.train(training)
-        patterns, before = self._patterns(self.n_items), instance.description()
+        patterns, before = self._patterns(), instance.description()
         tensors = instance.tensors()
         versions = {name: tensor._version for name, tensor in tensors.items()}
         reseed(0)
@@ -266,7 +268,7 @@ class _Probe:
         def outputs(instance: Instance, weights: Sequence[Tensor], seed: int) -> Tensor:
             instance.load(spec.parameters, weights)
             reseed(seed)
-            return instance.call(self._patterns(self.n_items))
+            return instance.call(self._patterns())
 
         wanted = outputs(new, weights, 0)
         unheld = self.training.changed - names_of(spec.parameters)
@@ -295,7 +297,7 @@ class _Probe:
     def _activities(self) -> tuple[tuple[str, int], ...]:
         """Return the submodules whose output has a row for each item, and their units."""
         instance = self.evaluation.instance
-        _, found = instance.call_watched(self._patterns(self.n_items))
+        _, found = instance.call_watched(self._patterns())
         try:  # one more item shows which axes only happened to be as long as the table
             _, again = instance.call_watched(self._patterns(self.n_items + 1))
         except Exception:  # it takes only the whole table
@@ -357,7 +359,7 @@ class _Probe:
         if varying:
             return f"{min(varying) or 'the module itself'} differs by seed, and is no plain tensor"
         if self.training.log.calls != self.evaluation.log.calls:
-            return "it computes something else in evaluation mode"
+            return TWO_MODES
         hooked = [p._backward_hooks or p._post_accumulate_grad_hooks for p in module.parameters()]
         hooked += [m._backward_hooks or m._backward_pre_hooks for m in module.modules()]
         if self.training.hooked or any(hooked):
@@ -375,35 +377,46 @@ class _Probe:
                 matrices += nudge * torch.randn_like(matrices)
         return weights
 
-    def _gradients(
-        self, caller: Loop | Batched, weights: Sequence[Tensor], count: int
-    ) -> tuple[list[Tensor], set[int]]:
-        """Return a training pass's outputs and gradients, and the parameters that it left out."""
-        runs, height = len(weights[0]), self.task.shape.n_features * caller.spec.ticks
+    def _constants(self, runs: int, count: int | None) -> dict[str, Tensor]:
+        """Return the constants of a pass, with random targets.
+
+        `count` is the size of a minibatch, whose inputs are each run's own even if they are
+        one-hot. None stands for the whole table.
+        """
         patterns = zip(("inputs", "context"), self._patterns(count), strict=False)
         constants = {name: part.T.expand(runs, -1, -1) for name, part in patterns}
-        if caller.spec.one_hot and count == self.n_items:
+        if self.task.table.inputs is None and count is None:
             del constants["inputs"]
-        delta = torch.randn(runs, height, count, generator=torch.Generator().manual_seed(0))
-        constants |= {"targets": delta, "run": torch.arange(runs)}
+        shape = runs, self.training.outputs.shape[1], count or self.n_items
+        targets = torch.randn(shape, generator=torch.Generator().manual_seed(0))
+        return constants | {"targets": targets, "run": torch.arange(runs)}
+
+    def _gradients(
+        self, caller: Loop | Batched, weights: Sequence[Tensor], count: int | None
+    ) -> tuple[list[Tensor], set[int]]:
+        """Return a training pass's outputs and gradients, and the parameters that it left out."""
+        constants = self._constants(len(weights[0]), count)
         made = caller.forward(constants, weights, training=True)
-        gradients, unused = made.backward(delta)
+        gradients, unused = made.backward(constants["targets"])
         return [made.outputs, *gradients], set(unused)
 
-    def _against_vmap(self, spec: ModuleSpec, count: int) -> str:
-        """Return why `vmap` cannot take the module on `count` items, if it cannot."""
+    def _against_vmap(self, spec: ModuleSpec, count: int | None) -> str:
+        """Return why `vmap` cannot take the module, if it cannot. `count` is as in `_constants`."""
         loop, batched = Loop(spec, [0, 1]), Batched(spec, [0, 1])
         weights = self._weights(spec, [0, 1], NUDGE)
         try:
             for _ in range(2):  # the second time shows what the module has cached
+                weights = [matrices.flip(0) for matrices in weights]
                 found, _ = self._gradients(batched, weights, count)
                 wanted, unused = self._gradients(loop, weights, count)
                 if unused != set(spec.still) or not agree(found, wanted, spec.dtype):
                     return "under vmap it gives other numbers"
-                weights = [matrices.flip(0) for matrices in weights]
+            # Under vmap one pass serves both modes. Their operations are equal, but not always
+            # the tensors that those are given.
+            evaluated = loop.forward(self._constants(2, count), weights, training=False)
         except Exception as error:
             return vmap_fault(error)
-        return ""
+        return "" if agree(found[:1], [evaluated.outputs], spec.dtype) else TWO_MODES
 
     def _mixes_items(self, spec: ModuleSpec) -> bool:
         """Return whether an item's output in training depends on the others that are shown."""
@@ -442,7 +455,7 @@ def vmap_fault(error: Exception) -> str:
     """Turn an error under `vmap` into a reason for the plan."""
     text = " ".join(str(error).split())
     if "data-dependent control flow" in text or ".item()" in text:
-        return BRANCHES + place_of(error)
+        return f"its control flow depends on its numbers{place_of(error)}"
     sentence = text.removeprefix("vmap: ").split(". ")[0].rstrip(".")[:200]
     return f"vmap cannot take it{place_of(error)}: {sentence}"
 

@@ -8,9 +8,10 @@ import torch
 from torch import nn
 
 from semdyn.arrays import Array
-from semdyn.engine.networks.eager import seed_noise
+from semdyn.engine.networks.eager import noise_seed
 from semdyn.engine.networks.instance import Instance, differences, real, sandboxed
 from semdyn.engine.networks.spec import ModuleSpec, names_of
+from semdyn.engine.sandbox import reseed
 from semdyn.errors import InputError
 
 
@@ -87,7 +88,7 @@ def responses(
             if not all(matrix.isfinite().all() for matrix in own):
                 continue
             instance.load(spec.parameters, own)
-            seed_noise(spec, seed, own, training=False)
+            reseed(noise_seed(spec, seed, own, training=False))
             shown = [torch.tensor(part.T, dtype=instance.dtype).contiguous() for part in given]
             outputs, activities = instance.call_watched(shown)
             for name, activity in (activities | {"": outputs.detach()[:, -sizes[""] :]}).items():
