@@ -60,6 +60,10 @@ def phase_from(spec, keys=GD):
         ({"result": "self.layer(x).squeeze()", "keys": SGD | {"batch_size": 5}}, r"shape \(5,\)"),
         ({"base": "object"}, "gives a Net, which is no torch.nn.Module"),
         ({"setup": "self.layer.requires_grad_(False)"}, "no parameter that learns"),
+        (
+            {"setup": "self.layer.bias.requires_grad_(False)", "first": "self.requires_grad_()"},
+            "sets requires_grad of layer.bias in forward",
+        ),
         ({"setup": "self.layer = SHARED"}, "all runs would share layer.weight"),
         ({"setup": "self.back = nn.Parameter(self.layer.weight.T)"}, "in the same memory"),
         ({"setup": "self.key = __import__('os').urandom(8)"}, "two values of key for one seed"),
@@ -115,6 +119,7 @@ def test_refusals(tmp_path, parts, message):
         ("x = x.relu()", "compiled", "", ""),
         ("x = (x + self.layer.weight[0]).relu()", "compiled", "", "kinks of its relu"),
         ("x = (x + self.layer.weight[0]).cumprod(1)", "torch", "cumprod", ""),
+        ("x = torch.eye(6).to_sparse() @ x", "torch", "sparse", ""),
         ("x = x if self.layer(x).sum() > 0 else -x", "loop", "numbers (net.py, line 10)", ""),
         ("x = x + torch.randn_like(x)", "loop", "random numbers", "random numbers"),
         ("x = x * __import__('random').random()", "loop", "random numbers", "random numbers"),

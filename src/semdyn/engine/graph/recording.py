@@ -45,6 +45,8 @@ READS_VALUES = "it reads a tensor's values in Python, as `if`, `.item()` and `.n
 
 
 def _storage(tensor: Tensor) -> int:
+    if tensor.layout != torch.strided:
+        raise Unsupported("it uses a sparse tensor")
     return int(tensor.untyped_storage()._cdata)
 
 

@@ -19,6 +19,7 @@ from semdyn.engine.networks.spec import STEPS, ModuleSpec
 from semdyn.engine.networks.ticks import ModuleEvaluation
 from semdyn.engine.networks.unfused import unfused
 from semdyn.engine.sandbox import reseed, tensor_defaults
+from semdyn.errors import InputError
 from semdyn.seeding import Stream
 
 _LinAlgError: type[RuntimeError] = torch.linalg.LinAlgError  # type: ignore[attr-defined]
@@ -143,8 +144,13 @@ class Loop:
             if parameter == STEPS:
                 high, low = matrix.flatten().tolist()
                 matrix[:, 0] = torch.tensor(divmod(high * STEP_BASE + low + 1, STEP_BASE))
-            else:
-                matrix.copy_(instance.read(parameter))
+                continue
+            if parameter.layer and not parameter.learns and instance[parameter.name].requires_grad:
+                raise InputError(
+                    f"{self.spec.blueprint.reference} sets requires_grad of {parameter.name} in "
+                    "forward. Leave it on, and list it under frozen in an earlier phase."
+                )
+            matrix.copy_(instance.read(parameter))
 
 
 class Functional:
