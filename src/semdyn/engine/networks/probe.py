@@ -192,8 +192,8 @@ class _Probe:
         if reason:
             hides = bool(minibatches or mixes)
             spec = replace(spec, path="loop", reason=reason, unused=(), hides_items=hides)
-            for count in None, *minibatches:  # so that it fails here, and not in a job
-                self._gradients(Loop(spec, [0]), self._weights(spec, [0], 0), count)
+            for shown in None, *minibatches:  # so that it fails here, and not in a job
+                self._gradients(Loop(spec, [0]), self._weights(spec, [0], 0), shown)
             return spec
         try:
             graph, *steps = (graph for graph, _ in graphs_of(spec, minibatches).values())
@@ -439,8 +439,8 @@ def _has_grown(name: str, earlier: Instance, later: Instance) -> bool:
     for instance in earlier, later:
         instance.find_members()
         member = instance[name] if name in instance.homes else None
-        is_container = isinstance(member, Sized) and getattr(member, "ndim", 1)
-        sizes.append(len(member) if is_container else 0)
+        is_scalar = getattr(member, "ndim", None) == 0
+        sizes.append(len(member) if isinstance(member, Sized) and not is_scalar else 0)
     return sizes[1] > sizes[0]
 
 
