@@ -19,10 +19,10 @@ from common import figure, print_table, timed, use_one_core
 use_one_core()
 
 import psutil  # noqa: E402
-from workloads import FLOW, HERE, LARGE, SMALL, WORKLOADS, tree  # noqa: E402
+from workloads import FLOW, HERE, LARGE, RUMELHART, SMALL, WORKLOADS, tree  # noqa: E402
 
 from semdyn.job.work import ShardWork  # noqa: E402
-from semdyn.planning.cost import START_SECONDS  # noqa: E402
+from semdyn.planning.cost import START_SECONDS, Cost, Machine  # noqa: E402
 from semdyn.planning.cutting import cut  # noqa: E402
 from semdyn.planning.options import JobOptions  # noqa: E402
 from semdyn.sweep.expansion import expand  # noqa: E402
@@ -43,6 +43,8 @@ def case(data: dict[str, Any], train: dict[str, Any], seeds: int, **network: Any
     return {"data": data, "network": network, "train": train, "seeds": seeds}
 
 
+BRIEF = {"algorithm": "gd", "learning_rate": 0.001, "epochs": 200}
+MUON = {"optimizer": "small_modules.py:muon"}
 CASES = {
     "coherence": read_yaml(SHIPPED / "coherence.yaml") | {"seeds": 1},
     "transitions": read_yaml(SHIPPED / "transitions.yaml"),
@@ -64,6 +66,10 @@ CASES = {
     "rare": case(tree(64, 200) | {"zipf": 1}, LARGE | {"algorithm": "sgd"}, 64, hidden=16),
     "rumelhart": WORKLOADS["rumelhart-sgd"].document(128),
     "large": case(tree(256, 512), LARGE | {"t_max": 5}, 2, hidden=256),
+    "recurrent": case(RUMELHART, FLOW | {"t_max": 2}, 16, module="small_modules.py:Settling"),
+    "attention": case(RUMELHART, BRIEF, 16, module="small_modules.py:Tokens"),
+    "dropout": case(RUMELHART, BRIEF, 4, module="small_modules.py:Dropping"),
+    "muon": case(RUMELHART, BRIEF | MUON, 32, module="small_modules.py:Classifier"),
 }
 
 
@@ -83,6 +89,7 @@ def job(name: str, path: str) -> tuple[int, float, float, float, float]:
     seconds, _ = timed(train)
     peak = 1024 * resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
     planned = manifest.seconds - START_SECONDS
+    planned -= Cost.of(manifest.points[0], Machine("cpu")).loading_seconds
     return manifest.n_runs, planned, seconds, manifest.memory, peak - before
 
 

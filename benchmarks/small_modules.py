@@ -1,4 +1,4 @@
-"""The torch modules that modules.py times. peers_modules.py has the same networks in JAX."""
+"""The torch code that the benchmarks time. peers_modules.py has modules.py's networks in JAX."""
 
 import torch
 from torch import Tensor, nn
@@ -80,3 +80,24 @@ class Tokens(nn.Module):
         tokens = self.first(x).reshape(len(x), 4, -1)
         mixed = torch.softmax(tokens @ tokens.mT, -1) @ tokens
         return self.last(mixed.flatten(1))  # type: ignore[no-any-return]
+
+
+class Dropping(Classifier):
+    """Its noise makes each run need a module of its own."""
+
+    def forward(self, x: Tensor) -> Tensor:
+        return super().forward(nn.functional.dropout(x, 0.1, self.training))
+
+
+def muon(gradient: Tensor, slots: tuple[Tensor, Tensor]) -> tuple[Tensor, tuple[Tensor, Tensor]]:
+    """Momentum, which five Newton–Schulz steps make nearly orthogonal for a matrix."""
+    velocity = 0.95 * slots[0] + gradient
+    x = gradient + 0.95 * velocity
+    if x.ndim == 2:
+        tall = len(x) > x.shape[1]
+        x = (x.T if tall else x) / (x.norm() + 1e-7)
+        for _ in range(5):
+            gram = x @ x.T
+            x = 3.4445 * x + (2.0315 * gram @ gram - 4.775 * gram) @ x
+        x = x.T if tall else x
+    return x, (velocity, slots[1])

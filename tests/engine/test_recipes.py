@@ -17,6 +17,7 @@ from semdyn.data import Table
 from semdyn.engine.compiler import trainer as compiler
 from semdyn.engine.dynamics.own import STEP_BASE
 from semdyn.engine.dynamics.schedules import Schedule
+from semdyn.engine.paths import path_and_reason
 from semdyn.engine.training.task import Task
 from semdyn.engine.training.train import begin
 
@@ -89,6 +90,15 @@ def test_drawn_recipes_equal_a_plain_loop(seed):
     options = [name for name in ("frequencies", "observed", "inputs", "blocks") if one_of(0, 1)]
     task = task_of(one_of((5, 4), (4, 9)), seed, *options, block_epochs=one_of(1, 2, 3))
     assert_equals_plain_loop(task, [keys], BOTH, seeds=[seed])
+
+
+def test_an_optimiser_that_would_compile_slowly_for_all_parameters_is_batched():
+    task, keys = task_of((3, 3), 0), {"optimizer": ("muon", {"iterations": 15})}
+    few, many = (problems_of(task, keys | {"depth": n}, [0])[0].layout for n in (2, 8))
+    assert path_and_reason(few, "cpu") == ("compiled", "")
+    path, reason = path_and_reason(many, "cpu")
+    assert path == "torch"
+    assert "compile too slowly" in reason
 
 
 def test_an_own_adam_is_the_built_in_one():

@@ -8,7 +8,7 @@ and a run whose fingerprint differs from a known one fails before it trains.
 from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
-from functools import partial
+from functools import cache, partial
 
 import numpy as np
 
@@ -91,6 +91,7 @@ class DrawCheck:
         if not (start_ids or any(draws.has_own_table(training.point) for training in starts)):
             return {}
         subjects: dict[str, _Drawn] = {}
+        of_task = cache(lambda task: draws.of_table(task.table))  # many runs may share one
         for row, (training, seed) in enumerate(runs):
             point, start = training.point, starts[training]
             model = model_of(point)
@@ -98,7 +99,7 @@ class DrawCheck:
                 what = f"{label(point.data)} gives another table"
                 again = partial(_table_again, model)
                 own = subjects.setdefault(point.data_id, _Drawn(what, again))
-                own.add(row, point.table_seed(seed), draws.of_table(problems[row].task.table))
+                own.add(row, point.table_seed(seed), of_task(problems[row].task))
             subject = start_ids.get(training)
             if start and subject:
                 what = f"{start.function} gives other weights"

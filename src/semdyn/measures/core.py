@@ -134,6 +134,9 @@ def starts_rotated(problems: Sequence[Problem], outcome: Outcome, s: Array, goal
         suspect &= outcome.loss[:, :1] > s * goal / 8
     for row in np.flatnonzero(suspect.any(axis=1)).tolist():
         problem, task = problems[row], problems[row].task
+        if not task.modes.ties:
+            suspect[row] = False
+            continue
         net = net_of(problem, problem.state.values)
         along = np.full(task.modes.rank + goal.shape[1], np.inf)
         for low, high in task.modes.ties:

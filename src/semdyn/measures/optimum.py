@@ -108,6 +108,7 @@ def _dense_bounds(problem: Problem, task: Task, final: Array) -> tuple[float, fl
     return floor, _duality_gap(task, net(), decay) if convex and decay else np.inf
 
 
+@lru_cache(maxsize=1)
 def _unreachable(task: Task, output: Activation) -> float:
     """Return the squared error of the targets outside the output units' range."""
     values = task.table.training_values

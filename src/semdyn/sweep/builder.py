@@ -205,7 +205,8 @@ class Builder:
             guards.check_lesion(settings, layout)
         steps = guards.count_steps(settings, expect, rules.flow_steps)
 
-        self.registry.warn_of_namesakes(options, data["model"], cell.names)
+        if options:
+            self.registry.warn_of_namesakes(options, data["model"], cell.names)
         settled = self._extras(options, model, settings)
         extras = [measure for measure, _ in settled]
         measures = [*(m for m in AUTOMATIC if m.fits(model, settings)), *extras]
@@ -213,6 +214,7 @@ class Builder:
         if keep == "auto":
             worthwhile = settings.end and (self.phased or worth_keeping(layout, steps))
             keep = "final" if worthwhile else "none"
+        network, train, damage = settings.changes
         record = given(settings.record)
         record.pop("keep", None)  # it changes no number
         point = Point(
@@ -220,8 +222,8 @@ class Builder:
             data=source.described,
             data_seed=data_seed,
             extra=[description for _, description in settled],
-            network=given(settings.network),
-            train=given(settings.train),
+            network=network,
+            train=train,
             record=record,
             auto=auto,
             shape=list(expect.shape),
@@ -238,7 +240,7 @@ class Builder:
             start=start,
             code=described or None,
             facts=settings.facts or None,
-            damage=given(settings.damage) or None,
+            damage=damage or None,
             previous=previous,
             keep=keep,
             reads=[measure.reads for measure in extras] or None,
@@ -405,6 +407,7 @@ def _values(settings: Settings) -> dict[str, Any]:
 
 def _standing(settings: Settings, rules: NetworkRules) -> dict[str, Any]:
     """Return the coordinates that every summary has, but for any that is `auto` or a vector."""
-    values = _values(settings)
-    standing = rules.coordinates(settings) | {name: values[name] for name in STANDING}
+    standing = rules.coordinates(settings)
+    for name in STANDING:
+        standing[name] = getattr(getattr(settings, HOMES[name]), name)
     return {n: v for n, v in standing.items() if v != "auto" and not isinstance(v, dict)}

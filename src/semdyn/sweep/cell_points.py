@@ -110,7 +110,8 @@ class _Walker:
         keys, used = self._cell_keys(sections, cell), self.builder.gathered.used
         if not self.file.phases:
             point = self.builder.point(keys)
-            used |= self.builder.applying(keys)
+            if not keys.names <= used:  # in most sweeps, the first cell uses them all
+                used |= self.builder.applying(keys)
             return [point]
 
         chain: list[Point] = []

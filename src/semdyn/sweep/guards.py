@@ -284,17 +284,17 @@ def takes_plain_steps(settings: Settings, expect: Expectation, layout: Layout) -
 
     Limits are known for plain steps of a whole network, on every item at its weight in the loss.
     """
-    train = settings.train
+    train, end = settings.train, settings.end
     unknown = (
         train.frozen
         or (train.objective, train.optimizer, train.schedule) != ("squared", "plain", "constant")
-        or train.warmup > settings.end
+        or train.warmup > end
         or train.rate_factor
         or layout.lesioned
         or layout.resampled
         or expect.task.n_blocks
     )
-    return bool(settings.end and not (train.algorithm == "flow" or train.allow_unstable or unknown))
+    return bool(end and not (train.algorithm == "flow" or train.allow_unstable or unknown))
 
 
 def largest_step(settings: Settings, expect: Expectation) -> float | None:

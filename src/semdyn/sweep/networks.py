@@ -149,8 +149,8 @@ class DenseRules(NetworkRules):
         return guards.dense_flow_steps(settings, expect)
 
     def coordinates(self, settings: Settings) -> dict[str, Any]:
-        values = vars(settings.network) | {"eps0": rounded(settings.network.start)}
-        return {name: values[name] for name in DENSE_COORDINATES}
+        values = {name: getattr(settings.network, name) for name in DENSE_COORDINATES}
+        return values | {"eps0": rounded(settings.network.start)}
 
 
 class ModuleRules(NetworkRules):

@@ -69,7 +69,7 @@ def layout_of(
 def frozen_of(network: Network, settings: Settings) -> tuple[int, ...]:
     """Return the indices of the parameters that do not move."""
     frozen = {index for which in settings.train.frozen for index in network.select(which)}
-    if settings.module:
+    if settings.code and settings.module:
         frozen.update(settings.module.still)
     return tuple(sorted(frozen))
 

@@ -277,6 +277,23 @@ _DEFAULTS = NetworkKeys(), TrainKeys(), RecordKeys(), DamageKeys()
 _SECTION_OF = {name: n for n, section in enumerate(_DEFAULTS) for name in declared(section)}
 
 
+def _replaced(
+    old: Sequence[Any], keys: Mapping[str, Any]
+) -> tuple[NetworkKeys, TrainKeys, RecordKeys, DamageKeys]:
+    """Return the four sections with other values for some keys.
+
+    Planning calls this many times per point, and `dataclasses.replace` takes five times as long.
+    """
+    new = list(old)
+    for name, value in keys.items():
+        n = _SECTION_OF[name]
+        if new[n] is old[n]:  # copy a section the first time that one of its keys changes
+            new[n] = object.__new__(type(old[n]))
+            vars(new[n]).update(vars(old[n]))
+        vars(new[n])[name] = value
+    return tuple(new)
+
+
 @dataclass(frozen=True)
 class Settings:
     """All the keys of one point except its data, with every `auto` that applies resolved."""
@@ -297,24 +314,13 @@ class Settings:
         facts: Mapping[str, Any] | None = None,
     ) -> Self:
         """Build settings from a flat mapping of keys. Keys of other sections are ignored."""
-        defaults = cls(*_DEFAULTS, code or {}, facts or {})
-        return defaults.having(**{name: keys[name] for name in keys if name in _SECTION_OF})
+        ours = {name: keys[name] for name in keys if name in _SECTION_OF}
+        return cls(*_replaced(_DEFAULTS, ours), code or {}, facts or {})
 
     def having(self, **keys: Any) -> Self:
-        """Return a copy with other values for some keys.
-
-        Planning calls this many times per point, and `dataclasses.replace` takes five times as
-        long.
-        """
-        old = self.network, self.train, self.record, self.damage
-        new: list[Any] = [*old, self.code, self.facts]
-        for name, value in keys.items():
-            n = _SECTION_OF[name]
-            if new[n] is old[n]:  # copy a section the first time that one of its keys changes
-                new[n] = object.__new__(type(old[n]))
-                vars(new[n]).update(vars(old[n]))
-            vars(new[n])[name] = value
-        return type(self)(*new)
+        """Return a copy with other values for some keys."""
+        sections = self.network, self.train, self.record, self.damage
+        return type(self)(*_replaced(sections, keys), self.code, self.facts)
 
     @cached_property
     def module(self) -> ModuleSpec | None:
@@ -354,9 +360,14 @@ class Settings:
         return factors
 
     @cached_property
+    def changes(self) -> tuple[dict[str, Any], ...]:
+        """The keys that differ from their defaults: of the network, its training and its damage."""
+        return given(self.network), given(self.train), given(self.damage)
+
+    @cached_property
     def changed(self) -> frozenset[str]:
-        """The keys of the network, its training and its damage that differ from their defaults."""
-        return frozenset(given(self.network) | given(self.train) | given(self.damage))
+        """The names of all `changes`."""
+        return frozenset().union(*self.changes)
 
     @property
     def modes(self) -> int:
