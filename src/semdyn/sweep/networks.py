@@ -229,6 +229,7 @@ class ModuleRules(NetworkRules):
 
     def flow_steps(self, settings: Settings, expect: Expectation) -> float:
         # The curvature is taken to be twice that of two linear layers and a bias.
+        # A recurrent module's can grow a thousandfold in training, which its start does not show.
         curvature = 4 * expect.largest_goal * expect.largest_gain + 2 * expect.task.n_items
         accurate = MODULE_FLOW_STEPS * (1e-8 / settings.train.rtol) ** (1 / 8)
         return float(accurate + float(settings.train.t_max) * curvature / 6)
