@@ -16,4 +16,4 @@ figures:
     x: variance_3
     y: init_std
     panels: merged
-    barlabel: half-time of the last dimension over the first's
+    barlabel: last half-time over first

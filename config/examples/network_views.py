@@ -11,8 +11,9 @@ def lag(runs: xr.Dataset) -> xr.DataArray:
     return half.max("dimension", skipna=False) / half.min("dimension")
 
 
-def untrained_share(runs: xr.Dataset) -> xr.DataArray:
-    return runs.final_test_loss / runs.test_loss.isel(snapshot=0)
+def transfers(runs: xr.Dataset) -> xr.DataArray:
+    """Whether the untrained routes have lost 99% of their error."""
+    return runs.final_test_loss < 0.01 * runs.test_loss.isel(snapshot=0)
 
 
 def test_error(runs: xr.Dataset) -> xr.DataArray:

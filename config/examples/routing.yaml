@@ -7,12 +7,13 @@ seeds: 8
 figures:
   - name: transfer
     title: The untrained routes are learned only from small weights
-    show: [loss, test_loss]
+    show: test_loss
     x: time
-    by: eps0
-    where: {n_routes: 2}
+    by: seed
+    panels: eps0
+    where: {n_routes: 2, eps0: [1e-6, 1e-2, 1]}
   - name: routes
-    title: The untrained routes' final loss, as a share of that before training
-    show: network_views.py:untrained_share
+    title: The share of the seeds in which the untrained routes work
+    show: network_views.py:transfers
     x: eps0
     y: n_routes

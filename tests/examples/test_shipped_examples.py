@@ -5,10 +5,13 @@ from argparse import Namespace
 
 import numpy as np
 import pytest
+import yaml
 
 import semdyn
+from semdyn import theory
 from semdyn.cli.init import EXAMPLES, init
 from semdyn.figures import Results, style
+from semdyn.figures.attention import staircase
 from semdyn.figures.registry import FIGURES
 from semdyn.figures.requested import listed_figures
 
@@ -33,7 +36,7 @@ def test_init_copies_them_with_their_side_files(tmp_path, monkeypatch):
     init(Namespace())
     copied = {path.name for path in (tmp_path / "examples").iterdir()}
     assert copied == {path.name for path in EXAMPLES.iterdir() if path.is_file()}
-    assert sum(name.endswith(".yaml") for name in copied) == 9
+    assert sum(name.endswith(".yaml") for name in copied) == 15
 
 
 def test_replay_by_similarity_protects_the_birds():
@@ -107,3 +110,58 @@ def test_a_ring_is_embedded_as_a_circle():
     [circle] = marked(figure.axes[2], "plane")
     radii = np.hypot(*circle.get_data())
     np.testing.assert_allclose(radii, radii[0], rtol=1e-4)
+
+
+def reduced(name, **sections):
+    """An example on fewer points, once each of its figures has been drawn."""
+    results = semdyn.simulate(EXAMPLES / f"{name}.yaml", **sections)
+    for options in yaml.safe_load((EXAMPLES / f"{name}.yaml").read_text())["figures"]:
+        if ".py:" in str(options["show"]):
+            options["show"] = [f"{EXAMPLES}/{view}" for view in np.atleast_1d(options["show"])]
+        semdyn.plot(results, **options)
+    return results
+
+
+def test_separate_keys_and_queries_wait_between_dimensions():
+    data = {"n_examples": 200, "n_pairs": 4, "variance": {1: 1, 2: 0.5, 3: [0.4, 0.5]}}
+    network = {"init_std": [0.02, 0.03]}
+    results = reduced("attention", data=data, network=network, train={"t_max": 2}, seeds=1)
+    half = results.time.where(results.dimension_learned >= 0.5).min("snapshot")
+    wait = half.max("dimension") - half.min("dimension")
+    assert (wait.sel(merged=False) > 3 * wait.sel(merged=True)).all()
+    with style():
+        (plot,) = staircase(Results(results, results))
+    assert [len(marked(axes, "theory")) for axes in plot.figure.axes] == [4, 4]
+
+
+def test_pathways_are_shared_where_the_contexts_agree():
+    results = reduced("gated", data={"second": [0, 1, 3]}, network={"eps0": [1e-4, 1e-2]}, seeds=1)
+    share = results.shared_share.sel(aligned=True, eps0=1e-4, seed=0)
+    assert share[0] < 0.2 and share[1] == pytest.approx(1 / 3, abs=0.01) and share[2] > 0.9
+
+
+def test_untrained_routes_need_small_weights():
+    results = reduced("routing", data={"n_routes": [2, 3]}, network={"eps0": [1e-4, 1]}, seeds=2)
+    small, large = results.final_test_loss.sel(n_routes=2).median("seed")
+    assert small < 0.1 * large and (results.final_loss < 1e-3).all()
+
+
+def test_relearning_brings_names_back():
+    network = {"ticks": 3, "cued_ticks": 3, "scored_ticks": 1}
+    results = reduced("recurrent", network=network, train={"epochs": 400}, seeds=1)
+    before, after, relearned = results.final_naming_correct.sel(damage_lesion_weights=0.6, seed=0)
+    assert before == 1 and after < 0.5 and relearned > after
+
+
+def test_decay_sets_how_sure_a_softmax_becomes():
+    results = reduced("softmax", data={"n_classes": [3, 4]})
+    strength = results.final_strength.sel(mode=2, weight_decay=[0.1, 0.5, 1.1], seed=0)
+    np.testing.assert_allclose(strength, [[0.9, 0.5, 0]] * 2, atol=1e-4)
+
+
+def test_the_test_error_peaks_with_as_many_examples_as_dimensions():
+    results = reduced("double_descent", data={"n_examples": [20, 40, 80]})
+    error = 2 * results.final_test_loss / 100
+    formula = theory.regression_test_error(300, [0.5, 1, 2], 0.5)
+    assert (abs(error.mean("seed") - formula) < 3 * error.std("seed") / 24**0.5).all()
+    assert error.mean("seed").argmax("n_examples") == 1
