@@ -141,8 +141,9 @@ def test_pathways_are_shared_where_the_contexts_agree():
 
 
 def test_untrained_routes_need_small_weights():
-    results = reduced("routing", data={"n_routes": [2, 3]}, network={"eps0": [1e-4, 1]}, seeds=2)
-    small, large = results.final_test_loss.sel(n_routes=2).median("seed")
+    network = {"eps0": [1e-6, 1e-2, 1]}
+    results = reduced("routing", data={"n_routes": [2, 3]}, network=network, seeds=2)
+    small, _, large = results.final_test_loss.sel(n_routes=2).median("seed")
     assert small < 0.1 * large and (results.final_loss < 1e-3).all()
 
 
