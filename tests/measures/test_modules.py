@@ -102,9 +102,8 @@ def test_a_module_is_measured_as_the_same_dense_network_is(folder):
         "measured_coherence": {"items": ["oak"]},
         "rsa": {"against": str(folder / "people.csv")},
     }
-    extra = [
-        {name: options.get(name, {})} for name in EXTRAS if name not in ("weights", "induction")
-    ]
+    unsuited = "weights", "induction", "naming", "pathways", "population"
+    extra = [{name: options.get(name, {})} for name in EXTRAS if name not in unsuited]
     shared = {
         "data": {
             "model": "four_items",

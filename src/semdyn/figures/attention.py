@@ -12,7 +12,6 @@ from semdyn.figures.scales import use_log
 from semdyn.figures.style import GREY, INK, legend, panels, subtitle
 
 _MAX_SEEDS = 6
-_PLATEAU = {"color": GREY, "linestyle": ":"}
 
 
 def staircase(results: Results) -> Iterator[Plot]:
@@ -32,16 +31,15 @@ def staircase(results: Results) -> Iterator[Plot]:
             axes.plot(time[time > 0], loss[time > 0], c=Look.nth(index).colour, gid="measured")
         plateaus = results.summary["plateau_loss"].isel({**held, **place}, missing_dims="ignore")
         for level in plateaus.max("seed").dropna("plateau").values:
-            axes.axhline(level, gid="theory", zorder=0, **_PLATEAU)
+            axes.axhline(level, gid="theory", zorder=0, color=GREY, linestyle=":")
         if results.document.get("record", {}).get("spacing") == "log":
             use_log(axes.xaxis)
         name_axis(axes.xaxis, runs["time"])
         axes.set_title(results.describe(place))
     name_axis(grid[0].yaxis, results.trajectories["population_loss"])
     subtitle(figure, results.describe(held))
-    run, plateau = Line2D([], [], color=INK), Line2D([], [], **_PLATEAU)
-    run.set_label("one seed")
-    plateau.set_label("fixed points, theory")
+    run = Line2D([], [], color=INK, label="one seed")
+    plateau = Line2D([], [], color=GREY, linestyle=":", label="fixed points, theory")
     legend(figure, [run, plateau])
     caption = (
         "The loss that each run's weights would have on all sequences. Dotted lines are the "

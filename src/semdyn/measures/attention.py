@@ -57,6 +57,7 @@ def _matrices(run: Run, dimensions: int, n_pairs: int) -> Array:
     """
     unit = np.eye(dimensions)
     pairs = np.tile(np.hstack([unit, np.ones((dimensions, 1))]), n_pairs)
-    shown = {"inputs": pairs.repeat(dimensions, axis=0), "context": np.tile(unit, (dimensions, 1))}
-    answers = [replace(run.at(chunk), **shown).predictions for chunk in run.chunks()]
+    inputs, queries = pairs.repeat(dimensions, axis=0), np.tile(unit, (dimensions, 1))
+    nets = (replace(run.at(chunk), inputs=inputs, context=queries) for chunk in run.chunks())
+    answers = [net.predictions for net in nets]
     return np.concatenate(answers).reshape(-1, dimensions, dimensions)

@@ -65,4 +65,4 @@ class Naming(Measure):
             said = np.where(units[activity.argmax(axis=2)] == own[items], right, wrong)
             response = np.where(activity.max(axis=2) > self.threshold, said, response)
         shares = np.mean(response[:, :, None] == np.arange(len(RESPONSES)), axis=1)
-        return np.where(np.isnan(predictions).any(axis=(1, 2))[:, None], np.nan, shares)
+        return np.where(np.isnan(predictions.sum(axis=(1, 2)))[:, None], np.nan, shares)

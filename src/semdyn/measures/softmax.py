@@ -27,7 +27,8 @@ def twins(problem: Problem, time: Array) -> dict[str, Array]:
         return {}
     if not np.array_equal(task.table.values, np.eye(classes)):
         return {}
-    gaps = _gaps(*problem.state.weights, time, problem.settings.train.weight_decay)
+    first, second = problem.state.weights
+    gaps = _gaps(first, second, time, problem.settings.train.weight_decay)
     if gaps is None:
         return {}
     odds = np.exp(-gaps)

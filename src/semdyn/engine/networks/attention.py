@@ -48,5 +48,6 @@ class Attention(nn.Module):
 
     def forward(self, x: Tensor, query: Tensor) -> Tensor:
         pairs = x.split(query.shape[1] + 1, dim=1)
-        beta = sum(pair[:, :-1] * pair[:, -1:] for pair in pairs) / len(pairs)
+        terms = [pair[:, :-1] * pair[:, -1:] for pair in pairs]
+        beta = sum(terms[1:], terms[0]) / len(terms)
         return (beta @ self.matrix() * query).sum(1, keepdim=True)

@@ -1,5 +1,7 @@
 """Gated linear networks, after Saxe, Sodhani and Lewallen (2022)."""
 
+import math
+
 import torch
 from torch import Tensor, nn
 
@@ -26,12 +28,12 @@ def gated(
         raise ValueError("the table needs context columns: if routed, encoders and then decoders")
     if hidden < 1 or not 0 < eps0 <= 1e6:
         raise ValueError("hidden must be at least 1, and eps0 above 0 and at most 1e6")
-    size = eps0 ** (1 / 3 if routed else 1 / 2)
+    size: float = eps0 ** (1 / 3 if routed else 1 / 2)
 
     def start(count: int, rows: int, columns: int) -> Tensor:
         if aligned:
             return size * torch.eye(rows, columns).repeat(count, 1, 1)
-        return size / hidden**0.5 * torch.randn(count, rows, columns)
+        return size / math.sqrt(hidden) * torch.randn(count, rows, columns)
 
     count = n_context // 2 if routed else n_context
     encoders, decoders = start(count, hidden, n_inputs), start(count, n_features, hidden)
@@ -49,7 +51,7 @@ class Pathways(nn.Module):
         self.encoders, self.decoders = nn.Parameter(encoders), nn.Parameter(decoders)
 
     def forward(self, x: Tensor, gates: Tensor) -> Tensor:
-        hidden = (x @ self.encoders.flatten(0, 1).T).unflatten(1, (len(self.encoders), -1))
+        hidden: Tensor = (x @ self.encoders.flatten(0, 1).T).unflatten(1, (len(self.encoders), -1))
         return (gates[:, :, None] * hidden).flatten(1) @ self.decoders.mT.flatten(0, 1)
 
 
