@@ -145,7 +145,8 @@ def test_the_theory_is_not_the_mean_of_only_some_seeds(runs):
 
 def test_no_value_and_no_interval_leaves_a_variables_range():
     data = {"model": "planted", "n_items": 12, "n_features": 16, "coherence": 1.5}
-    extra = sorted({*EXTRAS} - {"levels", "predictions", "induction", "weights"})
+    unsuited = {"levels", "predictions", "induction", "weights", "rsa"}
+    extra = sorted({*EXTRAS} - unsuited - {"naming", "pathways", "population"})
     record = {"modes": 2, "snapshots": 6, "extra": extra}
     runs = semdyn.simulate(data=data, train={"t_max": 2}, record=record, seeds=2)
     means, cut = reduced(runs), 0

@@ -49,5 +49,5 @@ class Attention(nn.Module):
     def forward(self, x: Tensor, query: Tensor) -> Tensor:
         pairs = x.split(query.shape[1] + 1, dim=1)
         terms = [pair[:, :-1] * pair[:, -1:] for pair in pairs]
-        beta = sum(terms[1:], terms[0]) / len(terms)
+        beta: Tensor = sum(terms[1:], terms[0]) / len(terms)
         return (beta @ self.matrix() * query).sum(1, keepdim=True)
