@@ -241,6 +241,13 @@ def test_the_keys_reach_everything_and_the_address_keeps_it(user, page_of):
     assert user.menus() == ["t_half", "eps0", "", "", ""]
 
 
+def test_no_contour_runs_between_modes(user, page_of):
+    user.open(page_of("rough"), "show=final_strength&x=eps0&y=mode&at.learning_rate=0.05")
+    kinds = {trace.get("type") for trace in user.traces("main")}
+    assert "heatmap" in kinds
+    assert "contour" not in kinds
+
+
 def test_a_narrow_window_needs_no_scrolling_sideways(user, page_of):
     user.open(page_of("rough"), "panels=mode")
     user.tab.set_viewport_size({"width": 340, "height": 900})
@@ -394,7 +401,7 @@ def test_a_notebook_shows_a_refined_map_without_gaps(user, sweeps, tmp_path):
     user.tab.goto((tmp_path / "notebook.html").as_uri())
     user.frame = user.tab.query_selector("iframe").content_frame()
     user.wait()
-    user.choose(y="imbalance")
+    assert user.menus()[:3] == ["t_half", "eps0", "imbalance"]
     rows = [trace for trace in user.traces("main") if trace.get("coloraxis")]
     assert [len(row["z"][0]) for row in rows] == has_runs.sum("eps0").values.tolist()
     assert all(None not in row["z"][0] for row in rows)

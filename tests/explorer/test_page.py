@@ -9,7 +9,9 @@ import pytest
 from driving import call_here
 
 import semdyn
+from semdyn.explorer.opening import opening_view
 from semdyn.explorer.thinning import packed
+from semdyn.figures import Results
 
 
 def unpacked(text, width):
@@ -76,3 +78,14 @@ def test_bad_input_is_refused_and_nothing_is_written(sweeps, arguments, message)
     before = set(sweeps.rglob("*"))
     assert message in call_here(sweeps, "explore", *arguments, expect=2).stderr
     assert set(sweeps.rglob("*")) == before
+
+
+def test_phases_open_on_a_variable_that_a_later_phase_still_changes():
+    runs = semdyn.simulate(
+        data={"model": "four_items"},
+        train={"algorithm": "gd", "learning_rate": 0.05, "epochs": 200},
+        record={"snapshots": 5},
+        phases={"learn": {}, "cut": {"lesion_units": [0.25, 0.5], "epochs": 20}},
+    )
+    means = {name: runs[name].mean("seed") for name in ("t_half", "final_loss")}
+    assert opening_view([Results(runs, runs)], means)["show"] == "final_loss"

@@ -80,7 +80,8 @@ def _roles(results: Results, *, compared: bool) -> dict[str, str]:
         return {"x": "mode" if sizes.get("mode", 0) > 1 else ""}
     x, *rest = axes
     view = {"x": x}
-    if rest and min(sizes.get(x, 0), sizes[rest[0]]) >= _LEAST_MAP_SIDE:
+    has_boundary = results.refine is not None and results.refine.level is not None
+    if rest and (has_boundary or min(sizes.get(x, 0), sizes[rest[0]]) >= _LEAST_MAP_SIDE):
         view["y"] = rest.pop(0)
     elif rest and not compared:
         view["by"] = rest.pop(0)
@@ -95,6 +96,9 @@ def _telling_variable(results: Results, means: Mapping[str, xr.DataArray], x: st
         return results.refine.measure
     dim = str(results.dataset[x].dims[0]) if x else "snapshot"
     candidates = [name for name, mean in means.items() if dim in mean.dims]
+    if results.phases:
+        # A later phase starts from what is already learned, so the times of its modes say little.
+        candidates.sort(key=lambda name: "mode" in means[name].dims)
     for name in candidates:
         mean = means[name].astype(float)
         if mean.count():

@@ -164,6 +164,11 @@ function scatterTraces(figure, panel, chart) {
   });
 }
 
+/** Return whether a side of a map lies within a run, as the rows of a weight matrix do. */
+function isMatrix({ sweep, keys }) {
+  return [keys.x, keys.y].some((key) => sweep.dims[key?.dim]?.role === "inner");
+}
+
 /** Set up the colours of a heat map, and the level of its contour. Returns plotly's colour axis. */
 function colourAxis(figure, means, chart) {
   const isLog = chart.values === "log";
@@ -183,7 +188,8 @@ function colourAxis(figure, means, chart) {
   };
 
   const { refined } = figure.sources[0].sweep;
-  if (!figure.overTime && !figure.scattered && !isConstant && chart.x.numeric && chart.y.numeric) {
+  const isSmooth = chart.x.numeric && chart.y.numeric && !isMatrix(figure.sources[0]);
+  if (!figure.overTime && !figure.scattered && !isConstant && isSmooth) {
     const middle = Number((isLog ? 10 ** ((low + high) / 2) : (low + high) / 2).toPrecision(3));
     chart.level = refined.measure === figure.request.show ? (refined.level ?? middle) : middle;
   }
