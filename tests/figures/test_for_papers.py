@@ -273,3 +273,11 @@ def test_a_sweep_file_lists_them_and_the_terminal_agrees_with_the_report(
     assert main(command) == 0 and pixels("loss-epoch.png") == (600, 400)
     with pytest.raises(InputError, match="Add representations"):
         load(write(tmp_path, "data: {model: four_items}\nfigures: [{show: mds_paths}]"))
+
+
+def test_the_caption_says_that_a_panel_has_no_run_yet():
+    runs = semdyn.simulate(data={"model": "four_items"}, network={"eps0": [1e-4, 1e-8]})
+    assert "left out" not in plot(runs, "t_half", "mode", panels="eps0").caption
+    runs["status"] = runs.status.where(runs.eps0 == 1e-4, 1)
+    caption = plot(runs, "t_half", "mode", panels="eps0").caption
+    assert "Panels without a finished run are left out." in caption

@@ -20,7 +20,8 @@ from pathlib import Path
 from typing import Any
 
 _EPILOG = """\
-Start with `semdyn init`, then `semdyn run sweeps/transitions.yaml`.
+Start with `semdyn init`, then `semdyn run sweeps/transitions.yaml`,
+then `semdyn explore results/transitions`.
 Exit status: 0 complete, 1 incomplete, 2 bad input."""
 # Kinds of option that several subcommands have.
 _DIR: dict[str, Any] = {"type": Path, "metavar": "DIR"}
@@ -123,7 +124,7 @@ def _add_estimate(parser: ArgumentParser) -> None:
 
 def _add_study(parser: ArgumentParser) -> None:
     add = parser.add_argument
-    add("name", metavar="NAME", help="decoupling, schedule or ring")
+    add("name", metavar="NAME", help="decoupling, schedule, ring or stages")
     add("--full", action="store_true", help="the cluster size, in place of the quick one")
     add("--profile", **_DIR, help="run on SLURM with this profile, and wait")
     add("--set", **_SETTINGS, help="see run")

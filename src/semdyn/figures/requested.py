@@ -1,6 +1,7 @@
 """The figures that a user asks for, with `semdyn plot` or under `figures` in a sweep file."""
 
 import itertools
+import math
 import os
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
@@ -70,6 +71,7 @@ def draw_requested(
     diagram = keys.diagram({name for dataset in sweeps.values() for name in map(str, dataset)})
     selections: dict[str, Results] = {}
     parts: list[Slice] = []
+    lacks_panels = False
     for name, where in conditions.items():
         dataset = sweeps[name]
         try:
@@ -94,10 +96,14 @@ def draw_requested(
             fix = keyed("Choose other points with `where`, or train more.")
             raise InputError(f"{keys.names[0]} has no value {place}. " + fix)
         parts += new_parts
+        if len(new_parts) < math.prod(results.dataset.sizes[dim] for dim in keys.panels):
+            lacks_panels = True
     if diagram:
         plot, tabulate = draw_diagram(diagram, selections, keys)
         return replace(plot, caption=plot.caption + note), tabulate
 
+    if lacks_panels:
+        note += " Panels without a finished run are left out."
     # Each sweep gets a colour if the colours are free, and else its own panels.
     overlay = compared and not (parts[0].view.hue or keys.y or keys.panels)
     if not overlay and len(parts) * len(parts[0].variables) > MAX_PANELS:

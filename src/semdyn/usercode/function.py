@@ -103,7 +103,7 @@ class UserFunction(Function):
         """Read and freeze `path.py:name`. Raise `InputError` if it does not load."""
         file, _, name = reference.rpartition(".py:")
         if not file or not name.isidentifier():
-            raise InputError(f"{reference}: name the function too, as in my_code.py:my_function.")
+            raise InputError(f"{reference}: name the function or class too, as in file.py:name.")
         path = folder / Path(f"{file}.py").expanduser()
         try:
             with tokenize.open(path) as text:
