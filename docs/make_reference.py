@@ -28,6 +28,7 @@ NOUNS = {
     SideFile: "mapping",
 }
 KEY_COLUMNS = ["key", "values", "default", "meaning"]
+VARIABLE_COLUMNS = ["variable", "dimensions", "meaning"]
 SIGNS = {"gt": ">", "ge": "≥", "lt": "<", "le": "≤"}
 
 
@@ -81,14 +82,22 @@ def variable_row(name: str, variable: Variable, *, has_twin: bool) -> list[str]:
     return [f"`{name}`{marks}", ", ".join(variable.dims), meaning]
 
 
-def variables(found: Mapping[str, Variable]) -> str:
+def variable_rows(found: Mapping[str, Variable]) -> list[list[str]]:
     twins = {f"{name}_theory" for name in found}
-    rows = (
+    return [
         variable_row(name, variable, has_twin=f"{name}_theory" in found)
         for name, variable in found.items()
         if name not in twins
-    )
-    return table(["variable", "dimensions", "meaning"], rows)
+    ]
+
+
+def by_measure(header: list[str], rows: Mapping[str, list[list[str]]]) -> str:
+    """Join several measures' rows in one table. Each is named beside its first row."""
+    named = []
+    for name, own in rows.items():
+        for number, row in enumerate(own):
+            named.append([f"`{name}`" if number == 0 else "", *row])
+    return table(["measure", *header], named)
 
 
 def model_keys(name: str, shared: Iterable[str]) -> str:
@@ -140,15 +149,20 @@ def parts() -> Iterator[str]:
         "have a closed-form twin, `<name>_theory`. Those marked ° are in the trajectories, and the "
         "others in the summary."
     )
-    yield variables(core.VARIABLES | {"epoch": core.EPOCH})
-    for measure in AUTOMATIC:
-        yield from (f"## `{measure.name}`, taken wherever it applies", variables(measure.variables))
+    yield table(VARIABLE_COLUMNS, variable_rows(core.VARIABLES | {"epoch": core.EPOCH}))
+    yield "These measures are taken wherever they apply:"
+    yield by_measure(VARIABLE_COLUMNS, {m.name: variable_rows(m.variables) for m in AUTOMATIC})
     yield "## Measures for `record.extra`"
-    for name, kind in EXTRAS.items():
-        yield from (f"### `{name}`", (kind.__doc__ or "").partition("\n")[0])
-        if declared(kind):
-            yield keys(declared(kind))
-        yield variables({**kind.variables, **kind.occasional})
+    yield "[measures.md](measures.md) explains each. Some take options:"
+    options = {
+        name: [key_row(*entry) for entry in declared(kind).items()] for name, kind in EXTRAS.items()
+    }
+    yield by_measure(KEY_COLUMNS, options)
+    yield "They record these variables:"
+    recorded = {
+        name: variable_rows({**kind.variables, **kind.occasional}) for name, kind in EXTRAS.items()
+    }
+    yield by_measure(VARIABLE_COLUMNS, recorded)
 
 
 def render() -> str:

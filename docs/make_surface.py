@@ -22,6 +22,17 @@ from semdyn.keys import declared
 PAGE = Path(__file__).parent / "reference" / "surface.md"
 SUBPACKAGES = [name for name in dir(semdyn) if name not in semdyn.__all__]
 PACKAGES = ["semdyn", *sorted(f"semdyn.{name}" for name in [*SUBPACKAGES, "data.reading"])]
+GUIDES = {
+    "semdyn": "[results](../guide/results.md#in-python)",
+    "semdyn.analysis": "[`analyze`](../guide/analyze.md#in-python)",
+    "semdyn.data": "[models](models.md)",
+    "semdyn.data.reading": "[tables](../guide/tables.md#in-python)",
+    "semdyn.estimates": "[estimates](../guide/estimates.md)",
+    "semdyn.figures": "[drawing](drawing.md#your-own-figure-in-the-same-style)",
+    "semdyn.measures": "[measures](measures.md)",
+    "semdyn.studies": "[studies](../guide/estimates.md#studies)",
+    "semdyn.theory": "[theory](theory.md)",
+}
 LITERALS = str | int | float | tuple | None
 TABLE_OPTIONS = {f"--{name.replace('_', '-')}" for name in declared(MODELS["table"])}
 # Several commands take all of these, so the page lists them once.
@@ -48,11 +59,6 @@ This page lists every name, command and flag that programs may rely on. Later re
 with the [keys and variables](keys.md) and a sweep's [stored folder](datasets.md#the-folder).
 **Everything else is internal**, whether or not its name begins with `_`. `make docs` writes this
 page from the code."""
-
-
-def summary(thing: Any) -> str:
-    """Return the first paragraph of a docstring, on one line."""
-    return " ".join(inspect.cleandoc(thing.__doc__ or "").split("\n\n")[0].split())
 
 
 class Omitted:
@@ -102,16 +108,15 @@ def member_text(kind: type, name: str) -> str:
 def class_entry(name: str, kind: type, public: list[Any]) -> str:
     """Format a class. What it inherits from another public class is listed only there."""
     if issubclass(kind, Warning):
-        return f"- class `{name}`: {summary(kind)}"
+        return f"- class `{name}`"
     base = next((base for base in kind.__mro__[1:] if base in public), None)
     heading, own = f"- class `{name}{parameters(kind)}`", members(kind)
     if base:
         heading += f", a `{base.__name__}`"
         own = [member for member in own if member not in members(base)]
-    text = f"{heading}: {summary(kind)}"
     if own:
-        text += "\n  - " + ", ".join(member_text(kind, member) for member in own)
-    return text
+        heading += ", with " + ", ".join(member_text(kind, member) for member in own)
+    return heading
 
 
 def entries(package: Any) -> Iterator[str]:
@@ -124,10 +129,8 @@ def entries(package: Any) -> Iterator[str]:
             yield class_entry(name, thing, classes)
         elif not callable(thing):
             yield f"- `{name}`: a {type(thing).__name__}."
-        elif package is semdyn.theory:  # theory.md says what each closed form is
-            yield f"- `{name}{parameters(thing)}`"
         else:
-            yield f"- `{name}{parameters(thing)}`: {summary(thing)}"
+            yield f"- `{name}{parameters(thing)}`"
 
 
 def commands() -> Iterator[tuple[str, argparse.ArgumentParser]]:
@@ -158,23 +161,22 @@ def command_row(name: str, parser: argparse.ArgumentParser) -> str:
         if not action.option_strings:
             word = str(action.metavar or action.dest.upper())
             words.append(f"{word}…" if action.nargs in ("+", "*") else word)
-    return f"| `{' '.join(words)}` | {parser.description} | {options_text(parser)} |"
+    return f"| `{' '.join(words)}` | {options_text(parser)} |"
 
 
 def parts() -> Iterator[str]:
     yield INTRODUCTION
     for package in map(import_module, PACKAGES):
         yield f"## `{package.__name__}`"
-        if package is semdyn.theory:
-            yield "[Theory](theory.md) explains these closed forms."
+        yield f"See {GUIDES[package.__name__]}."
         yield "\n".join(entries(package))
     yield "## Commands"
     yield (
-        "`semdyn COMMAND --help` explains each option, and `semdyn --version` prints the version. "
+        "`semdyn COMMAND --help` explains each, and `semdyn --version` prints the version. "
         f"The **job options** are {', '.join(f'`{flag}`' for flag in sorted(JOB_OPTIONS))}."
     )
     rows = [command_row(name, parser) for name, parser in commands()]
-    yield "\n".join(["| `semdyn` | does | options |", "|---|---|---|", *rows])
+    yield "\n".join(["| `semdyn` | options |", "|---|---|", *rows])
 
 
 def render() -> str:
