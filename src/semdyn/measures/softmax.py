@@ -10,6 +10,8 @@ from semdyn.measures.validity import is_plain_training
 
 # The share of its largest entry by which a start may miss the form that the solution needs.
 ROUNDING = 1e-13
+# A mode that starts below this share of the strongest is not known to enough digits.
+WEAKEST = 1e-8
 
 
 def may_have_twins(settings: Settings) -> bool:
@@ -65,7 +67,8 @@ def _gaps(first: Array, second: Array, time: Array, decay: float) -> Array | Non
         return None
     signs = hadamard(classes)[:, 1:]
     starts = np.diagonal(signs.T @ logits @ signs) / classes
-    if starts.min() <= 0 or not _equal(logits, signs * starts @ signs.T / classes):
+    diagonal = _equal(logits, signs * starts @ signs.T / classes)
+    if not diagonal or starts.min() <= WEAKEST * starts.max():
         return None
     return np.asarray(
         theory.hadamard_strengths(time, starts, decay=decay) @ (1 - signs.T) / classes

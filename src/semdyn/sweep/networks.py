@@ -17,6 +17,7 @@ from semdyn.data import Model, Table
 from semdyn.engine.dynamics.layout import Layout
 from semdyn.engine.dynamics.network import check_selection
 from semdyn.engine.networks.builtin import ARCHITECTURES
+from semdyn.engine.networks.module import given_std
 from semdyn.engine.training.own_start import OwnStart
 from semdyn.engine.training.phase import architecture_of, layout_of
 from semdyn.engine.training.settings import Settings
@@ -201,6 +202,8 @@ class ModuleRules(NetworkRules):
             spec = architecture_of(asked).probed(
                 lambda task, start: probe(code, task, train, start), task, own
             )
+            if own:
+                spec = replace(spec, given_std=given_std(spec.parameters, own, task.table))
             self._facts[label] = spec.to_json()
         return self._facts[label]
 

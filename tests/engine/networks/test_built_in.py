@@ -123,6 +123,33 @@ def test_the_shared_pathway_wins_the_race():
         assert runs[name].notnull().sum() == 1
 
 
+def test_the_twin_ends_before_rounding_reverses_a_pathway():
+    """Equal layers cannot reach a negative target, so the exact flow ends on a saddle."""
+    run = semdyn.simulate(
+        data={"model": f"{TABLES}:two_contexts", "second": -2},
+        network={"module": "gated", "eps0": 0.01, "aligned": True},
+        train={"t_max": 60},
+        record={"extra": ["pathways"], "snapshots": 13},
+        seeds=1,
+    ).isel(seed=0)
+    assert_twins(run.isel(snapshot=slice(3)), "pathway_strength", "strength", "loss")
+    assert abs(run.loss - run.loss_theory).max() < 1e-6
+    assert run.final_loss_theory.isnull() and run.shared_share_theory.isnull()
+
+
+def test_no_twin_holds_where_rounding_may_seed_a_mode_without_a_unit(tmp_path):
+    rows = "a,1,0.3,1,1,0.9\nb,1,-0.3,1,1,-0.9\n"
+    (tmp_path / "t.csv").write_text(f"item,x,z,gate,y,w\n{rows}")
+    columns = {"input_columns": ["x", "z", "gate"], "context_columns": ["gate"]}
+    runs = semdyn.simulate(
+        data={"model": "table", "path": str(tmp_path / "t.csv"), **columns},
+        network={"module": "gated", "aligned": True, "hidden": [1, 2]},
+        train={"t_max": 0},
+        seeds=1,
+    )
+    assert runs.final_loss_theory.isnull().values.ravel().tolist() == [True, False]
+
+
 def test_overlapping_gates_have_a_twin_only_on_a_diagonal_table(tmp_path):
     (tmp_path / "t.py").write_text(
         "import numpy as np\nfrom semdyn.data import Table\n"
@@ -242,3 +269,9 @@ def test_softmax_has_a_twin_from_a_hadamard_start(tmp_path):
     logits = run.w2[-1].values @ run.w1[-1].values
     assert_allclose(np.diag(modes.T @ logits @ modes), [4.418569, 1.976836, 0.242737], atol=1e-6)
     assert_twins(run, "strength", "loss")
+
+
+def test_softmax_has_no_twin_for_a_mode_that_starts_at_rounding(tmp_path):
+    second = hadamard(4)[:, 1:] / 2 * np.sqrt([0.1, 0.01, 1e-15])
+    run = classify({"init": start(tmp_path, w1=second.T, w2=second), "hidden": 3}, t_max=3)
+    assert run.loss_theory.isnull().all()

@@ -316,6 +316,31 @@ def test_the_twin_ends_where_rounding_would_decide():
     assert np.isnan(twins["strength"][2]).all() and np.isnan(twins["crossing"][1, 1])
 
 
+@pytest.mark.parametrize(
+    ("dtype", "apart", "known"),
+    [("float64", 1e-6, True), ("float32", 1e-6, False), ("float64", 1e-14, False)],
+)
+def test_the_twin_needs_each_held_mode_to_start_above_rounding(dtype, apart, known):
+    """The start has full rank, but the second mode's row is almost a multiple of the first's."""
+    phase = phase_of(Table(M), {"t_max": 20, "modes": 2, "dtype": dtype}, hidden=2)
+    start = np.array([[0.3, 0.7], [0.09, 0.21 + apart], [0.5, -0.1], [0.2, 0.2]])
+    twins = TIED.twins(phase.task, phase.settings, [start.T], np.array([0, 1, 20.0]))
+    assert np.isfinite(twins["loss"]).tolist() == [True, True, known]
+
+
+@pytest.mark.parametrize("size", [1e-12, 10])
+def test_auto_values_suit_the_size_of_an_own_start(compiled, simulate, size):
+    run = simulate(M, size * SKEWED_START, train={"algorithm": "gd"})
+    assert run.converged and run.final_loss_theory.notnull()
+
+
+def test_auto_waits_for_a_close_race_between_unrecorded_modes(compiled, simulate):
+    values = np.diag([4, 1.02, 1.01, 1, 0.99, 0.98])
+    run = simulate(values, network={"hidden": 3}, record={"modes": 1, "snapshots": 2})
+    assert run.converged
+    assert_allclose(run.final_loss, (1 + 0.99**2 + 0.98**2) / 2, atol=1e-3)
+
+
 def test_the_twin_holds_through_phases_from_a_tiny_start(compiled):
     run = semdyn.simulate(
         data={"model": "kernel", "topology": "chain"},

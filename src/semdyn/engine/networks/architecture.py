@@ -20,6 +20,8 @@ from semdyn.engine.training.task import Task, TaskShape
 PerTask: TypeAlias = Callable[[Callable[[Task], Array]], Array]
 # Tries a point's module out on a task, from the user's start if there is one.
 Probe: TypeAlias = Callable[[Task, OwnStart | None], ModuleSpec]
+# By dtype, a twin ends where rounding errors may have grown to this share of a strength.
+VISIBLE_ERROR = {"float64": 1e-8, "float32": 1e-3}
 
 
 class Started(NamedTuple):

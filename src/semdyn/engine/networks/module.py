@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from semdyn.arrays import Array
+from semdyn.data.table import Table
 from semdyn.engine.dynamics.activations import ACTIVATIONS
 from semdyn.engine.dynamics.evaluation import Constants, Evaluation
 from semdyn.engine.dynamics.layout import Layout
@@ -149,6 +150,15 @@ class ModuleArchitecture(Architecture):
 def start_shapes(parameters: Sequence[Parameter]) -> dict[str, tuple[int, ...]]:
     """Return the `shapes` that a user's start is given: that of each parameter, by name."""
     return {parameter.name: parameter.shape for parameter in parameters if parameter.layer}
+
+
+def given_std(parameters: Sequence[Parameter], start: OwnStart, table: Table) -> float:
+    """Return the root mean square of the weights that learn, in the user's start for seed 0."""
+    arrays = start.given(start_shapes(parameters), table, 0)
+    learning = [parameter for parameter in parameters if parameter.learns]
+    weights = with_given(learning, [np.empty(0)] * len(learning), arrays)
+    squares = sum(np.vdot(matrix, matrix) for matrix in weights)
+    return float(np.sqrt(squares / max(sum(matrix.size for matrix in weights), 1)))
 
 
 def with_given(

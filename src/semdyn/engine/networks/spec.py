@@ -55,6 +55,7 @@ class ModuleSpec:
     fused: bool = False  # whether it may have layers that `unfused` must write out
     no_flow: str = ""  # why it has no gradient flow, if it has none
     ticks: int = 1  # the outputs that it returns, if it returns a list
+    given_std: float = 0  # the root mean square of the user's own start for seed 0, if there is one
 
     @property
     def still(self) -> list[int]:

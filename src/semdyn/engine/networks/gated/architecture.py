@@ -24,8 +24,9 @@ class GatedArchitecture(ModuleArchitecture):
         errors = predictions - task.table.training_values
         block = task.modes.u.T @ predictions.mT @ task.probe
         strength = block.diagonal(axis1=1, axis2=2).copy()
+        known = np.isfinite(maps).all(axis=(1, 2, 3))
         for low, high in task.modes.ties:
-            strength[:, low:high] = np.linalg.svdvals(block[:, low:high, low:high])
+            strength[known, low:high] = np.linalg.svdvals(block[known, low:high, low:high])
         return {
             "strength": padded(strength, (len(time), settings.modes)),
             "loss": np.sum(task.importance * errors**2, axis=(1, 2)) / 2,

@@ -10,12 +10,15 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 
 from semdyn import theory
-from semdyn.arrays import Array
+from semdyn.arrays import Array, padded
+from semdyn.engine.networks.architecture import VISIBLE_ERROR
 from semdyn.engine.training.settings import Settings
 from semdyn.engine.training.task import Task
 
 # The share of a matrix's largest entry by which it may miss the form that the equations need.
 ROUNDING = 1e-14
+# The course is searched for a pathway's peak at so many times, besides the snapshots.
+SEARCHED_TIMES = 200
 
 
 def by_name(settings: Settings, weights: Sequence[Array]) -> dict[str, Array]:
@@ -56,13 +59,14 @@ def exact_maps(
 ) -> Array | None:
     """Return each pathway's map, (time, pathway, feature, input), or None if none is known.
 
-    The training must be plain. All routes have the same map, and count as one pathway.
+    The training must be plain. All routes have the same map, and count as one pathway. The maps
+    are NaN from the time at which rounding errors may decide the course.
     """
     if settings.train.algorithm != "flow" or settings.train.weight_decay or task.shape.entrywise:
         return None
     solve = _routes if is_routed(settings) else _contexts
     strengths = solve(task, settings, by_name(settings, weights), time)
-    if strengths is None:
+    if strengths is None or _may_be_displaced(task, strengths.shape[2]):
         return None
     maps = np.zeros((*strengths.shape[:2], task.shape.n_features, inputs_of(task).shape[1]))
     modes = np.arange(strengths.shape[2])
@@ -82,11 +86,38 @@ def _contexts(
     if s is None or any(part is None for part in gains):
         return None
     count = min(s.shape[1], encoders.shape[1])
+    searched = np.union1d(time, np.linspace(0, time[-1], SEARCHED_TIMES))
     curves = [
-        theory.pathway_strengths(time, s[:, mode], np.array(gains)[..., mode], size**2)
+        theory.pathway_strengths(searched, s[:, mode], np.array(gains)[..., mode], size**2)
         for mode in range(count)
     ]
-    return np.stack(curves, axis=-1)
+    strengths = np.stack(curves, axis=-1)
+    strengths[_may_have_reversed(strengths, settings.train.dtype)] = np.nan
+    return strengths[np.searchsorted(searched, time)]
+
+
+def _may_have_reversed(strengths: Array, dtype: str) -> Array:
+    """Return at which times a pathway may have left the saddle at 0, and changed its sign.
+
+    Equal layers cannot make a negative map. But as a pathway fades, any difference between its
+    layers grows in inverse proportion, and rounding has left one in proportion to its peak.
+    """
+    errors = (float(np.finfo(dtype).eps) * np.maximum.accumulate(strengths)) ** 2
+    visible = errors > VISIBLE_ERROR[dtype] * strengths.max() * strengths
+    return np.logical_or.accumulate(visible.any(axis=(1, 2)))
+
+
+def _may_be_displaced(task: Task, held: int) -> bool:
+    """Return whether rounding may seed a mode that has no unit, which could then take another's.
+
+    It cannot if no item has an input or a target in more than one mode.
+    """
+    inputs, values = inputs_of(task), task.table.training_values
+    if held == min(inputs.shape[1], values.shape[1]):
+        return False
+    shape = len(inputs), max(inputs.shape[1], values.shape[1])
+    touched = (padded(inputs, shape) != 0) | (padded(values, shape) != 0)
+    return bool(touched.sum(axis=1).max() > 1)
 
 
 def _routes(

@@ -78,7 +78,7 @@ class TiedArchitecture(ModuleArchitecture):
             raise InputError("it and eps0 both set the start's size. Keep one.", key="init_std")
         least = SMALLEST_START[dtype][0 if _rotated(layout.network) else 1]
         start = predictions.start_strength(settings)
-        if settings.end and start < least * (1 - 1e-9):
+        if settings.end and settings.network.init == "gaussian" and start < least * (1 - 1e-9):
             raise InputError(
                 f"ε₀ = {start:.3g} is too small for this training in {dtype}: rounding would "
                 f"replace it. Use eps0 ≥ {least:g}.",

@@ -11,6 +11,7 @@ import numpy as np
 from semdyn import theory
 from semdyn.arrays import Array, padded
 from semdyn.data.modes import Modes
+from semdyn.engine.networks.architecture import VISIBLE_ERROR
 from semdyn.engine.networks.tied.task import EigenTask
 from semdyn.engine.training.settings import Settings
 
@@ -18,11 +19,9 @@ from semdyn.engine.training.settings import Settings
 SMALL_STEP, AUTO_STEP = 0.05, 0.025
 # A twin is searched for crossings at no fewer times than this.
 SEARCHED_TIMES = 50
-# A strength that rounding has seeded, at 1e-32, shows in the tenth digit after this much growth.
-ROUNDING_GROWTH = 1e22
 # One start in a hundred is this much weaker than the mean in its last free direction.
 UNLUCKY_START = 1e-4
-# Waiting for unrecorded modes makes a run at most so many times longer.
+# Waiting for unrecorded modes to rise makes a run at most so many times longer.
 LONGEST_WAIT = 10
 # How much longer a weighted fit takes than its modes need to rise.
 WEIGHTED_SLOWDOWN = 10
@@ -36,8 +35,9 @@ def units_of(settings: Settings) -> int:
 
 
 def start_strength(settings: Settings) -> float:
-    """Return the mean strength at which a mode starts, unless the user gives the weights."""
-    std = settings.network.init_std
+    """Return the mean strength at which a mode starts."""
+    assert settings.module
+    std = settings.module.given_std or settings.network.init_std
     if std is None:
         return float(settings.code["module"].arguments.get("eps0", 1e-6))
     return units_of(settings) * std**2
@@ -112,7 +112,7 @@ def twins(task: EigenTask, settings: Settings, start: Array, time: Array) -> dic
         loss.append(unweighted_loss(task.eigenvalues, now.weights))
         for mode, kind in np.argwhere(np.isnan(crossing) & (strength[-1][:, None] >= levels)):
             crossing[mode, kind] = crossing_time(before, later, mode, levels[mode, kind])
-    rows, horizon = np.searchsorted(searched, time), _horizon(rates, start)
+    rows, horizon = np.searchsorted(searched, time), _horizon(rates, start, settings.train.dtype)
     return {
         "strength": np.where(time[:, None] <= horizon, np.array(strength)[rows], np.nan),
         "loss": np.where(time <= horizon, np.array(loss)[rows], np.nan),
@@ -120,20 +120,24 @@ def twins(task: EigenTask, settings: Settings, start: Array, time: Array) -> dic
     }
 
 
-def _horizon(rates: Array, start: Array) -> float:
+def _horizon(rates: Array, start: Array, dtype: str) -> float:
     """Return the time from which rounding errors, and not the start, may decide the course.
 
-    That happens if some units are combinations of the others to within rounding, and a mode is left
-    to grow in their difference. A unit that is exactly zero, or a copy of another, stays so.
+    A mode grows from the part of its row that the rows of faster modes do not span. If that part is
+    not well above the row's rounding error, the error grows in its place. A row or a unit that is
+    exactly zero stays so, and a unit that is a copy of another does too.
     """
-    weights = np.unique(start[start.any(axis=1)][:, start.any(axis=0)], axis=1)
-    if not weights.size:
+    rising = np.flatnonzero(start.any(axis=1) & (rates > 0))
+    if not len(rising):
         return math.inf
-    rank = np.linalg.matrix_rank(weights / np.abs(weights).max(axis=1, keepdims=True))
-    if rank == min(weights.shape):
-        return math.inf
-    rate = np.sort(rates)[-rank - 1]
-    return math.log(ROUNDING_GROWTH) / (4 * rate) if rate > 0 else math.inf
+    weights = np.unique(start[:, start.any(axis=0)], axis=1)
+    held = rising[: weights.shape[1]]
+    sizes = np.abs(weights[held]).max(axis=1)
+    free = np.abs(np.linalg.qr(weights[held].T / sizes, mode="r").diagonal())
+    rounding, visible = float(np.finfo(dtype).eps), VISIBLE_ERROR[dtype]
+    errors = 2 * np.log(sizes) + np.log(rounding * np.maximum(free, rounding))  # as logarithms
+    times = (np.log(visible * rates[held]) - errors) / (4 * rates[held])
+    return max(float(times.min(initial=math.inf, where=free * visible < rounding)), 0)
 
 
 def _strengths(weights: Array, modes: Modes, count: int) -> Array:
@@ -189,12 +193,27 @@ def _duration(eigenvalues: Array, settings: Settings, size: float) -> float:
         return float(folds / (4 * max(abs(rates[0]), cutoff * eigenvalues[0])))
     weakest_start = start_strength(settings) * UNLUCKY_START / units
     times = (np.maximum(np.log(held) - math.log(weakest_start), 0) + folds) / (4 * held)
-    # Where not every mode fits, each must also outgrow the strongest rival that does not.
-    rivals = rates[units:][rates[units:] < held[-1] * (1 - 1e-9)]
-    if len(rivals) and rivals[0] > 0:
-        gaps = np.maximum(held - rivals[0], 1e-3 * held)
-        times += (folds - math.log(UNLUCKY_START)) / (4 * gaps)
     # A large start leaves weights along null modes, which fade only as 1/t.
     if size > cutoff * held[0]:
         times += math.sqrt(units) / (4 * cutoff * held)
-    return float(min(times[-1], LONGEST_WAIT * times[: settings.modes][-1]))
+    races = _race_times(held, rates[units:], settings)
+    longest = LONGEST_WAIT * (times + races)[: settings.modes][-1]
+    return float(longest if times[-1] > longest else np.max(times + races))
+
+
+def _race_times(held: Array, others: Array, settings: Settings) -> Array:
+    """Estimate how long each mode that fits needs to outgrow the strongest one that does not.
+
+    A recorded mode must win outright. Any other need only lead by so much that the loss counts as
+    converged, and a rival in its place costs its rate times the gap between the two.
+    """
+    rivals = others[others < held[-1] * (1 - 1e-9)]
+    if not len(rivals) or rivals[0] <= 0:
+        return np.zeros(len(held))
+    cutoff, count = settings.record.cutoff, settings.modes
+    gaps = np.maximum(held - rivals[0], 1e-3 * held)
+    leads = np.full(len(held), 10 / cutoff)
+    allowed = min(cutoff**2 * (held @ held) / 2, held[-1] ** 2 / 8)
+    gaps[count:] = np.maximum(gaps, allowed / held)[count:]
+    leads[count:] = (held * gaps / allowed)[count:]
+    return np.asarray(np.log(leads / UNLUCKY_START) / (4 * gaps))
