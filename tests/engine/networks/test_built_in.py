@@ -91,6 +91,17 @@ def test_separate_heads_learn_one_dimension_each(tmp_path):
     assert run.final_loss[-1] == pytest.approx(0.202, abs=5e-4)
 
 
+def test_attention_converges_at_the_best_fit_to_its_sequences():
+    runs = semdyn.simulate(
+        data={"model": "in_context", "n_examples": 30, "n_test_examples": 10, "n_pairs": 3},
+        network={"module": "attention", "merged": True, "heads": 1},
+        train={"t_max": [0.05, 2]},
+        seeds=1,
+    )
+    assert runs.converged.values.ravel().tolist() == [False, True]
+    assert runs.final_loss.min() > 1
+
+
 def test_the_sigmoid_of_each_mode_needs_a_long_context(tmp_path):
     init = start(tmp_path, value=[1.0], key=[[[0.1, 0.1]]], query=[[[0.1, 0.1]]])
     data = {"per_output": True, "n": [8, 10**12]}
@@ -168,6 +179,19 @@ def test_overlapping_gates_have_a_twin_only_on_a_diagonal_table(tmp_path):
     )
     assert_twins(runs.sel(off=0), "pathway_strength", "strength", "loss")
     assert runs.loss_theory.sel(off=0.01).isnull().all()
+
+
+def test_gated_converges_where_no_pathway_can_fit_the_items(tmp_path):
+    (tmp_path / "t.csv").write_text("item,x,p,q,y\na,1,1,0,3\nb,1,1,0,5\nc,1,0,1,1\n")
+    columns = {"input_columns": ["x", "p", "q"], "context_columns": ["p", "q"]}
+    runs = semdyn.simulate(
+        data={"model": "table", "path": str(tmp_path / "t.csv"), **columns},
+        network={"module": "gated"},
+        train={"t_max": [1, 20]},
+        seeds=1,
+    ).isel(seed=0)
+    assert runs.converged.values.tolist() == [False, True]
+    assert runs.final_loss[1] == pytest.approx(1)
 
 
 def test_routes_share_their_middle_layer():

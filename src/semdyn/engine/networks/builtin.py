@@ -12,6 +12,7 @@ MODULES: dict[str, InstalledFunction] = {
 # For those that fill some hooks: their subclass of `ModuleArchitecture`, as `package.module:Name`.
 # Its file must not import torch, since planning reads it.
 ARCHITECTURES: dict[str, str] = {
+    "attention": "semdyn.engine.networks.attention_architecture:AttentionArchitecture",
     "gated": "semdyn.engine.networks.gated.architecture:GatedArchitecture",
     "tied": "semdyn.engine.networks.tied.architecture:TiedArchitecture",
 }

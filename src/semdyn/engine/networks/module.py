@@ -27,6 +27,9 @@ from semdyn.seeding import Stream, generator
 if TYPE_CHECKING:
     from torch import nn
 
+# The multiplications that `least_squares_loss` may take, once for each run.
+MAX_REGRESSION_WORK = 10**9
+
 
 @dataclass(frozen=True)
 class ModuleNetwork(Network):
@@ -145,6 +148,26 @@ class ModuleArchitecture(Architecture):
             bases.append(basis)
         effective = np.full((len(seeds), tasks[0].modes.rank), np.nan)
         return Started(np.array(rows), bases, _without_zeros(np.array(floors)), effective)
+
+
+def inputs_of(task: Task) -> Array:
+    """Return the (item, input) patterns that a module is given."""
+    return np.eye(task.shape.n_items) if task.table.inputs is None else task.table.inputs
+
+
+def least_squares_loss(task: Task, first: Array, second: Array) -> float:
+    """Return the least loss of any map that is bilinear in two (item, …) patterns.
+
+    If that is costly, or entries are masked or weighted, return only the bound 0.
+    """
+    terms = first.shape[1] * second.shape[1]
+    if task.shape.entrywise or len(first) * terms**2 > MAX_REGRESSION_WORK:
+        return 0.0
+    roots = np.sqrt(task.frequencies)
+    products = roots * (first[:, :, None] * second[:, None]).reshape(len(first), -1)
+    targets = roots * task.table.training_values
+    errors = targets - products @ np.linalg.lstsq(products, targets)[0]
+    return float(np.vdot(errors, errors)) / 2
 
 
 def start_shapes(parameters: Sequence[Parameter]) -> dict[str, tuple[int, ...]]:

@@ -5,8 +5,8 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 
 from semdyn.arrays import Array, padded
-from semdyn.engine.networks.gated.reduction import exact_maps, gates_of, inputs_of
-from semdyn.engine.networks.module import ModuleArchitecture
+from semdyn.engine.networks.gated.reduction import exact_maps, gates_of, is_routed
+from semdyn.engine.networks.module import ModuleArchitecture, inputs_of, least_squares_loss
 from semdyn.engine.training.settings import Settings
 from semdyn.engine.training.task import Task
 
@@ -31,3 +31,8 @@ class GatedArchitecture(ModuleArchitecture):
             "strength": padded(strength, (len(time), settings.modes)),
             "loss": np.sum(task.importance * errors**2, axis=(1, 2)) / 2,
         }
+
+    def least_loss(self, task: Task, settings: Settings) -> float:
+        if is_routed(settings) or task.table.inputs is None:
+            return 0.0
+        return least_squares_loss(task, gates_of(task, settings), task.table.inputs)

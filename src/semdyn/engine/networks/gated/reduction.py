@@ -12,6 +12,7 @@ import numpy as np
 from semdyn import theory
 from semdyn.arrays import Array, padded
 from semdyn.engine.networks.architecture import VISIBLE_ERROR
+from semdyn.engine.networks.module import inputs_of
 from semdyn.engine.training.settings import Settings
 from semdyn.engine.training.task import Task
 
@@ -30,10 +31,6 @@ def by_name(settings: Settings, weights: Sequence[Array]) -> dict[str, Array]:
 
 def is_routed(settings: Settings) -> bool:
     return bool(settings.code["module"].arguments.get("routed"))
-
-
-def inputs_of(task: Task) -> Array:
-    return np.eye(task.shape.n_items) if task.table.inputs is None else task.table.inputs
 
 
 def gates_of(task: Task, settings: Settings) -> Array:

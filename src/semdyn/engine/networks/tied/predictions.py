@@ -133,11 +133,18 @@ def _horizon(rates: Array, start: Array, dtype: str) -> float:
     weights = np.unique(start[:, start.any(axis=0)], axis=1)
     held = rising[: weights.shape[1]]
     sizes = np.abs(weights[held]).max(axis=1)
-    free = np.abs(np.linalg.qr(weights[held].T / sizes, mode="r").diagonal())
     rounding, visible = float(np.finfo(dtype).eps), VISIBLE_ERROR[dtype]
-    errors = 2 * np.log(sizes) + np.log(rounding * np.maximum(free, rounding))  # as logarithms
-    times = (np.log(visible * rates[held]) - errors) / (4 * rates[held])
-    return max(float(times.min(initial=math.inf, where=free * visible < rounding)), 0)
+    r = np.linalg.qr(weights[held].T / sizes, mode="r")
+    free = np.maximum(np.abs(r.diagonal()), rounding)
+    np.fill_diagonal(r, free)
+    # Each free part's relative error. It grows as the earlier rows come close to being dependent.
+    errors = rounding * np.abs(np.linalg.inv(r)).max(axis=0)
+    if np.all(errors <= visible):
+        return math.inf
+    first = np.argmin(errors <= visible)
+    rate, error = rates[held[first]], errors[first]
+    log_seed = 2 * math.log(sizes[first] * free[first]) + math.log(error * (2 + error))
+    return float(max(math.log(visible * rate) - log_seed, 0) / (4 * rate))
 
 
 def _strengths(weights: Array, modes: Modes, count: int) -> Array:
