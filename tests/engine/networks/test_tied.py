@@ -328,10 +328,11 @@ def test_the_twin_needs_each_held_mode_to_start_above_rounding(dtype, apart, kno
     assert np.isfinite(twins["loss"]).tolist() == [True, True, known]
 
 
-@pytest.mark.parametrize("size", [1e-12, 10])
-def test_auto_values_suit_the_size_of_an_own_start(compiled, simulate, size):
-    run = simulate(M, size * SKEWED_START, train={"algorithm": "gd"})
-    assert run.converged and run.final_loss_theory.notnull()
+def test_auto_values_suit_the_size_of_an_own_start(compiled, simulate):
+    small = simulate(M, 1e-12 * SKEWED_START, train={"algorithm": "gd"})
+    assert small.converged and small.final_loss_theory.notnull()
+    large = simulate(M, 200 * SKEWED_START, train={"algorithm": "gd", "epochs": 100})
+    assert_allclose(large.final_loss, large.final_loss_theory, rtol=0.05, equal_nan=False)
 
 
 def test_auto_waits_for_a_close_race_between_unrecorded_modes(compiled, simulate):

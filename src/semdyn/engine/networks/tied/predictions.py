@@ -134,7 +134,7 @@ def _horizon(rates: Array, start: Array, dtype: str) -> float:
     held = rising[: weights.shape[1]]
     sizes = np.abs(weights[held]).max(axis=1)
     rounding, visible = float(np.finfo(dtype).eps), VISIBLE_ERROR[dtype]
-    r = np.linalg.qr(weights[held].T / sizes, mode="r")
+    r = np.asarray(np.linalg.qr(weights[held].T / sizes, mode="r"))
     free = np.maximum(np.abs(r.diagonal()), rounding)
     np.fill_diagonal(r, free)
     # Each free part's relative error. It grows as the earlier rows come close to being dependent.
