@@ -151,6 +151,7 @@ def test_relearning_brings_names_back():
     network = {"ticks": 3, "cued_ticks": 3, "scored_ticks": 1}
     results = reduced("recurrent", network=network, train={"epochs": 400}, seeds=1)
     before, after, relearned = results.final_naming_correct.sel(damage_lesion_weights=0.6, seed=0)
+    assert results.naming_wrong.value_range.tolist() == [0, 1]
     assert before == 1 and after < 0.5 and relearned > after
 
 

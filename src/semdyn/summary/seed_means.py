@@ -17,7 +17,11 @@ from semdyn.store.block import Status
 
 # The attributes of a variable that is 0 or 1 for each run, and whose mean is a share of runs.
 FLAG = {"flag_values": np.array([0.0, 1.0]), "flag_meanings": "no yes"}
-SHARES = ("item_overlap", "feature_overlap", "transition_ratio", "mds_share")
+_NAMING = [f"naming_{kind}" for kind in ("correct", "superordinate", "wrong", "omitted")]
+SHARES = (
+    *("item_overlap", "feature_overlap", "transition_ratio", "mds_share", "shared_share"),
+    *(prefix + name for prefix in ("", "final_") for name in _NAMING),
+)
 _COSINES = ("alignment", "agreement", "rsa")
 # The last words of the built-in variables that cannot be negative, beside all times.
 _SIZES = (

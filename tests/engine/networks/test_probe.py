@@ -64,6 +64,13 @@ def phase_from(spec, keys=GD):
             {"setup": "self.layer.bias.requires_grad_(False)", "first": "self.requires_grad_()"},
             "sets requires_grad of layer.bias in forward",
         ),
+        (  # which would thaw in the next phase
+            {
+                "setup": "self.n = 0",
+                "first": "self.n += 1; self.n == 1 and self.layer.bias.requires_grad_(False)",
+            },
+            "sets requires_grad of layer.bias in forward",
+        ),
         ({"setup": "self.layer = SHARED"}, "all runs would share layer.weight"),
         ({"setup": "self.back = nn.Parameter(self.layer.weight.T)"}, "in the same memory"),
         ({"setup": "self.key = __import__('os').urandom(8)"}, "two values of key for one seed"),

@@ -145,10 +145,12 @@ class Loop:
                 high, low = matrix.flatten().tolist()
                 matrix[:, 0] = torch.tensor(divmod(high * STEP_BASE + low + 1, STEP_BASE))
                 continue
-            if parameter.layer and not parameter.learns and instance[parameter.name].requires_grad:
+            # No state holds this flag, so a change would be lost at the next phase or restart.
+            member = instance[parameter.name]
+            if parameter.layer and member.requires_grad != parameter.learns:
                 raise InputError(
                     f"{self.spec.blueprint.reference} sets requires_grad of {parameter.name} in "
-                    "forward. Leave it on, and list it under frozen in an earlier phase."
+                    "forward. Leave it on, and list it under frozen in the phases that need it."
                 )
             matrix.copy_(instance.read(parameter))
 
