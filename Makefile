@@ -1,7 +1,8 @@
 PYTHON ?= python3
 BIN := .venv/bin
-# The tests run side by side. Tests that need SLURM or sshd skip, saying why, where those are absent.
-PYTEST_FLAGS ?= -n 2 --dist loadgroup
+# Three workers keep two cores busy, since one mostly waits for SLURM. Tests that need SLURM, sshd
+# or Chromium skip, saying why, where those are absent.
+PYTEST_FLAGS ?= -n 3 --dist loadgroup
 # What `make soak` strikes with: see docs/develop/soak.md.
 FAULTS ?= slurm=75 slurm=75 local=50 local=50 forked=200 forked=200 forked=175 forked=175
 SOAK_DIR ?= /tmp/semdyn-soak

@@ -39,8 +39,8 @@ class NetworkKeys:
 
     module: Literal["dense"] | str = key(
         "dense",
-        "The network: a stack of `dense` layers, or a `torch.nn.Module` as `file.py:Name`. The "
-        "parameters of its constructor are keys of this section.",
+        "The network: `dense`, `tied`, `attention`, `gated`, `recurrent`, or a `torch.nn.Module` "
+        "as `file.py:Name`. The parameters of a module's constructor are keys of this section.",
     )
     depth: int = key(2, "Number of weight matrices; 1 is a shallow network.", ge=1, le=32)
     hidden: int | Literal["auto"] | dict[int, int] = key(
