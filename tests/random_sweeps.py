@@ -68,7 +68,26 @@ DAMAGE = {
     "weight_noise": (0.04, [1e-3]),
     "lesion_layer": (0.02, [{"lesion_layer": 2, "weight_noise": 0.1}]),
 }
-SECTIONS = {"data": DATA, "network": NETWORK, "train": TRAIN, "record": RECORD}
+# These come from a generator of their own, so that they shift no other draw of a chosen seed.
+GROUPED = GD | {"groups_from": "groups.csv", "blocks": ["a", "b"]}
+APART = {
+    "data": {
+        "test_items": (0.1, [0.25]),
+        "blocks": (0.03, [GROUPED]),
+        "block_epochs": (0.02, [GROUPED | {"block_epochs": 50}]),
+    },
+    "network": {"module": (0.1, ["dense"])},
+    "train": {
+        "schedule": (0.1, [GD | {"schedule": "linear"}, GD | {"schedule": "cosine"}]),
+        "warmup": (0.05, [GD | {"warmup": 100}]),
+        "rate_factor": (0.05, [{"rate_factor": {1: 0.5}}]),
+    },
+    "record": {"t_first": (0.1, [{"spacing": "log", "t_first": 0.1}])},
+}
+SECTIONS = {
+    section: choices | APART[section]
+    for section, choices in zip(APART, (DATA, NETWORK, TRAIN, RECORD), strict=True)
+}
 LATER = [{}, {"data_seed": 5}, {"center": "items"}, {"weight_decay": 0.3}, {"zipf": 1}, GD]
 EXTRA = [
     *("coupling", "typicality", "best_rank", "weight_norm", "similarity_structure", "errors"),
@@ -113,6 +132,8 @@ def draw(rng):
     """A sweep, without the keys that would have no meaning in it. The guards may refuse it."""
     table = TABLES[rng.integers(len(TABLES))]
     keys = _drawn(rng, DATA | NETWORK | TRAIN | RECORD)
+    for choices in APART.values():
+        keys |= _drawn(rng.spawn(1)[0], choices)
     depth, algorithm = keys.get("depth", 2), keys.get("algorithm", "flow")
     meaningless = {
         "hidden activation": depth == 1,

@@ -21,7 +21,7 @@ from semdyn.planning.reasons import reasons
 from semdyn.store import block, shards
 from semdyn.store.files import read_arrays
 from semdyn.store.folder import Store
-from semdyn.sweep import builder
+from semdyn.sweep import auto
 
 
 @pytest.fixture
@@ -69,13 +69,13 @@ def test_a_table_counts_by_its_content(tmp_path):
 
 def test_added_seeds_keep_the_auto_values_of_the_first(sweep, tmp_path, monkeypatch):
     fill(sweep, tmp_path / "r")
-    resolve = builder.resolve
+    resolve = auto.resolve
 
     def later_release(*arguments, **options):
         settings = resolve(*arguments, **options)
         return replace(settings, train=replace(settings.train, t_max=99.0))
 
-    monkeypatch.setattr(builder, "resolve", later_release)
+    monkeypatch.setattr(auto, "resolve", later_release)
     assert fill(sweep, tmp_path / "r", ["seeds=4"]) == 2
     ends = results(tmp_path / "r").time.isel(snapshot=-1)
     assert (ends == ends.sel(seed=0)).all()

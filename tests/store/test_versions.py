@@ -26,7 +26,7 @@ from semdyn.planning.refinement import latest_round
 from semdyn.planning.updating import resumable
 from semdyn.store.folder import Store
 from semdyn.store.ledger import Ledger
-from semdyn.sweep import builder, versions
+from semdyn.sweep import auto, versions
 from semdyn.sweep.expansion import load
 
 KINDS = {kind.name: kind for kind in versions.MEASURES}
@@ -268,9 +268,9 @@ def test_only_tied_modes_that_start_high_need_training_for_their_times(tmp_path,
 
 
 def test_auto_values_are_kept_unless_their_training_is_outdated(tmp_path, root, monkeypatch):
-    path, resolve = write(tmp_path, GD.replace("hidden: 4, ", "")), builder.resolve
+    path, resolve = write(tmp_path, GD.replace("hidden: 4, ", "")), auto.resolve
     with earlier("core", "masked_tables"), monkeypatch.context() as patch:
-        patch.setattr(builder, "resolve", lambda *a, **k: resolve(*a, **k).having(hidden=3))
+        patch.setattr(auto, "resolve", lambda *a, **k: resolve(*a, **k).having(hidden=3))
         fill(path, root, ["holdout=[0, 0.2]"])
     sweep = load(path, ["holdout=[0, 0.2]"])
     freeze(Store(root), sweep, JobOptions())

@@ -137,10 +137,12 @@ def test_it_wins_in_every_table_and_in_a_listed_figure(tmp_path):
     assert_allclose(plot(runs, **figure).table["mean"], [0.5, 4.5], atol=1e-5)
 
 
-def test_a_name_is_refused_by_a_compared_sweep_that_has_none(tables):
+def test_a_name_is_not_a_position_in_a_compared_sweep_that_has_none(tables):
     ring = semdyn.simulate(data={"model": "ring", "n_items": 4, "n_features": 10}, **TYPICALITY)
-    with pytest.raises(InputError, match=r"ring: .*these items have no names"):
-        plot({"named": tables, "ring": ring}, "typicality", "mode", where={"item": "c"})
+    drawn = plot({"named": tables, "ring": ring}, "typicality", "mode", where={"item": "c"})
+    assert "Left out, since it has no such points: ring." in drawn.caption
+    with pytest.raises(InputError, match="these items have no names"):
+        plot(ring, "typicality", "mode", where={"item": "c"})
 
 
 def test_the_kept_columns_of_tables_without_names_stay_in_order():

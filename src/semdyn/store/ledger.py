@@ -294,8 +294,11 @@ class Ledger:
 
 
 def worst_status(status: Array) -> Array:
-    """Return the `Status` of whole runs, (point, seed), from that of their (point, phase, seed)."""
-    order = np.array([Status.SKIPPED, Status.DONE, Status.DIVERGED, Status.MISSING, Status.FAILED])
+    """Return the `Status` of whole runs, (point, seed), from that of their (point, phase, seed).
+
+    A run with a skipped phase is skipped, though other runs may need a phase that it shares.
+    """
+    order = np.array([Status.DONE, Status.DIVERGED, Status.MISSING, Status.FAILED, Status.SKIPPED])
     ranks = np.argsort(order).astype(np.int8)[status]
     return np.asarray(order.astype(np.int8)[ranks.max(axis=1)])
 

@@ -146,7 +146,7 @@ card = simulated_gpu.installed()
 card.reset(plugged=True)
 card.exclusive, check.CHILD = "holder", (sys.executable, "-c", {child!r})
 device.verdict = lambda card: Verdict(card, None, None)
-examination.examine = lambda cards: [Diagnosis("GPU", str(bool(trainer._primary_context(0))))]
+examination.examine = lambda **_: [Diagnosis("GPU", str(bool(trainer._primary_context(0))))]
 rules.supervise = lambda *_: None
 round_, [job] = opened(Path("sweep.yaml"), "r", device="cuda")
 write_findings(round_.store, [])
