@@ -48,11 +48,11 @@ RUNTIME = """
 @strays = global i64 0
 @wait = global ptr null
 @shared.at = global ptr addrspace(3) null
-define i32 @GPU.read.ptx.sreg.tid.x() { %t = load i32, ptr @thread
+define i32 @gpu.read.ptx.sreg.tid.x() { %t = load i32, ptr @thread
   ret i32 %t }
-define i32 @GPU.read.ptx.sreg.ctaid.x() { %b = load i32, ptr @block
+define i32 @gpu.read.ptx.sreg.ctaid.x() { %b = load i32, ptr @block
   ret i32 %b }
-define void @GPU.barrier0(i32 %site) { %w = load ptr, ptr @wait
+define void @gpu.barrier0(i32 %site) { %w = load ptr, ptr @wait
   call void %w(i32 %site)
   ret void }
 define i64 @within(i64 %index, i64 %start, i64 %length) {
@@ -81,7 +81,7 @@ def for_the_host(code):
     code = re.sub(r"^(declare .*@llvm\.nvvm|@shared =|!).*", "", code, flags=re.MULTILINE)
     code = re.sub(r"barrier0\(\)", lambda _: f"barrier0(i32 {next(sites)})", code)
     code = re.sub(r"getelementptr double, (.*) @shared, i64 0", r"load \1, ptr @shared.at", code)
-    code = code.replace("ptx_kernel ", "").replace("llvm.nvvm.", "card.")
+    code = code.replace("ptx_kernel ", "").replace("llvm.nvvm.", "gpu.")
     machine = host_machine(optimised=False)
     module = optimized_module(code.replace("llvm.fmuladd.", "llvm.fma.") + RUNTIME, machine)
     engine = llvm.create_mcjit_compiler(module, machine)
