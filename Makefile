@@ -1,8 +1,8 @@
 PYTHON ?= python3
 BIN := .venv/bin
-# Three workers keep two cores busy, since one mostly waits for SLURM. Tests that need SLURM, sshd
-# or Chromium skip, saying why, where those are absent.
-PYTEST_FLAGS ?= -n 3 --dist loadgroup
+# Three workers keep two cores busy, since one often waits for SLURM. A file stays on one worker, so
+# that its tests share their servers, fixtures and compiled networks.
+PYTEST_FLAGS ?= -n 3 --dist loadfile --no-loadscope-reorder
 # What `make soak` strikes with: see docs/develop/soak.md.
 FAULTS ?= slurm=75 slurm=75 local=50 local=50 forked=200 forked=200 forked=175 forked=175
 SOAK_DIR ?= /tmp/semdyn-soak
@@ -16,7 +16,7 @@ check: lint
 	$(BIN)/pytest $(PYTEST_FLAGS) --quick
 
 test: .venv/installed
-	$(BIN)/pytest $(PYTEST_FLAGS)
+	$(BIN)/pytest $(PYTEST_FLAGS) -m "not soak"
 
 lint: .venv/installed
 	$(BIN)/ruff check .
@@ -46,6 +46,7 @@ bench: .venv/installed
 soak: export PATH := $(abspath $(BIN)):$(PATH)
 soak: .venv/installed
 	rm -rf $(SOAK_DIR)/claims $(SOAK_DIR)/faults
+	pytest -m soak
 	tests/soak/claims.sh $(SOAK_DIR)/claims
 	tests/soak/environment.sh cpu $(SOAK_DIR) tests/engine/test_paths.py
 	PYTHONPATH=tests python -m soak $(SOAK_DIR)/faults $(FAULTS)
@@ -60,6 +61,6 @@ versions:
 	$(PYTHON) -m venv .venv
 	$(BIN)/pip install --quiet --no-compile -r envs/requirements.txt -r envs/requirements-dev.txt
 	@# On all cores, which pip cannot. Some packages ship files for later Pythons, which fail here.
-	@$(BIN)/python -m compileall -qq -j 0 .venv/lib src || true
+	@$(BIN)/python -m compileall -qq -j 0 -x '/tests/' .venv/lib src || true
 	$(BIN)/pip install --quiet --no-deps --no-build-isolation --editable .
 	touch $@

@@ -21,7 +21,7 @@ from semdyn.errors import SetbackError
 from semdyn.planning.options import request
 from semdyn.store.folder import Store
 
-pytestmark = [pytest.mark.usefixtures("slurm"), pytest.mark.xdist_group("admission")]
+pytestmark = pytest.mark.usefixtures("slurm")
 
 
 def run(*command):

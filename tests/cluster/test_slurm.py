@@ -34,7 +34,7 @@ import semdyn
 from semdyn.controller.status import SweepStatus
 from semdyn.store.folder import Store
 
-pytestmark = [pytest.mark.usefixtures("slurm", "one_figure"), pytest.mark.xdist_group("slurm")]
+pytestmark = pytest.mark.usefixtures("slurm", "one_figure")
 
 QUICK = """
 slurm-init-seconds-before-status-checks: 1
@@ -201,6 +201,7 @@ def test_a_controller_in_a_job_outlasts_a_refusal_and_a_misleading_sacct(
     assert "gpu" not in job["TRES"] + job.get("TresPerJob", "")
 
 
+@pytest.mark.soak
 def test_a_bad_night(tmp_path, monkeypatch):
     """A short partition, a full quota, a run that crashes, an odd folder and no HOME, at once."""
     write(tmp_path, KILLER, "killer.py")
@@ -238,6 +239,7 @@ def test_a_bad_night(tmp_path, monkeypatch):
     assert job_logs(root).count("Training 2 runs") == 2  # so the refusals cost no try
 
 
+@pytest.mark.soak
 def test_later_phases_go_on_from_the_weights_that_another_job_kept(tmp_path, root):
     path = write(tmp_path, PHASED)
     call(tmp_path, *SUBMIT, "--runs-per-job", "2", "--device", "cpu", "--wait")

@@ -22,7 +22,7 @@ from scipy import stats
 
 import semdyn
 
-pytestmark = [pytest.mark.slow, pytest.mark.xdist_group("browser")]
+pytestmark = pytest.mark.slow
 
 NAMED = "my $results; 'named'"
 OFFLINE = [
