@@ -13,7 +13,7 @@ set -euo pipefail
 kind=$1 dir=$(realpath -m -- "$2")/$1
 shift 2
 checkout=$(realpath "$(dirname "$0")/../..")
-for_tests=(pytest hypothesis greenlet cuda-bindings nvidia-cuda-nvcc-cu12)
+for_tests=(pytest hypothesis playwright greenlet cuda-bindings nvidia-cuda-nvcc-cu12)
 unset PYTHONPATH
 
 create() { micromamba create --quiet --yes --prefix "$dir/env" "$@"; }
