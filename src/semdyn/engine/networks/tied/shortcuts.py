@@ -25,7 +25,7 @@ class TiedNetwork(ModuleNetwork):
     def evaluate(
         self, xp: Ops, objective: Objective, constants: Constants, weights: Sequence[Matrix]
     ) -> Evaluation:
-        form = StripEvaluation if self.weighted else GramEvaluation
+        form = StripEvaluation if self.weighted else TiedGramEvaluation
         return form(xp, objective, constants, weights)
 
     def block(
@@ -117,7 +117,7 @@ class TiedEvaluation(Evaluation):
         return _block(self.xp, self.constants, self.weights[0], count)
 
 
-class GramEvaluation(TiedEvaluation):
+class TiedGramEvaluation(TiedEvaluation):
     """The unweighted loss, ½‖M‖² − tr(WᵀMW) + ½‖WᵀW‖², whose direction is 2(MW − W·WᵀW).
 
     The constant `zero_loss` is ½‖M‖². In the eigenbasis M is the diagonal `values`, and a step is
